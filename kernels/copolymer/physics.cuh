@@ -1,0 +1,76 @@
+// Cell dynamics, per cell. The twin of src/models/copolymer/physics.rs, which explains each term:
+// the same names and the same operations in the same order, so that both give the same bits.
+#pragma once
+#include "random.cuh"
+
+struct Weights {
+    real face, edge, corner;
+};
+
+struct Coefficients {
+    Weights gradient, diffusion;
+    real linear, quadratic, cubic, block_fraction, mobility, retention, electric, noise;
+};
+
+struct PlaneSums {
+    real center, cross, diagonal;
+};
+
+struct Shift {
+    int whole;
+    real weights[4];
+};
+
+struct Faces {
+    float x, y, z;
+};
+
+__device__ inline PlaneSums plane_sums(real south, real center, real north, real south_pair, real pair,
+                                       real north_pair) {
+    return {center, pair + (south + north), south_pair + north_pair};
+}
+
+__device__ inline real lent_to_next_planes(const Weights& w, const PlaneSums& s) {
+    return fma(w.corner, s.diagonal, fma(w.edge, s.cross, w.face * s.center));
+}
+
+__device__ inline real add_own_plane(const Weights& w, const PlaneSums& s, real sum) {
+    return fma(w.edge, s.diagonal, fma(w.face, s.cross, sum));
+}
+
+__device__ inline real add_chemical_potential(const Coefficients& c, const PlaneSums& psi, real sum) {
+    const real landau = fma(fma(c.cubic, psi.center, c.quadratic), psi.center, c.linear);
+    return add_own_plane(c.gradient, psi, fma(landau, psi.center, sum));
+}
+
+__device__ inline real add_wall_attraction(const Coefficients& c, real affinity, real psi, real sum) {
+    return fma(-affinity, fma(real(0.5), psi, c.block_fraction), sum);
+}
+
+__device__ inline real add_diffusion(const Coefficients& c, const PlaneSums& gamma, real sum) {
+    return add_own_plane(c.diffusion, gamma, fma(c.mobility, gamma.center, sum));
+}
+
+__device__ inline real add_retained(real retention, real psi, real sum) { return fma(retention, psi, sum); }
+
+__device__ inline real add_advected(real west_weight, real west, real east_weight, real east, real sum) {
+    return fma(east_weight, east, fma(west_weight, west, sum));
+}
+
+__device__ inline real add_electric(const Coefficients& c, real neighbors, real sum) {
+    return fma(c.electric, neighbors, sum);
+}
+
+__device__ inline real add_noise(const Coefficients& c, const real (&high)[3], const real (&low)[3], real sum) {
+    return fma(c.noise, ((high[0] - low[0]) + (high[1] - low[1])) + (high[2] - low[2]), sum);
+}
+
+__device__ inline real interpolate(const real (&weights)[4], const real (&values)[4]) {
+    return fma(weights[3], values[3], fma(weights[2], values[2], fma(weights[1], values[1], weights[0] * values[0])));
+}
+
+__device__ inline Faces random_faces(u64 seed, u64 step, u64 cell) {
+    const RandomWords random = philox(seed, step, cell);
+    const float2 in_plane = normal_pair(random.word[0], random.word[1]);
+    return {in_plane.x, in_plane.y, normal_pair(random.word[2], random.word[3]).x};
+}

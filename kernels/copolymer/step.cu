@@ -1,0 +1,249 @@
+// One time step in one pass over memory, with the chemical potential held in registers alone.
+//
+// A warp owns a tile of up to 60 x ROWS cells and marches along z. Each lane holds two adjacent
+// cells of every row; the first and last lane only supply neighbors. x neighbors come from
+// shuffles and y neighbors from the lane's own registers. z neighbors are never held: a plane adds
+// its share to running sums for itself and the planes beside it. Plane k of psi thus completes
+// plane k-1 of the potential, which completes plane k-2 of the result.
+#include "copolymer/scheme.cuh"
+
+struct alignas(2 * sizeof(real)) Pair {
+    real cell[2];
+};
+
+__device__ inline real from_west(real value) { return __shfl_up_sync(WHOLE_WARP, value, 1); }
+__device__ inline real from_east(real value) { return __shfl_down_sync(WHOLE_WARP, value, 1); }
+
+// COUNT rows of one plane, with each cell's x neighbors.
+template <int COUNT>
+struct Patch {
+    Pair at[COUNT], west[COUNT], east[COUNT];
+
+    __device__ __forceinline__ explicit Patch(const Pair (&rows)[COUNT]) {
+#pragma unroll
+        for (int r = 0; r < COUNT; r++) {
+            at[r] = rows[r];
+            west[r] = {{from_west(rows[r].cell[1]), rows[r].cell[0]}};
+            east[r] = {{rows[r].cell[1], from_east(rows[r].cell[0])}};
+        }
+    }
+
+    __device__ __forceinline__ real pair(int r, int i) const { return west[r].cell[i] + east[r].cell[i]; }
+
+    __device__ __forceinline__ PlaneSums sums(int r, int i) const {
+        return plane_sums(at[r - 1].cell[i], at[r].cell[i], at[r + 1].cell[i], pair(r - 1, i), pair(r, i), pair(r + 1, i));
+    }
+};
+
+// Where a lane's cells lie in each plane. Cells that the tile does not need repeat one that it does.
+struct Cursor {
+    const Tile tile;
+    const int x;
+    int columns[2];
+    PlaneOffset rows[ROWS + 4];
+    bool owns[2];
+
+    __device__ __forceinline__ Cursor(const Block& b, const Tile& tile) : tile(tile), x(tile.x0 - 2 + 2 * threadIdx.x) {
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            columns[i] = b.x.slot(min(x + i, tile.x1 + (PAIRED_ACCESS ? i : 1)));
+            owns[i] = x + i >= tile.x0 && x + i < tile.x1;
+        }
+#pragma unroll
+        for (int r = 0; r < ROWS + 4; r++)
+            rows[r] = PlaneOffset(b.y.slot(min(tile.y0 - 2 + r, tile.y1 + 1))) * b.x.stored() + columns[0];
+    }
+
+    __device__ __forceinline__ Pair load(const real* __restrict__ plane, int r) const {
+        if (PAIRED_ACCESS) return *reinterpret_cast<const Pair*>(plane + rows[r]);
+        return {{plane[rows[r]], plane[rows[r] + (columns[1] - columns[0])]}};
+    }
+
+    // `probe` turns NaN once a stored value is not finite.
+    __device__ __forceinline__ void store(real* plane, int r, const Pair& value, real& probe) const {
+        if (!owns[0] || tile.y0 - 2 + r >= tile.y1) return;
+        probe = fma(value.cell[0], real(0), probe);
+        if (PAIRED_ACCESS || owns[1]) probe = fma(value.cell[1], real(0), probe);
+        if (PAIRED_ACCESS) {
+            *reinterpret_cast<Pair*>(plane + rows[r]) = value;
+        } else {
+            plane[rows[r]] = value.cell[0];
+            if (owns[1]) plane[rows[r] + 1] = value.cell[1];
+        }
+    }
+};
+
+// The advection weights of a warp's rows, from two cells west to two cells east. Volatile, or the
+// compiler would hoist them out of the march into registers that are not there.
+using FlowWeights = const volatile real (*)[5];
+
+// Adds what the new psi takes from the old one within its own plane. `r` counts the tile's rows.
+__device__ __forceinline__ void add_transport(const Coefficients& c, FlowWeights flow, const Patch<ROWS + 4>& psi, int r,
+                                              Pair& sum) {
+    const int row = r + 2;
+    const auto add_reach = [&](real west_weight, const Pair& west, real east_weight, const Pair& east) {
+#pragma unroll
+        for (int i = 0; i < 2; i++)
+            sum.cell[i] = add_advected(west_weight, west.cell[i], east_weight, east.cell[i], sum.cell[i]);
+    };
+    const real retention = ADVECTION_REACH ? real(flow[r][2]) : c.retention;
+#pragma unroll
+    for (int i = 0; i < 2; i++) sum.cell[i] = add_retained(retention, psi.at[row].cell[i], sum.cell[i]);
+    if (ADVECTION_REACH >= 1) add_reach(flow[r][1], psi.west[row], flow[r][3], psi.east[row]);
+    if (ADVECTION_REACH >= 2) {
+        const Pair far_west = {{from_west(psi.at[row].cell[0]), psi.west[row].cell[0]}};
+        const Pair far_east = {{psi.east[row].cell[1], from_east(psi.at[row].cell[1])}};
+        add_reach(flow[r][0], far_west, flow[r][4], far_east);
+    }
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        if (ELECTRIC_AXIS == 0) sum.cell[i] = add_electric(c, psi.pair(row, i), sum.cell[i]);
+        if (ELECTRIC_AXIS == 1)
+            sum.cell[i] = add_electric(c, psi.at[row - 1].cell[i] + psi.at[row + 1].cell[i], sum.cell[i]);
+    }
+}
+
+// Adds the noise of plane k. `z_faces` brings the faces below the plane and takes those above it.
+template <bool AT_BOUNDARY>
+__device__ __forceinline__ void add_plane_noise(const Scheme& s, const Instant& now, const Cursor& at, int k,
+                                                float (&z_faces)[ROWS][2], Pair (&sums)[ROWS]) {
+    const Block& b = s.block;
+    const int z = b.z.global(k), below = b.y.global(at.tile.y0 - 1);
+    int x[2];
+    real y_faces[2];
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        x[i] = b.x.global(min(at.x + i, at.tile.x1));
+        const auto face_below = [&](int column) { return real(open_faces(s, now.step, column, below, z).y); };
+        const bool at_seam = SEAM && AT_BOUNDARY && s.at_seam[0] && at.tile.y0 == 0;
+        y_faces[i] = at_seam ? shifted(now.shifts[0], x[i], b.x.total, face_below) : face_below(x[i]);
+    }
+#pragma unroll
+    for (int r = 0; r < ROWS; r++) {
+        const int y = b.y.origin + at.tile.y0 + r;
+        const Faces faces[2] = {open_faces(s, now.step, x[0], y, z), open_faces(s, now.step, x[1], y, z)};
+        const float x_faces[2] = {__shfl_up_sync(WHOLE_WARP, faces[1].x, 1), faces[0].x};
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            const real high[3] = {faces[i].x, faces[i].y, faces[i].z}, low[3] = {x_faces[i], y_faces[i], z_faces[r][i]};
+            sums[r].cell[i] = add_noise(s.c, high, low, sums[r].cell[i]);
+            y_faces[i] = faces[i].y;
+            z_faces[r][i] = faces[i].z;
+        }
+    }
+}
+
+// Beyond the sheared boundary the potential is not computed: it waits in psi's outer ghost row.
+__device__ __forceinline__ void load_seam_potential(const Scheme& s, const Cursor& at, const real* plane,
+                                                    Pair (&gamma)[ROWS + 2]) {
+    if (s.at_seam[0] && at.tile.y0 == 0) gamma[0] = at.load(plane, 0);
+    if (!s.at_seam[1] || at.tile.y1 != s.block.y.cells) return;
+    const Pair ghost = at.load(plane, ROWS + 3);
+#pragma unroll
+    for (int r = 2; r < ROWS + 2; r++)
+        if (at.tile.y0 - 1 + r == at.tile.y1) gamma[r] = ghost;
+}
+
+// Returns NaN if a result is not finite. Tiles away from walls and the seam get a copy without their tests.
+template <bool AT_BOUNDARY>
+__device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Scheme& s,
+                                      const Instant& now, const Tile& tile, FlowWeights flow) {
+    constexpr int LAG = THREE_D ? 1 : 0;  // planes from psi to the potential, and from there to the result
+    const Coefficients& c = s.c;
+    const Cursor at(s.block, tile);
+    const auto plane_start = [&](int k) { return s.block.z.slot(k) * s.block.plane_size(); };
+
+    // A `sum` lacks only the next plane's share; a `carry` starts the sum after it.
+    Pair gamma_sum[ROWS + 2] = {}, gamma_carry[ROWS + 2] = {}, psi_sum[ROWS] = {}, psi_carry[ROWS] = {};
+    Pair incoming[ROWS + 4], plane_below[ROWS] = {};
+    float z_faces[ROWS][2] = {};
+    real probe = 0;
+
+    const auto fetch = [&](int k) {
+        const real* plane = old_psi + plane_start(k);
+#pragma unroll
+        for (int r = 0; r < ROWS + 4; r++) incoming[r] = at.load(plane, r);
+    };
+    const int first = tile.z0 - 2 * LAG, end = THREE_D ? tile.z1 + 2 : first + 1;
+    fetch(first);
+    for (int k = first; k < end; k++) {
+        const Patch<ROWS + 4> psi(incoming);
+        if (k + 1 < end) fetch(k + 1);  // in flight while this plane is worked on
+
+        Pair gamma_rows[ROWS + 2];
+#pragma unroll
+        for (int r = 0; r < ROWS + 2; r++)
+#pragma unroll
+            for (int i = 0; i < 2; i++) {
+                const PlaneSums sums = psi.sums(r + 1, i);
+                const real lent = lent_to_next_planes(c.gradient, sums);
+                real sum = add_chemical_potential(c, sums, gamma_carry[r].cell[i]);
+                if (AT_BOUNDARY) sum = add_walls(s, at.x + i, tile.y0 - 1 + r, k, sums.center, sum);
+                gamma_rows[r].cell[i] = THREE_D ? gamma_sum[r].cell[i] + lent : sum;
+                gamma_sum[r].cell[i] = sum;
+                gamma_carry[r].cell[i] = lent;
+            }
+        if (SEAM && AT_BOUNDARY) load_seam_potential(s, at, old_psi + plane_start(max(k - LAG, first)), gamma_rows);
+
+        const Patch<ROWS + 2> gamma(gamma_rows);
+        Pair result[ROWS];
+#pragma unroll
+        for (int r = 0; r < ROWS; r++) {
+#pragma unroll
+            for (int i = 0; i < 2; i++) {
+                const PlaneSums sums = gamma.sums(r + 1, i);
+                const real lent = lent_to_next_planes(c.diffusion, sums);
+                real sum = add_diffusion(c, sums, psi_carry[r].cell[i]);
+                if (ELECTRIC_AXIS == 2) sum = add_electric(c, psi.at[r + 2].cell[i], sum);
+                result[r].cell[i] = psi_sum[r].cell[i] + lent;
+                psi_sum[r].cell[i] = sum;
+                psi_carry[r].cell[i] = THREE_D ? lent : sum;
+            }
+            add_transport(c, flow, psi, r, psi_carry[r]);
+            if (ELECTRIC_AXIS == 2) {
+#pragma unroll
+                for (int i = 0; i < 2; i++)
+                    psi_carry[r].cell[i] = add_electric(c, plane_below[r].cell[i], psi_carry[r].cell[i]);
+                plane_below[r] = psi.at[r + 2];
+            }
+        }
+        if (NOISE && k >= tile.z0 - 1 && k < tile.z1) add_plane_noise<AT_BOUNDARY>(s, now, at, k, z_faces, psi_carry);
+
+        if (k >= tile.z0 + 2 * LAG) {
+            real* plane = new_psi + (k - 2 * LAG + s.block.z.halo) * s.block.plane_size();
+#pragma unroll
+            for (int r = 0; r < ROWS; r++) at.store(plane, r + 2, THREE_D ? result[r] : psi_carry[r], probe);
+        }
+    }
+    return probe;
+}
+
+__device__ inline bool at_boundary(const Scheme& s, const Tile& tile) {
+    const Block& b = s.block;
+    const auto reaches_wall = [](const Axis& axis, int first, int end) {
+        return axis.wall_side(first - 1) >= 0 || axis.wall_side(end) >= 0;
+    };
+    return (WALLS_X && reaches_wall(b.x, tile.x0, tile.x1)) || (WALLS_Y && reaches_wall(b.y, tile.y0, tile.y1)) ||
+           (WALLS_Z && reaches_wall(b.z, tile.z0, tile.z1)) ||
+           (SEAM && ((s.at_seam[0] && tile.y0 == 0) || (s.at_seam[1] && tile.y1 == b.y.cells)));
+}
+
+// `row_weights` holds five advection weights for each of the block's rows.
+extern "C" __global__ void __launch_bounds__(32 * WARPS)
+    step(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Tile* __restrict__ tiles, unsigned tile_count,
+         const real* __restrict__ row_weights, u64* first_non_finite_step, const Scheme s, const Instant now) {
+    const unsigned index = blockIdx.x * WARPS + threadIdx.y;
+    if (index >= tile_count) return;
+    const Tile tile = tiles[index];
+
+    __shared__ real flow[WARPS][ROWS][5];
+    if (ADVECTION_REACH) {
+        for (int n = threadIdx.x; n < ROWS * 5; n += 32)
+            flow[threadIdx.y][n / 5][n % 5] = row_weights[i64(min(tile.y0 + n / 5, tile.y1 - 1)) * 5 + n % 5];
+        __syncwarp();
+    }
+
+    const real probe = at_boundary(s, tile) ? march<true>(old_psi, new_psi, s, now, tile, flow[threadIdx.y])
+                                            : march<false>(old_psi, new_psi, s, now, tile, flow[threadIdx.y]);
+    if (probe != probe) atomicMin(first_non_finite_step, now.step + 1);
+}

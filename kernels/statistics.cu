@@ -1,0 +1,70 @@
+// Order-independent reductions over a block. The twin of src/numerics/statistics.rs.
+// Each warp takes pieces of rows; all totals are integers, so atomics do not change them.
+#include "block.cuh"
+
+constexpr int PIECE = 1024;
+
+template <class Visit>
+__device__ void for_each_cell(const real* field, const Block& block, Visit visit) {
+    const i64 pieces_per_row = (block.x.cells + PIECE - 1) / PIECE;
+    const i64 pieces = pieces_per_row * block.y.cells * block.z.cells;
+    for (i64 piece = blockIdx.x * blockDim.y + threadIdx.y; piece < pieces; piece += gridDim.x * blockDim.y) {
+        const i64 row = piece / pieces_per_row;
+        const int first = piece % pieces_per_row * PIECE, j = row % block.y.cells, k = row / block.y.cells;
+        const real* values = field + block.row_start(j, k) + block.x.halo;
+        const u64 row_cell = (u64(block.z.origin + k) * block.y.total + block.y.origin + j) * block.x.total;
+        const int end = min(first + PIECE, block.x.cells);
+#pragma unroll 4
+        for (int i = first + threadIdx.x; i < end; i += 32) visit(double(values[i]), row_cell + block.x.origin + i);
+    }
+}
+
+__device__ void add_across_warp(u64* total, u64 value) {
+    for (int distance = 16; distance; distance /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, distance);
+    if (threadIdx.x == 0) atomicAdd(total, value);
+}
+
+__device__ void max_across_warp(u64* total, u64 value) {
+    for (int distance = 16; distance; distance /= 2) value = max(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+    if (threadIdx.x == 0) atomicMax(total, value);
+}
+
+__device__ u64 ordered_key(double value) {
+    const i64 bits = __double_as_longlong(value);
+    return u64(bits) ^ (u64(bits >> 63) | 1ull << 63);
+}
+
+__device__ u64 cell_hash(double value, u64 cell) {
+    u64 h = u64(__double_as_longlong(value)) + (cell + 1) * 0x9E3779B97F4A7C15ull;
+    h = (h ^ h >> 30) * 0xBF58476D1CE4E5B9ull;
+    h = (h ^ h >> 27) * 0x94D049BB133111EBull;
+    return h ^ h >> 31;
+}
+
+__device__ u64 fixed_point(double unit_value) { return u64(i64(unit_value * 1152921504606846976.0) + (1ll << 61)); }
+
+// totals: the complement of the lowest key, the highest key, the checksum.
+extern "C" __global__ void survey(const real* field, Block block, u64* totals) {
+    u64 not_lowest = 0, highest = 0, checksum = 0;
+    for_each_cell(field, block, [&](double value, u64 cell) {
+        not_lowest = max(not_lowest, ~ordered_key(value));
+        highest = max(highest, ordered_key(value));
+        checksum += cell_hash(value, cell);
+    });
+    max_across_warp(totals, not_lowest);
+    max_across_warp(totals + 1, highest);
+    add_across_warp(totals + 2, checksum);
+}
+
+// totals: the two sums, each in three limbs of 21 bits that cannot overflow below 2^43 cells.
+extern "C" __global__ void moments(const real* field, Block block, double center, double scale, u64* totals) {
+    u64 limbs[2][3] = {};
+    for_each_cell(field, block, [&](double value, u64) {
+        const double deviation = (value - center) * scale;
+        const u64 terms[2] = {fixed_point(deviation), fixed_point(deviation * deviation)};
+#pragma unroll
+        for (int n = 0; n < 6; n++) limbs[n / 3][n % 3] += terms[n / 3] >> 21 * (n % 3) & 0x1FFFFF;
+    });
+#pragma unroll
+    for (int n = 0; n < 6; n++) add_across_warp(totals + n, limbs[n / 3][n % 3]);
+}

@@ -1,0 +1,113 @@
+//! A parsed case with the command line's overrides applied.
+
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use super::Section;
+use super::source::Source;
+use crate::error::{Error, Result};
+use crate::text::{counted, excerpt, suggestion};
+
+const MAX_KEY_PARTS: usize = 16;
+
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// Each is `KEY=VALUE`.
+    pub set: Vec<String>,
+    /// Applied before `set`.
+    pub unset: Vec<String>,
+}
+
+pub struct Document {
+    source: Source,
+    table: Table,
+}
+
+impl Document {
+    pub fn parse(path: &Path, text: String, overrides: &Overrides) -> Result<Self> {
+        let mut source = Source { path: path.to_owned(), text, overridden: Vec::new() };
+        let mut root = Value::Table(source.text.parse().map_err(|error| source.syntax_error(&error))?);
+        for key in &overrides.unset {
+            unset(&mut root, key)
+                .map_err(|cause| Error::refused(format!("--unset {}: {cause}", excerpt(key))))?;
+        }
+        for assignment in &overrides.set {
+            let key = set(&mut root, assignment);
+            source.overridden.push(
+                key.map_err(|cause| Error::refused(format!("--set {}: {cause}", excerpt(assignment))))?,
+            );
+        }
+        let Value::Table(table) = root else { unreachable!("overrides change only what is inside the root") };
+        Ok(Self { source, table })
+    }
+
+    pub fn root(&mut self) -> Section<'_> {
+        Section::root(&self.source, &mut self.table)
+    }
+
+    pub fn to_toml(&self) -> String {
+        self.table.to_string()
+    }
+}
+
+type Outcome<T> = std::result::Result<T, String>;
+
+fn key_parts(key: &str) -> Outcome<Vec<&str>> {
+    let parts: Vec<&str> = key.split('.').map(str::trim).collect();
+    if parts.len() > MAX_KEY_PARTS || parts.contains(&"") {
+        return Err("write the key as in run.steps".into());
+    }
+    Ok(parts)
+}
+
+fn index_in(items: &[Value], part: &str) -> Outcome<usize> {
+    let index = part.parse().ok().filter(|&index: &usize| index < items.len());
+    index.ok_or_else(|| {
+        format!("the list has {}, counted from 0, and no `{}`", counted(items.len(), "item"), excerpt(part))
+    })
+}
+
+/// Follows `parts` down from `value`, making the tables that are missing.
+fn descend<'a>(mut value: &'a mut Value, parts: &[&str]) -> Outcome<&'a mut Value> {
+    for part in parts {
+        value = match value {
+            Value::Table(table) => table.entry(*part).or_insert_with(|| Table::new().into()),
+            Value::Array(items) => {
+                let index = index_in(items, part)?;
+                &mut items[index]
+            }
+            other => {
+                return Err(format!(
+                    "a {} has no part `{}`; set the whole value",
+                    other.type_str(),
+                    excerpt(part)
+                ));
+            }
+        };
+    }
+    Ok(value)
+}
+
+/// Returns the key.
+fn set(root: &mut Value, assignment: &str) -> Outcome<String> {
+    let (key, text) = assignment.split_once('=').ok_or("write KEY=VALUE, as in run.steps=1000")?;
+    let (parts, text) = (key_parts(key)?, text.trim());
+    *descend(root, &parts)? = text.parse().unwrap_or_else(|_| text.into());
+    Ok(parts.join("."))
+}
+
+fn unset(root: &mut Value, key: &str) -> Outcome<()> {
+    let parts = key_parts(key)?;
+    let (last, parents) = parts.split_last().expect("a key has a part");
+    match descend(root, parents)? {
+        Value::Array(items) => drop(items.remove(index_in(items, last)?)),
+        Value::Table(table) if table.contains_key(*last) => drop(table.remove(*last)),
+        Value::Table(table) if !table.is_empty() => {
+            let present: Vec<&str> = table.keys().take(50).map(String::as_str).collect();
+            return Err(format!("the case does not set this key; {}", suggestion(last, &present)));
+        }
+        _ => return Err("the case does not set this key; leave out this --unset".into()),
+    }
+    Ok(())
+}

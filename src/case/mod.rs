@@ -1,0 +1,16 @@
+//! Case files: from text and overrides to checked values.
+//!
+//! Reading a key writes its default back, so the document ends as the case that was run.
+
+mod document;
+mod field;
+mod formula;
+mod section;
+mod source;
+pub mod tables;
+
+pub use self::document::{Document, Overrides};
+pub use self::field::{Field, FieldKind};
+pub use self::formula::Formula;
+pub use self::section::{Limit, Section};
+pub use self::source::read_text;

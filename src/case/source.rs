@@ -1,0 +1,97 @@
+//! A case's text, and where in it a key stands.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use toml::de::{DeTable, DeValue};
+
+use crate::error::{Context, Error, Result};
+use crate::text::excerpt;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// Reads a case file in any of the encodings and line ends that editors save.
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).or_refuse(
+        format_args!(
+            "cannot read the case file {} (`halite example` lists cases to start from)",
+            path.display()
+        ),
+    )?;
+    let refuse = |cause: &str| Err(Error::refused(format!("{}: {cause}", path.display())));
+    if bytes.len() as u64 > MAX_BYTES {
+        return refuse("a case file may have at most 16 MiB; put large fields in HDF5 or .npy files");
+    }
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
+    };
+    let text = match bytes[..] {
+        [0xFF, 0xFE, ..] => utf16(u16::from_le_bytes),
+        [0xFE, 0xFF, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    if text.contains('\0') {
+        return refuse("this is not a text file; a case is TOML, saved as UTF-8");
+    }
+    Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+pub struct Source {
+    pub path: PathBuf,
+    pub text: String,
+    /// The keys that the command line set.
+    pub overridden: Vec<String>,
+}
+
+impl Source {
+    /// Where a dotted key was given, for the start of a message.
+    pub fn locate(&self, key: &str) -> String {
+        let within = |inner: &str, outer: &str| inner == outer || inner.starts_with(&format!("{outer}."));
+        let by_override = |set: &String| format!("{} (--set {})", self.path.display(), excerpt(set));
+        if let Some(set) = self.overridden.iter().rfind(|set| within(key, set)) {
+            return by_override(set);
+        }
+        match (self.offset_of(key), self.overridden.iter().rfind(|set| within(set, key))) {
+            (Some(offset), _) => self.place_at(offset),
+            (None, Some(set)) => by_override(set),
+            (None, None) => self.path.display().to_string(),
+        }
+    }
+
+    pub fn syntax_error(&self, error: &toml::de::Error) -> Error {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = self.text.split('\n').nth(self.lines_before(offset)).unwrap_or_default();
+        let (place, cause) = (self.place_at(offset), error.message().trim_end());
+        Error::refused(format!("{place}: this is not valid TOML: {cause}, in `{}`", excerpt(line.trim())))
+    }
+
+    fn lines_before(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    fn place_at(&self, offset: usize) -> String {
+        format!("{}:{}", self.path.display(), self.lines_before(offset) + 1)
+    }
+
+    /// Parses the text again, this time keeping positions: only messages need them.
+    fn offset_of(&self, key: &str) -> Option<usize> {
+        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
+        let (mut value, mut offset) = (&root, None);
+        for part in key.split('.') {
+            let (start, inner) = match value {
+                DeValue::Table(table) => table
+                    .iter()
+                    .find(|(name, _)| name.get_ref() == part)
+                    .map(|(name, inner)| (name.span().start, inner)),
+                DeValue::Array(items) => {
+                    items.get(part.parse::<usize>().ok()?).map(|item| (item.span().start, item))
+                }
+                _ => None,
+            }?;
+            (offset, value) = (Some(start), inner.get_ref());
+        }
+        offset
+    }
+}

@@ -1,0 +1,110 @@
+//! The keys that models share: `[grid]`, the length of a run, and `[output]`.
+
+use super::{Limit, Section};
+use crate::error::Result;
+use crate::grid::{Grid, Precision};
+
+/// Times are computed from step numbers in f64, which holds these exactly.
+const MAX_STEPS: u64 = 1 << 53;
+
+pub fn precision(root: &mut Section<'_>) -> Result<Precision> {
+    root.choice("precision", &[Precision::F64, Precision::F32].map(|precision| (precision.name(), precision)))
+}
+
+/// A lattice of unit cells, with at least `least` along each axis.
+pub fn unit_grid(root: &mut Section<'_>, least: u64) -> Result<Grid> {
+    let table = root.table("grid", &["shape", "spacing", "size"])?;
+    let wanted = "a list of 2 or 3 counts of cells, as in [64, 64, 32]";
+    let axes = table.items("shape", wanted, 2..=3)?;
+    let axes = axes.ok_or_else(|| table.refuse("shape", format_args!("is missing; give {wanted}")))?;
+    let mut shape = [1; 3];
+    for (cells, key) in shape.iter_mut().zip(&axes) {
+        *cells = table.count(key, least)?.unwrap_or_default() as usize;
+        if *cells as u64 > Grid::MAX_AXIS_CELLS {
+            return Err(table.mistyped(key, &format!("at most {}", Grid::MAX_AXIS_CELLS)));
+        }
+    }
+    if shape.iter().map(|&cells| cells as u128).product::<u128>() > Grid::MAX_CELLS.into() {
+        return Err(table.refuse("shape", "has more than 2^48 cells; choose a smaller grid"));
+    }
+    table.refuse_both("spacing", "size")?;
+    for (key, unit_values) in [("spacing", [1; 3]), ("size", shape)] {
+        let per_axis = table.items(key, "", axes.len()..=axes.len()).unwrap_or_default();
+        for (item, unit_value) in per_axis.unwrap_or(vec![key.into(); axes.len()]).iter().zip(unit_values) {
+            if table.number(item, Limit::Positive)?.is_some_and(|value| value != unit_value as f64) {
+                return Err(table.refuse(
+                    key,
+                    "this model measures lengths in cells, so the spacing is 1; remove the key",
+                ));
+            }
+        }
+    }
+    Ok(Grid { shape, spacing: [1.0; 3], dimensions: axes.len() })
+}
+
+/// A run of equal time steps.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub steps: u64,
+    pub dt: f64,
+}
+
+impl Clock {
+    pub fn read(run: &mut Section<'_>, default_dt: f64) -> Result<Self> {
+        run.refuse_both("steps", "end_time")?;
+        let dt = run.number_or("dt", Limit::Positive, default_dt)?;
+        let (key, steps) = match (run.count("steps", 0)?, run.number("end_time", Limit::NotNegative)?) {
+            (Some(steps), _) => ("steps", steps),
+            (None, Some(end_time)) => ("end_time", (end_time / dt).round() as u64),
+            (None, None) => return Err(run.refuse("steps", "is missing; give `steps` or `end_time`")),
+        };
+        if steps > MAX_STEPS {
+            return Err(run.refuse(key, "makes more than 2^53 steps; shorten the run"));
+        }
+        Ok(Self { steps, dt })
+    }
+
+    /// Computed from the step and never summed, so it does not drift.
+    pub fn time(&self, step: u64) -> f64 {
+        step as f64 * self.dt
+    }
+}
+
+/// When something is written, besides at the first and the last step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cadence {
+    Never,
+    Steps(u64),
+    /// At the first step at or past each multiple of this model time.
+    Interval(f64),
+}
+
+#[derive(Clone, Debug)]
+pub struct OutputKeys {
+    pub frames: Cadence,
+    pub series: Cadence,
+    /// The datasets and series to write.
+    pub fields: Vec<&'static str>,
+}
+
+impl OutputKeys {
+    pub fn read(root: &mut Section<'_>, available: &[&'static str]) -> Result<Self> {
+        let mut table = root.table("output", &["every", "interval", "series_every", "fields"])?;
+        table.refuse_both("every", "interval")?;
+        let frames = match (table.count("every", 1)?, table.number("interval", Limit::Positive)?) {
+            (Some(steps), _) => Cadence::Steps(steps),
+            (None, Some(time)) => Cadence::Interval(time),
+            (None, None) => Cadence::Never,
+        };
+        let series = table.count("series_every", 1)?.map_or(frames, Cadence::Steps);
+        let mut fields = available.to_vec();
+        if let Some(items) = table.items("fields", "a list of names, as in [\"psi\"]", ..)? {
+            let chosen: Vec<_> =
+                items.iter().map(|item| table.word(item, available)).collect::<Result<_>>()?;
+            fields =
+                (0..available.len()).filter(|&n| chosen.contains(&Some(n))).map(|n| available[n]).collect();
+        }
+        table.record("fields", fields.clone());
+        Ok(Self { frames, series, fields })
+    }
+}

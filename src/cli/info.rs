@@ -1,0 +1,122 @@
+//! `halite info`.
+
+use serde::{Deserialize, Serialize};
+
+use super::aligned;
+use super::arguments::MachineArguments;
+use crate::comm::{self, Comm};
+use crate::device::cuda::{self, Card};
+use crate::driver::Machine;
+use crate::error::Result;
+use crate::exchange::{self, Route};
+use crate::output::HALITE_VERSION;
+use crate::output::summary::DeviceName;
+use crate::text::{bytes, counted, joined};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    machine: MachineArguments,
+}
+
+#[derive(Serialize)]
+struct Info {
+    version: &'static str,
+    features: Vec<&'static str>,
+    mpi: Option<String>,
+    cuda_aware_mpi: bool,
+    hdf5: String,
+    simd: &'static str,
+    nvrtc: Option<String>,
+    /// Those that rank 0 sees.
+    gpus: Vec<Card>,
+    gpus_unusable_because: Option<String>,
+    backend: &'static str,
+    ranks: Vec<Rank>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Rank {
+    rank: usize,
+    #[serde(flatten)]
+    device: DeviceName,
+    threads: usize,
+    /// To its neighbors in a ring of the ranks.
+    halo_routes: Vec<(usize, Route)>,
+}
+
+pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
+    let machine = Machine::open(world, arguments.machine.machine())?;
+    let connections = match &machine.cuda {
+        Some(cuda) => exchange::connect_ring(cuda, world, arguments.machine.halos()),
+        None => exchange::connect_ring(&machine.cpu, world, arguments.machine.halos()),
+    }?;
+    connections.fallback.iter().for_each(|warning| log::warn!("{warning}"));
+    let own = Rank {
+        rank: world.rank(),
+        device: machine.device_name(),
+        threads: machine.cpu.pool.threads(),
+        halo_routes: connections.routes,
+    };
+    let features =
+        [("mpi", cfg!(feature = "mpi")), ("static-hdf5", cfg!(feature = "static-hdf5")), ("cuda", true)];
+    let info = Info {
+        version: HALITE_VERSION,
+        features: features.into_iter().filter_map(|(name, built)| built.then_some(name)).collect(),
+        mpi: comm::library_version(),
+        cuda_aware_mpi: world.is_cuda_aware(),
+        hdf5: joined(<[u8; 3]>::from(hdf5::library_version()), "."),
+        simd: machine.cpu.simd.name(),
+        nvrtc: cuda::nvrtc_version().ok(),
+        gpus: cuda::cards().unwrap_or_default(),
+        gpus_unusable_because: machine.no_cuda_because.clone(),
+        backend: machine.backend_name(),
+        ranks: world.all_gather(own),
+    };
+    Ok(if arguments.json { format!("{:#}\n", serde_json::json!(info)) } else { describe(&info) })
+}
+
+fn describe(info: &Info) -> String {
+    let awareness = if info.cuda_aware_mpi { ", CUDA-aware" } else { "" };
+    let mut rows = vec![
+        ("halite", info.version.into()),
+        ("features", joined(&info.features, ", ")),
+        ("MPI", info.mpi.as_ref().map_or("not built in".into(), |library| format!("{library}{awareness}"))),
+        ("HDF5", info.hdf5.clone()),
+        ("vectors", info.simd.into()),
+        ("NVRTC", info.nvrtc.clone().unwrap_or("not found".into())),
+    ];
+    rows.extend(info.gpus.iter().map(|card| {
+        (
+            "GPU",
+            format!(
+                "{}: {}, {}, sm_{}, {}",
+                card.number,
+                card.name,
+                bytes(card.memory_bytes),
+                card.architecture,
+                card.uuid
+            ),
+        )
+    }));
+    rows.extend(info.gpus_unusable_because.iter().map(|cause| ("GPU", format!("unusable: {cause}"))));
+    rows.push(("backend", info.backend.into()));
+    rows.extend(info.ranks.iter().map(|Rank { rank, device, threads, halo_routes }| {
+        let routes = halo_routes.iter().map(|(neighbor, route)| format!(", {route} to rank {neighbor}"));
+        let card = format!("{} {}", device.name, device.uuid);
+        (
+            "rank",
+            format!(
+                "{rank}: {}, {}, {}{}",
+                device.host,
+                card.trim_end(),
+                counted(*threads, "thread"),
+                joined(routes, "")
+            ),
+        )
+    }));
+    aligned(&rows)
+}

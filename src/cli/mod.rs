@@ -1,0 +1,112 @@
+//! The command line: one file for each command, with arguments in and an exit status out.
+
+mod arguments;
+mod check;
+mod example;
+mod info;
+mod run;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::{ArgAction, Parser, Subcommand};
+use log::{Level, LevelFilter};
+
+use crate::comm::Job;
+use crate::error::{Context, Result};
+
+/// Lattice simulation on MPI clusters with one GPU per rank.
+#[derive(Parser)]
+#[command(name = "halite", version, args_override_self = true)]
+#[command(after_help = "To start:  halite example spheres > case.toml && halite run case.toml")]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    /// Say less on standard error; twice hides warnings too
+    #[arg(short, long, global = true, action = ArgAction::Count, conflicts_with = "verbose")]
+    quiet: u8,
+    /// Say more on standard error
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a case, alone or under mpirun or srun
+    Run(run::Arguments),
+    /// Validate a case without running it, and show what it needs
+    Check(check::Arguments),
+    /// Print a built-in case, or list them
+    Example(example::Arguments),
+    /// Show the build, and the GPUs and halo routes that it finds
+    Info(info::Arguments),
+}
+
+/// Runs the `halite` command with this process's arguments. It can be called once in a process.
+pub fn main() -> ExitCode {
+    let started = Instant::now();
+    let job = Job::join();
+    let line = match CommandLine::try_parse() {
+        Ok(line) => line,
+        Err(message) => {
+            if job.speaks() {
+                message.print().ok();
+            }
+            return ExitCode::from(message.exit_code() as u8);
+        }
+    };
+    start_log(&line, job.speaks());
+
+    let report = job.check_launch().and_then(|()| match line.command {
+        Command::Run(arguments) => run::execute(job.world(), arguments, started),
+        Command::Check(arguments) => check::execute(job.world(), arguments),
+        Command::Example(arguments) => example::execute(arguments),
+        Command::Info(arguments) => info::execute(job.world(), arguments),
+    });
+    match report.and_then(|report| if job.speaks() { print(&report) } else { Ok(()) }) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            if job.speaks() {
+                writeln!(std::io::stderr(), "error: {error}").ok();
+            }
+            ExitCode::from(error.exit as u8)
+        }
+    }
+}
+
+fn print(report: &str) -> Result<()> {
+    match std::io::stdout().write_all(report.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.or_fail("cannot write to standard output"),
+    }
+}
+
+fn start_log(line: &CommandLine, speaks: bool) {
+    let level = match (line.quiet, line.verbose) {
+        (0, 0) => LevelFilter::Info,
+        (0, _) => LevelFilter::Debug,
+        (1, _) => LevelFilter::Warn,
+        _ => LevelFilter::Error,
+    };
+    let mut builder = env_logger::Builder::new();
+    builder.filter_level(level).parse_default_env().format(|out, record| match record.level() {
+        Level::Warn => writeln!(out, "warning: {}", record.args()),
+        _ => writeln!(out, "{}", record.args()),
+    });
+    if speaks {
+        builder.try_init().ok();
+    }
+}
+
+/// Names and values, one pair to a line.
+fn aligned(rows: &[(&str, String)]) -> String {
+    let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
+    rows.iter().map(|(name, value)| format!("{name:width$}  {value}\n")).collect()
+}
+
+fn result_rows(results: &crate::output::summary::Results) -> impl Iterator<Item = (&str, String)> {
+    results
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+}

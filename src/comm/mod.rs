@@ -1,0 +1,180 @@
+//! Communication between ranks: the only code that names MPI.
+//!
+//! A process that no launcher started never initializes MPI. It is a job of one rank, exactly as
+//! in a build without MPI, and so starts at once and needs no working MPI set-up.
+
+mod channel;
+mod launcher;
+#[cfg_attr(not(feature = "mpi"), path = "without_mpi.rs")]
+mod mpi;
+
+use std::rc::Rc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::channel::{Channel, Message, MessageMemory};
+use self::mpi::Group;
+pub use self::mpi::library_version;
+use crate::error::{Error, Exit, Result};
+
+/// Keeps MPI running. Dropping it is collective.
+pub struct Job {
+    world: Comm,
+    _runtime: Option<mpi::Runtime>,
+}
+
+impl Job {
+    pub fn join() -> Self {
+        let (runtime, group) = launcher::is_present().then(mpi::Runtime::start).flatten().unzip();
+        let job = Self { world: Comm::of(group), _runtime: runtime };
+        end_job_on_panic(job.world.rank, job.world.size);
+        job
+    }
+
+    pub fn world(&self) -> &Comm {
+        &self.world
+    }
+
+    /// Whether this process is the one that speaks to the user. Of the separate copies that a
+    /// mismatched launcher starts, that is the launcher's first.
+    pub fn speaks(&self) -> bool {
+        if self.world.size > 1 { self.world.is_root() } else { launcher::rank().unwrap_or(0) == 0 }
+    }
+
+    /// Refuses a launch that started separate copies, which would all write to one folder.
+    pub fn check_launch(&self) -> Result<()> {
+        launcher::check(self.world.size, library_version())
+    }
+}
+
+/// A group of ranks. Methods that say so are collective: every rank must call them, in one order.
+#[derive(Clone)]
+pub struct Comm {
+    group: Option<Rc<Group>>,
+    rank: usize,
+    size: usize,
+}
+
+impl Comm {
+    fn of(group: Option<Group>) -> Self {
+        let (rank, size) = group.as_ref().map_or((0, 1), |group| (group.rank(), group.size()));
+        Self { group: group.map(Rc::new), rank, size }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.rank == 0
+    }
+
+    /// Whether messages may lie in device memory.
+    pub fn is_cuda_aware(&self) -> bool {
+        self.group.is_some() && mpi::is_cuda_aware()
+    }
+
+    /// The ranks that share this one's memory. Collective.
+    pub fn node(&self) -> Self {
+        Self::of(self.group.as_deref().map(Group::node))
+    }
+
+    /// Replaces each value by its maximum over the ranks. Collective.
+    pub fn max<const N: usize>(&self, values: [u64; N]) -> [u64; N] {
+        self.group.as_ref().map_or(values, |group| group.max(values))
+    }
+
+    /// The slowest rank's times. Collective.
+    pub fn max_seconds<const N: usize>(&self, seconds: [f64; N]) -> [f64; N] {
+        self.max(seconds.map(|time| (time * 1e9) as u64)).map(|nanoseconds| nanoseconds as f64 / 1e9)
+    }
+
+    /// Replaces each value by its sum over the ranks. Collective.
+    pub fn sum<const N: usize>(&self, values: [u64; N]) -> [u64; N] {
+        self.group.as_ref().map_or(values, |group| group.sum(values))
+    }
+
+    /// Collective.
+    pub fn barrier(&self) {
+        self.max([0]);
+    }
+
+    /// Every rank's value, in rank order. Collective; for set-up, not for stepping.
+    pub fn all_gather<T: Serialize + DeserializeOwned>(&self, value: T) -> Vec<T> {
+        match &self.group {
+            Some(group) => group.all_gather(&encode(&value)).iter().map(|bytes| decode(bytes)).collect(),
+            None => vec![value],
+        }
+    }
+
+    /// Runs `work` on rank 0 alone and gives every rank its outcome. Collective.
+    pub fn on_root<T: Serialize + DeserializeOwned>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.broadcast(0, self.is_root().then(work).as_ref())
+    }
+
+    /// The verdict on a phase: if any rank failed, all return the first one's error. Collective.
+    pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        let failure = if outcome.is_err() { self.size - self.rank } else { 0 };
+        let [earliest, any_succeeded] = self.max([failure as u64, outcome.is_ok().into()]);
+        if earliest == 0 {
+            return outcome;
+        }
+        let rank = self.size - earliest as usize;
+        let error: Error = self.broadcast(rank, outcome.as_ref().err());
+        Err(if any_succeeded == 1 { error.prefixed(format_args!("rank {rank}")) } else { error })
+    }
+
+    /// For work that other ranks may be waiting inside, where no verdict can be reached: an error
+    /// ends the whole job at once.
+    pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
+        if let (Err(error), true) = (&outcome, self.size > 1) {
+            eprintln!("error: rank {}: {error}", self.rank);
+            mpi::abort(error.exit as i32);
+        }
+        outcome
+    }
+
+    /// Makes HDF5 open a file for all ranks together, through MPI-IO.
+    pub fn share_file(&self, access: &mut hdf5::plist::FileAccessBuilder) {
+        if let (Some(group), true) = (&self.group, self.size > 1) {
+            group.share_file(access);
+        }
+    }
+
+    fn broadcast<T: Serialize + DeserializeOwned>(&self, from: usize, value: Option<&T>) -> T {
+        let mut bytes = value.map(encode).unwrap_or_default();
+        if let Some(group) = &self.group {
+            group.broadcast(from, &mut bytes);
+        }
+        decode(&bytes)
+    }
+}
+
+fn encode<T: Serialize>(value: &T) -> Vec<u8> {
+    serde_json::to_vec(value).expect("values sent between ranks are plain data")
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
+    serde_json::from_slice(bytes).expect("all ranks run the same program")
+}
+
+/// Unwinding would run collective destructors on one rank alone, and hang.
+fn end_job_on_panic(rank: usize, size: usize) {
+    std::panic::set_hook(Box::new(move |panic| {
+        let trace = std::backtrace::Backtrace::capture();
+        eprintln!("error: rank {rank}: a bug in halite ended the job: {panic}");
+        if trace.status() == std::backtrace::BacktraceStatus::Captured {
+            eprintln!("{trace}");
+        }
+        if size > 1 {
+            mpi::abort(Exit::Failed as i32);
+        }
+        // SAFETY: always safe. Exit handlers are skipped, as they may need locks that this thread holds.
+        unsafe { libc::_exit(Exit::Failed as i32) }
+    }));
+}

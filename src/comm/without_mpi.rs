@@ -1,0 +1,76 @@
+//! The twin of `mpi.rs` in a build without MPI, where no runtime or group can exist.
+
+use std::ffi::c_int;
+
+pub enum Runtime {}
+
+impl Runtime {
+    pub fn start() -> Option<(Self, Group)> {
+        None
+    }
+}
+
+pub enum Group {}
+
+impl Group {
+    pub fn rank(&self) -> usize {
+        match *self {}
+    }
+
+    pub fn size(&self) -> usize {
+        match *self {}
+    }
+
+    pub fn node(&self) -> Self {
+        match *self {}
+    }
+
+    pub fn max<const N: usize>(&self, _: [u64; N]) -> [u64; N] {
+        match *self {}
+    }
+
+    pub fn sum<const N: usize>(&self, _: [u64; N]) -> [u64; N] {
+        match *self {}
+    }
+
+    pub fn broadcast(&self, _: usize, _: &mut Vec<u8>) {
+        match *self {}
+    }
+
+    pub fn all_gather(&self, _: &[u8]) -> Vec<Vec<u8>> {
+        match *self {}
+    }
+
+    pub fn share_file(&self, _: &mut hdf5::plist::FileAccessBuilder) {
+        match *self {}
+    }
+}
+
+#[derive(Default)]
+pub struct Requests {}
+
+impl Requests {
+    pub unsafe fn send(&mut self, group: &Group, _: usize, _: *const u8, _: c_int) {
+        match *group {}
+    }
+
+    pub unsafe fn receive(&mut self, group: &Group, _: usize, _: *mut u8, _: c_int) {
+        match *group {}
+    }
+
+    pub fn progress(&mut self) {}
+
+    pub fn wait(&mut self) {}
+}
+
+pub fn abort(status: i32) -> ! {
+    std::process::exit(status)
+}
+
+pub fn library_version() -> Option<String> {
+    None
+}
+
+pub fn is_cuda_aware() -> bool {
+    false
+}

@@ -1,0 +1,57 @@
+//! What this machine offers a process: its name, its cores and its memory.
+
+use std::path::Path;
+
+pub fn name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the length passed leaves the last byte zero.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// How many threads can run at once, allowing for binding and for a container's quota.
+pub fn parallelism() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The numbers of the cores that this process may run on.
+pub fn allowed_cores() -> Vec<usize> {
+    let listed = || {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        let mut cores = Vec::new();
+        for span in entry(&status, "Cpus_allowed_list:")?.split(',') {
+            let (first, last) = span.split_once('-').unwrap_or((span, span));
+            cores.extend(first.parse::<usize>().ok()?..=last.parse().ok()?);
+        }
+        Some(cores)
+    };
+    listed().unwrap_or_else(|| (0..parallelism()).collect())
+}
+
+/// The bytes that this node's ranks can still take, within the limits of their control groups.
+pub fn available_memory() -> Option<u64> {
+    let meminfo = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let free = entry(&meminfo, "MemAvailable:")?.parse::<u64>().ok()? * 1024;
+    Some(control_group_limit().map_or(free, |limit| limit.min(free)))
+}
+
+fn entry<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()
+}
+
+fn control_group_limit() -> Option<u64> {
+    let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
+    let limits = groups.lines().filter_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        let (root, file) = match controllers {
+            "" => ("/sys/fs/cgroup", "memory.max"),
+            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let group = Path::new(root).join(path.trim_start_matches('/'));
+        let limit_of =
+            |group: &Path| std::fs::read_to_string(group.join(file)).ok()?.trim().parse::<u64>().ok();
+        group.ancestors().filter_map(limit_of).min()
+    });
+    limits.min()
+}

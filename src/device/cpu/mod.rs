@@ -1,0 +1,93 @@
+//! The CPU backend: a thread pool, and vector instructions chosen at run time.
+
+mod buffer;
+pub mod host;
+mod pool;
+mod rows;
+pub mod simd;
+
+use std::rc::Rc;
+
+pub use self::buffer::HostBuffer;
+pub use self::pool::{PerThread, Pool, TileWriter};
+pub use self::rows::Rows;
+use self::simd::Simd;
+use super::{Device, Real};
+use crate::error::Result;
+use crate::grid::{Block, BoxCopy, Region, Tiles, View, X, Y, Z};
+
+#[derive(Clone)]
+pub struct Cpu {
+    pub pool: Rc<Pool>,
+    pub simd: Simd,
+}
+
+impl Cpu {
+    /// The calling thread becomes the pool's first, and can join no other pool.
+    pub fn new(threads: usize, simd: Simd) -> Result<Self> {
+        Ok(Self { pool: Rc::new(Pool::new(threads)?), simd })
+    }
+}
+
+impl Device for Cpu {
+    type Buffer<T: Real> = HostBuffer<T>;
+    type Queue = ();
+
+    fn zeros<T: Real>(&self, length: usize) -> Result<HostBuffer<T>> {
+        let mut buffer = HostBuffer::zeros(length)?;
+        // A page lies near the core that first touches it, and threads take contiguous shares of a block.
+        let row = Region::of_size([length, 1, 1]);
+        let pieces = Tiles::cut(&[row], |_| [1 << 20, 1, 1]);
+        let whole = View::dense(0, [length, 1, 1]);
+        self.pool.write_tiles(&pieces, &mut buffer, whole, [0; 3], &mut || (), |_, mut piece| {
+            piece.row(0, 0).fill(T::ZERO);
+        });
+        Ok(buffer)
+    }
+
+    fn write<T: Real>(
+        &self,
+        field: &mut HostBuffer<T>,
+        block: &Block,
+        region: &Region,
+        values: &[T],
+    ) -> Result<()> {
+        let size = region.size();
+        BoxCopy { from: View::dense(0, size), to: block.view_from(region.start), size }
+            .between(values, field);
+        Ok(())
+    }
+
+    fn read<T: Real>(
+        &self,
+        field: &HostBuffer<T>,
+        block: &Block,
+        region: &Region,
+        values: &mut [T],
+    ) -> Result<()> {
+        let size = region.size();
+        BoxCopy { from: block.view_from(region.start), to: View::dense(0, size), size }
+            .between(field, values);
+        Ok(())
+    }
+
+    fn drain(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Cpu {
+    /// Has the threads fill `tiles` of a stored field. The calling thread runs `between` after each of its tiles.
+    pub fn update_tiles<T: Real>(
+        &self,
+        tiles: &Tiles,
+        field: &mut [T],
+        block: &Block,
+        between: &mut dyn FnMut(),
+        work: impl Fn(usize, TileWriter<'_, T>) + Sync,
+    ) {
+        let corner = [X, Y, Z].map(|axis| -block.axes[axis].halo);
+        let view = View::dense(0, block.axes.map(|axis| axis.stored()));
+        self.pool.write_tiles(tiles, field, view, corner, between, work);
+    }
+}

@@ -1,0 +1,151 @@
+//! The thread pool, and safe parallel writes to one array.
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::error::{Context, Result};
+use crate::grid::{Region, Tiles, View, X, Y, Z};
+
+/// On a cache line of its own.
+#[repr(align(128))]
+#[derive(Default)]
+struct Cursor(AtomicUsize);
+
+/// The calling thread works too, as thread 0, so that it can keep MPI moving between its items.
+pub struct Pool {
+    threads: ThreadPool,
+    /// The next item of each thread's share.
+    cursors: Vec<Cursor>,
+}
+
+impl Pool {
+    pub fn new(count: usize) -> Result<Self> {
+        let threads = ThreadPoolBuilder::new().num_threads(count).use_current_thread().build();
+        let threads = threads.or_refuse(format_args!("cannot start {count} threads; lower --threads"))?;
+        Ok(Self { cursors: (0..threads.current_num_threads()).map(|_| Cursor::default()).collect(), threads })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.cursors.len()
+    }
+
+    /// Runs rayon's parallel iterators on this pool.
+    pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
+        self.threads.install(work)
+    }
+
+    /// Runs `work(thread)` once on every thread.
+    pub fn on_each_thread(&self, work: impl Fn(usize) + Sync) {
+        self.threads.broadcast(|thread| work(thread.index()));
+    }
+
+    /// Runs `work(thread, item)` for `count` items. A thread starts on the same contiguous share
+    /// every time, which keeps data in its cache and memory node, and then helps the others.
+    fn share_out(&self, count: usize, between: &mut dyn FnMut(), work: impl Fn(usize, usize) + Sync) {
+        let threads = self.threads().min(count);
+        let cursors = &self.cursors[..threads];
+        let share_start = |thread: usize| thread * count / threads;
+        for (thread, cursor) in cursors.iter().enumerate() {
+            cursor.0.store(share_start(thread), Ordering::Relaxed);
+        }
+        let take_part = |thread: usize, between: &mut dyn FnMut()| {
+            for share in (thread..threads).chain(0..thread) {
+                loop {
+                    let item = cursors[share].0.fetch_add(1, Ordering::Relaxed);
+                    if item >= share_start(share + 1) {
+                        break;
+                    }
+                    work(thread, item);
+                    between();
+                }
+            }
+        };
+        if threads <= 1 {
+            return take_part(0, between);
+        }
+        self.threads.in_place_scope(|scope| {
+            scope.spawn_broadcast(|_, thread| {
+                if (1..threads).contains(&thread.index()) {
+                    take_part(thread.index(), &mut || ());
+                }
+            });
+            take_part(0, between);
+        });
+    }
+
+    /// Runs `work(thread, writer)` for each tile of `values`, an array that `view` sees from cell `corner`.
+    pub(super) fn write_tiles<T: Send>(
+        &self,
+        tiles: &Tiles,
+        values: &mut [T],
+        view: View,
+        corner: [isize; 3],
+        between: &mut dyn FnMut(),
+        work: impl Fn(usize, TileWriter<'_, T>) + Sync,
+    ) {
+        let length = values.len();
+        let array = SharedArray(values.as_mut_ptr());
+        self.share_out(tiles.len(), between, |thread, index| {
+            let tile = tiles[index];
+            let place = tile.relative_to(corner);
+            // Distinct cells must have distinct addresses, all within the array.
+            assert!(place.start.iter().all(|&start| start >= 0));
+            assert!(place.end[X] as usize <= view.row && place.end[Y] as usize * view.row <= view.plane);
+            assert!(view.start + place.end[Z] as usize * view.plane <= length);
+            work(
+                thread,
+                TileWriter { tile, view: view.advanced(place.start), array: &array, values: PhantomData },
+            );
+        });
+    }
+}
+
+struct SharedArray<T>(*mut T);
+
+// SAFETY: threads reach the array only through writers of disjoint tiles.
+unsafe impl<T: Send> Sync for SharedArray<T> {}
+
+/// The right to write one tile of an array whose other tiles other threads are writing.
+pub struct TileWriter<'a, T> {
+    tile: Region,
+    view: View,
+    array: &'a SharedArray<T>,
+    values: PhantomData<&'a mut [T]>,
+}
+
+impl<T> TileWriter<'_, T> {
+    pub fn tile(&self) -> Region {
+        self.tile
+    }
+
+    /// For prefetching.
+    pub fn array_start(&self) -> *const T {
+        self.array.0
+    }
+
+    /// The tile's part of row (`j`, `k`).
+    #[inline]
+    pub fn row(&mut self, j: isize, k: isize) -> &mut [T] {
+        assert!(self.tile.range(Y).contains(&j) && self.tile.range(Z).contains(&k));
+        let start = self.view.advanced([0, j - self.tile.start[Y], k - self.tile.start[Z]]).start;
+        // SAFETY: the row lies in the tile, which `write_tiles` found to lie in the array. `Tiles`
+        // never overlap, and each has one writer.
+        unsafe { std::slice::from_raw_parts_mut(self.array.0.add(start), self.tile.range(X).len()) }
+    }
+}
+
+/// Working space for each thread of a pool.
+pub struct PerThread<T>(Vec<Mutex<T>>);
+
+impl<T> PerThread<T> {
+    pub fn new(pool: &Pool, make: impl Fn() -> Result<T>) -> Result<Self> {
+        (0..pool.threads()).map(|_| make().map(Mutex::new)).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn of(&self, thread: usize) -> MutexGuard<'_, T> {
+        self.0[thread].lock().expect("a panic ends the job")
+    }
+}

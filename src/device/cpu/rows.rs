@@ -1,0 +1,48 @@
+//! Working rows for vector loops.
+
+use bytemuck::Pod;
+
+use super::HostBuffer;
+use super::simd::MAX_LANES;
+use crate::error::Result;
+
+/// Rows that start on a cache line, with a spare vector at their ends so that loops need no remainder.
+pub struct Rows<T> {
+    values: HostBuffer<T>,
+    stride: usize,
+}
+
+impl<T: Pod> Rows<T> {
+    pub fn new(length: usize, count: usize) -> Result<Self> {
+        let stride = length.next_multiple_of(MAX_LANES) + MAX_LANES;
+        Ok(Self { values: HostBuffer::zeros(stride * count)?, stride })
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> &[T] {
+        &self.values[index * self.stride..][..self.stride]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, index: usize) -> &mut [T] {
+        &mut self.values[index * self.stride..][..self.stride]
+    }
+
+    /// Three rows that are written in turn, starting from number `oldest`.
+    #[inline(always)]
+    pub fn ring(&self, oldest: usize) -> [&[T]; 3] {
+        [self.row(oldest % 3), self.row((oldest + 1) % 3), self.row((oldest + 2) % 3)]
+    }
+
+    /// The rows `2 * index` and `2 * index + 1`.
+    #[inline(always)]
+    pub fn pair_mut(&mut self, index: usize) -> [&mut [T]; 2] {
+        self.values[2 * index * self.stride..][..2 * self.stride].split_at_mut(self.stride).into()
+    }
+
+    #[inline(always)]
+    pub fn first_mut<const COUNT: usize>(&mut self) -> [&mut [T]; COUNT] {
+        let mut rows = self.values.chunks_exact_mut(self.stride);
+        std::array::from_fn(|_| rows.next().expect("there are that many rows"))
+    }
+}

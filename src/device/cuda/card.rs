@@ -1,0 +1,95 @@
+//! Finding the cards, and saying why there are none.
+
+use cudarc::driver::result;
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use serde::{Deserialize, Serialize};
+
+use super::OrCuda;
+use crate::error::{Error, Result};
+
+/// The first driver with every call that is used here.
+const OLDEST_DRIVER: i32 = 12000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Card {
+    /// Its number among the cards that this process sees. Other ranks may number it differently.
+    pub number: usize,
+    pub uuid: String,
+    pub name: String,
+    pub memory_bytes: u64,
+    /// As in `sm_90`.
+    pub architecture: u32,
+    pub multiprocessors: usize,
+}
+
+/// The visible cards; at least one.
+pub fn cards() -> Result<Vec<Card>> {
+    // SAFETY: this loads NVIDIA's library, which every other call would panic without.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Error::refused("no NVIDIA driver is installed (libcuda.so was not found)"));
+    }
+    let none_visible =
+        || Error::refused("no GPU is visible; check CUDA_VISIBLE_DEVICES and the job's GPU request");
+    match result::init() {
+        Err(error) if error.0 == sys::CUresult::CUDA_ERROR_NO_DEVICE => return Err(none_visible()),
+        // A toolkit's stub library cannot even name its errors.
+        Err(error) => return Err(Error::refused(format!("the NVIDIA driver did not start ({:?})", error.0))),
+        Ok(()) => {}
+    }
+    let mut version = 0;
+    // SAFETY: the call writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result().or_cuda("tell its version")?;
+    if version < OLDEST_DRIVER {
+        let (major, minor) = (version / 1000, version % 1000 / 10);
+        return Err(Error::refused(format!(
+            "the NVIDIA driver is for CUDA {major}.{minor}; 12.0 or newer is needed"
+        )));
+    }
+    match result::device::get_count().or_cuda("count the cards")? {
+        0 => Err(none_visible()),
+        count => (0..count)
+            .map(|number| describe(number).or_cuda(format_args!("describe card {number}")))
+            .collect(),
+    }
+}
+
+fn describe(number: i32) -> std::result::Result<Card, result::DriverError> {
+    let device = result::device::get(number)?;
+    // SAFETY: the driver gave us `device`.
+    let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
+    let mut uuid = sys::CUuuid { bytes: [0; 16] };
+    // SAFETY: as above. This version of the call tells the instances of a divided card apart.
+    let memory_bytes = unsafe {
+        sys::cuDeviceGetUuid_v2(&mut uuid, device).result()?;
+        result::device::total_mem(device)? as u64
+    };
+    let hex: String = uuid.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(Card {
+        number: number as usize,
+        uuid: format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]),
+        name: result::device::get_name(device)?,
+        memory_bytes,
+        architecture: (10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
+            as u32,
+        multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+    })
+}
+
+/// A card's primary context, current on this thread. It lasts until the process ends, because a
+/// CUDA-aware MPI may use it as late as its own shutdown.
+pub struct Context {
+    pub card: Card,
+}
+
+impl Context {
+    pub fn open(card: &Card) -> Result<Self> {
+        let activate = || {
+            let device = result::device::get(card.number as i32)?;
+            // SAFETY: the driver gave us `device`, and the context is never released.
+            unsafe { result::ctx::set_current(result::primary_ctx::retain(device)?) }
+        };
+        activate().or_cuda(format_args!("open card {}", card.number))?;
+        Ok(Self { card: card.clone() })
+    }
+}

@@ -1,0 +1,120 @@
+//! Streams, and the events and flags that order them.
+
+use std::rc::Rc;
+
+use cudarc::driver::{result, sys};
+
+use super::{Address, Context, Cuda, OrCuda};
+use crate::error::Result;
+
+struct OwnedStream {
+    raw: sys::CUstream,
+    _context: Rc<Context>,
+}
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        // SAFETY: this is the last handle; the driver finishes queued work first.
+        unsafe { result::stream::destroy(self.raw) }.ok();
+    }
+}
+
+#[derive(Clone)]
+pub struct Stream(Rc<OwnedStream>);
+
+impl Stream {
+    pub(super) fn new(context: &Rc<Context>, urgent: bool) -> Result<Self> {
+        let (least, greatest) = result::stream::get_priority_range().or_cuda("list stream priorities")?;
+        let priority = if urgent { greatest } else { least };
+        let raw = result::stream::create_with_priority(result::stream::StreamKind::NonBlocking, priority);
+        Ok(Self(Rc::new(OwnedStream { raw: raw.or_cuda("create a stream")?, _context: context.clone() })))
+    }
+
+    pub(super) fn raw(&self) -> sys::CUstream {
+        self.0.raw
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is live.
+        unsafe { result::stream::synchronize(self.raw()) }.or_cuda("finish its work")
+    }
+
+    pub fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { result::event::record(event.raw, self.raw()) }.or_cuda("record an event")
+    }
+
+    /// Holds this stream's later work until all that `other` has now is done.
+    pub fn follow(&self, other: &Stream, through: &Event) -> Result<()> {
+        other.record(through)?;
+        // SAFETY: both handles are live.
+        unsafe { sys::cuStreamWaitEvent(self.raw(), through.raw, 0) }.result().or_cuda("order two streams")
+    }
+
+    /// Copies between any two of device, pinned and peer memory.
+    pub fn copy(&self, from: Address, to: Address, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: addresses come only from the driver's allocations, which are freed only once idle.
+        unsafe { sys::cuMemcpyAsync(to.0, from.0, bytes, self.raw()) }.result().or_cuda("copy a halo")
+    }
+
+    /// Sets a 32-bit flag, after everything earlier in this stream has become visible.
+    pub fn raise_flag(&self, flag: Address, value: u32) -> Result<()> {
+        // SAFETY: as for `copy`.
+        unsafe { sys::cuStreamWriteValue32_v2(self.raw(), flag.0, value, 0) }.result().or_cuda("set a flag")
+    }
+
+    /// Holds this stream until a flag has reached `value`. The comparison survives wrapping around.
+    pub fn await_flag(&self, flag: Address, value: u32) -> Result<()> {
+        let at_least = sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ as u32;
+        // SAFETY: as for `copy`.
+        unsafe { sys::cuStreamWaitValue32_v2(self.raw(), flag.0, value, at_least) }
+            .result()
+            .or_cuda("await a flag")
+    }
+}
+
+pub struct Event {
+    raw: sys::CUevent,
+    _context: Rc<Context>,
+}
+
+impl Event {
+    pub fn new(cuda: &Cuda) -> Result<Self> {
+        Self::with_flags(cuda, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    /// An event that also notes the time, and is slower to record.
+    pub fn timed(cuda: &Cuda) -> Result<Self> {
+        Self::with_flags(cuda, sys::CUevent_flags::CU_EVENT_DEFAULT)
+    }
+
+    fn with_flags(cuda: &Cuda, flags: sys::CUevent_flags) -> Result<Self> {
+        Ok(Self {
+            raw: result::event::create(flags).or_cuda("create an event")?,
+            _context: cuda.context.clone(),
+        })
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the event is live.
+        unsafe { result::event::synchronize(self.raw) }.or_cuda("finish its work")
+    }
+
+    /// Both events must be timed, recorded and complete.
+    pub fn seconds_since(&self, earlier: &Event) -> Result<f64> {
+        // SAFETY: both events are live.
+        let milliseconds =
+            unsafe { result::event::elapsed(earlier.raw, self.raw) }.or_cuda("time two events")?;
+        Ok(f64::from(milliseconds) / 1e3)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this is the only handle.
+        unsafe { result::event::destroy(self.raw) }.ok();
+    }
+}

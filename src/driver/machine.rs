@@ -1,0 +1,121 @@
+//! Settles once, alike on all ranks, which backend runs, on which card, and with how many threads.
+
+use crate::comm::Comm;
+use crate::device::cpu::simd::Simd;
+use crate::device::cpu::{Cpu, host};
+use crate::device::cuda::{self, Card, Cuda};
+use crate::error::{Error, Result};
+use crate::output::summary::DeviceName;
+use crate::text::counted;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Cpu,
+    Cuda,
+}
+
+/// `None` leaves a choice to the program.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MachineOptions {
+    pub backend: Option<Backend>,
+    pub device: Option<usize>,
+    pub simd: Option<Simd>,
+    pub threads: Option<usize>,
+}
+
+pub struct Machine {
+    pub world: Comm,
+    pub node: Comm,
+    /// The backend without `cuda`; with it, what prepares the fields.
+    pub cpu: Cpu,
+    pub cuda: Option<Cuda>,
+    /// Why `auto` chose the CPU.
+    pub no_cuda_because: Option<String>,
+}
+
+impl Machine {
+    /// Collective.
+    pub fn open(world: &Comm, options: MachineOptions) -> Result<Self> {
+        let node = world.node();
+        let share = core_share(&node);
+        let threads = options.threads.or_else(openmp_threads).unwrap_or(share);
+        let simd = Simd::widest().min(options.simd.unwrap_or(Simd::Avx512));
+        let cpu = world.agree(Cpu::new(threads, simd))?;
+
+        let open_card = || world.agree(usable_card(&node, options.device).and_then(|card| Cuda::open(&card)));
+        let (cuda, no_cuda_because) = match (options.backend, options.device) {
+            (Some(Backend::Cpu), Some(_)) => {
+                return Err(Error::refused("--device names a GPU; leave it out with --backend cpu"));
+            }
+            (Some(Backend::Cpu), None) => (None, None),
+            (None, None) => {
+                open_card().map_or_else(|cause| (None, Some(cause.message)), |cuda| (Some(cuda), None))
+            }
+            _ => {
+                let refuse = |cause| {
+                    Error::refused(format!("the cuda backend cannot work: {cause}; or use --backend cpu"))
+                };
+                (Some(open_card().map_err(refuse)?), None)
+            }
+        };
+        Ok(Self { world: world.clone(), node, cpu, cuda, no_cuda_because })
+    }
+
+    pub fn backend_name(&self) -> &'static str {
+        if self.cuda.is_some() { "cuda" } else { "cpu" }
+    }
+
+    /// The backend and the reason for it, in one line.
+    pub fn describe(&self) -> String {
+        let cpu = format!("{}, {}", counted(self.cpu.pool.threads(), "thread"), self.cpu.simd.name());
+        match (&self.cuda, &self.no_cuda_because) {
+            (Some(cuda), _) => format!("backend cuda ({}), as every rank has a usable GPU", cuda.card().name),
+            (None, Some(cause)) => format!("backend cpu ({cpu}), as {cause}"),
+            (None, None) => format!("backend cpu ({cpu})"),
+        }
+    }
+
+    pub fn device_name(&self) -> DeviceName {
+        let (uuid, name) = match &self.cuda {
+            Some(cuda) => (cuda.card().uuid.clone(), cuda.card().name.clone()),
+            None => (String::new(), "cpu".into()),
+        };
+        DeviceName { uuid, name, host: host::name() }
+    }
+}
+
+/// The card that this rank would use: the one asked for, or else by the rank's place on its node.
+fn usable_card(node: &Comm, asked: Option<usize>) -> Result<Card> {
+    let cards = cuda::cards()?;
+    cuda::nvrtc_version()?;
+    let number = asked.unwrap_or(node.rank() % cards.len());
+    let missing = || {
+        Error::refused(format!(
+            "there is no card {number}; give --device a number from 0 to {}",
+            cards.len() - 1
+        ))
+    };
+    cards.get(number).cloned().ok_or_else(missing)
+}
+
+fn openmp_threads() -> Option<usize> {
+    std::env::var("OMP_NUM_THREADS")
+        .ok()?
+        .split(',')
+        .next()?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|&threads| threads > 0)
+}
+
+/// This rank's cores, divided among the ranks that may run on them. Collective.
+fn core_share(node: &Comm) -> usize {
+    let own = host::allowed_cores();
+    let sharers = node
+        .all_gather(own.clone())
+        .iter()
+        .filter(|cores| cores.iter().any(|core| own.contains(core)))
+        .count();
+    (host::parallelism() / sharers.max(1)).max(1)
+}

@@ -1,0 +1,56 @@
+//! Halos between CPU ranks: non-blocking MPI.
+
+use std::time::Instant;
+
+use super::{Connections, HaloOptions, HasTransport, Plan, Route, Transport};
+use crate::comm::{Channel, Comm};
+use crate::device::Real;
+use crate::device::cpu::{Cpu, HostBuffer};
+use crate::error::Result;
+
+pub struct HostTransport<T> {
+    plan: Plan,
+    channel: Channel<HostBuffer<T>>,
+    wait_seconds: f64,
+}
+
+impl HasTransport for Cpu {
+    type Transport<T: Real> = HostTransport<T>;
+}
+
+impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
+    fn connect(_: &Cpu, comm: &Comm, plan: Plan, _: HaloOptions) -> Result<(Self, Connections)> {
+        let outbox = comm.agree(HostBuffer::zeros(plan.outbox_length()))?;
+        let inbox = comm.agree(HostBuffer::zeros(plan.inbox_length()))?;
+        let messages = plan.links.iter().map(|link| link.message::<T>()).collect();
+        let routes = plan.links.iter().map(|link| (link.rank, Route::Mpi)).collect();
+        let channel = Channel::new(comm, messages, outbox, inbox);
+        Ok((Self { plan, channel, wait_seconds: 0.0 }, Connections { routes, fallback: None }))
+    }
+
+    fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {
+        let outbox = self.channel.buffers().0;
+        self.plan.pack.iter().for_each(|copy| copy.between(field, outbox));
+        self.channel.start();
+        Ok(())
+    }
+
+    fn progress(&mut self) {
+        self.channel.progress();
+    }
+
+    fn receive(&mut self, field: &mut HostBuffer<T>) -> Result<&()> {
+        self.plan.local.iter().for_each(|copy| copy.within(field));
+        if !self.channel.is_empty() {
+            let start = Instant::now();
+            let inbox = self.channel.buffers().1;
+            self.wait_seconds += start.elapsed().as_secs_f64();
+            self.plan.unpack.iter().for_each(|copy| copy.between(inbox, field));
+        }
+        Ok(&())
+    }
+
+    fn take_wait_seconds(&mut self) -> Result<f64> {
+        Ok(std::mem::take(&mut self.wait_seconds))
+    }
+}

@@ -1,0 +1,150 @@
+//! Halo exchange, written once for every model and backend.
+//!
+//! A step starts the exchange of its old field, computes the interior while the halos travel,
+//! and computes the border once they are in.
+
+mod cpu;
+mod cuda;
+mod peer;
+mod plan;
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::plan::{Plan, Window};
+use crate::comm::Comm;
+use crate::device::{Device, Real};
+use crate::error::Result;
+use crate::grid::{Block, Boundary, Grid, Region, Split};
+
+/// How halos get from one rank to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Route {
+    /// Copies between the cards of one node.
+    Peer,
+    /// Device pointers, given to a CUDA-aware MPI.
+    Direct,
+    /// Through pinned host memory and MPI.
+    Staged,
+    /// Between CPU ranks.
+    Mpi,
+}
+
+impl Display for Route {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct HaloOptions {
+    /// `None` takes the best that works, for each neighbor.
+    pub route: Option<Route>,
+    pub overlap: bool,
+}
+
+/// How a rank is connected.
+#[derive(Clone, Debug, Default)]
+pub struct Connections {
+    /// Each neighbor, and the route to it.
+    pub routes: Vec<(usize, Route)>,
+    /// Why a better route was given up. The same on all ranks.
+    pub fallback: Option<String>,
+}
+
+/// A backend's means of carrying out a plan.
+pub trait Transport<D: Device, T: Real>: Sized {
+    /// Collective. `options.overlap` is false for a plan without links.
+    fn connect(device: &D, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<(Self, Connections)>;
+    fn send(&mut self, field: &D::Buffer<T>) -> Result<()>;
+    fn progress(&mut self) {}
+    /// Fills the windows. Returns the queue on which work finds them filled.
+    fn receive(&mut self, field: &mut D::Buffer<T>) -> Result<&D::Queue>;
+    /// Orders all later work after that queue's.
+    fn join(&mut self) -> Result<()> {
+        Ok(())
+    }
+    /// The time spent waiting for halos since the last call. The device must be drained.
+    fn take_wait_seconds(&mut self) -> Result<f64>;
+    /// Collective.
+    fn close(self) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub trait HasTransport: Device {
+    type Transport<T: Real>: Transport<Self, T>;
+}
+
+pub struct Halos<D: HasTransport, T: Real> {
+    transport: D::Transport<T>,
+    overlaps: bool,
+    pub connections: Connections,
+}
+
+impl<D: HasTransport, T: Real> Halos<D, T> {
+    /// Collective.
+    pub fn connect(device: &D, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<Self> {
+        let overlaps = options.overlap && !plan.links.is_empty();
+        let (transport, connections) =
+            D::Transport::connect(device, comm, plan, HaloOptions { overlap: overlaps, ..options })?;
+        Ok(Self { transport, overlaps, connections })
+    }
+
+    /// The cells to compute while halos travel, at least `margin` from any; and the boxes around them.
+    pub fn interior_and_border(&self, block: &Block, margin: [usize; 3]) -> (Region, Vec<Region>) {
+        let interior = if self.overlaps { block.interior(margin) } else { Region::of_size([0; 3]) };
+        (interior, block.local().around(&interior))
+    }
+
+    pub fn start(&mut self, field: &D::Buffer<T>) -> Result<InFlight<'_, D, T>> {
+        self.transport.send(field)?;
+        Ok(InFlight(&mut self.transport))
+    }
+
+    pub fn take_wait_seconds(&mut self) -> Result<f64> {
+        self.transport.take_wait_seconds()
+    }
+
+    /// Collective.
+    pub fn close(self) -> Result<()> {
+        self.transport.close()
+    }
+}
+
+/// The routes that a ring of the ranks would take. Collective.
+pub fn connect_ring<D: HasTransport>(device: &D, comm: &Comm, options: HaloOptions) -> Result<Connections> {
+    let grid = Grid { shape: [1, 1, comm.size()], spacing: [1.0; 3], dimensions: 3 };
+    let split = Split { grid, parts: grid.shape };
+    let plan = Plan::new(
+        &split,
+        |rank| Block::new(&split, rank, [Boundary::Periodic; 3], 1),
+        Window::halos,
+        comm.rank(),
+    );
+    let (transport, connections) = D::Transport::<f64>::connect(device, comm, plan, options)?;
+    transport.close().map(|()| connections)
+}
+
+#[must_use = "the halos are filled only by `finish`"]
+pub struct InFlight<'a, D: HasTransport, T: Real>(&'a mut D::Transport<T>);
+
+impl<D: HasTransport, T: Real> InFlight<'_, D, T> {
+    /// To be called now and then during long work on the host.
+    pub fn progress(&mut self) {
+        self.0.progress();
+    }
+
+    /// Fills the halos of `field`, and then runs `border`, the work that needs them.
+    pub fn finish(
+        self,
+        field: &mut D::Buffer<T>,
+        border: impl FnOnce(&mut D::Buffer<T>, &D::Queue) -> Result<()>,
+    ) -> Result<()> {
+        let queue = self.0.receive(field)?;
+        border(field, queue)?;
+        self.0.join()
+    }
+}

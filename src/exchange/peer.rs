@@ -1,0 +1,119 @@
+//! The peer route: copies straight into a neighbor's inbox on the same node, with no MPI call.
+//!
+//! Two flags per link follow each inbox's data. For exchange number n, a sender awaits
+//! `free` >= n - 1, copies, and sets the receiver's `ready` to n. The receiver awaits that, unpacks,
+//! and sets the sender's `free` to n. Without `free`, a sender that is owed nothing could run ahead.
+
+use serde::{Deserialize, Serialize};
+
+use crate::comm::{Comm, Message};
+use crate::device::cuda::{Address, Cuda, DeviceBuffer, IpcHandle, PeerMemory, Stream};
+use crate::error::{Error, Result};
+
+/// Keeps each link's flags on a cache line of their own.
+const FLAG_STRIDE: usize = 128;
+const READY: usize = 0;
+const FREE: usize = 4;
+
+/// Where the flags of link number `link` lie in the inbox. Past the last link, the inbox's size.
+pub fn flag_offset(messages: &[Message], link: usize) -> usize {
+    messages.last().map_or(0, |last| last.receive.end).next_multiple_of(FLAG_STRIDE) + link * FLAG_STRIDE
+}
+
+/// What a rank tells the others on its node.
+#[derive(Serialize, Deserialize)]
+struct Offer {
+    rank: usize,
+    inbox: Result<IpcHandle>,
+    slots: Vec<Slot>,
+}
+
+/// Where in an inbox a neighbor's data and flags go.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Slot {
+    neighbor: usize,
+    data: usize,
+    flags: usize,
+}
+
+pub struct PeerLink {
+    pub message: Message,
+    own_flags: Address,
+    their_flags: Address,
+    their_data: Address,
+    /// `None` when the neighbor is this rank.
+    _memory: Option<PeerMemory>,
+}
+
+impl PeerLink {
+    /// Opens the links within this node that work from both ends, and tells why any other failed
+    /// at this end. Collective.
+    pub fn open_all(
+        cuda: &Cuda,
+        comm: &Comm,
+        messages: &[Message],
+        inbox: &mut DeviceBuffer<u8>,
+    ) -> (Vec<Self>, Result<()>) {
+        let node = comm.node();
+        let slot = |(link, message): (usize, &Message)| Slot {
+            neighbor: message.rank,
+            data: message.receive.start,
+            flags: flag_offset(messages, link),
+        };
+        let slots: Vec<Slot> = messages.iter().enumerate().map(slot).collect();
+        let handle =
+            if node.size() > 1 { inbox.share() } else { Err(Error::failed("no other rank is on this node")) };
+        let offers = node.all_gather(Offer { rank: comm.rank(), inbox: handle, slots: slots.clone() });
+
+        let (mut links, mut verdict) = (Vec::new(), Ok(()));
+        for (message, own) in messages.iter().zip(slots) {
+            let Some(offer) = offers.iter().find(|offer| offer.rank == message.rank) else { continue };
+            let theirs =
+                offer.slots.iter().find(|slot| slot.neighbor == comm.rank()).expect("links are mutual");
+            let open = || offer.inbox.clone().and_then(|handle| PeerMemory::open(cuda, &handle));
+            match (offer.rank != comm.rank()).then(open).transpose() {
+                Ok(memory) => {
+                    let their_inbox = memory.as_ref().map_or(inbox.address(), PeerMemory::address);
+                    links.push(Self {
+                        message: message.clone(),
+                        own_flags: inbox.address().advanced(own.flags),
+                        their_flags: their_inbox.advanced(theirs.flags),
+                        their_data: their_inbox.advanced(theirs.data),
+                        _memory: memory,
+                    });
+                }
+                Err(error) => verdict = Err(error),
+            }
+        }
+        let opened: Vec<_> = links.iter().map(|link| (comm.rank(), link.message.rank)).collect();
+        let opened = node.all_gather(opened).concat();
+        links.retain(|link| opened.contains(&(link.message.rank, comm.rank())));
+        (links, verdict)
+    }
+
+    pub fn send(&self, stream: &Stream, outbox: Address, exchange: u32) -> Result<()> {
+        let send = &self.message.send;
+        if send.is_empty() {
+            return Ok(());
+        }
+        stream.await_flag(self.own_flags.advanced(FREE), exchange.wrapping_sub(1))?;
+        stream.copy(outbox.advanced(send.start), self.their_data, send.len())?;
+        stream.raise_flag(self.their_flags.advanced(READY), exchange)
+    }
+
+    pub fn await_data(&self, stream: &Stream, exchange: u32) -> Result<()> {
+        if self.message.receive.is_empty() {
+            Ok(())
+        } else {
+            stream.await_flag(self.own_flags.advanced(READY), exchange)
+        }
+    }
+
+    pub fn release(&self, stream: &Stream, exchange: u32) -> Result<()> {
+        if self.message.receive.is_empty() {
+            Ok(())
+        } else {
+            stream.raise_flag(self.their_flags.advanced(FREE), exchange)
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Lattices, their split among ranks, and how a rank stores its block. Plain data.
+//!
+//! Triples run x, y, z, and x is contiguous in memory. A 2D lattice has one cell along z.
+
+mod block;
+mod boxes;
+mod region;
+mod split;
+mod tiles;
+
+pub use block::{Axis, Block, Boundary};
+pub use boxes::{BoxCopy, View};
+pub use region::Region;
+pub use split::Split;
+pub use tiles::Tiles;
+
+pub const X: usize = 0;
+pub const Y: usize = 1;
+pub const Z: usize = 2;
+pub const AXIS_NAMES: [&str; 3] = ["x", "y", "z"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grid {
+    /// Cells along each axis.
+    pub shape: [usize; 3],
+    pub spacing: [f64; 3],
+    pub dimensions: usize,
+}
+
+impl Grid {
+    /// Kernels index an axis with 32 bits, and add two such indices.
+    pub const MAX_AXIS_CELLS: u64 = 1 << 29;
+    /// Keeps every count of bytes far inside 64 bits.
+    pub const MAX_CELLS: u64 = 1 << 48;
+
+    pub fn cells(&self) -> u64 {
+        self.shape.iter().map(|&n| n as u64).product()
+    }
+
+    pub fn region(&self) -> Region {
+        Region::of_size(self.shape)
+    }
+
+    /// The outermost cells at the low or high end of an axis.
+    pub fn layer(&self, axis: usize, side: usize) -> Region {
+        let index = (side * (self.shape[axis] - 1)) as isize;
+        self.region().with(axis, index..index + 1)
+    }
+
+    /// The entries of a triple that this lattice has axes for.
+    pub fn used<'a, T>(&self, triple: &'a [T; 3]) -> &'a [T] {
+        &triple[..self.dimensions]
+    }
+
+    /// The shape as files hold it, slowest axis first.
+    pub fn file_shape(&self) -> Vec<usize> {
+        self.used(&self.shape).iter().rev().copied().collect()
+    }
+
+    /// The coordinate of a cell's center; z is 0 on a 2D lattice.
+    pub fn center(&self, axis: usize, index: isize) -> f64 {
+        if axis < self.dimensions { (index as f64 + 0.5) * self.spacing[axis] } else { 0.0 }
+    }
+
+    /// A cell's place in C order.
+    pub fn cell_number(&self, [x, y, z]: [isize; 3]) -> u64 {
+        (z as u64 * self.shape[Y] as u64 + y as u64) * self.shape[X] as u64 + x as u64
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Precision {
+    F32,
+    F64,
+}
+
+impl Precision {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::F32 => 4,
+            Self::F64 => 8,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        }
+    }
+
+    /// Whether `value` is still finite once rounded to this precision.
+    pub fn holds(self, value: f64) -> bool {
+        match self {
+            Self::F32 => (value as f32).is_finite(),
+            Self::F64 => value.is_finite(),
+        }
+    }
+}
+
+#[cfg(test)]
+impl Grid {
+    pub fn of_shape(shape: [usize; 3]) -> Self {
+        Self { shape, spacing: [1.0; 3], dimensions: if shape[Z] == 1 { 2 } else { 3 } }
+    }
+}

@@ -1,0 +1,36 @@
+//! Lattice simulation on MPI clusters with one GPU per rank.
+//!
+//! halite's interface is its command line and its files; the library exports only [`main`].
+//! `docs/architecture.md` describes the modules. Each uses only those listed below it here.
+
+#![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+mod cli;
+
+mod driver;
+
+mod models;
+
+mod numerics;
+
+#[allow(unsafe_code)]
+mod output;
+
+mod exchange;
+
+#[allow(unsafe_code)]
+mod device;
+
+#[allow(unsafe_code)]
+mod comm;
+
+mod case;
+
+mod readers;
+
+mod grid;
+
+mod error;
+mod text;
+
+pub use cli::main;

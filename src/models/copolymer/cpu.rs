@@ -1,0 +1,122 @@
+//! The CPU backend: cuts the block into tiles whose running sums stay in a core's cache.
+
+mod march;
+mod noise;
+mod passes;
+mod seam;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use self::march::March;
+use self::seam::Seam;
+use super::scheme::{Instant, Scheme};
+use super::simulation::Backend;
+use crate::device::Real;
+use crate::device::cpu::{Cpu, HostBuffer, PerThread};
+use crate::error::Result;
+use crate::grid::{Region, Tiles, X, Y};
+
+/// Seven rows of this length stay in a first-level cache.
+const MAX_ROW_BYTES: usize = 4096;
+/// A tile's four planes of running sums stay in a second-level cache.
+const MAX_SUMS_BYTES: usize = 320 << 10;
+/// With less work than this, waking a thread costs more than it gives.
+const MIN_CELLS_PER_THREAD: usize = 1 << 14;
+
+pub struct Sweeps<T> {
+    cpu: Cpu,
+    scheme: Scheme<T>,
+    interior: Tiles,
+    border: Tiles,
+    scratch: PerThread<march::Scratch<T>>,
+    seam: Seam<T>,
+    first_non_finite_step: AtomicU64,
+}
+
+/// The size of even tiles that fit the caches and give the busiest thread the least work.
+fn tile_size<T>(region: &Region, threads: usize) -> [usize; 3] {
+    let [width, height, depth] = region.size();
+    let threads = threads.min(region.cells().div_ceil(MIN_CELLS_PER_THREAD));
+    let columns = width.div_ceil(MAX_ROW_BYTES / size_of::<T>());
+    let tile_width = width.div_ceil(columns);
+    let fewest_bands = height.div_ceil(MAX_SUMS_BYTES / (4 * (tile_width + 32) * size_of::<T>()));
+    let cuts = (fewest_bands..fewest_bands + threads)
+        .flat_map(|bands| (1..=threads).map(move |layers| (bands, layers)));
+    let sizes = cuts.map(|(bands, layers)| [tile_width, height.div_ceil(bands), depth.div_ceil(layers)]);
+    let cost = |&[_, rows, planes]: &[usize; 3]| {
+        let tiles = columns * height.div_ceil(rows) * depth.div_ceil(planes);
+        tiles.div_ceil(threads) * (rows + 2) * (planes + 4)
+    };
+    sizes.min_by_key(cost).expect("a region has cells")
+}
+
+impl<T: Real> Backend<T> for Sweeps<T> {
+    type Device = Cpu;
+
+    fn new(
+        cpu: &Cpu,
+        scheme: Scheme<T>,
+        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+    ) -> Result<Self> {
+        let (interior, border) = parts([super::HALO; 3]);
+        let cut =
+            |regions: &[Region]| Tiles::cut(regions, |region| tile_size::<T>(region, cpu.pool.threads()));
+        let (interior, border) = (cut(&[interior]), cut(&border));
+        let [width, rows] = [X, Y]
+            .map(|axis| interior.iter().chain(&*border).map(|tile| tile.size()[axis]).max().unwrap_or(0));
+        Ok(Self {
+            scratch: PerThread::new(&cpu.pool, || march::Scratch::new(width, rows))?,
+            seam: Seam::new(cpu, &scheme.block)?,
+            cpu: cpu.clone(),
+            scheme,
+            interior,
+            border,
+            first_non_finite_step: u64::MAX.into(),
+        })
+    }
+
+    fn update_interior(
+        &mut self,
+        old: &HostBuffer<T>,
+        new: &mut HostBuffer<T>,
+        now: &Instant<T>,
+        progress: &mut dyn FnMut(),
+    ) -> Result<()> {
+        self.update(&self.interior, old, new, now, progress);
+        Ok(())
+    }
+
+    fn fill_seam(&mut self, psi: &mut HostBuffer<T>, now: &Instant<T>, (): &()) -> Result<()> {
+        self.seam.fill(&self.cpu, &self.scheme, now, psi);
+        Ok(())
+    }
+
+    fn update_border(
+        &mut self,
+        old: &HostBuffer<T>,
+        new: &mut HostBuffer<T>,
+        now: &Instant<T>,
+        (): &(),
+    ) -> Result<()> {
+        self.update(&self.border, old, new, now, &mut || ());
+        Ok(())
+    }
+
+    fn first_non_finite_step(&self) -> Result<u64> {
+        Ok(self.first_non_finite_step.load(Ordering::Relaxed))
+    }
+}
+
+impl<T: Real> Sweeps<T> {
+    fn update(&self, tiles: &Tiles, old: &[T], new: &mut [T], now: &Instant<T>, progress: &mut dyn FnMut()) {
+        let Self { scheme, scratch, first_non_finite_step, .. } = self;
+        let simd = self.cpu.simd;
+        self.cpu.update_tiles(tiles, new, &scheme.block, progress, |thread, new| {
+            let all_finite =
+                T::vectorize(simd, March { scheme, now, old, new, scratch: &mut scratch.of(thread) });
+            if !all_finite {
+                first_non_finite_step.fetch_min(now.step + 1, Ordering::Relaxed);
+            }
+        });
+    }
+}

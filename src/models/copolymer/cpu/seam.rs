@@ -1,0 +1,148 @@
+//! Fills the ghost rows at the sheared boundary from the [`Strip`]. The twin of `kernels/copolymer/seam.cu`.
+
+use rayon::prelude::*;
+
+use crate::device::Real;
+use crate::device::cpu::simd::widened;
+use crate::device::cpu::{Cpu, PerThread, Rows};
+use crate::error::Result;
+use crate::grid::{Block, X, Z};
+use crate::models::copolymer::physics::{self, PlaneSums, Shift};
+use crate::models::copolymer::scheme::{Instant, Scheme, Strip, at_seam};
+
+const MIN_CELLS_PER_TASK: usize = 1 << 12;
+
+pub struct Seam<T> {
+    strip: Strip,
+    scratch: PerThread<Rows<T>>,
+}
+
+impl<T: Real> Seam<T> {
+    pub fn new(cpu: &Cpu, block: &Block) -> Result<Self> {
+        let strip = Strip::of(block);
+        let rows = if strip.planes > 0 { 5 } else { 0 };
+        Ok(Self { strip, scratch: PerThread::new(&cpu.pool, || Rows::new(strip.width + 8, rows))? })
+    }
+
+    pub fn fill(&self, cpu: &Cpu, scheme: &Scheme<T>, now: &Instant<T>, psi: &mut [T]) {
+        if self.strip.planes == 0 {
+            return;
+        }
+        let (field, strip) = psi.split_at_mut(self.strip.start);
+        let (simd, strip) = (cpu.simd, &*strip);
+        let planes = field.par_chunks_mut(self.strip.start / self.strip.planes).enumerate();
+        cpu.pool.install(|| {
+            planes.with_min_len(MIN_CELLS_PER_TASK.div_ceil(self.strip.width)).for_each(|(slot, plane)| {
+                let scratch = &mut self.scratch.of(rayon::current_thread_index().unwrap_or(0));
+                let k = slot as isize - scheme.block.axes[Z].halo;
+                for side in (0..2).filter(|&side| at_seam(&scheme.block)[side]) {
+                    let beyond = Beyond { scheme, now, strip, side };
+                    widened(
+                        simd,
+                        #[inline(always)]
+                        || beyond.fill_ghosts(k, plane, scratch),
+                    );
+                }
+            });
+        });
+    }
+}
+
+/// The row beyond the low or high end of y: row Ny-1 or row 0.
+struct Beyond<'a, T> {
+    scheme: &'a Scheme<T>,
+    now: &'a Instant<T>,
+    strip: &'a [T],
+    side: usize,
+}
+
+impl<T: Real> Beyond<'_, T> {
+    #[inline(always)]
+    fn fill_ghosts(&self, k: isize, plane: &mut [T], scratch: &mut Rows<T>) {
+        let [x, y, _] = &self.scheme.block.axes;
+        let [gamma, wrapped, outer, middle, across] = scratch.first_mut();
+        let gamma = &mut gamma[..x.total as usize];
+        self.potential(k, gamma, [wrapped, outer, middle, across]);
+
+        let ghost_rows = [[-1, -2], [y.cells, y.cells + 1]][self.side];
+        for (j, source) in ghost_rows.into_iter().zip([self.strip_row(1 + self.side, k), gamma]) {
+            let ghosts = &mut plane[y.slot(j) * x.stored()..][..x.stored()];
+            shift_row(&self.now.shifts[self.side], source, x.origin - x.halo, wrapped, ghosts);
+        }
+    }
+
+    #[inline(always)]
+    fn potential(&self, k: isize, gamma: &mut [T], [wrapped, outer, middle, across]: [&mut [T]; 4]) {
+        let (scheme, c, width) = (self.scheme, &self.scheme.coefficients, gamma.len());
+        let lag = isize::from(scheme.block.grid.dimensions == 3);
+        let rows = [&mut outer[..width + 2], &mut middle[..width + 2], &mut across[..width + 2]];
+        let [outer, middle, across] = rows;
+        gamma.fill(T::ZERO);
+        for plane in k - lag..=k + lag {
+            gather_wrapped(self.strip_row(3 * self.side, plane), -1, outer);
+            gather_wrapped(self.strip_row(1 + self.side, plane), -1, middle);
+            shift_row(
+                &self.now.shifts[1 - self.side],
+                self.strip_row(2 - self.side, plane),
+                -1,
+                wrapped,
+                across,
+            );
+            for (i, gamma) in gamma.iter_mut().enumerate() {
+                let sums = sums_at([outer, middle, across], i + 1);
+                let lent = physics::lent_to_next_planes(&c.gradient, &sums);
+                let own = physics::add_chemical_potential(c, &sums, *gamma);
+                *gamma = if plane < k {
+                    lent
+                } else if plane == k {
+                    own
+                } else {
+                    *gamma + lent
+                };
+            }
+            if let (Some(wall), true) = (scheme.block.axes[Z].wall_side(k), plane == k) {
+                let affinities = &scheme.seam_walls[wall][self.side * width..];
+                for ((gamma, &psi), &affinity) in gamma.iter_mut().zip(&middle[1..]).zip(affinities) {
+                    *gamma = physics::add_wall_attraction(c, affinity, psi, *gamma);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn strip_row(&self, row: usize, k: isize) -> &[T] {
+        let (z, width) = (&self.scheme.block.axes[Z], self.scheme.block.grid.shape[X]);
+        &self.strip[(z.slot(k.clamp(-2, z.cells + 1)) * Strip::ROWS + row) * width..][..width]
+    }
+}
+
+#[inline(always)]
+fn sums_at<T: Real>([south, middle, north]: [&[T]; 3], i: usize) -> PlaneSums<T> {
+    let pair = |row: &[T]| row[i - 1] + row[i + 1];
+    physics::plane_sums(south[i], middle[i], north[i], pair(south), pair(middle), pair(north))
+}
+
+/// Fills `values` from a periodic row, starting at its cell `first`.
+#[inline(always)]
+fn gather_wrapped<T: Copy>(row: &[T], first: isize, values: &mut [T]) {
+    let from_first = &row[first.rem_euclid(row.len() as isize) as usize..];
+    let (head, rest) = values.split_at_mut(from_first.len().min(values.len()));
+    head.copy_from_slice(&from_first[..head.len()]);
+    rest.chunks_mut(row.len()).for_each(|lap| lap.copy_from_slice(&row[..lap.len()]));
+}
+
+/// Fills `values` from a periodic row, shifted, starting at its cell `first`.
+#[inline(always)]
+fn shift_row<T: Real>(shift: &Shift<T>, row: &[T], first: isize, scratch: &mut [T], values: &mut [T]) {
+    let nodes = &mut scratch[..values.len() + 3];
+    gather_wrapped(row, first + shift.whole as isize - 1, nodes);
+    interpolate_row(shift, nodes, values);
+}
+
+/// `nodes` starts at the first of the four cells that give the first value.
+#[inline(always)]
+pub fn interpolate_row<T: Real>(shift: &Shift<T>, nodes: &[T], values: &mut [T]) {
+    for (value, nodes) in values.iter_mut().zip(nodes.windows(4)) {
+        *value = physics::interpolate(shift.weights, [nodes[0], nodes[1], nodes[2], nodes[3]]);
+    }
+}

@@ -1,0 +1,225 @@
+//! The GPU backend: specializes `kernels/copolymer/` for a case, cuts the block into tiles, and launches.
+
+use std::array::from_fn;
+use std::cmp::Reverse;
+
+use super::flow::Flow;
+use super::physics::Coefficients;
+use super::scheme::{Instant, Scheme, Strip, at_seam};
+use super::simulation::Backend;
+use crate::device::Real;
+use crate::device::cuda::{
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
+    kernel_source,
+};
+use crate::error::Result;
+use crate::grid::{Block, Boundary, Precision, Region, Tiles, X, Y, Z};
+
+const HEADERS: [Source; 2] =
+    [kernel_source!("copolymer/physics.cuh"), kernel_source!("copolymer/scheme.cuh")];
+/// The cells that a warp's 30 inner lanes own along x.
+const TILE_WIDTH: usize = 60;
+const WARPS: usize = 4;
+/// A tile's march reads this many planes beyond those that it writes.
+const EXTRA_PLANES: usize = 4;
+const SEAM_THREADS: usize = 128;
+
+/// `Scheme` in `scheme.cuh`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct SchemeLayout<T> {
+    block: BlockLayout,
+    coefficients: Coefficients<T>,
+    seed: u64,
+    walls: [[Address; 2]; 3],
+    seam_walls: [Address; 2],
+    at_seam: [i32; 2],
+}
+
+pub struct Sweeps<T> {
+    main: Stream,
+    flow: Flow,
+    layout: SchemeLayout<T>,
+    step: Kernel,
+    seam: Option<Seam>,
+    interior: DeviceBuffer<TileLayout>,
+    border: DeviceBuffer<TileLayout>,
+    row_weights: Vec<DeviceBuffer<T>>,
+    first_non_finite_step: DeviceBuffer<u64>,
+    _wall_tables: Vec<DeviceBuffer<T>>,
+}
+
+struct Seam {
+    strip: Strip,
+    potential: (Kernel, Launch),
+    ghosts: (Kernel, Launch),
+}
+
+fn tune(name: &str) -> Option<usize> {
+    std::env::var(name).ok()?.parse().ok()
+}
+
+/// The rows of a tile: the most that fit a thread's registers with these options.
+fn tile_rows<T: Real>(scheme: &Scheme<T>) -> usize {
+    let walled = scheme.block.axes.iter().any(|axis| axis.boundary == Boundary::Wall);
+    let crowded = scheme.noise || walled || scheme.electric_axis == Some(Z);
+    tune("ROWS").unwrap_or(match (scheme.block.grid.dimensions, T::PRECISION) {
+        (2, _) => 8,
+        (_, Precision::F32) => 6,
+        (_, Precision::F64) if crowded => 4,
+        (_, Precision::F64) => 5,
+    })
+}
+
+fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
+    let axes = &scheme.block.axes;
+    let walled: [bool; 3] = from_fn(|axis| axes[axis].boundary == Boundary::Wall);
+    let plane_is_small = axes[X].stored() * axes[Y].stored() <= i32::MAX as usize;
+    Program::new::<T>(source, &HEADERS)
+        .define("THREE_D", scheme.block.grid.dimensions == 3)
+        .define("SEAM", scheme.flow.has_seam())
+        .define("NOISE", scheme.noise)
+        .define("WALLS_X", walled[X])
+        .define("WALLS_Y", walled[Y])
+        .define("WALLS_Z", walled[Z])
+        .define("ADVECTION_REACH", scheme.flow.advection.map_or(0, |scheme| scheme as i64))
+        .define("ELECTRIC_AXIS", scheme.electric_axis.map_or(-1, |axis| axis as i64))
+        .define("ROWS", tile_rows(scheme) as i64)
+        .define("WARPS", WARPS as i64)
+        .define("PAIRED_ACCESS", axes[X].cells % 2 == 0 && !walled[X])
+        .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
+}
+
+/// Cuts regions into tiles for a card that runs `resident` warps at once.
+fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout> {
+    let depth_for = |region: &Region| {
+        let [width, height, planes] = region.size();
+        let columns = width.div_ceil(TILE_WIDTH) * height.div_ceil(rows);
+        // Deep tiles read fewer planes twice; many tiles leave less of the card idle at the end.
+        let cost =
+            |depth: usize| (columns * planes.div_ceil(depth)).div_ceil(resident) * (depth + EXTRA_PLANES);
+        tune("DEPTH").unwrap_or(
+            (1..=planes.min(tune("MAX_DEPTH").unwrap_or(96))).min_by_key(|&depth| cost(depth)).unwrap_or(1),
+        )
+    };
+    let mut tiles = Tiles::cut(regions, |region| [TILE_WIDTH, rows, depth_for(region)]);
+    // Long marches first; the sort is stable, so neighbors, which share cells in L2, stay together.
+    tiles.sort_by_key(|tile| Reverse(tile.size()[Z]));
+    tiles.iter().map(TileLayout::from).collect()
+}
+
+impl<T: Real> Backend<T> for Sweeps<T> {
+    type Device = Cuda;
+
+    fn new(
+        cuda: &Cuda,
+        scheme: Scheme<T>,
+        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+    ) -> Result<Self> {
+        let (block, rows) = (&scheme.block, tile_rows(&scheme));
+        let step =
+            Module::load(cuda, &program(kernel_source!("copolymer/step.cu"), &scheme))?.kernel("step")?;
+        let resident = step.resident_blocks(32 * WARPS)? * WARPS;
+        // A thinner border would cost as much, as it would leave lanes and rows idle.
+        let (interior, border) = parts([TILE_WIDTH, rows.max(2), tune("MARGIN").unwrap_or(2)]);
+
+        let upload = |tables: &[Vec<T>]| {
+            tables.iter().map(|table| DeviceBuffer::holding(cuda, table)).collect::<Result<Vec<_>>>()
+        };
+        let wall_tables = upload(&[scheme.walls.as_flattened(), &scheme.seam_walls].concat())?;
+        let layout = SchemeLayout {
+            block: block.into(),
+            coefficients: scheme.coefficients,
+            seed: scheme.seed,
+            walls: from_fn(|axis| from_fn(|side| wall_tables[2 * axis + side].address())),
+            seam_walls: from_fn(|side| wall_tables[6 + side].address()),
+            at_seam: at_seam(block).map(i32::from),
+        };
+        Ok(Self {
+            main: cuda.stream.clone(),
+            flow: scheme.flow,
+            layout,
+            step,
+            seam: at_seam(block).contains(&true).then(|| Seam::new(cuda, block, &scheme)).transpose()?,
+            interior: DeviceBuffer::holding(cuda, &cut_tiles(&[interior], rows, resident))?,
+            border: DeviceBuffer::holding(cuda, &cut_tiles(&border, rows, resident))?,
+            row_weights: upload(&scheme.row_weights.each_ref().map(|weights| weights.concat()))?,
+            first_non_finite_step: DeviceBuffer::holding(cuda, &[u64::MAX])?,
+            _wall_tables: wall_tables,
+        })
+    }
+
+    fn update_interior(
+        &mut self,
+        old: &DeviceBuffer<T>,
+        new: &mut DeviceBuffer<T>,
+        now: &Instant<T>,
+        _: &mut dyn FnMut(),
+    ) -> Result<()> {
+        self.update(&self.interior, old, new, now, &self.main)
+    }
+
+    fn fill_seam(&mut self, psi: &mut DeviceBuffer<T>, now: &Instant<T>, stream: &Stream) -> Result<()> {
+        let Some(Seam { strip, potential, ghosts }) = &self.seam else { return Ok(()) };
+        let (psi, layout) = (psi.address(), &self.layout);
+        let strip = psi.advanced(strip.start * size_of::<T>());
+        potential.0.launch(stream, potential.1, &mut [(&strip).into(), layout.into(), now.into()])?;
+        ghosts.0.launch(stream, ghosts.1, &mut [(&strip).into(), (&psi).into(), layout.into(), now.into()])
+    }
+
+    fn update_border(
+        &mut self,
+        old: &DeviceBuffer<T>,
+        new: &mut DeviceBuffer<T>,
+        now: &Instant<T>,
+        stream: &Stream,
+    ) -> Result<()> {
+        self.update(&self.border, old, new, now, stream)
+    }
+
+    fn first_non_finite_step(&self) -> Result<u64> {
+        self.first_non_finite_step.first().map(|[step]| step)
+    }
+}
+
+impl<T: Real> Sweeps<T> {
+    fn update(
+        &self,
+        tiles: &DeviceBuffer<TileLayout>,
+        old: &DeviceBuffer<T>,
+        new: &DeviceBuffer<T>,
+        now: &Instant<T>,
+        stream: &Stream,
+    ) -> Result<()> {
+        self.step.launch(
+            stream,
+            Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },
+            &mut [
+                (&old.address()).into(),
+                (&new.address()).into(),
+                (&tiles.address()).into(),
+                (&(tiles.len() as u32)).into(),
+                (&self.row_weights[now.phase(&self.flow)].address()).into(),
+                (&self.first_non_finite_step.address()).into(),
+                (&self.layout).into(),
+                now.into(),
+            ],
+        )
+    }
+}
+
+impl Seam {
+    fn new<T: Real>(cuda: &Cuda, block: &Block, scheme: &Scheme<T>) -> Result<Self> {
+        let (strip, module) =
+            (Strip::of(block), Module::load(cuda, &program(kernel_source!("copolymer/seam.cu"), scheme))?);
+        let over = |width: usize| Launch {
+            blocks: [(width * strip.planes).div_ceil(SEAM_THREADS), 2],
+            threads: [SEAM_THREADS, 1],
+        };
+        Ok(Self {
+            strip,
+            potential: (module.kernel("seam_potential")?, over(strip.width)),
+            ghosts: (module.kernel("seam_ghosts")?, over(block.axes[X].stored())),
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Cell dynamics of diblock copolymer melts under shear. `docs/copolymer.md` states the scheme.
+
+mod cpu;
+mod cuda;
+mod flow;
+mod params;
+mod physics;
+mod scheme;
+mod simulation;
+
+use std::path::Path;
+
+use self::params::Params;
+use self::scheme::{Strip, wall_table_length};
+use super::{Model, Needs, Outline, Simulation, Site};
+use crate::case::tables::OutputKeys;
+use crate::case::{FieldKind, Section};
+use crate::device::cpu::Pool;
+use crate::error::Result;
+use crate::grid::{Block, Boundary, Precision, Split, Y};
+use crate::numerics::{Sampler, Summary};
+use crate::output::{Contents, Quantity};
+
+/// Two Laplacians reach this far, and so does quartic advection.
+const HALO: usize = 2;
+
+const fn dimensionless(name: &'static str, long_name: &'static str) -> Quantity {
+    Quantity { name, long_name, units: "1" }
+}
+
+const PSI: Quantity = dimensionless("psi", "composition");
+const PSI_OFFSET: Quantity =
+    dimensionless("psi_shear_offset", "offset at the sheared boundary of psi, in cells");
+const OFFSET: Quantity = dimensionless("shear_offset", "offset at the sheared boundary, in cells");
+type Statistic = (Quantity, fn(&Summary) -> f64);
+const STATISTICS: [Statistic; 4] = [
+    (dimensionless("psi_mean", "mean composition"), |psi| psi.mean),
+    (dimensionless("psi_std", "standard deviation of the composition"), |psi| psi.std),
+    (dimensionless("psi_min", "lowest composition"), |psi| psi.min),
+    (dimensionless("psi_max", "highest composition"), |psi| psi.max),
+];
+
+struct Copolymer {
+    params: Params,
+    outline: Outline,
+}
+
+pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+    let mut warnings = Vec::new();
+    let params = Params::read(root, precision, &mut warnings)?;
+    let series: Vec<Quantity> = STATISTICS.iter().map(|statistic| statistic.0).chain([OFFSET]).collect();
+    let names: Vec<&str> = [PSI].iter().chain(&series).map(|quantity| quantity.name).collect();
+    let output = OutputKeys::read(root, &names)?;
+    let chosen = |quantity: &Quantity| output.fields.contains(&quantity.name);
+    let contents = Contents {
+        grid: params.grid,
+        precision,
+        length_units: "1",
+        time_units: "1",
+        fields: chosen(&PSI).then_some(PSI).into_iter().collect(),
+        frame_scalars: chosen(&PSI).then_some(PSI_OFFSET).into_iter().collect(),
+        series: series.into_iter().filter(chosen).collect(),
+    };
+    let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
+    let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let outline = Outline { clock: params.clock, output, contents, halo: HALO, limits, warnings };
+    Ok(Box::new(Copolymer { params, outline }))
+}
+
+impl Copolymer {
+    fn block(&self, split: &Split, rank: usize, self_exchange: [bool; 3]) -> Block {
+        let boundaries = std::array::from_fn(|axis| match &self.params.walls[axis] {
+            Some(_) => Boundary::Wall,
+            None if axis == Y && self.params.flow.has_seam() => Boundary::Supplied,
+            None if self_exchange[axis] => Boundary::PeriodicByMessage,
+            None => Boundary::Periodic,
+        });
+        Block::new(split, rank, boundaries, HALO)
+    }
+}
+
+impl Model for Copolymer {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn needs(&self, split: &Split) -> Needs {
+        let block = self.block(split, 0, [false; 3]);
+        let (stored, bytes) = (Strip::of(&block).end(), self.params.precision.bytes());
+        let walls: usize =
+            self.params.fields().filter_map(|(_, wall)| Some(wall_table_length(&block, wall?.0))).sum();
+        let row_weights = self.params.flow.advection.map_or(0, |_| 10 * block.local().size()[Y]);
+        let received = if split.ranks() > 1 { stored - block.local().cells() } else { 0 };
+        Needs {
+            fields: ((2 * stored + walls + row_weights) * bytes) as u64,
+            messages: (2 * received * bytes) as u64,
+        }
+    }
+
+    fn inputs(&self) -> Vec<&Path> {
+        let files = self.params.fields().filter_map(|(field, _)| match &field.kind {
+            FieldKind::File(name) => Some(name.path.as_path()),
+            _ => None,
+        });
+        files.collect()
+    }
+
+    fn check_fields(&self, pool: &Pool) -> Result<()> {
+        let Params { grid, precision, .. } = self.params;
+        self.params.fields().try_for_each(|(field, wall)| {
+            let region = wall.map_or(grid.region(), |(axis, side)| grid.layer(axis, side));
+            Sampler::open(field, grid, precision, wall.map(|wall| wall.0))?.check(pool, &region)
+        })
+    }
+
+    fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
+        use self::simulation::start;
+        match (site.cuda, self.params.precision) {
+            (Some(cuda), Precision::F32) => start::<f32, cuda::Sweeps<f32>>(self, site, cuda),
+            (Some(cuda), Precision::F64) => start::<f64, cuda::Sweeps<f64>>(self, site, cuda),
+            (None, Precision::F32) => start::<f32, cpu::Sweeps<f32>>(self, site, site.cpu),
+            (None, Precision::F64) => start::<f64, cpu::Sweeps<f64>>(self, site, site.cpu),
+        }
+    }
+}

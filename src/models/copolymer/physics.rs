@@ -1,0 +1,196 @@
+//! Cell dynamics of a diblock copolymer melt (Oono and Puri 1987; Soltani 2016), per cell.
+//!
+//! ```text
+//! Γ  = τe ψ − ve ψ² − u ψ³ + d Lψ − h (ψ/2 + f)
+//! ψ' = Aψ + dt [ −LΓ − b ψ + α (ψ₊ + ψ₋ − 2ψ) ] + noise
+//! ```
+//!
+//! L is a weighted mean of the neighbors, less the cell. It splits by plane: a plane's center, cross
+//! and diagonal sums give its own share, and the share that it lends to the planes above and below.
+//! Each function adds one term to a running sum. `kernels/copolymer/physics.cuh` is this file's
+//! twin: the same operations in the same order, so that both give the same bits.
+
+use super::params::Params;
+use crate::device::cpu::simd::Lanes;
+use crate::device::{Number, Real};
+use crate::numerics::random::{normal_pair, philox};
+
+/// A multiple of the weights of the neighbors that share a face, an edge or a corner with a cell.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Weights<T> {
+    face: T,
+    edge: T,
+    corner: T,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Coefficients<T> {
+    /// d times the weights.
+    pub gradient: Weights<T>,
+    /// −dt times the weights.
+    pub diffusion: Weights<T>,
+    /// τe − d, −ve and −u.
+    linear: T,
+    quadratic: T,
+    cubic: T,
+    block_fraction: T,
+    /// dt.
+    mobility: T,
+    /// 1 − (b + 2α) dt.
+    pub retention: T,
+    /// α dt.
+    electric: T,
+    /// The amplitude times √dt.
+    noise: T,
+}
+
+impl<T: Real> Coefficients<T> {
+    pub fn new(params: &Params) -> Self {
+        let (melt, dt) = (params.melt, params.clock.dt);
+        let (parts, whole) =
+            if params.grid.dimensions == 3 { ([6.0, 3.0, 1.0], 80.0) } else { ([2.0, 1.0, 0.0], 12.0) };
+        let weights = |unit: f64| {
+            let [face, edge, corner] = parts.map(|part| T::from_f64(part * unit));
+            Weights { face, edge, corner }
+        };
+        // Three spare bits make the multiples of this weight exact, so that L of a constant is
+        // exactly zero and the mean of ψ does not drift.
+        let (mantissa, exponent) = libm::frexp(dt / whole);
+        let unit = libm::ldexp((mantissa / (4.0 * T::EPSILON)).round() * 4.0 * T::EPSILON, exponent);
+        Self {
+            gradient: weights(melt.d / whole),
+            diffusion: weights(-unit),
+            linear: T::from_f64(melt.effective_tau() - melt.d),
+            quadratic: T::from_f64(-melt.effective_v()),
+            cubic: T::from_f64(-melt.u),
+            block_fraction: T::from_f64(melt.f),
+            mobility: T::from_f64(whole * unit),
+            retention: T::from_f64(1.0 - (melt.b + 2.0 * params.electric_strength) * dt),
+            electric: T::from_f64(params.electric_strength * dt),
+            noise: T::from_f64(params.noise * dt.sqrt()),
+        }
+    }
+
+    /// The same coefficients in every lane of a vector.
+    #[inline(always)]
+    pub fn splat<L: Lanes<T, N>, const N: usize>(&self, lanes: L) -> Coefficients<L::Vector> {
+        let (gradient, diffusion) = (&self.gradient, &self.diffusion);
+        Coefficients {
+            gradient: Weights {
+                face: lanes.splat(gradient.face),
+                edge: lanes.splat(gradient.edge),
+                corner: lanes.splat(gradient.corner),
+            },
+            diffusion: Weights {
+                face: lanes.splat(diffusion.face),
+                edge: lanes.splat(diffusion.edge),
+                corner: lanes.splat(diffusion.corner),
+            },
+            linear: lanes.splat(self.linear),
+            quadratic: lanes.splat(self.quadratic),
+            cubic: lanes.splat(self.cubic),
+            block_fraction: lanes.splat(self.block_fraction),
+            mobility: lanes.splat(self.mobility),
+            retention: lanes.splat(self.retention),
+            electric: lanes.splat(self.electric),
+            noise: lanes.splat(self.noise),
+        }
+    }
+}
+
+/// A cell, its four side neighbors and its four diagonal neighbors, within one plane.
+#[derive(Clone, Copy)]
+pub struct PlaneSums<V> {
+    pub center: V,
+    cross: V,
+    diagonal: V,
+}
+
+/// Reads a periodic row at x + `whole` + a fraction, from the four cells around that place.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Shift<T> {
+    pub whole: i32,
+    pub weights: [T; 4],
+}
+
+/// A `pair` is the sum of a cell's two neighbors along x.
+#[inline(always)]
+pub fn plane_sums<V: Number>(
+    south: V,
+    center: V,
+    north: V,
+    south_pair: V,
+    pair: V,
+    north_pair: V,
+) -> PlaneSums<V> {
+    PlaneSums { center, cross: pair + (south + north), diagonal: south_pair + north_pair }
+}
+
+#[inline(always)]
+pub fn lent_to_next_planes<V: Number>(w: &Weights<V>, s: &PlaneSums<V>) -> V {
+    w.corner.fma(s.diagonal, w.edge.fma(s.cross, w.face * s.center))
+}
+
+#[inline(always)]
+fn add_own_plane<V: Number>(w: &Weights<V>, s: &PlaneSums<V>, sum: V) -> V {
+    w.edge.fma(s.diagonal, w.face.fma(s.cross, sum))
+}
+
+/// τe ψ − ve ψ² − u ψ³, and this plane's share of d Lψ.
+#[inline(always)]
+pub fn add_chemical_potential<V: Number>(c: &Coefficients<V>, psi: &PlaneSums<V>, sum: V) -> V {
+    let landau = c.cubic.fma(psi.center, c.quadratic).fma(psi.center, c.linear);
+    add_own_plane(&c.gradient, psi, landau.fma(psi.center, sum))
+}
+
+/// −h (ψ/2 + f), where the bracket is the local block fraction.
+#[inline(always)]
+pub fn add_wall_attraction<T: Real>(c: &Coefficients<T>, affinity: T, psi: T, sum: T) -> T {
+    (-affinity).fma(T::from_f32(0.5).fma(psi, c.block_fraction), sum)
+}
+
+/// This plane's share of −dt LΓ.
+#[inline(always)]
+pub fn add_diffusion<V: Number>(c: &Coefficients<V>, gamma: &PlaneSums<V>, sum: V) -> V {
+    add_own_plane(&c.diffusion, gamma, c.mobility.fma(gamma.center, sum))
+}
+
+/// What the cell keeps of its own ψ: after the long-range term, the electric term and advection.
+#[inline(always)]
+pub fn add_retained<V: Number>(retention: V, psi: V, sum: V) -> V {
+    retention.fma(psi, sum)
+}
+
+/// What the flow brings from the two cells at one distance.
+#[inline(always)]
+pub fn add_advected<V: Number>(west_weight: V, west: V, east_weight: V, east: V, sum: V) -> V {
+    east_weight.fma(east, west_weight.fma(west, sum))
+}
+
+/// α dt times ψ₊, ψ₋ or their sum.
+#[inline(always)]
+pub fn add_electric<V: Number>(c: &Coefficients<V>, neighbors: V, sum: V) -> V {
+    c.electric.fma(neighbors, sum)
+}
+
+/// The divergence of a random flux, which conserves ψ.
+#[inline(always)]
+pub fn add_noise<V: Number>(c: &Coefficients<V>, high: [V; 3], low: [V; 3], sum: V) -> V {
+    c.noise.fma(((high[0] - low[0]) + (high[1] - low[1])) + (high[2] - low[2]), sum)
+}
+
+#[inline(always)]
+pub fn interpolate<V: Number>(weights: [V; 4], values: [V; 4]) -> V {
+    weights[3].fma(values[3], weights[2].fma(values[2], weights[1].fma(values[1], weights[0] * values[0])))
+}
+
+/// The standard normals on a cell's high x, y and z faces.
+#[inline(always)]
+pub fn random_faces(seed: u64, step: u64, cell: u64) -> [f32; 3] {
+    let random = philox(seed, step, cell);
+    let in_plane = normal_pair(random[0], random[1]);
+    [in_plane[0], in_plane[1], normal_pair(random[2], random[3])[0]]
+}

@@ -1,0 +1,219 @@
+//! A rank's part of a run, and one step, told once for both backends.
+
+use super::flow::Flow;
+use super::params::{Initial, Params};
+use super::scheme::{Instant, Scheme, Strip};
+use super::{Copolymer, OFFSET, STATISTICS};
+use crate::comm::Comm;
+use crate::device::{Device, Real};
+use crate::error::{Error, Result};
+use crate::exchange::{Connections, Halos, HasTransport, Plan, Window};
+use crate::grid::{Block, Region};
+use crate::models::{Simulation, Site};
+use crate::numerics::random::{philox, symmetric_uniform};
+use crate::numerics::{HasReducer, Sampler, Statistics, fill_block};
+use crate::output::Contents;
+use crate::output::summary::Results;
+
+/// The random start draws from a step that no run reaches.
+const START_STEP: u64 = u64::MAX;
+/// A melt that has separated has a deviation of a few tenths.
+const UNIFORM_STD: f64 = 0.01;
+
+pub type Buffer<S, T> = <<S as Backend<T>>::Device as Device>::Buffer<T>;
+pub type Queue<S, T> = <<S as Backend<T>>::Device as Device>::Queue;
+
+/// How a backend walks its block.
+pub trait Backend<T: Real>: Sized + 'static {
+    type Device: HasTransport + HasReducer;
+
+    /// `parts(margin)` gives the interior, at least `margin` from any halo, and the border around it.
+    fn new(
+        device: &Self::Device,
+        scheme: Scheme<T>,
+        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+    ) -> Result<Self>;
+
+    /// Work on the host calls `progress` now and then.
+    fn update_interior(
+        &mut self,
+        old: &Buffer<Self, T>,
+        new: &mut Buffer<Self, T>,
+        now: &Instant<T>,
+        progress: &mut dyn FnMut(),
+    ) -> Result<()>;
+
+    /// Fills the ghost rows at the sheared boundary from the strip.
+    fn fill_seam(
+        &mut self,
+        psi: &mut Buffer<Self, T>,
+        now: &Instant<T>,
+        queue: &Queue<Self, T>,
+    ) -> Result<()>;
+
+    fn update_border(
+        &mut self,
+        old: &Buffer<Self, T>,
+        new: &mut Buffer<Self, T>,
+        now: &Instant<T>,
+        queue: &Queue<Self, T>,
+    ) -> Result<()>;
+
+    /// The first step that gave a value that is not finite, or `u64::MAX`. Waits for queued work.
+    fn first_non_finite_step(&self) -> Result<u64>;
+}
+
+struct Melt<T: Real, B: Backend<T>> {
+    comm: Comm,
+    device: B::Device,
+    block: Block,
+    flow: Flow,
+    contents: Contents,
+    backend: B,
+    halos: Halos<B::Device, T>,
+    statistics: Statistics<B::Device, T>,
+    psi: Buffer<B, T>,
+    next: Buffer<B, T>,
+    step: u64,
+    initial_std: f64,
+}
+
+pub fn start<T: Real, B: Backend<T>>(
+    model: &Copolymer,
+    site: &Site<'_>,
+    device: &B::Device,
+) -> Result<Box<dyn Simulation>> {
+    let (params, comm, pool) = (&model.params, site.comm, &site.cpu.pool);
+    let block_of = |rank| model.block(&site.split, rank, site.self_exchange);
+    let block = block_of(comm.rank());
+    let length = Strip::of(&block).end();
+
+    let mut psi = comm.agree(device.zeros::<T>(length))?;
+    let next = comm.agree(device.zeros::<T>(length))?;
+    comm.agree(
+        initial_sampler(params).and_then(|sampler| fill_block(device, pool, &sampler, &block, &mut psi)),
+    )?;
+    let scheme = comm.agree(Scheme::new(params, block, pool))?;
+    let mut statistics = comm.agree(Statistics::new(device, &block))?;
+    let initial_std = statistics.summarize(comm, &psi)?.std;
+
+    let windows_of =
+        |block: &Block| Window::halos(block).into_iter().chain(Strip::of(block).window(block)).collect();
+    let halos =
+        Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
+    let backend = comm.agree(B::new(device, scheme, |margin| halos.interior_and_border(&block, margin)))?;
+    let (comm, device, flow, contents) =
+        (comm.clone(), device.clone(), params.flow, model.outline.contents.clone());
+    Ok(Box::new(Melt {
+        comm,
+        device,
+        block,
+        flow,
+        contents,
+        backend,
+        halos,
+        statistics,
+        psi,
+        next,
+        step: 0,
+        initial_std,
+    }))
+}
+
+fn initial_sampler(params: &Params) -> Result<Sampler<'_>> {
+    let Params { grid, precision, seed, .. } = *params;
+    match params.initial {
+        Initial::Given(ref field) => Sampler::open(field, grid, precision, None),
+        Initial::Random { amplitude } => {
+            Ok(Sampler::computed("copolymer.initial_amplitude", grid, precision, move |first, values| {
+                for (cell, value) in (grid.cell_number(first)..).zip(values) {
+                    *value = amplitude * symmetric_uniform(philox(seed, START_STEP, cell));
+                }
+            }))
+        }
+    }
+}
+
+impl<T: Real, B: Backend<T>> Melt<T, B> {
+    fn take_step(&mut self) -> Result<()> {
+        let Self { backend, halos, psi, next, .. } = self;
+        let now = Instant::new(&self.flow, self.step);
+
+        let mut exchange = halos.start(psi)?;
+        backend.update_interior(psi, next, &now, &mut || exchange.progress())?;
+        exchange.finish(psi, |psi, queue| {
+            backend.fill_seam(psi, &now, queue)?;
+            backend.update_border(psi, next, &now, queue)
+        })?;
+
+        std::mem::swap(psi, next);
+        self.step += 1;
+        Ok(())
+    }
+}
+
+impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
+    fn connections(&self) -> &Connections {
+        &self.halos.connections
+    }
+
+    fn advance(&mut self, steps: u64) -> Result<()> {
+        let outcome = (0..steps).try_for_each(|_| self.take_step());
+        self.comm.or_abort(outcome)
+    }
+
+    fn settle(&mut self) -> Result<f64> {
+        let first_non_finite = self.comm.or_abort(self.backend.first_non_finite_step())?;
+        let wait_seconds = self.comm.or_abort(self.halos.take_wait_seconds())?;
+        match self.comm.max([!first_non_finite]).map(|step| !step) {
+            [u64::MAX] => Ok(wait_seconds),
+            [step] => Err(Error::failed(format!(
+                "psi is not finite after step {step}: the run diverged; lower run.dt, or start from smaller values"
+            ))),
+        }
+    }
+
+    fn series(&mut self) -> Result<Vec<f64>> {
+        let series = &self.contents.series;
+        let needs_psi = series.iter().any(|quantity| quantity.name != OFFSET.name);
+        let psi = needs_psi.then(|| self.statistics.summarize(&self.comm, &self.psi)).transpose()?;
+        let values = series.iter().map(|quantity| {
+            let statistic = STATISTICS.iter().find(|statistic| statistic.0.name == quantity.name);
+            statistic.zip(psi).map_or(self.flow.offset_at(self.step), |(statistic, psi)| statistic.1(&psi))
+        });
+        Ok(values.collect())
+    }
+
+    fn frame_scalars(&self) -> Vec<f64> {
+        self.contents.frame_scalars.iter().map(|_| self.flow.offset_at(self.step)).collect()
+    }
+
+    fn read_field(&self, _: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
+        self.device.read::<T>(
+            &self.psi,
+            &self.block,
+            &region.relative_to(self.block.origin()),
+            bytemuck::cast_slice_mut(bytes),
+        )
+    }
+
+    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
+        let psi = self.statistics.summarize(&self.comm, &self.psi)?;
+        let decayed = psi.std < UNIFORM_STD.min(self.initial_std / 2.0);
+        let warning = decayed.then(|| {
+            format!(
+                "psi decayed to uniform: its deviation fell from {:.1e} to {:.1e}; raise tau, or start from a larger amplitude",
+                self.initial_std, psi.std
+            )
+        });
+        let results = Results::from_iter([
+            ("max_courant".into(), self.flow.max_courant().into()),
+            ("checksum".into(), format!("{:016x}", psi.checksum).into()),
+        ]);
+        Ok((results, warning.into_iter().collect()))
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.halos.close()
+    }
+}

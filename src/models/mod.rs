@@ -1,0 +1,104 @@
+//! The models, and what the engine asks of one.
+//!
+//! A model is a folder here, a folder in `kernels/`, and a line in [`MODELS`]. Its `read` function
+//! checks a case and gives a [`Model`], which describes the run without allocating anything, and
+//! can start a [`Simulation`] on each rank. It names no MPI or HDF5 type, and keeps no timer.
+
+mod copolymer;
+
+use std::path::Path;
+
+use crate::case::Section;
+use crate::case::tables::{self, Clock, OutputKeys};
+use crate::comm::Comm;
+use crate::device::cpu::{Cpu, Pool};
+use crate::device::cuda::Cuda;
+use crate::error::Result;
+use crate::exchange::{Connections, HaloOptions};
+use crate::grid::{Precision, Region, Split};
+use crate::output::Contents;
+use crate::output::summary::Results;
+
+type Reader = fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>;
+
+const MODELS: [(&str, Reader); 1] = [("copolymer", copolymer::read)];
+
+/// The model that a case names, and the case as that model reads it.
+pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
+    let names = MODELS.map(|model| model.0);
+    let shared = ["model", "precision", "grid", "run", "output"];
+    let Some(index) = root.word("model", &names)? else {
+        root.allow_only(&[&shared[..], &names].concat())?;
+        return Err(
+            root.refuse("model", format_args!("is missing; start the case with model = \"{}\"", names[0]))
+        );
+    };
+    let (name, read) = MODELS[index];
+    root.record("model", name);
+    root.allow_only(&[&shared[..], &[name]].concat())?;
+    let precision = tables::precision(root)?;
+    Ok((name, read(root, precision)?))
+}
+
+/// What the engine needs to know of a checked case.
+pub struct Outline {
+    pub clock: Clock,
+    pub output: OutputKeys,
+    pub contents: Contents,
+    /// The depth of a block's halo, and so the least thickness of a block.
+    pub halo: usize,
+    /// How close the case is to its stability limits.
+    pub limits: Results,
+    pub warnings: Vec<String>,
+}
+
+/// The memory of the largest rank, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    /// On the card, or on the host with the CPU backend.
+    pub fields: u64,
+    /// The outbox and the inbox. They lie with the fields, and staging holds them on the host too.
+    pub messages: u64,
+}
+
+/// Where and how a rank runs.
+pub struct Site<'a> {
+    pub comm: &'a Comm,
+    pub split: Split,
+    pub cpu: &'a Cpu,
+    /// The backend, unless that is `cpu`.
+    pub cuda: Option<&'a Cuda>,
+    pub halos: HaloOptions,
+    /// Periodic axes whose halos go by message even to the rank itself.
+    pub self_exchange: [bool; 3],
+}
+
+pub trait Model {
+    fn outline(&self) -> &Outline;
+    fn needs(&self, split: &Split) -> Needs;
+    /// The files that the case reads.
+    fn inputs(&self) -> Vec<&Path>;
+    /// Looks for unusable values in the case's fields, without starting it.
+    fn check_fields(&self, pool: &Pool) -> Result<()>;
+    /// Collective.
+    fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>>;
+}
+
+/// One rank's part of a run. Methods that say so are collective, and their outcome is the same on all ranks.
+pub trait Simulation {
+    fn connections(&self) -> &Connections;
+    /// Takes `steps` more steps, or queues them on the card. Collective.
+    fn advance(&mut self, steps: u64) -> Result<()>;
+    /// Waits for the steps, and fails if they diverged. Gives the time spent waiting for halos. Collective.
+    fn settle(&mut self) -> Result<f64>;
+    /// The present values of the outline's series. Collective.
+    fn series(&mut self) -> Result<Vec<f64>>;
+    /// The present values of the outline's frame scalars.
+    fn frame_scalars(&self) -> Vec<f64>;
+    /// Copies out global cells of this rank's block of one of the outline's fields.
+    fn read_field(&self, field: usize, region: &Region, bytes: &mut [u8]) -> Result<()>;
+    /// The results that are not series, and what is doubtful about them. Collective.
+    fn conclude(&mut self) -> Result<(Results, Vec<String>)>;
+    /// Collective.
+    fn close(self: Box<Self>) -> Result<()>;
+}

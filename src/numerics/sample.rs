@@ -1,0 +1,159 @@
+//! Putting a case's fields on a block, a slab at a time.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::case::{Field, FieldKind, Formula};
+use crate::device::cpu::Pool;
+use crate::device::{Device, Real};
+use crate::error::{Error, Result};
+use crate::grid::{Block, Grid, Precision, Region, X, Y, Z};
+use crate::readers::Array;
+use crate::text::joined;
+
+/// The most cells of a field that the host holds at once.
+const SLAB_CELLS: usize = 1 << 21;
+/// The most cells of a row that a thread takes at once.
+const RUN_CELLS: usize = 4096;
+
+/// Gives the values of the cells from a global cell onward along x.
+type RowFunction<'a> = Box<dyn Fn([isize; 3], &mut [f64]) + Sync + 'a>;
+
+enum Source<'a> {
+    Rows(RowFunction<'a>),
+    /// An array, and the lattice's axes that it has, slowest first.
+    File(Array, Vec<usize>),
+}
+
+/// A field's values at cell centers, checked to be finite.
+pub struct Sampler<'a> {
+    key: &'a str,
+    grid: Grid,
+    precision: Precision,
+    source: Source<'a>,
+}
+
+impl<'a> Sampler<'a> {
+    /// For a field that is needed only on a layer across the axis `layer`, a file may hold that layer alone.
+    pub fn open(field: &'a Field, grid: Grid, precision: Precision, layer: Option<usize>) -> Result<Self> {
+        let source = match &field.kind {
+            FieldKind::Uniform(value) => Source::Rows(Box::new(|_, values| values.fill(*value))),
+            FieldKind::Formula(formula) => Source::Rows(formula_rows(formula, grid)),
+            FieldKind::File(name) => {
+                let axes_but = |absent| {
+                    (0..grid.dimensions).rev().filter(|&axis| Some(axis) != absent).collect::<Vec<_>>()
+                };
+                let shape_but =
+                    |absent| axes_but(absent).iter().map(|&axis| grid.shape[axis]).collect::<Vec<_>>();
+                let mut shapes = vec![shape_but(None), shape_but(layer)];
+                shapes.dedup();
+                let array = Array::open(name, &shapes).map_err(|error| error.prefixed(&field.key))?;
+                let axes = axes_but(layer.filter(|_| array.shape.len() < grid.dimensions));
+                Source::File(array, axes)
+            }
+        };
+        Ok(Self { key: &field.key, grid, precision, source })
+    }
+
+    /// A field that `rows` computes: it is given a global cell, and fills in the cells from there along x.
+    pub fn computed(
+        key: &'a str,
+        grid: Grid,
+        precision: Precision,
+        rows: impl Fn([isize; 3], &mut [f64]) + Sync + 'a,
+    ) -> Self {
+        Self { key, grid, precision, source: Source::Rows(Box::new(rows)) }
+    }
+
+    /// A number that halite stored beside the frame that this field is read from.
+    pub fn companion(&self, name: &str) -> Option<f64> {
+        match &self.source {
+            Source::File(array, _) => array.companion(name),
+            Source::Rows(_) => None,
+        }
+    }
+
+    /// The values of a region of global cells, in C order.
+    pub fn sample(&self, pool: &Pool, region: &Region) -> Result<Vec<f64>> {
+        let mut values = vec![0.0; region.cells()];
+        let [width, height, _] = region.size();
+        let cell = |n: usize| {
+            let place = [n % width, n / width % height, n / width / height];
+            std::array::from_fn(|axis| region.start[axis] + place[axis] as isize)
+        };
+        match &self.source {
+            Source::Rows(rows) => pool.install(|| {
+                values.par_chunks_mut(width).enumerate().for_each(|(row, values)| {
+                    let runs = values.par_chunks_mut(RUN_CELLS).enumerate();
+                    runs.for_each(|(run, values)| rows(cell(row * width + run * RUN_CELLS), values));
+                });
+            }),
+            Source::File(array, axes) => {
+                let range = |&axis: &usize| region.start[axis] as usize..region.end[axis] as usize;
+                let ranges: Vec<Range<usize>> = axes.iter().map(range).collect();
+                array.read(&ranges, &mut values).map_err(|error| error.prefixed(self.key))?;
+            }
+        }
+        let precision = self.precision;
+        match pool.install(|| values.par_iter().position_first(|&value| !precision.holds(value))) {
+            Some(n) => Err(self.not_finite(values[n], cell(n))),
+            None => Ok(values),
+        }
+    }
+
+    /// Looks for unusable values in `region`: all of a file's, but few enough of a formula's to be instant.
+    pub fn check(&self, pool: &Pool, region: &Region) -> Result<()> {
+        let slabs: Vec<Region> = match self.source {
+            Source::File(..) => self.slabs(*region).collect(),
+            Source::Rows(_) => {
+                let size = region.slab_size(1 << 16, [X, Y, Z]).map(|cells| cells as isize);
+                let corner = |start: [isize; 3]| {
+                    Region::new(std::array::from_fn(|axis| start[axis]..start[axis] + size[axis]))
+                };
+                vec![corner(region.start), corner(std::array::from_fn(|axis| region.end[axis] - size[axis]))]
+            }
+        };
+        slabs.iter().try_for_each(|slab| self.sample(pool, slab).map(drop))
+    }
+
+    /// Slabs that are contiguous in the file.
+    fn slabs(&self, region: Region) -> impl Iterator<Item = Region> + use<> {
+        let column_major = matches!(&self.source, Source::File(array, _) if array.is_column_major());
+        region.pieces(region.slab_size(SLAB_CELLS, if column_major { [Z, Y, X] } else { [X, Y, Z] }))
+    }
+
+    fn not_finite(&self, value: f64, cell: [isize; 3]) -> Error {
+        let center: [f64; 3] = std::array::from_fn(|axis| self.grid.center(axis, cell[axis]));
+        Error::refused(format!(
+            "{} is {value:e} at ({}); give every cell a value that is finite in {}",
+            self.key,
+            joined(self.grid.used(&center), ", "),
+            self.precision.name()
+        ))
+    }
+}
+
+fn formula_rows(formula: &Formula, grid: Grid) -> RowFunction<'_> {
+    Box::new(move |[x, y, z], values| {
+        let xs: Vec<f64> = (x..).take(values.len()).map(|x| grid.center(X, x)).collect();
+        formula.evaluate_row(&xs, grid.center(Y, y), grid.center(Z, z), values);
+    })
+}
+
+/// Sets a block's own cells in a stored field.
+pub fn fill_block<D: Device, T: Real>(
+    device: &D,
+    pool: &Pool,
+    sampler: &Sampler<'_>,
+    block: &Block,
+    field: &mut D::Buffer<T>,
+) -> Result<()> {
+    let mut rounded = Vec::new();
+    for slab in sampler.slabs(block.local()) {
+        let values = sampler.sample(pool, &slab.moved(block.origin()))?;
+        pool.install(|| values.par_iter().map(|&value| T::from_f64(value)).collect_into_vec(&mut rounded));
+        device.write(field, block, &slab, &rounded)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! `summary.json`. A number that is not finite is written as `null`.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FORMAT_VERSION, HALITE_VERSION};
+
+/// Named results, in the order that they are shown.
+pub type Results = serde_json::Map<String, serde_json::Value>;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    format_version: u32,
+    halite_version: &'static str,
+    model: &'static str,
+    pub status: Status,
+    /// Why the run failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    pub results: Results,
+    pub warnings: Vec<String>,
+    pub performance: Performance,
+    pub environment: Environment,
+    pub invocations: Vec<Invocation>,
+}
+
+impl Summary {
+    pub fn running(model: &'static str, environment: Environment) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            halite_version: HALITE_VERSION,
+            model,
+            status: Status::Running,
+            error: None,
+            results: Results::new(),
+            warnings: Vec::new(),
+            performance: Performance::default(),
+            environment,
+            invocations: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Running,
+    Finished,
+    Failed,
+}
+
+/// Of one invocation. Each time is the slowest rank's.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Performance {
+    pub updates: u128,
+    pub updates_per_second: f64,
+    pub setup_seconds: f64,
+    pub solve_seconds: f64,
+    /// A part of `solve_seconds`.
+    pub halo_wait_seconds: f64,
+    pub analysis_seconds: f64,
+    pub output_seconds: f64,
+    pub total_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Environment {
+    pub backend: &'static str,
+    pub ranks: usize,
+    pub threads: usize,
+    pub simd: &'static str,
+    pub split: Vec<usize>,
+    pub halo_routes: Vec<String>,
+    /// One for each rank.
+    pub devices: Vec<DeviceName>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceName {
+    /// Empty for a CPU.
+    pub uuid: String,
+    pub name: String,
+    pub host: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Invocation {
+    pub job_id: Option<String>,
+    pub first_step: u64,
+    pub last_step: u64,
+    pub performance: Performance,
+}

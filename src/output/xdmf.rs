@@ -1,0 +1,106 @@
+//! `fields.xdmf`, which shows the frames of `fields.h5` to ParaView and VisIt.
+//!
+//! It holds only numbers and our own names, so nothing in it needs escaping.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use super::folder::{FIELDS_NAME, replace};
+use super::{Contents, Folder};
+use crate::error::{Context, Result};
+use crate::grid::{X, Y};
+use crate::text::joined;
+
+const TAIL: &str = "</Grid>\n</Domain></Xdmf>\n";
+
+pub struct Xdmf {
+    path: PathBuf,
+    contents: Contents,
+    times: Vec<f64>,
+    tail_start: u64,
+}
+
+impl Xdmf {
+    pub fn create(folder: &Folder, contents: &Contents) -> Result<Self> {
+        let mut xdmf =
+            Self { path: folder.xdmf_path(), contents: contents.clone(), times: Vec::new(), tail_start: 0 };
+        xdmf.rewrite()?;
+        Ok(xdmf)
+    }
+
+    /// Leaves the earlier frames' text alone, so that many frames cost no more than linear time.
+    pub fn append(&mut self, time: f64) -> Result<()> {
+        self.times.push(time);
+        let frame = self.frame(self.times.len() - 1);
+        let file = OpenOptions::new().write(true).open(&self.path);
+        file.and_then(|file| file.write_all_at(format!("{frame}{TAIL}").as_bytes(), self.tail_start))
+            .or_fail(format_args!("cannot write {}", self.path.display()))?;
+        self.tail_start += frame.len() as u64;
+        Ok(())
+    }
+
+    /// Gives every frame the final frame count.
+    pub fn finish(mut self) -> Result<()> {
+        self.rewrite()
+    }
+
+    fn rewrite(&mut self) -> Result<()> {
+        let mut text = format!(
+            "<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\"><Domain>\n{}\n\
+             <Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n",
+            self.mesh()
+        );
+        text.extend((0..self.times.len()).map(|frame| self.frame(frame)));
+        self.tail_start = text.len() as u64;
+        replace(&self.path, &(text + TAIL))
+    }
+
+    /// Lists run z, y, x. A 2D mesh needs its node positions, or VTK puts it in the y-z plane.
+    fn mesh(&self) -> String {
+        let grid = &self.contents.grid;
+        let nodes = joined(grid.file_shape().iter().map(|cells| cells + 1), " ");
+        let numbers = |values: Vec<f64>| {
+            format!(
+                "<DataItem Dimensions=\"{}\" Precision=\"8\" Format=\"XML\">{}</DataItem>",
+                values.len(),
+                joined(&values, " ")
+            )
+        };
+        let positions =
+            |axis: usize| numbers((0..=grid.shape[axis]).map(|i| i as f64 * grid.spacing[axis]).collect());
+        let (topology, geometry, items) = match grid.dimensions {
+            2 => ("2DRectMesh", "VXVY", positions(X) + &positions(Y)),
+            _ => (
+                "3DCoRectMesh",
+                "ORIGIN_DXDYDZ",
+                numbers(vec![0.0; 3]) + &numbers(grid.spacing.into_iter().rev().collect()),
+            ),
+        };
+        format!(
+            "<Topology TopologyType=\"{topology}\" Dimensions=\"{nodes}\"/>\n\
+             <Geometry GeometryType=\"{geometry}\">{items}</Geometry>"
+        )
+    }
+
+    fn frame(&self, frame: usize) -> String {
+        let (grid, frames, bytes) = (&self.contents.grid, self.times.len(), self.contents.precision.bytes());
+        let (cells, axes) = (joined(grid.file_shape(), " "), grid.dimensions + 1);
+        let (zeros, ones) = (" 0".repeat(grid.dimensions), " 1".repeat(axes));
+        let attributes = self.contents.fields.iter().map(|field| {
+            format!(
+                "  <Attribute Name=\"{name}\" Center=\"Cell\"><DataItem ItemType=\"HyperSlab\" Dimensions=\"{cells}\">\n    \
+                 <DataItem Dimensions=\"3 {axes}\" NumberType=\"Int\" Format=\"XML\">{frame}{zeros} {ones}  1 {cells}</DataItem>\n    \
+                 <DataItem Dimensions=\"{frames} {cells}\" NumberType=\"Float\" Precision=\"{bytes}\" Format=\"HDF\">\
+                 {FIELDS_NAME}:/{name}</DataItem>\n  </DataItem></Attribute>\n",
+                name = field.name
+            )
+        });
+        format!(
+            "<Grid Name=\"lattice\" GridType=\"Uniform\"><Time Value=\"{:?}\"/>\n  \
+             <Topology Reference=\"/Xdmf/Domain/Topology[1]\"/><Geometry Reference=\"/Xdmf/Domain/Geometry[1]\"/>\n{}</Grid>\n",
+            self.times[frame],
+            attributes.collect::<String>()
+        )
+    }
+}

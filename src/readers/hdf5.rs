@@ -1,0 +1,122 @@
+//! Data sets in HDF5 files, NetCDF-4 and halite's own output among them.
+
+use std::ops::Range;
+use std::path::Path;
+
+use hdf5::types::TypeDescriptor;
+use hdf5::{File, Group, Hyperslab, SliceOrIndex};
+use ndarray::ArrayD;
+
+use super::{Variable, fitting, shape_text};
+use crate::error::{Context, Error, Result};
+use crate::text::{excerpt, joined, suggestion};
+
+/// How far the search for a data set goes. Links can make a file's groups a loop.
+const MAX_GROUPS: usize = 1000;
+
+pub struct Dataset {
+    file: File,
+    data: hdf5::Dataset,
+}
+
+impl Dataset {
+    pub fn open(path: &Path, name: Option<&str>, shapes: &[Vec<usize>]) -> Result<Self> {
+        // A run may be writing the file, and many cluster file systems have no locks.
+        let file = File::with_options()
+            .with_fapl(|access| access.file_locking(false))
+            .open(path)
+            .or_refuse("this is not a whole HDF5, NetCDF-4 or .npy file; save the array as one of those")?;
+        let data = match name {
+            Some(name) => named(&file, name)?,
+            None => only_fitting(&file, shapes)?,
+        };
+        if !is_numeric(&data) {
+            return Err(Error::refused(format!(
+                "`{}` does not hold real numbers; save floats",
+                label(&data)
+            )));
+        }
+        Ok(Self { file, data })
+    }
+
+    fn attribute(&self, name: &str) -> Option<f64> {
+        self.data.attr(name).ok()?.read_raw().ok()?.first().copied()
+    }
+}
+
+impl Variable for Dataset {
+    fn shape(&self) -> Vec<usize> {
+        self.data.shape()
+    }
+
+    /// Unpacks as the CF conventions say; a missing value becomes NaN.
+    fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
+        let part = Hyperslab::from(ranges.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>());
+        let mut values: ArrayD<f64> =
+            self.data.read_slice(part).or_refuse(format_args!("cannot read `{}`", label(&self.data)))?;
+        for missing in ["_FillValue", "missing_value"].into_iter().filter_map(|name| self.attribute(name)) {
+            values.mapv_inplace(|value| if value == missing { f64::NAN } else { value });
+        }
+        if let Some(scale) = self.attribute("scale_factor") {
+            values *= scale;
+        }
+        if let Some(offset) = self.attribute("add_offset") {
+            values += offset;
+        }
+        Ok(values)
+    }
+
+    fn companion(&self, name: &str, frame: usize) -> Option<f64> {
+        let values = self.file.dataset(&format!("{}_{name}", self.data.name())).ok()?;
+        values.read_raw().ok()?.get(frame).copied()
+    }
+}
+
+fn label(data: &hdf5::Dataset) -> String {
+    data.name().trim_start_matches('/').to_owned()
+}
+
+fn is_numeric(data: &hdf5::Dataset) -> bool {
+    use TypeDescriptor::{Boolean, Enum, Float, Integer, Unsigned};
+    let descriptor = data.dtype().and_then(|dtype| dtype.to_descriptor());
+    matches!(descriptor, Ok(Integer(_) | Unsigned(_) | Float(_) | Boolean | Enum(_)))
+}
+
+fn all_datasets(file: &File) -> Vec<hdf5::Dataset> {
+    let mut groups: Vec<Group> = file.group("/").into_iter().collect();
+    let mut next = 0;
+    while next < groups.len() && groups.len() < MAX_GROUPS {
+        groups.extend(groups[next].groups().unwrap_or_default());
+        next += 1;
+    }
+    groups.iter().flat_map(|group| group.datasets().unwrap_or_default()).collect()
+}
+
+fn named(file: &File, name: &str) -> Result<hdf5::Dataset> {
+    file.dataset(name).map_err(|_| {
+        let names: Vec<String> = all_datasets(file).iter().take(50).map(label).collect();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        Error::refused(format!("there is no variable `{}`; {}", excerpt(name), suggestion(name, &names)))
+    })
+}
+
+fn only_fitting(file: &File, shapes: &[Vec<usize>]) -> Result<hdf5::Dataset> {
+    let (mut fit, mut others): (Vec<_>, Vec<_>) = all_datasets(file)
+        .into_iter()
+        .partition(|data| is_numeric(data) && fitting(&data.shape(), shapes).is_some());
+    others.retain(|data| data.ndim() >= shapes.iter().map(Vec::len).min().unwrap_or(0));
+    let listed = |all: &[hdf5::Dataset]| {
+        joined(all.iter().take(20).map(|data| format!("{} {}", label(data), shape_text(&data.shape()))), ", ")
+    };
+    match (fit.len(), others.len()) {
+        (1, _) => Ok(fit.remove(0)),
+        // The caller says what is wrong with the one array that can be meant.
+        (0, 1) => Ok(others.remove(0)),
+        (0, _) => Err(Error::refused(format!(
+            "no variable has the grid's shape, {} with x last; the file has {}",
+            shape_text(&shapes[0]),
+            if others.is_empty() { "no array with that many axes".into() } else { listed(&others) }
+        ))),
+        _ => Err(Error::refused(format!("several variables fit; choose one with `name`: {}", listed(&fit)))),
+    }
+}
