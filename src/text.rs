@@ -42,7 +42,7 @@ pub fn excerpt(text: &str) -> String {
 /// Advice on a word that is none of the `valid` ones: the nearest, and the whole list.
 pub fn suggestion(word: &str, valid: &[&str]) -> String {
     let word = excerpt(word).to_lowercase();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&word, candidate);
+    let likeness = |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &excerpt(candidate));
     let list = joined(valid, ", ");
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if valid.len() > 1 => format!("did you mean `{nearest}`? (valid: {list})"),

@@ -8,7 +8,7 @@ use crate::comm::{self, Comm};
 use crate::device::cuda::{self, Card};
 use crate::driver::Machine;
 use crate::error::Result;
-use crate::exchange::{self, Route};
+use crate::exchange::{self, Neighbor};
 use crate::output::HALITE_VERSION;
 use crate::output::summary::DeviceName;
 use crate::text::{bytes, counted, joined};
@@ -45,7 +45,7 @@ struct Rank {
     device: DeviceName,
     threads: usize,
     /// To its neighbors in a ring of the ranks.
-    halo_routes: Vec<(usize, Route)>,
+    halo_routes: Vec<Neighbor>,
 }
 
 pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
@@ -59,7 +59,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
         rank: world.rank(),
         device: machine.device_name(),
         threads: machine.cpu.pool.threads(),
-        halo_routes: connections.routes,
+        halo_routes: connections.neighbors,
     };
     let features =
         [("mpi", cfg!(feature = "mpi")), ("static-hdf5", cfg!(feature = "static-hdf5")), ("cuda", true)];
@@ -105,7 +105,7 @@ fn describe(info: &Info) -> String {
     rows.extend(info.gpus_unusable_because.iter().map(|cause| ("GPU", format!("unusable: {cause}"))));
     rows.push(("backend", info.backend.into()));
     rows.extend(info.ranks.iter().map(|Rank { rank, device, threads, halo_routes }| {
-        let routes = halo_routes.iter().map(|(neighbor, route)| format!(", {route} to rank {neighbor}"));
+        let routes = halo_routes.iter().map(|Neighbor { rank, route }| format!(", {route} to rank {rank}"));
         let card = format!("{} {}", device.name, device.uuid);
         (
             "rank",

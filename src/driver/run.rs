@@ -103,7 +103,8 @@ fn set_up(world: &Comm, case: &Case, options: &RunOptions) -> Result<(Machine, S
 
 /// Collective.
 fn environment(machine: &Machine, split: &Split, simulation: &dyn Simulation) -> Environment {
-    let routes: BTreeSet<_> = simulation.connections().routes.iter().map(|link| link.1).collect();
+    let routes: BTreeSet<_> =
+        simulation.connections().neighbors.iter().map(|neighbor| neighbor.route).collect();
     let routes: BTreeSet<_> = machine.world.all_gather(routes).into_iter().flatten().collect();
     Environment {
         backend: machine.backend_name(),

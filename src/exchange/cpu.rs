@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Connections, HaloOptions, HasTransport, Plan, Route, Transport};
+use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
 use crate::comm::{Channel, Comm};
 use crate::device::Real;
 use crate::device::cpu::{Cpu, HostBuffer};
@@ -23,9 +23,10 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
         let outbox = comm.agree(HostBuffer::zeros(plan.outbox_length()))?;
         let inbox = comm.agree(HostBuffer::zeros(plan.inbox_length()))?;
         let messages = plan.links.iter().map(|link| link.message::<T>()).collect();
-        let routes = plan.links.iter().map(|link| (link.rank, Route::Mpi)).collect();
+        let neighbors =
+            plan.links.iter().map(|link| Neighbor { rank: link.rank, route: Route::Mpi }).collect();
         let channel = Channel::new(comm, messages, outbox, inbox);
-        Ok((Self { plan, channel, wait_seconds: 0.0 }, Connections { routes, fallback: None }))
+        Ok((Self { plan, channel, wait_seconds: 0.0 }, Connections { neighbors, fallback: None }))
     }
 
     fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Halos between GPUs. One kernel packs and one unpacks for all neighbors, whatever their routes.
 
 use super::peer::{PeerLink, flag_offset};
-use super::{Connections, HaloOptions, HasTransport, Plan, Route, Transport};
+use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
 use crate::comm::{Channel, Comm, Message};
 use crate::device::Real;
 use crate::device::cuda::{Address, BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
@@ -88,8 +88,9 @@ impl<T: Real> Transport<Cuda, T> for CardTransport {
         let Routing { peers, others: (others, route), fallback } =
             choose_routes(cuda, comm, messages, &mut inbox, options.route)?;
 
-        let mut routes: Vec<_> = peers.iter().map(|peer| (peer.message.rank, Route::Peer)).collect();
-        routes.extend(others.iter().map(|message| (message.rank, route)));
+        let mut neighbors: Vec<_> =
+            peers.iter().map(|peer| Neighbor { rank: peer.message.rank, route: Route::Peer }).collect();
+        neighbors.extend(others.iter().map(|message| Neighbor { rank: message.rank, route }));
         let (direct, staged) =
             if route == Route::Direct { (others, Vec::new()) } else { (Vec::new(), others) };
         let [pinned_outbox, pinned_inbox] =
@@ -118,7 +119,7 @@ impl<T: Real> Transport<Cuda, T> for CardTransport {
                 exchange: 0,
             })
         };
-        Ok((comm.agree(build())?, Connections { routes, fallback }))
+        Ok((comm.agree(build())?, Connections { neighbors, fallback }))
     }
 
     fn send(&mut self, field: &DeviceBuffer<T>) -> Result<()> {

@@ -45,11 +45,16 @@ pub struct HaloOptions {
     pub overlap: bool,
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Neighbor {
+    pub rank: usize,
+    pub route: Route,
+}
+
 /// How a rank is connected.
 #[derive(Clone, Debug, Default)]
 pub struct Connections {
-    /// Each neighbor, and the route to it.
-    pub routes: Vec<(usize, Route)>,
+    pub neighbors: Vec<Neighbor>,
     /// Why a better route was given up. The same on all ranks.
     pub fallback: Option<String>,
 }

@@ -75,8 +75,9 @@ impl<T: Real> Scheme<T> {
     /// The place of local cell `cell` in the table of a wall across `normal`.
     #[inline]
     pub fn wall_place(&self, normal: usize, cell: [isize; 3]) -> usize {
-        let [first, second] = transverse(normal);
-        ((cell[second] + 1) * (self.block.axes[first].cells + 2) + cell[first] + 1) as usize
+        let ([first, second], axes) = (transverse(normal), &self.block.axes);
+        let index = |axis: usize| cell[axis].clamp(-1, axes[axis].cells) + 1;
+        (index(second) * (axes[first].cells + 2) + index(first)) as usize
     }
 }
 

@@ -1,0 +1,69 @@
+//! Failures end the whole job, soon, with their cause.
+
+use crate::support::{Job, gpu, has_mpi};
+
+/// Far more than the job needs to start and stop, and far less than its steps would take.
+const PROMPT_SECONDS: f64 = 60.0;
+
+fn assert_one_rank_ends_the_job(job: &Job) {
+    for kind in ["error", "panic", "worker-panic"] {
+        let run =
+            job.ranks(3).args(&["--threads", "2"]).env("HALITE_TEST_FAULT", &format!("{kind}:1")).try_run();
+        run.assert_error(1, &["rank 1", "HALITE_TEST_FAULT"]);
+        assert!(run.seconds < PROMPT_SECONDS);
+    }
+}
+
+#[test]
+fn an_error_or_panic_on_one_rank_ends_the_job() {
+    if has_mpi() {
+        assert_one_rank_ends_the_job(&Job::melt(&[8, 8, 12], 1 << 40, ""));
+    }
+}
+
+#[test]
+fn an_error_or_panic_on_one_gpu_rank_ends_the_job() {
+    if let (Some(gpu), true) = (gpu(), has_mpi()) {
+        assert_one_rank_ends_the_job(&Job::melt(&[8, 8, 12], 1 << 40, "").on(&gpu));
+    }
+}
+
+#[test]
+fn one_diverging_cell_stops_the_run_at_its_step_and_keeps_the_frames() {
+    // The cubic term takes 1e30 to 1e90, 1e270, and beyond f64.
+    let job =
+        Job::melt(&[8, 8, 12], 1000, "initial = '1e30*(x > 7)*(y > 7)*(z == 9.5)'").set("output.every=2");
+    for ranks in [1, 3].into_iter().filter(|&ranks| ranks == 1 || has_mpi()) {
+        let run = job.ranks(ranks).try_run();
+        run.assert_error(1, &["not finite after step 3"]);
+        assert_eq!(run.summary()["status"], "failed");
+        assert_eq!(run.list("step"), [0.0, 2.0]);
+    }
+}
+
+#[test]
+fn bad_input_that_one_rank_meets_is_refused_once() {
+    if has_mpi() {
+        Job::melt(&[8, 8, 12], 1, "initial = 'sqrt(11 - z)'")
+            .ranks(3)
+            .try_run()
+            .assert_refused(&["rank 2", "NaN", "11.5"]);
+        Job::melt(&[8, 8, 12], 1, "tua = 1").ranks(3).try_run().assert_refused(&["`tau`"]);
+        Job::melt(&[8, 8, 12], 1, "").ranks(3).args(&["--bogus"]).try_run().assert_refused(&["--bogus"]);
+    }
+}
+
+#[test]
+fn without_a_gpu_auto_says_why_and_cuda_is_refused() {
+    let job = Job::melt(&[8, 8], 1, "").env("CUDA_VISIBLE_DEVICES", "");
+    let run = job.backend("auto").run();
+    assert!(run.stderr.contains("backend cpu") && run.stderr.contains(", as no "), "{}", run.stderr);
+    job.backend("cuda").try_run().assert_refused(&["cuda backend cannot work", "--backend cpu"]);
+    job.args(&["--halo", "staged"]).try_run().assert_refused(&["between GPUs"]);
+    job.args(&["--device", "0"]).try_run().assert_refused(&["--device"]);
+}
+
+#[test]
+fn a_case_too_large_for_the_machine_is_refused_with_the_ranks_it_needs() {
+    Job::melt(&[20_000; 3], 1, "").try_run().assert_refused(&["128 TB", "would fit on"]);
+}

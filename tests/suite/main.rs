@@ -1,0 +1,12 @@
+//! Tests through the real program. `scripts/test` prepares what they need; a test that lacks
+//! something says that it is skipped.
+
+mod case_files;
+mod commands;
+mod copolymer;
+mod failures;
+mod gpu;
+mod input_fields;
+mod output_files;
+mod ranks;
+mod support;

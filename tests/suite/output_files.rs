@@ -1,0 +1,131 @@
+//! The files that a run writes, and the folder that it writes them to.
+
+use std::fs;
+
+use crate::support::{Job, assert_close, has_mpi, python};
+
+#[test]
+fn frames_and_series_keep_their_own_cadences() {
+    let job = Job::melt(&[8, 6], 25, "");
+    let steps = |job: Job| ["step", "series_step"].map(|name| job.run().list(name));
+    assert_eq!(steps(job.clone()), [[0.0, 25.0]; 2]);
+    assert_eq!(steps(job.set("output.every=10")), [[0.0, 10.0, 20.0, 25.0]; 2]);
+    assert_eq!(
+        steps(job.set("output.every=20").set("output.series_every=12")),
+        [&[0.0, 20.0, 25.0][..], &[0.0, 12.0, 24.0, 25.0]]
+    );
+    assert_eq!(steps(job.set("run.dt=0.4").set("output.interval=3")), [[0.0, 8.0, 15.0, 23.0, 25.0]; 2]);
+    assert_eq!(steps(job.set("run.steps=0")), [[0.0]; 2]);
+    job.set("output.every=1")
+        .set("output.interval=1")
+        .try_run()
+        .assert_refused(&["output.interval", "output.every"]);
+    job.set("output.every=0").try_run().assert_refused(&["output.every", "1 or more"]);
+}
+
+#[test]
+fn rounding_adds_no_step_or_frame() {
+    let job =
+        Job::melt(&[4, 4], 0, "").args(&["--unset", "run.steps"]).set("run.end_time=1000").set("run.dt=0.1");
+    let run = job.set("precision=f32").set("output.interval=100").run();
+    assert_eq!(run.list("step"), (0..=10).map(|n| f64::from(n * 1000)).collect::<Vec<_>>());
+    assert_eq!((run.result("time"), run.result("steps")), (1000.0, 10_000.0));
+}
+
+#[test]
+fn series_are_the_statistics_of_the_frames() {
+    let run = Job::melt(&[9, 8, 7], 30, "shear_rate = -0.01\nshear_start = 5").set("output.every=10").run();
+    for (n, frame) in run.frames().iter().enumerate() {
+        assert_close(run.list("psi_mean")[n], frame.mean().unwrap(), 1e-15);
+        assert_close(run.list("psi_std")[n], frame.std(0.0), 1e-14);
+        assert_eq!(run.list("psi_min")[n], frame.fold(f64::MAX, |a, &b| a.min(b)));
+        assert_eq!(run.list("psi_max")[n], frame.fold(f64::MIN, |a, &b| a.max(b)));
+        assert_close(run.list("shear_offset")[n], [0.0, 8.6, 7.8, 7.0][n], 1e-14);
+    }
+}
+
+#[test]
+fn only_the_chosen_fields_are_written() {
+    let job = Job::melt(&[8, 6], 5, "");
+    let names = |run: &crate::support::Outcome| run.file().member_names().unwrap().join(" ");
+    let (one, none) = (job.set("output.fields=['psi_std']").run(), job.set("output.fields=[]").run());
+    assert_eq!(names(&one), "psi_std series_step series_time step time x y");
+    assert_eq!(names(&none), "step time x y");
+    assert!(one.summary()["results"].get("psi_mean").is_none() && one.result("psi_std") > 0.0);
+    assert_eq!(none.checksum(), job.run().checksum());
+}
+
+#[test]
+fn the_summary_accounts_for_the_run() {
+    let summary =
+        Job::melt(&[8, 6, 5], 7, "").env("SLURM_JOB_ID", "42").args(&["--threads", "3"]).run().summary();
+    let (performance, invocation) = (&summary["performance"], &summary["invocations"][0]);
+    assert_eq!(summary["format_version"], 1);
+    assert_eq!(
+        [&summary["model"], &summary["status"], &invocation["job_id"]],
+        ["copolymer", "finished", "42"]
+    );
+    assert_eq!(
+        [&performance["updates"], &invocation["last_step"], &summary["environment"]["threads"]],
+        [1680, 7, 3]
+    );
+    let seconds = |name: &str| performance[format!("{name}_seconds")].as_f64().unwrap();
+    assert_eq!(performance["updates_per_second"], 1680.0 / seconds("solve"));
+    assert!(["setup", "solve", "analysis", "output"].map(seconds).iter().sum::<f64>() <= seconds("total"));
+}
+
+#[test]
+fn the_stored_case_runs_again_from_anywhere() {
+    let job = Job::melt(&[8, 6, 5], 4, "shear_rate = 0.01\nnoise = 0.01\nwalls.z = [0.1, 'x/40']");
+    job.run_into("a <b> & 'c\"").succeeded();
+    let second =
+        job.set("copolymer.initial={ file = \"a <b> & 'c\\\"/fields.h5\" }").set("output.every=3").run();
+    let stored = fs::read_to_string(second.folder.join("case.toml")).unwrap();
+    assert!(stored.contains("tau = 0.2"));
+    let again = Job::of_text(&stored).run();
+    again.assert_same_bits(&second);
+    assert_eq!(fs::read_to_string(again.folder.join("case.toml")).unwrap(), stored);
+    let attribute: hdf5::types::VarLenUnicode = again.file().attr("case").unwrap().read_scalar().unwrap();
+    assert_eq!(attribute.as_str(), stored);
+}
+
+#[test]
+fn nothing_is_replaced_without_overwrite_and_never_an_input() {
+    let job = Job::melt(&[8, 6], 3, "");
+    let first = job.command(&["run", "case.toml", "--backend", "cpu"]).succeeded();
+    let (notes, fields) = (first.folder.join("case/notes.txt"), first.folder.join("case/fields.h5"));
+    fs::write(&notes, "mine").unwrap();
+    let before = fs::read(&fields).unwrap();
+
+    job.run_into("out/case").assert_error(2, &["--overwrite"]);
+    let replacing = job.args(&["--overwrite"]);
+    replacing.set("copolymer.initial=log(0)").run_into("out/case").assert_error(2, &["finite"]);
+    replacing
+        .set("copolymer.initial={ file = 'out/case/fields.h5' }")
+        .run_into("out/case")
+        .assert_error(2, &["would replace"]);
+    replacing.run_into(".").assert_error(2, &["case.toml", "would replace"]);
+    replacing.run_into("case.toml/below").assert_error(2, &["cannot write in"]);
+    assert_eq!(fs::read(&fields).unwrap(), before);
+
+    assert_eq!(replacing.set("run.steps=4").run_into("out/case").succeeded().result("steps"), 4.0);
+    assert_eq!(fs::read_to_string(notes).unwrap(), "mine");
+}
+
+#[test]
+fn xarray_and_vtk_open_the_output_after_it_has_moved() {
+    for (shape, precision) in [(&[5, 7, 9][..], "f64"), (&[5, 7], "f32")] {
+        let Some(mut python) = python() else { return };
+        let job = Job::melt(shape, 3, "initial = '(x + 10*y + 100*z)/1024'")
+            .set("output.every=2")
+            .set("run.dt=0.5");
+        let run = job.ranks(if has_mpi() { 2 } else { 1 }).set(&format!("precision={precision}")).run();
+        fs::rename(&run.folder, job.path("moved away")).unwrap();
+        let output = python
+            .args(["-c", include_str!("../open_output.py")])
+            .arg(job.path("moved away"))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}

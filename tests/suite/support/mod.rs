@@ -1,0 +1,217 @@
+//! Runs `halite` in a temporary folder, alone or under `mpirun`, and always under a time limit.
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `HALITE_TEST_PROGRAM` | The program, if the tests have moved away from the build |
+//! | `HALITE_TEST_GPU` | `real`, or the folder of a built `tests/cuda-on-cpu` |
+//! | `HALITE_TEST_PYTHON` | A Python with the packages of `tests/requirements.txt` |
+
+mod outcome;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::rc::Rc;
+use std::time::Instant;
+
+use tempfile::TempDir;
+
+pub use self::outcome::{Outcome, assert_close};
+
+const TIME_LIMIT_SECONDS: &str = "300";
+
+/// Open MPI on one machine, with more ranks than cores.
+const MPI_ENVIRONMENT: [(&str, &str); 8] = [
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
+    ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_btl", "self,vader"),
+    ("OMPI_MCA_oob_tcp_if_include", "lo"),
+];
+
+pub const WAVES: &str = "0.6*sin(0.7*x + 1.3*y + 0.4*z)*cos(0.3*x*y - 1.1*z)";
+
+pub fn program() -> String {
+    std::env::var("HALITE_TEST_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_halite").into())
+}
+
+/// Says that the calling test is skipped, past the harness's capture.
+pub fn skip(reason: &str) {
+    let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or_default());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+pub fn has_mpi() -> bool {
+    if !cfg!(feature = "mpi") {
+        skip("its runs on several ranks need the build with MPI");
+    }
+    cfg!(feature = "mpi")
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Gpu {
+    Real,
+    OnCpu(String),
+}
+
+pub fn gpu() -> Option<Gpu> {
+    let named = std::env::var("HALITE_TEST_GPU").ok();
+    if named.is_none() {
+        skip("its GPU runs need HALITE_TEST_GPU");
+    }
+    named.map(|name| if name == "real" { Gpu::Real } else { Gpu::OnCpu(name) })
+}
+
+pub fn python() -> Option<Command> {
+    let named = std::env::var("HALITE_TEST_PYTHON").ok();
+    if named.is_none() {
+        skip("it needs HALITE_TEST_PYTHON");
+    }
+    named.map(Command::new)
+}
+
+/// A command to be run. Its clones share one folder, which holds `case.toml`.
+#[derive(Clone)]
+pub struct Job {
+    folder: Rc<TempDir>,
+    ranks: usize,
+    backend: &'static str,
+    arguments: Vec<String>,
+    environment: Vec<(String, String)>,
+    /// A rank, and a `NAME=VALUE` for it alone.
+    odd_rank: Option<(usize, String)>,
+}
+
+impl Job {
+    pub fn of_text(case: impl AsRef<[u8]>) -> Self {
+        let folder = Rc::new(TempDir::new().unwrap());
+        std::fs::write(folder.path().join("case.toml"), case).unwrap();
+        Self {
+            folder,
+            ranks: 1,
+            backend: "cpu",
+            arguments: Vec::new(),
+            environment: Vec::new(),
+            odd_rank: None,
+        }
+    }
+
+    /// A copolymer case; `keys` are the lines of its `[copolymer]` table.
+    pub fn melt(shape: &[usize], steps: u64, keys: &str) -> Self {
+        Self::of_text(format!(
+            "model = \"copolymer\"\n[grid]\nshape = {shape:?}\n[run]\nsteps = {steps}\n[copolymer]\n{keys}\n"
+        ))
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn ranks(&self, ranks: usize) -> Self {
+        Self { ranks, ..self.clone() }
+    }
+
+    /// Splits as in `1x2x3`, on that many ranks.
+    pub fn split(&self, split: &str) -> Self {
+        self.ranks(split.split('x').map(|parts| parts.parse::<usize>().unwrap()).product())
+            .args(&["--split", split])
+    }
+
+    pub fn backend(&self, backend: &'static str) -> Self {
+        Self { backend, ..self.clone() }
+    }
+
+    pub fn on(&self, gpu: &Gpu) -> Self {
+        match gpu {
+            Gpu::Real => self.backend("cuda"),
+            Gpu::OnCpu(folder) => self
+                .backend("cuda")
+                .env("LD_LIBRARY_PATH", folder)
+                .env("HALITE_CACHE_DIR", &format!("{folder}/kernels")),
+        }
+    }
+
+    pub fn args(&self, arguments: &[&str]) -> Self {
+        let mut job = self.clone();
+        job.arguments.extend(arguments.iter().map(|argument| argument.to_string()));
+        job
+    }
+
+    pub fn set(&self, assignment: &str) -> Self {
+        self.args(&["--set", assignment])
+    }
+
+    pub fn env(&self, name: &str, value: &str) -> Self {
+        let mut job = self.clone();
+        job.environment.push((name.into(), value.into()));
+        job
+    }
+
+    pub fn env_of_rank(&self, rank: usize, name: &str, value: &str) -> Self {
+        Self { odd_rank: Some((rank, format!("{name}={value}"))), ..self.clone() }
+    }
+
+    /// Runs the case into a new folder, and expects it to finish.
+    #[track_caller]
+    pub fn run(&self) -> Outcome {
+        self.try_run().succeeded()
+    }
+
+    pub fn try_run(&self) -> Outcome {
+        let out = (0..).map(|n| format!("out{n}")).find(|name| !self.path(name).exists()).unwrap();
+        self.run_into(&out)
+    }
+
+    pub fn run_into(&self, out: &str) -> Outcome {
+        let mut outcome = self.command(&["run", "case.toml", "--out", out, "--backend", self.backend]);
+        outcome.folder = self.path(out);
+        outcome
+    }
+
+    /// Runs any command, with this job's arguments after `words`.
+    pub fn command(&self, words: &[&str]) -> Outcome {
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=5", TIME_LIMIT_SECONDS]).current_dir(self.folder.path());
+        if self.ranks > 1 {
+            command.args(["mpirun", "-n", &self.ranks.to_string()]);
+        }
+        if let Some((rank, assignment)) = &self.odd_rank {
+            let script = format!("[ $OMPI_COMM_WORLD_RANK != {rank} ] || export \"$0\"; exec \"$@\"");
+            command.args(["sh", "-c", &script, assignment]);
+        }
+        command.arg(program()).args(words).args(&self.arguments);
+        command
+            .env_remove("OMP_NUM_THREADS")
+            .env_remove("RUST_LOG")
+            .envs(MPI_ENVIRONMENT)
+            .envs(self.environment.clone());
+        let start = Instant::now();
+        let output = command.output().unwrap();
+        Outcome {
+            command: format!("{} ranks, {words:?} {:?} {:?}", self.ranks, self.arguments, self.environment),
+            status: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into(),
+            stderr: String::from_utf8_lossy(&output.stderr).into(),
+            seconds: start.elapsed().as_secs_f64(),
+            folder: self.path("out"),
+            _keeps_files: self.folder.clone(),
+        }
+    }
+}
+
+/// A seeded generator for property tests (Knuth's MMIX).
+pub struct Dice(pub u64);
+
+impl Dice {
+    pub fn below(&mut self, count: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.0 >> 33) as usize % count
+    }
+
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * self.below(1 << 20) as f64 / f64::from(1 << 20)
+    }
+}
