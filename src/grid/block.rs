@@ -141,6 +141,7 @@ impl Block {
     }
 
     /// The stored field, seen from a local cell.
+    #[inline]
     pub fn view_from(&self, [i, j, k]: [isize; 3]) -> View {
         View::dense(self.row_start(j, k) + self.axes[X].slot(i), self.axes.map(|axis| axis.stored()))
     }

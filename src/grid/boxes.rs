@@ -17,6 +17,7 @@ impl View {
     }
 
     /// The view from a cell further on.
+    #[inline]
     pub fn advanced(&self, by: [isize; 3]) -> Self {
         Self { start: self.row_start(by[Y], by[Z]) + by[X] as usize, ..*self }
     }

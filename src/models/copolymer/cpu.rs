@@ -21,7 +21,7 @@ const MAX_ROW_BYTES: usize = 4096;
 /// A tile's four planes of running sums stay in a second-level cache.
 const MAX_SUMS_BYTES: usize = 320 << 10;
 /// With less work than this, waking a thread costs more than it gives.
-const MIN_CELLS_PER_THREAD: usize = 1 << 14;
+const MIN_CELLS_PER_THREAD: usize = 1 << 15;
 
 pub struct Sweeps<T> {
     cpu: Cpu,

@@ -22,6 +22,8 @@ const TILE_WIDTH: usize = 60;
 const WARPS: usize = 4;
 /// A tile's march reads this many planes beyond those that it writes.
 const EXTRA_PLANES: usize = 4;
+/// An exchange's kernels start only when a tile ends, so tiles must not run long.
+const MAX_DEPTH: usize = 96;
 const SEAM_THREADS: usize = 128;
 
 /// `Scheme` in `scheme.cuh`.
@@ -55,20 +57,16 @@ struct Seam {
     ghosts: (Kernel, Launch),
 }
 
-fn tune(name: &str) -> Option<usize> {
-    std::env::var(name).ok()?.parse().ok()
-}
-
 /// The rows of a tile: the most that fit a thread's registers with these options.
 fn tile_rows<T: Real>(scheme: &Scheme<T>) -> usize {
     let walled = scheme.block.axes.iter().any(|axis| axis.boundary == Boundary::Wall);
-    let crowded = scheme.noise || walled || scheme.electric_axis == Some(Z);
-    tune("ROWS").unwrap_or(match (scheme.block.grid.dimensions, T::PRECISION) {
+    let crowded = scheme.noise || walled || scheme.flow.has_seam() || scheme.electric_axis == Some(Z);
+    match (scheme.block.grid.dimensions, T::PRECISION) {
         (2, _) => 8,
         (_, Precision::F32) => 6,
         (_, Precision::F64) if crowded => 4,
         (_, Precision::F64) => 5,
-    })
+    }
 }
 
 fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
@@ -98,9 +96,7 @@ fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout
         // Deep tiles read fewer planes twice; many tiles leave less of the card idle at the end.
         let cost =
             |depth: usize| (columns * planes.div_ceil(depth)).div_ceil(resident) * (depth + EXTRA_PLANES);
-        tune("DEPTH").unwrap_or(
-            (1..=planes.min(tune("MAX_DEPTH").unwrap_or(96))).min_by_key(|&depth| cost(depth)).unwrap_or(1),
-        )
+        (1..=planes.min(MAX_DEPTH)).min_by_key(|&depth| cost(depth)).unwrap_or(1)
     };
     let mut tiles = Tiles::cut(regions, |region| [TILE_WIDTH, rows, depth_for(region)]);
     // Long marches first; the sort is stable, so neighbors, which share cells in L2, stay together.
@@ -121,7 +117,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             Module::load(cuda, &program(kernel_source!("copolymer/step.cu"), &scheme))?.kernel("step")?;
         let resident = step.resident_blocks(32 * WARPS)? * WARPS;
         // A thinner border would cost as much, as it would leave lanes and rows idle.
-        let (interior, border) = parts([TILE_WIDTH, rows.max(2), tune("MARGIN").unwrap_or(2)]);
+        let (interior, border) = parts([TILE_WIDTH, rows, super::HALO]);
 
         let upload = |tables: &[Vec<T>]| {
             tables.iter().map(|table| DeviceBuffer::holding(cuda, table)).collect::<Result<Vec<_>>>()
