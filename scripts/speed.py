@@ -62,7 +62,8 @@ class Bench:
             f'model = "copolymer"\ngrid.shape = {[workload.side] * 3}\nrun.steps = {steps}\noutput.fields = {fields}\n'
         )
         command = [self.program, "run", str(case), "--backend", backend, "--out", str(self.folder), "--overwrite", "-q"]
-        subprocess.run([*command, *workload.options], check=True, stdout=subprocess.DEVNULL)
+        command += ["--checkpoint-every", "never", *workload.options]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         return json.loads((self.folder / "summary.json").read_text())
 
     def time_halite(self, workload: Workload) -> list[float]:

@@ -7,6 +7,8 @@
 
 mod cli;
 
+mod study;
+
 mod driver;
 
 mod models;

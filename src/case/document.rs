@@ -93,7 +93,12 @@ fn descend<'a>(mut value: &'a mut Value, parts: &[&str]) -> Outcome<&'a mut Valu
 fn set(root: &mut Value, assignment: &str) -> Outcome<String> {
     let (key, text) = assignment.split_once('=').ok_or("write KEY=VALUE, as in run.steps=1000")?;
     let (parts, text) = (key_parts(key)?, text.trim());
-    *descend(root, &parts)? = text.parse().unwrap_or_else(|_| text.into());
+    *descend(root, &parts)? = match (text.parse(), text.parse::<f64>()) {
+        (Ok(value), _) => value,
+        // As `bc` prints a fraction, without the zero that TOML wants.
+        (Err(_), Ok(number)) if number.is_finite() => number.into(),
+        _ => text.into(),
+    };
     Ok(parts.join("."))
 }
 

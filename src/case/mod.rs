@@ -2,6 +2,7 @@
 //!
 //! Reading a key writes its default back, so the document ends as the case that was run.
 
+mod compare;
 mod document;
 mod field;
 mod formula;
@@ -9,6 +10,7 @@ mod section;
 mod source;
 pub mod tables;
 
+pub use self::compare::{Difference, differences};
 pub use self::document::{Document, Overrides};
 pub use self::field::{Field, FieldKind};
 pub use self::formula::Formula;

@@ -11,18 +11,15 @@ use crate::text::excerpt;
 
 const MAX_BYTES: u64 = 16 << 20;
 
-/// Reads a case file in any of the encodings and line ends that editors save.
-pub fn read_text(path: &Path) -> Result<String> {
+/// Reads a TOML file in any of the encodings and line ends that editors save.
+pub fn read_text(path: &Path, kind: &str) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).or_refuse(
-        format_args!(
-            "cannot read the case file {} (`halite example` lists cases to start from)",
-            path.display()
-        ),
-    )?;
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .or_refuse(format_args!("cannot read the {kind} {}", path.display()))?;
     let refuse = |cause: &str| Err(Error::refused(format!("{}: {cause}", path.display())));
     if bytes.len() as u64 > MAX_BYTES {
-        return refuse("a case file may have at most 16 MiB; put large fields in HDF5 or .npy files");
+        return refuse(&format!("a {kind} may have at most 16 MiB; put large fields in HDF5 or .npy files"));
     }
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
@@ -33,7 +30,7 @@ pub fn read_text(path: &Path) -> Result<String> {
         _ => String::from_utf8_lossy(&bytes).into_owned(),
     };
     if text.contains('\0') {
-        return refuse("this is not a text file; a case is TOML, saved as UTF-8");
+        return refuse(&format!("this is not a text file; a {kind} is TOML, saved as UTF-8"));
     }
     Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -85,11 +85,20 @@ pub struct OutputKeys {
     pub series: Cadence,
     /// The datasets and series to write.
     pub fields: Vec<&'static str>,
+    /// Of stored frames.
+    pub precision: Precision,
+    /// The deflate level of frames.
+    pub compression: u8,
 }
 
 impl OutputKeys {
-    pub fn read(root: &mut Section<'_>, available: &[&'static str]) -> Result<Self> {
-        let mut table = root.table("output", &["every", "interval", "series_every", "fields"])?;
+    pub fn read(
+        root: &mut Section<'_>,
+        available: &[&'static str],
+        run_precision: Precision,
+    ) -> Result<Self> {
+        let mut table = root
+            .table("output", &["every", "interval", "series_every", "fields", "precision", "compression"])?;
         table.refuse_both("every", "interval")?;
         let frames = match (table.count("every", 1)?, table.number("interval", Limit::Positive)?) {
             (Some(steps), _) => Cadence::Steps(steps),
@@ -105,6 +114,15 @@ impl OutputKeys {
                 (0..available.len()).filter(|&n| chosen.contains(&Some(n))).map(|n| available[n]).collect();
         }
         table.record("fields", fields.clone());
-        Ok(Self { frames, series, fields })
+        let mut precisions = [Precision::F32, Precision::F64];
+        precisions.sort_by_key(|&precision| precision != run_precision);
+        let precision =
+            table.choice("precision", &precisions.map(|precision| (precision.name(), precision)))?;
+        let compression = match table.integer("compression")?.unwrap_or(0) {
+            level @ 0..=9 => level as u8,
+            _ => return Err(table.mistyped("compression", "a deflate level from 0 to 9")),
+        };
+        table.record("compression", compression);
+        Ok(Self { frames, series, fields, precision, compression })
     }
 }

@@ -1,15 +1,18 @@
 //! Arguments that several commands take.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
 use crate::case::Overrides;
 use crate::comm::Comm;
 use crate::device::cpu::simd::Simd;
-use crate::driver::{Backend, Case, MachineOptions};
+use crate::driver::{Backend, Case, CheckpointEvery, Existing, MachineOptions, RunOptions, StopOptions};
 use crate::error::Result;
 use crate::exchange::{HaloOptions, Route};
+use crate::grid::AXIS_NAMES;
+use crate::output::Folder;
+use crate::text::{SIZE_FORMS, TIME_FORMS, joined, parse_bytes, parse_duration};
 
 #[derive(Args)]
 pub struct CaseArguments {
@@ -36,6 +39,112 @@ fn parse_split(text: &str) -> std::result::Result<Vec<usize>, &'static str> {
     let parts: Option<Vec<usize>> =
         text.split(['x', 'X']).map(|part| part.parse().ok().filter(|&ranks| ranks > 0)).collect();
     parts.filter(|parts| (2..=3).contains(&parts.len())).ok_or("give the ranks along each axis, as in 1x2x4")
+}
+
+pub fn size_bytes(text: &str) -> std::result::Result<u64, String> {
+    parse_bytes(text).ok_or(format!("give {SIZE_FORMS}"))
+}
+
+pub fn duration_seconds(text: &str) -> std::result::Result<f64, String> {
+    parse_duration(text).ok_or(format!("give {TIME_FORMS}"))
+}
+
+/// A count, which may be written as in 1e5.
+fn step_count(text: &str) -> std::result::Result<u64, &'static str> {
+    let whole = text.trim().parse::<f64>().ok().filter(|&count| count >= 0.0 && count.fract() == 0.0);
+    whole.map(|count| count as u64).ok_or("give a whole number of steps")
+}
+
+fn checkpoint_every(text: &str) -> std::result::Result<CheckpointEvery, &'static str> {
+    let text = text.trim().to_lowercase();
+    let every = match text.strip_suffix("steps").or(text.strip_suffix("step")) {
+        _ if text == "never" => Some(CheckpointEvery::Never),
+        Some(count) => step_count(count).ok().filter(|&steps| steps > 0).map(CheckpointEvery::Steps),
+        // It could count steps or minutes.
+        None if text.parse::<f64>().is_ok() => None,
+        None => parse_duration(&text).map(CheckpointEvery::Seconds),
+    };
+    every.ok_or("give a time as in 30m, a count as in 500steps, or never")
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub case: CaseArguments,
+    /// The folder for the results [default: out/<case name>]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Go on from the newest sound checkpoint; start if there is none; do nothing if finished
+    #[arg(long)]
+    resume: bool,
+    /// Replace halite's own files in the folder
+    #[arg(long, conflicts_with = "resume")]
+    overwrite: bool,
+    /// A time, a count as in 500steps, or never
+    #[arg(long, value_name = "T", default_value = "30m", value_parser = checkpoint_every)]
+    checkpoint_every: CheckpointEvery,
+    /// Stop in time to write a checkpoint: 90s, 30m, 12h or Slurm's forms [default: Slurm's limit]
+    #[arg(long, value_name = "T", value_parser = duration_seconds)]
+    wall_time: Option<f64>,
+    /// Stop with a checkpoint once N steps of the whole run are done
+    #[arg(long, value_name = "N", value_parser = step_count)]
+    stop_after: Option<u64>,
+    #[command(flatten)]
+    machine: MachineArguments,
+    /// Send these periodic axes' halos by message even to the rank itself, to time the exchange on one GPU
+    #[arg(long, value_name = "AXES", value_delimiter = ',', value_parser = AXIS_NAMES)]
+    self_exchange: Vec<String>,
+}
+
+impl RunArguments {
+    pub fn options(&self) -> RunOptions {
+        let default_folder = || Path::new("out").join(self.case.case.file_stem().unwrap_or_default());
+        RunOptions {
+            folder: Folder(self.out.clone().unwrap_or_else(default_folder)),
+            existing: match (self.resume, self.overwrite) {
+                (true, _) => Existing::Resume,
+                (_, true) => Existing::Overwrite,
+                _ => Existing::Refuse,
+            },
+            machine: self.machine.machine(),
+            split: self.case.split.clone(),
+            halos: self.machine.halos(),
+            self_exchange: AXIS_NAMES.map(|axis| self.self_exchange.iter().any(|named| named == axis)),
+            stops: StopOptions {
+                checkpoint_every: self.checkpoint_every,
+                wall_seconds: self.wall_time,
+                stop_after: self.stop_after,
+            },
+        }
+    }
+
+    /// These arguments again, less the case, its overrides and the folder.
+    pub fn words_for_each_job(&self) -> Vec<String> {
+        fn chosen(choice: &impl ValueEnum) -> Option<String> {
+            Some(choice.to_possible_value()?.get_name().to_owned()).filter(|name| name != "auto")
+        }
+        let checkpoint_every = match self.checkpoint_every {
+            CheckpointEvery::Never => "never".into(),
+            CheckpointEvery::Steps(steps) => format!("{steps}steps"),
+            CheckpointEvery::Seconds(seconds) => format!("{seconds}s"),
+        };
+        let MachineArguments { backend, device, simd, threads, halo, no_overlap } = &self.machine;
+        let options = [
+            ("checkpoint-every", Some(checkpoint_every)),
+            ("wall-time", self.wall_time.map(|seconds| format!("{seconds}s"))),
+            ("stop-after", self.stop_after.map(|steps| steps.to_string())),
+            ("split", self.case.split.as_ref().map(|parts| joined(parts, "x"))),
+            ("backend", chosen(backend)),
+            ("device", device.map(|number| number.to_string())),
+            ("simd", chosen(simd)),
+            ("threads", threads.map(|count| count.to_string())),
+            ("halo", chosen(halo)),
+            ("self-exchange", Some(self.self_exchange.join(",")).filter(|axes| !axes.is_empty())),
+        ];
+        let words =
+            options.into_iter().filter_map(|(name, value)| Some([format!("--{name}"), value?])).flatten();
+        words.chain(no_overlap.then(|| "--no-overlap".into())).collect()
+    }
 }
 
 #[derive(Args)]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::arguments::CaseArguments;
+use super::arguments::{CaseArguments, size_bytes};
 use super::{aligned, result_rows};
 use crate::comm::Comm;
 use crate::device::cpu::Pool;
@@ -13,43 +13,25 @@ use crate::grid::Split;
 use crate::models::Outline;
 use crate::text::{bytes, counted, joined};
 
-const MAX_RANKS: i64 = 1 << 24;
-
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     case: CaseArguments,
     /// The ranks that the case will run on [default: those of --split, else 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_RANKS))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=fit::MAX_RANKS as i64))]
     ranks: Option<u32>,
     /// The memory of one rank or its GPU, as in 80GB; the case is refused if it needs more
-    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = size_bytes)]
     memory: Option<u64>,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-fn parse_bytes(text: &str) -> std::result::Result<u64, &'static str> {
-    let text = text.to_lowercase();
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let unit = text[digits.len()..].strip_suffix('b').unwrap_or(&text[digits.len()..]);
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
-    let power = ["", "k", "m", "g", "t", "p"]
-        .iter()
-        .position(|&known| known == prefix)
-        .filter(|_| digits.len() < text.len());
-    let size =
-        power.zip(digits.trim().parse::<f64>().ok()).map(|(power, number)| number * base.powi(power as i32));
-    size.filter(|&size| size >= 1.0)
-        .map(|size| size as u64)
-        .ok_or("give a size with its unit, as in 80GB or 512MiB")
-}
-
 pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let case = arguments.case.load(world)?;
     let (model, asked) = (&*case.model, arguments.case.split.as_deref());
-    let Outline { clock, output, contents, halo, limits, warnings } = model.outline();
+    let Outline { clock, output, contents, state, halo, limits, warnings } = model.outline();
     let ranks_of_split =
         || asked.unwrap_or_default().iter().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
     let ranks = arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize);
@@ -62,12 +44,12 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
 
     let (grid, block) = (contents.grid, split.region(0).size());
     let [frames, entries] =
-        [output.frames, output.series].map(|cadence| Schedule::new(cadence, *clock).count());
+        [output.frames, output.series].map(|cadence| Schedule::new(cadence, *clock).count_from(0));
     let (memory_bytes, output_bytes) = (fit::bytes_per_rank(model, &split), contents.bytes(frames, entries));
     if arguments.json {
         let report = json!({
             "model": case.model_name,
-            "precision": contents.precision.name(),
+            "precision": state.precision.name(),
             "shape": grid.used(&grid.shape),
             "cells": grid.cells(),
             "steps": clock.steps,
@@ -77,6 +59,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
             "memory_bytes_per_rank": memory_bytes,
             "frames": frames,
             "output_bytes": output_bytes,
+            "checkpoint_bytes": state.bytes(1, 0),
             "stability": limits,
             "warnings": warnings,
         });
@@ -84,7 +67,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     }
     let times = |triple| joined(grid.used(triple), "x");
     let mut rows = vec![
-        ("model", format!("{}, {}", case.model_name, contents.precision.name())),
+        ("model", format!("{}, {}", case.model_name, state.precision.name())),
         ("grid", format!("{} cells", times(&grid.shape))),
         ("steps", clock.steps.to_string()),
         (
@@ -98,22 +81,8 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
         ),
         ("memory", format!("{} per rank", bytes(memory_bytes))),
         ("output", format!("{} in {}", bytes(output_bytes), counted(frames as usize, "frame"))),
+        ("checkpoint", format!("{}, of which two are kept", bytes(state.bytes(1, 0)))),
     ];
     rows.extend(result_rows(limits));
     Ok(aligned(&rows))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::parse_bytes;
-
-    #[test]
-    fn sizes_take_decimal_and_binary_units() {
-        assert_eq!(parse_bytes("80GB"), Ok(80_000_000_000));
-        assert_eq!(parse_bytes("1.5 g"), Ok(1_500_000_000));
-        assert_eq!(parse_bytes("512MiB"), Ok(512 << 20));
-        for bad in ["80", "GB", "-1GB", "80XB", "nan", "8é"] {
-            assert!(parse_bytes(bad).is_err(), "{bad}");
-        }
-    }
 }

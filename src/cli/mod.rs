@@ -5,6 +5,7 @@ mod check;
 mod example;
 mod info;
 mod run;
+mod submit;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -13,7 +14,7 @@ use std::time::Instant;
 use clap::{ArgAction, Parser, Subcommand};
 use log::{Level, LevelFilter};
 
-use crate::comm::Job;
+use crate::comm::{Job, signals};
 use crate::error::{Context, Result};
 
 /// Lattice simulation on MPI clusters with one GPU per rank.
@@ -34,7 +35,9 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     /// Run a case, alone or under mpirun or srun
-    Run(run::Arguments),
+    Run(arguments::RunArguments),
+    /// Queue a Slurm job that goes on, part after part, until the run finishes
+    Submit(submit::Arguments),
     /// Validate a case without running it, and show what it needs
     Check(check::Arguments),
     /// Print a built-in case, or list them
@@ -43,11 +46,32 @@ enum Command {
     Info(info::Arguments),
 }
 
+/// The exit status for a temporary failure in `sysexits.h`.
+const STOPPED_EARLY: u8 = 75;
+
+/// What a command that did not fail has for standard output.
+struct Report {
+    text: String,
+    stopped_early: bool,
+}
+
+impl From<String> for Report {
+    fn from(text: String) -> Self {
+        Self { text, stopped_early: false }
+    }
+}
+
 /// Runs the `halite` command with this process's arguments. It can be called once in a process.
 pub fn main() -> ExitCode {
     let started = Instant::now();
-    let job = Job::join();
-    let line = match CommandLine::try_parse() {
+    let parsed = CommandLine::try_parse();
+    let command = parsed.as_ref().map(|line| &line.command);
+    if let Ok(Command::Run(_)) = command {
+        signals::listen();
+    }
+    let has_ranks = matches!(command, Ok(Command::Run(_) | Command::Info(_)));
+    let job = Job::join(!has_ranks);
+    let line = match parsed {
         Ok(line) => line,
         Err(message) => {
             if job.speaks() {
@@ -58,14 +82,16 @@ pub fn main() -> ExitCode {
     };
     start_log(&line, job.speaks());
 
-    let report = job.check_launch().and_then(|()| match line.command {
+    let launch = if has_ranks { job.check_launch() } else { Ok(()) };
+    let report = launch.and_then(|()| match line.command {
         Command::Run(arguments) => run::execute(job.world(), arguments, started),
-        Command::Check(arguments) => check::execute(job.world(), arguments),
-        Command::Example(arguments) => example::execute(arguments),
-        Command::Info(arguments) => info::execute(job.world(), arguments),
+        Command::Submit(arguments) => submit::execute(job.world(), arguments).map(Report::from),
+        Command::Check(arguments) => check::execute(job.world(), arguments).map(Report::from),
+        Command::Example(arguments) => example::execute(arguments).map(Report::from),
+        Command::Info(arguments) => info::execute(job.world(), arguments).map(Report::from),
     });
-    match report.and_then(|report| if job.speaks() { print(&report) } else { Ok(()) }) {
-        Ok(()) => ExitCode::SUCCESS,
+    match report.and_then(|report| print(if job.speaks() { &report.text } else { "" }).map(|()| report)) {
+        Ok(report) => ExitCode::from(if report.stopped_early { STOPPED_EARLY } else { 0 }),
         Err(error) => {
             if job.speaks() {
                 writeln!(std::io::stderr(), "error: {error}").ok();

@@ -7,8 +7,11 @@ mod channel;
 mod launcher;
 #[cfg_attr(not(feature = "mpi"), path = "without_mpi.rs")]
 mod mpi;
+pub mod signals;
 
+use std::io::Write;
 use std::rc::Rc;
+use std::sync::Mutex;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -25,8 +28,9 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn join() -> Self {
-        let (runtime, group) = launcher::is_present().then(mpi::Runtime::start).flatten().unzip();
+    /// A process that needs no other ranks stays `alone`, also under a launcher.
+    pub fn join(alone: bool) -> Self {
+        let (runtime, group) = (!alone && launcher::is_present()).then(mpi::Runtime::start).flatten().unzip();
         let job = Self { world: Comm::of(group), _runtime: runtime };
         end_job_on_panic(job.world.rank, job.world.size);
         job
@@ -133,7 +137,7 @@ impl Comm {
     /// ends the whole job at once.
     pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
         if let (Err(error), true) = (&outcome, self.size > 1) {
-            eprintln!("error: rank {}: {error}", self.rank);
+            give_last_words(&format!("rank {}: {error}", self.rank));
             mpi::abort(error.exit as i32);
         }
         outcome
@@ -163,11 +167,28 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
     serde_json::from_slice(bytes).expect("all ranks run the same program")
 }
 
+type LastWords = Box<dyn FnOnce(&str) + Send>;
+static LAST_WORDS: Mutex<Option<LastWords>> = Mutex::new(None);
+
+/// Sets what this rank does with the cause, should it have to abort the job.
+pub fn before_abort(action: impl FnOnce(&str) + Send + 'static) {
+    if let Ok(mut slot) = LAST_WORDS.lock() {
+        *slot = Some(Box::new(action));
+    }
+}
+
+fn give_last_words(cause: &str) {
+    std::io::stderr().write_all(format!("error: {cause}\n").as_bytes()).ok();
+    if let Some(action) = LAST_WORDS.try_lock().ok().and_then(|mut slot| slot.take()) {
+        action(cause);
+    }
+}
+
 /// Unwinding would run collective destructors on one rank alone, and hang.
 fn end_job_on_panic(rank: usize, size: usize) {
     std::panic::set_hook(Box::new(move |panic| {
         let trace = std::backtrace::Backtrace::capture();
-        eprintln!("error: rank {rank}: a bug in halite ended the job: {panic}");
+        give_last_words(&format!("rank {rank}: a bug in halite ended the job: {panic}"));
         if trace.status() == std::backtrace::BacktraceStatus::Captured {
             eprintln!("{trace}");
         }

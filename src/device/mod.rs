@@ -3,13 +3,15 @@
 pub mod cpu;
 pub mod cuda;
 mod real;
+mod stored;
 
 pub use self::real::{Number, Real};
+use self::stored::Memory;
+pub use self::stored::{Courier, Snapshot, StoredField};
 use crate::error::Result;
-use crate::grid::{Block, Region};
+use crate::grid::Block;
 
-/// What the engine needs of either backend. Regions are in a block's local indices, and their
-/// values are dense, in C order.
+/// What the engine needs of either backend.
 pub trait Device: Clone + 'static {
     type Buffer<T: Real>;
     /// What orders work that the host does not wait for.
@@ -17,22 +19,10 @@ pub trait Device: Clone + 'static {
 
     fn zeros<T: Real>(&self, length: usize) -> Result<Self::Buffer<T>>;
 
-    fn write<T: Real>(
-        &self,
-        field: &mut Self::Buffer<T>,
-        block: &Block,
-        region: &Region,
-        values: &[T],
-    ) -> Result<()>;
+    fn memory<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>) -> Memory<'a>;
 
-    fn read<T: Real>(
-        &self,
-        field: &Self::Buffer<T>,
-        block: &Block,
-        region: &Region,
-        values: &mut [T],
-    ) -> Result<()>;
-
-    /// Waits for all queued work.
-    fn drain(&self) -> Result<()>;
+    /// A buffer that starts with a field on `block`, in a form that names no backend.
+    fn stored<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>, block: Block) -> StoredField<'a> {
+        StoredField { block, precision: T::PRECISION, memory: self.memory(buffer) }
+    }
 }

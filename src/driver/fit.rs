@@ -9,7 +9,7 @@ use crate::text::{bytes, counted};
 
 /// For the program, its libraries, and the slabs of fields on their way in and out.
 const FIXED_BYTES: u64 = 150_000_000;
-const MAX_RANKS: u64 = 1 << 24;
+pub const MAX_RANKS: u64 = 1 << 24;
 
 /// The memory of the largest rank: on its card, or on the host with the CPU backend.
 pub fn bytes_per_rank(model: &dyn Model, split: &Split) -> u64 {
@@ -50,9 +50,7 @@ fn ranks_that_fit(model: &dyn Model, split: &Split, available: u64) -> Option<us
 pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Result<()> {
     let (free, sharers, owner) = match &machine.cuda {
         Some(cuda) => {
-            let cards = machine.node.all_gather(cuda.card().uuid.clone());
-            let sharers = cards.iter().filter(|&uuid| *uuid == cuda.card().uuid).count();
-            (cuda.free_memory().ok(), sharers, "a rank's share of its GPU's free memory")
+            (cuda.free_memory().ok(), machine.card_sharers, "a rank's share of its GPU's free memory")
         }
         None => (host::available_memory(), machine.node.size(), "a rank's share of its node's free memory"),
     };

@@ -3,7 +3,7 @@
 use crate::comm::Comm;
 use crate::device::cpu::simd::Simd;
 use crate::device::cpu::{Cpu, host};
-use crate::device::cuda::{self, Card, Cuda};
+use crate::device::cuda::{self, BoxCopier, Card, Cuda, Module};
 use crate::error::{Error, Result};
 use crate::output::summary::DeviceName;
 use crate::text::counted;
@@ -29,6 +29,8 @@ pub struct Machine {
     /// The backend without `cuda`; with it, what prepares the fields.
     pub cpu: Cpu,
     pub cuda: Option<Cuda>,
+    /// The ranks on this rank's card, itself included.
+    pub card_sharers: usize,
     /// Why `auto` chose the CPU.
     pub no_cuda_because: Option<String>,
 }
@@ -42,7 +44,8 @@ impl Machine {
         let simd = Simd::widest().min(options.simd.unwrap_or(Simd::Avx512));
         let cpu = world.agree(Cpu::new(threads, simd))?;
 
-        let open_card = || world.agree(usable_card(&node, options.device).and_then(|card| Cuda::open(&card)));
+        let open_card =
+            || world.agree(usable_card(&node, options.device).and_then(|card| open_and_try(&card)));
         let (cuda, no_cuda_because) = match (options.backend, options.device) {
             (Some(Backend::Cpu), Some(_)) => {
                 return Err(Error::refused("--device names a GPU; leave it out with --backend cpu"));
@@ -58,7 +61,9 @@ impl Machine {
                 (Some(open_card().map_err(refuse)?), None)
             }
         };
-        Ok(Self { world: world.clone(), node, cpu, cuda, no_cuda_because })
+        let uuid = cuda.as_ref().map(|cuda| cuda.card().uuid.clone());
+        let card_sharers = node.all_gather(uuid.clone()).iter().filter(|other| **other == uuid).count();
+        Ok(Self { world: world.clone(), node, cpu, cuda, card_sharers, no_cuda_because })
     }
 
     pub fn backend_name(&self) -> &'static str {
@@ -69,6 +74,13 @@ impl Machine {
     pub fn describe(&self) -> String {
         let cpu = format!("{}, {}", counted(self.cpu.pool.threads(), "thread"), self.cpu.simd.name());
         match (&self.cuda, &self.no_cuda_because) {
+            (Some(cuda), _) if self.card_sharers > 1 => {
+                format!(
+                    "backend cuda ({}), though {} ranks share a GPU and take turns on it",
+                    cuda.card().name,
+                    self.card_sharers
+                )
+            }
             (Some(cuda), _) => format!("backend cuda ({}), as every rank has a usable GPU", cuda.card().name),
             (None, Some(cause)) => format!("backend cpu ({cpu}), as {cause}"),
             (None, None) => format!("backend cpu ({cpu})"),
@@ -96,6 +108,12 @@ fn usable_card(node: &Comm, asked: Option<usize>) -> Result<Card> {
         ))
     };
     cards.get(number).cloned().ok_or_else(missing)
+}
+
+/// A toolkit that is older than the card shows only when a kernel is compiled.
+fn open_and_try(card: &Card) -> Result<Cuda> {
+    let cuda = Cuda::open(card)?;
+    Module::load(&cuda, &BoxCopier::program::<f64>()).map(|_| cuda)
 }
 
 fn openmp_threads() -> Option<usize> {

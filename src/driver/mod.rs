@@ -1,20 +1,27 @@
-//! Running a case: choosing the machine, the one run loop, and its progress and timers.
+//! Running a case: choosing the machine, the one run loop, its checkpoints and its stops.
 
 mod faults;
 pub mod fit;
+mod history;
 mod machine;
 mod progress;
+mod recorder;
 mod run;
 pub mod schedule;
+mod stepper;
+mod stops;
 
 use std::path::{Path, PathBuf};
 
+pub use self::history::{Existing, History};
 pub use self::machine::{Backend, Machine, MachineOptions};
-pub use self::run::{RunOptions, run};
+pub use self::run::{Ending, RunOptions, run};
+pub use self::stops::{CheckpointEvery, StopOptions, guess_checkpoint_seconds};
 use crate::case::{Document, Overrides, read_text};
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::models::{self, Model};
+use crate::output::{CASE_HEADING, Labels};
 
 /// A case that has passed its checks.
 pub struct Case {
@@ -28,12 +35,22 @@ pub struct Case {
 impl Case {
     /// Collective.
     pub fn load(comm: &Comm, path: &Path, overrides: &Overrides) -> Result<Self> {
-        let text = comm.on_root(|| read_text(path))?;
-        let read = || {
-            let mut document = Document::parse(path, text, overrides)?;
-            let (model_name, model) = models::read(&mut document.root())?;
-            Ok(Self { path: path.to_owned(), model_name, model, text: document.to_toml() })
-        };
-        comm.agree(read())
+        let text = comm.on_root(|| read_text(path, "case file"))?;
+        comm.agree(Self::parse(path, text, overrides))
+    }
+
+    fn parse(path: &Path, text: String, overrides: &Overrides) -> Result<Self> {
+        let mut document = Document::parse(path, text, overrides)?;
+        let (model_name, model) = models::read(&mut document.root())?;
+        Ok(Self {
+            path: path.to_owned(),
+            model_name,
+            model,
+            text: format!("{CASE_HEADING}{}", document.to_toml()),
+        })
+    }
+
+    fn labels(&self) -> Labels<'_> {
+        Labels { model: self.model_name, case: &self.text }
     }
 }

@@ -1,104 +1,143 @@
-//! The run loop, for every model.
+//! One job of a run, from the first refusal to the last summary.
+
+mod run_loop;
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::faults::Fault;
-use super::progress::Progress;
+use self::run_loop::RunLoop;
+use super::history::{Existing, History, Start};
 use super::schedule::Schedule;
+use super::stops::{CheckpointEvery, StopOptions};
 use super::{Case, Machine, MachineOptions, fit};
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::exchange::HaloOptions;
 use crate::grid::{AXIS_NAMES, Split};
 use crate::models::{Outline, Simulation, Site};
-use crate::output::summary::{Environment, Invocation, Performance, Status, Summary};
-use crate::output::{FieldsFile, Folder};
-use crate::text::{counted, joined};
-
-/// Steps are taken in batches of about this length, with one verdict after each.
-const BATCH_SECONDS: f64 = 0.25;
-/// Series reach the file at least this often, so that a run can be followed.
-const FLUSH_SECONDS: f64 = 5.0;
+use crate::output::summary::{Environment, Results, Summary};
+use crate::output::{Folder, Lock, disk};
+use crate::text::{bytes, counted, joined};
 
 pub struct RunOptions {
     pub folder: Folder,
-    pub overwrite: bool,
+    pub existing: Existing,
     pub machine: MachineOptions,
     pub split: Option<Vec<usize>>,
     pub halos: HaloOptions,
     pub self_exchange: [bool; 3],
+    pub stops: StopOptions,
 }
 
-/// Runs a case to its end. Collective.
-pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) -> Result<Summary> {
-    let (machine, split, simulation) = set_up(world, case, options).map_err(Error::into_refusal)?;
-    let outline = case.model.outline();
-    let mut summary = Summary::running(case.model_name, environment(&machine, &split, &*simulation));
-    warn(&mut summary, outline.warnings.iter().chain(&simulation.connections().fallback).cloned());
-
-    let mut run = Run { machine, split, outline, simulation, step: 0, seconds: Seconds::default(), summary };
-    let prepared = world.on_root(|| options.folder.prepare(&case.text));
-    run.seconds.setup = started.elapsed().as_secs_f64();
-    let outcome = prepared.clone().and_then(|()| run.write_files(case, &options.folder));
-
-    let Run { simulation, step, seconds, mut summary, .. } = run;
-    let outcome = outcome.and(simulation.close());
-    prepared?;
-    summary.status = if outcome.is_ok() { Status::Finished } else { Status::Failed };
-    summary.error = outcome.as_ref().err().map(Error::to_string);
-    summary.performance =
-        seconds.performance(world, u128::from(step) * u128::from(split.grid.cells()), started);
-    let job_id = std::env::var("SLURM_JOB_ID").ok();
-    summary.invocations.push(Invocation {
-        job_id,
-        first_step: 0,
-        last_step: step,
-        performance: summary.performance,
-    });
-    outcome.and(world.on_root(|| options.folder.write_summary(&summary)))?;
-    Ok(summary)
+pub enum Ending {
+    Finished(Box<Summary>),
+    /// An earlier job finished the run, with these results.
+    FinishedBefore(Results),
+    /// Where and why.
+    Stopped(String),
 }
 
-/// Everything that can be refused. It writes nothing.
-fn set_up(world: &Comm, case: &Case, options: &RunOptions) -> Result<(Machine, Split, Box<dyn Simulation>)> {
-    let (model, grid) = (&*case.model, case.model.outline().contents.grid);
-    let split = Split::choose(grid, world.size(), model.outline().halo, options.split.as_deref())?;
-    if let Some(axis) = (grid.dimensions..3).find(|&axis| options.self_exchange[axis]) {
-        return Err(Error::refused(format!("--self-exchange: the grid has no {} axis", AXIS_NAMES[axis])));
+/// Runs a case to its end, or until it must stop. Collective.
+pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) -> Result<Ending> {
+    let (folder, outline) = (&options.folder, case.model.outline());
+    let split = options.split(case, world.size())?;
+    let inspect = || world.on_root(|| History::inspect(folder, case, options.existing));
+
+    // A new folder is made only once nothing can be refused any more.
+    let early_lock =
+        world.on_root(|| Ok(folder.0.is_dir()))?.then(|| Lock::take(world, folder)).transpose()?;
+    let mut history = inspect()?;
+    if let Some(results) = history.finished {
+        return Ok(Ending::FinishedBefore(results));
     }
-    world
-        .on_root(|| options.folder.check(options.overwrite, &[model.inputs(), vec![&case.path]].concat()))?;
+    let machine = Machine::open(world, options.machine).map_err(Error::into_refusal)?;
+    let mut simulation = start_simulation(&machine, case, split, options).map_err(Error::into_refusal)?;
+    let start =
+        history.load(world, folder, case, options.existing, &mut *simulation).map_err(Error::into_refusal)?;
+    let _lock = early_lock.map_or_else(|| lock_new_folder(world, folder), Ok)?;
 
-    let machine = Machine::open(world, options.machine)?;
+    announce(&machine, case, &split, &start);
+    let mut summary = Summary::running(case.model_name, environment(&machine, &split, &*simulation));
+    summary.results = start.record.as_ref().map(|record| record.results.clone()).unwrap_or_default();
+    summary.invocations = std::mem::take(&mut history.invocations);
+    let disk_warning = world.on_root(|| Ok(disk_warning(folder, outline, options, start.step())))?;
+    let warnings = [
+        &outline.warnings[..],
+        &history.warnings,
+        simulation.connections().fallback.as_slice(),
+        disk_warning.as_slice(),
+    ];
+    summary.warn(warnings.concat());
+    RunLoop::new(&machine, (case, split, options), (simulation, &start), summary, history.inputs, started)
+        .run(&start)
+}
+
+impl RunOptions {
+    /// The split of a case on `ranks`, if these options suit it.
+    pub fn split(&self, case: &Case, ranks: usize) -> Result<Split> {
+        let Outline { contents, halo, .. } = case.model.outline();
+        if let Some(axis) = (contents.grid.dimensions..3).find(|&axis| self.self_exchange[axis]) {
+            return Err(Error::refused(format!(
+                "--self-exchange: the grid has no {} axis",
+                AXIS_NAMES[axis]
+            )));
+        }
+        Split::choose(contents.grid, ranks, *halo, self.split.as_deref())
+    }
+}
+
+fn start_simulation(
+    machine: &Machine,
+    case: &Case,
+    split: Split,
+    options: &RunOptions,
+) -> Result<Box<dyn Simulation>> {
     if let (None, Some(route)) = (&machine.cuda, options.halos.route) {
         return Err(Error::refused(format!(
             "--halo {route} is a route between GPUs, and this run has {}; leave it out",
             machine.describe()
         )));
     }
-    fit::check_machine(model, &split, &machine)?;
+    fit::check_machine(&*case.model, &split, machine)?;
     let RunOptions { halos, self_exchange, .. } = *options;
-    let simulation = model.start(&Site {
-        comm: world,
+    case.model.start(&Site {
+        comm: &machine.world,
         split,
         cpu: &machine.cpu,
         cuda: machine.cuda.as_ref(),
         halos,
         self_exchange,
-    })?;
+    })
+}
 
+fn lock_new_folder(world: &Comm, folder: &Folder) -> Result<Lock> {
+    let lock = Lock::take(world, folder)?;
+    world.on_root(|| match folder.run_files().is_empty() {
+        true => Ok(()),
+        false => Err(Error::refused(format!(
+            "another job has just run in {}; choose another --out",
+            folder.0.display()
+        ))),
+    })?;
+    Ok(lock)
+}
+
+fn announce(machine: &Machine, case: &Case, split: &Split, start: &Start) {
+    let (grid, outline) = (split.grid, case.model.outline());
     log::info!("{}", machine.describe());
     log::info!(
         "{}: {} cells in {}, {} steps, on {}, split {}",
         case.model_name,
         joined(grid.used(&grid.shape), "x"),
-        model.outline().contents.precision.name(),
-        model.outline().clock.steps,
-        counted(world.size(), "rank"),
+        outline.state.precision.name(),
+        outline.clock.steps,
+        counted(split.ranks(), "rank"),
         joined(grid.used(&split.parts), "x")
     );
-    Ok((machine, split, simulation))
+    if start.record.is_some() {
+        let fields = if start.appends { "" } else { ", into a new fields.h5" };
+        log::info!("resuming from the checkpoint of step {}{fields}", start.step());
+    }
 }
 
 /// Collective.
@@ -117,157 +156,32 @@ fn environment(machine: &Machine, split: &Split, simulation: &dyn Simulation) ->
     }
 }
 
-fn warn(summary: &mut Summary, warnings: impl IntoIterator<Item = String>) {
-    for warning in warnings {
-        log::warn!("{warning}");
-        summary.warnings.push(warning);
-    }
-}
-
-#[derive(Default)]
-struct Seconds {
-    setup: f64,
-    solve: f64,
-    halo_wait: f64,
-    analysis: f64,
-    output: f64,
-}
-
-impl Seconds {
-    /// Collective.
-    fn performance(&self, world: &Comm, updates: u128, started: Instant) -> Performance {
-        let own = [
-            self.setup,
-            self.solve,
-            self.halo_wait,
-            self.analysis,
-            self.output,
-            started.elapsed().as_secs_f64(),
-        ];
-        let [
-            setup_seconds,
-            solve_seconds,
-            halo_wait_seconds,
-            analysis_seconds,
-            output_seconds,
-            total_seconds,
-        ] = world.max_seconds(own);
-        let updates_per_second = if updates == 0 { 0.0 } else { updates as f64 / solve_seconds };
-        Performance {
-            updates,
-            updates_per_second,
-            setup_seconds,
-            solve_seconds,
-            halo_wait_seconds,
-            analysis_seconds,
-            output_seconds,
-            total_seconds,
+fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, step: u64) -> Option<String> {
+    let [frames, entries] = [outline.output.frames, outline.output.series]
+        .map(|cadence| Schedule::new(cadence, outline.clock).count_from(step));
+    let (mut checkpoints, mut reclaimed) = (options.stops.checkpoint_every.most_on_disk(), 0);
+    match options.existing {
+        Existing::Resume => checkpoints = checkpoints.saturating_sub(folder.checkpoints().len() as u64),
+        _ => {
+            reclaimed =
+                folder.run_files().iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
         }
     }
+    let needed = outline.contents.bytes(frames, entries).saturating_add(outline.state.bytes(checkpoints, 0));
+    let free = disk::free_bytes(&folder.0)? + reclaimed;
+    let unless = if outline.contents.compression > 0 { " before compression" } else { "" };
+    (needed > free).then(|| {
+        format!(
+            "the output may not fit the disk: it needs {}{unless}, and {} is free; store fewer frames, or set output.precision",
+            bytes(needed),
+            bytes(free)
+        )
+    })
 }
 
-fn timed<T>(total: &mut f64, work: impl FnOnce() -> T) -> T {
-    let start = Instant::now();
-    let outcome = work();
-    *total += start.elapsed().as_secs_f64();
-    outcome
-}
-
-/// Every method is collective.
-struct Run<'a> {
-    machine: Machine,
-    split: Split,
-    outline: &'a Outline,
-    simulation: Box<dyn Simulation>,
-    step: u64,
-    seconds: Seconds,
-    summary: Summary,
-}
-
-impl Run<'_> {
-    fn write_files(&mut self, case: &Case, folder: &Folder) -> Result<()> {
-        let world = &self.machine.world;
-        let mut file = timed(&mut self.seconds.output, || {
-            world.on_root(|| folder.write_summary(&self.summary))?;
-            FieldsFile::create(world, folder, &self.outline.contents, case.model_name, &case.text)
-        })?;
-        let outcome = self.take_all_steps(&mut file).and_then(|()| self.conclude());
-        outcome.and(timed(&mut self.seconds.output, || file.close()))
-    }
-
-    fn take_all_steps(&mut self, file: &mut FieldsFile) -> Result<()> {
-        let Outline { clock, output, contents, .. } = self.outline;
-        let frames = Schedule::new(output.frames, *clock);
-        let series = (!contents.series.is_empty()).then(|| Schedule::new(output.series, *clock));
-        let mut progress = Progress::new(clock.steps, contents.grid.cells());
-        let fault = Fault::planned_for(self.machine.world.rank());
-        let (mut batch, mut unflushed_seconds) = (1, 0.0);
-        loop {
-            if series.is_some_and(|series| series.is_due(self.step)) {
-                self.append_series(file)?;
-            }
-            if frames.is_due(self.step) {
-                self.append_frame(file)?;
-            } else if unflushed_seconds > FLUSH_SECONDS {
-                timed(&mut self.seconds.output, || file.flush())?;
-                unflushed_seconds = 0.0;
-            }
-            if self.step == clock.steps {
-                return Ok(());
-            }
-            let next_due =
-                series.iter().chain([&frames]).map(|schedule| schedule.next_after(self.step)).min();
-            let steps = batch.min(next_due.unwrap_or(clock.steps) - self.step);
-            let seconds = self.take_steps(steps)?;
-            batch = ((steps as f64 * BATCH_SECONDS / seconds) as u64).clamp(1, batch.saturating_mul(8));
-            unflushed_seconds += seconds;
-            progress.show(self.step);
-            self.machine
-                .world
-                .or_abort(fault.map_or(Ok(()), |fault| fault.strike(&self.machine.cpu.pool)))?;
-        }
-    }
-
-    /// Gives the slowest rank's time, so that all ranks plan the next batch alike.
-    fn take_steps(&mut self, steps: u64) -> Result<f64> {
-        let before = self.seconds.solve;
-        self.seconds.halo_wait += timed(&mut self.seconds.solve, || {
-            self.simulation.advance(steps)?;
-            self.simulation.settle()
-        })?;
-        self.step += steps;
-        Ok(self.machine.world.max_seconds([self.seconds.solve - before])[0])
-    }
-
-    fn moment(&self) -> (u64, f64) {
-        (self.step, self.outline.clock.time(self.step))
-    }
-
-    fn append_series(&mut self, file: &mut FieldsFile) -> Result<()> {
-        let values = timed(&mut self.seconds.analysis, || self.simulation.series())?;
-        file.append_series(self.moment(), &values);
-        let names = self.outline.contents.series.iter().map(|quantity| quantity.name.to_owned());
-        self.summary.results.extend(names.zip(values.into_iter().map(Into::into)));
-        Ok(())
-    }
-
-    fn append_frame(&mut self, file: &mut FieldsFile) -> Result<()> {
-        let (moment, block, simulation) =
-            (self.moment(), self.split.region(self.machine.world.rank()), &self.simulation);
-        log::debug!("writing the frame of step {}", self.step);
-        timed(&mut self.seconds.output, || {
-            file.append_frame(moment, &simulation.frame_scalars(), &block, |field, region, bytes| {
-                simulation.read_field(field, region, bytes)
-            })
-        })
-    }
-
-    fn conclude(&mut self) -> Result<()> {
-        let (results, warnings) = timed(&mut self.seconds.analysis, || self.simulation.conclude())?;
-        let (steps, time) = self.moment();
-        self.summary.results.extend([("time".into(), time.into()), ("steps".into(), steps.into())]);
-        self.summary.results.extend(results);
-        warn(&mut self.summary, warnings);
-        Ok(())
+impl CheckpointEvery {
+    /// Two are kept while a third is written.
+    pub fn most_on_disk(self) -> u64 {
+        if self == Self::Never { 0 } else { 3 }
     }
 }

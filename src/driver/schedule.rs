@@ -20,12 +20,18 @@ impl Schedule {
         self.step_of(self.passed_by(step) + 1).min(self.clock.steps)
     }
 
-    pub fn is_due(&self, step: u64) -> bool {
-        step == 0 || self.next_after(step - 1) == step
+    /// Whether the cadence itself falls on `step`.
+    pub fn falls_on(&self, step: u64) -> bool {
+        step == 0 || self.passed_by(step) > self.passed_by(step - 1)
     }
 
-    pub fn count(&self) -> u64 {
-        self.clock.steps.checked_sub(1).map_or(1, |before_last| 2 + self.passed_by(before_last))
+    /// How many entries a run from `step` on makes, its first and last included.
+    pub fn count_from(&self, step: u64) -> u64 {
+        if step < self.clock.steps {
+            2 + self.passed_by(self.clock.steps - 1) - self.passed_by(step)
+        } else {
+            1
+        }
     }
 
     /// The step of a multiple of the cadence.
@@ -67,19 +73,19 @@ mod tests {
             let crosses = |&step: &u64| step % 200 == 0 || step * dt / interval > (step - 1) * dt / interval;
             let expected: Vec<u64> = (0..=200).filter(crosses).collect();
             assert_eq!(
-                (0..=200).filter(|&step| schedule.is_due(step)).collect::<Vec<_>>(),
+                (0..=200).filter(|&step| schedule.falls_on(step) || step == 200).collect::<Vec<_>>(),
                 expected,
                 "{dt} {interval}"
             );
-            assert_eq!(schedule.count(), expected.len() as u64);
+            assert_eq!(schedule.count_from(0), expected.len() as u64);
         }
     }
 
     #[test]
     fn counts_need_no_walk_through_the_steps() {
         let clock = Clock { steps: 10_000_000_001, dt: 1.0 };
-        assert_eq!(Schedule::new(Cadence::Steps(10), clock).count(), 1_000_000_002);
-        assert_eq!(Schedule::new(Cadence::Never, clock).count(), 2);
-        assert_eq!(Schedule::new(Cadence::Steps(10), Clock { steps: 0, dt: 1.0 }).count(), 1);
+        assert_eq!(Schedule::new(Cadence::Steps(10), clock).count_from(0), 1_000_000_002);
+        assert_eq!(Schedule::new(Cadence::Never, clock).count_from(0), 2);
+        assert_eq!(Schedule::new(Cadence::Steps(10), Clock { steps: 0, dt: 1.0 }).count_from(0), 1);
     }
 }

@@ -8,14 +8,17 @@ mod copolymer;
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use crate::case::Section;
 use crate::case::tables::{self, Clock, OutputKeys};
 use crate::comm::Comm;
+use crate::device::StoredField;
 use crate::device::cpu::{Cpu, Pool};
 use crate::device::cuda::Cuda;
 use crate::error::Result;
 use crate::exchange::{Connections, HaloOptions};
-use crate::grid::{Precision, Region, Split};
+use crate::grid::{Precision, Split};
 use crate::output::Contents;
 use crate::output::summary::Results;
 
@@ -45,6 +48,8 @@ pub struct Outline {
     pub clock: Clock,
     pub output: OutputKeys,
     pub contents: Contents,
+    /// What a checkpoint stores: with `Simulation::memo`, all that the next step depends on.
+    pub state: Contents,
     /// The depth of a block's halo, and so the least thickness of a block.
     pub halo: usize,
     /// How close the case is to its stability limits.
@@ -73,30 +78,45 @@ pub struct Site<'a> {
     pub self_exchange: [bool; 3],
 }
 
+/// A file that a case reads.
+pub struct Input<'a> {
+    pub key: &'a str,
+    pub path: &'a Path,
+    /// Whether a resumed run reads it too.
+    pub lasting: bool,
+}
+
 pub trait Model {
     fn outline(&self) -> &Outline;
     fn needs(&self, split: &Split) -> Needs;
-    /// The files that the case reads.
-    fn inputs(&self) -> Vec<&Path>;
+    fn inputs(&self) -> Vec<Input<'_>>;
     /// Looks for unusable values in the case's fields, without starting it.
     fn check_fields(&self, pool: &Pool) -> Result<()>;
-    /// Collective.
+    /// Allocates and connects. The state comes from `initialize` or `restore`. Collective.
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>>;
 }
 
 /// One rank's part of a run. Methods that say so are collective, and their outcome is the same on all ranks.
 pub trait Simulation {
     fn connections(&self) -> &Connections;
-    /// Takes `steps` more steps, or queues them on the card. Collective.
+    /// Sets the case's initial state. Collective.
+    fn initialize(&mut self) -> Result<()>;
+    /// What a checkpoint must keep besides the outline's state. The same on all ranks.
+    fn memo(&self) -> Value;
+    /// Goes on from `step`, once the engine has filled the fields of the outline's state.
+    fn restore(&mut self, step: u64, memo: &Value) -> Result<()>;
+    /// Takes `steps` more steps, or queues them on the card. All ranks must call it, but an error is this rank's alone.
     fn advance(&mut self, steps: u64) -> Result<()>;
     /// Waits for the steps, and fails if they diverged. Gives the time spent waiting for halos. Collective.
     fn settle(&mut self) -> Result<f64>;
     /// The present values of the outline's series. Collective.
     fn series(&mut self) -> Result<Vec<f64>>;
-    /// The present values of the outline's frame scalars.
-    fn frame_scalars(&self) -> Vec<f64>;
-    /// Copies out global cells of this rank's block of one of the outline's fields.
-    fn read_field(&self, field: usize, region: &Region, bytes: &mut [u8]) -> Result<()>;
+    /// One of the outline's frame scalars.
+    fn scalar(&self, name: &str) -> f64;
+    /// One of the outline's fields.
+    fn field(&mut self, name: &str) -> StoredField<'_>;
+    /// A hash of the state that does not depend on the split. Collective.
+    fn checksum(&mut self) -> Result<u64>;
     /// The results that are not series, and what is doubtful about them. Collective.
     fn conclude(&mut self) -> Result<(Results, Vec<String>)>;
     /// Collective.

@@ -1,15 +1,13 @@
 //! Putting a case's fields on a block, a slab at a time.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 
 use crate::case::{Field, FieldKind, Formula};
 use crate::device::cpu::Pool;
-use crate::device::{Device, Real};
+use crate::device::{Real, StoredField};
 use crate::error::{Error, Result};
-use crate::grid::{Block, Grid, Precision, Region, X, Y, Z};
-use crate::readers::Array;
+use crate::grid::{Grid, Precision, Region, X, Y, Z};
+use crate::readers::{Array, Wanted};
 use crate::text::joined;
 
 /// The most cells of a field that the host holds at once.
@@ -22,8 +20,7 @@ type RowFunction<'a> = Box<dyn Fn([isize; 3], &mut [f64]) + Sync + 'a>;
 
 enum Source<'a> {
     Rows(RowFunction<'a>),
-    /// An array, and the lattice's axes that it has, slowest first.
-    File(Array, Vec<usize>),
+    File(Array),
 }
 
 /// A field's values at cell centers, checked to be finite.
@@ -40,18 +37,9 @@ impl<'a> Sampler<'a> {
         let source = match &field.kind {
             FieldKind::Uniform(value) => Source::Rows(Box::new(|_, values| values.fill(*value))),
             FieldKind::Formula(formula) => Source::Rows(formula_rows(formula, grid)),
-            FieldKind::File(name) => {
-                let axes_but = |absent| {
-                    (0..grid.dimensions).rev().filter(|&axis| Some(axis) != absent).collect::<Vec<_>>()
-                };
-                let shape_but =
-                    |absent| axes_but(absent).iter().map(|&axis| grid.shape[axis]).collect::<Vec<_>>();
-                let mut shapes = vec![shape_but(None), shape_but(layer)];
-                shapes.dedup();
-                let array = Array::open(name, &shapes).map_err(|error| error.prefixed(&field.key))?;
-                let axes = axes_but(layer.filter(|_| array.shape.len() < grid.dimensions));
-                Source::File(array, axes)
-            }
+            FieldKind::File(name) => Source::File(
+                Array::open(name, Wanted { grid, layer }).map_err(|error| error.prefixed(&field.key))?,
+            ),
         };
         Ok(Self { key: &field.key, grid, precision, source })
     }
@@ -69,7 +57,7 @@ impl<'a> Sampler<'a> {
     /// A number that halite stored beside the frame that this field is read from.
     pub fn companion(&self, name: &str) -> Option<f64> {
         match &self.source {
-            Source::File(array, _) => array.companion(name),
+            Source::File(array) => array.companion(name),
             Source::Rows(_) => None,
         }
     }
@@ -89,10 +77,8 @@ impl<'a> Sampler<'a> {
                     runs.for_each(|(run, values)| rows(cell(row * width + run * RUN_CELLS), values));
                 });
             }),
-            Source::File(array, axes) => {
-                let range = |&axis: &usize| region.start[axis] as usize..region.end[axis] as usize;
-                let ranges: Vec<Range<usize>> = axes.iter().map(range).collect();
-                array.read(&ranges, &mut values).map_err(|error| error.prefixed(self.key))?;
+            Source::File(array) => {
+                array.read(region, &mut values).map_err(|error| error.prefixed(self.key))?
             }
         }
         let precision = self.precision;
@@ -119,8 +105,8 @@ impl<'a> Sampler<'a> {
 
     /// Slabs that are contiguous in the file.
     fn slabs(&self, region: Region) -> impl Iterator<Item = Region> + use<> {
-        let column_major = matches!(&self.source, Source::File(array, _) if array.is_column_major());
-        region.pieces(region.slab_size(SLAB_CELLS, if column_major { [Z, Y, X] } else { [X, Y, Z] }))
+        let transposed = matches!(&self.source, Source::File(array) if array.is_transposed());
+        region.pieces(region.slab_size(SLAB_CELLS, if transposed { [Z, Y, X] } else { [X, Y, Z] }))
     }
 
     fn not_finite(&self, value: f64, cell: [isize; 3]) -> Error {
@@ -142,18 +128,12 @@ fn formula_rows(formula: &Formula, grid: Grid) -> RowFunction<'_> {
 }
 
 /// Sets a block's own cells in a stored field.
-pub fn fill_block<D: Device, T: Real>(
-    device: &D,
-    pool: &Pool,
-    sampler: &Sampler<'_>,
-    block: &Block,
-    field: &mut D::Buffer<T>,
-) -> Result<()> {
+pub fn fill_block<T: Real>(pool: &Pool, sampler: &Sampler<'_>, field: &mut StoredField<'_>) -> Result<()> {
     let mut rounded = Vec::new();
-    for slab in sampler.slabs(block.local()) {
-        let values = sampler.sample(pool, &slab.moved(block.origin()))?;
+    for slab in sampler.slabs(field.block.local().moved(field.block.origin())) {
+        let values = sampler.sample(pool, &slab)?;
         pool.install(|| values.par_iter().map(|&value| T::from_f64(value)).collect_into_vec(&mut rounded));
-        device.write(field, block, &slab, &rounded)?;
+        field.write(&slab, bytemuck::cast_slice(&rounded))?;
     }
     Ok(())
 }

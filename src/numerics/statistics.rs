@@ -24,7 +24,6 @@ pub struct Summary {
     pub std: f64,
     pub min: f64,
     pub max: f64,
-    pub checksum: u64,
 }
 
 /// The two passes over one rank's block.
@@ -52,22 +51,27 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
 
     /// The field must be finite. Collective.
     pub fn summarize(&mut self, comm: &Comm, field: &D::Buffer<T>) -> Result<Summary> {
-        let [not_lowest, highest, hashes] = comm.or_abort(self.reducer.survey(field))?;
+        let [not_lowest, highest, _] = comm.or_abort(self.reducer.survey(field))?;
         let [not_lowest, highest] = comm.max([not_lowest, highest]);
         let (min, max) = (from_ordered_key(!not_lowest), from_ordered_key(highest));
 
         let center = min.midpoint(max);
         let scale = libm::ldexp(1.0, -libm::frexp((max - center).max(center - min)).1.clamp(-1000, 1022));
         let [first, second] = comm.or_abort(self.reducer.moments(field, center, scale))?;
-        let [first, second, checksum] =
-            [first, second, hashes.into()].map(|total| sum_over_ranks(comm, total));
+        let [first, second] = [first, second].map(|total| sum_over_ranks(comm, total));
         let [mean, mean_square] = [first, second].map(|total| {
             (total as i128 - i128::from(self.cells) * i128::from(FIXED_OFFSET)) as f64
                 / self.cells as f64
                 / FIXED_ONE
         });
         let std = mean.mul_add(-mean, mean_square).max(0.0).sqrt() / scale;
-        Ok(Summary { mean: center + mean / scale, std, min, max, checksum: checksum as u64 })
+        Ok(Summary { mean: center + mean / scale, std, min, max })
+    }
+
+    /// A hash of every value and its place. Collective.
+    pub fn checksum(&mut self, comm: &Comm, field: &D::Buffer<T>) -> Result<u64> {
+        let [.., hashes] = comm.or_abort(self.reducer.survey(field))?;
+        Ok(sum_over_ranks(comm, hashes.into()) as u64)
     }
 }
 

@@ -1,292 +1,199 @@
 //! `fields.h5`: global arrays that all ranks write together, and `fields.xdmf` beside it.
 //!
-//! The file is only ever appended to. It has HDF5's earliest format, which stays readable when a
-//! writer dies, and chunks one frame deep, which never change once they are full.
+//! The file is only ever appended to, and its chunks are one frame deep, so a full chunk never
+//! changes. With that, a [`Journal`] can take the file back to an earlier state.
 
-use std::path::PathBuf;
+use hdf5::plist::dataset_create::{AllocTime, FillTime};
+use hdf5::{Dataset, Extent, OpenMode};
 
-use hdf5::plist::dataset_create::FillTime;
-use hdf5::{Dataset, Extent, File, H5Type};
-
-use super::h5::{self, Transfer};
+use super::chunk_index::ChunkIndex;
+use super::shared_file::{ALIGNMENT, SharedFile, rounds, slab_size};
+use super::timeline::Timeline;
 use super::xdmf::Xdmf;
-use super::{FORMAT_VERSION, Folder, HALITE_VERSION};
+use super::{Contents, Folder, Journal, Labels, Slabs, h5};
 use crate::comm::Comm;
-use crate::error::{Context, Result};
-use crate::grid::{AXIS_NAMES, Grid, Precision, Region, X, Y, Z};
+use crate::error::Result;
+use crate::grid::{Grid, Precision, Region, Split, X, Y, Z};
+use crate::text::joined;
 
-/// The most that a rank writes in one call, and the largest chunk. Far below MPI-IO's 2 GiB and
-/// HDF5's 4 GiB.
-const SLAB_BYTES: usize = 64 << 20;
-const LIST_CHUNK_LENGTH: usize = 512;
+/// Blocks of this many cells get chunks of their own, which their ranks then write in one piece.
+const LARGE_BLOCK_CELLS: usize = 1 << 20;
+/// A reader must inflate a whole chunk for any cell of it.
+const COMPRESSED_CHUNK_CELLS: usize = 1 << 20;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Quantity {
-    pub name: &'static str,
-    pub long_name: &'static str,
-    pub units: &'static str,
-}
-
-/// What a run stores.
-#[derive(Clone, Debug)]
-pub struct Contents {
-    pub grid: Grid,
-    pub precision: Precision,
-    pub length_units: &'static str,
-    pub time_units: &'static str,
-    /// Arrays over the lattice, in each frame.
-    pub fields: Vec<Quantity>,
-    /// Numbers that a frame's fields cannot be used without.
-    pub frame_scalars: Vec<Quantity>,
-    pub series: Vec<Quantity>,
-}
-
-impl Contents {
-    pub fn bytes(&self, frames: u64, series_entries: u64) -> u64 {
-        let row_bytes = |columns: &[Quantity]| 8 * (2 + columns.len() as u64);
-        let frame = self.grid.cells() * (self.fields.len() * self.precision.bytes()) as u64
-            + row_bytes(&self.frame_scalars);
-        let entry = if self.series.is_empty() { 0 } else { row_bytes(&self.series) };
-        frame.saturating_mul(frames).saturating_add(entry.saturating_mul(series_entries))
-    }
-}
-
-/// Every method is collective, and an error inside HDF5 ends a job of several ranks at once.
+/// Every method is collective.
 pub struct FieldsFile {
-    comm: Comm,
-    path: PathBuf,
-    writer: Writer,
+    contents: Contents,
+    fields: Vec<Dataset>,
+    rounds: Vec<Region>,
+    frames: Timeline,
+    series: Option<Timeline>,
     /// On rank 0.
     xdmf: Option<Xdmf>,
+    shared: SharedFile,
 }
 
 impl FieldsFile {
-    pub fn create(
+    /// Starts the file, or with `append` goes on with it.
+    pub fn open(
         comm: &Comm,
         folder: &Folder,
+        split: &Split,
         contents: &Contents,
-        model: &str,
-        case: &str,
+        labels: Labels<'_>,
+        append: bool,
     ) -> Result<Self> {
-        let path = folder.fields_path();
-        let writer = Writer::create(comm, &path, contents, model, case);
-        let writer = comm.or_abort(writer.or_fail(format_args!("cannot create {}", path.display())))?;
-        let xdmf = comm.agree(comm.is_root().then(|| Xdmf::create(folder, contents)).transpose())?;
-        Ok(Self { comm: comm.clone(), path, writer, xdmf })
+        let chunk = chunk_size(split, contents);
+        let chunk_bytes = (chunk.iter().product::<usize>() * contents.precision.bytes()) as u64;
+        let mode = if append { OpenMode::ReadWrite } else { OpenMode::Create };
+        let shared = SharedFile::open(comm, &folder.fields_path(), mode, |access| {
+            // `ChunkIndex` reads this format, and it has no flag that a killed writer would leave set.
+            access.libver_earliest();
+            // Padding would land in the journal, so align only where everything else comes in whole units too.
+            if contents.compression == 0
+                && !contents.fields.is_empty()
+                && chunk_bytes.is_multiple_of(ALIGNMENT)
+            {
+                access
+                    .alignment(ALIGNMENT, ALIGNMENT)
+                    .meta_block_size(ALIGNMENT)
+                    .small_data_block_size(ALIGNMENT);
+            }
+        })?;
+        shared.reserve(labels.case.len() as u64 + 8 * contents.grid.shape.iter().sum::<usize>() as u64)?;
+        let file = &shared.file;
+        shared.guard(if append {
+            h5::set_text(file, "case", labels.case)
+        } else {
+            lay_out(&shared, contents, labels, chunk)
+        })?;
+
+        let fields: Vec<Dataset> =
+            shared.guard(contents.fields.iter().map(|field| file.dataset(field.name)).collect())?;
+        let frames = shared.guard(Timeline::open(file, "", &contents.frame_scalars))?;
+        let series = (!contents.series.is_empty()).then(|| Timeline::open(file, "series_", &contents.series));
+        let series = shared.guard(series.transpose())?;
+        let times = shared.guard(frames.time.read_raw())?;
+        let xdmf = comm.agree(comm.is_root().then(|| Xdmf::create(folder, contents, times)).transpose())?;
+
+        // The file keeps the chunks of the split that started it.
+        let stored = fields.first().and_then(Dataset::chunk).unwrap_or_default();
+        let chunk = std::array::from_fn(|axis| stored.iter().rev().nth(axis).copied().unwrap_or(chunk[axis]));
+        let rounds = rounds(split, comm.rank(), chunk);
+        Ok(Self { contents: contents.clone(), fields, rounds, frames, series, xdmf, shared })
     }
 
-    /// Stores a frame. `read(field, region, bytes)` hands over a part of `block`, this rank's global cells.
+    pub fn last_frame_step(&self) -> Option<u64> {
+        self.frames.last_step
+    }
+
+    pub fn last_series_step(&self) -> Option<u64> {
+        self.series.as_ref()?.last_step
+    }
+
+    /// `moment` is the step and its time.
     pub fn append_frame(
         &mut self,
-        (step, time): (u64, f64),
+        moment: (u64, f64),
         scalars: &[f64],
-        block: &Region,
-        read: impl Fn(usize, &Region, &mut [u8]) -> Result<()>,
+        source: &mut dyn Slabs,
     ) -> Result<()> {
-        let frame = self.writer.frames.length;
-        for field in 0..self.writer.fields.len() {
-            let read = |slab: &Region, bytes: &mut [u8]| read(field, slab, bytes);
-            match self.writer.precision {
-                Precision::F32 => self.write_field::<f32>(field, frame, block, read),
-                Precision::F64 => self.write_field::<f64>(field, frame, block, read),
-            }?;
+        let (frame, shared) = (self.frames.length, &self.shared);
+        shared.reserve(self.contents.bytes(1, 0))?;
+        for data in &self.fields {
+            shared.guard(data.resize([vec![frame + 1], self.contents.grid.file_shape()].concat()))?;
+            shared.write_field(data, Some(frame), &self.contents, &self.rounds, source)?;
         }
-        self.writer.frames.push(step, time, scalars);
+        self.frames.push(moment, scalars);
         self.flush()?;
-        self.comm.agree(self.xdmf.as_mut().map_or(Ok(()), |xdmf| xdmf.append(time)))
+        self.shared.comm.agree(self.xdmf.as_mut().map_or(Ok(()), |xdmf| xdmf.append(moment.1)))
     }
 
     /// The entry reaches the file with the next frame or `flush`.
-    pub fn append_series(&mut self, (step, time): (u64, f64), values: &[f64]) {
-        if let Some(series) = &mut self.writer.series {
-            series.push(step, time, values);
+    pub fn append_series(&mut self, moment: (u64, f64), values: &[f64]) {
+        if let Some(series) = &mut self.series {
+            series.push(moment, values);
         }
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let outcome = self.writer.flush(self.comm.is_root());
-        self.guard(outcome)
+        let shared = &self.shared;
+        shared.reserve(self.series.iter().chain([&self.frames]).map(Timeline::pending_bytes).sum())?;
+        for timeline in self.series.iter_mut().chain([&mut self.frames]) {
+            shared.guard(timeline.write_pending(&shared.transfer, shared.comm.is_root()))?;
+        }
+        shared.guard(shared.file.flush())
+    }
+
+    /// Puts the file on the disk, and gives rank 0 the means to return to this state.
+    pub fn journal(&mut self) -> Result<Option<Journal>> {
+        self.flush()?;
+        let lists = self.series.iter().chain([&self.frames]).flat_map(Timeline::datasets);
+        let indexes: Vec<ChunkIndex> =
+            self.shared.guard(self.fields.iter().chain(lists).map(ChunkIndex::of).collect())?;
+        let comm = &self.shared.comm;
+        comm.barrier();
+        comm.agree(comm.is_root().then(|| Journal::record(&self.shared.path, &indexes)).transpose())
     }
 
     pub fn close(mut self) -> Result<()> {
-        self.flush()?;
-        let Writer { file, fields, frames, series, .. } = self.writer;
+        let flushed = self.flush();
+        let Self { fields, frames, series, xdmf, shared, .. } = self;
         drop((fields, frames, series));
-        self.comm.or_abort(file.close().or_fail(format_args!("cannot close {}", self.path.display())))?;
-        self.comm.agree(self.xdmf.map_or(Ok(()), Xdmf::finish))
-    }
-
-    fn write_field<T: H5Type + bytemuck::Pod>(
-        &self,
-        field: usize,
-        frame: usize,
-        block: &Region,
-        read: impl Fn(&Region, &mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let (data, grid) = (&self.writer.fields[field], self.writer.grid);
-        self.guard(data.resize([vec![frame + 1], grid.file_shape()].concat()))?;
-        let mut slabs = block.slabs(SLAB_BYTES / size_of::<T>()).collect::<Vec<_>>();
-        let [rounds] = self.comm.max([slabs.len() as u64]);
-        slabs.resize(rounds as usize, Region::of_size([0; 3]));
-        let mut values = vec![T::zeroed(); slabs[0].cells()];
-        for slab in slabs {
-            let values = &mut values[..slab.cells()];
-            if !slab.is_empty() {
-                self.comm.or_abort(read(&slab, bytemuck::cast_slice_mut(values)))?;
-            }
-            let in_space =
-                (0..grid.dimensions).rev().map(|axis| slab.start[axis] as usize..slab.end[axis] as usize);
-            let ranges: Vec<_> = std::iter::once(frame..frame + 1).chain(in_space).collect();
-            self.guard(self.writer.transfer.write(data, &ranges, values))?;
-        }
-        Ok(())
-    }
-
-    fn guard(&self, outcome: hdf5::Result<()>) -> Result<()> {
-        self.comm.or_abort(
-            outcome.or_fail(format_args!("cannot write {} (is the disk full?)", self.path.display())),
-        )
+        let comm = shared.comm.clone();
+        flushed.and(shared.close())?;
+        comm.agree(xdmf.map_or(Ok(()), Xdmf::finish))
     }
 }
 
-struct Writer {
-    grid: Grid,
-    precision: Precision,
-    transfer: Transfer,
-    fields: Vec<Dataset>,
-    frames: Timeline,
-    series: Option<Timeline>,
-    file: File,
-}
-
-impl Writer {
-    fn create(
-        comm: &Comm,
-        path: &std::path::Path,
-        contents: &Contents,
-        model: &str,
-        case: &str,
-    ) -> hdf5::Result<Self> {
-        let mut options = File::with_options();
-        // Without a lock, readers can look at the file during the run.
-        comm.share_file(options.fapl().libver_earliest().file_locking(false));
-        let file = options.create(path)?;
-        let transfer = Transfer::new(comm.size() > 1)?;
-        file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
-        for (name, text) in [("halite_version", HALITE_VERSION), ("model", model), ("case", case)] {
-            h5::set_text(&file, name, text)?;
-        }
-
-        let Contents { grid, precision, .. } = *contents;
-        let frames = Timeline::create(&file, "", contents.time_units, &contents.frame_scalars)?;
-        let series = || Timeline::create(&file, "series_", contents.time_units, &contents.series);
-        let series = (!contents.series.is_empty()).then(series).transpose()?;
-        let coordinates = (0..grid.dimensions).rev().map(|axis| {
-            let (name, cells) = (AXIS_NAMES[axis], grid.shape[axis]);
-            let data = file.new_dataset::<f64>().shape(cells).create(name)?;
-            let centers: Vec<f64> =
-                (0..if comm.is_root() { cells } else { 0 }).map(|i| grid.center(axis, i as isize)).collect();
-            transfer.write(&data, std::slice::from_ref(&(0..cells)), &centers)?;
-            describe(&data, &format!("cell center along {name}"), contents.length_units)?;
-            h5::make_dimension(&data, name).map(|()| data)
-        });
-        let coordinates = coordinates.collect::<hdf5::Result<Vec<_>>>()?;
-        let axes: Vec<&Dataset> = std::iter::once(&frames.time).chain(&coordinates).collect();
-        let fields = contents.fields.iter().map(|quantity| {
-            let data = match precision {
-                Precision::F32 => create_field::<f32>(&file, quantity.name, grid),
-                Precision::F64 => create_field::<f64>(&file, quantity.name, grid),
-            }?;
-            describe(&data, quantity.long_name, quantity.units)?;
-            h5::attach_dimensions(&data, &axes).map(|()| data)
-        });
-        let fields = fields.collect::<hdf5::Result<_>>()?;
-        Ok(Self { grid, precision, transfer, fields, frames, series, file })
-    }
-
-    fn flush(&mut self, writes_lists: bool) -> hdf5::Result<()> {
-        for timeline in std::iter::once(&mut self.frames).chain(&mut self.series) {
-            timeline.write_pending(&self.transfer, writes_lists)?;
-        }
-        self.file.flush()
+fn chunk_size(split: &Split, contents: &Contents) -> [usize; 3] {
+    let block = split.region(0);
+    match contents.compression {
+        0 if block.cells() < LARGE_BLOCK_CELLS => slab_size(&split.grid.region()),
+        0 => slab_size(&block),
+        _ => block.slab_size(COMPRESSED_CHUNK_CELLS, [X, Y, Z]),
     }
 }
 
-fn create_field<T: H5Type>(file: &File, name: &str, grid: Grid) -> hdf5::Result<Dataset> {
-    let chunk = Grid { shape: grid.region().slab_size(SLAB_BYTES / size_of::<T>(), [X, Y, Z]), ..grid };
+/// Creates every data set, still empty.
+fn lay_out(
+    shared: &SharedFile,
+    contents: &Contents,
+    labels: Labels<'_>,
+    chunk: [usize; 3],
+) -> hdf5::Result<()> {
+    let (file, grid) = (&shared.file, contents.grid);
+    let coordinates = shared.label(labels, contents)?;
+    Timeline::create(file, "", contents.time_units, &contents.frame_scalars)?;
+    if !contents.series.is_empty() {
+        Timeline::create(file, "series_", contents.time_units, &contents.series)?;
+    }
+    let time = file.dataset("time")?;
+    let axes: Vec<&Dataset> = std::iter::once(&time).chain(&coordinates).collect();
     let extents: Vec<Extent> = std::iter::once(Extent::resizable(0))
         .chain(grid.file_shape().into_iter().map(Extent::fixed))
         .collect();
-    let chunk = [vec![1], chunk.file_shape()].concat();
-    file.new_dataset::<T>().chunk(chunk).fill_time(FillTime::Never).shape(extents).create(name)
-}
-
-fn describe(data: &Dataset, long_name: &str, units: &str) -> hdf5::Result<()> {
-    h5::set_text(data, "long_name", long_name)?;
-    h5::set_text(data, "units", units)
-}
-
-/// A time axis with its step numbers and the scalars that lie over it.
-struct Timeline {
-    time: Dataset,
-    step: Dataset,
-    columns: Vec<Dataset>,
-    /// Entries in the file.
-    length: usize,
-    pending_steps: Vec<i64>,
-    /// The times, and then each column.
-    pending: Vec<Vec<f64>>,
-}
-
-impl Timeline {
-    fn create(file: &File, prefix: &str, time_units: &str, quantities: &[Quantity]) -> hdf5::Result<Self> {
-        fn list<T: H5Type>(file: &File, name: &str, long_name: &str, units: &str) -> hdf5::Result<Dataset> {
-            let data =
-                file.new_dataset::<T>().chunk(LIST_CHUNK_LENGTH).shape(Extent::resizable(0)).create(name)?;
-            describe(&data, long_name, units).map(|()| data)
+    for field in &contents.fields {
+        let builder = match contents.precision {
+            Precision::F32 => file.new_dataset::<f32>(),
+            Precision::F64 => file.new_dataset::<f64>(),
+        };
+        let builder =
+            if contents.compression > 0 { builder.shuffle().deflate(contents.compression) } else { builder };
+        // Several ranks can go on only with a data set that is allocated as it grows.
+        let builder = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never);
+        let chunk = [vec![1], Grid { shape: chunk, ..grid }.file_shape()].concat();
+        let data = builder.chunk(chunk).shape(extents.clone()).create(field.name)?;
+        h5::describe(&data, field.long_name, field.units)?;
+        h5::attach_dimensions(&data, &axes)?;
+        // xarray then keeps the scalars with a frame that is saved on its own.
+        if !contents.frame_scalars.is_empty() {
+            h5::set_text(
+                &data,
+                "coordinates",
+                &joined(contents.frame_scalars.iter().map(|scalar| scalar.name), " "),
+            )?;
         }
-        let time = list::<f64>(file, &format!("{prefix}time"), "time", time_units)?;
-        h5::make_dimension(&time, &format!("{prefix}time"))?;
-        let step = list::<i64>(file, &format!("{prefix}step"), "steps done", "1")?;
-        let columns = quantities
-            .iter()
-            .map(|quantity| list::<f64>(file, quantity.name, quantity.long_name, quantity.units));
-        let columns = columns.collect::<hdf5::Result<Vec<_>>>()?;
-        columns.iter().chain([&step]).try_for_each(|data| h5::attach_dimensions(data, &[&time]))?;
-        Ok(Self {
-            time,
-            step,
-            length: 0,
-            pending_steps: Vec::new(),
-            pending: vec![Vec::new(); 1 + columns.len()],
-            columns,
-        })
     }
-
-    fn push(&mut self, step: u64, time: f64, values: &[f64]) {
-        assert_eq!(values.len(), self.columns.len());
-        self.pending_steps.push(step as i64);
-        self.pending
-            .iter_mut()
-            .zip([time].iter().chain(values))
-            .for_each(|(column, &value)| column.push(value));
-    }
-
-    fn write_pending(&mut self, transfer: &Transfer, writes: bool) -> hdf5::Result<()> {
-        let entries = self.length..self.length + self.pending_steps.len();
-        if entries.is_empty() {
-            return Ok(());
-        }
-        let (ranges, count) = (std::slice::from_ref(&entries), if writes { entries.len() } else { 0 });
-        self.step.resize(entries.end)?;
-        transfer.write(&self.step, ranges, &self.pending_steps[..count])?;
-        for (data, values) in std::iter::once(&self.time).chain(&self.columns).zip(&mut self.pending) {
-            data.resize(entries.end)?;
-            transfer.write(data, ranges, &values[..count])?;
-            values.clear();
-        }
-        self.pending_steps.clear();
-        self.length = entries.end;
-        Ok(())
-    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The HDF5 calls that the `hdf5` crate does not wrap: collective writes and dimension scales.
+//! The HDF5 calls that the `hdf5` crate does not wrap: collective writes, dimension scales and addresses.
 
 use std::ffi::{CString, c_char, c_int, c_uint};
 use std::ops::Range;
@@ -9,7 +9,11 @@ use hdf5_sys::h5d::H5Dwrite;
 use hdf5_sys::h5i::hid_t;
 use hdf5_sys::h5p::H5Pcreate;
 
+/// HDF5 has renamed this constant between versions, but kept its value.
+const OBJECT_REFERENCE: c_int = 0;
+
 unsafe extern "C" {
+    fn H5Rcreate(reference: *mut u64, place: hid_t, name: *const c_char, kind: c_int, space: hid_t) -> c_int;
     fn H5DSset_scale(axis: hid_t, name: *const c_char) -> c_int;
     fn H5DSattach_scale(data: hid_t, axis: hid_t, dimension: c_uint) -> c_int;
 }
@@ -34,9 +38,23 @@ pub fn attach_dimensions(data: &Dataset, axes: &[&Dataset]) -> hdf5::Result<()> 
     (0..).zip(axes).try_for_each(|(n, axis)| checked(|| unsafe { H5DSattach_scale(data.id(), axis.id(), n) }))
 }
 
+/// Where a data set's header lies in its file.
+pub fn header_address(data: &Dataset) -> hdf5::Result<u64> {
+    let mut address = 0u64;
+    // SAFETY: an object reference is that address, in 8 bytes.
+    checked(|| unsafe { H5Rcreate(&mut address, data.id(), c".".as_ptr(), OBJECT_REFERENCE, -1) })?;
+    Ok(address)
+}
+
+pub fn describe(data: &Dataset, long_name: &str, units: &str) -> hdf5::Result<()> {
+    set_text(data, "long_name", long_name)?;
+    set_text(data, "units", units)
+}
+
+/// Creates the attribute, or changes it.
 pub fn set_text(owner: &Location, name: &str, text: &str) -> hdf5::Result<()> {
     let text: VarLenUnicode = text.parse().map_err(|error| format!("{name}: {error}"))?;
-    owner.new_attr::<VarLenUnicode>().create(name)?.write_scalar(&text)
+    owner.attr(name).or_else(|_| owner.new_attr::<VarLenUnicode>().create(name))?.write_scalar(&text)
 }
 
 /// How a file's ranks write: together, or one alone.

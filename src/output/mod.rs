@@ -1,14 +1,26 @@
-//! The files of a run: `fields.h5`, `fields.xdmf`, `summary.json` and `case.toml`.
+//! The files of a run: `fields.h5`, `fields.xdmf`, checkpoints, `summary.json` and `case.toml`.
 
+pub mod checkpoint;
+mod chunk_index;
+mod contents;
+pub mod disk;
 mod fields;
 mod folder;
 mod h5;
+mod journal;
+mod lock;
+mod shared_file;
 pub mod summary;
+mod timeline;
 mod xdmf;
 
-pub use self::fields::{Contents, FieldsFile, Quantity};
-pub use self::folder::Folder;
+pub use self::contents::{Contents, Quantity};
+pub use self::fields::FieldsFile;
+pub use self::folder::{CASE_HEADING, Folder};
+pub use self::journal::Journal;
+pub use self::lock::Lock;
+pub use self::shared_file::{Labels, Slabs};
 
-/// Of `fields.h5` and `summary.json`.
+/// Of `fields.h5`, checkpoints and `summary.json`.
 pub const FORMAT_VERSION: u32 = 1;
 pub const HALITE_VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT_VERSION, HALITE_VERSION};
+use crate::comm::Comm;
 
 /// Named results, in the order that they are shown.
 pub type Results = serde_json::Map<String, serde_json::Value>;
@@ -20,10 +21,20 @@ pub struct Summary {
     pub warnings: Vec<String>,
     pub performance: Performance,
     pub environment: Environment,
-    pub invocations: Vec<Invocation>,
+    /// Each an [`Invocation`], kept as the job that made it wrote it.
+    pub invocations: Vec<serde_json::Value>,
 }
 
 impl Summary {
+    pub(super) fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a summary is plain data") + "\n"
+    }
+
+    pub fn warn(&mut self, warnings: Vec<String>) {
+        warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        self.warnings.extend(warnings);
+    }
+
     pub fn running(model: &'static str, environment: Environment) -> Self {
         Self {
             format_version: FORMAT_VERSION,
@@ -45,6 +56,7 @@ impl Summary {
 pub enum Status {
     Running,
     Finished,
+    Stopped,
     Failed,
 }
 
@@ -60,6 +72,36 @@ pub struct Performance {
     pub analysis_seconds: f64,
     pub output_seconds: f64,
     pub total_seconds: f64,
+}
+
+impl Performance {
+    /// From each rank's own times. Collective.
+    pub fn of_slowest(mut self, comm: &Comm, updates: u128) -> Self {
+        let Self {
+            setup_seconds,
+            solve_seconds,
+            halo_wait_seconds,
+            analysis_seconds,
+            output_seconds,
+            total_seconds,
+            ..
+        } = &mut self;
+        let times = [
+            setup_seconds,
+            solve_seconds,
+            halo_wait_seconds,
+            analysis_seconds,
+            output_seconds,
+            total_seconds,
+        ];
+        let slowest = comm.max_seconds(times.each_ref().map(|time| **time));
+        times.into_iter().zip(slowest).for_each(|(time, slowest)| *time = slowest);
+        Self {
+            updates,
+            updates_per_second: if updates == 0 { 0.0 } else { updates as f64 / self.solve_seconds },
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

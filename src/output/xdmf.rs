@@ -6,7 +6,8 @@ use std::fs::OpenOptions;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::folder::{FIELDS_NAME, replace};
+use super::disk::replace;
+use super::folder::FIELDS_NAME;
 use super::{Contents, Folder};
 use crate::error::{Context, Result};
 use crate::grid::{X, Y};
@@ -22,9 +23,8 @@ pub struct Xdmf {
 }
 
 impl Xdmf {
-    pub fn create(folder: &Folder, contents: &Contents) -> Result<Self> {
-        let mut xdmf =
-            Self { path: folder.xdmf_path(), contents: contents.clone(), times: Vec::new(), tail_start: 0 };
+    pub fn create(folder: &Folder, contents: &Contents, times: Vec<f64>) -> Result<Self> {
+        let mut xdmf = Self { path: folder.xdmf_path(), contents: contents.clone(), times, tail_start: 0 };
         xdmf.rewrite()?;
         Ok(xdmf)
     }

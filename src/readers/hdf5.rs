@@ -3,40 +3,63 @@
 use std::ops::Range;
 use std::path::Path;
 
-use hdf5::types::TypeDescriptor;
-use hdf5::{File, Group, Hyperslab, SliceOrIndex};
+use hdf5::types::{TypeDescriptor, VarLenArray};
+use hdf5::{File, Group, Hyperslab, ObjectReference1, ReferencedObject, SliceOrIndex};
 use ndarray::ArrayD;
 
-use super::{Variable, fitting, shape_text};
+use super::layout::shape_text;
+use super::{Dimension, Layout, Variable, Wanted};
 use crate::error::{Context, Error, Result};
+use crate::grid::AXIS_NAMES;
 use crate::text::{excerpt, joined, suggestion};
 
 /// How far the search for a data set goes. Links can make a file's groups a loop.
 const MAX_GROUPS: usize = 1000;
+
+/// What NetCDF gives for a float that was never written.
+const NETCDF_UNWRITTEN: f64 = 9.969_209_968_386_869e36;
 
 pub struct Dataset {
     file: File,
     data: hdf5::Dataset,
 }
 
+/// A run may be writing the file, and many cluster file systems have no locks.
+fn open_file(path: &Path) -> hdf5::Result<File> {
+    File::with_options().with_fapl(|access| access.file_locking(false)).open(path)
+}
+
+/// The names at the root of a file; none if it cannot be read.
+pub fn root_names(path: &Path) -> Vec<String> {
+    open_file(path).and_then(|file| file.member_names()).unwrap_or_default()
+}
+
 impl Dataset {
-    pub fn open(path: &Path, name: Option<&str>, shapes: &[Vec<usize>]) -> Result<Self> {
-        // A run may be writing the file, and many cluster file systems have no locks.
-        let file = File::with_options()
-            .with_fapl(|access| access.file_locking(false))
-            .open(path)
+    pub fn open(path: &Path, name: Option<&str>, wanted: Wanted) -> Result<Self> {
+        let file = open_file(path)
             .or_refuse("this is not a whole HDF5, NetCDF-4 or .npy file; save the array as one of those")?;
         let data = match name {
             Some(name) => named(&file, name)?,
-            None => only_fitting(&file, shapes)?,
+            None => only_fitting(&file, wanted)?,
         };
         if !is_numeric(&data) {
             return Err(Error::refused(format!(
-                "`{}` does not hold real numbers; save floats",
+                "`{}` does not hold real numbers of up to 64 bits; save floats",
                 label(&data)
             )));
         }
         Ok(Self { file, data })
+    }
+
+    /// What a dimension scale's name and values say of its axis.
+    fn dimension(&self, scale: &ObjectReference1) -> Option<Dimension> {
+        let ReferencedObject::Dataset(scale) = self.file.dereference(scale).ok()? else { return None };
+        let name = scale.name().rsplit('/').next()?.to_lowercase();
+        let Some(axis) = AXIS_NAMES.iter().position(|&known| known == name) else {
+            return ["time", "t"].contains(&&*name).then_some(Dimension::Time);
+        };
+        let descending = scale.read_slice_1d::<f64, _>(..2).is_ok_and(|first| first[0] > first[1]);
+        Some(Dimension::Space { axis, descending })
     }
 
     fn attribute(&self, name: &str) -> Option<f64> {
@@ -49,12 +72,26 @@ impl Variable for Dataset {
         self.data.shape()
     }
 
+    fn dimensions(&self) -> Vec<Dimension> {
+        let scales = self
+            .data
+            .attr("DIMENSION_LIST")
+            .and_then(|list| list.read_raw::<VarLenArray<ObjectReference1>>());
+        let scales = scales.unwrap_or_default();
+        let dimension = |axis: usize| self.dimension(scales.get(axis)?.first()?);
+        (0..self.data.ndim()).map(|axis| dimension(axis).unwrap_or(Dimension::Unknown)).collect()
+    }
+
     /// Unpacks as the CF conventions say; a missing value becomes NaN.
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
         let part = Hyperslab::from(ranges.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>());
         let mut values: ArrayD<f64> =
             self.data.read_slice(part).or_refuse(format_args!("cannot read `{}`", label(&self.data)))?;
-        for missing in ["_FillValue", "missing_value"].into_iter().filter_map(|name| self.attribute(name)) {
+        for missing in ["_FillValue", "missing_value"]
+            .into_iter()
+            .filter_map(|name| self.attribute(name))
+            .chain([NETCDF_UNWRITTEN])
+        {
             values.mapv_inplace(|value| if value == missing { f64::NAN } else { value });
         }
         if let Some(scale) = self.attribute("scale_factor") {
@@ -100,11 +137,13 @@ fn named(file: &File, name: &str) -> Result<hdf5::Dataset> {
     })
 }
 
-fn only_fitting(file: &File, shapes: &[Vec<usize>]) -> Result<hdf5::Dataset> {
-    let (mut fit, mut others): (Vec<_>, Vec<_>) = all_datasets(file)
-        .into_iter()
-        .partition(|data| is_numeric(data) && fitting(&data.shape(), shapes).is_some());
-    others.retain(|data| data.ndim() >= shapes.iter().map(Vec::len).min().unwrap_or(0));
+fn only_fitting(file: &File, wanted: Wanted) -> Result<hdf5::Dataset> {
+    let fits = |data: &hdf5::Dataset| {
+        Layout::of(&Dataset { file: file.clone(), data: data.clone() }, wanted).is_some()
+    };
+    let (mut fit, mut others): (Vec<_>, Vec<_>) =
+        all_datasets(file).into_iter().partition(|data| is_numeric(data) && fits(data));
+    others.retain(|data| data.ndim() > 1);
     let listed = |all: &[hdf5::Dataset]| {
         joined(all.iter().take(20).map(|data| format!("{} {}", label(data), shape_text(&data.shape()))), ", ")
     };
@@ -114,7 +153,7 @@ fn only_fitting(file: &File, shapes: &[Vec<usize>]) -> Result<hdf5::Dataset> {
         (0, 1) => Ok(others.remove(0)),
         (0, _) => Err(Error::refused(format!(
             "no variable has the grid's shape, {} with x last; the file has {}",
-            shape_text(&shapes[0]),
+            shape_text(&wanted.grid.file_shape()),
             if others.is_empty() { "no array with that many axes".into() } else { listed(&others) }
         ))),
         _ => Err(Error::refused(format!("several variables fit; choose one with `name`: {}", listed(&fit)))),

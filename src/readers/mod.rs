@@ -1,17 +1,22 @@
 //! Arrays in users' files. Formats are told apart by content, and only the part asked for is read.
 
 mod hdf5;
+mod layout;
 mod npy;
 
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use ndarray::ArrayD;
 
+pub use self::hdf5::root_names;
+use self::layout::Layout;
+pub use self::layout::Wanted;
 use crate::error::{Context, Error, Result};
-use crate::text::joined;
+use crate::grid::Region;
 
 /// Which array of a file is meant.
 #[derive(Clone, Debug)]
@@ -22,10 +27,22 @@ pub struct ArrayName {
     pub frame: Option<i64>,
 }
 
-/// One variable of an open file. Shapes and ranges run slowest axis first.
+/// What one axis of a stored array runs along, as far as its file says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Dimension {
+    Unknown,
+    Time,
+    Space { axis: usize, descending: bool },
+}
+
+/// One variable of an open file. Shapes and ranges are in the file's own order of axes.
 trait Variable {
     fn shape(&self) -> Vec<usize>;
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>>;
+
+    fn dimensions(&self) -> Vec<Dimension> {
+        vec![Dimension::Unknown; self.shape().len()]
+    }
 
     fn is_column_major(&self) -> bool {
         false
@@ -37,54 +54,51 @@ trait Variable {
     }
 }
 
-/// A variable, or one frame of it, whose shape is known to fit.
+/// A variable, or one frame of it, that is known to fit a grid.
 pub struct Array {
     path: PathBuf,
     variable: Box<dyn Variable>,
-    frame: Option<usize>,
-    pub shape: Vec<usize>,
+    layout: Layout,
+    frame: usize,
 }
 
 impl Array {
-    /// Opens an array that has one of `shapes`, perhaps behind a time axis.
-    pub fn open(name: &ArrayName, shapes: &[Vec<usize>]) -> Result<Self> {
+    pub fn open(name: &ArrayName, wanted: Wanted) -> Result<Self> {
         let open = || {
-            let variable = open_variable(&name.path, name.variable.as_deref(), shapes)?;
-            let stored = variable.shape();
-            let shape = fitting(&stored, shapes).ok_or_else(|| misfit(&stored, shapes))?.clone();
-            let frame = match (stored.len() > shape.len(), name.frame) {
-                (true, frame) => Some(frame_index(frame.unwrap_or(-1), stored[0])?),
-                (false, None) => None,
-                (false, Some(_)) => return Err(Error::refused("the array has no time axis; remove `frame`")),
+            let variable = open_variable(&name.path, name.variable.as_deref(), wanted)?;
+            let layout = Layout::of(&*variable, wanted).ok_or_else(|| wanted.misfit(&*variable))?;
+            let frame = match (layout.frames(), name.frame) {
+                (Some(count), frame) => frame_index(frame.unwrap_or(-1), count)?,
+                (None, None) => 0,
+                (None, Some(_)) => return Err(Error::refused("the array has no time axis; remove `frame`")),
             };
-            Ok(Self { path: name.path.clone(), variable, frame, shape })
+            Ok(Self { path: name.path.clone(), variable, layout, frame })
         };
         open().map_err(|error: Error| error.prefixed(name.path.display()))
     }
 
-    /// The values within `ranges`, in C order.
-    pub fn read(&self, ranges: &[Range<usize>], values: &mut [f64]) -> Result<()> {
-        let frame = self.frame.map(|frame| frame..frame + 1);
-        let ranges: Vec<_> = frame.into_iter().chain(ranges.iter().cloned()).collect();
-        let part = self.variable.read(&ranges).map_err(|error| error.prefixed(self.path.display()))?;
+    /// The values of a region of the grid, in C order.
+    pub fn read(&self, region: &Region, values: &mut [f64]) -> Result<()> {
+        let part = self.variable.read(&self.layout.ranges(region, self.frame));
+        let part = self.layout.in_grid_order(part.map_err(|error| error.prefixed(self.path.display()))?);
         ndarray::ArrayViewMut::from_shape(part.shape(), values)
             .expect("one value for each cell")
             .assign(&part);
         Ok(())
     }
 
-    /// Whether the first axis is the contiguous one in the file.
-    pub fn is_column_major(&self) -> bool {
-        self.variable.is_column_major()
+    /// Whether x is the slowest axis in the file.
+    pub fn is_transposed(&self) -> bool {
+        self.variable.is_column_major() || self.layout.starts_with_x()
     }
 
     /// A number that halite stored beside this frame.
     pub fn companion(&self, name: &str) -> Option<f64> {
-        self.variable.companion(name, self.frame.unwrap_or(0))
+        self.variable.companion(name, self.frame)
     }
 }
 
-fn open_variable(path: &Path, variable: Option<&str>, shapes: &[Vec<usize>]) -> Result<Box<dyn Variable>> {
+fn open_variable(path: &Path, variable: Option<&str>, wanted: Wanted) -> Result<Box<dyn Variable>> {
     let remedy = "cannot open the file (paths are relative to the case file)";
     if !path.metadata().or_refuse(remedy)?.is_file() {
         return Err(Error::refused("this is not a regular file; name an HDF5, NetCDF-4 or .npy file"));
@@ -100,27 +114,21 @@ fn open_variable(path: &Path, variable: Option<&str>, shapes: &[Vec<usize>]) -> 
     if start.starts_with(b"PK") {
         return Err(Error::refused("this is a zip or .npz archive; save the array alone, with numpy.save"));
     }
-    Ok(Box::new(hdf5::Dataset::open(path, variable, shapes)?))
+    Ok(Box::new(hdf5::Dataset::open(path, variable, wanted)?))
 }
 
-/// The first of `shapes` that `stored` is, or else holds frames of.
-fn fitting<'a>(stored: &[usize], shapes: &'a [Vec<usize>]) -> Option<&'a Vec<usize>> {
-    let find = |wanted: &[usize]| shapes.iter().find(|shape| *shape == wanted);
-    find(stored).or_else(|| find(stored.get(1..)?))
-}
-
-fn shape_text(shape: &[usize]) -> String {
-    format!("({})", joined(shape, ", "))
-}
-
-fn misfit(stored: &[usize], shapes: &[Vec<usize>]) -> Error {
-    let reversed: Vec<_> = stored.iter().rev().copied().collect();
-    let remedy = if shapes.contains(&reversed) { "transpose it" } else { "change the array or grid.shape" };
-    Error::refused(format!(
-        "the array has shape {}, but the grid needs {}, with x last; {remedy}",
-        shape_text(stored),
-        joined(shapes.iter().map(|shape| shape_text(shape)), " or ")
-    ))
+/// A hash of a file: all of it up to 64 MiB, and beyond that its length and 64 pieces spread over it.
+pub fn fingerprint(path: &Path) -> Option<u64> {
+    const PIECES: u64 = 64;
+    const PIECE_BYTES: u64 = 1 << 20;
+    let length = path.metadata().ok().filter(|file| file.is_file())?.len();
+    let file = File::open(path).ok()?;
+    (0..length).step_by((length / PIECES).max(PIECE_BYTES) as usize).try_fold(length, |hash, start| {
+        let mut piece = vec![0; PIECE_BYTES.min(length - start) as usize];
+        file.read_exact_at(&mut piece, start)
+            .ok()
+            .map(|()| xxhash_rust::xxh3::xxh3_64_with_seed(&piece, hash))
+    })
 }
 
 fn frame_index(frame: i64, count: usize) -> Result<usize> {

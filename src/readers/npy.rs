@@ -35,7 +35,10 @@ impl Npy {
         let file = File::open(path).or_refuse("cannot open the file")?;
         let (header, data_start) = read_header(&file)?;
         let unusable = || {
-            Error::refused(format!("its type, {}, is no real number; save floats", header.dtype().descr()))
+            Error::refused(format!(
+                "its type, {}, is no real number of up to 64 bits; save floats",
+                header.dtype().descr()
+            ))
         };
         let DType::Plain(element) = header.dtype() else { return Err(unusable()) };
         let decode = decoder(element.type_char(), element.size_field()).ok_or_else(unusable)?;

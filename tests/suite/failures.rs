@@ -11,6 +11,7 @@ fn assert_one_rank_ends_the_job(job: &Job) {
             job.ranks(3).args(&["--threads", "2"]).env("HALITE_TEST_FAULT", &format!("{kind}:1")).try_run();
         run.assert_error(1, &["rank 1", "HALITE_TEST_FAULT"]);
         assert!(run.seconds < PROMPT_SECONDS);
+        assert_eq!(run.summary()["status"], "failed");
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::copolymer::{exact_cases, varied_cases};
-use crate::support::{Gpu, Job, gpu, has_mpi, skip};
+use crate::support::{Gpu, Job, gpu, has_mpi, ranks_or_one, skip};
 
 /// With several cards, and with stream work reordered by `seed`, where the GPU is imitated.
 fn shuffled(job: &Job, gpu: &Gpu, seed: usize) -> Job {
@@ -68,6 +68,34 @@ fn every_route_has_the_same_bits_however_streams_are_ordered() {
             run.assert_same_bits(&expected);
             assert_eq!(run.summary()["environment"]["halo_routes"], json!([route]));
         }
+    }
+}
+
+#[test]
+fn a_ring_of_four_keeps_its_bits_over_many_orders_of_work() {
+    let (Some(gpu), true) = (imitated_gpu(), has_mpi()) else { return };
+    let job = sheared().set("grid.shape=[16, 10, 4]").set("run.steps=40");
+    let expected = job.run();
+    for seed in 10..16 {
+        shuffled(&job, &gpu, seed).split("4x1x1").run().assert_same_bits(&expected);
+    }
+}
+
+#[test]
+fn frames_leave_the_card_while_it_steps_on() {
+    let Some(gpu) = gpu() else { return };
+    let job = sheared().set("run.steps=40").set("output.every=7").set("output.series_every=10");
+    let expected = job.run();
+    for (seed, (ranks, route)) in
+        [(1, "auto"), (1, "auto"), (2, "peer"), (3, "staged")].into_iter().enumerate()
+    {
+        let run = shuffled(&job, &gpu, seed).ranks(ranks_or_one(ranks)).args(&["-v", "--halo", route]).run();
+        run.assert_same_bits(&expected);
+        // Only the first frame and the last have no steps to overlap.
+        assert_eq!(
+            (run.stderr.matches("more steps").count(), run.stderr.matches("during 0 more").count()),
+            (7, 2)
+        );
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ndarray::{Array, Array3, Axis};
 
-use crate::support::{Job, has_mpi};
+use crate::support::{Job, has_mpi, python};
 
 /// Small whole numbers, which every type holds, on 7 x 6 x 5 cells.
 fn addresses() -> Array3<f64> {
@@ -94,6 +94,25 @@ fn a_wall_takes_a_file_of_its_layer_or_of_the_grid() {
         "copolymer.walls.y=[{ file = 'walls.h5', name = 'layer' }, { file = 'walls.h5', name = 'whole' }]",
     );
     from_files.run().assert_same_bits(&job.run());
+}
+
+#[test]
+fn named_axes_are_taken_at_their_word() {
+    let Some(mut python) = python() else { return };
+    let job = Job::melt(&[6, 6, 6], 3, "initial = '(x + 8*y + 64*z)/512'\nwalls.y = [0, '(x + 8*z)/512']");
+    let saving = "import numpy, xarray
+x, y, z = (xarray.DataArray(c := numpy.arange(6) + 0.5, {name: c}) for name in 'xyz')
+psi = ((x + 8*y + 64*z) / 512).isel(y=slice(None, None, -1)).expand_dims(time=2, axis=2)
+xarray.Dataset({'psi': psi, 'wall': (x + 8*z) / 512, 'stack': (0*z + 0*y + x)}).to_netcdf('xarray.nc')";
+    assert!(python.args(["-c", saving]).current_dir(job.path("")).status().unwrap().success());
+    let from_file = job
+        .set("copolymer.initial={ file = 'xarray.nc', name = 'psi' }")
+        .set("copolymer.walls.y.1={ file = 'xarray.nc', name = 'wall' }");
+    let split = if has_mpi() { "1x2x2" } else { "1x1x1" };
+    from_file.split(split).run().assert_same_bits(&job.run());
+    let flat =
+        Job::melt(&[6, 6], 0, &format!("initial = {{ file = {:?}, name = 'stack' }}", job.path("xarray.nc")));
+    flat.try_run().assert_refused(&["over (z, y, x)", "over (y, x)"]);
 }
 
 #[test]

@@ -56,9 +56,31 @@ fn only_the_chosen_fields_are_written() {
 }
 
 #[test]
+fn frames_may_be_stored_in_another_precision_and_compressed() {
+    let job = Job::melt(&[33, 31, 29], 4, "initial = '0.5*(x > 9)'").set("output.every=2");
+    let plain = job.run();
+    let size = |run: &crate::support::Outcome| fs::metadata(run.folder.join("fields.h5")).unwrap().len();
+    for split in ["1x1x1", "2x1x2", "1x3x1"].into_iter().filter(|&split| split == "1x1x1" || has_mpi()) {
+        let small = job.set("output.precision=f32").set("output.compression=4").split(split).run();
+        assert_eq!(
+            small.list("psi"),
+            plain.list("psi").iter().map(|&psi| f64::from(psi as f32)).collect::<Vec<_>>()
+        );
+        assert!(small.checksum() == plain.checksum() && size(&small) < size(&plain) / 5);
+        assert_eq!(small.text("fields.xdmf").matches("Precision=\"4\"").count(), 3);
+    }
+    let single = job.set("precision=f32");
+    assert_eq!(single.set("output.precision=f64").run().list("psi"), single.run().list("psi"));
+    job.set("output.compression=10").try_run().assert_refused(&["output.compression", "0 to 9"]);
+}
+
+#[test]
 fn the_summary_accounts_for_the_run() {
-    let summary =
-        Job::melt(&[8, 6, 5], 7, "").env("SLURM_JOB_ID", "42").args(&["--threads", "3"]).run().summary();
+    let summary = Job::melt(&[8, 6, 5], 7, "")
+        .env("SLURM_JOB_ID", "42")
+        .args(&["--threads", "3", "--wall-time", "1h"])
+        .run()
+        .summary();
     let (performance, invocation) = (&summary["performance"], &summary["invocations"][0]);
     assert_eq!(summary["format_version"], 1);
     assert_eq!(

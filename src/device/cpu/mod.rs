@@ -12,9 +12,9 @@ pub use self::buffer::HostBuffer;
 pub use self::pool::{PerThread, Pool, TileWriter};
 pub use self::rows::Rows;
 use self::simd::Simd;
-use super::{Device, Real};
+use super::{Device, Memory, Real};
 use crate::error::Result;
-use crate::grid::{Block, BoxCopy, Region, Tiles, View, X, Y, Z};
+use crate::grid::{Block, Region, Tiles, View, X, Y, Z};
 
 #[derive(Clone)]
 pub struct Cpu {
@@ -45,34 +45,8 @@ impl Device for Cpu {
         Ok(buffer)
     }
 
-    fn write<T: Real>(
-        &self,
-        field: &mut HostBuffer<T>,
-        block: &Block,
-        region: &Region,
-        values: &[T],
-    ) -> Result<()> {
-        let size = region.size();
-        BoxCopy { from: View::dense(0, size), to: block.view_from(region.start), size }
-            .between(values, field);
-        Ok(())
-    }
-
-    fn read<T: Real>(
-        &self,
-        field: &HostBuffer<T>,
-        block: &Block,
-        region: &Region,
-        values: &mut [T],
-    ) -> Result<()> {
-        let size = region.size();
-        BoxCopy { from: block.view_from(region.start), to: View::dense(0, size), size }
-            .between(field, values);
-        Ok(())
-    }
-
-    fn drain(&self) -> Result<()> {
-        Ok(())
+    fn memory<'a, T: Real>(&'a self, buffer: &'a mut HostBuffer<T>) -> Memory<'a> {
+        Memory::Host(bytemuck::cast_slice_mut(buffer))
     }
 }
 

@@ -131,7 +131,7 @@ pub struct PinnedBuffer {
 
 impl PinnedBuffer {
     pub fn new(cuda: &Cuda, bytes: usize) -> Result<Self> {
-        // SAFETY: only copies and MPI touch the memory; it is never seen as Rust values.
+        // SAFETY: no byte is read before a copy or MPI has written it.
         let start = unsafe { result::malloc_host(bytes.max(1), 0) }
             .or_cuda(format_args!("pin {} of host memory", text::bytes(bytes as u64)))?;
         Ok(Self { start: start.cast(), bytes, _context: cuda.context.clone() })
@@ -139,6 +139,10 @@ impl PinnedBuffer {
 
     pub fn address(&self) -> Address {
         Address(self.start as u64)
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes
     }
 }
 

@@ -10,10 +10,12 @@ mod layout;
 mod memory;
 mod nvrtc;
 mod stream;
+mod transfer;
 
+use std::marker::PhantomData;
 use std::rc::Rc;
 
-use cudarc::driver::{DriverError, sys};
+use cudarc::driver::DriverError;
 
 pub use self::box_copier::BoxCopier;
 use self::card::Context;
@@ -24,9 +26,8 @@ pub use self::memory::{Address, DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffe
 pub(crate) use self::nvrtc::kernel_source;
 pub use self::nvrtc::{Program, Source, version as nvrtc_version};
 pub use self::stream::{Event, Stream};
-use super::{Device, Real};
+use super::{Device, Memory, Real};
 use crate::error::{Error, Result};
-use crate::grid::{Block, Region, X, Y, Z};
 
 #[derive(Clone)]
 pub struct Cuda {
@@ -53,65 +54,6 @@ impl Cuda {
     pub fn urgent_stream(&self) -> Result<Stream> {
         Stream::new(&self.context, true)
     }
-
-    /// Copies a region between a stored field and dense host values, and waits for it.
-    fn copy_region<T: Real>(
-        &self,
-        field: Address,
-        block: &Block,
-        region: &Region,
-        host: *mut T,
-        upload: bool,
-    ) -> Result<()> {
-        use sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST};
-        let (size, view, bytes) = (region.size(), block.view_from(region.start), size_of::<T>());
-        let device = field.advanced(view.start * bytes).0;
-        let on_device = (CU_MEMORYTYPE_DEVICE, view.row * bytes, view.plane / view.row);
-        let on_host = (CU_MEMORYTYPE_HOST, size[X] * bytes, size[Y]);
-        let (from, to) = if upload { (on_host, on_device) } else { (on_device, on_host) };
-        let copy = sys::CUDA_MEMCPY3D {
-            srcXInBytes: 0,
-            srcY: 0,
-            srcZ: 0,
-            srcLOD: 0,
-            srcMemoryType: from.0,
-            srcHost: host.cast(),
-            srcDevice: device,
-            srcArray: std::ptr::null_mut(),
-            reserved0: std::ptr::null_mut(),
-            srcPitch: from.1,
-            srcHeight: from.2,
-            dstXInBytes: 0,
-            dstY: 0,
-            dstZ: 0,
-            dstLOD: 0,
-            dstMemoryType: to.0,
-            dstHost: host.cast(),
-            dstDevice: device,
-            dstArray: std::ptr::null_mut(),
-            reserved1: std::ptr::null_mut(),
-            dstPitch: to.1,
-            dstHeight: to.2,
-            WidthInBytes: size[X] * bytes,
-            Height: size[Y],
-            Depth: size[Z],
-        };
-        // SAFETY: the callers checked the host's length, and the copy ends before they return.
-        let status = unsafe {
-            // A pitch must be under 2 GiB, which a single row has no need of.
-            match (size[Y] * size[Z], upload) {
-                (1, true) => {
-                    sys::cuMemcpyHtoDAsync_v2(device, host.cast(), copy.WidthInBytes, self.stream.raw())
-                }
-                (1, false) => {
-                    sys::cuMemcpyDtoHAsync_v2(host.cast(), device, copy.WidthInBytes, self.stream.raw())
-                }
-                _ => sys::cuMemcpy3DAsync_v2(&copy, self.stream.raw()),
-            }
-        };
-        status.result().or_cuda("copy a field")?;
-        self.drain()
-    }
 }
 
 impl Device for Cuda {
@@ -122,30 +64,8 @@ impl Device for Cuda {
         DeviceBuffer::zeros(self, length)
     }
 
-    fn write<T: Real>(
-        &self,
-        field: &mut DeviceBuffer<T>,
-        block: &Block,
-        region: &Region,
-        values: &[T],
-    ) -> Result<()> {
-        assert_eq!(values.len(), region.cells());
-        self.copy_region(field.address(), block, region, values.as_ptr().cast_mut(), true)
-    }
-
-    fn read<T: Real>(
-        &self,
-        field: &DeviceBuffer<T>,
-        block: &Block,
-        region: &Region,
-        values: &mut [T],
-    ) -> Result<()> {
-        assert_eq!(values.len(), region.cells());
-        self.copy_region(field.address(), block, region, values.as_mut_ptr(), false)
-    }
-
-    fn drain(&self) -> Result<()> {
-        self.stream.synchronize()
+    fn memory<'a, T: Real>(&'a self, buffer: &'a mut DeviceBuffer<T>) -> Memory<'a> {
+        Memory::Card(self, buffer.address(), PhantomData)
     }
 }
 

@@ -57,7 +57,7 @@ impl Stream {
             return Ok(());
         }
         // SAFETY: addresses come only from the driver's allocations, which are freed only once idle.
-        unsafe { sys::cuMemcpyAsync(to.0, from.0, bytes, self.raw()) }.result().or_cuda("copy a halo")
+        unsafe { sys::cuMemcpyAsync(to.0, from.0, bytes, self.raw()) }.result().or_cuda("copy memory")
     }
 
     /// Sets a 32-bit flag, after everything earlier in this stream has become visible.

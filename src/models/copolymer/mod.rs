@@ -8,11 +8,9 @@ mod physics;
 mod scheme;
 mod simulation;
 
-use std::path::Path;
-
 use self::params::Params;
 use self::scheme::{Strip, wall_table_length};
-use super::{Model, Needs, Outline, Simulation, Site};
+use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::tables::OutputKeys;
 use crate::case::{FieldKind, Section};
 use crate::device::cpu::Pool;
@@ -50,20 +48,28 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     let params = Params::read(root, precision, &mut warnings)?;
     let series: Vec<Quantity> = STATISTICS.iter().map(|statistic| statistic.0).chain([OFFSET]).collect();
     let names: Vec<&str> = [PSI].iter().chain(&series).map(|quantity| quantity.name).collect();
-    let output = OutputKeys::read(root, &names)?;
+    let output = OutputKeys::read(root, &names, precision)?;
     let chosen = |quantity: &Quantity| output.fields.contains(&quantity.name);
-    let contents = Contents {
+    let state = Contents {
         grid: params.grid,
         precision,
+        compression: 0,
         length_units: "1",
         time_units: "1",
-        fields: chosen(&PSI).then_some(PSI).into_iter().collect(),
-        frame_scalars: chosen(&PSI).then_some(PSI_OFFSET).into_iter().collect(),
-        series: series.into_iter().filter(chosen).collect(),
+        fields: vec![PSI],
+        frame_scalars: vec![PSI_OFFSET],
+        series: Vec::new(),
     };
+    let series = series.into_iter().filter(chosen).collect();
+    let mut contents =
+        Contents { precision: output.precision, compression: output.compression, series, ..state.clone() };
+    if !chosen(&PSI) {
+        contents.fields.clear();
+        contents.frame_scalars.clear();
+    }
     let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
     let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    let outline = Outline { clock: params.clock, output, contents, halo: HALO, limits, warnings };
+    let outline = Outline { clock: params.clock, output, contents, state, halo: HALO, limits, warnings };
     Ok(Box::new(Copolymer { params, outline }))
 }
 
@@ -97,9 +103,11 @@ impl Model for Copolymer {
         }
     }
 
-    fn inputs(&self) -> Vec<&Path> {
-        let files = self.params.fields().filter_map(|(field, _)| match &field.kind {
-            FieldKind::File(name) => Some(name.path.as_path()),
+    fn inputs(&self) -> Vec<Input<'_>> {
+        let files = self.params.fields().filter_map(|(field, wall)| match &field.kind {
+            FieldKind::File(name) => {
+                Some(Input { key: &field.key, path: &name.path, lasting: wall.is_some() })
+            }
             _ => None,
         });
         files.collect()

@@ -104,8 +104,12 @@ impl Params {
         let melt = Melt::read(table)?;
         let initial = read_initial(table)?;
         let walls = read_walls(table, grid)?;
+        // A case as it was run has its offset, and so resumes without the file that it started from.
         let stored_offset = match &initial {
-            Initial::Given(field) => Sampler::open(field, grid, precision, None)?.companion("shear_offset"),
+            Initial::Given(field) => match Sampler::open(field, grid, precision, None) {
+                Err(error) if !table.has("shear_offset") => return Err(error),
+                sampler => sampler.ok().and_then(|sampler| sampler.companion("shear_offset")),
+            },
             Initial::Random { .. } => None,
         };
         let flow = read_flow(table, (grid, clock), &walls, stored_offset, warnings)?;
@@ -117,7 +121,8 @@ impl Params {
         if noise > 0.0 || matches!(initial, Initial::Random { .. }) {
             run.record("seed", seed.unwrap_or(0) as i64);
         } else if seed.is_some() {
-            return Err(run.refuse("seed", "has no effect with copolymer.initial and no noise; remove it"));
+            warnings
+                .push("run.seed has no effect, as copolymer.initial is given and there is no noise".into());
         }
         let seed = seed.unwrap_or(0);
         let params = Self {
@@ -167,7 +172,9 @@ impl Params {
         // Two digits round by at most a twentieth, which the margin covers.
         let passing = 0.94 * dt / (stiffness / MAX_STIFFNESS).max(courant / MAX_COURANT);
         let remedy = match format!("{passing:.1e}").parse::<f64>() {
-            Ok(passing) if passing > 0.0 => format!("dt = {passing:?} passes"),
+            Ok(passing) if passing > 0.0 => {
+                format!("dt = {passing:?} passes, though a deep quench may need less")
+            }
             _ => "the coefficients are too large for any dt".into(),
         };
         Err(run.refuse("dt", format_args!("{cause}; {remedy}")))
@@ -263,6 +270,9 @@ fn read_flow(
     let slides = walls[Y].is_none();
     let offset =
         table.number_or("shear_offset", Limit::Any, stored_offset.filter(|_| slides).unwrap_or(0.0))?;
+    if let Some(stored) = stored_offset.filter(|&stored| slides && stored != offset) {
+        warnings.push(format!("copolymer.shear_offset is {offset}, but the initial frame has {stored}; unset the key to continue that state"));
+    }
     if walls[X].is_some() && rate != 0.0 {
         return Err(
             table.refuse("shear_rate", "the flow runs along x, so it cannot meet walls.x; remove one")

@@ -1,11 +1,13 @@
 //! A rank's part of a run, and one step, told once for both backends.
 
-use super::flow::Flow;
+use serde_json::{Value, json};
+
 use super::params::{Initial, Params};
 use super::scheme::{Instant, Scheme, Strip};
 use super::{Copolymer, OFFSET, STATISTICS};
 use crate::comm::Comm;
-use crate::device::{Device, Real};
+use crate::device::cpu::Cpu;
+use crate::device::{Device, Real, StoredField};
 use crate::error::{Error, Result};
 use crate::exchange::{Connections, Halos, HasTransport, Plan, Window};
 use crate::grid::{Block, Region};
@@ -67,7 +69,8 @@ struct Melt<T: Real, B: Backend<T>> {
     comm: Comm,
     device: B::Device,
     block: Block,
-    flow: Flow,
+    cpu: Cpu,
+    params: Params,
     contents: Contents,
     backend: B,
     halos: Halos<B::Device, T>,
@@ -88,35 +91,30 @@ pub fn start<T: Real, B: Backend<T>>(
     let block = block_of(comm.rank());
     let length = Strip::of(&block).end();
 
-    let mut psi = comm.agree(device.zeros::<T>(length))?;
+    let psi = comm.agree(device.zeros::<T>(length))?;
     let next = comm.agree(device.zeros::<T>(length))?;
-    comm.agree(
-        initial_sampler(params).and_then(|sampler| fill_block(device, pool, &sampler, &block, &mut psi)),
-    )?;
     let scheme = comm.agree(Scheme::new(params, block, pool))?;
-    let mut statistics = comm.agree(Statistics::new(device, &block))?;
-    let initial_std = statistics.summarize(comm, &psi)?.std;
+    let statistics = comm.agree(Statistics::new(device, &block))?;
 
     let windows_of =
         |block: &Block| Window::halos(block).into_iter().chain(Strip::of(block).window(block)).collect();
     let halos =
         Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
     let backend = comm.agree(B::new(device, scheme, |margin| halos.interior_and_border(&block, margin)))?;
-    let (comm, device, flow, contents) =
-        (comm.clone(), device.clone(), params.flow, model.outline.contents.clone());
     Ok(Box::new(Melt {
-        comm,
-        device,
+        comm: comm.clone(),
+        device: device.clone(),
         block,
-        flow,
-        contents,
+        cpu: site.cpu.clone(),
+        params: params.clone(),
+        contents: model.outline.contents.clone(),
         backend,
         halos,
         statistics,
         psi,
         next,
         step: 0,
-        initial_std,
+        initial_std: 0.0,
     }))
 }
 
@@ -137,7 +135,7 @@ fn initial_sampler(params: &Params) -> Result<Sampler<'_>> {
 impl<T: Real, B: Backend<T>> Melt<T, B> {
     fn take_step(&mut self) -> Result<()> {
         let Self { backend, halos, psi, next, .. } = self;
-        let now = Instant::new(&self.flow, self.step);
+        let now = Instant::new(&self.params.flow, self.step);
 
         let mut exchange = halos.start(psi)?;
         backend.update_interior(psi, next, &now, &mut || exchange.progress())?;
@@ -157,9 +155,27 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         &self.halos.connections
     }
 
+    fn initialize(&mut self) -> Result<()> {
+        let psi = &mut self.device.stored(&mut self.psi, self.block);
+        let sampler = initial_sampler(&self.params);
+        self.comm.agree(sampler.and_then(|sampler| fill_block::<T>(&self.cpu.pool, &sampler, psi)))?;
+        (self.step, self.initial_std) = (0, self.statistics.summarize(&self.comm, &self.psi)?.std);
+        Ok(())
+    }
+
+    fn memo(&self) -> Value {
+        json!({ "initial_std": self.initial_std })
+    }
+
+    fn restore(&mut self, step: u64, memo: &Value) -> Result<()> {
+        let initial_std =
+            memo["initial_std"].as_f64().ok_or_else(|| Error::refused("it lacks initial_std"))?;
+        (self.step, self.initial_std) = (step, initial_std);
+        Ok(())
+    }
+
     fn advance(&mut self, steps: u64) -> Result<()> {
-        let outcome = (0..steps).try_for_each(|_| self.take_step());
-        self.comm.or_abort(outcome)
+        (0..steps).try_for_each(|_| self.take_step())
     }
 
     fn settle(&mut self) -> Result<f64> {
@@ -179,22 +195,23 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         let psi = needs_psi.then(|| self.statistics.summarize(&self.comm, &self.psi)).transpose()?;
         let values = series.iter().map(|quantity| {
             let statistic = STATISTICS.iter().find(|statistic| statistic.0.name == quantity.name);
-            statistic.zip(psi).map_or(self.flow.offset_at(self.step), |(statistic, psi)| statistic.1(&psi))
+            statistic
+                .zip(psi)
+                .map_or(self.params.flow.offset_at(self.step), |(statistic, psi)| statistic.1(&psi))
         });
         Ok(values.collect())
     }
 
-    fn frame_scalars(&self) -> Vec<f64> {
-        self.contents.frame_scalars.iter().map(|_| self.flow.offset_at(self.step)).collect()
+    fn scalar(&self, _offset: &str) -> f64 {
+        self.params.flow.offset_at(self.step)
     }
 
-    fn read_field(&self, _: usize, region: &Region, bytes: &mut [u8]) -> Result<()> {
-        self.device.read::<T>(
-            &self.psi,
-            &self.block,
-            &region.relative_to(self.block.origin()),
-            bytemuck::cast_slice_mut(bytes),
-        )
+    fn field(&mut self, _psi: &str) -> StoredField<'_> {
+        self.device.stored(&mut self.psi, self.block)
+    }
+
+    fn checksum(&mut self) -> Result<u64> {
+        self.statistics.checksum(&self.comm, &self.psi)
     }
 
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
@@ -206,10 +223,7 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
                 self.initial_std, psi.std
             )
         });
-        let results = Results::from_iter([
-            ("max_courant".into(), self.flow.max_courant().into()),
-            ("checksum".into(), format!("{:016x}", psi.checksum).into()),
-        ]);
+        let results = Results::from_iter([("max_courant".into(), self.params.flow.max_courant().into())]);
         Ok((results, warning.into_iter().collect()))
     }
 

@@ -42,7 +42,7 @@ fn bad_keys_are_refused_by_name() {
 #[test]
 fn bad_grids_and_runs_are_refused() {
     let job = Job::melt(&[8, 8, 8], 1, "initial = 0.1");
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 8] = [
         ("grid.shape=[8, 3, 8]", &["grid.shape.1", "4 or more"]),
         ("grid.shape=[8]", &["grid.shape", "2 or 3"]),
         ("grid.shape=[1e6, 1e6, 1e6]", &["grid.shape", "2^48"]),
@@ -51,7 +51,6 @@ fn bad_grids_and_runs_are_refused() {
         ("run.dt=0", &["run.dt", "above 0"]),
         ("run.steps=1.5", &["run.steps", "whole number"]),
         ("run.end_time=3", &["run.end_time", "run.steps"]),
-        ("run.seed=3", &["run.seed", "no effect"]),
     ];
     for (assignment, words) in cases {
         job.set(assignment).try_run().assert_refused(words);

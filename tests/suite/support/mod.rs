@@ -4,19 +4,21 @@
 //! |---|---|
 //! | `HALITE_TEST_PROGRAM` | The program, if the tests have moved away from the build |
 //! | `HALITE_TEST_GPU` | `real`, or the folder of a built `tests/cuda-on-cpu` |
+//! | `HALITE_TEST_SLURM` | The folder of a started `tests/local-slurm` |
 //! | `HALITE_TEST_PYTHON` | A Python with the packages of `tests/requirements.txt` |
 
 mod outcome;
+mod running;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::rc::Rc;
-use std::time::Instant;
 
 use tempfile::TempDir;
 
 pub use self::outcome::{Outcome, assert_close};
+pub use self::running::{Running, await_condition};
 
 const TIME_LIMIT_SECONDS: &str = "300";
 
@@ -51,6 +53,10 @@ pub fn has_mpi() -> bool {
     cfg!(feature = "mpi")
 }
 
+pub fn ranks_or_one(ranks: usize) -> usize {
+    if ranks == 1 || has_mpi() { ranks } else { 1 }
+}
+
 #[derive(Clone, PartialEq)]
 pub enum Gpu {
     Real,
@@ -83,6 +89,7 @@ pub struct Job {
     environment: Vec<(String, String)>,
     /// A rank, and a `NAME=VALUE` for it alone.
     odd_rank: Option<(usize, String)>,
+    file_limit: Option<u64>,
 }
 
 impl Job {
@@ -96,6 +103,7 @@ impl Job {
             arguments: Vec::new(),
             environment: Vec::new(),
             odd_rank: None,
+            file_limit: None,
         }
     }
 
@@ -154,6 +162,11 @@ impl Job {
         Self { odd_rank: Some((rank, format!("{name}={value}"))), ..self.clone() }
     }
 
+    /// As a full disk would.
+    pub fn limit_files_to(&self, bytes: u64) -> Self {
+        Self { file_limit: Some(bytes), ..self.clone() }
+    }
+
     /// Runs the case into a new folder, and expects it to finish.
     #[track_caller]
     pub fn run(&self) -> Outcome {
@@ -166,39 +179,48 @@ impl Job {
     }
 
     pub fn run_into(&self, out: &str) -> Outcome {
-        let mut outcome = self.command(&["run", "case.toml", "--out", out, "--backend", self.backend]);
-        outcome.folder = self.path(out);
-        outcome
+        self.spawn(&["run", "case.toml", "--out", out, "--backend", self.backend], out).finish()
+    }
+
+    /// Starts or resumes the run in the folder `kept`, in the background.
+    pub fn start(&self) -> Running {
+        self.spawn(&["run", "case.toml", "--out", "kept", "--resume", "--backend", self.backend], "kept")
+    }
+
+    pub fn resume(&self) -> Outcome {
+        self.start().finish()
     }
 
     /// Runs any command, with this job's arguments after `words`.
     pub fn command(&self, words: &[&str]) -> Outcome {
+        self.spawn(words, "out").finish()
+    }
+
+    /// Another program, in this job's folder and environment.
+    pub fn tool(&self, name: &str) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", TIME_LIMIT_SECONDS]).current_dir(self.folder.path());
+        command.args(["--kill-after=5", TIME_LIMIT_SECONDS, name]).current_dir(self.folder.path());
+        for inherited in ["OMP_NUM_THREADS", "RUST_LOG", "RUST_BACKTRACE", "SLURM_JOB_ID"] {
+            command.env_remove(inherited);
+        }
+        command.envs(MPI_ENVIRONMENT).envs(self.environment.clone());
+        command
+    }
+
+    fn spawn(&self, words: &[&str], out: &str) -> Running {
+        let mut line: Vec<String> = Vec::new();
         if self.ranks > 1 {
-            command.args(["mpirun", "-n", &self.ranks.to_string()]);
+            line.extend(["mpirun".into(), "-n".into(), self.ranks.to_string()]);
         }
         if let Some((rank, assignment)) = &self.odd_rank {
             let script = format!("[ $OMPI_COMM_WORLD_RANK != {rank} ] || export \"$0\"; exec \"$@\"");
-            command.args(["sh", "-c", &script, assignment]);
+            line.extend(["sh".into(), "-c".into(), script, assignment.clone()]);
         }
-        command.arg(program()).args(words).args(&self.arguments);
-        command
-            .env_remove("OMP_NUM_THREADS")
-            .env_remove("RUST_LOG")
-            .envs(MPI_ENVIRONMENT)
-            .envs(self.environment.clone());
-        let start = Instant::now();
-        let output = command.output().unwrap();
-        Outcome {
-            command: format!("{} ranks, {words:?} {:?} {:?}", self.ranks, self.arguments, self.environment),
-            status: output.status.code(),
-            stdout: String::from_utf8_lossy(&output.stdout).into(),
-            stderr: String::from_utf8_lossy(&output.stderr).into(),
-            seconds: start.elapsed().as_secs_f64(),
-            folder: self.path("out"),
-            _keeps_files: self.folder.clone(),
-        }
+        line.extend(self.file_limit.iter().flat_map(|bytes| ["prlimit".into(), format!("--fsize={bytes}")]));
+        line.push(program());
+        let mut command = self.tool(&line[0]);
+        command.args(&line[1..]).args(words).args(&self.arguments);
+        Running::new(self, command, out)
     }
 }
 

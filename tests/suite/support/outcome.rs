@@ -6,6 +6,7 @@ use std::rc::Rc;
 use ndarray::{ArrayD, Axis};
 use serde_json::Value;
 
+#[derive(Clone)]
 pub struct Outcome {
     pub command: String,
     pub status: Option<i32>,
@@ -20,6 +21,12 @@ impl Outcome {
     #[track_caller]
     pub fn succeeded(self) -> Self {
         assert_eq!(self.status, Some(0), "{}\n{}", self.command, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn stopped(self) -> Self {
+        assert_eq!(self.status, Some(75), "{}\n{}", self.command, self.stderr);
         self
     }
 
@@ -38,6 +45,43 @@ impl Outcome {
     pub fn assert_refused(&self, words: &[&str]) {
         self.assert_error(2, words);
         assert!(!self.folder.exists(), "a refused command wrote files: {}", self.command);
+    }
+
+    /// Of the files in the run's folder, sorted.
+    pub fn names(&self) -> Vec<String> {
+        let mut names: Vec<_> = std::fs::read_dir(&self.folder)
+            .unwrap()
+            .map(|file| file.unwrap().file_name().into_string().unwrap())
+            .collect();
+        names.sort();
+        names
+    }
+
+    pub fn contents(&self) -> Vec<(String, Vec<u8>)> {
+        self.names()
+            .into_iter()
+            .map(|name| (name.clone(), std::fs::read(self.folder.join(name)).unwrap()))
+            .collect()
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        std::fs::read_to_string(self.folder.join(name)).unwrap()
+    }
+
+    /// Their steps, oldest first.
+    pub fn checkpoints(&self) -> Vec<u64> {
+        let mut steps: Vec<u64> = self
+            .names()
+            .iter()
+            .filter_map(|name| name.strip_prefix("checkpoint-")?.strip_suffix(".h5")?.parse().ok())
+            .collect();
+        steps.sort();
+        steps
+    }
+
+    pub fn steps_of_jobs(&self) -> Vec<[u64; 2]> {
+        let steps = |job: &Value| ["first_step", "last_step"].map(|name| job[name].as_u64().unwrap());
+        self.summary()["invocations"].as_array().unwrap().iter().map(steps).collect()
     }
 
     pub fn summary(&self) -> Value {

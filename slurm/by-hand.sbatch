@@ -1,0 +1,34 @@
+#!/bin/bash
+# A batch script to adapt, for those who would rather not use `halite submit`:
+#
+#     sbatch by-hand.sbatch melt.toml out/melt
+#
+#SBATCH --nodes=2
+#SBATCH --time=24:00:00
+#
+# One rank for each GPU. Ask for GPUs by node, not by task: a rank that cannot see its neighbors'
+# cards cannot copy to them, and its halos go through the host instead.
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=2
+#
+# Five minutes before the limit, every rank gets SIGUSR1. Allow for the time of a checkpoint.
+#SBATCH --signal=USR1@300
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+# Load the modules that halite was built with, and a CUDA toolkit.
+# module load openmpi hdf5 cuda
+
+export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
+
+# --resume starts the run if there is no checkpoint, so every part has the same command.
+# Use --mpi=pmi2 with MPICH.
+srun --mpi=pmix --gpu-bind=none --cpus-per-task="$SLURM_CPUS_PER_TASK" halite run "$1" --out "$2" --resume
+status=$?
+
+# 75 means stopped with a checkpoint.
+if ((status == 75)); then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"

@@ -1,0 +1,35 @@
+#!/bin/bash
+#@directives
+
+# Written by `halite submit`. Slurm signals the ranks before the time limit; they write a
+# checkpoint and stop, and this script queues the next part, until the run finishes or fails.
+
+#@setup
+
+newest_checkpoint() {
+    local name step newest=0
+    for name in checkpoint-*.h5; do
+        step=${name#checkpoint-} step=${step%.h5}
+        [[ $step =~ ^[0-9]+$ ]] && ((10#$step > newest)) && newest=$step
+    done
+    echo "$newest"
+}
+
+# The signal is meant for the ranks; this shell must outlive it.
+trap : USR1
+
+before=$(newest_checkpoint)
+echo "job $SLURM_JOB_ID starts at $(date '+%F %T'), from step $before"
+#@launch
+status=$?
+
+# srun's status is that of its worst rank, which may have been killed after the run had stopped well.
+if ((status < 75)) || ! grep -qs '^  "status": "stopped"' summary.json; then
+    exit "$status"
+fi
+if (($(newest_checkpoint) <= before)); then
+    echo "the job made no progress, so it is not queued again" >&2
+    exit 1
+fi
+echo "queueing the next part"
+#@continue

@@ -1,0 +1,107 @@
+//! A stored field on either backend, and moving slabs of it to and from the host.
+
+use std::marker::PhantomData;
+
+use super::cpu::HostBuffer;
+use super::cuda::{Address, Cuda, DeviceBuffer, PinnedBuffer, Stream};
+use crate::error::Result;
+use crate::grid::{Block, BoxCopy, Precision, Region, View, X};
+
+pub enum Memory<'a> {
+    Host(&'a mut [u8]),
+    Card(&'a Cuda, Address, PhantomData<&'a mut [u8]>),
+}
+
+/// Regions are in global cells, and their values are dense, in C order.
+pub struct StoredField<'a> {
+    pub block: Block,
+    pub precision: Precision,
+    pub memory: Memory<'a>,
+}
+
+impl StoredField<'_> {
+    pub fn write(&mut self, region: &Region, values: &[u8]) -> Result<()> {
+        let (view, size) = self.bytes_of(region);
+        match &mut self.memory {
+            Memory::Host(field) => {
+                BoxCopy { from: View::dense(0, size), to: view, size }.between(values, field)
+            }
+            Memory::Card(cuda, field, _) => cuda.stream.upload_box(values, *field, view, size)?,
+        }
+        Ok(())
+    }
+
+    /// Where a region lies and how large it is, with x counted in bytes.
+    fn bytes_of(&self, region: &Region) -> (View, [usize; 3]) {
+        let (local, bytes) = (region.relative_to(self.block.origin()), self.precision.bytes());
+        assert_eq!(local.intersection(&self.block.local()), local);
+        let (View { start, row, plane }, mut size) = (self.block.view_from(local.start), local.size());
+        size[X] *= bytes;
+        (View { start: start * bytes, row: row * bytes, plane: plane * bytes }, size)
+    }
+
+    fn bytes(&self) -> usize {
+        self.block.stored() * self.precision.bytes()
+    }
+}
+
+/// Brings slabs to the host. From a card they come on a stream of their own, into pinned memory.
+#[derive(Default)]
+pub struct Courier {
+    host: Option<HostBuffer<u8>>,
+    card: Option<(Stream, PinnedBuffer)>,
+}
+
+impl Courier {
+    /// No queued work may be writing to `field`.
+    pub fn fetch<'a>(&'a mut self, field: StoredField<'a>, region: &Region) -> Result<&'a [u8]> {
+        if region.is_empty() {
+            return Ok(&[]);
+        }
+        let (view, size) = field.bytes_of(region);
+        let (dense, bytes) = (View::dense(view.start, size), size.iter().product());
+        match field.memory {
+            Memory::Host(values) if view == dense => Ok(&values[view.start..][..bytes]),
+            Memory::Host(values) => {
+                let slab = self.host.take().filter(|slab| slab.len() >= bytes);
+                let slab = self.host.insert(slab.map_or_else(|| HostBuffer::zeros(bytes), Ok)?);
+                BoxCopy { from: view, to: View::dense(0, size), size }.between(values, slab);
+                Ok(&slab[..bytes])
+            }
+            Memory::Card(cuda, address, _) => {
+                let card = self.card.take().filter(|card| card.1.len() >= bytes);
+                let make = || Ok((cuda.urgent_stream()?, PinnedBuffer::new(cuda, bytes)?));
+                let (stream, slab) = self.card.insert(card.map_or_else(make, Ok)?);
+                stream.download_box(address, view, size, slab)
+            }
+        }
+    }
+}
+
+/// A second copy of a field on its card, which can be read while the first is stepped.
+pub struct Snapshot {
+    cuda: Cuda,
+    block: Block,
+    precision: Precision,
+    copy: DeviceBuffer<u8>,
+}
+
+impl Snapshot {
+    /// `None` for a field on the host, or if the card has no room.
+    pub fn room_for(field: &StoredField<'_>) -> Option<Self> {
+        let Memory::Card(cuda, ..) = field.memory else { return None };
+        let copy = DeviceBuffer::zeros(cuda, field.bytes()).ok()?;
+        Some(Self { cuda: cuda.clone(), block: field.block, precision: field.precision, copy })
+    }
+
+    pub fn take(&mut self, field: &StoredField<'_>) -> Result<()> {
+        let Memory::Card(_, address, _) = field.memory else { unreachable!("a field stays on its backend") };
+        self.cuda.stream.copy(address, self.copy.address(), self.copy.len())?;
+        self.cuda.stream.synchronize()
+    }
+
+    pub fn field(&mut self) -> StoredField<'_> {
+        let memory = Memory::Card(&self.cuda, self.copy.address(), PhantomData);
+        StoredField { block: self.block, precision: self.precision, memory }
+    }
+}

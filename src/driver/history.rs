@@ -1,0 +1,288 @@
+//! What a folder holds of earlier jobs, and whether a case may go on from there.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Case;
+use crate::case::{Difference, Overrides, differences};
+use crate::comm::Comm;
+use crate::error::{Error, Exit, Result};
+use crate::models::Simulation;
+use crate::output::checkpoint::{self, Record};
+use crate::output::summary::Results;
+use crate::output::{Folder, Journal};
+use crate::readers::{fingerprint, root_names};
+
+/// A resumed run may change these keys.
+const FREE_KEYS: [&str; 5] =
+    ["run.steps", "run.end_time", "output.every", "output.interval", "output.series_every"];
+
+/// What to do with a run that is already in the folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Existing {
+    Refuse,
+    Overwrite,
+    Resume,
+}
+
+/// Rank 0's findings, for all ranks.
+#[derive(Default, Serialize, Deserialize)]
+pub struct History {
+    /// The checkpoints whose records are sound, newest first.
+    records: Vec<Record>,
+    /// The results, if the run has finished and the case asks for no more.
+    pub finished: Option<Results>,
+    pub invocations: Vec<Value>,
+    /// A hash of each file that the case reads, by its key.
+    pub inputs: BTreeMap<String, u64>,
+    pub warnings: Vec<String>,
+}
+
+/// Where a job begins.
+pub struct Start {
+    /// The checkpoint that the state came from.
+    pub record: Option<Record>,
+    /// Whether `fields.h5` goes on from that checkpoint.
+    pub appends: bool,
+    /// On rank 0, if it does.
+    journal: Option<Journal>,
+    existing: Existing,
+}
+
+impl History {
+    /// Refuses a folder that the case must not run in. Changes nothing.
+    pub fn inspect(folder: &Folder, case: &Case, existing: Existing) -> Result<Self> {
+        let inputs = case.model.inputs();
+        folder.check_usable(&case.path, &inputs.iter().map(|input| input.path).collect::<Vec<_>>())?;
+        let inputs = inputs
+            .iter()
+            .filter_map(|input| Some((input.key.to_owned(), fingerprint(input.path)?)))
+            .collect();
+        let mut history = Self { inputs, ..Self::default() };
+        match (folder.run_files().first(), existing) {
+            (None, _) | (_, Existing::Overwrite) => Ok(()),
+            (Some(file), Existing::Refuse) => Err(Error::refused(format!(
+                "{} already exists; add --resume to go on with that run, or --overwrite, or choose another --out",
+                file.display()
+            ))),
+            (Some(_), Existing::Resume) => history.read_run(folder, case),
+        }?;
+        Ok(history)
+    }
+
+    fn read_run(&mut self, folder: &Folder, case: &Case) -> Result<()> {
+        for step in folder.checkpoints() {
+            match checkpoint::read_record(&folder.checkpoint_path(step)) {
+                Ok((record, _)) if record.step == step => self.records.push(record),
+                Ok((record, _)) => {
+                    self.pass_over(folder, step, Error::failed(format!("it holds step {}", record.step)))?
+                }
+                Err(cause) => self.pass_over(folder, step, cause)?,
+            }
+        }
+        let newest = self.records.first().cloned();
+        let Some(old_case) = newest.as_ref().map(|record| record.case.clone()).or_else(|| folder.case())
+        else {
+            return Err(refusal(folder, "it has neither a checkpoint nor a case.toml of halite's"));
+        };
+        self.check_unchanged(folder, case, &old_case, newest.as_ref())?;
+
+        let (summary, steps) = (folder.summary().unwrap_or_default(), case.model.outline().clock.steps);
+        let finished_at = summary["results"]["steps"].as_u64().filter(|_| summary["status"] == "finished");
+        if let Some(done) =
+            finished_at.max(newest.as_ref().map(|record| record.step)).filter(|&done| done > steps)
+        {
+            return Err(refusal(
+                folder,
+                format!("it is at step {done}, and run.steps or run.end_time now ends at step {steps}"),
+            ));
+        }
+        self.finished = summary["results"].as_object().filter(|_| finished_at == Some(steps)).cloned();
+        self.invocations = summary["invocations"]
+            .as_array()
+            .cloned()
+            .or(newest.map(|record| record.invocations))
+            .unwrap_or_default();
+        Ok(())
+    }
+
+    fn check_unchanged(
+        &mut self,
+        folder: &Folder,
+        case: &Case,
+        old_case: &str,
+        newest: Option<&Record>,
+    ) -> Result<()> {
+        // Reading the old case again fills in the defaults of keys that are newer than it.
+        let reread = Case::parse(&folder.case_path(), old_case.into(), &Overrides::default());
+        let has_fields = folder.fields_path().exists()
+            && !newest.is_some_and(|record| folder.has_new_fields_since(record.step));
+        let same_content = |input: &str| {
+            self.inputs
+                .get(input)
+                .zip(newest.and_then(|old| old.inputs.get(input)))
+                .map(|(new, old)| new == old)
+        };
+        for Difference { key, old, new } in
+            differences(reread.as_ref().map_or(old_case, |old| &old.text), &case.text)
+        {
+            let (is_output, only_moved) =
+                (key.starts_with("output."), key.strip_suffix(".file").and_then(same_content) == Some(true));
+            if !(FREE_KEYS.contains(&&*key) || only_moved || (is_output && !has_fields)) {
+                let or_move = if is_output { ", or move fields.h5 away" } else { "" };
+                return Err(refusal(
+                    folder,
+                    format!(
+                        "it is of another case: {key} was {old} and is now {new}; change it back{or_move}"
+                    ),
+                ));
+            }
+        }
+        let changed: Vec<_> =
+            case.model.inputs().into_iter().filter(|input| same_content(input.key) == Some(false)).collect();
+        for input in changed {
+            let change = format!(
+                "the file of {}, {}, has changed since the run began",
+                input.key,
+                input.path.display()
+            );
+            if input.lasting {
+                return Err(refusal(folder, format!("{change}; put the old one back")));
+            }
+            self.warnings
+                .push(format!("{change}; the run goes on from its checkpoint, and does not read it"));
+        }
+        Ok(())
+    }
+
+    fn pass_over(&mut self, folder: &Folder, step: u64, cause: Error) -> Result<()> {
+        if cause.exit == Exit::Refused {
+            return Err(cause);
+        }
+        self.warnings.push(format!(
+            "{} is damaged and is passed over: {cause}",
+            folder.checkpoint_path(step).display()
+        ));
+        Ok(())
+    }
+
+    /// Gives the simulation the state of the newest sound checkpoint, or else its initial one.
+    /// Changes no file. Collective.
+    pub fn load(
+        &mut self,
+        world: &Comm,
+        folder: &Folder,
+        case: &Case,
+        existing: Existing,
+        simulation: &mut dyn Simulation,
+    ) -> Result<Start> {
+        for record in std::mem::take(&mut self.records) {
+            match restore(world, &folder.checkpoint_path(record.step), case, &record, simulation) {
+                Ok(()) => {
+                    let journal = world.agree(if world.is_root() {
+                        usable_journal(folder, case, &record)
+                    } else {
+                        Ok(None)
+                    })?;
+                    let appends = world.max([journal.is_some().into()]) == [1];
+                    return Ok(Start { record: Some(record), appends, journal, existing });
+                }
+                Err(cause) => self.pass_over(folder, record.step, cause)?,
+            }
+        }
+        simulation.initialize()?;
+        Ok(Start { record: None, appends: false, journal: None, existing })
+    }
+}
+
+impl Start {
+    pub fn step(&self) -> u64 {
+        self.record.as_ref().map_or(0, |record| record.step)
+    }
+
+    /// Takes the folder to where this job begins, in an order that survives a kill at any point.
+    /// `mark_running` replaces the summary. For rank 0.
+    pub fn prepare(
+        &self,
+        folder: &Folder,
+        case: &Case,
+        mark_running: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        folder.tidy()?;
+        if self.existing == Existing::Resume {
+            let step = self.record.as_ref().map(|record| record.step);
+            let damaged: Vec<u64> =
+                folder.checkpoints().into_iter().filter(|&newer| Some(newer) > step).collect();
+            if step.is_none() && !damaged.is_empty() && folder.fields_path().exists() {
+                Folder::set_aside(&folder.fields_path(), "abandoned")?;
+            }
+            damaged
+                .into_iter()
+                .try_for_each(|newer| Folder::set_aside(&folder.checkpoint_path(newer), "damaged"))?;
+        }
+        if self.record.is_none() {
+            folder.clear()?;
+            return folder.write_case(&case.text).and_then(|()| mark_running());
+        }
+        mark_running()?;
+        folder.write_case(&case.text)?;
+        match &self.journal {
+            Some(journal) => journal.roll_back(&folder.fields_path()),
+            None => folder.start_new_fields(self.step()),
+        }
+    }
+}
+
+fn refusal(folder: &Folder, cause: impl std::fmt::Display) -> Error {
+    Error::refused(format!(
+        "cannot resume the run in {}: {cause}. To start anew, use --overwrite or another --out",
+        folder.0.display()
+    ))
+}
+
+/// Collective.
+fn restore(
+    world: &Comm,
+    path: &Path,
+    case: &Case,
+    record: &Record,
+    simulation: &mut dyn Simulation,
+) -> Result<()> {
+    for field in &case.model.outline().state.fields {
+        world.agree(checkpoint::read_field(path, field.name, &mut simulation.field(field.name)))?;
+    }
+    simulation.restore(record.step, &record.memo)?;
+    if simulation.checksum().map_err(Error::into_refusal)? != record.checksum {
+        return Err(Error::failed("its state does not match its checksum"));
+    }
+    Ok(())
+}
+
+/// The journal that takes `fields.h5` back to a checkpoint, or `None` if a new file is to start.
+fn usable_journal(folder: &Folder, case: &Case, record: &Record) -> Result<Option<Journal>> {
+    let path = folder.fields_path();
+    if !path.exists() {
+        return Ok(None);
+    }
+    let (_, journal) = checkpoint::read_record(&folder.checkpoint_path(record.step))?;
+    let remedy = "move it away, and a new one starts";
+    if !journal.fits(&path)? {
+        return match folder.has_new_fields_since(record.step) {
+            true => Ok(None),
+            false => Err(refusal(
+                folder,
+                format!("fields.h5 was rewritten or replaced since the checkpoint; {remedy}"),
+            )),
+        };
+    }
+    let own = case.model.outline().contents.dataset_names();
+    match root_names(&path).into_iter().find(|name| !own.contains(&&**name)) {
+        Some(name) => {
+            Err(refusal(folder, format!("`{name}` was added to fields.h5, and would be lost; {remedy}")))
+        }
+        None => Ok(Some(journal)),
+    }
+}

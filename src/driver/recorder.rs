@@ -1,0 +1,97 @@
+//! Gets a simulation's fields into frames and checkpoints.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use super::stepper::Stepper;
+use crate::device::{Courier, Snapshot, StoredField};
+use crate::error::Result;
+use crate::grid::{Precision, Region};
+use crate::output::{Contents, Slabs};
+
+#[derive(Default)]
+pub struct Recorder {
+    courier: Courier,
+    /// By field. Made for the first frame that steps can overlap, and empty if any card lacks the room.
+    snapshots: Option<BTreeMap<&'static str, Snapshot>>,
+    /// How long the host took over the last slab.
+    slab_seconds: f64,
+}
+
+impl Recorder {
+    /// Runs `write` on the fields of `contents` as they are now. Meanwhile a GPU may go on stepping
+    /// up to step `limit`. Collective.
+    pub fn record<T>(
+        &mut self,
+        stepper: &mut Stepper<'_>,
+        contents: &Contents,
+        limit: u64,
+        write: impl FnOnce(&[f64], &mut dyn Slabs) -> Result<T>,
+    ) -> Result<T> {
+        let scalars: Vec<f64> =
+            contents.frame_scalars.iter().map(|scalar| stepper.simulation.scalar(scalar.name)).collect();
+        let overlaps =
+            limit > stepper.step && stepper.knows_pace() && self.take_snapshots(stepper, contents)?;
+        let mut source =
+            Source { recorder: self, stepper, limit: overlaps.then_some(limit), handed_over: None };
+        let outcome = write(&scalars, &mut source);
+        source.note_slab_time();
+        outcome
+    }
+
+    fn take_snapshots(&mut self, stepper: &mut Stepper<'_>, contents: &Contents) -> Result<bool> {
+        let (world, simulation) = (&stepper.machine.world, &mut stepper.simulation);
+        let snapshots = self.snapshots.get_or_insert_with(|| {
+            let rooms = contents
+                .fields
+                .iter()
+                .map(|field| Some((field.name, Snapshot::room_for(&simulation.field(field.name))?)));
+            let rooms: Option<BTreeMap<_, _>> = rooms.collect();
+            let [any_lacks_room] = world.max([rooms.is_none().into()]);
+            if any_lacks_room == 1 && stepper.machine.cuda.is_some() {
+                log::info!(
+                    "the GPUs have no room for a copy of a frame, so they wait while frames are written"
+                );
+            }
+            rooms.filter(|_| any_lacks_room == 0).unwrap_or_default()
+        });
+        world.or_abort(
+            snapshots.iter_mut().try_for_each(|(name, snapshot)| snapshot.take(&simulation.field(name))),
+        )?;
+        Ok(!snapshots.is_empty())
+    }
+}
+
+struct Source<'a, 'b> {
+    recorder: &'a mut Recorder,
+    stepper: &'a mut Stepper<'b>,
+    /// If fields come from snapshots: the step that the card may run to.
+    limit: Option<u64>,
+    handed_over: Option<Instant>,
+}
+
+impl Source<'_, '_> {
+    fn note_slab_time(&mut self) {
+        if let Some(time) = self.handed_over {
+            self.recorder.slab_seconds = time.elapsed().as_secs_f64();
+        }
+    }
+}
+
+impl Slabs for Source<'_, '_> {
+    fn fetch(&mut self, name: &str, region: &Region) -> Result<(Precision, &[u8])> {
+        self.note_slab_time();
+        let Recorder { courier, snapshots, slab_seconds } = &mut *self.recorder;
+        let world = &self.stepper.machine.world;
+        let field: StoredField<'_> =
+            match self.limit.zip(snapshots.as_mut().and_then(|all| all.get_mut(name))) {
+                Some((limit, snapshot)) => {
+                    self.stepper.queue(*slab_seconds, limit)?;
+                    snapshot.field()
+                }
+                None => self.stepper.simulation.field(name),
+            };
+        self.handed_over = Some(Instant::now());
+        Ok((field.precision, world.or_abort(courier.fetch(field, region))?))
+    }
+}

@@ -1,0 +1,272 @@
+//! The run loop, for every model.
+//!
+//! At each pause it writes what is on schedule, then any checkpoint, and only then a last frame
+//! that is off the schedule. A run that is extended from its last checkpoint thus drops that frame.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use super::{Ending, RunOptions};
+use crate::comm;
+use crate::driver::history::Start;
+use crate::driver::progress::Progress;
+use crate::driver::recorder::Recorder;
+use crate::driver::schedule::Schedule;
+use crate::driver::stepper::Stepper;
+use crate::driver::stops::Stops;
+use crate::driver::{Case, Machine};
+use crate::error::{Error, Result};
+use crate::grid::Split;
+use crate::models::{Outline, Simulation};
+use crate::output::checkpoint::{Checkpoint, Record};
+use crate::output::summary::{Invocation, Performance, Status, Summary};
+use crate::output::{FieldsFile, Folder};
+
+/// Series reach the file at least this often, so that a run can be followed.
+const FLUSH_SECONDS: f64 = 5.0;
+
+/// Every method is collective.
+pub struct RunLoop<'a> {
+    machine: &'a Machine,
+    case: &'a Case,
+    outline: &'a Outline,
+    split: Split,
+    folder: &'a Folder,
+    inputs: BTreeMap<String, u64>,
+    stepper: Stepper<'a>,
+    recorder: Recorder,
+    stops: Stops,
+    summary: Summary,
+    first_step: u64,
+    last_checkpoint_step: Option<u64>,
+    started: Instant,
+    /// This rank's times.
+    seconds: Performance,
+    frame_seconds: f64,
+}
+
+impl<'a> RunLoop<'a> {
+    pub fn new(
+        machine: &'a Machine,
+        (case, split, options): (&'a Case, Split, &'a RunOptions),
+        (simulation, start): (Box<dyn Simulation>, &Start),
+        mut summary: Summary,
+        inputs: BTreeMap<String, u64>,
+        started: Instant,
+    ) -> Self {
+        let (outline, first_step) = (case.model.outline(), start.step());
+        summary.invocations.push(serde_json::Value::Null);
+        Self {
+            machine,
+            case,
+            outline,
+            split,
+            folder: &options.folder,
+            inputs,
+            stepper: Stepper::new(machine, simulation, first_step),
+            recorder: Recorder::default(),
+            stops: Stops::new(&machine.world, options.stops, outline, first_step, started),
+            summary,
+            first_step,
+            last_checkpoint_step: start.record.as_ref().map(|record| record.step),
+            started,
+            seconds: Performance { setup_seconds: started.elapsed().as_secs_f64(), ..Performance::default() },
+            frame_seconds: 0.0,
+        }
+    }
+
+    pub fn run(mut self, start: &Start) -> Result<Ending> {
+        let (world, folder) = (&self.machine.world, self.folder);
+        let outcome = self.write_files(start);
+        self.summary.status = match outcome {
+            Ok(None) => Status::Finished,
+            Ok(Some(_)) => Status::Stopped,
+            Err(_) => Status::Failed,
+        };
+        self.summary.error = outcome.as_ref().err().map(Error::to_string);
+        self.update_summary();
+        let closed = self.stepper.simulation.close();
+        let summarized = world.on_root(|| folder.write_summary(&self.summary));
+        Ok(match outcome.and_then(|stop| closed.and(summarized).map(|()| stop))? {
+            Some(stop) => Ending::Stopped(stop),
+            None => Ending::Finished(Box::new(self.summary)),
+        })
+    }
+
+    /// Says where and why the run stopped, if that was early.
+    fn write_files(&mut self, start: &Start) -> Result<Option<String>> {
+        let (world, folder, case) = (&self.machine.world, self.folder, self.case);
+        self.update_summary();
+        let mut file = timed(&mut self.seconds.output_seconds, || {
+            world.on_root(|| start.prepare(folder, case, || folder.write_summary(&self.summary)))?;
+            FieldsFile::open(world, folder, &self.split, &self.outline.contents, case.labels(), start.appends)
+        })?;
+        let outcome = self.take_steps(&mut file);
+        let closed = timed(&mut self.seconds.output_seconds, || file.close());
+        outcome.and_then(|stop| closed.map(|()| stop))
+    }
+
+    fn take_steps(&mut self, file: &mut FieldsFile) -> Result<Option<String>> {
+        let Outline { clock, output, contents, .. } = self.outline;
+        let frames = Schedule::new(output.frames, *clock);
+        let series = (!contents.series.is_empty()).then(|| Schedule::new(output.series, *clock));
+        let mut progress = Progress::new(self.first_step..clock.steps, contents.grid.cells());
+        let mut unflushed_seconds = 0.0;
+        loop {
+            let step = self.stepper.step;
+            let verdict = self.stops.decide(
+                &self.machine.world,
+                step,
+                self.stepper.batch_seconds() + 2.0 * self.frame_seconds,
+            );
+            let pause = series
+                .iter()
+                .chain([&frames])
+                .map(|schedule| schedule.next_after(step))
+                .fold(self.stops.next_after(step), u64::min);
+            let wants = |schedule: Schedule, last: Option<u64>| {
+                last.is_none_or(|last| last < step && schedule.falls_on(step))
+            };
+
+            if series.is_some_and(|series| wants(series, file.last_series_step())) {
+                self.append_series(file)?;
+            }
+            if wants(frames, file.last_frame_step()) {
+                let stays = verdict.checkpoint || verdict.stop.is_some();
+                self.append_frame(file, if stays { step } else { pause })?;
+            } else if unflushed_seconds > FLUSH_SECONDS {
+                timed(&mut self.seconds.output_seconds, || file.flush())?;
+                unflushed_seconds = 0.0;
+            }
+            if verdict.checkpoint && self.last_checkpoint_step != Some(step) {
+                self.write_checkpoint(file)?;
+            }
+            if step == clock.steps {
+                return self.conclude(file).map(|()| None);
+            }
+            if let Some(reason) = verdict.stop {
+                let kept = if verdict.checkpoint {
+                    "--resume goes on from there"
+                } else {
+                    "no checkpoint was asked for"
+                };
+                return Ok(Some(format!("stopped at step {step} of {} {reason}; {kept}", clock.steps)));
+            }
+            if self.stepper.step == step {
+                unflushed_seconds += self.stepper.take_batch(pause)?;
+            }
+            progress.show(self.stepper.step);
+        }
+    }
+
+    fn moment(&self) -> (u64, f64) {
+        (self.stepper.step, self.outline.clock.time(self.stepper.step))
+    }
+
+    fn append_series(&mut self, file: &mut FieldsFile) -> Result<()> {
+        let values = timed(&mut self.seconds.analysis_seconds, || self.stepper.simulation.series())?;
+        file.append_series(self.moment(), &values);
+        let names = self.outline.contents.series.iter().map(|quantity| quantity.name.to_owned());
+        self.summary.results.extend(names.zip(values.into_iter().map(Into::into)));
+        Ok(())
+    }
+
+    /// A GPU may step on meanwhile, up to step `limit`.
+    fn append_frame(&mut self, file: &mut FieldsFile, limit: u64) -> Result<()> {
+        let (moment, start) = (self.moment(), Instant::now());
+        self.recorder.record(&mut self.stepper, &self.outline.contents, limit, |scalars, source| {
+            file.append_frame(moment, scalars, source)
+        })?;
+        self.frame_seconds = start.elapsed().as_secs_f64();
+        self.seconds.output_seconds += self.frame_seconds;
+        self.stepper.settle_queue()?;
+        log::debug!(
+            "wrote the frame of step {} in {:.3} s, during {} more steps",
+            moment.0,
+            self.frame_seconds,
+            self.stepper.step - moment.0
+        );
+        Ok(())
+    }
+
+    fn write_checkpoint(&mut self, file: &mut FieldsFile) -> Result<()> {
+        let (world, folder, step, start) =
+            (&self.machine.world, self.folder, self.stepper.step, Instant::now());
+        let journal = file.journal()?;
+        self.update_summary();
+        let record = &Record {
+            step,
+            case: self.case.text.clone(),
+            inputs: self.inputs.clone(),
+            checksum: self.stepper.simulation.checksum()?,
+            memo: self.stepper.simulation.memo(),
+            results: self.summary.results.clone(),
+            invocations: self.summary.invocations.clone(),
+        };
+        let (model, state) = (self.case.model_name, &self.outline.state);
+        self.recorder.record(&mut self.stepper, state, step, |scalars, source| {
+            Checkpoint { model, state, scalars, record, journal }.write(world, folder, &self.split, source)
+        })?;
+        world.on_root(|| folder.write_summary(&self.summary))?;
+
+        let seconds = start.elapsed().as_secs_f64();
+        log::debug!("wrote the checkpoint of step {step} in {seconds:.3} s");
+        self.stops.note_checkpoint(seconds);
+        self.seconds.output_seconds += seconds;
+        self.last_checkpoint_step = Some(step);
+        Ok(())
+    }
+
+    fn conclude(&mut self, file: &mut FieldsFile) -> Result<()> {
+        let step = self.stepper.step;
+        if file.last_series_step().is_some_and(|last| last < step) {
+            self.append_series(file)?;
+        }
+        if file.last_frame_step() < Some(step) {
+            self.append_frame(file, step)?;
+        }
+        let simulation = &mut self.stepper.simulation;
+        let (checksum, (results, warnings)) = timed(&mut self.seconds.analysis_seconds, || {
+            Ok((simulation.checksum()?, simulation.conclude()?))
+        })?;
+        self.summary.results.extend(results);
+        self.summary.results.insert("checksum".into(), format!("{checksum:016x}").into());
+        self.summary.warn(warnings);
+        Ok(())
+    }
+
+    /// Brings this job's entry up to date, and leaves a copy for a rank that has to abort.
+    fn update_summary(&mut self) {
+        let Stepper { step, solve_seconds, halo_wait_seconds, .. } = self.stepper;
+        let own = Performance {
+            solve_seconds,
+            halo_wait_seconds,
+            total_seconds: self.started.elapsed().as_secs_f64(),
+            ..self.seconds
+        };
+        let performance = own.of_slowest(
+            &self.machine.world,
+            u128::from(step - self.first_step) * u128::from(self.split.grid.cells()),
+        );
+        let invocation = Invocation {
+            job_id: std::env::var("SLURM_JOB_ID").ok(),
+            first_step: self.first_step,
+            last_step: step,
+            performance,
+        };
+        self.summary.performance = performance;
+        self.summary.results.extend([("time".into(), self.moment().1.into()), ("steps".into(), step.into())]);
+        *self.summary.invocations.last_mut().expect("`new` added this job's") =
+            serde_json::to_value(invocation).unwrap_or_default();
+
+        let (folder, summary) = (self.folder.clone(), self.summary.clone());
+        comm::before_abort(move |cause| folder.write_last_words(summary, cause));
+    }
+}
+
+fn timed<T>(total: &mut f64, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    let outcome = work();
+    *total += start.elapsed().as_secs_f64();
+    outcome
+}

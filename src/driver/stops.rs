@@ -1,0 +1,140 @@
+//! When a run checkpoints, and when it stops early. All ranks decide alike, between batches.
+
+use std::io::Read;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::comm::{Comm, signals};
+use crate::models::Outline;
+use crate::text;
+
+/// A slow file system, assumed until a checkpoint has been timed.
+const GUESSED_BYTES_PER_SECOND: f64 = 200e6;
+const SLURM_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CheckpointEvery {
+    Never,
+    Steps(u64),
+    Seconds(f64),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct StopOptions {
+    pub checkpoint_every: CheckpointEvery,
+    /// From the start of the process. `None` takes Slurm's limit, if there is one.
+    pub wall_seconds: Option<f64>,
+    pub stop_after: Option<u64>,
+}
+
+pub struct Verdict {
+    pub checkpoint: bool,
+    /// Why the run stops here, short of its end.
+    pub stop: Option<String>,
+}
+
+pub struct Stops {
+    options: StopOptions,
+    started: Instant,
+    steps: u64,
+    first_step: u64,
+    last_checkpoint: Instant,
+    /// What the next checkpoint is expected to take.
+    checkpoint_seconds: f64,
+}
+
+pub fn guess_checkpoint_seconds(outline: &Outline) -> f64 {
+    outline.state.bytes(1, 0) as f64 / GUESSED_BYTES_PER_SECOND
+}
+
+impl Stops {
+    /// Collective.
+    pub fn new(
+        world: &Comm,
+        mut options: StopOptions,
+        outline: &Outline,
+        first_step: u64,
+        started: Instant,
+    ) -> Self {
+        let slurm_limit =
+            || world.on_root(|| Ok(slurm_seconds_left().map(|left| left + started.elapsed().as_secs_f64())));
+        options.wall_seconds = options.wall_seconds.or_else(|| slurm_limit().ok().flatten());
+        options.wall_seconds.inspect(|&limit| log::debug!("the wall time is {}", text::duration(limit)));
+        // A guess must not leave a job without time to step.
+        let checkpoint_seconds = match options.checkpoint_every {
+            CheckpointEvery::Never => 0.0,
+            _ => guess_checkpoint_seconds(outline).min(options.wall_seconds.unwrap_or(f64::MAX) / 4.0),
+        };
+        Self {
+            options,
+            started,
+            steps: outline.clock.steps,
+            first_step,
+            last_checkpoint: Instant::now(),
+            checkpoint_seconds,
+        }
+    }
+
+    /// The first step after `step` at which a verdict must be taken.
+    pub fn next_after(&self, step: u64) -> u64 {
+        let next_checkpoint = match self.options.checkpoint_every {
+            CheckpointEvery::Steps(every) => (step / every + 1).saturating_mul(every),
+            _ => u64::MAX,
+        };
+        next_checkpoint.min(self.options.stop_after.unwrap_or(u64::MAX)).min(self.steps)
+    }
+
+    /// `work_seconds` is the most that may pass before the next verdict, checkpoints aside. Collective.
+    pub fn decide(&self, world: &Comm, step: u64, work_seconds: f64) -> Verdict {
+        let StopOptions { checkpoint_every, wall_seconds, stop_after } = self.options;
+        let has_stepped = step > self.first_step;
+        let due = has_stepped
+            && match checkpoint_every {
+                CheckpointEvery::Never => false,
+                CheckpointEvery::Steps(every) => step.is_multiple_of(every),
+                CheckpointEvery::Seconds(seconds) => self.last_checkpoint.elapsed().as_secs_f64() >= seconds,
+            };
+        let checkpoints_ahead = 1.5 + f64::from(due);
+        let needed =
+            self.started.elapsed().as_secs_f64() + work_seconds + checkpoints_ahead * self.checkpoint_seconds;
+        let late =
+            has_stepped && wall_seconds.is_some_and(|limit| needed + (limit / 20.0).min(60.0) >= limit);
+        let [signal, late, due] = world.max([signals::received(), late.into(), due.into()]);
+
+        let stop = match (signals::name(signal), stop_after.filter(|&after| step >= after)) {
+            _ if step == self.steps => None,
+            (Some(signal), _) => Some(format!("on {signal}")),
+            (None, Some(after)) => Some(format!("as --stop-after is {after}")),
+            (None, None) => (late == 1).then(|| {
+                format!("to end within the wall time of {}", text::duration(wall_seconds.unwrap_or_default()))
+            }),
+        };
+        let wanted = due == 1 || stop.is_some() || step == self.steps;
+        Verdict { checkpoint: wanted && checkpoint_every != CheckpointEvery::Never, stop }
+    }
+
+    pub fn note_checkpoint(&mut self, seconds: f64) {
+        (self.last_checkpoint, self.checkpoint_seconds) = (Instant::now(), seconds);
+    }
+}
+
+/// Slurm gives a job's end in its environment from version 23.02 on; before that, `squeue` knows.
+fn slurm_seconds_left() -> Option<f64> {
+    let job = std::env::var("SLURM_JOB_ID").ok()?;
+    if let Some(end) = std::env::var("SLURM_JOB_END_TIME").ok().and_then(|end| end.parse::<f64>().ok()) {
+        return Some(end - std::time::UNIX_EPOCH.elapsed().ok()?.as_secs_f64()).filter(|&left| left > 0.0);
+    }
+    let mut squeue = Command::new("squeue");
+    squeue.args(["--noheader", "--format=%L", &format!("--jobs={job}")]);
+    let mut squeue = squeue.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let asked = Instant::now();
+    while squeue.try_wait().ok()?.is_none() {
+        if asked.elapsed() > SLURM_PATIENCE {
+            squeue.kill().ok()?;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let mut answer = String::new();
+    squeue.stdout?.read_to_string(&mut answer).ok()?;
+    text::parse_duration(answer.lines().next()?)
+}

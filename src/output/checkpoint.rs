@@ -1,0 +1,174 @@
+//! `checkpoint-<step>.h5`: a run's state in global layout, complete or absent.
+//!
+//! Beside the state's fields it has `resume_record`, a list of bytes: a hash of the rest, the length
+//! of a JSON text, that text, and the journal's bytes. Each number takes 8 bytes, little-endian.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use hdf5::plist::dataset_create::FillTime;
+use hdf5::{File, H5Type, Hyperslab, OpenMode, SliceOrIndex};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, rounds, slab_size};
+use super::summary::Results;
+use super::{Contents, FORMAT_VERSION, Folder, Journal, Labels, Slabs, h5};
+use crate::comm::Comm;
+use crate::device::StoredField;
+use crate::error::{Context, Error, Result};
+use crate::grid::{Precision, Split};
+
+const RECORD_NAME: &str = "resume_record";
+
+/// All that a checkpoint holds besides its fields and its journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub step: u64,
+    pub case: String,
+    /// A hash of each file that the case reads, by its key.
+    pub inputs: BTreeMap<String, u64>,
+    /// The model's hash of the fields.
+    pub checksum: u64,
+    pub memo: Value,
+    pub results: Results,
+    pub invocations: Vec<Value>,
+}
+
+/// What rank 0 alone has is `None` on the others.
+pub struct Checkpoint<'a> {
+    pub model: &'a str,
+    pub state: &'a Contents,
+    pub scalars: &'a [f64],
+    pub record: &'a Record,
+    pub journal: Option<Journal>,
+}
+
+impl Checkpoint<'_> {
+    /// Writes under another name, and renames the file once it is on the disk. Collective.
+    pub fn write(self, comm: &Comm, folder: &Folder, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+        let draft = folder.draft_checkpoint_path(self.record.step);
+        let shared = SharedFile::open(comm, &draft, OpenMode::Create, |access| {
+            // This format has checksums on its metadata.
+            access.libver_v18().alignment(16 * ALIGNMENT, ALIGNMENT);
+        })?;
+        let written = self.fill(&shared, split, source).and(shared.close());
+        comm.on_root(|| match written {
+            Ok(()) => folder.adopt_checkpoint(self.record.step),
+            Err(error) => {
+                std::fs::remove_file(&draft).ok();
+                Err(error)
+            }
+        })
+    }
+
+    fn fill(&self, shared: &SharedFile, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+        let (file, state, comm) = (&shared.file, self.state, &shared.comm);
+        let record = self.journal.as_ref().map(|journal| encode(self.record, journal)).unwrap_or_default();
+        let [record_bytes] = comm.max([record.len() as u64]);
+        shared.reserve(
+            state.bytes(1, 0) + 2 * record_bytes + 8 * state.grid.shape.iter().sum::<usize>() as u64,
+        )?;
+
+        let coordinates =
+            shared.guard(shared.label(Labels { model: self.model, case: &self.record.case }, state))?;
+        let write_small = || {
+            file.new_attr::<i64>().create("step")?.write_scalar(&self.record.step)?;
+            for (scalar, value) in state.frame_scalars.iter().zip(self.scalars) {
+                let data = file.new_dataset::<f64>().shape(1).create(scalar.name)?;
+                h5::describe(&data, scalar.long_name, scalar.units)?;
+                shared.transfer.write(
+                    &data,
+                    std::slice::from_ref(&(0..1)),
+                    &[*value][..comm.is_root().into()],
+                )?;
+            }
+            let data = file.new_dataset::<u8>().shape(record_bytes as usize).create(RECORD_NAME)?;
+            shared.transfer.write(&data, std::slice::from_ref(&(0..record.len())), &record)
+        };
+        shared.guard(write_small())?;
+
+        let rounds = rounds(split, comm.rank(), slab_size(&split.region(0)));
+        for field in &state.fields {
+            let builder = match state.precision {
+                Precision::F32 => file.new_dataset::<f32>(),
+                Precision::F64 => file.new_dataset::<f64>(),
+            };
+            let data = shared.guard(
+                builder.fill_time(FillTime::Never).shape(state.grid.file_shape()).create(field.name),
+            )?;
+            shared.guard(h5::describe(&data, field.long_name, field.units))?;
+            shared.guard(h5::attach_dimensions(&data, &coordinates.iter().collect::<Vec<_>>()))?;
+            shared.write_field(&data, None, state, &rounds, source)?;
+        }
+        Ok(())
+    }
+}
+
+fn encode(record: &Record, journal: &Journal) -> Vec<u8> {
+    let text = serde_json::to_vec(&serde_json::json!({ "run": record, "journal": journal }))
+        .expect("a record is plain data");
+    let body = [&(text.len() as u64).to_le_bytes(), &text[..], &journal.bytes].concat();
+    [&xxh3_64(&body).to_le_bytes(), &body[..]].concat()
+}
+
+fn decode(bytes: &[u8]) -> Option<(Record, Journal)> {
+    #[derive(Deserialize)]
+    struct Text {
+        run: Record,
+        journal: Journal,
+    }
+    let (_, body) =
+        bytes.split_first_chunk().filter(|(hash, body)| u64::from_le_bytes(**hash) == xxh3_64(body))?;
+    let (length, rest) = body.split_first_chunk()?;
+    let (text, journal_bytes) = rest.split_at_checked(u64::from_le_bytes(*length) as usize)?;
+    let Text { run, mut journal } = serde_json::from_slice(text).ok()?;
+    journal.bytes = journal_bytes.to_vec();
+    Some((run, journal))
+}
+
+/// Each rank reads by itself, since MPI-IO can hang on a damaged file.
+fn open(path: &Path) -> hdf5::Result<File> {
+    File::with_options().with_fapl(|access| access.file_locking(false)).open(path)
+}
+
+/// An error of `Exit::Failed` means that the checkpoint is damaged; a refusal, that it must not be passed over.
+pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
+    std::fs::File::open(path).or_refuse(format_args!("cannot read {}", path.display()))?;
+    let file = open(path).or_fail("HDF5 cannot open it")?;
+    let version: u32 =
+        file.attr("format_version").and_then(|version| version.read_scalar()).or_fail("it has no version")?;
+    if version > FORMAT_VERSION {
+        return Err(Error::refused(format!(
+            "{} has format version {version}, and this halite knows {FORMAT_VERSION}; resume with a newer halite",
+            path.display()
+        )));
+    }
+    let bytes =
+        file.dataset(RECORD_NAME).and_then(|data| data.read_raw()).or_fail("its record cannot be read")?;
+    decode(&bytes).ok_or_else(|| Error::failed("its record does not match its checksum"))
+}
+
+/// Fills this rank's block of a field.
+pub fn read_field(path: &Path, name: &str, field: &mut StoredField<'_>) -> Result<()> {
+    fn read<T: H5Type + bytemuck::Pod>(data: &hdf5::Dataset, field: &mut StoredField<'_>) -> Result<()> {
+        let block = field.block.local().moved(field.block.origin());
+        for slab in block.pieces(slab_size(&block)) {
+            let part: Vec<_> =
+                file_ranges(&field.block.grid, &slab).into_iter().map(SliceOrIndex::from).collect();
+            let values: ndarray::ArrayD<T> =
+                data.read_slice(Hyperslab::from(part)).or_fail("its state cannot be read")?;
+            // A failing card says nothing against the checkpoint.
+            field
+                .write(&slab, bytemuck::cast_slice(values.as_slice().expect("HDF5 reads in C order")))
+                .map_err(Error::into_refusal)?;
+        }
+        Ok(())
+    }
+    let data = open(path).and_then(|file| file.dataset(name)).or_fail("its state cannot be found")?;
+    match field.precision {
+        Precision::F32 => read::<f32>(&data, field),
+        Precision::F64 => read::<f64>(&data, field),
+    }
+}

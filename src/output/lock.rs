@@ -1,0 +1,93 @@
+//! Keeps a second job out of a folder, for exactly as long as any rank of the first lives.
+//!
+//! These are POSIX record locks, which cluster file systems honor across nodes and which end with
+//! their process. Rank 0 holds one byte alone. All ranks share another, as they may outlive it.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::Folder;
+use crate::comm::Comm;
+use crate::error::{Context, Error, Result};
+
+const LEADER_BYTE: i64 = 0;
+const RANKS_BYTE: i64 = 1;
+/// The ranks of a killed `mpirun` live on for a second.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+pub struct Lock {
+    _file: Option<File>,
+    /// On rank 0, which removes the file.
+    path: Option<PathBuf>,
+}
+
+impl Lock {
+    /// Makes the folder if there is none. Collective.
+    pub fn take(comm: &Comm, folder: &Folder) -> Result<Self> {
+        let path = folder.0.join(".halite.lock");
+        let leader = comm.agree(comm.is_root().then(|| lead(folder, &path)).transpose())?;
+        let file = leader.or_else(|| File::open(&path).ok());
+        // Where this fails, rank 0's lock still holds, or it has warned.
+        file.iter().for_each(|file| drop(lock_byte(file, RANKS_BYTE, libc::F_RDLCK.into())));
+        Ok(Self { _file: file, path: comm.is_root().then_some(path) })
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        self.path.iter().for_each(|path| drop(std::fs::remove_file(path)));
+    }
+}
+
+fn lead(folder: &Folder, path: &Path) -> Result<File> {
+    let unusable = format!("cannot write in {}; choose another folder with --out", folder.0.display());
+    std::fs::create_dir_all(&folder.0).or_refuse(&unusable)?;
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .or_refuse(&unusable)?;
+        match [LEADER_BYTE, RANKS_BYTE]
+            .into_iter()
+            .try_for_each(|byte| lock_byte(&file, byte, libc::F_WRLCK.into()))
+        {
+            // The job before may have removed the file since it was opened.
+            Ok(())
+                if file.metadata().ok().map(|file| file.ino())
+                    != path.metadata().ok().map(|file| file.ino()) => {}
+            Ok(()) => return Ok(file),
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EAGAIN)) => {}
+            Err(error) => {
+                log::warn!(
+                    "{} cannot be locked ({error}); take care to run only one job in it",
+                    folder.0.display()
+                );
+                return Ok(file);
+            }
+        }
+        drop(file);
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    Err(Error::refused(format!(
+        "{} is in use by another halite job; wait for that to end, or choose another --out",
+        folder.0.display()
+    )))
+}
+
+fn lock_byte(file: &File, byte: i64, kind: i64) -> io::Result<()> {
+    // SAFETY: the call reads a plain struct, for which zeros are valid.
+    let status = unsafe {
+        let mut request: libc::flock = std::mem::zeroed();
+        (request.l_type, request.l_start, request.l_len) = (kind as i16, byte, 1);
+        libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &request)
+    };
+    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}

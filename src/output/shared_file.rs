@@ -1,0 +1,209 @@
+//! An HDF5 file that all ranks write together: what `fields.h5` and checkpoints have in common.
+
+use std::array::from_fn;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use hdf5::plist::FileAccessBuilder;
+use hdf5::{Dataset, File, OpenMode};
+
+use super::h5::{self, Transfer};
+use super::{Contents, FORMAT_VERSION, HALITE_VERSION, disk};
+use crate::comm::Comm;
+use crate::error::{Context, Result};
+use crate::grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
+
+/// The most that a rank reads or writes in one call, and the largest chunk. Far below MPI-IO's
+/// 2 GiB and HDF5's 4 GiB.
+const SLAB_BYTES: usize = 64 << 20;
+/// The stripes of parallel file systems are multiples of this.
+pub const ALIGNMENT: u64 = 1 << 20;
+/// Room for the metadata that a write adds.
+const SLACK_BYTES: u64 = 64 << 10;
+
+/// Where the values of fields come from.
+pub trait Slabs {
+    /// The values of some global cells of this rank's block, in C order. Collective: all ranks are
+    /// asked equally often, some for an empty region.
+    fn fetch(&mut self, field: &str, region: &Region) -> Result<(Precision, &[u8])>;
+}
+
+/// What a file says of its run.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    pub model: &'a str,
+    pub case: &'a str,
+}
+
+/// Every method is collective, and an error inside HDF5 ends a job of several ranks at once.
+pub struct SharedFile {
+    pub comm: Comm,
+    pub path: PathBuf,
+    pub transfer: Transfer,
+    pub file: File,
+}
+
+impl SharedFile {
+    pub fn open(
+        comm: &Comm,
+        path: &Path,
+        mode: OpenMode,
+        tune: impl FnOnce(&mut FileAccessBuilder),
+    ) -> Result<Self> {
+        let mut options = File::with_options();
+        // Without HDF5's lock, readers can look at the file during the run.
+        comm.share_file(options.fapl().file_locking(false));
+        tune(options.fapl());
+        let open = || Ok((options.open_as(path, mode)?, Transfer::new(comm.size() > 1)?));
+        let opened: hdf5::Result<_> = open();
+        let (file, transfer) =
+            comm.or_abort(opened.or_fail(format_args!("cannot open {} for writing", path.display())))?;
+        Ok(Self { comm: comm.clone(), path: path.to_owned(), transfer, file })
+    }
+
+    pub fn guard<T>(&self, outcome: hdf5::Result<T>) -> Result<T> {
+        self.comm.or_abort(
+            outcome.or_fail(format_args!("cannot write {} (is the disk full?)", self.path.display())),
+        )
+    }
+
+    /// Claims the disk space for a write first. A full disk then fails all ranks in good order, where
+    /// a collective write might hang, or lose the error.
+    pub fn reserve(&self, bytes: u64) -> Result<()> {
+        self.comm.on_root(|| disk::reserve(&self.path, bytes + bytes / 1000 + SLACK_BYTES))
+    }
+
+    /// Writes the root attributes and the coordinates. Gives those, slowest axis first.
+    pub fn label(&self, labels: Labels<'_>, contents: &Contents) -> hdf5::Result<Vec<Dataset>> {
+        let (file, grid) = (&self.file, contents.grid);
+        file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+        for (name, text) in
+            [("halite_version", HALITE_VERSION), ("model", labels.model), ("case", labels.case)]
+        {
+            h5::set_text(file, name, text)?;
+        }
+        let coordinates = (0..grid.dimensions).rev().map(|axis| {
+            let (name, cells) = (AXIS_NAMES[axis], grid.shape[axis]);
+            let data = file.new_dataset::<f64>().shape(cells).create(name)?;
+            for start in (0..cells).step_by(SLAB_BYTES / 8) {
+                let range = start..cells.min(start + SLAB_BYTES / 8);
+                let own = range.clone().filter(|_| self.comm.is_root());
+                self.transfer.write(
+                    &data,
+                    &[range],
+                    &own.map(|i| grid.center(axis, i as isize)).collect::<Vec<_>>(),
+                )?;
+            }
+            h5::describe(&data, &format!("cell center along {name}"), contents.length_units)?;
+            h5::make_dimension(&data, name).map(|()| data)
+        });
+        coordinates.collect()
+    }
+
+    /// Writes this rank's block of a field, or of one `frame` of it, in the order of `rounds`.
+    pub fn write_field(
+        &self,
+        data: &Dataset,
+        frame: Option<usize>,
+        contents: &Contents,
+        rounds: &[Region],
+        source: &mut dyn Slabs,
+    ) -> Result<()> {
+        let name = data.name();
+        for slab in rounds {
+            let (precision, bytes) = source.fetch(name.trim_start_matches('/'), slab)?;
+            let frame = frame.map(|frame| frame..frame + 1);
+            let ranges: Vec<_> = frame.into_iter().chain(file_ranges(&contents.grid, slab)).collect();
+            // HDF5 would convert too, but slowly, and no longer collectively.
+            let transfer = &self.transfer;
+            self.guard(match (precision, contents.precision) {
+                (Precision::F32, Precision::F32) => transfer.write::<f32>(data, &ranges, values(bytes)),
+                (Precision::F64, Precision::F64) => transfer.write::<f64>(data, &ranges, values(bytes)),
+                (Precision::F32, _) => {
+                    transfer.write(data, &ranges, &converted(bytes, |value: f32| f64::from(value)))
+                }
+                (Precision::F64, _) => {
+                    transfer.write(data, &ranges, &converted(bytes, |value: f64| value as f32))
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the file is on the disk. Its data sets must have been dropped.
+    pub fn close(self) -> Result<()> {
+        let Self { comm, path, file, .. } = self;
+        comm.or_abort(
+            file.flush()
+                .and_then(|()| file.close())
+                .or_fail(format_args!("cannot finish {}", path.display())),
+        )?;
+        comm.barrier();
+        comm.on_root(|| disk::settle(&path))
+    }
+}
+
+fn values<T: bytemuck::Pod>(bytes: &[u8]) -> &[T] {
+    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
+}
+
+fn converted<T: bytemuck::Pod, U>(bytes: &[u8], convert: impl Fn(T) -> U) -> Vec<U> {
+    values(bytes).iter().map(|&value| convert(value)).collect()
+}
+
+/// A region's ranges, slowest axis first.
+pub fn file_ranges(grid: &Grid, region: &Region) -> Vec<Range<usize>> {
+    (0..grid.dimensions).rev().map(|axis| region.start[axis] as usize..region.end[axis] as usize).collect()
+}
+
+/// The size of even slabs of a region, in either precision.
+pub fn slab_size(region: &Region) -> [usize; 3] {
+    region.slab_size(SLAB_BYTES / 8, [X, Y, Z])
+}
+
+/// The slabs that a rank writes, some of them empty. All ranks have equally many, and all parts of
+/// a chunk fall in the same round, so a compressed chunk is written once.
+pub fn rounds(split: &Split, rank: usize, chunk: [usize; 3]) -> Vec<Region> {
+    let chunks_over = |axis: usize, cells: Range<isize>| {
+        cells.start as usize / chunk[axis]..(cells.end as usize).div_ceil(chunk[axis])
+    };
+    let most: [usize; 3] = from_fn(|axis| {
+        (0..split.parts[axis]).map(|part| chunks_over(axis, split.range(axis, part)).len()).max().unwrap_or(1)
+    });
+    let block = split.region(rank);
+    let slab_of = |round: Region| {
+        let cells = from_fn(|axis| {
+            let first = chunks_over(axis, block.range(axis)).start;
+            let index = first + (round.start[axis] as usize + most[axis] - first % most[axis]) % most[axis];
+            (index * chunk[axis]) as isize..((index + 1) * chunk[axis]) as isize
+        });
+        block.intersection(&Region::new(cells))
+    };
+    Region::of_size(most).pieces([1; 3]).map(slab_of).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn rounds_cover_each_block_and_visit_each_chunk_once() {
+        let grid = Grid::of_shape([17, 13, 11]);
+        for parts in [[1, 1, 1], [1, 1, 5], [2, 3, 2], [5, 1, 3]] {
+            for chunk in [[17, 13, 11], [17, 13, 2], [17, 4, 1], [5, 3, 4]] {
+                let (split, mut round_of_chunk) = (Split { grid, parts }, BTreeMap::new());
+                for rank in 0..split.ranks() {
+                    let slabs = rounds(&split, rank, chunk);
+                    assert_eq!(slabs.len(), rounds(&split, 0, chunk).len());
+                    assert_eq!(slabs.iter().map(Region::cells).sum::<usize>(), split.region(rank).cells());
+                    for (round, slab) in slabs.iter().enumerate().filter(|(_, slab)| !slab.is_empty()) {
+                        let index: [_; 3] = from_fn(|axis| slab.start[axis] as usize / chunk[axis]);
+                        assert_eq!(*round_of_chunk.entry(index).or_insert(round), round);
+                    }
+                }
+            }
+        }
+    }
+}

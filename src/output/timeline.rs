@@ -1,0 +1,96 @@
+//! A time axis of `fields.h5`, with its step numbers and the scalars that lie over it.
+
+use hdf5::plist::dataset_create::AllocTime;
+use hdf5::{Dataset, Extent, File, H5Type};
+
+use super::Quantity;
+use super::h5::{self, Transfer};
+
+const CHUNK_LENGTH: usize = 512;
+
+pub struct Timeline {
+    pub time: Dataset,
+    step: Dataset,
+    columns: Vec<Dataset>,
+    /// Entries in the file.
+    pub length: usize,
+    pub last_step: Option<u64>,
+    pending_steps: Vec<i64>,
+    /// The times, and then each column.
+    pending: Vec<Vec<f64>>,
+}
+
+impl Timeline {
+    pub fn create(file: &File, prefix: &str, time_units: &str, quantities: &[Quantity]) -> hdf5::Result<()> {
+        fn list<T: H5Type>(file: &File, name: &str, long_name: &str, units: &str) -> hdf5::Result<Dataset> {
+            let builder = file.new_dataset::<T>().chunk(CHUNK_LENGTH).alloc_time(Some(AllocTime::Early));
+            let data = builder.shape(Extent::resizable(0)).create(name)?;
+            h5::describe(&data, long_name, units).map(|()| data)
+        }
+        let time = list::<f64>(file, &format!("{prefix}time"), "time", time_units)?;
+        h5::make_dimension(&time, &format!("{prefix}time"))?;
+        h5::attach_dimensions(&list::<i64>(file, &format!("{prefix}step"), "steps done", "1")?, &[&time])?;
+        quantities.iter().try_for_each(|quantity| {
+            h5::attach_dimensions(
+                &list::<f64>(file, quantity.name, quantity.long_name, quantity.units)?,
+                &[&time],
+            )
+        })
+    }
+
+    pub fn open(file: &File, prefix: &str, quantities: &[Quantity]) -> hdf5::Result<Self> {
+        let step = file.dataset(&format!("{prefix}step"))?;
+        let length = step.size();
+        let last_step = length.checked_sub(1).map(|last| step.read_slice_1d::<u64, _>(last..)).transpose()?;
+        Ok(Self {
+            time: file.dataset(&format!("{prefix}time"))?,
+            step,
+            columns: quantities
+                .iter()
+                .map(|quantity| file.dataset(quantity.name))
+                .collect::<hdf5::Result<_>>()?,
+            length,
+            last_step: last_step.map(|last| last[0]),
+            pending_steps: Vec::new(),
+            pending: vec![Vec::new(); 1 + quantities.len()],
+        })
+    }
+
+    pub fn datasets(&self) -> impl Iterator<Item = &Dataset> {
+        [&self.time, &self.step].into_iter().chain(&self.columns)
+    }
+
+    pub fn push(&mut self, (step, time): (u64, f64), values: &[f64]) {
+        assert_eq!(values.len(), self.columns.len());
+        self.last_step = Some(step);
+        self.pending_steps.push(step as i64);
+        self.pending
+            .iter_mut()
+            .zip([time].iter().chain(values))
+            .for_each(|(column, &value)| column.push(value));
+    }
+
+    /// The most that the file grows by when the pending entries are written.
+    pub fn pending_bytes(&self) -> u64 {
+        (self.pending_steps.len().next_multiple_of(CHUNK_LENGTH) * 8 * self.datasets().count()) as u64
+    }
+
+    /// Collective, though only the rank that `writes` gives values.
+    pub fn write_pending(&mut self, transfer: &Transfer, writes: bool) -> hdf5::Result<()> {
+        let entries = self.length..self.length + self.pending_steps.len();
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let (ranges, count) = (std::slice::from_ref(&entries), if writes { entries.len() } else { 0 });
+        self.step.resize(entries.end)?;
+        transfer.write(&self.step, ranges, &self.pending_steps[..count])?;
+        for (data, values) in std::iter::once(&self.time).chain(&self.columns).zip(&mut self.pending) {
+            data.resize(entries.end)?;
+            transfer.write(data, ranges, &values[..count])?;
+            values.clear();
+        }
+        self.pending_steps.clear();
+        self.length = entries.end;
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! How the axes of a stored array lie on a grid.
+//!
+//! Axes that their file names x, y, z or time are taken at their word, in any order and direction.
+//! Others run (time), z, y, x.
+
+use std::ops::Range;
+
+use ndarray::{ArrayD, Axis};
+
+use super::{Dimension, Variable};
+use crate::error::Error;
+use crate::grid::{AXIS_NAMES, Grid, Region, X};
+use crate::text::joined;
+
+/// What a field must cover.
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub grid: Grid,
+    /// If only one layer across this axis is needed, an array may hold that layer alone.
+    pub layer: Option<usize>,
+}
+
+impl Wanted {
+    /// The axes of each form that an array may have, slowest first.
+    fn forms(&self) -> Vec<Vec<usize>> {
+        let without = |absent| (0..self.grid.dimensions).rev().filter(|&axis| Some(axis) != absent).collect();
+        [None].into_iter().chain(self.layer.map(Some)).map(without).collect()
+    }
+
+    pub(super) fn misfit(&self, variable: &dyn Variable) -> Error {
+        let shape_of = |form: &Vec<usize>| form.iter().map(|&axis| self.grid.shape[axis]).collect::<Vec<_>>();
+        let (shape, dimensions) = (variable.shape(), variable.dimensions());
+        let is_reversed = self.forms().iter().any(|form| shape_of(form).iter().rev().eq(&shape));
+        let names = dimensions.iter().map(|dimension| match dimension {
+            Dimension::Unknown => "?",
+            Dimension::Time => "time",
+            Dimension::Space { axis, .. } => AXIS_NAMES[*axis],
+        });
+        let is_named = dimensions.iter().any(|&dimension| dimension != Dimension::Unknown);
+        let form_text = |form: Vec<usize>| {
+            format!(
+                "{} over ({})",
+                shape_text(&shape_of(&form)),
+                joined(form.iter().map(|&axis| AXIS_NAMES[axis]), ", ")
+            )
+        };
+        Error::refused(format!(
+            "the array has shape {}{}, but the grid needs {}; {}",
+            shape_text(&shape),
+            if is_named { format!(" over ({})", joined(names, ", ")) } else { String::new() },
+            joined(self.forms().into_iter().map(form_text), " or "),
+            if is_reversed && !is_named { "transpose it" } else { "change the array or grid.shape" }
+        ))
+    }
+}
+
+pub(super) fn shape_text(shape: &[usize]) -> String {
+    format!("({})", joined(shape, ", "))
+}
+
+/// Each axis of the array, in the file's order, with its length. None is `Unknown`.
+pub(super) struct Layout(Vec<(Dimension, usize)>);
+
+impl Layout {
+    pub fn of(variable: &dyn Variable, wanted: Wanted) -> Option<Self> {
+        let (shape, named) = (variable.shape(), variable.dimensions());
+        let forms = [false, true]
+            .into_iter()
+            .flat_map(|timed| wanted.forms().into_iter().map(move |axes| (timed, axes)));
+        forms.into_iter().find_map(|(timed, axes)| {
+            let roles = timed
+                .then_some(Dimension::Time)
+                .into_iter()
+                .chain(axes.iter().map(|&axis| Dimension::Space { axis, descending: false }));
+            let roles: Vec<_> = roles.collect();
+            let mut unclaimed = roles.iter().filter(|role| {
+                !named.iter().any(|name| name.axis() == role.axis() && *name != Dimension::Unknown)
+            });
+            let dimensions = named
+                .iter()
+                .map(|&name| if name == Dimension::Unknown { unclaimed.next().copied() } else { Some(name) });
+            let layout =
+                Self(dimensions.collect::<Option<Vec<_>>>()?.into_iter().zip(shape.clone()).collect());
+            let has = |role: &Dimension| {
+                let fits = |length: usize| {
+                    role.axis().is_none_or(|axis| {
+                        length == wanted.grid.shape[axis] || (length == 1 && wanted.layer == Some(axis))
+                    })
+                };
+                layout.0.iter().any(|&(dimension, length)| dimension.axis() == role.axis() && fits(length))
+            };
+            (roles.len() == shape.len() && roles.iter().all(has)).then_some(layout)
+        })
+    }
+
+    pub fn frames(&self) -> Option<usize> {
+        self.0.iter().find(|axis| axis.0 == Dimension::Time).map(|axis| axis.1)
+    }
+
+    pub fn starts_with_x(&self) -> bool {
+        self.0.iter().find_map(|axis| axis.0.axis()) == Some(X)
+    }
+
+    /// Where a region of one frame lies in the array.
+    pub fn ranges(&self, region: &Region, frame: usize) -> Vec<Range<usize>> {
+        let range = |&(dimension, length): &(Dimension, usize)| match dimension {
+            Dimension::Space { .. } if length == 1 => 0..1,
+            Dimension::Space { axis, descending } => {
+                let (start, end) = (region.start[axis] as usize, region.end[axis] as usize);
+                if descending { length - end..length - start } else { start..end }
+            }
+            _ => frame..frame + 1,
+        };
+        self.0.iter().map(range).collect()
+    }
+
+    /// Turns a part of the array so that its axes ascend and run z, y, x.
+    pub fn in_grid_order(&self, mut part: ArrayD<f64>) -> ArrayD<f64> {
+        for (index, (dimension, _)) in self.0.iter().enumerate() {
+            if let Dimension::Space { descending: true, .. } = dimension {
+                part.invert_axis(Axis(index));
+            }
+        }
+        let mut order: Vec<usize> = (0..self.0.len()).collect();
+        order.sort_by_key(|&index| std::cmp::Reverse(self.0[index].0.axis()));
+        part.permuted_axes(order)
+    }
+}
+
+impl Dimension {
+    fn axis(&self) -> Option<usize> {
+        if let Self::Space { axis, .. } = self { Some(*axis) } else { None }
+    }
+}

@@ -1,0 +1,214 @@
+//! `halite submit`, and jobs on the real Slurm of `tests/local-slurm`.
+
+use std::fs;
+use std::process::Command;
+
+use crate::restarts::eventful;
+use crate::support::{Job, Outcome, await_condition, has_mpi, program, skip};
+
+const AWKWARD_FOLDER: &str = r#"it's a "run" $(touch pwned) `id` #1 50%j"#;
+
+/// The folder of the cluster's commands.
+struct Slurm(String);
+
+impl Slurm {
+    fn find() -> Option<Self> {
+        let folder = std::env::var("HALITE_TEST_SLURM").ok();
+        if folder.is_none() {
+            skip("it needs HALITE_TEST_SLURM, a started tests/local-slurm, which takes root");
+        }
+        folder.filter(|_| has_mpi()).map(|folder| Self(format!("{folder}/bin")))
+    }
+
+    fn ask(&self, command: &str, arguments: &[&str]) -> String {
+        String::from_utf8(
+            Command::new(format!("{}/{command}", self.0)).args(arguments).output().unwrap().stdout,
+        )
+        .unwrap()
+    }
+
+    fn reaching(&self, job: &Job) -> Job {
+        let programs = std::path::Path::new(&program()).parent().unwrap().display().to_string();
+        // The fake nodes share one host, where Open MPI must not take them for one node.
+        let job = job
+            .env("OMPI_MCA_btl", "self,tcp")
+            .env("OMPI_MCA_btl_tcp_if_include", "lo")
+            .env("CUDA_VISIBLE_DEVICES", "");
+        job.env("PATH", &format!("{}:{programs}:{}", self.0, std::env::var("PATH").unwrap()))
+    }
+
+    /// Waits until no job of that name is left, sparing requeued ones their two minutes' wait.
+    fn await_end(&self, name: &str) {
+        await_condition(|| {
+            let jobs = self.ask("squeue", &["--noheader", "--name", name, "--format=%i %r"]);
+            for id in jobs.lines().filter_map(|line| line.strip_suffix(" BeginTime")) {
+                self.ask("scontrol", &["update", &format!("jobid={id}"), "StartTime=now"]);
+            }
+            jobs.is_empty()
+        });
+    }
+}
+
+fn submit(job: &Job, folder: &str, options: &[&str]) -> Outcome {
+    let mut outcome = job.args(options).command(&["submit", "case.toml", "--out", folder]);
+    outcome.folder = job.path(folder);
+    outcome
+}
+
+/// Long enough to be signalled while it runs.
+fn lengthy() -> Job {
+    eventful(9000).set("output.every=500").set("output.series_every=100")
+}
+
+fn signal_once_it_has_stepped(slurm: &Slurm, run: &Outcome, id: &str) {
+    await_condition(|| run.folder.exists() && !run.checkpoints().is_empty());
+    slurm.ask("scancel", &["--signal=USR1", id]);
+}
+
+#[test]
+fn a_job_on_two_nodes_is_signalled_goes_on_by_itself_and_ends_with_the_bits_of_an_unbroken_run() {
+    let Some(slurm) = Slurm::find() else { return };
+    let unbroken = lengthy().run();
+    for (folder, continuation) in [(AWKWARD_FOLDER, "requeue"), ("resubmitted", "resubmit")] {
+        let job = slurm.reaching(&lengthy());
+        fs::write(job.path("site.toml"), format!("continuation = '{continuation}'\nnodes = 2\ntime = '1h'"))
+            .unwrap();
+        let run = submit(
+            &job,
+            folder,
+            &["--site", "site.toml", "--gpus-per-node", "1", "--checkpoint-every", "500steps"],
+        )
+        .succeeded();
+        let id = run.stdout.trim();
+        // The job has its own copy.
+        fs::remove_file(job.path("case.toml")).unwrap();
+        signal_once_it_has_stepped(&slurm, &run, id);
+        slurm.await_end(folder);
+
+        let log = run.text("slurm.log");
+        assert_eq!((log.matches("starts at").count(), log.matches("on SIGUSR1").count()), (2, 1), "{log}");
+        run.assert_same_bits(&unbroken);
+        let summary = run.summary();
+        assert_eq!(
+            (&summary["environment"]["ranks"], &summary["invocations"][0]["job_id"]),
+            (&2.into(), &id.into())
+        );
+        assert_eq!(summary["invocations"][1]["job_id"] == id, continuation == "requeue");
+        assert!(!run.folder.join("pwned").exists() && !job.path("pwned").exists());
+    }
+}
+
+#[test]
+fn the_plain_batch_script_requeues_too() {
+    let Some(slurm) = Slurm::find() else { return };
+    let job = slurm.reaching(&lengthy());
+    let frozen = job.args(&["--stop-after", "1"]).resume().stopped();
+    fs::write(job.path("job.sh"), include_str!("../../slurm/by-hand.sbatch")).unwrap();
+    let options =
+        ["--parsable", "--job-name=by-hand", "--ntasks-per-node=1", "job.sh", "kept/case.toml", "kept"];
+    let id = String::from_utf8(job.tool("sbatch").args(options).output().unwrap().stdout).unwrap();
+    await_condition(|| frozen.summary()["status"] == "running");
+    slurm.ask("scancel", &["--signal=USR1", id.trim()]);
+    slurm.await_end("by-hand");
+    frozen.assert_same_bits(&job.run());
+    assert_eq!(frozen.steps_of_jobs().len(), 3);
+}
+
+#[test]
+fn a_job_that_fails_or_makes_no_progress_is_not_queued_again() {
+    let Some(slurm) = Slurm::find() else { return };
+    let job = slurm.reaching(&Job::melt(&[8, 8, 8], 50, ""));
+    let failed =
+        submit(&job.set("copolymer.initial=9*(x > 7)"), "diverges", &["--checkpoint-every", "1steps"])
+            .succeeded();
+    let stuck = submit(&job, "stuck", &["--stop-after", "0", "--tasks-per-node", "2"]).succeeded();
+    for (run, name, words) in [(failed, "diverges", "not finite"), (stuck, "stuck", "no progress")] {
+        slurm.await_end(name);
+        let log = run.text("slurm.log");
+        assert!(log.matches("starts at").count() == 1 && log.contains(words), "{log}");
+    }
+    submit(&job.set("copolymer.b=0"), "stuck", &[]).assert_error(2, &["another case", "copolymer.b"]);
+    submit(&job, "nowhere", &["--partition", "absent"]).assert_refused(&["Slurm refuses", "absent"]);
+}
+
+#[test]
+fn a_run_learns_its_time_limit_from_slurm() {
+    let Some(slurm) = Slurm::find() else { return };
+    let job = slurm.reaching(&Job::melt(&[8, 8, 8], 1, ""));
+    let output = job
+        .tool("srun")
+        .args(["--time=7", "--mpi=pmix", "halite", "run", "case.toml", "-v"])
+        .output()
+        .unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(log.contains("wall time is 7 min") || log.contains("wall time is 6 min 5"), "{log}");
+}
+
+#[test]
+fn a_dry_run_prints_the_job_and_writes_nothing() {
+    if !has_mpi() {
+        return;
+    }
+    let job = Job::melt(&[64, 64, 64], 10, "");
+    fs::write(job.path("site.toml"), include_str!("../../slurm/site.toml")).unwrap();
+    let options = [
+        "--dry-run",
+        "--site",
+        "site.toml",
+        "--nodes",
+        "3",
+        "--time",
+        "36h",
+        "--account",
+        "a'b",
+        "--sbatch=--qos=long",
+    ];
+    let run =
+        submit(&job.args(&["--halo", "staged", "--no-overlap", "--overwrite"]), "out", &options).succeeded();
+    let wanted = [
+        "--nodes=3\n",
+        "--ntasks-per-node=4\n",
+        "--gpus-per-node=4\n",
+        "--time=1-12:00:00\n",
+        r"--account='a'\''b'",
+        "--signal=USR1@300\n",
+        "'--exclusive'\n#SBATCH '--qos=long'\n",
+        "module load 'gcc' 'openmpi'",
+        "export 'OMPI_MCA_io=romio321'\n",
+        "--cpus-per-task=8 ",
+        "'--cpu-bind=cores'",
+        "'--resume'",
+        "'--halo' 'staged' '--no-overlap'\n",
+    ];
+    assert!(wanted.iter().all(|text| run.stdout.contains(text)), "{}", run.stdout);
+    assert!(!run.stdout.contains("overwrite") && !run.stdout.contains("#@") && !run.folder.exists());
+}
+
+#[test]
+fn submit_checks_the_case_and_its_options_first() {
+    let job = Job::melt(&[8, 8, 8], 10, "").args(&["--dry-run"]);
+    fs::write(job.path("site.toml"), "\nmodule = ['cuda']").unwrap();
+    let cases: [(&[&str], &[&str]); 6] = [
+        (&["--set", "copolymer.initial=log(x - 1)"], &["NaN"]),
+        (&["--memory", "1MB"], &["--memory is 1.0 MB"]),
+        (&["--time", "soon"], &["12h"]),
+        (&["--site", "site.toml"], &["site.toml:2", "`modules`"]),
+        (&["--account", "a\nrm x"], &["control character"]),
+        (&["--sbatch", "qos=long"], &["no option of sbatch"]),
+    ];
+    for (options, words) in cases {
+        submit(&job, "out", options).assert_refused(words);
+    }
+    if has_mpi() {
+        submit(&job, "out", &["--nodes", "5"]).assert_refused(&["cannot be split among 5"]);
+    }
+}
+
+#[test]
+fn separate_copies_of_one_rank_are_refused() {
+    let job = Job::melt(&[8, 8], 1, "").env("OMPI_MCA_ess_singleton_isolated", "1").env("PMI_SIZE", "4");
+    job.env("PMI_RANK", "0").try_run().assert_refused(&["4 separate copies"]);
+    let other = job.env("PMI_RANK", "1").try_run();
+    assert_eq!((other.status, &*other.stderr), (Some(2), ""));
+    job.env("PMI_RANK", "0").command(&["check", "case.toml"]).succeeded();
+}
