@@ -78,7 +78,8 @@ have_parallel_hdf5() {
             return
         fi
     done
-    grep -qs 'define H5_HAVE_PARALLEL 1' "$(pkg-config --variable=includedir hdf5 2>/dev/null)/H5pubconf.h"
+    read -r folder _ < <(pkg-config --cflags-only-I hdf5 2>/dev/null) || true
+    grep -qs 'define H5_HAVE_PARALLEL 1' "${folder#-I}/H5pubconf.h"
 }
 
 have_libclang() {

@@ -8,7 +8,7 @@ use crate::device::cpu::Pool;
 use crate::driver::{Case, CheckpointEvery, Existing, History, RunOptions, fit, guess_checkpoint_seconds};
 use crate::error::{Context, Error, Result};
 use crate::output::{Folder, Lock};
-use crate::study::{BatchJob, Resources, SiteProfile, sbatch};
+use crate::study::{BatchJob, LOG_NAME, Resources, SiteProfile, sbatch};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -114,7 +114,7 @@ pub fn execute(world: &Comm, Arguments { run, slurm }: Arguments) -> Result<Stri
         folder.write_job(&script)?;
     }
     let answer = sbatch("--parsable", &script).map_err(|error| Error::failed(error.message))?;
-    log::info!("submitted; the log is {}", folder.0.join("slurm.log").display());
+    log::info!("submitted; the log is {}", folder.0.join(LOG_NAME).display());
     Ok(format!("{}\n", answer.split(';').next().unwrap_or_default()))
 }
 

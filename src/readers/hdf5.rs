@@ -141,8 +141,9 @@ fn only_fitting(file: &File, wanted: Wanted) -> Result<hdf5::Dataset> {
     let fits = |data: &hdf5::Dataset| {
         Layout::of(&Dataset { file: file.clone(), data: data.clone() }, wanted).is_some()
     };
-    let (mut fit, mut others): (Vec<_>, Vec<_>) =
-        all_datasets(file).into_iter().partition(|data| is_numeric(data) && fits(data));
+    // A list with a class holds the coordinates of an axis.
+    let arrays = all_datasets(file).into_iter().filter(|data| data.ndim() > 1 || data.attr("CLASS").is_err());
+    let (mut fit, mut others): (Vec<_>, Vec<_>) = arrays.partition(|data| is_numeric(data) && fits(data));
     others.retain(|data| data.ndim() > 1);
     let listed = |all: &[hdf5::Dataset]| {
         joined(all.iter().take(20).map(|data| format!("{} {}", label(data), shape_text(&data.shape()))), ", ")

@@ -4,4 +4,4 @@ mod site;
 mod slurm;
 
 pub use self::site::{Resources, SiteProfile};
-pub use self::slurm::{BatchJob, sbatch};
+pub use self::slurm::{BatchJob, LOG_NAME, sbatch};

@@ -8,6 +8,7 @@ use crate::comm;
 use crate::error::{Context, Error, Result};
 use crate::text::{excerpt, joined};
 
+pub const LOG_NAME: &str = "slurm.log";
 const TEMPLATE: &str = include_str!("../../slurm/template.sh");
 /// For the ranks to notice the signal, finish a frame, and exit.
 const BASE_SIGNAL_SECONDS: f64 = 120.0;
@@ -64,7 +65,7 @@ impl BatchJob<'_> {
             ("partition", partition.as_deref().map(text)),
             ("account", account.as_deref().map(text)),
             ("signal", Some(format!("USR1@{}", self.signal_seconds()))),
-            ("output", Some("slurm.log".into())),
+            ("output", Some(text(&literal_pattern(&format!("{}/{LOG_NAME}", self.folder))))),
             ("open-mode", Some("append".into())),
         ];
         let mut words: Vec<String> =
@@ -121,6 +122,11 @@ fn mpi_plugin() -> Vec<String> {
     let library = comm::library_version().unwrap_or_default();
     let plugins = [("Open MPI", "--mpi=pmix"), ("MPICH", "--mpi=pmi2")];
     plugins.into_iter().filter(|plugin| library.starts_with(plugin.0)).map(|plugin| plugin.1.into()).collect()
+}
+
+/// Slurm takes a log's path for a pattern, unless it has a backslash, which is then an escape.
+fn literal_pattern(path: &str) -> String {
+    if path.contains('\\') { path.replace('\\', r"\\") } else { path.replace('%', "%%") }
 }
 
 fn quoted(text: &str) -> String {

@@ -40,8 +40,9 @@ impl Slurm {
     /// Waits until no job of that name is left, sparing requeued ones their two minutes' wait.
     fn await_end(&self, name: &str) {
         await_condition(|| {
-            let jobs = self.ask("squeue", &["--noheader", "--name", name, "--format=%i %r"]);
-            for id in jobs.lines().filter_map(|line| line.strip_suffix(" BeginTime")) {
+            let queue = self.ask("squeue", &["--noheader", "--format=%i %r %j"]);
+            let jobs: Vec<&str> = queue.lines().filter_map(|line| line.strip_suffix(name)).collect();
+            for id in jobs.iter().filter_map(|job| job.strip_suffix(" BeginTime ")) {
                 self.ask("scontrol", &["update", &format!("jobid={id}"), "StartTime=now"]);
             }
             jobs.is_empty()
@@ -69,7 +70,7 @@ fn signal_once_it_has_stepped(slurm: &Slurm, run: &Outcome, id: &str) {
 fn a_job_on_two_nodes_is_signalled_goes_on_by_itself_and_ends_with_the_bits_of_an_unbroken_run() {
     let Some(slurm) = Slurm::find() else { return };
     let unbroken = lengthy().run();
-    for (folder, continuation) in [(AWKWARD_FOLDER, "requeue"), ("resubmitted", "resubmit")] {
+    for (folder, continuation) in [(AWKWARD_FOLDER, "requeue"), (r"back\slash%j", "resubmit")] {
         let job = slurm.reaching(&lengthy());
         fs::write(job.path("site.toml"), format!("continuation = '{continuation}'\nnodes = 2\ntime = '1h'"))
             .unwrap();
