@@ -43,6 +43,8 @@ impl Slurm {
             let queue = self.ask("squeue", &["--noheader", "--format=%i %r %j"]);
             let jobs: Vec<&str> = queue.lines().filter_map(|line| line.strip_suffix(name)).collect();
             for id in jobs.iter().filter_map(|job| job.strip_suffix(" BeginTime ")) {
+                // A node rejects a job that comes back within the second in which it left.
+                std::thread::sleep(std::time::Duration::from_secs(2));
                 self.ask("scontrol", &["update", &format!("jobid={id}"), "StartTime=now"]);
             }
             jobs.is_empty()
