@@ -20,7 +20,7 @@ trap : USR1
 
 before=$(newest_checkpoint)
 echo "job $SLURM_JOB_ID starts at $(date '+%F %T'), from step $before"
-#@launch
+srun @launch
 status=$?
 
 # srun's status is that of its worst rank, which may have been killed after the run had stopped well.

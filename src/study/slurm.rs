@@ -39,7 +39,7 @@ impl BatchJob<'_> {
         let lines = TEMPLATE.lines().flat_map(|line| match line {
             "#@directives" => directives.clone(),
             "#@setup" => setup.clone(),
-            "#@launch" => vec![launch.clone()],
+            "srun @launch" => vec![launch.clone()],
             "#@continue" if self.site.resubmits => {
                 vec![r#"sbatch --dependency="afterany:$SLURM_JOB_ID" halite.sbatch"#.into()]
             }
