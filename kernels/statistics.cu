@@ -47,6 +47,7 @@ __device__ u64 fixed_point(double unit_value) { return u64(i64(unit_value * 1152
 extern "C" __global__ void survey(const real* field, Block block, u64* totals) {
     u64 not_lowest = 0, highest = 0, checksum = 0;
     for_each_cell(field, block, [&](double value, u64 cell) {
+        if (value != value) return;
         not_lowest = max(not_lowest, ~ordered_key(value));
         highest = max(highest, ordered_key(value));
         checksum += cell_hash(value, cell);
@@ -60,7 +61,7 @@ extern "C" __global__ void survey(const real* field, Block block, u64* totals) {
 extern "C" __global__ void moments(const real* field, Block block, double center, double scale, u64* totals) {
     u64 limbs[2][3] = {};
     for_each_cell(field, block, [&](double value, u64) {
-        const double deviation = (value - center) * scale;
+        const double deviation = value != value ? 0 : (value - center) * scale;
         const u64 terms[2] = {fixed_point(deviation), fixed_point(deviation * deviation)};
 #pragma unroll
         for (int n = 0; n < 6; n++) limbs[n / 3][n % 3] += terms[n / 3] >> 21 * (n % 3) & 0x1FFFFF;

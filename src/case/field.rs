@@ -1,5 +1,7 @@
 //! A value that may vary over the lattice: a number, a formula, or an array in a file.
 
+use std::path::PathBuf;
+
 use toml::Value;
 
 use super::{Formula, Limit, Section};
@@ -20,7 +22,24 @@ pub enum FieldKind {
     File(ArrayName),
 }
 
+impl Field {
+    pub fn path(&self) -> Option<&PathBuf> {
+        if let FieldKind::File(name) = &self.kind { Some(&name.path) } else { None }
+    }
+}
+
 impl Section<'_> {
+    pub fn field_or(&mut self, key: &str, default: f64) -> Result<Field> {
+        if !self.has(key) {
+            self.record(key, default);
+        }
+        self.required_field(key)
+    }
+
+    pub fn required_field(&mut self, key: &str) -> Result<Field> {
+        self.field(key)?.ok_or_else(|| self.refuse(key, "is missing; give a number, a formula or a file"))
+    }
+
     pub fn field(&mut self, key: &str) -> Result<Option<Field>> {
         let kind = match self.get(key) {
             None => return Ok(None),
@@ -42,13 +61,19 @@ impl Section<'_> {
         Ok(Some(Field { key: self.name(key), kind }))
     }
 
-    fn array_name(&mut self) -> Result<ArrayName> {
-        self.allow_only(&["file", "name", "frame"])?;
-        let file =
-            self.text("file")?.ok_or_else(|| self.refuse("file", "is missing; give the array's path"))?;
+    /// The absolute path under the key `file`.
+    pub(super) fn file_path(&mut self) -> Result<PathBuf> {
+let file =
+            self.text("file")?.ok_or_else(|| self.refuse("file", "is missing; give the file's path"))?;
         let path = self.case_path().parent().unwrap_or(".".as_ref()).join(file);
         let path = std::path::absolute(path).map_err(|cause| self.refuse("file", cause))?;
         self.record("file", path.to_string_lossy().as_ref());
+        Ok(path)
+    }
+
+    fn array_name(&mut self) -> Result<ArrayName> {
+        self.allow_only(&["file", "name", "frame"])?;
+                let path = self.file_path()?;
         Ok(ArrayName { path, variable: self.text("name")?, frame: self.integer("frame")? })
     }
 }

@@ -1,4 +1,4 @@
-//! Formulas in x, y and z.
+//! Formulas in x, y and z, or in t.
 //!
 //! Functions come from `libm`, not from the system, so every node of a job gets the same bits.
 
@@ -20,12 +20,9 @@ enum Operation {
     Binary(Binary),
 }
 
-const NAMES: [(&str, Operation); 23] = {
-    use Operation::{Binary, Constant, Coordinate, Unary};
+const NAMES: [(&str, Operation); 20] = {
+    use Operation::{Binary, Constant, Unary};
     [
-        ("x", Coordinate(0)),
-        ("y", Coordinate(1)),
-        ("z", Coordinate(2)),
         ("pi", Constant(std::f64::consts::PI)),
         ("sin", Unary(libm::sin)),
         ("cos", Unary(libm::cos)),
@@ -67,17 +64,28 @@ pub struct Formula(Vec<Operation>);
 
 impl Formula {
     pub fn parse(text: &str) -> Parsed<Self> {
+        Self::parse_in(&["x", "y", "z"], text)
+    }
+
+    pub fn parse_in(variables: &[&str], text: &str) -> Parsed<Self> {
         if text.chars().nth(MAX_LENGTH).is_some() {
             return Err(format!(
                 "a formula may have at most {MAX_LENGTH} characters; use a file for this field"
             ));
         }
-        let mut parser = Parser { text, rest: text.trim_start(), nesting: 0, operations: Vec::new() };
+        let mut parser = Parser { variables, text, rest: text.trim_start(), nesting: 0, operations: Vec::new() };
         parser.comparison()?;
         if !parser.rest.is_empty() {
             return Err(parser.expected("an operator such as *"));
         }
         Ok(Self(parser.operations))
+    }
+
+    /// The value of a formula in one variable.
+    pub fn evaluate(&self, variable: f64) -> f64 {
+        let mut value = [0.0];
+        self.evaluate_row(&[variable], 0.0, 0.0, &mut value);
+        value[0]
     }
 
     /// The values at the points (`xs`, `y`, `z`). What does not depend on x is computed once.
@@ -108,6 +116,7 @@ impl Formula {
 
 /// Recursive descent, with a method for each level of precedence, loosest first.
 struct Parser<'a> {
+    variables: &'a [&'a str],
     text: &'a str,
     rest: &'a str,
     nesting: usize,
@@ -168,8 +177,12 @@ impl<'a> Parser<'a> {
             return Err(self.expected("a number, a name or ("));
         }
         let name = self.take(self.rest.find(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+        if let Some(axis) = self.variables.iter().position(|&variable| variable == name) {
+            self.operations.push(Operation::Coordinate(axis));
+            return Ok(());
+        }
         let Some(&(_, operation)) = NAMES.iter().find(|known| known.0 == name) else {
-            let advice = suggestion(name, &NAMES.map(|known| known.0));
+            let advice = suggestion(name, &[self.variables, &NAMES.map(|known| known.0)].concat());
             return Err(format!("unknown name `{}` in the formula; {advice}", excerpt(name)));
         };
         if let Operation::Unary(_) | Operation::Binary(_) = operation {

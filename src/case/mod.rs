@@ -9,10 +9,12 @@ mod formula;
 mod section;
 mod source;
 pub mod tables;
+mod time_function;
 
 pub use self::compare::{Difference, differences};
 pub use self::document::{Document, Overrides};
 pub use self::field::{Field, FieldKind};
 pub use self::formula::Formula;
+pub use self::time_function::TimeFunction;
 pub use self::section::{Limit, Section};
 pub use self::source::read_text;

@@ -74,7 +74,7 @@ impl<'a> Section<'a> {
     }
 
     /// The inline table at `key`, which may be an item of a list.
-    pub(super) fn inline_table(&mut self, key: &str) -> Option<Section<'_>> {
+    pub fn inline_table(&mut self, key: &str) -> Option<Section<'_>> {
         let value = match key.split_once('.') {
             Some((list, index)) => self.table.get_mut(list)?.get_mut(index.parse::<usize>().ok()?),
             None => self.table.get_mut(key),

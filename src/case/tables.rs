@@ -1,11 +1,14 @@
 //! The keys that models share: `[grid]`, the length of a run, and `[output]`.
 
+use std::ops::RangeInclusive;
+
+use crate::text::joined;
 use super::{Limit, Section};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::grid::{Grid, Precision};
 
 /// Times are computed from step numbers in f64, which holds these exactly.
-const MAX_STEPS: u64 = 1 << 53;
+pub const MAX_STEPS: u64 = 1 << 53;
 
 pub fn precision(root: &mut Section<'_>) -> Result<Precision> {
     root.choice("precision", &[Precision::F64, Precision::F32].map(|precision| (precision.name(), precision)))
@@ -14,32 +17,82 @@ pub fn precision(root: &mut Section<'_>) -> Result<Precision> {
 /// A lattice of unit cells, with at least `least` along each axis.
 pub fn unit_grid(root: &mut Section<'_>, least: u64) -> Result<Grid> {
     let table = root.table("grid", &["shape", "spacing", "size"])?;
-    let wanted = "a list of 2 or 3 counts of cells, as in [64, 64, 32]";
-    let axes = table.items("shape", wanted, 2..=3)?;
-    let axes = axes.ok_or_else(|| table.refuse("shape", format_args!("is missing; give {wanted}")))?;
+    let (shape, dimensions) = shape(&table, least, 2..=3)?.ok_or_else(|| missing_shape(&table))?;
+    table.refuse_both("spacing", "size")?;
+    for (key, unit_values) in [("spacing", [1; 3]), ("size", shape)] {
+        if per_axis(&table, key, dimensions)?.iter().flatten().zip(unit_values).any(|(&value, unit_value)| value != unit_value as f64) {
+            return Err(table.refuse(key, "this model measures lengths in cells, so the spacing is 1; remove the key"));
+        }
+    }
+    Ok(Grid { shape, spacing: [1.0; 3], dimensions })
+}
+
+pub fn missing_shape(grid: &Section<'_>) -> Error {
+    grid.refuse("shape", "is missing; give the cells along each axis, as in [64, 32]")
+}
+
+/// The cells along each axis, and the number of axes.
+pub fn shape(grid: &Section<'_>, least: u64, dimensions: RangeInclusive<usize>) -> Result<Option<([usize; 3], usize)>> {
+    let wanted = format!("a list of {} counts of cells", joined(dimensions.clone(), " or "));
+    let Some(axes) = grid.items("shape", &wanted, dimensions)? else { return Ok(None) };
     let mut shape = [1; 3];
     for (cells, key) in shape.iter_mut().zip(&axes) {
-        *cells = table.count(key, least)?.unwrap_or_default() as usize;
+        *cells = grid.count(key, least)?.unwrap_or_default() as usize;
         if *cells as u64 > Grid::MAX_AXIS_CELLS {
-            return Err(table.mistyped(key, &format!("at most {}", Grid::MAX_AXIS_CELLS)));
+            return Err(grid.mistyped(key, &format!("at most {}", Grid::MAX_AXIS_CELLS)));
         }
     }
     if shape.iter().map(|&cells| cells as u128).product::<u128>() > Grid::MAX_CELLS.into() {
-        return Err(table.refuse("shape", "has more than 2^48 cells; choose a smaller grid"));
+        return Err(grid.refuse("shape", "has more than 2^48 cells; choose a smaller grid"));
     }
-    table.refuse_both("spacing", "size")?;
-    for (key, unit_values) in [("spacing", [1; 3]), ("size", shape)] {
-        let per_axis = table.items(key, "", axes.len()..=axes.len()).unwrap_or_default();
-        for (item, unit_value) in per_axis.unwrap_or(vec![key.into(); axes.len()]).iter().zip(unit_values) {
-            if table.number(item, Limit::Positive)?.is_some_and(|value| value != unit_value as f64) {
-                return Err(table.refuse(
-                    key,
-                    "this model measures lengths in cells, so the spacing is 1; remove the key",
-                ));
-            }
-        }
+    Ok(Some((shape, axes.len())))
+}
+
+/// A length for each axis, given as one number or as a list.
+pub fn per_axis(grid: &Section<'_>, key: &str, dimensions: usize) -> Result<Option<Vec<f64>>> {
+    let items = grid.items(key, "", dimensions..=dimensions).unwrap_or_default().unwrap_or(vec![key.into(); dimensions]);
+    items.iter().map(|item| grid.number(item, Limit::Positive)).collect()
+}
+
+/// A point in a run; as a target, whichever of the two comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Moment {
+    /// Steps done.
+    pub step: u64,
+    pub time: f64,
+}
+
+impl Moment {
+    pub const NEVER: Self = Self { step: u64::MAX, time: f64::INFINITY };
+
+    pub fn reaches(self, target: Self) -> bool {
+        self.step >= target.step || self.time >= target.time
     }
-    Ok(Grid { shape, spacing: [1.0; 3], dimensions: axes.len() })
+
+    pub fn passes(self, target: Self) -> bool {
+        self.step > target.step || self.time > target.time
+    }
+
+    pub fn earlier(self, other: Self) -> Self {
+        Self { step: self.step.min(other.step), time: self.time.min(other.time) }
+    }
+}
+
+impl std::fmt::Display for Moment {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.step == u64::MAX { write!(formatter, "time {}", self.time) } else { write!(formatter, "step {}", self.step) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Length {
+    /// A step or a time.
+    pub end: Moment,
+    /// Both, as far as they can be foreseen.
+    pub steps: Option<u64>,
+    pub time: Option<f64>,
+    /// Whether a resumed run may end elsewhere.
+    pub may_change: bool,
 }
 
 /// A run of equal time steps.
@@ -65,8 +118,13 @@ impl Clock {
     }
 
     /// Computed from the step and never summed, so it does not drift.
-    pub fn time(&self, step: u64) -> f64 {
-        step as f64 * self.dt
+    pub fn moment(&self, step: u64) -> Moment {
+        Moment { step, time: step as f64 * self.dt }
+    }
+
+    pub fn length(&self) -> Length {
+        let end = Moment { step: self.steps, ..Moment::NEVER };
+        Length { end, steps: Some(self.steps), time: Some(self.moment(self.steps).time), may_change: true }
     }
 }
 
@@ -107,7 +165,7 @@ impl OutputKeys {
         };
         let series = table.count("series_every", 1)?.map_or(frames, Cadence::Steps);
         let mut fields = available.to_vec();
-        if let Some(items) = table.items("fields", "a list of names, as in [\"psi\"]", ..)? {
+        if let Some(items) = table.items("fields", "a list of names, in brackets", ..)? {
             let chosen: Vec<_> =
                 items.iter().map(|item| table.word(item, available)).collect::<Result<_>>()?;
             fields =

@@ -4,10 +4,11 @@ use serde_json::json;
 
 use super::arguments::{CaseArguments, size_bytes};
 use super::{aligned, result_rows};
+use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::cpu::Pool;
 use crate::driver::fit;
-use crate::driver::schedule::Schedule;
+use crate::driver::schedule::{Schedule, output_bytes};
 use crate::error::Result;
 use crate::grid::Split;
 use crate::models::Outline;
@@ -31,7 +32,7 @@ pub struct Arguments {
 pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let case = arguments.case.load(world)?;
     let (model, asked) = (&*case.model, arguments.case.split.as_deref());
-    let Outline { clock, output, contents, state, halo, limits, warnings } = model.outline();
+    let Outline { length, output, contents, state, halo, limits, warnings } = model.outline();
     let ranks_of_split =
         || asked.unwrap_or_default().iter().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
     let ranks = arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize);
@@ -39,20 +40,20 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     if let Some(memory) = arguments.memory {
         fit::check(model, &split, memory, "--memory")?;
     }
-    world.on_root(|| model.check_fields(&Pool::new(1)?))?;
+    let mut limits = limits.clone();
+    limits.extend(world.on_root(|| model.check_fields(&Pool::new(1)?))?);
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
 
     let (grid, block) = (contents.grid, split.region(0).size());
-    let [frames, entries] =
-        [output.frames, output.series].map(|cadence| Schedule::new(cadence, *clock).count_from(0));
-    let (memory_bytes, output_bytes) = (fit::bytes_per_rank(model, &split), contents.bytes(frames, entries));
+    let frames = Schedule(output.frames).count_from(Moment::default(), length);
+    let (memory_bytes, output_bytes) = (fit::bytes_per_rank(model, &split), output_bytes(model.outline(), Moment::default()));
     if arguments.json {
         let report = json!({
             "model": case.model_name,
             "precision": state.precision.name(),
             "shape": grid.used(&grid.shape),
             "cells": grid.cells(),
-            "steps": clock.steps,
+            "steps": length.steps,
             "ranks": ranks,
             "split": grid.used(&split.parts),
             "largest_block": grid.used(&block),
@@ -69,7 +70,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let mut rows = vec![
         ("model", format!("{}, {}", case.model_name, state.precision.name())),
         ("grid", format!("{} cells", times(&grid.shape))),
-        ("steps", clock.steps.to_string()),
+        ("ends at", length.end.to_string()),
         (
             "split",
             format!(
@@ -80,9 +81,12 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
             ),
         ),
         ("memory", format!("{} per rank", bytes(memory_bytes))),
-        ("output", format!("{} in {}", bytes(output_bytes), counted(frames as usize, "frame"))),
+        ("output", match output_bytes.zip(frames) {
+            Some((total, frames)) => format!("{} in {}", bytes(total), counted(frames as usize, "frame")),
+            None => format!("{} for each frame", bytes(contents.bytes(1, 0))),
+        }),
         ("checkpoint", format!("{}, of which two are kept", bytes(state.bytes(1, 0)))),
     ];
-    rows.extend(result_rows(limits));
+    rows.extend(result_rows(&limits));
     Ok(aligned(&rows))
 }

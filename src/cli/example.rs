@@ -11,12 +11,14 @@ macro_rules! example {
 }
 
 /// Each case's first line is a comment that describes it.
-const EXAMPLES: [(&str, &str); 5] = [
+const EXAMPLES: [(&str, &str); 7] = [
     example!("copolymer", "sheared-melt"),
     example!("copolymer", "spheres"),
     example!("copolymer", "lamellae"),
     example!("copolymer", "cylinders"),
     example!("copolymer", "sheared-film"),
+    example!("sediment", "lake"),
+    example!("sediment", "delta"),
 ];
 
 #[derive(clap::Args)]

@@ -19,10 +19,11 @@ pub trait Device: Clone + 'static {
 
     fn zeros<T: Real>(&self, length: usize) -> Result<Self::Buffer<T>>;
 
-    fn memory<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>) -> Memory<'a>;
+    /// The buffer from value `start` on.
+    fn memory<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>, start: usize) -> Memory<'a>;
 
-    /// A buffer that starts with a field on `block`, in a form that names no backend.
-    fn stored<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>, block: Block) -> StoredField<'a> {
-        StoredField { block, precision: T::PRECISION, memory: self.memory(buffer) }
+    /// One of the fields on `block` that a buffer holds one after another, in a form that names no backend.
+    fn stored<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>, block: Block, index: usize) -> StoredField<'a> {
+        StoredField { block, precision: T::PRECISION, memory: self.memory(buffer, index * block.stored()) }
     }
 }

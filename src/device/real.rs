@@ -1,7 +1,7 @@
 //! The number types that physics is written for.
 
 use std::fmt::Debug;
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::cpu::simd::Vectorize;
 use crate::grid::Precision;
@@ -13,16 +13,18 @@ pub trait Number: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn fma(self, factor: Self, term: Self) -> Self;
 }
 
-pub trait Real: Number + Neg<Output = Self> + Vectorize + bytemuck::Pod + Debug + Send + Sync {
+pub trait Real: Number + Div<Output = Self> + PartialOrd + Neg<Output = Self> + Vectorize + bytemuck::Pod + Debug + Send + Sync {
     const PRECISION: Precision;
     const CUDA_NAME: &'static str;
     const EPSILON: f64;
     const ZERO: Self;
+    const ONE: Self;
 
     fn from_f64(value: f64) -> Self;
     fn from_f32(value: f32) -> Self;
     fn to_f64(self) -> f64;
     fn is_finite(self) -> bool;
+    fn is_nan(self) -> bool;
 }
 
 macro_rules! real {
@@ -39,6 +41,7 @@ macro_rules! real {
             const CUDA_NAME: &'static str = $cuda_name;
             const EPSILON: f64 = <$type>::EPSILON as f64;
             const ZERO: Self = 0.0;
+            const ONE: Self = 1.0;
 
             #[inline(always)]
             fn from_f64(value: f64) -> Self {
@@ -53,6 +56,11 @@ macro_rules! real {
             #[inline(always)]
             fn to_f64(self) -> f64 {
                 self.into()
+            }
+
+            #[inline(always)]
+            fn is_nan(self) -> bool {
+                <$type>::is_nan(self)
             }
 
             #[inline(always)]

@@ -34,7 +34,7 @@ impl StoredField<'_> {
     /// Where a region lies and how large it is, with x counted in bytes.
     fn bytes_of(&self, region: &Region) -> (View, [usize; 3]) {
         let (local, bytes) = (region.relative_to(self.block.origin()), self.precision.bytes());
-        assert_eq!(local.intersection(&self.block.local()), local);
+        assert_eq!(local.intersection(&self.block.padded()), local);
         let (View { start, row, plane }, mut size) = (self.block.view_from(local.start), local.size());
         size[X] *= bytes;
         (View { start: start * bytes, row: row * bytes, plane: plane * bytes }, size)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Case;
+use crate::case::tables::Moment;
 use crate::case::{Difference, Overrides, differences};
 use crate::comm::Comm;
 use crate::error::{Error, Exit, Result};
@@ -90,17 +91,14 @@ impl History {
         };
         self.check_unchanged(folder, case, &old_case, newest.as_ref())?;
 
-        let (summary, steps) = (folder.summary().unwrap_or_default(), case.model.outline().clock.steps);
-        let finished_at = summary["results"]["steps"].as_u64().filter(|_| summary["status"] == "finished");
-        if let Some(done) =
-            finished_at.max(newest.as_ref().map(|record| record.step)).filter(|&done| done > steps)
-        {
-            return Err(refusal(
-                folder,
-                format!("it is at step {done}, and run.steps or run.end_time now ends at step {steps}"),
-            ));
+        let (summary, end) = (folder.summary().unwrap_or_default(), case.model.outline().length.end);
+        let moment_of = |results: &Results| Some(Moment { step: results.get("steps")?.as_u64()?, time: results.get("time")?.as_f64()? });
+        let finished = summary["results"].as_object().filter(|_| summary["status"] == "finished");
+        let reached = finished.into_iter().chain(newest.as_ref().map(|record| &record.results)).filter_map(moment_of);
+        if let Some(Moment { step, time }) = reached.into_iter().find(|done| done.passes(end)) {
+            return Err(refusal(folder, format!("it is at step {step} and time {time}, and run.steps or run.end_time now ends at {end}")));
         }
-        self.finished = summary["results"].as_object().filter(|_| finished_at == Some(steps)).cloned();
+        self.finished = finished.filter(|results| moment_of(results).is_some_and(|done| done.reaches(end))).cloned();
         self.invocations = summary["invocations"]
             .as_array()
             .cloned()
@@ -131,7 +129,8 @@ impl History {
         {
             let (is_output, only_moved) =
                 (key.starts_with("output."), key.strip_suffix(".file").and_then(same_content) == Some(true));
-            if !(FREE_KEYS.contains(&&*key) || only_moved || (is_output && !has_fields)) {
+            let is_free = FREE_KEYS.contains(&&*key) && (is_output || case.model.outline().length.may_change);
+            if !(is_free || only_moved || (is_output && !has_fields)) {
                 let or_move = if is_output { ", or move fields.h5 away" } else { "" };
                 return Err(refusal(
                     folder,
@@ -251,8 +250,10 @@ fn restore(
     record: &Record,
     simulation: &mut dyn Simulation,
 ) -> Result<()> {
-    for field in &case.model.outline().state.fields {
-        world.agree(checkpoint::read_field(path, field.name, &mut simulation.field(field.name)))?;
+    let state = &case.model.outline().state;
+    for (field, layer) in state.fields.iter().flat_map(|field| state.layers_of(field).into_iter().map(move |layer| (field, layer))) {
+        let stored = simulation.field(field.name, layer.unwrap_or(0));
+        world.agree(stored.and_then(|mut stored| checkpoint::read_field(path, field.name, layer, &mut stored)))?;
     }
     simulation.restore(record.step, &record.memo)?;
     if simulation.checksum().map_err(Error::into_refusal)? != record.checksum {

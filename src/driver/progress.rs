@@ -1,49 +1,57 @@
 //! Progress on standard error: a bar on a terminal, a line every half minute in a log.
 
 use std::io::IsTerminal;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::case::tables::Moment;
 use crate::text;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(30);
 
+const BAR_LENGTH: u64 = 1000;
+
 pub struct Progress {
     bar: Option<ProgressBar>,
-    steps: Range<u64>,
+    first: Moment,
+    end: Moment,
     updates_per_step: u64,
     started: Instant,
     last_line: Instant,
 }
 
 impl Progress {
-    pub fn new(steps: Range<u64>, updates_per_step: u64) -> Self {
+    pub fn new(first: Moment, end: Moment, updates_per_step: u64) -> Self {
         let bar = (log::log_enabled!(log::Level::Info) && std::io::stderr().is_terminal()).then(|| {
             let style = ProgressStyle::with_template("{wide_bar} {msg}").expect("the template is fixed");
-            ProgressBar::new(steps.end).with_style(style).with_finish(ProgressFinish::AndClear)
+            ProgressBar::new(BAR_LENGTH).with_style(style).with_finish(ProgressFinish::AndClear)
         });
-        Self { bar, steps, updates_per_step, started: Instant::now(), last_line: Instant::now() }
+        Self { bar, first, end, updates_per_step, started: Instant::now(), last_line: Instant::now() }
     }
 
-    pub fn show(&mut self, step: u64) {
+    pub fn show(&mut self, now: Moment) {
         if let Some(bar) = &self.bar {
-            bar.set_message(self.describe(step));
-            bar.set_position(step);
+            bar.set_message(self.describe(now));
+            bar.set_position((self.part_done(now) * BAR_LENGTH as f64) as u64);
         } else if self.last_line.elapsed() >= LINE_INTERVAL {
-            log::info!("{}", self.describe(step));
+            log::info!("{}", self.describe(now));
             self.last_line = Instant::now();
         }
     }
 
-    fn describe(&self, step: u64) -> String {
-        let steps_per_second = (step - self.steps.start) as f64 / self.started.elapsed().as_secs_f64();
+    fn part_done(&self, now: Moment) -> f64 {
+        (now.step as f64 / self.end.step as f64).max(now.time / self.end.time)
+    }
+
+    fn describe(&self, now: Moment) -> String {
+        let (seconds, done) = (self.started.elapsed().as_secs_f64(), self.part_done(now));
         format!(
-            "step {step} of {}, {:.2e} updates/s, {} left",
-            self.steps.end,
-            steps_per_second * self.updates_per_step as f64,
-            text::duration((self.steps.end - step) as f64 / steps_per_second)
+            "step {}, {:.1}% done, {:.2e} updates/s, {} left",
+            now.step,
+            100.0 * done,
+            (now.step - self.first.step) as f64 * self.updates_per_step as f64 / seconds,
+            text::duration(seconds * (1.0 - done) / (done - self.part_done(self.first)))
         )
     }
 }

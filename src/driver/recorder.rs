@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::stepper::Stepper;
+use crate::case::tables::Moment;
 use crate::device::{Courier, Snapshot, StoredField};
 use crate::error::Result;
 use crate::grid::{Precision, Region};
@@ -20,18 +21,18 @@ pub struct Recorder {
 
 impl Recorder {
     /// Runs `write` on the fields of `contents` as they are now. Meanwhile a GPU may go on stepping
-    /// up to step `limit`. Collective.
+    /// up to `limit`. Collective.
     pub fn record<T>(
         &mut self,
         stepper: &mut Stepper<'_>,
         contents: &Contents,
-        limit: u64,
+        limit: Moment,
         write: impl FnOnce(&[f64], &mut dyn Slabs) -> Result<T>,
     ) -> Result<T> {
         let scalars: Vec<f64> =
             contents.frame_scalars.iter().map(|scalar| stepper.simulation.scalar(scalar.name)).collect();
         let overlaps =
-            limit > stepper.step && stepper.knows_pace() && self.take_snapshots(stepper, contents)?;
+            !stepper.now.reaches(limit) && stepper.knows_pace() && self.take_snapshots(stepper, contents)?;
         let mut source =
             Source { recorder: self, stepper, limit: overlaps.then_some(limit), handed_over: None };
         let outcome = write(&scalars, &mut source);
@@ -45,7 +46,7 @@ impl Recorder {
             let rooms = contents
                 .fields
                 .iter()
-                .map(|field| Some((field.name, Snapshot::room_for(&simulation.field(field.name))?)));
+                .map(|field| Some((field.name, Snapshot::room_for(&simulation.field(field.name, 0).ok()?)?)));
             let rooms: Option<BTreeMap<_, _>> = rooms.collect();
             let [any_lacks_room] = world.max([rooms.is_none().into()]);
             if any_lacks_room == 1 && stepper.machine.cuda.is_some() {
@@ -56,7 +57,7 @@ impl Recorder {
             rooms.filter(|_| any_lacks_room == 0).unwrap_or_default()
         });
         world.or_abort(
-            snapshots.iter_mut().try_for_each(|(name, snapshot)| snapshot.take(&simulation.field(name))),
+            snapshots.iter_mut().try_for_each(|(name, snapshot)| snapshot.take(&simulation.field(name, 0)?)),
         )?;
         Ok(!snapshots.is_empty())
     }
@@ -65,8 +66,8 @@ impl Recorder {
 struct Source<'a, 'b> {
     recorder: &'a mut Recorder,
     stepper: &'a mut Stepper<'b>,
-    /// If fields come from snapshots: the step that the card may run to.
-    limit: Option<u64>,
+    /// If fields come from snapshots: how far the card may run.
+    limit: Option<Moment>,
     handed_over: Option<Instant>,
 }
 
@@ -79,7 +80,7 @@ impl Source<'_, '_> {
 }
 
 impl Slabs for Source<'_, '_> {
-    fn fetch(&mut self, name: &str, region: &Region) -> Result<(Precision, &[u8])> {
+    fn fetch(&mut self, name: &str, layer: usize, region: &Region) -> Result<(Precision, &[u8])> {
         self.note_slab_time();
         let Recorder { courier, snapshots, slab_seconds } = &mut *self.recorder;
         let world = &self.stepper.machine.world;
@@ -89,7 +90,7 @@ impl Slabs for Source<'_, '_> {
                     self.stepper.queue(*slab_seconds, limit)?;
                     snapshot.field()
                 }
-                None => self.stepper.simulation.field(name),
+                None => world.or_abort(self.stepper.simulation.field(name, layer))?,
             };
         self.handed_over = Some(Instant::now());
         Ok((field.precision, world.or_abort(courier.fetch(field, region))?))

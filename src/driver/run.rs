@@ -7,9 +7,10 @@ use std::time::Instant;
 
 use self::run_loop::RunLoop;
 use super::history::{Existing, History, Start};
-use super::schedule::Schedule;
+use super::schedule::output_bytes;
 use super::stops::{CheckpointEvery, StopOptions};
 use super::{Case, Machine, MachineOptions, fit};
+use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::error::{Error, Result};
 use crate::exchange::HaloOptions;
@@ -60,7 +61,7 @@ pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) ->
     let mut summary = Summary::running(case.model_name, environment(&machine, &split, &*simulation));
     summary.results = start.record.as_ref().map(|record| record.results.clone()).unwrap_or_default();
     summary.invocations = std::mem::take(&mut history.invocations);
-    let disk_warning = world.on_root(|| Ok(disk_warning(folder, outline, options, start.step())))?;
+    let disk_warning = world.on_root(|| Ok(disk_warning(folder, outline, options, simulation.moment())))?;
     let warnings = [
         &outline.warnings[..],
         &history.warnings,
@@ -126,11 +127,11 @@ fn announce(machine: &Machine, case: &Case, split: &Split, start: &Start) {
     let (grid, outline) = (split.grid, case.model.outline());
     log::info!("{}", machine.describe());
     log::info!(
-        "{}: {} cells in {}, {} steps, on {}, split {}",
+        "{}: {} cells in {}, to {}, on {}, split {}",
         case.model_name,
         joined(grid.used(&grid.shape), "x"),
         outline.state.precision.name(),
-        outline.clock.steps,
+        outline.length.end,
         counted(split.ranks(), "rank"),
         joined(grid.used(&split.parts), "x")
     );
@@ -156,9 +157,7 @@ fn environment(machine: &Machine, split: &Split, simulation: &dyn Simulation) ->
     }
 }
 
-fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, step: u64) -> Option<String> {
-    let [frames, entries] = [outline.output.frames, outline.output.series]
-        .map(|cadence| Schedule::new(cadence, outline.clock).count_from(step));
+fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, now: Moment) -> Option<String> {
     let (mut checkpoints, mut reclaimed) = (options.stops.checkpoint_every.most_on_disk(), 0);
     match options.existing {
         Existing::Resume => checkpoints = checkpoints.saturating_sub(folder.checkpoints().len() as u64),
@@ -167,7 +166,7 @@ fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, step: 
                 folder.run_files().iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
         }
     }
-    let needed = outline.contents.bytes(frames, entries).saturating_add(outline.state.bytes(checkpoints, 0));
+    let needed = output_bytes(outline, now).unwrap_or(outline.contents.bytes(2, 0)).saturating_add(outline.state.bytes(checkpoints, 0));
     let free = disk::free_bytes(&folder.0)? + reclaimed;
     let unless = if outline.contents.compression > 0 { " before compression" } else { "" };
     (needed > free).then(|| {

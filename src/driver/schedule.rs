@@ -1,91 +1,71 @@
-//! The steps at which frames and series entries are due.
+//! When frames and series entries are due.
 
-use crate::case::tables::{Cadence, Clock};
+use crate::case::tables::{Cadence, Length, Moment};
+use crate::models::Outline;
 
-/// Due at the first step, the last, and as the cadence says between them.
 #[derive(Clone, Copy, Debug)]
-pub struct Schedule {
-    cadence: Cadence,
-    clock: Clock,
-}
+pub struct Schedule(pub Cadence);
 
 impl Schedule {
-    pub fn new(cadence: Cadence, clock: Clock) -> Self {
-        let every_step = matches!(cadence, Cadence::Interval(interval) if interval <= clock.dt);
-        Self { cadence: if every_step { Cadence::Steps(1) } else { cadence }, clock }
-    }
-
-    /// The first step after `step` that is due.
-    pub fn next_after(&self, step: u64) -> u64 {
-        self.step_of(self.passed_by(step) + 1).min(self.clock.steps)
-    }
-
-    /// Whether the cadence itself falls on `step`.
-    pub fn falls_on(&self, step: u64) -> bool {
-        step == 0 || self.passed_by(step) > self.passed_by(step - 1)
-    }
-
-    /// How many entries a run from `step` on makes, its first and last included.
-    pub fn count_from(&self, step: u64) -> u64 {
-        if step < self.clock.steps {
-            2 + self.passed_by(self.clock.steps - 1) - self.passed_by(step)
-        } else {
-            1
-        }
-    }
-
-    /// The step of a multiple of the cadence.
-    fn step_of(&self, multiple: u64) -> u64 {
-        match self.cadence {
-            Cadence::Never => u64::MAX,
-            Cadence::Steps(every) => multiple.saturating_mul(every),
-            // The margin keeps rounding from pushing a multiple that falls on a step past it.
-            Cadence::Interval(time) => {
-                (multiple as f64 * time / self.clock.dt * (1.0 - 4.0 * f64::EPSILON)).ceil() as u64
+    /// The next entry is due at the first step that reaches this step or this time.
+    pub fn next_after(&self, now: Moment) -> Moment {
+        match self.0 {
+            Cadence::Never => Moment::NEVER,
+            Cadence::Steps(every) => Moment { step: (now.step / every + 1).saturating_mul(every), ..Moment::NEVER },
+            Cadence::Interval(interval) => {
+                // The margin keeps rounding from pushing a multiple that falls on a step past it.
+                let margin = 1.0 - 4.0 * f64::EPSILON;
+                let multiples = (0..3).map(|ahead| ((now.time / interval).floor() + f64::from(ahead)) * interval * margin);
+                Moment { time: multiples.into_iter().find(|&time| time > now.time).unwrap_or(now.time.next_up()), ..Moment::NEVER }
             }
         }
     }
 
-    /// How many multiples lie at or before `step`.
-    fn passed_by(&self, step: u64) -> u64 {
-        let mut passed = match self.cadence {
+    /// How many entries a run from `now` on makes, its first and last included, if that can be foreseen.
+    pub fn count_from(&self, now: Moment, length: &Length) -> Option<u64> {
+        let steps = length.steps.map(|steps| steps.saturating_sub(now.step));
+        let between = match self.0 {
+            _ if steps == Some(0) => return Some(1),
             Cadence::Never => 0,
-            Cadence::Steps(every) => step / every,
-            Cadence::Interval(time) => ((self.clock.time(step) / time) as u64).saturating_sub(2),
+            Cadence::Steps(every) => (length.steps? - 1) / every - now.step / every,
+            Cadence::Interval(interval) => {
+                let multiples = (length.time? / interval * (1.0 - 4.0 * f64::EPSILON)).ceil() - (now.time / interval).floor();
+                (multiples as u64).min(steps.unwrap_or(u64::MAX - 2)).saturating_sub(1)
+            }
         };
-        while self.step_of(passed + 1) <= step {
-            passed += 1;
-        }
-        passed
+        Some(2 + between)
     }
+}
+
+/// What a run from `now` on adds to `fields.h5`, before compression, if that can be foreseen.
+pub fn output_bytes(Outline { output, contents, length, .. }: &Outline, now: Moment) -> Option<u64> {
+    let [frames, entries] = [output.frames, output.series].map(|cadence| Schedule(cadence).count_from(now, length));
+    Some(contents.bytes(frames?, entries.unwrap_or(0)).saturating_add(contents.bytes_of(&contents.final_fields)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::case::tables::Clock;
 
     #[test]
     fn intervals_fall_where_exact_arithmetic_puts_them() {
         // Times in hundredths, so that integers give the truth.
         for (dt, interval) in (1..30u64).flat_map(|dt| (1..120u64).map(move |interval| (dt, interval))) {
             let clock = Clock { steps: 200, dt: dt as f64 / 100.0 };
-            let schedule = Schedule::new(Cadence::Interval(interval as f64 / 100.0), clock);
-            let crosses = |&step: &u64| step % 200 == 0 || step * dt / interval > (step - 1) * dt / interval;
-            let expected: Vec<u64> = (0..=200).filter(crosses).collect();
-            assert_eq!(
-                (0..=200).filter(|&step| schedule.falls_on(step) || step == 200).collect::<Vec<_>>(),
-                expected,
-                "{dt} {interval}"
-            );
-            assert_eq!(schedule.count_from(0), expected.len() as u64);
+            let schedule = Schedule(Cadence::Interval(interval as f64 / 100.0));
+            for step in 1..=200 {
+                let due = clock.moment(step).reaches(schedule.next_after(clock.moment(step - 1)));
+                assert_eq!(due, step * dt / interval > (step - 1) * dt / interval, "{dt} {interval} {step}");
+            }
         }
     }
 
     #[test]
     fn counts_need_no_walk_through_the_steps() {
-        let clock = Clock { steps: 10_000_000_001, dt: 1.0 };
-        assert_eq!(Schedule::new(Cadence::Steps(10), clock).count_from(0), 1_000_000_002);
-        assert_eq!(Schedule::new(Cadence::Never, clock).count_from(0), 2);
-        assert_eq!(Schedule::new(Cadence::Steps(10), Clock { steps: 0, dt: 1.0 }).count_from(0), 1);
+        let count = |cadence, steps| Schedule(cadence).count_from(Moment::default(), &Clock { steps, dt: 0.1 }.length());
+        assert_eq!(count(Cadence::Steps(10), 10_000_000_001), Some(1_000_000_002));
+        assert_eq!([count(Cadence::Interval(100.0), 10_000), count(Cadence::Interval(0.01), 7)], [Some(11), Some(8)]);
+        assert_eq!([count(Cadence::Never, 5), count(Cadence::Steps(10), 0)], [Some(2), Some(1)]);
     }
 }

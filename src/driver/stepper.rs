@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::Machine;
 use super::faults::Fault;
+use crate::case::tables::Moment;
 use crate::device::cuda::Event;
 use crate::error::Result;
 use crate::models::Simulation;
@@ -15,29 +16,29 @@ const BATCH_SECONDS: f64 = 0.25;
 pub struct Stepper<'a> {
     pub machine: &'a Machine,
     pub simulation: Box<dyn Simulation>,
-    /// Steps that are done, and known to be sound.
-    pub step: u64,
+    /// As far as the steps are done, and known to be sound.
+    pub now: Moment,
     pub solve_seconds: f64,
     pub halo_wait_seconds: f64,
     batch: u64,
     /// The slowest rank's, so that all ranks plan alike.
     seconds_per_step: f64,
-    /// Steps that are queued on the card, and events around each lot of them.
-    queued: (u64, Vec<[Event; 2]>),
+    /// Events around each lot of steps that is queued on the card.
+    queued: Vec<[Event; 2]>,
     fault: Option<Fault>,
 }
 
 impl<'a> Stepper<'a> {
-    pub fn new(machine: &'a Machine, simulation: Box<dyn Simulation>, step: u64) -> Self {
+    pub fn new(machine: &'a Machine, simulation: Box<dyn Simulation>) -> Self {
         Self {
             machine,
+            now: simulation.moment(),
             simulation,
-            step,
             solve_seconds: 0.0,
             halo_wait_seconds: 0.0,
             batch: 1,
             seconds_per_step: f64::INFINITY,
-            queued: Default::default(),
+            queued: Vec::new(),
             fault: Fault::planned_for(machine.world.rank()),
         }
     }
@@ -51,44 +52,45 @@ impl<'a> Stepper<'a> {
         if self.knows_pace() { self.seconds_per_step.max(BATCH_SECONDS) } else { 0.0 }
     }
 
-    /// Takes one batch, which ends at step `limit` or before. Gives the slowest rank's time.
-    pub fn take_batch(&mut self, limit: u64) -> Result<f64> {
-        let (steps, start) = (self.batch.min(limit - self.step), Instant::now());
-        self.advance(steps)?;
-        self.halo_wait_seconds += self.simulation.settle()?;
+    /// Takes one batch, which ends at `limit` or before. Gives the slowest rank's time.
+    pub fn take_batch(&mut self, limit: Moment) -> Result<f64> {
+        let (before, start) = (self.now.step, Instant::now());
+        self.advance(self.batch, limit)?;
+        self.settle()?;
         let seconds = start.elapsed().as_secs_f64();
-        (self.step, self.solve_seconds) = (self.step + steps, self.solve_seconds + seconds);
+        self.solve_seconds += seconds;
 
         let [slowest] = self.machine.world.max_seconds([seconds]);
-        self.seconds_per_step = slowest / steps as f64;
+        self.seconds_per_step = slowest / (self.now.step - before) as f64;
         self.batch = self.steps_in(BATCH_SECONDS).min(self.batch.saturating_mul(8));
         Ok(slowest)
     }
 
-    /// Gives the card about `seconds` more of steps, up to step `limit`, without waiting for them.
-    pub fn queue(&mut self, seconds: f64, limit: u64) -> Result<()> {
+    /// Gives the card about `seconds` more of steps, up to `limit`, without waiting for them.
+    pub fn queue(&mut self, seconds: f64, limit: Moment) -> Result<()> {
         let (world, [seconds]) = (&self.machine.world, self.machine.world.max_seconds([seconds]));
-        let steps = self.steps_in(seconds).min(limit - self.step - self.queued.0);
-        let Some(cuda) = self.machine.cuda.as_ref().filter(|_| steps > 0) else { return Ok(()) };
-        let mark = || {
-            world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream.record(&event).map(|()| event)))
-        };
+        let has_steps = !self.simulation.moment().reaches(limit);
+        let Some(cuda) = self.machine.cuda.as_ref().filter(|_| has_steps) else { return Ok(()) };
+        let mark = || world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream.record(&event).map(|()| event)));
         let start = mark()?;
-        self.advance(steps)?;
-        self.queued.0 += steps;
-        self.queued.1.push([start, mark()?]);
+        self.advance(self.steps_in(seconds), limit)?;
+        self.queued.push([start, mark()?]);
         Ok(())
     }
 
     /// Waits for the queued steps. They count as solving for as long as they kept the card busy.
     pub fn settle_queue(&mut self) -> Result<()> {
-        let (steps, lots) = std::mem::take(&mut self.queued);
-        if steps > 0 {
-            self.halo_wait_seconds += self.simulation.settle()?;
-            let busy = lots.iter().map(|[start, end]| end.seconds_since(start)).sum::<Result<f64>>();
+        if !self.queued.is_empty() {
+            self.settle()?;
+            let busy = self.queued.drain(..).map(|[start, end]| end.seconds_since(&start)).sum::<Result<f64>>();
             self.solve_seconds += self.machine.world.or_abort(busy)?;
-            self.step += steps;
         }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        self.halo_wait_seconds += self.simulation.settle()?;
+        self.now = self.simulation.moment();
         Ok(())
     }
 
@@ -97,11 +99,12 @@ impl<'a> Stepper<'a> {
     }
 
     /// The other ranks may be waiting for this one's halos, so an error ends the job.
-    fn advance(&mut self, steps: u64) -> Result<()> {
+    fn advance(&mut self, steps: u64, limit: Moment) -> Result<()> {
+        let target = limit.earlier(Moment { step: self.simulation.moment().step.saturating_add(steps), ..limit });
         let fault = self
             .fault
             .filter(|_| self.knows_pace())
             .map_or(Ok(()), |fault| fault.strike(&self.machine.cpu.pool));
-        self.machine.world.or_abort(fault.and_then(|()| self.simulation.advance(steps)))
+        self.machine.world.or_abort(fault.and_then(|()| self.simulation.advance(target)))
     }
 }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use crate::case::tables::Moment;
 use crate::comm::{Comm, signals};
 use crate::models::Outline;
 use crate::text;
@@ -36,7 +37,7 @@ pub struct Verdict {
 pub struct Stops {
     options: StopOptions,
     started: Instant,
-    steps: u64,
+    end: Moment,
     first_step: u64,
     last_checkpoint: Instant,
     /// What the next checkpoint is expected to take.
@@ -68,24 +69,25 @@ impl Stops {
         Self {
             options,
             started,
-            steps: outline.clock.steps,
+            end: outline.length.end,
             first_step,
             last_checkpoint: Instant::now(),
             checkpoint_seconds,
         }
     }
 
-    /// The first step after `step` at which a verdict must be taken.
-    pub fn next_after(&self, step: u64) -> u64 {
+    /// Where, after `step`, a verdict must be taken.
+    pub fn next_after(&self, step: u64) -> Moment {
         let next_checkpoint = match self.options.checkpoint_every {
             CheckpointEvery::Steps(every) => (step / every + 1).saturating_mul(every),
             _ => u64::MAX,
         };
-        next_checkpoint.min(self.options.stop_after.unwrap_or(u64::MAX)).min(self.steps)
+        self.end.earlier(Moment { step: next_checkpoint.min(self.options.stop_after.unwrap_or(u64::MAX)), ..self.end })
     }
 
     /// `work_seconds` is the most that may pass before the next verdict, checkpoints aside. Collective.
-    pub fn decide(&self, world: &Comm, step: u64, work_seconds: f64) -> Verdict {
+    pub fn decide(&self, world: &Comm, now: Moment, work_seconds: f64) -> Verdict {
+        let (step, is_last) = (now.step, now.reaches(self.end));
         let StopOptions { checkpoint_every, wall_seconds, stop_after } = self.options;
         let has_stepped = step > self.first_step;
         let due = has_stepped
@@ -102,14 +104,14 @@ impl Stops {
         let [signal, late, due] = world.max([signals::received(), late.into(), due.into()]);
 
         let stop = match (signals::name(signal), stop_after.filter(|&after| step >= after)) {
-            _ if step == self.steps => None,
+            _ if is_last => None,
             (Some(signal), _) => Some(format!("on {signal}")),
             (None, Some(after)) => Some(format!("as --stop-after is {after}")),
             (None, None) => (late == 1).then(|| {
                 format!("to end within the wall time of {}", text::duration(wall_seconds.unwrap_or_default()))
             }),
         };
-        let wanted = due == 1 || stop.is_some() || step == self.steps;
+        let wanted = due == 1 || stop.is_some() || is_last;
         Verdict { checkpoint: wanted && checkpoint_every != CheckpointEvery::Never, stop }
     }
 

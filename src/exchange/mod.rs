@@ -142,14 +142,15 @@ impl<D: HasTransport, T: Real> InFlight<'_, D, T> {
         self.0.progress();
     }
 
-    /// Fills the halos of `field`, and then runs `border`, the work that needs them.
-    pub fn finish(
+    /// Fills the halos of the field that `pick` finds in `data`, and then runs `border`, the work that needs them.
+    pub fn finish<Data>(
         self,
-        field: &mut D::Buffer<T>,
-        border: impl FnOnce(&mut D::Buffer<T>, &D::Queue) -> Result<()>,
+        data: &mut Data,
+        pick: impl FnOnce(&mut Data) -> &mut D::Buffer<T>,
+        border: impl FnOnce(&mut Data, &D::Queue) -> Result<()>,
     ) -> Result<()> {
-        let queue = self.0.receive(field)?;
-        border(field, queue)?;
+        let queue = self.0.receive(pick(data))?;
+        border(data, queue)?;
         self.0.join()
     }
 }

@@ -14,9 +14,16 @@ pub struct Window {
     pub cells: Region,
     /// Where they go in the rank's stored field.
     pub to: View,
+    /// Which of the fields that a buffer holds one after another they come from.
+    pub field: usize,
 }
 
 impl Window {
+    /// The same cells of another of a buffer's fields, which go to the same place in it.
+    pub fn of_field(self, field: usize, block: &Block) -> Self {
+        Self { to: View { start: self.to.start + field * block.stored(), ..self.to }, field, ..self }
+    }
+
     /// A block's halos, edges and corners included, except those that the model supplies.
     pub fn halos(block: &Block) -> Vec<Self> {
         let spans = block.axes.map(|axis| {
@@ -29,7 +36,7 @@ impl Window {
                 Region::new([spans[X][n % 3].clone(), spans[Y][n / 3 % 3].clone(), spans[Z][n / 9].clone()])
             })
             .filter(|halo| !halo.is_empty())
-            .map(|halo| Self { cells: halo.moved(block.origin()), to: block.view_from(halo.start) })
+            .map(|halo| Self { cells: halo.moved(block.origin()), to: block.view_from(halo.start), field: 0 })
             .collect()
     }
 }
@@ -75,7 +82,10 @@ impl Plan {
             for window in windows_of(&block_of(receiver)) {
                 for piece in pieces(split, &window).filter(|piece| piece.owner == rank || receiver == rank) {
                     let size = piece.cells.size();
-                    let from = || own.view_from(piece.cells.relative_to(own.origin()).start);
+                    let from = || {
+                        let view = own.view_from(piece.cells.relative_to(own.origin()).start);
+                        View { start: view.start + window.field * own.stored(), ..view }
+                    };
                     let forced = |axis: usize| {
                         piece.wrapped[axis] && own.axes[axis].boundary == Boundary::PeriodicByMessage
                     };

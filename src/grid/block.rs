@@ -125,6 +125,11 @@ impl Block {
         Region::of_size(self.axes.map(|axis| axis.cells as usize))
     }
 
+    /// With its halos.
+    pub fn padded(&self) -> Region {
+        Region::new(self.axes.map(|axis| axis.padded_range()))
+    }
+
     pub fn origin(&self) -> [isize; 3] {
         self.axes.map(|axis| axis.origin)
     }

@@ -5,13 +5,14 @@
 //! can start a [`Simulation`] on each rank. It names no MPI or HDF5 type, and keeps no timer.
 
 mod copolymer;
+mod sediment;
 
 use std::path::Path;
 
 use serde_json::Value;
 
 use crate::case::Section;
-use crate::case::tables::{self, Clock, OutputKeys};
+use crate::case::tables::{self, Length, Moment, OutputKeys};
 use crate::comm::Comm;
 use crate::device::StoredField;
 use crate::device::cpu::{Cpu, Pool};
@@ -24,7 +25,7 @@ use crate::output::summary::Results;
 
 type Reader = fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>;
 
-const MODELS: [(&str, Reader); 1] = [("copolymer", copolymer::read)];
+const MODELS: [(&str, Reader); 2] = [("copolymer", copolymer::read), ("sediment", sediment::read)];
 
 /// The model that a case names, and the case as that model reads it.
 pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
@@ -45,7 +46,7 @@ pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
 
 /// What the engine needs to know of a checked case.
 pub struct Outline {
-    pub clock: Clock,
+    pub length: Length,
     pub output: OutputKeys,
     pub contents: Contents,
     /// What a checkpoint stores: with `Simulation::memo`, all that the next step depends on.
@@ -90,8 +91,8 @@ pub trait Model {
     fn outline(&self) -> &Outline;
     fn needs(&self, split: &Split) -> Needs;
     fn inputs(&self) -> Vec<Input<'_>>;
-    /// Looks for unusable values in the case's fields, without starting it.
-    fn check_fields(&self, pool: &Pool) -> Result<()>;
+    /// Looks for unusable values in the case's fields, without starting it. Gives the limits that they set.
+    fn check_fields(&self, pool: &Pool) -> Result<Results>;
     /// Allocates and connects. The state comes from `initialize` or `restore`. Collective.
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>>;
 }
@@ -105,8 +106,13 @@ pub trait Simulation {
     fn memo(&self) -> Value;
     /// Goes on from `step`, once the engine has filled the fields of the outline's state.
     fn restore(&mut self, step: u64, memo: &Value) -> Result<()>;
-    /// Takes `steps` more steps, or queues them on the card. All ranks must call it, but an error is this rank's alone.
-    fn advance(&mut self, steps: u64) -> Result<()>;
+    /// Where the run is, queued steps included.
+    fn moment(&self) -> Moment;
+    /// The updates that one step counts as.
+    fn updates_per_step(&self) -> u64;
+    /// Steps until `target` is reached, or queues the steps on the card. All ranks must call it,
+    /// but an error is this rank's alone.
+    fn advance(&mut self, target: Moment) -> Result<()>;
     /// Waits for the steps, and fails if they diverged. Gives the time spent waiting for halos. Collective.
     fn settle(&mut self) -> Result<f64>;
     /// The present values of the outline's series. Collective.
@@ -114,7 +120,7 @@ pub trait Simulation {
     /// One of the outline's frame scalars.
     fn scalar(&self, name: &str) -> f64;
     /// One of the outline's fields.
-    fn field(&mut self, name: &str) -> StoredField<'_>;
+    fn field(&mut self, name: &str, layer: usize) -> Result<StoredField<'_>>;
     /// A hash of the state that does not depend on the split. Collective.
     fn checksum(&mut self) -> Result<u64>;
     /// The results that are not series, and what is doubtful about them. Collective.

@@ -6,4 +6,4 @@ mod sample;
 mod statistics;
 
 pub use self::sample::{Sampler, fill_block};
-pub use self::statistics::{HasReducer, Statistics, Summary};
+pub use self::statistics::{HasReducer, Statistics, Summary, sum_over_ranks};

@@ -64,6 +64,12 @@ impl<'a> Sampler<'a> {
 
     /// The values of a region of global cells, in C order.
     pub fn sample(&self, pool: &Pool, region: &Region) -> Result<Vec<f64>> {
+        let precision = self.precision;
+        self.sample_where(pool, region, |_, value| precision.holds(value), "")
+    }
+
+    /// The same, but `accepts(index, value)` decides; `also` says what it asks besides a finite value.
+    pub fn sample_where(&self, pool: &Pool, region: &Region, accepts: impl Fn(usize, f64) -> bool + Sync, also: &str) -> Result<Vec<f64>> {
         let mut values = vec![0.0; region.cells()];
         let [width, height, _] = region.size();
         let cell = |n: usize| {
@@ -81,9 +87,8 @@ impl<'a> Sampler<'a> {
                 array.read(region, &mut values).map_err(|error| error.prefixed(self.key))?
             }
         }
-        let precision = self.precision;
-        match pool.install(|| values.par_iter().position_first(|&value| !precision.holds(value))) {
-            Some(n) => Err(self.not_finite(values[n], cell(n))),
+        match pool.install(|| values.par_iter().enumerate().position_first(|(n, &value)| !accepts(n, value))) {
+            Some(n) => Err(self.unusable(values[n], cell(n), also)),
             None => Ok(values),
         }
     }
@@ -109,10 +114,10 @@ impl<'a> Sampler<'a> {
         region.pieces(region.slab_size(SLAB_CELLS, if transposed { [Z, Y, X] } else { [X, Y, Z] }))
     }
 
-    fn not_finite(&self, value: f64, cell: [isize; 3]) -> Error {
+    fn unusable(&self, value: f64, cell: [isize; 3], also: &str) -> Error {
         let center: [f64; 3] = std::array::from_fn(|axis| self.grid.center(axis, cell[axis]));
         Error::refused(format!(
-            "{} is {value:e} at ({}); give every cell a value that is finite in {}",
+            "{} is {value:?} at ({}); give every cell a value that is finite in {}{also}",
             self.key,
             joined(self.grid.used(&center), ", "),
             self.precision.name()

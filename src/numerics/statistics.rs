@@ -30,9 +30,9 @@ pub struct Summary {
 pub trait Reducer<D: Device, T: Real>: Sized {
     fn new(device: &D, block: &Block) -> Result<Self>;
     /// The complement of the lowest ordered key, the highest key, and the sum of the cells' hashes.
-    fn survey(&mut self, field: &D::Buffer<T>) -> Result<[u64; 3]>;
+    fn survey(&mut self, field: (&D::Buffer<T>, usize)) -> Result<[u64; 3]>;
     /// The fixed-point sums of (value - center) * scale, and of its square.
-    fn moments(&mut self, field: &D::Buffer<T>, center: f64, scale: f64) -> Result<[u128; 2]>;
+    fn moments(&mut self, field: (&D::Buffer<T>, usize), center: f64, scale: f64) -> Result<[u128; 2]>;
 }
 
 pub trait HasReducer: Device {
@@ -42,15 +42,17 @@ pub trait HasReducer: Device {
 pub struct Statistics<D: HasReducer, T: Real> {
     reducer: D::Reducer<T>,
     cells: u64,
+    /// The cells that are not NaN.
+    pub active_cells: u64,
 }
 
 impl<D: HasReducer, T: Real> Statistics<D, T> {
     pub fn new(device: &D, block: &Block) -> Result<Self> {
-        Ok(Self { reducer: D::Reducer::new(device, block)?, cells: block.grid.cells() })
+        Ok(Self { reducer: D::Reducer::new(device, block)?, cells: block.grid.cells(), active_cells: block.grid.cells() })
     }
 
-    /// The field must be finite. Collective.
-    pub fn summarize(&mut self, comm: &Comm, field: &D::Buffer<T>) -> Result<Summary> {
+    /// A field is a buffer and an index in it. It must be finite, or NaN where it is inactive. Collective.
+    pub fn summarize(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<Summary> {
         let [not_lowest, highest, _] = comm.or_abort(self.reducer.survey(field))?;
         let [not_lowest, highest] = comm.max([not_lowest, highest]);
         let (min, max) = (from_ordered_key(!not_lowest), from_ordered_key(highest));
@@ -61,7 +63,7 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
         let [first, second] = [first, second].map(|total| sum_over_ranks(comm, total));
         let [mean, mean_square] = [first, second].map(|total| {
             (total as i128 - i128::from(self.cells) * i128::from(FIXED_OFFSET)) as f64
-                / self.cells as f64
+                / self.active_cells as f64
                 / FIXED_ONE
         });
         let std = mean.mul_add(-mean, mean_square).max(0.0).sqrt() / scale;
@@ -69,13 +71,13 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
     }
 
     /// A hash of every value and its place. Collective.
-    pub fn checksum(&mut self, comm: &Comm, field: &D::Buffer<T>) -> Result<u64> {
+    pub fn checksum(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<u64> {
         let [.., hashes] = comm.or_abort(self.reducer.survey(field))?;
         Ok(sum_over_ranks(comm, hashes.into()) as u64)
     }
 }
 
-fn sum_over_ranks(comm: &Comm, total: u128) -> u128 {
+pub fn sum_over_ranks(comm: &Comm, total: u128) -> u128 {
     from_limbs(&comm.sum([0, 32, 64, 96].map(|shift| u64::from((total >> shift) as u32))), 32)
 }
 
@@ -149,7 +151,7 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
         Ok(Self { cpu: cpu.clone(), block: *block })
     }
 
-    fn survey(&mut self, field: &HostBuffer<T>) -> Result<[u64; 3]> {
+    fn survey(&mut self, (buffer, index): (&HostBuffer<T>, usize)) -> Result<[u64; 3]> {
         #[inline(always)]
         fn combine(a: [u64; 3], b: [u64; 3]) -> [u64; 3] {
             [a[0].max(b[0]), a[1].max(b[1]), a[2].wrapping_add(b[2])]
@@ -159,30 +161,32 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
             let mut totals = [0; 3];
             for (cell, value) in (first_cell..).zip(values) {
                 let key = ordered_key(value.to_f64());
-                totals = combine(totals, [!key, key, cell_hash(value.to_f64(), cell)]);
+                let own = [!key, key, cell_hash(value.to_f64(), cell)];
+                totals = combine(totals, if value.is_nan() { [0; 3] } else { own });
             }
             totals
         }
-        Ok(self.over_rows(field, total, combine))
+        Ok(self.over_rows(&buffer[index * self.block.stored()..], total, combine))
     }
 
-    fn moments(&mut self, field: &HostBuffer<T>, center: f64, scale: f64) -> Result<[u128; 2]> {
+    fn moments(&mut self, (buffer, index): (&HostBuffer<T>, usize), center: f64, scale: f64) -> Result<[u128; 2]> {
         let total = |values: &[T], _| {
             let mut sums = [0; 2];
             for value in values {
-                let deviation = (value.to_f64() - center) * scale;
+                let deviation = if value.is_nan() { 0.0 } else { (value.to_f64() - center) * scale };
                 sums[0] += u128::from(fixed_point(deviation));
                 sums[1] += u128::from(fixed_point(deviation * deviation));
             }
             sums
         };
-        Ok(self.over_rows(field, total, |a, b| [a[0] + b[0], a[1] + b[1]]))
+        Ok(self.over_rows(&buffer[index * self.block.stored()..], total, |a, b| [a[0] + b[0], a[1] + b[1]]))
     }
 }
 
 pub struct CardReducer<T> {
     cuda: Cuda,
     block: BlockLayout,
+    field_bytes: usize,
     survey: Kernel,
     moments: Kernel,
     launch: Launch,
@@ -205,10 +209,10 @@ impl<T: Real> CardReducer<T> {
     fn run<const N: usize>(
         &self,
         kernel: &Kernel,
-        field: &DeviceBuffer<T>,
+        field: (&DeviceBuffer<T>, usize),
         more: &[f64],
     ) -> Result<[u64; N]> {
-        let (field, totals) = (field.address(), self.totals.address());
+        let (field, totals) = (field.0.address().advanced(field.1 * self.field_bytes), self.totals.address());
         let mut arguments: Vec<Argument<'_>> = vec![(&field).into(), (&self.block).into()];
         arguments.extend(more.iter().map(Argument::from).chain([(&totals).into()]));
         kernel.launch(&self.cuda.stream, self.launch, &mut arguments)?;
@@ -229,7 +233,7 @@ impl<T: Real> Reducer<Cuda, T> for CardReducer<T> {
         let totals = DeviceBuffer::zeros(cuda, 6)?;
         Ok(Self {
             cuda: cuda.clone(),
-            block: block.into(),
+            block: block.into(), field_bytes: block.stored() * size_of::<T>(),
             survey,
             moments,
             launch,
@@ -238,13 +242,13 @@ impl<T: Real> Reducer<Cuda, T> for CardReducer<T> {
         })
     }
 
-    fn survey(&mut self, field: &DeviceBuffer<T>) -> Result<[u64; 3]> {
-        self.totals.clear()?;
+    fn survey(&mut self, field: (&DeviceBuffer<T>, usize)) -> Result<[u64; 3]> {
+        self.totals.clear_first(self.totals.len())?;
         self.run(&self.survey, field, &[])
     }
 
-    fn moments(&mut self, field: &DeviceBuffer<T>, center: f64, scale: f64) -> Result<[u128; 2]> {
-        self.totals.clear()?;
+    fn moments(&mut self, field: (&DeviceBuffer<T>, usize), center: f64, scale: f64) -> Result<[u128; 2]> {
+        self.totals.clear_first(self.totals.len())?;
         let limbs: [u64; 6] = self.run(&self.moments, field, &[center, scale])?;
         Ok([&limbs[..3], &limbs[3..]].map(|limbs| from_limbs(limbs, Self::LIMB_BITS)))
     }

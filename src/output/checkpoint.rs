@@ -6,15 +6,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hdf5::plist::dataset_create::FillTime;
 use hdf5::{File, H5Type, Hyperslab, OpenMode, SliceOrIndex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, rounds, slab_size};
+use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, slab_size};
 use super::summary::Results;
-use super::{Contents, FORMAT_VERSION, Folder, Journal, Labels, Slabs, h5};
+use super::{Contents, FORMAT_VERSION, Folder, Journal, Labels, Slabs};
 use crate::comm::Comm;
 use crate::device::StoredField;
 use crate::error::{Context, Error, Result};
@@ -71,38 +70,18 @@ impl Checkpoint<'_> {
             state.bytes(1, 0) + 2 * record_bytes + 8 * state.grid.shape.iter().sum::<usize>() as u64,
         )?;
 
-        let coordinates =
-            shared.guard(shared.label(Labels { model: self.model, case: &self.record.case }, state))?;
+        shared.guard(shared.label(Labels { model: self.model, case: &self.record.case }, state))?;
         let write_small = || {
             file.new_attr::<i64>().create("step")?.write_scalar(&self.record.step)?;
             for (scalar, value) in state.frame_scalars.iter().zip(self.scalars) {
-                let data = file.new_dataset::<f64>().shape(1).create(scalar.name)?;
-                h5::describe(&data, scalar.long_name, scalar.units)?;
-                shared.transfer.write(
-                    &data,
-                    std::slice::from_ref(&(0..1)),
-                    &[*value][..comm.is_root().into()],
-                )?;
+                shared.write_list(scalar.name, (scalar.long_name, scalar.units), &[*value])?;
             }
             let data = file.new_dataset::<u8>().shape(record_bytes as usize).create(RECORD_NAME)?;
             shared.transfer.write(&data, std::slice::from_ref(&(0..record.len())), &record)
         };
         shared.guard(write_small())?;
 
-        let rounds = rounds(split, comm.rank(), slab_size(&split.region(0)));
-        for field in &state.fields {
-            let builder = match state.precision {
-                Precision::F32 => file.new_dataset::<f32>(),
-                Precision::F64 => file.new_dataset::<f64>(),
-            };
-            let data = shared.guard(
-                builder.fill_time(FillTime::Never).shape(state.grid.file_shape()).create(field.name),
-            )?;
-            shared.guard(h5::describe(&data, field.long_name, field.units))?;
-            shared.guard(h5::attach_dimensions(&data, &coordinates.iter().collect::<Vec<_>>()))?;
-            shared.write_field(&data, None, state, &rounds, source)?;
-        }
-        Ok(())
+        state.fields.iter().try_for_each(|field| shared.write_whole_field(field, state, split, source))
     }
 }
 
@@ -151,12 +130,12 @@ pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
 }
 
 /// Fills this rank's block of a field.
-pub fn read_field(path: &Path, name: &str, field: &mut StoredField<'_>) -> Result<()> {
-    fn read<T: H5Type + bytemuck::Pod>(data: &hdf5::Dataset, field: &mut StoredField<'_>) -> Result<()> {
+pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut StoredField<'_>) -> Result<()> {
+    fn read<T: H5Type + bytemuck::Pod>(data: &hdf5::Dataset, layer: Option<usize>, field: &mut StoredField<'_>) -> Result<()> {
         let block = field.block.local().moved(field.block.origin());
         for slab in block.pieces(slab_size(&block)) {
             let part: Vec<_> =
-                file_ranges(&field.block.grid, &slab).into_iter().map(SliceOrIndex::from).collect();
+                layer.map(|layer| layer..layer + 1).into_iter().chain(file_ranges(&field.block.grid, &slab)).map(SliceOrIndex::from).collect();
             let values: ndarray::ArrayD<T> =
                 data.read_slice(Hyperslab::from(part)).or_fail("its state cannot be read")?;
             // A failing card says nothing against the checkpoint.
@@ -168,7 +147,7 @@ pub fn read_field(path: &Path, name: &str, field: &mut StoredField<'_>) -> Resul
     }
     let data = open(path).and_then(|file| file.dataset(name)).or_fail("its state cannot be found")?;
     match field.precision {
-        Precision::F32 => read::<f32>(&data, field),
-        Precision::F64 => read::<f64>(&data, field),
+        Precision::F32 => read::<f32>(&data, layer, field),
+        Precision::F64 => read::<f64>(&data, layer, field),
     }
 }

@@ -1,12 +1,32 @@
 //! What a model declares of its output.
 
+use crate::case::tables::OutputKeys;
 use crate::grid::{AXIS_NAMES, Grid, Precision};
+use crate::readers::Attribute;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Quantity {
     pub name: &'static str,
     pub long_name: &'static str,
     pub units: &'static str,
+    /// Whether a field has one array for each layer.
+    pub layered: bool,
+}
+
+impl Quantity {
+    pub const fn new(name: &'static str, long_name: &'static str, units: &'static str) -> Self {
+        Self { name, long_name, units, layered: false }
+    }
+}
+
+/// Numbers along one axis that are known from the start.
+#[derive(Clone, Debug)]
+pub struct AxisList {
+    pub name: &'static str,
+    pub long_name: &'static str,
+    pub units: String,
+    pub axis: &'static str,
+    pub values: Vec<f64>,
 }
 
 /// What a file stores.
@@ -23,24 +43,60 @@ pub struct Contents {
     /// Numbers that a frame's fields cannot be used without.
     pub frame_scalars: Vec<Quantity>,
     pub series: Vec<Quantity>,
+    /// Arrays over the lattice that are written once, at the end.
+    pub final_fields: Vec<Quantity>,
+    /// The length of the axis `layer`.
+    pub layers: usize,
+    pub axis_lists: Vec<AxisList>,
+    /// The CF attributes of a coordinate system.
+    pub grid_mapping: Vec<(String, Attribute)>,
 }
 
 impl Contents {
-    /// Every name that `fields.h5` may have at its root.
-    pub fn dataset_names(&self) -> Vec<&'static str> {
-        let quantities = self.fields.iter().chain(&self.frame_scalars).chain(&self.series);
-        quantities
-            .map(|quantity| quantity.name)
-            .chain(AXIS_NAMES)
-            .chain(["time", "step", "series_time", "series_step"])
-            .collect()
+    /// Nothing yet, in the given units of length and time.
+    pub fn empty(grid: Grid, precision: Precision, [length_units, time_units]: [&'static str; 2]) -> Self {
+        let [fields, frame_scalars, series, final_fields] = Default::default();
+        let (axis_lists, grid_mapping) = Default::default();
+        Self { grid, precision, compression: 0, length_units, time_units, fields, frame_scalars, series, final_fields, layers: 0, axis_lists, grid_mapping }
     }
 
-    /// Before compression.
+    /// The names that `output.fields` chooses from.
+    pub fn choices(&self) -> Vec<&'static str> {
+        self.fields.iter().chain(&self.final_fields).chain(&self.series).map(|quantity| quantity.name).collect()
+    }
+
+    /// What is left of these contents, and in what form, under a case's `[output]`.
+    pub fn chosen(mut self, output: &OutputKeys) -> Self {
+        for list in [&mut self.fields, &mut self.final_fields, &mut self.series] {
+            list.retain(|quantity| output.fields.contains(&quantity.name));
+        }
+        if self.fields.is_empty() {
+            self.frame_scalars.clear();
+        }
+        Self { precision: output.precision, compression: output.compression, ..self }
+    }
+
+    /// Every name that `fields.h5` may have at its root.
+    pub fn dataset_names(&self) -> Vec<&'static str> {
+        let extras = self.frame_scalars.iter().map(|scalar| scalar.name).chain(self.axis_lists.iter().map(|list| list.name));
+        let axes = ["time", "step", "series_time", "series_step", "layer", "crs"];
+        self.choices().into_iter().chain(extras).chain(AXIS_NAMES).chain(axes).collect()
+    }
+
+    /// The layers of a field, or one `None` if it has none.
+    pub fn layers_of(&self, field: &Quantity) -> Vec<Option<usize>> {
+        if field.layered { (0..self.layers).map(Some).collect() } else { vec![None] }
+    }
+
+    pub fn bytes_of(&self, fields: &[Quantity]) -> u64 {
+        let arrays: usize = fields.iter().map(|field| if field.layered { self.layers } else { 1 }).sum();
+        self.grid.cells().saturating_mul((arrays * self.precision.bytes()) as u64)
+    }
+
+    /// Of frames and series, before compression.
     pub fn bytes(&self, frames: u64, series_entries: u64) -> u64 {
         let row_bytes = |columns: &[Quantity]| 8 * (2 + columns.len() as u64);
-        let frame = self.grid.cells() * (self.fields.len() * self.precision.bytes()) as u64
-            + row_bytes(&self.frame_scalars);
+        let frame = self.bytes_of(&self.fields).saturating_add(row_bytes(&self.frame_scalars));
         let entry = if self.series.is_empty() { 0 } else { row_bytes(&self.series) };
         frame.saturating_mul(frames).saturating_add(entry.saturating_mul(series_entries))
     }

@@ -3,18 +3,19 @@
 //! The file is only ever appended to, and its chunks are one frame deep, so a full chunk never
 //! changes. With that, a [`Journal`] can take the file back to an earlier state.
 
-use hdf5::plist::dataset_create::{AllocTime, FillTime};
+use hdf5::plist::dataset_create::AllocTime;
 use hdf5::{Dataset, Extent, OpenMode};
 
 use super::chunk_index::ChunkIndex;
-use super::shared_file::{ALIGNMENT, SharedFile, rounds, slab_size};
+use super::shared_file::{ALIGNMENT, SharedFile, describe_field, rounds, slab_size};
 use super::timeline::Timeline;
 use super::xdmf::Xdmf;
 use super::{Contents, Folder, Journal, Labels, Slabs, h5};
+use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::error::Result;
-use crate::grid::{Grid, Precision, Region, Split, X, Y, Z};
-use crate::text::joined;
+use crate::grid::{Grid, Region, Split, X, Y, Z};
+use crate::readers::Attribute;
 
 /// Blocks of this many cells get chunks of their own, which their ranks then write in one piece.
 const LARGE_BLOCK_CELLS: usize = 1 << 20;
@@ -91,26 +92,31 @@ impl FieldsFile {
         self.series.as_ref()?.last_step
     }
 
-    /// `moment` is the step and its time.
     pub fn append_frame(
         &mut self,
-        moment: (u64, f64),
+        moment: Moment,
         scalars: &[f64],
         source: &mut dyn Slabs,
     ) -> Result<()> {
         let (frame, shared) = (self.frames.length, &self.shared);
         shared.reserve(self.contents.bytes(1, 0))?;
-        for data in &self.fields {
+        for (data, field) in self.fields.iter().zip(&self.contents.fields) {
             shared.guard(data.resize([vec![frame + 1], self.contents.grid.file_shape()].concat()))?;
-            shared.write_field(data, Some(frame), &self.contents, &self.rounds, source)?;
+            shared.write_field(data, (field, Some(frame)), &self.contents, &self.rounds, source)?;
         }
         self.frames.push(moment, scalars);
         self.flush()?;
-        self.shared.comm.agree(self.xdmf.as_mut().map_or(Ok(()), |xdmf| xdmf.append(moment.1)))
+        self.shared.comm.agree(self.xdmf.as_mut().map_or(Ok(()), |xdmf| xdmf.append(moment.time)))
+    }
+
+    pub fn write_final_fields(&mut self, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+        let contents = &self.contents;
+        self.shared.reserve(contents.bytes_of(&contents.final_fields))?;
+        contents.final_fields.iter().try_for_each(|field| self.shared.write_whole_field(field, contents, split, source))
     }
 
     /// The entry reaches the file with the next frame or `flush`.
-    pub fn append_series(&mut self, moment: (u64, f64), values: &[f64]) {
+    pub fn append_series(&mut self, moment: Moment, values: &[f64]) {
         if let Some(series) = &mut self.series {
             series.push(moment, values);
         }
@@ -174,25 +180,27 @@ fn lay_out(
         .chain(grid.file_shape().into_iter().map(Extent::fixed))
         .collect();
     for field in &contents.fields {
-        let builder = match contents.precision {
-            Precision::F32 => file.new_dataset::<f32>(),
-            Precision::F64 => file.new_dataset::<f64>(),
-        };
-        let builder =
+        let builder = shared.field_builder(contents);
+let builder =
             if contents.compression > 0 { builder.shuffle().deflate(contents.compression) } else { builder };
         // Several ranks can go on only with a data set that is allocated as it grows.
-        let builder = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::Never);
+        let builder = builder.alloc_time(Some(AllocTime::Early));
         let chunk = [vec![1], Grid { shape: chunk, ..grid }.file_shape()].concat();
         let data = builder.chunk(chunk).shape(extents.clone()).create(field.name)?;
-        h5::describe(&data, field.long_name, field.units)?;
-        h5::attach_dimensions(&data, &axes)?;
-        // xarray then keeps the scalars with a frame that is saved on its own.
-        if !contents.frame_scalars.is_empty() {
-            h5::set_text(
-                &data,
-                "coordinates",
-                &joined(contents.frame_scalars.iter().map(|scalar| scalar.name), " "),
-            )?;
+        describe_field(&data, field, contents, &axes)?;
+    }
+    for list in &contents.axis_lists {
+        let data = shared.write_list(list.name, (list.long_name, &list.units), &list.values)?;
+        h5::attach_dimensions(&data, &[&file.dataset(list.axis)?])?;
+    }
+    if !contents.grid_mapping.is_empty() {
+        let crs = file.new_dataset::<i32>().create("crs")?;
+        h5::describe(&crs, "coordinate system of source_x and source_y", "1")?;
+        for (name, value) in contents.grid_mapping.iter().filter(|(name, _)| crs.attr(name).is_err()) {
+            match value {
+                Attribute::Text(text) => h5::set_text(&crs, name, &text.replace('\0', ""))?,
+                Attribute::Numbers(numbers) => drop(crs.new_attr_builder().with_data(numbers).create(&**name)?),
+            }
         }
     }
     Ok(())

@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use hdf5::plist::FileAccessBuilder;
-use hdf5::{Dataset, File, OpenMode};
+use hdf5::{Dataset, File, H5Type, OpenMode};
+use hdf5::plist::dataset_create::FillTime;
 
 use super::h5::{self, Transfer};
-use super::{Contents, FORMAT_VERSION, HALITE_VERSION, disk};
+use super::{Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, disk};
+use crate::text::joined;
 use crate::comm::Comm;
 use crate::error::{Context, Result};
 use crate::grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
@@ -25,7 +27,7 @@ const SLACK_BYTES: u64 = 64 << 10;
 pub trait Slabs {
     /// The values of some global cells of this rank's block, in C order. Collective: all ranks are
     /// asked equally often, some for an empty region.
-    fn fetch(&mut self, field: &str, region: &Region) -> Result<(Precision, &[u8])>;
+    fn fetch(&mut self, field: &str, layer: usize, region: &Region) -> Result<(Precision, &[u8])>;
 }
 
 /// What a file says of its run.
@@ -97,21 +99,52 @@ impl SharedFile {
             h5::describe(&data, &format!("cell center along {name}"), contents.length_units)?;
             h5::make_dimension(&data, name).map(|()| data)
         });
+        if contents.layers > 0 {
+            let numbers: Vec<i64> = (0..contents.layers as i64).collect();
+            h5::make_dimension(&self.write_list("layer", ("layer, oldest first", "1"), &numbers)?, "layer")?;
+        }
         coordinates.collect()
     }
 
-    /// Writes this rank's block of a field, or of one `frame` of it, in the order of `rounds`.
+    pub fn write_list<T: H5Type>(&self, name: &str, (long_name, units): (&str, &str), values: &[T]) -> hdf5::Result<Dataset> {
+        let data = self.file.new_dataset::<T>().shape(values.len()).create(name)?;
+        self.transfer.write(&data, std::slice::from_ref(&(0..values.len())), if self.comm.is_root() { values } else { &[] })?;
+        h5::describe(&data, long_name, units).map(|()| data)
+    }
+
+    /// Creates and writes a field that has no time axis.
+    pub fn write_whole_field(&self, field: &Quantity, contents: &Contents, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+        let create = || {
+            let names = field.layered.then_some("layer").into_iter().chain(contents.grid.used(&AXIS_NAMES).iter().rev().copied());
+            let axes = names.map(|name| self.file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
+            let shape: Vec<usize> = axes.iter().map(|axis| axis.size()).collect();
+            let data = self.field_builder(contents).shape(shape).create(field.name)?;
+            describe_field(&data, field, contents, &axes.iter().collect::<Vec<_>>()).map(|()| data)
+        };
+        let (data, rounds) = (self.guard(create())?, rounds(split, self.comm.rank(), slab_size(&split.region(0))));
+        contents.layers_of(field).into_iter().try_for_each(|layer| self.write_field(&data, (field, layer), contents, &rounds, source))
+    }
+
+    pub fn field_builder(&self, contents: &Contents) -> hdf5::DatasetBuilderEmpty {
+        let builder = match contents.precision {
+            Precision::F32 => self.file.new_dataset::<f32>(),
+            Precision::F64 => self.file.new_dataset::<f64>(),
+        };
+        builder.fill_time(FillTime::Never)
+    }
+
+    /// Writes this rank's block of a field, or of one frame or layer of it, in the order of `rounds`.
     pub fn write_field(
         &self,
         data: &Dataset,
-        frame: Option<usize>,
+        (field, frame): (&Quantity, Option<usize>),
         contents: &Contents,
         rounds: &[Region],
         source: &mut dyn Slabs,
     ) -> Result<()> {
-        let name = data.name();
+        let layer = frame.filter(|_| field.layered).unwrap_or(0);
         for slab in rounds {
-            let (precision, bytes) = source.fetch(name.trim_start_matches('/'), slab)?;
+            let (precision, bytes) = source.fetch(field.name, layer, slab)?;
             let frame = frame.map(|frame| frame..frame + 1);
             let ranges: Vec<_> = frame.into_iter().chain(file_ranges(&contents.grid, slab)).collect();
             // HDF5 would convert too, but slowly, and no longer collectively.
@@ -141,6 +174,20 @@ impl SharedFile {
         comm.barrier();
         comm.on_root(|| disk::settle(&path))
     }
+}
+
+pub fn describe_field(data: &Dataset, field: &Quantity, contents: &Contents, axes: &[&Dataset]) -> hdf5::Result<()> {
+    h5::describe(data, field.long_name, field.units)?;
+    // xarray keeps these with a frame that is saved on its own.
+    let lists = contents.axis_lists.iter().filter(|list| field.layered || list.axis != "layer").map(|list| list.name);
+    let coordinates = joined(contents.frame_scalars.iter().map(|scalar| scalar.name).chain(lists), " ");
+    if !coordinates.is_empty() {
+        h5::set_text(data, "coordinates", &coordinates)?;
+    }
+    if !contents.grid_mapping.is_empty() {
+        h5::set_text(data, "grid_mapping", "crs")?;
+    }
+    h5::attach_dimensions(data, axes)
 }
 
 fn values<T: bytemuck::Pod>(bytes: &[u8]) -> &[T] {

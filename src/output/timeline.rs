@@ -5,6 +5,7 @@ use hdf5::{Dataset, Extent, File, H5Type};
 
 use super::Quantity;
 use super::h5::{self, Transfer};
+use crate::case::tables::Moment;
 
 const CHUNK_LENGTH: usize = 512;
 
@@ -60,7 +61,7 @@ impl Timeline {
         [&self.time, &self.step].into_iter().chain(&self.columns)
     }
 
-    pub fn push(&mut self, (step, time): (u64, f64), values: &[f64]) {
+    pub fn push(&mut self, Moment { step, time }: Moment, values: &[f64]) {
         assert_eq!(values.len(), self.columns.len());
         self.last_step = Some(step);
         self.pending_steps.push(step as i64);

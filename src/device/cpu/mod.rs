@@ -39,29 +39,30 @@ impl Device for Cpu {
         let row = Region::of_size([length, 1, 1]);
         let pieces = Tiles::cut(&[row], |_| [1 << 20, 1, 1]);
         let whole = View::dense(0, [length, 1, 1]);
-        self.pool.write_tiles(&pieces, &mut buffer, whole, [0; 3], &mut || (), |_, mut piece| {
+        self.pool.write_tiles(&pieces, [&mut buffer], (whole, [0; 3], false), &mut || (), |_, [mut piece]| {
             piece.row(0, 0).fill(T::ZERO);
         });
         Ok(buffer)
     }
 
-    fn memory<'a, T: Real>(&'a self, buffer: &'a mut HostBuffer<T>) -> Memory<'a> {
-        Memory::Host(bytemuck::cast_slice_mut(buffer))
+    fn memory<'a, T: Real>(&'a self, buffer: &'a mut HostBuffer<T>, start: usize) -> Memory<'a> {
+        Memory::Host(bytemuck::cast_slice_mut(&mut buffer[start..]))
     }
 }
 
 impl Cpu {
-    /// Has the threads fill `tiles` of a stored field. The calling thread runs `between` after each of its tiles.
-    pub fn update_tiles<T: Real>(
+    /// Has the threads fill `tiles` of stored fields; in 2D, of every field in each buffer, as its plane k.
+    /// The calling thread runs `between` after each of its tiles.
+    pub fn update_tiles<T: Real, const N: usize>(
         &self,
         tiles: &Tiles,
-        field: &mut [T],
+        buffers: [&mut [T]; N],
         block: &Block,
         between: &mut dyn FnMut(),
-        work: impl Fn(usize, TileWriter<'_, T>) + Sync,
+        work: impl Fn(usize, [TileWriter<'_, T>; N]) + Sync,
     ) {
         let corner = [X, Y, Z].map(|axis| -block.axes[axis].halo);
         let view = View::dense(0, block.axes.map(|axis| axis.stored()));
-        self.pool.write_tiles(tiles, field, view, corner, between, work);
+        self.pool.write_tiles(tiles, buffers, (view, corner, block.grid.dimensions == 2), between, work);
     }
 }

@@ -76,29 +76,29 @@ impl Pool {
         });
     }
 
-    /// Runs `work(thread, writer)` for each tile of `values`, an array that `view` sees from cell `corner`.
-    pub(super) fn write_tiles<T: Send>(
+    /// Runs `work(thread, writers)` for each tile of `arrays`, which `view` sees from cell `corner`.
+    /// If they are `stacked` fields of one plane each, a tile reaches through all of an array's planes.
+    pub(super) fn write_tiles<T: Send, const N: usize>(
         &self,
         tiles: &Tiles,
-        values: &mut [T],
-        view: View,
-        corner: [isize; 3],
+        arrays: [&mut [T]; N],
+        (view, corner, stacked): (View, [isize; 3], bool),
         between: &mut dyn FnMut(),
-        work: impl Fn(usize, TileWriter<'_, T>) + Sync,
+        work: impl Fn(usize, [TileWriter<'_, T>; N]) + Sync,
     ) {
-        let length = values.len();
-        let array = SharedArray(values.as_mut_ptr());
+        let arrays = arrays.map(|values| (SharedArray(values.as_mut_ptr()), values.len()));
         self.share_out(tiles.len(), between, |thread, index| {
-            let tile = tiles[index];
-            let place = tile.relative_to(corner);
-            // Distinct cells must have distinct addresses, all within the array.
-            assert!(place.start.iter().all(|&start| start >= 0));
-            assert!(place.end[X] as usize <= view.row && place.end[Y] as usize * view.row <= view.plane);
-            assert!(view.start + place.end[Z] as usize * view.plane <= length);
-            work(
-                thread,
-                TileWriter { tile, view: view.advanced(place.start), array: &array, values: PhantomData },
-            );
+            let writers = arrays.each_ref().map(|(array, length)| {
+                assert!(!stacked || tiles[index].range(Z) == (0..1));
+                let tile = if stacked { tiles[index].with(Z, 0..(length / view.plane) as isize) } else { tiles[index] };
+                let place = tile.relative_to(corner);
+                // Distinct cells must have distinct addresses, all within the array.
+                assert!(place.start.iter().all(|&start| start >= 0));
+                assert!(place.end[X] as usize <= view.row && place.end[Y] as usize * view.row <= view.plane);
+                assert!(view.start + place.end[Z] as usize * view.plane <= *length);
+                TileWriter { tile, view: view.advanced(place.start), array, values: PhantomData }
+            });
+            work(thread, writers);
         });
     }
 }

@@ -77,7 +77,7 @@ pub fn widened<R>(simd: Simd, work: impl FnOnce() -> R) -> R {
             self.0()
         }
     }
-    f64::vectorize(simd, Plain(work))
+    if simd <= Simd::Sse { work() } else { f64::vectorize(simd, Plain(work)) }
 }
 
 macro_rules! vectorize {

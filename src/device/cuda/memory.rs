@@ -41,7 +41,7 @@ impl<T: Pod> DeviceBuffer<T> {
         let stream = cuda.stream.clone();
         let mut buffer =
             Self { address: Address(address), length, shared: false, stream, values: PhantomData };
-        buffer.clear()?;
+        buffer.clear_first(length)?;
         buffer.stream.synchronize()?;
         Ok(buffer)
     }
@@ -66,9 +66,10 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 
     /// Queues zeroing on the main stream.
-    pub fn clear(&mut self) -> Result<()> {
-        // SAFETY: the range is the allocation.
-        unsafe { result::memset_d8_async(self.address.0, 0, self.bytes(), self.stream.raw()) }
+    pub fn clear_first(&mut self, count: usize) -> Result<()> {
+        assert!(count <= self.length);
+        // SAFETY: the range was checked.
+        unsafe { result::memset_d8_async(self.address.0, 0, count * size_of::<T>(), self.stream.raw()) }
             .or_cuda("clear memory")
     }
 

@@ -64,8 +64,9 @@ impl Device for Cuda {
         DeviceBuffer::zeros(self, length)
     }
 
-    fn memory<'a, T: Real>(&'a self, buffer: &'a mut DeviceBuffer<T>) -> Memory<'a> {
-        Memory::Card(self, buffer.address(), PhantomData)
+    fn memory<'a, T: Real>(&'a self, buffer: &'a mut DeviceBuffer<T>, start: usize) -> Memory<'a> {
+        assert!(start < buffer.len());
+        Memory::Card(self, buffer.address().advanced(start * size_of::<T>()), PhantomData)
     }
 }
 

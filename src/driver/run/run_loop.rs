@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::{Ending, RunOptions};
+use crate::case::tables::{Cadence, Moment};
 use crate::comm;
 use crate::driver::history::Start;
 use crate::driver::progress::Progress;
@@ -20,7 +21,7 @@ use crate::grid::Split;
 use crate::models::{Outline, Simulation};
 use crate::output::checkpoint::{Checkpoint, Record};
 use crate::output::summary::{Invocation, Performance, Status, Summary};
-use crate::output::{FieldsFile, Folder};
+use crate::output::{FieldsFile, Folder, Slabs};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;
@@ -63,7 +64,7 @@ impl<'a> RunLoop<'a> {
             split,
             folder: &options.folder,
             inputs,
-            stepper: Stepper::new(machine, simulation, first_step),
+            stepper: Stepper::new(machine, simulation),
             recorder: Recorder::default(),
             stops: Stops::new(&machine.world, options.stops, outline, first_step, started),
             summary,
@@ -107,41 +108,34 @@ impl<'a> RunLoop<'a> {
     }
 
     fn take_steps(&mut self, file: &mut FieldsFile) -> Result<Option<String>> {
-        let Outline { clock, output, contents, .. } = self.outline;
-        let frames = Schedule::new(output.frames, *clock);
-        let series = (!contents.series.is_empty()).then(|| Schedule::new(output.series, *clock));
-        let mut progress = Progress::new(self.first_step..clock.steps, contents.grid.cells());
+        let Outline { length, output, contents, .. } = self.outline;
+        let frames = Schedule(output.frames);
+        let series = Schedule(if contents.series.is_empty() { Cadence::Never } else { output.series });
+        let mut progress = Progress::new(self.stepper.now, length.end, self.stepper.simulation.updates_per_step());
+        // A checkpoint follows the entries of its step, so only a new file needs any at once.
+        let mut due = [if file.last_frame_step().is_none() { self.stepper.now } else { Moment::NEVER }; 2];
         let mut unflushed_seconds = 0.0;
         loop {
-            let step = self.stepper.step;
-            let verdict = self.stops.decide(
-                &self.machine.world,
-                step,
-                self.stepper.batch_seconds() + 2.0 * self.frame_seconds,
-            );
-            let pause = series
-                .iter()
-                .chain([&frames])
-                .map(|schedule| schedule.next_after(step))
-                .fold(self.stops.next_after(step), u64::min);
-            let wants = |schedule: Schedule, last: Option<u64>| {
-                last.is_none_or(|last| last < step && schedule.falls_on(step))
-            };
+            let now = self.stepper.now;
+            let verdict = self.stops.decide(&self.machine.world, now, self.stepper.batch_seconds() + 2.0 * self.frame_seconds);
+            let [wants_frame, wants_series] = due.map(|due| now.reaches(due));
+            due = [frames, series].map(|schedule| schedule.next_after(now));
+            let pause = due.into_iter().fold(self.stops.next_after(now.step), Moment::earlier);
 
-            if series.is_some_and(|series| wants(series, file.last_series_step())) {
+            if wants_series && !contents.series.is_empty() {
                 self.append_series(file)?;
             }
-            if wants(frames, file.last_frame_step()) {
+            if wants_frame {
                 let stays = verdict.checkpoint || verdict.stop.is_some();
-                self.append_frame(file, if stays { step } else { pause })?;
+                self.append_frame(file, if stays { now } else { pause })?;
             } else if unflushed_seconds > FLUSH_SECONDS {
                 timed(&mut self.seconds.output_seconds, || file.flush())?;
                 unflushed_seconds = 0.0;
             }
-            if verdict.checkpoint && self.last_checkpoint_step != Some(step) {
+            if verdict.checkpoint && self.last_checkpoint_step != Some(now.step) {
                 self.write_checkpoint(file)?;
             }
-            if step == clock.steps {
+            if now.reaches(length.end) {
                 return self.conclude(file).map(|()| None);
             }
             if let Some(reason) = verdict.stop {
@@ -150,30 +144,26 @@ impl<'a> RunLoop<'a> {
                 } else {
                     "no checkpoint was asked for"
                 };
-                return Ok(Some(format!("stopped at step {step} of {} {reason}; {kept}", clock.steps)));
+                return Ok(Some(format!("stopped at {now} {reason}; {kept}")));
             }
-            if self.stepper.step == step {
+            if self.stepper.now == now {
                 unflushed_seconds += self.stepper.take_batch(pause)?;
             }
-            progress.show(self.stepper.step);
+            progress.show(self.stepper.now);
         }
-    }
-
-    fn moment(&self) -> (u64, f64) {
-        (self.stepper.step, self.outline.clock.time(self.stepper.step))
     }
 
     fn append_series(&mut self, file: &mut FieldsFile) -> Result<()> {
         let values = timed(&mut self.seconds.analysis_seconds, || self.stepper.simulation.series())?;
-        file.append_series(self.moment(), &values);
+        file.append_series(self.stepper.now, &values);
         let names = self.outline.contents.series.iter().map(|quantity| quantity.name.to_owned());
         self.summary.results.extend(names.zip(values.into_iter().map(Into::into)));
         Ok(())
     }
 
-    /// A GPU may step on meanwhile, up to step `limit`.
-    fn append_frame(&mut self, file: &mut FieldsFile, limit: u64) -> Result<()> {
-        let (moment, start) = (self.moment(), Instant::now());
+    /// A GPU may step on meanwhile, up to `limit`.
+    fn append_frame(&mut self, file: &mut FieldsFile, limit: Moment) -> Result<()> {
+        let (moment, start) = (self.stepper.now, Instant::now());
         self.recorder.record(&mut self.stepper, &self.outline.contents, limit, |scalars, source| {
             file.append_frame(moment, scalars, source)
         })?;
@@ -182,16 +172,16 @@ impl<'a> RunLoop<'a> {
         self.stepper.settle_queue()?;
         log::debug!(
             "wrote the frame of step {} in {:.3} s, during {} more steps",
-            moment.0,
+            moment.step,
             self.frame_seconds,
-            self.stepper.step - moment.0
+            self.stepper.now.step - moment.step
         );
         Ok(())
     }
 
     fn write_checkpoint(&mut self, file: &mut FieldsFile) -> Result<()> {
         let (world, folder, step, start) =
-            (&self.machine.world, self.folder, self.stepper.step, Instant::now());
+            (&self.machine.world, self.folder, self.stepper.now.step, Instant::now());
         let journal = file.journal()?;
         self.update_summary();
         let record = &Record {
@@ -204,7 +194,7 @@ impl<'a> RunLoop<'a> {
             invocations: self.summary.invocations.clone(),
         };
         let (model, state) = (self.case.model_name, &self.outline.state);
-        self.recorder.record(&mut self.stepper, state, step, |scalars, source| {
+        self.recorder.record(&mut self.stepper, state, Moment::default(), |scalars, source| {
             Checkpoint { model, state, scalars, record, journal }.write(world, folder, &self.split, source)
         })?;
         world.on_root(|| folder.write_summary(&self.summary))?;
@@ -218,13 +208,17 @@ impl<'a> RunLoop<'a> {
     }
 
     fn conclude(&mut self, file: &mut FieldsFile) -> Result<()> {
-        let step = self.stepper.step;
+        let step = self.stepper.now.step;
         if file.last_series_step().is_some_and(|last| last < step) {
             self.append_series(file)?;
         }
         if file.last_frame_step() < Some(step) {
-            self.append_frame(file, step)?;
+            self.append_frame(file, Moment::default())?;
         }
+        timed(&mut self.seconds.output_seconds, || {
+            let write = |_: &[f64], source: &mut dyn Slabs| file.write_final_fields(&self.split, source);
+            self.recorder.record(&mut self.stepper, &self.outline.contents, Moment::default(), write)
+        })?;
         let simulation = &mut self.stepper.simulation;
         let (checksum, (results, warnings)) = timed(&mut self.seconds.analysis_seconds, || {
             Ok((simulation.checksum()?, simulation.conclude()?))
@@ -237,7 +231,7 @@ impl<'a> RunLoop<'a> {
 
     /// Brings this job's entry up to date, and leaves a copy for a rank that has to abort.
     fn update_summary(&mut self) {
-        let Stepper { step, solve_seconds, halo_wait_seconds, .. } = self.stepper;
+        let Stepper { now: now @ Moment { step, .. }, solve_seconds, halo_wait_seconds, .. } = self.stepper;
         let own = Performance {
             solve_seconds,
             halo_wait_seconds,
@@ -246,7 +240,7 @@ impl<'a> RunLoop<'a> {
         };
         let performance = own.of_slowest(
             &self.machine.world,
-            u128::from(step - self.first_step) * u128::from(self.split.grid.cells()),
+            u128::from(step - self.first_step) * u128::from(self.stepper.simulation.updates_per_step()),
         );
         let invocation = Invocation {
             job_id: std::env::var("SLURM_JOB_ID").ok(),
@@ -255,7 +249,7 @@ impl<'a> RunLoop<'a> {
             performance,
         };
         self.summary.performance = performance;
-        self.summary.results.extend([("time".into(), self.moment().1.into()), ("steps".into(), step.into())]);
+        self.summary.results.extend([("time".into(), now.time.into()), ("steps".into(), step.into())]);
         *self.summary.invocations.last_mut().expect("`new` added this job's") =
             serde_json::to_value(invocation).unwrap_or_default();
 

@@ -111,7 +111,7 @@ impl<T: Real> Sweeps<T> {
     fn update(&self, tiles: &Tiles, old: &[T], new: &mut [T], now: &Instant<T>, progress: &mut dyn FnMut()) {
         let Self { scheme, scratch, first_non_finite_step, .. } = self;
         let simd = self.cpu.simd;
-        self.cpu.update_tiles(tiles, new, &scheme.block, progress, |thread, new| {
+        self.cpu.update_tiles(tiles, [new], &scheme.block, progress, |thread, [new]| {
             let all_finite =
                 T::vectorize(simd, March { scheme, now, old, new, scratch: &mut scratch.of(thread) });
             if !all_finite {

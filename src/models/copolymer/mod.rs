@@ -12,18 +12,19 @@ use self::params::Params;
 use self::scheme::{Strip, wall_table_length};
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::tables::OutputKeys;
-use crate::case::{FieldKind, Section};
+use crate::case::Section;
 use crate::device::cpu::Pool;
 use crate::error::Result;
 use crate::grid::{Block, Boundary, Precision, Split, Y};
 use crate::numerics::{Sampler, Summary};
+use crate::output::summary::Results;
 use crate::output::{Contents, Quantity};
 
 /// Two Laplacians reach this far, and so does quartic advection.
 const HALO: usize = 2;
 
 const fn dimensionless(name: &'static str, long_name: &'static str) -> Quantity {
-    Quantity { name, long_name, units: "1" }
+    Quantity::new(name, long_name, "1")
 }
 
 const PSI: Quantity = dimensionless("psi", "composition");
@@ -46,30 +47,14 @@ struct Copolymer {
 pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
-    let series: Vec<Quantity> = STATISTICS.iter().map(|statistic| statistic.0).chain([OFFSET]).collect();
-    let names: Vec<&str> = [PSI].iter().chain(&series).map(|quantity| quantity.name).collect();
-    let output = OutputKeys::read(root, &names, precision)?;
-    let chosen = |quantity: &Quantity| output.fields.contains(&quantity.name);
-    let state = Contents {
-        grid: params.grid,
-        precision,
-        compression: 0,
-        length_units: "1",
-        time_units: "1",
-        fields: vec![PSI],
-        frame_scalars: vec![PSI_OFFSET],
-        series: Vec::new(),
-    };
-    let series = series.into_iter().filter(chosen).collect();
-    let mut contents =
-        Contents { precision: output.precision, compression: output.compression, series, ..state.clone() };
-    if !chosen(&PSI) {
-        contents.fields.clear();
-        contents.frame_scalars.clear();
-    }
+    let state = Contents { fields: vec![PSI], frame_scalars: vec![PSI_OFFSET], ..Contents::empty(params.grid, precision, ["1"; 2]) };
+    let series = STATISTICS.iter().map(|statistic| statistic.0).chain([OFFSET]).collect();
+    let contents = Contents { series, ..state.clone() };
+    let output = OutputKeys::read(root, &contents.choices(), precision)?;
+    let contents = contents.chosen(&output);
     let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
     let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    let outline = Outline { clock: params.clock, output, contents, state, halo: HALO, limits, warnings };
+    let outline = Outline { length: params.clock.length(), output, contents, state, halo: HALO, limits, warnings };
     Ok(Box::new(Copolymer { params, outline }))
 }
 
@@ -104,21 +89,17 @@ impl Model for Copolymer {
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
-        let files = self.params.fields().filter_map(|(field, wall)| match &field.kind {
-            FieldKind::File(name) => {
-                Some(Input { key: &field.key, path: &name.path, lasting: wall.is_some() })
-            }
-            _ => None,
-        });
+        let files = self.params.fields().filter_map(|(field, wall)| Some(Input { key: &field.key, path: field.path()?, lasting: wall.is_some() }));
         files.collect()
     }
 
-    fn check_fields(&self, pool: &Pool) -> Result<()> {
+    fn check_fields(&self, pool: &Pool) -> Result<Results> {
         let Params { grid, precision, .. } = self.params;
         self.params.fields().try_for_each(|(field, wall)| {
             let region = wall.map_or(grid.region(), |(axis, side)| grid.layer(axis, side));
             Sampler::open(field, grid, precision, wall.map(|wall| wall.0))?.check(pool, &region)
-        })
+        })?;
+        Ok(Results::new())
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {

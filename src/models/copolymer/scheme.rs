@@ -172,6 +172,6 @@ impl Strip {
             z.slot(planes.start) as isize,
         ]);
         let cells = Region::new([0..self.width as isize, -2..2, planes]).moved([0, 0, z.origin]);
-        (self.planes > 0).then_some(Window { cells, to })
+        (self.planes > 0).then_some(Window { cells, to, field: 0 })
     }
 }

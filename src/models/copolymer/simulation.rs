@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::params::{Initial, Params};
 use super::scheme::{Instant, Scheme, Strip};
 use super::{Copolymer, OFFSET, STATISTICS};
+use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::cpu::Cpu;
 use crate::device::{Device, Real, StoredField};
@@ -139,7 +140,7 @@ impl<T: Real, B: Backend<T>> Melt<T, B> {
 
         let mut exchange = halos.start(psi)?;
         backend.update_interior(psi, next, &now, &mut || exchange.progress())?;
-        exchange.finish(psi, |psi, queue| {
+        exchange.finish(psi, |psi| psi, |psi, queue| {
             backend.fill_seam(psi, &now, queue)?;
             backend.update_border(psi, next, &now, queue)
         })?;
@@ -156,10 +157,10 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
     }
 
     fn initialize(&mut self) -> Result<()> {
-        let psi = &mut self.device.stored(&mut self.psi, self.block);
+        let psi = &mut self.device.stored(&mut self.psi, self.block, 0);
         let sampler = initial_sampler(&self.params);
         self.comm.agree(sampler.and_then(|sampler| fill_block::<T>(&self.cpu.pool, &sampler, psi)))?;
-        (self.step, self.initial_std) = (0, self.statistics.summarize(&self.comm, &self.psi)?.std);
+        (self.step, self.initial_std) = (0, self.statistics.summarize(&self.comm, (&self.psi, 0))?.std);
         Ok(())
     }
 
@@ -174,8 +175,19 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         Ok(())
     }
 
-    fn advance(&mut self, steps: u64) -> Result<()> {
-        (0..steps).try_for_each(|_| self.take_step())
+    fn moment(&self) -> Moment {
+        self.params.clock.moment(self.step)
+    }
+
+    fn updates_per_step(&self) -> u64 {
+        self.params.grid.cells()
+    }
+
+    fn advance(&mut self, target: Moment) -> Result<()> {
+        while !self.moment().reaches(target) {
+            self.take_step()?;
+        }
+        Ok(())
     }
 
     fn settle(&mut self) -> Result<f64> {
@@ -192,7 +204,7 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
     fn series(&mut self) -> Result<Vec<f64>> {
         let series = &self.contents.series;
         let needs_psi = series.iter().any(|quantity| quantity.name != OFFSET.name);
-        let psi = needs_psi.then(|| self.statistics.summarize(&self.comm, &self.psi)).transpose()?;
+        let psi = needs_psi.then(|| self.statistics.summarize(&self.comm, (&self.psi, 0))).transpose()?;
         let values = series.iter().map(|quantity| {
             let statistic = STATISTICS.iter().find(|statistic| statistic.0.name == quantity.name);
             statistic
@@ -206,16 +218,16 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         self.params.flow.offset_at(self.step)
     }
 
-    fn field(&mut self, _psi: &str) -> StoredField<'_> {
-        self.device.stored(&mut self.psi, self.block)
+    fn field(&mut self, _psi: &str, _layer: usize) -> Result<StoredField<'_>> {
+        Ok(self.device.stored(&mut self.psi, self.block, 0))
     }
 
     fn checksum(&mut self) -> Result<u64> {
-        self.statistics.checksum(&self.comm, &self.psi)
+        self.statistics.checksum(&self.comm, (&self.psi, 0))
     }
 
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
-        let psi = self.statistics.summarize(&self.comm, &self.psi)?;
+        let psi = self.statistics.summarize(&self.comm, (&self.psi, 0))?;
         let decayed = psi.std < UNIFORM_STD.min(self.initial_std / 2.0);
         let warning = decayed.then(|| {
             format!(

@@ -74,6 +74,8 @@ impl<T: Real> March<'_, T> {
     #[inline(always)]
     fn march<L: Lanes<T, N>, const N: usize, const THREE_D: bool>(mut self, lanes: L) -> bool {
         let (tile, lag) = (self.new.tile(), isize::from(THREE_D));
+        // In 2D the writer takes the strip after the field for more planes.
+        let tile = if THREE_D { tile } else { tile.with(Z, 0..1) };
         let width = tile.size()[X];
         let mut all_finite = true;
         for k in tile.start[Z] - 2 * lag..tile.end[Z] + 2 * lag {

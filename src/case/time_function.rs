@@ -1,0 +1,66 @@
+//! A value that depends on time alone: a number, a formula in t, or a measured curve.
+
+use std::path::PathBuf;
+
+use toml::Value;
+
+use super::{Formula, Limit, Section};
+use crate::error::{Error, Result};
+use crate::readers::Curve;
+
+#[derive(Clone, Debug)]
+pub struct TimeFunction {
+    /// Its key in the case, for messages.
+    pub key: String,
+    kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Constant(f64),
+    Formula(Formula),
+    Curve(PathBuf, Curve),
+}
+
+impl Section<'_> {
+    pub fn time_function_or(&mut self, key: &str, default: f64) -> Result<TimeFunction> {
+        let kind = match self.get(key) {
+            None | Some(Value::Integer(_) | Value::Float(_)) => Kind::Constant(self.number_or(key, Limit::Any, default)?),
+            Some(Value::String(text)) => Kind::Formula(Formula::parse_in(&["t"], text).map_err(|cause| self.refuse(key, cause))?),
+            Some(Value::Table(_)) => {
+                let path = self.table(key, &["file"])?.file_path()?;
+                let curve = Curve::read(&path).map_err(|cause| self.refuse(key, cause))?;
+                Kind::Curve(path, curve)
+            }
+            Some(_) => return Err(self.mistyped(key, "a number, a formula in t in quotes or { file = \"...\" }")),
+        };
+        Ok(TimeFunction { key: self.name(key), kind })
+    }
+}
+
+impl TimeFunction {
+    pub fn path(&self) -> Option<&PathBuf> {
+        if let Kind::Curve(path, _) = &self.kind { Some(path) } else { None }
+    }
+
+    pub fn at(&self, time: f64) -> Result<f64> {
+        let value = match &self.kind {
+            Kind::Constant(value) => *value,
+            Kind::Formula(formula) => formula.evaluate(time),
+            Kind::Curve(path, Curve { times, values }) => {
+                let (first, last) = (times[0], times[times.len() - 1]);
+                if !(first..=last).contains(&time) {
+                    let (key, path) = (&self.key, path.display());
+                    return Err(Error::failed(format!("{key}: {path} covers the times {first} to {last}, but the run needs {time}; extend the curve")));
+                }
+                let after = times.partition_point(|&known| known <= time).min(times.len() - 1);
+                let part = (time - times[after - 1]) / (times[after] - times[after - 1]);
+                values[after - 1] + part * (values[after] - values[after - 1])
+            }
+        };
+        match value.is_finite() {
+            true => Ok(value),
+            false => Err(Error::failed(format!("{} is {value} at t = {time}; give it a finite value at all times", self.key))),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The length of each step, and the stops that steps land on: the ends of layers and of the run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::case::tables::{Length, Moment};
+
+/// The automatic step is this part of the longest that is safe.
+const SAFETY: f64 = 0.9;
+/// A step stretches by up to this part to land on a stop, rather than leave a tiny one.
+const STRETCH: f64 = 1e-6;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub end: Moment,
+    /// `None` for the automatic step.
+    pub dt: Option<f64>,
+    pub max_dt: f64,
+    pub layers: u64,
+}
+
+impl Pace {
+    pub fn length(&self) -> Length {
+        let stops = self.layers.max(1);
+        let (steps, time) = match self.end.time.is_finite() {
+            true => {
+                let between_stops = |dt: f64| (self.end.time / stops as f64 / dt - STRETCH).ceil() as u64;
+                (self.dt.map(|dt| between_stops(dt).saturating_mul(stops)), Some(self.end.time))
+            }
+            false => (Some(self.end.step), self.dt.map(|dt| self.end.step as f64 * dt)),
+        };
+        Length { end: self.end, steps, time, may_change: self.layers == 0 }
+    }
+
+    pub fn layer_end(&self, layer: u64) -> f64 {
+        self.end.time * ((layer + 1) as f64 / self.layers.max(1) as f64)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Clock {
+    pub step: u64,
+    pub time: f64,
+    /// The layer that takes deposits.
+    pub layer: u64,
+    /// With a fixed step, time is counted from the last stop, so that it does not drift.
+    last_stop: (u64, f64),
+}
+
+impl Clock {
+    /// The length of the next step, and the clock after it. `largest_rate` bounds an automatic step.
+    pub fn tick(&self, pace: &Pace, largest_rate: f64) -> (f64, Self) {
+        let (dt, stop, step) = (pace.dt.unwrap_or((SAFETY / largest_rate).min(pace.max_dt)), pace.layer_end(self.layer), self.step + 1);
+        if stop - self.time <= dt * (1.0 + STRETCH) {
+            let layer = (self.layer + 1).min(pace.layers.saturating_sub(1));
+            return (stop - self.time, Self { step, time: stop, layer, last_stop: (step, stop) });
+        }
+        let time = pace.dt.map_or(self.time + dt, |dt| self.last_stop.1 + (step - self.last_stop.0) as f64 * dt);
+        (dt, Self { step, time, ..*self })
+    }
+}

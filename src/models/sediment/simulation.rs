@@ -1,0 +1,395 @@
+//! A rank's part of a run, and one step, told once for both backends.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::clock::Clock;
+use super::params::{Given, Params};
+use super::scheme::{Instant, Scheme};
+use super::survey::{SLAB_CELLS, Survey, Totals};
+use super::{BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION, SERIES, Sediment};
+use crate::case::tables::Moment;
+use crate::comm::Comm;
+use crate::device::cpu::Pool;
+use crate::device::{Device, Real, StoredField};
+use crate::error::{Context, Error, Result};
+use crate::exchange::{Connections, Halos, HasTransport, Plan, Window};
+use crate::grid::{Block, Region, X, Y};
+use crate::models::{Simulation, Site};
+use crate::numerics::{HasReducer, Statistics};
+use crate::output::Quantity;
+use crate::output::summary::Results;
+
+/// A closed basin that is further than this from its supply has lost deposits to rounding.
+const MAX_IMBALANCE: f64 = 1e-3;
+
+pub type Buffer<B, T> = <<B as Backend<T>>::Device as Device>::Buffer<T>;
+pub type Queue<B, T> = <<B as Backend<T>>::Device as Device>::Queue;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    /// Finds the largest rate of the old state, and writes nothing.
+    Rate,
+    Update,
+}
+
+/// The twin of `Derived` in `derive.cu`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Derived {
+    Deposit,
+    SandDeposit,
+    LayerFraction,
+}
+
+/// What the passes have found on one rank. The twin of `Findings` in `step.cu`.
+#[derive(Clone, Copy)]
+pub struct Findings {
+    /// The bits of an f64.
+    pub largest_rate: u64,
+    /// The first step that failed, and its first cell that did.
+    pub failure: [u64; 2],
+    pub left_range: bool,
+}
+
+/// A buffer holds fields one after another.
+pub struct Fields<Buffer> {
+    /// By `Given`: those that vary.
+    pub given: Vec<Option<Buffer>>,
+    /// Each layer's thickness and sand, then the erosion of the basement.
+    pub record: Buffer,
+    /// Elevation and sand fraction. Between steps, `next` is room for derived fields.
+    pub state: Buffer,
+    pub next: Buffer,
+}
+
+pub fn record_fields(layers: usize) -> usize {
+    if layers == 0 { 0 } else { 2 * layers + 1 }
+}
+
+/// How a backend walks its block.
+pub trait Backend<T: Real>: Sized + 'static {
+    type Device: HasTransport + HasReducer;
+
+    /// `parts(margin)` gives the interior, at least `margin` from any halo, and the border around it.
+    fn new(device: &Self::Device, scheme: Scheme<T>, fields: &Fields<Buffer<Self, T>>, parts: impl Fn([usize; 3]) -> (Region, Vec<Region>)) -> Result<Self>;
+
+    /// Whether an update also finds the largest rate of the state that it leaves.
+    fn update_finds_rate(&self) -> bool;
+
+    /// Work on the host calls `progress` now and then.
+    fn sweep_interior(&mut self, pass: Pass, fields: &mut Fields<Buffer<Self, T>>, now: &Instant<T>, progress: &mut dyn FnMut()) -> Result<()>;
+
+    fn sweep_border(&mut self, pass: Pass, fields: &mut Fields<Buffer<Self, T>>, now: &Instant<T>, queue: &Queue<Self, T>) -> Result<()>;
+
+    /// Waits for queued work.
+    fn findings(&self) -> Result<Findings>;
+    fn forget_rate(&mut self) -> Result<()>;
+
+    /// Fills the first field of `next`, and waits for it.
+    fn derive(&mut self, kind: Derived, layer: usize, time: f64, fields: &mut Fields<Buffer<Self, T>>) -> Result<()>;
+}
+
+/// What a checkpoint keeps besides the fields.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Memo {
+    clock: Clock,
+    /// Of sand and mud: each a sum and what its rounding has lost (Kahan 1965).
+    supplied: [[f64; 2]; 2],
+    left_range: bool,
+}
+
+struct Basin<T: Real, B: Backend<T>> {
+    comm: Comm,
+    device: B::Device,
+    pool: std::rc::Rc<Pool>,
+    block: Block,
+    params: Params,
+    series: Vec<Quantity>,
+    backend: B,
+    halos: Halos<B::Device, T>,
+    statistics: Statistics<B::Device, T>,
+    fields: Fields<Buffer<B, T>>,
+    open_lengths: Vec<f64>,
+    /// The volumes of sand and mud that the sources give in a year.
+    source_volumes: [f64; 2],
+    memo: Memo,
+    now: Instant<T>,
+    knows_rate: bool,
+    /// Whether the engine has had the fields, and so may have changed them.
+    was_exposed: bool,
+    /// What `next` holds.
+    derived: Option<(Derived, usize)>,
+    /// Met by all ranks alike, and reported when they settle.
+    failure: Option<Error>,
+}
+
+pub fn start<T: Real, B: Backend<T>>(model: &Sediment, site: &Site<'_>, device: &B::Device) -> Result<Box<dyn Simulation>> {
+    let (params, comm) = (&model.params, site.comm);
+    let block_of = |rank| model.block(&site.split, rank);
+    let block = block_of(comm.rank());
+    let zeros = |count: usize| comm.agree(device.zeros::<T>(count * block.stored()));
+    let given = Given::ALL.iter().map(|&given| params.stores(given).then(|| zeros(1)).transpose()).collect::<Result<_>>()?;
+    let mut fields = Fields { given, record: zeros(record_fields(params.pace.layers as usize))?, state: zeros(2)?, next: zeros(2)? };
+    let totals = comm.agree(load::<T, _>(params, &site.cpu.pool, device, block, &mut fields))?.over_ranks(comm);
+    totals.check(params)?;
+
+    let (scheme, mut statistics) = (Scheme::<T>::new(params, block), comm.agree(Statistics::new(device, &block))?);
+    let mut source_volumes = [0.0; 2];
+    for (volume, source) in source_volumes.iter_mut().zip([Given::SandSource, Given::MudSource]) {
+        let sum = match &fields.given[source as usize] {
+            Some(stored) => statistics.summarize(comm, (stored, 0))?.mean * params.grid.cells() as f64,
+            None => scheme.uniform[source as usize].to_f64() * totals.free_cells as f64,
+        };
+        *volume = sum * params.grid.spacing[X] * params.grid.spacing[Y];
+    }
+    statistics.active_cells = totals.active_cells;
+
+    let windows_of = |block: &Block| {
+        Window::halos(block).into_iter().flat_map(|window| [window, window.of_field(1, block)]).collect()
+    };
+    let halos = Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
+    let backend = comm.agree(B::new(device, scheme, &fields, |margin| halos.interior_and_border(&block, margin)))?;
+    Ok(Box::new(Basin {
+        comm: comm.clone(),
+        device: device.clone(),
+        pool: site.cpu.pool.clone(),
+        block,
+        params: params.clone(),
+        series: model.outline.contents.series.clone(),
+        backend,
+        halos,
+        statistics,
+        fields,
+        open_lengths: totals.open_lengths(params),
+        source_volumes,
+        memo: Memo::default(),
+        now: Instant::new(params),
+        knows_rate: false,
+        was_exposed: false,
+        derived: None,
+        failure: None,
+    }))
+}
+
+/// Sets every field to what the case gives, halos included.
+fn load<T: Real, D: Device>(params: &Params, pool: &Pool, device: &D, block: Block, fields: &mut Fields<D::Buffer<T>>) -> Result<Totals> {
+    let mut survey = Survey::open(params, pool)?;
+    for region in block.padded().moved(block.origin()).slabs(SLAB_CELLS) {
+        let slab = survey.read(&region, &block.local().moved(block.origin()))?;
+        let rounded = |given| slab.part(given, &region).map(T::from_f64).collect::<Vec<_>>();
+        let write = |buffer: &mut D::Buffer<T>, index, values: &[T]| device.stored(buffer, block, index).write(&region, bytemuck::cast_slice(values));
+        for (given, buffer) in Given::ALL.into_iter().zip(&mut fields.given) {
+            buffer.iter_mut().try_for_each(|buffer| write(buffer, 0, &rounded(given)))?;
+        }
+        let state = [Given::FirstElevation, Given::FirstFraction].map(rounded);
+        for (index, values) in state.iter().enumerate() {
+            write(&mut fields.state, index, values).and(write(&mut fields.next, index, values))?;
+        }
+        let no_record: Vec<T> = state[0].iter().map(|&h| if h.is_nan() { h } else { T::ZERO }).collect();
+        (0..record_fields(params.pace.layers as usize)).try_for_each(|index| write(&mut fields.record, index, &no_record))?;
+    }
+    Ok(survey.totals)
+}
+
+impl<T: Real, B: Backend<T>> Basin<T, B> {
+    /// An outer error is this rank's alone; an inner one is met by all.
+    fn take_step(&mut self) -> Result<Result<()>> {
+        let clock = self.memo.clock;
+        let river_volumes = match self.now.set_forcing(&self.params, 0, clock.time, &self.open_lengths) {
+            Ok(volumes) => volumes,
+            Err(error) => return Ok(Err(error)),
+        };
+        let largest_rate = if self.params.pace.dt.is_none() { self.largest_rate()? } else { 0.0 };
+        let (dt, after) = clock.tick(&self.params.pace, largest_rate);
+        if !(after.time.is_finite() && after.time > clock.time) {
+            return Ok(Err(Error::failed(format!("step {} would last {dt:e} years; {}", after.step, remedy_for_step(dt)))));
+        }
+        // If the forcing fails at the step's end, the next step says so.
+        self.knows_rate = self.backend.update_finds_rate() && self.now.set_forcing(&self.params, 1, after.time, &self.open_lengths).is_ok();
+        (self.now.step, self.now.layer, self.now.dt) = (clock.step, clock.layer as i32, T::from_f64(dt));
+        self.sweep(Pass::Update)?;
+
+        std::mem::swap(&mut self.fields.state, &mut self.fields.next);
+        (self.memo.clock, self.derived) = (after, None);
+        for (kind, [sum, lost]) in self.memo.supplied.iter_mut().enumerate() {
+            let (before, added) = (*sum, dt * (self.source_volumes[kind] + river_volumes[kind]) + *lost);
+            *sum += added;
+            *lost = added - (*sum - before);
+        }
+        Ok(Ok(()))
+    }
+
+    fn sweep(&mut self, pass: Pass) -> Result<()> {
+        let Self { backend, halos, fields, now, .. } = self;
+        let mut exchange = halos.start(&fields.state)?;
+        backend.sweep_interior(pass, fields, now, &mut || exchange.progress())?;
+        exchange.finish(fields, |fields| &mut fields.state, |fields, queue| backend.sweep_border(pass, fields, now, queue))
+    }
+
+    /// Over all ranks.
+    fn largest_rate(&mut self) -> Result<f64> {
+        if !self.knows_rate {
+            self.backend.forget_rate()?;
+            self.sweep(Pass::Rate)?;
+        }
+        let [bits] = self.comm.max([self.backend.findings()?.largest_rate]);
+        self.backend.forget_rate().map(|()| f64::from_bits(bits))
+    }
+
+    fn derive(&mut self, kind: Derived, layer: usize) -> Result<()> {
+        if self.derived.replace((kind, layer)) == Some((kind, layer)) {
+            return Ok(());
+        }
+        self.backend.derive(kind, layer, self.memo.clock.time, &mut self.fields)
+    }
+
+    /// The net volume of a derived thickness, and a scale to judge its rounding by. Collective.
+    fn volume(&mut self, kind: Derived) -> Result<[f64; 2]> {
+        let derived = self.derive(kind, 0);
+        self.comm.or_abort(derived)?;
+        let thickness = self.statistics.summarize(&self.comm, (&self.fields.next, 0))?;
+        let area = self.statistics.active_cells as f64 * self.params.grid.spacing[X] * self.params.grid.spacing[Y];
+        Ok([thickness.mean * area, thickness.std * area])
+    }
+
+    /// The three entries of `SERIES` from `3 * group` on.
+    fn series_group(&mut self, group: usize) -> Result<[f64; 3]> {
+        let [[sand, _], [mud, _]] = self.memo.supplied;
+        match group {
+            0 | 1 => self.statistics.summarize(&self.comm, (&self.fields.state, group)).map(|field| [field.min, field.mean, field.max]),
+            2 => Ok([sand, mud, self.volume(Derived::Deposit)?[0]]),
+            _ => Ok([self.volume(Derived::SandDeposit)?[0]; 3]),
+        }
+    }
+}
+
+fn remedy_for_step(dt: f64) -> &'static str {
+    match dt.is_finite() {
+        true => "that is too short to advance time; thicken the top layer",
+        false => "nothing bounds it; give run.dt or run.max_dt, or run.end_time in place of run.steps",
+    }
+}
+
+impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
+    fn connections(&self) -> &Connections {
+        &self.halos.connections
+    }
+
+    fn initialize(&mut self) -> Result<()> {
+        // `start` has set the initial state, unless a damaged checkpoint has been read over it.
+        if self.was_exposed {
+            self.comm.agree(load::<T, _>(&self.params, &self.pool, &self.device, self.block, &mut self.fields))?;
+            (self.memo, self.derived) = (Memo::default(), None);
+        }
+        if self.params.pace.dt.is_none() {
+            self.now.set_forcing(&self.params, 0, 0.0, &self.open_lengths)?;
+            let rate = self.largest_rate();
+            let (dt, _) = self.memo.clock.tick(&self.params.pace, self.comm.or_abort(rate)?);
+            if !dt.is_finite() {
+                return Err(Error::refused(format!("run.steps: a step has no length, as {}", remedy_for_step(dt))));
+            }
+        }
+        Ok(())
+    }
+
+    fn memo(&self) -> Value {
+        serde_json::json!(self.memo)
+    }
+
+    fn restore(&mut self, _step: u64, memo: &Value) -> Result<()> {
+        self.memo = Memo::deserialize(memo).or_refuse("the checkpoint's clock cannot be read")?;
+        Ok(())
+    }
+
+    fn moment(&self) -> Moment {
+        Moment { step: self.memo.clock.step, time: self.memo.clock.time }
+    }
+
+    fn updates_per_step(&self) -> u64 {
+        self.statistics.active_cells
+    }
+
+    fn advance(&mut self, target: Moment) -> Result<()> {
+        while self.failure.is_none() && !self.moment().reaches(target) {
+            self.failure = self.take_step()?.err();
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<f64> {
+        let Findings { failure: [step, cell], left_range, .. } = self.comm.or_abort(self.backend.findings())?;
+        let wait_seconds = self.comm.or_abort(self.halos.take_wait_seconds())?;
+        let [not_first, left_range] = self.comm.max([!step, left_range.into()]);
+        self.memo.left_range |= left_range == 1;
+        if not_first == 0 {
+            return self.failure.take().map_or(Ok(wait_seconds), Err);
+        }
+        let cell = !self.comm.max([if step == !not_first { !cell } else { 0 }])[0];
+        let (grid, width) = (self.params.grid, self.params.grid.shape[X] as u64);
+        let [i, j] = [cell % width, cell / width].map(|index| index as isize);
+        Err(Error::failed(format!(
+            "step {} empties the top layer, or gives a value that is not finite, in cell ({i}, {j}) at x = {}, y = {}; \
+             omit run.dt, or raise sediment.top_layer_thickness",
+            !not_first,
+            grid.center(X, i),
+            grid.center(Y, j)
+        )))
+    }
+
+    fn series(&mut self) -> Result<Vec<f64>> {
+        let mut values = Vec::new();
+        for (group, quantities) in SERIES.chunks(3).enumerate() {
+            let is_chosen: Vec<bool> = quantities.iter().map(|quantity| self.series.iter().any(|chosen| chosen.name == quantity.name)).collect();
+            if is_chosen.contains(&true) {
+                values.extend(self.series_group(group)?.into_iter().zip(is_chosen).filter_map(|(value, chosen)| chosen.then_some(value)));
+            }
+        }
+        Ok(values)
+    }
+
+    fn scalar(&self, name: &str) -> f64 {
+        unreachable!("the outline has no frame scalar, and so no {name}")
+    }
+
+    fn field(&mut self, name: &str, layer: usize) -> Result<StoredField<'_>> {
+        self.was_exposed = true;
+        let in_state = [ELEVATION, SAND_FRACTION].iter().position(|field| field.name == name);
+        let in_record = [(LAYER_THICKNESS, 2 * layer), (LAYER_SAND, 2 * layer + 1), (BASEMENT_EROSION, 2 * self.params.pace.layers as usize)];
+        let (buffer, index) = match (in_state, in_record.iter().find(|field| field.0.name == name)) {
+            (Some(index), _) => (&mut self.fields.state, index),
+            (_, Some(&(_, index))) => (&mut self.fields.record, index),
+            _ => {
+                self.derive(if name == DEPOSIT.name { Derived::Deposit } else { Derived::LayerFraction }, layer)?;
+                (&mut self.fields.next, 0)
+            }
+        };
+        Ok(self.device.stored(buffer, self.block, index))
+    }
+
+    fn checksum(&mut self) -> Result<u64> {
+        let record = (0..record_fields(self.params.pace.layers as usize)).map(|index| (&self.fields.record, index));
+        let mut fields = [(&self.fields.state, 0), (&self.fields.state, 1)].into_iter().chain(record);
+        fields.try_fold(0u64, |hash, field| Ok(hash.rotate_left(7).wrapping_mul(31) ^ self.statistics.checksum(&self.comm, field)?))
+    }
+
+    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
+        let mut warnings = Vec::new();
+        if self.memo.left_range {
+            warnings.push("the sand fraction left [0, 1], as the classic scheme allows; the conservative one keeps it within".into());
+        }
+        let (supplied, [deposited, moved]) = (self.memo.supplied[0][0] + self.memo.supplied[1][0], self.volume(Derived::Deposit)?);
+        let imbalance = (deposited - supplied).abs() / if supplied > 0.0 { supplied } else { moved };
+        if self.params.free_box == self.params.grid.region() && imbalance > MAX_IMBALANCE {
+            warnings.push(format!(
+                "the closed basin's volume is off by {:.2}%, as small changes vanish against large elevations; use \
+                 precision = \"f64\", or measure elevations from nearer the basin",
+                100.0 * imbalance
+            ));
+        }
+        Ok((Results::from_iter([("active_cells".into(), self.statistics.active_cells.into())]), warnings))
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.halos.close()
+    }
+}
