@@ -22,13 +22,15 @@
 
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 
+before=$(echo "$2"/checkpoint-*.h5)
+
 # --resume starts the run if there is no checkpoint, so every part has the same command.
 # Use --mpi=pmi2 with MPICH.
 srun --mpi=pmix --gpu-bind=none --cpus-per-task="$SLURM_CPUS_PER_TASK" halite run "$1" --out "$2" --resume
 status=$?
 
-# 75 means stopped with a checkpoint.
-if ((status == 75)); then
+# 75 means stopped early. A job that wrote no new checkpoint would only repeat itself.
+if ((status == 75)) && [ "$(echo "$2"/checkpoint-*.h5)" != "$before" ]; then
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -27,7 +27,13 @@ status=$?
 if ((status < 75)) || ! grep -qs '^  "status": "stopped"' summary.json; then
     exit "$status"
 fi
-if (($(newest_checkpoint) <= before)); then
+after=$(newest_checkpoint)
+if [ -n "${stop_after:-}" ] && ((after >= stop_after)); then
+    exit 0
+fi
+# The job began before the newest checkpoint if that was damaged.
+first=$(sed -n 's/^ *"first_step": \([0-9]*\).*/\1/p' summary.json | tail -n 1)
+if ((after == before || after <= first)); then
     echo "the job made no progress, so it is not queued again" >&2
     exit 1
 fi

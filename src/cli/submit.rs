@@ -91,6 +91,7 @@ pub fn execute(world: &Comm, Arguments { run, slurm }: Arguments) -> Result<Stri
         command: command.into_iter().map(String::from).chain(run.words_for_each_job()).collect(),
         resources: &resources,
         site: &site,
+        stop_after: options.stops.stop_after,
         checkpoint_seconds: guess_checkpoint_seconds(case.model.outline()),
     };
     let script = job.script()?;
@@ -98,6 +99,9 @@ pub fn execute(world: &Comm, Arguments { run, slurm }: Arguments) -> Result<Stri
         return Ok(script);
     }
 
+    if let Some(id) = job.predecessor() {
+        return Err(Error::refused(format!("job {id} is already queued or running for {}; let it go on, or scancel it first", folder.0.display())));
+    }
     sbatch("--test-only", &script)?;
     {
         let _lock = Lock::take(world, &folder)?;

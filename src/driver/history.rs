@@ -40,6 +40,8 @@ pub struct History {
     /// A hash of each file that the case reads, by its key.
     pub inputs: BTreeMap<String, u64>,
     pub warnings: Vec<String>,
+    /// Whether an earlier job is known to have got past step 0.
+    had_progress: bool,
 }
 
 /// Where a job begins.
@@ -51,13 +53,15 @@ pub struct Start {
     /// On rank 0, if it does.
     journal: Option<Journal>,
     existing: Existing,
+    /// Whether the run starts again although it had got somewhere.
+    abandons: bool,
 }
 
 impl History {
     /// Refuses a folder that the case must not run in. Changes nothing.
     pub fn inspect(folder: &Folder, case: &Case, existing: Existing) -> Result<Self> {
         let inputs = case.model.inputs();
-        folder.check_usable(&case.path, &inputs.iter().map(|input| input.path).collect::<Vec<_>>())?;
+        folder.check_usable(&inputs.iter().map(|input| input.path).collect::<Vec<_>>())?;
         let inputs = inputs
             .iter()
             .filter_map(|input| Some((input.key.to_owned(), fingerprint(input.path)?)))
@@ -99,6 +103,9 @@ impl History {
             return Err(refusal(folder, format!("it is at step {step} and time {time}, and run.steps or run.end_time now ends at {end}")));
         }
         self.finished = finished.filter(|results| moment_of(results).is_some_and(|done| done.reaches(end))).cloned();
+        // Without a checkpoint, the folder's case.toml may be the very file that the user has edited.
+        self.finished.take_if(|_| newest.is_none() && summary["case_hash"] != case.hash());
+        self.had_progress = !folder.checkpoints().is_empty() || summary["results"]["steps"].as_u64() > Some(0);
         self.invocations = summary["invocations"]
             .as_array()
             .cloned()
@@ -187,13 +194,17 @@ impl History {
                         Ok(None)
                     })?;
                     let appends = world.max([journal.is_some().into()]) == [1];
-                    return Ok(Start { record: Some(record), appends, journal, existing });
+                    return Ok(Start { record: Some(record), appends, journal, existing, abandons: false });
                 }
                 Err(cause) => self.pass_over(folder, record.step, cause)?,
             }
         }
         simulation.initialize()?;
-        Ok(Start { record: None, appends: false, journal: None, existing })
+        let abandons = self.had_progress;
+        if abandons {
+            self.warnings.push("no sound checkpoint is left, so the run starts again; any old frames are kept as fields.h5.abandoned".into());
+        }
+        Ok(Start { record: None, appends: false, journal: None, existing, abandons })
     }
 }
 

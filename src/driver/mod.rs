@@ -50,6 +50,10 @@ impl Case {
         })
     }
 
+    fn hash(&self) -> String {
+        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(self.text.as_bytes()))
+    }
+
     fn labels(&self) -> Labels<'_> {
         Labels { model: self.model_name, case: &self.text }
     }

@@ -55,10 +55,10 @@ pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) ->
     let mut simulation = start_simulation(&machine, case, split, options).map_err(Error::into_refusal)?;
     let start =
         history.load(world, folder, case, options.existing, &mut *simulation).map_err(Error::into_refusal)?;
-    let _lock = early_lock.map_or_else(|| lock_new_folder(world, folder), Ok)?;
+    let lock = early_lock.map_or_else(|| lock_new_folder(world, folder), Ok)?;
 
     announce(&machine, case, &split, &start);
-    let mut summary = Summary::running(case.model_name, environment(&machine, &split, &*simulation));
+    let mut summary = Summary::running(case.model_name, case.hash(), environment(&machine, &split, &*simulation));
     summary.results = start.record.as_ref().map(|record| record.results.clone()).unwrap_or_default();
     summary.invocations = std::mem::take(&mut history.invocations);
     let disk_warning = world.on_root(|| Ok(disk_warning(folder, outline, options, simulation.moment())))?;
@@ -69,8 +69,11 @@ pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) ->
         disk_warning.as_slice(),
     ];
     summary.warn(warnings.concat());
+    if machine.no_cuda_because.is_some() && std::env::var_os("SLURM_JOB_GPUS").is_some() {
+        summary.warn(vec!["this job holds GPUs but runs on the CPU; --backend cuda makes that an error".into()]);
+    }
     RunLoop::new(&machine, (case, split, options), (simulation, &start), summary, history.inputs, started)
-        .run(&start)
+        .run(&start, &lock)
 }
 
 impl RunOptions {

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hdf5::{File, H5Type, Hyperslab, OpenMode, SliceOrIndex};
+use hdf5::{H5Type, Hyperslab, OpenMode, SliceOrIndex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
@@ -16,8 +16,9 @@ use super::summary::Results;
 use super::{Contents, FORMAT_VERSION, Folder, Journal, Labels, Slabs};
 use crate::comm::Comm;
 use crate::device::StoredField;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::grid::{Precision, Split};
+use crate::readers::open_to_read;
 
 const RECORD_NAME: &str = "resume_record";
 
@@ -107,17 +108,19 @@ fn decode(bytes: &[u8]) -> Option<(Record, Journal)> {
     Some((run, journal))
 }
 
-/// Each rank reads by itself, since MPI-IO can hang on a damaged file.
-fn open(path: &Path) -> hdf5::Result<File> {
-    File::with_options().with_fapl(|access| access.file_locking(false)).open(path)
+/// What the system refuses, perhaps on one node or for a moment, says nothing against the checkpoint.
+fn unreadable(path: &Path, error: hdf5::Error) -> Error {
+    match error.to_string() {
+        cause if cause.contains("errno") => Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display())),
+        cause => Error::failed(cause),
+    }
 }
 
 /// An error of `Exit::Failed` means that the checkpoint is damaged; a refusal, that it must not be passed over.
 pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
-    std::fs::File::open(path).or_refuse(format_args!("cannot read {}", path.display()))?;
-    let file = open(path).or_fail("HDF5 cannot open it")?;
+    let file = open_to_read(path).map_err(|error| unreadable(path, error))?;
     let version: u32 =
-        file.attr("format_version").and_then(|version| version.read_scalar()).or_fail("it has no version")?;
+        file.attr("format_version").and_then(|version| version.read_scalar()).map_err(|error| unreadable(path, error))?;
     if version > FORMAT_VERSION {
         return Err(Error::refused(format!(
             "{} has format version {version}, and this halite knows {FORMAT_VERSION}; resume with a newer halite",
@@ -125,11 +128,11 @@ pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
         )));
     }
     let bytes =
-        file.dataset(RECORD_NAME).and_then(|data| data.read_raw()).or_fail("its record cannot be read")?;
+        file.dataset(RECORD_NAME).and_then(|data| data.read_raw()).map_err(|error| unreadable(path, error))?;
     decode(&bytes).ok_or_else(|| Error::failed("its record does not match its checksum"))
 }
 
-/// Fills this rank's block of a field.
+/// Fills this rank's block of a field. Each rank reads by itself, since MPI-IO can hang on a damaged file.
 pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut StoredField<'_>) -> Result<()> {
     fn read<T: H5Type + bytemuck::Pod>(data: &hdf5::Dataset, layer: Option<usize>, field: &mut StoredField<'_>) -> Result<()> {
         let block = field.block.local().moved(field.block.origin());
@@ -137,7 +140,7 @@ pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut Sto
             let part: Vec<_> =
                 layer.map(|layer| layer..layer + 1).into_iter().chain(file_ranges(&field.block.grid, &slab)).map(SliceOrIndex::from).collect();
             let values: ndarray::ArrayD<T> =
-                data.read_slice(Hyperslab::from(part)).or_fail("its state cannot be read")?;
+                data.read_slice(Hyperslab::from(part)).map_err(|error| unreadable(data.filename().as_ref(), error))?;
             // A failing card says nothing against the checkpoint.
             field
                 .write(&slab, bytemuck::cast_slice(values.as_slice().expect("HDF5 reads in C order")))
@@ -145,7 +148,7 @@ pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut Sto
         }
         Ok(())
     }
-    let data = open(path).and_then(|file| file.dataset(name)).or_fail("its state cannot be found")?;
+    let data = open_to_read(path).and_then(|file| file.dataset(name)).map_err(|error| unreadable(path, error))?;
     match field.precision {
         Precision::F32 => read::<f32>(&data, layer, field),
         Precision::F64 => read::<f64>(&data, layer, field),

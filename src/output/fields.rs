@@ -15,7 +15,7 @@ use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::grid::{Grid, Region, Split, X, Y, Z};
-use crate::readers::Attribute;
+use crate::readers::{Attribute, open_to_read};
 
 /// Blocks of this many cells get chunks of their own, which their ranks then write in one piece.
 const LARGE_BLOCK_CELLS: usize = 1 << 20;
@@ -44,7 +44,9 @@ impl FieldsFile {
         labels: Labels<'_>,
         append: bool,
     ) -> Result<Self> {
-        let chunk = chunk_size(split, contents);
+        // The file keeps the chunks of the split that started it.
+        let stored = comm.on_root(|| Ok(append.then(|| stored_chunk_size(folder, contents)).flatten()))?;
+        let chunk = stored.unwrap_or_else(|| chunk_size(split, contents));
         let chunk_bytes = (chunk.iter().product::<usize>() * contents.precision.bytes()) as u64;
         let mode = if append { OpenMode::ReadWrite } else { OpenMode::Create };
         let shared = SharedFile::open(comm, &folder.fields_path(), mode, |access| {
@@ -77,9 +79,6 @@ impl FieldsFile {
         let times = shared.guard(frames.time.read_raw())?;
         let xdmf = comm.agree(comm.is_root().then(|| Xdmf::create(folder, contents, times)).transpose())?;
 
-        // The file keeps the chunks of the split that started it.
-        let stored = fields.first().and_then(Dataset::chunk).unwrap_or_default();
-        let chunk = std::array::from_fn(|axis| stored.iter().rev().nth(axis).copied().unwrap_or(chunk[axis]));
         let rounds = rounds(split, comm.rank(), chunk);
         Ok(Self { contents: contents.clone(), fields, rounds, frames, series, xdmf, shared })
     }
@@ -150,6 +149,11 @@ impl FieldsFile {
         flushed.and(shared.close())?;
         comm.agree(xdmf.map_or(Ok(()), Xdmf::finish))
     }
+}
+
+fn stored_chunk_size(folder: &Folder, contents: &Contents) -> Option<[usize; 3]> {
+    let chunk = open_to_read(&folder.fields_path()).ok()?.dataset(contents.fields.first()?.name).ok()?.chunk()?;
+    Some(std::array::from_fn(|axis| chunk[1..].iter().rev().nth(axis).copied().unwrap_or(1)))
 }
 
 fn chunk_size(split: &Split, contents: &Contents) -> [usize; 3] {

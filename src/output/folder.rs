@@ -72,15 +72,17 @@ impl Folder {
         all.filter(|path| path.symlink_metadata().is_ok()).collect()
     }
 
-    /// Refuses a folder whose use would lose the user's case, or one of the files that it reads.
-    pub fn check_usable(&self, case: &Path, inputs: &[&Path]) -> Result<()> {
+    /// Refuses a folder whose use would lose a case of the user's, or one of the files that this case reads.
+    pub fn check_usable(&self, inputs: &[&Path]) -> Result<()> {
         let refuse = |cause: String| {
             Err(Error::refused(format!("{}: {cause}; choose another --out", self.0.display())))
         };
         if self.0.exists() && !self.0.is_dir() {
             return refuse("this is not a folder".into());
         }
-        let users_case = Some(case).filter(|_| self.case().is_none());
+        if self.case_path().is_file() && self.case().is_none() {
+            return refuse(format!("{CASE_NAME} there is not halite's own, and this run would replace it"));
+        }
         for path in self.run_files() {
             let is_this = |input: &&Path| {
                 input.canonicalize().is_ok_and(|input| path.canonicalize().ok() == Some(input))
@@ -89,7 +91,7 @@ impl Folder {
             if path.is_dir() {
                 return refuse(format!("{name} there is a folder"));
             }
-            if inputs.iter().chain(&users_case).any(is_this) {
+            if inputs.iter().any(is_this) {
                 return refuse(format!("{name} there is an input of this run, which would replace it"));
             }
         }
@@ -148,7 +150,9 @@ impl Folder {
 
     /// Keeps a file that the run can no longer use, under a name that says why.
     pub fn set_aside(path: &Path, why: &str) -> Result<()> {
-        fs::rename(path, path.with_added_extension(why))
+        let names = (1..).map(|n| path.with_added_extension(if n == 1 { why.into() } else { format!("{why}-{n}") }));
+        let free = names.into_iter().find(|name| name.symlink_metadata().is_err()).expect("there are names without end");
+        fs::rename(path, free)
             .or_fail(format_args!("cannot rename {}", path.display()))
     }
 
@@ -157,8 +161,12 @@ impl Folder {
         fs::read_to_string(self.0.join(NEW_FIELDS_NAME)).is_ok_and(|noted| noted == step.to_string())
     }
 
+    pub fn abandon_fields(&self) -> Result<()> {
+        if self.fields_path().exists() { Self::set_aside(&self.fields_path(), "abandoned") } else { Ok(()) }
+    }
+
     pub fn start_new_fields(&self, step: u64) -> Result<()> {
-        remove(&self.fields_path())?;
+        self.abandon_fields()?;
         replace(&self.0.join(NEW_FIELDS_NAME), &step.to_string())
     }
 

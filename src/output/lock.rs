@@ -20,7 +20,7 @@ const RANKS_BYTE: i64 = 1;
 const PATIENCE: Duration = Duration::from_millis(1500);
 
 pub struct Lock {
-    _file: Option<File>,
+    file: Option<File>,
     /// On rank 0, which removes the file.
     path: Option<PathBuf>,
 }
@@ -30,17 +30,30 @@ impl Lock {
     pub fn take(comm: &Comm, folder: &Folder) -> Result<Self> {
         let path = folder.0.join(".halite.lock");
         let leader = comm.agree(comm.is_root().then(|| lead(folder, &path)).transpose())?;
-        let file = leader.or_else(|| File::open(&path).ok());
-        // Where this fails, rank 0's lock still holds, or it has warned.
-        file.iter().for_each(|file| drop(lock_byte(file, RANKS_BYTE, libc::F_RDLCK.into())));
-        Ok(Self { _file: file, path: comm.is_root().then_some(path) })
+        let mut lock = Self { file: leader, path: comm.is_root().then(|| path.clone()) };
+        let unseen = format!("cannot open {}; choose an --out that all nodes share", path.display());
+        if let Some(file) = comm.agree((!comm.is_root()).then(|| File::open(&path).or_refuse(unseen)).transpose())? {
+            // Where this fails, rank 0 has warned.
+            lock_byte(&file, RANKS_BYTE, libc::F_RDLCK.into()).ok();
+            lock.file = Some(file);
+        }
+        Ok(lock)
+    }
+
+    /// Whether the folder at its path is still the one that was locked. For rank 0.
+    pub fn is_in_place(&self) -> bool {
+        self.file.as_ref().zip(self.path.as_ref()).is_some_and(|(file, path)| is_at(file, path))
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.path.iter().for_each(|path| drop(std::fs::remove_file(path)));
+        self.path.iter().filter(|_| self.is_in_place()).for_each(|path| drop(std::fs::removefile(path)));
     }
+}
+
+fn is_at(file: &File, path: &Path) -> bool {
+    file.metadata().ok().map(|file| file.ino()) == path.metadata().ok().map(|file| file.ino())
 }
 
 fn lead(folder: &Folder, path: &Path) -> Result<File> {
@@ -60,10 +73,8 @@ fn lead(folder: &Folder, path: &Path) -> Result<File> {
             .try_for_each(|byte| lock_byte(&file, byte, libc::F_WRLCK.into()))
         {
             // The job before may have removed the file since it was opened.
-            Ok(())
-                if file.metadata().ok().map(|file| file.ino())
-                    != path.metadata().ok().map(|file| file.ino()) => {}
-            Ok(()) => return Ok(file),
+            Ok(()) if !is_at(&file, path) => {}
+            Ok(()) => return lock_byte(&file, RANKS_BYTE, libc::F_RDLCK.into()).or_refuse(&unusable).map(|()| file),
             Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EAGAIN)) => {}
             Err(error) => {
                 log::warn!(

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hdf5::plist::FileAccessBuilder;
@@ -12,7 +13,7 @@ use super::h5::{self, Transfer};
 use super::{Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, disk};
 use crate::text::joined;
 use crate::comm::Comm;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
 
 /// The most that a rank reads or writes in one call, and the largest chunk. Far below MPI-IO's
@@ -43,6 +44,8 @@ pub struct SharedFile {
     pub path: PathBuf,
     pub transfer: Transfer,
     pub file: File,
+    /// On rank 0.
+    inode: Option<u64>,
 }
 
 impl SharedFile {
@@ -60,7 +63,7 @@ impl SharedFile {
         let opened: hdf5::Result<_> = open();
         let (file, transfer) =
             comm.or_abort(opened.or_fail(format_args!("cannot open {} for writing", path.display())))?;
-        Ok(Self { comm: comm.clone(), path: path.to_owned(), transfer, file })
+        Ok(Self { comm: comm.clone(), path: path.to_owned(), transfer, file, inode: comm.is_root().then(|| inode(path)).flatten() })
     }
 
     pub fn guard<T>(&self, outcome: hdf5::Result<T>) -> Result<T> {
@@ -72,7 +75,10 @@ impl SharedFile {
     /// Claims the disk space for a write first. A full disk then fails all ranks in good order, where
     /// a collective write might hang, or lose the error.
     pub fn reserve(&self, bytes: u64) -> Result<()> {
-        self.comm.on_root(|| disk::reserve(&self.path, bytes + bytes / 1000 + SLACK_BYTES))
+        self.comm.on_root(|| match inode(&self.path) == self.inode {
+            true => disk::reserve(&self.path, bytes + bytes / 1000 + SLACK_BYTES),
+            false => Err(Error::failed(format!("{} was moved or replaced during the run; --resume goes on from the last checkpoint", self.path.display()))),
+        })
     }
 
     /// Writes the root attributes and the coordinates. Gives those, slowest axis first.
@@ -165,15 +171,19 @@ impl SharedFile {
 
     /// Returns once the file is on the disk. Its data sets must have been dropped.
     pub fn close(self) -> Result<()> {
-        let Self { comm, path, file, .. } = self;
+        let Self { comm, path, file, inode: own, .. } = self;
         comm.or_abort(
             file.flush()
                 .and_then(|()| file.close())
                 .or_fail(format_args!("cannot finish {}", path.display())),
         )?;
         comm.barrier();
-        comm.on_root(|| disk::settle(&path))
+        comm.on_root(|| if inode(&path) == own { disk::settle(&path) } else { Ok(()) })
     }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
 }
 
 pub fn describe_field(data: &Dataset, field: &Quantity, contents: &Contents, axes: &[&Dataset]) -> hdf5::Result<()> {

@@ -13,6 +13,7 @@ pub struct Summary {
     format_version: u32,
     halite_version: &'static str,
     model: &'static str,
+    case_hash: String,
     pub status: Status,
     /// Why the run failed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -35,11 +36,12 @@ impl Summary {
         self.warnings.extend(warnings);
     }
 
-    pub fn running(model: &'static str, environment: Environment) -> Self {
+    pub fn running(model: &'static str, case_hash: String, environment: Environment) -> Self {
         Self {
             format_version: FORMAT_VERSION,
             halite_version: HALITE_VERSION,
             model,
+            case_hash,
             status: Status::Running,
             error: None,
             results: Results::new(),

@@ -9,7 +9,8 @@ use crate::support::{Dice, Job, has_mpi, python};
 fn kill_and_resume(seed: u64, rank_counts: &[usize]) {
     let count = std::env::var("HALITE_TEST_KILLS").map_or(12, |count| count.parse().unwrap());
     let (mut dice, mut kills, mut within_checkpoints) = (Dice(seed), 0, 0);
-    while kills < count {
+    while kills < count || within_checkpoints == 0 {
+        assert!(kills < count + 100, "no kill strikes within a checkpoint");
         // Writing takes nearly all of this run's time.
         let job = eventful(150)
             .set("output.every=2")

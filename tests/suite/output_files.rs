@@ -126,7 +126,7 @@ fn nothing_is_replaced_without_overwrite_and_never_an_input() {
         .set("copolymer.initial={ file = 'out/case/fields.h5' }")
         .run_into("out/case")
         .assert_error(2, &["would replace"]);
-    replacing.run_into(".").assert_error(2, &["case.toml", "would replace"]);
+    replacing.run_into(".").assert_error(2, &["case.toml", "not halite's own"]);
     replacing.run_into("case.toml/below").assert_error(2, &["cannot write in"]);
     assert_eq!(fs::read(&fields).unwrap(), before);
 

@@ -178,6 +178,62 @@ fn with_no_sound_checkpoint_the_run_starts_again_and_keeps_the_old_frames() {
 }
 
 #[test]
+fn a_run_without_checkpoints_is_extended_from_the_start_and_keeps_the_old_frames() {
+    let job = eventful(10).args(&["--checkpoint-every", "never"]);
+    let first = job.resume().succeeded();
+    assert!(job.resume().succeeded().stderr.contains("already finished"));
+    for (steps, kept) in [(12, "fields.h5.abandoned"), (14, "fields.h5.abandoned-2")] {
+        let frames = fs::read(first.folder.join("fields.h5")).unwrap();
+        assert!(job.set(&format!("run.steps={steps}")).resume().succeeded().warnings()[0].contains("starts again"));
+        assert!(fs::read(first.folder.join(kept)).unwrap() == frames);
+    }
+}
+
+#[test]
+fn a_run_whose_folder_is_moved_fails_and_leaves_a_new_one_of_that_name_alone() {
+    let job = eventful(1 << 40).set("output.every=1000").set("output.series_every=1000");
+    let running = job.start();
+    running.await_summary(|_| job.path("kept/fields.xdmf").exists());
+    running.signal_rank(0, libc::SIGSTOP);
+    fs::rename(job.path("kept"), job.path("moved")).unwrap();
+    let new = job.set("run.steps=3").resume().succeeded();
+    let summary = new.summary();
+    running.signal_rank(0, libc::SIGCONT);
+    running.finish().assert_error(1, &["moved or replaced"]);
+    assert_eq!((new.summary(), new.checkpoints()), (summary, vec![3]));
+}
+
+#[test]
+fn every_rank_holds_the_folders_lock() {
+    if !has_mpi() {
+        return;
+    }
+    let running = eventful(1 << 40).set("output.every=1e9").set("output.series_every=1e9").ranks(3).start();
+    running.await_summary(|summary| summary["status"] == "running");
+    let lock = std::os::unix::fs::MetadataExt::ino(&fs::metadata(running.folder().join(".halite.lock")).unwrap());
+    let locks = fs::read_to_string("/proc/locks").unwrap();
+    assert_eq!(locks.lines().filter(|line| line.contains("READ") && line.contains(&format!(":{lock} "))).count(), 3);
+}
+
+#[test]
+fn a_disk_that_fills_during_a_checkpoint_keeps_the_earlier_ones() {
+    let job = Job::melt(&[80, 80, 80], 12, "").args(&["--checkpoint-every", "3steps"]).ranks(ranks_or_one(2));
+    let mount = |options: &str| job.tool("mount").args(["-t", "tmpfs", "-o", options, "tmpfs", "kept"]).output().unwrap().status.success();
+    fs::create_dir(job.path("kept")).unwrap();
+    // Room for the first frame and two checkpoints, of 4 MB each.
+    if !mount("size=14m") {
+        return crate::support::skip("it needs the right to mount a small tmpfs");
+    }
+    let failed = job.resume();
+    let (checkpoints, names) = (failed.checkpoints(), failed.names());
+    let resumed = mount("remount,size=40m").then(|| job.resume()).map(|run| (run.status, run.summary()));
+    job.tool("umount").arg("kept").status().unwrap();
+    failed.assert_error(1, &["no room", "checkpoint-9"]);
+    assert!(checkpoints == [3, 6] && !names.iter().any(|name| name.ends_with(".part")));
+    assert_eq!(resumed.map(|(status, summary)| (status, summary["results"].clone())), Some((Some(0), job.run().summary()["results"].clone())));
+}
+
+#[test]
 fn a_checkpoint_of_a_newer_format_is_refused() {
     let job = eventful(20);
     let file = hdf5::File::open_rw(stop_after(&job, "9").folder.join("checkpoint-9.h5")).unwrap();

@@ -21,7 +21,7 @@ use crate::grid::Split;
 use crate::models::{Outline, Simulation};
 use crate::output::checkpoint::{Checkpoint, Record};
 use crate::output::summary::{Invocation, Performance, Status, Summary};
-use crate::output::{FieldsFile, Folder, Slabs};
+use crate::output::{FieldsFile, Folder, Lock, Slabs};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;
@@ -76,7 +76,7 @@ impl<'a> RunLoop<'a> {
         }
     }
 
-    pub fn run(mut self, start: &Start) -> Result<Ending> {
+    pub fn run(mut self, start: &Start, lock: &Lock) -> Result<Ending> {
         let (world, folder) = (&self.machine.world, self.folder);
         let outcome = self.write_files(start);
         self.summary.status = match outcome {
@@ -87,7 +87,8 @@ impl<'a> RunLoop<'a> {
         self.summary.error = outcome.as_ref().err().map(Error::to_string);
         self.update_summary();
         let closed = self.stepper.simulation.close();
-        let summarized = world.on_root(|| folder.write_summary(&self.summary));
+        // If the folder was moved, its name may now be another run's.
+        let summarized = world.on_root(|| if lock.is_in_place() { folder.write_summary(&self.summary) } else { Ok(()) });
         Ok(match outcome.and_then(|stop| closed.and(summarized).map(|()| stop))? {
             Some(stop) => Ending::Stopped(stop),
             None => Ending::Finished(Box::new(self.summary)),

@@ -52,6 +52,10 @@ impl Running {
         }
     }
 
+    pub fn folder(&self) -> &std::path::Path {
+        &self.outcome.folder
+    }
+
     pub fn await_summary(&self, holds: impl Fn(&Value) -> bool) {
         await_condition(|| {
             self.outcome.folder.join("summary.json").exists() && holds(&self.outcome.summary())
