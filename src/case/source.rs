@@ -1,12 +1,13 @@
 //! A case's text, and where in it a key stands.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
 
 use crate::error::{Context, Error, Result};
+use crate::readers::Lines;
 use crate::text::excerpt;
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -21,18 +22,11 @@ pub fn read_text(path: &Path, kind: &str) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return refuse(&format!("a {kind} may have at most 16 MiB; put large fields in HDF5 or .npy files"));
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        [0xFF, 0xFE, ..] => utf16(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
-    if text.contains('\0') {
-        return refuse(&format!("this is not a text file; a {kind} is TOML, saved as UTF-8"));
+    let lines = Lines::new(Cursor::new(bytes))?.map(|line| Ok(line?.1));
+    match lines.collect::<Result<Vec<_>>>() {
+        Ok(lines) => Ok(lines.join("\n")),
+        Err(_) => refuse(&format!("this is not a text file; a {kind} is TOML, saved as UTF-8")),
     }
-    Ok(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 pub struct Source {

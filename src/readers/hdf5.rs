@@ -3,21 +3,25 @@
 use std::ops::Range;
 use std::path::Path;
 
-use hdf5::types::{TypeDescriptor, VarLenArray};
-use hdf5::{File, Group, Hyperslab, ObjectReference1, ReferencedObject, SliceOrIndex};
+use hdf5::types::{
+    FixedAscii, FixedUnicode, FloatSize, TypeDescriptor, VarLenArray, VarLenAscii, VarLenUnicode,
+};
+use hdf5::{File, Group, H5Type, Hyperslab, ObjectReference1, ReferencedObject, SliceOrIndex};
 use ndarray::ArrayD;
 
-use super::layout::shape_text;
-use super::{Dimension, Layout, Variable, Wanted};
-use crate::error::{Context, Error, Result};
-use crate::grid::AXIS_NAMES;
-use crate::text::{excerpt, joined, suggestion};
+use super::Attribute;
+use super::cf::{Element, Stored};
+use super::choice::Catalog;
+use crate::error::{Context, Result};
 
 /// How far the search for a data set goes. Links can make a file's groups a loop.
 const MAX_GROUPS: usize = 1000;
+/// Room for the longest descriptions of coordinate systems.
+const MAX_TEXT_BYTES: usize = 1 << 14;
+/// How NetCDF-4 marks a dimension that has no coordinates.
+const BARE_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable";
 
-/// What NetCDF gives for a float that was never written.
-const NETCDF_UNWRITTEN: f64 = 9.969_209_968_386_869e36;
+pub struct Datasets(File);
 
 pub struct Dataset {
     file: File,
@@ -34,129 +38,98 @@ pub fn root_names(path: &Path) -> Vec<String> {
     open_file(path).and_then(|file| file.member_names()).unwrap_or_default()
 }
 
-impl Dataset {
-    pub fn open(path: &Path, name: Option<&str>, wanted: Wanted) -> Result<Self> {
-        let file = open_file(path)
-            .or_refuse("this is not a whole HDF5, NetCDF-4 or .npy file; save the array as one of those")?;
-        let data = match name {
-            Some(name) => named(&file, name)?,
-            None => only_fitting(&file, wanted)?,
-        };
-        if !is_numeric(&data) {
-            return Err(Error::refused(format!(
-                "`{}` does not hold real numbers of up to 64 bits; save floats",
-                label(&data)
-            )));
-        }
-        Ok(Self { file, data })
-    }
-
-    /// What a dimension scale's name and values say of its axis.
-    fn dimension(&self, scale: &ObjectReference1) -> Option<Dimension> {
-        let ReferencedObject::Dataset(scale) = self.file.dereference(scale).ok()? else { return None };
-        let name = scale.name().rsplit('/').next()?.to_lowercase();
-        let Some(axis) = AXIS_NAMES.iter().position(|&known| known == name) else {
-            return ["time", "t"].contains(&&*name).then_some(Dimension::Time);
-        };
-        let descending = scale.read_slice_1d::<f64, _>(..2).is_ok_and(|first| first[0] > first[1]);
-        Some(Dimension::Space { axis, descending })
-    }
-
-    fn attribute(&self, name: &str) -> Option<f64> {
-        self.data.attr(name).ok()?.read_raw().ok()?.first().copied()
+impl Datasets {
+    pub fn open(path: &Path) -> Result<Self> {
+        open_file(path).map(Self).or_refuse(
+            "this is not a whole HDF5, NetCDF, .npy, GeoTIFF, PNG or text file; save the array as one of those",
+        )
     }
 }
 
-impl Variable for Dataset {
+impl Catalog for Datasets {
+    type Entry = Dataset;
+
+    fn named(&self, name: &str) -> Option<Dataset> {
+        Some(Dataset { file: self.0.clone(), data: self.0.dataset(name).ok()? })
+    }
+
+    fn all(&self) -> Vec<Dataset> {
+        let mut groups: Vec<Group> = self.0.group("/").into_iter().collect();
+        let mut next = 0;
+        while next < groups.len() && groups.len() < MAX_GROUPS {
+            groups.extend(groups[next].groups().unwrap_or_default());
+            next += 1;
+        }
+        let all = groups.iter().flat_map(|group| group.datasets().unwrap_or_default());
+        all.map(|data| Dataset { file: self.0.clone(), data }).collect()
+    }
+}
+
+impl Stored for Dataset {
+    fn name(&self) -> String {
+        self.data.name().trim_start_matches('/').to_owned()
+    }
+
     fn shape(&self) -> Vec<usize> {
         self.data.shape()
     }
 
-    fn dimensions(&self) -> Vec<Dimension> {
-        let scales = self
-            .data
-            .attr("DIMENSION_LIST")
-            .and_then(|list| list.read_raw::<VarLenArray<ObjectReference1>>());
-        let scales = scales.unwrap_or_default();
-        let dimension = |axis: usize| self.dimension(scales.get(axis)?.first()?);
-        (0..self.data.ndim()).map(|axis| dimension(axis).unwrap_or(Dimension::Unknown)).collect()
+    fn element(&self) -> Option<Element> {
+        Some(match self.data.dtype().ok()?.to_descriptor().ok()? {
+            TypeDescriptor::Integer(bytes) => Element::Signed { bits: 8 * bytes as i32 },
+            TypeDescriptor::Unsigned(bytes) => Element::Unsigned { bits: 8 * bytes as i32 },
+            TypeDescriptor::Float(FloatSize::U4) => Element::Single,
+            TypeDescriptor::Float(_) | TypeDescriptor::Boolean | TypeDescriptor::Enum(_) => {
+                Element::OtherReal
+            }
+            _ => return None,
+        })
     }
 
-    /// Unpacks as the CF conventions say; a missing value becomes NaN.
+    fn attribute_names(&self) -> Vec<String> {
+        self.data.attr_names().unwrap_or_default()
+    }
+
+    fn attribute(&self, name: &str) -> Option<Attribute> {
+        let stored = self.data.attr(name).ok()?;
+        match stored.dtype().ok()?.to_descriptor().ok()? {
+            TypeDescriptor::FixedAscii(_) => text(&stored, FixedAscii::<MAX_TEXT_BYTES>::as_bytes),
+            TypeDescriptor::FixedUnicode(_) => text(&stored, FixedUnicode::<MAX_TEXT_BYTES>::as_bytes),
+            TypeDescriptor::VarLenAscii => text(&stored, VarLenAscii::as_bytes),
+            TypeDescriptor::VarLenUnicode => text(&stored, VarLenUnicode::as_bytes),
+            _ => stored.read_raw().ok().map(Attribute::Numbers),
+        }
+    }
+
+    fn axis(&self, index: usize) -> Option<(String, Option<Self>)> {
+        let scales =
+            self.data.attr("DIMENSION_LIST").ok()?.read_raw::<VarLenArray<ObjectReference1>>().ok()?;
+        let ReferencedObject::Dataset(data) = self.file.dereference(scales.get(index)?.first()?).ok()? else {
+            return None;
+        };
+        let scale = Self { file: self.file.clone(), data };
+        let name = scale.name().rsplit('/').next()?.to_owned();
+        Some((name, Some(scale).filter(|scale| !scale.text("NAME").starts_with(BARE_DIMENSION))))
+    }
+
+    fn is_coordinate(&self) -> bool {
+        self.data.ndim() <= 1 && self.data.attr("CLASS").is_ok()
+    }
+
+    fn sibling(&self, name: &str) -> Option<Self> {
+        let path = self.data.name();
+        let data = self.file.dataset(&format!("{}/{name}", path.rsplit_once('/')?.0)).ok()?;
+        Some(Self { file: self.file.clone(), data })
+    }
+
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
         let part = Hyperslab::from(ranges.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>());
-        let mut values: ArrayD<f64> =
-            self.data.read_slice(part).or_refuse(format_args!("cannot read `{}`", label(&self.data)))?;
-        for missing in ["_FillValue", "missing_value"]
-            .into_iter()
-            .filter_map(|name| self.attribute(name))
-            .chain([NETCDF_UNWRITTEN])
-        {
-            values.mapv_inplace(|value| if value == missing { f64::NAN } else { value });
-        }
-        if let Some(scale) = self.attribute("scale_factor") {
-            values *= scale;
-        }
-        if let Some(offset) = self.attribute("add_offset") {
-            values += offset;
-        }
-        Ok(values)
-    }
-
-    fn companion(&self, name: &str, frame: usize) -> Option<f64> {
-        let values = self.file.dataset(&format!("{}_{name}", self.data.name())).ok()?;
-        values.read_raw().ok()?.get(frame).copied()
+        let values = if ranges.is_empty() { self.data.read_dyn() } else { self.data.read_slice(part) };
+        values.or_refuse(format_args!("cannot read `{}`", self.name()))
     }
 }
 
-fn label(data: &hdf5::Dataset) -> String {
-    data.name().trim_start_matches('/').to_owned()
-}
-
-fn is_numeric(data: &hdf5::Dataset) -> bool {
-    use TypeDescriptor::{Boolean, Enum, Float, Integer, Unsigned};
-    let descriptor = data.dtype().and_then(|dtype| dtype.to_descriptor());
-    matches!(descriptor, Ok(Integer(_) | Unsigned(_) | Float(_) | Boolean | Enum(_)))
-}
-
-fn all_datasets(file: &File) -> Vec<hdf5::Dataset> {
-    let mut groups: Vec<Group> = file.group("/").into_iter().collect();
-    let mut next = 0;
-    while next < groups.len() && groups.len() < MAX_GROUPS {
-        groups.extend(groups[next].groups().unwrap_or_default());
-        next += 1;
-    }
-    groups.iter().flat_map(|group| group.datasets().unwrap_or_default()).collect()
-}
-
-fn named(file: &File, name: &str) -> Result<hdf5::Dataset> {
-    file.dataset(name).map_err(|_| {
-        let names: Vec<String> = all_datasets(file).iter().take(50).map(label).collect();
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        Error::refused(format!("there is no variable `{}`; {}", excerpt(name), suggestion(name, &names)))
-    })
-}
-
-fn only_fitting(file: &File, wanted: Wanted) -> Result<hdf5::Dataset> {
-    let fits = |data: &hdf5::Dataset| {
-        Layout::of(&Dataset { file: file.clone(), data: data.clone() }, wanted).is_some()
-    };
-    // A list with a class holds the coordinates of an axis.
-    let arrays = all_datasets(file).into_iter().filter(|data| data.ndim() > 1 || data.attr("CLASS").is_err());
-    let (mut fit, mut others): (Vec<_>, Vec<_>) = arrays.partition(|data| is_numeric(data) && fits(data));
-    others.retain(|data| data.ndim() > 1);
-    let listed = |all: &[hdf5::Dataset]| {
-        joined(all.iter().take(20).map(|data| format!("{} {}", label(data), shape_text(&data.shape()))), ", ")
-    };
-    match (fit.len(), others.len()) {
-        (1, _) => Ok(fit.remove(0)),
-        // The caller says what is wrong with the one array that can be meant.
-        (0, 1) => Ok(others.remove(0)),
-        (0, _) => Err(Error::refused(format!(
-            "no variable has the grid's shape, {} with x last; the file has {}",
-            shape_text(&wanted.grid.file_shape()),
-            if others.is_empty() { "no array with that many axes".into() } else { listed(&others) }
-        ))),
-        _ => Err(Error::refused(format!("several variables fit; choose one with `name`: {}", listed(&fit)))),
-    }
+fn text<T: H5Type>(stored: &hdf5::Attribute, bytes: fn(&T) -> &[u8]) -> Option<Attribute> {
+    let texts = (stored.size() == 1).then(|| stored.read_raw::<T>().ok())??;
+    Some(Attribute::Text(String::from_utf8_lossy(bytes(texts.first()?)).into()))
 }

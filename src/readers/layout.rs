@@ -9,7 +9,7 @@ use ndarray::{ArrayD, Axis};
 
 use super::{Dimension, Variable};
 use crate::error::Error;
-use crate::grid::{AXIS_NAMES, Grid, Region, X};
+use crate::grid::{AXIS_NAMES, Grid, Region, X, Y};
 use crate::text::joined;
 
 /// What a field must cover.
@@ -91,6 +91,16 @@ impl Layout {
             };
             (roles.len() == shape.len() && roles.iter().all(has)).then_some(layout)
         })
+    }
+
+    /// Which of an array's axes are x and y, if there is a plane grid that it fits.
+    pub fn plane_axes(variable: &dyn Variable) -> Option<[usize; 2]> {
+        let shape = Some(variable.shape()).filter(|shape| shape.len() <= 3)?;
+        let layout = shape.iter().flat_map(|&x| shape.iter().map(move |&y| [x, y, 1])).find_map(|shape| {
+            Self::of(variable, Wanted { grid: Grid { shape, spacing: [1.0; 3], dimensions: 2 }, layer: None })
+        })?;
+        let index = |axis| layout.0.iter().position(|(dimension, _)| dimension.axis() == Some(axis));
+        Some([index(X)?, index(Y)?])
     }
 
     pub fn frames(&self) -> Option<usize> {

@@ -1,21 +1,43 @@
-//! Arrays in users' files. Formats are told apart by content, and only the part asked for is read.
+//! Arrays and curves in users' files. Formats are told apart by content, and where a format allows it
+//! only the part asked for is read.
 
+mod cells;
+mod cf;
+mod choice;
+mod curve;
+mod esri;
+mod format;
+mod geokeys;
+mod geotiff;
 mod hdf5;
 mod layout;
+mod lines;
+mod netcdf;
 mod npy;
+mod packing;
+mod picture;
+mod placement;
+mod raster;
+mod table;
+mod terrain;
 
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use ndarray::ArrayD;
 
+use self::choice::Purpose;
+pub use self::curve::Curve;
+use self::format::open_variable;
 pub use self::hdf5::root_names;
 use self::layout::Layout;
 pub use self::layout::Wanted;
-use crate::error::{Context, Error, Result};
+pub use self::lines::Lines;
+use self::placement::Placement;
+pub use self::terrain::{Coordinates, Terrain, Units};
+use crate::error::{Error, Result};
 use crate::grid::Region;
 
 /// Which array of a file is meant.
@@ -25,6 +47,12 @@ pub struct ArrayName {
     pub variable: Option<String>,
     /// A place along a leading time axis; negative counts from the end.
     pub frame: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Attribute {
+    Text(String),
+    Numbers(Vec<f64>),
 }
 
 /// What one axis of a stored array runs along, as far as its file says.
@@ -52,6 +80,11 @@ trait Variable {
     fn companion(&self, _name: &str, _frame: usize) -> Option<f64> {
         None
     }
+
+    /// Where the cells lie, given which of the array's axes are x and y.
+    fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
+        Ok(Placement::default())
+    }
 }
 
 /// A variable, or one frame of it, that is known to fit a grid.
@@ -65,7 +98,7 @@ pub struct Array {
 impl Array {
     pub fn open(name: &ArrayName, wanted: Wanted) -> Result<Self> {
         let open = || {
-            let variable = open_variable(&name.path, name.variable.as_deref(), wanted)?;
+            let variable = open_variable(name, Purpose::Field(wanted))?;
             let layout = Layout::of(&*variable, wanted).ok_or_else(|| wanted.misfit(&*variable))?;
             let frame = match (layout.frames(), name.frame) {
                 (Some(count), frame) => frame_index(frame.unwrap_or(-1), count)?,
@@ -96,25 +129,6 @@ impl Array {
     pub fn companion(&self, name: &str) -> Option<f64> {
         self.variable.companion(name, self.frame)
     }
-}
-
-fn open_variable(path: &Path, variable: Option<&str>, wanted: Wanted) -> Result<Box<dyn Variable>> {
-    let remedy = "cannot open the file (paths are relative to the case file)";
-    if !path.metadata().or_refuse(remedy)?.is_file() {
-        return Err(Error::refused("this is not a regular file; name an HDF5, NetCDF-4 or .npy file"));
-    }
-    let mut start = Vec::new();
-    File::open(path).and_then(|file| file.take(8).read_to_end(&mut start)).or_refuse(remedy)?;
-    if start.starts_with(npy::SIGNATURE) {
-        if variable.is_some() {
-            return Err(Error::refused("a .npy file holds one unnamed array; remove `name`"));
-        }
-        return Ok(Box::new(npy::Npy::open(path)?));
-    }
-    if start.starts_with(b"PK") {
-        return Err(Error::refused("this is a zip or .npz archive; save the array alone, with numpy.save"));
-    }
-    Ok(Box::new(hdf5::Dataset::open(path, variable, wanted)?))
 }
 
 /// A hash of a file: all of it up to 64 MiB, and beyond that its length and 64 pieces spread over it.

@@ -11,6 +11,7 @@ use ndarray::{ArrayD, Dimension};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::Variable;
+use super::format::ends_early;
 use crate::error::{Context, Error, Result};
 
 pub const SIGNATURE: &[u8] = b"\x93NUMPY";
@@ -47,7 +48,7 @@ impl Npy {
         let data_bytes =
             header.shape().iter().fold(element.size_field(), |bytes, &n| bytes.saturating_mul(n));
         if length - data_start < data_bytes {
-            return Err(Error::refused("the file ends before its array does; copy or save it again"));
+            return Err(ends_early());
         }
         Ok(Self {
             file,

@@ -1,0 +1,86 @@
+//! The cells of a line of text, and numbers as people and programs spell them.
+
+const NO_DATA: [&str; 5] = ["na", "n/a", "#n/a", "null", "-nan(ind)"];
+/// What spreadsheets write for a failed formula. These start as comments do.
+const FORMULA_ERRORS: [&str; 7] = ["#N/A", "#DIV/0", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "###"];
+/// Ends the text files of some old Windows programs.
+const END_OF_FILE: char = '\u{1A}';
+
+/// A comma counts as a decimal mark. Words for no data give NaN.
+pub fn number(cell: &str) -> Option<f64> {
+    let respelled = || cell.replace(',', ".").replace('\u{2212}', "-").replace(['d', 'D'], "e").parse().ok();
+    let no_data = || NO_DATA.iter().any(|word| cell.eq_ignore_ascii_case(word)).then_some(f64::NAN);
+    cell.parse().ok().or_else(respelled).or_else(no_data)
+}
+
+/// Whether the mark in a number could as well set off thousands, as in 12,500.
+pub fn could_be_grouped(cell: &str) -> bool {
+    let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    cell.trim_start_matches(['-', '+', '\u{2212}']).split_once([',', '.']).is_some_and(|(high, low)| {
+        (1..=3).contains(&high.len())
+            && !high.starts_with('0')
+            && low.len() == 3
+            && digits(high)
+            && digits(low)
+    })
+}
+
+/// A line without its comment.
+pub fn content(line: &str) -> &str {
+    let start = line.trim_start();
+    let is_formula_error = FORMULA_ERRORS.iter().any(|error| start.starts_with(error))
+        && start.contains(|letter: char| letter.is_ascii_digit())
+        && (!start.starts_with("##") || start.trim_start_matches('#').starts_with([',', ';', '\t']));
+    let is_comment = ["#", "%", "//", "!"].iter().any(|mark| start.starts_with(mark));
+    if is_comment && !is_formula_error && !start.starts_with("#N/A") {
+        return "";
+    }
+    line.split_once(" # ").map_or(line, |(content, _)| content).trim_end_matches(END_OF_FILE)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Separator {
+    Semicolon,
+    Comma,
+    Tab,
+    Spaces,
+}
+
+impl Separator {
+    pub fn of(line: &str) -> Self {
+        let unquoted = line.split('"').step_by(2).collect::<Vec<_>>().join("0");
+        let words: Vec<&str> = unquoted.split_whitespace().collect();
+        let has_loose_comma = words.iter().any(|word| word.starts_with(',') || word.ends_with(','));
+        let has_tab = unquoted.contains('\t');
+        if unquoted.contains(';') {
+            Self::Semicolon
+        } else if has_loose_comma || (words.len() == 1 && !has_tab && unquoted.contains(',')) {
+            Self::Comma
+        } else if has_tab && unquoted.split('\t').all(|cell| !cell.trim().contains(' ')) {
+            Self::Tab
+        } else {
+            Self::Spaces
+        }
+    }
+
+    /// Tabs and spaces look alike, so people mix them.
+    pub fn goes_with(self, other: Self) -> bool {
+        self == other || [self, other].iter().all(|separator| matches!(separator, Self::Tab | Self::Spaces))
+    }
+
+    pub fn split(self, line: &str) -> Vec<&str> {
+        let mut quoted = false;
+        let cells = line.split(|letter: char| {
+            quoted ^= letter == '"';
+            !quoted
+                && match self {
+                    Self::Semicolon => letter == ';',
+                    Self::Comma => letter == ',',
+                    Self::Tab => letter == '\t',
+                    Self::Spaces => letter.is_ascii_whitespace(),
+                }
+        });
+        let cells = cells.filter(|cell| self != Self::Spaces || !cell.trim().is_empty());
+        cells.map(|cell| cell.trim().trim_matches('"').trim()).collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! Which of a file's variables is meant.
+
+use super::Wanted;
+use super::cf::{Cf, Stored};
+use super::layout::{Layout, shape_text};
+use crate::error::{Error, Result};
+use crate::text::{excerpt, joined, suggestion};
+
+/// A file of named variables.
+pub trait Catalog {
+    type Entry: Stored;
+    fn named(&self, name: &str) -> Option<Self::Entry>;
+    fn all(&self) -> Vec<Self::Entry>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Field(Wanted),
+    /// Any shape over x and y.
+    Terrain,
+}
+
+pub fn choose<C: Catalog>(file: &C, name: Option<&str>, purpose: Purpose) -> Result<Cf<C::Entry>> {
+    let variable = match name {
+        Some(name) => Cf(file.named(name).ok_or_else(|| no_such_variable(name, &file.all()))?),
+        None => only_fitting(file.all(), purpose)?,
+    };
+    if variable.0.element().is_none() {
+        let name = variable.0.name();
+        return Err(Error::refused(format!(
+            "`{name}` does not hold real numbers of up to 64 bits; save floats"
+        )));
+    }
+    Ok(variable)
+}
+
+fn no_such_variable(name: &str, all: &[impl Stored]) -> Error {
+    let names: Vec<String> = all.iter().take(50).map(Stored::name).collect();
+    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    Error::refused(format!("there is no variable `{}`; {}", excerpt(name), suggestion(name, &names)))
+}
+
+fn only_fitting<S: Stored>(all: Vec<S>, purpose: Purpose) -> Result<Cf<S>> {
+    let fits = |variable: &Cf<S>| match purpose {
+        _ if variable.0.element().is_none() => false,
+        Purpose::Field(wanted) => Layout::of(variable, wanted).is_some(),
+        Purpose::Terrain => Layout::plane_axes(variable).is_some(),
+    };
+    // The bounds and positions of cells are not data.
+    let helpers =
+        joined(all.iter().flat_map(|stored| ["bounds", "coordinates"].map(|key| stored.text(key))), " ");
+    let is_data = |stored: &S| {
+        let name = stored.name();
+        !stored.is_coordinate() && !helpers.split_whitespace().any(|helper| helper == name)
+    };
+    let (mut fit, mut others): (Vec<_>, Vec<_>) = all.into_iter().filter(is_data).map(Cf).partition(fits);
+    others.retain(|variable| variable.0.shape().len() > 1);
+    let listed = |all: &[Cf<S>]| {
+        let entry = |Cf(stored): &Cf<S>| format!("{} {}", stored.name(), shape_text(&stored.shape()));
+        if all.is_empty() {
+            "no array with that many axes".into()
+        } else {
+            joined(all.iter().take(20).map(entry), ", ")
+        }
+    };
+    let fault = match (fit.len(), others.len(), purpose) {
+        (1, ..) => return Ok(fit.remove(0)),
+        // The caller says what is wrong with the one array that can be meant.
+        (0, 1, _) => return Ok(others.remove(0)),
+        (0, _, Purpose::Field(wanted)) => format!(
+            "no variable has the grid's shape, {} with x last; the file has {}",
+            shape_text(&wanted.grid.file_shape()),
+            listed(&others)
+        ),
+        (0, _, Purpose::Terrain) => {
+            format!("no variable lies over y and x; the file has {}", listed(&others))
+        }
+        _ => format!("several variables fit; choose one with `name`: {}", listed(&fit)),
+    };
+    Err(Error::refused(fault))
+}

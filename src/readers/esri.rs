@@ -1,0 +1,176 @@
+//! ESRI ASCII grids: a header of keys and values, then rows from the north.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::cells::{content, number};
+use super::lines::Lines;
+use super::placement::Ruler;
+use super::raster::Raster;
+use crate::error::{Error, Result};
+use crate::grid::{AXIS_NAMES, X, Y};
+use crate::text::{excerpt, suggestion};
+
+const KEYS: [&str; 10] = [
+    "ncols",
+    "nrows",
+    "xllcorner",
+    "yllcorner",
+    "xllcenter",
+    "yllcenter",
+    "cellsize",
+    "dx",
+    "dy",
+    "nodata_value",
+];
+/// How far down the header may start.
+const MAX_TITLE_LINES: usize = 30;
+/// The format's own default.
+const NO_DATA: f64 = -9999.0;
+
+/// Spreadsheets put tabs or semicolons between values.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    content(line)
+        .split(|letter: char| letter.is_whitespace() || letter == ';')
+        .filter(|word| !word.is_empty())
+}
+
+/// The key that a line starts with, in the spelling of `KEYS`, and the rest.
+fn entry(line: &str) -> (String, &str) {
+    let line = content(line).trim();
+    let (key, rest) =
+        line.split_at(line.find([' ', '\t', '\u{A0}', ';', ',', '=', ':']).unwrap_or(line.len()));
+    let key = key.to_lowercase().replace("centre", "center");
+    let rest = rest.trim_matches(|letter: char| letter.is_whitespace() || ";,=:".contains(letter));
+    (if key == "nodata" { "nodata_value".into() } else { key }, rest)
+}
+
+/// Whether the text has a header's size in it. Any other key could be a table's title.
+pub fn is_grid(path: &Path) -> Result<bool> {
+    for line in Lines::open(path)?.take(MAX_TITLE_LINES + KEYS.len()) {
+        if KEYS[..2].contains(&&*entry(&line?.1).0) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub fn open(path: &Path, file_bytes: u64) -> Result<Raster> {
+    let mut lines = Lines::open(path)?.peekable();
+    let mut header = Header::default();
+    while let Some(line) = lines.next_if(|line| !line.as_ref().is_ok_and(|line| header.ends_at(&line.1))) {
+        let (line, text) = line?;
+        header.add(&text).map_err(|error| error.prefixed(format_args!("line {line}")))?;
+    }
+    let size = [header.count("ncols")?, header.count("nrows")?];
+    // A value takes at least a digit and a space.
+    if size[X].saturating_mul(size[Y]) as u64 > file_bytes / 2 {
+        return Err(too_few(size));
+    }
+    let rulers = [header.ruler(X, size[X])?, header.ruler(Y, size[Y])?];
+    let no_data = header.0.get("nodata_value").copied().unwrap_or(NO_DATA);
+    Ok(Raster::top_first(size, Some(rulers), move || read_values(lines, size, no_data)))
+}
+
+#[derive(Default)]
+struct Header(BTreeMap<String, f64>);
+
+impl Header {
+    fn ends_at(&self, line: &str) -> bool {
+        let starts_row = |word: &str| {
+            number(word).is_some()
+                || word.starts_with(|letter: char| letter.is_ascii_digit() || letter == '-')
+        };
+        !self.0.is_empty() && words(line).next().is_some_and(starts_row)
+    }
+
+    fn add(&mut self, line: &str) -> Result<()> {
+        let (key, text) = entry(line);
+        let is_known = KEYS.contains(&&*key);
+        if key.is_empty() || (!is_known && self.0.is_empty()) {
+            return Ok(());
+        }
+        let fault = match number(text) {
+            _ if !is_known => {
+                format!("`{}` is no key of the header; {}", excerpt(&key), suggestion(&key, &KEYS))
+            }
+            _ if self.0.contains_key(&key) => format!("`{key}` is given twice; keep one"),
+            Some(value) if value.is_finite() || key == "nodata_value" => {
+                self.0.insert(key, value);
+                return Ok(());
+            }
+            _ => format!("`{key}` is `{}`; give one plain number", excerpt(text)),
+        };
+        Err(Error::refused(fault))
+    }
+
+    fn count(&self, key: &str) -> Result<usize> {
+        let count = self.0.get(key).filter(|&&count| count >= 1.0 && count.fract() == 0.0);
+        let fault = || Error::refused(format!("the header needs `{key}`, a whole number above zero"));
+        count.map(|&count| count as usize).ok_or_else(fault)
+    }
+
+    /// The value of one of two keys, and whether it is the first.
+    fn either(&self, first: &str, second: &str) -> Result<(f64, bool)> {
+        match (self.0.get(first), self.0.get(second)) {
+            (Some(&value), None) => Ok((value, true)),
+            (None, Some(&value)) => Ok((value, false)),
+            _ => Err(Error::refused(format!("the header needs exactly one of `{first}` and `{second}`"))),
+        }
+    }
+
+    fn ruler(&self, axis: usize, cells: usize) -> Result<Ruler> {
+        let name = AXIS_NAMES[axis];
+        let (step, _) = self.either("cellsize", &format!("d{name}"))?;
+        let (start, is_corner) = self.either(&format!("{name}llcorner"), &format!("{name}llcenter"))?;
+        Ruler::stated(if is_corner { start + step / 2.0 } else { start }, step, cells, "")
+    }
+}
+
+/// Rows may be broken over lines in any way.
+fn read_values(
+    lines: impl Iterator<Item = Result<(usize, String)>>,
+    size: [usize; 2],
+    no_data: f64,
+) -> Result<Vec<f64>> {
+    let [columns, rows] = size;
+    // The largest f32 is a common mark, and is printed to varying digits.
+    let tolerance = if (1e38..1e39).contains(&no_data.abs()) { 1e33 } else { 0.0 };
+    let mut values = Vec::with_capacity(columns * rows);
+    let mut lines_are_columns = columns != rows && columns > 1 && rows > 1;
+    for line in lines {
+        let ((line, text), before) = (line?, values.len());
+        let refuse = |cause: String| Error::refused(format!("line {line}: {cause}"));
+        for word in words(&text) {
+            let value = number(word).ok_or_else(|| {
+                refuse(format!("`{}` is not a number; put spaces between plain numbers", excerpt(word)))
+            })?;
+            if values.len() == columns * rows {
+                return Err(refuse(format!(
+                    "there are more values than the header's {columns} by {rows}; correct `ncols` and `nrows`"
+                )));
+            }
+            values.push(if value == no_data || (value - no_data).abs() < tolerance {
+                f64::NAN
+            } else {
+                value
+            });
+        }
+        lines_are_columns &= [0, rows].contains(&(values.len() - before));
+    }
+    if values.len() < columns * rows {
+        return Err(too_few(size));
+    }
+    if lines_are_columns && columns % rows != 0 {
+        return Err(Error::refused(format!(
+            "every line has {rows} values, but `ncols` is {columns}; swap `ncols` and `nrows`"
+        )));
+    }
+    Ok(values)
+}
+
+fn too_few([columns, rows]: [usize; 2]) -> Error {
+    Error::refused(format!(
+        "the file ends before the header's {columns} by {rows} values do; copy or save it again"
+    ))
+}

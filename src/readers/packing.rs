@@ -1,0 +1,32 @@
+//! From stored numbers to values.
+
+use ndarray::ArrayD;
+
+pub struct Packing {
+    /// The stored numbers that stand for no data.
+    pub missing: Vec<f64>,
+    /// For unsigned integers stored as signed: what to add to a negative one.
+    pub wrap: Option<f64>,
+    pub scale: Option<f64>,
+    pub offset: Option<f64>,
+}
+
+impl Packing {
+    pub fn unpack(&self, values: &mut ArrayD<f64>) {
+        values.mapv_inplace(|stored| {
+            let number = self.wrap.filter(|_| stored < 0.0).map_or(stored, |wrap| stored + wrap);
+            if self.missing.iter().any(|&missing| missing == stored || missing == number) {
+                return f64::NAN;
+            }
+            let scaled = self.scale.map_or(number, |scale| number * scale);
+            self.offset.map_or(scaled, |offset| scaled + offset)
+        });
+    }
+}
+
+/// A mark for no data as it is found among 32-bit floats. Their extremes are often printed short.
+pub fn as_stored_in_f32(mark: f64) -> [f64; 2] {
+    let largest = f64::from(f32::MAX).copysign(mark);
+    let rounded = f64::from(mark as f32);
+    [rounded, if (mark / largest - 1.0).abs() < 1e-5 { largest } else { rounded }]
+}

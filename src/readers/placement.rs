@@ -1,0 +1,64 @@
+//! Where on a map a file's cells lie.
+
+use super::Attribute;
+use crate::error::{Error, Result};
+
+/// How far a coordinate may be from its even place, in cells.
+const MAX_UNEVENNESS: f64 = 0.01;
+
+#[derive(Default)]
+pub struct Placement {
+    /// Along x and y.
+    pub rulers: Option<[Ruler; 2]>,
+    pub grid_mapping: Vec<(String, Attribute)>,
+}
+
+/// The cell centers along one axis.
+#[derive(Clone, Debug)]
+pub struct Ruler {
+    lowest: f64,
+    /// Zero if the file does not tell, as with a single listed center.
+    pub step: f64,
+    cells: usize,
+    listed: Option<Vec<f64>>,
+    pub units: String,
+}
+
+impl Ruler {
+    pub fn stated(lowest: f64, step: f64, cells: usize, units: &str) -> Result<Self> {
+        if !(step > 0.0 && (lowest + step * cells as f64).is_finite()) {
+            return Err(Error::refused(format!(
+                "cells of size {step:?} from {lowest:?} make no grid; give a finite origin and a size above zero"
+            )));
+        }
+        Ok(Self { lowest, step, cells, listed: None, units: units.into() })
+    }
+
+    /// From the values of the coordinate `name`, in either direction.
+    pub fn listed(name: &str, mut centers: Vec<f64>, units: String) -> Result<Self> {
+        if centers.first() > centers.last() {
+            centers.reverse();
+        }
+        let (cells, lowest) = (centers.len(), centers[0]);
+        let step = (centers[cells - 1] - lowest) / (cells - 1).max(1) as f64;
+        let is_even = |(index, center): (usize, &f64)| {
+            (center - (lowest + step * index as f64)).abs() <= MAX_UNEVENNESS * step
+        };
+        if !centers.iter().enumerate().all(is_even) || (step == 0.0 && cells > 1) {
+            return Err(Error::refused(format!(
+                "the coordinates `{name}` are uneven by over 1 % of a cell; resample to an even grid, as with \
+                 gdalwarp, and store coordinates as 64-bit floats"
+            )));
+        }
+        Ok(Self { lowest, step, cells, listed: Some(centers), units })
+    }
+
+    pub fn into_centers(self) -> Vec<f64> {
+        self.listed
+            .unwrap_or_else(|| (0..self.cells).map(|cell| self.lowest + self.step * cell as f64).collect())
+    }
+}
+
+pub fn rotated() -> Error {
+    Error::refused("the raster is rotated or warped; resample it to a north-up grid, as with gdalwarp")
+}

@@ -1,0 +1,148 @@
+//! The grid that a terrain file implies: its shape, its coordinates and its spacing in meters.
+
+use super::choice::Purpose;
+use super::format::open_variable;
+use super::layout::{Layout, shape_text};
+use super::{ArrayName, Attribute};
+use crate::error::{Error, Result};
+use crate::grid::{X, Y};
+use crate::text::excerpt;
+
+const EARTH_RADIUS: f64 = 6_371_000.0;
+/// A file can claim any length for an axis that it never wrote. This one is far above any real map's.
+const MAX_AXIS_CELLS: usize = 1 << 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Units {
+    Degrees,
+    Meters,
+}
+
+#[derive(Clone, Debug)]
+pub struct Coordinates {
+    /// Ascending, in the file's own units.
+    pub centers: Vec<f64>,
+    /// Empty if the file states none.
+    pub units: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Terrain {
+    /// Cells along x and y.
+    pub shape: [usize; 2],
+    pub coordinates: Option<[Coordinates; 2]>,
+    /// The CF attributes of its coordinate system, if it has one.
+    pub grid_mapping: Vec<(String, Attribute)>,
+    /// In the file's own units; zero where it gives none.
+    steps: [f64; 2],
+    path: std::path::PathBuf,
+}
+
+impl Terrain {
+    pub fn open(name: &ArrayName) -> Result<Self> {
+        let open = || {
+            let variable = open_variable(name, Purpose::Terrain)?;
+            let file_shape = variable.shape();
+            let axes = Layout::plane_axes(&*variable)
+                .filter(|axes| axes.iter().all(|&axis| (1..=MAX_AXIS_CELLS).contains(&file_shape[axis])))
+                .ok_or_else(|| {
+                    Error::refused(format!(
+                        "the array has shape {}, but terrain lies over (y, x) or (time, y, x), with 1 to \
+                         {MAX_AXIS_CELLS} cells along each; save one such layer",
+                        shape_text(&file_shape)
+                    ))
+                })?;
+            let placement = variable.placement(axes)?;
+            let steps = placement.rulers.as_ref().map_or([0.0; 2], |[x, y]| [x.step, y.step]);
+            let coordinates = placement.rulers.map(|rulers| {
+                rulers.map(|ruler| Coordinates { units: ruler.units.clone(), centers: ruler.into_centers() })
+            });
+            let (shape, grid_mapping) = (axes.map(|axis| file_shape[axis]), placement.grid_mapping);
+            Ok(Self { shape, coordinates, grid_mapping, steps, path: name.path.clone() })
+        };
+        open().map_err(|error: Error| error.prefixed(name.path.display()))
+    }
+
+    /// In meters, if the file gives one. `stated` is what the case says of the file's units.
+    pub fn spacing(&self, stated: Option<Units>) -> Result<Option<[f64; 2]>> {
+        let Some(coordinates) = self.coordinates.as_ref().filter(|_| !self.steps.contains(&0.0)) else {
+            return Ok(None);
+        };
+        let [x, y] =
+            meters_per_unit(coordinates, stated).map_err(|error| error.prefixed(self.path.display()))?;
+        Ok(Some([x * self.steps[X], y * self.steps[Y]]))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Unit {
+    Degree,
+    Length { meters: f64 },
+}
+
+impl Unit {
+    fn named(name: &str) -> Result<Option<Self>> {
+        let word = name.to_lowercase().replace([' ', '_', '-', '.'], "").replace("metre", "meter");
+        let meters = match &*word {
+            "" | "1" | "none" | "unknown" => return Ok(None),
+            "deg" | "dege" | "degn" | "decimaldegrees" | "°" | "°e" | "°n" => {
+                return Ok(Some(Self::Degree));
+            }
+            _ if word.starts_with("degree") => return Ok(Some(Self::Degree)),
+            "m" | "meter" | "meters" => 1.0,
+            "km" | "kilometer" | "kilometers" => 1000.0,
+            "ft" | "foot" | "feet" | "internationalfoot" | "internationalfeet" => 0.3048,
+            "ussurveyfoot" | "ussurveyfeet" | "usft" | "ftus" | "footus" => 1200.0 / 3937.0,
+            _ => {
+                return Err(Error::refused(format!(
+                    "its coordinates are in `{}`; convert them to degrees, m, km or ft",
+                    excerpt(name)
+                )));
+            }
+        };
+        Ok(Some(Self::Length { meters }))
+    }
+}
+
+fn meters_per_unit([x, y]: &[Coordinates; 2], stated: Option<Units>) -> Result<[f64; 2]> {
+    let ends = |axis: &Coordinates| [axis.centers[0], axis.centers[axis.centers.len() - 1]];
+    // The slack is for a last center that a rounded cell size puts just beyond the limit.
+    let within = |axis: &Coordinates, limit: f64| ends(axis).iter().all(|end| end.abs() <= limit + 1e-3);
+    let fits_globe = within(x, 360.0) && within(y, 90.0);
+    let [south, north] = ends(y);
+    let degree = EARTH_RADIUS.to_radians();
+    let degrees = [degree * libm::cos(((south + north) / 2.0).to_radians()), degree];
+
+    let (x_unit, y_unit) = (Unit::named(&x.units)?, Unit::named(&y.units)?);
+    let fault = match (x_unit.or(y_unit).zip(y_unit.or(x_unit)), stated) {
+        (None, None) if fits_globe => "it states no units, and its coordinates could be degrees or meters; \
+                                       set `[grid] units` to \"degrees\" or \"meters\""
+            .into(),
+        (None, None | Some(Units::Meters)) => return Ok([1.0; 2]),
+        (None, Some(Units::Degrees)) if fits_globe => return Ok(degrees),
+        (None, Some(Units::Degrees)) => {
+            "its coordinates go beyond ±360 by ±90, so they are not degrees; remove `[grid] units`".into()
+        }
+        (Some((Unit::Degree, Unit::Degree)), None | Some(Units::Degrees)) if within(y, 90.0) => {
+            return Ok(degrees);
+        }
+        (Some((Unit::Degree, Unit::Degree)), None | Some(Units::Degrees)) => {
+            format!(
+                "its latitudes run from {south} to {north} degrees; correct its coordinates or their units"
+            )
+        }
+        (Some((Unit::Length { meters: x }, Unit::Length { meters: y })), None | Some(Units::Meters)) => {
+            return Ok([x, y]);
+        }
+        (Some((Unit::Degree, Unit::Degree) | (Unit::Length { .. }, Unit::Length { .. })), _) => format!(
+            "it states its coordinates in `{}`, which `[grid] units` contradicts; remove that key",
+            excerpt(if x_unit.is_some() { &x.units } else { &y.units })
+        ),
+        (Some(_), _) => format!(
+            "x is in `{}` but y in `{}`; give both in degrees, or both as lengths",
+            excerpt(&x.units),
+            excerpt(&y.units)
+        ),
+    };
+    Err(Error::refused(fault))
+}
