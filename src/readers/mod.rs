@@ -20,6 +20,8 @@ mod placement;
 mod raster;
 mod table;
 mod terrain;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::ops::Range;

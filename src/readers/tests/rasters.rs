@@ -1,0 +1,132 @@
+use std::io::Cursor;
+
+use png::{BitDepth, ColorType};
+use tiff::encoder::{Compression, DeflateLevel, Predictor, TiffEncoder, colortype};
+use tiff::tags::Tag;
+
+use super::{Sample, assert_refused, assert_survives_damage};
+
+const TOP_FIRST: [i16; 9] = [7, 8, -1, 4, 5, 6, 1, 2, 3];
+const UTM_IN_METERS: [u16; 16] = [1, 1, 0, 3, 1024, 0, 1, 1, 3072, 0, 1, 32605, 3076, 0, 1, 9001];
+const NORTH_UP: [(Tag, &[f64]); 2] = [
+    (Tag::ModelPixelScaleTag, &[30.0, 20.0, 0.0]),
+    (Tag::ModelTiepointTag, &[0.0, 0.0, 0.0, 1000.0, 5000.0, 0.0]),
+];
+
+fn in_strips(compression: Compression, placement: &[(Tag, &[f64])], keys: &[u16]) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    let mut tiff = TiffEncoder::new(&mut bytes)
+        .unwrap()
+        .with_compression(compression)
+        .with_predictor(Predictor::Horizontal);
+    let mut image = tiff.new_image::<colortype::GrayI16>(3, 3).unwrap();
+    image.rows_per_strip(2).unwrap();
+    let tags = image.encoder();
+    placement.iter().for_each(|&(tag, numbers)| tags.write_tag(tag, numbers).unwrap());
+    tags.write_tag(Tag::GeoKeyDirectoryTag, keys).unwrap();
+    tags.write_tag(Tag::GdalNodata, "-1").unwrap();
+    tags.write_tag(Tag::Unknown(42112), r#"<Item role="offset">10</Item><Item role="scale">2</Item>"#)
+        .unwrap();
+    image.write_data(&TOP_FIRST).unwrap();
+    bytes.into_inner()
+}
+
+/// Bytes that count up along the rows, in four tiles of 16 by 16.
+fn in_tiles([columns, rows]: [u32; 2], tile_side: u32) -> Vec<u8> {
+    let mut bytes = Cursor::new(Vec::new());
+    let mut tiff = TiffEncoder::new(&mut bytes).unwrap();
+    let mut image = tiff.image_directory().unwrap();
+    let offsets = [(0, 0), (16, 0), (0, 16), (16, 16)].map(|(left, top)| {
+        let tile: Vec<u8> = (0..256).map(|cell| ((top + cell / 16) * 18 + left + cell % 16) as u8).collect();
+        image.write_data(&tile[..]).unwrap() as u32
+    });
+    let sizes = [
+        (Tag::ImageWidth, columns),
+        (Tag::ImageLength, rows),
+        (Tag::TileWidth, tile_side),
+        (Tag::TileLength, tile_side),
+    ];
+    sizes.into_iter().for_each(|(tag, cells)| image.write_tag(tag, cells).unwrap());
+    image.write_tag(Tag::BitsPerSample, 8u16).unwrap();
+    image.write_tag(Tag::PhotometricInterpretation, 1u16).unwrap();
+    image.write_tag(Tag::TileOffsets, &offsets[..]).unwrap();
+    image.write_tag(Tag::TileByteCounts, &[256u32; 4][..]).unwrap();
+    image.finish().unwrap();
+    bytes.into_inner()
+}
+
+fn picture(color: ColorType, depth: BitDepth, pixels: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut png = png::Encoder::new(&mut bytes, 2, 2);
+    png.set_color(color);
+    png.set_depth(depth);
+    png.write_header().unwrap().write_image_data(pixels).unwrap();
+    bytes
+}
+
+#[test]
+fn geotiffs_are_unpacked_and_placed() {
+    for compression in [Compression::Uncompressed, Compression::Lzw, Compression::Deflate(DeflateLevel::Fast)]
+    {
+        let sample = Sample::new(in_strips(compression, &NORTH_UP, &UTM_IN_METERS));
+        sample.assert_holds([3, 3], &[12.0, 14.0, 16.0, 18.0, 20.0, 22.0, 24.0, 26.0, f64::NAN]);
+        assert_eq!(sample.spacing(None), Ok(Some([30.0, 20.0])));
+        let terrain = sample.terrain().unwrap();
+        assert_eq!(terrain.coordinates.unwrap().map(|axis| axis.centers[0]), [1015.0, 4950.0]);
+        assert!(format!("{:?}", terrain.grid_mapping).contains(r#"central_meridian", Numbers([-153.0])"#));
+    }
+    let points_in_degrees = [1, 1, 0, 2, 1024, 0, 1, 2, 1025, 0, 1, 2];
+    let terrain = Sample::new(in_strips(Compression::Lzw, &NORTH_UP, &points_in_degrees)).terrain().unwrap();
+    let [x, _] = terrain.coordinates.unwrap();
+    assert_eq!((x.centers[0], &*x.units), (1000.0, "degrees_east"));
+}
+
+#[test]
+fn a_matrix_may_flip_a_raster_but_not_turn_it() {
+    let sample = |shear| {
+        let matrix = [[2.0, shear, 0.0, 0.0], [shear, 2.0, 0.0, 0.0], [0.0; 4], [0.0, 0.0, 0.0, 1.0]];
+        Sample::new(in_strips(
+            Compression::Lzw,
+            &[(Tag::ModelTransformationTag, matrix.as_flattened())],
+            &UTM_IN_METERS,
+        ))
+    };
+    assert_eq!(sample(0.0).values().unwrap()[..2], [24.0, 26.0]);
+    assert_refused(sample(0.1).terrain(), "rotated");
+}
+
+#[test]
+fn tiles_are_joined_and_may_not_claim_more_than_they_hold() {
+    let expected: Vec<f64> =
+        (0..17).rev().flat_map(|row| row * 18..row * 18 + 18).map(|cell| f64::from(cell % 256)).collect();
+    Sample::new(in_tiles([18, 17], 16)).assert_holds([18, 17], &expected);
+    assert_refused(Sample::new(in_tiles([1 << 21; 2], 1 << 20)).terrain(), "ends before");
+}
+
+#[test]
+fn pictures_give_gray_levels_from_the_bottom_row() {
+    let sample = |color, depth, pixels: &[u8]| Sample::new(picture(color, depth, pixels));
+    sample(ColorType::Grayscale, BitDepth::One, &[0x80, 0x40])
+        .assert_holds([2, 2], &[0.0, 255.0, 255.0, 0.0]);
+    sample(ColorType::Grayscale, BitDepth::Sixteen, &[1, 0, 0, 2, 0, 3, 0, 4])
+        .assert_holds([2, 2], &[3.0, 4.0, 256.0, 2.0]);
+    sample(ColorType::GrayscaleAlpha, BitDepth::Eight, &[1, 0, 2, 9, 3, 9, 4, 9])
+        .assert_holds([2, 2], &[3.0, 4.0, f64::NAN, 2.0]);
+    sample(ColorType::Rgb, BitDepth::Eight, &[5; 12]).assert_holds([2, 2], &[5.0; 4]);
+    assert_refused(sample(ColorType::Rgb, BitDepth::Eight, &[1, 2, 3].repeat(4)).values(), "grayscale");
+}
+
+#[test]
+fn a_picture_may_not_claim_more_than_it_holds() {
+    let mut bytes = Vec::new();
+    drop(png::Encoder::new(&mut bytes, 100_000, 100_000).write_header().unwrap());
+    assert_refused(Sample::new(bytes).terrain(), "ends before");
+}
+
+#[test]
+fn damaged_rasters_never_panic() {
+    assert_survives_damage(&in_strips(Compression::Lzw, &NORTH_UP, &UTM_IN_METERS));
+    assert_survives_damage(&in_strips(Compression::Deflate(DeflateLevel::Fast), &NORTH_UP, &UTM_IN_METERS));
+    assert_survives_damage(&in_tiles([18, 17], 16));
+    assert_survives_damage(&picture(ColorType::Grayscale, BitDepth::Eight, &[1, 2, 3, 4]));
+}
