@@ -32,6 +32,12 @@ impl Curve {
                 counted(table.columns, "column")
             ));
         }
+        if let [first, second] = &table.heading[..]
+            && names_time(second)
+            && !names_time(first)
+        {
+            return refuse(format!("`{second}` is the second column; put time first and the value second"));
+        }
         if let Some(index) = table.values.iter().position(|value| !value.is_finite()) {
             let (line, what) = (table.lines[index / 2], ["time", "value"][index % 2]);
             return refuse(format!("line {line} has no finite {what}; give one, or delete the line"));
@@ -57,4 +63,9 @@ impl Curve {
         }
         Ok(Self { times, values })
     }
+}
+
+fn names_time(heading: &str) -> bool {
+    let word = heading.split(|letter: char| !letter.is_alphabetic()).next().unwrap_or_default();
+    ["time", "year", "years", "age"].iter().any(|name| word.eq_ignore_ascii_case(name))
 }

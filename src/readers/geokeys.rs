@@ -71,6 +71,11 @@ fn origin_and_steps(tiff: &mut Tiff) -> Result<Option<[[f64; 2]; 2]>> {
     }
 }
 
+/// On NAD83, ETRS89 or WGS 84.
+fn is_utm(code: u16) -> bool {
+    matches!(code, 26901..=26923 | 25828..=25838 | 32601..=32660 | 32701..=32760)
+}
+
 /// A header of four numbers, then for each key its number, where its value is, a count and the value.
 struct Keys(Vec<u16>);
 
@@ -89,6 +94,7 @@ impl Keys {
         let geographic = self.is_geographic();
         match (geographic, self.get(if geographic { ANGULAR_UNITS } else { LINEAR_UNITS })) {
             (true, None | Some(9102 | 9122)) => ["degrees_east", "degrees_north"][axis].into(),
+            (false, None) if self.get(PROJECTED_SYSTEM).is_some_and(is_utm) => "m".into(),
             (false, None) => String::new(),
             (false, Some(9001)) => "m".into(),
             (false, Some(9002)) => "ft".into(),

@@ -43,6 +43,7 @@ pub struct GeoTiff {
 
 struct ChunkReader {
     tiff: Tiff,
+    row_bytes: usize,
     /// One strip may be the whole raster, which is asked for slab by slab.
     latest: Option<(usize, DecodingResult)>,
 }
@@ -53,7 +54,9 @@ impl GeoTiff {
         let mut tiff = Decoder::new(file).or_refuse(DAMAGED)?;
         let size = <[u32; 2]>::from(tiff.dimensions().or_refuse(DAMAGED)?).map(|cells| cells as usize);
         let bits = sample_bits(&mut tiff)?;
-        let chunk_bytes = checked_chunk_bytes(&mut tiff, bits, file_bytes)?;
+        let chunk_size = <[u32; 2]>::from(tiff.chunk_dimensions()).map(|cells| cells as usize);
+        let row_bytes = chunk_size[X] * bits / 8;
+        let chunk_bytes = checked_chunk_bytes(&mut tiff, row_bytes as u64, file_bytes)?;
         let no_data =
             text(&mut tiff, Tag::GdalNodata)?.map(|mark| tag_number("no-data value", &mark)).transpose()?;
         let is_single =
@@ -68,13 +71,17 @@ impl GeoTiff {
         };
         Ok(Self {
             size,
-            chunk_size: <[u32; 2]>::from(tiff.chunk_dimensions()).map(|cells| cells as usize),
+            chunk_size,
             chunk_bytes,
             left_out_value: if no_data.is_some() { f64::NAN } else { 0.0 },
             packing,
             georeference: Georeference::read(&mut tiff, size)?,
             // Each chunk's size has been checked against the file's.
-            reader: RefCell::new(ChunkReader { tiff: tiff.with_limits(Limits::unlimited()), latest: None }),
+            reader: RefCell::new(ChunkReader {
+                tiff: tiff.with_limits(Limits::unlimited()),
+                row_bytes,
+                latest: None,
+            }),
         })
     }
 }
@@ -100,11 +107,10 @@ impl Variable for GeoTiff {
                 }
                 let chunk = reader.chunk(index).or_refuse(DAMAGED)?;
                 let (top, left) = (down * height, across * width);
-                let stride = width.min(self.size[X] - left);
                 for row in rows.start.max(top)..rows.end.min(top + height) {
                     for column in columns.start.max(left)..columns.end.min(left + width) {
                         part[(row - rows.start, column - columns.start)] =
-                            sample(chunk, (row - top) * stride + column - left);
+                            sample(chunk, (row - top) * width + column - left);
                     }
                 }
             }
@@ -124,7 +130,12 @@ impl ChunkReader {
     fn chunk(&mut self, index: usize) -> TiffResult<&DecodingResult> {
         let chunk = match self.latest.take().filter(|latest| latest.0 == index) {
             Some((_, chunk)) => chunk,
-            None => self.tiff.read_chunk(index as u32)?,
+            None => {
+                // With its padding, in one piece: row by row, tiff 0.11 rejects some sound LZW tiles.
+                let mut chunk = DecodingResult::U8(Vec::new());
+                self.tiff.read_chunk_to_buffer(&mut chunk, index as u32, self.row_bytes)?;
+                chunk
+            }
         };
         Ok(&self.latest.insert((index, chunk)).1)
     }
@@ -146,7 +157,7 @@ fn sample(chunk: &DecodingResult, index: usize) -> f64 {
     }
 }
 
-fn sample_bits(tiff: &mut Tiff) -> Result<u64> {
+fn sample_bits(tiff: &mut Tiff) -> Result<usize> {
     let bands = tiff.find_tag_unsigned::<u16>(Tag::SamplesPerPixel).or_refuse(DAMAGED)?.unwrap_or(1);
     let inverted =
         tiff.find_tag_unsigned(Tag::PhotometricInterpretation).ok().flatten() == Some(WHITE_IS_ZERO);
@@ -160,7 +171,7 @@ fn sample_bits(tiff: &mut Tiff) -> Result<u64> {
 }
 
 /// The stored length of each chunk, each of which lies in the file and can hold what it should.
-fn checked_chunk_bytes(tiff: &mut Tiff, bits: u64, file_bytes: u64) -> Result<Vec<u64>> {
+fn checked_chunk_bytes(tiff: &mut Tiff, row_bytes: u64, file_bytes: u64) -> Result<Vec<u64>> {
     let max_ratio = match tiff.find_tag_unsigned::<u16>(Tag::Compression).or_refuse(DAMAGED)? {
         None | Some(1) => 1,
         Some(5) => 4096, // LZW
@@ -178,7 +189,6 @@ fn checked_chunk_bytes(tiff: &mut Tiff, bits: u64, file_bytes: u64) -> Result<Ve
     };
     let [offsets, lengths] = tags.map(|tag| tiff.get_tag_u64_vec(tag).or_refuse(DAMAGED));
     let (offsets, lengths) = (offsets?, lengths?);
-    let row_bytes = u64::from(tiff.chunk_dimensions().0) * bits / 8;
     let is_sound = |(index, (&offset, &length)): (usize, (&u64, &u64))| {
         let unpacked = row_bytes.saturating_mul(tiff.chunk_data_dimensions(index as u32).1.into());
         let is_left_out = offset == 0 && length == 0;

@@ -17,6 +17,8 @@ pub struct Table {
     pub values: Vec<f64>,
     /// The line of each row.
     pub lines: Vec<usize>,
+    /// The cells of the last row of words above the numbers, without the empty ones.
+    pub heading: Vec<String>,
     /// For each column, how many of its cells are not empty.
     filled: Vec<usize>,
     /// The first line between rows that has separators and nothing else.
@@ -27,8 +29,7 @@ impl Table {
     pub fn read(path: &Path) -> Result<Self> {
         let (mut table, mut marks) = (Self::default(), DecimalMarks::default());
         let (mut first_separator, mut hollow_line) = (None, None);
-        // Rows above the numbers, each with the length at which it would be a row with a slip in it.
-        let mut titles: Vec<(Option<usize>, Error)> = Vec::new();
+        let mut titles = Vec::new();
         for line in Lines::open(path)? {
             let (line, text) = line?;
             let separator = Separator::of(content(&text));
@@ -42,12 +43,10 @@ impl Table {
             let value = |cell: &&str| if cell.is_empty() { Some(f64::NAN) } else { number(cell) };
             let row: Vec<_> = cells.iter().map(value).collect();
             if let Some(column) = row.iter().position(Option::is_none) {
-                let error = not_a_number(line, cells[column]);
                 if first_separator.is_some() || titles.len() == MAX_TITLE_ROWS {
-                    return Err(error);
+                    return Err(not_a_number(line, cells[column]));
                 }
-                let numbers = cells.iter().filter(|cell| starts_as_number(cell)).count();
-                titles.push(((2 * numbers >= cells.len()).then_some(cells.len()), error));
+                titles.push(Title { line, first_word: cells[column].into(), text: content(&text).into() });
                 continue;
             }
             if !first_separator.get_or_insert(separator).goes_with(separator) && cells.len() > 1 {
@@ -62,15 +61,17 @@ impl Table {
             table.push(line, &cells, row.into_iter().flatten())?;
         }
         let Some(separator) = first_separator else {
-            let none = "the file has no row of numbers";
+            let none = "the file has no row of numbers alone";
             return Err(match titles.pop() {
-                Some((_, error)) => error.prefixed(none),
+                Some(title) => not_a_number(title.line, &title.first_word).prefixed(none),
                 None => Error::refused(format!("{none}; save it again")),
             });
         };
-        if let Some((_, slip)) = titles.into_iter().find(|title| title.0 == Some(table.columns)) {
-            return Err(slip);
+        if let Some(slip) = titles.iter().find(|title| title.resembles_row(separator, table.columns)) {
+            return Err(not_a_number(slip.line, &slip.first_word));
         }
+        let heading = titles.last().into_iter().flat_map(|title| separator.split(&title.text));
+        table.heading = heading.filter(|cell| !cell.is_empty()).map(excerpt).collect();
         marks.check(separator)?;
         table.drop_empty_margins();
         Ok(table)
@@ -138,6 +139,22 @@ impl Table {
                 && rows.iter().enumerate().all(|(index, row)| row[fast] == rows[index % run][fast])
         };
         self.columns == 3 && (is_lattice(0, 1) || is_lattice(1, 0))
+    }
+}
+
+/// A line with words in it, above the numbers.
+struct Title {
+    line: usize,
+    text: String,
+    first_word: String,
+}
+
+impl Title {
+    /// Whether it may be a row of numbers with a slip in it, or a remark after it.
+    fn resembles_row(&self, separator: Separator, columns: usize) -> bool {
+        let cells = separator.split(&self.text);
+        let numbers = cells.iter().take(columns).filter(|cell| starts_as_number(cell)).count();
+        numbers == columns || (cells.len() == columns && 2 * numbers >= columns)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The grid that a terrain file implies: its shape, its coordinates and its spacing in meters.
 
+use std::path::PathBuf;
+
 use super::choice::Purpose;
 use super::format::open_variable;
 use super::layout::{Layout, shape_text};
@@ -35,7 +37,7 @@ pub struct Terrain {
     pub grid_mapping: Vec<(String, Attribute)>,
     /// In the file's own units; zero where it gives none.
     steps: [f64; 2],
-    path: std::path::PathBuf,
+    path: PathBuf,
 }
 
 impl Terrain {
@@ -68,9 +70,16 @@ impl Terrain {
         let Some(coordinates) = self.coordinates.as_ref().filter(|_| !self.steps.contains(&0.0)) else {
             return Ok(None);
         };
-        let [x, y] =
-            meters_per_unit(coordinates, stated).map_err(|error| error.prefixed(self.path.display()))?;
+        let [x, y] = meters_per_unit(coordinates, self.system_code(), stated)
+            .map_err(|error| error.prefixed(self.path.display()))?;
         Ok(Some([x * self.steps[X], y * self.steps[Y]]))
+    }
+
+    fn system_code(&self) -> Option<&str> {
+        self.grid_mapping.iter().find_map(|(name, value)| match value {
+            Attribute::Text(code) if name == "epsg_code" => Some(&**code),
+            _ => None,
+        })
     }
 }
 
@@ -104,7 +113,11 @@ impl Unit {
     }
 }
 
-fn meters_per_unit([x, y]: &[Coordinates; 2], stated: Option<Units>) -> Result<[f64; 2]> {
+fn meters_per_unit(
+    [x, y]: &[Coordinates; 2],
+    system_code: Option<&str>,
+    stated: Option<Units>,
+) -> Result<[f64; 2]> {
     let ends = |axis: &Coordinates| [axis.centers[0], axis.centers[axis.centers.len() - 1]];
     // The slack is for a last center that a rounded cell size puts just beyond the limit.
     let within = |axis: &Coordinates, limit: f64| ends(axis).iter().all(|end| end.abs() <= limit + 1e-3);
@@ -118,6 +131,12 @@ fn meters_per_unit([x, y]: &[Coordinates; 2], stated: Option<Units>) -> Result<[
         (None, None) if fits_globe => "it states no units, and its coordinates could be degrees or meters; \
                                        set `[grid] units` to \"degrees\" or \"meters\""
             .into(),
+        // One projection in six is in feet.
+        (None, None) if system_code.is_some() => format!(
+            "it names its coordinate system, {}, but not that system's units; if they are meters set \
+             `[grid] units = \"meters\"`, else reproject it to meters, as with gdalwarp",
+            excerpt(system_code.unwrap_or_default())
+        ),
         (None, None | Some(Units::Meters)) => return Ok([1.0; 2]),
         (None, Some(Units::Degrees)) if fits_globe => return Ok(degrees),
         (None, Some(Units::Degrees)) => {

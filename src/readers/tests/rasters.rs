@@ -1,10 +1,11 @@
 use std::io::Cursor;
 
 use png::{BitDepth, ColorType};
+use tiff::encoder::compression::{CompressionAlgorithm, Lzw};
 use tiff::encoder::{Compression, DeflateLevel, Predictor, TiffEncoder, colortype};
 use tiff::tags::Tag;
 
-use super::{Sample, assert_refused, assert_survives_damage};
+use super::{Random, Sample, Units, assert_refused, assert_survives_damage};
 
 const TOP_FIRST: [i16; 9] = [7, 8, -1, 4, 5, 6, 1, 2, 3];
 const UTM_IN_METERS: [u16; 16] = [1, 1, 0, 3, 1024, 0, 1, 1, 3072, 0, 1, 32605, 3076, 0, 1, 9001];
@@ -31,14 +32,16 @@ fn in_strips(compression: Compression, placement: &[(Tag, &[f64])], keys: &[u16]
     bytes.into_inner()
 }
 
-/// Bytes that count up along the rows, in four tiles of 16 by 16.
-fn in_tiles([columns, rows]: [u32; 2], tile_side: u32) -> Vec<u8> {
+/// Four tiles of 16 by 16 bytes, under a header that may say otherwise.
+fn in_tiles([columns, rows]: [u32; 2], tile_side: u32, pixel: impl Fn(usize, usize) -> u8) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
     let mut tiff = TiffEncoder::new(&mut bytes).unwrap();
     let mut image = tiff.image_directory().unwrap();
-    let offsets = [(0, 0), (16, 0), (0, 16), (16, 16)].map(|(left, top)| {
-        let tile: Vec<u8> = (0..256).map(|cell| ((top + cell / 16) * 18 + left + cell % 16) as u8).collect();
-        image.write_data(&tile[..]).unwrap() as u32
+    let tiles = [(0, 0), (16, 0), (0, 16), (16, 16)].map(|(left, top)| {
+        let tile: Vec<u8> = (0..256).map(|cell| pixel(left + cell % 16, top + cell / 16)).collect();
+        let mut packed = Vec::new();
+        Lzw.write_to(&mut packed, &tile).unwrap();
+        [image.write_data(&packed[..]).unwrap() as u32, packed.len() as u32]
     });
     let sizes = [
         (Tag::ImageWidth, columns),
@@ -49,8 +52,9 @@ fn in_tiles([columns, rows]: [u32; 2], tile_side: u32) -> Vec<u8> {
     sizes.into_iter().for_each(|(tag, cells)| image.write_tag(tag, cells).unwrap());
     image.write_tag(Tag::BitsPerSample, 8u16).unwrap();
     image.write_tag(Tag::PhotometricInterpretation, 1u16).unwrap();
-    image.write_tag(Tag::TileOffsets, &offsets[..]).unwrap();
-    image.write_tag(Tag::TileByteCounts, &[256u32; 4][..]).unwrap();
+    image.write_tag(Tag::TileOffsets, &tiles.map(|tile| tile[0])[..]).unwrap();
+    image.write_tag(Tag::TileByteCounts, &tiles.map(|tile| tile[1])[..]).unwrap();
+    image.write_tag(Tag::Compression, 5u16).unwrap();
     image.finish().unwrap();
     bytes.into_inner()
 }
@@ -97,10 +101,24 @@ fn a_matrix_may_flip_a_raster_but_not_turn_it() {
 
 #[test]
 fn tiles_are_joined_and_may_not_claim_more_than_they_hold() {
-    let expected: Vec<f64> =
-        (0..17).rev().flat_map(|row| row * 18..row * 18 + 18).map(|cell| f64::from(cell % 256)).collect();
-    Sample::new(in_tiles([18, 17], 16)).assert_holds([18, 17], &expected);
-    assert_refused(Sample::new(in_tiles([1 << 21; 2], 1 << 20)).terrain(), "ends before");
+    let mut random = Random(3);
+    for _ in 0..200 {
+        let shape @ [columns, rows] = [17 + random.below(16), 17 + random.below(16)];
+        let pixels: Vec<u8> = (0..32 * 32).map(|_| random.below(100) as u8).collect();
+        let pixel = |column, row| if column < columns && row < rows { pixels[row * 32 + column] } else { 0 };
+        let cells = (0..rows).rev().flat_map(|row| (0..columns).map(move |column| pixel(column, row).into()));
+        Sample::new(in_tiles([columns as u32, rows as u32], 16, pixel))
+            .assert_holds(shape, &Vec::from_iter(cells));
+    }
+    assert_refused(Sample::new(in_tiles([1 << 21; 2], 1 << 20, |_, _| 0)).terrain(), "ends before");
+}
+
+#[test]
+fn a_projection_of_unknown_units_needs_them_stated() {
+    let sample = |code| Sample::new(in_strips(Compression::Lzw, &NORTH_UP, &[1, 1, 1, 1, 3072, 0, 1, code]));
+    assert_eq!(sample(32605).spacing(None), Ok(Some([30.0, 20.0])));
+    assert_refused(sample(2227).spacing(None), "EPSG:2227");
+    assert_eq!(sample(2227).spacing(Some(Units::Meters)), Ok(Some([30.0, 20.0])));
 }
 
 #[test]
@@ -127,6 +145,6 @@ fn a_picture_may_not_claim_more_than_it_holds() {
 fn damaged_rasters_never_panic() {
     assert_survives_damage(&in_strips(Compression::Lzw, &NORTH_UP, &UTM_IN_METERS));
     assert_survives_damage(&in_strips(Compression::Deflate(DeflateLevel::Fast), &NORTH_UP, &UTM_IN_METERS));
-    assert_survives_damage(&in_tiles([18, 17], 16));
+    assert_survives_damage(&in_tiles([18, 17], 16, |column, row| (column + row) as u8));
     assert_survives_damage(&picture(ColorType::Grayscale, BitDepth::Eight, &[1, 2, 3, 4]));
 }

@@ -147,6 +147,8 @@ fn doubtful_tables_and_curves_are_refused() {
         ("0,5,1,5\n1,5,2,5\n", "4 columns"),
         ("0,1\n1,\n2,3\n", "line 2 has no finite value"),
         ("0,1\n1,2\n1,3\n", "line 3: time 1 follows 1"),
+        ("level,Time (yr)\n0,1\n2,3\n", "`Time (yr)` is the second column"),
+        ("0 1 roughly\n1 2\n2 3\n", "line 1: `roughly`"),
         ("t,h\n0,1\n", "two rows"),
         ("", "not a text table"),
     ] {
