@@ -63,7 +63,7 @@ impl Section<'_> {
 
     /// The absolute path under the key `file`.
     pub(super) fn file_path(&mut self) -> Result<PathBuf> {
-let file =
+        let file =
             self.text("file")?.ok_or_else(|| self.refuse("file", "is missing; give the file's path"))?;
         let path = self.case_path().parent().unwrap_or(".".as_ref()).join(file);
         let path = std::path::absolute(path).map_err(|cause| self.refuse("file", cause))?;
@@ -73,7 +73,7 @@ let file =
 
     fn array_name(&mut self) -> Result<ArrayName> {
         self.allow_only(&["file", "name", "frame"])?;
-                let path = self.file_path()?;
+        let path = self.file_path()?;
         Ok(ArrayName { path, variable: self.text("name")?, frame: self.integer("frame")? })
     }
 }

@@ -73,7 +73,8 @@ impl Formula {
                 "a formula may have at most {MAX_LENGTH} characters; use a file for this field"
             ));
         }
-        let mut parser = Parser { variables, text, rest: text.trim_start(), nesting: 0, operations: Vec::new() };
+        let mut parser =
+            Parser { variables, text, rest: text.trim_start(), nesting: 0, operations: Vec::new() };
         parser.comparison()?;
         if !parser.rest.is_empty() {
             return Err(parser.expected("an operator such as *"));

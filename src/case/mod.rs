@@ -15,6 +15,6 @@ pub use self::compare::{Difference, differences};
 pub use self::document::{Document, Overrides};
 pub use self::field::{Field, FieldKind};
 pub use self::formula::Formula;
-pub use self::time_function::TimeFunction;
 pub use self::section::{Limit, Section};
 pub use self::source::read_text;
+pub use self::time_function::TimeFunction;

@@ -2,10 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use crate::text::joined;
 use super::{Limit, Section};
 use crate::error::{Error, Result};
 use crate::grid::{Grid, Precision};
+use crate::text::joined;
 
 /// Times are computed from step numbers in f64, which holds these exactly.
 pub const MAX_STEPS: u64 = 1 << 53;
@@ -20,8 +20,14 @@ pub fn unit_grid(root: &mut Section<'_>, least: u64) -> Result<Grid> {
     let (shape, dimensions) = shape(&table, least, 2..=3)?.ok_or_else(|| missing_shape(&table))?;
     table.refuse_both("spacing", "size")?;
     for (key, unit_values) in [("spacing", [1; 3]), ("size", shape)] {
-        if per_axis(&table, key, dimensions)?.iter().flatten().zip(unit_values).any(|(&value, unit_value)| value != unit_value as f64) {
-            return Err(table.refuse(key, "this model measures lengths in cells, so the spacing is 1; remove the key"));
+        if per_axis(&table, key, dimensions)?
+            .iter()
+            .flatten()
+            .zip(unit_values)
+            .any(|(&value, unit_value)| value != unit_value as f64)
+        {
+            return Err(table
+                .refuse(key, "this model measures lengths in cells, so the spacing is 1; remove the key"));
         }
     }
     Ok(Grid { shape, spacing: [1.0; 3], dimensions })
@@ -32,7 +38,11 @@ pub fn missing_shape(grid: &Section<'_>) -> Error {
 }
 
 /// The cells along each axis, and the number of axes.
-pub fn shape(grid: &Section<'_>, least: u64, dimensions: RangeInclusive<usize>) -> Result<Option<([usize; 3], usize)>> {
+pub fn shape(
+    grid: &Section<'_>,
+    least: u64,
+    dimensions: RangeInclusive<usize>,
+) -> Result<Option<([usize; 3], usize)>> {
     let wanted = format!("a list of {} counts of cells", joined(dimensions.clone(), " or "));
     let Some(axes) = grid.items("shape", &wanted, dimensions)? else { return Ok(None) };
     let mut shape = [1; 3];
@@ -50,7 +60,10 @@ pub fn shape(grid: &Section<'_>, least: u64, dimensions: RangeInclusive<usize>) 
 
 /// A length for each axis, given as one number or as a list.
 pub fn per_axis(grid: &Section<'_>, key: &str, dimensions: usize) -> Result<Option<Vec<f64>>> {
-    let items = grid.items(key, "", dimensions..=dimensions).unwrap_or_default().unwrap_or(vec![key.into(); dimensions]);
+    let items = grid
+        .items(key, "", dimensions..=dimensions)
+        .unwrap_or_default()
+        .unwrap_or(vec![key.into(); dimensions]);
     items.iter().map(|item| grid.number(item, Limit::Positive)).collect()
 }
 
@@ -80,7 +93,11 @@ impl Moment {
 
 impl std::fmt::Display for Moment {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.step == u64::MAX { write!(formatter, "time {}", self.time) } else { write!(formatter, "step {}", self.step) }
+        if self.step == u64::MAX {
+            write!(formatter, "time {}", self.time)
+        } else {
+            write!(formatter, "step {}", self.step)
+        }
     }
 }
 

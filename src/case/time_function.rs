@@ -25,14 +25,20 @@ enum Kind {
 impl Section<'_> {
     pub fn time_function_or(&mut self, key: &str, default: f64) -> Result<TimeFunction> {
         let kind = match self.get(key) {
-            None | Some(Value::Integer(_) | Value::Float(_)) => Kind::Constant(self.number_or(key, Limit::Any, default)?),
-            Some(Value::String(text)) => Kind::Formula(Formula::parse_in(&["t"], text).map_err(|cause| self.refuse(key, cause))?),
+            None | Some(Value::Integer(_) | Value::Float(_)) => {
+                Kind::Constant(self.number_or(key, Limit::Any, default)?)
+            }
+            Some(Value::String(text)) => {
+                Kind::Formula(Formula::parse_in(&["t"], text).map_err(|cause| self.refuse(key, cause))?)
+            }
             Some(Value::Table(_)) => {
                 let path = self.table(key, &["file"])?.file_path()?;
                 let curve = Curve::read(&path).map_err(|cause| self.refuse(key, cause))?;
                 Kind::Curve(path, curve)
             }
-            Some(_) => return Err(self.mistyped(key, "a number, a formula in t in quotes or { file = \"...\" }")),
+            Some(_) => {
+                return Err(self.mistyped(key, "a number, a formula in t in quotes or { file = \"...\" }"));
+            }
         };
         Ok(TimeFunction { key: self.name(key), kind })
     }
@@ -51,7 +57,9 @@ impl TimeFunction {
                 let (first, last) = (times[0], times[times.len() - 1]);
                 if !(first..=last).contains(&time) {
                     let (key, path) = (&self.key, path.display());
-                    return Err(Error::failed(format!("{key}: {path} covers the times {first} to {last}, but the run needs {time}; extend the curve")));
+                    return Err(Error::failed(format!(
+                        "{key}: {path} covers the times {first} to {last}, but the run needs {time}; extend the curve"
+                    )));
                 }
                 let after = times.partition_point(|&known| known <= time).min(times.len() - 1);
                 let part = (time - times[after - 1]) / (times[after] - times[after - 1]);
@@ -60,7 +68,10 @@ impl TimeFunction {
         };
         match value.is_finite() {
             true => Ok(value),
-            false => Err(Error::failed(format!("{} is {value} at t = {time}; give it a finite value at all times", self.key))),
+            false => Err(Error::failed(format!(
+                "{} is {value} at t = {time}; give it a finite value at all times",
+                self.key
+            ))),
         }
     }
 }

@@ -46,7 +46,8 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
 
     let (grid, block) = (contents.grid, split.region(0).size());
     let frames = Schedule(output.frames).count_from(Moment::default(), length);
-    let (memory_bytes, output_bytes) = (fit::bytes_per_rank(model, &split), output_bytes(model.outline(), Moment::default()));
+    let (memory_bytes, output_bytes) =
+        (fit::bytes_per_rank(model, &split), output_bytes(model.outline(), Moment::default()));
     if arguments.json {
         let report = json!({
             "model": case.model_name,
@@ -81,10 +82,13 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
             ),
         ),
         ("memory", format!("{} per rank", bytes(memory_bytes))),
-        ("output", match output_bytes.zip(frames) {
-            Some((total, frames)) => format!("{} in {}", bytes(total), counted(frames as usize, "frame")),
-            None => format!("{} for each frame", bytes(contents.bytes(1, 0))),
-        }),
+        (
+            "output",
+            match output_bytes.zip(frames) {
+                Some((total, frames)) => format!("{} in {}", bytes(total), counted(frames as usize, "frame")),
+                None => format!("{} for each frame", bytes(contents.bytes(1, 0))),
+            },
+        ),
         ("checkpoint", format!("{}, of which two are kept", bytes(state.bytes(1, 0)))),
     ];
     rows.extend(result_rows(&limits));

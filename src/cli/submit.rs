@@ -100,7 +100,10 @@ pub fn execute(world: &Comm, Arguments { run, slurm }: Arguments) -> Result<Stri
     }
 
     if let Some(id) = job.predecessor() {
-        return Err(Error::refused(format!("job {id} is already queued or running for {}; let it go on, or scancel it first", folder.0.display())));
+        return Err(Error::refused(format!(
+            "job {id} is already queued or running for {}; let it go on, or scancel it first",
+            folder.0.display()
+        )));
     }
     sbatch("--test-only", &script)?;
     {

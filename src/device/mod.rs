@@ -23,7 +23,12 @@ pub trait Device: Clone + 'static {
     fn memory<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>, start: usize) -> Memory<'a>;
 
     /// One of the fields on `block` that a buffer holds one after another, in a form that names no backend.
-    fn stored<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>, block: Block, index: usize) -> StoredField<'a> {
+    fn stored<'a, T: Real>(
+        &'a self,
+        buffer: &'a mut Self::Buffer<T>,
+        block: Block,
+        index: usize,
+    ) -> StoredField<'a> {
         StoredField { block, precision: T::PRECISION, memory: self.memory(buffer, index * block.stored()) }
     }
 }

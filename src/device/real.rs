@@ -13,7 +13,17 @@ pub trait Number: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = 
     fn fma(self, factor: Self, term: Self) -> Self;
 }
 
-pub trait Real: Number + Div<Output = Self> + PartialOrd + Neg<Output = Self> + Vectorize + bytemuck::Pod + Debug + Send + Sync {
+pub trait Real:
+    Number
+    + Div<Output = Self>
+    + PartialOrd
+    + Neg<Output = Self>
+    + Vectorize
+    + bytemuck::Pod
+    + Debug
+    + Send
+    + Sync
+{
     const PRECISION: Precision;
     const CUDA_NAME: &'static str;
     const EPSILON: f64;

@@ -96,16 +96,26 @@ impl History {
         self.check_unchanged(folder, case, &old_case, newest.as_ref())?;
 
         let (summary, end) = (folder.summary().unwrap_or_default(), case.model.outline().length.end);
-        let moment_of = |results: &Results| Some(Moment { step: results.get("steps")?.as_u64()?, time: results.get("time")?.as_f64()? });
+        let moment_of = |results: &Results| {
+            Some(Moment { step: results.get("steps")?.as_u64()?, time: results.get("time")?.as_f64()? })
+        };
         let finished = summary["results"].as_object().filter(|_| summary["status"] == "finished");
-        let reached = finished.into_iter().chain(newest.as_ref().map(|record| &record.results)).filter_map(moment_of);
+        let reached =
+            finished.into_iter().chain(newest.as_ref().map(|record| &record.results)).filter_map(moment_of);
         if let Some(Moment { step, time }) = reached.into_iter().find(|done| done.passes(end)) {
-            return Err(refusal(folder, format!("it is at step {step} and time {time}, and run.steps or run.end_time now ends at {end}")));
+            return Err(refusal(
+                folder,
+                format!(
+                    "it is at step {step} and time {time}, and run.steps or run.end_time now ends at {end}"
+                ),
+            ));
         }
-        self.finished = finished.filter(|results| moment_of(results).is_some_and(|done| done.reaches(end))).cloned();
+        self.finished =
+            finished.filter(|results| moment_of(results).is_some_and(|done| done.reaches(end))).cloned();
         // Without a checkpoint, the folder's case.toml may be the very file that the user has edited.
         self.finished.take_if(|_| newest.is_none() && summary["case_hash"] != case.hash());
-        self.had_progress = !folder.checkpoints().is_empty() || summary["results"]["steps"].as_u64() > Some(0);
+        self.had_progress =
+            !folder.checkpoints().is_empty() || summary["results"]["steps"].as_u64() > Some(0);
         self.invocations = summary["invocations"]
             .as_array()
             .cloned()
@@ -226,8 +236,8 @@ impl Start {
             let step = self.record.as_ref().map(|record| record.step);
             let damaged: Vec<u64> =
                 folder.checkpoints().into_iter().filter(|&newer| Some(newer) > step).collect();
-            if step.is_none() && !damaged.is_empty() && folder.fields_path().exists() {
-                Folder::set_aside(&folder.fields_path(), "abandoned")?;
+            if self.abandons {
+                folder.abandon_fields()?;
             }
             damaged
                 .into_iter()
@@ -262,9 +272,15 @@ fn restore(
     simulation: &mut dyn Simulation,
 ) -> Result<()> {
     let state = &case.model.outline().state;
-    for (field, layer) in state.fields.iter().flat_map(|field| state.layers_of(field).into_iter().map(move |layer| (field, layer))) {
+    for (field, layer) in state
+        .fields
+        .iter()
+        .flat_map(|field| state.layers_of(field).into_iter().map(move |layer| (field, layer)))
+    {
         let stored = simulation.field(field.name, layer.unwrap_or(0));
-        world.agree(stored.and_then(|mut stored| checkpoint::read_field(path, field.name, layer, &mut stored)))?;
+        world.agree(
+            stored.and_then(|mut stored| checkpoint::read_field(path, field.name, layer, &mut stored)),
+        )?;
     }
     simulation.restore(record.step, &record.memo)?;
     if simulation.checksum().map_err(Error::into_refusal)? != record.checksum {

@@ -11,7 +11,7 @@ pub mod schedule;
 mod stepper;
 mod stops;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use self::history::{Existing, History};
 pub use self::machine::{Backend, Machine, MachineOptions};
@@ -25,7 +25,6 @@ use crate::output::{CASE_HEADING, Labels};
 
 /// A case that has passed its checks.
 pub struct Case {
-    pub path: PathBuf,
     pub model_name: &'static str,
     pub model: Box<dyn Model>,
     /// With overrides, absolute paths and defaults filled in.
@@ -42,12 +41,7 @@ impl Case {
     fn parse(path: &Path, text: String, overrides: &Overrides) -> Result<Self> {
         let mut document = Document::parse(path, text, overrides)?;
         let (model_name, model) = models::read(&mut document.root())?;
-        Ok(Self {
-            path: path.to_owned(),
-            model_name,
-            model,
-            text: format!("{CASE_HEADING}{}", document.to_toml()),
-        })
+        Ok(Self { model_name, model, text: format!("{CASE_HEADING}{}", document.to_toml()) })
     }
 
     fn hash(&self) -> String {

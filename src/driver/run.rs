@@ -58,7 +58,8 @@ pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) ->
     let lock = early_lock.map_or_else(|| lock_new_folder(world, folder), Ok)?;
 
     announce(&machine, case, &split, &start);
-    let mut summary = Summary::running(case.model_name, case.hash(), environment(&machine, &split, &*simulation));
+    let mut summary =
+        Summary::running(case.model_name, case.hash(), environment(&machine, &split, &*simulation));
     summary.results = start.record.as_ref().map(|record| record.results.clone()).unwrap_or_default();
     summary.invocations = std::mem::take(&mut history.invocations);
     let disk_warning = world.on_root(|| Ok(disk_warning(folder, outline, options, simulation.moment())))?;
@@ -70,7 +71,8 @@ pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) ->
     ];
     summary.warn(warnings.concat());
     if machine.no_cuda_because.is_some() && std::env::var_os("SLURM_JOB_GPUS").is_some() {
-        summary.warn(vec!["this job holds GPUs but runs on the CPU; --backend cuda makes that an error".into()]);
+        summary
+            .warn(vec!["this job holds GPUs but runs on the CPU; --backend cuda makes that an error".into()]);
     }
     RunLoop::new(&machine, (case, split, options), (simulation, &start), summary, history.inputs, started)
         .run(&start, &lock)
@@ -169,7 +171,9 @@ fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, now: M
                 folder.run_files().iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
         }
     }
-    let needed = output_bytes(outline, now).unwrap_or(outline.contents.bytes(2, 0)).saturating_add(outline.state.bytes(checkpoints, 0));
+    let needed = output_bytes(outline, now)
+        .unwrap_or(outline.contents.bytes(2, 0))
+        .saturating_add(outline.state.bytes(checkpoints, 0));
     let free = disk::free_bytes(&folder.0)? + reclaimed;
     let unless = if outline.contents.compression > 0 { " before compression" } else { "" };
     (needed > free).then(|| {

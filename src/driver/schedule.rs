@@ -11,12 +11,18 @@ impl Schedule {
     pub fn next_after(&self, now: Moment) -> Moment {
         match self.0 {
             Cadence::Never => Moment::NEVER,
-            Cadence::Steps(every) => Moment { step: (now.step / every + 1).saturating_mul(every), ..Moment::NEVER },
+            Cadence::Steps(every) => {
+                Moment { step: (now.step / every + 1).saturating_mul(every), ..Moment::NEVER }
+            }
             Cadence::Interval(interval) => {
                 // The margin keeps rounding from pushing a multiple that falls on a step past it.
                 let margin = 1.0 - 4.0 * f64::EPSILON;
-                let multiples = (0..3).map(|ahead| ((now.time / interval).floor() + f64::from(ahead)) * interval * margin);
-                Moment { time: multiples.into_iter().find(|&time| time > now.time).unwrap_or(now.time.next_up()), ..Moment::NEVER }
+                let multiples = (0..3)
+                    .map(|ahead| ((now.time / interval).floor() + f64::from(ahead)) * interval * margin);
+                Moment {
+                    time: multiples.into_iter().find(|&time| time > now.time).unwrap_or(now.time.next_up()),
+                    ..Moment::NEVER
+                }
             }
         }
     }
@@ -29,7 +35,8 @@ impl Schedule {
             Cadence::Never => 0,
             Cadence::Steps(every) => (length.steps? - 1) / every - now.step / every,
             Cadence::Interval(interval) => {
-                let multiples = (length.time? / interval * (1.0 - 4.0 * f64::EPSILON)).ceil() - (now.time / interval).floor();
+                let multiples = (length.time? / interval * (1.0 - 4.0 * f64::EPSILON)).ceil()
+                    - (now.time / interval).floor();
                 (multiples as u64).min(steps.unwrap_or(u64::MAX - 2)).saturating_sub(1)
             }
         };
@@ -39,8 +46,13 @@ impl Schedule {
 
 /// What a run from `now` on adds to `fields.h5`, before compression, if that can be foreseen.
 pub fn output_bytes(Outline { output, contents, length, .. }: &Outline, now: Moment) -> Option<u64> {
-    let [frames, entries] = [output.frames, output.series].map(|cadence| Schedule(cadence).count_from(now, length));
-    Some(contents.bytes(frames?, entries.unwrap_or(0)).saturating_add(contents.bytes_of(&contents.final_fields)))
+    let [frames, entries] =
+        [output.frames, output.series].map(|cadence| Schedule(cadence).count_from(now, length));
+    Some(
+        contents
+            .bytes(frames?, entries.unwrap_or(0))
+            .saturating_add(contents.bytes_of(&contents.final_fields)),
+    )
 }
 
 #[cfg(test)]
@@ -63,9 +75,14 @@ mod tests {
 
     #[test]
     fn counts_need_no_walk_through_the_steps() {
-        let count = |cadence, steps| Schedule(cadence).count_from(Moment::default(), &Clock { steps, dt: 0.1 }.length());
+        let count = |cadence, steps| {
+            Schedule(cadence).count_from(Moment::default(), &Clock { steps, dt: 0.1 }.length())
+        };
         assert_eq!(count(Cadence::Steps(10), 10_000_000_001), Some(1_000_000_002));
-        assert_eq!([count(Cadence::Interval(100.0), 10_000), count(Cadence::Interval(0.01), 7)], [Some(11), Some(8)]);
+        assert_eq!(
+            [count(Cadence::Interval(100.0), 10_000), count(Cadence::Interval(0.01), 7)],
+            [Some(11), Some(8)]
+        );
         assert_eq!([count(Cadence::Never, 5), count(Cadence::Steps(10), 0)], [Some(2), Some(1)]);
     }
 }

@@ -71,7 +71,9 @@ impl<'a> Stepper<'a> {
         let (world, [seconds]) = (&self.machine.world, self.machine.world.max_seconds([seconds]));
         let has_steps = !self.simulation.moment().reaches(limit);
         let Some(cuda) = self.machine.cuda.as_ref().filter(|_| has_steps) else { return Ok(()) };
-        let mark = || world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream.record(&event).map(|()| event)));
+        let mark = || {
+            world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream.record(&event).map(|()| event)))
+        };
         let start = mark()?;
         self.advance(self.steps_in(seconds), limit)?;
         self.queued.push([start, mark()?]);
@@ -82,7 +84,8 @@ impl<'a> Stepper<'a> {
     pub fn settle_queue(&mut self) -> Result<()> {
         if !self.queued.is_empty() {
             self.settle()?;
-            let busy = self.queued.drain(..).map(|[start, end]| end.seconds_since(&start)).sum::<Result<f64>>();
+            let busy =
+                self.queued.drain(..).map(|[start, end]| end.seconds_since(&start)).sum::<Result<f64>>();
             self.solve_seconds += self.machine.world.or_abort(busy)?;
         }
         Ok(())
@@ -100,7 +103,8 @@ impl<'a> Stepper<'a> {
 
     /// The other ranks may be waiting for this one's halos, so an error ends the job.
     fn advance(&mut self, steps: u64, limit: Moment) -> Result<()> {
-        let target = limit.earlier(Moment { step: self.simulation.moment().step.saturating_add(steps), ..limit });
+        let target =
+            limit.earlier(Moment { step: self.simulation.moment().step.saturating_add(steps), ..limit });
         let fault = self
             .fault
             .filter(|_| self.knows_pace())

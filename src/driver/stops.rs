@@ -82,7 +82,10 @@ impl Stops {
             CheckpointEvery::Steps(every) => (step / every + 1).saturating_mul(every),
             _ => u64::MAX,
         };
-        self.end.earlier(Moment { step: next_checkpoint.min(self.options.stop_after.unwrap_or(u64::MAX)), ..self.end })
+        self.end.earlier(Moment {
+            step: next_checkpoint.min(self.options.stop_after.unwrap_or(u64::MAX)),
+            ..self.end
+        })
     }
 
     /// `work_seconds` is the most that may pass before the next verdict, checkpoints aside. Collective.

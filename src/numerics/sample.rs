@@ -69,7 +69,13 @@ impl<'a> Sampler<'a> {
     }
 
     /// The same, but `accepts(index, value)` decides; `also` says what it asks besides a finite value.
-    pub fn sample_where(&self, pool: &Pool, region: &Region, accepts: impl Fn(usize, f64) -> bool + Sync, also: &str) -> Result<Vec<f64>> {
+    pub fn sample_where(
+        &self,
+        pool: &Pool,
+        region: &Region,
+        accepts: impl Fn(usize, f64) -> bool + Sync,
+        also: &str,
+    ) -> Result<Vec<f64>> {
         let mut values = vec![0.0; region.cells()];
         let [width, height, _] = region.size();
         let cell = |n: usize| {
@@ -87,7 +93,8 @@ impl<'a> Sampler<'a> {
                 array.read(region, &mut values).map_err(|error| error.prefixed(self.key))?
             }
         }
-        match pool.install(|| values.par_iter().enumerate().position_first(|(n, &value)| !accepts(n, value))) {
+        match pool.install(|| values.par_iter().enumerate().position_first(|(n, &value)| !accepts(n, value)))
+        {
             Some(n) => Err(self.unusable(values[n], cell(n), also)),
             None => Ok(values),
         }

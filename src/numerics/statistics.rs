@@ -48,7 +48,11 @@ pub struct Statistics<D: HasReducer, T: Real> {
 
 impl<D: HasReducer, T: Real> Statistics<D, T> {
     pub fn new(device: &D, block: &Block) -> Result<Self> {
-        Ok(Self { reducer: D::Reducer::new(device, block)?, cells: block.grid.cells(), active_cells: block.grid.cells() })
+        Ok(Self {
+            reducer: D::Reducer::new(device, block)?,
+            cells: block.grid.cells(),
+            active_cells: block.grid.cells(),
+        })
     }
 
     /// A field is a buffer and an index in it. It must be finite, or NaN where it is inactive. Collective.
@@ -169,7 +173,12 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
         Ok(self.over_rows(&buffer[index * self.block.stored()..], total, combine))
     }
 
-    fn moments(&mut self, (buffer, index): (&HostBuffer<T>, usize), center: f64, scale: f64) -> Result<[u128; 2]> {
+    fn moments(
+        &mut self,
+        (buffer, index): (&HostBuffer<T>, usize),
+        center: f64,
+        scale: f64,
+    ) -> Result<[u128; 2]> {
         let total = |values: &[T], _| {
             let mut sums = [0; 2];
             for value in values {
@@ -233,7 +242,8 @@ impl<T: Real> Reducer<Cuda, T> for CardReducer<T> {
         let totals = DeviceBuffer::zeros(cuda, 6)?;
         Ok(Self {
             cuda: cuda.clone(),
-            block: block.into(), field_bytes: block.stored() * size_of::<T>(),
+            block: block.into(),
+            field_bytes: block.stored() * size_of::<T>(),
             survey,
             moments,
             launch,

@@ -111,7 +111,9 @@ fn decode(bytes: &[u8]) -> Option<(Record, Journal)> {
 /// What the system refuses, perhaps on one node or for a moment, says nothing against the checkpoint.
 fn unreadable(path: &Path, error: hdf5::Error) -> Error {
     match error.to_string() {
-        cause if cause.contains("errno") => Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display())),
+        cause if cause.contains("errno") => {
+            Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display()))
+        }
         cause => Error::failed(cause),
     }
 }
@@ -119,28 +121,41 @@ fn unreadable(path: &Path, error: hdf5::Error) -> Error {
 /// An error of `Exit::Failed` means that the checkpoint is damaged; a refusal, that it must not be passed over.
 pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
     let file = open_to_read(path).map_err(|error| unreadable(path, error))?;
-    let version: u32 =
-        file.attr("format_version").and_then(|version| version.read_scalar()).map_err(|error| unreadable(path, error))?;
+    let version: u32 = file
+        .attr("format_version")
+        .and_then(|version| version.read_scalar())
+        .map_err(|error| unreadable(path, error))?;
     if version > FORMAT_VERSION {
         return Err(Error::refused(format!(
             "{} has format version {version}, and this halite knows {FORMAT_VERSION}; resume with a newer halite",
             path.display()
         )));
     }
-    let bytes =
-        file.dataset(RECORD_NAME).and_then(|data| data.read_raw()).map_err(|error| unreadable(path, error))?;
+    let bytes = file
+        .dataset(RECORD_NAME)
+        .and_then(|data| data.read_raw())
+        .map_err(|error| unreadable(path, error))?;
     decode(&bytes).ok_or_else(|| Error::failed("its record does not match its checksum"))
 }
 
 /// Fills this rank's block of a field. Each rank reads by itself, since MPI-IO can hang on a damaged file.
 pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut StoredField<'_>) -> Result<()> {
-    fn read<T: H5Type + bytemuck::Pod>(data: &hdf5::Dataset, layer: Option<usize>, field: &mut StoredField<'_>) -> Result<()> {
+    fn read<T: H5Type + bytemuck::Pod>(
+        data: &hdf5::Dataset,
+        layer: Option<usize>,
+        field: &mut StoredField<'_>,
+    ) -> Result<()> {
         let block = field.block.local().moved(field.block.origin());
         for slab in block.pieces(slab_size(&block)) {
-            let part: Vec<_> =
-                layer.map(|layer| layer..layer + 1).into_iter().chain(file_ranges(&field.block.grid, &slab)).map(SliceOrIndex::from).collect();
-            let values: ndarray::ArrayD<T> =
-                data.read_slice(Hyperslab::from(part)).map_err(|error| unreadable(data.filename().as_ref(), error))?;
+            let part: Vec<_> = layer
+                .map(|layer| layer..layer + 1)
+                .into_iter()
+                .chain(file_ranges(&field.block.grid, &slab))
+                .map(SliceOrIndex::from)
+                .collect();
+            let values: ndarray::ArrayD<T> = data
+                .read_slice(Hyperslab::from(part))
+                .map_err(|error| unreadable(data.filename().as_ref(), error))?;
             // A failing card says nothing against the checkpoint.
             field
                 .write(&slab, bytemuck::cast_slice(values.as_slice().expect("HDF5 reads in C order")))
@@ -148,7 +163,8 @@ pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut Sto
         }
         Ok(())
     }
-    let data = open_to_read(path).and_then(|file| file.dataset(name)).map_err(|error| unreadable(path, error))?;
+    let data =
+        open_to_read(path).and_then(|file| file.dataset(name)).map_err(|error| unreadable(path, error))?;
     match field.precision {
         Precision::F32 => read::<f32>(&data, layer, field),
         Precision::F64 => read::<f64>(&data, layer, field),

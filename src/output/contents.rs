@@ -57,12 +57,30 @@ impl Contents {
     pub fn empty(grid: Grid, precision: Precision, [length_units, time_units]: [&'static str; 2]) -> Self {
         let [fields, frame_scalars, series, final_fields] = Default::default();
         let (axis_lists, grid_mapping) = Default::default();
-        Self { grid, precision, compression: 0, length_units, time_units, fields, frame_scalars, series, final_fields, layers: 0, axis_lists, grid_mapping }
+        Self {
+            grid,
+            precision,
+            compression: 0,
+            length_units,
+            time_units,
+            fields,
+            frame_scalars,
+            series,
+            final_fields,
+            layers: 0,
+            axis_lists,
+            grid_mapping,
+        }
     }
 
     /// The names that `output.fields` chooses from.
     pub fn choices(&self) -> Vec<&'static str> {
-        self.fields.iter().chain(&self.final_fields).chain(&self.series).map(|quantity| quantity.name).collect()
+        self.fields
+            .iter()
+            .chain(&self.final_fields)
+            .chain(&self.series)
+            .map(|quantity| quantity.name)
+            .collect()
     }
 
     /// What is left of these contents, and in what form, under a case's `[output]`.
@@ -78,7 +96,11 @@ impl Contents {
 
     /// Every name that `fields.h5` may have at its root.
     pub fn dataset_names(&self) -> Vec<&'static str> {
-        let extras = self.frame_scalars.iter().map(|scalar| scalar.name).chain(self.axis_lists.iter().map(|list| list.name));
+        let extras = self
+            .frame_scalars
+            .iter()
+            .map(|scalar| scalar.name)
+            .chain(self.axis_lists.iter().map(|list| list.name));
         let axes = ["time", "step", "series_time", "series_step", "layer", "crs"];
         self.choices().into_iter().chain(extras).chain(AXIS_NAMES).chain(axes).collect()
     }

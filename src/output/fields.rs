@@ -91,12 +91,7 @@ impl FieldsFile {
         self.series.as_ref()?.last_step
     }
 
-    pub fn append_frame(
-        &mut self,
-        moment: Moment,
-        scalars: &[f64],
-        source: &mut dyn Slabs,
-    ) -> Result<()> {
+    pub fn append_frame(&mut self, moment: Moment, scalars: &[f64], source: &mut dyn Slabs) -> Result<()> {
         let (frame, shared) = (self.frames.length, &self.shared);
         shared.reserve(self.contents.bytes(1, 0))?;
         for (data, field) in self.fields.iter().zip(&self.contents.fields) {
@@ -111,7 +106,10 @@ impl FieldsFile {
     pub fn write_final_fields(&mut self, split: &Split, source: &mut dyn Slabs) -> Result<()> {
         let contents = &self.contents;
         self.shared.reserve(contents.bytes_of(&contents.final_fields))?;
-        contents.final_fields.iter().try_for_each(|field| self.shared.write_whole_field(field, contents, split, source))
+        contents
+            .final_fields
+            .iter()
+            .try_for_each(|field| self.shared.write_whole_field(field, contents, split, source))
     }
 
     /// The entry reaches the file with the next frame or `flush`.
@@ -152,7 +150,8 @@ impl FieldsFile {
 }
 
 fn stored_chunk_size(folder: &Folder, contents: &Contents) -> Option<[usize; 3]> {
-    let chunk = open_to_read(&folder.fields_path()).ok()?.dataset(contents.fields.first()?.name).ok()?.chunk()?;
+    let chunk =
+        open_to_read(&folder.fields_path()).ok()?.dataset(contents.fields.first()?.name).ok()?.chunk()?;
     Some(std::array::from_fn(|axis| chunk[1..].iter().rev().nth(axis).copied().unwrap_or(1)))
 }
 
@@ -185,7 +184,7 @@ fn lay_out(
         .collect();
     for field in &contents.fields {
         let builder = shared.field_builder(contents);
-let builder =
+        let builder =
             if contents.compression > 0 { builder.shuffle().deflate(contents.compression) } else { builder };
         // Several ranks can go on only with a data set that is allocated as it grows.
         let builder = builder.alloc_time(Some(AllocTime::Early));
@@ -203,7 +202,9 @@ let builder =
         for (name, value) in contents.grid_mapping.iter().filter(|(name, _)| crs.attr(name).is_err()) {
             match value {
                 Attribute::Text(text) => h5::set_text(&crs, name, &text.replace('\0', ""))?,
-                Attribute::Numbers(numbers) => drop(crs.new_attr_builder().with_data(numbers).create(&**name)?),
+                Attribute::Numbers(numbers) => {
+                    drop(crs.new_attr_builder().with_data(numbers).create(&**name)?)
+                }
             }
         }
     }

@@ -150,10 +150,13 @@ impl Folder {
 
     /// Keeps a file that the run can no longer use, under a name that says why.
     pub fn set_aside(path: &Path, why: &str) -> Result<()> {
-        let names = (1..).map(|n| path.with_added_extension(if n == 1 { why.into() } else { format!("{why}-{n}") }));
-        let free = names.into_iter().find(|name| name.symlink_metadata().is_err()).expect("there are names without end");
-        fs::rename(path, free)
-            .or_fail(format_args!("cannot rename {}", path.display()))
+        let names =
+            (1..).map(|n| path.with_added_extension(if n == 1 { why.into() } else { format!("{why}-{n}") }));
+        let free = names
+            .into_iter()
+            .find(|name| name.symlink_metadata().is_err())
+            .expect("there are names without end");
+        fs::rename(path, free).or_fail(format_args!("cannot rename {}", path.display()))
     }
 
     /// Whether `fields.h5` was started anew from the checkpoint of `step`, and is in no checkpoint yet.

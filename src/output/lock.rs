@@ -32,7 +32,9 @@ impl Lock {
         let leader = comm.agree(comm.is_root().then(|| lead(folder, &path)).transpose())?;
         let mut lock = Self { file: leader, path: comm.is_root().then(|| path.clone()) };
         let unseen = format!("cannot open {}; choose an --out that all nodes share", path.display());
-        if let Some(file) = comm.agree((!comm.is_root()).then(|| File::open(&path).or_refuse(unseen)).transpose())? {
+        if let Some(file) =
+            comm.agree((!comm.is_root()).then(|| File::open(&path).or_refuse(unseen)).transpose())?
+        {
             // Where this fails, rank 0 has warned.
             lock_byte(&file, RANKS_BYTE, libc::F_RDLCK.into()).ok();
             lock.file = Some(file);
@@ -48,7 +50,7 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.path.iter().filter(|_| self.is_in_place()).for_each(|path| drop(std::fs::removefile(path)));
+        self.path.iter().filter(|_| self.is_in_place()).for_each(|path| drop(std::fs::remove_file(path)));
     }
 }
 
@@ -74,7 +76,9 @@ fn lead(folder: &Folder, path: &Path) -> Result<File> {
         {
             // The job before may have removed the file since it was opened.
             Ok(()) if !is_at(&file, path) => {}
-            Ok(()) => return lock_byte(&file, RANKS_BYTE, libc::F_RDLCK.into()).or_refuse(&unusable).map(|()| file),
+            Ok(()) => {
+                return lock_byte(&file, RANKS_BYTE, libc::F_RDLCK.into()).or_refuse(&unusable).map(|()| file);
+            }
             Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EAGAIN)) => {}
             Err(error) => {
                 log::warn!(

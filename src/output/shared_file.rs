@@ -6,15 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hdf5::plist::FileAccessBuilder;
-use hdf5::{Dataset, File, H5Type, OpenMode};
 use hdf5::plist::dataset_create::FillTime;
+use hdf5::{Dataset, File, H5Type, OpenMode};
 
 use super::h5::{self, Transfer};
 use super::{Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, disk};
-use crate::text::joined;
 use crate::comm::Comm;
 use crate::error::{Context, Error, Result};
 use crate::grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
+use crate::text::joined;
 
 /// The most that a rank reads or writes in one call, and the largest chunk. Far below MPI-IO's
 /// 2 GiB and HDF5's 4 GiB.
@@ -63,7 +63,13 @@ impl SharedFile {
         let opened: hdf5::Result<_> = open();
         let (file, transfer) =
             comm.or_abort(opened.or_fail(format_args!("cannot open {} for writing", path.display())))?;
-        Ok(Self { comm: comm.clone(), path: path.to_owned(), transfer, file, inode: comm.is_root().then(|| inode(path)).flatten() })
+        Ok(Self {
+            comm: comm.clone(),
+            path: path.to_owned(),
+            transfer,
+            file,
+            inode: comm.is_root().then(|| inode(path)).flatten(),
+        })
     }
 
     pub fn guard<T>(&self, outcome: hdf5::Result<T>) -> Result<T> {
@@ -77,7 +83,10 @@ impl SharedFile {
     pub fn reserve(&self, bytes: u64) -> Result<()> {
         self.comm.on_root(|| match inode(&self.path) == self.inode {
             true => disk::reserve(&self.path, bytes + bytes / 1000 + SLACK_BYTES),
-            false => Err(Error::failed(format!("{} was moved or replaced during the run; --resume goes on from the last checkpoint", self.path.display()))),
+            false => Err(Error::failed(format!(
+                "{} was moved or replaced during the run; --resume goes on from the last checkpoint",
+                self.path.display()
+            ))),
         })
     }
 
@@ -112,23 +121,46 @@ impl SharedFile {
         coordinates.collect()
     }
 
-    pub fn write_list<T: H5Type>(&self, name: &str, (long_name, units): (&str, &str), values: &[T]) -> hdf5::Result<Dataset> {
+    pub fn write_list<T: H5Type>(
+        &self,
+        name: &str,
+        (long_name, units): (&str, &str),
+        values: &[T],
+    ) -> hdf5::Result<Dataset> {
         let data = self.file.new_dataset::<T>().shape(values.len()).create(name)?;
-        self.transfer.write(&data, std::slice::from_ref(&(0..values.len())), if self.comm.is_root() { values } else { &[] })?;
+        self.transfer.write(
+            &data,
+            std::slice::from_ref(&(0..values.len())),
+            if self.comm.is_root() { values } else { &[] },
+        )?;
         h5::describe(&data, long_name, units).map(|()| data)
     }
 
     /// Creates and writes a field that has no time axis.
-    pub fn write_whole_field(&self, field: &Quantity, contents: &Contents, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+    pub fn write_whole_field(
+        &self,
+        field: &Quantity,
+        contents: &Contents,
+        split: &Split,
+        source: &mut dyn Slabs,
+    ) -> Result<()> {
         let create = || {
-            let names = field.layered.then_some("layer").into_iter().chain(contents.grid.used(&AXIS_NAMES).iter().rev().copied());
+            let names = field
+                .layered
+                .then_some("layer")
+                .into_iter()
+                .chain(contents.grid.used(&AXIS_NAMES).iter().rev().copied());
             let axes = names.map(|name| self.file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
             let shape: Vec<usize> = axes.iter().map(|axis| axis.size()).collect();
             let data = self.field_builder(contents).shape(shape).create(field.name)?;
             describe_field(&data, field, contents, &axes.iter().collect::<Vec<_>>()).map(|()| data)
         };
-        let (data, rounds) = (self.guard(create())?, rounds(split, self.comm.rank(), slab_size(&split.region(0))));
-        contents.layers_of(field).into_iter().try_for_each(|layer| self.write_field(&data, (field, layer), contents, &rounds, source))
+        let (data, rounds) =
+            (self.guard(create())?, rounds(split, self.comm.rank(), slab_size(&split.region(0))));
+        contents
+            .layers_of(field)
+            .into_iter()
+            .try_for_each(|layer| self.write_field(&data, (field, layer), contents, &rounds, source))
     }
 
     pub fn field_builder(&self, contents: &Contents) -> hdf5::DatasetBuilderEmpty {
@@ -186,10 +218,16 @@ fn inode(path: &Path) -> Option<u64> {
     path.metadata().ok().map(|file| file.ino())
 }
 
-pub fn describe_field(data: &Dataset, field: &Quantity, contents: &Contents, axes: &[&Dataset]) -> hdf5::Result<()> {
+pub fn describe_field(
+    data: &Dataset,
+    field: &Quantity,
+    contents: &Contents,
+    axes: &[&Dataset],
+) -> hdf5::Result<()> {
     h5::describe(data, field.long_name, field.units)?;
     // xarray keeps these with a frame that is saved on its own.
-    let lists = contents.axis_lists.iter().filter(|list| field.layered || list.axis != "layer").map(|list| list.name);
+    let lists =
+        contents.axis_lists.iter().filter(|list| field.layered || list.axis != "layer").map(|list| list.name);
     let coordinates = joined(contents.frame_scalars.iter().map(|scalar| scalar.name).chain(lists), " ");
     if !coordinates.is_empty() {
         h5::set_text(data, "coordinates", &coordinates)?;

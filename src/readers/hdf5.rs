@@ -29,18 +29,18 @@ pub struct Dataset {
 }
 
 /// A run may be writing the file, and many cluster file systems have no locks.
-fn open_file(path: &Path) -> hdf5::Result<File> {
+pub fn open_to_read(path: &Path) -> hdf5::Result<File> {
     File::with_options().with_fapl(|access| access.file_locking(false)).open(path)
 }
 
 /// The names at the root of a file; none if it cannot be read.
 pub fn root_names(path: &Path) -> Vec<String> {
-    open_file(path).and_then(|file| file.member_names()).unwrap_or_default()
+    open_to_read(path).and_then(|file| file.member_names()).unwrap_or_default()
 }
 
 impl Datasets {
     pub fn open(path: &Path) -> Result<Self> {
-        open_file(path).map(Self).or_refuse(
+        open_to_read(path).map(Self).or_refuse(
             "this is not a whole HDF5, NetCDF, .npy, GeoTIFF, PNG or text file; save the array as one of those",
         )
     }

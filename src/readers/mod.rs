@@ -33,12 +33,12 @@ use ndarray::ArrayD;
 use self::choice::Purpose;
 pub use self::curve::Curve;
 use self::format::open_variable;
-pub use self::hdf5::root_names;
+pub use self::hdf5::{open_to_read, root_names};
 use self::layout::Layout;
 pub use self::layout::Wanted;
 pub use self::lines::Lines;
 use self::placement::Placement;
-pub use self::terrain::{Coordinates, Terrain, Units};
+pub use self::terrain::{Terrain, Units};
 use crate::error::{Error, Result};
 use crate::grid::Region;
 

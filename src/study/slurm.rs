@@ -15,8 +15,16 @@ const BASE_SIGNAL_SECONDS: f64 = 120.0;
 const MAX_SIGNAL_SECONDS: u64 = 65_535;
 
 const OVERRIDING_VARIABLES: [(&str, &str); 10] = [
-    ("JOB_NAME", "job-name="), ("GPUS_PER_NODE", "gpus-per-node="), ("TIMELIMIT", "time="), ("PARTITION", "partition="), ("ACCOUNT", "account="),
-    ("SIGNAL", "signal="), ("OUTPUT", "output="), ("OPEN_MODE", "open-mode="), ("NO_REQUEUE", "requeue"), ("REQUEUE", "no-requeue"),
+    ("JOB_NAME", "job-name="),
+    ("GPUS_PER_NODE", "gpus-per-node="),
+    ("TIMELIMIT", "time="),
+    ("PARTITION", "partition="),
+    ("ACCOUNT", "account="),
+    ("SIGNAL", "signal="),
+    ("OUTPUT", "output="),
+    ("OPEN_MODE", "open-mode="),
+    ("NO_REQUEUE", "requeue"),
+    ("REQUEUE", "no-requeue"),
 ];
 
 pub struct BatchJob<'a> {
@@ -57,9 +65,15 @@ impl BatchJob<'_> {
 
     /// The id of a job that is already waiting or running for this folder.
     pub fn predecessor(&self) -> Option<String> {
-        let queue = Command::new("squeue").args(["--noheader", "--me", "--states=PENDING,RUNNING", "--format=%i %j %Z"]).output().ok()?;
+        let queue = Command::new("squeue")
+            .args(["--noheader", "--me", "--states=PENDING,RUNNING", "--format=%i %j %Z"])
+            .output()
+            .ok()?;
         let ours = format!(" {} {}", self.name, self.folder);
-        String::from_utf8_lossy(&queue.stdout).lines().find_map(|line| line.strip_suffix(&ours)).map(String::from)
+        String::from_utf8_lossy(&queue.stdout)
+            .lines()
+            .find_map(|line| line.strip_suffix(&ours))
+            .map(String::from)
     }
 
     fn directives(&self) -> Result<Vec<String>> {
@@ -112,7 +126,10 @@ impl BatchJob<'_> {
                 joined(self.site.modules.iter().map(|name| quoted(name)), " ")
             ));
         }
-        lines.push(format!("stop_after={}", self.stop_after.map(|steps| steps.to_string()).unwrap_or_default()));
+        lines.push(format!(
+            "stop_after={}",
+            self.stop_after.map(|steps| steps.to_string()).unwrap_or_default()
+        ));
         // This replaces a count that the login shell may have exported.
         lines.push("export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}".into());
         lines.extend(self.site.environment.iter().map(|entry| format!("export {}", quoted(entry))));
@@ -158,7 +175,9 @@ pub fn sbatch(option: &str, script: &str) -> Result<String> {
     let missing = "cannot run sbatch; submit from a login node, or print the script with --dry-run";
     let mut command = Command::new("sbatch");
     // These would win over the script's own lines.
-    for (variable, _) in OVERRIDING_VARIABLES.iter().filter(|(_, option)| script.contains(&format!("\n#SBATCH --{option}"))) {
+    for (variable, _) in
+        OVERRIDING_VARIABLES.iter().filter(|(_, option)| script.contains(&format!("\n#SBATCH --{option}")))
+    {
         command.env_remove(format!("SBATCH_{variable}"));
     }
     let mut child = command

@@ -11,5 +11,6 @@ mod kills;
 mod output_files;
 mod ranks;
 mod restarts;
+mod sediment;
 mod slurm;
 mod support;

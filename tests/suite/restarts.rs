@@ -184,7 +184,10 @@ fn a_run_without_checkpoints_is_extended_from_the_start_and_keeps_the_old_frames
     assert!(job.resume().succeeded().stderr.contains("already finished"));
     for (steps, kept) in [(12, "fields.h5.abandoned"), (14, "fields.h5.abandoned-2")] {
         let frames = fs::read(first.folder.join("fields.h5")).unwrap();
-        assert!(job.set(&format!("run.steps={steps}")).resume().succeeded().warnings()[0].contains("starts again"));
+        assert!(
+            job.set(&format!("run.steps={steps}")).resume().succeeded().warnings()[0]
+                .contains("starts again")
+        );
         assert!(fs::read(first.folder.join(kept)).unwrap() == frames);
     }
 }
@@ -210,15 +213,26 @@ fn every_rank_holds_the_folders_lock() {
     }
     let running = eventful(1 << 40).set("output.every=1e9").set("output.series_every=1e9").ranks(3).start();
     running.await_summary(|summary| summary["status"] == "running");
-    let lock = std::os::unix::fs::MetadataExt::ino(&fs::metadata(running.folder().join(".halite.lock")).unwrap());
+    let lock =
+        std::os::unix::fs::MetadataExt::ino(&fs::metadata(running.folder().join(".halite.lock")).unwrap());
     let locks = fs::read_to_string("/proc/locks").unwrap();
-    assert_eq!(locks.lines().filter(|line| line.contains("READ") && line.contains(&format!(":{lock} "))).count(), 3);
+    assert_eq!(
+        locks.lines().filter(|line| line.contains("READ") && line.contains(&format!(":{lock} "))).count(),
+        3
+    );
 }
 
 #[test]
 fn a_disk_that_fills_during_a_checkpoint_keeps_the_earlier_ones() {
     let job = Job::melt(&[80, 80, 80], 12, "").args(&["--checkpoint-every", "3steps"]).ranks(ranks_or_one(2));
-    let mount = |options: &str| job.tool("mount").args(["-t", "tmpfs", "-o", options, "tmpfs", "kept"]).output().unwrap().status.success();
+    let mount = |options: &str| {
+        job.tool("mount")
+            .args(["-t", "tmpfs", "-o", options, "tmpfs", "kept"])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
     fs::create_dir(job.path("kept")).unwrap();
     // Room for the first frame and two checkpoints, of 4 MB each.
     if !mount("size=14m") {
@@ -230,7 +244,10 @@ fn a_disk_that_fills_during_a_checkpoint_keeps_the_earlier_ones() {
     job.tool("umount").arg("kept").status().unwrap();
     failed.assert_error(1, &["no room", "checkpoint-9"]);
     assert!(checkpoints == [3, 6] && !names.iter().any(|name| name.ends_with(".part")));
-    assert_eq!(resumed.map(|(status, summary)| (status, summary["results"].clone())), Some((Some(0), job.run().summary()["results"].clone())));
+    assert_eq!(
+        resumed.map(|(status, summary)| (status, summary["results"].clone())),
+        Some((Some(0), job.run().summary()["results"].clone()))
+    );
 }
 
 #[test]

@@ -124,16 +124,28 @@ fn a_job_that_fails_or_makes_no_progress_is_not_queued_again() {
     let failed =
         submit(&job.set("copolymer.initial=9*(x > 7)"), "diverges", &["--checkpoint-every", "1steps"])
             .succeeded();
-    let stuck = submit(&job.set("run.steps=1e12"), "stuck", &["--wall-time", "1s", "--checkpoint-every", "never"]).succeeded();
-    let paused = submit(&job.env("SBATCH_PARTITION", "absent"), "paused", &["--stop-after", "9", "--tasks-per-node", "2", "--partition", "local"]).succeeded();
-    for (run, name, words) in [(failed, "diverges", "not finite"), (stuck, "stuck", "no progress"), (paused, "paused", "--stop-after is 9")] {
+    let stuck =
+        submit(&job.set("run.steps=1e12"), "stuck", &["--wall-time", "1s", "--checkpoint-every", "never"])
+            .succeeded();
+    let paused = submit(
+        &job.env("SBATCH_PARTITION", "absent"),
+        "paused",
+        &["--stop-after", "9", "--tasks-per-node", "2", "--partition", "local"],
+    )
+    .succeeded();
+    for (run, name, words) in [
+        (failed, "diverges", "not finite"),
+        (stuck, "stuck", "no progress"),
+        (paused, "paused", "--stop-after is 9"),
+    ] {
         slurm.await_end(name);
         let log = run.text("slurm.log");
         assert!(log.matches("starts at").count() == 1 && log.contains(words), "{log}");
     }
     submit(&job.set("copolymer.b=0"), "stuck", &[]).assert_error(2, &["another case", "copolymer.b"]);
     let id = submit(&job, "held", &["--sbatch=--hold"]).succeeded().stdout;
-    submit(&job, "held", &["--overwrite"]).assert_error(2, &[&format!("job {} is already queued", id.trim())]);
+    submit(&job, "held", &["--overwrite"])
+        .assert_error(2, &[&format!("job {} is already queued", id.trim())]);
     slurm.ask("scancel", &[id.trim()]);
     submit(&job, "nowhere", &["--partition", "absent"]).assert_refused(&["Slurm refuses", "absent"]);
 }

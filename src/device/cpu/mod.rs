@@ -39,9 +39,15 @@ impl Device for Cpu {
         let row = Region::of_size([length, 1, 1]);
         let pieces = Tiles::cut(&[row], |_| [1 << 20, 1, 1]);
         let whole = View::dense(0, [length, 1, 1]);
-        self.pool.write_tiles(&pieces, [&mut buffer], (whole, [0; 3], false), &mut || (), |_, [mut piece]| {
-            piece.row(0, 0).fill(T::ZERO);
-        });
+        self.pool.write_tiles(
+            &pieces,
+            [&mut buffer],
+            (whole, [0; 3], false),
+            &mut || (),
+            |_, [mut piece]| {
+                piece.row(0, 0).fill(T::ZERO);
+            },
+        );
         Ok(buffer)
     }
 

@@ -90,7 +90,11 @@ impl Pool {
         self.share_out(tiles.len(), between, |thread, index| {
             let writers = arrays.each_ref().map(|(array, length)| {
                 assert!(!stacked || tiles[index].range(Z) == (0..1));
-                let tile = if stacked { tiles[index].with(Z, 0..(length / view.plane) as isize) } else { tiles[index] };
+                let tile = if stacked {
+                    tiles[index].with(Z, 0..(length / view.plane) as isize)
+                } else {
+                    tiles[index]
+                };
                 let place = tile.relative_to(corner);
                 // Distinct cells must have distinct addresses, all within the array.
                 assert!(place.start.iter().all(|&start| start >= 0));

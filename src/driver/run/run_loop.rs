@@ -88,7 +88,8 @@ impl<'a> RunLoop<'a> {
         self.update_summary();
         let closed = self.stepper.simulation.close();
         // If the folder was moved, its name may now be another run's.
-        let summarized = world.on_root(|| if lock.is_in_place() { folder.write_summary(&self.summary) } else { Ok(()) });
+        let summarized =
+            world.on_root(|| if lock.is_in_place() { folder.write_summary(&self.summary) } else { Ok(()) });
         Ok(match outcome.and_then(|stop| closed.and(summarized).map(|()| stop))? {
             Some(stop) => Ending::Stopped(stop),
             None => Ending::Finished(Box::new(self.summary)),
@@ -112,13 +113,18 @@ impl<'a> RunLoop<'a> {
         let Outline { length, output, contents, .. } = self.outline;
         let frames = Schedule(output.frames);
         let series = Schedule(if contents.series.is_empty() { Cadence::Never } else { output.series });
-        let mut progress = Progress::new(self.stepper.now, length.end, self.stepper.simulation.updates_per_step());
+        let mut progress =
+            Progress::new(self.stepper.now, length.end, self.stepper.simulation.updates_per_step());
         // A checkpoint follows the entries of its step, so only a new file needs any at once.
         let mut due = [if file.last_frame_step().is_none() { self.stepper.now } else { Moment::NEVER }; 2];
         let mut unflushed_seconds = 0.0;
         loop {
             let now = self.stepper.now;
-            let verdict = self.stops.decide(&self.machine.world, now, self.stepper.batch_seconds() + 2.0 * self.frame_seconds);
+            let verdict = self.stops.decide(
+                &self.machine.world,
+                now,
+                self.stepper.batch_seconds() + 2.0 * self.frame_seconds,
+            );
             let [wants_frame, wants_series] = due.map(|due| now.reaches(due));
             due = [frames, series].map(|schedule| schedule.next_after(now));
             let pause = due.into_iter().fold(self.stops.next_after(now.step), Moment::earlier);

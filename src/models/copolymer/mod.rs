@@ -11,8 +11,8 @@ mod simulation;
 use self::params::Params;
 use self::scheme::{Strip, wall_table_length};
 use super::{Input, Model, Needs, Outline, Simulation, Site};
-use crate::case::tables::OutputKeys;
 use crate::case::Section;
+use crate::case::tables::OutputKeys;
 use crate::device::cpu::Pool;
 use crate::error::Result;
 use crate::grid::{Block, Boundary, Precision, Split, Y};
@@ -47,14 +47,19 @@ struct Copolymer {
 pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
-    let state = Contents { fields: vec![PSI], frame_scalars: vec![PSI_OFFSET], ..Contents::empty(params.grid, precision, ["1"; 2]) };
+    let state = Contents {
+        fields: vec![PSI],
+        frame_scalars: vec![PSI_OFFSET],
+        ..Contents::empty(params.grid, precision, ["1"; 2])
+    };
     let series = STATISTICS.iter().map(|statistic| statistic.0).chain([OFFSET]).collect();
     let contents = Contents { series, ..state.clone() };
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
     let contents = contents.chosen(&output);
     let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
     let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    let outline = Outline { length: params.clock.length(), output, contents, state, halo: HALO, limits, warnings };
+    let outline =
+        Outline { length: params.clock.length(), output, contents, state, halo: HALO, limits, warnings };
     Ok(Box::new(Copolymer { params, outline }))
 }
 
@@ -89,7 +94,9 @@ impl Model for Copolymer {
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
-        let files = self.params.fields().filter_map(|(field, wall)| Some(Input { key: &field.key, path: field.path()?, lasting: wall.is_some() }));
+        let files = self.params.fields().filter_map(|(field, wall)| {
+            Some(Input { key: &field.key, path: field.path()?, lasting: wall.is_some() })
+        });
         files.collect()
     }
 

@@ -140,10 +140,14 @@ impl<T: Real, B: Backend<T>> Melt<T, B> {
 
         let mut exchange = halos.start(psi)?;
         backend.update_interior(psi, next, &now, &mut || exchange.progress())?;
-        exchange.finish(psi, |psi| psi, |psi, queue| {
-            backend.fill_seam(psi, &now, queue)?;
-            backend.update_border(psi, next, &now, queue)
-        })?;
+        exchange.finish(
+            psi,
+            |psi| psi,
+            |psi, queue| {
+                backend.fill_seam(psi, &now, queue)?;
+                backend.update_border(psi, next, &now, queue)
+            },
+        )?;
 
         std::mem::swap(psi, next);
         self.step += 1;

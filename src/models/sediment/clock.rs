@@ -49,12 +49,17 @@ pub struct Clock {
 impl Clock {
     /// The length of the next step, and the clock after it. `largest_rate` bounds an automatic step.
     pub fn tick(&self, pace: &Pace, largest_rate: f64) -> (f64, Self) {
-        let (dt, stop, step) = (pace.dt.unwrap_or((SAFETY / largest_rate).min(pace.max_dt)), pace.layer_end(self.layer), self.step + 1);
+        let (dt, stop, step) = (
+            pace.dt.unwrap_or((SAFETY / largest_rate).min(pace.max_dt)),
+            pace.layer_end(self.layer),
+            self.step + 1,
+        );
         if stop - self.time <= dt * (1.0 + STRETCH) {
             let layer = (self.layer + 1).min(pace.layers.saturating_sub(1));
             return (stop - self.time, Self { step, time: stop, layer, last_stop: (step, stop) });
         }
-        let time = pace.dt.map_or(self.time + dt, |dt| self.last_stop.1 + (step - self.last_stop.0) as f64 * dt);
+        let time =
+            pace.dt.map_or(self.time + dt, |dt| self.last_stop.1 + (step - self.last_stop.0) as f64 * dt);
         (dt, Self { step, time, ..*self })
     }
 }

@@ -34,13 +34,19 @@ pub struct Sweeps<T> {
 impl<T: Real> Backend<T> for Sweeps<T> {
     type Device = Cpu;
 
-    fn new(cpu: &Cpu, scheme: Scheme<T>, _: &Fields<HostBuffer<T>>, parts: impl Fn([usize; 3]) -> (Region, Vec<Region>)) -> Result<Self> {
+    fn new(
+        cpu: &Cpu,
+        scheme: Scheme<T>,
+        _: &Fields<HostBuffer<T>>,
+        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+    ) -> Result<Self> {
         let band = |region: &Region| {
             let [width, height, _] = region.size();
             let width = width.div_ceil(width.div_ceil(MAX_WIDTH));
             [width, height.div_ceil(BANDS * cpu.pool.threads()).max(MIN_BAND_CELLS / width), 1]
         };
-        let ((interior, border), width) = (parts([2, 2, 0]), scheme.block.local().size()[X].min(MAX_WIDTH) + 4);
+        let ((interior, border), width) =
+            (parts([2, 2, 0]), scheme.block.local().size()[X].min(MAX_WIDTH) + 4);
         Ok(Self {
             cpu: cpu.clone(),
             uniform_rows: scheme.uniform.iter().map(|&value| vec![value; width]).collect(),
@@ -55,12 +61,24 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         false
     }
 
-    fn sweep_interior(&mut self, pass: Pass, fields: &mut Fields<HostBuffer<T>>, now: &Instant<T>, progress: &mut dyn FnMut()) -> Result<()> {
+    fn sweep_interior(
+        &mut self,
+        pass: Pass,
+        fields: &mut Fields<HostBuffer<T>>,
+        now: &Instant<T>,
+        progress: &mut dyn FnMut(),
+    ) -> Result<()> {
         self.sweep(pass, &self.parts[0], fields, now, progress);
         Ok(())
     }
 
-    fn sweep_border(&mut self, pass: Pass, fields: &mut Fields<HostBuffer<T>>, now: &Instant<T>, (): &()) -> Result<()> {
+    fn sweep_border(
+        &mut self,
+        pass: Pass,
+        fields: &mut Fields<HostBuffer<T>>,
+        now: &Instant<T>,
+        (): &(),
+    ) -> Result<()> {
         self.sweep(pass, &self.parts[1], fields, now, &mut || ());
         Ok(())
     }
@@ -74,22 +92,41 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         Ok(())
     }
 
-    fn derive(&mut self, kind: Derived, layer: usize, time: f64, fields: &mut Fields<HostBuffer<T>>) -> Result<()> {
+    fn derive(
+        &mut self,
+        kind: Derived,
+        layer: usize,
+        time: f64,
+        fields: &mut Fields<HostBuffer<T>>,
+    ) -> Result<()> {
         let (Fields { given, record, state, next }, scheme) = (fields, &self.scheme);
         let (given, record, state, field) = (&*given, &**record, &**state, scheme.block.stored());
         let value_at = |i: isize, j: isize| {
             let (at, nothing) = (scheme.block.view_from([i, j, 0]).start, T::from_f32(f32::NAN));
-            let given = |name: Given| given[name as usize].as_ref().map_or(scheme.uniform[name as usize], |stored| stored[at]).to_f64();
+            let given = |name: Given| {
+                given[name as usize]
+                    .as_ref()
+                    .map_or(scheme.uniform[name as usize], |stored| stored[at])
+                    .to_f64()
+            };
             let recorded = |index: usize| record[index * field + at];
             match kind {
                 _ if state[at].is_nan() => nothing,
-                Derived::LayerFraction if recorded(2 * layer) > T::ZERO => smaller(larger(recorded(2 * layer + 1) / recorded(2 * layer), T::ZERO), T::ONE),
+                Derived::LayerFraction if recorded(2 * layer) > T::ZERO => {
+                    smaller(larger(recorded(2 * layer + 1) / recorded(2 * layer), T::ZERO), T::ONE)
+                }
                 Derived::LayerFraction => nothing,
-                _ if !(scheme.free_box.range(X).contains(&i) && scheme.free_box.range(Y).contains(&j)) => T::ZERO,
-                Derived::Deposit => T::from_f64((state[at].to_f64() - given(Given::FirstElevation)) + given(Given::Subsidence) * time),
+                _ if !(scheme.free_box.range(X).contains(&i) && scheme.free_box.range(Y).contains(&j)) => {
+                    T::ZERO
+                }
+                Derived::Deposit => T::from_f64(
+                    (state[at].to_f64() - given(Given::FirstElevation)) + given(Given::Subsidence) * time,
+                ),
                 Derived::SandDeposit => {
-                    let on_top = scheme.constants.top_layer.to_f64() * (state[field + at].to_f64() - given(Given::FirstFraction));
-                    let sand = (0..scheme.layers).fold(on_top, |sand, layer| sand + recorded(2 * layer + 1).to_f64());
+                    let on_top = scheme.constants.top_layer.to_f64()
+                        * (state[field + at].to_f64() - given(Given::FirstFraction));
+                    let sand = (0..scheme.layers)
+                        .fold(on_top, |sand, layer| sand + recorded(2 * layer + 1).to_f64());
                     T::from_f64(sand - recorded(2 * scheme.layers).to_f64() * given(Given::Basement))
                 }
             }
@@ -97,7 +134,13 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         for tiles in &self.parts {
             self.cpu.update_tiles(tiles, [next], &scheme.block, &mut || (), |_, [mut result]| {
                 let tile = result.tile();
-                tile.range(Y).for_each(|j| result.row(j, 0).iter_mut().zip(tile.range(X)).for_each(|(value, i)| *value = value_at(i, j)));
+                tile.range(Y).for_each(|j| {
+                    result
+                        .row(j, 0)
+                        .iter_mut()
+                        .zip(tile.range(X))
+                        .for_each(|(value, i)| *value = value_at(i, j))
+                });
             });
         }
         Ok(())
@@ -105,19 +148,31 @@ impl<T: Real> Backend<T> for Sweeps<T> {
 }
 
 impl<T: Real> Sweeps<T> {
-    fn sweep(&self, pass: Pass, tiles: &Tiles, fields: &mut Fields<HostBuffer<T>>, now: &Instant<T>, progress: &mut dyn FnMut()) {
+    fn sweep(
+        &self,
+        pass: Pass,
+        tiles: &Tiles,
+        fields: &mut Fields<HostBuffer<T>>,
+        now: &Instant<T>,
+        progress: &mut dyn FnMut(),
+    ) {
         let (Self { scheme, uniform_rows, scratch, findings, .. }, simd) = (self, self.cpu.simd);
         let Fields { given, record, state, next } = fields;
         let (given, state) = (&*given, &**state);
         self.cpu.update_tiles(tiles, [next, record], &scheme.block, progress, |thread, [new, record]| {
-            let (band, scratch) = (Band { scheme, now, given, uniform_rows, state, tile: new.tile() }, &mut scratch.of(thread));
+            let (band, scratch) =
+                (Band { scheme, now, given, uniform_rows, state, tile: new.tile() }, &mut scratch.of(thread));
             let found = widened(
                 simd,
                 #[inline(always)]
                 || band.sweep(pass, scratch, new, record),
             );
             let mut all = findings.lock().expect("a panic ends the job");
-            *all = Findings { largest_rate: all.largest_rate.max(found.largest_rate), failure: all.failure.min(found.failure), left_range: all.left_range | found.left_range };
+            *all = Findings {
+                largest_rate: all.largest_rate.max(found.largest_rate),
+                failure: all.failure.min(found.failure),
+                left_range: all.left_range | found.left_range,
+            };
         });
     }
 }

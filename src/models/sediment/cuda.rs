@@ -4,7 +4,10 @@ use super::physics::Constants;
 use super::scheme::{Instant, Scheme};
 use super::simulation::{Backend, Derived, Fields, Findings, Pass};
 use crate::device::Real;
-use crate::device::cuda::{Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout, kernel_source};
+use crate::device::cuda::{
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
+    kernel_source,
+};
 use crate::error::Result;
 use crate::grid::{Region, Tiles};
 
@@ -46,7 +49,12 @@ pub struct Sweeps<T> {
 impl<T: Real> Backend<T> for Sweeps<T> {
     type Device = Cuda;
 
-    fn new(cuda: &Cuda, scheme: Scheme<T>, fields: &Fields<DeviceBuffer<T>>, parts: impl Fn([usize; 3]) -> (Region, Vec<Region>)) -> Result<Self> {
+    fn new(
+        cuda: &Cuda,
+        scheme: Scheme<T>,
+        fields: &Fields<DeviceBuffer<T>>,
+        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+    ) -> Result<Self> {
         let varying = fields.given.iter().rfold(0, |bits, stored| bits << 1 | i64::from(stored.is_some()));
         let kernel = |source: Source, name, updates: bool, finds_rate: bool| {
             let program = Program::new::<T>(source, &HEADERS)
@@ -61,13 +69,18 @@ impl<T: Real> Backend<T> for Sweeps<T> {
                 .define("WARPS", WARPS as i64);
             Module::load(cuda, &program)?.kernel(name)
         };
-        let (step, update_finds_rate) = (kernel_source!("sediment/step.cu"), scheme.is_automatic && !scheme.classic);
+        let (step, update_finds_rate) =
+            (kernel_source!("sediment/step.cu"), scheme.is_automatic && !scheme.classic);
         let update = kernel(step, "sweep", true, update_finds_rate)?;
 
         let resident = update.resident_blocks(32 * WARPS)? * WARPS;
         let strips = |regions: &[Region]| {
-            let rows = |region: &Region| (region.size()[0].div_ceil(STRIP_WIDTH) * region.size()[1]).div_ceil(resident);
-            let tiles = Tiles::cut(regions, |region| [STRIP_WIDTH, rows(region).clamp(STRIP_ROWS[0], STRIP_ROWS[1]), 1]);
+            let rows = |region: &Region| {
+                (region.size()[0].div_ceil(STRIP_WIDTH) * region.size()[1]).div_ceil(resident)
+            };
+            let tiles = Tiles::cut(regions, |region| {
+                [STRIP_WIDTH, rows(region).clamp(STRIP_ROWS[0], STRIP_ROWS[1]), 1]
+            });
             DeviceBuffer::holding(cuda, &tiles.iter().map(TileLayout::from).collect::<Vec<_>>())
         };
         let (interior, border) = parts([STRIP_WIDTH, 2, 0]);
@@ -99,11 +112,23 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         self.update_finds_rate
     }
 
-    fn sweep_interior(&mut self, pass: Pass, fields: &mut Fields<DeviceBuffer<T>>, now: &Instant<T>, _: &mut dyn FnMut()) -> Result<()> {
+    fn sweep_interior(
+        &mut self,
+        pass: Pass,
+        fields: &mut Fields<DeviceBuffer<T>>,
+        now: &Instant<T>,
+        _: &mut dyn FnMut(),
+    ) -> Result<()> {
         self.sweep(pass, &self.interior, fields, now, &self.main)
     }
 
-    fn sweep_border(&mut self, pass: Pass, fields: &mut Fields<DeviceBuffer<T>>, now: &Instant<T>, stream: &Stream) -> Result<()> {
+    fn sweep_border(
+        &mut self,
+        pass: Pass,
+        fields: &mut Fields<DeviceBuffer<T>>,
+        now: &Instant<T>,
+        stream: &Stream,
+    ) -> Result<()> {
         self.sweep(pass, &self.border, fields, now, stream)
     }
 
@@ -116,17 +141,39 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         self.findings.clear_first(1)
     }
 
-    fn derive(&mut self, kind: Derived, layer: usize, time: f64, fields: &mut Fields<DeviceBuffer<T>>) -> Result<()> {
-        let launch = Launch { blocks: [self.cells.div_ceil(DERIVE_THREADS), 1], threads: [DERIVE_THREADS, 1] };
-        let (state, result, kind, layer) = (fields.state.address(), fields.next.address(), kind as i32, layer as i32);
-        let arguments = &mut [(&state).into(), (&result).into(), (&self.layout).into(), (&kind).into(), (&layer).into(), (&time).into()];
+    fn derive(
+        &mut self,
+        kind: Derived,
+        layer: usize,
+        time: f64,
+        fields: &mut Fields<DeviceBuffer<T>>,
+    ) -> Result<()> {
+        let launch =
+            Launch { blocks: [self.cells.div_ceil(DERIVE_THREADS), 1], threads: [DERIVE_THREADS, 1] };
+        let (state, result, kind, layer) =
+            (fields.state.address(), fields.next.address(), kind as i32, layer as i32);
+        let arguments = &mut [
+            (&state).into(),
+            (&result).into(),
+            (&self.layout).into(),
+            (&kind).into(),
+            (&layer).into(),
+            (&time).into(),
+        ];
         self.derive.launch(&self.main, launch, arguments)?;
         self.main.synchronize()
     }
 }
 
 impl<T: Real> Sweeps<T> {
-    fn sweep(&self, pass: Pass, tiles: &DeviceBuffer<TileLayout>, fields: &Fields<DeviceBuffer<T>>, now: &Instant<T>, stream: &Stream) -> Result<()> {
+    fn sweep(
+        &self,
+        pass: Pass,
+        tiles: &DeviceBuffer<TileLayout>,
+        fields: &Fields<DeviceBuffer<T>>,
+        now: &Instant<T>,
+        stream: &Stream,
+    ) -> Result<()> {
         self.rate.as_ref().filter(|_| pass == Pass::Rate).unwrap_or(&self.update).launch(
             stream,
             Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },

@@ -26,9 +26,12 @@ const CHECKED_SLABS: usize = 4;
 const ELEVATION: Quantity = Quantity::new("elevation", "elevation", "m");
 const SAND_FRACTION: Quantity = Quantity::new("sand_fraction", "sand fraction of the top layer", "1");
 const DEPOSIT: Quantity = Quantity::new("deposit_thickness", "thickness deposited; negative is erosion", "m");
-const LAYER_THICKNESS: Quantity = Quantity { layered: true, ..Quantity::new("layer_thickness", "thickness of the layer", "m") };
-const LAYER_SAND: Quantity = Quantity { layered: true, ..Quantity::new("layer_sand", "thickness of the layer's sand", "m") };
-const LAYER_FRACTION: Quantity = Quantity { layered: true, ..Quantity::new("layer_sand_fraction", "sand fraction of the layer", "1") };
+const LAYER_THICKNESS: Quantity =
+    Quantity { layered: true, ..Quantity::new("layer_thickness", "thickness of the layer", "m") };
+const LAYER_SAND: Quantity =
+    Quantity { layered: true, ..Quantity::new("layer_sand", "thickness of the layer's sand", "m") };
+const LAYER_FRACTION: Quantity =
+    Quantity { layered: true, ..Quantity::new("layer_sand_fraction", "sand fraction of the layer", "1") };
 const BASEMENT_EROSION: Quantity = Quantity::new("basement_erosion", "depth cut into the basement", "m");
 /// The last is there only with a record.
 const SERIES: [Quantity; 10] = [
@@ -54,7 +57,11 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     let layers = params.pace.layers as usize;
     let with_record = |quantities: [Quantity; 3]| quantities.into_iter().filter(move |_| layers > 0);
     let empty = Contents { layers, ..Contents::empty(params.grid, precision, ["m", "yr"]) };
-    let fields = [ELEVATION, SAND_FRACTION].into_iter().chain(with_record([LAYER_THICKNESS, LAYER_SAND, BASEMENT_EROSION]));
+    let fields = [ELEVATION, SAND_FRACTION].into_iter().chain(with_record([
+        LAYER_THICKNESS,
+        LAYER_SAND,
+        BASEMENT_EROSION,
+    ]));
     let state = Contents { fields: fields.collect(), ..empty.clone() };
     let contents = Contents {
         fields: vec![ELEVATION, SAND_FRACTION, DEPOSIT],
@@ -66,28 +73,45 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     };
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
     let (length, contents, halo) = (params.pace.length(), contents.chosen(&output), params.halo());
-    let outline = Outline { length, output, contents, state, halo, limits: Results::new(), warnings: Vec::new() };
+    let outline =
+        Outline { length, output, contents, state, halo, limits: Results::new(), warnings: Vec::new() };
     Ok(Box::new(Sediment { params, outline }))
 }
 
 fn axis_lists(params: &Params) -> Vec<AxisList> {
-    let coordinates = params.terrain.iter().filter(|terrain| terrain.shape == params.grid.shape[..2]).flat_map(|terrain| terrain.coordinates.iter().flatten());
-    let sources = coordinates.zip([("source_x", "x"), ("source_y", "y")]).map(|(coordinates, (name, axis))| AxisList {
-        name,
-        long_name: "the terrain file's own coordinate",
-        units: if coordinates.units.is_empty() { "unknown".into() } else { coordinates.units.clone() },
-        axis,
-        values: coordinates.centers.clone(),
-    });
+    let coordinates = params
+        .terrain
+        .iter()
+        .filter(|terrain| terrain.shape == params.grid.shape[..2])
+        .flat_map(|terrain| terrain.coordinates.iter().flatten());
+    let sources =
+        coordinates.zip([("source_x", "x"), ("source_y", "y")]).map(|(coordinates, (name, axis))| AxisList {
+            name,
+            long_name: "the terrain file's own coordinate",
+            units: if coordinates.units.is_empty() { "unknown".into() } else { coordinates.units.clone() },
+            axis,
+            values: coordinates.centers.clone(),
+        });
     let values: Vec<f64> = (0..params.pace.layers).map(|layer| params.pace.layer_end(layer)).collect();
-    let layer_time = AxisList { name: "layer_time", long_name: "time when the layer ends", units: "yr".into(), axis: "layer", values };
+    let layer_time = AxisList {
+        name: "layer_time",
+        long_name: "time when the layer ends",
+        units: "yr".into(),
+        axis: "layer",
+        values,
+    };
     sources.chain([layer_time]).filter(|list| !list.values.is_empty()).collect()
 }
 
 impl Sediment {
     /// Every block has halos all round. Off the grid they hold NaN, as inactive cells do.
     fn block(&self, split: &Split, rank: usize) -> Block {
-        Block::new(split, rank, [Boundary::Supplied, Boundary::Supplied, Boundary::Periodic], self.outline.halo)
+        Block::new(
+            split,
+            rank,
+            [Boundary::Supplied, Boundary::Supplied, Boundary::Periodic],
+            self.outline.halo,
+        )
     }
 }
 
@@ -102,18 +126,23 @@ impl Model for Sediment {
         let fields = (4 + stored + simulation::record_fields(params.pace.layers as usize)) as u64;
         let received = if split.ranks() > 1 { 2 * (block.stored() - block.local().cells()) } else { 0 };
         let bytes = params.precision.bytes();
-        Needs { fields: fields.saturating_mul((block.stored() * bytes) as u64).min(1 << 62), messages: (2 * received * bytes) as u64 }
+        Needs {
+            fields: fields.saturating_mul((block.stored() * bytes) as u64).min(1 << 62),
+            messages: (2 * received * bytes) as u64,
+        }
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
         let fields = self.params.fields.iter().flatten().map(|field| (&field.key, field.path()));
-        let files = fields.chain(self.params.time_functions().map(|function| (&function.key, function.path())));
+        let files =
+            fields.chain(self.params.time_functions().map(|function| (&function.key, function.path())));
         files.filter_map(|(key, path)| Some(Input { key, path: path?, lasting: true })).collect()
     }
 
     fn check_fields(&self, pool: &Pool) -> Result<Results> {
         let (params, grid) = (&self.params, self.params.grid.region());
-        let is_whole = params.fields.iter().flatten().any(|field| field.path().is_some()) || grid.slabs(SLAB_CELLS).nth(CHECKED_SLABS).is_none();
+        let is_whole = params.fields.iter().flatten().any(|field| field.path().is_some())
+            || grid.slabs(SLAB_CELLS).nth(CHECKED_SLABS).is_none();
         let mut survey = Survey::open(params, pool)?;
         for slab in grid.slabs(SLAB_CELLS).take(if is_whole { usize::MAX } else { 1 }) {
             survey.read(&slab, &grid)?;

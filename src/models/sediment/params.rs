@@ -8,9 +8,24 @@ use crate::grid::{Grid, Precision, Region, X, Y};
 use crate::readers::{Terrain, Units};
 
 const KEYS: [&str; 18] = [
-    "elevation", "sand_fraction", "sand_diffusivity", "mud_diffusivity", "marine_sand_diffusivity", "marine_mud_diffusivity",
-    "sea_level", "transition_depth", "sand_compaction", "mud_compaction", "top_layer_thickness", "sand_source", "mud_source",
-    "subsidence", "fixed_sides", "layers", "basement_sand_fraction", "influx",
+    "elevation",
+    "sand_fraction",
+    "sand_diffusivity",
+    "mud_diffusivity",
+    "marine_sand_diffusivity",
+    "marine_mud_diffusivity",
+    "sea_level",
+    "transition_depth",
+    "sand_compaction",
+    "mud_compaction",
+    "top_layer_thickness",
+    "sand_source",
+    "mud_source",
+    "subsidence",
+    "fixed_sides",
+    "layers",
+    "basement_sand_fraction",
+    "influx",
 ];
 /// Each side has two names: side `n % 2` of axis `n / 2 % 2`.
 const SIDES: [&str; 8] = ["x_min", "x_max", "y_min", "y_max", "west", "east", "south", "north"];
@@ -36,7 +51,18 @@ pub enum Given {
 impl Given {
     pub const ALL: [Self; 10] = {
         use Given::*;
-        [Sand, Mud, SeaSand, SeaMud, SandSource, MudSource, Subsidence, Basement, FirstElevation, FirstFraction]
+        [
+            Sand,
+            Mud,
+            SeaSand,
+            SeaMud,
+            SandSource,
+            MudSource,
+            Subsidence,
+            Basement,
+            FirstElevation,
+            FirstFraction,
+        ]
     };
 }
 
@@ -57,7 +83,11 @@ impl Influx {
     #[inline(always)]
     pub fn cover(&self, cell: [isize; 2]) -> f64 {
         let along = cell[1 - self.axis] as f64;
-        if cell[self.axis] == self.index { (self.range[1].min(along + 1.0) - self.range[0].max(along)).max(0.0) } else { 0.0 }
+        if cell[self.axis] == self.index {
+            (self.range[1].min(along + 1.0) - self.range[0].max(along)).max(0.0)
+        } else {
+            0.0
+        }
     }
 }
 
@@ -85,20 +115,32 @@ impl Params {
     pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Self> {
         let elevation = root.table("sediment", &KEYS)?.required_field("elevation")?;
         let terrain = match &elevation.kind {
-            FieldKind::File(name) => Some(Terrain::open(name).map_err(|error| error.prefixed(&elevation.key))?),
+            FieldKind::File(name) => {
+                Some(Terrain::open(name).map_err(|error| error.prefixed(&elevation.key))?)
+            }
             _ => None,
         };
-        let grid = read_grid(&mut root.table("grid", &["shape", "spacing", "size", "units"])?, terrain.as_ref())?;
-        let (mut pace, classic) = read_run(&mut root.table("run", &["steps", "end_time", "dt", "max_dt", "scheme"])?)?;
+        let grid =
+            read_grid(&mut root.table("grid", &["shape", "spacing", "size", "units"])?, terrain.as_ref())?;
+        let (mut pace, classic) =
+            read_run(&mut root.table("run", &["steps", "end_time", "dt", "max_dt", "scheme"])?)?;
 
         let table = &mut root.table("sediment", &KEYS)?;
         pace.layers = table.count("layers", 0)?.unwrap_or(0);
         table.record("layers", pace.layers as i64);
         match pace.layers {
             0 => refuse_unused(table, &["basement_sand_fraction"], "layers")?,
-            layers if layers > MAX_LAYERS => return Err(table.mistyped("layers", &format!("at most {MAX_LAYERS}"))),
-            _ if classic => return Err(table.refuse("layers", "the classic scheme keeps no record; use the conservative one")),
-            _ if pace.end.time.is_infinite() => return Err(table.refuse("layers", "needs run.end_time in place of run.steps")),
+            layers if layers > MAX_LAYERS => {
+                return Err(table.mistyped("layers", &format!("at most {MAX_LAYERS}")));
+            }
+            _ if classic => {
+                return Err(
+                    table.refuse("layers", "the classic scheme keeps no record; use the conservative one")
+                );
+            }
+            _ if pace.end.time.is_infinite() => {
+                return Err(table.refuse("layers", "needs run.end_time in place of run.steps"));
+            }
             _ => {}
         }
         let fraction = table.field_or("sand_fraction", 0.5)?;
@@ -114,14 +156,21 @@ impl Params {
             Some(elevation),
             Some(fraction),
         ];
-        let (sea_level, transition_depth) = if fields[Given::SeaSand as usize].is_some() || fields[Given::SeaMud as usize].is_some() {
-            (Some(table.time_function_or("sea_level", 0.0)?), table.number_or("transition_depth", Limit::Positive, 10.0)?)
-        } else {
-            refuse_unused(table, &["sea_level", "transition_depth"], "a marine diffusivity")?;
-            (None, 1.0)
-        };
+        let (sea_level, transition_depth) =
+            if fields[Given::SeaSand as usize].is_some() || fields[Given::SeaMud as usize].is_some() {
+                (
+                    Some(table.time_function_or("sea_level", 0.0)?),
+                    table.number_or("transition_depth", Limit::Positive, 10.0)?,
+                )
+            } else {
+                refuse_unused(table, &["sea_level", "transition_depth"], "a marine diffusivity")?;
+                (None, 1.0)
+            };
         let params = Self {
-            compaction: [table.number_or("sand_compaction", Limit::Positive, 1.0)?, table.number_or("mud_compaction", Limit::Positive, 1.0)?],
+            compaction: [
+                table.number_or("sand_compaction", Limit::Positive, 1.0)?,
+                table.number_or("mud_compaction", Limit::Positive, 1.0)?,
+            ],
             top_layer: table.number_or("top_layer_thickness", Limit::Positive, 1.0)?,
             free_box: read_free_box(table, grid)?,
             influxes: read_influxes(table, grid)?,
@@ -147,7 +196,11 @@ impl Params {
 
     /// What a field's values are divided by before use.
     pub fn divisor(&self, given: Given) -> f64 {
-        self.compaction.get(given as usize % 2).filter(|_| (given as usize) < Given::Subsidence as usize).copied().unwrap_or(1.0)
+        self.compaction
+            .get(given as usize % 2)
+            .filter(|_| (given as usize) < Given::Subsidence as usize)
+            .copied()
+            .unwrap_or(1.0)
     }
 
     /// Whether a field is kept cell by cell while stepping.
@@ -164,7 +217,10 @@ impl Params {
     /// An influx's sand and mud.
     pub fn flux_at(influx: &Influx, time: f64) -> Result<[f64; 2]> {
         let value = |flux: &TimeFunction| match flux.at(time)? {
-            value if value < 0.0 => Err(Error::failed(format!("{} is {value} at t = {time}; an influx cannot be negative", flux.key))),
+            value if value < 0.0 => Err(Error::failed(format!(
+                "{} is {value} at t = {time}; an influx cannot be negative",
+                flux.key
+            ))),
             value => Ok(value),
         };
         Ok([value(&influx.flux[0])?, value(&influx.flux[1])?])
@@ -181,26 +237,33 @@ impl Params {
 
 fn refuse_unused(table: &Section<'_>, keys: &[&str], needed: &str) -> Result<()> {
     match keys.iter().find(|key| table.has(key)) {
-        Some(key) => Err(table.refuse(key, format_args!("has no effect without {needed}; give that, or remove this"))),
+        Some(key) => {
+            Err(table.refuse(key, format_args!("has no effect without {needed}; give that, or remove this")))
+        }
         None => Ok(()),
     }
 }
 
 fn read_grid(table: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Grid> {
     let from_file = terrain.map(|terrain| [terrain.shape[X], terrain.shape[Y], 1]);
-    let shape = tables::shape(table, 1, 2..=2)?.map(|shape| shape.0).or(from_file).ok_or_else(|| tables::missing_shape(table))?;
+    let shape = tables::shape(table, 1, 2..=2)?
+        .map(|shape| shape.0)
+        .or(from_file)
+        .ok_or_else(|| tables::missing_shape(table))?;
     table.record("shape", vec![shape[X] as i64, shape[Y] as i64]);
     table.refuse_both("spacing", "size")?;
     if terrain.is_none() {
         refuse_unused(table, &["units"], "a terrain file")?;
     }
-    let units = table.word("units", &["degrees", "meters"])?.map(|word| [Units::Degrees, Units::Meters][word]);
+    let units =
+        table.word("units", &["degrees", "meters"])?.map(|word| [Units::Degrees, Units::Meters][word]);
     let spacing = match (tables::per_axis(table, "spacing", 2)?, tables::per_axis(table, "size", 2)?) {
         (Some(spacing), _) => [spacing[X], spacing[Y]],
         (None, Some(size)) => [X, Y].map(|axis| size[axis] / shape[axis] as f64),
         (None, None) => {
             let spacing = terrain.map(|terrain| terrain.spacing(units)).transpose()?.flatten();
-            let spacing = spacing.ok_or_else(|| table.refuse("spacing", "is missing; give `spacing` or `size`, in meters"))?;
+            let spacing = spacing
+                .ok_or_else(|| table.refuse("spacing", "is missing; give `spacing` or `size`, in meters"))?;
             table.record("spacing", spacing.to_vec());
             spacing
         }
@@ -243,15 +306,21 @@ fn read_influxes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<Influx>> {
         let (key, mistyped) = (table.name(&item), table.mistyped(&item, "a table"));
         let mut influx = table.inline_table(&item).ok_or(mistyped)?;
         influx.allow_only(&["side", "range", "sand", "mud"])?;
-        let side = influx.word("side", &SIDES)?.ok_or_else(|| influx.refuse("side", "is missing; give one, such as \"west\""))?;
+        let side = influx
+            .word("side", &SIDES)?
+            .ok_or_else(|| influx.refuse("side", "is missing; give one, such as \"west\""))?;
         let (axis, along) = (side / 2 % 2, 1 - side / 2 % 2);
         let (cells, spacing) = (grid.shape[along] as f64, grid.spacing[along]);
         let mut range = [0.0, cells];
-        for (end, item) in range.iter_mut().zip(influx.items("range", "[from, to], in meters", 2..=2)?.unwrap_or_default()) {
+        for (end, item) in
+            range.iter_mut().zip(influx.items("range", "[from, to], in meters", 2..=2)?.unwrap_or_default())
+        {
             *end = influx.number(&item, Limit::Any)?.unwrap_or_default() / spacing;
         }
         if !(0.0 <= range[0] && range[0] < range[1] && range[1] <= cells * (1.0 + 1e-12)) {
-            return Err(influx.mistyped("range", &format!("a stretch within the side's 0 to {} m", cells * spacing)));
+            return Err(
+                influx.mistyped("range", &format!("a stretch within the side's 0 to {} m", cells * spacing))
+            );
         }
         let flux = [influx.time_function_or("sand", 0.0)?, influx.time_function_or("mud", 0.0)?];
         Ok(Influx { key, axis, index: grid.layer(axis, side % 2).start[axis], range, flux })

@@ -78,8 +78,12 @@ fn face_gain<T: Real>(c: &Constants<T>, n: usize, [h, s, a, b]: &[Cross<T>; 4]) 
 /// ΔS and ΔM of the conservative scheme, from h, s, a and b.
 #[inline(always)]
 pub fn gain<T: Real>(c: &Constants<T>, dt: T, cells: &[Cross<T>; 4], supply: Mix<T>) -> Mix<T> {
-    let (w, e, s, n) = (face_gain(c, 0, cells), face_gain(c, 1, cells), face_gain(c, 2, cells), face_gain(c, 3, cells));
-    Mix { sand: dt * (((w.sand + e.sand) + (s.sand + n.sand)) + supply.sand), mud: dt * (((w.mud + e.mud) + (s.mud + n.mud)) + supply.mud) }
+    let (w, e, s, n) =
+        (face_gain(c, 0, cells), face_gain(c, 1, cells), face_gain(c, 2, cells), face_gain(c, 3, cells));
+    Mix {
+        sand: dt * (((w.sand + e.sand) + (s.sand + n.sand)) + supply.sand),
+        mud: dt * (((w.mud + e.mud) + (s.mud + n.mud)) + supply.mud),
+    }
 }
 
 #[inline(always)]
@@ -121,14 +125,16 @@ pub fn with_uncovered<T: Real>(layer: Mix<T>, depth: T, freed: T) -> Mix<T> {
 #[inline(always)]
 fn face_rate<T: Real>(c: &Constants<T>, n: usize, h: &Cross<T>, k: &Cross<T>) -> T {
     let drop = h.center - h.around[n];
-    let rate = (c.half_weights[n / 2] * (k.center + k.around[n])) * (T::ONE + larger(drop, T::ZERO) * c.per_top_layer);
+    let rate = (c.half_weights[n / 2] * (k.center + k.around[n]))
+        * (T::ONE + larger(drop, T::ZERO) * c.per_top_layer);
     if drop.is_nan() { T::ZERO } else { rate }
 }
 
 /// A step shorter than one over this is stable, and cannot empty the top layer. k is max(a, b).
 #[inline(always)]
 pub fn rate<T: Real>(c: &Constants<T>, h: &Cross<T>, k: &Cross<T>, supply: Mix<T>, subsidence: T) -> T {
-    let faces = (face_rate(c, 0, h, k) + face_rate(c, 1, h, k)) + (face_rate(c, 2, h, k) + face_rate(c, 3, h, k));
+    let faces =
+        (face_rate(c, 0, h, k) + face_rate(c, 1, h, k)) + (face_rate(c, 2, h, k) + face_rate(c, 3, h, k));
     faces + ((supply.sand + supply.mud) + larger(subsidence, -subsidence)) * c.per_top_layer
 }
 
@@ -146,7 +152,8 @@ fn classic_face<T: Real>(c: &Constants<T>, n: usize, h: &Cross<T>, k: &Cross<T>)
 /// Δh of the classic scheme.
 #[inline(always)]
 pub fn classic_rise<T: Real>(c: &Constants<T>, dt: T, h: &Cross<T>, k: &Cross<T>, supply: Mix<T>) -> T {
-    let faces = (classic_face(c, 0, h, k) + classic_face(c, 1, h, k)) + (classic_face(c, 2, h, k) + classic_face(c, 3, h, k));
+    let faces = (classic_face(c, 0, h, k) + classic_face(c, 1, h, k))
+        + (classic_face(c, 2, h, k) + classic_face(c, 3, h, k));
     dt * (faces + (supply.sand + supply.mud))
 }
 
@@ -157,12 +164,20 @@ fn classic_transport<T: Real>(c: &Constants<T>, axis: usize, h: &Cross<T>, p: &C
     let (p_low, p_high) = (or_else(p.around[2 * axis], p.center), or_else(p.around[2 * axis + 1], p.center));
     let slope = (h_high - h_low) * T::from_f32(0.5);
     let difference = if slope > T::ZERO { p_high - p.center } else { p.center - p_low };
-    (difference * slope + p.center * ((h_high - h.center) + (h_low - h.center))) * (c.half_weights[axis] * T::from_f32(2.0))
+    (difference * slope + p.center * ((h_high - h.center) + (h_low - h.center)))
+        * (c.half_weights[axis] * T::from_f32(2.0))
 }
 
 /// s' of the classic scheme, from the risen elevation and p = a s.
 #[inline(always)]
-pub fn classic_fraction<T: Real>(c: &Constants<T>, dt: T, [h, p]: &[Cross<T>; 2], s: T, rise: T, sand_supply: T) -> T {
+pub fn classic_fraction<T: Real>(
+    c: &Constants<T>,
+    dt: T,
+    [h, p]: &[Cross<T>; 2],
+    s: T,
+    rise: T,
+    sand_supply: T,
+) -> T {
     let transport = classic_transport(c, X, h, p) + classic_transport(c, Y, h, p);
     (c.top_layer * s + dt * (transport + sand_supply)) / (c.top_layer + rise)
 }

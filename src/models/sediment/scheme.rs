@@ -76,7 +76,9 @@ impl<T: Real> Instant<T> {
     pub fn new(params: &Params) -> Self {
         let supply = [Mix { sand: T::ZERO, mud: T::ZERO }; 2];
         let rivers = std::array::from_fn(|n| match params.influxes.get(n) {
-            Some(influx) => River { range: influx.range, axis: influx.axis as i32, index: influx.index as i32, supply },
+            Some(influx) => {
+                River { range: influx.range, axis: influx.axis as i32, index: influx.index as i32, supply }
+            }
             None => River { range: [0.0; 2], axis: 0, index: 0, supply },
         });
         Self { step: 0, layer: 0, dt: T::ZERO, sea_level: [T::ZERO; 2], rivers }
@@ -84,7 +86,13 @@ impl<T: Real> Instant<T> {
 
     /// Sets the sea level and the rivers for the start (0) or the end (1) of the step. Gives the
     /// volumes of sand and mud that rivers bring in a year, if each feeds that many meters of `open_lengths`.
-    pub fn set_forcing(&mut self, params: &Params, when: usize, time: f64, open_lengths: &[f64]) -> Result<[f64; 2]> {
+    pub fn set_forcing(
+        &mut self,
+        params: &Params,
+        when: usize,
+        time: f64,
+        open_lengths: &[f64],
+    ) -> Result<[f64; 2]> {
         if let Some(sea_level) = &params.sea_level {
             self.sea_level[when] = T::from_f64(sea_level.at(time)?);
         }

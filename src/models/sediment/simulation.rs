@@ -7,7 +7,9 @@ use super::clock::Clock;
 use super::params::{Given, Params};
 use super::scheme::{Instant, Scheme};
 use super::survey::{SLAB_CELLS, Survey, Totals};
-use super::{BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION, SERIES, Sediment};
+use super::{
+    BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION, SERIES, Sediment,
+};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::cpu::Pool;
@@ -71,22 +73,45 @@ pub trait Backend<T: Real>: Sized + 'static {
     type Device: HasTransport + HasReducer;
 
     /// `parts(margin)` gives the interior, at least `margin` from any halo, and the border around it.
-    fn new(device: &Self::Device, scheme: Scheme<T>, fields: &Fields<Buffer<Self, T>>, parts: impl Fn([usize; 3]) -> (Region, Vec<Region>)) -> Result<Self>;
+    fn new(
+        device: &Self::Device,
+        scheme: Scheme<T>,
+        fields: &Fields<Buffer<Self, T>>,
+        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+    ) -> Result<Self>;
 
     /// Whether an update also finds the largest rate of the state that it leaves.
     fn update_finds_rate(&self) -> bool;
 
     /// Work on the host calls `progress` now and then.
-    fn sweep_interior(&mut self, pass: Pass, fields: &mut Fields<Buffer<Self, T>>, now: &Instant<T>, progress: &mut dyn FnMut()) -> Result<()>;
+    fn sweep_interior(
+        &mut self,
+        pass: Pass,
+        fields: &mut Fields<Buffer<Self, T>>,
+        now: &Instant<T>,
+        progress: &mut dyn FnMut(),
+    ) -> Result<()>;
 
-    fn sweep_border(&mut self, pass: Pass, fields: &mut Fields<Buffer<Self, T>>, now: &Instant<T>, queue: &Queue<Self, T>) -> Result<()>;
+    fn sweep_border(
+        &mut self,
+        pass: Pass,
+        fields: &mut Fields<Buffer<Self, T>>,
+        now: &Instant<T>,
+        queue: &Queue<Self, T>,
+    ) -> Result<()>;
 
     /// Waits for queued work.
     fn findings(&self) -> Result<Findings>;
     fn forget_rate(&mut self) -> Result<()>;
 
     /// Fills the first field of `next`, and waits for it.
-    fn derive(&mut self, kind: Derived, layer: usize, time: f64, fields: &mut Fields<Buffer<Self, T>>) -> Result<()>;
+    fn derive(
+        &mut self,
+        kind: Derived,
+        layer: usize,
+        time: f64,
+        fields: &mut Fields<Buffer<Self, T>>,
+    ) -> Result<()>;
 }
 
 /// What a checkpoint keeps besides the fields.
@@ -123,17 +148,31 @@ struct Basin<T: Real, B: Backend<T>> {
     failure: Option<Error>,
 }
 
-pub fn start<T: Real, B: Backend<T>>(model: &Sediment, site: &Site<'_>, device: &B::Device) -> Result<Box<dyn Simulation>> {
+pub fn start<T: Real, B: Backend<T>>(
+    model: &Sediment,
+    site: &Site<'_>,
+    device: &B::Device,
+) -> Result<Box<dyn Simulation>> {
     let (params, comm) = (&model.params, site.comm);
     let block_of = |rank| model.block(&site.split, rank);
     let block = block_of(comm.rank());
     let zeros = |count: usize| comm.agree(device.zeros::<T>(count * block.stored()));
-    let given = Given::ALL.iter().map(|&given| params.stores(given).then(|| zeros(1)).transpose()).collect::<Result<_>>()?;
-    let mut fields = Fields { given, record: zeros(record_fields(params.pace.layers as usize))?, state: zeros(2)?, next: zeros(2)? };
-    let totals = comm.agree(load::<T, _>(params, &site.cpu.pool, device, block, &mut fields))?.over_ranks(comm);
+    let given = Given::ALL
+        .iter()
+        .map(|&given| params.stores(given).then(|| zeros(1)).transpose())
+        .collect::<Result<_>>()?;
+    let mut fields = Fields {
+        given,
+        record: zeros(record_fields(params.pace.layers as usize))?,
+        state: zeros(2)?,
+        next: zeros(2)?,
+    };
+    let totals =
+        comm.agree(load::<T, _>(params, &site.cpu.pool, device, block, &mut fields))?.over_ranks(comm);
     totals.check(params)?;
 
-    let (scheme, mut statistics) = (Scheme::<T>::new(params, block), comm.agree(Statistics::new(device, &block))?);
+    let (scheme, mut statistics) =
+        (Scheme::<T>::new(params, block), comm.agree(Statistics::new(device, &block))?);
     let mut source_volumes = [0.0; 2];
     for (volume, source) in source_volumes.iter_mut().zip([Given::SandSource, Given::MudSource]) {
         let sum = match &fields.given[source as usize] {
@@ -147,8 +186,10 @@ pub fn start<T: Real, B: Backend<T>>(model: &Sediment, site: &Site<'_>, device: 
     let windows_of = |block: &Block| {
         Window::halos(block).into_iter().flat_map(|window| [window, window.of_field(1, block)]).collect()
     };
-    let halos = Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
-    let backend = comm.agree(B::new(device, scheme, &fields, |margin| halos.interior_and_border(&block, margin)))?;
+    let halos =
+        Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
+    let backend =
+        comm.agree(B::new(device, scheme, &fields, |margin| halos.interior_and_border(&block, margin)))?;
     Ok(Box::new(Basin {
         comm: comm.clone(),
         device: device.clone(),
@@ -172,12 +213,20 @@ pub fn start<T: Real, B: Backend<T>>(model: &Sediment, site: &Site<'_>, device: 
 }
 
 /// Sets every field to what the case gives, halos included.
-fn load<T: Real, D: Device>(params: &Params, pool: &Pool, device: &D, block: Block, fields: &mut Fields<D::Buffer<T>>) -> Result<Totals> {
+fn load<T: Real, D: Device>(
+    params: &Params,
+    pool: &Pool,
+    device: &D,
+    block: Block,
+    fields: &mut Fields<D::Buffer<T>>,
+) -> Result<Totals> {
     let mut survey = Survey::open(params, pool)?;
     for region in block.padded().moved(block.origin()).slabs(SLAB_CELLS) {
         let slab = survey.read(&region, &block.local().moved(block.origin()))?;
         let rounded = |given| slab.part(given, &region).map(T::from_f64).collect::<Vec<_>>();
-        let write = |buffer: &mut D::Buffer<T>, index, values: &[T]| device.stored(buffer, block, index).write(&region, bytemuck::cast_slice(values));
+        let write = |buffer: &mut D::Buffer<T>, index, values: &[T]| {
+            device.stored(buffer, block, index).write(&region, bytemuck::cast_slice(values))
+        };
         for (given, buffer) in Given::ALL.into_iter().zip(&mut fields.given) {
             buffer.iter_mut().try_for_each(|buffer| write(buffer, 0, &rounded(given)))?;
         }
@@ -186,7 +235,8 @@ fn load<T: Real, D: Device>(params: &Params, pool: &Pool, device: &D, block: Blo
             write(&mut fields.state, index, values).and(write(&mut fields.next, index, values))?;
         }
         let no_record: Vec<T> = state[0].iter().map(|&h| if h.is_nan() { h } else { T::ZERO }).collect();
-        (0..record_fields(params.pace.layers as usize)).try_for_each(|index| write(&mut fields.record, index, &no_record))?;
+        (0..record_fields(params.pace.layers as usize))
+            .try_for_each(|index| write(&mut fields.record, index, &no_record))?;
     }
     Ok(survey.totals)
 }
@@ -202,10 +252,15 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         let largest_rate = if self.params.pace.dt.is_none() { self.largest_rate()? } else { 0.0 };
         let (dt, after) = clock.tick(&self.params.pace, largest_rate);
         if !(after.time.is_finite() && after.time > clock.time) {
-            return Ok(Err(Error::failed(format!("step {} would last {dt:e} years; {}", after.step, remedy_for_step(dt)))));
+            return Ok(Err(Error::failed(format!(
+                "step {} would last {dt:e} years; {}",
+                after.step,
+                remedy_for_step(dt)
+            ))));
         }
         // If the forcing fails at the step's end, the next step says so.
-        self.knows_rate = self.backend.update_finds_rate() && self.now.set_forcing(&self.params, 1, after.time, &self.open_lengths).is_ok();
+        self.knows_rate = self.backend.update_finds_rate()
+            && self.now.set_forcing(&self.params, 1, after.time, &self.open_lengths).is_ok();
         (self.now.step, self.now.layer, self.now.dt) = (clock.step, clock.layer as i32, T::from_f64(dt));
         self.sweep(Pass::Update)?;
 
@@ -223,7 +278,11 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         let Self { backend, halos, fields, now, .. } = self;
         let mut exchange = halos.start(&fields.state)?;
         backend.sweep_interior(pass, fields, now, &mut || exchange.progress())?;
-        exchange.finish(fields, |fields| &mut fields.state, |fields, queue| backend.sweep_border(pass, fields, now, queue))
+        exchange.finish(
+            fields,
+            |fields| &mut fields.state,
+            |fields, queue| backend.sweep_border(pass, fields, now, queue),
+        )
     }
 
     /// Over all ranks.
@@ -248,7 +307,8 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         let derived = self.derive(kind, 0);
         self.comm.or_abort(derived)?;
         let thickness = self.statistics.summarize(&self.comm, (&self.fields.next, 0))?;
-        let area = self.statistics.active_cells as f64 * self.params.grid.spacing[X] * self.params.grid.spacing[Y];
+        let area =
+            self.statistics.active_cells as f64 * self.params.grid.spacing[X] * self.params.grid.spacing[Y];
         Ok([thickness.mean * area, thickness.std * area])
     }
 
@@ -256,7 +316,10 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
     fn series_group(&mut self, group: usize) -> Result<[f64; 3]> {
         let [[sand, _], [mud, _]] = self.memo.supplied;
         match group {
-            0 | 1 => self.statistics.summarize(&self.comm, (&self.fields.state, group)).map(|field| [field.min, field.mean, field.max]),
+            0 | 1 => self
+                .statistics
+                .summarize(&self.comm, (&self.fields.state, group))
+                .map(|field| [field.min, field.mean, field.max]),
             2 => Ok([sand, mud, self.volume(Derived::Deposit)?[0]]),
             _ => Ok([self.volume(Derived::SandDeposit)?[0]; 3]),
         }
@@ -278,7 +341,13 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     fn initialize(&mut self) -> Result<()> {
         // `start` has set the initial state, unless a damaged checkpoint has been read over it.
         if self.was_exposed {
-            self.comm.agree(load::<T, _>(&self.params, &self.pool, &self.device, self.block, &mut self.fields))?;
+            self.comm.agree(load::<T, _>(
+                &self.params,
+                &self.pool,
+                &self.device,
+                self.block,
+                &mut self.fields,
+            ))?;
             (self.memo, self.derived) = (Memo::default(), None);
         }
         if self.params.pace.dt.is_none() {
@@ -286,7 +355,10 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
             let rate = self.largest_rate();
             let (dt, _) = self.memo.clock.tick(&self.params.pace, self.comm.or_abort(rate)?);
             if !dt.is_finite() {
-                return Err(Error::refused(format!("run.steps: a step has no length, as {}", remedy_for_step(dt))));
+                return Err(Error::refused(format!(
+                    "run.steps: a step has no length, as {}",
+                    remedy_for_step(dt)
+                )));
             }
         }
         Ok(())
@@ -317,7 +389,8 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     }
 
     fn settle(&mut self) -> Result<f64> {
-        let Findings { failure: [step, cell], left_range, .. } = self.comm.or_abort(self.backend.findings())?;
+        let Findings { failure: [step, cell], left_range, .. } =
+            self.comm.or_abort(self.backend.findings())?;
         let wait_seconds = self.comm.or_abort(self.halos.take_wait_seconds())?;
         let [not_first, left_range] = self.comm.max([!step, left_range.into()]);
         self.memo.left_range |= left_range == 1;
@@ -339,9 +412,17 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     fn series(&mut self) -> Result<Vec<f64>> {
         let mut values = Vec::new();
         for (group, quantities) in SERIES.chunks(3).enumerate() {
-            let is_chosen: Vec<bool> = quantities.iter().map(|quantity| self.series.iter().any(|chosen| chosen.name == quantity.name)).collect();
+            let is_chosen: Vec<bool> = quantities
+                .iter()
+                .map(|quantity| self.series.iter().any(|chosen| chosen.name == quantity.name))
+                .collect();
             if is_chosen.contains(&true) {
-                values.extend(self.series_group(group)?.into_iter().zip(is_chosen).filter_map(|(value, chosen)| chosen.then_some(value)));
+                values.extend(
+                    self.series_group(group)?
+                        .into_iter()
+                        .zip(is_chosen)
+                        .filter_map(|(value, chosen)| chosen.then_some(value)),
+                );
             }
         }
         Ok(values)
@@ -354,12 +435,19 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     fn field(&mut self, name: &str, layer: usize) -> Result<StoredField<'_>> {
         self.was_exposed = true;
         let in_state = [ELEVATION, SAND_FRACTION].iter().position(|field| field.name == name);
-        let in_record = [(LAYER_THICKNESS, 2 * layer), (LAYER_SAND, 2 * layer + 1), (BASEMENT_EROSION, 2 * self.params.pace.layers as usize)];
+        let in_record = [
+            (LAYER_THICKNESS, 2 * layer),
+            (LAYER_SAND, 2 * layer + 1),
+            (BASEMENT_EROSION, 2 * self.params.pace.layers as usize),
+        ];
         let (buffer, index) = match (in_state, in_record.iter().find(|field| field.0.name == name)) {
             (Some(index), _) => (&mut self.fields.state, index),
             (_, Some(&(_, index))) => (&mut self.fields.record, index),
             _ => {
-                self.derive(if name == DEPOSIT.name { Derived::Deposit } else { Derived::LayerFraction }, layer)?;
+                self.derive(
+                    if name == DEPOSIT.name { Derived::Deposit } else { Derived::LayerFraction },
+                    layer,
+                )?;
                 (&mut self.fields.next, 0)
             }
         };
@@ -367,9 +455,12 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     }
 
     fn checksum(&mut self) -> Result<u64> {
-        let record = (0..record_fields(self.params.pace.layers as usize)).map(|index| (&self.fields.record, index));
+        let record =
+            (0..record_fields(self.params.pace.layers as usize)).map(|index| (&self.fields.record, index));
         let mut fields = [(&self.fields.state, 0), (&self.fields.state, 1)].into_iter().chain(record);
-        fields.try_fold(0u64, |hash, field| Ok(hash.rotate_left(7).wrapping_mul(31) ^ self.statistics.checksum(&self.comm, field)?))
+        fields.try_fold(0u64, |hash, field| {
+            Ok(hash.rotate_left(7).wrapping_mul(31) ^ self.statistics.checksum(&self.comm, field)?)
+        })
     }
 
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
@@ -377,7 +468,8 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         if self.memo.left_range {
             warnings.push("the sand fraction left [0, 1], as the classic scheme allows; the conservative one keeps it within".into());
         }
-        let (supplied, [deposited, moved]) = (self.memo.supplied[0][0] + self.memo.supplied[1][0], self.volume(Derived::Deposit)?);
+        let (supplied, [deposited, moved]) =
+            (self.memo.supplied[0][0] + self.memo.supplied[1][0], self.volume(Derived::Deposit)?);
         let imbalance = (deposited - supplied).abs() / if supplied > 0.0 { supplied } else { moved };
         if self.params.free_box == self.params.grid.region() && imbalance > MAX_IMBALANCE {
             warnings.push(format!(

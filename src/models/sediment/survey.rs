@@ -51,19 +51,30 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn open(params: &'a Params, pool: &'a Pool) -> Result<Self> {
         let open = |field| Sampler::open(field, params.grid, params.precision, None);
-        let samplers = params.fields.iter().map(|field| field.as_ref().map(open).transpose()).collect::<Result<_>>()?;
-        Ok(Self { params, pool, samplers, totals: Totals { covers: vec![0; params.influxes.len()], ..Totals::default() } })
+        let samplers =
+            params.fields.iter().map(|field| field.as_ref().map(open).transpose()).collect::<Result<_>>()?;
+        Ok(Self {
+            params,
+            pool,
+            samplers,
+            totals: Totals { covers: vec![0; params.influxes.len()], ..Totals::default() },
+        })
     }
 
     /// Reads `region`, which may reach off the grid, and adds its cells within `own` to the totals.
     pub fn read(&mut self, region: &Region, own: &Region) -> Result<Slab> {
-        let wider = [X, Y].into_iter().fold(*region, |region, axis| region.with(axis, region.start[axis] - 1..region.end[axis] + 1));
+        let wider = [X, Y]
+            .into_iter()
+            .fold(*region, |region, axis| region.with(axis, region.start[axis] - 1..region.end[axis] + 1));
         let (inside, precision) = (wider.intersection(&self.params.grid.region()), self.params.precision);
-        let sample = |given: Given, accepts: &(dyn Fn(usize, f64) -> bool + Sync), also: &str| match &self.samplers[given as usize] {
+        let sample = |given: Given, accepts: &(dyn Fn(usize, f64) -> bool + Sync), also: &str| match &self
+            .samplers[given as usize]
+        {
             Some(sampler) if !inside.is_empty() => sampler.sample_where(self.pool, &inside, accepts, also),
             _ => Ok(Vec::new()),
         };
-        let elevation = sample(Given::FirstElevation, &|_, h| h.is_nan() || precision.holds(h), ", or no-data")?;
+        let elevation =
+            sample(Given::FirstElevation, &|_, h| h.is_nan() || precision.holds(h), ", or no-data")?;
 
         let mut slab = Slab { region: wider, values: Default::default() };
         for given in Given::ALL.into_iter().filter(|&given| self.params.field(given).is_some()) {
@@ -72,16 +83,31 @@ impl<'a> Survey<'a> {
                 Given::Basement | Given::FirstFraction => (0.0..=1.0, ", from 0 to 1"),
                 _ => (0.0..=f64::MAX, " and not negative"),
             };
-            let accepts = |n: usize, value: f64| if elevation[n].is_nan() { !value.is_infinite() } else { precision.holds(value) && range.contains(&value) };
-            let mut values = if given == Given::FirstElevation { elevation.clone() } else { sample(given, &accepts, also)? };
-            let absent = if matches!(given, Given::FirstElevation | Given::FirstFraction) { f64::NAN } else { 0.0 };
+            let accepts = |n: usize, value: f64| {
+                if elevation[n].is_nan() {
+                    !value.is_infinite()
+                } else {
+                    precision.holds(value) && range.contains(&value)
+                }
+            };
+            let mut values = if given == Given::FirstElevation {
+                elevation.clone()
+            } else {
+                sample(given, &accepts, also)?
+            };
+            let absent =
+                if matches!(given, Given::FirstElevation | Given::FirstFraction) { f64::NAN } else { 0.0 };
             let divisor = self.params.divisor(given);
-            values.iter_mut().zip(&elevation).for_each(|(value, h)| *value = if h.is_nan() { absent } else { *value / divisor });
+            values
+                .iter_mut()
+                .zip(&elevation)
+                .for_each(|(value, h)| *value = if h.is_nan() { absent } else { *value / divisor });
 
             slab.values[given as usize] = vec![absent; wider.cells()];
             let to = View::dense(0, wider.size()).advanced(inside.relative_to(wider.start).start);
             if !inside.is_empty() {
-                BoxCopy { from: View::dense(0, inside.size()), to, size: inside.size() }.between(&values, &mut slab.values[given as usize]);
+                BoxCopy { from: View::dense(0, inside.size()), to, size: inside.size() }
+                    .between(&values, &mut slab.values[given as usize]);
             }
         }
         self.tally(&mut slab, &region.intersection(own));
@@ -94,19 +120,29 @@ impl<'a> Survey<'a> {
         for diffusivity in &slab.values[..=Given::SeaMud as usize] {
             largest.iter_mut().zip(diffusivity).for_each(|(largest, &k)| *largest = largest.max(k));
         }
-        let (pitch, weights) = (slab.region.size()[X], [X, Y].map(|axis| 0.5 / params.grid.spacing[axis].powi(2)));
+        let (pitch, weights) =
+            (slab.region.size()[X], [X, Y].map(|axis| 0.5 / params.grid.spacing[axis].powi(2)));
         for (x, y) in region.rows().flat_map(|(y, _)| region.range(X).map(move |x| (x, y))) {
             let n = slab.index([x, y]);
             let is_active = |n: usize| !slab.values[Given::FirstElevation as usize][n].is_nan();
             totals.active_cells += u64::from(is_active(n));
-            if !(is_active(n) && params.free_box.range(X).contains(&x) && params.free_box.range(Y).contains(&y)) {
+            if !(is_active(n)
+                && params.free_box.range(X).contains(&x)
+                && params.free_box.range(Y).contains(&y))
+            {
                 // The sums of the sources are then those over free cells.
-                [Given::SandSource, Given::MudSource].into_iter().for_each(|source| slab.values[source as usize][n] = 0.0);
+                [Given::SandSource, Given::MudSource]
+                    .into_iter()
+                    .for_each(|source| slab.values[source as usize][n] = 0.0);
                 continue;
             }
             totals.free_cells += 1;
-            let face = |axis: usize, other: usize| if is_active(other) { weights[axis] * (largest[n] + largest[other]) } else { 0.0 };
-            totals.largest_diffusion = totals.largest_diffusion.max((face(X, n - 1) + face(X, n + 1)) + (face(Y, n - pitch) + face(Y, n + pitch)));
+            let face = |axis: usize, other: usize| {
+                if is_active(other) { weights[axis] * (largest[n] + largest[other]) } else { 0.0 }
+            };
+            totals.largest_diffusion = totals
+                .largest_diffusion
+                .max((face(X, n - 1) + face(X, n + 1)) + (face(Y, n - pitch) + face(Y, n + pitch)));
             for (total, influx) in totals.covers.iter_mut().zip(&params.influxes) {
                 *total += u128::from((influx.cover([x, y]) * COVER_UNIT) as u64);
             }
@@ -119,7 +155,12 @@ impl Totals {
     pub fn over_ranks(self, comm: &Comm) -> Self {
         let [active_cells, free_cells] = comm.sum([self.active_cells, self.free_cells]);
         let covers = self.covers.iter().map(|&cover| sum_over_ranks(comm, cover)).collect();
-        Self { active_cells, free_cells, covers, largest_diffusion: f64::from_bits(comm.max([self.largest_diffusion.to_bits()])[0]) }
+        Self {
+            active_cells,
+            free_cells,
+            covers,
+            largest_diffusion: f64::from_bits(comm.max([self.largest_diffusion.to_bits()])[0]),
+        }
     }
 
     pub fn diffusive_limit(&self) -> f64 {
@@ -129,7 +170,9 @@ impl Totals {
     /// The meters of its side along which each influx feeds free cells.
     pub fn open_lengths(&self, params: &Params) -> Vec<f64> {
         let lengths = self.covers.iter().zip(&params.influxes);
-        lengths.map(|(&cover, influx)| cover as f64 / COVER_UNIT * params.grid.spacing[1 - influx.axis]).collect()
+        lengths
+            .map(|(&cover, influx)| cover as f64 / COVER_UNIT * params.grid.spacing[1 - influx.axis])
+            .collect()
     }
 
     /// Holds for any part of the grid.
@@ -146,10 +189,15 @@ impl Totals {
     /// For the totals of the whole grid.
     pub fn check(&self, params: &Params) -> Result<()> {
         if self.free_cells == 0 {
-            return Err(Error::refused("no cell is free: all are no-data or on fixed sides; check sediment.elevation and fixed_sides"));
+            return Err(Error::refused(
+                "no cell is free: all are no-data or on fixed sides; check sediment.elevation and fixed_sides",
+            ));
         }
         if let Some((_, influx)) = self.covers.iter().zip(&params.influxes).find(|(cover, _)| **cover == 0) {
-            return Err(Error::refused(format!("{} reaches no free cell, as those there are no-data or fixed; move it", influx.key)));
+            return Err(Error::refused(format!(
+                "{} reaches no free cell, as those there are no-data or fixed; move it",
+                influx.key
+            )));
         }
         self.check_dt(params)
     }

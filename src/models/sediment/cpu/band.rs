@@ -25,7 +25,12 @@ pub struct Scratch<T> {
 impl<T: Real> Scratch<T> {
     pub fn new(width: usize) -> Result<Self> {
         let rows = || Rows::new(width, 3);
-        Ok(Self { coefficients: [rows()?, rows()?], risen: [rows()?, rows()?, rows()?], supply: rows()?, result: rows()? })
+        Ok(Self {
+            coefficients: [rows()?, rows()?],
+            risen: [rows()?, rows()?, rows()?],
+            supply: rows()?,
+            result: rows()?,
+        })
     }
 }
 
@@ -40,7 +45,13 @@ impl<'a, T: Copy> Crosses<'a, T> {
     /// The rows start one cell before the run.
     #[inline(always)]
     fn new([south, middle, north]: [&'a [T]; 3], count: usize) -> Self {
-        Self([&middle[1..][..count], &middle[..count], &middle[2..][..count], &south[1..][..count], &north[1..][..count]])
+        Self([
+            &middle[1..][..count],
+            &middle[..count],
+            &middle[2..][..count],
+            &south[1..][..count],
+            &north[1..][..count],
+        ])
     }
 
     #[inline(always)]
@@ -60,7 +71,13 @@ pub struct Band<'a, T> {
 
 impl<T: Real> Band<'_, T> {
     #[inline(always)]
-    pub fn sweep(&self, pass: Pass, scratch: &mut Scratch<T>, mut new: TileWriter<'_, T>, mut record: TileWriter<'_, T>) -> Findings {
+    pub fn sweep(
+        &self,
+        pass: Pass,
+        scratch: &mut Scratch<T>,
+        mut new: TileWriter<'_, T>,
+        mut record: TileWriter<'_, T>,
+    ) -> Findings {
         let mut found = Findings { largest_rate: 0, failure: [u64::MAX; 2], left_range: false };
         let (columns, rows) = (self.tile.range(X), self.tile.range(Y));
         let is_classic = pass == Pass::Update && self.scheme.classic;
@@ -97,13 +114,18 @@ impl<T: Real> Band<'_, T> {
     #[inline(always)]
     fn given(&self, name: Given, j: isize, columns: &Range<isize>) -> &[T] {
         let start = self.scheme.block.view_from([columns.start, j, 0]).start;
-        &self.given[name as usize].as_ref().map_or(&self.uniform_rows[name as usize][..], |stored| &stored[start..])[..columns.len()]
+        &self.given[name as usize]
+            .as_ref()
+            .map_or(&self.uniform_rows[name as usize][..], |stored| &stored[start..])[..columns.len()]
     }
 
     #[inline(always)]
     fn old_crosses(&self, field: usize, j: isize, columns: &Range<isize>) -> Crosses<'_, T> {
         let wider = &(columns.start - 1..columns.end + 1);
-        Crosses::new([self.old(field, j - 1, wider), self.old(field, j, wider), self.old(field, j + 1, wider)], columns.len())
+        Crosses::new(
+            [self.old(field, j - 1, wider), self.old(field, j, wider), self.old(field, j + 1, wider)],
+            columns.len(),
+        )
     }
 
     /// The cells of a row that no fixed side holds, counted from the first of `columns`.
@@ -119,17 +141,25 @@ impl<T: Real> Band<'_, T> {
         let (c, count, [first, second]) = (&self.scheme.constants, columns.len(), &mut scratch.coefficients);
         let (a, b) = (&mut first.row_mut(slot(j))[..count], &mut second.row_mut(slot(j))[..count]);
         let (h, s) = (self.old(0, j, &columns), self.old(1, j, &columns));
-        for (row, land, marine, has_marine) in [(&mut *a, Given::Sand, Given::SeaSand, self.scheme.marine[0]), (b, Given::Mud, Given::SeaMud, self.scheme.marine[1])] {
+        for (row, land, marine, has_marine) in [
+            (&mut *a, Given::Sand, Given::SeaSand, self.scheme.marine[0]),
+            (b, Given::Mud, Given::SeaMud, self.scheme.marine[1]),
+        ] {
             let (land, marine) = (self.given(land, j, &columns), self.given(marine, j, &columns));
             for n in 0..count {
-                row[n] = if has_marine { physics::blend(land[n], marine[n], physics::wetness(c, self.now.sea_level[0], h[n])) } else { land[n] };
+                row[n] = if has_marine {
+                    physics::blend(land[n], marine[n], physics::wetness(c, self.now.sea_level[0], h[n]))
+                } else {
+                    land[n]
+                };
             }
         }
         let b = &mut second.row_mut(slot(j))[..count];
         if pass == Pass::Rate {
             (0..count).for_each(|n| a[n] = physics::larger(a[n], b[n]));
         } else if self.scheme.classic {
-            (0..count).for_each(|n| (a[n], b[n]) = (physics::mixed_diffusivity(s[n], a[n], b[n]), a[n] * s[n]));
+            (0..count)
+                .for_each(|n| (a[n], b[n]) = (physics::mixed_diffusivity(s[n], a[n], b[n]), a[n] * s[n]));
         }
     }
 
@@ -143,7 +173,13 @@ impl<T: Real> Band<'_, T> {
             let index = influx.index - origin[influx.axis];
             let fed = match influx.axis {
                 X => index.max(columns.start)..(index + 1).min(columns.end),
-                _ => if index == j { columns.clone() } else { 0..0 },
+                _ => {
+                    if index == j {
+                        columns.clone()
+                    } else {
+                        0..0
+                    }
+                }
             };
             for i in fed {
                 let (n, cover) = ((i - columns.start) as usize, influx.cover([origin[X] + i, origin[Y] + j]));
@@ -164,11 +200,19 @@ impl<T: Real> Band<'_, T> {
     #[inline(always)]
     fn largest_rate(&self, j: isize, scratch: &mut Scratch<T>) -> u64 {
         let (columns, count) = (&self.tile.range(X), self.tile.size()[X]);
-        let (h, k) = (self.old_crosses(0, j, columns), Crosses::new(scratch.coefficients[0].ring(slot(j - 1)), count));
+        let (h, k) =
+            (self.old_crosses(0, j, columns), Crosses::new(scratch.coefficients[0].ring(slot(j - 1)), count));
         let [sand, mud] = self.supply(j, columns, &mut scratch.supply).map(|row| &row[..count]);
-        let (subsidence, rates) = (self.given(Given::Subsidence, j, columns), &mut scratch.result.row_mut(0)[..count]);
+        let (subsidence, rates) =
+            (self.given(Given::Subsidence, j, columns), &mut scratch.result.row_mut(0)[..count]);
         for n in 0..count {
-            let rate = physics::rate(&self.scheme.constants, &h.at(n), &k.at(n), Mix { sand: sand[n], mud: mud[n] }, subsidence[n]);
+            let rate = physics::rate(
+                &self.scheme.constants,
+                &h.at(n),
+                &k.at(n),
+                Mix { sand: sand[n], mud: mud[n] },
+                subsidence[n],
+            );
             rates[n] = if h.at(n).center.is_nan() { T::ZERO } else { physics::larger(rate, T::ZERO) };
         }
         rates[self.unfixed(j, columns)].iter().fold(0, |largest, rate| largest.max(rate.to_f64().to_bits()))
@@ -176,7 +220,8 @@ impl<T: Real> Band<'_, T> {
 
     #[inline(always)]
     fn conservative(&self, j: isize, kept: bool, scratch: &mut Scratch<T>, record: &mut TileWriter<'_, T>) {
-        let (c, dt, columns, count) = (self.scheme.constants, self.now.dt, &self.tile.range(X), self.tile.size()[X]);
+        let (c, dt, columns, count) =
+            (self.scheme.constants, self.now.dt, &self.tile.range(X), self.tile.size()[X]);
         let wider = &(columns.start - 1..columns.end + 1);
         let rows_of = |name: Given| match kept {
             true => scratch.coefficients[name as usize].ring(slot(j - 1)),
@@ -188,9 +233,11 @@ impl<T: Real> Band<'_, T> {
         let [first, second] = scratch.result.first_mut().map(|row| &mut row[..count]);
         gains(&c, dt, [h, s, a, b], [sand, mud], first, second);
 
-        let (h, s, subsidence) = (self.old(0, j, columns), self.old(1, j, columns), self.given(Given::Subsidence, j, columns));
+        let (h, s, subsidence) =
+            (self.old(0, j, columns), self.old(1, j, columns), self.given(Given::Subsidence, j, columns));
         let finish = |n: usize, gained: Mix<T>, layer: Mix<T>| {
-            let fraction = if physics::is_sound(layer) { physics::sand_fraction(layer) } else { T::from_f32(f32::NAN) };
+            let fraction =
+                if physics::is_sound(layer) { physics::sand_fraction(layer) } else { T::from_f32(f32::NAN) };
             (physics::subsided(h[n] + (gained.sand + gained.mud), dt, subsidence[n]), fraction)
         };
         if self.scheme.layers == 0 {
@@ -207,7 +254,9 @@ impl<T: Real> Band<'_, T> {
             if rise < T::ZERO {
                 layer = physics::with_uncovered(layer, -rise, self.erode(record, (j, n), basement[n], -rise));
             } else if rise > T::ZERO {
-                for (field, added) in [(2 * open_layer, rise), (2 * open_layer + 1, physics::sand_fraction(layer) * rise)] {
+                for (field, added) in
+                    [(2 * open_layer, rise), (2 * open_layer + 1, physics::sand_fraction(layer) * rise)]
+                {
                     let stored = &mut record.row(j, field)[n];
                     *stored = *stored + added;
                 }
@@ -223,7 +272,8 @@ impl<T: Real> Band<'_, T> {
         for layer in (0..=self.now.layer as isize).rev() {
             let mut thickness = record.row(j, 2 * layer)[n];
             if thickness > T::ZERO {
-                freed = freed + physics::strip(&mut depth, &mut thickness, &mut record.row(j, 2 * layer + 1)[n]);
+                freed =
+                    freed + physics::strip(&mut depth, &mut thickness, &mut record.row(j, 2 * layer + 1)[n]);
                 record.row(j, 2 * layer)[n] = thickness;
             }
             if depth <= T::ZERO {
@@ -239,11 +289,18 @@ impl<T: Real> Band<'_, T> {
     #[inline(always)]
     fn classic_rise(&self, j: isize, scratch: &mut Scratch<T>) {
         let (columns, count) = (&(self.tile.start[X] - 1..self.tile.end[X] + 1), self.tile.size()[X] + 2);
-        let (h, k) = (self.old_crosses(0, j, columns), Crosses::new(scratch.coefficients[0].ring(slot(j - 1)), count));
+        let (h, k) =
+            (self.old_crosses(0, j, columns), Crosses::new(scratch.coefficients[0].ring(slot(j - 1)), count));
         let [sand, mud] = self.supply(j, columns, &mut scratch.supply).map(|row| &row[..count]);
         let [risen, p, rise] = scratch.risen.each_mut().map(|ring| &mut ring.row_mut(slot(j))[..count]);
         for n in 0..count {
-            rise[n] = physics::classic_rise(&self.scheme.constants, self.now.dt, &h.at(n), &k.at(n), Mix { sand: sand[n], mud: mud[n] });
+            rise[n] = physics::classic_rise(
+                &self.scheme.constants,
+                self.now.dt,
+                &h.at(n),
+                &k.at(n),
+                Mix { sand: sand[n], mud: mud[n] },
+            );
         }
         p.copy_from_slice(&scratch.coefficients[1].row(slot(j))[1..][..count]);
         risen.copy_from_slice(self.old(0, j, columns));
@@ -252,9 +309,16 @@ impl<T: Real> Band<'_, T> {
 
     #[inline(always)]
     fn classic_fraction(&self, j: isize, scratch: &mut Scratch<T>) {
-        let (c, dt, columns, count) = (&self.scheme.constants, self.now.dt, &self.tile.range(X), self.tile.size()[X]);
-        let (h, p) = (Crosses::new(scratch.risen[0].ring(slot(j - 1)), count), Crosses::new(scratch.risen[1].ring(slot(j - 1)), count));
-        let (rise, sand) = (&scratch.risen[2].row(slot(j))[1..][..count], &self.supply(j, columns, &mut scratch.supply)[0][..count]);
+        let (c, dt, columns, count) =
+            (&self.scheme.constants, self.now.dt, &self.tile.range(X), self.tile.size()[X]);
+        let (h, p) = (
+            Crosses::new(scratch.risen[0].ring(slot(j - 1)), count),
+            Crosses::new(scratch.risen[1].ring(slot(j - 1)), count),
+        );
+        let (rise, sand) = (
+            &scratch.risen[2].row(slot(j))[1..][..count],
+            &self.supply(j, columns, &mut scratch.supply)[0][..count],
+        );
         let (s, subsidence) = (self.old(1, j, columns), self.given(Given::Subsidence, j, columns));
         let [new_h, new_s] = scratch.result.first_mut().map(|row| &mut row[..count]);
         for n in 0..count {
@@ -273,16 +337,22 @@ impl<T: Real> Band<'_, T> {
             let (row, old) = (new.row(j, field as isize), self.old(field, j, columns));
             row[..unfixed.start].copy_from_slice(&old[..unfixed.start]);
             row[unfixed.end..].copy_from_slice(&old[unfixed.end..]);
-            for ((stored, &value), &h) in row[unfixed.clone()].iter_mut().zip(&result.row(field)[unfixed.clone()]).zip(h) {
+            for ((stored, &value), &h) in
+                row[unfixed.clone()].iter_mut().zip(&result.row(field)[unfixed.clone()]).zip(h)
+            {
                 *stored = if h.is_nan() { h } else { value };
                 is_sound &= h.is_nan() | value.is_finite();
             }
         }
         if self.scheme.classic {
-            found.left_range |= new.row(j, 1)[unfixed.clone()].iter().fold(false, |left, &s| left | (s < T::ZERO) | (s > T::ONE));
+            found.left_range |= new.row(j, 1)[unfixed.clone()]
+                .iter()
+                .fold(false, |left, &s| left | (s < T::ZERO) | (s > T::ONE));
         }
         if !is_sound {
-            let has_failed = |&(n, h): &(usize, &T)| !(h.is_nan() || result.row(0)[n].is_finite() && result.row(1)[n].is_finite());
+            let has_failed = |&(n, h): &(usize, &T)| {
+                !(h.is_nan() || result.row(0)[n].is_finite() && result.row(1)[n].is_finite())
+            };
             let first = unfixed.zip(h).find(has_failed).map_or(0, |failed| failed.0) as isize;
             let (block, origin) = (&self.scheme.block, self.scheme.block.origin());
             let cell = block.grid.cell_number([origin[X] + columns.start + first, origin[Y] + j, 0]);
@@ -293,9 +363,21 @@ impl<T: Real> Band<'_, T> {
 
 /// A function of its own, so that the compiler knows that the results overlap no input.
 #[inline(always)]
-fn gains<T: Real>(c: &physics::Constants<T>, dt: T, [h, s, a, b]: [Crosses<'_, T>; 4], supply: [&[T]; 2], sand: &mut [T], mud: &mut [T]) {
+fn gains<T: Real>(
+    c: &physics::Constants<T>,
+    dt: T,
+    [h, s, a, b]: [Crosses<'_, T>; 4],
+    supply: [&[T]; 2],
+    sand: &mut [T],
+    mud: &mut [T],
+) {
     for n in 0..sand.len() {
-        let gained = physics::gain(c, dt, &[h.at(n), s.at(n), a.at(n), b.at(n)], Mix { sand: supply[0][n], mud: supply[1][n] });
+        let gained = physics::gain(
+            c,
+            dt,
+            &[h.at(n), s.at(n), a.at(n), b.at(n)],
+            Mix { sand: supply[0][n], mud: supply[1][n] },
+        );
         (sand[n], mud[n]) = (gained.sand, gained.mud);
     }
 }
