@@ -22,9 +22,10 @@ pub fn read_text(path: &Path, kind: &str) -> Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return refuse(&format!("a {kind} may have at most 16 MiB; put large fields in HDF5 or .npy files"));
     }
-    let lines = Lines::new(Cursor::new(bytes))?.map(|line| Ok(line?.1));
-    match lines.collect::<Result<Vec<_>>>() {
-        Ok(lines) => Ok(lines.join("\n")),
+    let mut lines = Lines::new(Cursor::new(bytes))?;
+    match lines.try_fold(String::new(), |text, line| line.map(|(_, line)| text + &line + "\n")) {
+        // The last line has no end.
+        Ok(text) => Ok(text[..text.len() - 1].into()),
         Err(_) => refuse(&format!("this is not a text file; a {kind} is TOML, saved as UTF-8")),
     }
 }
