@@ -28,7 +28,7 @@ FIXED = ("--set", "run.dt=0.05")
 # The peers take the sand's diffusivity for the initial sand fraction, and the mud's for the rest.
 BASIN = """grid.spacing = 1
 [sediment]
-elevation = "0.5 + sin(x*y)/2"
+elevation = "0.5 + sin(x*y/1000)/2"
 sand_fraction = "0.5 + sin(x + 2*y)/2"
 sand_diffusivity = "0.5 + sin(x + 2*y)/2"
 mud_diffusivity = "0.5 - sin(x + 2*y)/2"

@@ -9,6 +9,12 @@
 constexpr bool TWO_STAGES = RATE || CLASSIC;
 constexpr int REACH = UPDATE && TWO_STAGES ? 2 : 1;
 
+// Rows in flight. The march is unrolled as often, so that they need not move between registers. A
+// second stage leaves no registers for that, and gains more from a further thread block.
+constexpr int AHEAD = TWO_STAGES ? 1 : 3;
+constexpr bool IS_LEAN = !RECORD && (VARYING & ((1 << BASEMENT) - 1)) >> SEA_SAND == 0;
+constexpr int BLOCKS = !IS_LEAN ? 3 : TWO_STAGES ? 6 : 5;
+
 // The twin of `Findings` in simulation.rs.
 struct Findings {
     u64 largest_rate, failed_step, failed_cell, left_range;
@@ -73,10 +79,11 @@ __device__ inline real remix(const Scheme& s, const Instant& now, i64 at, real f
     return is_sound(layer) ? fraction : real(__int_as_float(0x7FC00000));
 }
 
-extern "C" __global__ void __launch_bounds__(32 * WARPS)
+extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     sweep(const real* __restrict__ old_state, real* __restrict__ new_state, const Tile* __restrict__ tiles,
           unsigned tile_count, Findings* findings, const Scheme s, const Instant now) {
-    const unsigned index = blockIdx.x * WARPS + threadIdx.y;
+    // The shuffle tells the compiler that a warp stays together.
+    const unsigned index = blockIdx.x * WARPS + __shfl_sync(WHOLE_WARP, threadIdx.y, 0);
     if (index >= tile_count) return;
     const Tile tile = tiles[index];
     const Block& b = s.block;
@@ -93,13 +100,18 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS)
     };
 
     Column h, fraction, a, mud, second_h, second;
-    Cell north = {}, middle = {}, south = {};
-    Cell ahead[2] = {load(s, old_state, column + (tile.y0 - REACH) * pitch),
-                     load(s, old_state, column + (tile.y0 - REACH + 1) * pitch)};
+    Cell ahead[AHEAD];
+#pragma unroll
+    for (int n = 0; n < AHEAD; n++) ahead[n] = load(s, old_state, column + min(tile.y0 - REACH + n, end - 1) * pitch);
+    // Starting from a loaded cell keeps uniform fields out of the registers.
+    Cell north = ahead[0], middle = north, south = north;
     real rise = 0, largest_rate = 0;
+#pragma unroll AHEAD
     for (int row = tile.y0 - REACH; row < end + !UPDATE; row++) {
-        south = middle, middle = north, north = ahead[0], ahead[0] = ahead[1];
-        if (row + 2 < end) ahead[1] = load(s, old_state, column + (row + 2) * pitch);
+        south = middle, middle = north, north = ahead[0];
+#pragma unroll
+        for (int n = 1; n < AHEAD; n++) ahead[n - 1] = ahead[n];
+        ahead[AHEAD - 1] = load(s, old_state, column + min(row + AHEAD, end - 1) * pitch);
         const Mix k = north.diffusivities(s.c, now.sea_level[0], north.h);
         h.push(north.h), fraction.push(north.s), mud.push(k.mud);
         a.push(CLASSIC ? mixed_diffusivity(north.s, k.sand, k.mud) : k.sand);

@@ -77,7 +77,9 @@ fn lead(folder: &Folder, path: &Path) -> Result<File> {
             // The job before may have removed the file since it was opened.
             Ok(()) if !is_at(&file, path) => {}
             Ok(()) => {
-                return lock_byte(&file, RANKS_BYTE, libc::F_RDLCK.into()).or_refuse(&unusable).map(|()| file);
+                return lock_byte(&file, RANKS_BYTE, libc::F_RDLCK.into())
+                    .or_refuse(&unusable)
+                    .map(|()| file);
             }
             Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EAGAIN)) => {}
             Err(error) => {

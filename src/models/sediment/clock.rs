@@ -60,6 +60,7 @@ impl Clock {
         }
         let time =
             pace.dt.map_or(self.time + dt, |dt| self.last_stop.1 + (step - self.last_stop.0) as f64 * dt);
-        (dt, Self { step, time, ..*self })
+        // An automatic step is rounded to what the clock gains, so that the steps sum to the time.
+        (pace.dt.unwrap_or(time - self.time), Self { step, time, ..*self })
     }
 }

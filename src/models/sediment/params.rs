@@ -203,6 +203,15 @@ impl Params {
             .unwrap_or(1.0)
     }
 
+    /// The value of a field that is one number, after compaction.
+    pub fn uniform(&self, given: Given) -> Option<f64> {
+        if let FieldKind::Uniform(value) = self.field(given)?.kind {
+            Some(value / self.divisor(given))
+        } else {
+            None
+        }
+    }
+
     /// Whether a field is kept cell by cell while stepping.
     pub fn stores(&self, given: Given) -> bool {
         let is_used = given != Given::FirstFraction || self.pace.layers > 0;

@@ -2,7 +2,6 @@
 
 use super::params::{Given, Influx, MAX_RIVERS, Params};
 use super::physics::{Constants, Mix};
-use crate::case::FieldKind;
 use crate::device::Real;
 use crate::error::Result;
 use crate::grid::{Block, Region, X, Y};
@@ -26,10 +25,7 @@ pub struct Scheme<T> {
 
 impl<T: Real> Scheme<T> {
     pub fn new(params: &Params, block: Block) -> Self {
-        let uniform = Given::ALL.map(|given| match params.field(given).map(|field| &field.kind) {
-            Some(FieldKind::Uniform(value)) => T::from_f64(value / params.divisor(given)),
-            _ => T::ZERO,
-        });
+        let uniform = Given::ALL.map(|given| T::from_f64(params.uniform(given).unwrap_or(0.0)));
         let constants = Constants {
             half_weights: [X, Y].map(|axis| T::from_f64(0.5 / params.grid.spacing[axis].powi(2))),
             top_layer: T::from_f64(params.top_layer),

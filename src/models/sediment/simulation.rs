@@ -223,7 +223,7 @@ fn load<T: Real, D: Device>(
     let mut survey = Survey::open(params, pool)?;
     for region in block.padded().moved(block.origin()).slabs(SLAB_CELLS) {
         let slab = survey.read(&region, &block.local().moved(block.origin()))?;
-        let rounded = |given| slab.part(given, &region).map(T::from_f64).collect::<Vec<_>>();
+        let rounded = |given| slab.part::<T>(given, &region);
         let write = |buffer: &mut D::Buffer<T>, index, values: &[T]| {
             device.stored(buffer, block, index).write(&region, bytemuck::cast_slice(values))
         };
@@ -234,7 +234,8 @@ fn load<T: Real, D: Device>(
         for (index, values) in state.iter().enumerate() {
             write(&mut fields.state, index, values).and(write(&mut fields.next, index, values))?;
         }
-        let no_record: Vec<T> = state[0].iter().map(|&h| if h.is_nan() { h } else { T::ZERO }).collect();
+        let cells = if params.pace.layers > 0 { &state[0][..] } else { &[] };
+        let no_record: Vec<T> = cells.iter().map(|&h| if h.is_nan() { h } else { T::ZERO }).collect();
         (0..record_fields(params.pace.layers as usize))
             .try_for_each(|index| write(&mut fields.record, index, &no_record))?;
     }

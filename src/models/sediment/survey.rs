@@ -1,19 +1,25 @@
 //! Reads a case's fields a slab at a time, and makes the checks that need their values.
 
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use super::params::{Given, Params};
 use crate::comm::Comm;
+use crate::device::Real;
 use crate::device::cpu::Pool;
 use crate::error::{Error, Result};
-use crate::grid::{BoxCopy, Region, View, X, Y};
+use crate::grid::{Region, X, Y};
 use crate::numerics::{Sampler, sum_over_ranks};
 
-/// Of the ten fields, all together.
+/// Up to ten fields of this size are held at once.
 pub const SLAB_CELLS: usize = 1 << 19;
 /// Covers are summed as integers of this unit, so that the sum does not depend on the split.
 const COVER_UNIT: f64 = (1u64 << 60) as f64;
 
-/// The fields on a region, after compaction, by `Given`. Where a cell is inactive or off the grid,
-/// elevation and sand fraction are NaN, and the rest are 0.
+/// The fields on a region, after compaction, by `Given`; of those that are one number, only the state's.
+/// Where a cell is inactive or off the grid, elevation and sand fraction are NaN, and the rest are 0.
+/// So are the sources in fixed cells.
 pub struct Slab {
     region: Region,
     values: [Vec<f64>; 10],
@@ -21,9 +27,13 @@ pub struct Slab {
 
 impl Slab {
     /// The values of a field on a part of the slab, in C order.
-    pub fn part(&self, given: Given, region: &Region) -> impl Iterator<Item = f64> {
-        let (values, width) = (&self.values[given as usize], region.size()[X]);
-        region.rows().flat_map(move |(y, _)| &values[self.index([region.start[X], y])..][..width]).copied()
+    pub fn part<T: Real>(&self, given: Given, region: &Region) -> Vec<T> {
+        let mut part = Vec::with_capacity(region.cells());
+        for y in region.range(Y) {
+            let row = &self.values[given as usize][self.index([region.start[X], y])..][..region.size()[X]];
+            part.extend(row.iter().map(|&value| T::from_f64(value)));
+        }
+        part
     }
 
     fn index(&self, [x, y]: [isize; 2]) -> usize {
@@ -63,82 +73,102 @@ impl<'a> Survey<'a> {
 
     /// Reads `region`, which may reach off the grid, and adds its cells within `own` to the totals.
     pub fn read(&mut self, region: &Region, own: &Region) -> Result<Slab> {
+        let (params, precision) = (self.params, self.params.precision);
         let wider = [X, Y]
             .into_iter()
             .fold(*region, |region, axis| region.with(axis, region.start[axis] - 1..region.end[axis] + 1));
-        let (inside, precision) = (wider.intersection(&self.params.grid.region()), self.params.precision);
-        let sample = |given: Given, accepts: &(dyn Fn(usize, f64) -> bool + Sync), also: &str| match &self
-            .samplers[given as usize]
-        {
-            Some(sampler) if !inside.is_empty() => sampler.sample_where(self.pool, &inside, accepts, also),
+        let inside = wider.intersection(&params.grid.region());
+        let sample = |given: Given,
+                      region: &Region,
+                      accepts: &(dyn Fn(usize, f64) -> bool + Sync),
+                      also: &str| match &self.samplers[given as usize] {
+            Some(sampler) if !inside.is_empty() => sampler.sample_where(self.pool, region, accepts, also),
             _ => Ok(Vec::new()),
         };
         let elevation =
-            sample(Given::FirstElevation, &|_, h| h.is_nan() || precision.holds(h), ", or no-data")?;
+            sample(Given::FirstElevation, &inside, &|_, h| h.is_nan() || precision.holds(h), ", or no-data")?;
 
         let mut slab = Slab { region: wider, values: Default::default() };
-        for given in Given::ALL.into_iter().filter(|&given| self.params.field(given).is_some()) {
+        slab.values[Given::FirstElevation as usize] =
+            self.spread(Given::FirstElevation, [&elevation; 2], [&inside, &wider]);
+        for given in Given::ALL.into_iter().filter(|&given| given != Given::FirstElevation) {
             let (range, also) = match given {
-                Given::Subsidence | Given::FirstElevation => (f64::MIN..=f64::MAX, ""),
+                Given::Subsidence => (f64::MIN..=f64::MAX, ""),
                 Given::Basement | Given::FirstFraction => (0.0..=1.0, ", from 0 to 1"),
                 _ => (0.0..=f64::MAX, " and not negative"),
             };
-            let accepts = |n: usize, value: f64| {
-                if elevation[n].is_nan() {
-                    !value.is_infinite()
-                } else {
-                    precision.holds(value) && range.contains(&value)
-                }
-            };
-            let mut values = if given == Given::FirstElevation {
-                elevation.clone()
+            let is_usable = |value: f64| precision.holds(value) && range.contains(&value);
+            if params.stores(given) || given == Given::FirstFraction {
+                let accepts = |n: usize, value: f64| {
+                    is_usable(value) || (elevation[n].is_nan() && !value.is_infinite())
+                };
+                slab.values[given as usize] = self.spread(
+                    given,
+                    [&sample(given, &inside, &accepts, also)?, &elevation],
+                    [&inside, &wider],
+                );
             } else {
-                sample(given, &accepts, also)?
-            };
-            let absent =
-                if matches!(given, Given::FirstElevation | Given::FirstFraction) { f64::NAN } else { 0.0 };
-            let divisor = self.params.divisor(given);
-            values
-                .iter_mut()
-                .zip(&elevation)
-                .for_each(|(value, h)| *value = if h.is_nan() { absent } else { *value / divisor });
-
-            slab.values[given as usize] = vec![absent; wider.cells()];
-            let to = View::dense(0, wider.size()).advanced(inside.relative_to(wider.start).start);
-            if !inside.is_empty() {
-                BoxCopy { from: View::dense(0, inside.size()), to, size: inside.size() }
-                    .between(&values, &mut slab.values[given as usize]);
+                sample(given, &Region::of_size([1; 3]), &|_, value| is_usable(value), also)?;
             }
         }
-        self.tally(&mut slab, &region.intersection(own));
+        let (counted, totals) = (region.intersection(own), std::mem::take(&mut self.totals));
+        let rows = counted.range(Y).into_par_iter().map(|y| tally(params, &slab, counted.range(X), y));
+        self.totals =
+            self.pool.install(|| rows.reduce_with(Totals::plus)).into_iter().fold(totals, Totals::plus);
         Ok(slab)
     }
 
-    fn tally(&mut self, slab: &mut Slab, region: &Region) {
-        let (params, totals) = (self.params, &mut self.totals);
-        let mut largest = vec![0f64; slab.region.cells()];
-        for diffusivity in &slab.values[..=Given::SeaMud as usize] {
-            largest.iter_mut().zip(diffusivity).for_each(|(largest, &k)| *largest = largest.max(k));
-        }
-        let (pitch, weights) =
-            (slab.region.size()[X], [X, Y].map(|axis| 0.5 / params.grid.spacing[axis].powi(2)));
-        for (x, y) in region.rows().flat_map(|(y, _)| region.range(X).map(move |x| (x, y))) {
-            let n = slab.index([x, y]);
-            let is_active = |n: usize| !slab.values[Given::FirstElevation as usize][n].is_nan();
-            totals.active_cells += u64::from(is_active(n));
-            if !(is_active(n)
-                && params.free_box.range(X).contains(&x)
-                && params.free_box.range(Y).contains(&y))
-            {
-                // The sums of the sources are then those over free cells.
-                [Given::SandSource, Given::MudSource]
-                    .into_iter()
-                    .for_each(|source| slab.values[source as usize][n] = 0.0);
-                continue;
-            }
+    /// Puts the values on `inside` where they belong in `wider`.
+    fn spread(
+        &self,
+        given: Given,
+        [values, elevation]: [&[f64]; 2],
+        [inside, wider]: [&Region; 2],
+    ) -> Vec<f64> {
+        let absent =
+            if matches!(given, Given::FirstElevation | Given::FirstFraction) { f64::NAN } else { 0.0 };
+        let kept = if matches!(given, Given::SandSource | Given::MudSource) {
+            self.params.free_box.intersection(inside)
+        } else {
+            *inside
+        };
+        let (divisor, mut spread) = (self.params.divisor(given), vec![0.0; wider.cells()]);
+        let rows = spread.par_chunks_mut(wider.size()[X]).zip(wider.range(Y));
+        self.pool.install(|| {
+            rows.for_each(|(row, y)| {
+                row.fill(absent);
+                for x in kept.range(X).filter(|_| kept.range(Y).contains(&y)) {
+                    let n =
+                        (y - inside.start[Y]) as usize * inside.size()[X] + (x - inside.start[X]) as usize;
+                    if !elevation[n].is_nan() {
+                        row[(x - wider.start[X]) as usize] = values[n] / divisor;
+                    }
+                }
+            });
+        });
+        spread
+    }
+}
+
+fn tally(params: &Params, slab: &Slab, columns: Range<isize>, y: isize) -> Totals {
+    let mut totals = Totals { covers: vec![0; params.influxes.len()], ..Totals::default() };
+    let uniform = Given::ALL[..=Given::SeaMud as usize]
+        .iter()
+        .filter_map(|&given| params.uniform(given))
+        .fold(0.0, f64::max);
+    let largest = |n: usize| {
+        slab.values[..=Given::SeaMud as usize].iter().filter_map(|k| k.get(n)).fold(uniform, |a, &b| a.max(b))
+    };
+    let is_active = |n: usize| !slab.values[Given::FirstElevation as usize][n].is_nan();
+    let (pitch, weights) =
+        (slab.region.size()[X], [X, Y].map(|axis| 0.5 / params.grid.spacing[axis].powi(2)));
+    for (x, n) in columns.map(|x| (x, slab.index([x, y]))).filter(|&(_, n)| is_active(n)) {
+        totals.active_cells += 1;
+        if params.free_box.range(X).contains(&x) && params.free_box.range(Y).contains(&y) {
             totals.free_cells += 1;
+            let own = largest(n);
             let face = |axis: usize, other: usize| {
-                if is_active(other) { weights[axis] * (largest[n] + largest[other]) } else { 0.0 }
+                if is_active(other) { weights[axis] * (own + largest(other)) } else { 0.0 }
             };
             totals.largest_diffusion = totals
                 .largest_diffusion
@@ -148,9 +178,19 @@ impl<'a> Survey<'a> {
             }
         }
     }
+    totals
 }
 
 impl Totals {
+    fn plus(self, other: Self) -> Self {
+        Self {
+            active_cells: self.active_cells + other.active_cells,
+            free_cells: self.free_cells + other.free_cells,
+            covers: self.covers.iter().zip(other.covers).map(|(a, b)| a + b).collect(),
+            largest_diffusion: self.largest_diffusion.max(other.largest_diffusion),
+        }
+    }
+
     /// Collective.
     pub fn over_ranks(self, comm: &Comm) -> Self {
         let [active_cells, free_cells] = comm.sum([self.active_cells, self.free_cells]);
