@@ -49,6 +49,11 @@ impl TimeFunction {
         if let Kind::Curve(path, _) = &self.kind { Some(path) } else { None }
     }
 
+    /// The times of a curve's rows.
+    pub fn known_times(&self) -> &[f64] {
+        if let Kind::Curve(_, curve) = &self.kind { &curve.times } else { &[] }
+    }
+
     pub fn at(&self, time: f64) -> Result<f64> {
         let value = match &self.kind {
             Kind::Constant(value) => *value,

@@ -183,6 +183,11 @@ impl Params {
             sea_level,
             transition_depth,
         };
+        if ![params.top_layer, 1.0 / params.top_layer].into_iter().all(|value| precision.holds(value)) {
+            return Err(
+                table.mistyped("top_layer_thickness", &format!("within the range of {}", precision.name()))
+            );
+        }
         params.check_forcing().map_err(Error::into_refusal).map(|()| params)
     }
 
@@ -225,22 +230,27 @@ impl Params {
 
     /// An influx's sand and mud.
     pub fn flux_at(influx: &Influx, time: f64) -> Result<[f64; 2]> {
-        let value = |flux: &TimeFunction| match flux.at(time)? {
-            value if value < 0.0 => Err(Error::failed(format!(
-                "{} is {value} at t = {time}; an influx cannot be negative",
-                flux.key
-            ))),
-            value => Ok(value),
-        };
-        Ok([value(&influx.flux[0])?, value(&influx.flux[1])?])
+        Ok([not_negative(&influx.flux[0], time)?, not_negative(&influx.flux[1], time)?])
     }
 
     fn check_forcing(&self) -> Result<()> {
         self.influxes.iter().try_for_each(|influx| Self::flux_at(influx, 0.0).map(drop))?;
+        for flux in self.influxes.iter().flat_map(|influx| &influx.flux) {
+            flux.known_times().iter().try_for_each(|&time| not_negative(flux, time).map(drop))?;
+        }
         self.time_functions().try_for_each(|function| {
             let end = self.pace.length().time.filter(|_| function.path().is_some());
             [0.0].into_iter().chain(end).try_for_each(|time| function.at(time).map(drop))
         })
+    }
+}
+
+fn not_negative(flux: &TimeFunction, time: f64) -> Result<f64> {
+    match flux.at(time)? {
+        value if value < 0.0 => {
+            Err(Error::failed(format!("{} is {value} at t = {time}; an influx cannot be negative", flux.key)))
+        }
+        value => Ok(value),
     }
 }
 

@@ -24,6 +24,8 @@ use crate::output::summary::Results;
 
 /// A closed basin that is further than this from its supply has lost deposits to rounding.
 const MAX_IMBALANCE: f64 = 1e-3;
+/// In meters. Where next to nothing moves, any rounding would be a large part of it.
+const NEGLIGIBLE_THICKNESS: f64 = 1e-9;
 
 pub type Buffer<B, T> = <<B as Backend<T>>::Device as Device>::Buffer<T>;
 pub type Queue<B, T> = <<B as Backend<T>>::Device as Device>::Queue;
@@ -329,7 +331,9 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
 
 fn remedy_for_step(dt: f64) -> &'static str {
     match dt.is_finite() {
-        true => "that is too short to advance time; thicken the top layer",
+        true => {
+            "that is too short to advance time; thicken the top layer, or check the diffusivities and the spacing"
+        }
         false => "nothing bounds it; give run.dt or run.max_dt, or run.end_time in place of run.steps",
     }
 }
@@ -471,12 +475,14 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         }
         let (supplied, [deposited, moved]) =
             (self.memo.supplied[0][0] + self.memo.supplied[1][0], self.volume(Derived::Deposit)?);
-        let imbalance = (deposited - supplied).abs() / if supplied > 0.0 { supplied } else { moved };
-        if self.params.free_box == self.params.grid.region() && imbalance > MAX_IMBALANCE {
+        let area =
+            self.statistics.active_cells as f64 * self.params.grid.spacing[X] * self.params.grid.spacing[Y];
+        let allowed =
+            (MAX_IMBALANCE * if supplied > 0.0 { supplied } else { moved }).max(NEGLIGIBLE_THICKNESS * area);
+        if self.params.free_box == self.params.grid.region() && (deposited - supplied).abs() > allowed {
             warnings.push(format!(
-                "the closed basin's volume is off by {:.2}%, as small changes vanish against large elevations; use \
-                 precision = \"f64\", or measure elevations from nearer the basin",
-                100.0 * imbalance
+                "the closed basin's volume is off: {deposited:.4e} m3 deposited, but {supplied:.4e} m3 supplied; small \
+                 changes vanish against large elevations, so run in f64, and measure elevations from near the basin"
             ));
         }
         Ok((Results::from_iter([("active_cells".into(), self.statistics.active_cells.into())]), warnings))

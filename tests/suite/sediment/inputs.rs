@@ -54,6 +54,8 @@ fn a_curve_is_interpolated_and_must_cover_the_run() {
     let measured = job.set("sediment.sea_level={ file = 'sea.csv' }");
     measured.run().assert_same_bits(&job.run());
     measured.set("run.end_time=2.5").try_run().assert_refused(&["sea.csv", "0 to 2", "2.5"]);
+    let river = job.set("sediment.influx=[{ side = 'west', mud = { file = 'sea.csv' } }]");
+    river.try_run().assert_refused(&["influx.0.mud is -2 at t = 1"]);
     assert_ne!(job.set("sediment.sea_level=0").run().checksum(), job.run().checksum());
 }
 
@@ -101,6 +103,10 @@ fn bad_cases_are_refused_by_name() {
         job.try_run().assert_refused(words);
         job.command(&["check", "case.toml"]).assert_refused(words);
     }
+    job.set("precision=f32")
+        .set("sediment.top_layer_thickness=1e-50")
+        .try_run()
+        .assert_refused(&["range of f32"]);
     let still = job.set("sediment.sand_diffusivity=0").set("sediment.mud_diffusivity=0");
     still.try_run().assert_refused(&["nothing bounds it"]);
     assert_eq!(still.set("run.max_dt=4").run().result("time"), 8.0);

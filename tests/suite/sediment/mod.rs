@@ -177,6 +177,14 @@ fn f32_warns_when_it_loses_deposits() {
 }
 
 #[test]
+fn a_flat_basin_that_only_subsides_gets_no_warning() {
+    let keys = "elevation = 3\nsubsidence = 0.001\nsand_diffusivity = 1\nmud_diffusivity = 1";
+    let run = basin("shape = [4, 4]\nspacing = 9", "end_time = 100", keys).run();
+    assert_close(run.result("elevation_max"), 2.9, 1e-14);
+    assert!(run.warnings().is_empty());
+}
+
+#[test]
 fn compaction_divides_diffusivities_and_supplies() {
     let keys = |sand: f64, mud: f64| {
         format!(
