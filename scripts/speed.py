@@ -74,6 +74,7 @@ WORKLOADS = {
         Workload("8192^2, fixed step", 8192, 1000, FIXED),
         Workload("8192^2, automatic step", 8192, 1000),
         Workload("1000^2, fixed step", 1000, 70_000, FIXED),
+        Workload("1000^2, automatic step", 1000, 50_000),
     ],
 }
 PEERS = {"cpu": "numba", "cuda": "jax"}

@@ -2,6 +2,7 @@
 //
 //   CLASSIC, RECORD, MARINE_SAND, MARINE_MUD   0 or 1
 //   UPDATE, RATE    whether a pass steps the state, and whether it finds the rate of the state that it leaves
+//   PILOTED         whether pilot.cu chooses the step, and so keeps its Instant on the card
 //   VARYING         a bit for each Given that is stored; the others are one number
 //   RIVERS, WARPS   counts
 #pragma once
@@ -34,9 +35,14 @@ struct River {
 // Changes with each step. The host's list of rivers is longer; a launch takes what is declared here.
 struct Instant {
     u64 step;
-    int layer;
+    int layer, is_idle;
     real dt, sea_level[2];
     River rivers[RIVERS ? RIVERS : 1];
+};
+
+// The twin of `Findings` in simulation.rs.
+struct Findings {
+    u64 largest_rate, failed_step, failed_cell, left_range;
 };
 
 __device__ inline Mix add_rivers(const Scheme& s, const Instant& now, int when, int i, int j, Mix supply) {

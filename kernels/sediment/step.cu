@@ -7,6 +7,8 @@
 #include "sediment/scheme.cuh"
 
 constexpr bool TWO_STAGES = RATE || CLASSIC;
+// Whether the rate is that of the step's end.
+constexpr bool LATER = RATE && (UPDATE || PILOTED);
 constexpr int REACH = UPDATE && TWO_STAGES ? 2 : 1;
 
 // Rows in flight. The march is unrolled as often, so that they need not move between registers. A
@@ -14,11 +16,6 @@ constexpr int REACH = UPDATE && TWO_STAGES ? 2 : 1;
 constexpr int AHEAD = TWO_STAGES ? 1 : 3;
 constexpr bool IS_LEAN = !RECORD && (VARYING & ((1 << BASEMENT) - 1)) >> SEA_SAND == 0;
 constexpr int BLOCKS = !IS_LEAN ? 3 : TWO_STAGES ? 6 : 5;
-
-// The twin of `Findings` in simulation.rs.
-struct Findings {
-    u64 largest_rate, failed_step, failed_cell, left_range;
-};
 
 // A lane's last three rows of one value.
 struct Column {
@@ -79,9 +76,19 @@ __device__ inline real remix(const Scheme& s, const Instant& now, i64 at, real f
     return is_sound(layer) ? fraction : real(__int_as_float(0x7FC00000));
 }
 
+#if PILOTED
+using GivenInstant = const Instant* __restrict__;
+__device__ inline const Instant& instant(GivenInstant given) { return *given; }
+#else
+using GivenInstant = Instant;
+__device__ inline const Instant& instant(const GivenInstant& given) { return given; }
+#endif
+
 extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     sweep(const real* __restrict__ old_state, real* __restrict__ new_state, const Tile* __restrict__ tiles,
-          unsigned tile_count, Findings* findings, const Scheme s, const Instant now) {
+          unsigned tile_count, Findings* findings, const Scheme s, const GivenInstant given) {
+    const Instant& now = instant(given);
+    if (PILOTED && now.is_idle) return;
     // The shuffle tells the compiler that a warp stays together.
     const unsigned index = blockIdx.x * WARPS + __shfl_sync(WHOLE_WARP, threadIdx.y, 0);
     if (index >= tile_count) return;
@@ -132,12 +139,12 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
         }
         if (!TWO_STAGES) continue;
 
-        const Mix later = middle.diffusivities(s.c, now.sea_level[RATE && UPDATE], RATE ? new_h : middle.h);
+        const Mix later = middle.diffusivities(s.c, now.sea_level[LATER], RATE ? new_h : middle.h);
         second_h.push(new_h), second.push(RATE ? larger(later.sand, later.mud) : later.sand * middle.s);
         const Cross elevation = second_h.cross(), other = second.cross();
         j = row - 2, free = s.is_free(i, j, south.h);
         if (!owns_column || j < tile.y0) continue;
-        const Mix south_supply = add_rivers(s, now, RATE && UPDATE, i, j, south.source);
+        const Mix south_supply = add_rivers(s, now, LATER, i, j, south.source);
         if (RATE) {
             if (free) largest_rate = larger(rate(s.c, elevation, other, south_supply, south.subsidence), largest_rate);
         } else {

@@ -166,14 +166,29 @@ pub struct OutputKeys {
     pub compression: u8,
 }
 
+const OUTPUT_KEYS: [&str; 6] = ["every", "interval", "series_every", "fields", "precision", "compression"];
+
 impl OutputKeys {
+    /// Refuses to be asked for any of `names`, which the model has only with what is `needed`.
+    pub fn refuse_fields(root: &mut Section<'_>, names: &[&str], needed: &str) -> Result<()> {
+        let table = root.table("output", &OUTPUT_KEYS)?;
+        for item in table.items("fields", "a list of names, in brackets", ..)?.unwrap_or_default() {
+            if let Ok(Some(n)) = table.word(&item, names) {
+                return Err(table.refuse(
+                    &item,
+                    format_args!("there is no {} without {needed}; give that, or remove this", names[n]),
+                ));
+            }
+        }
+        Ok(())
+    }
+
     pub fn read(
         root: &mut Section<'_>,
         available: &[&'static str],
         run_precision: Precision,
     ) -> Result<Self> {
-        let mut table = root
-            .table("output", &["every", "interval", "series_every", "fields", "precision", "compression"])?;
+        let mut table = root.table("output", &OUTPUT_KEYS)?;
         table.refuse_both("every", "interval")?;
         let frames = match (table.count("every", 1)?, table.number("interval", Limit::Positive)?) {
             (Some(steps), _) => Cadence::Steps(steps),

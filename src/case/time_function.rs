@@ -54,10 +54,32 @@ impl TimeFunction {
         if let Kind::Curve(_, curve) = &self.kind { &curve.times } else { &[] }
     }
 
+    pub fn is_constant(&self) -> bool {
+        match &self.kind {
+            Kind::Constant(_) => true,
+            Kind::Formula(formula) => !formula.depends_on_time(),
+            Kind::Curve(..) => false,
+        }
+    }
+
+    /// The body of a CUDA function of `t` and `curves`, with the bits of `at`, or not finite where that
+    /// fails. A curve adds its rows to `curves`.
+    pub fn to_cuda(&self, curves: &mut Vec<f64>) -> String {
+        match &self.kind {
+            Kind::Curve(_, Curve { times, values }) => {
+                let start = curves.len();
+                curves.extend(times.iter().chain(values));
+                format!("return twin::curve(curves + {start}, {}, t);", times.len())
+            }
+            Kind::Formula(formula) if formula.depends_on_time() => formula.to_cuda(),
+            _ => format!("return twin::number({:#x}ull);", self.at(0.0).unwrap_or(f64::NAN).to_bits()),
+        }
+    }
+
     pub fn at(&self, time: f64) -> Result<f64> {
         let value = match &self.kind {
             Kind::Constant(value) => *value,
-            Kind::Formula(formula) => formula.evaluate(time),
+            Kind::Formula(formula) => formula.evaluate([0.0, 0.0, 0.0, time]),
             Kind::Curve(path, Curve { times, values }) => {
                 let (first, last) = (times[0], times[times.len() - 1]);
                 if !(first..=last).contains(&time) {

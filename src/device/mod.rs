@@ -17,6 +17,7 @@ pub trait Device: Clone + 'static {
     /// What orders work that the host does not wait for.
     type Queue;
 
+    fn queue(&self) -> Self::Queue;
     fn zeros<T: Real>(&self, length: usize) -> Result<Self::Buffer<T>>;
 
     /// The buffer from value `start` on.

@@ -83,7 +83,23 @@ pub trait HasTransport: Device {
     type Transport<T: Real>: Transport<Self, T>;
 }
 
+/// The interior or the border of a block, and how to work on it.
+pub struct Part<'a, Queue> {
+    pub is_border: bool,
+    pub queue: &'a Queue,
+    /// To be called now and then during long work on the host.
+    pub progress: &'a mut dyn FnMut(),
+}
+
+impl<Queue> Part<'_, Queue> {
+    /// This part's entry of a pair that was made from `Halos::parts`.
+    pub fn of<'a, T>(&self, pair: &'a [T; 2]) -> &'a T {
+        &pair[usize::from(self.is_border)]
+    }
+}
+
 pub struct Halos<D: HasTransport, T: Real> {
+    main: D::Queue,
     transport: D::Transport<T>,
     overlaps: bool,
     pub connections: Connections,
@@ -95,18 +111,29 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
         let overlaps = options.overlap && !plan.links.is_empty();
         let (transport, connections) =
             D::Transport::connect(device, comm, plan, HaloOptions { overlap: overlaps, ..options })?;
-        Ok(Self { transport, overlaps, connections })
+        Ok(Self { main: device.queue(), transport, overlaps, connections })
     }
 
     /// The cells to compute while halos travel, at least `margin` from any; and the boxes around them.
-    pub fn interior_and_border(&self, block: &Block, margin: [usize; 3]) -> (Region, Vec<Region>) {
+    pub fn parts(&self, block: &Block, margin: [usize; 3]) -> [Vec<Region>; 2] {
         let interior = if self.overlaps { block.interior(margin) } else { Region::of_size([0; 3]) };
-        (interior, block.local().around(&interior))
+        [vec![interior], block.local().around(&interior)]
     }
 
-    pub fn start(&mut self, field: &D::Buffer<T>) -> Result<InFlight<'_, D, T>> {
-        self.transport.send(field)?;
-        Ok(InFlight(&mut self.transport))
+    /// Fills the halos of the field that `pick` finds in `data`. `work` runs on the interior while
+    /// they travel, and on the border once they are in.
+    pub fn overlap<Data>(
+        &mut self,
+        data: &mut Data,
+        pick: impl Fn(&mut Data) -> &mut D::Buffer<T>,
+        mut work: impl FnMut(&mut Data, Part<'_, D::Queue>) -> Result<()>,
+    ) -> Result<()> {
+        let transport = &mut self.transport;
+        transport.send(pick(data))?;
+        work(data, Part { is_border: false, queue: &self.main, progress: &mut || transport.progress() })?;
+        let queue = transport.receive(pick(data))?;
+        work(data, Part { is_border: true, queue, progress: &mut || () })?;
+        transport.join()
     }
 
     pub fn take_wait_seconds(&mut self) -> Result<f64> {
@@ -131,26 +158,4 @@ pub fn connect_ring<D: HasTransport>(device: &D, comm: &Comm, options: HaloOptio
     );
     let (transport, connections) = D::Transport::<f64>::connect(device, comm, plan, options)?;
     transport.close().map(|()| connections)
-}
-
-#[must_use = "the halos are filled only by `finish`"]
-pub struct InFlight<'a, D: HasTransport, T: Real>(&'a mut D::Transport<T>);
-
-impl<D: HasTransport, T: Real> InFlight<'_, D, T> {
-    /// To be called now and then during long work on the host.
-    pub fn progress(&mut self) {
-        self.0.progress();
-    }
-
-    /// Fills the halos of the field that `pick` finds in `data`, and then runs `border`, the work that needs them.
-    pub fn finish<Data>(
-        self,
-        data: &mut Data,
-        pick: impl FnOnce(&mut Data) -> &mut D::Buffer<T>,
-        border: impl FnOnce(&mut Data, &D::Queue) -> Result<()>,
-    ) -> Result<()> {
-        let queue = self.0.receive(pick(data))?;
-        border(data, queue)?;
-        self.0.join()
-    }
 }

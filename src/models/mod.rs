@@ -4,6 +4,19 @@
 //! checks a case and gives a [`Model`], which describes the run without allocating anything, and
 //! can start a [`Simulation`] on each rank. It names no MPI or HDF5 type, and keeps no timer.
 
+/// Calls the model's `start::<T, B>(model, site, device)` with the case's precision, and with the
+/// `Sweeps` of its module `cpu` or `cuda`.
+macro_rules! start_on_backend {
+    ($start:ident, $model:expr, $site:expr) => {
+        match ($site.cuda, $model.outline().state.precision) {
+            (Some(cuda), Precision::F32) => $start::<f32, cuda::Sweeps<f32>>($model, $site, cuda),
+            (Some(cuda), Precision::F64) => $start::<f64, cuda::Sweeps<f64>>($model, $site, cuda),
+            (None, Precision::F32) => $start::<f32, cpu::Sweeps<f32>>($model, $site, $site.cpu),
+            (None, Precision::F64) => $start::<f64, cpu::Sweeps<f64>>($model, $site, $site.cpu),
+        }
+    };
+}
+
 mod copolymer;
 mod sediment;
 

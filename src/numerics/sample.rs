@@ -135,7 +135,7 @@ impl<'a> Sampler<'a> {
 fn formula_rows(formula: &Formula, grid: Grid) -> RowFunction<'_> {
     Box::new(move |[x, y, z], values| {
         let xs: Vec<f64> = (x..).take(values.len()).map(|x| grid.center(X, x)).collect();
-        formula.evaluate_row(&xs, grid.center(Y, y), grid.center(Z, z), values);
+        formula.evaluate_row(&xs, [grid.center(Y, y), grid.center(Z, z), 0.0], values);
     })
 }
 

@@ -33,6 +33,8 @@ impl Device for Cpu {
     type Buffer<T: Real> = HostBuffer<T>;
     type Queue = ();
 
+    fn queue(&self) {}
+
     fn zeros<T: Real>(&self, length: usize) -> Result<HostBuffer<T>> {
         let mut buffer = HostBuffer::zeros(length)?;
         // A page lies near the core that first touches it, and threads take contiguous shares of a block.

@@ -32,7 +32,7 @@ pub struct DeviceBuffer<T> {
     values: PhantomData<T>,
 }
 
-impl<T: Pod> DeviceBuffer<T> {
+impl<T: Copy> DeviceBuffer<T> {
     pub fn zeros(cuda: &Cuda, length: usize) -> Result<Self> {
         let bytes = (length * size_of::<T>()).max(1);
         // SAFETY: the memory is cleared before use. It is not pool memory, which IPC cannot share.
@@ -48,13 +48,18 @@ impl<T: Pod> DeviceBuffer<T> {
 
     pub fn holding(cuda: &Cuda, values: &[T]) -> Result<Self> {
         let buffer = Self::zeros(cuda, values.len())?;
+        buffer.upload(values).map(|()| buffer)
+    }
+
+    /// Sets the first values, after the main stream's work, and waits for that.
+    pub fn upload(&self, values: &[T]) -> Result<()> {
+        assert!(values.len() <= self.length);
         if !values.is_empty() {
-            // SAFETY: the lengths are equal, and the copy ends before `values` is given back.
-            unsafe { result::memcpy_htod_async(buffer.address.0, values, buffer.stream.raw()) }
+            // SAFETY: the range was checked, and the copy ends before `values` is given back.
+            unsafe { result::memcpy_htod_async(self.address.0, values, self.stream.raw()) }
                 .or_cuda("upload")?;
-            buffer.stream.synchronize()?;
         }
-        Ok(buffer)
+        self.stream.synchronize()
     }
 
     pub fn address(&self) -> Address {
@@ -74,7 +79,10 @@ impl<T: Pod> DeviceBuffer<T> {
     }
 
     /// The first `N` values, once the main stream's work is done.
-    pub fn first<const N: usize>(&self) -> Result<[T; N]> {
+    pub fn first<const N: usize>(&self) -> Result<[T; N]>
+    where
+        T: Pod,
+    {
         assert!(N <= self.length);
         let mut values = [T::zeroed(); N];
         // SAFETY: the range was checked, and the copy ends before `values` is read.

@@ -60,6 +60,10 @@ impl Device for Cuda {
     type Buffer<T: Real> = DeviceBuffer<T>;
     type Queue = Stream;
 
+    fn queue(&self) -> Stream {
+        self.stream.clone()
+    }
+
     fn zeros<T: Real>(&self, length: usize) -> Result<DeviceBuffer<T>> {
         DeviceBuffer::zeros(self, length)
     }

@@ -1,5 +1,6 @@
 //! Compiling the built-in kernel sources, specialized for a case.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::fmt::Display;
 
@@ -20,20 +21,21 @@ macro_rules! kernel_source {
 
 pub(crate) use kernel_source;
 
-const SHARED_HEADERS: [Source; 2] = [kernel_source!("block.cuh"), kernel_source!("random.cuh")];
+const SHARED_HEADERS: [Source; 3] =
+    [kernel_source!("block.cuh"), kernel_source!("elementary.cuh"), kernel_source!("random.cuh")];
 
 /// One source file, and the definitions that specialize it.
 #[derive(Clone, Debug)]
 pub struct Program {
     source: Source,
-    headers: Vec<Source>,
+    headers: Vec<(&'static str, Cow<'static, str>)>,
     definitions: Vec<String>,
 }
 
 impl Program {
     pub fn new<T: Real>(source: Source, headers: &[Source]) -> Self {
-        Self { source, headers: [&SHARED_HEADERS, headers].concat(), definitions: Vec::new() }
-            .define_type("real", T::CUDA_NAME)
+        let headers = SHARED_HEADERS.iter().chain(headers).map(|&(name, text)| (name, text.into())).collect();
+        Self { source, headers, definitions: Vec::new() }.define_type("real", T::CUDA_NAME)
     }
 
     /// Only numbers and our own names can be defined, so no user's text reaches a kernel.
@@ -43,6 +45,12 @@ impl Program {
 
     pub fn define_type(self, name: &'static str, value: &'static str) -> Self {
         self.with_definition(name, value)
+    }
+
+    /// Adds a header that was printed from parsed formulas.
+    pub fn with_generated(mut self, name: &'static str, text: String) -> Self {
+        self.headers.push((name, text.into()));
+        self
     }
 
     fn with_definition(mut self, name: &str, value: impl Display) -> Self {

@@ -14,6 +14,7 @@ use super::simulation::Backend;
 use crate::device::Real;
 use crate::device::cpu::{Cpu, HostBuffer, PerThread};
 use crate::error::Result;
+use crate::exchange::Part;
 use crate::grid::{Region, Tiles, X, Y};
 
 /// Seven rows of this length stay in a first-level cache.
@@ -26,8 +27,7 @@ const MIN_CELLS_PER_THREAD: usize = 1 << 15;
 pub struct Sweeps<T> {
     cpu: Cpu,
     scheme: Scheme<T>,
-    interior: Tiles,
-    border: Tiles,
+    parts: [Tiles; 2],
     scratch: PerThread<march::Scratch<T>>,
     seam: Seam<T>,
     first_non_finite_step: AtomicU64,
@@ -53,36 +53,38 @@ fn tile_size<T>(region: &Region, threads: usize) -> [usize; 3] {
 impl<T: Real> Backend<T> for Sweeps<T> {
     type Device = Cpu;
 
-    fn new(
-        cpu: &Cpu,
-        scheme: Scheme<T>,
-        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
-    ) -> Result<Self> {
-        let (interior, border) = parts([super::HALO; 3]);
-        let cut =
-            |regions: &[Region]| Tiles::cut(regions, |region| tile_size::<T>(region, cpu.pool.threads()));
-        let (interior, border) = (cut(&[interior]), cut(&border));
-        let [width, rows] = [X, Y]
-            .map(|axis| interior.iter().chain(&*border).map(|tile| tile.size()[axis]).max().unwrap_or(0));
+    fn new(cpu: &Cpu, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
+        let parts = parts([super::HALO; 3])
+            .map(|regions| Tiles::cut(&regions, |region| tile_size::<T>(region, cpu.pool.threads())));
+        let [width, rows] = [X, Y].map(|axis| {
+            parts.iter().flat_map(|tiles| &**tiles).map(|tile| tile.size()[axis]).max().unwrap_or(0)
+        });
         Ok(Self {
             scratch: PerThread::new(&cpu.pool, || march::Scratch::new(width, rows))?,
             seam: Seam::new(cpu, &scheme.block)?,
             cpu: cpu.clone(),
             scheme,
-            interior,
-            border,
+            parts,
             first_non_finite_step: u64::MAX.into(),
         })
     }
 
-    fn update_interior(
+    fn update(
         &mut self,
         old: &HostBuffer<T>,
         new: &mut HostBuffer<T>,
         now: &Instant<T>,
-        progress: &mut dyn FnMut(),
+        part: Part<'_, ()>,
     ) -> Result<()> {
-        self.update(&self.interior, old, new, now, progress);
+        let Self { scheme, scratch, first_non_finite_step, .. } = &*self;
+        let (simd, old) = (self.cpu.simd, &**old);
+        self.cpu.update_tiles(part.of(&self.parts), [new], &scheme.block, part.progress, |thread, [new]| {
+            let all_finite =
+                T::vectorize(simd, March { scheme, now, old, new, scratch: &mut scratch.of(thread) });
+            if !all_finite {
+                first_non_finite_step.fetch_min(now.step + 1, Ordering::Relaxed);
+            }
+        });
         Ok(())
     }
 
@@ -91,32 +93,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         Ok(())
     }
 
-    fn update_border(
-        &mut self,
-        old: &HostBuffer<T>,
-        new: &mut HostBuffer<T>,
-        now: &Instant<T>,
-        (): &(),
-    ) -> Result<()> {
-        self.update(&self.border, old, new, now, &mut || ());
-        Ok(())
-    }
-
     fn first_non_finite_step(&self) -> Result<u64> {
         Ok(self.first_non_finite_step.load(Ordering::Relaxed))
-    }
-}
-
-impl<T: Real> Sweeps<T> {
-    fn update(&self, tiles: &Tiles, old: &[T], new: &mut [T], now: &Instant<T>, progress: &mut dyn FnMut()) {
-        let Self { scheme, scratch, first_non_finite_step, .. } = self;
-        let simd = self.cpu.simd;
-        self.cpu.update_tiles(tiles, [new], &scheme.block, progress, |thread, [new]| {
-            let all_finite =
-                T::vectorize(simd, March { scheme, now, old, new, scratch: &mut scratch.of(thread) });
-            if !all_finite {
-                first_non_finite_step.fetch_min(now.step + 1, Ordering::Relaxed);
-            }
-        });
     }
 }

@@ -13,6 +13,7 @@ use crate::device::cuda::{
     kernel_source,
 };
 use crate::error::Result;
+use crate::exchange::Part;
 use crate::grid::{Block, Boundary, Precision, Region, Tiles, X, Y, Z};
 
 const HEADERS: [Source; 2] =
@@ -39,13 +40,11 @@ struct SchemeLayout<T> {
 }
 
 pub struct Sweeps<T> {
-    main: Stream,
     flow: Flow,
     layout: SchemeLayout<T>,
     step: Kernel,
     seam: Option<Seam>,
-    interior: DeviceBuffer<TileLayout>,
-    border: DeviceBuffer<TileLayout>,
+    parts: [DeviceBuffer<TileLayout>; 2],
     row_weights: Vec<DeviceBuffer<T>>,
     first_non_finite_step: DeviceBuffer<u64>,
     _wall_tables: Vec<DeviceBuffer<T>>,
@@ -107,17 +106,14 @@ fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout
 impl<T: Real> Backend<T> for Sweeps<T> {
     type Device = Cuda;
 
-    fn new(
-        cuda: &Cuda,
-        scheme: Scheme<T>,
-        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
-    ) -> Result<Self> {
+    fn new(cuda: &Cuda, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
         let (block, rows) = (&scheme.block, tile_rows(&scheme));
         let step =
             Module::load(cuda, &program(kernel_source!("copolymer/step.cu"), &scheme))?.kernel("step")?;
         let resident = step.resident_blocks(32 * WARPS)? * WARPS;
         // A thinner border would cost as much, as it would leave lanes and rows idle.
-        let (interior, border) = parts([TILE_WIDTH, rows, super::HALO]);
+        let [interior, border] = parts([TILE_WIDTH, rows, super::HALO])
+            .map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&regions, rows, resident)));
 
         let upload = |tables: &[Vec<T>]| {
             tables.iter().map(|table| DeviceBuffer::holding(cuda, table)).collect::<Result<Vec<_>>>()
@@ -132,63 +128,27 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             at_seam: at_seam(block).map(i32::from),
         };
         Ok(Self {
-            main: cuda.stream.clone(),
             flow: scheme.flow,
             layout,
             step,
             seam: at_seam(block).contains(&true).then(|| Seam::new(cuda, block, &scheme)).transpose()?,
-            interior: DeviceBuffer::holding(cuda, &cut_tiles(&[interior], rows, resident))?,
-            border: DeviceBuffer::holding(cuda, &cut_tiles(&border, rows, resident))?,
+            parts: [interior?, border?],
             row_weights: upload(&scheme.row_weights.each_ref().map(|weights| weights.concat()))?,
             first_non_finite_step: DeviceBuffer::holding(cuda, &[u64::MAX])?,
             _wall_tables: wall_tables,
         })
     }
 
-    fn update_interior(
-        &mut self,
-        old: &DeviceBuffer<T>,
-        new: &mut DeviceBuffer<T>,
-        now: &Instant<T>,
-        _: &mut dyn FnMut(),
-    ) -> Result<()> {
-        self.update(&self.interior, old, new, now, &self.main)
-    }
-
-    fn fill_seam(&mut self, psi: &mut DeviceBuffer<T>, now: &Instant<T>, stream: &Stream) -> Result<()> {
-        let Some(Seam { strip, potential, ghosts }) = &self.seam else { return Ok(()) };
-        let (psi, layout) = (psi.address(), &self.layout);
-        let strip = psi.advanced(strip.start * size_of::<T>());
-        potential.0.launch(stream, potential.1, &mut [(&strip).into(), layout.into(), now.into()])?;
-        ghosts.0.launch(stream, ghosts.1, &mut [(&strip).into(), (&psi).into(), layout.into(), now.into()])
-    }
-
-    fn update_border(
-        &mut self,
-        old: &DeviceBuffer<T>,
-        new: &mut DeviceBuffer<T>,
-        now: &Instant<T>,
-        stream: &Stream,
-    ) -> Result<()> {
-        self.update(&self.border, old, new, now, stream)
-    }
-
-    fn first_non_finite_step(&self) -> Result<u64> {
-        self.first_non_finite_step.first().map(|[step]| step)
-    }
-}
-
-impl<T: Real> Sweeps<T> {
     fn update(
-        &self,
-        tiles: &DeviceBuffer<TileLayout>,
+        &mut self,
         old: &DeviceBuffer<T>,
-        new: &DeviceBuffer<T>,
+        new: &mut DeviceBuffer<T>,
         now: &Instant<T>,
-        stream: &Stream,
+        part: Part<'_, Stream>,
     ) -> Result<()> {
+        let tiles = part.of(&self.parts);
         self.step.launch(
-            stream,
+            part.queue,
             Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },
             &mut [
                 (&old.address()).into(),
@@ -201,6 +161,18 @@ impl<T: Real> Sweeps<T> {
                 now.into(),
             ],
         )
+    }
+
+    fn fill_seam(&mut self, psi: &mut DeviceBuffer<T>, now: &Instant<T>, stream: &Stream) -> Result<()> {
+        let Some(Seam { strip, potential, ghosts }) = &self.seam else { return Ok(()) };
+        let (psi, layout) = (psi.address(), &self.layout);
+        let strip = psi.advanced(strip.start * size_of::<T>());
+        potential.0.launch(stream, potential.1, &mut [(&strip).into(), layout.into(), now.into()])?;
+        ghosts.0.launch(stream, ghosts.1, &mut [(&strip).into(), (&psi).into(), layout.into(), now.into()])
+    }
+
+    fn first_non_finite_step(&self) -> Result<u64> {
+        self.first_non_finite_step.first().map(|[step]| step)
     }
 }
 

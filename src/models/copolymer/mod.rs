@@ -10,6 +10,7 @@ mod simulation;
 
 use self::params::Params;
 use self::scheme::{Strip, wall_table_length};
+use self::simulation::start;
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::case::tables::OutputKeys;
@@ -110,12 +111,6 @@ impl Model for Copolymer {
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        use self::simulation::start;
-        match (site.cuda, self.params.precision) {
-            (Some(cuda), Precision::F32) => start::<f32, cuda::Sweeps<f32>>(self, site, cuda),
-            (Some(cuda), Precision::F64) => start::<f64, cuda::Sweeps<f64>>(self, site, cuda),
-            (None, Precision::F32) => start::<f32, cpu::Sweeps<f32>>(self, site, site.cpu),
-            (None, Precision::F64) => start::<f64, cpu::Sweeps<f64>>(self, site, site.cpu),
-        }
+        start_on_backend!(start, self, site)
     }
 }

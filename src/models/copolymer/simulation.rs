@@ -10,7 +10,7 @@ use crate::comm::Comm;
 use crate::device::cpu::Cpu;
 use crate::device::{Device, Real, StoredField};
 use crate::error::{Error, Result};
-use crate::exchange::{Connections, Halos, HasTransport, Plan, Window};
+use crate::exchange::{Connections, Halos, HasTransport, Part, Plan, Window};
 use crate::grid::{Block, Region};
 use crate::models::{Simulation, Site};
 use crate::numerics::random::{philox, symmetric_uniform};
@@ -30,34 +30,25 @@ pub type Queue<S, T> = <<S as Backend<T>>::Device as Device>::Queue;
 pub trait Backend<T: Real>: Sized + 'static {
     type Device: HasTransport + HasReducer;
 
-    /// `parts(margin)` gives the interior, at least `margin` from any halo, and the border around it.
+    /// `parts` is `Halos::parts`, given the margin.
     fn new(
         device: &Self::Device,
         scheme: Scheme<T>,
-        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self>;
 
-    /// Work on the host calls `progress` now and then.
-    fn update_interior(
+    fn update(
         &mut self,
         old: &Buffer<Self, T>,
         new: &mut Buffer<Self, T>,
         now: &Instant<T>,
-        progress: &mut dyn FnMut(),
+        part: Part<'_, Queue<Self, T>>,
     ) -> Result<()>;
 
     /// Fills the ghost rows at the sheared boundary from the strip.
     fn fill_seam(
         &mut self,
         psi: &mut Buffer<Self, T>,
-        now: &Instant<T>,
-        queue: &Queue<Self, T>,
-    ) -> Result<()>;
-
-    fn update_border(
-        &mut self,
-        old: &Buffer<Self, T>,
-        new: &mut Buffer<Self, T>,
         now: &Instant<T>,
         queue: &Queue<Self, T>,
     ) -> Result<()>;
@@ -101,7 +92,7 @@ pub fn start<T: Real, B: Backend<T>>(
         |block: &Block| Window::halos(block).into_iter().chain(Strip::of(block).window(block)).collect();
     let halos =
         Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
-    let backend = comm.agree(B::new(device, scheme, |margin| halos.interior_and_border(&block, margin)))?;
+    let backend = comm.agree(B::new(device, scheme, |margin| halos.parts(&block, margin)))?;
     Ok(Box::new(Melt {
         comm: comm.clone(),
         device: device.clone(),
@@ -138,17 +129,16 @@ impl<T: Real, B: Backend<T>> Melt<T, B> {
         let Self { backend, halos, psi, next, .. } = self;
         let now = Instant::new(&self.params.flow, self.step);
 
-        let mut exchange = halos.start(psi)?;
-        backend.update_interior(psi, next, &now, &mut || exchange.progress())?;
-        exchange.finish(
+        halos.overlap(
             psi,
             |psi| psi,
-            |psi, queue| {
-                backend.fill_seam(psi, &now, queue)?;
-                backend.update_border(psi, next, &now, queue)
+            |psi, part| {
+                if part.is_border {
+                    backend.fill_seam(psi, &now, part.queue)?;
+                }
+                backend.update(psi, next, &now, part)
             },
         )?;
-
         std::mem::swap(psi, next);
         self.step += 1;
         Ok(())

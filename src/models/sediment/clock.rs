@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::case::tables::{Length, Moment};
+use crate::error::{Error, Result};
 
 /// The automatic step is this part of the longest that is safe.
-const SAFETY: f64 = 0.9;
+pub const SAFETY: f64 = 0.9;
 /// A step stretches by up to this part to land on a stop, rather than leave a tiny one.
-const STRETCH: f64 = 1e-6;
+pub const STRETCH: f64 = 1e-6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -29,6 +30,14 @@ impl Pace {
             false => (Some(self.end.step), self.dt.map(|dt| self.end.step as f64 * dt)),
         };
         Length { end: self.end, steps, time, may_change: self.layers == 0 }
+    }
+
+    /// Refuses a first step that nothing bounds.
+    pub fn first_step(&self, largest_rate: f64) -> Result<f64> {
+        match Clock::default().tick(self, largest_rate).0 {
+            dt if dt.is_finite() => Ok(dt),
+            dt => Err(Error::refused(format!("run.steps: a step has no length, as {}", remedy_for_step(dt)))),
+        }
     }
 
     pub fn layer_end(&self, layer: u64) -> f64 {
@@ -62,5 +71,14 @@ impl Clock {
             pace.dt.map_or(self.time + dt, |dt| self.last_stop.1 + (step - self.last_stop.0) as f64 * dt);
         // An automatic step is rounded to what the clock gains, so that the steps sum to the time.
         (pace.dt.unwrap_or(time - self.time), Self { step, time, ..*self })
+    }
+}
+
+pub fn remedy_for_step(dt: f64) -> &'static str {
+    match dt.is_finite() {
+        true => {
+            "that is too short to advance time; thicken the top layer, or check the diffusivities and the spacing"
+        }
+        false => "nothing bounds it; give run.dt or run.max_dt, or run.end_time in place of run.steps",
     }
 }

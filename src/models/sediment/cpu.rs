@@ -5,7 +5,7 @@ mod band;
 use std::sync::Mutex;
 
 use self::band::{Band, Scratch};
-use super::params::Given;
+use super::params::{Given, Params};
 use super::physics::{larger, smaller};
 use super::scheme::{Instant, Scheme};
 use super::simulation::{Backend, Derived, Fields, Findings, Pass};
@@ -13,6 +13,7 @@ use crate::device::Real;
 use crate::device::cpu::simd::widened;
 use crate::device::cpu::{Cpu, HostBuffer, PerThread};
 use crate::error::Result;
+use crate::exchange::Part;
 use crate::grid::{Region, Tiles, X, Y};
 
 /// Three rows of every field stay in a second-level cache.
@@ -36,22 +37,22 @@ impl<T: Real> Backend<T> for Sweeps<T> {
 
     fn new(
         cpu: &Cpu,
+        _: &Params,
         scheme: Scheme<T>,
         _: &Fields<HostBuffer<T>>,
-        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self> {
         let band = |region: &Region| {
             let [width, height, _] = region.size();
             let width = width.div_ceil(width.div_ceil(MAX_WIDTH));
             [width, height.div_ceil(BANDS * cpu.pool.threads()).max(MIN_BAND_CELLS / width), 1]
         };
-        let ((interior, border), width) =
-            (parts([2, 2, 0]), scheme.block.local().size()[X].min(MAX_WIDTH) + 4);
+        let width = scheme.block.local().size()[X].min(MAX_WIDTH) + 4;
         Ok(Self {
             cpu: cpu.clone(),
             uniform_rows: scheme.uniform.iter().map(|&value| vec![value; width]).collect(),
             scheme,
-            parts: [Tiles::cut(&[interior], band), Tiles::cut(&border, band)],
+            parts: parts([2, 2, 0]).map(|regions| Tiles::cut(&regions, band)),
             scratch: PerThread::new(&cpu.pool, || Scratch::new(width))?,
             findings: Mutex::new(Findings { largest_rate: 0, failure: [u64::MAX; 2], left_range: false }),
         })
@@ -61,25 +62,39 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         false
     }
 
-    fn sweep_interior(
+    fn sweep(
         &mut self,
         pass: Pass,
         fields: &mut Fields<HostBuffer<T>>,
         now: &Instant<T>,
-        progress: &mut dyn FnMut(),
+        part: Part<'_, ()>,
     ) -> Result<()> {
-        self.sweep(pass, &self.parts[0], fields, now, progress);
-        Ok(())
-    }
-
-    fn sweep_border(
-        &mut self,
-        pass: Pass,
-        fields: &mut Fields<HostBuffer<T>>,
-        now: &Instant<T>,
-        (): &(),
-    ) -> Result<()> {
-        self.sweep(pass, &self.parts[1], fields, now, &mut || ());
+        let (Self { scheme, uniform_rows, scratch, findings, .. }, simd) = (&*self, self.cpu.simd);
+        let Fields { given, record, state, next } = fields;
+        let (given, state) = (&*given, &**state);
+        self.cpu.update_tiles(
+            part.of(&self.parts),
+            [next, record],
+            &scheme.block,
+            part.progress,
+            |thread, [new, record]| {
+                let (band, scratch) = (
+                    Band { scheme, now, given, uniform_rows, state, tile: new.tile() },
+                    &mut scratch.of(thread),
+                );
+                let found = widened(
+                    simd,
+                    #[inline(always)]
+                    || band.sweep(pass, scratch, new, record),
+                );
+                let mut all = findings.lock().expect("a panic ends the job");
+                *all = Findings {
+                    largest_rate: all.largest_rate.max(found.largest_rate),
+                    failure: all.failure.min(found.failure),
+                    left_range: all.left_range | found.left_range,
+                };
+            },
+        );
         Ok(())
     }
 
@@ -144,35 +159,5 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             });
         }
         Ok(())
-    }
-}
-
-impl<T: Real> Sweeps<T> {
-    fn sweep(
-        &self,
-        pass: Pass,
-        tiles: &Tiles,
-        fields: &mut Fields<HostBuffer<T>>,
-        now: &Instant<T>,
-        progress: &mut dyn FnMut(),
-    ) {
-        let (Self { scheme, uniform_rows, scratch, findings, .. }, simd) = (self, self.cpu.simd);
-        let Fields { given, record, state, next } = fields;
-        let (given, state) = (&*given, &**state);
-        self.cpu.update_tiles(tiles, [next, record], &scheme.block, progress, |thread, [new, record]| {
-            let (band, scratch) =
-                (Band { scheme, now, given, uniform_rows, state, tile: new.tile() }, &mut scratch.of(thread));
-            let found = widened(
-                simd,
-                #[inline(always)]
-                || band.sweep(pass, scratch, new, record),
-            );
-            let mut all = findings.lock().expect("a panic ends the job");
-            *all = Findings {
-                largest_rate: all.largest_rate.max(found.largest_rate),
-                failure: all.failure.min(found.failure),
-                left_range: all.left_range | found.left_range,
-            };
-        });
     }
 }

@@ -1,14 +1,20 @@
 //! The GPU backend: specializes `kernels/sediment/` for a case, cuts the block into strips, and launches.
 
+mod pilot;
+
+use self::pilot::Pilot;
+use super::params::Params;
 use super::physics::Constants;
 use super::scheme::{Instant, Scheme};
-use super::simulation::{Backend, Derived, Fields, Findings, Pass};
+use super::simulation::{Backend, Derived, Fields, Findings, Memo, Pass, Supply};
+use crate::case::tables::Moment;
 use crate::device::Real;
 use crate::device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
-    kernel_source,
+    Address, Argument, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream,
+    TileLayout, kernel_source,
 };
 use crate::error::Result;
+use crate::exchange::Part;
 use crate::grid::{Region, Tiles};
 
 const HEADERS: [Source; 2] = [kernel_source!("sediment/physics.cuh"), kernel_source!("sediment/scheme.cuh")];
@@ -41,9 +47,28 @@ pub struct Sweeps<T> {
     rate: Option<Kernel>,
     update_finds_rate: bool,
     derive: Kernel,
-    interior: DeviceBuffer<TileLayout>,
-    border: DeviceBuffer<TileLayout>,
+    pilot: Option<Pilot<T>>,
+    parts: [DeviceBuffer<TileLayout>; 2],
     findings: DeviceBuffer<u64>,
+}
+
+fn program<T: Real>(
+    source: Source,
+    scheme: &Scheme<T>,
+    varying: i64,
+    [updates, finds_rate, piloted]: [bool; 3],
+) -> Program {
+    Program::new::<T>(source, &HEADERS)
+        .define("CLASSIC", scheme.classic && updates)
+        .define("RECORD", scheme.layers > 0)
+        .define("MARINE_SAND", scheme.marine[0])
+        .define("MARINE_MUD", scheme.marine[1])
+        .define("UPDATE", updates)
+        .define("RATE", finds_rate)
+        .define("PILOTED", piloted)
+        .define("VARYING", varying)
+        .define("RIVERS", scheme.influxes.len() as i64)
+        .define("WARPS", WARPS as i64)
 }
 
 impl<T: Real> Backend<T> for Sweeps<T> {
@@ -51,23 +76,14 @@ impl<T: Real> Backend<T> for Sweeps<T> {
 
     fn new(
         cuda: &Cuda,
+        params: &Params,
         scheme: Scheme<T>,
         fields: &Fields<DeviceBuffer<T>>,
-        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self> {
         let varying = fields.given.iter().rfold(0, |bits, stored| bits << 1 | i64::from(stored.is_some()));
         let kernel = |source: Source, name, updates: bool, finds_rate: bool| {
-            let program = Program::new::<T>(source, &HEADERS)
-                .define("CLASSIC", scheme.classic && updates)
-                .define("RECORD", scheme.layers > 0)
-                .define("MARINE_SAND", scheme.marine[0])
-                .define("MARINE_MUD", scheme.marine[1])
-                .define("UPDATE", updates)
-                .define("RATE", finds_rate)
-                .define("VARYING", varying)
-                .define("RIVERS", scheme.influxes.len() as i64)
-                .define("WARPS", WARPS as i64);
-            Module::load(cuda, &program)?.kernel(name)
+            Module::load(cuda, &program(source, &scheme, varying, [updates, finds_rate, false]))?.kernel(name)
         };
         let (step, update_finds_rate) =
             (kernel_source!("sediment/step.cu"), scheme.is_automatic && !scheme.classic);
@@ -83,7 +99,8 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             });
             DeviceBuffer::holding(cuda, &tiles.iter().map(TileLayout::from).collect::<Vec<_>>())
         };
-        let (interior, border) = parts([STRIP_WIDTH, 2, 0]);
+        let [interior, border] = parts([STRIP_WIDTH, 2, 0]).map(|regions| strips(&regions));
+        let is_alone = scheme.block.local() == params.grid.region();
         let record = fields.record.address();
         let layout = SchemeLayout {
             block: (&scheme.block).into(),
@@ -102,8 +119,10 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             derive: kernel(kernel_source!("sediment/derive.cu"), "derive", false, false)?,
             update,
             update_finds_rate,
-            interior: strips(&[interior])?,
-            border: strips(&border)?,
+            pilot: (scheme.is_automatic && is_alone)
+                .then(|| Pilot::new(cuda, params, &scheme, varying))
+                .transpose()?,
+            parts: [interior?, border?],
             findings: DeviceBuffer::holding(cuda, &[0, u64::MAX, u64::MAX, 0])?,
         })
     }
@@ -112,24 +131,35 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         self.update_finds_rate
     }
 
-    fn sweep_interior(
+    fn sweep(
         &mut self,
         pass: Pass,
         fields: &mut Fields<DeviceBuffer<T>>,
         now: &Instant<T>,
-        _: &mut dyn FnMut(),
+        part: Part<'_, Stream>,
     ) -> Result<()> {
-        self.sweep(pass, &self.interior, fields, now, &self.main)
+        let kernel = self.rate.as_ref().filter(|_| pass == Pass::Rate).unwrap_or(&self.update);
+        self.launch(
+            kernel,
+            part.of(&self.parts),
+            [fields.state.address(), fields.next.address()],
+            now.into(),
+            part.queue,
+        )
     }
 
-    fn sweep_border(
-        &mut self,
-        pass: Pass,
+    fn has_pilot(&self) -> bool {
+        self.pilot.is_some()
+    }
+
+    fn fly(
+        &self,
+        case: (&Params, &Supply, &Instant<T>),
+        target: Moment,
+        memo: &mut Memo,
         fields: &mut Fields<DeviceBuffer<T>>,
-        now: &Instant<T>,
-        stream: &Stream,
     ) -> Result<()> {
-        self.sweep(pass, &self.border, fields, now, stream)
+        self.pilot.as_ref().map_or(Ok(()), |pilot| pilot.fly(self, case, target, memo, fields))
     }
 
     fn findings(&self) -> Result<Findings> {
@@ -166,25 +196,25 @@ impl<T: Real> Backend<T> for Sweeps<T> {
 }
 
 impl<T: Real> Sweeps<T> {
-    fn sweep(
+    fn launch(
         &self,
-        pass: Pass,
+        sweep: &Kernel,
         tiles: &DeviceBuffer<TileLayout>,
-        fields: &Fields<DeviceBuffer<T>>,
-        now: &Instant<T>,
+        [old, new]: [Address; 2],
+        now: Argument<'_>,
         stream: &Stream,
     ) -> Result<()> {
-        self.rate.as_ref().filter(|_| pass == Pass::Rate).unwrap_or(&self.update).launch(
+        sweep.launch(
             stream,
             Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },
             &mut [
-                (&fields.state.address()).into(),
-                (&fields.next.address()).into(),
+                (&old).into(),
+                (&new).into(),
                 (&tiles.address()).into(),
                 (&(tiles.len() as u32)).into(),
                 (&self.findings.address()).into(),
                 (&self.layout).into(),
-                now.into(),
+                now,
             ],
         )
     }

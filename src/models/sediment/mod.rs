@@ -10,6 +10,7 @@ mod simulation;
 mod survey;
 
 use self::params::{Given, Params};
+use self::simulation::start;
 use self::survey::{SLAB_CELLS, Survey};
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
@@ -71,6 +72,10 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
         grid_mapping: params.terrain.iter().flat_map(|terrain| terrain.grid_mapping.clone()).collect(),
         ..empty
     };
+    if layers == 0 {
+        let of_record = [LAYER_THICKNESS, LAYER_FRACTION, BASEMENT_EROSION, SERIES[SERIES.len() - 1]];
+        OutputKeys::refuse_fields(root, &of_record.map(|field| field.name), "sediment.layers")?;
+    }
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
     let (length, contents, halo) = (params.pace.length(), contents.chosen(&output), params.halo());
     let outline =
@@ -143,24 +148,26 @@ impl Model for Sediment {
         let (params, grid) = (&self.params, self.params.grid.region());
         let is_whole = params.fields.iter().flatten().any(|field| field.path().is_some())
             || grid.slabs(SLAB_CELLS).nth(CHECKED_SLABS).is_none();
-        let mut survey = Survey::open(params, pool)?;
+        let (mut survey, mut rate) = (Survey::open(params, pool)?, 0f64);
         for slab in grid.slabs(SLAB_CELLS).take(if is_whole { usize::MAX } else { 1 }) {
-            survey.read(&slab, &grid)?;
+            let values = survey.read(&slab, &grid)?;
+            if params.pace.dt.is_none() {
+                rate = rate.max(values.first_rate(params, &slab)?);
+            }
         }
         let totals = survey.totals;
         if is_whole { totals.check(params) } else { totals.check_dt(params) }?;
-        let limit = if is_whole { "diffusive_limit" } else { "diffusive_limit_at_most" };
-        let active = is_whole.then(|| ("active_cells".into(), totals.active_cells.into()));
-        Ok([(limit.into(), totals.diffusive_limit().into())].into_iter().chain(active).collect())
+        let bound = if is_whole { "" } else { "_at_most" };
+        let mut limits =
+            Results::from_iter([(format!("diffusive_limit{bound}"), totals.diffusive_limit().into())]);
+        if params.pace.dt.is_none() && (is_whole || rate > 0.0) {
+            limits.insert(format!("first_step{bound}"), params.pace.first_step(rate)?.into());
+        }
+        limits.extend(is_whole.then(|| ("active_cells".into(), totals.active_cells.into())));
+        Ok(limits)
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        use self::simulation::start;
-        match (site.cuda, self.params.precision) {
-            (Some(cuda), Precision::F32) => start::<f32, cuda::Sweeps<f32>>(self, site, cuda),
-            (Some(cuda), Precision::F64) => start::<f64, cuda::Sweeps<f64>>(self, site, cuda),
-            (None, Precision::F32) => start::<f32, cpu::Sweeps<f32>>(self, site, site.cpu),
-            (None, Precision::F64) => start::<f64, cpu::Sweeps<f64>>(self, site, site.cpu),
-        }
+        start_on_backend!(start, self, site)
     }
 }

@@ -23,19 +23,22 @@ pub struct Scheme<T> {
     pub influxes: Vec<Influx>,
 }
 
+pub fn constants<T: Real>(params: &Params) -> Constants<T> {
+    Constants {
+        half_weights: [X, Y].map(|axis| T::from_f64(0.5 / params.grid.spacing[axis].powi(2))),
+        top_layer: T::from_f64(params.top_layer),
+        per_top_layer: T::from_f64(1.0 / params.top_layer),
+        per_transition_depth: T::from_f64(1.0 / params.transition_depth),
+    }
+}
+
 impl<T: Real> Scheme<T> {
     pub fn new(params: &Params, block: Block) -> Self {
         let uniform = Given::ALL.map(|given| T::from_f64(params.uniform(given).unwrap_or(0.0)));
-        let constants = Constants {
-            half_weights: [X, Y].map(|axis| T::from_f64(0.5 / params.grid.spacing[axis].powi(2))),
-            top_layer: T::from_f64(params.top_layer),
-            per_top_layer: T::from_f64(1.0 / params.top_layer),
-            per_transition_depth: T::from_f64(1.0 / params.transition_depth),
-        };
         Self {
             block,
             free_box: params.free_box.relative_to(block.origin()),
-            constants,
+            constants: constants(params),
             uniform,
             marine: [Given::SeaSand, Given::SeaMud].map(|given| params.field(given).is_some()),
             classic: params.classic,
@@ -53,6 +56,8 @@ pub struct Instant<T> {
     /// Steps already done.
     pub step: u64,
     pub layer: i32,
+    /// Set by the pilot on a card, for a step that is not to be taken.
+    is_idle: i32,
     pub dt: T,
     pub sea_level: [T; 2],
     pub rivers: [River<T>; MAX_RIVERS],
@@ -77,7 +82,7 @@ impl<T: Real> Instant<T> {
             }
             None => River { range: [0.0; 2], axis: 0, index: 0, supply },
         });
-        Self { step: 0, layer: 0, dt: T::ZERO, sea_level: [T::ZERO; 2], rivers }
+        Self { step: 0, layer: 0, is_idle: 0, dt: T::ZERO, sea_level: [T::ZERO; 2], rivers }
     }
 
     /// Sets the sea level and the rivers for the start (0) or the end (1) of the step. Gives the

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::clock::Clock;
+use super::clock::{Clock, remedy_for_step};
 use super::params::{Given, Params};
 use super::scheme::{Instant, Scheme};
 use super::survey::{SLAB_CELLS, Survey, Totals};
@@ -15,7 +15,7 @@ use crate::comm::Comm;
 use crate::device::cpu::Pool;
 use crate::device::{Device, Real, StoredField};
 use crate::error::{Context, Error, Result};
-use crate::exchange::{Connections, Halos, HasTransport, Plan, Window};
+use crate::exchange::{Connections, Halos, HasTransport, Part, Plan, Window};
 use crate::grid::{Block, Region, X, Y};
 use crate::models::{Simulation, Site};
 use crate::numerics::{HasReducer, Statistics};
@@ -26,6 +26,9 @@ use crate::output::summary::Results;
 const MAX_IMBALANCE: f64 = 1e-3;
 /// In meters. Where next to nothing moves, any rounding would be a large part of it.
 const NEGLIGIBLE_THICKNESS: f64 = 1e-9;
+
+/// Fewer readings than this cannot resolve a forcing that varies.
+const FEWEST_FORCED_STEPS: u64 = 20;
 
 pub type Buffer<B, T> = <<B as Backend<T>>::Device as Device>::Buffer<T>;
 pub type Queue<B, T> = <<B as Backend<T>>::Device as Device>::Queue;
@@ -74,33 +77,42 @@ pub fn record_fields(layers: usize) -> usize {
 pub trait Backend<T: Real>: Sized + 'static {
     type Device: HasTransport + HasReducer;
 
-    /// `parts(margin)` gives the interior, at least `margin` from any halo, and the border around it.
+    /// `parts` is `Halos::parts`, given the margin.
     fn new(
         device: &Self::Device,
+        params: &Params,
         scheme: Scheme<T>,
         fields: &Fields<Buffer<Self, T>>,
-        parts: impl Fn([usize; 3]) -> (Region, Vec<Region>),
+        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self>;
 
     /// Whether an update also finds the largest rate of the state that it leaves.
     fn update_finds_rate(&self) -> bool;
 
-    /// Work on the host calls `progress` now and then.
-    fn sweep_interior(
+    fn sweep(
         &mut self,
         pass: Pass,
         fields: &mut Fields<Buffer<Self, T>>,
         now: &Instant<T>,
-        progress: &mut dyn FnMut(),
+        part: Part<'_, Queue<Self, T>>,
     ) -> Result<()>;
 
-    fn sweep_border(
-        &mut self,
-        pass: Pass,
-        fields: &mut Fields<Buffer<Self, T>>,
-        now: &Instant<T>,
-        queue: &Queue<Self, T>,
-    ) -> Result<()>;
+    /// Whether `fly` takes any steps.
+    fn has_pilot(&self) -> bool {
+        false
+    }
+
+    /// Takes automatic steps toward `target` without the host, and stops before any that lands on a stop
+    /// or fails. The findings hold the state's rate, before and after.
+    fn fly(
+        &self,
+        _: (&Params, &Supply, &Instant<T>),
+        _target: Moment,
+        _: &mut Memo,
+        _: &mut Fields<Buffer<Self, T>>,
+    ) -> Result<()> {
+        Ok(())
+    }
 
     /// Waits for queued work.
     fn findings(&self) -> Result<Findings>;
@@ -118,11 +130,18 @@ pub trait Backend<T: Real>: Sized + 'static {
 
 /// What a checkpoint keeps besides the fields.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Memo {
-    clock: Clock,
+pub struct Memo {
+    pub clock: Clock,
     /// Of sand and mud: each a sum and what its rounding has lost (Kahan 1965).
-    supplied: [[f64; 2]; 2],
+    pub supplied: [[f64; 2]; 2],
     left_range: bool,
+}
+
+pub struct Supply {
+    /// The meters of its side along which each influx feeds free cells.
+    pub open_lengths: Vec<f64>,
+    /// The volumes of sand and mud that the sources give in a year.
+    pub source_volumes: [f64; 2],
 }
 
 struct Basin<T: Real, B: Backend<T>> {
@@ -136,9 +155,7 @@ struct Basin<T: Real, B: Backend<T>> {
     halos: Halos<B::Device, T>,
     statistics: Statistics<B::Device, T>,
     fields: Fields<Buffer<B, T>>,
-    open_lengths: Vec<f64>,
-    /// The volumes of sand and mud that the sources give in a year.
-    source_volumes: [f64; 2],
+    supply: Supply,
     memo: Memo,
     now: Instant<T>,
     knows_rate: bool,
@@ -191,7 +208,7 @@ pub fn start<T: Real, B: Backend<T>>(
     let halos =
         Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
     let backend =
-        comm.agree(B::new(device, scheme, &fields, |margin| halos.interior_and_border(&block, margin)))?;
+        comm.agree(B::new(device, params, scheme, &fields, |margin| halos.parts(&block, margin)))?;
     Ok(Box::new(Basin {
         comm: comm.clone(),
         device: device.clone(),
@@ -203,8 +220,7 @@ pub fn start<T: Real, B: Backend<T>>(
         halos,
         statistics,
         fields,
-        open_lengths: totals.open_lengths(params),
-        source_volumes,
+        supply: Supply { open_lengths: totals.open_lengths(params), source_volumes },
         memo: Memo::default(),
         now: Instant::new(params),
         knows_rate: false,
@@ -248,7 +264,8 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
     /// An outer error is this rank's alone; an inner one is met by all.
     fn take_step(&mut self) -> Result<Result<()>> {
         let clock = self.memo.clock;
-        let river_volumes = match self.now.set_forcing(&self.params, 0, clock.time, &self.open_lengths) {
+        let river_volumes = match self.now.set_forcing(&self.params, 0, clock.time, &self.supply.open_lengths)
+        {
             Ok(volumes) => volumes,
             Err(error) => return Ok(Err(error)),
         };
@@ -263,14 +280,15 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         }
         // If the forcing fails at the step's end, the next step says so.
         self.knows_rate = self.backend.update_finds_rate()
-            && self.now.set_forcing(&self.params, 1, after.time, &self.open_lengths).is_ok();
+            && self.now.set_forcing(&self.params, 1, after.time, &self.supply.open_lengths).is_ok();
         (self.now.step, self.now.layer, self.now.dt) = (clock.step, clock.layer as i32, T::from_f64(dt));
         self.sweep(Pass::Update)?;
 
         std::mem::swap(&mut self.fields.state, &mut self.fields.next);
         (self.memo.clock, self.derived) = (after, None);
         for (kind, [sum, lost]) in self.memo.supplied.iter_mut().enumerate() {
-            let (before, added) = (*sum, dt * (self.source_volumes[kind] + river_volumes[kind]) + *lost);
+            let (before, added) =
+                (*sum, dt * (self.supply.source_volumes[kind] + river_volumes[kind]) + *lost);
             *sum += added;
             *lost = added - (*sum - before);
         }
@@ -279,21 +297,35 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
 
     fn sweep(&mut self, pass: Pass) -> Result<()> {
         let Self { backend, halos, fields, now, .. } = self;
-        let mut exchange = halos.start(&fields.state)?;
-        backend.sweep_interior(pass, fields, now, &mut || exchange.progress())?;
-        exchange.finish(
+        halos.overlap(
             fields,
             |fields| &mut fields.state,
-            |fields, queue| backend.sweep_border(pass, fields, now, queue),
+            |fields, part| backend.sweep(pass, fields, now, part),
         )
+    }
+
+    fn fly(&mut self, target: Moment) -> Result<()> {
+        // The host's next step reports a forcing that fails.
+        if self.now.set_forcing(&self.params, 0, self.memo.clock.time, &self.supply.open_lengths).is_err() {
+            return Ok(());
+        }
+        self.find_rate()?;
+        (self.now.layer, self.derived) = (self.memo.clock.layer as i32, None);
+        self.backend.fly((&self.params, &self.supply, &self.now), target, &mut self.memo, &mut self.fields)
+    }
+
+    fn find_rate(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.knows_rate, true) {
+            self.backend.forget_rate()?;
+            self.sweep(Pass::Rate)?;
+        }
+        Ok(())
     }
 
     /// Over all ranks.
     fn largest_rate(&mut self) -> Result<f64> {
-        if !self.knows_rate {
-            self.backend.forget_rate()?;
-            self.sweep(Pass::Rate)?;
-        }
+        self.find_rate()?;
+        self.knows_rate = false;
         let [bits] = self.comm.max([self.backend.findings()?.largest_rate]);
         self.backend.forget_rate().map(|()| f64::from_bits(bits))
     }
@@ -329,15 +361,6 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
     }
 }
 
-fn remedy_for_step(dt: f64) -> &'static str {
-    match dt.is_finite() {
-        true => {
-            "that is too short to advance time; thicken the top layer, or check the diffusivities and the spacing"
-        }
-        false => "nothing bounds it; give run.dt or run.max_dt, or run.end_time in place of run.steps",
-    }
-}
-
 impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     fn connections(&self) -> &Connections {
         &self.halos.connections
@@ -356,15 +379,9 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
             (self.memo, self.derived) = (Memo::default(), None);
         }
         if self.params.pace.dt.is_none() {
-            self.now.set_forcing(&self.params, 0, 0.0, &self.open_lengths)?;
+            self.now.set_forcing(&self.params, 0, 0.0, &self.supply.open_lengths)?;
             let rate = self.largest_rate();
-            let (dt, _) = self.memo.clock.tick(&self.params.pace, self.comm.or_abort(rate)?);
-            if !dt.is_finite() {
-                return Err(Error::refused(format!(
-                    "run.steps: a step has no length, as {}",
-                    remedy_for_step(dt)
-                )));
-            }
+            self.params.pace.first_step(self.comm.or_abort(rate)?)?;
         }
         Ok(())
     }
@@ -389,6 +406,9 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     fn advance(&mut self, target: Moment) -> Result<()> {
         while self.failure.is_none() && !self.moment().reaches(target) {
             self.failure = self.take_step()?.err();
+            if self.backend.has_pilot() && self.failure.is_none() && !self.moment().reaches(target) {
+                self.fly(target)?;
+            }
         }
         Ok(())
     }
@@ -472,6 +492,19 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         let mut warnings = Vec::new();
         if self.memo.left_range {
             warnings.push("the sand fraction left [0, 1], as the classic scheme allows; the conservative one keeps it within".into());
+        }
+        let Params { pace, .. } = &self.params;
+        let is_forced = self.params.time_functions().any(|function| !function.is_constant());
+        if is_forced
+            && pace.dt.is_none()
+            && pace.max_dt.is_infinite()
+            && pace.end.time.is_finite()
+            && self.memo.clock.step < pace.layers + FEWEST_FORCED_STEPS
+        {
+            warnings.push(format!(
+                "the sea level and the rivers were read only {} times, once in each automatic step, which does not follow them; set run.max_dt to resolve them",
+                self.memo.clock.step
+            ));
         }
         let (supplied, [deposited, moved]) =
             (self.memo.supplied[0][0] + self.memo.supplied[1][0], self.volume(Derived::Deposit)?);

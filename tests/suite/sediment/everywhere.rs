@@ -82,6 +82,37 @@ fn the_gpu_has_the_cpus_bits_on_every_route() {
 }
 
 #[test]
+fn the_gpu_evaluates_every_function_of_time_as_the_cpu_does() {
+    let Some(gpu) = gpu() else { return };
+    let job = varied_cases()[0].set("output.every=1000");
+    std::fs::write(job.path("river.csv"), "0,0.1\n0.7,2\n1.9,0\n3,0.4\n6,1\n").unwrap();
+    let formulas = [
+        "abs(sin(9*t) + cos(70*t)) + tan(t/5) + exp(-t) + log(1 + t) + log10(3 + t)",
+        "asin(t/7) + acos(t/6 - 0.5) + atan(t) + atan2(t, 2 - t) + sinh(t/3) + cosh(t/4) + tanh(9*t)",
+        "sqrt(t) + floor(t) + ceil(t) + min(t, 2) + max(t, 1) + (t > 1) + (1 + t)^-2 + t^0.3 + (t/6)^70",
+    ];
+    let [a, b, c] = formulas.map(|formula| format!("'({formula})/9'"));
+    let rivers = format!(
+        "[{{ side = 'west', sand = {a}, mud = {b} }}, {{ side = 'north', sand = {c}, mud = {{ file = 'river.csv' }} }}]"
+    );
+    let job = job.set(&format!("sediment.influx={rivers}"));
+    job.on(&gpu).run().assert_same_bits(&job.run());
+
+    let failing = job.set("sediment.influx.0.sand='3.1 - t'");
+    let error = |job: &Job| job.try_run().summary()["error"].as_str().unwrap().to_owned();
+    assert_eq!(error(&failing.on(&gpu)), error(&failing));
+}
+
+#[test]
+fn check_foretells_the_first_automatic_step() {
+    let job = &varied_cases()[2];
+    let foretold =
+        job.command(&["check", "case.toml", "--json"]).json()["stability"]["first_step"].as_f64().unwrap();
+    assert!(foretold < 0.5);
+    assert_close(job.set("run.steps=1").run().result("time"), foretold, 1e-15);
+}
+
+#[test]
 fn a_restart_on_other_ranks_or_the_gpu_gives_the_same_bits() {
     for job in varied_cases() {
         job.ranks(ranks_or_one(3)).args(&["--stop-after", "5"]).resume().stopped();

@@ -68,9 +68,19 @@ fn an_influx_that_turns_negative_fails_the_run() {
 }
 
 #[test]
+fn a_river_that_the_automatic_step_passes_over_is_warned_of() {
+    let keys = format!("elevation = 0\ninflux = [{{ side = 'west', mud = 'sin(t)^2' }}]\n{DIFFUSIVE}");
+    let job = basin("shape = [8, 8]\nspacing = 900", "end_time = 30", &keys);
+    assert!(job.run().warnings()[0].contains("run.max_dt"));
+    assert!(job.set("run.max_dt=0.1").run().warnings().is_empty());
+}
+
+#[test]
 fn bad_cases_are_refused_by_name() {
     let job = basin("shape = [8, 6]\nspacing = 10", "steps = 2", &format!("elevation = 'x'\n{DIFFUSIVE}"));
-    let cases: [(&[&str], &[&str]); 23] = [
+    let cases: [(&[&str], &[&str]); 25] = [
+        (&["output.fields=['layer_thickness']"], &["layer_thickness without sediment.layers"]),
+        (&["sediment.sand_diffusivity=0", "sediment.mud_diffusivity=0"], &["nothing bounds it"]),
         (&["grid.shape=[8, 6, 4]"], &["grid.shape", "list of 2"]),
         (&["grid.units=meters"], &["grid.units", "no effect"]),
         (&["sediment.elevation=1/(x - 15)"], &["sediment.elevation", "inf", "(15, 5)"]),
@@ -108,7 +118,6 @@ fn bad_cases_are_refused_by_name() {
         .try_run()
         .assert_refused(&["range of f32"]);
     let still = job.set("sediment.sand_diffusivity=0").set("sediment.mud_diffusivity=0");
-    still.try_run().assert_refused(&["nothing bounds it"]);
     assert_eq!(still.set("run.max_dt=4").run().result("time"), 8.0);
 }
 
