@@ -5,10 +5,10 @@ mod band;
 use std::sync::Mutex;
 
 use self::band::{Band, Scratch};
+use super::backend::{Backend, Derived, Fields, Findings, Pass};
 use super::params::{Given, Params};
 use super::physics::{larger, smaller};
 use super::scheme::{Instant, Scheme};
-use super::simulation::{Backend, Derived, Fields, Findings, Pass};
 use crate::device::Real;
 use crate::device::cpu::simd::widened;
 use crate::device::cpu::{Cpu, HostBuffer, PerThread};
@@ -54,7 +54,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             scheme,
             parts: parts([2, 2, 0]).map(|regions| Tiles::cut(&regions, band)),
             scratch: PerThread::new(&cpu.pool, || Scratch::new(width))?,
-            findings: Mutex::new(Findings { largest_rate: 0, failure: [u64::MAX; 2], left_range: false }),
+            findings: Mutex::new(Findings::NONE),
         })
     }
 
@@ -87,12 +87,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
                     #[inline(always)]
                     || band.sweep(pass, scratch, new, record),
                 );
-                let mut all = findings.lock().expect("a panic ends the job");
-                *all = Findings {
-                    largest_rate: all.largest_rate.max(found.largest_rate),
-                    failure: all.failure.min(found.failure),
-                    left_range: all.left_range | found.left_range,
-                };
+                findings.lock().expect("a panic ends the job").merge(found);
             },
         );
         Ok(())

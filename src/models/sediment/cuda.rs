@@ -3,10 +3,10 @@
 mod pilot;
 
 use self::pilot::Pilot;
+use super::backend::{Backend, Derived, Fields, Findings, Memo, Pass, Supply};
 use super::params::Params;
 use super::physics::Constants;
 use super::scheme::{Instant, Scheme};
-use super::simulation::{Backend, Derived, Fields, Findings, Memo, Pass, Supply};
 use crate::case::tables::Moment;
 use crate::device::Real;
 use crate::device::cuda::{

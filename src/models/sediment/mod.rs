@@ -1,5 +1,6 @@
 //! Sand and mud that fill and erode a basin, in plan view. `docs/sediment.md` states the schemes.
 
+mod backend;
 mod clock;
 mod cpu;
 mod cuda;
@@ -128,7 +129,7 @@ impl Model for Sediment {
     fn needs(&self, split: &Split) -> Needs {
         let (block, params) = (self.block(split, 0), &self.params);
         let stored = Given::ALL.into_iter().filter(|&given| params.stores(given)).count();
-        let fields = (4 + stored + simulation::record_fields(params.pace.layers as usize)) as u64;
+        let fields = (4 + stored + backend::record_fields(params.pace.layers as usize)) as u64;
         let received = if split.ranks() > 1 { 2 * (block.stored() - block.local().cells()) } else { 0 };
         let bytes = params.precision.bytes();
         Needs {

@@ -1,5 +1,7 @@
 //! The case keys: their defaults, and what is refused before any field is read.
 
+use std::ops::Range;
+
 use super::clock::Pace;
 use crate::case::tables::{self, MAX_STEPS, Moment};
 use crate::case::{Field, FieldKind, Limit, Section, TimeFunction};
@@ -27,7 +29,7 @@ const KEYS: [&str; 18] = [
     "basement_sand_fraction",
     "influx",
 ];
-/// Each side has two names: side `n % 2` of axis `n / 2 % 2`.
+/// Each side has two names.
 const SIDES: [&str; 8] = ["x_min", "x_max", "y_min", "y_max", "west", "east", "south", "north"];
 /// A kernel's arguments carry them.
 pub const MAX_RIVERS: usize = 32;
@@ -49,6 +51,7 @@ pub enum Given {
 }
 
 impl Given {
+    pub const DIFFUSIVITIES: [Self; 4] = [Self::Sand, Self::Mud, Self::SeaSand, Self::SeaMud];
     pub const ALL: [Self; 10] = {
         use Given::*;
         [
@@ -201,11 +204,16 @@ impl Params {
 
     /// What a field's values are divided by before use.
     pub fn divisor(&self, given: Given) -> f64 {
-        self.compaction
-            .get(given as usize % 2)
-            .filter(|_| (given as usize) < Given::Subsidence as usize)
-            .copied()
-            .unwrap_or(1.0)
+        match given {
+            Given::Sand | Given::SeaSand | Given::SandSource => self.compaction[0],
+            Given::Mud | Given::SeaMud | Given::MudSource => self.compaction[1],
+            Given::Subsidence | Given::Basement | Given::FirstElevation | Given::FirstFraction => 1.0,
+        }
+    }
+
+    /// 1/(2Δx²) and 1/(2Δy²).
+    pub fn half_weights(&self) -> [f64; 2] {
+        [X, Y].map(|axis| 0.5 / self.grid.spacing[axis].powi(2))
     }
 
     /// The value of a field that is one number, after compaction.
@@ -242,6 +250,17 @@ impl Params {
             let end = self.pace.length().time.filter(|_| function.path().is_some());
             [0.0].into_iter().chain(end).try_for_each(|time| function.at(time).map(drop))
         })
+    }
+}
+
+/// Those of `columns` in row `y` that no fixed side holds.
+#[inline(always)]
+pub fn unfixed_columns(free_box: &Region, columns: Range<isize>, y: isize) -> Range<isize> {
+    let within = |x: isize| x.clamp(columns.start, columns.end);
+    if free_box.range(Y).contains(&y) {
+        within(free_box.start[X])..within(free_box.end[X])
+    } else {
+        columns.start..columns.start
     }
 }
 
@@ -306,10 +325,15 @@ fn read_run(run: &mut Section<'_>) -> Result<(Pace, bool)> {
     Ok((pace, run.choice("scheme", &[("conservative", false), ("classic", true)])?))
 }
 
+/// The axis across a side, and which end of it: 0 or 1.
+fn read_side(table: &Section<'_>, key: &str) -> Result<Option<(usize, usize)>> {
+    Ok(table.word(key, &SIDES)?.map(|name| (name / 2 % 2, name % 2)))
+}
+
 fn read_free_box(table: &Section<'_>, grid: Grid) -> Result<Region> {
     let mut free = grid.region();
     for item in table.items("fixed_sides", "a list of sides, as in [\"east\"]", ..)?.unwrap_or_default() {
-        match table.word(&item, &SIDES)?.map(|side| (side / 2 % 2, side % 2)) {
+        match read_side(table, &item)? {
             Some((axis, 0)) => free.start[axis] = 1,
             Some((axis, _)) => free.end[axis] = grid.shape[axis] as isize - 1,
             None => {}
@@ -325,10 +349,9 @@ fn read_influxes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<Influx>> {
         let (key, mistyped) = (table.name(&item), table.mistyped(&item, "a table"));
         let mut influx = table.inline_table(&item).ok_or(mistyped)?;
         influx.allow_only(&["side", "range", "sand", "mud"])?;
-        let side = influx
-            .word("side", &SIDES)?
+        let (axis, side) = read_side(&influx, "side")?
             .ok_or_else(|| influx.refuse("side", "is missing; give one, such as \"west\""))?;
-        let (axis, along) = (side / 2 % 2, 1 - side / 2 % 2);
+        let along = 1 - axis;
         let (cells, spacing) = (grid.shape[along] as f64, grid.spacing[along]);
         let mut range = [0.0, cells];
         for (end, item) in
@@ -342,7 +365,7 @@ fn read_influxes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<Influx>> {
             );
         }
         let flux = [influx.time_function_or("sand", 0.0)?, influx.time_function_or("mud", 0.0)?];
-        Ok(Influx { key, axis, index: grid.layer(axis, side % 2).start[axis], range, flux })
+        Ok(Influx { key, axis, index: grid.layer(axis, side).start[axis], range, flux })
     };
     items.into_iter().map(read).collect()
 }

@@ -4,7 +4,7 @@ use super::params::{Given, Influx, MAX_RIVERS, Params};
 use super::physics::{Constants, Mix};
 use crate::device::Real;
 use crate::error::Result;
-use crate::grid::{Block, Region, X, Y};
+use crate::grid::{Block, Region};
 
 /// Fixed for the run.
 #[derive(Clone)]
@@ -25,7 +25,7 @@ pub struct Scheme<T> {
 
 pub fn constants<T: Real>(params: &Params) -> Constants<T> {
     Constants {
-        half_weights: [X, Y].map(|axis| T::from_f64(0.5 / params.grid.spacing[axis].powi(2))),
+        half_weights: params.half_weights().map(T::from_f64),
         top_layer: T::from_f64(params.top_layer),
         per_top_layer: T::from_f64(1.0 / params.top_layer),
         per_transition_depth: T::from_f64(1.0 / params.transition_depth),

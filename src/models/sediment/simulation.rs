@@ -1,148 +1,27 @@
 //! A rank's part of a run, and one step, told once for both backends.
 
-use serde::{Deserialize, Serialize};
+mod results;
+
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::clock::{Clock, remedy_for_step};
+use super::backend::{Backend, Buffer, Derived, Fields, Findings, Memo, Pass, Supply, record_fields};
+use super::clock::remedy_for_step;
 use super::params::{Given, Params};
 use super::scheme::{Instant, Scheme};
 use super::survey::{SLAB_CELLS, Survey, Totals};
-use super::{
-    BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION, SERIES, Sediment,
-};
+use super::{BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION, Sediment};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::cpu::Pool;
 use crate::device::{Device, Real, StoredField};
 use crate::error::{Context, Error, Result};
-use crate::exchange::{Connections, Halos, HasTransport, Part, Plan, Window};
-use crate::grid::{Block, Region, X, Y};
+use crate::exchange::{Connections, Halos, Plan, Window};
+use crate::grid::{Block, X, Y};
 use crate::models::{Simulation, Site};
-use crate::numerics::{HasReducer, Statistics};
+use crate::numerics::Statistics;
 use crate::output::Quantity;
 use crate::output::summary::Results;
-
-/// A closed basin that is further than this from its supply has lost deposits to rounding.
-const MAX_IMBALANCE: f64 = 1e-3;
-/// In meters. Where next to nothing moves, any rounding would be a large part of it.
-const NEGLIGIBLE_THICKNESS: f64 = 1e-9;
-
-/// Fewer readings than this cannot resolve a forcing that varies.
-const FEWEST_FORCED_STEPS: u64 = 20;
-
-pub type Buffer<B, T> = <<B as Backend<T>>::Device as Device>::Buffer<T>;
-pub type Queue<B, T> = <<B as Backend<T>>::Device as Device>::Queue;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pass {
-    /// Finds the largest rate of the old state, and writes nothing.
-    Rate,
-    Update,
-}
-
-/// The twin of `Derived` in `derive.cu`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Derived {
-    Deposit,
-    SandDeposit,
-    LayerFraction,
-}
-
-/// What the passes have found on one rank. The twin of `Findings` in `step.cu`.
-#[derive(Clone, Copy)]
-pub struct Findings {
-    /// The bits of an f64.
-    pub largest_rate: u64,
-    /// The first step that failed, and its first cell that did.
-    pub failure: [u64; 2],
-    pub left_range: bool,
-}
-
-/// A buffer holds fields one after another.
-pub struct Fields<Buffer> {
-    /// By `Given`: those that vary.
-    pub given: Vec<Option<Buffer>>,
-    /// Each layer's thickness and sand, then the erosion of the basement.
-    pub record: Buffer,
-    /// Elevation and sand fraction. Between steps, `next` is room for derived fields.
-    pub state: Buffer,
-    pub next: Buffer,
-}
-
-pub fn record_fields(layers: usize) -> usize {
-    if layers == 0 { 0 } else { 2 * layers + 1 }
-}
-
-/// How a backend walks its block.
-pub trait Backend<T: Real>: Sized + 'static {
-    type Device: HasTransport + HasReducer;
-
-    /// `parts` is `Halos::parts`, given the margin.
-    fn new(
-        device: &Self::Device,
-        params: &Params,
-        scheme: Scheme<T>,
-        fields: &Fields<Buffer<Self, T>>,
-        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
-    ) -> Result<Self>;
-
-    /// Whether an update also finds the largest rate of the state that it leaves.
-    fn update_finds_rate(&self) -> bool;
-
-    fn sweep(
-        &mut self,
-        pass: Pass,
-        fields: &mut Fields<Buffer<Self, T>>,
-        now: &Instant<T>,
-        part: Part<'_, Queue<Self, T>>,
-    ) -> Result<()>;
-
-    /// Whether `fly` takes any steps.
-    fn has_pilot(&self) -> bool {
-        false
-    }
-
-    /// Takes automatic steps toward `target` without the host, and stops before any that lands on a stop
-    /// or fails. The findings hold the state's rate, before and after.
-    fn fly(
-        &self,
-        _: (&Params, &Supply, &Instant<T>),
-        _target: Moment,
-        _: &mut Memo,
-        _: &mut Fields<Buffer<Self, T>>,
-    ) -> Result<()> {
-        Ok(())
-    }
-
-    /// Waits for queued work.
-    fn findings(&self) -> Result<Findings>;
-    fn forget_rate(&mut self) -> Result<()>;
-
-    /// Fills the first field of `next`, and waits for it.
-    fn derive(
-        &mut self,
-        kind: Derived,
-        layer: usize,
-        time: f64,
-        fields: &mut Fields<Buffer<Self, T>>,
-    ) -> Result<()>;
-}
-
-/// What a checkpoint keeps besides the fields.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Memo {
-    pub clock: Clock,
-    /// Of sand and mud: each a sum and what its rounding has lost (Kahan 1965).
-    pub supplied: [[f64; 2]; 2],
-    left_range: bool,
-}
-
-pub struct Supply {
-    /// The meters of its side along which each influx feeds free cells.
-    pub open_lengths: Vec<f64>,
-    /// The volumes of sand and mud that the sources give in a year.
-    pub source_volumes: [f64; 2],
-}
 
 struct Basin<T: Real, B: Backend<T>> {
     comm: Comm,
@@ -336,29 +215,6 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         }
         self.backend.derive(kind, layer, self.memo.clock.time, &mut self.fields)
     }
-
-    /// The net volume of a derived thickness, and a scale to judge its rounding by. Collective.
-    fn volume(&mut self, kind: Derived) -> Result<[f64; 2]> {
-        let derived = self.derive(kind, 0);
-        self.comm.or_abort(derived)?;
-        let thickness = self.statistics.summarize(&self.comm, (&self.fields.next, 0))?;
-        let area =
-            self.statistics.active_cells as f64 * self.params.grid.spacing[X] * self.params.grid.spacing[Y];
-        Ok([thickness.mean * area, thickness.std * area])
-    }
-
-    /// The three entries of `SERIES` from `3 * group` on.
-    fn series_group(&mut self, group: usize) -> Result<[f64; 3]> {
-        let [[sand, _], [mud, _]] = self.memo.supplied;
-        match group {
-            0 | 1 => self
-                .statistics
-                .summarize(&self.comm, (&self.fields.state, group))
-                .map(|field| [field.min, field.mean, field.max]),
-            2 => Ok([sand, mud, self.volume(Derived::Deposit)?[0]]),
-            _ => Ok([self.volume(Derived::SandDeposit)?[0]; 3]),
-        }
-    }
 }
 
 impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
@@ -435,22 +291,7 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     }
 
     fn series(&mut self) -> Result<Vec<f64>> {
-        let mut values = Vec::new();
-        for (group, quantities) in SERIES.chunks(3).enumerate() {
-            let is_chosen: Vec<bool> = quantities
-                .iter()
-                .map(|quantity| self.series.iter().any(|chosen| chosen.name == quantity.name))
-                .collect();
-            if is_chosen.contains(&true) {
-                values.extend(
-                    self.series_group(group)?
-                        .into_iter()
-                        .zip(is_chosen)
-                        .filter_map(|(value, chosen)| chosen.then_some(value)),
-                );
-            }
-        }
-        Ok(values)
+        self.chosen_series()
     }
 
     fn scalar(&self, name: &str) -> f64 {
@@ -489,35 +330,7 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     }
 
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
-        let mut warnings = Vec::new();
-        if self.memo.left_range {
-            warnings.push("the sand fraction left [0, 1], as the classic scheme allows; the conservative one keeps it within".into());
-        }
-        let Params { pace, .. } = &self.params;
-        let is_forced = self.params.time_functions().any(|function| !function.is_constant());
-        if is_forced
-            && pace.dt.is_none()
-            && pace.max_dt.is_infinite()
-            && pace.end.time.is_finite()
-            && self.memo.clock.step < pace.layers + FEWEST_FORCED_STEPS
-        {
-            warnings.push(format!(
-                "the sea level and the rivers were read only {} times, once in each automatic step, which does not follow them; set run.max_dt to resolve them",
-                self.memo.clock.step
-            ));
-        }
-        let (supplied, [deposited, moved]) =
-            (self.memo.supplied[0][0] + self.memo.supplied[1][0], self.volume(Derived::Deposit)?);
-        let area =
-            self.statistics.active_cells as f64 * self.params.grid.spacing[X] * self.params.grid.spacing[Y];
-        let allowed =
-            (MAX_IMBALANCE * if supplied > 0.0 { supplied } else { moved }).max(NEGLIGIBLE_THICKNESS * area);
-        if self.params.free_box == self.params.grid.region() && (deposited - supplied).abs() > allowed {
-            warnings.push(format!(
-                "the closed basin's volume is off: {deposited:.4e} m3 deposited, but {supplied:.4e} m3 supplied; small \
-                 changes vanish against large elevations, so run in f64, and measure elevations from near the basin"
-            ));
-        }
+        let warnings = self.warnings()?;
         Ok((Results::from_iter([("active_cells".into(), self.statistics.active_cells.into())]), warnings))
     }
 

@@ -1,12 +1,12 @@
 //! Reads a case's fields a slab at a time, and makes the checks that need their values.
 
+mod first_rate;
+
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::params::{Given, Params};
-use super::physics::{Cross, Mix, blend, rate, wetness};
-use super::scheme::{Instant, constants};
+use super::params::{Given, Params, unfixed_columns};
 use crate::comm::Comm;
 use crate::device::Real;
 use crate::device::cpu::Pool;
@@ -36,48 +36,6 @@ impl Slab {
             part.extend(row.iter().map(|&value| T::from_f64(value)));
         }
         part
-    }
-
-    /// The largest rate of the initial state in `region`, which sets the first automatic step.
-    pub fn first_rate(&self, params: &Params, region: &Region) -> Result<f64> {
-        let (constants, mut now) = (constants::<f64>(params), Instant::<f64>::new(params));
-        now.set_forcing(params, 0, 0.0, &vec![0.0; params.influxes.len()])?;
-        let given =
-            |given: Given, n: usize| self.values[given as usize].get(n).copied().or(params.uniform(given));
-        let (h, pitch) = (&self.values[Given::FirstElevation as usize], self.region.size()[X]);
-        let k = |n: usize| {
-            let wet = wetness(&constants, now.sea_level[0], h[n]);
-            let [a, b] = [(Given::Sand, Given::SeaSand), (Given::Mud, Given::SeaMud)].map(|(land, sea)| {
-                let land = given(land, n).unwrap_or(0.0);
-                given(sea, n).map_or(land, |sea| blend(land, sea, wet))
-            });
-            a.max(b)
-        };
-        let cell_rate = |cell: [isize; 2]| {
-            let n = self.index(cell);
-            let cross = |value: &dyn Fn(usize) -> f64| Cross {
-                center: value(n),
-                around: [n - 1, n + 1, n - pitch, n + pitch].map(value),
-            };
-            let [sand, mud, subsidence] = [Given::SandSource, Given::MudSource, Given::Subsidence]
-                .map(|field| given(field, n).unwrap_or(0.0));
-            let supply =
-                now.rivers.iter().zip(&params.influxes).fold(Mix { sand, mud }, |sum, (river, influx)| Mix {
-                    sand: sum.sand + river.supply[0].sand * influx.cover(cell),
-                    mud: sum.mud + river.supply[0].mud * influx.cover(cell),
-                });
-            if h[n].is_nan() {
-                0.0
-            } else {
-                rate(&constants, &cross(&|n| h[n]), &cross(&k), supply, subsidence)
-            }
-        };
-        let free = region.intersection(&params.free_box);
-        Ok(free
-            .rows()
-            .flat_map(|(y, _)| free.range(X).map(move |x| [x, y]))
-            .map(cell_rate)
-            .fold(0.0, f64::max))
     }
 
     fn index(&self, [x, y]: [isize; 2]) -> usize {
@@ -196,19 +154,19 @@ impl<'a> Survey<'a> {
 
 fn tally(params: &Params, slab: &Slab, columns: Range<isize>, y: isize) -> Totals {
     let mut totals = Totals { covers: vec![0; params.influxes.len()], ..Totals::default() };
-    let uniform = Given::ALL[..=Given::SeaMud as usize]
-        .iter()
-        .filter_map(|&given| params.uniform(given))
-        .fold(0.0, f64::max);
+    let uniform = Given::DIFFUSIVITIES.iter().filter_map(|&given| params.uniform(given)).fold(0.0, f64::max);
     let largest = |n: usize| {
-        slab.values[..=Given::SeaMud as usize].iter().filter_map(|k| k.get(n)).fold(uniform, |a, &b| a.max(b))
+        Given::DIFFUSIVITIES
+            .iter()
+            .filter_map(|&given| slab.values[given as usize].get(n))
+            .fold(uniform, |a, &b| a.max(b))
     };
     let is_active = |n: usize| !slab.values[Given::FirstElevation as usize][n].is_nan();
-    let (pitch, weights) =
-        (slab.region.size()[X], [X, Y].map(|axis| 0.5 / params.grid.spacing[axis].powi(2)));
+    let (pitch, weights) = (slab.region.size()[X], params.half_weights());
+    let unfixed = unfixed_columns(&params.free_box, columns.clone(), y);
     for (x, n) in columns.map(|x| (x, slab.index([x, y]))).filter(|&(_, n)| is_active(n)) {
         totals.active_cells += 1;
-        if params.free_box.range(X).contains(&x) && params.free_box.range(Y).contains(&y) {
+        if unfixed.contains(&x) {
             totals.free_cells += 1;
             let own = largest(n);
             let face = |axis: usize, other: usize| {

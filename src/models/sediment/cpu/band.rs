@@ -6,10 +6,10 @@ use crate::device::Real;
 use crate::device::cpu::{HostBuffer, Rows, TileWriter};
 use crate::error::Result;
 use crate::grid::{Region, X, Y};
-use crate::models::sediment::params::Given;
+use crate::models::sediment::backend::{Findings, Pass};
+use crate::models::sediment::params::{Given, unfixed_columns};
 use crate::models::sediment::physics::{self, Cross, Mix};
 use crate::models::sediment::scheme::{Instant, Scheme};
-use crate::models::sediment::simulation::{Findings, Pass};
 
 /// Rings hold row j as their row j mod 3.
 pub struct Scratch<T> {
@@ -78,7 +78,7 @@ impl<T: Real> Band<'_, T> {
         mut new: TileWriter<'_, T>,
         mut record: TileWriter<'_, T>,
     ) -> Findings {
-        let mut found = Findings { largest_rate: 0, failure: [u64::MAX; 2], left_range: false };
+        let mut found = Findings::NONE;
         let (columns, rows) = (self.tile.range(X), self.tile.range(Y));
         let is_classic = pass == Pass::Update && self.scheme.classic;
         let reach = 1 + isize::from(is_classic);
@@ -131,9 +131,8 @@ impl<T: Real> Band<'_, T> {
     /// The cells of a row that no fixed side holds, counted from the first of `columns`.
     #[inline(always)]
     fn unfixed(&self, j: isize, columns: &Range<isize>) -> Range<usize> {
-        let free = &self.scheme.free_box;
-        let place = |i: isize| (i.clamp(columns.start, columns.end) - columns.start) as usize;
-        if free.range(Y).contains(&j) { place(free.start[X])..place(free.end[X]) } else { 0..0 }
+        let free = unfixed_columns(&self.scheme.free_box, columns.clone(), j);
+        (free.start - columns.start) as usize..(free.end - columns.start) as usize
     }
 
     #[inline(always)]

@@ -8,10 +8,10 @@ use crate::device::Real;
 use crate::device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
 use crate::error::Result;
 use crate::grid::{X, Y};
+use crate::models::sediment::backend::{Backend, Fields, Memo, Supply};
 use crate::models::sediment::clock::{SAFETY, STRETCH};
 use crate::models::sediment::params::{MAX_RIVERS, Params};
 use crate::models::sediment::scheme::{Instant, Scheme};
-use crate::models::sediment::simulation::{Backend, Fields, Memo, Supply};
 
 /// This and `Log` are the twins of those in `pilot.cu`.
 #[repr(C)]
