@@ -1,5 +1,8 @@
 //! The cells of a line of text, and numbers as people and programs spell them.
 
+use crate::error::{Error, Result};
+use crate::text::excerpt;
+
 const NO_DATA: [&str; 5] = ["na", "n/a", "#n/a", "null", "-nan(ind)"];
 /// What spreadsheets write for a failed formula. These start as comments do.
 const FORMULA_ERRORS: [&str; 7] = ["#N/A", "#DIV/0", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "###"];
@@ -14,7 +17,7 @@ pub fn number(cell: &str) -> Option<f64> {
 }
 
 /// Whether the mark in a number could as well set off thousands, as in 12,500.
-pub fn could_be_grouped(cell: &str) -> bool {
+fn could_be_grouped(cell: &str) -> bool {
     let digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
     cell.trim_start_matches(['-', '+', '\u{2212}']).split_once([',', '.']).is_some_and(|(high, low)| {
         (1..=3).contains(&high.len())
@@ -82,5 +85,42 @@ impl Separator {
         });
         let cells = cells.filter(|cell| self != Self::Spaces || !cell.trim().is_empty());
         cells.map(|cell| cell.trim().trim_matches('"').trim()).collect()
+    }
+}
+
+/// What a file's numbers show of its decimal mark.
+#[derive(Default)]
+pub struct DecimalMarks {
+    /// The first number with each, and its line.
+    point: Option<(usize, String)>,
+    comma: Option<(usize, String)>,
+    surely_decimal: bool,
+}
+
+impl DecimalMarks {
+    pub fn note(&mut self, line: usize, cell: &str) {
+        if cell.contains(['.', ',']) {
+            let first = if cell.contains('.') { &mut self.point } else { &mut self.comma };
+            first.get_or_insert_with(|| (line, excerpt(cell)));
+            self.surely_decimal = self.surely_decimal || !could_be_grouped(cell);
+        }
+    }
+
+    /// Semicolons go with decimal commas, and other separators with points.
+    pub fn check(&self, separator: Separator) -> Result<()> {
+        let unusual = if separator == Separator::Semicolon { &self.point } else { &self.comma };
+        let doubt = match (&self.point, &self.comma, unusual) {
+            (Some((point_line, point)), Some((comma_line, comma)), _) => {
+                format!(
+                    "line {point_line} has `{point}`, but line {comma_line} has `{comma}`; use one decimal mark"
+                )
+            }
+            (.., Some((line, cell))) if !self.surely_decimal => format!(
+                "line {line}: `{cell}` may have decimals or thousands; use decimal points with spaces between \
+                 values"
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::refused(format!("{doubt}, and no mark between thousands")))
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::cells::{content, number};
+use super::cells::{DecimalMarks, Separator, content, number};
 use super::lines::Lines;
+use super::packing::as_stored_in_f32;
 use super::placement::Ruler;
 use super::raster::Raster;
 use crate::error::{Error, Result};
@@ -57,10 +58,14 @@ pub fn is_grid(path: &Path) -> Result<bool> {
 
 pub fn open(path: &Path, file_bytes: u64) -> Result<Raster> {
     let mut lines = Lines::open(path)?.peekable();
-    let mut header = Header::default();
+    let (mut header, mut marks) = (Header::default(), DecimalMarks::default());
     while let Some(line) = lines.next_if(|line| !line.as_ref().is_ok_and(|line| header.ends_at(&line.1))) {
         let (line, text) = line?;
         header.add(&text).map_err(|error| error.prefixed(format_args!("line {line}")))?;
+        let (key, value) = entry(&text);
+        if KEYS.contains(&&*key) {
+            marks.note(line, value);
+        }
     }
     let size = [header.count("ncols")?, header.count("nrows")?];
     // A value takes at least a digit and a space.
@@ -69,7 +74,7 @@ pub fn open(path: &Path, file_bytes: u64) -> Result<Raster> {
     }
     let rulers = [header.ruler(X, size[X])?, header.ruler(Y, size[Y])?];
     let no_data = header.0.get("nodata_value").copied().unwrap_or(NO_DATA);
-    Ok(Raster::top_first(size, Some(rulers), move || read_values(lines, size, no_data)))
+    Ok(Raster::top_first(size, Some(rulers), move || read_values(lines, size, no_data, marks)))
 }
 
 #[derive(Default)]
@@ -132,10 +137,14 @@ fn read_values(
     lines: impl Iterator<Item = Result<(usize, String)>>,
     size: [usize; 2],
     no_data: f64,
+    mut marks: DecimalMarks,
 ) -> Result<Vec<f64>> {
     let [columns, rows] = size;
-    // The largest f32 is a common mark, and is printed to varying digits.
-    let tolerance = if (1e38..1e39).contains(&no_data.abs()) { 1e33 } else { 0.0 };
+    // Grids are often printed from f32, with other digits in the header than in the rows.
+    let [_, single] = as_stored_in_f32(no_data);
+    let has_no_data =
+        |value: f64| value == no_data || (single != 0.0 && as_stored_in_f32(value)[1] == single);
+    let mut separator = Separator::Spaces;
     let mut values = Vec::with_capacity(columns * rows);
     let mut lines_are_columns = columns != rows && columns > 1 && rows > 1;
     for line in lines {
@@ -150,11 +159,11 @@ fn read_values(
                     "there are more values than the header's {columns} by {rows}; correct `ncols` and `nrows`"
                 )));
             }
-            values.push(if value == no_data || (value - no_data).abs() < tolerance {
-                f64::NAN
-            } else {
-                value
-            });
+            marks.note(line, word);
+            values.push(if has_no_data(value) { f64::NAN } else { value });
+        }
+        if content(&text).contains(';') {
+            separator = Separator::Semicolon;
         }
         lines_are_columns &= [0, rows].contains(&(values.len() - before));
     }
@@ -166,7 +175,7 @@ fn read_values(
             "every line has {rows} values, but `ncols` is {columns}; swap `ncols` and `nrows`"
         )));
     }
-    Ok(values)
+    marks.check(separator).map(|()| values)
 }
 
 fn too_few([columns, rows]: [usize; 2]) -> Error {

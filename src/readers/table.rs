@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::cells::{Separator, content, could_be_grouped, number};
+use super::cells::{DecimalMarks, Separator, content, number};
 use super::lines::Lines;
 use super::raster::Raster;
 use crate::error::{Error, Result};
@@ -56,7 +56,7 @@ impl Table {
                     table.lines[0]
                 )));
             }
-            marks.note(line, &cells);
+            cells.iter().for_each(|cell| marks.note(line, cell));
             table.hollow_line = hollow_line;
             table.push(line, &cells, row.into_iter().flatten())?;
         }
@@ -168,41 +168,4 @@ fn not_a_number(line: usize, cell: &str) -> Error {
          and start other lines with #",
         excerpt(cell)
     ))
-}
-
-/// What a table's numbers show of its decimal mark.
-#[derive(Default)]
-struct DecimalMarks {
-    /// The first number with each, and its line.
-    point: Option<(usize, String)>,
-    comma: Option<(usize, String)>,
-    surely_decimal: bool,
-}
-
-impl DecimalMarks {
-    fn note(&mut self, line: usize, cells: &[&str]) {
-        for cell in cells.iter().filter(|cell| cell.contains(['.', ','])) {
-            let first = if cell.contains('.') { &mut self.point } else { &mut self.comma };
-            first.get_or_insert_with(|| (line, excerpt(cell)));
-            self.surely_decimal = self.surely_decimal || !could_be_grouped(cell);
-        }
-    }
-
-    /// Semicolons go with decimal commas, and other separators with points.
-    fn check(&self, separator: Separator) -> Result<()> {
-        let unusual = if separator == Separator::Semicolon { &self.point } else { &self.comma };
-        let doubt = match (&self.point, &self.comma, unusual) {
-            (Some((point_line, point)), Some((comma_line, comma)), _) => {
-                format!(
-                    "line {point_line} has `{point}`, but line {comma_line} has `{comma}`; use one decimal mark"
-                )
-            }
-            (.., Some((line, cell))) if !self.surely_decimal => format!(
-                "line {line}: `{cell}` may have decimals or thousands; use decimal points with commas between \
-                 values"
-            ),
-            _ => return Ok(()),
-        };
-        Err(Error::refused(format!("{doubt}, and no mark between thousands")))
-    }
 }

@@ -110,6 +110,8 @@ fn faulty_esri_grids_are_refused() {
         ("6.5", "6.5 7", "line 8: there are more values"),
         ("6.5", "1,006.5", "line 8: `1,006.5` is not a number"),
         ("ncols 3\nnrows 2", "ncols 2\nnrows 3", "swap"),
+        ("6.5", "1,200", "`1,200` may have decimals or thousands"),
+        ("cellsize 1", "cellsize 1,000", "one decimal mark"),
         ("nrows 2", "nrows 2.5", "`nrows`, a whole number"),
         ("cellsize 1", "cellsize 0", "above zero"),
         ("cellsize 1", "celsize 1", "did you mean `cellsize`"),
@@ -117,6 +119,18 @@ fn faulty_esri_grids_are_refused() {
         ("cellsize 1", "cellsize 1\nnrows 2", "twice"),
     ] {
         assert_refused(Sample::new(GRID.replace(old, new)).values(), words);
+    }
+}
+
+#[test]
+fn esri_no_data_is_known_however_its_f32_was_printed() {
+    for (mark, cell) in [
+        ("-9999.9", "-9999.900390625"),
+        ("-3.40282e+38", "-3.4028234664e+38"),
+        ("-3.4028234664e+38", "-3.40282e+38"),
+    ] {
+        let grid = GRID.replace("value -1", &format!("value {mark}")).replace("4 -1", &format!("4 {cell}"));
+        Sample::new(grid).assert_holds([3, 2], &[4.0, f64::NAN, 6.5, 1.0, 2.0, 3.0]);
     }
 }
 
