@@ -23,6 +23,10 @@ pub struct Table {
     filled: Vec<usize>,
     /// The first line between rows that has separators and nothing else.
     hollow_line: Option<usize>,
+    /// Whether the first row, and the first column, are written 0, 1, 2 and so on, as pandas labels them.
+    counts: [bool; 2],
+    /// Whether the heading names every column but the first.
+    heading_has_corner: bool,
 }
 
 impl Table {
@@ -70,8 +74,12 @@ impl Table {
         if let Some(slip) = titles.iter().find(|title| title.resembles_row(separator, table.columns)) {
             return Err(not_a_number(slip.line, &slip.first_word));
         }
-        let heading = titles.last().into_iter().flat_map(|title| separator.split(&title.text));
-        table.heading = heading.filter(|cell| !cell.is_empty()).map(excerpt).collect();
+        let heading = titles.last().map(|title| separator.split(&title.text)).unwrap_or_default();
+        table.heading_has_corner = heading.len() == table.columns
+            && table.filled[0] == table.lines.len()
+            && heading[0].is_empty()
+            && !heading[1..].contains(&"");
+        table.heading = heading.into_iter().filter(|cell| !cell.is_empty()).map(excerpt).collect();
         marks.check(separator)?;
         table.drop_empty_margins();
         Ok(table)
@@ -80,7 +88,9 @@ impl Table {
     fn push(&mut self, line: usize, cells: &[&str], values: impl Iterator<Item = f64>) -> Result<()> {
         if self.lines.is_empty() {
             (self.columns, self.filled) = (cells.len(), vec![0; cells.len()]);
+            self.counts = [cells.iter().enumerate().all(|(index, cell)| cell.parse() == Ok(index)), true];
         }
+        self.counts[1] &= cells[0].parse() == Ok(self.lines.len());
         if cells.len() != self.columns {
             return Err(Error::refused(format!(
                 "line {line} has {}, but line {} has {}; give every row the same number, and with decimal \
@@ -109,19 +119,27 @@ impl Table {
     /// The table as one value for each cell of a grid, unless it seems to be something else.
     pub fn into_raster(self) -> Result<Raster> {
         let rows = self.lines.len();
-        let only_corner_is_empty =
-            self.values[0].is_nan() && self.filled.iter().sum::<usize>() + 1 == self.values.len();
         let doubt = if let Some(line) = self.hollow_line {
             format!(
                 "line {line} has only empty cells; delete it, or write NaN in each for a row without data"
             )
-        } else if only_corner_is_empty && self.filled[0] < rows {
-            "only the first cell is empty, so the first row and column seem to be labels; delete them, or \
+        } else if self.has_empty_corner() {
+            "the first cell is empty, so the first row and column seem to be labels; delete them, or \
              write NaN in that cell"
                 .into()
         } else if self.lists_points() {
             "this seems to list points as x, y and value; save a grid, as with `gdal_translate -of AAIGrid`, \
              or a .npy file"
+                .into()
+        } else if self.counts[0] && self.columns > 1 && self.heading.len() != self.columns {
+            "the first row counts 0, 1, ..., so it seems to be labels; delete it, as with pandas' `header=False`, \
+             or write 0.0 in its first cell if it holds values".into()
+        } else if self.heading_has_corner {
+            "the first column has no heading, so it seems to be labels; delete it, as with pandas' `index=False`, \
+             or delete the headings if it holds values".into()
+        } else if self.counts[1] && rows > 1 {
+            "the first column counts 0, 1, ..., so it seems to be labels; delete it, as with pandas' \
+             `index=False`, or write 0.0 in its first cell if it holds values"
                 .into()
         } else {
             return Ok(Raster::of_table([self.columns, rows], self.values));
@@ -129,16 +147,44 @@ impl Table {
         Err(Error::refused(doubt))
     }
 
-    /// Whether the first two of three columns run through a lattice.
+    /// Whether the first cell is empty, and either no other is or the first row and column are in order.
+    fn has_empty_corner(&self) -> bool {
+        let is_only_gap = self.filled.iter().sum::<usize>() + 1 == self.values.len();
+        let column: Vec<f64> = self.values.iter().copied().step_by(self.columns).skip(1).collect();
+        let are_labels = |cells: &[f64]| {
+            !cells.iter().any(|cell| cell.is_nan())
+                && (cells.is_sorted_by(|a, b| a < b) || cells.is_sorted_by(|a, b| a > b))
+        };
+        self.values[0].is_nan()
+            && self.filled[0] + 1 == self.lines.len()
+            && (is_only_gap || (are_labels(&self.values[1..self.columns]) && are_labels(&column)))
+    }
+
+    /// Whether two columns are headed as coordinates, or the first two of three run through a lattice,
+    /// which may have holes.
     fn lists_points(&self) -> bool {
+        let is_headed = |names: &[&str]| {
+            self.heading.iter().any(|cell| {
+                let word = cell.split([' ', '(', '[']).next().unwrap_or_default();
+                names.iter().any(|name| word.eq_ignore_ascii_case(name))
+            })
+        };
         let (rows, _) = self.values.as_chunks::<3>();
         let is_lattice = |slow: usize, fast: usize| {
-            let run = rows.iter().take_while(|row| row[slow] == rows[0][slow]).count();
-            (2..rows.len()).contains(&run)
-                && rows[0][fast] != rows[1][fast]
-                && rows.iter().enumerate().all(|(index, row)| row[fast] == rows[index % run][fast])
+            let runs = || rows.chunk_by(|a, b| a[slow] == b[slow]);
+            let ascends = |run: &[[f64; 3]]| run.is_sorted_by(|a, b| a[fast] < b[fast]);
+            let descends = |run: &[[f64; 3]]| run.is_sorted_by(|a, b| a[fast] > b[fast]);
+            let mut places: Vec<u64> = rows.iter().map(|row| row[fast].to_bits()).collect();
+            places.sort_unstable();
+            places.dedup();
+            (2..=rows.len() / 2).contains(&runs().count())
+                && places.len() < rows.len()
+                && (runs().all(ascends) || runs().all(descends))
         };
-        self.columns == 3 && (is_lattice(0, 1) || is_lattice(1, 0))
+        let names_coordinates = is_headed(&["x", "lon", "long", "longitude", "easting"])
+            && is_headed(&["y", "lat", "latitude", "northing"]);
+        (names_coordinates && self.heading.len() == self.columns)
+            || (self.columns == 3 && (is_lattice(0, 1) || is_lattice(1, 0)))
     }
 }
 

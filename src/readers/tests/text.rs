@@ -141,12 +141,23 @@ fn empty_cells_have_no_data() {
 }
 
 #[test]
+fn values_that_count_are_told_from_labels_by_a_decimal_point() {
+    Sample::new("0.0,1\n1,2\n").assert_holds([2, 2], &[0.0, 1.0, 1.0, 2.0]);
+}
+
+#[test]
 fn doubtful_tables_and_curves_are_refused() {
     for (text, words) in [
         ("1,2\n3\n", "line 2 has 1 value"),
         ("1,2\n,\n3,4\n", "line 2 has only empty cells"),
         (",0,1\n0,5,6\n1,7,8\n", "labels"),
         ("x y z\n0 0 5\n1 0 6\n0 1 7\n1 1 8\n", "list points"),
+        (",0,1\n0,5,\n1,7,8\n", "first row and column seem to be labels"),
+        ("0,1,2\n50,51,52\n53,54,55\n", "first row counts"),
+        ("0,50,51\n1,52,53\n", "first column counts"),
+        ("\"\",\"V1\",\"V2\"\n\"1\",50,51\n\"2\",52,53\n", "first column has no heading"),
+        ("x,y,z\n3,1,5\n7,4,6\n", "list points"),
+        ("0,0,1\n10,0,2\n0,10,3\n10,10,4\n20,10,5\n", "list points"),
         ("words\n", "no row of numbers"),
     ] {
         assert_refused(Sample::new(text).values(), words);
