@@ -56,7 +56,16 @@ impl Source {
         let offset = error.span().map_or(0, |span| span.start);
         let line = self.text.split('\n').nth(self.lines_before(offset)).unwrap_or_default();
         let (place, cause) = (self.place_at(offset), error.message().trim_end());
-        Error::refused(format!("{place}: this is not valid TOML: {cause}, in `{}`", excerpt(line.trim())))
+        // These come with text pasted from a page, and look like any space.
+        let advice = if line.contains(['\u{A0}', '\u{2007}', '\u{202F}']) {
+            "; the line has a no-break space, so type a plain space in its place"
+        } else {
+            ""
+        };
+        Error::refused(format!(
+            "{place}: this is not valid TOML: {cause}, in `{}`{advice}",
+            excerpt(line.trim())
+        ))
     }
 
     fn lines_before(&self, offset: usize) -> usize {

@@ -7,6 +7,8 @@ use super::table::Table;
 use crate::error::{Error, Result};
 use crate::text::counted;
 
+const TWO_COLUMNS: &str = "keep two columns, time and value";
+
 #[derive(Clone, Debug)]
 pub struct Curve {
     /// At least two, strictly ascending.
@@ -17,7 +19,7 @@ pub struct Curve {
 impl Curve {
     pub fn read(path: &Path) -> Result<Self> {
         let read = || match Format::of(path)? {
-            Format::Table => Self::of_table(&Table::read(path)?),
+            Format::Table => Self::of_table(&Table::read(path, TWO_COLUMNS)?),
             _ => Err(Error::refused("this is not a text table; save the curve as CSV, with time and value")),
         };
         read().map_err(|error| error.prefixed(path.display()))
@@ -27,8 +29,7 @@ impl Curve {
         let refuse = |cause: String| Err(Error::refused(cause));
         if table.columns != 2 {
             return refuse(format!(
-                "a curve has two columns, time and value, but this has {}; keep just those, and with decimal \
-                 commas separate them by semicolons",
+                "the curve has {}; {TWO_COLUMNS}, and with decimal commas separate them by semicolons",
                 counted(table.columns, "column")
             ));
         }

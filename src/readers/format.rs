@@ -38,6 +38,7 @@ impl Format {
         let (file, mut start) = (File::open(path).or_refuse(CANNOT_OPEN)?, Vec::new());
         (&file).take(512).read_to_end(&mut start).or_refuse(CANNOT_OPEN)?;
         Ok(match start[..] {
+            [] => return refuse("the file is empty; copy or save it again"),
             _ if start.starts_with(npy::SIGNATURE) => Self::Npy,
             [b'C', b'D', b'F', 1, ..] => Self::NetCdf(NcFormat::Classic),
             [b'C', b'D', b'F', 2, ..] => Self::NetCdf(NcFormat::Offset64),
@@ -83,7 +84,7 @@ pub fn open_variable(name: &ArrayName, purpose: Purpose) -> Result<Box<dyn Varia
         Format::Tiff => Box::new(GeoTiff::open(path, file_bytes)?),
         Format::Png => Box::new(picture::open(path, file_bytes)?),
         Format::Esri => Box::new(esri::open(path, file_bytes)?),
-        Format::Table => Box::new(Table::read(path)?.into_raster()?),
+        Format::Table => Box::new(Table::read(path, "give every row the same number")?.into_raster()?),
     })
 }
 

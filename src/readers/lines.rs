@@ -17,7 +17,7 @@ pub struct Lines {
 
 /// Whether a file that starts so can be text.
 pub(super) fn is_text(start: &[u8]) -> bool {
-    utf16_unit(start).is_some() || !(start.is_empty() || start.contains(&0))
+    utf16_unit(start).is_some() || !start.contains(&0)
 }
 
 fn utf16_unit(start: &[u8]) -> Option<fn([u8; 2]) -> u16> {

@@ -30,7 +30,8 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn read(path: &Path) -> Result<Self> {
+    /// `if_ragged` is the remedy for rows of different lengths.
+    pub fn read(path: &Path, if_ragged: &str) -> Result<Self> {
         let (mut table, mut marks) = (Self::default(), DecimalMarks::default());
         let (mut first_separator, mut hollow_line) = (None, None);
         let mut titles = Vec::new();
@@ -62,7 +63,7 @@ impl Table {
             }
             cells.iter().for_each(|cell| marks.note(line, cell));
             table.hollow_line = hollow_line;
-            table.push(line, &cells, row.into_iter().flatten())?;
+            table.push(line, &cells, row.into_iter().flatten(), if_ragged)?;
         }
         let Some(separator) = first_separator else {
             let none = "the file has no row of numbers alone";
@@ -85,7 +86,13 @@ impl Table {
         Ok(table)
     }
 
-    fn push(&mut self, line: usize, cells: &[&str], values: impl Iterator<Item = f64>) -> Result<()> {
+    fn push(
+        &mut self,
+        line: usize,
+        cells: &[&str],
+        values: impl Iterator<Item = f64>,
+        if_ragged: &str,
+    ) -> Result<()> {
         if self.lines.is_empty() {
             (self.columns, self.filled) = (cells.len(), vec![0; cells.len()]);
             self.counts = [cells.iter().enumerate().all(|(index, cell)| cell.parse() == Ok(index)), true];
@@ -93,8 +100,8 @@ impl Table {
         self.counts[1] &= cells[0].parse() == Ok(self.lines.len());
         if cells.len() != self.columns {
             return Err(Error::refused(format!(
-                "line {line} has {}, but line {} has {}; give every row the same number, and with decimal \
-                 commas separate them by semicolons",
+                "line {line} has {}, but line {} has {}; {if_ragged}, and with decimal commas separate \
+                 them by semicolons",
                 counted(cells.len(), "value"),
                 self.lines[0],
                 self.columns

@@ -128,7 +128,7 @@ fn unusable_files_are_refused() {
         (npy("<f8", false, &"(".repeat(40), zeros()), &["damaged"]),
         (b"\x93NUMPY".into(), &["damaged"]),
         (b"\x89HDF\r\n\x1a\n and no more".into(), &["not a whole HDF5"]),
-        (Vec::new(), &["not a whole HDF5"]),
+        (Vec::new(), &["is empty"]),
     ];
     for (bytes, words) in cases {
         std::fs::write(job.path("start.npy"), bytes).unwrap();

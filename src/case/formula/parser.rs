@@ -47,6 +47,9 @@ pub fn parse(variables: &[&str], text: &str) -> Parsed<Vec<Operation>> {
     if text.chars().nth(MAX_LENGTH).is_some() {
         return Err(format!("a formula may have at most {MAX_LENGTH} characters; use a file for this field"));
     }
+    if let Some(dash) = text.chars().find(|letter| matches!(letter, '\u{2010}'..='\u{2015}' | '\u{2212}')) {
+        return Err(format!("the formula has the typographic sign `{dash}`; type `-` in its place"));
+    }
     let mut parser = Parser { variables, text, rest: text.trim_start(), nesting: 0, operations: Vec::new() };
     parser.comparison()?;
     if !parser.rest.is_empty() {

@@ -175,7 +175,9 @@ fn doubtful_tables_and_curves_are_refused() {
         ("level,Time (yr)\n0,1\n2,3\n", "`Time (yr)` is the second column"),
         ("0 1 roughly\n1 2\n2 3\n", "line 1: `roughly`"),
         ("t,h\n0,1\n", "two rows"),
-        ("", "not a text table"),
+        ("0,1\n1,2,3\n", "keep two columns"),
+        ("0,1,2\n1,2,3\n", "keep two columns"),
+        ("", "is empty"),
     ] {
         assert_refused(Sample::new(text).curve(), words);
     }

@@ -133,3 +133,11 @@ assert list(data.time.values) == [0, 900] and list(data.layer_thickness.layer_ti
 assert data.elevation.source_y[0] == 4000015 and data.elevation.units == 'm' and data.basement_erosion.isnull().sum() == 1";
     assert!(python.args(["-c", looking]).arg(run.folder.join("fields.h5")).status().unwrap().success());
 }
+
+#[test]
+fn typographic_characters_are_named() {
+    let job = |key: &str| basin("shape = [4, 3]\nspacing = 1", "steps = 1", &format!("{key}\n{DIFFUSIVE}"));
+    job("elevation =\u{A0}1").try_run().assert_refused(&["no-break space"]);
+    job("elevation = '1 \u{2013} x'").try_run().assert_refused(&["type `-`"]);
+    job("elevation = '1e\u{2212}3'").try_run().assert_refused(&["type `-`"]);
+}
