@@ -39,6 +39,11 @@ pub trait Stored: Sized {
     fn sibling(&self, name: &str) -> Option<Self>;
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>>;
 
+    /// What plain HDF5 calls an axis.
+    fn label(&self, _index: usize) -> Option<String> {
+        None
+    }
+
     fn text(&self, attribute: &str) -> String {
         match self.attribute(attribute) {
             Some(Attribute::Text(text)) => text.trim().into(),
@@ -98,12 +103,13 @@ impl<S: Stored> Cf<S> {
     }
 
     fn dimension(&self, index: usize) -> Option<Dimension> {
-        let (name, coordinates) = self.axis(index)?;
+        let (name, coordinates) = self.axis(index).unwrap_or_default();
         let marks = ["axis", "standard_name", "units"].into_iter();
         let marks = marks.filter_map(|mark| Some(coordinates.as_ref()?.0.text(mark)));
         // A vertical axis is known by its name alone: a depth may grow either way.
         let is_z = |mark: &String| mark.eq_ignore_ascii_case("z");
-        let role = role(&name).or_else(|| marks.filter(|mark| !is_z(mark)).find_map(|mark| role(&mark)))?;
+        let mut words = self.0.label(index).into_iter().chain([name]).chain(marks.filter(|mark| !is_z(mark)));
+        let role = words.find_map(|word| role(&word))?;
         Some(match role {
             Dimension::Space { axis, .. } => {
                 Dimension::Space { axis, descending: coordinates.is_some_and(|list| list.descends()) }

@@ -1,5 +1,7 @@
 //! Which of a file's variables is meant.
 
+use std::collections::HashSet;
+
 use super::Wanted;
 use super::cf::{Cf, Stored};
 use super::layout::{Layout, shape_text};
@@ -49,10 +51,8 @@ fn only_fitting<S: Stored>(all: Vec<S>, purpose: Purpose) -> Result<Cf<S>> {
     // The bounds and positions of cells are not data.
     let helpers =
         joined(all.iter().flat_map(|stored| ["bounds", "coordinates"].map(|key| stored.text(key))), " ");
-    let is_data = |stored: &S| {
-        let name = stored.name();
-        !stored.is_coordinate() && !helpers.split_whitespace().any(|helper| helper == name)
-    };
+    let helpers: HashSet<&str> = helpers.split_whitespace().collect();
+    let is_data = |stored: &S| !stored.is_coordinate() && !helpers.contains(&*stored.name());
     let (mut fit, mut others): (Vec<_>, Vec<_>) = all.into_iter().filter(is_data).map(Cf).partition(fits);
     others.retain(|variable| variable.0.shape().len() > 1);
     let listed = |all: &[Cf<S>]| {

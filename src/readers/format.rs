@@ -73,7 +73,7 @@ pub fn open_variable(name: &ArrayName, purpose: Purpose) -> Result<Box<dyn Varia
     let format = Format::of(path)?;
     let file_bytes = path.metadata().or_refuse(CANNOT_OPEN)?.len();
     Ok(match format {
-        Format::Hdf5 => Box::new(choose(&hdf5::Datasets::open(path)?, variable, purpose)?),
+        Format::Hdf5 => Box::new(hdf5::open(path, variable, purpose)?),
         Format::NetCdf(version) => {
             Box::new(choose(&netcdf::Classic::open(path, version, file_bytes)?, variable, purpose)?)
         }

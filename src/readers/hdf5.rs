@@ -1,36 +1,61 @@
 //! Data sets in HDF5 files, NetCDF-4 and halite's own output among them.
 
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
+use std::rc::Rc;
 
+use hdf5::dataset::Layout;
 use hdf5::types::{
     FixedAscii, FixedUnicode, FloatSize, TypeDescriptor, VarLenArray, VarLenAscii, VarLenUnicode,
 };
-use hdf5::{File, Group, H5Type, Hyperslab, ObjectReference1, ReferencedObject, SliceOrIndex};
+use hdf5::{File, Group, H5Type, Hyperslab, Location, ObjectReference1, ReferencedObject, SliceOrIndex};
 use ndarray::ArrayD;
 
 use super::Attribute;
-use super::cf::{Element, Stored};
-use super::choice::Catalog;
-use crate::error::{Context, Result};
+use super::cf::{Cf, Element, Stored};
+use super::choice::{Catalog, Purpose, choose};
+use crate::error::{Context, Error, Result};
 
-/// How far the search for a data set goes. Links can make a file's groups a loop.
+/// How far the search for a data set goes.
 const MAX_GROUPS: usize = 1000;
 /// Room for the longest descriptions of coordinate systems.
 const MAX_TEXT_BYTES: usize = 1 << 14;
 /// How NetCDF-4 marks a dimension that has no coordinates.
 const BARE_DIMENSION: &str = "This is a netCDF dimension but not a netCDF variable";
+/// For the inflated chunks of one field.
+const MAX_CACHE_BYTES: usize = 256 << 20;
+/// A prime, as HDF5 advises, well above the chunks in a row.
+const CACHE_SLOTS: usize = 100_003;
 
-pub struct Datasets(File);
+#[derive(Clone)]
+struct Datasets {
+    file: File,
+    /// By `identity`. HDF5 searches the whole file for the path of a dimension's scale.
+    scale_paths: Rc<RefCell<HashMap<String, String>>>,
+}
 
 pub struct Dataset {
-    file: File,
+    home: Datasets,
     data: hdf5::Dataset,
+    path: String,
 }
 
 /// A run may be writing the file, and many cluster file systems have no locks.
 pub fn open_to_read(path: &Path) -> hdf5::Result<File> {
-    File::with_options().with_fapl(|access| access.file_locking(false)).open(path)
+    open_with_cache(path, None)
+}
+
+fn open_with_cache(path: &Path, cache_bytes: Option<usize>) -> hdf5::Result<File> {
+    // A damaged file can crash the library, and then only this line names it.
+    log::debug!("opening {} with the HDF5 library", path.display());
+    let mut options = File::with_options();
+    options.fapl().file_locking(false);
+    if let Some(bytes) = cache_bytes {
+        options.fapl().chunk_cache(CACHE_SLOTS, bytes, 0.0);
+    }
+    options.open(path)
 }
 
 /// The names at the root of a file; none if it cannot be read.
@@ -38,9 +63,33 @@ pub fn root_names(path: &Path) -> Vec<String> {
     open_to_read(path).and_then(|file| file.member_names()).unwrap_or_default()
 }
 
+pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Dataset>> {
+    let variable = choose(&Datasets::open(path, None)?, name, purpose)?;
+    if variable.0.is_unwritten() {
+        return Err(Error::refused(format!(
+            "`{}` has a shape, but no values were ever written to it; save the file again",
+            variable.0.name()
+        )));
+    }
+    let Purpose::Field(wanted) = purpose else { return Ok(variable) };
+    let Some(bytes) = variable.0.cache_bytes(wanted.grid.dimensions) else { return Ok(variable) };
+    // The cache is sized when a file is first opened, so all of it must be closed.
+    drop(variable);
+    choose(&Datasets::open(path, Some(bytes))?, name, purpose)
+}
+
+/// The same for every link to one object. HDF5's own token cannot be hashed.
+fn identity(object: &Location) -> Option<String> {
+    object.loc_info().ok().map(|info| format!("{} {:?}", info.fileno, info.token))
+}
+
 impl Datasets {
-    pub fn open(path: &Path) -> Result<Self> {
-        open_to_read(path).map(Self).or_refuse(
+    fn entry(&self, data: hdf5::Dataset) -> Dataset {
+        Dataset { home: self.clone(), path: data.name(), data }
+    }
+
+    fn open(path: &Path, cache_bytes: Option<usize>) -> Result<Self> {
+        open_with_cache(path, cache_bytes).map(|file| Self { file, scale_paths: Rc::default() }).or_refuse(
             "this is not a whole HDF5, NetCDF, .npy, GeoTIFF, PNG or text file; save the array as one of those",
         )
     }
@@ -50,24 +99,46 @@ impl Catalog for Datasets {
     type Entry = Dataset;
 
     fn named(&self, name: &str) -> Option<Dataset> {
-        Some(Dataset { file: self.0.clone(), data: self.0.dataset(name).ok()? })
+        self.file.dataset(name).ok().map(|data| self.entry(data))
     }
 
     fn all(&self) -> Vec<Dataset> {
-        let mut groups: Vec<Group> = self.0.group("/").into_iter().collect();
+        let mut seen = HashSet::new();
+        let mut is_new = |object: &Location| identity(object).is_none_or(|key| seen.insert(key));
+        let mut groups: Vec<Group> = self.file.group("/").into_iter().filter(|root| is_new(root)).collect();
         let mut next = 0;
         while next < groups.len() && groups.len() < MAX_GROUPS {
-            groups.extend(groups[next].groups().unwrap_or_default());
+            groups.extend(groups[next].groups().into_iter().flatten().filter(|group| is_new(group)));
             next += 1;
         }
         let all = groups.iter().flat_map(|group| group.datasets().unwrap_or_default());
-        all.map(|data| Dataset { file: self.0.clone(), data }).collect()
+        all.filter(|data| is_new(data)).map(|data| self.entry(data)).collect()
+    }
+}
+
+impl Dataset {
+    /// A virtual data set has its values elsewhere, and one with no frame yet needs none.
+    fn is_unwritten(&self) -> bool {
+        matches!(self.data.layout(), Layout::Contiguous | Layout::Chunked)
+            && !self.shape().contains(&0)
+            && self.data.storage_size() == 0
+    }
+
+    /// Room for the two rows of compressed chunks that a slab may straddle, whichever way slabs run, so
+    /// that each chunk is inflated once.
+    fn cache_bytes(&self, dimensions: usize) -> Option<usize> {
+        let chunk = self.data.chunk().filter(|_| !self.data.filters().is_empty())?;
+        let counts = self.shape().into_iter().zip(&chunk).map(|(length, &side)| length.div_ceil(side.max(1)));
+        let mut counts: Vec<usize> = counts.rev().take(dimensions).collect();
+        counts.sort_unstable();
+        let factors = counts.into_iter().skip(1).chain(chunk);
+        Some(factors.fold(2 * self.data.dtype().ok()?.size(), usize::saturating_mul).min(MAX_CACHE_BYTES))
     }
 }
 
 impl Stored for Dataset {
     fn name(&self) -> String {
-        self.data.name().trim_start_matches('/').to_owned()
+        self.path.trim_start_matches('/').to_owned()
     }
 
     fn shape(&self) -> Vec<usize> {
@@ -104,12 +175,26 @@ impl Stored for Dataset {
     fn axis(&self, index: usize) -> Option<(String, Option<Self>)> {
         let scales =
             self.data.attr("DIMENSION_LIST").ok()?.read_raw::<VarLenArray<ObjectReference1>>().ok()?;
-        let ReferencedObject::Dataset(data) = self.file.dereference(scales.get(index)?.first()?).ok()? else {
+        let ReferencedObject::Dataset(data) = self.home.file.dereference(scales.get(index)?.first()?).ok()?
+        else {
             return None;
         };
-        let scale = Self { file: self.file.clone(), data };
+        let path =
+            self.home.scale_paths.borrow_mut().entry(identity(&data)?).or_insert_with(|| data.name()).clone();
+        let scale = Self { home: self.home.clone(), data, path };
         let name = scale.name().rsplit('/').next()?.to_owned();
         Some((name, Some(scale).filter(|scale| !scale.text("NAME").starts_with(BARE_DIMENSION))))
+    }
+
+    fn label(&self, index: usize) -> Option<String> {
+        let labels = self.data.attr("DIMENSION_LABELS").ok()?;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        match labels.dtype().ok()?.to_descriptor().ok()? {
+            TypeDescriptor::VarLenUnicode => {
+                Some(text(labels.read_raw::<VarLenUnicode>().ok()?.get(index)?.as_bytes()))
+            }
+            _ => Some(text(labels.read_raw::<VarLenAscii>().ok()?.get(index)?.as_bytes())),
+        }
     }
 
     fn is_coordinate(&self) -> bool {
@@ -117,9 +202,7 @@ impl Stored for Dataset {
     }
 
     fn sibling(&self, name: &str) -> Option<Self> {
-        let path = self.data.name();
-        let data = self.file.dataset(&format!("{}/{name}", path.rsplit_once('/')?.0)).ok()?;
-        Some(Self { file: self.file.clone(), data })
+        self.home.named(&format!("{}/{name}", self.path.rsplit_once('/')?.0))
     }
 
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {

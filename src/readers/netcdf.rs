@@ -1,5 +1,6 @@
 //! Variables in classic NetCDF files: CDF-1, CDF-2 and CDF-5.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
@@ -15,10 +16,14 @@ use super::format::ends_early;
 use crate::error::{Context, Result};
 
 #[derive(Clone)]
-pub struct Classic(Rc<ClassicFile>);
+pub struct Classic {
+    file: Rc<ClassicFile>,
+    /// Values are read by name, so a second variable of one name is out of reach.
+    first_by_name: Rc<HashMap<String, usize>>,
+}
 
 pub struct ClassicVariable {
-    file: Classic,
+    home: Classic,
     index: usize,
 }
 
@@ -39,11 +44,14 @@ impl Classic {
         {
             return Err(ends_early());
         }
-        Ok(Self(Rc::new(file)))
+        let variables = file.root_group().variables.iter().enumerate().rev();
+        let first_by_name =
+            Rc::new(variables.map(|(index, variable)| (variable.name.clone(), index)).collect());
+        Ok(Self { file: Rc::new(file), first_by_name })
     }
 
     fn variables(&self) -> &[NcVariable] {
-        &self.0.root_group().variables
+        &self.file.root_group().variables
     }
 }
 
@@ -51,12 +59,11 @@ impl Catalog for Classic {
     type Entry = ClassicVariable;
 
     fn named(&self, name: &str) -> Option<ClassicVariable> {
-        let index = self.variables().iter().position(|variable| variable.name == name)?;
-        Some(ClassicVariable { file: self.clone(), index })
+        let index = *self.first_by_name.get(name)?;
+        Some(ClassicVariable { home: self.clone(), index })
     }
 
     fn all(&self) -> Vec<ClassicVariable> {
-        // Values are read by name, so a second variable of one name is out of reach.
         let first = |(index, variable): (usize, &NcVariable)| {
             self.named(&variable.name).filter(|first| first.index == index)
         };
@@ -66,7 +73,7 @@ impl Catalog for Classic {
 
 impl ClassicVariable {
     fn header(&self) -> &NcVariable {
-        &self.file.variables()[self.index]
+        &self.home.variables()[self.index]
     }
 }
 
@@ -110,7 +117,7 @@ impl Stored for ClassicVariable {
     }
 
     fn sibling(&self, name: &str) -> Option<Self> {
-        self.file.named(name)
+        self.home.named(name)
     }
 
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
@@ -121,6 +128,6 @@ impl Stored for ClassicVariable {
         };
         let (name, part) =
             (&self.header().name, NcSliceInfo { selections: ranges.iter().map(slice).collect() });
-        self.file.0.read_variable_slice_as_f64(name, &part).or_refuse(format_args!("cannot read `{name}`"))
+        self.home.file.read_variable_slice_as_f64(name, &part).or_refuse(format_args!("cannot read `{name}`"))
     }
 }

@@ -1,5 +1,6 @@
 //! Tests of every format, on files that they make.
 
+mod datasets;
 mod netcdf;
 mod rasters;
 mod text;
