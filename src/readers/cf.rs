@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 
 use super::cells::number;
 use super::packing::{Packing, as_stored_in_f32};
-use super::placement::{Placement, Ruler, rotated};
+use super::placement::{Height, Placement, Ruler, rotated};
 use super::{Attribute, Dimension, Variable};
 use crate::error::{Error, Result};
 use crate::grid::{AXIS_NAMES, X, Y};
@@ -122,8 +122,8 @@ impl<S: Stored> Cf<S> {
         let Some((name, Some(list))) = self.axis(index) else { return Ok(None) };
         if list.descends() && self.dimension(index).is_none() {
             return Err(Error::refused(format!(
-                "the coordinates `{name}` descend, but are not marked as x or y; rename them, or give them an \
-                 `axis` attribute"
+                "the coordinates `{name}` descend, but are not marked as x or y, or named z; rename them, or \
+                 give them an `axis` attribute"
             )));
         }
         Ruler::listed(&name, list.leading(list.0.shape()[0])?, list.0.text("units")).map(Some)
@@ -171,7 +171,21 @@ impl<S: Stored> Variable for Cf<S> {
 
     fn placement(&self, [x, y]: [usize; 2]) -> Result<Placement> {
         let rulers = self.ruler(x)?.zip(self.ruler(y)?).map(<[Ruler; 2]>::from);
-        Ok(Placement { rulers, grid_mapping: self.grid_mapping()? })
+        let source = |name: &str, index: usize| {
+            let length = self.0.shape()[index];
+            let list = Self(self.0.sibling(name).filter(|list| list.shape() == [length])?);
+            Ruler::listed(name, list.leading(length).ok()?, list.0.text("units")).ok()
+        };
+        let source_rulers = source("source_x", x).zip(source("source_y", y)).map(<[Ruler; 2]>::from);
+        Ok(Placement { rulers, source_rulers, grid_mapping: self.grid_mapping()? })
+    }
+
+    fn check_axis(&self, index: usize) -> Result<()> {
+        self.ruler(index).map(drop)
+    }
+
+    fn height(&self) -> Height {
+        Height { units: self.0.text("units"), is_depth: self.0.text("positive").eq_ignore_ascii_case("down") }
     }
 }
 
@@ -181,6 +195,7 @@ fn role(word: &str) -> Option<Dimension> {
     let compass = word.strip_prefix("degrees").or(word.strip_prefix("degree"));
     let axis = match (&*word, compass.map(|rest| rest.trim_start_matches(['_', ' ']))) {
         ("time" | "t", _) => return Some(Dimension::Time),
+        _ if word.contains(" since ") => return Some(Dimension::Time),
         ("lon" | "long" | "longitude" | "easting" | "grid_longitude" | "projection_x_coordinate", _) => X,
         ("lat" | "latitude" | "northing" | "grid_latitude" | "projection_y_coordinate", _) => Y,
         (_, Some("east" | "e")) => X,

@@ -4,7 +4,7 @@ use tiff::tags::Tag;
 
 use super::Attribute;
 use super::geotiff::{DAMAGED, Tiff};
-use super::placement::{Ruler, rotated};
+use super::placement::{Height, Ruler, rotated};
 use crate::error::{Context, Error, Result};
 use crate::grid::{X, Y};
 
@@ -14,6 +14,8 @@ const GEOGRAPHIC_SYSTEM: u16 = 2048;
 const ANGULAR_UNITS: u16 = 2054;
 const PROJECTED_SYSTEM: u16 = 3072;
 const LINEAR_UNITS: u16 = 3076;
+const VERTICAL_SYSTEM: u16 = 4096;
+const VERTICAL_UNITS: u16 = 4099;
 
 const GEOGRAPHIC_MODEL: u16 = 2;
 const PIXEL_IS_POINT: u16 = 2;
@@ -24,15 +26,17 @@ pub struct Georeference {
     pub descending: [bool; 2],
     pub rulers: Option<[Ruler; 2]>,
     pub grid_mapping: Vec<(String, Attribute)>,
+    pub height: Height,
 }
 
 impl Georeference {
     pub fn read(tiff: &mut Tiff, size: [usize; 2]) -> Result<Self> {
-        let Some([origin, steps]) = origin_and_steps(tiff)? else {
-            return Ok(Self { descending: [false, true], rulers: None, grid_mapping: Vec::new() });
-        };
         let keys =
             Keys(tiff.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag).or_refuse(DAMAGED)?.unwrap_or_default());
+        let height = keys.height();
+        let Some([origin, steps]) = origin_and_steps(tiff)? else {
+            return Ok(Self { descending: [false, true], rulers: None, grid_mapping: Vec::new(), height });
+        };
         let to_center = if keys.get(RASTER_TYPE) == Some(PIXEL_IS_POINT) { 0.0 } else { 0.5 };
         let ruler = |axis: usize| {
             let lowest_cell = if steps[axis] < 0.0 { size[axis] - 1 } else { 0 };
@@ -40,7 +44,12 @@ impl Georeference {
             Ruler::stated(lowest, steps[axis].abs(), size[axis], &keys.units(axis))
         };
         let rulers = Some([ruler(X)?, ruler(Y)?]);
-        Ok(Self { descending: steps.map(|step| step < 0.0), rulers, grid_mapping: keys.grid_mapping() })
+        Ok(Self {
+            descending: steps.map(|step| step < 0.0),
+            rulers,
+            grid_mapping: keys.grid_mapping(),
+            height,
+        })
     }
 }
 
@@ -71,6 +80,16 @@ fn origin_and_steps(tiff: &mut Tiff) -> Result<Option<[[f64; 2]; 2]>> {
     }
 }
 
+fn unit_name(code: u16) -> String {
+    match code {
+        9001 => "m".into(),
+        9002 => "ft".into(),
+        9003 => "US_survey_foot".into(),
+        9036 => "km".into(),
+        _ => format!("EPSG unit {code}"),
+    }
+}
+
 /// On NAD83, ETRS89 or WGS 84.
 fn is_utm(code: u16) -> bool {
     matches!(code, 26901..=26923 | 25828..=25838 | 32601..=32660 | 32701..=32760)
@@ -96,11 +115,22 @@ impl Keys {
             (true, None | Some(9102 | 9122)) => ["degrees_east", "degrees_north"][axis].into(),
             (false, None) if self.get(PROJECTED_SYSTEM).is_some_and(is_utm) => "m".into(),
             (false, None) => String::new(),
-            (false, Some(9001)) => "m".into(),
-            (false, Some(9002)) => "ft".into(),
-            (false, Some(9003)) => "US_survey_foot".into(),
-            (false, Some(9036)) => "km".into(),
-            (_, Some(code)) => format!("EPSG unit {code}"),
+            (_, Some(code)) => unit_name(code),
+        }
+    }
+
+    /// Without a database, only the commonest vertical systems are known by their codes.
+    fn height(&self) -> Height {
+        let system = self.get(VERTICAL_SYSTEM);
+        let implied = match system {
+            Some(5702 | 6358 | 6360) => Some(9003),
+            Some(8228) => Some(9002),
+            _ => None,
+        };
+        let units = self.get(VERTICAL_UNITS).filter(|code| (1..USER_DEFINED).contains(code)).or(implied);
+        Height {
+            units: units.map(unit_name).unwrap_or_default(),
+            is_depth: matches!(system, Some(5715 | 6357 | 6358)),
         }
     }
 

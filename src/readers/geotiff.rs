@@ -15,7 +15,7 @@ use super::cells::number;
 use super::format::{MAX_DEFLATE_RATIO, ends_early};
 use super::geokeys::Georeference;
 use super::packing::{Packing, as_stored_in_f32};
-use super::placement::Placement;
+use super::placement::{Height, Placement};
 use super::{Dimension, Variable};
 use crate::error::{Context, Error, Result};
 use crate::grid::{X, Y};
@@ -69,13 +69,17 @@ impl GeoTiff {
             scale: metadata_item(&metadata, "scale")?,
             offset: metadata_item(&metadata, "offset")?,
         };
+        let mut georeference = Georeference::read(&mut tiff, size)?;
+        if let Some(units) = metadata_text(&metadata, "unittype") {
+            georeference.height.units = units.trim().into();
+        }
         Ok(Self {
             size,
             chunk_size,
             chunk_bytes,
             left_out_value: if no_data.is_some() { f64::NAN } else { 0.0 },
             packing,
-            georeference: Georeference::read(&mut tiff, size)?,
+            georeference,
             // Each chunk's size has been checked against the file's.
             reader: RefCell::new(ChunkReader {
                 tiff: tiff.with_limits(Limits::unlimited()),
@@ -120,9 +124,13 @@ impl Variable for GeoTiff {
         Ok(part)
     }
 
+    fn height(&self) -> Height {
+        self.georeference.height.clone()
+    }
+
     fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
         let Georeference { rulers, grid_mapping, .. } = &self.georeference;
-        Ok(Placement { rulers: rulers.clone(), grid_mapping: grid_mapping.clone() })
+        Ok(Placement { rulers: rulers.clone(), source_rulers: None, grid_mapping: grid_mapping.clone() })
     }
 }
 
@@ -212,7 +220,10 @@ fn tag_number(what: &str, text: &str) -> Result<f64> {
 }
 
 /// From GDAL's `<Item name="SCALE" sample="0" role="scale">0.1</Item>`.
+fn metadata_text<'a>(metadata: &'a str, role: &str) -> Option<&'a str> {
+    metadata.split_once(&format!("role=\"{role}\""))?.1.split(['>', '<']).nth(1)
+}
+
 fn metadata_item(metadata: &str, role: &str) -> Result<Option<f64>> {
-    let find = || metadata.split_once(&format!("role=\"{role}\""))?.1.split(['>', '<']).nth(1);
-    find().map(|text| tag_number(role, text)).transpose()
+    metadata_text(metadata, role).map(|text| tag_number(role, text)).transpose()
 }

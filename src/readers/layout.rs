@@ -99,8 +99,18 @@ impl Layout {
         let layout = shape.iter().flat_map(|&x| shape.iter().map(move |&y| [x, y, 1])).find_map(|shape| {
             Self::of(variable, Wanted { grid: Grid { shape, spacing: [1.0; 3], dimensions: 2 }, layer: None })
         })?;
-        let index = |axis| layout.0.iter().position(|(dimension, _)| dimension.axis() == Some(axis));
+        layout.x_and_y()
+    }
+
+    /// Which of the array's axes are x and y.
+    pub fn x_and_y(&self) -> Option<[usize; 2]> {
+        let index = |axis| self.0.iter().position(|(dimension, _)| dimension.axis() == Some(axis));
         Some([index(X)?, index(Y)?])
+    }
+
+    /// Which of the array's axes run through space.
+    pub fn spatial_axes(&self) -> impl Iterator<Item = usize> {
+        (0..self.0.len()).filter(|&index| self.0[index].0.axis().is_some())
     }
 
     pub fn frames(&self) -> Option<usize> {

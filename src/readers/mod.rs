@@ -37,7 +37,7 @@ pub use self::hdf5::{open_to_read, root_names};
 use self::layout::Layout;
 pub use self::layout::Wanted;
 pub use self::lines::Lines;
-use self::placement::Placement;
+use self::placement::{Height, Placement};
 pub use self::terrain::{Terrain, Units};
 use crate::error::{Error, Result};
 use crate::grid::Region;
@@ -87,6 +87,15 @@ trait Variable {
     fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
         Ok(Placement::default())
     }
+
+    /// Refuses listed coordinates that are uneven, or whose direction cannot be followed.
+    fn check_axis(&self, _index: usize) -> Result<()> {
+        Ok(())
+    }
+
+    fn height(&self) -> Height {
+        Height::default()
+    }
 }
 
 /// A variable, or one frame of it, that is known to fit a grid.
@@ -102,6 +111,7 @@ impl Array {
         let open = || {
             let variable = open_variable(name, Purpose::Field(wanted))?;
             let layout = Layout::of(&*variable, wanted).ok_or_else(|| wanted.misfit(&*variable))?;
+            layout.spatial_axes().try_for_each(|index| variable.check_axis(index))?;
             let frame = match (layout.frames(), name.frame) {
                 (Some(count), frame) => frame_index(frame.unwrap_or(-1), count)?,
                 (None, None) => 0,

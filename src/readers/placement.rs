@@ -10,7 +10,17 @@ const MAX_UNEVENNESS: f64 = 0.01;
 pub struct Placement {
     /// Along x and y.
     pub rulers: Option<[Ruler; 2]>,
+    /// In halite's own output, those of the terrain file that the run began with.
+    pub source_rulers: Option<[Ruler; 2]>,
     pub grid_mapping: Vec<(String, Attribute)>,
+}
+
+/// What a file says of its values, if they are taken for elevations.
+#[derive(Clone, Debug, Default)]
+pub struct Height {
+    /// Empty if it states none.
+    pub units: String,
+    pub is_depth: bool,
 }
 
 /// The cell centers along one axis.
@@ -51,6 +61,11 @@ impl Ruler {
             )));
         }
         Ok(Self { lowest, step, cells, listed: Some(centers), units })
+    }
+
+    /// The lowest center and the highest.
+    pub fn ends(&self) -> [f64; 2] {
+        [self.lowest, self.lowest + self.step * (self.cells - 1) as f64]
     }
 
     pub fn into_centers(self) -> Vec<f64> {

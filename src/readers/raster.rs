@@ -56,6 +56,6 @@ impl Variable for Raster {
     }
 
     fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
-        Ok(Placement { rulers: self.rulers.clone(), grid_mapping: Vec::new() })
+        Ok(Placement { rulers: self.rulers.clone(), ..Placement::default() })
     }
 }

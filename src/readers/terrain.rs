@@ -5,14 +5,17 @@ use std::path::PathBuf;
 use super::choice::Purpose;
 use super::format::open_variable;
 use super::layout::{Layout, shape_text};
-use super::{ArrayName, Attribute};
+use super::placement::{Height, Placement, Ruler};
+use super::{Array, ArrayName, Attribute, Dimension, Variable, Wanted};
 use crate::error::{Error, Result};
-use crate::grid::{X, Y};
+use crate::grid::{Grid, X, Y};
 use crate::text::excerpt;
 
 const EARTH_RADIUS: f64 = 6_371_000.0;
 /// A file can claim any length for an axis that it never wrote. This one is far above any real map's.
 const MAX_AXIS_CELLS: usize = 1 << 24;
+/// How far, in cells, another field's cells may lie from the terrain's.
+const MAX_SHIFT: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Units {
@@ -35,6 +38,10 @@ pub struct Terrain {
     pub coordinates: Option<[Coordinates; 2]>,
     /// The CF attributes of its coordinate system, if it has one.
     pub grid_mapping: Vec<(String, Attribute)>,
+    /// What its values are divided by to give meters upward.
+    pub values_per_meter: f64,
+    /// Its own coordinates, and those of the terrain that it came from.
+    places: Vec<[Ruler; 2]>,
     /// In the file's own units; zero where it gives none.
     steps: [f64; 2],
     path: PathBuf,
@@ -54,13 +61,24 @@ impl Terrain {
                         shape_text(&file_shape)
                     ))
                 })?;
+            check_third_axis(&*variable, axes, name.frame)?;
+            let values_per_meter = values_per_meter(&variable.height())?;
             let placement = variable.placement(axes)?;
+            let places = places(&placement);
             let steps = placement.rulers.as_ref().map_or([0.0; 2], |[x, y]| [x.step, y.step]);
             let coordinates = placement.rulers.map(|rulers| {
                 rulers.map(|ruler| Coordinates { units: ruler.units.clone(), centers: ruler.into_centers() })
             });
             let (shape, grid_mapping) = (axes.map(|axis| file_shape[axis]), placement.grid_mapping);
-            Ok(Self { shape, coordinates, grid_mapping, steps, path: name.path.clone() })
+            Ok(Self {
+                shape,
+                coordinates,
+                grid_mapping,
+                values_per_meter,
+                places,
+                steps,
+                path: name.path.clone(),
+            })
         };
         open().map_err(|error: Error| error.prefixed(name.path.display()))
     }
@@ -75,12 +93,93 @@ impl Terrain {
         Ok(Some([x * self.steps[X], y * self.steps[Y]]))
     }
 
+    /// Refuses another field's file if its coordinates are neither the terrain's nor the grid's own,
+    /// which start at the corner.
+    pub fn check_same_place(&self, name: &ArrayName, grid: Grid) -> Result<()> {
+        let array = Array::open(name, Wanted { grid, layer: None })?;
+        let Some(axes) = array.layout.x_and_y() else { return Ok(()) };
+        let check = || {
+            let others = places(&array.variable.placement(axes)?);
+            let (Some(own), Some(other)) = (self.places.first(), others.first()) else { return Ok(()) };
+            let from_corner =
+                |axis: usize| Ruler::stated(grid.center(axis, 0), grid.spacing[axis], grid.shape[axis], "m");
+            let of_grid = [from_corner(X)?, from_corner(Y)?];
+            let is_known = |other: &[Ruler; 2]| {
+                self.places
+                    .iter()
+                    .chain([&of_grid])
+                    .any(|own| coincide(&own[X], &other[X]) && coincide(&own[Y], &other[Y]))
+            };
+            if others.iter().any(is_known) {
+                return Ok(());
+            }
+            let extent = |[x, y]: &[Ruler; 2]| format!("x = {:?}, y = {:?}", x.ends(), y.ends());
+            Err(Error::refused(format!(
+                "its cell centers span {}, but the terrain's span {}; resample it to the terrain's grid, as with \
+                 gdalwarp, or save it without coordinates",
+                extent(other),
+                extent(own)
+            )))
+        };
+        check().map_err(|error: Error| error.prefixed(name.path.display()))
+    }
+
     fn system_code(&self) -> Option<&str> {
         self.grid_mapping.iter().find_map(|(name, value)| match value {
             Attribute::Text(code) if name == "epsg_code" => Some(&**code),
             _ => None,
         })
     }
+}
+
+/// An unmarked third axis may as well hold bands or colors as time.
+fn check_third_axis(variable: &dyn Variable, axes: [usize; 2], frame: Option<i64>) -> Result<()> {
+    let (shape, dimensions) = (variable.shape(), variable.dimensions());
+    let Some(third) =
+        (0..shape.len()).find(|index| !axes.contains(index) && dimensions[*index] != Dimension::Time)
+    else {
+        return Ok(());
+    };
+    let doubt = if shape[2] == 1 && third != 2 && dimensions[2] == Dimension::Unknown {
+        "whose last axis has one entry; remove that axis, as with numpy.squeeze"
+    } else if shape[third] > 1 && frame.is_none() {
+        "but no axis is marked as time; save one layer over (y, x), or if the array is a stack of such layers \
+         choose one with `frame`"
+    } else {
+        return Ok(());
+    };
+    Err(Error::refused(format!("the array has shape {}, {doubt}", shape_text(&shape))))
+}
+
+fn values_per_meter(Height { units, is_depth }: &Height) -> Result<f64> {
+    // A datum may follow, as in "meters above sea level".
+    let first_word = units.split([' ', '(', ',']).next().unwrap_or_default();
+    let meters = match Unit::named(units).or_else(|_| Unit::named(first_word)) {
+        Ok(None) => 1.0,
+        Ok(Some(Unit::Length { meters })) => meters,
+        _ => {
+            return Err(Error::refused(format!(
+                "its elevations are in `{}`; convert them to m, km or ft, and state that as their units",
+                excerpt(units)
+            )));
+        }
+    };
+    Ok(if *is_depth || units.contains("below") { -1.0 } else { 1.0 } / meters)
+}
+
+fn places(placement: &Placement) -> Vec<[Ruler; 2]> {
+    placement.rulers.iter().chain(&placement.source_rulers).cloned().collect()
+}
+
+fn coincide(own: &Ruler, other: &Ruler) -> bool {
+    let scale = match (Unit::named(&own.units), Unit::named(&other.units)) {
+        (Ok(Some(Unit::Length { meters: own })), Ok(Some(Unit::Length { meters: other }))) => other / own,
+        _ => 1.0,
+    };
+    own.ends()
+        .into_iter()
+        .zip(other.ends())
+        .all(|(end, other)| (end - scale * other).abs() <= MAX_SHIFT * own.step)
 }
 
 #[derive(Clone, Copy)]
@@ -98,7 +197,7 @@ impl Unit {
                 return Ok(Some(Self::Degree));
             }
             _ if word.starts_with("degree") => return Ok(Some(Self::Degree)),
-            "m" | "meter" | "meters" => 1.0,
+            "m" | "meter" | "meters" | "masl" => 1.0,
             "km" | "kilometer" | "kilometers" => 1000.0,
             "ft" | "foot" | "feet" | "internationalfoot" | "internationalfeet" => 0.3048,
             "ussurveyfoot" | "ussurveyfeet" | "usft" | "ftus" | "footus" => 1200.0 / 3937.0,

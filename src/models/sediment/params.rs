@@ -191,6 +191,7 @@ impl Params {
                 table.mistyped("top_layer_thickness", &format!("within the range of {}", precision.name()))
             );
         }
+        params.check_places()?;
         params.check_forcing().map_err(Error::into_refusal).map(|()| params)
     }
 
@@ -207,7 +208,8 @@ impl Params {
         match given {
             Given::Sand | Given::SeaSand | Given::SandSource => self.compaction[0],
             Given::Mud | Given::SeaMud | Given::MudSource => self.compaction[1],
-            Given::Subsidence | Given::Basement | Given::FirstElevation | Given::FirstFraction => 1.0,
+            Given::FirstElevation => self.terrain.as_ref().map_or(1.0, |terrain| terrain.values_per_meter),
+            Given::Subsidence | Given::Basement | Given::FirstFraction => 1.0,
         }
     }
 
@@ -239,6 +241,18 @@ impl Params {
     /// An influx's sand and mud.
     pub fn flux_at(influx: &Influx, time: f64) -> Result<[f64; 2]> {
         Ok([not_negative(&influx.flux[0], time)?, not_negative(&influx.flux[1], time)?])
+    }
+
+    fn check_places(&self) -> Result<()> {
+        let others = Given::ALL.into_iter().filter(|&given| given != Given::FirstElevation);
+        others.filter_map(|given| self.field(given)).try_for_each(|field| {
+            match (&self.terrain, &field.kind) {
+                (Some(terrain), FieldKind::File(name)) if terrain.shape == self.grid.shape[..2] => {
+                    terrain.check_same_place(name, self.grid).map_err(|error| error.prefixed(&field.key))
+                }
+                _ => Ok(()),
+            }
+        })
     }
 
     fn check_forcing(&self) -> Result<()> {

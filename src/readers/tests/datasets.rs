@@ -61,3 +61,17 @@ fn a_compressed_chunk_is_read_from_the_file_once() {
         std::fs::write(&sample.0, []).unwrap();
     }
 }
+
+#[test]
+fn terrain_needs_a_frame_of_an_unmarked_third_axis() {
+    let sample = |shape: &[usize]| {
+        written(|file| {
+            drop(file.new_dataset_builder().with_data(&ArrayD::<f64>::zeros(shape)).create("z").unwrap())
+        })
+    };
+    let first_frame = |sample: Sample| Terrain::open(&ArrayName { frame: Some(0), ..sample.name() });
+    assert_refused(sample(&[4, 5, 3]).terrain(), "`frame`");
+    assert_eq!(first_frame(sample(&[4, 5, 3])).unwrap().shape, [3, 5]);
+    assert_eq!(sample(&[1, 5, 3]).terrain().unwrap().shape, [3, 5]);
+    assert_refused(first_frame(sample(&[3, 4, 1])), "squeeze");
+}

@@ -1,4 +1,5 @@
 use super::{Sample, Units, assert_refused, assert_survives_damage};
+use crate::grid::Region;
 
 /// Texts, or shorts where they parse as such.
 type Attributes<'a> = &'a [(&'a str, &'a str)];
@@ -150,6 +151,38 @@ fn doubtful_and_short_files_are_refused() {
         terrain(3, &[plane("z"), ("x", &[1], &[], &[0, 10, 21]), ("y", &[0], &[], &[0, 1])]),
         "uneven",
     );
+}
+
+#[test]
+fn the_coordinates_of_any_field_are_checked() {
+    let field = |centers: &[i16]| {
+        let bytes =
+            classic(1, &[("j", 3), ("i", 2)], &[("j", &[0], &[], centers), ("z", &[0, 1], &[], &[0; 6])]);
+        Sample::new(bytes).part([2, 3], &Region::of_size([2, 3, 1]))
+    };
+    assert!(field(&[0, 10, 20]).is_ok());
+    assert_refused(field(&[20, 10, 0]), "descend");
+    assert_refused(field(&[0, 1, 20]), "uneven");
+}
+
+#[test]
+fn elevations_are_scaled_to_meters_upward() {
+    let scale = |marks: Attributes| {
+        let bytes = classic(1, &[("y", 2), ("x", 2)], &[("z", &[0, 1], marks, &[0; 4])]);
+        Sample::new(bytes).terrain().map(|terrain| terrain.values_per_meter)
+    };
+    assert_eq!(scale(&[("units", "feet")]), Ok(1.0 / 0.3048));
+    assert_eq!(scale(&[("units", "meters above sea level")]), Ok(1.0));
+    assert_eq!(scale(&[("units", "m"), ("positive", "down")]), Ok(-1.0));
+    assert_refused(scale(&[("units", "fathoms")]), "`fathoms`");
+}
+
+#[test]
+fn many_variables_are_searched() {
+    let names: Vec<String> = (0..40_000).map(|index| format!("v{index}")).collect();
+    let scalars = names.iter().map(|name| -> Shorts { (name, &[], &[], &[0]) });
+    let variables: Vec<Shorts> = scalars.chain([("z", &[0, 1][..], &[][..], &[0; 6][..])]).collect();
+    assert_eq!(Sample::new(classic(1, &[("y", 2), ("x", 3)], &variables)).terrain().unwrap().shape, [3, 2]);
 }
 
 #[test]

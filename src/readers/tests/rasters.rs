@@ -122,6 +122,14 @@ fn a_projection_of_unknown_units_needs_them_stated() {
 }
 
 #[test]
+fn vertical_units_are_known_by_key_or_by_system() {
+    for [key, code] in [[4099, 9002], [4096, 8228]] {
+        let sample = Sample::new(in_strips(Compression::Lzw, &NORTH_UP, &[1, 1, 1, 1, key, 0, 1, code]));
+        assert_eq!(sample.terrain().unwrap().values_per_meter, 1.0 / 0.3048);
+    }
+}
+
+#[test]
 fn pictures_give_gray_levels_from_the_bottom_row() {
     let sample = |color, depth, pixels: &[u8]| Sample::new(picture(color, depth, pixels));
     sample(ColorType::Grayscale, BitDepth::One, &[0x80, 0x40])

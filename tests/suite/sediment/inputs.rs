@@ -141,3 +141,49 @@ fn typographic_characters_are_named() {
     job("elevation = '1 \u{2013} x'").try_run().assert_refused(&["type `-`"]);
     job("elevation = '1e\u{2212}3'").try_run().assert_refused(&["type `-`"]);
 }
+
+#[test]
+fn another_field_must_lie_where_the_terrain_does() {
+    let job = on_terrain("xllcorner 500000\nyllcorner 4000000\ncellsize 30");
+    let terrain = fs::read_to_string(job.path("dem.asc")).unwrap();
+    fs::write(job.path("east.asc"), terrain.replace("500000", "500030")).unwrap();
+    let with = |file: &str| job.set(&format!("sediment.mud_diffusivity={{ file = '{file}' }}"));
+    with("east.asc").try_run().assert_refused(&["mud_diffusivity", "east.asc", "500045", "resample"]);
+
+    let run = with("dem.asc").run();
+    let own = |name: &str| {
+        format!("sediment.{name}={{ file = {:?}, name = '{name}' }}", run.folder.join("fields.h5"))
+    };
+    job.command(&["check", "case.toml", "--set", &own("sand_fraction")]).succeeded();
+    let on_output = |file: &str| {
+        let field = format!("sediment.mud_diffusivity={{ file = '{file}' }}");
+        job.command(&["check", "case.toml", "--set", &own("elevation"), "--set", &field])
+    };
+    on_output("dem.asc").succeeded();
+    on_output("east.asc").assert_refused(&["resample"]);
+}
+
+#[test]
+fn a_netcdf_4_terrain_gives_meters_and_passes_on_its_place() {
+    let Some(mut python) = python() else { return };
+    let job = basin("", "steps = 1", &format!("elevation = {{ file = 'dem.nc' }}\n{DIFFUSIVE}"));
+    let saving = "import xarray
+z = (('y', 'x'), [[10., 20, 30], [40, 50, 60]], {'units': 'ft', 'positive': 'down', 'grid_mapping': 'utm'})
+utm = ((), 0, {'grid_mapping_name': 'transverse_mercator', 'false_easting': 5e5})
+axes = {'x': ('x', [500., 501, 502], {'units': 'km'}), 'y': ('y', [4002., 4000], {'units': 'km'})}
+xarray.Dataset({'z': z, 'utm': utm}, axes).to_netcdf('dem.nc', format='NETCDF4')";
+    assert!(python.args(["-c", saving]).current_dir(job.path("")).status().unwrap().success());
+    let run = job.run();
+    assert_close(run.list("elevation")[0], -40.0 * 0.3048, 1e-12);
+    assert_eq!(
+        (run.list("source_x"), run.list("source_y")),
+        (vec![500.0, 501.0, 502.0], vec![4000.0, 4002.0])
+    );
+    assert_eq!(run.list("y"), [1000.0, 3000.0]);
+    let looking = "import sys, xarray
+data = xarray.open_dataset(sys.argv[1])
+crs = data[data.elevation.grid_mapping]
+assert crs.grid_mapping_name == 'transverse_mercator' and crs.false_easting == 5e5 and data.source_x.units == 'km'";
+    let mut python = crate::support::python().unwrap();
+    assert!(python.args(["-c", looking]).arg(run.folder.join("fields.h5")).status().unwrap().success());
+}
