@@ -186,10 +186,22 @@ impl Params {
             sea_level,
             transition_depth,
         };
-        if ![params.top_layer, 1.0 / params.top_layer].into_iter().all(|value| precision.holds(value)) {
-            return Err(
-                table.mistyped("top_layer_thickness", &format!("within the range of {}", precision.name()))
-            );
+        let scales = [
+            ("top_layer_thickness", params.top_layer),
+            ("transition_depth", params.transition_depth),
+            ("sand_compaction", params.compaction[0]),
+            ("mud_compaction", params.compaction[1]),
+        ];
+        let is_in_range = |value: f64| precision.holds(value) && precision.holds(1.0 / value);
+        if let Some((key, _)) = scales.into_iter().find(|&(_, value)| !is_in_range(value)) {
+            return Err(table.mistyped(key, &format!("within the range of {}", precision.name())));
+        }
+        if !params.half_weights().into_iter().all(is_in_range) {
+            return Err(Error::refused(format!(
+                "the grid's spacing is {:?} m, so 1/spacing^2 is beyond the range of {}; correct grid.spacing or grid.size",
+                grid.used(&grid.spacing),
+                precision.name()
+            )));
         }
         params.check_places()?;
         params.check_forcing().map_err(Error::into_refusal).map(|()| params)
@@ -256,7 +268,16 @@ impl Params {
     }
 
     fn check_forcing(&self) -> Result<()> {
-        self.influxes.iter().try_for_each(|influx| Self::flux_at(influx, 0.0).map(drop))?;
+        for influx in &self.influxes {
+            let (flux, across) = (Self::flux_at(influx, 0.0)?, self.grid.spacing[influx.axis]);
+            if !(0..2).all(|kind| self.precision.holds(flux[kind] / self.compaction[kind] / across)) {
+                return Err(Error::refused(format!(
+                    "{} supplies more, after compaction, than {} can hold; lower it",
+                    influx.key,
+                    self.precision.name()
+                )));
+            }
+        }
         for flux in self.influxes.iter().flat_map(|influx| &influx.flux) {
             flux.known_times().iter().try_for_each(|&time| not_negative(flux, time).map(drop))?;
         }
@@ -320,6 +341,11 @@ fn read_grid(table: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Grid>
             spacing
         }
     };
+    // The case that a run writes has both `units` and the spacing that they gave.
+    if units.is_some() && terrain.and_then(|terrain| terrain.spacing(units).ok()?) != Some(spacing) {
+        return Err(table
+            .refuse("units", "has no effect beside `spacing` or `size`, which are in meters; remove one"));
+    }
     Ok(Grid { shape, spacing: [spacing[X], spacing[Y], 1.0], dimensions: 2 })
 }
 

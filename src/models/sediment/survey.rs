@@ -16,6 +16,8 @@ use crate::numerics::{Sampler, sum_over_ranks};
 
 /// Up to ten fields of this size are held at once.
 pub const SLAB_CELLS: usize = 1 << 19;
+/// Beyond this an elevation is a mark for no data that its file does not declare.
+const MAX_ELEVATION: f64 = 1e30;
 /// Covers are summed as integers of this unit, so that the sum does not depend on the split.
 const COVER_UNIT: f64 = (1u64 << 60) as f64;
 
@@ -87,19 +89,25 @@ impl<'a> Survey<'a> {
             Some(sampler) if !inside.is_empty() => sampler.sample_where(self.pool, region, accepts, also),
             _ => Ok(Vec::new()),
         };
-        let elevation =
-            sample(Given::FirstElevation, &inside, &|_, h| h.is_nan() || precision.holds(h), ", or no-data")?;
+        let elevation = sample(
+            Given::FirstElevation,
+            &inside,
+            &|_, h| h.is_nan() || h.abs() <= MAX_ELEVATION,
+            " and within ±1e30, or declare it as no-data",
+        )?;
 
         let mut slab = Slab { region: wider, values: Default::default() };
         slab.values[Given::FirstElevation as usize] =
             self.spread(Given::FirstElevation, [&elevation; 2], [&inside, &wider]);
         for given in Given::ALL.into_iter().filter(|&given| given != Given::FirstElevation) {
+            let divisor = params.divisor(given);
             let (range, also) = match given {
                 Given::Subsidence => (f64::MIN..=f64::MAX, ""),
                 Given::Basement | Given::FirstFraction => (0.0..=1.0, ", from 0 to 1"),
+                _ if divisor < 1.0 => (0.0..=f64::MAX, ", even after compaction, and not negative"),
                 _ => (0.0..=f64::MAX, " and not negative"),
             };
-            let is_usable = |value: f64| precision.holds(value) && range.contains(&value);
+            let is_usable = |value: f64| precision.holds(value / divisor) && range.contains(&value);
             if params.stores(given) || given == Given::FirstFraction {
                 let accepts = |n: usize, value: f64| {
                     is_usable(value) || (elevation[n].is_nan() && !value.is_infinite())

@@ -41,6 +41,10 @@ fn coordinates_that_could_be_degrees_need_their_units() {
     let degree = 6_371_000.0 * 1f64.to_radians();
     assert_close(run.list("y")[0], 0.25 * degree, 1e-6);
     assert_close(run.list("x")[0], 0.125 * degree, 1e-6);
+    Job::of_text(run.text("case.toml")).run().assert_same_bits(&run);
+    for key in ["grid.spacing=5", "grid.size=5"] {
+        job.set("grid.units=degrees").set(key).try_run().assert_refused(&["grid.units", "no effect"]);
+    }
     assert_eq!(job.set("grid.units=Metres").run().list("x")[0], 0.25);
 }
 
@@ -78,7 +82,18 @@ fn a_river_that_the_automatic_step_passes_over_is_warned_of() {
 #[test]
 fn bad_cases_are_refused_by_name() {
     let job = basin("shape = [8, 6]\nspacing = 10", "steps = 2", &format!("elevation = 'x'\n{DIFFUSIVE}"));
-    let cases: [(&[&str], &[&str]); 25] = [
+    let cases: [(&[&str], &[&str]); 30] = [
+        (&["sediment.elevation=-3.4e38"], &["sediment.elevation", "no-data"]),
+        (&["grid.spacing=1e-200"], &["1/spacing^2", "range of f64"]),
+        (&["sediment.mud_compaction=1e-320"], &["mud_compaction", "range of f64"]),
+        (
+            &["sediment.mud_compaction=1e-200", "sediment.mud_source=1e200"],
+            &["mud_source", "after compaction"],
+        ),
+        (
+            &["sediment.mud_compaction=1e-200", "sediment.influx=[{ side = 'west', mud = 1e200 }]"],
+            &["influx.0", "after compaction"],
+        ),
         (&["output.fields=['layer_thickness']"], &["layer_thickness without sediment.layers"]),
         (&["sediment.sand_diffusivity=0", "sediment.mud_diffusivity=0"], &["nothing bounds it"]),
         (&["grid.shape=[8, 6, 4]"], &["grid.shape", "list of 2"]),
@@ -186,4 +201,14 @@ crs = data[data.elevation.grid_mapping]
 assert crs.grid_mapping_name == 'transverse_mercator' and crs.false_easting == 5e5 and data.source_x.units == 'km'";
     let mut python = crate::support::python().unwrap();
     assert!(python.args(["-c", looking]).arg(run.folder.join("fields.h5")).status().unwrap().success());
+}
+
+#[test]
+fn only_a_run_in_f32_is_advised_to_use_f64() {
+    let keys = format!("elevation = 1e20\nmud_source = 1\n{DIFFUSIVE}");
+    let job = basin("shape = [4, 3]\nspacing = 9", "steps = 2\ndt = 0.5", &keys);
+    for (precision, is_advised) in [("f32", true), ("f64", false)] {
+        let warning = &job.set(&format!("precision={precision}")).run().warnings()[0];
+        assert!(warning.contains("volume is off") && warning.contains("f64") == is_advised, "{warning}");
+    }
 }

@@ -3,7 +3,7 @@
 use super::Basin;
 use crate::device::Real;
 use crate::error::Result;
-use crate::grid::{X, Y};
+use crate::grid::{Precision, X, Y};
 use crate::models::sediment::SERIES;
 use crate::models::sediment::backend::{Backend, Derived};
 use crate::models::sediment::params::Params;
@@ -62,9 +62,10 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         let allowed =
             (MAX_IMBALANCE * if supplied > 0.0 { supplied } else { moved }).max(NEGLIGIBLE_THICKNESS * area);
         if self.params.free_box == self.params.grid.region() && (deposited - supplied).abs() > allowed {
+            let in_f64 = if self.params.precision == Precision::F32 { "run in f64, and " } else { "" };
             warnings.push(format!(
                 "the closed basin's volume is off: {deposited:.4e} m3 deposited, but {supplied:.4e} m3 supplied; small \
-                 changes vanish against large elevations, so run in f64, and measure elevations from near the basin"
+                 changes vanish against large elevations, so {in_f64}measure elevations from near the basin"
             ));
         }
         Ok(warnings)
