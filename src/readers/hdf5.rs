@@ -78,6 +78,11 @@ pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Data
     choose(&Datasets::open(path, Some(bytes))?, name, purpose)
 }
 
+/// Opened by name, as HDF5 must otherwise search the whole file for each one's path.
+fn members<T>(group: &Group, open: fn(&Group, &str) -> hdf5::Result<T>) -> Vec<T> {
+    group.member_names().iter().flatten().filter_map(|name| open(group, name).ok()).collect()
+}
+
 /// The same for every link to one object. HDF5's own token cannot be hashed.
 fn identity(object: &Location) -> Option<String> {
     object.loc_info().ok().map(|info| format!("{} {:?}", info.fileno, info.token))
@@ -108,10 +113,10 @@ impl Catalog for Datasets {
         let mut groups: Vec<Group> = self.file.group("/").into_iter().filter(|root| is_new(root)).collect();
         let mut next = 0;
         while next < groups.len() && groups.len() < MAX_GROUPS {
-            groups.extend(groups[next].groups().into_iter().flatten().filter(|group| is_new(group)));
+            groups.extend(members(&groups[next], Group::group).into_iter().filter(|group| is_new(group)));
             next += 1;
         }
-        let all = groups.iter().flat_map(|group| group.datasets().unwrap_or_default());
+        let all = groups.iter().flat_map(|group| members(group, Group::dataset));
         all.filter(|data| is_new(data)).map(|data| self.entry(data)).collect()
     }
 }

@@ -63,7 +63,10 @@ pub(super) struct Layout(Vec<(Dimension, usize)>);
 
 impl Layout {
     pub fn of(variable: &dyn Variable, wanted: Wanted) -> Option<Self> {
-        let (shape, named) = (variable.shape(), variable.dimensions());
+        Self::fitting(&variable.shape(), &variable.dimensions(), wanted)
+    }
+
+    fn fitting(shape: &[usize], named: &[Dimension], wanted: Wanted) -> Option<Self> {
         let forms = [false, true]
             .into_iter()
             .flat_map(|timed| wanted.forms().into_iter().map(move |axes| (timed, axes)));
@@ -80,7 +83,7 @@ impl Layout {
                 .iter()
                 .map(|&name| if name == Dimension::Unknown { unclaimed.next().copied() } else { Some(name) });
             let layout =
-                Self(dimensions.collect::<Option<Vec<_>>>()?.into_iter().zip(shape.clone()).collect());
+                Self(dimensions.collect::<Option<Vec<_>>>()?.into_iter().zip(shape.to_vec()).collect());
             let has = |role: &Dimension| {
                 let fits = |length: usize| {
                     role.axis().is_none_or(|axis| {
@@ -95,9 +98,14 @@ impl Layout {
 
     /// Which of an array's axes are x and y, if there is a plane grid that it fits.
     pub fn plane_axes(variable: &dyn Variable) -> Option<[usize; 2]> {
-        let shape = Some(variable.shape()).filter(|shape| shape.len() <= 3)?;
-        let layout = shape.iter().flat_map(|&x| shape.iter().map(move |&y| [x, y, 1])).find_map(|shape| {
-            Self::of(variable, Wanted { grid: Grid { shape, spacing: [1.0; 3], dimensions: 2 }, layer: None })
+        let shape = Some(variable.shape()).filter(|shape| (2..=3).contains(&shape.len()))?;
+        let named = variable.dimensions();
+        let layout = shape.iter().flat_map(|&x| shape.iter().map(move |&y| [x, y, 1])).find_map(|cells| {
+            Self::fitting(
+                &shape,
+                &named,
+                Wanted { grid: Grid { shape: cells, spacing: [1.0; 3], dimensions: 2 }, layer: None },
+            )
         })?;
         layout.x_and_y()
     }

@@ -198,7 +198,8 @@ impl Params {
         }
         if !params.half_weights().into_iter().all(is_in_range) {
             return Err(Error::refused(format!(
-                "the grid's spacing is {:?} m, so 1/spacing^2 is beyond the range of {}; correct grid.spacing or grid.size",
+                "the grid's spacing is {:?} m, so 1/spacing^2 is beyond the range of {}; correct \
+                 grid.spacing or grid.size",
                 grid.used(&grid.spacing),
                 precision.name()
             )));
