@@ -40,7 +40,7 @@ struct Instant {
     River rivers[RIVERS ? RIVERS : 1];
 };
 
-// The twin of `Findings` in simulation.rs.
+// The twin of `Findings` in backend.rs.
 struct Findings {
     u64 largest_rate, failed_step, failed_cell, left_range;
 };

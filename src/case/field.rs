@@ -23,6 +23,15 @@ pub enum FieldKind {
 }
 
 impl Field {
+    /// Its formula, if that depends on t.
+    pub fn timed(&self) -> Option<&Formula> {
+        if let FieldKind::Formula(formula) = &self.kind {
+            formula.depends_on_time().then_some(formula)
+        } else {
+            None
+        }
+    }
+
     pub fn path(&self) -> Option<&PathBuf> {
         if let FieldKind::File(name) = &self.kind { Some(&name.path) } else { None }
     }
@@ -41,20 +50,33 @@ impl Section<'_> {
     }
 
     pub fn field(&mut self, key: &str) -> Result<Option<Field>> {
+        self.field_in(&["x", "y", "z"], key)
+    }
+
+    /// A field whose formula may use `variables`.
+    pub fn field_in(&mut self, variables: &[&str], key: &str) -> Result<Option<Field>> {
         let kind = match self.get(key) {
             None => return Ok(None),
             Some(Value::Integer(_) | Value::Float(_)) => {
                 FieldKind::Uniform(self.number(key, Limit::Any)?.unwrap_or_default())
             }
-            Some(Value::String(text)) => FieldKind::Formula(Formula::parse(text).map_err(|cause| {
-                let names_file = [".h5", ".hdf5", ".nc", ".npy"].iter().any(|end| text.ends_with(end));
-                self.refuse(
-                    key,
-                    if names_file { "text is a formula; name a file as { file = \"...\" }" } else { &cause },
-                )
-            })?),
+            Some(Value::String(text)) => {
+                FieldKind::Formula(Formula::parse_in(variables, text).map_err(|cause| {
+                    let names_file = [".h5", ".hdf5", ".nc", ".npy"].iter().any(|end| text.ends_with(end));
+                    self.refuse(
+                        key,
+                        if names_file {
+                            "text is a formula; name a file as { file = \"...\" }"
+                        } else {
+                            &cause
+                        },
+                    )
+                })?)
+            }
             Some(_) => match self.inline_table(key) {
-                Some(mut table) => FieldKind::File(table.array_name()?),
+                Some(mut table) => FieldKind::File(
+                    table.allow_only(&["file", "name", "frame"]).and_then(|()| table.array_name())?,
+                ),
                 None => return Err(self.mistyped(key, "a number, a formula in quotes or { file = \"...\" }")),
             },
         };
@@ -71,8 +93,8 @@ impl Section<'_> {
         Ok(path)
     }
 
-    fn array_name(&mut self) -> Result<ArrayName> {
-        self.allow_only(&["file", "name", "frame"])?;
+    /// From the keys `file`, `name` and `frame`.
+    pub fn array_name(&mut self) -> Result<ArrayName> {
         let path = self.file_path()?;
         Ok(ArrayName { path, variable: self.text("name")?, frame: self.integer("frame")? })
     }

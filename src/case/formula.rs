@@ -32,10 +32,6 @@ pub struct Formula {
 }
 
 impl Formula {
-    pub fn parse(text: &str) -> Parsed<Self> {
-        Self::parse_in(&["x", "y", "z"], text)
-    }
-
     pub fn parse_in(variables: &[&str], text: &str) -> Parsed<Self> {
         let mut formula = Self { operations: parser::parse(variables, text)?, is_twinned: false };
         formula.is_twinned = formula.depends_on_time();

@@ -57,10 +57,11 @@ impl<'a> Section<'a> {
 
     /// The value of a key, or of an item of its list, as in `shape.0`.
     pub(super) fn get(&self, key: &str) -> Option<&Value> {
-        match key.split_once('.') {
-            Some((list, index)) => self.table.get(list)?.get(index.parse::<usize>().ok()?),
-            None => self.table.get(key),
-        }
+        let item = || {
+            key.rsplit_once('.')
+                .and_then(|(list, index)| self.table.get(list)?.get(index.parse::<usize>().ok()?))
+        };
+        self.table.get(key).or_else(item)
     }
 
     /// Records the value that is used for `key`.
@@ -143,6 +144,42 @@ impl<'a> Section<'a> {
         let number = self.number(key, limit)?.unwrap_or(default);
         self.record(key, number);
         Ok(number)
+    }
+
+    /// A list of `length` numbers, filled up with zeros.
+    pub fn vector(&self, key: &str, length: usize, limit: Limit) -> Result<Option<[f64; 3]>> {
+        let Some(items) = self.items(key, &format!("a list of {length} numbers"), length..=length)? else {
+            return Ok(None);
+        };
+        let mut vector = [0.0; 3];
+        for (entry, item) in vector.iter_mut().zip(items) {
+            *entry = self.number(&item, limit)?.unwrap_or_default();
+        }
+        Ok(Some(vector))
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.typed(key, "true or false", Value::as_bool)
+    }
+
+    pub fn keys(&self) -> Vec<String> {
+        self.table.keys().cloned().collect()
+    }
+
+    /// The keys of a list's items, or the key itself if it holds one value, or none if it is absent.
+    pub fn one_or_more(&self, key: &str) -> Vec<String> {
+        self.items(key, "", ..).map_or_else(|_| vec![key.into()], Option::unwrap_or_default)
+    }
+
+    /// Refuses any of `keys`, which have no effect without what is `needed`.
+    pub fn refuse_unused(&self, keys: &[&str], needed: &str) -> Result<()> {
+        match keys.iter().find(|key| self.has(key)) {
+            Some(key) => {
+                Err(self
+                    .refuse(key, format_args!("has no effect without {needed}; give that, or remove this")))
+            }
+            None => Ok(()),
+        }
     }
 
     pub fn integer(&self, key: &str) -> Result<Option<i64>> {

@@ -30,7 +30,23 @@ pub fn unit_grid(root: &mut Section<'_>, least: u64) -> Result<Grid> {
                 .refuse(key, "this model measures lengths in cells, so the spacing is 1; remove the key"));
         }
     }
-    Ok(Grid { shape, spacing: [1.0; 3], dimensions })
+    Ok(Grid::of_cells(shape, [1.0; 3], dimensions))
+}
+
+/// Cells of any size, along two or three axes.
+pub fn sized_grid(root: &mut Section<'_>) -> Result<Grid> {
+    let table = root.table("grid", &["shape", "spacing", "size"])?;
+    let (shape, dimensions) = shape(&table, 1, 2..=3)?.ok_or_else(|| missing_shape(&table))?;
+    table.refuse_both("spacing", "size")?;
+    let (lengths, cells) =
+        match (per_axis(&table, "spacing", dimensions)?, per_axis(&table, "size", dimensions)?) {
+            (Some(spacing), _) => (spacing, [1; 3]),
+            (None, Some(size)) => (size, shape),
+            (None, None) => return Err(table.refuse("spacing", "is missing; give `spacing` or `size`")),
+        };
+    let spacing =
+        std::array::from_fn(|axis| lengths.get(axis).map_or(1.0, |length| length / cells[axis] as f64));
+    Ok(Grid::of_cells(shape, spacing, dimensions))
 }
 
 pub fn missing_shape(grid: &Section<'_>) -> Error {
@@ -110,6 +126,8 @@ pub struct Length {
     pub time: Option<f64>,
     /// Whether a resumed run may end elsewhere.
     pub may_change: bool,
+    /// Whether steps are a solver's iterations. Unless their number is foreseen, `end` only limits them.
+    pub is_steady: bool,
 }
 
 /// A run of equal time steps.
@@ -141,7 +159,13 @@ impl Clock {
 
     pub fn length(&self) -> Length {
         let end = Moment { step: self.steps, ..Moment::NEVER };
-        Length { end, steps: Some(self.steps), time: Some(self.moment(self.steps).time), may_change: true }
+        Length {
+            end,
+            steps: Some(self.steps),
+            time: Some(self.moment(self.steps).time),
+            may_change: true,
+            is_steady: false,
+        }
     }
 }
 
@@ -166,7 +190,8 @@ pub struct OutputKeys {
     pub compression: u8,
 }
 
-const OUTPUT_KEYS: [&str; 6] = ["every", "interval", "series_every", "fields", "precision", "compression"];
+pub const OUTPUT_KEYS: [&str; 6] =
+    ["every", "interval", "series_every", "fields", "precision", "compression"];
 
 impl OutputKeys {
     /// Refuses to be asked for any of `names`, which the model has only with what is `needed`.

@@ -8,7 +8,7 @@ use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::cpu::Pool;
 use crate::driver::fit;
-use crate::driver::schedule::{Schedule, output_bytes};
+use crate::driver::schedule::{frame_count, output_bytes};
 use crate::error::Result;
 use crate::grid::Split;
 use crate::models::Outline;
@@ -32,10 +32,10 @@ pub struct Arguments {
 pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let case = arguments.case.load(world)?;
     let (model, asked) = (&*case.model, arguments.case.split.as_deref());
-    let Outline { length, output, contents, state, halo, limits, warnings } = model.outline();
+    let Outline { length, contents, state, halo, limits, warnings, .. } = model.outline();
     let ranks_of_split =
         || asked.unwrap_or_default().iter().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
-    let ranks = arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize);
+    let ranks = arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize).min(model.most_ranks());
     let split = Split::choose(contents.grid, ranks, *halo, asked)?;
     if let Some(memory) = arguments.memory {
         fit::check(model, &split, memory, "--memory")?;
@@ -44,8 +44,8 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     limits.extend(world.on_root(|| model.check_fields(&Pool::new(1)?))?);
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
 
-    let (grid, block) = (contents.grid, split.region(0).size());
-    let frames = Schedule(output.frames).count_from(Moment::default(), length);
+    let (grid, block) = (contents.grid.case_cells(), split.region(0).size());
+    let frames = frame_count(model.outline(), Moment::default());
     let (memory_bytes, output_bytes) =
         (fit::bytes_per_rank(model, &split), output_bytes(model.outline(), Moment::default()));
     if arguments.json {
@@ -71,7 +71,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let mut rows = vec![
         ("model", format!("{}, {}", case.model_name, state.precision.name())),
         ("grid", format!("{} cells", times(&grid.shape))),
-        ("ends at", length.end.to_string()),
+        (if length.is_steady { "ends by" } else { "ends at" }, length.end.to_string()),
         (
             "split",
             format!(
@@ -85,12 +85,14 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
         (
             "output",
             match output_bytes.zip(frames) {
+                Some((total, 0)) => bytes(total),
                 Some((total, frames)) => format!("{} in {}", bytes(total), counted(frames as usize, "frame")),
                 None => format!("{} for each frame", bytes(contents.bytes(1, 0))),
             },
         ),
         ("checkpoint", format!("{}, of which two are kept", bytes(state.bytes(1, 0)))),
     ];
-    rows.extend(result_rows(&limits));
+    let limits = result_rows(&limits);
+    rows.extend(limits.iter().map(|(name, value)| (name.as_str(), value.clone())));
     Ok(aligned(&rows))
 }

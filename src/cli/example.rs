@@ -11,7 +11,7 @@ macro_rules! example {
 }
 
 /// Each case's first line is a comment that describes it.
-const EXAMPLES: [(&str, &str); 7] = [
+const EXAMPLES: [(&str, &str); 12] = [
     example!("copolymer", "sheared-melt"),
     example!("copolymer", "spheres"),
     example!("copolymer", "lamellae"),
@@ -19,6 +19,11 @@ const EXAMPLES: [(&str, &str); 7] = [
     example!("copolymer", "sheared-film"),
     example!("sediment", "lake"),
     example!("sediment", "delta"),
+    example!("heat", "fin"),
+    example!("heat", "plate"),
+    example!("heat", "heat-sink"),
+    example!("heat", "thermal-bridge"),
+    example!("heat", "capacitor"),
 ];
 
 #[derive(clap::Args)]

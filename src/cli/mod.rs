@@ -13,6 +13,7 @@ use std::time::Instant;
 
 use clap::{ArgAction, Parser, Subcommand};
 use log::{Level, LevelFilter};
+use serde_json::Value;
 
 use crate::comm::{Job, signals};
 use crate::error::{Context, Result};
@@ -50,6 +51,7 @@ enum Command {
 const STOPPED_EARLY: u8 = 75;
 
 /// What a command that did not fail has for standard output.
+#[derive(serde::Serialize, serde::Deserialize)]
 struct Report {
     text: String,
     stopped_early: bool,
@@ -126,13 +128,19 @@ fn start_log(line: &CommandLine, speaks: bool) {
 }
 
 /// Names and values, one pair to a line.
-fn aligned(rows: &[(&str, String)]) -> String {
-    let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
-    rows.iter().map(|(name, value)| format!("{name:width$}  {value}\n")).collect()
+fn aligned(rows: &[(impl AsRef<str>, String)]) -> String {
+    let width = rows.iter().map(|row| row.0.as_ref().chars().count()).max().unwrap_or(0);
+    rows.iter().map(|(name, value)| format!("{:width$}  {value}\n", name.as_ref())).collect()
 }
 
-fn result_rows(results: &crate::output::summary::Results) -> impl Iterator<Item = (&str, String)> {
-    results
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+/// Results that are given by name get a row each.
+fn result_rows(results: &crate::output::summary::Results) -> Vec<(String, String)> {
+    let rows = results.iter().flat_map(|(name, value)| match value {
+        Value::Object(named) => {
+            result_rows(named).into_iter().map(|(key, text)| (format!("{name}.{key}"), text)).collect()
+        }
+        Value::String(text) => vec![(name.clone(), text.clone())],
+        _ => vec![(name.clone(), value.to_string())],
+    });
+    rows.collect()
 }

@@ -5,26 +5,34 @@ use std::time::Instant;
 use super::arguments::RunArguments;
 use super::{Report, aligned, result_rows};
 use crate::comm::Comm;
-use crate::driver::{self, Ending};
+use crate::driver::{self, Ending, RunOptions};
 use crate::error::Result;
 use crate::text;
 
 pub fn execute(world: &Comm, arguments: RunArguments, started: Instant) -> Result<Report> {
     let (case, options) = (arguments.case.load(world)?, arguments.options());
-    let place = ("results in", options.folder.0.display().to_string());
-    Ok(match driver::run(world, &case, &options, started)? {
+    world.among_first(case.model.most_ranks(), |working| {
+        Ok(report(driver::run(working, &case, &options, world.size() - working.size(), started)?, &options))
+    })
+}
+
+fn report(ending: Ending, options: &RunOptions) -> Report {
+    let place = ("results in".into(), options.folder.0.display().to_string());
+    match ending {
         Ending::Finished(summary) => {
-            let speed = ("speed", format!("{:.3e} updates/s", summary.performance.updates_per_second));
-            let time = ("finished in", text::duration(summary.performance.total_seconds));
-            aligned(&result_rows(&summary.results).chain([speed, time, place]).collect::<Vec<_>>()).into()
+            let speed = ("speed".into(), format!("{:.3e} updates/s", summary.performance.updates_per_second));
+            let time = ("finished in".into(), text::duration(summary.performance.total_seconds));
+            aligned(&[result_rows(&summary.results), vec![speed, time, place]].concat()).into()
         }
         Ending::FinishedBefore(results) => {
-            log::info!("the run has already finished; raise run.steps or run.end_time to extend it");
-            aligned(&result_rows(&results).chain([place]).collect::<Vec<_>>()).into()
+            log::info!(
+                "the run has already finished; raise run.steps or run.end_time to extend a run through time"
+            );
+            aligned(&[result_rows(&results), vec![place]].concat()).into()
         }
         Ending::Stopped(message) => {
             log::info!("{message}");
             Report { text: String::new(), stopped_early: true }
         }
-    })
+    }
 }

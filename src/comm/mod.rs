@@ -66,6 +66,11 @@ impl Comm {
         Self { group: group.map(Rc::new), rank, size }
     }
 
+    /// A group of this process by itself.
+    pub fn alone() -> Self {
+        Self::of(None)
+    }
+
     pub fn rank(&self) -> usize {
         self.rank
     }
@@ -89,8 +94,14 @@ impl Comm {
     }
 
     /// Replaces each value by its maximum over the ranks. Collective.
-    pub fn max<const N: usize>(&self, values: [u64; N]) -> [u64; N] {
-        self.group.as_ref().map_or(values, |group| group.max(values))
+    pub fn max<const N: usize>(&self, mut values: [u64; N]) -> [u64; N] {
+        self.max_each(&mut values);
+        values
+    }
+
+    /// The same for a list. Collective.
+    pub fn max_each(&self, values: &mut [u64]) {
+        self.group.iter().for_each(|group| group.max(values));
     }
 
     /// The slowest rank's times. Collective.
@@ -99,8 +110,27 @@ impl Comm {
     }
 
     /// Replaces each value by its sum over the ranks. Collective.
-    pub fn sum<const N: usize>(&self, values: [u64; N]) -> [u64; N] {
-        self.group.as_ref().map_or(values, |group| group.sum(values))
+    pub fn sum<const N: usize>(&self, mut values: [u64; N]) -> [u64; N] {
+        self.sum_each(&mut values);
+        values
+    }
+
+    /// The same for a list. Integers wrap around. Collective.
+    pub fn sum_each<T: mpi::Summand + Copy>(&self, values: &mut [T]) {
+        self.group.iter().for_each(|group| group.sum(values));
+    }
+
+    /// Runs `work` on the first `count` ranks, while the others sleep. All get rank 0's outcome. Collective.
+    pub fn among_first<T: Serialize + DeserializeOwned>(
+        &self,
+        count: usize,
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let Some(group) = self.group.as_ref().filter(|_| count < self.size) else { return work(self) };
+        let part = Self::of(Some(group.part(self.rank < count)));
+        let outcome = (self.rank < count).then(|| work(&part));
+        group.sleep_until_all_arrive();
+        self.broadcast(0, outcome.as_ref())
     }
 
     /// Collective.

@@ -6,7 +6,8 @@ use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::environment::Universe;
 use mpi::ffi;
-use mpi::topology::SimpleCommunicator;
+use mpi::topology::{Color, SimpleCommunicator};
+pub use mpi::traits::Equivalence as Summand;
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Root};
 
 /// Messages between two ranks keep their order, so one tag serves them all.
@@ -45,18 +46,33 @@ impl Group {
         Self(self.0.split_shared(self.0.rank()))
     }
 
-    pub fn max<const N: usize>(&self, values: [u64; N]) -> [u64; N] {
-        // Some MPI libraries compare unsigned integers as signed, so send signed ones of the same order.
-        let mut result = [0i64; N];
-        let signed = values.map(|value| (value ^ 1 << 63) as i64);
-        self.0.all_reduce_into(&signed[..], &mut result[..], SystemOperation::max());
-        result.map(|value| value as u64 ^ 1 << 63)
+    pub fn part(&self, is_first: bool) -> Self {
+        Self(self.0.split_by_color(Color::with_value(is_first.into())).expect("every rank has a color"))
     }
 
-    pub fn sum<const N: usize>(&self, values: [u64; N]) -> [u64; N] {
-        let mut result = [0; N];
-        self.0.all_reduce_into(&values[..], &mut result[..], SystemOperation::sum());
-        result
+    /// A blocking barrier would spin, and slow the ranks that still work.
+    pub fn sleep_until_all_arrive(&self) {
+        let mut barrier = self.0.immediate_barrier();
+        while let Err(unfinished) = barrier.test() {
+            barrier = unfinished;
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+    }
+
+    pub fn max(&self, values: &mut [u64]) {
+        // Some MPI libraries compare unsigned integers as signed, so send signed ones of the same order.
+        let flip = |values: &mut [u64]| values.iter_mut().for_each(|value| *value ^= 1 << 63);
+        flip(values);
+        self.reduce::<i64>(bytemuck::cast_slice_mut(values), SystemOperation::max());
+        flip(values);
+    }
+
+    pub fn sum<T: Summand + Copy>(&self, values: &mut [T]) {
+        self.reduce(values, SystemOperation::sum());
+    }
+
+    fn reduce<T: Summand + Copy>(&self, values: &mut [T], operation: SystemOperation) {
+        self.0.all_reduce_into(&values.to_vec()[..], values, operation);
     }
 
     pub fn broadcast(&self, from: usize, bytes: &mut Vec<u8>) {

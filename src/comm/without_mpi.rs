@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 
+pub use bytemuck::Pod as Summand;
+
 pub enum Runtime {}
 
 impl Runtime {
@@ -25,11 +27,19 @@ impl Group {
         match *self {}
     }
 
-    pub fn max<const N: usize>(&self, _: [u64; N]) -> [u64; N] {
+    pub fn part(&self, _: bool) -> Self {
         match *self {}
     }
 
-    pub fn sum<const N: usize>(&self, _: [u64; N]) -> [u64; N] {
+    pub fn sleep_until_all_arrive(&self) {
+        match *self {}
+    }
+
+    pub fn max(&self, _: &mut [u64]) {
+        match *self {}
+    }
+
+    pub fn sum<T: Summand>(&self, _: &mut [T]) {
         match *self {}
     }
 

@@ -5,20 +5,45 @@ pub mod cuda;
 mod real;
 mod stored;
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 pub use self::real::{Number, Real};
-use self::stored::Memory;
-pub use self::stored::{Courier, Snapshot, StoredField};
+pub use self::stored::{Courier, Memory, Snapshot, StoredField};
 use crate::error::Result;
 use crate::grid::Block;
 
+/// What a buffer can hold.
+pub trait Value: bytemuck::Pod + Send + Sync {}
+
+impl<T: bytemuck::Pod + Send + Sync> Value for T {}
+
 /// What the engine needs of either backend.
 pub trait Device: Clone + 'static {
-    type Buffer<T: Real>;
+    type Buffer<T: Value>;
     /// What orders work that the host does not wait for.
     type Queue;
 
     fn queue(&self) -> Self::Queue;
-    fn zeros<T: Real>(&self, length: usize) -> Result<Self::Buffer<T>>;
+    /// Waits for the main queue.
+    fn drain(&self) -> Result<()> {
+        Ok(())
+    }
+    fn zeros<T: Value>(&self, length: usize) -> Result<Self::Buffer<T>>;
+
+    /// Sets the values from `start` on, after all queued work.
+    fn write<T: Value>(&self, buffer: &mut Self::Buffer<T>, start: usize, values: &[T]) -> Result<()>;
+
+    /// Some of the values, after all queued work.
+    fn read<'a, T: Value>(&self, buffer: &'a Self::Buffer<T>, range: Range<usize>) -> Result<Cow<'a, [T]>>;
+
+    /// Between buffers of one length.
+    fn copy<T: Value>(&self, from: &Self::Buffer<T>, to: &mut Self::Buffer<T>) -> Result<()>;
+
+    fn holding<T: Value>(&self, values: &[T]) -> Result<Self::Buffer<T>> {
+        let mut buffer = self.zeros(values.len())?;
+        self.write(&mut buffer, 0, values).map(|()| buffer)
+    }
 
     /// The buffer from value `start` on.
     fn memory<'a, T: Real>(&'a self, buffer: &'a mut Self::Buffer<T>, start: usize) -> Memory<'a>;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Case;
-use crate::case::tables::Moment;
+use crate::case::tables::{Length, Moment};
 use crate::case::{Difference, Overrides, differences};
 use crate::comm::Comm;
 use crate::error::{Error, Exit, Result};
@@ -18,8 +18,14 @@ use crate::output::{Folder, Journal};
 use crate::readers::{fingerprint, root_names};
 
 /// A resumed run may change these keys.
-const FREE_KEYS: [&str; 5] =
-    ["run.steps", "run.end_time", "output.every", "output.interval", "output.series_every"];
+const FREE_KEYS: [&str; 6] = [
+    "run.max_iterations",
+    "run.steps",
+    "run.end_time",
+    "output.every",
+    "output.interval",
+    "output.series_every",
+];
 
 /// What to do with a run that is already in the folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,23 +101,29 @@ impl History {
         };
         self.check_unchanged(folder, case, &old_case, newest.as_ref())?;
 
-        let (summary, end) = (folder.summary().unwrap_or_default(), case.model.outline().length.end);
+        let (summary, Length { end, steps, is_steady, .. }) =
+            (folder.summary().unwrap_or_default(), case.model.outline().length);
         let moment_of = |results: &Results| {
-            Some(Moment { step: results.get("steps")?.as_u64()?, time: results.get("time")?.as_f64()? })
+            let time = if is_steady { 0.0 } else { results.get("time")?.as_f64()? };
+            Some(Moment { step: results.get("steps")?.as_u64()?, time })
         };
         let finished = summary["results"].as_object().filter(|_| summary["status"] == "finished");
         let reached =
             finished.into_iter().chain(newest.as_ref().map(|record| &record.results)).filter_map(moment_of);
         if let Some(Moment { step, time }) = reached.into_iter().find(|done| done.passes(end)) {
-            return Err(refusal(
-                folder,
-                format!(
+            let cause = match is_steady {
+                true => format!("it is at iteration {step}, beyond run.max_iterations"),
+                false => format!(
                     "it is at step {step} and time {time}, and run.steps or run.end_time now ends at {end}"
                 ),
-            ));
+            };
+            return Err(refusal(folder, cause));
         }
-        self.finished =
-            finished.filter(|results| moment_of(results).is_some_and(|done| done.reaches(end))).cloned();
+        self.finished = finished
+            .filter(|results| {
+                moment_of(results).is_some_and(|done| done.reaches(end) || (is_steady && steps.is_none()))
+            })
+            .cloned();
         // Without a checkpoint, the folder's case.toml may be the very file that the user has edited.
         self.finished.take_if(|_| newest.is_none() && summary["case_hash"] != case.hash());
         self.had_progress =

@@ -31,6 +31,7 @@ impl Recorder {
     ) -> Result<T> {
         let scalars: Vec<f64> =
             contents.frame_scalars.iter().map(|scalar| stepper.simulation.scalar(scalar.name)).collect();
+        stepper.simulation.prepare_frame()?;
         let overlaps =
             !stepper.now.reaches(limit) && stepper.knows_pace() && self.take_snapshots(stepper, contents)?;
         let mut source =
@@ -50,9 +51,7 @@ impl Recorder {
             let rooms: Option<BTreeMap<_, _>> = rooms.collect();
             let [any_lacks_room] = world.max([rooms.is_none().into()]);
             if any_lacks_room == 1 && stepper.machine.cuda.is_some() {
-                log::info!(
-                    "the GPUs have no room for a copy of a frame, so they wait while frames are written"
-                );
+                log::info!("the GPUs cannot hold a copy of a frame, so they wait while frames are written");
             }
             rooms.filter(|_| any_lacks_room == 0).unwrap_or_default()
         });

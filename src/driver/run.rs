@@ -39,7 +39,13 @@ pub enum Ending {
 }
 
 /// Runs a case to its end, or until it must stop. Collective.
-pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) -> Result<Ending> {
+pub fn run(
+    world: &Comm,
+    case: &Case,
+    options: &RunOptions,
+    waiting_ranks: usize,
+    started: Instant,
+) -> Result<Ending> {
     let (folder, outline) = (&options.folder, case.model.outline());
     let split = options.split(case, world.size())?;
     let inspect = || world.on_root(|| History::inspect(folder, case, options.existing));
@@ -70,6 +76,12 @@ pub fn run(world: &Comm, case: &Case, options: &RunOptions, started: Instant) ->
         disk_warning.as_slice(),
     ];
     summary.warn(warnings.concat());
+    if waiting_ranks > 0 {
+        let (used, all) = (counted(world.size(), "rank"), world.size() + waiting_ranks);
+        summary.warn(vec![format!(
+            "this case can use only {used} of the job's {all}, and the others wait; ask for fewer"
+        )]);
+    }
     if machine.no_cuda_because.is_some() && std::env::var_os("SLURM_JOB_GPUS").is_some() {
         summary
             .warn(vec!["this job holds GPUs but runs on the CPU; --backend cuda makes that an error".into()]);
@@ -88,7 +100,7 @@ impl RunOptions {
                 AXIS_NAMES[axis]
             )));
         }
-        Split::choose(contents.grid, ranks, *halo, self.split.as_deref())
+        Split::choose(contents.grid, ranks.min(case.model.most_ranks()), *halo, self.split.as_deref())
     }
 }
 
@@ -132,11 +144,12 @@ fn announce(machine: &Machine, case: &Case, split: &Split, start: &Start) {
     let (grid, outline) = (split.grid, case.model.outline());
     log::info!("{}", machine.describe());
     log::info!(
-        "{}: {} cells in {}, to {}, on {}, split {}",
+        "{}: {} cells in {}, to {}{}, on {}, split {}",
         case.model_name,
-        joined(grid.used(&grid.shape), "x"),
+        joined(grid.used(&grid.case_cells().shape), "x"),
         outline.state.precision.name(),
         outline.length.end,
+        if outline.length.is_steady { " at most" } else { "" },
         counted(split.ranks(), "rank"),
         joined(grid.used(&split.parts), "x")
     );

@@ -44,14 +44,24 @@ impl Schedule {
     }
 }
 
+pub fn frame_count(outline: &Outline, now: Moment) -> Option<u64> {
+    if outline.contents.has_frames {
+        Schedule(outline.output.frames).count_from(now, &outline.length)
+    } else {
+        Some(0)
+    }
+}
+
 /// What a run from `now` on adds to `fields.h5`, before compression, if that can be foreseen.
-pub fn output_bytes(Outline { output, contents, length, .. }: &Outline, now: Moment) -> Option<u64> {
-    let [frames, entries] =
-        [output.frames, output.series].map(|cadence| Schedule(cadence).count_from(now, length));
+pub fn output_bytes(
+    outline @ Outline { output, contents, length, .. }: &Outline,
+    now: Moment,
+) -> Option<u64> {
+    let (frames, entries) = (frame_count(outline, now), Schedule(output.series).count_from(now, length));
     Some(
-        contents
-            .bytes(frames?, entries.unwrap_or(0))
-            .saturating_add(contents.bytes_of(&contents.final_fields)),
+        contents.bytes(frames?, entries.unwrap_or(0)).saturating_add(
+            contents.bytes_of(&[&contents.final_fields[..], &contents.constant_fields].concat()),
+        ),
     )
 }
 

@@ -69,7 +69,7 @@ impl<'a> Stepper<'a> {
     /// Gives the card about `seconds` more of steps, up to `limit`, without waiting for them.
     pub fn queue(&mut self, seconds: f64, limit: Moment) -> Result<()> {
         let (world, [seconds]) = (&self.machine.world, self.machine.world.max_seconds([seconds]));
-        let has_steps = !self.simulation.moment().reaches(limit);
+        let has_steps = !self.simulation.moment().reaches(limit) && self.simulation.solved().is_none();
         let Some(cuda) = self.machine.cuda.as_ref().filter(|_| has_steps) else { return Ok(()) };
         let mark = || {
             world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream.record(&event).map(|()| event)))

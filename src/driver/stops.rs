@@ -89,8 +89,7 @@ impl Stops {
     }
 
     /// `work_seconds` is the most that may pass before the next verdict, checkpoints aside. Collective.
-    pub fn decide(&self, world: &Comm, now: Moment, work_seconds: f64) -> Verdict {
-        let (step, is_last) = (now.step, now.reaches(self.end));
+    pub fn decide(&self, world: &Comm, step: u64, is_last: bool, work_seconds: f64) -> Verdict {
         let StopOptions { checkpoint_every, wall_seconds, stop_after } = self.options;
         let has_stepped = step > self.first_step;
         let due = has_stepped

@@ -5,6 +5,7 @@
 
 mod cpu;
 mod cuda;
+mod lists;
 mod peer;
 mod plan;
 
@@ -12,6 +13,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::lists::{Border, Borders};
 pub use self::plan::{Plan, Window};
 use crate::comm::Comm;
 use crate::device::{Device, Real};
@@ -136,6 +138,11 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
         transport.join()
     }
 
+    /// Fills a field's halos, with nothing to do meanwhile.
+    pub fn exchange(&mut self, field: &mut D::Buffer<T>) -> Result<()> {
+        self.overlap(field, |field| field, |_, _| Ok(()))
+    }
+
     pub fn take_wait_seconds(&mut self) -> Result<f64> {
         self.transport.take_wait_seconds()
     }
@@ -148,7 +155,7 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
 
 /// The routes that a ring of the ranks would take. Collective.
 pub fn connect_ring<D: HasTransport>(device: &D, comm: &Comm, options: HaloOptions) -> Result<Connections> {
-    let grid = Grid { shape: [1, 1, comm.size()], spacing: [1.0; 3], dimensions: 3 };
+    let grid = Grid::of_cells([1, 1, comm.size()], [1.0; 3], 3);
     let split = Split { grid, parts: grid.shape };
     let plan = Plan::new(
         &split,

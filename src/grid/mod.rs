@@ -21,10 +21,12 @@ pub const AXIS_NAMES: [&str; 3] = ["x", "y", "z"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Grid {
-    /// Cells along each axis.
+    /// Values along each axis. The engine calls their places cells, also where they are nodes.
     pub shape: [usize; 3],
     pub spacing: [f64; 3],
     pub dimensions: usize,
+    /// Whether values sit on the corners of the case's cells, and not at their centers.
+    pub on_nodes: bool,
 }
 
 impl Grid {
@@ -33,8 +35,30 @@ impl Grid {
     /// Keeps every count of bytes far inside 64 bits.
     pub const MAX_CELLS: u64 = 1 << 48;
 
+    pub fn of_cells(shape: [usize; 3], spacing: [f64; 3], dimensions: usize) -> Self {
+        Self { shape, spacing, dimensions, on_nodes: false }
+    }
+
+    /// The corners of these cells.
+    pub fn nodes(self) -> Self {
+        let shape = std::array::from_fn(|axis| self.shape[axis] + usize::from(axis < self.dimensions));
+        Self { shape, on_nodes: true, ..self }
+    }
+
+    /// The cells that the case counts.
+    pub fn case_cells(self) -> Self {
+        let shape = std::array::from_fn(|axis| {
+            self.shape[axis] - usize::from(self.on_nodes && axis < self.dimensions)
+        });
+        Self { shape, on_nodes: false, ..self }
+    }
+
     pub fn cells(&self) -> u64 {
         self.shape.iter().map(|&n| n as u64).product()
+    }
+
+    pub fn cell_volume(&self) -> f64 {
+        self.used(&self.spacing).iter().product()
     }
 
     pub fn region(&self) -> Region {
@@ -57,9 +81,10 @@ impl Grid {
         self.used(&self.shape).iter().rev().copied().collect()
     }
 
-    /// The coordinate of a cell's center; z is 0 on a 2D lattice.
+    /// The coordinate of a cell's center, or of a node; z is 0 on a 2D lattice.
     pub fn center(&self, axis: usize, index: isize) -> f64 {
-        if axis < self.dimensions { (index as f64 + 0.5) * self.spacing[axis] } else { 0.0 }
+        let within = if self.on_nodes { 0.0 } else { 0.5 };
+        if axis < self.dimensions { (index as f64 + within) * self.spacing[axis] } else { 0.0 }
     }
 
     /// A cell's place in C order.
@@ -101,6 +126,6 @@ impl Precision {
 #[cfg(test)]
 impl Grid {
     pub fn of_shape(shape: [usize; 3]) -> Self {
-        Self { shape, spacing: [1.0; 3], dimensions: if shape[Z] == 1 { 2 } else { 3 } }
+        Self::of_cells(shape, [1.0; 3], if shape[Z] == 1 { 2 } else { 3 })
     }
 }

@@ -37,6 +37,31 @@ impl Region {
         self.cells() == 0
     }
 
+    pub fn contains(&self, cell: [isize; 3]) -> bool {
+        (0..3).all(|axis| self.range(axis).contains(&cell[axis]))
+    }
+
+    /// Each cell, in C order.
+    pub fn each_cell(self) -> impl Iterator<Item = [isize; 3]> {
+        self.rows().flat_map(move |(y, z)| self.range(X).map(move |x| [x, y, z]))
+    }
+
+    /// A cell's place in C order.
+    #[inline]
+    pub fn index_of(&self, cell: [isize; 3]) -> usize {
+        let ([width, height, _], along) =
+            (self.size(), |axis: usize| (cell[axis] - self.start[axis]) as usize);
+        (along(Z) * height + along(Y)) * width + along(X)
+    }
+
+    /// The cell at a place in C order.
+    #[inline]
+    pub fn cell_at(&self, index: usize) -> [isize; 3] {
+        let [width, height, _] = self.size();
+        let place = [index % width, index / width % height, index / width / height];
+        from_fn(|axis| self.start[axis] + place[axis] as isize)
+    }
+
     pub fn with(mut self, axis: usize, range: Range<isize>) -> Self {
         (self.start[axis], self.end[axis]) = (range.start, range.end);
         self

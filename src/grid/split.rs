@@ -35,7 +35,7 @@ impl Split {
                 Error::refused(format!(
                     "{} cells cannot be split among {ranks} ranks: a block must be as thick as its halo, \
                      {halo} cells; {}",
-                    joined(grid.used(&grid.shape), "x"),
+                    joined(grid.used(&grid.case_cells().shape), "x"),
                     advice(grid, ranks, halo)
                 ))
             }),

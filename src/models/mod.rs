@@ -18,6 +18,7 @@ macro_rules! start_on_backend {
 }
 
 mod copolymer;
+mod heat;
 mod sediment;
 
 use std::path::Path;
@@ -38,7 +39,8 @@ use crate::output::summary::Results;
 
 type Reader = fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>;
 
-const MODELS: [(&str, Reader); 2] = [("copolymer", copolymer::read), ("sediment", sediment::read)];
+const MODELS: [(&str, Reader); 3] =
+    [("copolymer", copolymer::read), ("sediment", sediment::read), ("heat", heat::read)];
 
 /// The model that a case names, and the case as that model reads it.
 pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
@@ -103,11 +105,26 @@ pub struct Input<'a> {
 pub trait Model {
     fn outline(&self) -> &Outline;
     fn needs(&self, split: &Split) -> Needs;
+    /// Further ranks wait.
+    fn most_ranks(&self) -> usize {
+        usize::MAX
+    }
     fn inputs(&self) -> Vec<Input<'_>>;
     /// Looks for unusable values in the case's fields, without starting it. Gives the limits that they set.
     fn check_fields(&self, pool: &Pool) -> Result<Results>;
     /// Allocates and connects. The state comes from `initialize` or `restore`. Collective.
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>>;
+}
+
+/// How a solver has ended a run.
+#[derive(Clone, Debug)]
+pub enum Solved {
+    Converged,
+    /// The results are written all the same. A checkpoint is, if the run could go on from it.
+    Unconverged {
+        message: String,
+        can_go_on: bool,
+    },
 }
 
 /// One rank's part of a run. Methods that say so are collective, and their outcome is the same on all ranks.
@@ -121,8 +138,20 @@ pub trait Simulation {
     fn restore(&mut self, step: u64, memo: &Value) -> Result<()>;
     /// Where the run is, queued steps included.
     fn moment(&self) -> Moment;
-    /// The updates that one step counts as.
-    fn updates_per_step(&self) -> u64;
+    /// The updates of this job, which has taken `steps`.
+    fn updates(&self, steps: u64) -> u128;
+    /// Whether a solver has ended the run, which then takes no more steps. The same on all ranks.
+    fn solved(&self) -> Option<Solved> {
+        None
+    }
+    /// A solver's guess, from 0 to 1.
+    fn part_done(&self) -> Option<f64> {
+        None
+    }
+    /// This rank's figures for `performance`, besides the common ones.
+    fn performance(&self, _solve_seconds: f64) -> Results {
+        Results::new()
+    }
     /// Steps until `target` is reached, or queues the steps on the card. All ranks must call it,
     /// but an error is this rank's alone.
     fn advance(&mut self, target: Moment) -> Result<()>;
@@ -131,7 +160,17 @@ pub trait Simulation {
     /// The present values of the outline's series. Collective.
     fn series(&mut self) -> Result<Vec<f64>>;
     /// One of the outline's frame scalars.
-    fn scalar(&self, name: &str) -> f64;
+    fn scalar(&self, name: &str) -> f64 {
+        unreachable!("the outline has no frame scalar, and so no {name}")
+    }
+    /// One of the outline's final lists. The same on all ranks.
+    fn list(&self, name: &str) -> Vec<f64> {
+        unreachable!("the outline has no list, and so no {name}")
+    }
+    /// Readies the fields of a frame, where that takes all ranks. Collective.
+    fn prepare_frame(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// One of the outline's fields.
     fn field(&mut self, name: &str, layer: usize) -> Result<StoredField<'_>>;
     /// A hash of the state that does not depend on the split. Collective.

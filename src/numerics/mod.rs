@@ -1,9 +1,13 @@
 //! Numerical pieces that models share.
 
+mod components;
+mod exact_sum;
 pub mod lagrange;
 pub mod random;
 mod sample;
 mod statistics;
 
+pub use self::components::{Components, Forest};
+pub use self::exact_sum::ExactSum;
 pub use self::sample::{Sampler, fill_block};
-pub use self::statistics::{HasReducer, Statistics, Summary, sum_over_ranks};
+pub use self::statistics::{HasReducer, Statistics, Summary, extremes_over_ranks, sum_over_ranks};

@@ -77,11 +77,7 @@ impl<'a> Sampler<'a> {
         also: &str,
     ) -> Result<Vec<f64>> {
         let mut values = vec![0.0; region.cells()];
-        let [width, height, _] = region.size();
-        let cell = |n: usize| {
-            let place = [n % width, n / width % height, n / width / height];
-            std::array::from_fn(|axis| region.start[axis] + place[axis] as isize)
-        };
+        let (width, cell) = (region.size()[X], |n| region.cell_at(n));
         match &self.source {
             Source::Rows(rows) => pool.install(|| {
                 values.par_chunks_mut(width).enumerate().for_each(|(row, values)| {

@@ -85,6 +85,20 @@ pub fn sum_over_ranks(comm: &Comm, total: u128) -> u128 {
     from_limbs(&comm.sum([0, 32, 64, 96].map(|shift| u64::from((total >> shift) as u32))), 32)
 }
 
+/// The least and the largest value of each of `count` groups; NaN for an empty one. Collective.
+pub fn extremes_over_ranks(
+    comm: &Comm,
+    count: usize,
+    values: impl Iterator<Item = (usize, f64)>,
+) -> Vec<[f64; 2]> {
+    let mut keys = vec![[0; 2]; count];
+    for (group, key) in values.map(|(group, value)| (group, ordered_key(value))) {
+        keys[group] = [keys[group][0].max(!key), keys[group][1].max(key)];
+    }
+    comm.max_each(keys.as_flattened_mut());
+    keys.into_iter().map(|[not_lowest, highest]| [!not_lowest, highest].map(from_ordered_key)).collect()
+}
+
 fn from_limbs(limbs: &[u64], bits: u32) -> u128 {
     limbs.iter().rfold(0, |total, &limb| (total << bits) + u128::from(limb))
 }

@@ -11,11 +11,17 @@ pub struct Quantity {
     pub units: &'static str,
     /// Whether a field has one array for each layer.
     pub layered: bool,
+    /// Whether a field lies on the cells between a lattice's nodes.
+    pub on_cells: bool,
+    /// Whether it is stored as integers.
+    pub is_whole: bool,
+    /// The axis that a list lies along, or that a series has besides time.
+    pub axis: Option<&'static str>,
 }
 
 impl Quantity {
     pub const fn new(name: &'static str, long_name: &'static str, units: &'static str) -> Self {
-        Self { name, long_name, units, layered: false }
+        Self { name, long_name, units, layered: false, on_cells: false, is_whole: false, axis: None }
     }
 }
 
@@ -29,6 +35,18 @@ pub struct AxisList {
     pub values: Vec<f64>,
 }
 
+/// An axis whose places have names.
+#[derive(Clone, Debug)]
+pub struct NamedAxis {
+    pub name: &'static str,
+    pub long_name: &'static str,
+    /// Each at most `MAX_NAME_BYTES` long.
+    pub names: Vec<String>,
+}
+
+pub const MAX_NAME_BYTES: usize = 128;
+pub const CELL_AXIS_NAMES: [&str; 3] = ["cell_x", "cell_y", "cell_z"];
+
 /// What a file stores.
 #[derive(Clone, Debug)]
 pub struct Contents {
@@ -38,6 +56,8 @@ pub struct Contents {
     pub compression: u8,
     pub length_units: &'static str,
     pub time_units: &'static str,
+    /// Without frames there is no time axis.
+    pub has_frames: bool,
     /// Arrays over the lattice, in each frame.
     pub fields: Vec<Quantity>,
     /// Numbers that a frame's fields cannot be used without.
@@ -45,6 +65,11 @@ pub struct Contents {
     pub series: Vec<Quantity>,
     /// Arrays over the lattice that are written once, at the end.
     pub final_fields: Vec<Quantity>,
+    /// Those that are written once, at the start.
+    pub constant_fields: Vec<Quantity>,
+    /// Lists that are written at the end. The first along an axis sets its length.
+    pub final_lists: Vec<Quantity>,
+    pub named_axes: Vec<NamedAxis>,
     /// The length of the axis `layer`.
     pub layers: usize,
     pub axis_lists: Vec<AxisList>,
@@ -55,8 +80,8 @@ pub struct Contents {
 impl Contents {
     /// Nothing yet, in the given units of length and time.
     pub fn empty(grid: Grid, precision: Precision, [length_units, time_units]: [&'static str; 2]) -> Self {
-        let [fields, frame_scalars, series, final_fields] = Default::default();
-        let (axis_lists, grid_mapping) = Default::default();
+        let [fields, frame_scalars, series, final_fields, constant_fields, final_lists] = Default::default();
+        let (named_axes, axis_lists, grid_mapping) = Default::default();
         Self {
             grid,
             precision,
@@ -66,7 +91,11 @@ impl Contents {
             fields,
             frame_scalars,
             series,
+            has_frames: true,
             final_fields,
+            constant_fields,
+            final_lists,
+            named_axes,
             layers: 0,
             axis_lists,
             grid_mapping,
@@ -78,16 +107,25 @@ impl Contents {
         self.fields
             .iter()
             .chain(&self.final_fields)
+            .chain(&self.constant_fields)
             .chain(&self.series)
+            .chain(&self.final_lists)
             .map(|quantity| quantity.name)
             .collect()
     }
 
     /// What is left of these contents, and in what form, under a case's `[output]`.
     pub fn chosen(mut self, output: &OutputKeys) -> Self {
-        for list in [&mut self.fields, &mut self.final_fields, &mut self.series] {
+        for list in [
+            &mut self.fields,
+            &mut self.final_fields,
+            &mut self.constant_fields,
+            &mut self.series,
+            &mut self.final_lists,
+        ] {
             list.retain(|quantity| output.fields.contains(&quantity.name));
         }
+        self.named_axes.retain(|axis| self.series.iter().any(|series| series.axis == Some(axis.name)));
         if self.fields.is_empty() {
             self.frame_scalars.clear();
         }
@@ -100,9 +138,37 @@ impl Contents {
             .frame_scalars
             .iter()
             .map(|scalar| scalar.name)
-            .chain(self.axis_lists.iter().map(|list| list.name));
+            .chain(self.axis_lists.iter().map(|list| list.name))
+            .chain(self.series.iter().chain(&self.final_lists).filter_map(|list| list.axis));
         let axes = ["time", "step", "series_time", "series_step", "layer", "crs"];
-        self.choices().into_iter().chain(extras).chain(AXIS_NAMES).chain(axes).collect()
+        self.choices()
+            .into_iter()
+            .chain(extras)
+            .chain(AXIS_NAMES)
+            .chain(CELL_AXIS_NAMES)
+            .chain(axes)
+            .collect()
+    }
+
+    pub fn grid_of(&self, field: &Quantity) -> Grid {
+        if field.on_cells { self.grid.case_cells() } else { self.grid }
+    }
+
+    /// The names of a field's axes in space, slowest first.
+    pub fn axes_of(&self, field: &Quantity) -> impl Iterator<Item = &'static str> + use<> {
+        (if field.on_cells { CELL_AXIS_NAMES } else { AXIS_NAMES })
+            .into_iter()
+            .take(self.grid.dimensions)
+            .rev()
+    }
+
+    pub fn all_fields(&self) -> impl Iterator<Item = &Quantity> {
+        self.fields.iter().chain(&self.final_fields).chain(&self.constant_fields)
+    }
+
+    /// The values in one entry of a series.
+    pub fn width_of(&self, series: &Quantity) -> usize {
+        self.named_axes.iter().find(|axis| Some(axis.name) == series.axis).map_or(1, |axis| axis.names.len())
     }
 
     /// The layers of a field, or one `None` if it has none.
@@ -117,7 +183,9 @@ impl Contents {
 
     /// Of frames and series, before compression.
     pub fn bytes(&self, frames: u64, series_entries: u64) -> u64 {
-        let row_bytes = |columns: &[Quantity]| 8 * (2 + columns.len() as u64);
+        let row_bytes = |columns: &[Quantity]| {
+            8 * (2 + columns.iter().map(|column| self.width_of(column) as u64).sum::<u64>())
+        };
         let frame = self.bytes_of(&self.fields).saturating_add(row_bytes(&self.frame_scalars));
         let entry = if self.series.is_empty() { 0 } else { row_bytes(&self.series) };
         frame.saturating_mul(frames).saturating_add(entry.saturating_mul(series_entries))

@@ -4,13 +4,14 @@
 //! changes. With that, a [`Journal`] can take the file back to an earlier state.
 
 use hdf5::plist::dataset_create::AllocTime;
+use hdf5::types::FixedUnicode;
 use hdf5::{Dataset, Extent, OpenMode};
 
 use super::chunk_index::ChunkIndex;
 use super::shared_file::{ALIGNMENT, SharedFile, describe_field, rounds, slab_size};
 use super::timeline::Timeline;
 use super::xdmf::Xdmf;
-use super::{Contents, Folder, Journal, Labels, Slabs, h5};
+use super::{Contents, Folder, Journal, Labels, MAX_NAME_BYTES, NamedAxis, Quantity, Slabs, h5};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::error::Result;
@@ -27,7 +28,7 @@ pub struct FieldsFile {
     contents: Contents,
     fields: Vec<Dataset>,
     rounds: Vec<Region>,
-    frames: Timeline,
+    frames: Option<Timeline>,
     series: Option<Timeline>,
     /// On rank 0.
     xdmf: Option<Xdmf>,
@@ -63,7 +64,12 @@ impl FieldsFile {
                     .small_data_block_size(ALIGNMENT);
             }
         })?;
-        shared.reserve(labels.case.len() as u64 + 8 * contents.grid.shape.iter().sum::<usize>() as u64)?;
+        shared.reserve(
+            labels.case.len() as u64
+                + (16 * contents.grid.shape.iter().sum::<usize>()
+                    + MAX_NAME_BYTES * contents.named_axes.iter().map(|axis| axis.names.len()).sum::<usize>())
+                    as u64,
+        )?;
         let file = &shared.file;
         shared.guard(if append {
             h5::set_text(file, "case", labels.case)
@@ -73,10 +79,12 @@ impl FieldsFile {
 
         let fields: Vec<Dataset> =
             shared.guard(contents.fields.iter().map(|field| file.dataset(field.name)).collect())?;
-        let frames = shared.guard(Timeline::open(file, "", &contents.frame_scalars))?;
+        let frames = shared.guard(
+            contents.has_frames.then(|| Timeline::open(file, "", &contents.frame_scalars)).transpose(),
+        )?;
         let series = (!contents.series.is_empty()).then(|| Timeline::open(file, "series_", &contents.series));
         let series = shared.guard(series.transpose())?;
-        let times = shared.guard(frames.time.read_raw())?;
+        let times = shared.guard(frames.as_ref().map_or(Ok(Vec::new()), |frames| frames.time.read_raw()))?;
         let xdmf = comm.agree(comm.is_root().then(|| Xdmf::create(folder, contents, times)).transpose())?;
 
         let rounds = rounds(split, comm.rank(), chunk);
@@ -84,7 +92,7 @@ impl FieldsFile {
     }
 
     pub fn last_frame_step(&self) -> Option<u64> {
-        self.frames.last_step
+        self.frames.as_ref()?.last_step
     }
 
     pub fn last_series_step(&self) -> Option<u64> {
@@ -92,24 +100,47 @@ impl FieldsFile {
     }
 
     pub fn append_frame(&mut self, moment: Moment, scalars: &[f64], source: &mut dyn Slabs) -> Result<()> {
-        let (frame, shared) = (self.frames.length, &self.shared);
+        let frames = self.frames.as_mut().expect("the contents have frames");
+        let (frame, shared) = (frames.length, &self.shared);
         shared.reserve(self.contents.bytes(1, 0))?;
         for (data, field) in self.fields.iter().zip(&self.contents.fields) {
-            shared.guard(data.resize([vec![frame + 1], self.contents.grid.file_shape()].concat()))?;
+            shared
+                .guard(data.resize([vec![frame + 1], self.contents.grid_of(field).file_shape()].concat()))?;
             shared.write_field(data, (field, Some(frame)), &self.contents, &self.rounds, source)?;
         }
-        self.frames.push(moment, scalars);
+        frames.push(moment, scalars);
         self.flush()?;
         self.shared.comm.agree(self.xdmf.as_mut().map_or(Ok(()), |xdmf| xdmf.append(moment.time)))
     }
 
-    pub fn write_final_fields(&mut self, split: &Split, source: &mut dyn Slabs) -> Result<()> {
-        let contents = &self.contents;
-        self.shared.reserve(contents.bytes_of(&contents.final_fields))?;
-        contents
-            .final_fields
+    /// Writes fields that have no time axis.
+    pub fn write_fields(&mut self, fields: &[Quantity], split: &Split, source: &mut dyn Slabs) -> Result<()> {
+        self.shared.reserve(self.contents.bytes_of(fields))?;
+        fields
             .iter()
-            .try_for_each(|field| self.shared.write_whole_field(field, contents, split, source))
+            .try_for_each(|field| self.shared.write_whole_field(field, &self.contents, split, source))
+    }
+
+    pub fn write_list(&mut self, list: &Quantity, values: &[f64]) -> Result<()> {
+        let (shared, axis) = (&self.shared, list.axis.expect("a list has an axis"));
+        shared.reserve(16 * values.len() as u64)?;
+        let write = || {
+            if !shared.file.link_exists(axis) {
+                let numbers: Vec<i64> = (0..values.len() as i64).collect();
+                h5::make_dimension(&shared.write_list(axis, ("number of the entry", "1"), &numbers)?, axis)?;
+            }
+            let words = (list.long_name, list.units);
+            let data = match list.is_whole {
+                true => shared.write_list(
+                    list.name,
+                    words,
+                    &values.iter().map(|&value| value as i64).collect::<Vec<_>>(),
+                ),
+                false => shared.write_list(list.name, words, values),
+            };
+            h5::attach_dimensions(&data?, &[&shared.file.dataset(axis)?])
+        };
+        shared.guard(write())
     }
 
     /// The entry reaches the file with the next frame or `flush`.
@@ -121,8 +152,8 @@ impl FieldsFile {
 
     pub fn flush(&mut self) -> Result<()> {
         let shared = &self.shared;
-        shared.reserve(self.series.iter().chain([&self.frames]).map(Timeline::pending_bytes).sum())?;
-        for timeline in self.series.iter_mut().chain([&mut self.frames]) {
+        shared.reserve(self.series.iter().chain(&self.frames).map(Timeline::pending_bytes).sum())?;
+        for timeline in self.series.iter_mut().chain(&mut self.frames) {
             shared.guard(timeline.write_pending(&shared.transfer, shared.comm.is_root()))?;
         }
         shared.guard(shared.file.flush())
@@ -131,7 +162,7 @@ impl FieldsFile {
     /// Puts the file on the disk, and gives rank 0 the means to return to this state.
     pub fn journal(&mut self) -> Result<Option<Journal>> {
         self.flush()?;
-        let lists = self.series.iter().chain([&self.frames]).flat_map(Timeline::datasets);
+        let lists = self.series.iter().chain(&self.frames).flat_map(Timeline::datasets);
         let indexes: Vec<ChunkIndex> =
             self.shared.guard(self.fields.iter().chain(lists).map(ChunkIndex::of).collect())?;
         let comm = &self.shared.comm;
@@ -171,26 +202,40 @@ fn lay_out(
     labels: Labels<'_>,
     chunk: [usize; 3],
 ) -> hdf5::Result<()> {
-    let (file, grid) = (&shared.file, contents.grid);
-    let coordinates = shared.label(labels, contents)?;
-    Timeline::create(file, "", contents.time_units, &contents.frame_scalars)?;
+    let file = &shared.file;
+    shared.label(labels, contents)?;
+    for NamedAxis { name, long_name, names } in &contents.named_axes {
+        // Text of varying length cannot be written through MPI-IO.
+        let names = names.iter().map(|name| name.parse().map_err(|error| format!("{name}: {error}")));
+        let names: Vec<FixedUnicode<MAX_NAME_BYTES>> = names.collect::<std::result::Result<_, _>>()?;
+        h5::make_dimension(&shared.write_list(name, (long_name, "1"), &names)?, name)?;
+    }
+    if contents.has_frames {
+        Timeline::create(file, "", contents.time_units, &contents.frame_scalars)?;
+    }
     if !contents.series.is_empty() {
         Timeline::create(file, "series_", contents.time_units, &contents.series)?;
     }
-    let time = file.dataset("time")?;
-    let axes: Vec<&Dataset> = std::iter::once(&time).chain(&coordinates).collect();
-    let extents: Vec<Extent> = std::iter::once(Extent::resizable(0))
-        .chain(grid.file_shape().into_iter().map(Extent::fixed))
-        .collect();
     for field in &contents.fields {
-        let builder = shared.field_builder(contents);
+        let grid = contents.grid_of(field);
+        let axes = ["time"]
+            .into_iter()
+            .chain(contents.axes_of(field))
+            .map(|name| file.dataset(name))
+            .collect::<hdf5::Result<Vec<_>>>()?;
+        let extents: Vec<Extent> = [Extent::resizable(0)]
+            .into_iter()
+            .chain(grid.file_shape().into_iter().map(Extent::fixed))
+            .collect();
+        let chunk = std::array::from_fn(|axis| chunk[axis].min(grid.shape[axis]));
+        let builder = shared.field_builder(field, contents);
         let builder =
             if contents.compression > 0 { builder.shuffle().deflate(contents.compression) } else { builder };
         // Several ranks can go on only with a data set that is allocated as it grows.
         let builder = builder.alloc_time(Some(AllocTime::Early));
         let chunk = [vec![1], Grid { shape: chunk, ..grid }.file_shape()].concat();
-        let data = builder.chunk(chunk).shape(extents.clone()).create(field.name)?;
-        describe_field(&data, field, contents, &axes)?;
+        let data = builder.chunk(chunk).shape(extents).create(field.name)?;
+        describe_field(&data, field, contents, &axes.iter().collect::<Vec<_>>())?;
     }
     for list in &contents.axis_lists {
         let data = shared.write_list(list.name, (list.long_name, &list.units), &list.values)?;

@@ -14,7 +14,7 @@ pub mod summary;
 mod timeline;
 mod xdmf;
 
-pub use self::contents::{AxisList, Contents, Quantity};
+pub use self::contents::{AxisList, Contents, MAX_NAME_BYTES, NamedAxis, Quantity};
 pub use self::fields::FieldsFile;
 pub use self::folder::{CASE_HEADING, Folder};
 pub use self::journal::Journal;

@@ -9,6 +9,7 @@ use hdf5::plist::FileAccessBuilder;
 use hdf5::plist::dataset_create::FillTime;
 use hdf5::{Dataset, File, H5Type, OpenMode};
 
+use super::contents::CELL_AXIS_NAMES;
 use super::h5::{self, Transfer};
 use super::{Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, disk};
 use crate::comm::Comm;
@@ -90,17 +91,30 @@ impl SharedFile {
         })
     }
 
-    /// Writes the root attributes and the coordinates. Gives those, slowest axis first.
-    pub fn label(&self, labels: Labels<'_>, contents: &Contents) -> hdf5::Result<Vec<Dataset>> {
-        let (file, grid) = (&self.file, contents.grid);
+    /// Writes the root attributes and the coordinates.
+    pub fn label(&self, labels: Labels<'_>, contents: &Contents) -> hdf5::Result<()> {
+        let file = &self.file;
         file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
         for (name, text) in
             [("halite_version", HALITE_VERSION), ("model", labels.model), ("case", labels.case)]
         {
             h5::set_text(file, name, text)?;
         }
-        let coordinates = (0..grid.dimensions).rev().map(|axis| {
-            let (name, cells) = (AXIS_NAMES[axis], grid.shape[axis]);
+        self.write_coordinates(contents.grid, AXIS_NAMES, contents.length_units)?;
+        if contents.all_fields().any(|field| field.on_cells) {
+            self.write_coordinates(contents.grid.case_cells(), CELL_AXIS_NAMES, contents.length_units)?;
+        }
+        if contents.layers > 0 {
+            let numbers: Vec<i64> = (0..contents.layers as i64).collect();
+            h5::make_dimension(&self.write_list("layer", ("layer, oldest first", "1"), &numbers)?, "layer")?;
+        }
+        Ok(())
+    }
+
+    fn write_coordinates(&self, grid: Grid, names: [&str; 3], units: &str) -> hdf5::Result<()> {
+        let (file, place) = (&self.file, if grid.on_nodes { "node" } else { "cell center" });
+        (0..grid.dimensions).rev().try_for_each(|axis| {
+            let (name, cells) = (names[axis], grid.shape[axis]);
             let data = file.new_dataset::<f64>().shape(cells).create(name)?;
             for start in (0..cells).step_by(SLAB_BYTES / 8) {
                 let range = start..cells.min(start + SLAB_BYTES / 8);
@@ -111,14 +125,9 @@ impl SharedFile {
                     &own.map(|i| grid.center(axis, i as isize)).collect::<Vec<_>>(),
                 )?;
             }
-            h5::describe(&data, &format!("cell center along {name}"), contents.length_units)?;
-            h5::make_dimension(&data, name).map(|()| data)
-        });
-        if contents.layers > 0 {
-            let numbers: Vec<i64> = (0..contents.layers as i64).collect();
-            h5::make_dimension(&self.write_list("layer", ("layer, oldest first", "1"), &numbers)?, "layer")?;
-        }
-        coordinates.collect()
+            h5::describe(&data, &format!("{place} along {}", AXIS_NAMES[axis]), units)?;
+            h5::make_dimension(&data, name)
+        })
     }
 
     pub fn write_list<T: H5Type>(
@@ -145,14 +154,10 @@ impl SharedFile {
         source: &mut dyn Slabs,
     ) -> Result<()> {
         let create = || {
-            let names = field
-                .layered
-                .then_some("layer")
-                .into_iter()
-                .chain(contents.grid.used(&AXIS_NAMES).iter().rev().copied());
+            let names = field.layered.then_some("layer").into_iter().chain(contents.axes_of(field));
             let axes = names.map(|name| self.file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
             let shape: Vec<usize> = axes.iter().map(|axis| axis.size()).collect();
-            let data = self.field_builder(contents).shape(shape).create(field.name)?;
+            let data = self.field_builder(field, contents).shape(shape).create(field.name)?;
             describe_field(&data, field, contents, &axes.iter().collect::<Vec<_>>()).map(|()| data)
         };
         let (data, rounds) =
@@ -163,8 +168,9 @@ impl SharedFile {
             .try_for_each(|layer| self.write_field(&data, (field, layer), contents, &rounds, source))
     }
 
-    pub fn field_builder(&self, contents: &Contents) -> hdf5::DatasetBuilderEmpty {
+    pub fn field_builder(&self, field: &Quantity, contents: &Contents) -> hdf5::DatasetBuilderEmpty {
         let builder = match contents.precision {
+            _ if field.is_whole => self.file.new_dataset::<i32>(),
             Precision::F32 => self.file.new_dataset::<f32>(),
             Precision::F64 => self.file.new_dataset::<f64>(),
         };
@@ -182,12 +188,19 @@ impl SharedFile {
     ) -> Result<()> {
         let layer = frame.filter(|_| field.layered).unwrap_or(0);
         for slab in rounds {
+            let slab = &slab.intersection(&contents.grid_of(field).region());
             let (precision, bytes) = source.fetch(field.name, layer, slab)?;
             let frame = frame.map(|frame| frame..frame + 1);
             let ranges: Vec<_> = frame.into_iter().chain(file_ranges(&contents.grid, slab)).collect();
             // HDF5 would convert too, but slowly, and no longer collectively.
             let transfer = &self.transfer;
             self.guard(match (precision, contents.precision) {
+                (Precision::F32, _) if field.is_whole => {
+                    transfer.write(data, &ranges, &converted(bytes, |value: f32| value as i32))
+                }
+                (Precision::F64, _) if field.is_whole => {
+                    transfer.write(data, &ranges, &converted(bytes, |value: f64| value as i32))
+                }
                 (Precision::F32, Precision::F32) => transfer.write::<f32>(data, &ranges, values(bytes)),
                 (Precision::F64, Precision::F64) => transfer.write::<f64>(data, &ranges, values(bytes)),
                 (Precision::F32, _) => {

@@ -59,11 +59,12 @@ pub enum Status {
     Running,
     Finished,
     Stopped,
+    Unconverged,
     Failed,
 }
 
 /// Of one invocation. Each time is the slowest rank's.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Performance {
     pub updates: u128,
     pub updates_per_second: f64,
@@ -74,6 +75,8 @@ pub struct Performance {
     pub analysis_seconds: f64,
     pub output_seconds: f64,
     pub total_seconds: f64,
+    #[serde(flatten)]
+    pub of_model: Results,
 }
 
 impl Performance {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use super::disk::replace;
 use super::folder::FIELDS_NAME;
-use super::{Contents, Folder};
+use super::{Contents, Folder, Quantity};
 use crate::error::{Context, Result};
 use crate::grid::{X, Y};
 use crate::text::joined;
@@ -52,13 +52,16 @@ impl Xdmf {
             self.mesh()
         );
         text.extend((0..self.times.len()).map(|frame| self.frame(frame)));
+        if !self.contents.has_frames {
+            text += &self.lattice(0.0, self.contents.all_fields().map(|field| self.attribute(field, None)));
+        }
         self.tail_start = text.len() as u64;
         replace(&self.path, &(text + TAIL))
     }
 
     /// Lists run z, y, x. A 2D mesh needs its node positions, or VTK puts it in the y-z plane.
     fn mesh(&self) -> String {
-        let grid = &self.contents.grid;
+        let grid = &self.contents.grid.case_cells();
         let nodes = joined(grid.file_shape().iter().map(|cells| cells + 1), " ");
         let numbers = |values: Vec<f64>| {
             format!(
@@ -84,23 +87,41 @@ impl Xdmf {
     }
 
     fn frame(&self, frame: usize) -> String {
-        let (grid, frames, bytes) = (&self.contents.grid, self.times.len(), self.contents.precision.bytes());
-        let (cells, axes) = (joined(grid.file_shape(), " "), grid.dimensions + 1);
-        let (zeros, ones) = (" 0".repeat(grid.dimensions), " 1".repeat(axes));
-        let attributes = self.contents.fields.iter().map(|field| {
-            format!(
-                "  <Attribute Name=\"{name}\" Center=\"Cell\"><DataItem ItemType=\"HyperSlab\" Dimensions=\"{cells}\">\n    \
-                 <DataItem Dimensions=\"3 {axes}\" NumberType=\"Int\" Format=\"XML\">{frame}{zeros} {ones}  1 {cells}</DataItem>\n    \
-                 <DataItem Dimensions=\"{frames} {cells}\" NumberType=\"Float\" Precision=\"{bytes}\" Format=\"HDF\">\
-                 {FIELDS_NAME}:/{name}</DataItem>\n  </DataItem></Attribute>\n",
-                name = field.name
-            )
-        });
-        format!(
-            "<Grid Name=\"lattice\" GridType=\"Uniform\"><Time Value=\"{:?}\"/>\n  \
-             <Topology Reference=\"/Xdmf/Domain/Topology[1]\"/><Geometry Reference=\"/Xdmf/Domain/Geometry[1]\"/>\n{}</Grid>\n",
+        let changing = self.contents.fields.iter().map(|field| self.attribute(field, Some(frame)));
+        self.lattice(
             self.times[frame],
+            changing.chain(self.contents.constant_fields.iter().map(|field| self.attribute(field, None))),
+        )
+    }
+
+    fn lattice(&self, time: f64, attributes: impl Iterator<Item = String>) -> String {
+        format!(
+            "<Grid Name=\"lattice\" GridType=\"Uniform\"><Time Value=\"{time:?}\"/>\n  \
+             <Topology Reference=\"/Xdmf/Domain/Topology[1]\"/><Geometry Reference=\"/Xdmf/Domain/Geometry[1]\"/>\n{}</Grid>\n",
             attributes.collect::<String>()
         )
+    }
+
+    fn attribute(&self, field: &Quantity, frame: Option<usize>) -> String {
+        let (grid, name) = (self.contents.grid_of(field), field.name);
+        let (cells, center) = (joined(grid.file_shape(), " "), if grid.on_nodes { "Node" } else { "Cell" });
+        let (kind, bytes) =
+            if field.is_whole { ("Int", 4) } else { ("Float", self.contents.precision.bytes()) };
+        let stored = |shape: &str| {
+            format!(
+                "<DataItem Dimensions=\"{shape}\" NumberType=\"{kind}\" Precision=\"{bytes}\" Format=\"HDF\">{FIELDS_NAME}:/{name}</DataItem>"
+            )
+        };
+        let (axes, zeros, ones) =
+            (grid.dimensions + 1, " 0".repeat(grid.dimensions), " 1".repeat(grid.dimensions + 1));
+        let values = frame.map_or_else(|| stored(&cells), |frame| {
+            format!(
+                "<DataItem ItemType=\"HyperSlab\" Dimensions=\"{cells}\">\n    \
+                 <DataItem Dimensions=\"3 {axes}\" NumberType=\"Int\" Format=\"XML\">{frame}{zeros} {ones}  1 {cells}</DataItem>\n    \
+                 {}\n  </DataItem>",
+                stored(&format!("{} {cells}", self.times.len()))
+            )
+        });
+        format!("  <Attribute Name=\"{name}\" Center=\"{center}\">{values}</Attribute>\n")
     }
 }

@@ -54,7 +54,13 @@ pub trait Stored: Sized {
     fn numbers(&self, attribute: &str) -> Vec<f64> {
         match self.attribute(attribute) {
             Some(Attribute::Numbers(numbers)) => numbers,
-            Some(Attribute::Text(text)) => text.split_whitespace().filter_map(number).collect(),
+            Some(Attribute::Text(text)) => {
+                // CDL marks the type of a number with a last letter, which some writers leave in.
+                let marked = |word: &str| {
+                    number(word).or_else(|| number(word.strip_suffix(['f', 'F', 'd', 'D', 's', 'S'])?))
+                };
+                text.split_whitespace().filter_map(marked).collect()
+            }
             None => Vec::new(),
         }
     }

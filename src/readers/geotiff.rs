@@ -169,6 +169,11 @@ fn sample_bits(tiff: &mut Tiff) -> Result<usize> {
     let bands = tiff.find_tag_unsigned::<u16>(Tag::SamplesPerPixel).or_refuse(DAMAGED)?.unwrap_or(1);
     let inverted =
         tiff.find_tag_unsigned(Tag::PhotometricInterpretation).ok().flatten() == Some(WHITE_IS_ZERO);
+    if tiff.find_tag_unsigned::<u16>(Tag::Orientation).or_refuse(DAMAGED)?.is_some_and(|corner| corner != 1) {
+        return Err(Error::refused(
+            "the raster's orientation tag turns or flips it; save it from the top left",
+        ));
+    }
     match tiff.colortype() {
         Ok(ColorType::Gray(bits @ (8 | 16 | 32 | 64))) if bands == 1 && !inverted => Ok(bits.into()),
         _ => Err(Error::refused(

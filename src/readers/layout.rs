@@ -101,11 +101,7 @@ impl Layout {
         let shape = Some(variable.shape()).filter(|shape| (2..=3).contains(&shape.len()))?;
         let named = variable.dimensions();
         let layout = shape.iter().flat_map(|&x| shape.iter().map(move |&y| [x, y, 1])).find_map(|cells| {
-            Self::fitting(
-                &shape,
-                &named,
-                Wanted { grid: Grid { shape: cells, spacing: [1.0; 3], dimensions: 2 }, layer: None },
-            )
+            Self::fitting(&shape, &named, Wanted { grid: Grid::of_cells(cells, [1.0; 3], 2), layer: None })
         })?;
         layout.x_and_y()
     }

@@ -6,6 +6,7 @@ mod commands;
 mod copolymer;
 mod failures;
 mod gpu;
+mod heat;
 mod input_fields;
 mod kills;
 mod output_files;

@@ -1,8 +1,12 @@
 use super::*;
 
+fn parse(text: &str) -> Parsed<Formula> {
+    Formula::parse_in(&VARIABLES[..TIME], text)
+}
+
 fn at_point(text: &str) -> f64 {
     let mut values = [0.0; 2];
-    Formula::parse(text).unwrap().evaluate_row(&[7.0, 2.0], [3.0, 5.0, 0.0], &mut values);
+    parse(text).unwrap().evaluate_row(&[7.0, 2.0], [3.0, 5.0, 0.0], &mut values);
     values[1]
 }
 
@@ -76,9 +80,9 @@ fn every_function_matches_the_standard_library() {
 fn limits_are_exact() {
     let nested = |levels| format!("{}x{}", "(".repeat(levels), ")".repeat(levels));
     assert_eq!(at_point(&nested(100)), 2.0);
-    assert!(Formula::parse(&nested(101)).unwrap_err().contains("nesting"));
+    assert!(parse(&nested(101)).unwrap_err().contains("nesting"));
     assert_eq!(at_point(&format!("{}10", "1+".repeat(4999))), 5009.0);
-    assert!(Formula::parse(&format!("{}100", "1+".repeat(4999))).unwrap_err().contains("characters"));
+    assert!(parse(&format!("{}100", "1+".repeat(4999))).unwrap_err().contains("characters"));
 }
 
 #[test]
@@ -91,7 +95,7 @@ fn any_soup_of_tokens_is_refused_or_evaluates() {
             (state >> 33) as usize % count
         };
         let text: String = (0..pick(8)).map(|_| tokens[pick(tokens.len())]).collect();
-        if let Ok(formula) = Formula::parse(&text) {
+        if let Ok(formula) = parse(&text) {
             formula.evaluate_row(&[1.0, 2.0], [0.0; 3], &mut [0.0; 2]);
             accepted += 1;
         }

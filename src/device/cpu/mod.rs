@@ -6,15 +6,22 @@ mod pool;
 mod rows;
 pub mod simd;
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::rc::Rc;
+
+use rayon::prelude::*;
 
 pub use self::buffer::HostBuffer;
 pub use self::pool::{PerThread, Pool, TileWriter};
 pub use self::rows::Rows;
 use self::simd::Simd;
-use super::{Device, Memory, Real};
+use super::{Device, Memory, Real, Value};
 use crate::error::Result;
 use crate::grid::{Block, Region, Tiles, View, X, Y, Z};
+
+/// The values that a thread clears or copies at once.
+const PIECE: usize = 1 << 18;
 
 #[derive(Clone)]
 pub struct Cpu {
@@ -30,16 +37,16 @@ impl Cpu {
 }
 
 impl Device for Cpu {
-    type Buffer<T: Real> = HostBuffer<T>;
+    type Buffer<T: Value> = HostBuffer<T>;
     type Queue = ();
 
     fn queue(&self) {}
 
-    fn zeros<T: Real>(&self, length: usize) -> Result<HostBuffer<T>> {
+    fn zeros<T: Value>(&self, length: usize) -> Result<HostBuffer<T>> {
         let mut buffer = HostBuffer::zeros(length)?;
         // A page lies near the core that first touches it, and threads take contiguous shares of a block.
         let row = Region::of_size([length, 1, 1]);
-        let pieces = Tiles::cut(&[row], |_| [1 << 20, 1, 1]);
+        let pieces = Tiles::cut(&[row], |_| [PIECE, 1, 1]);
         let whole = View::dense(0, [length, 1, 1]);
         self.pool.write_tiles(
             &pieces,
@@ -47,10 +54,24 @@ impl Device for Cpu {
             (whole, [0; 3], false),
             &mut || (),
             |_, [mut piece]| {
-                piece.row(0, 0).fill(T::ZERO);
+                piece.row(0, 0).fill(T::zeroed());
             },
         );
         Ok(buffer)
+    }
+
+    fn write<T: Value>(&self, buffer: &mut HostBuffer<T>, start: usize, values: &[T]) -> Result<()> {
+        let pieces = buffer[start..][..values.len()].par_chunks_mut(PIECE).zip(values.par_chunks(PIECE));
+        self.pool.install(|| pieces.for_each(|(to, from)| to.copy_from_slice(from)));
+        Ok(())
+    }
+
+    fn read<'a, T: Value>(&self, buffer: &'a HostBuffer<T>, range: Range<usize>) -> Result<Cow<'a, [T]>> {
+        Ok(buffer[range].into())
+    }
+
+    fn copy<T: Value>(&self, from: &HostBuffer<T>, to: &mut HostBuffer<T>) -> Result<()> {
+        self.write(to, 0, from)
     }
 
     fn memory<'a, T: Real>(&'a self, buffer: &'a mut HostBuffer<T>, start: usize) -> Memory<'a> {

@@ -20,6 +20,7 @@ pub struct Card {
     /// As in `sm_90`.
     pub architecture: u32,
     pub multiprocessors: usize,
+    pub threads_per_multiprocessor: usize,
 }
 
 /// The visible cards; at least one.
@@ -73,6 +74,8 @@ fn describe(number: i32) -> std::result::Result<Card, result::DriverError> {
             + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
             as u32,
         multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+        threads_per_multiprocessor: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?
+            as usize,
     })
 }
 

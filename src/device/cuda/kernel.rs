@@ -68,6 +68,13 @@ pub struct Launch {
     pub threads: [usize; 2],
 }
 
+impl Launch {
+    /// A thread for each of `count` items.
+    pub fn over(count: usize, threads: usize) -> Self {
+        Self { blocks: [count.div_ceil(threads), 1], threads: [threads, 1] }
+    }
+}
+
 pub struct Kernel {
     raw: sys::CUfunction,
     name: &'static str,
@@ -102,6 +109,13 @@ impl Kernel {
             )
         };
         status.result().or_cuda(format_args!("launch {}", self.name))
+    }
+
+    /// The share of the card's threads that this kernel can keep resident.
+    pub fn occupancy(&self, threads: usize) -> Result<f64> {
+        let card = &self.module.context.card;
+        Ok((self.resident_blocks(threads)? * threads.next_multiple_of(32)) as f64
+            / (card.multiprocessors * card.threads_per_multiprocessor) as f64)
     }
 
     /// How many thread blocks of this kernel the card runs at once.

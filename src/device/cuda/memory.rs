@@ -18,6 +18,8 @@ use crate::text;
 pub struct Address(pub(super) sys::CUdeviceptr);
 
 impl Address {
+    pub const NULL: Self = Self(0);
+
     pub fn advanced(self, bytes: usize) -> Self {
         Self(self.0 + bytes as u64)
     }
@@ -48,15 +50,15 @@ impl<T: Copy> DeviceBuffer<T> {
 
     pub fn holding(cuda: &Cuda, values: &[T]) -> Result<Self> {
         let buffer = Self::zeros(cuda, values.len())?;
-        buffer.upload(values).map(|()| buffer)
+        buffer.upload(0, values).map(|()| buffer)
     }
 
-    /// Sets the first values, after the main stream's work, and waits for that.
-    pub fn upload(&self, values: &[T]) -> Result<()> {
-        assert!(values.len() <= self.length);
+    /// Sets the values from `start` on, after the main stream's work, and waits for that.
+    pub fn upload(&self, start: usize, values: &[T]) -> Result<()> {
+        assert!(start + values.len() <= self.length);
         if !values.is_empty() {
             // SAFETY: the range was checked, and the copy ends before `values` is given back.
-            unsafe { result::memcpy_htod_async(self.address.0, values, self.stream.raw()) }
+            unsafe { result::memcpy_htod_async(self.at(start).0, values, self.stream.raw()) }
                 .or_cuda("upload")?;
         }
         self.stream.synchronize()
@@ -64,6 +66,12 @@ impl<T: Copy> DeviceBuffer<T> {
 
     pub fn address(&self) -> Address {
         self.address
+    }
+
+    /// The address of a value.
+    pub fn at(&self, index: usize) -> Address {
+        assert!(index <= self.length);
+        self.address.advanced(index * size_of::<T>())
     }
 
     pub fn len(&self) -> usize {
@@ -83,13 +91,22 @@ impl<T: Copy> DeviceBuffer<T> {
     where
         T: Pod,
     {
-        assert!(N <= self.length);
         let mut values = [T::zeroed(); N];
-        // SAFETY: the range was checked, and the copy ends before `values` is read.
-        unsafe { result::memcpy_dtoh_async(&mut values, self.address.0, self.stream.raw()) }
-            .or_cuda("download")?;
-        self.stream.synchronize()?;
-        Ok(values)
+        self.download(0, &mut values).map(|()| values)
+    }
+
+    /// The values from `start` on, once the main stream's work is done.
+    pub fn download(&self, start: usize, values: &mut [T]) -> Result<()>
+    where
+        T: Pod,
+    {
+        assert!(start + values.len() <= self.length);
+        if !values.is_empty() {
+            // SAFETY: the range was checked, and the copy ends before `values` is given back.
+            unsafe { result::memcpy_dtoh_async(values, self.at(start).0, self.stream.raw()) }
+                .or_cuda("download")?;
+        }
+        self.stream.synchronize()
     }
 
     /// A handle by which another process on this node can open the memory.

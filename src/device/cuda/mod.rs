@@ -5,6 +5,7 @@
 mod box_copier;
 mod cache;
 mod card;
+mod graph;
 mod kernel;
 mod layout;
 mod memory;
@@ -12,7 +13,9 @@ mod nvrtc;
 mod stream;
 mod transfer;
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::rc::Rc;
 
 use cudarc::driver::DriverError;
@@ -20,13 +23,14 @@ use cudarc::driver::DriverError;
 pub use self::box_copier::BoxCopier;
 use self::card::Context;
 pub use self::card::{Card, cards};
+pub use self::graph::Graph;
 pub use self::kernel::{Argument, Kernel, Launch, Module};
 pub use self::layout::{BlockLayout, TileLayout};
 pub use self::memory::{Address, DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffer};
 pub(crate) use self::nvrtc::kernel_source;
 pub use self::nvrtc::{Program, Source, version as nvrtc_version};
 pub use self::stream::{Event, Stream};
-use super::{Device, Memory, Real};
+use super::{Device, Memory, Real, Value};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
@@ -57,15 +61,33 @@ impl Cuda {
 }
 
 impl Device for Cuda {
-    type Buffer<T: Real> = DeviceBuffer<T>;
+    type Buffer<T: Value> = DeviceBuffer<T>;
     type Queue = Stream;
 
     fn queue(&self) -> Stream {
         self.stream.clone()
     }
 
-    fn zeros<T: Real>(&self, length: usize) -> Result<DeviceBuffer<T>> {
+    fn drain(&self) -> Result<()> {
+        self.stream.synchronize()
+    }
+
+    fn zeros<T: Value>(&self, length: usize) -> Result<DeviceBuffer<T>> {
         DeviceBuffer::zeros(self, length)
+    }
+
+    fn write<T: Value>(&self, buffer: &mut DeviceBuffer<T>, start: usize, values: &[T]) -> Result<()> {
+        buffer.upload(start, values)
+    }
+
+    fn read<'a, T: Value>(&self, buffer: &'a DeviceBuffer<T>, range: Range<usize>) -> Result<Cow<'a, [T]>> {
+        let mut values = vec![T::zeroed(); range.len()];
+        buffer.download(range.start, &mut values).map(|()| values.into())
+    }
+
+    fn copy<T: Value>(&self, from: &DeviceBuffer<T>, to: &mut DeviceBuffer<T>) -> Result<()> {
+        assert_eq!(from.len(), to.len());
+        self.stream.copy(from.address(), to.address(), from.len() * size_of::<T>())
     }
 
     fn memory<'a, T: Real>(&'a self, buffer: &'a mut DeviceBuffer<T>, start: usize) -> Memory<'a> {

@@ -47,6 +47,11 @@ impl Program {
         self.with_definition(name, value)
     }
 
+    pub fn with_header(mut self, (name, text): Source) -> Self {
+        self.headers.push((name, text.into()));
+        self
+    }
+
     /// Adds a header that was printed from parsed formulas.
     pub fn with_generated(mut self, name: &'static str, text: String) -> Self {
         self.headers.push((name, text.into()));

@@ -18,10 +18,10 @@ use crate::driver::stops::Stops;
 use crate::driver::{Case, Machine};
 use crate::error::{Error, Result};
 use crate::grid::Split;
-use crate::models::{Outline, Simulation};
+use crate::models::{Outline, Simulation, Solved};
 use crate::output::checkpoint::{Checkpoint, Record};
 use crate::output::summary::{Invocation, Performance, Status, Summary};
-use crate::output::{FieldsFile, Folder, Lock, Slabs};
+use crate::output::{FieldsFile, Folder, Lock, Quantity, Slabs};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;
@@ -79,10 +79,16 @@ impl<'a> RunLoop<'a> {
     pub fn run(mut self, start: &Start, lock: &Lock) -> Result<Ending> {
         let (world, folder) = (&self.machine.world, self.folder);
         let outcome = self.write_files(start);
+        let (outcome, failure) = match (outcome, self.stepper.simulation.solved()) {
+            (Ok(None), Some(Solved::Unconverged { message, .. })) => {
+                (Err(Error::failed(message)), Status::Unconverged)
+            }
+            (outcome, _) => (outcome, Status::Failed),
+        };
         self.summary.status = match outcome {
             Ok(None) => Status::Finished,
             Ok(Some(_)) => Status::Stopped,
-            Err(_) => Status::Failed,
+            Err(_) => failure,
         };
         self.summary.error = outcome.as_ref().err().map(Error::to_string);
         self.update_summary();
@@ -104,7 +110,8 @@ impl<'a> RunLoop<'a> {
             world.on_root(|| start.prepare(folder, case, || folder.write_summary(&self.summary)))?;
             FieldsFile::open(world, folder, &self.split, &self.outline.contents, case.labels(), start.appends)
         })?;
-        let outcome = self.take_steps(&mut file);
+        let constant_fields = if start.appends { &[][..] } else { &self.outline.contents.constant_fields };
+        let outcome = self.write_fields(&mut file, constant_fields).and_then(|()| self.take_steps(&mut file));
         let closed = timed(&mut self.seconds.output_seconds, || file.close());
         outcome.and_then(|stop| closed.map(|()| stop))
     }
@@ -113,18 +120,24 @@ impl<'a> RunLoop<'a> {
         let Outline { length, output, contents, .. } = self.outline;
         let frames = Schedule(output.frames);
         let series = Schedule(if contents.series.is_empty() { Cadence::Never } else { output.series });
-        let mut progress =
-            Progress::new(self.stepper.now, length.end, self.stepper.simulation.updates_per_step());
+        let mut progress = Progress::new(self.stepper.now, length.end);
         // A checkpoint follows the entries of its step, so only a new file needs any at once.
-        let mut due = [if file.last_frame_step().is_none() { self.stepper.now } else { Moment::NEVER }; 2];
+        let mut due = [if contents.has_frames && file.last_frame_step().is_none() {
+            self.stepper.now
+        } else {
+            Moment::NEVER
+        }; 2];
         let mut unflushed_seconds = 0.0;
         loop {
-            let now = self.stepper.now;
-            let verdict = self.stops.decide(
+            let (now, solved) = (self.stepper.now, self.stepper.simulation.solved());
+            let is_last = solved.is_some() || now.reaches(length.end);
+            let mut verdict = self.stops.decide(
                 &self.machine.world,
-                now,
+                now.step,
+                is_last,
                 self.stepper.batch_seconds() + 2.0 * self.frame_seconds,
             );
+            verdict.checkpoint &= !matches!(solved, Some(Solved::Unconverged { can_go_on: false, .. }));
             let [wants_frame, wants_series] = due.map(|due| now.reaches(due));
             due = [frames, series].map(|schedule| schedule.next_after(now));
             let pause = due.into_iter().fold(self.stops.next_after(now.step), Moment::earlier);
@@ -133,7 +146,7 @@ impl<'a> RunLoop<'a> {
                 self.append_series(file)?;
             }
             if wants_frame {
-                let stays = verdict.checkpoint || verdict.stop.is_some();
+                let stays = is_last || verdict.checkpoint || verdict.stop.is_some();
                 self.append_frame(file, if stays { now } else { pause })?;
             } else if unflushed_seconds > FLUSH_SECONDS {
                 timed(&mut self.seconds.output_seconds, || file.flush())?;
@@ -142,7 +155,7 @@ impl<'a> RunLoop<'a> {
             if verdict.checkpoint && self.last_checkpoint_step != Some(now.step) {
                 self.write_checkpoint(file)?;
             }
-            if now.reaches(length.end) {
+            if is_last {
                 return self.conclude(file).map(|()| None);
             }
             if let Some(reason) = verdict.stop {
@@ -156,15 +169,20 @@ impl<'a> RunLoop<'a> {
             if self.stepper.now == now {
                 unflushed_seconds += self.stepper.take_batch(pause)?;
             }
-            progress.show(self.stepper.now);
+            progress.show(self.stepper.now, &*self.stepper.simulation);
         }
     }
 
     fn append_series(&mut self, file: &mut FieldsFile) -> Result<()> {
         let values = timed(&mut self.seconds.analysis_seconds, || self.stepper.simulation.series())?;
         file.append_series(self.stepper.now, &values);
-        let names = self.outline.contents.series.iter().map(|quantity| quantity.name.to_owned());
-        self.summary.results.extend(names.zip(values.into_iter().map(Into::into)));
+        let (contents, mut values) = (&self.outline.contents, values.into_iter());
+        for series in &contents.series {
+            let entry: Vec<f64> = values.by_ref().take(contents.width_of(series)).collect();
+            self.summary
+                .results
+                .extend(series.axis.is_none().then(|| (series.name.to_owned(), entry[0].into())));
+        }
         Ok(())
     }
 
@@ -184,6 +202,16 @@ impl<'a> RunLoop<'a> {
             self.stepper.now.step - moment.step
         );
         Ok(())
+    }
+
+    fn write_fields(&mut self, file: &mut FieldsFile, fields: &[Quantity]) -> Result<()> {
+        if fields.is_empty() {
+            return Ok(());
+        }
+        timed(&mut self.seconds.output_seconds, || {
+            let write = |_: &[f64], source: &mut dyn Slabs| file.write_fields(fields, &self.split, source);
+            self.recorder.record(&mut self.stepper, &self.outline.contents, Moment::default(), write)
+        })
     }
 
     fn write_checkpoint(&mut self, file: &mut FieldsFile) -> Result<()> {
@@ -219,13 +247,13 @@ impl<'a> RunLoop<'a> {
         if file.last_series_step().is_some_and(|last| last < step) {
             self.append_series(file)?;
         }
-        if file.last_frame_step() < Some(step) {
+        if self.outline.contents.has_frames && file.last_frame_step() < Some(step) {
             self.append_frame(file, Moment::default())?;
         }
-        timed(&mut self.seconds.output_seconds, || {
-            let write = |_: &[f64], source: &mut dyn Slabs| file.write_final_fields(&self.split, source);
-            self.recorder.record(&mut self.stepper, &self.outline.contents, Moment::default(), write)
-        })?;
+        self.write_fields(file, &self.outline.contents.final_fields)?;
+        for list in &self.outline.contents.final_lists {
+            file.write_list(list, &self.stepper.simulation.list(list.name))?;
+        }
         let simulation = &mut self.stepper.simulation;
         let (checksum, (results, warnings)) = timed(&mut self.seconds.analysis_seconds, || {
             Ok((simulation.checksum()?, simulation.conclude()?))
@@ -243,20 +271,22 @@ impl<'a> RunLoop<'a> {
             solve_seconds,
             halo_wait_seconds,
             total_seconds: self.started.elapsed().as_secs_f64(),
+            of_model: self.stepper.simulation.performance(solve_seconds),
             ..self.seconds
         };
-        let performance = own.of_slowest(
-            &self.machine.world,
-            u128::from(step - self.first_step) * u128::from(self.stepper.simulation.updates_per_step()),
-        );
+        let performance =
+            own.of_slowest(&self.machine.world, self.stepper.simulation.updates(step - self.first_step));
         let invocation = Invocation {
             job_id: std::env::var("SLURM_JOB_ID").ok(),
             first_step: self.first_step,
             last_step: step,
-            performance,
+            performance: performance.clone(),
         };
         self.summary.performance = performance;
-        self.summary.results.extend([("time".into(), now.time.into()), ("steps".into(), step.into())]);
+        self.summary
+            .results
+            .extend((!self.outline.length.is_steady).then(|| ("time".into(), now.time.into())));
+        self.summary.results.insert("steps".into(), step.into());
         *self.summary.invocations.last_mut().expect("`new` added this job's") =
             serde_json::to_value(invocation).unwrap_or_default();
 

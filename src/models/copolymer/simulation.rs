@@ -173,8 +173,8 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         self.params.clock.moment(self.step)
     }
 
-    fn updates_per_step(&self) -> u64 {
-        self.params.grid.cells()
+    fn updates(&self, steps: u64) -> u128 {
+        u128::from(steps) * u128::from(self.params.grid.cells())
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {

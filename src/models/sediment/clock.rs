@@ -29,7 +29,7 @@ impl Pace {
             }
             false => (Some(self.end.step), self.dt.map(|dt| self.end.step as f64 * dt)),
         };
-        Length { end: self.end, steps, time, may_change: self.layers == 0 }
+        Length { end: self.end, steps, time, may_change: self.layers == 0, is_steady: false }
     }
 
     /// Refuses a first step that nothing bounds.

@@ -132,7 +132,7 @@ impl Params {
         pace.layers = table.count("layers", 0)?.unwrap_or(0);
         table.record("layers", pace.layers as i64);
         match pace.layers {
-            0 => refuse_unused(table, &["basement_sand_fraction"], "layers")?,
+            0 => table.refuse_unused(&["basement_sand_fraction"], "layers")?,
             layers if layers > MAX_LAYERS => {
                 return Err(table.mistyped("layers", &format!("at most {MAX_LAYERS}")));
             }
@@ -166,7 +166,7 @@ impl Params {
                     table.number_or("transition_depth", Limit::Positive, 10.0)?,
                 )
             } else {
-                refuse_unused(table, &["sea_level", "transition_depth"], "a marine diffusivity")?;
+                table.refuse_unused(&["sea_level", "transition_depth"], "a marine diffusivity")?;
                 (None, 1.0)
             };
         let params = Self {
@@ -309,15 +309,6 @@ fn not_negative(flux: &TimeFunction, time: f64) -> Result<f64> {
     }
 }
 
-fn refuse_unused(table: &Section<'_>, keys: &[&str], needed: &str) -> Result<()> {
-    match keys.iter().find(|key| table.has(key)) {
-        Some(key) => {
-            Err(table.refuse(key, format_args!("has no effect without {needed}; give that, or remove this")))
-        }
-        None => Ok(()),
-    }
-}
-
 fn read_grid(table: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Grid> {
     let from_file = terrain.map(|terrain| [terrain.shape[X], terrain.shape[Y], 1]);
     let shape = tables::shape(table, 1, 2..=2)?
@@ -327,7 +318,7 @@ fn read_grid(table: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Grid>
     table.record("shape", vec![shape[X] as i64, shape[Y] as i64]);
     table.refuse_both("spacing", "size")?;
     if terrain.is_none() {
-        refuse_unused(table, &["units"], "a terrain file")?;
+        table.refuse_unused(&["units"], "a terrain file")?;
     }
     let units =
         table.word("units", &["degrees", "meters"])?.map(|word| [Units::Degrees, Units::Meters][word]);
@@ -347,7 +338,7 @@ fn read_grid(table: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Grid>
         return Err(table
             .refuse("units", "has no effect beside `spacing` or `size`, which are in meters; remove one"));
     }
-    Ok(Grid { shape, spacing: [spacing[X], spacing[Y], 1.0], dimensions: 2 })
+    Ok(Grid::of_cells(shape, [spacing[X], spacing[Y], 1.0], 2))
 }
 
 fn read_run(run: &mut Section<'_>) -> Result<(Pace, bool)> {

@@ -255,8 +255,8 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         Moment { step: self.memo.clock.step, time: self.memo.clock.time }
     }
 
-    fn updates_per_step(&self) -> u64 {
-        self.statistics.active_cells
+    fn updates(&self, steps: u64) -> u128 {
+        u128::from(steps) * u128::from(self.statistics.active_cells)
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
@@ -292,10 +292,6 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
 
     fn series(&mut self) -> Result<Vec<f64>> {
         self.chosen_series()
-    }
-
-    fn scalar(&self, name: &str) -> f64 {
-        unreachable!("the outline has no frame scalar, and so no {name}")
     }
 
     fn field(&mut self, name: &str, layer: usize) -> Result<StoredField<'_>> {

@@ -77,7 +77,8 @@ fn classic(version: u8, dimensions: &[(&str, usize)], variables: &[Shorts]) -> V
 
 /// Stored with x slowest and y descending, beside variables that are not data.
 fn map(version: u8, [x, y]: [&str; 2], marks: [Attributes; 2]) -> Vec<u8> {
-    let packing = [("_FillValue", "6"), ("scale_factor", "2"), ("add_offset", "10"), ("grid_mapping", "crs")];
+    let packing =
+        [("_FillValue", "6"), ("scale_factor", "2"), ("add_offset", "10.f"), ("grid_mapping", "crs")];
     classic(
         version,
         &[(x, 3), (y, 2), ("ends", 2)],

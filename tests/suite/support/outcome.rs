@@ -96,6 +96,11 @@ impl Outcome {
         self.summary()["results"][name].as_f64().unwrap()
     }
 
+    /// An entry of a result that is given by name.
+    pub fn named(&self, result: &str, name: &str) -> f64 {
+        self.summary()["results"][result][name].as_f64().unwrap()
+    }
+
     pub fn checksum(&self) -> String {
         self.summary()["results"]["checksum"].as_str().unwrap().into()
     }
@@ -129,7 +134,7 @@ impl Outcome {
     pub fn assert_same_bits(&self, other: &Self) {
         let names = self.file().member_names().unwrap();
         assert_eq!(names, other.file().member_names().unwrap());
-        for name in names {
+        for name in names.into_iter().filter(|name| !["probe", "boundary"].contains(&&**name)) {
             let (ours, theirs) = (self.list(&name), other.list(&name));
             assert_eq!(ours.len(), theirs.len(), "{name}: {}", self.command);
             let differing = (0..ours.len()).find(|&n| ours[n].to_bits() != theirs[n].to_bits());

@@ -102,8 +102,8 @@ impl<T: Real> Pilot<T> {
         let (dt, _) = clock.tick(pace, f64::from_bits(sweeps.findings()?.largest_rate));
         let guess = ((course.stop.min(target.time) - clock.time) / dt) as u64;
         let log = Log { step: clock.step, time: clock.time, supplied: memo.supplied };
-        self.log.upload(&[log])?;
-        self.now.upload(&[*now])?;
+        self.log.upload(0, &[log])?;
+        self.now.upload(0, &[*now])?;
 
         let (on_card, stream) = (self.now.address(), &sweeps.main);
         let [log, findings, curves] = [self.log.address(), sweeps.findings.address(), self.curves.address()];

@@ -1,0 +1,65 @@
+// One pass over the lattice. A warp takes a tile of 32 columns and ROWS rows, loads all that it needs,
+// and keeps a brick's coefficients in registers for as long as the rows share it.
+#include "heat/physics.cuh"
+
+template <Kind KIND>
+__device__ void visit_tile(const Stencil& s, const Pass& pass, const Tile& tile, u64& largest, double (&limbs)[LIMBS]) {
+    // Lanes and rows beyond the tile repeat its last, and keep nothing.
+    const int i = min(tile.x0 + int(threadIdx.x), tile.x1 - 1), k = tile.z0, rows = tile.y1 - tile.y0;
+    const bool owns_column = tile.x0 + int(threadIdx.x) < tile.x1;
+    const i64 first = s.offset(i, tile.y0, k), pitch = s.step(3);
+    const int parity = s.block.x.origin + i + s.block.y.origin + tile.y0 + s.block.z.origin + k;
+
+    real column[ROWS + 2], around[ROWS][NEIGHBORS], added[ROWS];
+    unsigned bricks[ROWS];
+#pragma unroll
+    for (int n = 0; n < ROWS + 2; n++) column[n] = __ldg(pass.from + first + min(n - 1, rows) * pitch);
+#pragma unroll
+    for (int n = 0; n < ROWS; n++) {
+        const i64 at = first + min(n, rows - 1) * pitch;
+        bricks[n] = s.brick_of(i, tile.y0 + min(n, rows - 1), k);
+        added[n] = HAS_LOADS ? pass.added_load(at) : 0;
+#pragma unroll
+        for (int link = 0; link < NEIGHBORS; link++)
+            around[n][link] = link / 2 == 1 ? column[n + 2 * (link % 2)] : __ldg(pass.from + at + s.step(link));
+    }
+    Node node;
+#pragma unroll
+    for (int n = 0; n < ROWS; n++) {
+        if (n == 0 || bricks[n] != bricks[n - 1]) node = s.node(bricks[n], i);
+        const bool is_own = owns_column && n < rows, is_due = is_own && (pass.color < 0 || (parity + n & 1) == pass.color);
+        const Visit result = visit(KIND, node, pass.load(node, added[n]), column[n + 1], around[n], pass.number, is_due);
+        if (is_own && !sums_squares(KIND)) pass.to[first + n * pitch] = result.value;
+        if (tallies(KIND)) largest = max(largest, magnitude(result.tallied));
+        if (sums_squares(KIND)) add_square(limbs, result.tallied * pass.scale);
+    }
+}
+
+// A pass that tallies runs with few blocks, each of which takes many tiles, so that few atomics meet.
+template <Kind KIND>
+__device__ void run(const Stencil& s, const Pass& pass, const Tile* __restrict__ tiles, unsigned count) {
+    u64 largest = 0;
+    double limbs[LIMBS] = {};
+    for (unsigned n = blockIdx.x * WARPS + __shfl_sync(WHOLE_WARP, threadIdx.y, 0); n < count; n += gridDim.x * WARPS) {
+        visit_tile<KIND>(s, pass, tiles[n], largest, limbs);
+        if (!tallies(KIND)) return;
+    }
+    if (!tallies(KIND)) return;
+    for (int distance = 16; distance; distance /= 2) largest = max(largest, __shfl_xor_sync(WHOLE_WARP, largest, distance));
+    if (threadIdx.x == 0) tally_largest(pass.tally, largest);
+    if (!sums_squares(KIND)) return;
+    double per_unit = 1 / unit(0);
+#pragma unroll
+    for (int n = 0; n < LIMBS; n++, per_unit *= unit(0) / unit(1)) {
+        u64 units = i64(limbs[n] * per_unit);
+        for (int distance = 16; distance; distance /= 2) units += __shfl_xor_sync(WHOLE_WARP, units, distance);
+        if (threadIdx.x == 0 && units) atomicAdd(pass.tally + 1 + n, units);
+    }
+}
+
+#define KERNEL(KIND) \
+    extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS) \
+        pass_##KIND(const Stencil s, const Pass pass, const Tile* tiles, unsigned count) { run<KIND>(s, pass, tiles, count); }
+
+KERNEL(RELAX) KERNEL(RELAX_CHANGE) KERNEL(RELAX_VALUE) KERNEL(START) KERNEL(RESIDUAL) KERNEL(BALANCE)
+KERNEL(HISTORY) KERNEL(RESET) KERNEL(SHOW) KERNEL(ABSORB) KERNEL(NORM) KERNEL(ROUNDING)

@@ -1,0 +1,89 @@
+//! Halos of values that lie on a graph, where lists name what goes to each neighbor.
+
+use super::Plan;
+use super::plan::Link;
+use crate::comm::{Channel, Comm};
+use crate::device::cpu::HostBuffer;
+use crate::error::Result;
+use crate::grid::{Block, BoxCopy, Split, View};
+
+/// The places in an array whose values go to one rank, and those that its values fill.
+#[derive(Clone, Debug)]
+pub struct Border {
+    pub rank: usize,
+    pub send: Vec<usize>,
+    pub receive: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Borders(pub Vec<Border>);
+
+impl Borders {
+    /// The faces of a stored field, one cell deep, on a lattice that does not wrap around.
+    pub fn of_block(split: &Split, rank: usize, block: &Block) -> Self {
+        let faces = (0..3)
+            .flat_map(|axis| [(axis, 0), (axis, 1)])
+            .filter(|&(axis, side)| !block.axes[axis].ends_lattice(side));
+        let border = |(axis, side): (usize, usize)| {
+            let (mut place, cells) = (split.place(rank), block.axes[axis].cells);
+            place[axis] = place[axis] + 2 * side - 1;
+            let [send, receive] = [[0, -1], [cells - 1, cells]][side].map(|layer| {
+                block
+                    .local()
+                    .with(axis, layer..layer + 1)
+                    .each_cell()
+                    .map(|cell| block.view_from(cell).start)
+                    .collect()
+            });
+            Border { rank: split.rank_at(place), send, receive }
+        };
+        Self(faces.map(border).collect())
+    }
+
+    pub fn sent(&self) -> impl Iterator<Item = usize> + Clone {
+        self.0.iter().flat_map(|border| border.send.iter().copied())
+    }
+
+    pub fn received(&self) -> impl Iterator<Item = usize> + Clone {
+        self.0.iter().flat_map(|border| border.receive.iter().copied())
+    }
+
+    fn links(&self) -> Vec<Link> {
+        let link = |ends: &mut [usize; 2], border: &Border| {
+            let [sent, received] =
+                std::mem::replace(ends, [ends[0] + border.send.len(), ends[1] + border.receive.len()]);
+            Some(Link { rank: border.rank, send: sent..ends[0], receive: received..ends[1] })
+        };
+        self.0.iter().scan([0; 2], link).collect()
+    }
+
+    /// Gives each place of `received` the neighbor's value for its place of `sent`. Collective; for set-up.
+    pub fn trade(&self, comm: &Comm, value_at: impl Fn(usize) -> u32) -> Result<Vec<u32>> {
+        let mut outbox = comm.agree(HostBuffer::zeros(self.sent().count()))?;
+        let inbox = comm.agree(HostBuffer::zeros(self.received().count()))?;
+        outbox.iter_mut().zip(self.sent()).for_each(|(value, place)| *value = value_at(place));
+        let mut channel =
+            Channel::new(comm, self.links().iter().map(Link::message::<u32>).collect(), outbox, inbox);
+        channel.start();
+        Ok(channel.buffers().1.to_vec())
+    }
+
+    /// For an array that takes the received values together from `ghosts` on, and holds those to be sent after them.
+    pub fn plan(&self, ghosts: usize) -> Plan {
+        let (sent, received) = (self.sent().count(), self.received().count());
+        let copy = |from, to, count| {
+            let size = [count, 1, 1];
+            Vec::from_iter((count > 0).then(|| BoxCopy {
+                from: View::dense(from, size),
+                to: View::dense(to, size),
+                size,
+            }))
+        };
+        Plan {
+            pack: copy(ghosts + received, 0, sent),
+            unpack: copy(0, ghosts, received),
+            local: Vec::new(),
+            links: self.links(),
+        }
+    }
+}

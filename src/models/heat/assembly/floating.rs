@@ -1,0 +1,66 @@
+//! Parts of a steady case that have no fixed node and no film, and so no temperature.
+
+use super::Ledger;
+use crate::comm::Comm;
+use crate::error::{Error, Result};
+use crate::exchange::Borders;
+use crate::models::heat::body::{Body, UNPAINTED};
+use crate::models::heat::design::Design;
+use crate::models::heat::given::{point_of, point_text};
+use crate::models::heat::stencil::{LOAD, Stencil};
+use crate::numerics::Components;
+
+/// Whether any rank has dropped cells. Collective.
+pub fn drop_or_refuse(
+    comm: &Comm,
+    design: &Design,
+    borders: &Borders,
+    body: &mut Body,
+    stencil: &Stencil,
+    ledger: &Ledger,
+) -> Result<bool> {
+    let stored = body.stored_region();
+    let is_solid: Vec<bool> = (0..=UNPAINTED).map(|material| design.solid(material).is_some()).collect();
+    let parts = Components::of(&body.materials, stored.size(), |&material| is_solid[usize::from(material)]);
+    let part_at = |node: usize| parts.at(body.solid_cell_at(design, node)?);
+
+    let mut is_anchored = vec![false; parts.count];
+    let films = ledger.contacts.iter().filter(|contact| contact.film > 0.0).map(|contact| contact.node);
+    for part in films.chain(ledger.held.iter().map(|held| held.node)).filter_map(part_at) {
+        is_anchored[part] = true;
+    }
+    // Each round carries the news across one more face between blocks.
+    while comm.max([is_anchored.contains(&false).into()]) == [1] {
+        let news = borders.trade(comm, |node| part_at(node).is_some_and(|part| is_anchored[part]).into())?;
+        let anchored =
+            borders.received().zip(news).filter(|&(_, flag)| flag == 1).filter_map(|(node, _)| part_at(node));
+        let fresh = anchored.filter(|&part| !std::mem::replace(&mut is_anchored[part], true)).count();
+        if comm.sum([fresh as u64]) == [0] {
+            break;
+        }
+    }
+
+    let floating = parts.runs.iter().filter(|(_, part)| !is_anchored[*part]).map(|(run, _)| run.clone());
+    let is_loaded = |&cell: &usize| {
+        let mut corners = body
+            .steps_back
+            .iter()
+            .map(|back| stored.cell_at(cell + back))
+            .filter(|&node| body.own_nodes().contains(node));
+        corners.any(|node| {
+            stencil.lane(std::array::from_fn(|axis| node[axis] - body.block.origin()[axis])).get(LOAD) != 0.0
+        })
+    };
+    let fault = floating.clone().flatten().find(|cell| !design.drops_floating || is_loaded(cell));
+    comm.agree(fault.map_or(Ok(()), |cell| {
+        let (grid, material) = (body.block.grid, &design.materials[usize::from(body.materials[cell])]);
+        let or_drop = if design.drops_floating { "it has a load, so it cannot be dropped" } else { "or set heat.floating = \"drop\"" };
+        Err(Error::refused(format!(
+            "the part of {} at {} floats: with no fixed node and no film it has no steady temperature; give it one of those; {or_drop}",
+            material.entry.label(),
+            point_text(&grid, point_of(&grid.case_cells(), stored.cell_at(cell)))
+        )))
+    }))?;
+    let dropped = floating.map(|run| body.materials[run].fill(UNPAINTED)).count();
+    Ok(comm.sum([dropped as u64]) != [0])
+}

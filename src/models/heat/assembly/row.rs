@@ -1,0 +1,368 @@
+//! The discretization: what the cells and faces around a node add to its equation.
+//!
+//! Each node gathers its own terms in a fixed order, so they do not depend on the split.
+
+use std::array::from_fn;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rayon::prelude::*;
+
+use super::{Contact, Held, Ledger, Sums, Term};
+use crate::case::Point;
+use crate::device::cpu::Pool;
+use crate::error::Result;
+use crate::grid::{Grid, Region, X, Y, Z};
+use crate::models::heat::body::{Body, cell_at_corner};
+use crate::models::heat::design::{Patch, Solid, Surface};
+use crate::models::heat::given::{FieldId, Values, cells_around, point_of};
+use crate::models::heat::params::Params;
+use crate::models::heat::stencil::{self, LANES, LINKS, LOAD, SINK, WEIGHT};
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    conductivity: [f64; 3],
+    /// Unless it depends on t.
+    source: f64,
+    capacity: f64,
+}
+
+/// What all rows share.
+pub struct Rows<'a> {
+    pub params: &'a Params,
+    cells: Grid,
+    volume: f64,
+    /// By material: its cells, if they are solid and all alike.
+    uniform: Vec<Option<Cell>>,
+    /// By account: whether its selectors have matched anything.
+    selects: Vec<AtomicBool>,
+}
+
+pub struct Slab<'a> {
+    rows: &'a Rows<'a>,
+    body: &'a Body,
+    values: Values<'a>,
+    /// Empty if every solid is uniform.
+    cells: (Region, Vec<Cell>),
+}
+
+/// Some rows, assembled.
+#[derive(Default)]
+pub struct Piece {
+    pub bricks: Vec<f64>,
+    /// For each of the bricks: its hash, and how many segments in a row have it.
+    pub runs: Vec<(u128, usize)>,
+    pub ledger: Ledger,
+    pub sums: Sums,
+}
+
+/// A node while it is assembled.
+struct Node {
+    place: [isize; 3],
+    offset: usize,
+    /// By corner.
+    materials: [u16; 8],
+    /// A brick's columns.
+    terms: [f64; LINKS + 7],
+    /// The last account that fixes it, and its temperature.
+    fixed_by: Option<(usize, FieldId)>,
+}
+
+/// An exposed face.
+struct Face {
+    /// Twice the axis of the outward normal, plus one if that points up.
+    normal: usize,
+    is_on_side: bool,
+    center: Point,
+    solid_cell: [isize; 3],
+    /// Behind it, and in front.
+    materials: [u16; 2],
+}
+
+impl Cell {
+    fn of(params: &Params, solid: &Solid, value: impl Fn(FieldId) -> Result<f64>) -> Result<Self> {
+        let mut conductivity = [value(solid.conductivity[X])?; 3];
+        for (along, &field) in conductivity.iter_mut().zip(&solid.conductivity).skip(1) {
+            *along = value(field)?;
+        }
+        let source = value(solid.source)? * f64::from(params.design.givens.timed(solid.source).is_none());
+        Ok(Self { conductivity, source, capacity: solid.capacity.map_or(Ok(0.0), value)? })
+    }
+}
+
+impl Surface {
+    fn matches(&self, face: &Face) -> bool {
+        let is_wanted = |wanted: Option<u16>, found| wanted.is_none_or(|wanted| wanted == found);
+        (self.sides.is_empty() || (face.is_on_side && self.sides.contains(&face.normal)))
+            && (self.normals.is_empty() || self.normals.contains(&face.normal))
+            && is_wanted(self.material, face.materials[0])
+            && is_wanted(self.facing, face.materials[1])
+            && self.entry.contains(face.center)
+    }
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(params: &'a Params) -> Result<Self> {
+        let (design, grid) = (&params.design, params.grid);
+        let uniform = design.materials.iter().map(|material| {
+            let solid =
+                material.solid.as_ref().filter(|solid| solid.fields().all(|id| design.givens.is_uniform(id)));
+            solid
+                .map(|solid| {
+                    Cell::of(params, solid, |id| design.givens.without_files().at(id, [0; 3], [0.0; 3]))
+                })
+                .transpose()
+        });
+        Ok(Self {
+            params,
+            cells: grid.case_cells(),
+            volume: grid.cell_volume(),
+            uniform: uniform.collect::<Result<_>>()?,
+            selects: design.accounts().map(|_| false.into()).collect(),
+        })
+    }
+
+    /// Whether each boundary, and each fixed region, has matched anything.
+    pub fn selects(&self) -> (Vec<bool>, Vec<bool>) {
+        let mut of_surfaces: Vec<bool> =
+            self.selects.iter().map(|flag| flag.load(Ordering::Relaxed)).collect();
+        let of_regions = of_surfaces.split_off(self.params.design.surfaces.len());
+        (of_surfaces, of_regions)
+    }
+
+    fn note_match(&self, account: usize, matches: impl FnOnce() -> bool) {
+        if !self.selects[account].load(Ordering::Relaxed) && matches() {
+            self.selects[account].store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+impl<'a> Slab<'a> {
+    pub fn new(
+        pool: &Pool,
+        rows: &'a Rows<'a>,
+        body: &'a Body,
+        nodes: &Region,
+        values: Values<'a>,
+    ) -> Result<Self> {
+        let (design, region, stored) =
+            (&rows.params.design, cells_around(nodes, &rows.params.grid), body.stored_region());
+        let varying =
+            |material: u16| design.solid(material).filter(|_| rows.uniform[usize::from(material)].is_none());
+        let is_needed = (0..design.materials.len() as u16).any(|material| varying(material).is_some());
+        let mut cells = vec![Cell::default(); if is_needed { region.cells() } else { 0 }];
+        let fill_row = |(row, cells): (usize, &mut [Cell])| {
+            let [_, y, z] = region.cell_at(row * cells.len());
+            region.range(X).map(|x| [x, y, z]).zip(cells).try_for_each(|(place, cell)| {
+                if let Some(solid) = varying(body.materials[stored.index_of(place)]) {
+                    *cell = Cell::of(rows.params, solid, |id| {
+                        values.at(id, place, point_of(&rows.cells, place))
+                    })?;
+                }
+                Ok(())
+            })
+        };
+        let filled = cells.par_chunks_mut(region.size()[X]).enumerate().map(fill_row);
+        pool.install(|| filled.find_first(Result::is_err)).transpose()?;
+        Ok(Self { rows, body, values, cells: (region, cells) })
+    }
+
+    /// Whole rows of this slab.
+    pub fn assemble(&self, nodes: &Region) -> Result<Piece> {
+        let (design, stored, mut piece) =
+            (&self.rows.params.design, self.body.stored_region(), Piece::default());
+        let regions: Vec<_> = (design.surfaces.len()..)
+            .zip(&design.fixed)
+            .filter(|(_, patch)| !patch.entry.bounds.intersection(nodes).is_empty())
+            .collect();
+        let mut brick = vec![0.0; stencil::columns(self.rows.params) * LANES];
+        let mut last_plain = None;
+        for segment in nodes.pieces([LANES, 1, 1]) {
+            let (first, count) = (stored.index_of(segment.start), segment.cells());
+            let plain = self.plain_material(&segment, first, &regions);
+            if let (true, Some((material, run))) = (plain == last_plain, plain.zip(piece.runs.last_mut())) {
+                run.1 += 1;
+                let cell = self.rows.uniform.get(usize::from(material)).and_then(Option::as_ref);
+                piece.sums.nodes += cell.map_or(0, |_| LANES as u64);
+                cell.into_iter().for_each(|cell| self.count_cells(&mut piece.sums, cell, LANES));
+                continue;
+            }
+            brick.fill(0.0);
+            for lane in 0..count {
+                let place = [segment.start[X] + lane as isize, segment.start[Y], segment.start[Z]];
+                let terms = self.node(place, first + lane, &regions, &mut piece)?;
+                brick[lane..].iter_mut().step_by(LANES).zip(terms).for_each(|(entry, term)| *entry = term);
+            }
+            piece.bricks.extend(&brick);
+            piece.runs.push((stencil::hash(&brick), 1));
+            last_plain = plain;
+        }
+        Ok(piece)
+    }
+
+    /// The one material around a whole segment, if its nodes are then all alike.
+    fn plain_material(&self, segment: &Region, first: usize, regions: &[(usize, &Patch)]) -> Option<u16> {
+        let (Body { materials, steps_back, .. }, material) = (self.body, self.body.materials[first]);
+        let is_alone = |&back: &usize| {
+            materials[first - back..][..=LANES].iter().fold(true, |all, &other| all & (other == material))
+        };
+        let may_fix = |patch: &Patch| {
+            patch.material.is_none_or(|it| it == material)
+                && !patch.entry.bounds.intersection(segment).is_empty()
+        };
+        let is_plain = segment.cells() == LANES
+            && steps_back.iter().step_by(2).all(is_alone)
+            && (self.rows.params.design.solid(material).is_none()
+                || (self.rows.uniform[usize::from(material)].is_some()
+                    && !regions.iter().any(|region| may_fix(region.1))));
+        is_plain.then_some(material)
+    }
+
+    fn count_cells(&self, sums: &mut Sums, cell: &Cell, count: usize) {
+        sums.cells += count as u64;
+        sums.generated.add(cell.source * self.rows.volume * count as f64);
+        sums.conductivity = from_fn(|axis| sums.conductivity[axis] + cell.conductivity[axis] * count as f64);
+    }
+
+    fn node(
+        &self,
+        place: [isize; 3],
+        offset: usize,
+        regions: &[(usize, &Patch)],
+        piece: &mut Piece,
+    ) -> Result<[f64; LINKS + 7]> {
+        let (Params { grid, design, .. }, corners) = (self.rows.params, self.body.steps_back.len());
+        let materials =
+            from_fn(|corner| self.body.materials[offset - self.body.steps_back[corner % corners]]);
+        let mut node = Node { place, offset, materials, terms: [0.0; _], fixed_by: None };
+        let solids = self.add_cells(&mut node, &mut piece.sums);
+        if solids == 0 {
+            return Ok(node.terms);
+        }
+        piece.sums.nodes += 1;
+        if solids < corners {
+            self.faces(&node).try_for_each(|face| self.add_face(&mut node, &face, piece))?;
+        }
+        for &(account, patch) in regions {
+            let has_material = patch.material.is_none_or(|material| materials.contains(&material));
+            if has_material
+                && patch.entry.bounds.contains(place)
+                && patch.entry.contains(point_of(grid, place))
+            {
+                self.rows.note_match(account, || true);
+                piece.ledger.contacts.push(Contact { node: offset, account, ..Contact::default() });
+                node.fixed_by = Some((account, patch.temperature));
+            }
+        }
+        node.terms[WEIGHT] = node.fixed_by.is_none().into();
+        if let Some((account, field)) = node.fixed_by {
+            let (point, capacity) = (point_of(grid, place), node.terms[LINKS + 2 * grid.dimensions]);
+            piece.ledger.held.push(Held {
+                node: offset,
+                account,
+                temperature: self.values.at(field, place, point)?,
+                capacity,
+            });
+            let term = Term { node: offset, account, field, point, factor: 1.0 };
+            piece.ledger.timed_temperatures.extend(design.givens.timed(field).map(|_| term));
+        }
+        Ok(node.terms)
+    }
+
+    /// Gives the number of solid ones.
+    fn add_cells(&self, node: &mut Node, sums: &mut Sums) -> usize {
+        let (Params { grid, design, .. }, corners) = (self.rows.params, self.body.steps_back.len());
+        let share = self.rows.volume / corners as f64;
+        let per_conductivity = grid.spacing.map(|spacing| 2.0 * share / (spacing * spacing));
+        let mut solids = 0;
+        for (corner, &material) in node.materials[..corners]
+            .iter()
+            .enumerate()
+            .filter(|(_, material)| design.solid(**material).is_some())
+        {
+            let own =
+                || &self.cells.1[self.cells.0.index_of(cell_at_corner(node.place, corner, grid.dimensions))];
+            let cell = self.rows.uniform[usize::from(material)].as_ref().unwrap_or_else(own);
+            for (axis, factor) in grid.used(&per_conductivity).iter().enumerate() {
+                node.terms[LINKS + 2 * axis + (corner >> axis & 1)] += cell.conductivity[axis] * factor;
+            }
+            node.terms[LOAD] += cell.source * share;
+            node.terms[LINKS + 2 * grid.dimensions] += cell.capacity * share;
+            solids += 1;
+            if corner == corners - 1 {
+                self.count_cells(sums, cell, 1);
+            }
+        }
+        solids
+    }
+
+    /// The exposed faces that have the node as a corner.
+    fn faces(&self, node: &Node) -> impl Iterator<Item = Face> + use<'_, 'a> {
+        let (Params { grid, design, .. }, place, materials) = (self.rows.params, node.place, node.materials);
+        let pairs = (0..grid.dimensions).flat_map(|axis| {
+            (0..1usize << grid.dimensions)
+                .filter(move |below| below >> axis & 1 == 0)
+                .map(move |below| (axis, [below, below | 1 << axis]))
+        });
+        pairs.filter_map(move |(axis, corners)| {
+            let [is_below, is_above] = corners.map(|corner| design.solid(materials[corner]).is_some());
+            (is_below != is_above).then(|| {
+                let (solid, void) = (corners[usize::from(is_above)], corners[usize::from(is_below)]);
+                let solid_cell = cell_at_corner(place, solid, grid.dimensions);
+                let mut center = point_of(&self.rows.cells, solid_cell);
+                center[axis] = grid.center(axis, place[axis]);
+                let is_on_side = place[axis] == 0 || place[axis] == grid.shape[axis] as isize - 1;
+                Face {
+                    normal: 2 * axis + usize::from(is_below),
+                    is_on_side,
+                    center,
+                    solid_cell,
+                    materials: [materials[solid], materials[void]],
+                }
+            })
+        })
+    }
+
+    fn add_face(&self, node: &mut Node, face: &Face, piece: &mut Piece) -> Result<()> {
+        let (Params { grid, design, .. }, ledger) = (self.rows.params, &mut piece.ledger);
+        let Some(account) = design.surfaces.iter().rposition(|surface| surface.matches(face)) else {
+            return Ok(());
+        };
+        (0..=account)
+            .for_each(|earlier| self.rows.note_match(earlier, || design.surfaces[earlier].matches(face)));
+        let surface = &design.surfaces[account];
+        node.fixed_by = node.fixed_by.max(surface.temperature.map(|field| (account, field)));
+
+        let area = self.rows.volume / grid.spacing[face.normal / 2] / (self.body.steps_back.len() / 2) as f64;
+        let value = |field| self.values.at(field, face.solid_cell, face.center);
+        let (mut film, mut load) = (0.0, 0.0);
+        if let Some([coefficient, ambient]) = surface.film {
+            film = value(coefficient)? * area;
+            piece.sums.ambient.add(film * value(ambient)?);
+        }
+        for (field, factor) in surface
+            .flux
+            .map(|flux| (flux, area))
+            .into_iter()
+            .chain(surface.film.map(|[_, ambient]| (ambient, film)))
+        {
+            match (value(field)?, design.givens.timed(field)) {
+                (_, Some(_)) => ledger.timed_loads.push(Term {
+                    node: node.offset,
+                    account,
+                    field,
+                    point: face.center,
+                    factor,
+                }),
+                (value, None) => load += value * factor,
+            }
+        }
+        node.terms[SINK] += film;
+        node.terms[LOAD] += load;
+        let own = ledger.contacts.iter_mut().rev().take_while(|contact| contact.node == node.offset);
+        match own.into_iter().find(|contact| contact.account == account) {
+            Some(contact) => (contact.film, contact.load) = (contact.film + film, contact.load + load),
+            None => ledger.contacts.push(Contact { node: node.offset, account, film, load }),
+        }
+        Ok(())
+    }
+}

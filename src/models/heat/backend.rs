@@ -1,0 +1,107 @@
+//! What the solvers ask of a backend, and the arrays that it works on.
+
+use super::assembly::Term;
+use super::multigrid::Algebra;
+use super::params::Params;
+use super::physics::{Kind, UNITS};
+use super::stencil::Stencil;
+use super::study::AnyStudy;
+use crate::device::{Device, Real};
+use crate::error::Result;
+use crate::exchange::{HasTransport, Part};
+use crate::grid::{Block, Region};
+use crate::numerics::HasReducer;
+
+/// A place among `Arrays::vectors`.
+pub type Vector = usize;
+/// The temperatures, less the run's offset.
+pub const STATE: Vector = 0;
+/// Where a sweep writes; between steps, room for derived fields.
+pub const NEXT: Vector = 1;
+
+/// The bits of the largest magnitude, and then the sum of squares in each unit.
+pub type Tally = [u64; 1 + UNITS.len()];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    pub kind: Kind,
+    pub from: Vector,
+    /// Another than those that are read, even if the pass writes nothing.
+    pub to: Vector,
+    /// Whether b has the stencil's load, besides `loads`.
+    pub has_own_load: bool,
+    pub loads: [Option<Vector>; 2],
+    /// The parity of the global i + j + k of the nodes that are due; `None` for all.
+    pub color: Option<usize>,
+    pub number: f64,
+    /// What a tallied value is multiplied by before it is squared.
+    pub scale: f64,
+    /// A place among `Arrays::tallies`.
+    pub tally: usize,
+}
+
+/// Work with the formulas in t.
+#[derive(Clone, Copy, Debug)]
+pub enum Forcing {
+    /// Sets a vector to the loads of the sources. It overwrites `NEXT`.
+    Sources { to: Vector },
+    /// Sets the loads of the faces, or adds them to those of the sources.
+    Faces { to: Vector, keeps_old: bool },
+    /// Sets the fixed nodes of `STATE`.
+    Temperatures { offset: f64 },
+}
+
+pub struct Arrays<D: Device, T: Real> {
+    pub bricks: D::Buffer<T>,
+    pub index: D::Buffer<u32>,
+    pub vectors: Vec<D::Buffer<T>>,
+    pub tallies: D::Buffer<Tally>,
+    /// Of the cells; empty unless a source depends on t.
+    pub materials: D::Buffer<u16>,
+    pub timed_loads: D::Buffer<Term>,
+    pub timed_temperatures: D::Buffer<Term>,
+    /// The nodes that the results need, and room for their values.
+    pub watched: D::Buffer<usize>,
+    pub picked: D::Buffer<T>,
+}
+
+pub type Queue<B, T> = <<B as Backend<T>>::Device as Device>::Queue;
+
+/// How a backend walks its block.
+pub trait Backend<T: Real>: Sized + 'static {
+    type Device: HasTransport + HasReducer;
+    type Algebra: Algebra<Self::Device>;
+
+    /// `parts` are those of `Halos::parts`, in whole rows.
+    fn new(device: &Self::Device, params: &Params, block: Block, parts: [Vec<Region>; 2]) -> Result<Self>;
+
+    fn pass(
+        &self,
+        pass: &Pass,
+        arrays: &mut Arrays<Self::Device, T>,
+        part: Part<'_, Queue<Self, T>>,
+    ) -> Result<()>;
+
+    fn force(&self, forcing: Forcing, time: f64, arrays: &mut Arrays<Self::Device, T>) -> Result<()>;
+
+    /// Fills `Arrays::picked`.
+    fn pick(&self, from: Vector, arrays: &mut Arrays<Self::Device, T>) -> Result<()>;
+
+    /// The case's named Jacobi kernel, if this backend has one.
+    fn study(
+        &self,
+        params: &Params,
+        stencil: &Stencil,
+        arrays: &Arrays<Self::Device, T>,
+    ) -> Result<Option<AnyStudy<Self::Device, T>>>;
+
+    /// The share of a card's threads that a sweep keeps resident.
+    fn occupancy(&self) -> Option<f64> {
+        None
+    }
+}
+
+/// The parts of a tally that was made in several.
+pub fn merged(first: Tally, second: Tally) -> Tally {
+    std::array::from_fn(|n| if n == 0 { first[n].max(second[n]) } else { first[n].wrapping_add(second[n]) })
+}

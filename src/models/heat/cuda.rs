@@ -1,0 +1,249 @@
+//! The GPU backend: specializes `kernels/heat/` for a case, cuts the block into tiles, and launches.
+
+use super::backend::{Arrays, Backend, Forcing, NEXT, Pass, STATE, Vector};
+use super::multigrid::CardAlgebra;
+use super::params::{Method, Params};
+use super::physics::Kind;
+use super::stencil::{self, Stencil};
+use super::study::{self, AnyStudy};
+use crate::device::Real;
+use crate::device::cuda::{
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
+    kernel_source,
+};
+use crate::error::Result;
+use crate::exchange::Part;
+use crate::grid::{Block, Region, Tiles};
+
+/// By `Kind`.
+const PASSES: [&str; 12] = [
+    "pass_RELAX",
+    "pass_RELAX_CHANGE",
+    "pass_RELAX_VALUE",
+    "pass_START",
+    "pass_RESIDUAL",
+    "pass_BALANCE",
+    "pass_HISTORY",
+    "pass_RESET",
+    "pass_SHOW",
+    "pass_ABSORB",
+    "pass_NORM",
+    "pass_ROUNDING",
+];
+const WARPS: usize = 4;
+const LIST_THREADS: usize = 256;
+
+/// `Stencil` in `physics.cuh`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StencilLayout {
+    block: BlockLayout,
+    bricks: Address,
+    index: Address,
+}
+
+/// `Pass` in `physics.cuh`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PassLayout<T> {
+    from: Address,
+    to: Address,
+    loads: [Address; 2],
+    tally: Address,
+    scale: f64,
+    number: T,
+    has_own_load: i32,
+    color: i32,
+}
+
+impl StencilLayout {
+    pub fn new<T: Real>(block: &Block, arrays: &Arrays<Cuda, T>) -> Self {
+        Self { block: block.into(), bricks: arrays.bricks.address(), index: arrays.index.address() }
+    }
+}
+
+impl<T: Real> PassLayout<T> {
+    pub fn new(pass: &Pass, arrays: &Arrays<Cuda, T>) -> Self {
+        let address = |vector: Vector| arrays.vectors[vector].address();
+        Self {
+            from: address(pass.from),
+            to: address(pass.to),
+            loads: pass.loads.map(|load| load.map_or(Address::NULL, address)),
+            tally: arrays.tallies.at(pass.tally),
+            scale: pass.scale,
+            number: T::from_f64(pass.number),
+            has_own_load: pass.has_own_load.into(),
+            color: pass.color.map_or(-1, |color| color as i32),
+        }
+    }
+}
+
+pub fn program<T: Real>(source: Source, params: &Params) -> Program {
+    Program::new::<T>(source, &[kernel_source!("heat/physics.cuh")])
+        .define("DIMENSIONS", params.grid.dimensions as i64)
+        .define("COLUMNS", stencil::columns(params) as i64)
+}
+
+pub struct Passes {
+    cuda: Cuda,
+    block: Block,
+    /// By `Kind`, each with the most blocks that it runs with.
+    passes: Vec<(Kernel, usize)>,
+    parts: [DeviceBuffer<TileLayout>; 2],
+    cell_sources: Kernel,
+    node_sources: Kernel,
+    add_terms: Kernel,
+    pick: Kernel,
+    occupancy: f64,
+}
+
+/// The case's formulas in t, as `forcing.cu` includes them.
+fn formulas(params: &Params) -> String {
+    let givens = &params.design.givens;
+    let formulas = (0..givens.fields.len())
+        .filter_map(|id| Some(format!("if (field == {id}) {{ {} }}\n", givens.timed(id)?.to_cuda())));
+    let sources = params
+        .design
+        .timed_sources()
+        .map(|(material, id)| format!("if (material == {material}) return {id};\n"));
+    format!(
+        "#include \"elementary.cuh\"\n\
+         __device__ double formula(int field, double x, double y, double z, double t) {{\n{}return 0;\n}}\n\
+         __device__ int source_of(int material) {{\n{}return -1;\n}}\n",
+        formulas.collect::<String>(),
+        sources.collect::<String>()
+    )
+}
+
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+impl<T: Real> Backend<T> for Passes {
+    type Device = Cuda;
+    type Algebra = CardAlgebra;
+
+    fn new(cuda: &Cuda, params: &Params, block: Block, parts: [Vec<Region>; 2]) -> Result<Self> {
+        let rows = knob("K_ROWS", if params.grid.dimensions == 2 { 8 } else { 4 });
+        let has_loads = params.method == Method::Multigrid
+            || params.implicit().is_some()
+            || params.design.has_timed_loads();
+        let passes = program::<T>(kernel_source!("heat/pass.cu"), params)
+            .define("ROWS", rows as i64)
+            .define("WARPS", WARPS as i64)
+            .define("BLOCKS", knob("K_BLOCKS", 4) as i64)
+            .define("HAS_LOADS", has_loads);
+        let module = Module::load(cuda, &passes)?;
+        let kernel = |name| {
+            module
+                .kernel(name)
+                .and_then(|kernel| kernel.resident_blocks(32 * WARPS).map(|blocks| (kernel, blocks)))
+        };
+        let passes: Vec<_> = PASSES.into_iter().map(kernel).collect::<Result<_>>()?;
+        let [interior, border] = parts.map(|regions| {
+            DeviceBuffer::holding(
+                cuda,
+                &Tiles::cut(&regions, |_| [32, rows, 1]).iter().map(TileLayout::from).collect::<Vec<_>>(),
+            )
+        });
+        let forcing = program::<T>(kernel_source!("heat/forcing.cu"), params)
+            .with_generated("heat/formulas.cuh", formulas(params));
+        let forcing = Module::load(cuda, &forcing)?;
+        Ok(Self {
+            cuda: cuda.clone(),
+            block,
+            occupancy: passes[Kind::Relax as usize].0.occupancy(32 * WARPS)?,
+            passes,
+            parts: [interior?, border?],
+            cell_sources: forcing.kernel("cell_sources")?,
+            node_sources: forcing.kernel("node_sources")?,
+            add_terms: forcing.kernel("add_terms")?,
+            pick: forcing.kernel("pick")?,
+        })
+    }
+
+    fn pass(&self, pass: &Pass, arrays: &mut Arrays<Cuda, T>, part: Part<'_, Stream>) -> Result<()> {
+        let ((kernel, resident), tiles) = (&self.passes[pass.kind as usize], part.of(&self.parts));
+        let blocks =
+            tiles.len().div_ceil(WARPS).min(if pass.kind.tallies() { *resident } else { usize::MAX });
+        let (stencil, pass, list, count) = (
+            StencilLayout::new(&self.block, arrays),
+            PassLayout::new(pass, arrays),
+            tiles.address(),
+            tiles.len() as u32,
+        );
+        let arguments = &mut [(&stencil).into(), (&pass).into(), (&list).into(), (&count).into()];
+        kernel.launch(part.queue, Launch { blocks: [blocks, 1], threads: [32, WARPS] }, arguments)
+    }
+
+    fn force(&self, forcing: Forcing, time: f64, arrays: &mut Arrays<Cuda, T>) -> Result<()> {
+        let (stream, grid, address) =
+            (&self.cuda.stream, self.block.grid, |vector: Vector| arrays.vectors[vector].address());
+        let (terms, to, keeps_old, start) = match forcing {
+            Forcing::Sources { to } => {
+                let (stencil, materials, cells, to) = (
+                    StencilLayout::new(&self.block, arrays),
+                    arrays.materials.address(),
+                    address(NEXT),
+                    address(to),
+                );
+                let [dx, dy, dz] = grid.spacing;
+                let spacing = [dx, dy, dz, grid.cell_volume() / f64::from(1 << grid.dimensions)];
+                let arguments = &mut [
+                    (&stencil).into(),
+                    (&materials).into(),
+                    (&cells).into(),
+                    (&spacing).into(),
+                    (&time).into(),
+                ];
+                self.cell_sources.launch(
+                    stream,
+                    Launch::over(self.block.stored(), LIST_THREADS),
+                    arguments,
+                )?;
+                let arguments = &mut [(&stencil).into(), (&cells).into(), (&to).into()];
+                return self.node_sources.launch(
+                    stream,
+                    Launch::over(self.block.local().cells(), LIST_THREADS),
+                    arguments,
+                );
+            }
+            Forcing::Faces { to, keeps_old } => (&arrays.timed_loads, address(to), i32::from(keeps_old), 0.0),
+            Forcing::Temperatures { offset } => (&arrays.timed_temperatures, address(STATE), 0, -offset),
+        };
+        let (list, count) = (terms.address(), terms.len());
+        let arguments = &mut [
+            (&list).into(),
+            (&count).into(),
+            (&to).into(),
+            (&keeps_old).into(),
+            (&start).into(),
+            (&time).into(),
+        ];
+        self.add_terms.launch(stream, Launch::over(count, LIST_THREADS), arguments)
+    }
+
+    fn pick(&self, from: Vector, arrays: &mut Arrays<Cuda, T>) -> Result<()> {
+        let (nodes, count, from, to) = (
+            arrays.watched.address(),
+            arrays.watched.len(),
+            arrays.vectors[from].address(),
+            arrays.picked.address(),
+        );
+        let arguments = &mut [(&nodes).into(), (&count).into(), (&from).into(), (&to).into()];
+        self.pick.launch(&self.cuda.stream, Launch::over(count, LIST_THREADS), arguments)
+    }
+
+    fn study(
+        &self,
+        params: &Params,
+        stencil: &Stencil,
+        arrays: &Arrays<Cuda, T>,
+    ) -> Result<Option<AnyStudy<Cuda, T>>> {
+        params.study().map(|kernel| study::on_card(&self.cuda, params, kernel, stencil, arrays)).transpose()
+    }
+
+    fn occupancy(&self) -> Option<f64> {
+        Some(self.occupancy)
+    }
+}

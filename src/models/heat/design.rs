@@ -1,0 +1,356 @@
+//! The `[heat]` keys: materials, boundaries, fixed regions, the start and the probes.
+
+use std::collections::BTreeSet;
+
+use super::given::{FieldId, Givens, Rule};
+use crate::case::{Field, FieldKind, Limit, Point, Section, Shape};
+use crate::error::Result;
+use crate::grid::{Grid, Region};
+use crate::output::MAX_NAME_BYTES;
+use crate::text::{excerpt, suggestion};
+
+const KEYS: [&str; 7] = ["initial", "probes", "floating", "material", "boundary", "fixed", "spot"];
+const SIDES: [&str; 6] = ["x_min", "x_max", "y_min", "y_max", "z_min", "z_max"];
+const NORMALS: [&str; 6] = ["-x", "+x", "-y", "+y", "-z", "+z"];
+/// Of each list. A cell names its material with 16 bits.
+const MAX_ENTRIES: usize = 60_000;
+/// Shapes and probes reach further by this part of the least spacing.
+const SLACK: f64 = 1e-6;
+
+pub fn slack(grid: &Grid) -> f64 {
+    SLACK * grid.used(&grid.spacing).iter().copied().fold(f64::INFINITY, f64::min)
+}
+
+/// What every entry of a list has.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// As in `heat.material.0`.
+    pub key: String,
+    pub name: String,
+    shapes: Vec<Shape>,
+    /// Holds the global indices of all nodes, faces and cells that the shapes may.
+    pub bounds: Region,
+}
+
+#[derive(Clone, Debug)]
+pub struct Material {
+    pub entry: Entry,
+    /// `None` for a void.
+    pub solid: Option<Solid>,
+    /// An array, and the value in it that picks a cell.
+    pub mask: Option<(Field, f64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Solid {
+    /// One for all axes, or one for each.
+    pub conductivity: Vec<FieldId>,
+    pub source: FieldId,
+    pub capacity: Option<FieldId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Surface {
+    pub entry: Entry,
+    pub temperature: Option<FieldId>,
+    pub flux: Option<FieldId>,
+    /// The coefficient and the ambient temperature.
+    pub film: Option<[FieldId; 2]>,
+    /// Each is twice an axis, plus one for its upper direction. An empty list picks all.
+    pub sides: Vec<usize>,
+    pub normals: Vec<usize>,
+    pub material: Option<u16>,
+    pub facing: Option<u16>,
+}
+
+/// A fixed region, or a spot.
+#[derive(Clone, Debug)]
+pub struct Patch {
+    pub entry: Entry,
+    pub temperature: FieldId,
+    pub material: Option<u16>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Design {
+    pub givens: Givens,
+    pub materials: Vec<Material>,
+    pub surfaces: Vec<Surface>,
+    pub fixed: Vec<Patch>,
+    pub spots: Vec<Patch>,
+    pub initial: Option<FieldId>,
+    pub probes: Vec<(String, Point)>,
+    pub drops_floating: bool,
+}
+
+impl Entry {
+    #[inline]
+    pub fn contains(&self, point: Point) -> bool {
+        self.shapes.iter().all(|shape| shape.contains(point))
+    }
+
+    pub fn is_everywhere(&self) -> bool {
+        self.shapes.is_empty()
+    }
+
+    pub fn label(&self) -> String {
+        format!("{} (`{}`)", self.key, excerpt(&self.name))
+    }
+}
+
+impl Solid {
+    pub fn fields(&self) -> impl Iterator<Item = FieldId> {
+        self.conductivity.iter().copied().chain([self.source]).chain(self.capacity)
+    }
+}
+
+impl Design {
+    pub fn read(root: &mut Section<'_>, grid: Grid, is_transient: bool) -> Result<Self> {
+        let table = &mut root.table("heat", &KEYS)?;
+        let mut givens = Givens::new(grid, is_transient);
+        let keys = ["name", "conductivity", "void", "source", "heat_capacity", "mask"];
+        let materials = read_list(table, "material", &keys, grid, &mut BTreeSet::new(), |table, entry| {
+            Ok(Material {
+                entry,
+                solid: read_solid(table, &mut givens, grid, is_transient)?,
+                mask: read_mask(table)?,
+            })
+        })?;
+        if materials.iter().all(|material| material.solid.is_none()) {
+            return Err(table.refuse("material", "has no solid; add a [[heat.material]] with a conductivity"));
+        }
+        let keys = [
+            "name",
+            "temperature",
+            "flux",
+            "heat_transfer_coefficient",
+            "ambient",
+            "side",
+            "normal",
+            "material",
+            "facing",
+        ];
+        let mut names = BTreeSet::new();
+        let surfaces = read_list(table, "boundary", &keys, grid, &mut names, |table, entry| {
+            read_surface(table, entry, &mut givens, &materials, grid)
+        })?;
+        let mut read_patches = |list, keys: &[&str], names: &mut BTreeSet<String>, rule| {
+            read_list(table, list, keys, grid, names, |table, entry| {
+                let temperature = givens.required(table, "temperature", rule)?;
+                Ok(Patch {
+                    entry,
+                    temperature,
+                    material: find_material(table, "material", &materials, None)?,
+                })
+            })
+        };
+        let fixed =
+            read_patches("fixed", &["name", "temperature", "material"], &mut names, Rule::FixedTemperature)?;
+        let spots = read_patches("spot", &["temperature"], &mut BTreeSet::new(), Rule::Start)?;
+
+        let (initial, drops_floating) = match is_transient {
+            true if table.has("floating") => {
+                return Err(table.refuse("floating", "has no effect in a transient; remove it"));
+            }
+            true => (Some(givens.required(table, "initial", Rule::Start)?), false),
+            false => (
+                givens.read(table, "initial", Rule::Start)?,
+                table.choice("floating", &[("refuse", false), ("drop", true)])?,
+            ),
+        };
+        let probes = read_probes(table, grid)?;
+        Ok(Self { givens, materials, surfaces, fixed, spots, initial, probes, drops_floating })
+    }
+
+    /// The boundaries and then the fixed regions: those that have a heat flow.
+    pub fn accounts(&self) -> impl Iterator<Item = &Entry> + Clone {
+        self.surfaces.iter().map(|surface| &surface.entry).chain(self.fixed.iter().map(|patch| &patch.entry))
+    }
+
+    /// Each material whose source depends on t, and that source.
+    pub fn timed_sources(&self) -> impl Iterator<Item = (usize, FieldId)> {
+        let sources = self
+            .materials
+            .iter()
+            .enumerate()
+            .filter_map(|(n, material)| Some((n, material.solid.as_ref()?.source)));
+        sources.filter(|source| self.givens.timed(source.1).is_some())
+    }
+
+    pub fn has_timed_loads(&self) -> bool {
+        self.givens.fields.iter().any(|(field, rule)| *rule == Rule::Load && field.timed().is_some())
+    }
+
+    /// Whether that is certain without painting.
+    pub fn is_all_solid(&self) -> bool {
+        self.materials.iter().all(|material| material.solid.is_some())
+            && self.materials.iter().any(|material| material.entry.is_everywhere() && material.mask.is_none())
+    }
+
+    /// By a cell's material, which may be `UNPAINTED`.
+    #[inline]
+    pub fn solid(&self, material: u16) -> Option<&Solid> {
+        self.materials.get(usize::from(material))?.solid.as_ref()
+    }
+}
+
+/// `names` are those that are taken.
+fn read_list<T>(
+    parent: &mut Section<'_>,
+    list: &str,
+    keys: &[&str],
+    grid: Grid,
+    names: &mut BTreeSet<String>,
+    mut read: impl FnMut(&mut Section<'_>, Entry) -> Result<T>,
+) -> Result<Vec<T>> {
+    let wanted = format!("at most {MAX_ENTRIES} tables, each headed [[heat.{list}]]");
+    let items = parent.items(list, &wanted, ..=MAX_ENTRIES)?.unwrap_or_default();
+    let read_item = |item: String| {
+        if parent.inline_table(&item).is_none() {
+            return Err(parent.mistyped(&item, "a table"));
+        }
+        let (key, table) = (parent.name(&item), &mut parent.inline_table(&item).expect("checked above"));
+        table.allow_only(&[keys, &Shape::KEYS].concat())?;
+        let name = table.text("name")?.unwrap_or(item.replace('.', "_"));
+        check_name(table, "name", &name)?;
+        if !names.insert(name.clone()) {
+            return Err(
+                table.refuse("name", format_args!("`{}` is taken; give each entry its own", excerpt(&name)))
+            );
+        }
+        let shapes: Vec<_> = Shape::read_all(table, grid.dimensions)?
+            .into_iter()
+            .map(|shape| shape.grown(slack(&grid)))
+            .collect();
+        let bounds = shapes.iter().map(Shape::bounds).fold(grid.region(), |bounds, [low, high]| {
+            let index = |length: f64, axis: usize| (length / grid.spacing[axis]).clamp(-2.0, 1e10) as isize;
+            bounds.intersection(&Region::new(std::array::from_fn(|axis| {
+                index(low[axis], axis) - 1..index(high[axis], axis) + 2
+            })))
+        });
+        read(table, Entry { key, name, shapes, bounds })
+    };
+    items.into_iter().map(read_item).collect()
+}
+
+fn check_name(table: &Section<'_>, key: &str, name: &str) -> Result<()> {
+    match (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control) {
+        true => Ok(()),
+        false => {
+            Err(table.refuse(key, format_args!("a name must be one line of 1 to {MAX_NAME_BYTES} bytes")))
+        }
+    }
+}
+
+fn read_solid(
+    table: &mut Section<'_>,
+    givens: &mut Givens,
+    grid: Grid,
+    is_transient: bool,
+) -> Result<Option<Solid>> {
+    if table.flag("void")? == Some(true) {
+        return ["conductivity", "source", "heat_capacity"]
+            .iter()
+            .try_for_each(|key| table.refuse_both("void", key))
+            .map(|()| None);
+    }
+    let keys = table.one_or_more("conductivity");
+    if keys != ["conductivity"] && keys.len() != grid.dimensions {
+        let wanted = format!("a field, or a list of {}, unless void = true", grid.dimensions);
+        return Err(table.mistyped("conductivity", &wanted));
+    }
+    let conductivity =
+        keys.iter().map(|key| givens.required(table, key, Rule::Property)).collect::<Result<_>>()?;
+    if !table.has("source") {
+        table.record("source", 0.0);
+    }
+    if !is_transient {
+        table.refuse_unused(&["heat_capacity"], "run.dt, which makes a case transient")?;
+    }
+    let capacity =
+        is_transient.then(|| givens.required(table, "heat_capacity", Rule::Property)).transpose()?;
+    Ok(Some(Solid { conductivity, source: givens.required(table, "source", Rule::Load)?, capacity }))
+}
+
+fn read_mask(table: &mut Section<'_>) -> Result<Option<(Field, f64)>> {
+    if !table.has("mask") {
+        return Ok(None);
+    }
+    let (key, mut mask) = (table.name("mask"), table.table("mask", &["file", "name", "frame", "value"])?);
+    let value = mask
+        .number("value", Limit::Any)?
+        .ok_or_else(|| mask.refuse("value", "is missing; give the value that marks this material's cells"))?;
+    Ok(Some((Field { key, kind: FieldKind::File(mask.array_name()?) }, value)))
+}
+
+fn read_surface(
+    table: &mut Section<'_>,
+    entry: Entry,
+    givens: &mut Givens,
+    materials: &[Material],
+    grid: Grid,
+) -> Result<Surface> {
+    ["flux", "heat_transfer_coefficient", "ambient"]
+        .iter()
+        .try_for_each(|key| table.refuse_both("temperature", key))?;
+    let film = match givens.read(table, "heat_transfer_coefficient", Rule::Film)? {
+        Some(coefficient) => Some([coefficient, givens.required(table, "ambient", Rule::Load)?]),
+        None => table.refuse_unused(&["ambient"], "heat_transfer_coefficient").map(|()| None)?,
+    };
+    let directions = |key, words: &[&str]| match table.one_or_more(key) {
+        items if items.is_empty() && table.has(key) => {
+            Err(table.refuse(key, "is an empty list; fill it, or remove it"))
+        }
+        items => items
+            .iter()
+            .filter_map(|item| table.word(item, &words[..2 * grid.dimensions]).transpose())
+            .collect(),
+    };
+    Ok(Surface {
+        entry,
+        sides: directions("side", &SIDES)?,
+        normals: directions("normal", &NORMALS)?,
+        temperature: givens.read(table, "temperature", Rule::FaceTemperature)?,
+        flux: givens.read(table, "flux", Rule::Load)?,
+        film,
+        material: find_material(table, "material", materials, Some(true))?,
+        facing: find_material(table, "facing", materials, Some(false))?,
+    })
+}
+
+fn find_material(
+    table: &Section<'_>,
+    key: &str,
+    materials: &[Material],
+    is_solid: Option<bool>,
+) -> Result<Option<u16>> {
+    let Some(name) = table.text(key)? else { return Ok(None) };
+    let Some(index) = materials.iter().position(|material| material.entry.name == name) else {
+        let names: Vec<_> = materials.iter().map(|material| &*material.entry.name).collect();
+        return Err(table.refuse(
+            key,
+            format_args!("no material is named `{}`; {}", excerpt(&name), suggestion(&name, &names)),
+        ));
+    };
+    match (is_solid, materials[index].solid.is_some()) {
+        (Some(true), false) => Err(table.refuse(key, "names a void; pick the faces toward it with `facing`")),
+        (Some(false), true) => {
+            Err(table.refuse(key, "names a solid; pick its exposed faces with `material`"))
+        }
+        _ => Ok(Some(index as u16)),
+    }
+}
+
+fn read_probes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<(String, Point)>> {
+    let mistyped = table.mistyped("probes", "a table of points, as in { tip = [0.1, 0.2] }");
+    if !table.has("probes") {
+        return Ok(Vec::new());
+    }
+    let probes = table.inline_table("probes").ok_or(mistyped)?;
+    let read = |name: String| {
+        check_name(&probes, &name, &name)?;
+        let point = probes.vector(&name, grid.dimensions, Limit::Any)?.unwrap_or_default();
+        Ok((name, point))
+    };
+    probes.keys().into_iter().map(read).collect()
+}

@@ -1,0 +1,182 @@
+//! The fields that a case gives, what each may be, and their values on a slab of the lattice.
+
+use crate::case::{Field, FieldKind, Formula, Point, Section};
+use crate::device::cpu::Pool;
+use crate::error::{Error, Result};
+use crate::grid::{Grid, Precision, Region};
+use crate::numerics::Sampler;
+use crate::text::joined;
+
+/// A place among a case's fields.
+pub type FieldId = usize;
+
+/// What a field is for, which settles its values, whether it may use t, and the shape of its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// Conductivity and capacity.
+    Property,
+    Film,
+    /// Source, flux and ambient temperature.
+    Load,
+    FaceTemperature,
+    FixedTemperature,
+    Start,
+}
+
+impl Rule {
+    fn accepts(self, value: f64) -> bool {
+        value.is_finite()
+            && match self {
+                Self::Property => value > 0.0,
+                Self::Film => value >= 0.0,
+                _ => true,
+            }
+    }
+
+    fn wanted(self) -> &'static str {
+        match self {
+            Self::Property => "finite and above 0",
+            Self::Film => "finite and not negative",
+            _ => "finite",
+        }
+    }
+
+    pub fn is_on_nodes(self) -> bool {
+        matches!(self, Self::FaceTemperature | Self::FixedTemperature | Self::Start)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Givens {
+    pub fields: Vec<(Field, Rule)>,
+    grid: Grid,
+    is_transient: bool,
+}
+
+impl Givens {
+    pub fn new(grid: Grid, is_transient: bool) -> Self {
+        Self { fields: Vec::new(), grid, is_transient }
+    }
+
+    pub fn read(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<Option<FieldId>> {
+        let Some(field) = table.field_in(&["x", "y", "z", "t"], key)? else { return Ok(None) };
+        match (&field.kind, field.timed()) {
+            (&FieldKind::Uniform(value), _) if !rule.accepts(value) => {
+                return Err(table.mistyped(key, rule.wanted()));
+            }
+            (_, Some(_)) if matches!(rule, Rule::Property | Rule::Film | Rule::Start) => {
+                return Err(table.refuse(
+                    key,
+                    "cannot depend on t; only sources, fluxes, ambient and fixed temperatures can",
+                ));
+            }
+            (_, Some(_)) if !self.is_transient => {
+                return Err(
+                    table.refuse(key, "depends on t, but the case is steady; give run.dt, or remove t")
+                );
+            }
+            _ => self.fields.push((field, rule)),
+        }
+        Ok(Some(self.fields.len() - 1))
+    }
+
+    pub fn required(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<FieldId> {
+        self.read(table, key, rule)?
+            .ok_or_else(|| table.refuse(key, "is missing; give a number, a formula or a file"))
+    }
+
+    /// A field's formula, if that depends on t.
+    #[inline]
+    pub fn timed(&self, id: FieldId) -> Option<&Formula> {
+        self.fields[id].0.timed()
+    }
+
+    pub fn is_uniform(&self, id: FieldId) -> bool {
+        matches!(self.fields[id].0.kind, FieldKind::Uniform(_))
+    }
+
+    /// Opens the files of the fields that are `wanted`.
+    pub fn open(&self, wanted: impl Fn(FieldId, Rule) -> bool) -> Result<Files<'_>> {
+        let files = self
+            .fields
+            .iter()
+            .enumerate()
+            .filter(|&(id, (field, rule))| field.path().is_some() && wanted(id, *rule));
+        let samplers = files.map(|(id, (field, rule))| {
+            Ok((id, Sampler::open(field, self.grid_of(*rule), Precision::F64, None)?))
+        });
+        Ok(Files { givens: self, samplers: samplers.collect::<Result<_>>()? })
+    }
+
+    fn grid_of(&self, rule: Rule) -> Grid {
+        if rule.is_on_nodes() { self.grid } else { self.grid.case_cells() }
+    }
+
+    /// For the fields that are numbers or formulas.
+    pub fn without_files(&self) -> Values<'_> {
+        Values { givens: self, arrays: Vec::new() }
+    }
+}
+
+pub struct Files<'a> {
+    givens: &'a Givens,
+    samplers: Vec<(FieldId, Sampler<'a>)>,
+}
+
+impl<'a> Files<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.samplers.is_empty()
+    }
+
+    /// The values at some global nodes, and in the cells that touch them.
+    pub fn around(&self, pool: &Pool, nodes: &Region) -> Result<Values<'a>> {
+        let mut arrays = vec![None; self.samplers.last().map_or(0, |last| last.0 + 1)];
+        for (id, sampler) in &self.samplers {
+            let rule = self.givens.fields[*id].1;
+            let region = if rule.is_on_nodes() { *nodes } else { cells_around(nodes, &self.givens.grid) };
+            arrays[*id] = Some((region, sampler.sample_where(pool, &region, |_, _| true, "")?));
+        }
+        Ok(Values { givens: self.givens, arrays })
+    }
+}
+
+/// The global cells that touch some nodes.
+pub fn cells_around(nodes: &Region, grid: &Grid) -> Region {
+    Region { start: nodes.start.map(|start| start - 1), ..*nodes }.intersection(&grid.case_cells().region())
+}
+
+pub struct Values<'a> {
+    givens: &'a Givens,
+    arrays: Vec<Option<(Region, Vec<f64>)>>,
+}
+
+impl Values<'_> {
+    /// At t = 0. A formula is taken at `point`, and a file at the global node or cell `place`.
+    #[inline]
+    pub fn at(&self, id: FieldId, place: [isize; 3], point @ [x, y, z]: Point) -> Result<f64> {
+        let (field, rule) = &self.givens.fields[id];
+        let value = match &field.kind {
+            FieldKind::Uniform(value) => return Ok(*value),
+            FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0]),
+            FieldKind::File(_) => {
+                let (region, values) = self.arrays[id].as_ref().expect("its file was opened");
+                values[region.index_of(place)]
+            }
+        };
+        if rule.accepts(value) {
+            return Ok(value);
+        }
+        let point = point_text(&self.givens.grid, point);
+        Err(Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted())))
+    }
+}
+
+/// Where a global node lies, or a cell's center if the grid is of cells.
+#[inline]
+pub fn point_of(grid: &Grid, place: [isize; 3]) -> Point {
+    std::array::from_fn(|axis| grid.center(axis, place[axis]))
+}
+
+pub fn point_text(grid: &Grid, point: Point) -> String {
+    format!("({})", joined(grid.used(&point).iter().map(|&length| length as f32), ", "))
+}

@@ -1,0 +1,289 @@
+//! From one level to the next: split each block at its weak links, and make each part a node.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::graph::{Blocks, Graph, Place, Sparse};
+use crate::comm::Comm;
+use crate::device::Value;
+use crate::device::cpu::{HostBuffer, Pool};
+use crate::error::{Error, Result};
+use crate::exchange::{Border, Borders};
+use crate::numerics::Forest;
+
+/// The parent of a node that is fixed, void or left out. A link to it is a sink.
+pub const NO_PARENT: u32 = u32::MAX;
+/// A link is strong from this part of a node's largest on.
+const STRONG: f64 = 0.25;
+/// Smoothing alone settles a node whose sink is this many times its links.
+const DOMINANT: f64 = 4.0;
+/// A level this small is gathered, and every rank then works on all of it.
+const GATHERED_NODES: u64 = 5000;
+const PIECES_PER_THREAD: usize = 8;
+
+/// Some coarse nodes of one color.
+#[derive(Default, Serialize, Deserialize)]
+struct Piece {
+    places: Vec<Place>,
+    /// Empty for another rank's nodes.
+    #[serde(skip)]
+    member_counts: Vec<u32>,
+    #[serde(skip)]
+    members: Vec<u32>,
+    link_counts: Vec<u32>,
+    columns: Vec<u32>,
+    links: Vec<f64>,
+    sinks: Vec<f64>,
+}
+
+pub struct Coarsened {
+    pub level: Sparse,
+    /// The finer nodes of each node.
+    pub member_starts: HostBuffer<u32>,
+    pub members: HostBuffer<u32>,
+    /// By finer node.
+    pub parents: Vec<u32>,
+    pub borders: Borders,
+    pub is_gathered: bool,
+    /// Over all ranks.
+    pub total: u64,
+}
+
+/// The finer level.
+pub struct Finer<'a, G, B> {
+    pub graph: &'a G,
+    pub blocks: &'a B,
+    pub borders: &'a Borders,
+    /// By node, other ranks' included: `NO_PARENT` unless it is an unknown.
+    pub marks: Vec<u32>,
+    /// Whether the ranks' blocks can shrink no further by themselves.
+    pub must_gather: bool,
+}
+
+/// Collective.
+pub fn coarsen<G: Graph, B: Blocks>(comm: &Comm, pool: &Pool, finer: Finer<'_, G, B>) -> Result<Coarsened> {
+    let count = (PIECES_PER_THREAD * pool.threads()).min(finer.marks.len().div_ceil(4096));
+    let split = |piece| {
+        let (mut splitter, mut colors) = (Splitter::default(), <[Piece; 2]>::default());
+        finer.blocks.visit(piece, count, |place, nodes| {
+            splitter.split(
+                finer.graph,
+                &finer.marks,
+                nodes,
+                place,
+                &mut colors[place.iter().sum::<u32>() as usize % 2],
+            );
+        });
+        let [red, black] = colors;
+        (red, black)
+    };
+    let (reds, blacks): (Vec<_>, Vec<_>) = pool.install(|| (0..count).into_par_iter().map(split).unzip());
+    let own = [&reds, &blacks].map(|pieces| pieces.iter().map(|piece| piece.places.len()).sum::<usize>());
+    let [total] = comm.sum([(own[0] + own[1]) as u64]);
+    let is_gathered = comm.size() > 1 && (total <= GATHERED_NODES || finer.must_gather);
+
+    // A gathered level is numbered by color, and then by rank.
+    let (counts, rank) = if is_gathered { (comm.all_gather(own), comm.rank()) } else { (vec![own], 0) };
+    let sum = |color: usize, ranks: usize| counts[..ranks].iter().map(|count| count[color]).sum::<usize>();
+    let mut pieces: Vec<(usize, Piece)> = Vec::new();
+    for (color, mut first) in
+        [reds, blacks].into_iter().zip([sum(0, rank), sum(0, counts.len()) + sum(1, rank)])
+    {
+        for piece in color {
+            first += piece.places.len();
+            pieces.push((first - piece.places.len(), piece));
+        }
+    }
+    let mut parents = assign_parents(pool, finer.marks, &pieces);
+    let remote = finer.borders.trade(comm, |node| parents[node])?;
+    let borders = match is_gathered {
+        true => {
+            finer.borders.received().zip(remote).for_each(|(ghost, parent)| parents[ghost] = parent);
+            Borders::default()
+        }
+        false => number_ghosts(finer.borders, &remote, &mut parents, own[0] + own[1]),
+    };
+    pool.install(|| {
+        pieces.par_iter_mut().for_each(|(first, piece)| piece.add_rows(finer.graph, &parents, *first))
+    });
+    if is_gathered {
+        let all = comm.all_gather(serde_json::to_value(&pieces).expect("a level is plain data"));
+        let others = all.into_iter().enumerate().filter(|&(other, _)| other != rank);
+        pieces.extend(others.flat_map(|(_, theirs)| {
+            Vec::<(usize, Piece)>::deserialize(theirs).expect("its numbers are finite")
+        }));
+        pieces.iter_mut().for_each(|(_, piece)| piece.member_counts.resize(piece.places.len(), 0));
+        pieces.sort_by_key(|piece| piece.0);
+    }
+    let level = Sparse {
+        reds: sum(0, counts.len()),
+        places: joined(pool, &pieces, |piece| &piece.places)?,
+        starts: starts(&pieces, |piece| &piece.link_counts)?,
+        columns: joined(pool, &pieces, |piece| &piece.columns)?,
+        links: joined(pool, &pieces, |piece| &piece.links)?,
+        sinks: joined(pool, &pieces, |piece| &piece.sinks)?,
+    };
+    let (member_starts, members) =
+        (starts(&pieces, |piece| &piece.member_counts)?, joined(pool, &pieces, |piece| &piece.members)?);
+    Ok(Coarsened { level, member_starts, members, parents, borders, is_gathered, total })
+}
+
+/// Room for splitting one block. Nodes are known by their place in it.
+#[derive(Default)]
+struct Splitter {
+    /// Each node's largest link; `None` if it is left out.
+    largest: Vec<Option<f64>>,
+    /// The links within the block, in the order of their first node.
+    inner: Vec<(usize, usize, f64)>,
+    is_alone: Vec<bool>,
+    forest: Forest,
+    groups: Vec<(usize, usize)>,
+}
+
+impl Splitter {
+    fn split(&mut self, graph: &impl Graph, marks: &[u32], nodes: &[usize], place: Place, piece: &mut Piece) {
+        let Self { largest, inner, is_alone, forest, groups } = self;
+        largest.clear();
+        inner.clear();
+        for (own, &node) in nodes.iter().enumerate() {
+            let (mut grounded, mut sum, mut most) = (0.0, 0.0, 0f64);
+            let mut add = |other: usize, link: f64| match marks[other] {
+                NO_PARENT => grounded += link,
+                _ => {
+                    (sum, most) = (sum + link, most.max(link));
+                    if (nodes[0]..=nodes[nodes.len() - 1]).contains(&other) {
+                        inner.extend(nodes.binary_search(&other).map(|other| (own, other, link)));
+                    }
+                }
+            };
+            let sink = if marks[node] == NO_PARENT { 0.0 } else { graph.row(node, &mut add) };
+            largest.push((sink + grounded < DOMINANT * sum).then_some(most));
+        }
+        forest.reset(nodes.len());
+        is_alone.clear();
+        is_alone.resize(nodes.len(), true);
+        inner.retain(|&(own, other, link)| {
+            let Some((first, second)) = largest[own].zip(largest[other]) else { return false };
+            if own < other && link >= STRONG * first.max(second) {
+                forest.join(own, other);
+                (is_alone[own], is_alone[other]) = (false, false);
+            }
+            true
+        });
+        for links in inner.chunk_by(|a, b| a.0 == b.0).filter(|links| is_alone[links[0].0]) {
+            let strongest = links.iter().min_by(|a, b| b.2.total_cmp(&a.2).then(a.1.cmp(&b.1)));
+            if let Some(&(own, other, _)) =
+                strongest.filter(|(own, _, link)| largest[*own].is_some_and(|most| *link >= STRONG * most))
+            {
+                forest.join(own, other);
+            }
+        }
+        groups.clear();
+        groups.extend(
+            (0..nodes.len()).filter(|&own| largest[own].is_some()).map(|own| (forest.root(own), own)),
+        );
+        groups.sort_unstable();
+        for group in groups.chunk_by(|a, b| a.0 == b.0) {
+            piece.places.push(place);
+            piece.member_counts.push(group.len() as u32);
+            piece.members.extend(group.iter().map(|&(_, own)| nodes[own] as u32));
+        }
+    }
+}
+
+impl Piece {
+    fn groups<'a>(counts: &'a [u32], mut members: &'a [u32]) -> impl Iterator<Item = &'a [u32]> {
+        counts.iter().filter_map(move |&count| members.split_off(..count as usize))
+    }
+
+    /// Sinks add, and so do the links between two groups. `first` is the number of its first node.
+    fn add_rows(&mut self, graph: &impl Graph, parents: &[u32], first: usize) {
+        let Self { member_counts, members, link_counts, columns, links, sinks, .. } = self;
+        columns.reserve(6 * member_counts.len());
+        links.reserve(6 * member_counts.len());
+        for (own, group) in (first as u32..).zip(Self::groups(member_counts, members)) {
+            let (start, mut sink, mut grounded) = (columns.len(), 0.0, 0.0);
+            for &member in group {
+                sink += graph.row(member as usize, |other, link| match parents[other] {
+                    NO_PARENT => grounded += link,
+                    parent if parent == own => {}
+                    parent => match columns[start..].iter().position(|&column| column == parent) {
+                        Some(entry) => links[start + entry] += link,
+                        None => {
+                            columns.push(parent);
+                            links.push(link);
+                        }
+                    },
+                });
+            }
+            link_counts.push((columns.len() - start) as u32);
+            sinks.push(sink + grounded);
+        }
+    }
+}
+
+/// Reuses the memory of `marks`.
+fn assign_parents(pool: &Pool, mut marks: Vec<u32>, pieces: &[(usize, Piece)]) -> Vec<u32> {
+    pool.install(|| marks.par_chunks_mut(1 << 16).for_each(|marks| marks.fill(NO_PARENT)));
+    let parents: Vec<AtomicU32> = marks.into_iter().map(AtomicU32::new).collect();
+    pool.install(|| {
+        pieces.par_iter().for_each(|(first, piece)| {
+            for (parent, group) in (*first as u32..).zip(Piece::groups(&piece.member_counts, &piece.members))
+            {
+                group.iter().for_each(|&member| parents[member as usize].store(parent, Relaxed));
+            }
+        });
+    });
+    parents.into_iter().map(AtomicU32::into_inner).collect()
+}
+
+/// Gives other ranks' coarse nodes numbers from `next` on. Both ends of a border sort the same parents,
+/// and so agree on its order.
+fn number_ghosts(finer: &Borders, mut remote: &[u32], parents: &mut [u32], mut next: usize) -> Borders {
+    let distinct = |parents: &mut dyn Iterator<Item = u32>| {
+        let mut parents: Vec<usize> =
+            parents.filter(|&parent| parent != NO_PARENT).map(|parent| parent as usize).collect();
+        parents.sort_unstable();
+        parents.dedup();
+        parents
+    };
+    let coarse = finer.0.iter().map(|border| {
+        let theirs = remote.split_off(..border.receive.len()).unwrap_or_default();
+        let ghosts = distinct(&mut theirs.iter().copied());
+        for (&node, &parent) in border.receive.iter().zip(theirs) {
+            parents[node] =
+                ghosts.binary_search(&(parent as usize)).map_or(NO_PARENT, |ghost| (next + ghost) as u32);
+        }
+        next += ghosts.len();
+        let send = distinct(&mut border.send.iter().map(|&node| parents[node]));
+        Border { rank: border.rank, send, receive: (next - ghosts.len()..next).collect() }
+    });
+    Borders(coarse.filter(|border| !(border.send.is_empty() && border.receive.is_empty())).collect())
+}
+
+fn joined<T: Value>(
+    pool: &Pool,
+    pieces: &[(usize, Piece)],
+    list: impl Fn(&Piece) -> &Vec<T>,
+) -> Result<HostBuffer<T>> {
+    let lists: Vec<&Vec<T>> = pieces.iter().map(|piece| list(&piece.1)).collect();
+    let mut all = HostBuffer::zeros(lists.iter().map(|list| list.len()).sum())?;
+    let mut rest = &mut all[..];
+    let places: Vec<_> = lists.iter().filter_map(|list| rest.split_off_mut(..list.len())).collect();
+    pool.install(|| places.into_par_iter().zip(lists).for_each(|(place, list)| place.copy_from_slice(list)));
+    Ok(all)
+}
+
+fn starts(pieces: &[(usize, Piece)], counts: impl Fn(&Piece) -> &Vec<u32>) -> Result<HostBuffer<u32>> {
+    let mut starts = HostBuffer::zeros(1 + pieces.iter().map(|piece| piece.1.places.len()).sum::<usize>())?;
+    let mut end = 0u32;
+    for (start, &count) in starts[1..].iter_mut().zip(pieces.iter().flat_map(|piece| counts(&piece.1))) {
+        end = end.checked_add(count).ok_or_else(|| {
+            Error::failed("a multigrid level has over 2^32 links on one rank; use more ranks")
+        })?;
+        *start = end;
+    }
+    Ok(starts)
+}

@@ -1,0 +1,292 @@
+//! One iteration, written out as a list of operations. The cycle is told here, once for both backends.
+
+use std::collections::HashMap;
+
+use crate::models::heat::backend::{Pass, Vector};
+use crate::models::heat::physics::Kind;
+
+/// A place among `Hierarchy::lists`.
+pub type List = usize;
+
+/// A level's scalars: three dot products, and then p·Ap, α and β. The twin of those in `multigrid.cu`.
+pub const DOTS: usize = 3;
+pub const RHO: usize = 3;
+pub const ALPHA: usize = 4;
+pub const BETA: usize = 5;
+pub const SCALARS: usize = 6;
+
+const RED: usize = 0;
+const BLACK: usize = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Vectors {
+    /// The solution and its residual.
+    pub x: Vector,
+    pub r: Vector,
+    /// What a cycle makes of r, and room for it to alternate with.
+    pub w: Vector,
+    pub z: Vector,
+    /// Takes residuals. On the lattice it is not z, as its halo must stay 0 for the dot products.
+    pub y: Vector,
+    /// The direction, and −A times that.
+    pub p: Vector,
+    pub q: Vector,
+    pub scalars: Vector,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Matrix {
+    pub reds: usize,
+    pub starts: List,
+    pub columns: List,
+    pub links: Vector,
+    pub sinks: Vector,
+    /// One over the diagonal.
+    pub weights: Vector,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Operator {
+    Lattice,
+    /// The values of the nodes in `sent` go to other ranks from place `outgoing` of a vector on.
+    Sparse {
+        matrix: Matrix,
+        halos: Option<usize>,
+        sent: List,
+        outgoing: usize,
+    },
+    Inverse(Vector),
+}
+
+/// The way to the next level.
+#[derive(Clone, Copy, Debug)]
+pub struct Down {
+    pub member_starts: List,
+    pub members: List,
+    pub parents: List,
+    pub is_gathered: bool,
+    pub takes_two_steps: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Level {
+    pub operator: Operator,
+    pub vectors: Vectors,
+    /// The entries that operations on whole vectors cover.
+    pub count: usize,
+    pub is_spread: bool,
+    pub down: Option<Down>,
+}
+
+/// The twins of those in `multigrid.cu`. Each covers the first `count` entries of what it writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// Gauss–Seidel on one color, from zero or from a vector. The other color is copied.
+    Relax {
+        count: usize,
+        matrix: Matrix,
+        color: usize,
+        load: Vector,
+        from: Option<Vector>,
+        to: Vector,
+    },
+    /// The load, if any, less A times a vector.
+    Residual {
+        count: usize,
+        matrix: Matrix,
+        load: Option<Vector>,
+        from: Vector,
+        to: Vector,
+    },
+    Restrict {
+        count: usize,
+        starts: List,
+        members: List,
+        from: Vector,
+        to: Vector,
+    },
+    /// Adds each node's parent's value.
+    Prolong {
+        count: usize,
+        parents: List,
+        from: Vector,
+        to: Vector,
+    },
+    /// Copies the listed entries to those from `start` on.
+    Pack {
+        nodes: List,
+        vector: Vector,
+        start: usize,
+    },
+    Solve {
+        count: usize,
+        inverse: Vector,
+        from: Vector,
+        to: Vector,
+    },
+    Dots {
+        count: usize,
+        of: Vector,
+        with: [Vector; DOTS],
+        scalars: Vector,
+    },
+    /// From w·y, w·r and w·q, where y = −A w, to the step's scalars.
+    Decide {
+        scalars: Vector,
+        is_first: bool,
+    },
+    /// p = w − β p, q = y − β q, x += α p, r += α q. A first step starts from zeros; a last one writes only x.
+    Update {
+        count: usize,
+        vectors: Vectors,
+        is_first: bool,
+        is_last: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Pass(Pass),
+    Batch(usize),
+    Exchange { halos: usize, vector: Vector },
+    SumOverRanks { vector: Vector, count: usize },
+}
+
+pub struct Program {
+    pub steps: Vec<Step>,
+    pub batches: Vec<Vec<Op>>,
+}
+
+#[derive(Default)]
+struct Writer<'a> {
+    levels: &'a [Level],
+    steps: Vec<Step>,
+    /// Equal batches are kept once.
+    batches: HashMap<Vec<Op>, usize>,
+    open: Vec<Op>,
+}
+
+impl Program {
+    /// It leaves r·r in the finest level's first scalar.
+    pub fn of_iteration(levels: &[Level]) -> Self {
+        let (mut writer, Vectors { r, .. }) = (Writer { levels, ..Writer::default() }, levels[0].vectors);
+        writer.gradient_step(0, [false; 2]);
+        writer.dots(0, r, [r; DOTS]);
+        writer.close_batch();
+        let mut batches: Vec<_> = writer.batches.into_iter().collect();
+        batches.sort_by_key(|batch| batch.1);
+        Self { steps: writer.steps, batches: batches.into_iter().map(|batch| batch.0).collect() }
+    }
+}
+
+impl Writer<'_> {
+    /// One step of flexible conjugate gradients.
+    fn gradient_step(&mut self, level: usize, [is_first, is_last]: [bool; 2]) {
+        let Level { vectors: vectors @ Vectors { r, w, y, q, scalars, .. }, count, .. } = self.levels[level];
+        self.cycle(level);
+        self.residual(level, None, w, y);
+        self.dots(level, w, [y, r, q]);
+        self.open
+            .extend([Op::Decide { scalars, is_first }, Op::Update { count, vectors, is_first, is_last }]);
+    }
+
+    /// From r to w.
+    fn cycle(&mut self, level: usize) {
+        let Level { vectors: Vectors { r, w, z, y, .. }, count, down, .. } = self.levels[level];
+        self.relax(level, RED, None, z);
+        self.relax(level, BLACK, Some(z), w);
+        if let Some(Down { member_starts, members, parents, is_gathered, takes_two_steps }) = down {
+            let coarse = self.levels[level + 1];
+            self.residual(level, Some(r), w, y);
+            self.open.push(Op::Restrict {
+                count: coarse.count,
+                starts: member_starts,
+                members,
+                from: y,
+                to: coarse.vectors.r,
+            });
+            if is_gathered {
+                self.step(Step::SumOverRanks { vector: coarse.vectors.r, count: coarse.count });
+            }
+            match coarse.operator {
+                Operator::Inverse(inverse) => self.open.push(Op::Solve {
+                    count: coarse.count,
+                    inverse,
+                    from: coarse.vectors.r,
+                    to: coarse.vectors.x,
+                }),
+                _ if takes_two_steps => [[true, false], [false, true]]
+                    .into_iter()
+                    .for_each(|ends| self.gradient_step(level + 1, ends)),
+                _ => self.gradient_step(level + 1, [true; 2]),
+            }
+            self.open.push(Op::Prolong { count, parents, from: coarse.vectors.x, to: w });
+        }
+        self.relax(level, BLACK, Some(w), z);
+        self.relax(level, RED, Some(z), w);
+    }
+
+    fn relax(&mut self, level: usize, color: usize, from: Option<Vector>, to: Vector) {
+        let Level { vectors: Vectors { r, .. }, count, .. } = self.levels[level];
+        match (self.matrix_for(level, from), from) {
+            (Some(matrix), _) => self.open.push(Op::Relax { count, matrix, color, load: r, from, to }),
+            (None, Some(from)) => self.pass(Kind::Relax, Some(color), Some(r), from, to),
+            (None, None) => self.pass(Kind::Start, Some(color), Some(r), r, to),
+        }
+    }
+
+    fn residual(&mut self, level: usize, load: Option<Vector>, from: Vector, to: Vector) {
+        match self.matrix_for(level, Some(from)) {
+            Some(matrix) => {
+                self.open.push(Op::Residual { count: self.levels[level].count, matrix, load, from, to })
+            }
+            None => self.pass(Kind::Residual, None, load, from, to),
+        }
+    }
+
+    /// A coarse level's matrix, once the vector that it is to multiply has its other ranks' values.
+    fn matrix_for(&mut self, level: usize, vector: Option<Vector>) -> Option<Matrix> {
+        let Operator::Sparse { matrix, halos, sent, outgoing } = self.levels[level].operator else {
+            return None;
+        };
+        if let Some((halos, vector)) = halos.zip(vector) {
+            self.open.push(Op::Pack { nodes: sent, vector, start: outgoing });
+            self.step(Step::Exchange { halos, vector });
+        }
+        Some(matrix)
+    }
+
+    fn dots(&mut self, level: usize, of: Vector, with: [Vector; DOTS]) {
+        let Level { vectors: Vectors { scalars, .. }, count, is_spread, .. } = self.levels[level];
+        self.open.push(Op::Dots { count, of, with, scalars });
+        if is_spread {
+            self.step(Step::SumOverRanks { vector: scalars, count: DOTS });
+        }
+    }
+
+    fn pass(&mut self, kind: Kind, color: Option<usize>, load: Option<Vector>, from: Vector, to: Vector) {
+        self.step(Step::Pass(Pass {
+            kind,
+            from,
+            to,
+            has_own_load: false,
+            loads: [load, None],
+            color,
+            number: 0.0,
+            scale: 0.0,
+            tally: 0,
+        }));
+    }
+
+    fn step(&mut self, step: Step) {
+        self.close_batch();
+        self.steps.push(step);
+    }
+
+    fn close_batch(&mut self) {
+        if !self.open.is_empty() {
+            let next = self.batches.len();
+            self.steps.push(Step::Batch(*self.batches.entry(std::mem::take(&mut self.open)).or_insert(next)));
+        }
+    }
+}

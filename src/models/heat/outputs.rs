@@ -1,0 +1,91 @@
+//! What a run can write, and the `[output]` keys that choose from it.
+
+use super::params::{Method, Params};
+use crate::case::Section;
+use crate::case::tables::{OUTPUT_KEYS, OutputKeys};
+use crate::error::Result;
+use crate::grid::Precision;
+use crate::output::{Contents, NamedAxis, Quantity};
+
+const fn on_cells(name: &'static str, long_name: &'static str, units: &'static str) -> Quantity {
+    Quantity { on_cells: true, ..Quantity::new(name, long_name, units) }
+}
+
+const fn along(
+    axis: &'static str,
+    name: &'static str,
+    long_name: &'static str,
+    units: &'static str,
+) -> Quantity {
+    Quantity { axis: Some(axis), ..Quantity::new(name, long_name, units) }
+}
+
+pub const TEMPERATURE: Quantity = Quantity::new("temperature", "temperature, in the case's own scale", "K");
+pub const MATERIAL: Quantity = Quantity {
+    is_whole: true,
+    ..on_cells("material", "material, counted in the case's order; -1 is unpainted", "1")
+};
+pub const FLUXES: [Quantity; 3] = [
+    on_cells("heat_flux_x", "heat flux along x", "W m-2"),
+    on_cells("heat_flux_y", "heat flux along y", "W m-2"),
+    on_cells("heat_flux_z", "heat flux along z", "W m-2"),
+];
+pub const PROBES: Quantity = along("probe", "probe_temperature", "temperature at the probe", "K");
+const FLOWS: Quantity = along("boundary", "heat_flow", "heat flow into the body", "W");
+pub const REPORT: [Quantity; 2] = [
+    Quantity { is_whole: true, ..along("report", "report_iteration", "iterations done", "1") },
+    along("report", "report_measure", "the measure that stops the solver", "1"),
+];
+
+/// The keys, what `fields.h5` stores, and what a checkpoint does. `precision` is the case's.
+pub fn read(
+    root: &mut Section<'_>,
+    params: &Params,
+    precision: Precision,
+) -> Result<(OutputKeys, Contents, Contents)> {
+    let (design, grid, is_transient) = (&params.design, params.grid, params.transient.is_some());
+    let table = root.table("output", &OUTPUT_KEYS)?;
+    let has_frames = is_transient || table.has("every");
+    if !is_transient {
+        let needed = "run.dt, which makes a case transient";
+        table.refuse_unused(&["interval", "series_every"], needed)?;
+        if !has_frames && table.integer("compression")?.is_some_and(|level| level != 0) {
+            table.refuse_unused(&["compression"], "frames, which output.every asks for")?;
+        }
+        OutputKeys::refuse_fields(root, &[PROBES.name, FLOWS.name], needed)?;
+    }
+    let empty = Contents::empty(grid, params.precision, ["m", if is_transient { "s" } else { "1" }]);
+    let state = Contents { fields: vec![TEMPERATURE], ..empty.clone() };
+
+    let changing = [&[TEMPERATURE], grid.used(&FLUXES)].concat();
+    let (fields, final_fields) = if has_frames { (changing, Vec::new()) } else { (Vec::new(), changing) };
+    let named_axes = vec![
+        NamedAxis {
+            name: "probe",
+            long_name: "probe",
+            names: design.probes.iter().map(|probe| probe.0.clone()).collect(),
+        },
+        NamedAxis {
+            name: "boundary",
+            long_name: "boundary or fixed region",
+            names: design.accounts().map(|entry| entry.name.clone()).collect(),
+        },
+    ];
+    let flows = if grid.dimensions == 2 { Quantity { units: "W m-1", ..FLOWS } } else { FLOWS };
+    let series = [PROBES, flows]
+        .into_iter()
+        .zip(&named_axes)
+        .filter(|(_, axis)| is_transient && !axis.names.is_empty());
+    let contents = Contents {
+        has_frames,
+        fields,
+        final_fields,
+        constant_fields: vec![MATERIAL],
+        series: series.map(|(series, _)| series).collect(),
+        final_lists: if params.method == Method::Explicit { Vec::new() } else { REPORT.to_vec() },
+        named_axes,
+        ..empty
+    };
+    let output = OutputKeys::read(root, &contents.choices(), precision)?;
+    Ok((output.clone(), contents.chosen(&output), state))
+}

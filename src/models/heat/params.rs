@@ -1,0 +1,233 @@
+//! The `[run]` keys: which solver, when it stops, and the steps of a transient.
+
+use super::design::Design;
+use crate::case::tables::{self, Clock, Length, Moment};
+use crate::case::{Limit, Section};
+use crate::error::Result;
+use crate::grid::{Grid, Precision};
+
+const SOLVER_KEYS: [&str; 4] = ["solver", "tolerance", "max_iterations", "report_every"];
+const SWEEP_KEYS: [&str; 2] = ["relaxation", "stop"];
+const JACOBI_KEYS: [&str; 3] = ["kernel", "tile", "block"];
+const TIME_KEYS: [&str; 3] = ["steps", "end_time", "scheme"];
+/// The shared memory that every card gives a thread block.
+const MAX_TILE_BYTES: u64 = 48 << 10;
+const MAX_BLOCK_THREADS: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    Multigrid,
+    Jacobi {
+        relaxation: f64,
+        study: Option<StudyKernel>,
+    },
+    /// `None` derives ω from the problem.
+    Sor {
+        relaxation: Option<f64>,
+    },
+    Explicit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Residual,
+    MaxChange,
+    MaxValue,
+    Never,
+}
+
+/// The twin of `Layout` in `study.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Plain,
+    Strided,
+    Shared,
+    Regrouped,
+    Dense,
+    DenseSplit,
+    DenseTiled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StudyKernel {
+    pub layout: Layout,
+    pub tile: usize,
+    pub threads: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Transient {
+    pub clock: Clock,
+    /// The weight of the step's end.
+    pub theta: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Params {
+    /// Of the nodes.
+    pub grid: Grid,
+    /// Of the arithmetic.
+    pub precision: Precision,
+    pub method: Method,
+    pub stop: Stop,
+    pub tolerance: f64,
+    pub max_iterations: u64,
+    pub report_every: u64,
+    pub transient: Option<Transient>,
+    pub design: Design,
+}
+
+impl Params {
+    pub fn read(root: &mut Section<'_>, precision: Precision, warnings: &mut Vec<String>) -> Result<Self> {
+        let grid = tables::sized_grid(root)?.nodes();
+        let keys = [&SOLVER_KEYS[..], &SWEEP_KEYS, &JACOBI_KEYS, &TIME_KEYS, &["dt"]].concat();
+        let transient = read_transient(&mut root.table("run", &keys)?)?;
+        let design = Design::read(root, grid, transient.is_some())?;
+        let run = &mut root.table("run", &keys)?;
+        let explicit = Self {
+            grid,
+            precision,
+            method: Method::Explicit,
+            stop: Stop::Never,
+            tolerance: 0.0,
+            max_iterations: 0,
+            report_every: 1,
+            transient,
+            design,
+        };
+        if transient.is_some_and(|transient| transient.theta == 0.0) {
+            run.refuse_unused(&[&SOLVER_KEYS[..], &SWEEP_KEYS, &JACOBI_KEYS].concat(), "an implicit scheme")?;
+            return Ok(explicit);
+        }
+        let method = read_method(run, grid, precision, warnings)?;
+        let (stop, [max_iterations, report_every]) = match method {
+            Method::Multigrid => (Stop::Residual, [200, 1]),
+            _ => {
+                let stops = [
+                    ("residual", Stop::Residual),
+                    ("max_change", Stop::MaxChange),
+                    ("max_value", Stop::MaxValue),
+                    ("none", Stop::Never),
+                ];
+                (run.choice("stop", &stops)?, [10_000_000, 1000])
+            }
+        };
+        Ok(Self {
+            // Conjugate gradients need f64, and their preconditioner shares its arrays.
+            precision: if method == Method::Multigrid { Precision::F64 } else { precision },
+            method,
+            stop,
+            tolerance: run.number_or("tolerance", Limit::Positive, 1e-8)?,
+            max_iterations: count_or(run, "max_iterations", max_iterations)?,
+            report_every: count_or(run, "report_every", report_every)?,
+            ..explicit
+        })
+    }
+
+    pub fn length(&self) -> Length {
+        let steps = (self.stop == Stop::Never).then_some(self.max_iterations);
+        let end = Moment { step: self.max_iterations, ..Moment::NEVER };
+        let steady = Length { end, steps, time: None, may_change: true, is_steady: true };
+        self.transient.map_or(steady, |transient| transient.clock.length())
+    }
+
+    pub fn study(&self) -> Option<StudyKernel> {
+        if let Method::Jacobi { study, .. } = self.method { study } else { None }
+    }
+
+    pub fn is_dense(&self) -> bool {
+        self.study().is_some_and(|study| {
+            matches!(study.layout, Layout::Dense | Layout::DenseSplit | Layout::DenseTiled)
+        })
+    }
+
+    /// The steps of a transient that solves for each.
+    pub fn implicit(&self) -> Option<Transient> {
+        self.transient.filter(|_| self.method != Method::Explicit)
+    }
+}
+
+fn count_or(run: &mut Section<'_>, key: &str, default: u64) -> Result<u64> {
+    let count = run.count(key, 1)?.unwrap_or(default);
+    run.record(key, count as i64);
+    Ok(count)
+}
+
+fn read_transient(run: &mut Section<'_>) -> Result<Option<Transient>> {
+    let Some(dt) = run.number("dt", Limit::Positive)? else {
+        return run.refuse_unused(&TIME_KEYS, "run.dt, which makes a case transient").map(|()| None);
+    };
+    let clock = Clock::read(run, dt)?;
+    let theta =
+        run.choice("scheme", &[("backward_euler", 1.0), ("crank_nicolson", 0.5), ("explicit", 0.0)])?;
+    Ok(Some(Transient { clock, theta }))
+}
+
+fn read_method(
+    run: &mut Section<'_>,
+    grid: Grid,
+    precision: Precision,
+    warnings: &mut Vec<String>,
+) -> Result<Method> {
+    let solver = run.choice("solver", &["multigrid", "jacobi", "sor"].map(|name| (name, name)))?;
+    if solver != "jacobi" {
+        run.refuse_unused(&JACOBI_KEYS, "solver = \"jacobi\"")?;
+    }
+    match solver {
+        "multigrid" => {
+            run.refuse_unused(&SWEEP_KEYS, "solver = \"jacobi\" or \"sor\"").map(|()| Method::Multigrid)
+        }
+        "sor" => match run.number("relaxation", Limit::Positive)? {
+            Some(2.0..) => Err(run.mistyped("relaxation", "below 2 for SOR")),
+            relaxation => Ok(Method::Sor { relaxation }),
+        },
+        _ => match run.number_or("relaxation", Limit::Positive, 1.0)? {
+            relaxation @ ..=1.0 => {
+                Ok(Method::Jacobi { relaxation, study: read_study(run, grid, precision, warnings)? })
+            }
+            _ => Err(run.mistyped("relaxation", "at most 1 for Jacobi")),
+        },
+    }
+}
+
+fn read_study(
+    run: &mut Section<'_>,
+    grid: Grid,
+    precision: Precision,
+    warnings: &mut Vec<String>,
+) -> Result<Option<StudyKernel>> {
+    let kernels = [
+        ("auto", None),
+        ("plain", Some(Layout::Plain)),
+        ("strided", Some(Layout::Strided)),
+        ("shared", Some(Layout::Shared)),
+        ("regrouped", Some(Layout::Regrouped)),
+        ("dense", Some(Layout::Dense)),
+        ("dense_split", Some(Layout::DenseSplit)),
+        ("dense_tiled", Some(Layout::DenseTiled)),
+    ];
+    let layout = run.choice("kernel", &kernels)?;
+    let (tile, threads) = (count_or(run, "tile", 16)?, count_or(run, "block", 256)?);
+    if threads > MAX_BLOCK_THREADS {
+        return Err(run.mistyped("block", &format!("at most {MAX_BLOCK_THREADS} threads")));
+    }
+    let has_tiles = matches!(layout, Some(Layout::Shared | Layout::Regrouped));
+    let fits =
+        |tile: u64| (tile + 2).pow(grid.dimensions as u32) * precision.bytes() as u64 <= MAX_TILE_BYTES;
+    let largest = (1..).take_while(|&tile| fits(tile)).count() as u64;
+    if has_tiles && tile > largest {
+        return Err(
+            run.mistyped("tile", &format!("at most {largest}, to fit 48 KiB of shared memory with its halo"))
+        );
+    }
+    // These only warn, so that a study can go through the kernels with one case.
+    for (key, is_idle) in [("tile", !has_tiles && tile != 16), ("block", layout.is_none() && threads != 256)]
+    {
+        warnings.extend(is_idle.then(|| format!("run.{key} has no effect with this run.kernel")));
+    }
+    Ok(layout.map(|layout| StudyKernel {
+        layout,
+        tile: tile.min(largest) as usize,
+        threads: threads as usize,
+    }))
+}

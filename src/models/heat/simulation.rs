@@ -1,0 +1,346 @@
+//! A rank's part of a run: a steady solve, or steps in time.
+
+mod cells;
+mod performance;
+mod results;
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::performance::Meter;
+use super::assembly::{Assembly, Ledger, ProbeShare, Totals};
+use super::backend::{Backend, NEXT, Pass, STATE};
+use super::body::Body;
+use super::outputs::{PROBES, REPORT, TEMPERATURE};
+use super::params::{Params, Stop, Transient};
+use super::physics::Kind;
+use super::solve::{Outcome, Solve, Solver};
+use super::stencil::Stencil;
+use super::workspace::Workspace;
+use super::{Heat, block};
+use crate::case::tables::Moment;
+use crate::device::{Device, Memory, Real, StoredField};
+use crate::error::{Context, Error, Result};
+use crate::exchange::{Borders, Connections};
+use crate::models::{Simulation, Site, Solved};
+use crate::numerics::Statistics;
+use crate::output::summary::Results;
+use crate::output::{Contents, Quantity};
+
+struct Conduction<T: Real, B: Backend<T>> {
+    params: Rc<Params>,
+    series: Vec<Quantity>,
+    body: Body,
+    ledger: Ledger,
+    probes: Vec<ProbeShare>,
+    totals: Totals,
+    warnings: Vec<String>,
+    solver: Box<dyn Solver<T, B>>,
+    work: Workspace<T, B>,
+    statistics: Statistics<B::Device, T>,
+    step: u64,
+    solve: Solve,
+    /// Whether `NEXT` holds the temperatures as they are written.
+    is_shown: bool,
+    /// A field over the cells, and which it is.
+    derived: Option<(String, Vec<T>)>,
+    meter: Meter,
+}
+
+/// Collective.
+pub fn start<T: Real, B: Backend<T>>(
+    model: &Heat,
+    site: &Site<'_>,
+    device: &B::Device,
+    start_solver: impl FnOnce(Stencil, Borders, &Totals, &mut Workspace<T, B>) -> Result<Box<dyn Solver<T, B>>>,
+) -> Result<Box<dyn Simulation>> {
+    let (params, comm, pool) = (&model.params, site.comm, &site.cpu.pool);
+    let block = block(&site.split, comm.rank());
+    let borders = Borders::of_block(&site.split, comm.rank(), &block);
+    let mut assembly = Assembly::new(comm, pool, params, block, &borders)?;
+    let offset = assembly.prepare(comm, pool, params, &borders)?;
+
+    let watched = results::watched_nodes(&assembly.ledger, &assembly.probes);
+    let mut work = Workspace::new(params, site, device, &assembly, &watched, offset)?;
+    let Assembly { body, stencil, ledger, probes, totals, warnings } = assembly;
+    let meter =
+        Meter::new(params, &totals, stencil.is_mostly_uniform(), site.cuda.is_some(), work.upload_seconds);
+    let Contents { series, final_lists, .. } = &model.outline.contents;
+    Ok(Box::new(Conduction {
+        params: Rc::new(params.clone()),
+        series: series.clone(),
+        solver: start_solver(stencil, borders, &totals, &mut work)?,
+        statistics: comm.agree(Statistics::new(device, &block))?,
+        solve: Solve { report: (!final_lists.is_empty()).then(Vec::new), ..Solve::default() },
+        body,
+        ledger,
+        probes,
+        totals,
+        warnings,
+        work,
+        step: 0,
+        is_shown: false,
+        derived: None,
+        meter,
+    }))
+}
+
+impl<T: Real, B: Backend<T>> Conduction<T, B> {
+    /// Takes the state from the temperatures in `NEXT`.
+    fn absorb(&mut self) -> Result<()> {
+        let work = &mut self.work;
+        work.run(Pass { from: NEXT, to: STATE, number: work.offset, ..work.pass(Kind::Absorb) })?;
+        self.solver.restart(work)
+    }
+
+    fn show(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_shown, true) {
+            self.work.run(Pass { number: self.work.offset, ..self.work.pass(Kind::Show) })?;
+        }
+        Ok(())
+    }
+
+    /// Goes on with the present solve for at most `most` iterations.
+    fn iterate(&mut self, most: u64) -> Result<()> {
+        let Self { params, solver, work, solve, meter, .. } = self;
+        let end = solve.iterations.saturating_add(most).min(params.max_iterations);
+        while solve.outcome.is_none() && solve.iterations < end {
+            let (start, before) = (Instant::now(), solve.iterations);
+            solver.iterate(work, params, solve, end - before)?;
+            meter.note_iterations(solve.iterations - before, start.elapsed().as_secs_f64());
+        }
+        if solve.iterations >= params.max_iterations {
+            solve.outcome.get_or_insert(Outcome::OutOfIterations);
+        }
+        if solve.outcome.is_some() && solve.iterations > 0 {
+            let is_known = params.stop == Stop::Residual && solve.outcome != Some(Outcome::OutOfIterations);
+            solve.relative_residual = if is_known { solve.measure } else { solve.residual_now(work)? };
+            solve.was_roundoff_limited |= solve.outcome == Some(Outcome::RoundoffLimited);
+            meter.solves += 1;
+        }
+        Ok(())
+    }
+
+    fn take_time_step(&mut self, Transient { clock, theta }: Transient) -> Result<()> {
+        let work = &mut self.work;
+        self.step += 1;
+        let Some(history) = work.history else {
+            work.run(work.pass(Kind::Relax))?;
+            work.arrays.vectors.swap(STATE, NEXT);
+            return work.force(clock.moment(self.step).time);
+        };
+        work.run(Pass {
+            to: history,
+            loads: [work.timed, None],
+            number: (1.0 - theta) / theta,
+            ..work.pass(Kind::History)
+        })?;
+        work.force(clock.moment(self.step).time)?;
+        self.solver.restart(work)?;
+        self.solve.begin(work)?;
+        self.iterate(u64::MAX)
+    }
+
+    fn is_unconverged(&self) -> bool {
+        self.solve.outcome == Some(Outcome::OutOfIterations) && self.params.stop != Stop::Never
+    }
+}
+
+impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
+    fn connections(&self) -> &Connections {
+        &self.work.halos.connections
+    }
+
+    fn initialize(&mut self) -> Result<()> {
+        let Self { params, body, ledger, totals, work, .. } = self;
+        let (stored, mut held) = (body.stored_region(), ledger.held.iter().peekable());
+        let mut field = work.device.stored(&mut work.arrays.vectors[NEXT], work.block, 0);
+        let filled = body.starting_field(
+            &work.pool,
+            &params.design,
+            totals.reference.unwrap_or(0.0),
+            |slab, values| {
+                while let Some(held) = held.next_if(|held| slab.contains(stored.cell_at(held.node))) {
+                    values[slab.index_of(stored.cell_at(held.node))] = held.temperature;
+                }
+                field.write(
+                    slab,
+                    bytemuck::cast_slice(&values.iter().map(|&value| T::from_f64(value)).collect::<Vec<_>>()),
+                )
+            },
+        );
+        work.comm.agree(filled)?;
+        let range = self.statistics.summarize(&work.comm, (&work.arrays.vectors[NEXT], 0))?;
+        if !(range.max - range.min).is_finite() {
+            return Err(Error::refused(format!(
+                "a starting or fixed temperature leaves the range of {}",
+                T::PRECISION.name()
+            )));
+        }
+        let reference = totals.reference.unwrap_or(range.min.midpoint(range.max));
+        self.solve =
+            Solve { reference, report: self.solve.report.as_ref().map(|_| Vec::new()), ..Solve::default() };
+        (self.step, self.is_shown, self.derived) = (0, false, None);
+        let started = self.absorb().and_then(|()| self.work.force(0.0));
+        self.work.comm.or_abort(started)
+    }
+
+    fn memo(&self) -> Value {
+        serde_json::json!(self.solve)
+    }
+
+    fn restore(&mut self, step: u64, memo: &Value) -> Result<()> {
+        let report = self.solve.report.take();
+        (self.step, self.solve) =
+            (step, Solve::deserialize(memo).or_refuse("the checkpoint's solve cannot be read")?);
+        self.solve.report = self.solve.report.take().or(report);
+        if self.solve.iterations < self.params.max_iterations {
+            self.solve.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
+        }
+        // The checksum is of the temperatures as they were read, and forcing overwrites `NEXT`.
+        let (time, work) = (self.moment().time, &mut self.work);
+        let restored = work
+            .copy(NEXT, STATE)
+            .and_then(|()| work.force_loads(time))
+            .and_then(|()| work.copy(STATE, NEXT));
+        let restored = restored.and_then(|()| self.absorb());
+        (self.is_shown, self.derived) = (true, None);
+        self.work.comm.or_abort(restored)
+    }
+
+    fn moment(&self) -> Moment {
+        let iterations = Moment { step: self.step, time: self.step as f64 };
+        self.params.transient.map_or(iterations, |transient| transient.clock.moment(self.step))
+    }
+
+    fn updates(&self, steps: u64) -> u128 {
+        self.meter.updates(steps)
+    }
+
+    fn solved(&self) -> Option<Solved> {
+        let (Params { transient, max_iterations, tolerance, .. }, Solve { outcome, measure, .. }) =
+            (&*self.params, &self.solve);
+        if !self.is_unconverged() {
+            return outcome.filter(|_| transient.is_none()).map(|_| Solved::Converged);
+        }
+        let when = transient.map_or(String::new(), |_| format!(" in step {}", self.step));
+        let message = format!(
+            "the solver has not converged{when}: after {max_iterations} iterations its measure is {measure:.3e}, and \
+             run.tolerance is {tolerance:e}; raise run.max_iterations and add --resume"
+        );
+        Some(Solved::Unconverged { message, can_go_on: transient.is_none() })
+    }
+
+    fn part_done(&self) -> Option<f64> {
+        let is_steady_residual =
+            self.params.transient.is_none() && self.params.stop == Stop::Residual && self.solve.has_begun;
+        is_steady_residual.then(|| (self.solve.measure.ln() / self.params.tolerance.ln()).min(1.0))
+    }
+
+    fn performance(&self, solve_seconds: f64) -> Results {
+        let mut figures = self.meter.figures(solve_seconds, self.work.backend.occupancy());
+        figures.extend(self.solver.performance());
+        figures
+    }
+
+    fn advance(&mut self, target: Moment) -> Result<()> {
+        (self.is_shown, self.derived) = (false, None);
+        let Some(transient) = self.params.transient else {
+            if !self.solve.has_begun {
+                self.solve.begin(&mut self.work)?;
+            }
+            self.iterate(target.step - self.step)?;
+            self.step = self.solve.iterations;
+            return Ok(());
+        };
+        while !(self.moment().reaches(target)
+            || self.is_unconverged()
+            || self.solve.outcome == Some(Outcome::NotFinite))
+        {
+            self.take_time_step(transient)?;
+            self.meter.time_steps += 1;
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<f64> {
+        let work = &mut self.work;
+        // Only a measure tells a solver that its values are not finite.
+        let largest = if self.params.stop == Stop::Never {
+            work.largest(work.pass(Kind::Norm))
+        } else {
+            work.device.drain().map(|()| 0.0)
+        };
+        let largest = work.comm.or_abort(largest)?;
+        let waits = work.halos.take_wait_seconds().and_then(|own| Ok(own + self.solver.take_wait_seconds()?));
+        let wait_seconds = work.comm.or_abort(waits)?;
+        if !largest.is_finite() || self.solve.outcome == Some(Outcome::NotFinite) {
+            let (step, precision) = (self.step, T::PRECISION.name());
+            return Err(Error::failed(format!(
+                "a temperature is not finite by step {step}; keep the formulas in t finite, and all values within the range of {precision}"
+            )));
+        }
+        Ok(wait_seconds)
+    }
+
+    fn series(&mut self) -> Result<Vec<f64>> {
+        let readings = self.readings();
+        let readings = self.work.comm.or_abort(readings)?;
+        Ok(self
+            .series
+            .iter()
+            .flat_map(|series| if series.name == PROBES.name { &readings.probes } else { &readings.flows })
+            .copied()
+            .collect())
+    }
+
+    fn list(&self, name: &str) -> Vec<f64> {
+        self.solve
+            .full_report()
+            .into_iter()
+            .map(|(iteration, measure)| if name == REPORT[0].name { iteration as f64 } else { measure })
+            .collect()
+    }
+
+    fn prepare_frame(&mut self) -> Result<()> {
+        let prepared =
+            self.work.halos.exchange(&mut self.work.arrays.vectors[STATE]).and_then(|()| self.show());
+        let prepared = prepared.and_then(|()| self.work.device.drain());
+        self.work.comm.or_abort(prepared)
+    }
+
+    fn field(&mut self, name: &str, _layer: usize) -> Result<StoredField<'_>> {
+        let block = self.work.block;
+        if name == TEMPERATURE.name {
+            return Ok(self.work.device.stored(&mut self.work.arrays.vectors[NEXT], block, 0));
+        }
+        if self.derived.as_ref().is_none_or(|derived| derived.0 != name) {
+            self.derived = None;
+            self.derived = Some((name.into(), self.cell_field(name)?));
+        }
+        let values = &mut self.derived.as_mut().expect("it was made above").1;
+        Ok(StoredField {
+            block,
+            precision: T::PRECISION,
+            memory: Memory::Host(bytemuck::cast_slice_mut(values)),
+        })
+    }
+
+    fn checksum(&mut self) -> Result<u64> {
+        let shown = self.show();
+        self.work.comm.or_abort(shown)?;
+        self.statistics.checksum(&self.work.comm, (&self.work.arrays.vectors[NEXT], 0))
+    }
+
+    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
+        let results = self.results();
+        Ok((self.work.comm.or_abort(results)?, self.closing_warnings()))
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.solver.close().and(self.work.halos.close())
+    }
+}

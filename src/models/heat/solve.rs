@@ -1,0 +1,125 @@
+//! The course of a solve, whatever its solver: the stopping measure, its history and the outcome.
+
+use serde::{Deserialize, Serialize};
+
+use super::backend::{Backend, NEXT, Pass, STATE};
+use super::params::Params;
+use super::physics::Kind;
+use super::workspace::Workspace;
+use crate::device::Real;
+use crate::error::Result;
+use crate::output::summary::Results;
+
+/// Every method is collective.
+pub trait Solver<T: Real, B: Backend<T>> {
+    /// Says that the state or the loads have changed since the last iteration.
+    fn restart(&mut self, work: &mut Workspace<T, B>) -> Result<()>;
+
+    /// Takes at least one iteration and at most `most`, and notes them in `solve`.
+    fn iterate(
+        &mut self,
+        work: &mut Workspace<T, B>,
+        params: &Params,
+        solve: &mut Solve,
+        most: u64,
+    ) -> Result<()>;
+
+    /// The time spent waiting for halos of its own since the last call.
+    fn take_wait_seconds(&mut self) -> Result<f64> {
+        Ok(0.0)
+    }
+
+    /// Figures of its own for `performance`.
+    fn performance(&self) -> Results {
+        Results::new()
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Converged,
+    RoundoffLimited,
+    OutOfIterations,
+    NotFinite,
+}
+
+/// The latest solve, and what is kept of earlier ones. A checkpoint stores it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Solve {
+    pub has_begun: bool,
+    pub iterations: u64,
+    /// Of this and all earlier solves.
+    pub total_iterations: u64,
+    /// T_ref.
+    pub reference: f64,
+    /// What ‖r‖ is relative to.
+    pub divisor: f64,
+    /// The latest value of the stopping measure.
+    pub measure: f64,
+    /// Computed from the state, once the solve has ended.
+    pub relative_residual: f64,
+    pub outcome: Option<Outcome>,
+    pub was_roundoff_limited: bool,
+    /// Total iterations and measures, if they are to be written.
+    pub report: Option<Vec<(u64, f64)>>,
+}
+
+impl Solve {
+    /// Collective.
+    pub fn begin<T: Real, B: Backend<T>>(&mut self, work: &mut Workspace<T, B>) -> Result<()> {
+        let at_start = work.norm(work.pass(Kind::Norm))?;
+        work.run(Pass { number: self.reference - work.offset, ..work.pass(Kind::Reset) })?;
+        let at_reference = work.norm(Pass { from: NEXT, to: STATE, ..work.pass(Kind::Norm) })?;
+        (self.has_begun, self.iterations, self.divisor) = (true, 0, at_start.max(at_reference));
+        self.outcome = match at_start + at_reference {
+            sum if !sum.is_finite() => Some(Outcome::NotFinite),
+            _ if at_start == 0.0 => Some(Outcome::Converged),
+            _ => None,
+        };
+        (self.measure, self.relative_residual) = (if at_start == 0.0 { 0.0 } else { 1.0 }, 0.0);
+        Ok(())
+    }
+
+    /// Counts an iteration, and its measure if that was taken.
+    pub fn note(&mut self, params: &Params, measure: Option<f64>) {
+        (self.iterations, self.total_iterations) = (self.iterations + 1, self.total_iterations + 1);
+        self.measure = measure.unwrap_or(self.measure);
+        if let Some(report) =
+            self.report.as_mut().filter(|_| self.total_iterations.is_multiple_of(params.report_every))
+        {
+            report.push((self.total_iterations, self.measure));
+        }
+        if !self.measure.is_finite() {
+            self.outcome = Some(Outcome::NotFinite);
+        }
+    }
+
+    /// Whether rounding alone could explain a relative residual. Collective.
+    pub fn is_roundoff<T: Real, B: Backend<T>>(
+        &self,
+        work: &mut Workspace<T, B>,
+        relative_residual: f64,
+    ) -> Result<bool> {
+        let rounding =
+            work.norm(Pass { number: self.reference - work.offset, ..work.pass(Kind::Rounding) })?;
+        Ok(relative_residual * self.divisor < 2.0 * T::EPSILON * rounding)
+    }
+
+    /// The true one. Collective.
+    pub fn residual_now<T: Real, B: Backend<T>>(&self, work: &mut Workspace<T, B>) -> Result<f64> {
+        Ok(work.norm(work.pass(Kind::Norm))? / self.divisor)
+    }
+
+    /// With the last iteration, if that is off the schedule.
+    pub fn full_report(&self) -> Vec<(u64, f64)> {
+        let mut report = self.report.clone().unwrap_or_default();
+        if report.last().is_none_or(|last| last.0 < self.total_iterations) {
+            report.push((self.total_iterations, self.measure));
+        }
+        report
+    }
+}

@@ -1,0 +1,150 @@
+//! The coefficients of a block's nodes.
+//!
+//! A row is cut into segments of `LANES` nodes, and each segment names a *brick* that holds its
+//! coefficients, a column after another. Equal bricks are stored once, so a uniform region costs an
+//! index for each segment, and its one brick stays in the cache.
+
+use std::collections::HashMap;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::params::{Method, Params};
+use crate::error::{Error, Result};
+use crate::grid::{Block, X, Y};
+
+/// This and the columns are the twins of those in `physics.cuh`.
+pub const LANES: usize = 16;
+/// H, and in a free node of an implicit step also its inertia.
+pub const SINK: usize = 0;
+/// The part of b that does not depend on t.
+pub const LOAD: usize = 1;
+/// What a sweep multiplies r by. It is 0 unless the node is free.
+pub const WEIGHT: usize = 2;
+/// G toward −x, +x, −y and so on. In a transient, the inertia follows: C/(θ dt), but C until `prepare`.
+pub const LINKS: usize = 3;
+
+pub struct Stencil {
+    pub block: Block,
+    pub columns: usize,
+    pub bricks: Vec<f64>,
+    /// The brick of each segment, in C order.
+    pub index: Vec<u32>,
+}
+
+/// One lane of a brick.
+#[derive(Clone, Copy)]
+pub struct Lane<'a>(&'a [f64]);
+
+impl Lane<'_> {
+    #[inline]
+    pub fn get(self, column: usize) -> f64 {
+        self.0[column * LANES]
+    }
+
+    #[inline]
+    pub fn is_free(self) -> bool {
+        self.get(WEIGHT) > 0.0
+    }
+
+    pub fn diagonal(self, dimensions: usize) -> f64 {
+        (0..2 * dimensions).fold(self.get(SINK), |sum, link| sum + self.get(LINKS + link))
+    }
+}
+
+pub fn columns(params: &Params) -> usize {
+    LINKS + 2 * params.grid.dimensions + usize::from(params.transient.is_some())
+}
+
+pub fn segments_in_row(block: &Block) -> usize {
+    block.local().size()[X].div_ceil(LANES)
+}
+
+/// The number of each brick that is stored, by its hash. With 128 bits, no two hashes are equal by chance.
+#[derive(Default)]
+pub struct Known(HashMap<u128, u32>);
+
+pub fn hash(brick: &[f64]) -> u128 {
+    xxh3_128(bytemuck::cast_slice(brick))
+}
+
+impl Stencil {
+    pub fn empty(params: &Params, block: Block) -> Self {
+        Self { block, columns: columns(params), bricks: Vec::new(), index: Vec::new() }
+    }
+
+    /// Adds the next `segments`, which all have this brick.
+    pub fn push(&mut self, known: &mut Known, (hash, brick): (u128, &[f64]), segments: usize) {
+        let number = *known.0.entry(hash).or_insert_with(|| {
+            self.bricks.extend(brick);
+            (self.bricks.len() / brick.len() - 1) as u32
+        });
+        self.index.extend(std::iter::repeat_n(number, segments));
+    }
+
+    /// Of a local node.
+    #[inline]
+    pub fn lane(&self, [i, j, k]: [isize; 3]) -> Lane<'_> {
+        let row = (k * self.block.axes[Y].cells + j) as usize;
+        let brick = self.index[row * segments_in_row(&self.block) + i as usize / LANES] as usize;
+        Lane(&self.bricks[brick * self.columns * LANES + i as usize % LANES..])
+    }
+
+    /// From a node's offset to those of its neighbors, in the order of its links, with wrapping sums.
+    pub fn steps(&self) -> Vec<usize> {
+        let view = self.block.view_from([0; 3]);
+        [1, view.row, view.plane][..self.block.grid.dimensions]
+            .iter()
+            .flat_map(|&step| [step.wrapping_neg(), step])
+            .collect()
+    }
+
+    /// Whether most segments share their brick with others.
+    pub fn is_mostly_uniform(&self) -> bool {
+        4 * self.bricks.len() < self.index.len() * self.columns * LANES
+    }
+
+    /// The least C/D of a free node.
+    pub fn explicit_limit(&self) -> f64 {
+        let dimensions = self.block.grid.dimensions;
+        let lanes = self
+            .bricks
+            .chunks(self.columns * LANES)
+            .flat_map(|brick| (0..LANES).map(|lane| Lane(&brick[lane..])));
+        let limits = lanes
+            .filter(|lane| lane.is_free())
+            .map(|lane| lane.get(LINKS + 2 * dimensions) / lane.diagonal(dimensions));
+        limits.fold(f64::INFINITY, f64::min)
+    }
+
+    /// Gives the columns their meaning for sweeps with `relaxation` on temperatures less `offset`.
+    pub fn prepare(&mut self, params: &Params, relaxation: f64, offset: f64) -> Result<()> {
+        let (dimensions, precision) = (params.grid.dimensions, params.precision);
+        let inertia = (LINKS + 2 * dimensions) * LANES;
+        let mut is_usable = true;
+        for brick in self.bricks.chunks_mut(self.columns * LANES) {
+            for lane in 0..LANES {
+                let node = &mut brick[lane..];
+                node[LOAD * LANES] -= node[SINK * LANES] * offset;
+                if let Some(transient) = params.implicit() {
+                    node[inertia] *= node[WEIGHT * LANES] / (transient.theta * transient.clock.dt);
+                    node[SINK * LANES] += node[inertia];
+                }
+                if Lane(node).is_free() {
+                    let weight = match params.transient.filter(|_| params.method == Method::Explicit) {
+                        Some(transient) => transient.clock.dt / node[inertia],
+                        None => relaxation / Lane(node).diagonal(dimensions),
+                    };
+                    node[WEIGHT * LANES] = weight;
+                    is_usable &= precision.holds(1.0 / weight);
+                }
+            }
+            is_usable &= brick.iter().all(|&value| precision.holds(value));
+        }
+        is_usable.then_some(()).ok_or_else(|| {
+            Error::refused(format!(
+                "the conductances or loads leave the range of {}; check the units of the grid and the materials",
+                precision.name()
+            ))
+        })
+    }
+}

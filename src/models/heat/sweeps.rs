@@ -1,0 +1,140 @@
+//! Jacobi and red-black SOR.
+//!
+//! A batch of sweeps leaves its measures on the device, and the ranks read them together once. If one
+//! in the middle has passed, the batch is taken again up to there, from a copy of its first state.
+
+use super::backend::{Backend, NEXT, Pass, STATE, Vector};
+use super::params::{Method, Params, Stop};
+use super::physics::Kind;
+use super::solve::{Outcome, Solve, Solver};
+use super::stencil::Stencil;
+use super::study::AnyStudy;
+use super::workspace::{TALLIES, Workspace, scale_for};
+use crate::device::{Device, Real};
+use crate::error::Result;
+use crate::output::summary::Results;
+
+/// A residual that rounding limits stays there, so that is looked for only this often.
+const ROUNDOFF_EVERY: u64 = 1024;
+
+pub struct Sweeps<T: Real, B: Backend<T>> {
+    study: Option<AnyStudy<B::Device, T>>,
+    /// Unless nothing stops the sweeps.
+    saved: Option<Vector>,
+}
+
+impl<T: Real, B: Backend<T>> Sweeps<T, B> {
+    /// Collective.
+    pub fn start(
+        params: &Params,
+        stencil: Stencil,
+        work: &mut Workspace<T, B>,
+    ) -> Result<Box<dyn Solver<T, B>>> {
+        let study = work.comm.agree(work.backend.study(params, &stencil, &work.arrays))?;
+        drop(stencil);
+        Ok(Box::new(Self {
+            study,
+            saved: (params.stop != Stop::Never).then(|| work.add_field()).transpose()?,
+        }))
+    }
+
+    /// The first `count` sweeps of a batch. Each tallies the measure of `stop` in a place of its own.
+    fn sweep(
+        &mut self,
+        work: &mut Workspace<T, B>,
+        params: &Params,
+        count: usize,
+        stop: Stop,
+        scale: f64,
+    ) -> Result<()> {
+        let kind = match stop {
+            Stop::MaxChange => Kind::RelaxChange,
+            Stop::MaxValue => Kind::RelaxValue,
+            _ => Kind::Relax,
+        };
+        let colors: &[_] =
+            if matches!(params.method, Method::Sor { .. }) { &[Some(0), Some(1)] } else { &[None] };
+        for tally in 0..count {
+            for &color in colors {
+                let pass = Pass { color, tally, ..work.pass(kind) };
+                if let Some(study) = &mut self.study {
+                    work.halos.exchange(&mut work.arrays.vectors[STATE])?;
+                    study.sweep(&pass, &mut work.arrays, stop == Stop::Residual || tally == count - 1)?;
+                } else {
+                    work.run(pass)?;
+                }
+                work.arrays.vectors.swap(STATE, NEXT);
+            }
+            if stop == Stop::Residual {
+                work.run(Pass { tally, scale, ..work.pass(Kind::Norm) })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
+    fn restart(&mut self, _: &mut Workspace<T, B>) -> Result<()> {
+        self.study.iter_mut().for_each(|study| study.forget_state());
+        Ok(())
+    }
+
+    fn iterate(
+        &mut self,
+        work: &mut Workspace<T, B>,
+        params: &Params,
+        solve: &mut Solve,
+        most: u64,
+    ) -> Result<()> {
+        let Some(saved) = self.saved else {
+            let to_report = params.report_every - solve.total_iterations % params.report_every;
+            let count = most.min(to_report).min(4 * TALLIES as u64);
+            self.sweep(work, params, count as usize, Stop::Never, 0.0)?;
+            let is_last = solve.iterations + count == params.max_iterations;
+            // The sweeps are timed, so they must have ended.
+            let measure = if count == to_report || is_last {
+                Some(solve.residual_now(work)?)
+            } else {
+                work.device.drain().map(|()| None)?
+            };
+            (1..=count).for_each(|n| solve.note(params, measure.filter(|_| n == count)));
+            return Ok(());
+        };
+        // Early batches are short, so that a short solve wastes little.
+        let to_roundoff = ROUNDOFF_EVERY - solve.iterations % ROUNDOFF_EVERY;
+        let count = most.min(to_roundoff).min(4 + solve.iterations / 4).min(TALLIES as u64) as usize;
+        let scale = scale_for(solve.divisor);
+        if count > 1 {
+            work.copy(STATE, saved)?;
+        }
+        self.sweep(work, params, count, params.stop, scale)?;
+        for (n, [largest, norm]) in work.take_tallies(count, scale)?.into_iter().enumerate() {
+            solve.note(
+                params,
+                Some(if params.stop == Stop::Residual { norm / solve.divisor } else { largest }),
+            );
+            if solve.measure < params.tolerance {
+                solve.outcome = Some(Outcome::Converged);
+                if n + 1 < count {
+                    work.copy(saved, STATE)?;
+                    self.restart(work)?;
+                    self.sweep(work, params, n + 1, Stop::Never, 0.0)?;
+                }
+            }
+            if solve.outcome.is_some() {
+                return Ok(());
+            }
+        }
+        if params.stop == Stop::Residual
+            && count as u64 == to_roundoff
+            && solve.is_roundoff(work, solve.measure)?
+        {
+            solve.outcome = Some(Outcome::RoundoffLimited);
+        }
+        Ok(())
+    }
+
+    fn performance(&self) -> Results {
+        self.study.as_ref().map(|study| study.performance()).unwrap_or_default()
+    }
+}
