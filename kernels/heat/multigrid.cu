@@ -5,7 +5,7 @@
 constexpr int DOTS = 3, RHO = 3, ALPHA = 4, BETA = 5;
 constexpr unsigned NO_PARENT = ~0u;
 
-enum Code : int { RELAX, RESIDUAL, RESTRICT, PROLONG, PACK, SOLVE, TAKE_DOTS, ADD_DOTS, DECIDE, UPDATE };
+enum Code : int { RELAX, RESIDUAL, RESTRICT, PROLONG, RESTRICT_NESTED, PROLONG_NESTED, PACK, SOLVE, TAKE_DOTS, ADD_DOTS, DECIDE, UPDATE };
 
 // Most operations read vector 0 and write vector 1.
 struct Op {
@@ -70,6 +70,33 @@ __device__ inline void apply_matrix(const Op& op) {
     });
 }
 
+struct Nesting {
+    unsigned nodes[3], halving[3], first[2], strides[2][2];
+};
+
+// A thread for each block of a lattice. Lists: the nesting, and the bits of the free fine nodes.
+template <bool RESTRICTS>
+__device__ inline void transfer(const Op& op) {
+    const Nesting s = *reinterpret_cast<const Nesting*>(op.lists[0]);
+    double *coarse = op.vectors[RESTRICTS], *fine = op.vectors[!RESTRICTS];
+    for_each(s.nodes[0] * s.nodes[1] * s.nodes[2], [&](unsigned node) {
+        const unsigned i = node % s.nodes[0], j = node / s.nodes[0] % s.nodes[1], k = node / s.nodes[0] / s.nodes[1];
+        double& parent = coarse[s.first[0] + i + j * s.strides[0][0] + k * s.strides[0][1]];
+        const unsigned first = s.first[1] + (i << s.halving[0]) + (j << s.halving[1]) * s.strides[1][0] + (k << s.halving[2]) * s.strides[1][1];
+        const auto exists = [&](unsigned n) { return n % 2 <= s.halving[0] && n / 2 % 2 <= s.halving[1] && n / 4 <= s.halving[2]; };
+        const auto at = [&](unsigned n) { return first + n % 2 + n / 2 % 2 * s.strides[1][0] + n / 4 * s.strides[1][1]; };
+        double values[8], sum = RESTRICTS ? 0 : parent;
+#pragma unroll
+        for (int n = 0; n < 8; n++) values[n] = exists(n) ? fine[at(n)] : 0;
+#pragma unroll
+        for (int n = 0; n < 8; n++) {
+            if (RESTRICTS) sum += values[n];
+            else if (exists(n) && __ldg(op.lists[1] + at(n) / 32) >> at(n) % 32 & 1) fine[at(n)] = values[n] + sum;
+        }
+        if (RESTRICTS) parent = sum;
+    });
+}
+
 // Vectors: x, r, w, y, p, q and the scalars.
 __device__ inline void update(const Op& op) {
     const bool is_first = op.numbers[0], is_last = op.numbers[1];
@@ -101,6 +128,8 @@ __device__ inline void execute(const Op& op) {
                 const double old = to[node];
                 if (parent != NO_PARENT) to[node] = old + from[parent];
             });
+        case RESTRICT_NESTED: return transfer<true>(op);
+        case PROLONG_NESTED: return transfer<false>(op);
         case PACK: return for_each(op.count, [&](u64 n) { to[n] = from[op.lists[0][n]]; });
         case SOLVE:  // a warp for each row of vector 2
             return for_each(32 * op.count, [&](unsigned thread) {

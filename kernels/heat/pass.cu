@@ -45,8 +45,7 @@ __device__ void run(const Stencil& s, const Pass& pass, const Tile* __restrict__
         if (!tallies(KIND)) return;
     }
     if (!tallies(KIND)) return;
-    for (int distance = 16; distance; distance /= 2) largest = max(largest, __shfl_xor_sync(WHOLE_WARP, largest, distance));
-    if (threadIdx.x == 0) tally_largest(pass.tally, largest);
+    tally_across_warp(pass.tally, largest);
     if (!sums_squares(KIND)) return;
     double per_unit = 1 / unit(0);
 #pragma unroll

@@ -97,6 +97,11 @@ __device__ inline void tally_largest(u64* tally, u64 bits) {
     if (bits > __ldcg(tally)) atomicMax(tally, bits);
 }
 
+__device__ inline void tally_across_warp(u64* tally, u64 bits) {
+    for (int distance = 16; distance; distance /= 2) bits = max(bits, __shfl_xor_sync(WHOLE_WARP, bits, distance));
+    if (threadIdx.x == 0) tally_largest(tally, bits);
+}
+
 constexpr int LIMBS = 5;
 __device__ constexpr double unit(int limb) { return limb ? unit(limb - 1) / (1 << 28) : 1.0 / 256; }
 

@@ -1,11 +1,11 @@
 //! Halos of values that lie on a graph, where lists name what goes to each neighbor.
 
 use super::Plan;
-use super::plan::Link;
+use super::plan::{Link, faces};
 use crate::comm::{Channel, Comm};
 use crate::device::cpu::HostBuffer;
 use crate::error::Result;
-use crate::grid::{Block, BoxCopy, Split, View};
+use crate::grid::{Block, BoxCopy, Region, Split, View};
 
 /// The places in an array whose values go to one rank, and those that its values fill.
 #[derive(Clone, Debug)]
@@ -21,23 +21,12 @@ pub struct Borders(pub Vec<Border>);
 impl Borders {
     /// The faces of a stored field, one cell deep, on a lattice that does not wrap around.
     pub fn of_block(split: &Split, rank: usize, block: &Block) -> Self {
-        let faces = (0..3)
-            .flat_map(|axis| [(axis, 0), (axis, 1)])
-            .filter(|&(axis, side)| !block.axes[axis].ends_lattice(side));
-        let border = |(axis, side): (usize, usize)| {
-            let (mut place, cells) = (split.place(rank), block.axes[axis].cells);
-            place[axis] = place[axis] + 2 * side - 1;
-            let [send, receive] = [[0, -1], [cells - 1, cells]][side].map(|layer| {
-                block
-                    .local()
-                    .with(axis, layer..layer + 1)
-                    .each_cell()
-                    .map(|cell| block.view_from(cell).start)
-                    .collect()
-            });
-            Border { rank: split.rank_at(place), send, receive }
-        };
-        Self(faces.map(border).collect())
+        let offsets = |layer: Region| layer.each_cell().map(|cell| block.view_from(cell).start).collect();
+        Self(
+            faces(split, rank, block)
+                .map(|(rank, [own, halo])| Border { rank, send: offsets(own), receive: offsets(halo) })
+                .collect(),
+        )
     }
 
     pub fn sent(&self) -> impl Iterator<Item = usize> + Clone {

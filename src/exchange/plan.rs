@@ -102,12 +102,24 @@ impl Plan {
                 }
             }
         }
-        for (rank, [sent, received]) in traffic {
-            let send = lay_out(&sent, plan.outbox_length(), &mut plan.pack, |from, to| (from, to));
-            let receive = lay_out(&received, plan.inbox_length(), &mut plan.unpack, |to, from| (from, to));
-            plan.links.push(Link { rank, send, receive });
+        traffic.into_iter().for_each(|(rank, [sent, received])| plan.add_link(rank, &sent, &received));
+        plan
+    }
+
+    /// For the faces alone, one cell deep, of blocks that lie as those of `split` do but have any size.
+    pub fn of_faces(split: &Split, rank: usize, block: &Block) -> Self {
+        let mut plan = Self::default();
+        for (neighbor, layers) in faces(split, rank, block) {
+            let [own, halo] = layers.map(|layer| (block.view_from(layer.start), layer.size()));
+            plan.add_link(neighbor, &[own], &[halo]);
         }
         plan
+    }
+
+    fn add_link(&mut self, rank: usize, sent: &[FieldBox], received: &[FieldBox]) {
+        let send = lay_out(sent, self.outbox_length(), &mut self.pack, |from, to| (from, to));
+        let receive = lay_out(received, self.inbox_length(), &mut self.unpack, |to, from| (from, to));
+        self.links.push(Link { rank, send, receive });
     }
 
     pub fn outbox_length(&self) -> usize {
@@ -117,6 +129,16 @@ impl Plan {
     pub fn inbox_length(&self) -> usize {
         self.links.last().map_or(0, |link| link.receive.end)
     }
+}
+
+/// Each neighbor across a face, with the block's outermost layer there and the halo's first. Nothing wraps around.
+pub fn faces(split: &Split, rank: usize, block: &Block) -> impl Iterator<Item = (usize, [Region; 2])> {
+    (0..6).filter_map(move |face| {
+        let (axis, side, mut place) = (face / 2, face % 2, split.place(rank));
+        place[axis] = (place[axis] + 2 * side).checked_sub(1).filter(|&part| part < split.parts[axis])?;
+        let layers = [[0, -1], [block.axes[axis].cells - 1, block.axes[axis].cells]][side];
+        Some((split.rank_at(place), layers.map(|layer| block.local().with(axis, layer..layer + 1))))
+    })
 }
 
 /// A box of the stored field, and its size.

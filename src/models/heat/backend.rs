@@ -24,11 +24,13 @@ pub type Tally = [u64; 1 + UNITS.len()];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
+    /// 0 is the case's own; multigrid may add coarser ones.
+    pub lattice: usize,
     pub kind: Kind,
     pub from: Vector,
     /// Another than those that are read, even if the pass writes nothing.
     pub to: Vector,
-    /// Whether b has the stencil's load, besides `loads`.
+    /// Whether b has the stencil's load, besides `loads`. Without it, all vectors are 0 where no node is free.
     pub has_own_load: bool,
     pub loads: [Option<Vector>; 2],
     /// The parity of the global i + j + k of the nodes that are due; `None` for all.
@@ -51,9 +53,15 @@ pub enum Forcing {
     Temperatures { offset: f64 },
 }
 
-pub struct Arrays<D: Device, T: Real> {
+/// A `Stencil` on a device.
+pub struct Lattice<D: Device, T: Real> {
+    pub block: Block,
     pub bricks: D::Buffer<T>,
     pub index: D::Buffer<u32>,
+}
+
+pub struct Arrays<D: Device, T: Real> {
+    pub lattices: Vec<Lattice<D, T>>,
     pub vectors: Vec<D::Buffer<T>>,
     pub tallies: D::Buffer<Tally>,
     /// Of the cells; empty unless a source depends on t.
@@ -72,8 +80,10 @@ pub trait Backend<T: Real>: Sized + 'static {
     type Device: HasTransport + HasReducer;
     type Algebra: Algebra<Self::Device>;
 
-    /// `parts` are those of `Halos::parts`, in whole rows.
-    fn new(device: &Self::Device, params: &Params, block: Block, parts: [Vec<Region>; 2]) -> Result<Self>;
+    fn new(device: &Self::Device, params: &Params, block: Block) -> Result<Self>;
+
+    /// Readies the passes over the next lattice. `parts` are those of `Halos::parts`, in whole rows.
+    fn add_lattice(&mut self, parts: [Vec<Region>; 2]) -> Result<()>;
 
     fn pass(
         &self,
@@ -81,6 +91,12 @@ pub trait Backend<T: Real>: Sized + 'static {
         arrays: &mut Arrays<Self::Device, T>,
         part: Part<'_, Queue<Self, T>>,
     ) -> Result<()>;
+
+    /// Takes the first few of some passes that relax one after another, in one trip through memory, if
+    /// it can. Gives how many.
+    fn relax_together(&self, _: &[Pass], _: &mut Arrays<Self::Device, T>) -> Result<usize> {
+        Ok(0)
+    }
 
     fn force(&self, forcing: Forcing, time: f64, arrays: &mut Arrays<Self::Device, T>) -> Result<()>;
 

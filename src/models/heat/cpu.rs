@@ -5,7 +5,7 @@ mod forcing;
 use std::array::from_fn;
 use std::sync::Mutex;
 
-use super::backend::{Arrays, Backend, Forcing, Pass, Tally, Vector, merged};
+use super::backend::{Arrays, Backend, Forcing, Lattice, Pass, Tally, Vector, merged};
 use super::multigrid::HostAlgebra;
 use super::params::Params;
 use super::physics::{Kind, Node, UNITS, split_square, visit};
@@ -20,13 +20,13 @@ use crate::grid::{Block, Region, Tiles, X, Y, Z};
 
 /// A tile has about this many nodes in each plane, so that three planes of it stay in a second-level cache.
 const TILE_NODES: usize = 1 << 13;
-const TILE_PLANES: usize = 16;
+const TILE_PLANES: usize = 8;
 
 pub struct Passes {
     cpu: Cpu,
     params: Params,
-    block: Block,
-    parts: [Tiles; 2],
+    /// By lattice.
+    parts: Vec<[Tiles; 2]>,
 }
 
 /// What the threads read during a pass.
@@ -44,36 +44,37 @@ impl<T: Real> Backend<T> for Passes {
     type Device = Cpu;
     type Algebra = HostAlgebra;
 
-    fn new(cpu: &Cpu, params: &Params, block: Block, parts: [Vec<Region>; 2]) -> Result<Self> {
+    fn new(cpu: &Cpu, params: &Params, _: Block) -> Result<Self> {
+        Ok(Self { cpu: cpu.clone(), params: params.clone(), parts: Vec::new() })
+    }
+
+    fn add_lattice(&mut self, parts: [Vec<Region>; 2]) -> Result<()> {
         let size = |region: &Region| {
             let width = region.size()[X].min(TILE_NODES);
-            [width, TILE_NODES / width * if params.grid.dimensions == 2 { 4 } else { 1 }, TILE_PLANES]
+            [width, TILE_NODES / width * if self.params.grid.dimensions == 2 { 2 } else { 1 }, TILE_PLANES]
         };
-        Ok(Self {
-            cpu: cpu.clone(),
-            params: params.clone(),
-            block,
-            parts: parts.map(|regions| Tiles::cut(&regions, size)),
-        })
+        self.parts.push(parts.map(|regions| Tiles::cut(&regions, size)));
+        Ok(())
     }
 
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<Cpu, T>, part: Part<'_, ()>) -> Result<()> {
+        let Lattice { block, bricks, index } = &arrays.lattices[pass.lattice];
         let (before, rest) = arrays.vectors.split_at_mut(pass.to);
         let (to, after) = rest.split_first_mut().expect("the vector exists");
         let (before, after) = (&*before, &*after);
         let input = |vector: Vector| &before.get(vector).unwrap_or_else(|| &after[vector - pass.to - 1])[..];
         let walk = Walk {
             pass,
-            block: &self.block,
+            block,
             columns: stencil::columns(&self.params),
-            bricks: arrays.bricks.as_chunks().0,
-            index: &arrays.index,
+            bricks: bricks.as_chunks().0,
+            index,
             from: input(pass.from),
             loads: pass.loads.map(|load| load.map(input)),
         };
         let (tally, simd, to) =
-            (Mutex::new(&mut arrays.tallies[pass.tally]), self.cpu.simd, &mut to[..self.block.stored()]);
-        self.cpu.update_tiles(part.of(&self.parts), [to], &self.block, part.progress, |_, [to]| {
+            (Mutex::new(&mut arrays.tallies[pass.tally]), self.cpu.simd, &mut to[..block.stored()]);
+        self.cpu.update_tiles(part.of(&self.parts[pass.lattice]), [to], block, part.progress, |_, [to]| {
             let found = widened(
                 simd,
                 #[inline(always)]
@@ -86,7 +87,14 @@ impl<T: Real> Backend<T> for Passes {
     }
 
     fn force(&self, forcing: Forcing, time: f64, arrays: &mut Arrays<Cpu, T>) -> Result<()> {
-        forcing::apply(&self.cpu.pool, &self.params.design, &self.block, forcing, time, arrays);
+        forcing::apply(
+            &self.cpu.pool,
+            &self.params.design,
+            &arrays.lattices[0].block.clone(),
+            forcing,
+            time,
+            arrays,
+        );
         Ok(())
     }
 
@@ -113,9 +121,10 @@ impl<T: Real> Backend<T> for Passes {
     }
 }
 
+/// A field has room for its last segment to be read whole.
 #[inline(always)]
-fn lanes<T>(values: &[T], start: usize) -> &[T; LANES] {
-    values[start..].first_chunk().expect("a field has room for its last segment")
+fn segments<T>(values: &[T], start: usize, count: usize) -> &[[T; LANES]] {
+    &values[start..].as_chunks().0[..count]
 }
 
 impl<T: Real> Walk<'_, T> {
@@ -130,8 +139,9 @@ impl<T: Real> Walk<'_, T> {
 
     #[inline(always)]
     fn tile_of<const N: usize>(&self, kind: Kind, mut to: TileWriter<'_, T>) -> Tally {
-        let (tile, block, pass, number) = (to.tile(), self.block, self.pass, T::from_f64(self.pass.number));
+        let (tile, block, pass, number) = (to.tile(), self.block, *self.pass, T::from_f64(self.pass.number));
         let (zeros, mut largest, mut limbs) = ([T::ZERO; LANES], [0i64; LANES], [[0.0; LANES]; UNITS.len()]);
+        let (bricks, columns, mut last) = (self.bricks, self.columns, zeros);
         for (j, k) in tile.rows() {
             let (view, row) = (block.view_from([tile.start[X], j, k]), to.row(j, k));
             let index = &self.index[(k * block.axes[Y].cells + j) as usize
@@ -142,19 +152,34 @@ impl<T: Real> Walk<'_, T> {
             let colors: [T; LANES] = from_fn(|lane| {
                 if pass.color.is_none_or(|color| (parity + lane) % 2 == color) { T::ONE } else { T::ZERO }
             });
-            for ((out, &brick), at) in row.chunks_mut(LANES).zip(index).zip((view.start..).step_by(LANES)) {
-                let brick = &self.bricks[brick as usize * self.columns..][..self.columns];
+            let (count, steps, at) = (row.len().div_ceil(LANES), [1, view.row, view.plane], view.start);
+            let mut around = [segments(self.from, at, count); N];
+            for (link, around) in around.iter_mut().enumerate() {
+                *around = segments(
+                    self.from,
+                    if link % 2 == 0 { at - steps[link / 2] } else { at + steps[link / 2] },
+                    count,
+                );
+            }
+            let (centers, (whole, rest)) = (segments(self.from, at, count), row.as_chunks_mut());
+            let added = [
+                self.loads[0].map(|load| segments(load, at, count)),
+                self.loads[1].map(|load| segments(load, at, count)),
+            ];
+            for (segment, &brick) in index[..count].iter().enumerate() {
+                let brick = &bricks[brick as usize * columns..][..columns];
                 let (own, links, inertia) =
                     (&brick[..LINKS], &brick[LINKS..][..N], brick.get(LINKS + N).unwrap_or(&zeros));
-                let steps = [1, view.row, view.plane];
-                let around: [_; N] = from_fn(|link| {
-                    lanes(self.from, if link % 2 == 0 { at - steps[link / 2] } else { at + steps[link / 2] })
-                });
-                let (center, load) =
-                    (lanes(self.from, at), if pass.has_own_load { &own[LOAD] } else { &zeros });
+                // Corrections are 0 where no node is free, and stay so.
+                if !pass.has_own_load
+                    && !own[WEIGHT].iter().fold(false, |any, &weight| any | (weight > T::ZERO))
+                {
+                    continue;
+                }
+                let (center, load) = (&centers[segment], if pass.has_own_load { &own[LOAD] } else { &zeros });
                 let added = [
-                    self.loads[0].map_or(&zeros, |load| lanes(load, at)),
-                    self.loads[1].map_or(&zeros, |load| lanes(load, at)),
+                    added[0].map_or(&zeros, |load| &load[segment]),
+                    added[1].map_or(&zeros, |load| &load[segment]),
                 ];
                 let mut values = zeros;
                 for lane in 0..LANES {
@@ -164,8 +189,10 @@ impl<T: Real> Walk<'_, T> {
                         inertia: inertia[lane],
                         links: from_fn::<_, N, _>(|link| links[link][lane]),
                     };
-                    let (load, around) =
-                        (load[lane] + (added[0][lane] + added[1][lane]), from_fn(|link| around[link][lane]));
+                    let (load, around) = (
+                        load[lane] + (added[0][lane] + added[1][lane]),
+                        from_fn(|link| around[link][segment][lane]),
+                    );
                     let (value, tallied) =
                         visit(kind, &node, load, center[lane], around, number, colors[lane] > T::ZERO);
                     values[lane] = value;
@@ -177,10 +204,11 @@ impl<T: Real> Walk<'_, T> {
                         (0..UNITS.len()).for_each(|limb| limbs[limb][lane] += parts[limb]);
                     }
                 }
-                match out.first_chunk_mut() {
-                    _ if kind.sums_squares() => {}
-                    Some(whole) => *whole = values,
-                    None => out.copy_from_slice(&values[..out.len()]),
+                if !kind.sums_squares() {
+                    *whole.get_mut(segment).unwrap_or(&mut last) = values;
+                }
+                if !kind.sums_squares() && segment == whole.len() {
+                    rest.copy_from_slice(&last[..rest.len()]);
                 }
             }
         }

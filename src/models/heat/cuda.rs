@@ -1,6 +1,9 @@
 //! The GPU backend: specializes `kernels/heat/` for a case, cuts the block into tiles, and launches.
 
-use super::backend::{Arrays, Backend, Forcing, NEXT, Pass, STATE, Vector};
+mod march;
+
+use self::march::{March, STAGES};
+use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Vector};
 use super::multigrid::CardAlgebra;
 use super::params::{Method, Params};
 use super::physics::Kind;
@@ -13,7 +16,7 @@ use crate::device::cuda::{
 };
 use crate::error::Result;
 use crate::exchange::Part;
-use crate::grid::{Block, Region, Tiles};
+use crate::grid::{Block, Region, Tiles, Z};
 
 /// By `Kind`.
 const PASSES: [&str; 12] = [
@@ -57,8 +60,8 @@ pub struct PassLayout<T> {
 }
 
 impl StencilLayout {
-    pub fn new<T: Real>(block: &Block, arrays: &Arrays<Cuda, T>) -> Self {
-        Self { block: block.into(), bricks: arrays.bricks.address(), index: arrays.index.address() }
+    pub fn new<T: Real>(Lattice { block, bricks, index }: &Lattice<Cuda, T>) -> Self {
+        Self { block: block.into(), bricks: bricks.address(), index: index.address() }
     }
 }
 
@@ -89,7 +92,9 @@ pub struct Passes {
     block: Block,
     /// By `Kind`, each with the most blocks that it runs with.
     passes: Vec<(Kernel, usize)>,
-    parts: [DeviceBuffer<TileLayout>; 2],
+    /// By lattice.
+    parts: Vec<[DeviceBuffer<TileLayout>; 2]>,
+    march: Option<March>,
     cell_sources: Kernel,
     node_sources: Kernel,
     add_terms: Kernel,
@@ -115,23 +120,23 @@ fn formulas(params: &Params) -> String {
     )
 }
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+/// Of a warp's tile: the most that fit the registers.
+fn tile_rows(block: &Block) -> usize {
+    if block.grid.dimensions == 2 { 4 } else { 3 }
 }
 
 impl<T: Real> Backend<T> for Passes {
     type Device = Cuda;
     type Algebra = CardAlgebra;
 
-    fn new(cuda: &Cuda, params: &Params, block: Block, parts: [Vec<Region>; 2]) -> Result<Self> {
-        let rows = knob("K_ROWS", if params.grid.dimensions == 2 { 8 } else { 4 });
+    fn new(cuda: &Cuda, params: &Params, block: Block) -> Result<Self> {
         let has_loads = params.method == Method::Multigrid
             || params.implicit().is_some()
             || params.design.has_timed_loads();
         let passes = program::<T>(kernel_source!("heat/pass.cu"), params)
-            .define("ROWS", rows as i64)
+            .define("ROWS", tile_rows(&block) as i64)
             .define("WARPS", WARPS as i64)
-            .define("BLOCKS", knob("K_BLOCKS", 4) as i64)
+            .define("BLOCKS", if has_loads { 6 } else { 8 })
             .define("HAS_LOADS", has_loads);
         let module = Module::load(cuda, &passes)?;
         let kernel = |name| {
@@ -140,21 +145,20 @@ impl<T: Real> Backend<T> for Passes {
                 .and_then(|kernel| kernel.resident_blocks(32 * WARPS).map(|blocks| (kernel, blocks)))
         };
         let passes: Vec<_> = PASSES.into_iter().map(kernel).collect::<Result<_>>()?;
-        let [interior, border] = parts.map(|regions| {
-            DeviceBuffer::holding(
-                cuda,
-                &Tiles::cut(&regions, |_| [32, rows, 1]).iter().map(TileLayout::from).collect::<Vec<_>>(),
-            )
-        });
         let forcing = program::<T>(kernel_source!("heat/forcing.cu"), params)
             .with_generated("heat/formulas.cuh", formulas(params));
         let forcing = Module::load(cuda, &forcing)?;
+        let can_march = params.grid.dimensions == 2
+            && !has_loads
+            && params.study().is_none()
+            && block.local() == params.grid.region();
         Ok(Self {
+            march: can_march.then(|| March::new::<T>(cuda, params, &block)).transpose()?,
             cuda: cuda.clone(),
             block,
             occupancy: passes[Kind::Relax as usize].0.occupancy(32 * WARPS)?,
             passes,
-            parts: [interior?, border?],
+            parts: Vec::new(),
             cell_sources: forcing.kernel("cell_sources")?,
             node_sources: forcing.kernel("node_sources")?,
             add_terms: forcing.kernel("add_terms")?,
@@ -162,12 +166,26 @@ impl<T: Real> Backend<T> for Passes {
         })
     }
 
+    fn add_lattice(&mut self, parts: [Vec<Region>; 2]) -> Result<()> {
+        let [interior, border] = parts.map(|regions| {
+            let mut tiles = Vec::new();
+            // The warps of a thread block take planes that touch, and find each other's in the first-level cache.
+            for stack in Tiles::cut(&regions, |_| [32, tile_rows(&self.block), WARPS]).iter() {
+                tiles.extend(stack.range(Z).map(|k| TileLayout::from(&stack.with(Z, k..k + 1))));
+            }
+            DeviceBuffer::holding(&self.cuda, &tiles)
+        });
+        self.parts.push([interior?, border?]);
+        Ok(())
+    }
+
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<Cuda, T>, part: Part<'_, Stream>) -> Result<()> {
-        let ((kernel, resident), tiles) = (&self.passes[pass.kind as usize], part.of(&self.parts));
+        let ((kernel, resident), tiles) =
+            (&self.passes[pass.kind as usize], part.of(&self.parts[pass.lattice]));
         let blocks =
             tiles.len().div_ceil(WARPS).min(if pass.kind.tallies() { *resident } else { usize::MAX });
         let (stencil, pass, list, count) = (
-            StencilLayout::new(&self.block, arrays),
+            StencilLayout::new(&arrays.lattices[pass.lattice]),
             PassLayout::new(pass, arrays),
             tiles.address(),
             tiles.len() as u32,
@@ -176,13 +194,18 @@ impl<T: Real> Backend<T> for Passes {
         kernel.launch(part.queue, Launch { blocks: [blocks, 1], threads: [32, WARPS] }, arguments)
     }
 
+    fn relax_together(&self, passes: &[Pass], arrays: &mut Arrays<Cuda, T>) -> Result<usize> {
+        let Some((march, passes)) = self.march.as_ref().zip(passes.get(..STAGES)) else { return Ok(0) };
+        march.launch(&self.cuda.stream, passes, arrays).map(|()| STAGES)
+    }
+
     fn force(&self, forcing: Forcing, time: f64, arrays: &mut Arrays<Cuda, T>) -> Result<()> {
         let (stream, grid, address) =
             (&self.cuda.stream, self.block.grid, |vector: Vector| arrays.vectors[vector].address());
         let (terms, to, keeps_old, start) = match forcing {
             Forcing::Sources { to } => {
                 let (stencil, materials, cells, to) = (
-                    StencilLayout::new(&self.block, arrays),
+                    StencilLayout::new(&arrays.lattices[0]),
                     arrays.materials.address(),
                     address(NEXT),
                     address(to),
@@ -244,6 +267,6 @@ impl<T: Real> Backend<T> for Passes {
     }
 
     fn occupancy(&self) -> Option<f64> {
-        Some(self.occupancy)
+        Some(self.march.as_ref().map_or(self.occupancy, |march| march.occupancy))
     }
 }

@@ -91,6 +91,10 @@ impl Givens {
         self.fields[id].0.timed()
     }
 
+    pub fn depend_on_time(&self) -> bool {
+        self.fields.iter().any(|field| field.0.timed().is_some())
+    }
+
     pub fn is_uniform(&self, id: FieldId) -> bool {
         matches!(self.fields[id].0.kind, FieldKind::Uniform(_))
     }

@@ -90,7 +90,7 @@ impl Heat {
         site: &Site<'_>,
         device: &B::Device,
     ) -> Result<Box<dyn Simulation>> {
-        start::<T, B>(self, site, device, |stencil, _, _, work| Sweeps::start(&self.params, stencil, work))
+        start::<T, B>(self, site, device, |stencil, _, work| Sweeps::start(&self.params, stencil, work))
     }
 }
 
@@ -110,7 +110,7 @@ impl Model for Heat {
                     .is_some_and(|solid| !solid.fields().all(|id| design.givens.is_uniform(id)))
         });
         let of_solver = match params.method {
-            Method::Multigrid => 5.0 * bytes + LEVEL_BYTES[usize::from(varies)],
+            Method::Multigrid => 6.0 * bytes + LEVEL_BYTES[usize::from(varies)],
             _ => bytes * f64::from(params.stop != Stop::Never),
         };
         let of_study = params.study().map_or(0.0, |kernel| match kernel.layout {

@@ -11,6 +11,8 @@ mod direct;
 mod graph;
 mod levels;
 mod program;
+mod regular;
+mod splitter;
 
 pub use self::cpu::HostAlgebra;
 pub use self::cuda::CardAlgebra;
@@ -25,7 +27,6 @@ use super::stencil::Stencil;
 use super::workspace::Workspace;
 use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::exchange::Borders;
 
 /// No true residual is smaller, so the recurrence need not go further.
 const LEAST_RESIDUAL: f64 = 1e-16;
@@ -45,9 +46,9 @@ pub trait Algebra<D: Device>: Sized {
 
 pub struct Multigrid<B: Backend<f64>> {
     /// Until the first solve builds the levels, which counts as solving.
-    problem: Option<(Stencil, Borders, [f64; 3])>,
+    problem: Option<(Stencil, [f64; 3])>,
     algebra: B::Algebra,
-    hierarchy: Hierarchy<B::Device>,
+    hierarchy: Hierarchy<B>,
     steps: Vec<Step>,
     is_fresh: bool,
 }
@@ -56,7 +57,7 @@ impl<B: Backend<f64>> Multigrid<B> {
     /// Collective.
     pub fn start(
         stencil: Stencil,
-        borders: Borders,
+
         totals: &Totals,
         work: &mut Workspace<f64, B>,
     ) -> Result<Box<dyn Solver<f64, B>>> {
@@ -67,9 +68,9 @@ impl<B: Backend<f64>> Multigrid<B> {
             }),
         )?;
         Ok(Box::new(Self {
-            problem: Some((stencil, borders, totals.mean_conductivity)),
+            problem: Some((stencil, totals.mean_conductivity)),
             algebra: work.comm.agree(B::Algebra::new(&work.device))?,
-            hierarchy: Hierarchy::default(),
+            hierarchy: Hierarchy::empty(),
             steps: Vec::new(),
             is_fresh: true,
         }))
@@ -77,8 +78,8 @@ impl<B: Backend<f64>> Multigrid<B> {
 
     /// Computes r from the state, and forgets the old direction.
     fn start_recurrence(&mut self, work: &mut Workspace<f64, B>) -> Result<()> {
-        if let Some((stencil, borders, conductivity)) = self.problem.take() {
-            self.hierarchy = Hierarchy::build(work, stencil, borders, conductivity)?;
+        if let Some((stencil, conductivity)) = self.problem.take() {
+            self.hierarchy.build(work, stencil, conductivity)?;
             let Program { steps, batches } = Program::of_iteration(&self.hierarchy.levels);
             self.algebra.load(batches, &work.arrays.vectors, &self.hierarchy.lists)?;
             self.steps = steps;

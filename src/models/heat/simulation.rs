@@ -30,6 +30,9 @@ use crate::numerics::Statistics;
 use crate::output::summary::Results;
 use crate::output::{Contents, Quantity};
 
+/// The explicit steps that a backend is offered at once.
+const EXPLICIT_TOGETHER: usize = 8;
+
 struct Conduction<T: Real, B: Backend<T>> {
     params: Rc<Params>,
     series: Vec<Quantity>,
@@ -55,7 +58,7 @@ pub fn start<T: Real, B: Backend<T>>(
     model: &Heat,
     site: &Site<'_>,
     device: &B::Device,
-    start_solver: impl FnOnce(Stencil, Borders, &Totals, &mut Workspace<T, B>) -> Result<Box<dyn Solver<T, B>>>,
+    start_solver: impl FnOnce(Stencil, &Totals, &mut Workspace<T, B>) -> Result<Box<dyn Solver<T, B>>>,
 ) -> Result<Box<dyn Simulation>> {
     let (params, comm, pool) = (&model.params, site.comm, &site.cpu.pool);
     let block = block(&site.split, comm.rank());
@@ -72,7 +75,7 @@ pub fn start<T: Real, B: Backend<T>>(
     Ok(Box::new(Conduction {
         params: Rc::new(params.clone()),
         series: series.clone(),
-        solver: start_solver(stencil, borders, &totals, &mut work)?,
+        solver: start_solver(stencil, &totals, &mut work)?,
         statistics: comm.agree(Statistics::new(device, &block))?,
         solve: Solve { report: (!final_lists.is_empty()).then(Vec::new), ..Solve::default() },
         body,
@@ -124,14 +127,21 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
         Ok(())
     }
 
-    fn take_time_step(&mut self, Transient { clock, theta }: Transient) -> Result<()> {
+    /// Takes at least one, and no more than reach `target`.
+    fn take_time_steps(&mut self, Transient { clock, theta }: Transient, target: Moment) -> Result<()> {
         let work = &mut self.work;
-        self.step += 1;
         let Some(history) = work.history else {
-            work.run(work.pass(Kind::Relax))?;
-            work.arrays.vectors.swap(STATE, NEXT);
+            let most = if self.params.design.givens.depend_on_time() { 1 } else { EXPLICIT_TOGETHER };
+            let count = 1
+                + (1..most)
+                    .take_while(|&ahead| !clock.moment(self.step + ahead as u64).reaches(target))
+                    .count();
+            work.relax(&[work.pass(Kind::Relax); EXPLICIT_TOGETHER][..count])?;
+            (self.step, self.meter.time_steps) =
+                (self.step + count as u64, self.meter.time_steps + count as u64);
             return work.force(clock.moment(self.step).time);
         };
+        self.step += 1;
         work.run(Pass {
             to: history,
             loads: [work.timed, None],
@@ -151,7 +161,7 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
 
 impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     fn connections(&self) -> &Connections {
-        &self.work.halos.connections
+        &self.work.halos[0].connections
     }
 
     fn initialize(&mut self) -> Result<()> {
@@ -216,8 +226,8 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         self.params.transient.map_or(iterations, |transient| transient.clock.moment(self.step))
     }
 
-    fn updates(&self, steps: u64) -> u128 {
-        self.meter.updates(steps)
+    fn updates(&self, _steps: u64) -> u128 {
+        self.meter.updates()
     }
 
     fn solved(&self) -> Option<Solved> {
@@ -260,8 +270,7 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
             || self.is_unconverged()
             || self.solve.outcome == Some(Outcome::NotFinite))
         {
-            self.take_time_step(transient)?;
-            self.meter.time_steps += 1;
+            self.take_time_steps(transient, target)?;
         }
         Ok(())
     }
@@ -275,7 +284,12 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
             work.device.drain().map(|()| 0.0)
         };
         let largest = work.comm.or_abort(largest)?;
-        let waits = work.halos.take_wait_seconds().and_then(|own| Ok(own + self.solver.take_wait_seconds()?));
+        let waits = work
+            .halos
+            .iter_mut()
+            .map(|halos| halos.take_wait_seconds())
+            .chain([self.solver.take_wait_seconds()])
+            .sum();
         let wait_seconds = work.comm.or_abort(waits)?;
         if !largest.is_finite() || self.solve.outcome == Some(Outcome::NotFinite) {
             let (step, precision) = (self.step, T::PRECISION.name());
@@ -306,8 +320,7 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 
     fn prepare_frame(&mut self) -> Result<()> {
-        let prepared =
-            self.work.halos.exchange(&mut self.work.arrays.vectors[STATE]).and_then(|()| self.show());
+        let prepared = self.work.fill_halos().and_then(|()| self.show());
         let prepared = prepared.and_then(|()| self.work.device.drain());
         self.work.comm.or_abort(prepared)
     }
@@ -341,6 +354,6 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        self.solver.close().and(self.work.halos.close())
+        self.solver.close().and(self.work.halos.into_iter().try_for_each(|halos| halos.close()))
     }
 }

@@ -81,11 +81,27 @@ impl Stencil {
         self.index.extend(std::iter::repeat_n(number, segments));
     }
 
+    /// The bricks of a local row.
+    #[inline]
+    pub fn row_index(&self, j: isize, k: isize) -> &[u32] {
+        let segments = segments_in_row(&self.block);
+        &self.index[(k * self.block.axes[Y].cells + j) as usize * segments..][..segments]
+    }
+
+    pub fn weights(&self, brick: u32) -> &[f64; LANES] {
+        &self.bricks.as_chunks().0[brick as usize * self.columns + WEIGHT]
+    }
+
+    /// Whether all lanes of a brick are alike.
+    pub fn is_level(&self, brick: u32) -> bool {
+        let columns = &self.bricks.as_chunks::<LANES>().0[brick as usize * self.columns..][..self.columns];
+        columns.iter().all(|column| column.iter().all(|&value| value == column[0]))
+    }
+
     /// Of a local node.
     #[inline]
     pub fn lane(&self, [i, j, k]: [isize; 3]) -> Lane<'_> {
-        let row = (k * self.block.axes[Y].cells + j) as usize;
-        let brick = self.index[row * segments_in_row(&self.block) + i as usize / LANES] as usize;
+        let brick = self.row_index(j, k)[i as usize / LANES] as usize;
         Lane(&self.bricks[brick * self.columns * LANES + i as usize % LANES..])
     }
 

@@ -21,6 +21,7 @@ pub struct Sweeps<T: Real, B: Backend<T>> {
     study: Option<AnyStudy<B::Device, T>>,
     /// Unless nothing stops the sweeps.
     saved: Option<Vector>,
+    passes: Vec<Pass>,
 }
 
 impl<T: Real, B: Backend<T>> Sweeps<T, B> {
@@ -34,6 +35,7 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         drop(stencil);
         Ok(Box::new(Self {
             study,
+            passes: Vec::new(),
             saved: (params.stop != Stop::Never).then(|| work.add_field()).transpose()?,
         }))
     }
@@ -54,19 +56,27 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         };
         let colors: &[_] =
             if matches!(params.method, Method::Sor { .. }) { &[Some(0), Some(1)] } else { &[None] };
-        for tally in 0..count {
-            for &color in colors {
-                let pass = Pass { color, tally, ..work.pass(kind) };
-                if let Some(study) = &mut self.study {
-                    work.halos.exchange(&mut work.arrays.vectors[STATE])?;
-                    study.sweep(&pass, &mut work.arrays, stop == Stop::Residual || tally == count - 1)?;
-                } else {
-                    work.run(pass)?;
-                }
-                work.arrays.vectors.swap(STATE, NEXT);
+        let Self { study, passes, .. } = self;
+        // The residual takes a pass of its own after each sweep.
+        let together = if stop == Stop::Residual { 1 } else { count };
+        for first in (0..count).step_by(together) {
+            let tallies = (first..first + together).map(|sweep| if kind.tallies() { sweep } else { 0 });
+            let pass = work.pass(kind);
+            passes.clear();
+            passes.extend(
+                tallies.flat_map(|tally| colors.iter().map(move |&color| Pass { color, tally, ..pass })),
+            );
+            match study {
+                None => work.relax(passes)?,
+                Some(study) => passes.iter().enumerate().try_for_each(|(n, pass)| {
+                    work.fill_halos()?;
+                    study
+                        .sweep(pass, &mut work.arrays, n == together - 1)
+                        .map(|()| work.arrays.vectors.swap(STATE, NEXT))
+                })?,
             }
             if stop == Stop::Residual {
-                work.run(Pass { tally, scale, ..work.pass(Kind::Norm) })?;
+                work.run(Pass { tally: first, scale, ..work.pass(Kind::Norm) })?;
             }
         }
         Ok(())
@@ -102,7 +112,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
         };
         // Early batches are short, so that a short solve wastes little.
         let to_roundoff = ROUNDOFF_EVERY - solve.iterations % ROUNDOFF_EVERY;
-        let count = most.min(to_roundoff).min(4 + solve.iterations / 4).min(TALLIES as u64) as usize;
+        let count = most.min(to_roundoff).min(4 + solve.iterations / 16 * 4).min(TALLIES as u64) as usize;
         let scale = scale_for(solve.divisor);
         if count > 1 {
             work.copy(STATE, saved)?;

@@ -4,16 +4,16 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::assembly::Assembly;
-use super::backend::{Arrays, Backend, Forcing, NEXT, Pass, STATE, Tally, Vector};
+use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Tally, Vector};
 use super::params::Params;
 use super::physics::{Kind, UNITS};
-use super::stencil::LANES;
+use super::stencil::{LANES, Stencil};
 use crate::comm::Comm;
 use crate::device::cpu::Pool;
 use crate::device::{Device, Real};
 use crate::error::Result;
 use crate::exchange::{HaloOptions, Halos, Part, Plan, Window};
-use crate::grid::Block;
+use crate::grid::{Block, Split, X};
 use crate::models::Site;
 
 /// The sweeps whose measures can wait on the device.
@@ -26,7 +26,9 @@ pub struct Workspace<T: Real, B: Backend<T>> {
     pub pool: Rc<Pool>,
     pub block: Block,
     pub halo_options: HaloOptions,
-    pub halos: Halos<B::Device, T>,
+    pub split: Split,
+    /// By lattice.
+    pub halos: Vec<Halos<B::Device, T>>,
     pub backend: B,
     pub arrays: Arrays<B::Device, T>,
     /// What the state's temperatures are measured from.
@@ -53,17 +55,8 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
             (site.comm, assembly.body.block, assembly);
         let has_timed_sources = params.design.timed_sources().next().is_some();
         let upload = || {
-            let mut bricks = device.zeros(stencil.bricks.len())?;
-            for (n, values) in stencil.bricks.chunks(UPLOAD_VALUES).enumerate() {
-                device.write(
-                    &mut bricks,
-                    n * UPLOAD_VALUES,
-                    &values.iter().map(|&value| T::from_f64(value)).collect::<Vec<_>>(),
-                )?;
-            }
             Ok(Arrays {
-                bricks,
-                index: device.holding(&stencil.index)?,
+                lattices: Vec::new(),
                 vectors: Vec::new(),
                 tallies: device.zeros(TALLIES)?,
                 materials: device.holding(if has_timed_sources { &body.materials } else { &[] })?,
@@ -73,32 +66,60 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
                 picked: device.zeros(watched.len())?,
             })
         };
-        let uploading = Instant::now();
-        let (arrays, upload_seconds) = (comm.agree(upload())?, uploading.elapsed().as_secs_f64());
-        let plan = Plan::new(&site.split, |rank| super::block(&site.split, rank), Window::halos, comm.rank());
-        let halos = Halos::connect(device, comm, plan, site.halos)?;
-        // Passes take whole rows, so a block that is cut along x has no interior.
-        let margin = [if site.split.parts[0] > 1 { block.local().size()[0] } else { 0 }, 1, 1];
-        let backend = comm.agree(B::new(device, params, block, halos.parts(&block, margin)))?;
+        let (arrays, backend) = (comm.agree(upload())?, comm.agree(B::new(device, params, block))?);
         let mut work = Self {
             comm: comm.clone(),
             device: device.clone(),
             pool: site.cpu.pool.clone(),
             block,
             halo_options: site.halos,
-            halos,
+            halos: Vec::new(),
+            split: site.split,
             backend,
             arrays,
             offset,
             timed: None,
             history: None,
             has_timed_sources,
-            upload_seconds,
+            upload_seconds: 0.0,
         };
+        work.add_lattice(
+            stencil,
+            Plan::new(&site.split, |rank| super::block(&site.split, rank), Window::halos, comm.rank()),
+        )?;
         assert_eq!([work.add_field()?, work.add_field()?], [STATE, NEXT]);
         work.timed = params.design.has_timed_loads().then(|| work.add_field()).transpose()?;
         work.history = params.implicit().map(|_| work.add_field()).transpose()?;
         Ok(work)
+    }
+
+    /// Gives its number. Collective.
+    pub fn add_lattice(&mut self, stencil: &Stencil, plan: Plan) -> Result<usize> {
+        let (comm, device, block, uploading) = (&self.comm, &self.device, stencil.block, Instant::now());
+        let upload = || {
+            let mut bricks = device.zeros(stencil.bricks.len())?;
+            for (n, values) in stencil.bricks.chunks(UPLOAD_VALUES).enumerate() {
+                device.write(
+                    &mut bricks,
+                    n * UPLOAD_VALUES,
+                    &values.iter().map(|&value| T::from_f64(value)).collect::<Vec<_>>(),
+                )?;
+            }
+            Ok(Lattice { block, bricks, index: device.holding(&stencil.index)? })
+        };
+        self.arrays.lattices.push(comm.agree(upload())?);
+        self.upload_seconds += uploading.elapsed().as_secs_f64();
+        let halos = Halos::connect(device, comm, plan, self.halo_options)?;
+        // Passes take whole rows, so a block that is cut along x has no interior.
+        let margin = [if self.split.parts[X] > 1 { block.local().size()[X] } else { 0 }, 1, 1];
+        comm.agree(self.backend.add_lattice(halos.parts(&block, margin)))?;
+        self.halos.push(halos);
+        Ok(self.halos.len() - 1)
+    }
+
+    /// Of the state. All ranks must call it.
+    pub fn fill_halos(&mut self) -> Result<()> {
+        self.halos[0].exchange(&mut self.arrays.vectors[STATE])
     }
 
     /// A new vector over the block, with room for a last segment to be read whole. Collective.
@@ -116,6 +137,7 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
     pub fn pass(&self, kind: Kind) -> Pass {
         let loads = [self.timed, self.history];
         Pass {
+            lattice: 0,
             kind,
             from: STATE,
             to: NEXT,
@@ -132,7 +154,7 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
     pub fn run(&mut self, pass: Pass) -> Result<()> {
         let Self { halos, backend, arrays, device, .. } = self;
         if pass.kind.reads_neighbors() {
-            return halos.overlap(
+            return halos[pass.lattice].overlap(
                 arrays,
                 |arrays| &mut arrays.vectors[pass.from],
                 |arrays, part| backend.pass(&pass, arrays, part),
@@ -142,6 +164,19 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
         [false, true].into_iter().try_for_each(|is_border| {
             backend.pass(&pass, arrays, Part { is_border, queue, progress: &mut || () })
         })
+    }
+
+    /// Runs passes that each relax the state further. All ranks must call it.
+    pub fn relax(&mut self, mut passes: &[Pass]) -> Result<()> {
+        while let Some(&first) = passes.first() {
+            let taken = self.backend.relax_together(passes, &mut self.arrays)?;
+            if taken == 0 {
+                self.run(first)?;
+            }
+            self.arrays.vectors.swap(STATE, NEXT);
+            passes = &passes[taken.max(1)..];
+        }
+        Ok(())
     }
 
     pub fn copy(&mut self, from: Vector, to: Vector) -> Result<()> {

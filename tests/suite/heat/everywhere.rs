@@ -10,15 +10,18 @@ fn varied_sweeps() -> Vec<Job> {
     let [_, sor] = varied_steady_cases("solver = 'sor'\ntolerance = 1e-4\nreport_every = 1");
     let [explicit, _] = varied_transients("scheme = 'explicit'");
     let [_, implicit] = varied_transients("scheme = 'crank_nicolson'\nsolver = 'jacobi'\ntolerance = 1e-4");
-    let fin = Job::of_text(FIN)
-        .set("grid.shape=[150, 22]")
-        .set("run={ solver = 'sor', stop = 'none', max_iterations = 30 }");
+    let fin = || Job::of_text(FIN).set("grid.shape=[150, 22]");
     vec![
         jacobi,
         sor.set("output.every=4"),
         explicit.set("precision=f32").set("output.series_every=1"),
         implicit.set("output.every=2"),
-        fin,
+        fin().set("run={ solver = 'jacobi', stop = 'max_change', tolerance = 0.004, report_every = 1 }"),
+        fin()
+            .set("run={ scheme = 'explicit', dt = 1e-4, steps = 23 }")
+            .set("heat.initial=x*y*1e5")
+            .set("heat.material.0.heat_capacity=2.4e6"),
+        fin().set("run={ solver = 'sor', stop = 'none', max_iterations = 30 }"),
     ]
 }
 

@@ -118,6 +118,26 @@ fn multigrid_on_the_gpu_agrees_with_the_cpu_and_repeats_exactly() {
 }
 
 #[test]
+fn coarse_lattices_on_the_cpu_and_the_gpu_iterate_as_sparse_rows_do() {
+    let keys = "material = [{ conductivity = 1, source = 'x' }, { void = true, box = { lower = [0.5, 0.5, 0], upper = [1, 1, 1] } }]
+        boundary = [{ side = 'x_min', temperature = 0 }, { side = 'y_min', heat_transfer_coefficient = 3, ambient = 0 }]";
+    let job = body("shape = [61, 58, 42]\nspacing = [0.0164, 0.017, 0.035]", "", keys).args(&["-v"]);
+    // One node with an overwhelming film is left out, and so the same level is made of sparse rows.
+    let sparse = job.set("heat.boundary.1.heat_transfer_coefficient=3 + 1e5*(x < 0.01)*(z < 0.02)").run();
+    assert!(sparse.stderr.matches("is a lattice").count() == 1);
+    for job in [job.clone(), job.split("2x1x2")]
+        .into_iter()
+        .filter(|_| has_mpi())
+        .chain(gpu().map(|gpu| job.ranks(ranks_or_one(2)).on(&gpu)))
+    {
+        let run = job.run();
+        assert!(run.stderr.matches("is a lattice").count() == 2, "{}", run.stderr);
+        assert_close(run.result("iterations"), sparse.result("iterations"), 1.0);
+        assert_close(run.result("temperature_max"), sparse.result("temperature_max"), 1e-3);
+    }
+}
+
+#[test]
 fn the_iterations_ignore_the_scale_of_k_the_zero_of_temperature_and_the_threads() {
     let job = |k: f64, zero: f64| {
         let keys = format!(

@@ -16,7 +16,7 @@ fn shapes_have_their_volumes_and_turn_the_right_way() {
             8.0 * PI,
             &[8.8, 5.0],
         ),
-        ("box = { center = [5, 5, 5], size = [2, 8, 2], rotation = [90, 45, 45] }", 32.0, &[6.8, 6.8, 7.5]),
+        ("box = { center = [5, 5, 5], size = [2, 8, 2], rotation = [90, 45, 30] }", 32.0, &[7.1, 6.2, 7.5]),
         (
             "ellipsoid = { center = [5, 5, 5], radii = [4, 2, 1], rotation = [0, 45, 0] }",
             32.0 / 3.0 * PI,

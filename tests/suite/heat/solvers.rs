@@ -82,11 +82,11 @@ fn sweeps_stop_at_the_first_that_passes_and_report_their_history() {
         let counted = job
             .set("run.stop=none")
             .set(&format!("run.max_iterations={sweeps}"))
-            .set("run.report_every=20")
+            .set("run.report_every=10")
             .run();
         assert_eq!(counted.checksum(), run.checksum());
-        assert_eq!(counted.list("report_iteration")[0], 20.0);
-        assert!(stop != "residual" || (counted.list("report_measure")[0] / measures[19] - 1.0).abs() < 1e-14);
+        assert_eq!(counted.list("report_iteration")[0], 10.0);
+        assert!(stop != "residual" || (counted.list("report_measure")[0] / measures[9] - 1.0).abs() < 1e-14);
     }
 }
 

@@ -1,4 +1,4 @@
-//! From one level to the next: split each block at its weak links, and make each part a node.
+//! From one level to the next, in sparse rows: each part of a split block becomes a node.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -6,19 +6,15 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::graph::{Blocks, Graph, Place, Sparse};
+use super::splitter::Splitter;
 use crate::comm::Comm;
 use crate::device::Value;
 use crate::device::cpu::{HostBuffer, Pool};
 use crate::error::{Error, Result};
 use crate::exchange::{Border, Borders};
-use crate::numerics::Forest;
 
 /// The parent of a node that is fixed, void or left out. A link to it is a sink.
 pub const NO_PARENT: u32 = u32::MAX;
-/// A link is strong from this part of a node's largest on.
-const STRONG: f64 = 0.25;
-/// Smoothing alone settles a node whose sink is this many times its links.
-const DOMINANT: f64 = 4.0;
 /// A level this small is gathered, and every rank then works on all of it.
 const GATHERED_NODES: u64 = 5000;
 const PIECES_PER_THREAD: usize = 8;
@@ -56,25 +52,27 @@ pub struct Finer<'a, G, B> {
     pub graph: &'a G,
     pub blocks: &'a B,
     pub borders: &'a Borders,
-    /// By node, other ranks' included: `NO_PARENT` unless it is an unknown.
-    pub marks: Vec<u32>,
+    /// By node, other ranks' included.
+    pub is_free: &'a [bool],
     /// Whether the ranks' blocks can shrink no further by themselves.
     pub must_gather: bool,
 }
 
 /// Collective.
 pub fn coarsen<G: Graph, B: Blocks>(comm: &Comm, pool: &Pool, finer: Finer<'_, G, B>) -> Result<Coarsened> {
-    let count = (PIECES_PER_THREAD * pool.threads()).min(finer.marks.len().div_ceil(4096));
+    let count = (PIECES_PER_THREAD * pool.threads()).min(finer.is_free.len().div_ceil(4096));
     let split = |piece| {
         let (mut splitter, mut colors) = (Splitter::default(), <[Piece; 2]>::default());
-        finer.blocks.visit(piece, count, |place, nodes| {
-            splitter.split(
-                finer.graph,
-                &finer.marks,
-                nodes,
-                place,
-                &mut colors[place.iter().sum::<u32>() as usize % 2],
-            );
+        finer.blocks.visit(piece, count, |place, nodes, is_like_last| {
+            if !is_like_last {
+                splitter.split(finer.graph, finer.is_free, nodes);
+            }
+            let piece = &mut colors[place.iter().sum::<u32>() as usize % 2];
+            for group in splitter.groups.chunk_by(|a, b| a.0 == b.0) {
+                piece.places.push(place);
+                piece.member_counts.push(group.len() as u32);
+                piece.members.extend(group.iter().map(|&(_, own)| nodes[own] as u32));
+            }
         });
         let [red, black] = colors;
         (red, black)
@@ -96,7 +94,7 @@ pub fn coarsen<G: Graph, B: Blocks>(comm: &Comm, pool: &Pool, finer: Finer<'_, G
             pieces.push((first - piece.places.len(), piece));
         }
     }
-    let mut parents = assign_parents(pool, finer.marks, &pieces);
+    let mut parents = assign_parents(pool, finer.is_free.len(), &pieces);
     let remote = finer.borders.trade(comm, |node| parents[node])?;
     let borders = match is_gathered {
         true => {
@@ -130,69 +128,6 @@ pub fn coarsen<G: Graph, B: Blocks>(comm: &Comm, pool: &Pool, finer: Finer<'_, G
     Ok(Coarsened { level, member_starts, members, parents, borders, is_gathered, total })
 }
 
-/// Room for splitting one block. Nodes are known by their place in it.
-#[derive(Default)]
-struct Splitter {
-    /// Each node's largest link; `None` if it is left out.
-    largest: Vec<Option<f64>>,
-    /// The links within the block, in the order of their first node.
-    inner: Vec<(usize, usize, f64)>,
-    is_alone: Vec<bool>,
-    forest: Forest,
-    groups: Vec<(usize, usize)>,
-}
-
-impl Splitter {
-    fn split(&mut self, graph: &impl Graph, marks: &[u32], nodes: &[usize], place: Place, piece: &mut Piece) {
-        let Self { largest, inner, is_alone, forest, groups } = self;
-        largest.clear();
-        inner.clear();
-        for (own, &node) in nodes.iter().enumerate() {
-            let (mut grounded, mut sum, mut most) = (0.0, 0.0, 0f64);
-            let mut add = |other: usize, link: f64| match marks[other] {
-                NO_PARENT => grounded += link,
-                _ => {
-                    (sum, most) = (sum + link, most.max(link));
-                    if (nodes[0]..=nodes[nodes.len() - 1]).contains(&other) {
-                        inner.extend(nodes.binary_search(&other).map(|other| (own, other, link)));
-                    }
-                }
-            };
-            let sink = if marks[node] == NO_PARENT { 0.0 } else { graph.row(node, &mut add) };
-            largest.push((sink + grounded < DOMINANT * sum).then_some(most));
-        }
-        forest.reset(nodes.len());
-        is_alone.clear();
-        is_alone.resize(nodes.len(), true);
-        inner.retain(|&(own, other, link)| {
-            let Some((first, second)) = largest[own].zip(largest[other]) else { return false };
-            if own < other && link >= STRONG * first.max(second) {
-                forest.join(own, other);
-                (is_alone[own], is_alone[other]) = (false, false);
-            }
-            true
-        });
-        for links in inner.chunk_by(|a, b| a.0 == b.0).filter(|links| is_alone[links[0].0]) {
-            let strongest = links.iter().min_by(|a, b| b.2.total_cmp(&a.2).then(a.1.cmp(&b.1)));
-            if let Some(&(own, other, _)) =
-                strongest.filter(|(own, _, link)| largest[*own].is_some_and(|most| *link >= STRONG * most))
-            {
-                forest.join(own, other);
-            }
-        }
-        groups.clear();
-        groups.extend(
-            (0..nodes.len()).filter(|&own| largest[own].is_some()).map(|own| (forest.root(own), own)),
-        );
-        groups.sort_unstable();
-        for group in groups.chunk_by(|a, b| a.0 == b.0) {
-            piece.places.push(place);
-            piece.member_counts.push(group.len() as u32);
-            piece.members.extend(group.iter().map(|&(_, own)| nodes[own] as u32));
-        }
-    }
-}
-
 impl Piece {
     fn groups<'a>(counts: &'a [u32], mut members: &'a [u32]) -> impl Iterator<Item = &'a [u32]> {
         counts.iter().filter_map(move |&count| members.split_off(..count as usize))
@@ -224,10 +159,9 @@ impl Piece {
     }
 }
 
-/// Reuses the memory of `marks`.
-fn assign_parents(pool: &Pool, mut marks: Vec<u32>, pieces: &[(usize, Piece)]) -> Vec<u32> {
-    pool.install(|| marks.par_chunks_mut(1 << 16).for_each(|marks| marks.fill(NO_PARENT)));
-    let parents: Vec<AtomicU32> = marks.into_iter().map(AtomicU32::new).collect();
+fn assign_parents(pool: &Pool, nodes: usize, pieces: &[(usize, Piece)]) -> Vec<u32> {
+    let parents: Vec<_> =
+        pool.install(|| (0..nodes).into_par_iter().map(|_| AtomicU32::new(NO_PARENT)).collect());
     pool.install(|| {
         pieces.par_iter().for_each(|(first, piece)| {
             for (parent, group) in (*first as u32..).zip(Piece::groups(&piece.member_counts, &piece.members))

@@ -1,18 +1,26 @@
 //! Multigrid's operations on the CPU. The twin of `kernels/heat/multigrid.cu`, up to the order of sums.
 
+mod nested;
+
 use std::array::from_fn;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
 use super::Algebra;
 use super::coarsen::NO_PARENT;
 use super::program::{ALPHA, BETA, DOTS, Matrix, Op, RHO, Vectors};
+use super::regular::Nesting;
 use crate::device::cpu::{Cpu, HostBuffer};
 use crate::error::Result;
 use crate::models::heat::backend::Vector;
 
 /// The entries that a thread takes at once. Sums are taken piece by piece, whatever the threads.
 const PIECE: usize = 4096;
+/// With fewer pieces than twice this, waking a thread costs more than it gives.
+const FEWEST_PIECES: usize = 2;
+/// The entries that are skipped together if none is free.
+const STRETCH: usize = 128;
 const LANES: usize = 8;
 
 pub struct HostAlgebra {
@@ -67,6 +75,7 @@ fn fill(
     let inputs = Inputs { before, after };
     to[..count]
         .par_chunks_mut(PIECE)
+        .with_min_len(FEWEST_PIECES)
         .enumerate()
         .for_each(|(piece, entries)| work(&inputs, piece * PIECE, entries));
 }
@@ -80,6 +89,7 @@ fn flow_in<'a>(
 ) -> impl Fn(usize) -> f64 + 'a {
     let (starts, columns, links, sinks) =
         (&*lists[matrix.starts], &*lists[matrix.columns], inputs.get(matrix.links), inputs.get(matrix.sinks));
+    #[inline(always)]
     move |node| {
         let (entries, center) = (starts[node] as usize..starts[node + 1] as usize, values[node]);
         let links = columns[entries.clone()].iter().zip(&links[entries]);
@@ -87,6 +97,16 @@ fn flow_in<'a>(
             sum + link * (values[column as usize] - center)
         })
     }
+}
+
+/// The entries of a piece that need work.
+fn stretches(free: Option<&[u32]>, piece: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
+    let starts = (piece * PIECE..count.min((piece + 1) * PIECE)).step_by(STRETCH);
+    starts
+        .filter(move |start| {
+            free.is_none_or(|free| free[start / 32..].iter().take(STRETCH / 32).any(|&bits| bits != 0))
+        })
+        .map(move |start| start..count.min(start + STRETCH))
 }
 
 fn dot(first: &[f64], second: &[f64]) -> f64 {
@@ -151,6 +171,14 @@ fn execute(
                 *out += from[parent as usize];
             }
         }),
+        Op::RestrictNested { nesting, from, to, .. } => {
+            let [from, to] = vectors.get_disjoint_mut([from, to]).expect("they differ");
+            nested::restrict(&bytemuck::cast_slice::<_, Nesting>(&lists[nesting])[0], from, to);
+        }
+        Op::ProlongNested { nesting, free, from, to, .. } => {
+            let [from, to] = vectors.get_disjoint_mut([from, to]).expect("they differ");
+            nested::prolong(&bytemuck::cast_slice::<_, Nesting>(&lists[nesting])[0], &lists[free], from, to);
+        }
         Op::Pack { nodes, vector, start } => {
             let (own, outgoing) = vectors[vector].split_at_mut(start);
             outgoing.iter_mut().zip(&*lists[nodes]).for_each(|(value, &node)| *value = own[node as usize]);
@@ -159,11 +187,19 @@ fn execute(
             let rows = inputs.get(inverse).chunks(count).skip(first);
             out.iter_mut().zip(rows).for_each(|(out, row)| *out = dot(row, &inputs.get(from)[..count]));
         }),
-        Op::Dots { count, of, with, scalars } => {
-            let dots = |(piece, own): (usize, &[f64])| {
-                with.map(|other| dot(own, &vectors[other][piece * PIECE..][..own.len()]))
+        Op::Dots { count, free, of, with, scalars } => {
+            let dots = |piece: usize| {
+                let stretches = stretches(free.map(|free| &*lists[free]), piece, count);
+                let each = stretches.map(|entries| {
+                    with.map(|other| dot(&vectors[of][entries.clone()], &vectors[other][entries.clone()]))
+                });
+                each.fold([0.0; DOTS], |sums, dots| from_fn(|n| sums[n] + dots[n]))
             };
-            vectors[of][..count].par_chunks(PIECE).enumerate().map(dots).collect_into_vec(partial_dots);
+            (0..count.div_ceil(PIECE))
+                .into_par_iter()
+                .with_min_len(FEWEST_PIECES)
+                .map(dots)
+                .collect_into_vec(partial_dots);
             (0..DOTS).for_each(|n| vectors[scalars][n] = partial_dots.iter().map(|dots| dots[n]).sum());
         }
         Op::Decide { scalars, is_first } => {
@@ -174,8 +210,8 @@ fn execute(
             scalars[RHO] = energy - scalars[BETA] * overlap;
             scalars[ALPHA] = if scalars[RHO] > 0.0 { along / scalars[RHO] } else { 0.0 };
         }
-        Op::Update { count, vectors: names, is_first, is_last } => {
-            update(vectors, names, count, [is_first, is_last])
+        Op::Update { count, free, vectors: names, is_first, is_last } => {
+            update(vectors, names, free.map(|free| &*lists[free]), count, [is_first, is_last])
         }
     }
 }
@@ -183,20 +219,30 @@ fn execute(
 fn update(
     vectors: &mut [HostBuffer<f64>],
     Vectors { x, r, w, y, p, q, scalars, .. }: Vectors,
+    free: Option<&[u32]>,
     count: usize,
     [is_first, is_last]: [bool; 2],
 ) {
     let (alpha, beta) = (vectors[scalars][ALPHA], vectors[scalars][BETA]);
     let all = vectors.get_disjoint_mut([x, r, w, y, p, q]).expect("they differ");
     let [x, r, w, y, p, q] = all.map(|vector| vector[..count].par_chunks_mut(PIECE));
-    (x, r, w, y, p, q).into_par_iter().for_each(|(x, r, w, y, p, q)| {
-        for ((x, p), w) in x.iter_mut().zip(p).zip(w) {
-            *p = if is_first { *w } else { *w - beta * *p };
-            *x = if is_first { 0.0 } else { *x } + alpha * *p;
+    // Multiplying by 0 keeps the loops free of branches.
+    let (kept, beta) = if is_first { (0.0, 0.0) } else { (1.0, beta) };
+    let advance = |sum: &mut [f64], direction: &mut [f64], fresh: &[f64], kept: f64| {
+        for ((sum, direction), fresh) in sum.iter_mut().zip(direction).zip(fresh) {
+            *direction = fresh - beta * *direction;
+            *sum = kept * *sum + alpha * *direction;
         }
-        for ((r, q), y) in r.iter_mut().zip(q).zip(y).take(if is_last { 0 } else { PIECE }) {
-            *q = if is_first { *y } else { *y - beta * *q };
-            *r += alpha * *q;
-        }
-    });
+    };
+    (x, r, w, y, p, q).into_par_iter().with_min_len(FEWEST_PIECES).enumerate().for_each(
+        |(piece, (x, r, w, y, p, q))| {
+            for entries in stretches(free, piece, count) {
+                let entries = || entries.start - piece * PIECE..entries.end - piece * PIECE;
+                advance(&mut x[entries()], &mut p[entries()], &w[entries()], kept);
+                if !is_last {
+                    advance(&mut r[entries()], &mut q[entries()], &y[entries()], 1.0);
+                }
+            }
+        },
+    );
 }

@@ -24,6 +24,8 @@ enum Code {
     Residual,
     Restrict,
     Prolong,
+    RestrictNested,
+    ProlongNested,
     Pack,
     Solve,
     Dots,
@@ -169,6 +171,12 @@ impl CardAlgebra {
             Op::Prolong { count, parents, from, to } => {
                 made(Code::Prolong, count, [0; 2], &[parents], &[at(from), at(to)])
             }
+            Op::RestrictNested { count, nesting, from, to } => {
+                made(Code::RestrictNested, count, [0; 2], &[nesting], &[at(from), at(to)])
+            }
+            Op::ProlongNested { count, nesting, free, from, to } => {
+                made(Code::ProlongNested, count, [0; 2], &[nesting, free], &[at(from), at(to)])
+            }
             Op::Pack { nodes, vector, start } => made(
                 Code::Pack,
                 lists[nodes].len(),
@@ -179,7 +187,7 @@ impl CardAlgebra {
             Op::Solve { count, inverse, from, to } => {
                 made(Code::Solve, count, [0; 2], &[], &[at(from), at(to), at(inverse)])
             }
-            Op::Dots { count, of, with: [a, b, c], scalars } => {
+            Op::Dots { count, of, with: [a, b, c], scalars, .. } => {
                 let partial = self.partial_dots.address();
                 let dots = made(
                     Code::Dots,
@@ -199,15 +207,19 @@ impl CardAlgebra {
             Op::Decide { scalars, is_first } => {
                 made(Code::Decide, 1, [is_first.into(), 0], &[], &[at(scalars)])
             }
-            Op::Update { count, vectors: Vectors { x, r, w, y, p, q, scalars, .. }, is_first, is_last } => {
-                made(
-                    Code::Update,
-                    count,
-                    [is_first.into(), is_last.into()],
-                    &[],
-                    &[x, r, w, y, p, q, scalars].map(at),
-                )
-            }
+            Op::Update {
+                count,
+                vectors: Vectors { x, r, w, y, p, q, scalars, .. },
+                is_first,
+                is_last,
+                ..
+            } => made(
+                Code::Update,
+                count,
+                [is_first.into(), is_last.into()],
+                &[],
+                &[x, r, w, y, p, q, scalars].map(at),
+            ),
         }]
     }
 }

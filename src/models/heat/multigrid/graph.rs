@@ -1,12 +1,14 @@
 //! A level as the host sees it while it coarsens: nodes with coordinates, sinks and links.
 
 use std::array::from_fn;
+use std::ops::Range;
 
 use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::device::cpu::{HostBuffer, Pool};
-use crate::grid::{Region, X};
-use crate::models::heat::stencil::{LINKS, SINK, Stencil};
+use crate::grid::{Region, X, Y};
+use crate::models::heat::stencil::{self, LANES, LINKS, SINK, Stencil};
 
 /// A node's coordinates, with z first so that they sort in C order.
 pub type Place = [u32; 3];
@@ -20,15 +22,18 @@ pub trait Graph: Sync {
 
 /// A level's own nodes in blocks, which are dealt to threads in pieces.
 pub trait Blocks: Sync {
-    /// Calls `visit` with the new place and the nodes, in order, of each block in piece `piece` of `pieces`.
-    fn visit(&self, piece: usize, pieces: usize, visit: impl FnMut(Place, &[usize]));
+    /// Calls `visit` with the new place and the nodes, in order, of each block in piece `piece` of `pieces`,
+    /// and with whether it is known to be like the block before it, but for a shift.
+    fn visit(&self, piece: usize, pieces: usize, visit: impl FnMut(Place, &[usize], bool));
 }
 
-/// The finest level. Its nodes are offsets into a stored field.
+/// A level that is a stencil. Its nodes are offsets into a stored field.
 pub struct Lattice<'a> {
     pub stencil: &'a Stencil,
     pub steps: Vec<usize>,
     pub halving: Halving,
+    /// By offset, halos included.
+    pub is_free: &'a [bool],
 }
 
 impl Graph for Lattice<'_> {
@@ -51,35 +56,87 @@ impl Graph for Lattice<'_> {
     }
 }
 
-impl Blocks for Lattice<'_> {
-    fn visit(&self, piece: usize, pieces: usize, mut visit: impl FnMut(Place, &[usize])) {
+impl Lattice<'_> {
+    /// The global places of the blocks that hold own nodes.
+    pub fn coarse_nodes(&self) -> Region {
+        let (own, shift) = (self.stencil.block.local().moved(self.stencil.block.origin()), self.halving);
+        Region::new(from_fn(|axis| own.start[axis] >> shift[axis]..((own.end[axis] - 1) >> shift[axis]) + 1))
+    }
+
+    /// The local nodes of the block at a place.
+    fn members(&self, place: [isize; 3]) -> Region {
         let (block, shift) = (&self.stencil.block, self.halving);
-        let (own, stored) = (block.local().moved(block.origin()), block.padded().moved(block.origin()));
-        let coarse = Region::new(from_fn(|axis| {
-            own.start[axis] >> shift[axis]..((own.end[axis] - 1) >> shift[axis]) + 1
-        }));
-        let (width, mut members, mut row_starts) = (coarse.size()[X], Vec::new(), Vec::new());
-        let rows = coarse.cells() / width;
-        for row in piece * rows / pieces..(piece + 1) * rows / pieces {
-            let place @ [_, y, z] = coarse.cell_at(row * width);
-            let fine = own.intersection(&Region::new(from_fn(|axis| {
-                place[axis] << shift[axis]..(place[axis] + 1) << shift[axis]
-            })));
+        let global =
+            Region::new(from_fn(|axis| place[axis] << shift[axis]..(place[axis] + 1) << shift[axis]));
+        global.relative_to(block.origin()).intersection(&block.local())
+    }
+
+    /// A hash of all that a row of blocks depends on.
+    pub fn fingerprint(&self, row: usize) -> u128 {
+        let (block, coarse) = (&self.stencil.block, self.coarse_nodes());
+        let members = self.members(coarse.cell_at(row * coarse.size()[X]));
+        members.rows().fold(members.size()[Y] as u128, |hash, (j, k)| {
+            let (start, width) = (block.row_start(j, k), block.axes[X].stored());
+            let flags = [0]
+                .iter()
+                .chain(&self.steps[2..])
+                .map(|step| bytemuck::cast_slice(&self.is_free[start.wrapping_add(*step)..][..width]));
+            let parts = flags.chain([bytemuck::cast_slice(self.stencil.row_index(j, k))]);
+            parts.fold(hash, |hash, bytes| xxh3_128(bytemuck::bytes_of(&[hash, xxh3_128(bytes)])))
+        })
+    }
+
+    /// `Blocks::visit`, for some rows of blocks.
+    pub fn visit_rows(&self, rows: Range<usize>, mut visit: impl FnMut(Place, &[usize], bool)) {
+        let (block, coarse, shift) = (&self.stencil.block, self.coarse_nodes(), self.halving[X]);
+        let (width, mut members, mut row_starts, mut differs) =
+            (block.axes[X].cells, Vec::new(), Vec::new(), Vec::new());
+        for place @ [_, y, z] in rows.map(|row| coarse.cell_at(row * coarse.size()[X])) {
             row_starts.clear();
-            row_starts.extend(
-                fine.rows().map(|(y, z)| stored.index_of([stored.start[X], y, z]) as isize - stored.start[X]),
-            );
+            differs.clear();
+            differs.resize(stencil::segments_in_row(block), false);
+            for (j, k) in self.members(place).rows() {
+                row_starts.push(block.view_from([0, j, k]).start);
+                self.find_differences(j, k, &mut differs);
+            }
             for x in coarse.range(X) {
+                let [before, first, end] = [x - 1, x, x + 1].map(|x| (x << shift) - block.origin()[X]);
+                let is_like_last = before >= 0
+                    && [before, end - 1].iter().all(|&i| differs.get(i as usize / LANES) == Some(&false));
                 members.clear();
-                for start in &row_starts {
-                    members.extend(
-                        ((x << shift[X]).max(own.start[X])..((x + 1) << shift[X]).min(own.end[X]))
-                            .map(|x| (start + x) as usize),
-                    );
-                }
-                visit([z, y, x].map(|index| index as u32), &members);
+                row_starts.iter().for_each(|start| {
+                    members.extend(start + first.max(0) as usize..start + end.min(width) as usize)
+                });
+                visit([z, y, x].map(|index| index as u32), &members, is_like_last);
             }
         }
+    }
+
+    /// Flags the segments of a local row whose nodes are not all alike and like the last one before them.
+    fn find_differences(&self, j: isize, k: isize, differs: &mut [bool]) {
+        let (stencil, start) = (self.stencil, self.stencil.block.view_from([0, j, k]).start);
+        let mut last = None;
+        for (segment, (&brick, differs)) in stencil.row_index(j, k).iter().zip(differs).enumerate() {
+            let is_level = last
+                .filter(|last: &(u32, bool)| last.0 == brick)
+                .map_or_else(|| stencil.is_level(brick), |last| last.1);
+            let is_same = |step: &usize| {
+                let marks = self
+                    .is_free
+                    .get((start + segment * LANES).wrapping_add(*step).wrapping_sub(1)..)
+                    .and_then(<[bool]>::first_chunk::<{ LANES + 1 }>);
+                marks.is_some_and(|marks| marks.iter().fold(true, |all, &mark| all & (mark == marks[0])))
+            };
+            *differs |=
+                !(last.replace((brick, is_level)) == Some((brick, true)) && self.steps.iter().all(is_same));
+        }
+    }
+}
+
+impl Blocks for Lattice<'_> {
+    fn visit(&self, piece: usize, pieces: usize, visit: impl FnMut(Place, &[usize], bool)) {
+        let rows = self.coarse_nodes().cells() / self.coarse_nodes().size()[X];
+        self.visit_rows(piece * rows / pieces..(piece + 1) * rows / pieces, visit);
     }
 }
 
@@ -122,7 +179,7 @@ impl Sorted {
 }
 
 impl Blocks for Sorted {
-    fn visit(&self, piece: usize, pieces: usize, mut visit: impl FnMut(Place, &[usize])) {
+    fn visit(&self, piece: usize, pieces: usize, mut visit: impl FnMut(Place, &[usize], bool)) {
         let start = |piece: usize| {
             let middle = self.0.get(piece * self.0.len() / pieces);
             middle.map_or(self.0.len(), |middle| self.0.partition_point(|node| node.0 < middle.0))
@@ -131,7 +188,7 @@ impl Blocks for Sorted {
         for block in self.0[start(piece)..start(piece + 1)].chunk_by(|a, b| a.0 == b.0) {
             members.clear();
             members.extend(block.iter().map(|node| node.1 as usize));
-            visit(block[0].0, &members);
+            visit(block[0].0, &members, false);
         }
     }
 }

@@ -4,35 +4,35 @@ use std::array::from_fn;
 
 use rayon::prelude::*;
 
-use super::coarsen::{Coarsened, Finer, NO_PARENT, coarsen};
+use super::coarsen::{Coarsened, Finer, coarsen};
 use super::direct::inverse;
 use super::graph::{Graph, Halving, Lattice, Sorted};
-use super::program::{Down, Level, List, Matrix, Operator, SCALARS, Vectors};
+use super::program::{Down, Level, List, Matrix, Operator, SCALARS, Transfer, Vectors};
+use super::regular::{self, Nesting};
 use crate::comm::Comm;
+use crate::device::Device;
 use crate::device::cpu::Pool;
 use crate::error::Result;
-use crate::exchange::{Borders, HaloOptions, Halos, HasTransport};
+use crate::exchange::{Borders, HaloOptions, Halos, Plan};
 use crate::grid::{Grid, X};
-use crate::models::heat::backend::{Backend, NEXT, STATE};
-use crate::models::heat::stencil::Stencil;
+use crate::models::heat::backend::{Backend, STATE, Vector};
+use crate::models::heat::stencil::{LANES, Stencil};
 use crate::models::heat::workspace::Workspace;
 
 const DIRECT_NODES: u64 = 400;
+/// Below this a level is coarsened into sparse rows, which can be gathered and share launches.
+const REGULAR_NODES: u64 = 100_000;
 /// A level takes two steps if it is this much smaller than the last that did.
 const TWO_STEP_RATIO: f64 = 2.5;
 /// Axes are halved together while their lengths are within this factor.
 const ALIKE: f64 = 1.5;
 
-pub struct Hierarchy<D: HasTransport> {
+pub struct Hierarchy<B: Backend<f64>> {
     pub levels: Vec<Level>,
-    pub lists: Vec<D::Buffer<u32>>,
-    pub halos: Vec<Halos<D, f64>>,
-}
-
-impl<D: HasTransport> Default for Hierarchy<D> {
-    fn default() -> Self {
-        Self { levels: Vec::new(), lists: Vec::new(), halos: Vec::new() }
-    }
+    pub lists: Vec<<B::Device as Device>::Buffer<u32>>,
+    /// Of the sparse levels.
+    pub halos: Vec<Halos<B::Device, f64>>,
+    last_two_step: u64,
 }
 
 /// The nodes along each axis, and the length between them as conduction sees it.
@@ -59,81 +59,113 @@ impl Extent {
     }
 }
 
-impl<D: HasTransport> Hierarchy<D> {
+impl<B: Backend<f64>> Hierarchy<B> {
+    pub fn empty() -> Self {
+        Self { levels: Vec::new(), lists: Vec::new(), halos: Vec::new(), last_two_step: u64::MAX }
+    }
+
     /// Collective.
-    pub fn build<B: Backend<f64, Device = D>>(
+    pub fn build(
+        &mut self,
         work: &mut Workspace<f64, B>,
         stencil: Stencil,
-        borders: Borders,
         conductivity: [f64; 3],
-    ) -> Result<Self> {
+    ) -> Result<()> {
         let (mut comm, pool, mut extent) =
-            (work.comm.clone(), work.pool.clone(), Extent::new(&work.block.grid, conductivity));
-        let (marks, own_unknowns) = mark_unknowns(&comm, &pool, &stencil, &borders)?;
-        let lattice = Lattice { stencil: &stencil, steps: stencil.steps(), halving: extent.halve() };
-        let mut coarse = coarsen(
-            &comm,
-            &pool,
-            Finer { graph: &lattice, blocks: &lattice, borders: &borders, marks, must_gather: false },
-        )?;
-        drop(stencil);
-
-        let [r, z, y, p, q] = from_fn(|_| work.add_field());
-        let scalars = work.add(work.device.zeros(SCALARS)?);
-        let vectors = Vectors { x: STATE, r: r?, w: NEXT, z: z?, y: y?, p: p?, q: q?, scalars };
-        let finest = Level {
-            operator: Operator::Lattice,
-            vectors,
-            count: work.block.stored(),
-            is_spread: comm.size() > 1,
-            down: None,
-        };
-        let mut hierarchy = Self { levels: vec![finest], ..Self::default() };
-        let [mut last_two_step] = comm.sum([own_unknowns]);
+            (work.comm.clone(), work.pool.clone(), Extent::new(&stencil.block.grid, conductivity));
+        let mut coarse = self.add_lattices(work, stencil, &mut extent)?;
         while coarse.total > 0 {
-            log::debug!("multigrid level {} has {} nodes", hierarchy.levels.len(), coarse.total);
             if coarse.is_gathered {
                 comm = Comm::alone();
             }
-            let takes_two_steps = last_two_step as f64 >= TWO_STEP_RATIO * coarse.total as f64;
-            last_two_step = if takes_two_steps { coarse.total } else { last_two_step };
-            hierarchy.add(work, &comm, &coarse, takes_two_steps)?;
+            self.add_sparse(work, &comm, &coarse)?;
             if coarse.total <= DIRECT_NODES {
                 break;
             }
             let Coarsened { level, borders, .. } = { coarse };
             let must_gather = extent.nodes == [1; 3];
-            let (blocks, marks) = (
+            let (blocks, is_free) = (
                 Sorted::new(&pool, &level, extent.halve()),
-                vec![0; level.sinks.len() + borders.received().count()],
+                &vec![true; level.sinks.len() + borders.received().count()],
             );
             coarse = coarsen(
                 &comm,
                 &pool,
-                Finer { graph: &level, blocks: &blocks, borders: &borders, marks, must_gather },
+                Finer { graph: &level, blocks: &blocks, borders: &borders, is_free, must_gather },
             )?;
         }
-        Ok(hierarchy)
+        Ok(())
+    }
+
+    /// Adds the finest level, and those after it that are lattices too. Gives the first that is not.
+    fn add_lattices(
+        &mut self,
+        work: &mut Workspace<f64, B>,
+        mut stencil: Stencil,
+        extent: &mut Extent,
+    ) -> Result<Coarsened> {
+        let (comm, pool, split, mut transfer) = (work.comm.clone(), work.pool.clone(), work.split, None);
+        loop {
+            let (block, borders) = (stencil.block, Borders::of_block(&split, comm.rank(), &stencil.block));
+            let (is_free, own_unknowns) = mark_unknowns(&comm, &pool, &stencil, &borders)?;
+            let [total] = comm.sum([own_unknowns]);
+            let bits = is_free
+                .par_chunks(32)
+                .map(|flags| flags.iter().rfold(0, |bits, &flag| bits << 1 | u32::from(flag)));
+            let free = self.add_list(work, &pool.install(|| bits.collect::<Vec<_>>()))?;
+            let (lattice, x) = match transfer {
+                None => (0, Some(STATE)),
+                Some(_) => (work.add_lattice(&stencil, Plan::of_faces(&split, comm.rank(), &block))?, None),
+            };
+            let vectors = add_vectors(work, block.stored() + LANES, x, true)?;
+            let level = Level {
+                operator: Operator::Lattice(lattice),
+                vectors,
+                count: block.stored(),
+                free: Some(free),
+                is_spread: comm.size() > 1,
+                down: None,
+            };
+            self.add_level(level, total, transfer);
+
+            let fine = Lattice {
+                stencil: &stencil,
+                steps: stencil.steps(),
+                halving: extent.halve(),
+                is_free: &is_free,
+            };
+            let coarse = (total >= REGULAR_NODES).then(|| regular::coarsen(&pool, &fine)).flatten();
+            let [any_splits] = comm.max([coarse.is_none().into()]);
+            let Some(coarse) = coarse.filter(|_| any_splits == 0) else {
+                return coarsen(
+                    &comm,
+                    &pool,
+                    Finer {
+                        graph: &fine,
+                        blocks: &fine,
+                        borders: &borders,
+                        is_free: &is_free,
+                        must_gather: false,
+                    },
+                );
+            };
+            let nesting = self.add_list(work, bytemuck::cast_slice(&[Nesting::new(&fine, &coarse.block)]))?;
+            (stencil, transfer) = (coarse, Some(Transfer::Nested { nesting, free }));
+        }
     }
 
     /// `comm` has the ranks that the new level is spread over.
-    fn add<B: Backend<f64, Device = D>>(
-        &mut self,
-        work: &mut Workspace<f64, B>,
-        comm: &Comm,
-        coarse: &Coarsened,
-        takes_two_steps: bool,
-    ) -> Result<()> {
+    fn add_sparse(&mut self, work: &mut Workspace<f64, B>, comm: &Comm, coarse: &Coarsened) -> Result<()> {
         let (device, Coarsened { level, borders, .. }) = (work.device.clone(), coarse);
         let (count, is_spread) = (level.sinks.len(), comm.size() > 1);
-        let mut list = |values: &[u32]| -> Result<List> {
-            self.lists.push(device.holding(values)?);
-            Ok(self.lists.len() - 1)
+        let [starts, members, parents] = [&coarse.member_starts, &coarse.members, &coarse.parents[..]]
+            .map(|list| self.add_list(work, list));
+        let transfer = Transfer::Listed {
+            starts: starts?,
+            members: members?,
+            parents: parents?,
+            is_gathered: coarse.is_gathered,
         };
-        let (member_starts, members, parents) =
-            (list(&coarse.member_starts)?, list(&coarse.members)?, list(&coarse.parents)?);
-        let down = Down { member_starts, members, parents, is_gathered: coarse.is_gathered, takes_two_steps };
-        self.levels.last_mut().expect("the finest is there").down = Some(down);
 
         let outgoing = count + borders.received().count();
         let operator = if coarse.total <= DIRECT_NODES {
@@ -146,15 +178,17 @@ impl<D: HasTransport> Hierarchy<D> {
             let weights: Vec<f64> = work.pool.install(|| (0..count).into_par_iter().map(weight).collect());
             let [links, sinks, weights] = [&level.links[..], &level.sinks, &weights]
                 .map(|values| device.holding(values).map(|it| work.add(it)));
+            let sent: Vec<u32> = borders.sent().map(|node| node as u32).collect();
+            let [starts, columns, sent] =
+                [&level.starts, &level.columns, &sent[..]].map(|list| self.add_list(work, list));
             let matrix = Matrix {
                 reds: level.reds,
-                starts: list(&level.starts)?,
-                columns: list(&level.columns)?,
+                starts: starts?,
+                columns: columns?,
                 links: links?,
                 sinks: sinks?,
                 weights: weights?,
             };
-            let sent = list(&borders.sent().map(|node| node as u32).collect::<Vec<_>>())?;
             if is_spread {
                 self.halos.push(Halos::connect(
                     &device,
@@ -163,30 +197,75 @@ impl<D: HasTransport> Hierarchy<D> {
                     HaloOptions { overlap: false, ..work.halo_options },
                 )?);
             }
-            Operator::Sparse { matrix, halos: is_spread.then(|| self.halos.len() - 1), sent, outgoing }
+            Operator::Sparse { matrix, halos: is_spread.then(|| self.halos.len() - 1), sent: sent?, outgoing }
         };
-        let mut zeros = |length: usize| device.zeros(length).map(|it| work.add(it));
-        let [x, r, w, z, p, q] = from_fn(|_| zeros(outgoing + borders.sent().count()));
-        let (z, scalars) = (z?, zeros(SCALARS)?);
-        let vectors = Vectors { x: x?, r: r?, w: w?, z, y: z, p: p?, q: q?, scalars };
-        self.levels.push(Level { operator, vectors, count, is_spread, down: None });
+        let vectors = add_vectors(work, outgoing + borders.sent().count(), None, false)?;
+        self.add_level(
+            Level { operator, vectors, count, free: None, is_spread, down: None },
+            coarse.total,
+            Some(transfer),
+        );
         Ok(())
+    }
+
+    /// `total` counts its unknowns on all ranks; `transfer` joins it to the last level.
+    fn add_level(&mut self, level: Level, total: u64, transfer: Option<Transfer>) {
+        let form = if level.free.is_some() { "a lattice" } else { "sparse" };
+        log::debug!("multigrid level {} has {total} unknowns, and is {form}", self.levels.len());
+        let takes_two_steps = self.last_two_step as f64 >= TWO_STEP_RATIO * total as f64;
+        self.last_two_step = if takes_two_steps { total } else { self.last_two_step };
+        if let Some((last, transfer)) = self.levels.last_mut().zip(transfer) {
+            last.down = Some(Down { transfer, takes_two_steps });
+        }
+        self.levels.push(level);
+    }
+
+    fn add_list(&mut self, work: &Workspace<f64, B>, values: &[u32]) -> Result<List> {
+        self.lists.push(work.device.holding(values)?);
+        Ok(self.lists.len() - 1)
     }
 }
 
-/// `NO_PARENT` for each stored node that is not free, and the number of own ones that are. Collective.
-fn mark_unknowns(comm: &Comm, pool: &Pool, stencil: &Stencil, borders: &Borders) -> Result<(Vec<u32>, u64)> {
+fn add_vectors<B: Backend<f64>>(
+    work: &mut Workspace<f64, B>,
+    length: usize,
+    x: Option<Vector>,
+    has_halo: bool,
+) -> Result<Vectors> {
+    let mut zeros = |length: usize| work.device.zeros(length).map(|vector| work.add(vector));
+    let [r, w, z, p, q] = from_fn(|_| zeros(length));
+    let (x, z) = (x.map_or_else(|| zeros(length), Ok)?, z?);
+    Ok(Vectors {
+        x,
+        r: r?,
+        w: w?,
+        z,
+        y: if has_halo { zeros(length)? } else { z },
+        p: p?,
+        q: q?,
+        scalars: zeros(SCALARS)?,
+    })
+}
+
+/// Whether each stored node is free, and the number of own ones that are. Collective.
+fn mark_unknowns(comm: &Comm, pool: &Pool, stencil: &Stencil, borders: &Borders) -> Result<(Vec<bool>, u64)> {
     let (local, stored) = (stencil.block.local(), stencil.block.padded());
-    let (mut marks, width) = (vec![0; stored.cells()], stored.size()[X]);
-    let mark_row = |(row, marks): (usize, &mut [u32])| {
+    let (mut is_free, width) = (vec![false; stored.cells()], stored.size()[X]);
+    let mark_row = |(row, flags): (usize, &mut [bool])| {
         let [_, j, k] = stored.cell_at(row * width);
-        marks.fill(NO_PARENT);
-        let free = local.range(X).filter(|&i| local.contains([0, j, k]) && stencil.lane([i, j, k]).is_free());
-        free.map(|i| marks[i as usize + 1] = 0).count() as u64
+        let segments =
+            flags[1..width - 1].chunks_mut(LANES).enumerate().filter(|_| local.contains([0, j, k]));
+        for (segment, flags) in segments {
+            flags
+                .iter_mut()
+                .zip(stencil.weights(stencil.row_index(j, k)[segment]))
+                .for_each(|(flag, &weight)| *flag = weight > 0.0);
+        }
+        flags.iter().map(|&flag| u64::from(flag)).sum::<u64>()
     };
-    let unknowns = pool.install(|| marks.par_chunks_mut(width).enumerate().map(mark_row).sum());
-    for (ghost, mark) in borders.received().zip(borders.trade(comm, |node| marks[node])?) {
-        marks[ghost] = mark;
+    let unknowns = pool.install(|| is_free.par_chunks_mut(width).enumerate().map(mark_row).sum());
+    for (ghost, flag) in borders.received().zip(borders.trade(comm, |node| is_free[node].into())?) {
+        is_free[ghost] = flag == 1;
     }
-    Ok((marks, unknowns))
+    Ok((is_free, unknowns))
 }

@@ -26,7 +26,7 @@ pub struct Vectors {
     /// What a cycle makes of r, and room for it to alternate with.
     pub w: Vector,
     pub z: Vector,
-    /// Takes residuals. On the lattice it is not z, as its halo must stay 0 for the dot products.
+    /// Takes residuals. On a lattice it is not z, as its halo must stay 0 for the dot products.
     pub y: Vector,
     /// The direction, and −A times that.
     pub p: Vector,
@@ -47,7 +47,8 @@ pub struct Matrix {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Operator {
-    Lattice,
+    /// A place among the workspace's lattices.
+    Lattice(usize),
     /// The values of the nodes in `sent` go to other ranks from place `outgoing` of a vector on.
     Sparse {
         matrix: Matrix,
@@ -61,11 +62,23 @@ pub enum Operator {
 /// The way to the next level.
 #[derive(Clone, Copy, Debug)]
 pub struct Down {
-    pub member_starts: List,
-    pub members: List,
-    pub parents: List,
-    pub is_gathered: bool,
+    pub transfer: Transfer,
     pub takes_two_steps: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Transfer {
+    /// Between lattices: a `Nesting`, and the finer one's free nodes.
+    Nested {
+        nesting: List,
+        free: List,
+    },
+    Listed {
+        starts: List,
+        members: List,
+        parents: List,
+        is_gathered: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +87,8 @@ pub struct Level {
     pub vectors: Vectors,
     /// The entries that operations on whole vectors cover.
     pub count: usize,
+    /// On a lattice: a bit for each entry, set if its node is free. Work on the others may be skipped.
+    pub free: Option<List>,
     pub is_spread: bool,
     pub down: Option<Down>,
 }
@@ -112,6 +127,20 @@ pub enum Op {
         from: Vector,
         to: Vector,
     },
+    /// The same two between lattices. `count` is the coarse level's.
+    RestrictNested {
+        count: usize,
+        nesting: List,
+        from: Vector,
+        to: Vector,
+    },
+    ProlongNested {
+        count: usize,
+        nesting: List,
+        free: List,
+        from: Vector,
+        to: Vector,
+    },
     /// Copies the listed entries to those from `start` on.
     Pack {
         nodes: List,
@@ -126,6 +155,7 @@ pub enum Op {
     },
     Dots {
         count: usize,
+        free: Option<List>,
         of: Vector,
         with: [Vector; DOTS],
         scalars: Vector,
@@ -138,6 +168,7 @@ pub enum Op {
     /// p = w − β p, q = y − β q, x += α p, r += α q. A first step starts from zeros; a last one writes only x.
     Update {
         count: usize,
+        free: Option<List>,
         vectors: Vectors,
         is_first: bool,
         is_last: bool,
@@ -182,12 +213,15 @@ impl Program {
 impl Writer<'_> {
     /// One step of flexible conjugate gradients.
     fn gradient_step(&mut self, level: usize, [is_first, is_last]: [bool; 2]) {
-        let Level { vectors: vectors @ Vectors { r, w, y, q, scalars, .. }, count, .. } = self.levels[level];
+        let Level { vectors: vectors @ Vectors { r, w, y, q, scalars, .. }, count, free, .. } =
+            self.levels[level];
         self.cycle(level);
         self.residual(level, None, w, y);
         self.dots(level, w, [y, r, q]);
-        self.open
-            .extend([Op::Decide { scalars, is_first }, Op::Update { count, vectors, is_first, is_last }]);
+        self.open.extend([
+            Op::Decide { scalars, is_first },
+            Op::Update { count, free, vectors, is_first, is_last },
+        ]);
     }
 
     /// From r to w.
@@ -195,32 +229,34 @@ impl Writer<'_> {
         let Level { vectors: Vectors { r, w, z, y, .. }, count, down, .. } = self.levels[level];
         self.relax(level, RED, None, z);
         self.relax(level, BLACK, Some(z), w);
-        if let Some(Down { member_starts, members, parents, is_gathered, takes_two_steps }) = down {
-            let coarse = self.levels[level + 1];
+        if let Some(Down { transfer, takes_two_steps }) = down {
+            let Level { vectors: Vectors { r: load, x: correction, .. }, count: nodes, operator, .. } =
+                self.levels[level + 1];
+            let [restrict, prolong] = match transfer {
+                Transfer::Nested { nesting, free } => [
+                    Op::RestrictNested { count: nodes, nesting, from: y, to: load },
+                    Op::ProlongNested { count: nodes, nesting, free, from: correction, to: w },
+                ],
+                Transfer::Listed { starts, members, parents, .. } => [
+                    Op::Restrict { count: nodes, starts, members, from: y, to: load },
+                    Op::Prolong { count, parents, from: correction, to: w },
+                ],
+            };
             self.residual(level, Some(r), w, y);
-            self.open.push(Op::Restrict {
-                count: coarse.count,
-                starts: member_starts,
-                members,
-                from: y,
-                to: coarse.vectors.r,
-            });
-            if is_gathered {
-                self.step(Step::SumOverRanks { vector: coarse.vectors.r, count: coarse.count });
+            self.open.push(restrict);
+            if matches!(transfer, Transfer::Listed { is_gathered: true, .. }) {
+                self.step(Step::SumOverRanks { vector: load, count: nodes });
             }
-            match coarse.operator {
-                Operator::Inverse(inverse) => self.open.push(Op::Solve {
-                    count: coarse.count,
-                    inverse,
-                    from: coarse.vectors.r,
-                    to: coarse.vectors.x,
-                }),
+            match operator {
+                Operator::Inverse(inverse) => {
+                    self.open.push(Op::Solve { count: nodes, inverse, from: load, to: correction })
+                }
                 _ if takes_two_steps => [[true, false], [false, true]]
                     .into_iter()
                     .for_each(|ends| self.gradient_step(level + 1, ends)),
                 _ => self.gradient_step(level + 1, [true; 2]),
             }
-            self.open.push(Op::Prolong { count, parents, from: coarse.vectors.x, to: w });
+            self.open.push(prolong);
         }
         self.relax(level, BLACK, Some(w), z);
         self.relax(level, RED, Some(z), w);
@@ -230,8 +266,8 @@ impl Writer<'_> {
         let Level { vectors: Vectors { r, .. }, count, .. } = self.levels[level];
         match (self.matrix_for(level, from), from) {
             (Some(matrix), _) => self.open.push(Op::Relax { count, matrix, color, load: r, from, to }),
-            (None, Some(from)) => self.pass(Kind::Relax, Some(color), Some(r), from, to),
-            (None, None) => self.pass(Kind::Start, Some(color), Some(r), r, to),
+            (None, Some(from)) => self.pass(level, Kind::Relax, Some(color), Some(r), from, to),
+            (None, None) => self.pass(level, Kind::Start, Some(color), Some(r), r, to),
         }
     }
 
@@ -240,7 +276,7 @@ impl Writer<'_> {
             Some(matrix) => {
                 self.open.push(Op::Residual { count: self.levels[level].count, matrix, load, from, to })
             }
-            None => self.pass(Kind::Residual, None, load, from, to),
+            None => self.pass(level, Kind::Residual, None, load, from, to),
         }
     }
 
@@ -257,15 +293,27 @@ impl Writer<'_> {
     }
 
     fn dots(&mut self, level: usize, of: Vector, with: [Vector; DOTS]) {
-        let Level { vectors: Vectors { scalars, .. }, count, is_spread, .. } = self.levels[level];
-        self.open.push(Op::Dots { count, of, with, scalars });
+        let Level { vectors: Vectors { scalars, .. }, count, free, is_spread, .. } = self.levels[level];
+        self.open.push(Op::Dots { count, free, of, with, scalars });
         if is_spread {
             self.step(Step::SumOverRanks { vector: scalars, count: DOTS });
         }
     }
 
-    fn pass(&mut self, kind: Kind, color: Option<usize>, load: Option<Vector>, from: Vector, to: Vector) {
+    fn pass(
+        &mut self,
+        level: usize,
+        kind: Kind,
+        color: Option<usize>,
+        load: Option<Vector>,
+        from: Vector,
+        to: Vector,
+    ) {
+        let Operator::Lattice(lattice) = self.levels[level].operator else {
+            unreachable!("the last level has no cycle")
+        };
         self.step(Step::Pass(Pass {
+            lattice,
             kind,
             from,
             to,

@@ -62,10 +62,10 @@ impl Meter {
         self.transfer_seconds.iter().for_each(|total| total.set(total.get() + seconds));
     }
 
-    pub fn updates(&self, steps: u64) -> u128 {
+    pub fn updates(&self) -> u128 {
         let count = match self.method {
             Method::Multigrid => self.solves,
-            Method::Explicit => steps,
+            Method::Explicit => self.time_steps,
             _ => self.iterations,
         };
         u128::from(count) * u128::from(self.unknowns)

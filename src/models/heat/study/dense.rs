@@ -7,7 +7,6 @@ use crate::device::cpu::{Cpu, HostBuffer, host};
 use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
 use crate::device::{Device, Real};
 use crate::error::{Error, Result};
-use crate::grid::Block;
 use crate::models::heat::backend::{Arrays, Pass};
 use crate::models::heat::cuda::{PassLayout, StencilLayout};
 use crate::models::heat::params::{Layout, Params, StudyKernel};
@@ -107,7 +106,6 @@ impl<T: Real> Study<Cpu, T> for HostDense<T> {
 
 pub struct CardDense<T> {
     cuda: Cuda,
-    block: Block,
     nodes: DeviceBuffer<usize>,
     matrix: DeviceBuffer<T>,
     old: DeviceBuffer<T>,
@@ -131,7 +129,7 @@ impl<T: Real> CardDense<T> {
         let sweep = module.kernel("sweep")?;
         let dense = Self {
             cuda: cuda.clone(),
-            block: stencil.block,
+
             nodes: cuda.holding(&nodes)?,
             matrix: cuda.zeros(nodes.len() * nodes.len())?,
             old: cuda.zeros(nodes.len())?,
@@ -140,7 +138,7 @@ impl<T: Real> CardDense<T> {
             sweep,
             launch: Launch::over(nodes.len(), kernel.threads),
         };
-        let (stencil, system) = (StencilLayout::new(&dense.block, arrays), dense.system());
+        let (stencil, system) = (StencilLayout::new(&arrays.lattices[0]), dense.system());
         module.kernel("fill")?.launch(
             &cuda.stream,
             dense.launch,
@@ -168,7 +166,7 @@ struct System {
 impl<T: Real> Study<Cuda, T> for CardDense<T> {
     fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<Cuda, T>, _: bool) -> Result<()> {
         let (stencil, system, kind) =
-            (StencilLayout::new(&self.block, arrays), self.system(), pass.kind as i32);
+            (StencilLayout::new(&arrays.lattices[0]), self.system(), pass.kind as i32);
         let (stream, pass) = (&self.cuda.stream, PassLayout::new(pass, arrays));
         self.gather.launch(stream, self.launch, &mut [(&system).into(), (&pass).into()])?;
         self.sweep.launch(

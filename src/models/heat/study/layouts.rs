@@ -83,7 +83,7 @@ impl<T: Real> Study<Cuda, T> for Layouts<T> {
         if !self.regrouped.is_empty() && !std::mem::replace(&mut self.is_regrouped, true) {
             self.regroup(&arrays.vectors[pass.from])?;
         }
-        let (stencil, layout) = (StencilLayout::new(&self.block, arrays), PassLayout::new(pass, arrays));
+        let (stencil, layout) = (StencilLayout::new(&arrays.lattices[0]), PassLayout::new(pass, arrays));
         let [old, new] = [0, 1].map(|n| self.regrouped.get(n).map_or(Address::NULL, DeviceBuffer::address));
         let (kind, publish) = (pass.kind as i32, i32::from(publish));
         self.regrouped.reverse();
