@@ -1,4 +1,4 @@
-// Loads and temperatures that depend on t, and picking out nodes. The twin of those in src/models/heat/cpu.rs.
+// Loads and temperatures that depend on t, and picking out nodes. The twin of src/models/heat/cpu/forcing.rs.
 #include "heat/physics.cuh"
 
 // `formula(field, x, y, z, t)` is generated, and so is `source_of(material)`, which is -1 unless that depends on t.

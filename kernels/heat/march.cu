@@ -11,6 +11,7 @@ constexpr int AHEAD = 6;
 struct Stages {
     u64* tallies[STAGES];
     int colors[STAGES];
+    double number;
 };
 
 template <Kind KIND>
@@ -49,7 +50,7 @@ __device__ void march(const Stencil& s, const real* __restrict__ from, real* __r
                 const real own = center[stage];
                 const real around[] = {__shfl_up_sync(WHOLE_WARP, own, 1), __shfl_down_sync(WHOLE_WARP, own, 1), south[stage], north};
                 const bool is_due = !COLORED || (i + j & 1) == stages.colors[stage];
-                const Visit result = visit(KIND, nodes[stage], nodes[stage].load + 0, own, around, 0, is_due);
+                const Visit result = visit(KIND, nodes[stage], nodes[stage].load + 0, own, around, stages.number, is_due);
                 south[stage] = own, center[stage] = north, north = result.value;
                 if (!(owns_column && j >= tile.y0 && j < tile.y1)) continue;
                 if (tallies(KIND)) largest[stage] = max(largest[stage], magnitude(result.tallied));

@@ -76,16 +76,16 @@ __device__ inline Visit visit(Kind kind, const Node& node, real load, real cente
     const real r = residual(node, load, center, around);
     const real relaxed = if_active(fma(node.weight, r, center), center), stored = node.inertia * center;
     switch (kind) {
-        case RELAX: case RELAX_VALUE: return {relaxed, if_active(relaxed, 0)};
+        case RELAX: case RELAX_VALUE: return {relaxed, if_active(relaxed + number, 0)};
         case RELAX_CHANGE: return {relaxed, if_active(relaxed - center, 0)};
         case START: return {if_active(node.weight * load, 0), 0};
         case RESIDUAL: case NORM: return {if_active(r, 0), if_active(r, 0)};
         case BALANCE: return {r, 0};
         case HISTORY: return {if_active(fma(number, r + stored, stored), 0), 0};
-        case RESET: return {if_active(number, center), 0};
+        case RESET: return {if_active(0, center), 0};
         case SHOW: return {exists ? center + number : real(__int_as_float(0x7FC00000)), 0};
         case ABSORB: return {exists ? center - number : 0, 0};
-        default: return {0, if_active((node.sink + links) * (center - number), 0)};
+        default: return {0, if_active((node.sink + links) * center, 0)};
     }
 }
 

@@ -18,14 +18,8 @@ use crate::output::{Folder, Journal};
 use crate::readers::{fingerprint, root_names};
 
 /// A resumed run may change these keys.
-const FREE_KEYS: [&str; 6] = [
-    "run.max_iterations",
-    "run.steps",
-    "run.end_time",
-    "output.every",
-    "output.interval",
-    "output.series_every",
-];
+const FREE_KEYS: [&str; 5] =
+    ["run.steps", "run.end_time", "output.every", "output.interval", "output.series_every"];
 
 /// What to do with a run that is already in the folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,7 +153,11 @@ impl History {
             let (is_output, only_moved) =
                 (key.starts_with("output."), key.strip_suffix(".file").and_then(same_content) == Some(true));
             let is_free = FREE_KEYS.contains(&&*key) && (is_output || case.model.outline().length.may_change);
-            if !(is_free || only_moved || (is_output && !has_fields)) {
+            if !(is_free
+                || case.model.free_keys().contains(&&*key)
+                || only_moved
+                || (is_output && !has_fields))
+            {
                 let or_move = if is_output { ", or move fields.h5 away" } else { "" };
                 return Err(refusal(
                     folder,

@@ -109,6 +109,10 @@ pub trait Model {
     fn most_ranks(&self) -> usize {
         usize::MAX
     }
+    /// What a resumed run may change, besides its length and the cadences of its output.
+    fn free_keys(&self) -> &'static [&'static str] {
+        &[]
+    }
     fn inputs(&self) -> Vec<Input<'_>>;
     /// Looks for unusable values in the case's fields, without starting it. Gives the limits that they set.
     fn check_fields(&self, pool: &Pool) -> Result<Results>;

@@ -164,17 +164,15 @@ impl Assembly {
         Ok(Self { body, stencil, ledger, probes, totals, warnings })
     }
 
-    /// Readies the stencil for the case's method. Gives what the state's temperatures are measured from. Collective.
-    pub fn prepare(&mut self, comm: &Comm, pool: &Pool, params: &Params, borders: &Borders) -> Result<f64> {
-        let (relaxation, offset) = match params.method {
-            Method::Jacobi { relaxation, .. } | Method::Sor { relaxation: Some(relaxation) } => {
-                (relaxation, 0.0)
-            }
-            Method::Sor { relaxation: None } => (self.sor_relaxation(comm, pool, params, borders)?, 0.0),
-            Method::Explicit => (1.0, 0.0),
-            Method::Multigrid => (1.0, self.totals.reference.unwrap_or(0.0)),
+    /// Readies the stencil for the case's method, on temperatures less T_ref. Collective.
+    pub fn prepare(&mut self, comm: &Comm, pool: &Pool, params: &Params, borders: &Borders) -> Result<()> {
+        let relaxation = match params.method {
+            Method::Jacobi { relaxation, .. } | Method::Sor { relaxation: Some(relaxation) } => relaxation,
+            Method::Sor { relaxation: None } => self.sor_relaxation(comm, pool, params, borders)?,
+            Method::Explicit | Method::Multigrid => 1.0,
         };
-        comm.agree(self.stencil.prepare(params, relaxation, offset)).map(|()| offset)
+        // Without a film, no load depends on T_ref.
+        comm.agree(self.stencil.prepare(params, relaxation, self.totals.reference.unwrap_or(0.0)))
     }
 
     /// ω = 2/(1 + √(2μ)), with μ an estimate of the lowest eigenvalue of A/D. Collective.

@@ -14,7 +14,7 @@ use crate::numerics::HasReducer;
 
 /// A place among `Arrays::vectors`.
 pub type Vector = usize;
-/// The temperatures, less the run's offset.
+/// The temperatures, less T_ref, so that their zero costs no digits.
 pub const STATE: Vector = 0;
 /// Where a sweep writes; between steps, room for derived fields.
 pub const NEXT: Vector = 1;

@@ -41,7 +41,9 @@ const CHECKED_NODES: u64 = 1 << 21;
 /// For each node: the members and parents of the first coarsening, and the levels with the host's copies.
 /// Where materials vary from cell to cell, blocks split more.
 const LEVEL_BYTES: [f64; 2] = [60.0, 90.0];
-/// Regions that are given by shapes have bricks of their own, and ledger entries, only along their surfaces.
+/// The ledger's entries, and the values that are picked for the results.
+const FIXED_NODE_BYTES: f64 = 130.0;
+/// Materials that are given by shapes have bricks of their own only along their surfaces.
 const SURFACE_SHARE: f64 = 0.1;
 
 struct Heat {
@@ -124,15 +126,26 @@ impl Model for Heat {
         let vectors = 3.0 + f64::from(design.has_timed_loads()) + f64::from(params.implicit().is_some());
         let bricks = stencil::columns(params) as f64 * bytes * if varies { 1.0 } else { SURFACE_SHARE };
         let for_each_node = vectors * bytes + bricks + of_solver + of_study + size_of::<u16>() as f64;
+        let fixed: usize = design.fixed.iter().map(|patch| patch.entry.bounds.cells()).sum();
+        let ledger = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;
         let received = if split.ranks() > 1 { block.stored() - block.local().cells() } else { 0 };
         Needs {
-            fields: ((for_each_node * block.stored() as f64) as u64).min(1 << 62),
+            fields: ((for_each_node * block.stored() as f64 + ledger) as u64).min(1 << 62),
             messages: (2.0 * bytes) as u64 * received as u64,
         }
     }
 
     fn most_ranks(&self) -> usize {
         if self.params.is_dense() { 1 } else { usize::MAX }
+    }
+
+    fn free_keys(&self) -> &'static [&'static str] {
+        // There it is the number of sweeps in each step.
+        if self.params.transient.is_some() && self.params.stop == Stop::Never {
+            &[]
+        } else {
+            &["run.max_iterations"]
+        }
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {

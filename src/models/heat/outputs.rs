@@ -21,6 +21,11 @@ const fn along(
 }
 
 pub const TEMPERATURE: Quantity = Quantity::new("temperature", "temperature, in the case's own scale", "K");
+/// What a checkpoint stores.
+pub const RISE: Quantity =
+    Quantity::new("temperature_rise", "temperature less the reference; 0 where no node exists", "K");
+const REFERENCE: Quantity =
+    Quantity::new("reference_temperature", "what temperature_rise is measured from", "K");
 pub const MATERIAL: Quantity = Quantity {
     is_whole: true,
     ..on_cells("material", "material, counted in the case's order; -1 is unpainted", "1")
@@ -55,7 +60,7 @@ pub fn read(
         OutputKeys::refuse_fields(root, &[PROBES.name, FLOWS.name], needed)?;
     }
     let empty = Contents::empty(grid, params.precision, ["m", if is_transient { "s" } else { "1" }]);
-    let state = Contents { fields: vec![TEMPERATURE], ..empty.clone() };
+    let state = Contents { fields: vec![RISE], frame_scalars: vec![REFERENCE], ..empty.clone() };
 
     let changing = [&[TEMPERATURE], grid.used(&FLUXES)].concat();
     let (fields, final_fields) = if has_frames { (changing, Vec::new()) } else { (Vec::new(), changing) };

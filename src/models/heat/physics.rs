@@ -16,7 +16,7 @@ pub enum Kind {
     Relax,
     /// The same, tallying the largest change.
     RelaxChange,
-    /// The same, tallying the largest new value.
+    /// The same, tallying the largest new value plus the number.
     RelaxValue,
     /// `Relax` from v = 0.
     Start,
@@ -25,7 +25,7 @@ pub enum Kind {
     Balance,
     /// What the old state adds to an implicit step's load, with the number (1 − θ)/θ.
     History,
-    /// The number in free nodes, and v in the others.
+    /// 0 in free nodes, and v in the others.
     Reset,
     /// v plus the number, or NaN where no node exists.
     Show,
@@ -33,7 +33,7 @@ pub enum Kind {
     Absorb,
     /// Only tallies r.
     Norm,
-    /// Only tallies D (v − the number), which is what rounding leaves of r, over ε.
+    /// Only tallies D v, which is what rounding leaves of r, over ε.
     Rounding,
 }
 
@@ -90,16 +90,16 @@ pub fn visit<T: Real, const LINKS: usize>(
     let if_active = |value: T, otherwise: T| if is_active { value } else { otherwise };
     let (relaxed, stored) = (if_active(node.weight.fma(r, center), center), node.inertia * center);
     let (value, tallied) = match kind {
-        Kind::Relax | Kind::RelaxValue => (relaxed, relaxed),
+        Kind::Relax | Kind::RelaxValue => (relaxed, relaxed + number),
         Kind::RelaxChange => (relaxed, relaxed - center),
         Kind::Start => (if_active(node.weight * load, T::ZERO), T::ZERO),
         Kind::Residual | Kind::Norm => (if_active(r, T::ZERO), r),
         Kind::Balance => (r, T::ZERO),
         Kind::History => (if_active(number.fma(r + stored, stored), T::ZERO), T::ZERO),
-        Kind::Reset => (if_active(number, center), T::ZERO),
+        Kind::Reset => (if_active(T::ZERO, center), T::ZERO),
         Kind::Show => (if exists { center + number } else { T::from_f32(f32::NAN) }, T::ZERO),
         Kind::Absorb => (if exists { center - number } else { T::ZERO }, T::ZERO),
-        Kind::Rounding => (T::ZERO, (node.sink + links) * (center - number)),
+        Kind::Rounding => (T::ZERO, (node.sink + links) * center),
     };
     (value, if_active(tallied, T::ZERO))
 }

@@ -14,7 +14,7 @@ use self::performance::Meter;
 use super::assembly::{Assembly, Ledger, ProbeShare, Totals};
 use super::backend::{Backend, NEXT, Pass, STATE};
 use super::body::Body;
-use super::outputs::{PROBES, REPORT, TEMPERATURE};
+use super::outputs::{PROBES, REPORT, RISE, TEMPERATURE};
 use super::params::{Params, Stop, Transient};
 use super::physics::Kind;
 use super::solve::{Outcome, Solve, Solver};
@@ -64,10 +64,10 @@ pub fn start<T: Real, B: Backend<T>>(
     let block = block(&site.split, comm.rank());
     let borders = Borders::of_block(&site.split, comm.rank(), &block);
     let mut assembly = Assembly::new(comm, pool, params, block, &borders)?;
-    let offset = assembly.prepare(comm, pool, params, &borders)?;
+    assembly.prepare(comm, pool, params, &borders)?;
 
     let watched = results::watched_nodes(&assembly.ledger, &assembly.probes);
-    let mut work = Workspace::new(params, site, device, &assembly, &watched, offset)?;
+    let mut work = Workspace::new(params, site, device, &assembly, &watched)?;
     let Assembly { body, stencil, ledger, probes, totals, warnings } = assembly;
     let meter =
         Meter::new(params, &totals, stencil.is_mostly_uniform(), site.cuda.is_some(), work.upload_seconds);
@@ -92,13 +92,6 @@ pub fn start<T: Real, B: Backend<T>>(
 }
 
 impl<T: Real, B: Backend<T>> Conduction<T, B> {
-    /// Takes the state from the temperatures in `NEXT`.
-    fn absorb(&mut self) -> Result<()> {
-        let work = &mut self.work;
-        work.run(Pass { from: NEXT, to: STATE, number: work.offset, ..work.pass(Kind::Absorb) })?;
-        self.solver.restart(work)
-    }
-
     fn show(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.is_shown, true) {
             self.work.run(Pass { number: self.work.offset, ..self.work.pass(Kind::Show) })?;
@@ -190,12 +183,17 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
                 T::PRECISION.name()
             )));
         }
-        let reference = totals.reference.unwrap_or(range.min.midpoint(range.max));
-        self.solve =
-            Solve { reference, report: self.solve.report.as_ref().map(|_| Vec::new()), ..Solve::default() };
+        work.offset = totals.reference.unwrap_or(range.min.midpoint(range.max));
+        self.solve = Solve {
+            reference: work.offset,
+            report: self.solve.report.as_ref().map(|_| Vec::new()),
+            ..Solve::default()
+        };
         (self.step, self.is_shown, self.derived) = (0, false, None);
-        let started = self.absorb().and_then(|()| self.work.force(0.0));
-        self.work.comm.or_abort(started)
+        let started =
+            work.run(Pass { from: NEXT, to: STATE, number: work.offset, ..work.pass(Kind::Absorb) });
+        let started = started.and_then(|()| work.force(0.0)).and_then(|()| self.solver.restart(work));
+        work.comm.or_abort(started)
     }
 
     fn memo(&self) -> Value {
@@ -210,15 +208,13 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         if self.solve.iterations < self.params.max_iterations {
             self.solve.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
         }
-        // The checksum is of the temperatures as they were read, and forcing overwrites `NEXT`.
-        let (time, work) = (self.moment().time, &mut self.work);
-        let restored = work
-            .copy(NEXT, STATE)
-            .and_then(|()| work.force_loads(time))
-            .and_then(|()| work.copy(STATE, NEXT));
-        let restored = restored.and_then(|()| self.absorb());
-        (self.is_shown, self.derived) = (true, None);
+        (self.work.offset, self.is_shown, self.derived) = (self.solve.reference, false, None);
+        let restored = self.work.force(self.moment().time).and_then(|()| self.solver.restart(&mut self.work));
         self.work.comm.or_abort(restored)
+    }
+
+    fn scalar(&self, _reference: &str) -> f64 {
+        self.work.offset
     }
 
     fn moment(&self) -> Moment {
@@ -327,8 +323,10 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
 
     fn field(&mut self, name: &str, _layer: usize) -> Result<StoredField<'_>> {
         let block = self.work.block;
-        if name == TEMPERATURE.name {
-            return Ok(self.work.device.stored(&mut self.work.arrays.vectors[NEXT], block, 0));
+        if let Some(&(_, vector)) =
+            [(TEMPERATURE, NEXT), (RISE, STATE)].iter().find(|field| field.0.name == name)
+        {
+            return Ok(self.work.device.stored(&mut self.work.arrays.vectors[vector], block, 0));
         }
         if self.derived.as_ref().is_none_or(|derived| derived.0 != name) {
             self.derived = None;
@@ -343,9 +341,8 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 
     fn checksum(&mut self) -> Result<u64> {
-        let shown = self.show();
-        self.work.comm.or_abort(shown)?;
-        self.statistics.checksum(&self.work.comm, (&self.work.arrays.vectors[NEXT], 0))
+        let of_state = self.statistics.checksum(&self.work.comm, (&self.work.arrays.vectors[STATE], 0))?;
+        Ok(of_state ^ self.work.offset.to_bits())
     }
 
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {

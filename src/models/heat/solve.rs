@@ -10,6 +10,9 @@ use crate::device::Real;
 use crate::error::Result;
 use crate::output::summary::Results;
 
+/// A transient keeps at least this many of the latest entries, as every checkpoint holds them all.
+const KEPT_REPORTS: usize = 10_000;
+
 /// Every method is collective.
 pub trait Solver<T: Real, B: Backend<T>> {
     /// Says that the state or the loads have changed since the last iteration.
@@ -58,6 +61,7 @@ pub struct Solve {
     pub reference: f64,
     /// What ‖r‖ is relative to.
     pub divisor: f64,
+    pub largest_divisor: f64,
     /// The latest value of the stopping measure.
     pub measure: f64,
     /// Computed from the state, once the solve has ended.
@@ -72,15 +76,18 @@ impl Solve {
     /// Collective.
     pub fn begin<T: Real, B: Backend<T>>(&mut self, work: &mut Workspace<T, B>) -> Result<()> {
         let at_start = work.norm(work.pass(Kind::Norm))?;
-        work.run(Pass { number: self.reference - work.offset, ..work.pass(Kind::Reset) })?;
+        work.run(work.pass(Kind::Reset))?;
         let at_reference = work.norm(Pass { from: NEXT, to: STATE, ..work.pass(Kind::Norm) })?;
         (self.has_begun, self.iterations, self.divisor) = (true, 0, at_start.max(at_reference));
+        self.largest_divisor = self.largest_divisor.max(self.divisor);
+        // A transient that has settled at T_ref would otherwise go on decaying until it underflows.
+        let is_solved = at_start <= T::EPSILON * T::EPSILON * self.largest_divisor;
         self.outcome = match at_start + at_reference {
             sum if !sum.is_finite() => Some(Outcome::NotFinite),
-            _ if at_start == 0.0 => Some(Outcome::Converged),
+            _ if is_solved => Some(Outcome::Converged),
             _ => None,
         };
-        (self.measure, self.relative_residual) = (if at_start == 0.0 { 0.0 } else { 1.0 }, 0.0);
+        (self.measure, self.relative_residual) = (if is_solved { 0.0 } else { 1.0 }, 0.0);
         Ok(())
     }
 
@@ -91,6 +98,9 @@ impl Solve {
         if let Some(report) =
             self.report.as_mut().filter(|_| self.total_iterations.is_multiple_of(params.report_every))
         {
+            if params.transient.is_some() && report.len() == 2 * KEPT_REPORTS {
+                report.drain(..KEPT_REPORTS);
+            }
             report.push((self.total_iterations, self.measure));
         }
         if !self.measure.is_finite() {
@@ -104,8 +114,7 @@ impl Solve {
         work: &mut Workspace<T, B>,
         relative_residual: f64,
     ) -> Result<bool> {
-        let rounding =
-            work.norm(Pass { number: self.reference - work.offset, ..work.pass(Kind::Rounding) })?;
+        let rounding = work.norm(work.pass(Kind::Rounding))?;
         Ok(relative_residual * self.divisor < 2.0 * T::EPSILON * rounding)
     }
 

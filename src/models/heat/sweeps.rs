@@ -14,7 +14,7 @@ use crate::device::{Device, Real};
 use crate::error::Result;
 use crate::output::summary::Results;
 
-/// A residual that rounding limits stays there, so that is looked for only this often.
+/// A residual that rounding limits stays there, so that is looked for at powers of two, and then this often.
 const ROUNDOFF_EVERY: u64 = 1024;
 
 pub struct Sweeps<T: Real, B: Backend<T>> {
@@ -61,7 +61,7 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         let together = if stop == Stop::Residual { 1 } else { count };
         for first in (0..count).step_by(together) {
             let tallies = (first..first + together).map(|sweep| if kind.tallies() { sweep } else { 0 });
-            let pass = work.pass(kind);
+            let pass = Pass { number: work.offset, ..work.pass(kind) };
             passes.clear();
             passes.extend(
                 tallies.flat_map(|tally| colors.iter().map(move |&color| Pass { color, tally, ..pass })),
@@ -111,7 +111,8 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
             return Ok(());
         };
         // Early batches are short, so that a short solve wastes little.
-        let to_roundoff = ROUNDOFF_EVERY - solve.iterations % ROUNDOFF_EVERY;
+        let every = (solve.iterations + 1).next_power_of_two().clamp(16, ROUNDOFF_EVERY);
+        let to_roundoff = (every - solve.iterations % every).min(params.max_iterations - solve.iterations);
         let count = most.min(to_roundoff).min(4 + solve.iterations / 16 * 4).min(TALLIES as u64) as usize;
         let scale = scale_for(solve.divisor);
         if count > 1 {

@@ -31,7 +31,7 @@ pub struct Workspace<T: Real, B: Backend<T>> {
     pub halos: Vec<Halos<B::Device, T>>,
     pub backend: B,
     pub arrays: Arrays<B::Device, T>,
-    /// What the state's temperatures are measured from.
+    /// T_ref, which the state's temperatures are measured from.
     pub offset: f64,
     /// The part of b that depends on t.
     pub timed: Option<Vector>,
@@ -49,7 +49,6 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
         device: &B::Device,
         assembly: &Assembly,
         watched: &[usize],
-        offset: f64,
     ) -> Result<Self> {
         let (comm, block, Assembly { stencil, ledger, body, .. }) =
             (site.comm, assembly.body.block, assembly);
@@ -77,7 +76,7 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
             split: site.split,
             backend,
             arrays,
-            offset,
+            offset: 0.0,
             timed: None,
             history: None,
             has_timed_sources,

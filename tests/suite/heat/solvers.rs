@@ -70,6 +70,22 @@ fn rounding_limits_a_weak_film_and_sweeps_in_f32() {
 }
 
 #[test]
+fn transients_in_kelvin_settle_without_a_failure() {
+    let keys = "initial = '300 + 10*cos(pi*x/8)'\nmaterial = [{ conductivity = 1, heat_capacity = 1 }]";
+    let insulated = body("shape = [8, 3]\nspacing = 1", "dt = 90\nsteps = 400\nmax_iterations = 2000", keys);
+    let cooled = insulated.set("heat.boundary=[{ heat_transfer_coefficient = 1, ambient = 288.15 }]");
+    for (job, settled) in [(insulated, 300.0), (cooled, 288.15)] {
+        for (job, tolerance) in [
+            (job.clone(), 1e-6),
+            (job.set("run.solver=sor"), 1e-6),
+            (job.set("run.solver=sor").set("precision=f32"), 1e-3),
+        ] {
+            assert_close(job.run().result("temperature_max"), settled, tolerance);
+        }
+    }
+}
+
+#[test]
 fn sweeps_stop_at_the_first_that_passes_and_report_their_history() {
     for (solver, stop) in [("jacobi", "residual"), ("sor", "residual"), ("sor", "max_change")] {
         let job = Job::of_text(PLATE).set(&format!(

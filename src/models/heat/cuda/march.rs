@@ -22,6 +22,7 @@ const STRIP_ROWS: [usize; 2] = [10, 124];
 struct Stages {
     tallies: [Address; STAGES],
     colors: [i32; STAGES],
+    number: f64,
 }
 
 pub struct March {
@@ -58,6 +59,7 @@ impl March {
     /// The passes differ only in their colors and tallies.
     pub fn launch<T: Real>(&self, stream: &Stream, passes: &[Pass], arrays: &Arrays<Cuda, T>) -> Result<()> {
         let stages = Stages {
+            number: passes[0].number,
             tallies: std::array::from_fn(|n| arrays.tallies.at(passes[n].tally)),
             colors: std::array::from_fn(|n| passes[n].color.unwrap_or(0) as i32),
         };

@@ -1,6 +1,7 @@
 //! Builds the levels on the host, and puts each on the device.
 
 use std::array::from_fn;
+use std::ops::ControlFlow::{Break, Continue};
 
 use rayon::prelude::*;
 
@@ -22,8 +23,10 @@ use crate::models::heat::workspace::Workspace;
 const DIRECT_NODES: u64 = 400;
 /// Below this a level is coarsened into sparse rows, which can be gathered and share launches.
 const REGULAR_NODES: u64 = 100_000;
-/// A level takes two steps if it is this much smaller than the last that did.
-const TWO_STEP_RATIO: f64 = 2.5;
+/// A level takes two steps if it is this much smaller than the last that did. A large one, whose visits
+/// cost no more than their work, needs less: else the iterations grow where only one axis is halved.
+const TWO_STEP_RATIOS: [f64; 2] = [2.5, 1.9];
+const LARGE_NODES: u64 = 20_000;
 /// Axes are halved together while their lengths are within this factor.
 const ALIKE: f64 = 1.5;
 
@@ -117,6 +120,30 @@ impl<B: Backend<f64>> Hierarchy<B> {
                 None => (0, Some(STATE)),
                 Some(_) => (work.add_lattice(&stencil, Plan::of_faces(&split, comm.rank(), &block))?, None),
             };
+            let fine = Lattice {
+                stencil: &stencil,
+                steps: stencil.steps(),
+                halving: extent.halve(),
+                is_free: &is_free,
+            };
+            let regular = (total >= REGULAR_NODES).then(|| regular::coarsen(&pool, &fine)).flatten();
+            let [any_splits] = comm.max([regular.is_none().into()]);
+            let next = match regular.filter(|_| any_splits == 0) {
+                Some(coarse) => Continue((Nesting::new(&fine, &coarse.block), coarse)),
+                None => Break(coarsen(
+                    &comm,
+                    &pool,
+                    Finer {
+                        graph: &fine,
+                        blocks: &fine,
+                        borders: &borders,
+                        is_free: &is_free,
+                        must_gather: false,
+                    },
+                )?),
+            };
+            // The host's copy goes before the vectors come, which lowers the peak on a CPU.
+            drop(stencil);
             let vectors = add_vectors(work, block.stored() + LANES, x, true)?;
             let level = Level {
                 operator: Operator::Lattice(lattice),
@@ -127,30 +154,13 @@ impl<B: Backend<f64>> Hierarchy<B> {
                 down: None,
             };
             self.add_level(level, total, transfer);
-
-            let fine = Lattice {
-                stencil: &stencil,
-                steps: stencil.steps(),
-                halving: extent.halve(),
-                is_free: &is_free,
-            };
-            let coarse = (total >= REGULAR_NODES).then(|| regular::coarsen(&pool, &fine)).flatten();
-            let [any_splits] = comm.max([coarse.is_none().into()]);
-            let Some(coarse) = coarse.filter(|_| any_splits == 0) else {
-                return coarsen(
-                    &comm,
-                    &pool,
-                    Finer {
-                        graph: &fine,
-                        blocks: &fine,
-                        borders: &borders,
-                        is_free: &is_free,
-                        must_gather: false,
-                    },
-                );
-            };
-            let nesting = self.add_list(work, bytemuck::cast_slice(&[Nesting::new(&fine, &coarse.block)]))?;
-            (stencil, transfer) = (coarse, Some(Transfer::Nested { nesting, free }));
+            match next {
+                Continue((nesting, coarse)) => {
+                    let nesting = self.add_list(work, bytemuck::cast_slice(&[nesting]))?;
+                    (stencil, transfer) = (coarse, Some(Transfer::Nested { nesting, free }));
+                }
+                Break(sparse) => return Ok(sparse),
+            }
         }
     }
 
@@ -212,7 +222,8 @@ impl<B: Backend<f64>> Hierarchy<B> {
     fn add_level(&mut self, level: Level, total: u64, transfer: Option<Transfer>) {
         let form = if level.free.is_some() { "a lattice" } else { "sparse" };
         log::debug!("multigrid level {} has {total} unknowns, and is {form}", self.levels.len());
-        let takes_two_steps = self.last_two_step as f64 >= TWO_STEP_RATIO * total as f64;
+        let takes_two_steps =
+            self.last_two_step as f64 >= TWO_STEP_RATIOS[usize::from(total > LARGE_NODES)] * total as f64;
         self.last_two_step = if takes_two_steps { total } else { self.last_two_step };
         if let Some((last, transfer)) = self.levels.last_mut().zip(transfer) {
             last.down = Some(Down { transfer, takes_two_steps });

@@ -94,7 +94,11 @@ impl<T: Real> Study<Cpu, T> for HostDense<T> {
         cpu.pool.install(|| rows_and_results.for_each(relax));
         for (n, &node) in nodes.iter().enumerate() {
             arrays.vectors[pass.to][node] = new[n];
-            let tallied = if pass.kind == Kind::RelaxChange { new[n] - old[n] } else { new[n] };
+            let tallied = if pass.kind == Kind::RelaxChange {
+                new[n] - old[n]
+            } else {
+                new[n] + T::from_f64(pass.number)
+            };
             if pass.kind.tallies() && rows[n][2] > T::ZERO {
                 let largest = &mut arrays.tallies[pass.tally][0];
                 *largest = tallied.to_f64().abs().to_bits().max(*largest);
