@@ -106,7 +106,9 @@ impl<'a> Section<'a> {
 
     pub fn mistyped(&self, key: &str, wanted: &str) -> Error {
         let found = self.get(key).map_or("nothing".into(), |value| excerpt(&value.to_string()));
-        self.refuse(key, format_args!("must be {wanted}, not {found}"))
+        let is_quoted = self.get(key).and_then(Value::as_str).is_some_and(|text| text.parse::<f64>().is_ok());
+        let remedy = if is_quoted { "; remove the quotes" } else { "" };
+        self.refuse(key, format_args!("must be {wanted}, not {found}{remedy}"))
     }
 
     pub fn refuse_both(&self, first: &str, second: &str) -> Result<()> {

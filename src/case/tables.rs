@@ -76,10 +76,12 @@ pub fn shape(
 
 /// A length for each axis, given as one number or as a list.
 pub fn per_axis(grid: &Section<'_>, key: &str, dimensions: usize) -> Result<Option<Vec<f64>>> {
-    let items = grid
-        .items(key, "", dimensions..=dimensions)
-        .unwrap_or_default()
-        .unwrap_or(vec![key.into(); dimensions]);
+    let items = grid.one_or_more(key);
+    let items = match items.len() {
+        length if length == dimensions => items,
+        _ if items == [key] || !grid.has(key) => vec![key.into(); dimensions],
+        _ => return Err(grid.mistyped(key, &format!("one number, or a list of {dimensions} like the shape"))),
+    };
     items.iter().map(|item| grid.number(item, Limit::Positive)).collect()
 }
 

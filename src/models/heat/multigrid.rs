@@ -134,7 +134,7 @@ impl<B: Backend<f64>> Solver<f64, B> for Multigrid<B> {
             (measure, self.is_fresh) = (solve.residual_now(work)?, true);
             if measure < params.tolerance {
                 solve.outcome = Some(Outcome::Converged);
-            } else if solve.is_roundoff(work, measure)? {
+            } else if solve.over_roundoff(work, measure)? < 1.0 {
                 solve.outcome = Some(Outcome::RoundoffLimited);
             }
         }

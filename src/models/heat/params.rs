@@ -82,6 +82,11 @@ impl Params {
         let grid = tables::sized_grid(root)?.nodes();
         let keys = [&SOLVER_KEYS[..], &SWEEP_KEYS, &JACOBI_KEYS, &TIME_KEYS, &["dt"]].concat();
         let transient = read_transient(&mut root.table("run", &keys)?)?;
+        if transient.is_some_and(|transient| transient.clock.steps == 0) {
+            warnings.push(
+                "the run has no step, and writes only its start; check run.dt against its length".into(),
+            );
+        }
         let design = Design::read(root, grid, transient.is_some())?;
         let run = &mut root.table("run", &keys)?;
         let explicit = Self {

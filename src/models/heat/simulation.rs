@@ -288,9 +288,12 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
             .sum();
         let wait_seconds = work.comm.or_abort(waits)?;
         if !largest.is_finite() || self.solve.outcome == Some(Outcome::NotFinite) {
+            let timed = self.params.design.givens.fields.iter().filter(|field| field.0.timed().is_some());
+            let formulas: String =
+                timed.take(8).map(|field| format!("{} finite at all times, and ", field.0.key)).collect();
             let (step, precision) = (self.step, T::PRECISION.name());
             return Err(Error::failed(format!(
-                "a temperature is not finite by step {step}; keep the formulas in t finite, and all values within the range of {precision}"
+                "a temperature is not finite by step {step}; keep {formulas}all values within the range of {precision}"
             )));
         }
         Ok(wait_seconds)
@@ -347,7 +350,9 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
 
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
         let results = self.results();
-        Ok((self.work.comm.or_abort(results)?, self.closing_warnings()))
+        let results = self.work.comm.or_abort(results)?;
+        let warnings = self.closing_warnings(&results);
+        Ok((results, warnings))
     }
 
     fn close(self: Box<Self>) -> Result<()> {

@@ -64,6 +64,8 @@ pub struct Solve {
     pub largest_divisor: f64,
     /// The latest value of the stopping measure.
     pub measure: f64,
+    /// Its value when the iterations were last a power of two.
+    pub earlier_measure: f64,
     /// Computed from the state, once the solve has ended.
     pub relative_residual: f64,
     pub outcome: Option<Outcome>,
@@ -108,14 +110,13 @@ impl Solve {
         }
     }
 
-    /// Whether rounding alone could explain a relative residual. Collective.
-    pub fn is_roundoff<T: Real, B: Backend<T>>(
+    /// A relative residual over what rounding the state alone could explain. Collective.
+    pub fn over_roundoff<T: Real, B: Backend<T>>(
         &self,
         work: &mut Workspace<T, B>,
         relative_residual: f64,
-    ) -> Result<bool> {
-        let rounding = work.norm(work.pass(Kind::Rounding))?;
-        Ok(relative_residual * self.divisor < 2.0 * T::EPSILON * rounding)
+    ) -> Result<f64> {
+        Ok(relative_residual * self.divisor / (2.0 * T::EPSILON * work.norm(work.pass(Kind::Rounding))?))
     }
 
     /// The true one. Collective.

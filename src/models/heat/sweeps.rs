@@ -16,6 +16,9 @@ use crate::output::summary::Results;
 
 /// A residual that rounding limits stays there, so that is looked for at powers of two, and then this often.
 const ROUNDOFF_EVERY: u64 = 1024;
+const FIRST_ROUNDOFF: u64 = 16;
+/// Over-relaxation amplifies rounding, so a residual that no longer falls may be this many times that.
+const AMPLIFIED: f64 = 100.0;
 
 pub struct Sweeps<T: Real, B: Backend<T>> {
     study: Option<AnyStudy<B::Device, T>>,
@@ -111,7 +114,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
             return Ok(());
         };
         // Early batches are short, so that a short solve wastes little.
-        let every = (solve.iterations + 1).next_power_of_two().clamp(16, ROUNDOFF_EVERY);
+        let every = (solve.iterations + 1).next_power_of_two().clamp(FIRST_ROUNDOFF, ROUNDOFF_EVERY);
         let to_roundoff = (every - solve.iterations % every).min(params.max_iterations - solve.iterations);
         let count = most.min(to_roundoff).min(4 + solve.iterations / 16 * 4).min(TALLIES as u64) as usize;
         let scale = scale_for(solve.divisor);
@@ -136,11 +139,13 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
                 return Ok(());
             }
         }
-        if params.stop == Stop::Residual
-            && count as u64 == to_roundoff
-            && solve.is_roundoff(work, solve.measure)?
-        {
-            solve.outcome = Some(Outcome::RoundoffLimited);
+        if params.stop == Stop::Residual && count as u64 == to_roundoff {
+            let has_stalled = solve.iterations.is_power_of_two()
+                && std::mem::replace(&mut solve.earlier_measure, solve.measure) <= solve.measure
+                && solve.iterations > FIRST_ROUNDOFF;
+            if solve.over_roundoff(work, solve.measure)? < if has_stalled { AMPLIFIED } else { 1.0 } {
+                solve.outcome = Some(Outcome::RoundoffLimited);
+            }
         }
         Ok(())
     }

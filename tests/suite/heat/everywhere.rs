@@ -65,6 +65,15 @@ fn a_restart_on_other_ranks_or_the_gpu_gives_the_same_bits() {
 }
 
 #[test]
+fn a_finished_run_is_extended() {
+    let jobs = varied_sweeps();
+    for (job, further) in [(&jobs[3], "run.steps=9"), (&jobs[6], "run.max_iterations=41")] {
+        job.resume().succeeded();
+        job.set(further).resume().succeeded().assert_same_bits(&job.set(further).run());
+    }
+}
+
+#[test]
 fn multigrid_restarts_from_the_temperature() {
     let [transient, _] = varied_transients("");
     for job in [Job::of_text(FIN), transient] {

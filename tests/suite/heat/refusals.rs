@@ -54,6 +54,8 @@ fn bad_cases_are_refused_by_name() {
             &[transient[0], transient[1], transient[2], "run.scheme=explicit", "run.tolerance=1"],
             &["run.tolerance", "implicit"],
         ),
+        (&["grid.shape=[10, 4, 1]"], &["grid.size", "list of 3"]),
+        (&["grid.size='1'"], &["remove the quotes"]),
         (&["run.steps=3"], &["run.steps", "run.dt"]),
         (&["run.stop=none"], &["run.stop", "no effect"]),
         (&["run={ solver = 'sor', kernel = 'plain' }"], &["run.kernel", "jacobi"]),

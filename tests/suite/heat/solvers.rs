@@ -70,6 +70,21 @@ fn rounding_limits_a_weak_film_and_sweeps_in_f32() {
 }
 
 #[test]
+fn doubtful_results_are_warned_of() {
+    let stalled =
+        Job::of_text(FIN).set("grid.shape=[10, 4]").set("precision=f32").set("run.solver=sor").run();
+    assert!(stalled.result("iterations") < 1e4 && stalled.warnings()[0].contains("run in f64"));
+    assert!(
+        coarse_fin()
+            .set("heat.boundary.0.heat_transfer_coefficient=1e30")
+            .set("heat.boundary.0.ambient=288 + x")
+            .run()
+            .warnings()[0]
+            .contains("do not balance")
+    );
+}
+
+#[test]
 fn transients_in_kelvin_settle_without_a_failure() {
     let keys = "initial = '300 + 10*cos(pi*x/8)'\nmaterial = [{ conductivity = 1, heat_capacity = 1 }]";
     let insulated = body("shape = [8, 3]\nspacing = 1", "dt = 90\nsteps = 400\nmax_iterations = 2000", keys);
@@ -120,7 +135,7 @@ fn a_load_that_turns_infinite_fails_the_run() {
             "initial = 0\nmaterial = [{ conductivity = 1, heat_capacity = 9, source = 'sqrt(3.5 - t)' }]";
         let job =
             body("shape = [6, 6]\nspacing = 1", &format!("dt = 1\nsteps = 9\nscheme = '{scheme}'"), keys);
-        job.ranks(ranks_or_one(2)).try_run().assert_error(1, &["not finite"]);
+        job.ranks(ranks_or_one(2)).try_run().assert_error(1, &["not finite", "heat.material.0.source"]);
     }
 }
 

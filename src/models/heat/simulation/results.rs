@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::Conduction;
 use crate::device::Real;
 use crate::error::Result;
+use crate::grid::Precision;
 use crate::models::Simulation;
 use crate::models::heat::assembly::{Ledger, ProbeShare};
 use crate::models::heat::backend::{Backend, NEXT, STATE};
@@ -16,6 +17,7 @@ use crate::output::summary::Results;
 
 /// A solve that rounding has stopped above this residual is hardly solved.
 const POOR_RESIDUAL: f64 = 1e-4;
+const POOR_BALANCE: f64 = 0.01;
 
 /// The nodes of the contacts, of the fixed nodes and of the probes, in that order.
 pub fn watched_nodes(ledger: &Ledger, probes: &[ProbeShare]) -> Vec<usize> {
@@ -113,10 +115,20 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
         Ok(results.into_iter().map(|(name, value): (_, Value)| (name.into(), value)).collect())
     }
 
-    pub(super) fn closing_warnings(&self) -> Vec<String> {
-        let residual = self.solve.relative_residual;
-        let is_poor = self.solve.was_roundoff_limited && residual > POOR_RESIDUAL;
-        let poor = is_poor.then(|| format!("rounding stopped the solver at a relative residual of {residual:.1e}; run in f64, or with multigrid"));
-        self.warnings.iter().cloned().chain(poor).collect()
+    pub(super) fn closing_warnings(&self, results: &Results) -> Vec<String> {
+        let (mut warnings, residual) = (self.warnings.clone(), self.solve.relative_residual);
+        let remedy = match T::PRECISION {
+            Precision::F32 => "run in f64",
+            Precision::F64 => "bring the films and the conductivities closer in scale",
+        };
+        let imbalance = results.get("heat_imbalance").and_then(Value::as_f64).unwrap_or(0.0);
+        let has_flow = results["temperature_min"] != results["temperature_max"]
+            && results["heat_flow"].as_object().is_some_and(|flows| flows.len() > 1);
+        if self.solve.was_roundoff_limited && residual > POOR_RESIDUAL {
+            warnings.push(format!("rounding stopped the solver at a relative residual of {residual:.1e}, so the results are poor; {remedy}"));
+        } else if residual < POOR_RESIDUAL && has_flow && imbalance.abs() > POOR_BALANCE {
+            warnings.push(format!("the heat flows do not balance, by {imbalance:.1e} of their sum; lower run.tolerance, or {remedy}"));
+        }
+        warnings
     }
 }
