@@ -85,7 +85,11 @@ def time_kernels(bench: Bench) -> None:
     tiles = [(16, 256), (16, 64), (32, 256), (64, 512)]
     stencils += [(kernel, tile, block) for kernel in ("shared", "regrouped") for tile, block in tiles]
     dense = [(kernel, 16, block) for kernel in ("dense", "dense_split", "dense_tiled") for block in (64, 512, 1024)]
-    studies = [(HEATED, [513] * 2, 15_914, stencils), (HEATED, [8193] * 2, 1000, stencils), (FIN, [350, 140], 50, dense)]
+    studies = [
+        (HEATED, [513] * 2, 15_914, stencils),
+        (HEATED, [8193] * 2, 1000, stencils),
+        (FIN, [350, 140], 50, dense),
+    ]
     for case, shape, count, kernels in studies:
         expected = None
         for kernel, tile, block in [("auto", 16, 256), *kernels]:

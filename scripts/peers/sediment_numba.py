@@ -25,7 +25,7 @@ def step_row(h: Any, s: Any, a: Any, b: Any, new_h: Any, new_s: Any, j: int, n: 
 @numba.njit(fastmath=True, error_model="numpy", parallel=True)
 def step(state: Any, out: Any, k: Any, n: int, dt: float) -> None:
     for j in numba.prange(n):
-        step_row(state[0], state[1], k[0], k[1], out[0, j], out[1, j], np.int64(j), n, dt)
+        step_row(state[0], state[1], k[0], k[1], out[0, j], out[1, j], np.int64(j), n, dt)  # type: ignore[arg-type, unused-ignore]
 
 
 class Peer:

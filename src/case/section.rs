@@ -58,8 +58,7 @@ impl<'a> Section<'a> {
     /// The value of a key, or of an item of its list, as in `shape.0`.
     pub(super) fn get(&self, key: &str) -> Option<&Value> {
         let item = || {
-            key.rsplit_once('.')
-                .and_then(|(list, index)| self.table.get(list)?.get(index.parse::<usize>().ok()?))
+            key.rsplit_once('.').and_then(|(list, index)| self.get(list)?.get(index.parse::<usize>().ok()?))
         };
         self.table.get(key).or_else(item)
     }

@@ -1,7 +1,10 @@
 //! Boxes, spheres, ellipsoids and cylinders, as every model's case gives them.
 
+mod chords;
+
 use std::array::from_fn;
 
+pub use self::chords::Chords;
 use super::{Limit, Section};
 use crate::error::{Error, Result};
 use crate::grid::{X, Y, Z};
@@ -35,11 +38,13 @@ impl Shape {
         present.into_iter().map(|key| Self::read(table, key, dimensions)).collect()
     }
 
-    fn read(table: &mut Section<'_>, key: &str, dimensions: usize) -> Result<Self> {
+    /// The shape under one of `KEYS`, or a cylinder with zones under `zone_plate`.
+    pub fn read(table: &mut Section<'_>, key: &str, dimensions: usize) -> Result<Self> {
         let (form, keys): (_, &[_]) = match key {
             "box" => (Form::Box, &["lower", "upper", "center", "size", "rotation"]),
             "sphere" => (Form::Ball, &["center", "radius", "rotation"]),
             "ellipsoid" => (Form::Ball, &["center", "radii", "rotation"]),
+            "zone_plate" => (Form::Cylinder, &["center", "radius", "length", "zones", "rotation"]),
             _ if dimensions == 2 => (Form::Cylinder, &["start", "end", "radius"]),
             _ => (Form::Cylinder, &["start", "end", "radius", "center", "length", "rotation"]),
         };
@@ -60,6 +65,13 @@ impl Shape {
             })
         };
         Ok(Self { form, center: pose.center, half_sizes, axes: from_fn(axis) })
+    }
+
+    /// Turned about an axis of the lattice, by an angle in radians, and then shifted.
+    pub fn moved(self, about: usize, angle: f64, shift: Point) -> Self {
+        let center = turned(self.center, about, angle);
+        let axes = self.axes.map(|unit| turned(unit, about, angle));
+        Self { center: from_fn(|axis| center[axis] + shift[axis]), axes, ..self }
     }
 
     /// With each half-size and radius larger by `slack`.
@@ -84,8 +96,14 @@ impl Shape {
 
     /// The lowest and the highest corner of a box around it.
     pub fn bounds(&self) -> [Point; 2] {
-        let reach =
-            |axis: usize| (0..3).map(|own| (self.axes[own][axis] * self.half_sizes[own]).abs()).sum::<f64>();
+        let reach = |axis: usize| {
+            let [x, y, z] = from_fn(|own| (self.axes[own][axis] * self.half_sizes[own]).abs());
+            match self.form {
+                Form::Box => x + y + z,
+                Form::Ball => libm::hypot(libm::hypot(x, y), z),
+                Form::Cylinder => libm::hypot(x, y) + z,
+            }
+        };
         [-1.0, 1.0].map(|sign| from_fn(|axis| self.center[axis] + sign * reach(axis)))
     }
 }

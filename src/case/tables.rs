@@ -35,11 +35,15 @@ pub fn unit_grid(root: &mut Section<'_>, least: u64) -> Result<Grid> {
 
 /// Cells of any size, along two or three axes.
 pub fn sized_grid(root: &mut Section<'_>) -> Result<Grid> {
-    let table = root.table("grid", &["shape", "spacing", "size"])?;
-    let (shape, dimensions) = shape(&table, 1, 2..=3)?.ok_or_else(|| missing_shape(&table))?;
+    sized_cells(&root.table("grid", &["shape", "spacing", "size"])?)
+}
+
+/// The same, from a `[grid]` that may have further keys.
+pub fn sized_cells(table: &Section<'_>) -> Result<Grid> {
+    let (shape, dimensions) = shape(table, 1, 2..=3)?.ok_or_else(|| missing_shape(table))?;
     table.refuse_both("spacing", "size")?;
     let (lengths, cells) =
-        match (per_axis(&table, "spacing", dimensions)?, per_axis(&table, "size", dimensions)?) {
+        match (per_axis(table, "spacing", dimensions)?, per_axis(table, "size", dimensions)?) {
             (Some(spacing), _) => (spacing, [1; 3]),
             (None, Some(size)) => (size, shape),
             (None, None) => return Err(table.refuse("spacing", "is missing; give `spacing` or `size`")),
@@ -128,8 +132,21 @@ pub struct Length {
     pub time: Option<f64>,
     /// Whether a resumed run may end elsewhere.
     pub may_change: bool,
-    /// Whether steps are a solver's iterations. Unless their number is foreseen, `end` only limits them.
+    /// Whether steps are not in time, as a solver's iterations. Unless their number is foreseen, `end` only limits them.
     pub is_steady: bool,
+}
+
+impl Length {
+    /// A fixed number of steps that are not in time.
+    pub fn of_steps(steps: u64) -> Self {
+        let end = Moment { step: steps, ..Moment::NEVER };
+        Self { end, steps: Some(steps), time: None, may_change: false, is_steady: true }
+    }
+
+    /// Whether a solver may end the run before `end`.
+    pub fn is_limit(&self) -> bool {
+        self.is_steady && self.steps.is_none()
+    }
 }
 
 /// A run of equal time steps.
@@ -208,6 +225,24 @@ impl OutputKeys {
             }
         }
         Ok(())
+    }
+
+    /// For a model whose results are arrays, and not frames. It takes `every` if it `has_cadence`.
+    pub fn read_for_arrays(
+        root: &mut Section<'_>,
+        available: &[&'static str],
+        precision: Precision,
+        has_cadence: bool,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let table = root.table("output", &OUTPUT_KEYS)?;
+        let unused = ["interval", "series_every", "every"];
+        table.refuse_unused(&unused[..3 - usize::from(has_cadence)], "a model that steps through time")?;
+        let keys = Self::read(root, available, precision)?;
+        if keys.compression > 0 {
+            warnings.push("output.compression applies to frames, and this model has none; compress the finished file with h5repack".into());
+        }
+        Ok(Self { frames: Cadence::Never, series: Cadence::Never, compression: 0, ..keys })
     }
 
     pub fn read(

@@ -10,7 +10,6 @@ use crate::device::cpu::Pool;
 use crate::driver::fit;
 use crate::driver::schedule::{frame_count, output_bytes};
 use crate::error::Result;
-use crate::grid::Split;
 use crate::models::Outline;
 use crate::text::{bytes, counted, joined};
 
@@ -32,11 +31,12 @@ pub struct Arguments {
 pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let case = arguments.case.load(world)?;
     let (model, asked) = (&*case.model, arguments.case.split.as_deref());
-    let Outline { length, contents, state, halo, limits, warnings, .. } = model.outline();
+    let Outline { length, contents, state, limits, warnings, .. } = model.outline();
     let ranks_of_split =
         || asked.unwrap_or_default().iter().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
-    let ranks = arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize).min(model.most_ranks());
-    let split = Split::choose(contents.grid, ranks, *halo, asked)?;
+    let split =
+        fit::split(model, arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize), asked)?;
+    let ranks = split.ranks();
     if let Some(memory) = arguments.memory {
         fit::check(model, &split, memory, "--memory")?;
     }
@@ -48,6 +48,8 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let frames = frame_count(model.outline(), Moment::default());
     let (memory_bytes, output_bytes) =
         (fit::bytes_per_rank(model, &split), output_bytes(model.outline(), Moment::default()));
+    let checkpoint_bytes =
+        state.state_bytes().saturating_mul(model.teams().map_or(1, |_| split.teams() as u64));
     if arguments.json {
         let report = json!({
             "model": case.model_name,
@@ -56,12 +58,12 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
             "cells": grid.cells(),
             "steps": length.steps,
             "ranks": ranks,
-            "split": grid.used(&split.parts),
-            "largest_block": grid.used(&block),
+            "split": split.grid.used(&split.parts),
+            "largest_block": model.teams().is_none().then(|| grid.used(&block)),
             "memory_bytes_per_rank": memory_bytes,
             "frames": frames,
             "output_bytes": output_bytes,
-            "checkpoint_bytes": state.bytes(1, 0),
+            "checkpoint_bytes": checkpoint_bytes,
             "stability": limits,
             "warnings": warnings,
         });
@@ -71,15 +73,22 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let mut rows = vec![
         ("model", format!("{}, {}", case.model_name, state.precision.name())),
         ("grid", format!("{} cells", times(&grid.shape))),
-        (if length.is_steady { "ends by" } else { "ends at" }, length.end.to_string()),
+        (if length.is_limit() { "ends by" } else { "ends at" }, length.end.to_string()),
         (
             "split",
-            format!(
-                "{} on {}, in blocks of at most {}",
-                times(&split.parts),
-                counted(ranks, "rank"),
-                times(&block)
-            ),
+            match model.teams() {
+                Some(teams) => format!(
+                    "{} at a time, each on {}",
+                    counted(split.teams(), teams.noun),
+                    counted(split.team_size(), "rank")
+                ),
+                None => format!(
+                    "{} on {}, in blocks of at most {}",
+                    times(&split.parts),
+                    counted(ranks, "rank"),
+                    times(&block)
+                ),
+            },
         ),
         ("memory", format!("{} per rank", bytes(memory_bytes))),
         (
@@ -90,7 +99,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
                 None => format!("{} for each frame", bytes(contents.bytes(1, 0))),
             },
         ),
-        ("checkpoint", format!("{}, of which two are kept", bytes(state.bytes(1, 0)))),
+        ("checkpoint", format!("{}, of which two are kept", bytes(checkpoint_bytes))),
     ];
     let limits = result_rows(&limits);
     rows.extend(limits.iter().map(|(name, value)| (name.as_str(), value.clone())));

@@ -11,7 +11,7 @@ macro_rules! example {
 }
 
 /// Each case's first line is a comment that describes it.
-const EXAMPLES: [(&str, &str); 12] = [
+const EXAMPLES: [(&str, &str); 16] = [
     example!("copolymer", "sheared-melt"),
     example!("copolymer", "spheres"),
     example!("copolymer", "lamellae"),
@@ -24,6 +24,10 @@ const EXAMPLES: [(&str, &str); 12] = [
     example!("heat", "heat-sink"),
     example!("heat", "thermal-bridge"),
     example!("heat", "capacitor"),
+    example!("xray", "xray-sphere"),
+    example!("xray", "waveguide"),
+    example!("xray", "zone-plate"),
+    example!("xray", "edge-scan"),
 ];
 
 #[derive(clap::Args)]

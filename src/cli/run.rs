@@ -11,7 +11,7 @@ use crate::text;
 
 pub fn execute(world: &Comm, arguments: RunArguments, started: Instant) -> Result<Report> {
     let (case, options) = (arguments.case.load(world)?, arguments.options());
-    world.among_first(case.model.most_ranks(), |working| {
+    world.among_first(options.split(&case, world.size())?.ranks(), |working| {
         Ok(report(driver::run(working, &case, &options, world.size() - working.size(), started)?, &options))
     })
 }

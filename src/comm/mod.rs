@@ -93,6 +93,11 @@ impl Comm {
         Self::of(self.group.as_deref().map(Group::node))
     }
 
+    /// The ranks that give the same number, in their order. Collective.
+    pub fn team(&self, number: usize) -> Self {
+        Self::of(self.group.as_deref().map(|group| group.part(number)))
+    }
+
     /// Replaces each value by its maximum over the ranks. Collective.
     pub fn max<const N: usize>(&self, mut values: [u64; N]) -> [u64; N] {
         self.max_each(&mut values);
@@ -127,7 +132,7 @@ impl Comm {
         work: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
         let Some(group) = self.group.as_ref().filter(|_| count < self.size) else { return work(self) };
-        let part = Self::of(Some(group.part(self.rank < count)));
+        let part = Self::of(Some(group.part((self.rank < count).into())));
         let outcome = (self.rank < count).then(|| work(&part));
         group.sleep_until_all_arrive();
         self.broadcast(0, outcome.as_ref())

@@ -46,8 +46,8 @@ impl Group {
         Self(self.0.split_shared(self.0.rank()))
     }
 
-    pub fn part(&self, is_first: bool) -> Self {
-        Self(self.0.split_by_color(Color::with_value(is_first.into())).expect("every rank has a color"))
+    pub fn part(&self, number: usize) -> Self {
+        Self(self.0.split_by_color(Color::with_value(number as c_int)).expect("every rank has a color"))
     }
 
     /// A blocking barrier would spin, and slow the ranks that still work.

@@ -27,7 +27,7 @@ impl Group {
         match *self {}
     }
 
-    pub fn part(&self, _: bool) -> Self {
+    pub fn part(&self, _: usize) -> Self {
         match *self {}
     }
 

@@ -3,13 +3,22 @@
 use super::Machine;
 use crate::device::cpu::host;
 use crate::error::{Error, Result};
-use crate::grid::Split;
-use crate::models::{Model, Needs};
+use crate::grid::{Split, Teams};
+use crate::models::{Model, Needs, Outline};
 use crate::text::{bytes, counted};
 
 /// For the program, its libraries, and the slabs of fields on their way in and out.
 const FIXED_BYTES: u64 = 150_000_000;
 pub const MAX_RANKS: u64 = 1 << 24;
+
+/// The split that the user asked for, or else the best one. It may leave ranks over, which wait.
+pub fn split(model: &dyn Model, ranks: usize, asked: Option<&[usize]>) -> Result<Split> {
+    let Outline { contents, halo, .. } = model.outline();
+    match model.teams() {
+        Some(teams) => teams.choose(ranks, asked),
+        None => Split::choose(contents.grid, ranks.min(model.most_ranks()), *halo, asked),
+    }
+}
 
 /// The memory of the largest rank: on its card, or on the host with the CPU backend.
 pub fn bytes_per_rank(model: &dyn Model, split: &Split) -> u64 {
@@ -19,11 +28,24 @@ pub fn bytes_per_rank(model: &dyn Model, split: &Split) -> u64 {
 
 /// Refuses a split whose ranks need more than `available` each, which is the memory that `owner` names.
 pub fn check(model: &dyn Model, split: &Split, available: u64, owner: &str) -> Result<()> {
-    let needed = bytes_per_rank(model, split);
+    check_need(model, split, |split| bytes_per_rank(model, split), available, owner)
+}
+
+fn check_need(
+    model: &dyn Model,
+    split: &Split,
+    need: impl Fn(&Split) -> u64,
+    available: u64,
+    owner: &str,
+) -> Result<()> {
+    let needed = need(split);
     if needed <= available {
         return Ok(());
     }
-    let remedy = match ranks_that_fit(model, split, available) {
+    let remedy = match split_that_fits(model, split, need, available).map(|split| split.ranks()) {
+        Some(ranks) if model.teams().is_some_and(|teams| teams.items > 1) => {
+            format!("it would fit on {} with that much each, and --split 1x{ranks}", counted(ranks, "rank"))
+        }
         Some(ranks) => format!("it would fit on {} with that much each", counted(ranks, "rank")),
         None => "no count of ranks fits in that; get more memory".into(),
     };
@@ -36,23 +58,43 @@ pub fn check(model: &dyn Model, split: &Split, available: u64, owner: &str) -> R
 }
 
 /// The fewest ranks that fit, to within a hundredth.
-fn ranks_that_fit(model: &dyn Model, split: &Split, available: u64) -> Option<usize> {
-    let whole = model.needs(&Split { parts: [1; 3], ..*split }).fields;
+fn split_that_fits(
+    model: &dyn Model,
+    split: &Split,
+    need: impl Fn(&Split) -> u64,
+    available: u64,
+) -> Option<Split> {
+    let whole = need(&Split { parts: [1; 3], ..*split }) - FIXED_BYTES;
     let least = whole.checked_div(available.checked_sub(FIXED_BYTES)?)?.max(1);
     let counts = std::iter::successors(Some(least), |ranks| Some(ranks + 1 + ranks / 100));
-    let mut splits = counts
-        .take_while(|&ranks| ranks <= MAX_RANKS)
-        .filter_map(|ranks| Split::best(split.grid, ranks as usize, model.outline().halo));
-    splits.find(|split| bytes_per_rank(model, split) <= available).map(|split| split.ranks())
+    let mut splits = counts.take_while(|&ranks| ranks <= MAX_RANKS).filter_map(|ranks| match model.teams() {
+        Some(teams) => Some(Teams { items: 1, ..teams }.best(ranks as usize)),
+        None => Split::best(split.grid, ranks as usize, model.outline().halo),
+    });
+    splits.find(|split| need(split) <= available)
 }
 
 /// Holds the case against this rank's share of its card or node. Collective.
 pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Result<()> {
-    let (free, sharers, owner) = match &machine.cuda {
-        Some(cuda) => {
-            (cuda.free_memory().ok(), machine.card_sharers, "a rank's share of its GPU's free memory")
-        }
-        None => (host::available_memory(), machine.node.size(), "a rank's share of its node's free memory"),
+    let on_host = || {
+        let Some(free) = host::available_memory() else { return Ok(()) };
+        let need = |split: &Split| match machine.cuda {
+            Some(_) => model.host_bytes_beside_card(split) + FIXED_BYTES,
+            None => bytes_per_rank(model, split),
+        };
+        check_need(
+            model,
+            split,
+            need,
+            free / machine.node.size() as u64,
+            "a rank's share of its node's free memory",
+        )
     };
-    machine.world.agree(free.map_or(Ok(()), |free| check(model, split, free / sharers as u64, owner)))
+    let on_card = match machine.cuda.as_ref().and_then(|cuda| cuda.free_memory().ok()) {
+        Some(free) => {
+            check(model, split, free / machine.card_sharers as u64, "a rank's share of its GPU's free memory")
+        }
+        None => Ok(()),
+    };
+    machine.world.agree(on_card.and_then(|()| on_host()))
 }

@@ -11,10 +11,10 @@ use crate::case::tables::{Length, Moment};
 use crate::case::{Difference, Overrides, differences};
 use crate::comm::Comm;
 use crate::error::{Error, Exit, Result};
-use crate::models::Simulation;
+use crate::models::{Outline, Simulation};
 use crate::output::checkpoint::{self, Record};
 use crate::output::summary::Results;
-use crate::output::{Folder, Journal};
+use crate::output::{ArrayReader, Folder, Journal};
 use crate::readers::{fingerprint, root_names};
 
 /// A resumed run may change these keys.
@@ -152,7 +152,9 @@ impl History {
         {
             let (is_output, only_moved) =
                 (key.starts_with("output."), key.strip_suffix(".file").and_then(same_content) == Some(true));
-            let is_free = FREE_KEYS.contains(&&*key) && (is_output || case.model.outline().length.may_change);
+            let Outline { length, contents, .. } = case.model.outline();
+            let is_free = FREE_KEYS.contains(&&*key)
+                && if is_output { contents.has_lattice() } else { length.may_change };
             if !(is_free
                 || case.model.free_keys().contains(&&*key)
                 || only_moved
@@ -293,6 +295,9 @@ fn restore(
         )?;
     }
     simulation.restore(record.step, &record.memo)?;
+    if !state.has_lattice() {
+        simulation.load_arrays(&world.agree(ArrayReader::open(path))?)?;
+    }
     if simulation.checksum().map_err(Error::into_refusal)? != record.checksum {
         return Err(Error::failed("its state does not match its checksum"));
     }

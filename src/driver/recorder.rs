@@ -8,7 +8,7 @@ use crate::case::tables::Moment;
 use crate::device::{Courier, Snapshot, StoredField};
 use crate::error::Result;
 use crate::grid::{Precision, Region};
-use crate::output::{Contents, Slabs};
+use crate::output::{ArrayWriter, Contents, Slabs};
 
 #[derive(Default)]
 pub struct Recorder {
@@ -79,6 +79,10 @@ impl Source<'_, '_> {
 }
 
 impl Slabs for Source<'_, '_> {
+    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
+        self.stepper.simulation.save_arrays(file)
+    }
+
     fn fetch(&mut self, name: &str, layer: usize, region: &Region) -> Result<(Precision, &[u8])> {
         self.note_slab_time();
         let Recorder { courier, snapshots, slab_seconds } = &mut *self.recorder;

@@ -93,14 +93,14 @@ pub fn run(
 impl RunOptions {
     /// The split of a case on `ranks`, if these options suit it.
     pub fn split(&self, case: &Case, ranks: usize) -> Result<Split> {
-        let Outline { contents, halo, .. } = case.model.outline();
+        let Outline { contents, .. } = case.model.outline();
         if let Some(axis) = (contents.grid.dimensions..3).find(|&axis| self.self_exchange[axis]) {
             return Err(Error::refused(format!(
                 "--self-exchange: the grid has no {} axis",
                 AXIS_NAMES[axis]
             )));
         }
-        Split::choose(contents.grid, ranks.min(case.model.most_ranks()), *halo, self.split.as_deref())
+        fit::split(&*case.model, ranks, self.split.as_deref())
     }
 }
 
@@ -141,7 +141,8 @@ fn lock_new_folder(world: &Comm, folder: &Folder) -> Result<Lock> {
 }
 
 fn announce(machine: &Machine, case: &Case, split: &Split, start: &Start) {
-    let (grid, outline) = (split.grid, case.model.outline());
+    let outline = case.model.outline();
+    let grid = outline.contents.grid;
     log::info!("{}", machine.describe());
     log::info!(
         "{}: {} cells in {}, to {}{}, on {}, split {}",
@@ -149,9 +150,9 @@ fn announce(machine: &Machine, case: &Case, split: &Split, start: &Start) {
         joined(grid.used(&grid.case_cells().shape), "x"),
         outline.state.precision.name(),
         outline.length.end,
-        if outline.length.is_steady { " at most" } else { "" },
+        if outline.length.is_limit() { " at most" } else { "" },
         counted(split.ranks(), "rank"),
-        joined(grid.used(&split.parts), "x")
+        joined(split.grid.used(&split.parts), "x")
     );
     if start.record.is_some() {
         let fields = if start.appends { "" } else { ", into a new fields.h5" };
@@ -186,7 +187,7 @@ fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, now: M
     }
     let needed = output_bytes(outline, now)
         .unwrap_or(outline.contents.bytes(2, 0))
-        .saturating_add(outline.state.bytes(checkpoints, 0));
+        .saturating_add(outline.state.state_bytes().saturating_mul(checkpoints));
     let free = disk::free_bytes(&folder.0)? + reclaimed;
     let unless = if outline.contents.compression > 0 { " before compression" } else { "" };
     (needed > free).then(|| {

@@ -59,9 +59,12 @@ pub fn output_bytes(
 ) -> Option<u64> {
     let (frames, entries) = (frame_count(outline, now), Schedule(output.series).count_from(now, length));
     Some(
-        contents.bytes(frames?, entries.unwrap_or(0)).saturating_add(
-            contents.bytes_of(&[&contents.final_fields[..], &contents.constant_fields].concat()),
-        ),
+        contents
+            .bytes(frames?, entries.unwrap_or(0))
+            .saturating_add(if now.step == 0 { contents.array_bytes() } else { 0 })
+            .saturating_add(
+                contents.bytes_of(&[&contents.final_fields[..], &contents.constant_fields].concat()),
+            ),
     )
 }
 

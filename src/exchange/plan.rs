@@ -116,6 +116,17 @@ impl Plan {
         plan
     }
 
+    /// Trades the nth run of `block` values with rank n, in place.
+    pub fn all_to_all(block: usize, ranks: usize, rank: usize) -> Self {
+        let mut plan = Self::default();
+        // Each starts with its next neighbor, so that no rank is everyone's first.
+        for other in (rank + 1..ranks).chain(0..rank) {
+            let run = [(View::dense(other * block, [block, 1, 1]), [block, 1, 1])];
+            plan.add_link(other, &run, &run);
+        }
+        plan
+    }
+
     fn add_link(&mut self, rank: usize, sent: &[FieldBox], received: &[FieldBox]) {
         let send = lay_out(sent, self.outbox_length(), &mut self.pack, |from, to| (from, to));
         let receive = lay_out(received, self.inbox_length(), &mut self.unpack, |to, from| (from, to));

@@ -5,13 +5,17 @@
 mod block;
 mod boxes;
 mod region;
+mod sheet;
 mod split;
+mod teams;
 mod tiles;
 
 pub use block::{Axis, Block, Boundary};
 pub use boxes::{BoxCopy, View};
 pub use region::Region;
+pub use sheet::Sheet;
 pub use split::Split;
+pub use teams::Teams;
 pub use tiles::Tiles;
 
 pub const X: usize = 0;

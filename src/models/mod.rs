@@ -20,6 +20,7 @@ macro_rules! start_on_backend {
 mod copolymer;
 mod heat;
 mod sediment;
+mod xray;
 
 use std::path::Path;
 
@@ -33,14 +34,18 @@ use crate::device::cpu::{Cpu, Pool};
 use crate::device::cuda::Cuda;
 use crate::error::Result;
 use crate::exchange::{Connections, HaloOptions};
-use crate::grid::{Precision, Split};
-use crate::output::Contents;
+use crate::grid::{Precision, Split, Teams};
 use crate::output::summary::Results;
+use crate::output::{ArrayReader, ArrayWriter, Contents};
 
 type Reader = fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>;
 
-const MODELS: [(&str, Reader); 3] =
-    [("copolymer", copolymer::read), ("sediment", sediment::read), ("heat", heat::read)];
+const MODELS: [(&str, Reader); 4] = [
+    ("copolymer", copolymer::read),
+    ("sediment", sediment::read),
+    ("heat", heat::read),
+    ("xray", xray::read),
+];
 
 /// The model that a case names, and the case as that model reads it.
 pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
@@ -105,6 +110,14 @@ pub struct Input<'a> {
 pub trait Model {
     fn outline(&self) -> &Outline;
     fn needs(&self, split: &Split) -> Needs;
+    /// What the largest rank holds on the host, if it runs on a card.
+    fn host_bytes_beside_card(&self, _split: &Split) -> u64 {
+        0
+    }
+    /// For a model whose ranks form teams, and do not each take a block of the lattice.
+    fn teams(&self) -> Option<Teams> {
+        None
+    }
     /// Further ranks wait.
     fn most_ranks(&self) -> usize {
         usize::MAX
@@ -140,6 +153,27 @@ pub trait Simulation {
     fn memo(&self) -> Value;
     /// Goes on from `step`, once the engine has filled the fields of the outline's state.
     fn restore(&mut self, step: u64, memo: &Value) -> Result<()>;
+    /// What a checkpoint stores now, if that is not the outline's state.
+    fn state(&self) -> Option<Contents> {
+        None
+    }
+    /// Writes this rank's parts of the state's arrays.
+    fn save_arrays(&mut self, _file: &mut ArrayWriter<'_>) -> Result<()> {
+        Ok(())
+    }
+    /// Reads them back, after `restore`. Collective.
+    fn load_arrays(&mut self, _file: &ArrayReader<'_>) -> Result<()> {
+        Ok(())
+    }
+    /// Sets aside the finished parts of the outline's arrays, and says whether there are any. Until they are
+    /// written, `advance` may stop short. The same on all ranks.
+    fn seal_parts(&mut self) -> bool {
+        false
+    }
+    /// Writes what was set aside, while later steps may be queued. Collective.
+    fn write_parts(&mut self, _file: &mut ArrayWriter<'_>) -> Result<()> {
+        Ok(())
+    }
     /// Where the run is, queued steps included.
     fn moment(&self) -> Moment;
     /// The updates of this job, which has taken `steps`.
@@ -162,7 +196,9 @@ pub trait Simulation {
     /// Waits for the steps, and fails if they diverged. Gives the time spent waiting for halos. Collective.
     fn settle(&mut self) -> Result<f64>;
     /// The present values of the outline's series. Collective.
-    fn series(&mut self) -> Result<Vec<f64>>;
+    fn series(&mut self) -> Result<Vec<f64>> {
+        Ok(Vec::new())
+    }
     /// One of the outline's frame scalars.
     fn scalar(&self, name: &str) -> f64 {
         unreachable!("the outline has no frame scalar, and so no {name}")
@@ -176,7 +212,9 @@ pub trait Simulation {
         Ok(())
     }
     /// One of the outline's fields.
-    fn field(&mut self, name: &str, layer: usize) -> Result<StoredField<'_>>;
+    fn field(&mut self, name: &str, _layer: usize) -> Result<StoredField<'_>> {
+        unreachable!("the outline has no field, and so no {name}")
+    }
     /// A hash of the state that does not depend on the split. Collective.
     fn checksum(&mut self) -> Result<u64>;
     /// The results that are not series, and what is doubtful about them. Collective.

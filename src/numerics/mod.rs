@@ -2,12 +2,15 @@
 
 mod components;
 mod exact_sum;
+pub mod fourier;
 pub mod lagrange;
+mod lines;
 pub mod random;
 mod sample;
 mod statistics;
 
 pub use self::components::{Components, Forest};
 pub use self::exact_sum::ExactSum;
+pub use self::lines::{Lines, Plane};
 pub use self::sample::{Sampler, fill_block};
-pub use self::statistics::{HasReducer, Statistics, Summary, extremes_over_ranks, sum_over_ranks};
+pub use self::statistics::{HasReducer, Statistics, Summary, cell_hash, extremes_over_ranks, sum_over_ranks};

@@ -115,7 +115,7 @@ fn from_ordered_key(key: u64) -> f64 {
 
 /// The finalizer of SplitMix64, on a value and its place.
 #[inline(always)]
-fn cell_hash(value: f64, cell: u64) -> u64 {
+pub fn cell_hash(value: f64, cell: u64) -> u64 {
     let hash = value.to_bits().wrapping_add((cell + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15));
     let hash = (hash ^ hash >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     let hash = (hash ^ hash >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::arrays::OpenArrays;
 use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, slab_size};
 use super::summary::Results;
 use super::{Contents, FORMAT_VERSION, Folder, Journal, Labels, Slabs};
@@ -68,7 +69,7 @@ impl Checkpoint<'_> {
         let record = self.journal.as_ref().map(|journal| encode(self.record, journal)).unwrap_or_default();
         let [record_bytes] = comm.max([record.len() as u64]);
         shared.reserve(
-            state.bytes(1, 0) + 2 * record_bytes + 8 * state.grid.shape.iter().sum::<usize>() as u64,
+            state.state_bytes() + 2 * record_bytes + 8 * state.grid.shape.iter().sum::<usize>() as u64,
         )?;
 
         shared.guard(shared.label(Labels { model: self.model, case: &self.record.case }, state))?;
@@ -82,7 +83,9 @@ impl Checkpoint<'_> {
         };
         shared.guard(write_small())?;
 
-        state.fields.iter().try_for_each(|field| shared.write_whole_field(field, state, split, source))
+        state.fields.iter().try_for_each(|field| shared.write_whole_field(field, state, split, source))?;
+        let arrays = shared.guard(OpenArrays::open(file, state))?;
+        comm.or_abort(source.save_arrays(&mut arrays.writer(shared)))
     }
 }
 
@@ -109,7 +112,7 @@ fn decode(bytes: &[u8]) -> Option<(Record, Journal)> {
 }
 
 /// What the system refuses, perhaps on one node or for a moment, says nothing against the checkpoint.
-fn unreadable(path: &Path, error: hdf5::Error) -> Error {
+pub(super) fn unreadable(path: &Path, error: hdf5::Error) -> Error {
     match error.to_string() {
         cause if cause.contains("errno") => {
             Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display()))

@@ -1,5 +1,6 @@
 //! What a model declares of its output.
 
+use super::{Array, ArrayAxis, ArrayLabel, Coordinates};
 use crate::case::tables::OutputKeys;
 use crate::grid::{AXIS_NAMES, Grid, Precision};
 use crate::readers::Attribute;
@@ -75,13 +76,19 @@ pub struct Contents {
     pub axis_lists: Vec<AxisList>,
     /// The CF attributes of a coordinate system.
     pub grid_mapping: Vec<(String, Attribute)>,
+    /// What a model has in place of fields on the lattice.
+    pub arrays: Vec<Array>,
+    pub array_axes: Vec<ArrayAxis>,
+    pub array_labels: Vec<ArrayLabel>,
+    /// The axis that counts a run's independent items.
+    pub item_axis: Option<&'static str>,
 }
 
 impl Contents {
     /// Nothing yet, in the given units of length and time.
     pub fn empty(grid: Grid, precision: Precision, [length_units, time_units]: [&'static str; 2]) -> Self {
         let [fields, frame_scalars, series, final_fields, constant_fields, final_lists] = Default::default();
-        let (named_axes, axis_lists, grid_mapping) = Default::default();
+        let (named_axes, axis_lists, grid_mapping, arrays, array_axes, array_labels) = Default::default();
         Self {
             grid,
             precision,
@@ -99,6 +106,10 @@ impl Contents {
             layers: 0,
             axis_lists,
             grid_mapping,
+            arrays,
+            array_axes,
+            array_labels,
+            item_axis: None,
         }
     }
 
@@ -110,6 +121,7 @@ impl Contents {
             .chain(&self.constant_fields)
             .chain(&self.series)
             .chain(&self.final_lists)
+            .chain(self.arrays.iter().map(|array| &array.quantity))
             .map(|quantity| quantity.name)
             .collect()
     }
@@ -125,6 +137,7 @@ impl Contents {
         ] {
             list.retain(|quantity| output.fields.contains(&quantity.name));
         }
+        self.arrays.retain(|array| output.fields.contains(&array.quantity.name));
         self.named_axes.retain(|axis| self.series.iter().any(|series| series.axis == Some(axis.name)));
         if self.fields.is_empty() {
             self.frame_scalars.clear();
@@ -139,6 +152,8 @@ impl Contents {
             .iter()
             .map(|scalar| scalar.name)
             .chain(self.axis_lists.iter().map(|list| list.name))
+            .chain(self.array_axes.iter().map(|axis| axis.quantity.name))
+            .chain(self.array_labels.iter().map(|label| label.array.quantity.name))
             .chain(self.series.iter().chain(&self.final_lists).filter_map(|list| list.axis));
         let axes = ["time", "step", "series_time", "series_step", "layer", "crs"];
         self.choices()
@@ -148,6 +163,52 @@ impl Contents {
             .chain(CELL_AXIS_NAMES)
             .chain(axes)
             .collect()
+    }
+
+    pub fn has_lattice(&self) -> bool {
+        self.array_axes.is_empty()
+    }
+
+    pub fn has_array(&self, name: &str) -> bool {
+        self.arrays.iter().any(|array| array.quantity.name == name)
+    }
+
+    pub fn axis(&self, name: &str) -> &ArrayAxis {
+        self.array_axes
+            .iter()
+            .find(|axis| axis.quantity.name == name)
+            .expect("a model declares its arrays' axes")
+    }
+
+    /// Whether the file has this axis.
+    pub fn uses(&self, axis: &ArrayAxis) -> bool {
+        if matches!(axis.coordinates, Coordinates::Bare(_)) {
+            return false;
+        }
+        let mut arrays = self.arrays.iter().chain(self.array_labels.iter().map(|label| &label.array));
+        Some(axis.quantity.name) == self.item_axis
+            || arrays.any(|array| array.axes.contains(&axis.quantity.name))
+    }
+
+    pub fn shape_of(&self, array: &Array) -> Vec<usize> {
+        array.axes.iter().map(|name| self.axis(name).coordinates.len()).collect()
+    }
+
+    /// With their axes. It stops at a size that no disk has.
+    pub fn array_bytes(&self) -> u64 {
+        let values = |array: &Array| self.shape_of(array).iter().map(|&count| count as f64).product::<f64>();
+        let bytes = self
+            .arrays
+            .iter()
+            .map(|array| values(array) * (self.precision.bytes() << u8::from(array.is_complex)) as f64);
+        let axes = self.array_axes.iter().filter(|axis| self.uses(axis)).map(|axis| axis.coordinates.len());
+        let numbers: usize = axes.chain(self.array_labels.iter().map(|label| label.values.len())).sum();
+        (bytes.sum::<f64>() as u64).min(1 << 60) + 8 * numbers as u64
+    }
+
+    /// Of a checkpoint with this state.
+    pub fn state_bytes(&self) -> u64 {
+        self.bytes(1, 0).saturating_add(self.array_bytes())
     }
 
     pub fn grid_of(&self, field: &Quantity) -> Grid {

@@ -7,6 +7,7 @@ use hdf5::plist::dataset_create::AllocTime;
 use hdf5::types::FixedUnicode;
 use hdf5::{Dataset, Extent, OpenMode};
 
+use super::arrays::{ArrayWriter, OpenArrays};
 use super::chunk_index::ChunkIndex;
 use super::shared_file::{ALIGNMENT, SharedFile, describe_field, rounds, slab_size};
 use super::timeline::Timeline;
@@ -27,6 +28,7 @@ const COMPRESSED_CHUNK_CELLS: usize = 1 << 20;
 pub struct FieldsFile {
     contents: Contents,
     fields: Vec<Dataset>,
+    arrays: OpenArrays,
     rounds: Vec<Region>,
     frames: Option<Timeline>,
     series: Option<Timeline>,
@@ -66,7 +68,8 @@ impl FieldsFile {
         })?;
         shared.reserve(
             labels.case.len() as u64
-                + (16 * contents.grid.shape.iter().sum::<usize>()
+                + if append { 0 } else { contents.array_bytes() }
+                + (16 * usize::from(contents.has_lattice()) * contents.grid.shape.iter().sum::<usize>()
                     + MAX_NAME_BYTES * contents.named_axes.iter().map(|axis| axis.names.len()).sum::<usize>())
                     as u64,
         )?;
@@ -87,8 +90,9 @@ impl FieldsFile {
         let times = shared.guard(frames.as_ref().map_or(Ok(Vec::new()), |frames| frames.time.read_raw()))?;
         let xdmf = comm.agree(comm.is_root().then(|| Xdmf::create(folder, contents, times)).transpose())?;
 
-        let rounds = rounds(split, comm.rank(), chunk);
-        Ok(Self { contents: contents.clone(), fields, rounds, frames, series, xdmf, shared })
+        let arrays = shared.guard(OpenArrays::open(file, contents))?;
+        let rounds = if fields.is_empty() { Vec::new() } else { rounds(split, comm.rank(), chunk) };
+        Ok(Self { contents: contents.clone(), fields, arrays, rounds, frames, series, xdmf, shared })
     }
 
     pub fn last_frame_step(&self) -> Option<u64> {
@@ -119,6 +123,11 @@ impl FieldsFile {
         fields
             .iter()
             .try_for_each(|field| self.shared.write_whole_field(field, &self.contents, split, source))
+    }
+
+    /// Not collective.
+    pub fn arrays(&self) -> ArrayWriter<'_> {
+        self.arrays.writer(&self.shared)
     }
 
     pub fn write_list(&mut self, list: &Quantity, values: &[f64]) -> Result<()> {
@@ -167,13 +176,17 @@ impl FieldsFile {
             self.shared.guard(self.fields.iter().chain(lists).map(ChunkIndex::of).collect())?;
         let comm = &self.shared.comm;
         comm.barrier();
-        comm.agree(comm.is_root().then(|| Journal::record(&self.shared.path, &indexes)).transpose())
+        comm.agree(
+            comm.is_root()
+                .then(|| Journal::record(&self.shared.path, &indexes, &self.arrays.extents))
+                .transpose(),
+        )
     }
 
     pub fn close(mut self) -> Result<()> {
         let flushed = self.flush();
-        let Self { fields, frames, series, xdmf, shared, .. } = self;
-        drop((fields, frames, series));
+        let Self { fields, arrays, frames, series, xdmf, shared, .. } = self;
+        drop((fields, arrays, frames, series));
         let comm = shared.comm.clone();
         flushed.and(shared.close())?;
         comm.agree(xdmf.map_or(Ok(()), Xdmf::finish))

@@ -1,7 +1,7 @@
 //! Taking `fields.h5` back to a checkpoint, whatever a kill has left of it.
 //!
 //! HDF5 rewrites its metadata in place, so a flush does not make a file safe. A journal therefore
-//! keeps every byte outside the full chunks, about 100 for each chunk. Writing those back and
+//! keeps every byte outside the full chunks and the arrays, about 100 for each chunk. Writing those back and
 //! cutting the file to its old length restores it exactly, and may itself be interrupted.
 
 use std::fs::{File, OpenOptions};
@@ -31,8 +31,12 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// The file must have been flushed.
-    pub(super) fn record(path: &Path, indexes: &[ChunkIndex]) -> Result<Self> {
+    /// The file must have been flushed. Parts of `arrays` may still be written, and so only `axes` can be sampled.
+    pub(super) fn record(
+        path: &Path,
+        indexes: &[ChunkIndex],
+        [arrays, axes]: &[Vec<Range<u64>>; 2],
+    ) -> Result<Self> {
         let record = || -> io::Result<Self> {
             let file = File::open(path)?;
             file.sync_all()?;
@@ -41,6 +45,7 @@ impl Journal {
                 .map(|index| index.full_chunks(&file))
                 .collect::<io::Result<Vec<_>>>()?
                 .concat();
+            chunks.extend(arrays.iter().chain(axes).cloned());
             chunks.sort_by_key(|chunk| chunk.start);
             let length = file.metadata()?.len();
 
@@ -52,6 +57,7 @@ impl Journal {
             let bytes =
                 kept.iter().map(|gap| read_range(&file, gap)).collect::<io::Result<Vec<_>>>()?.concat();
 
+            chunks.retain(|chunk| !arrays.contains(chunk));
             let sampled = chunks.iter().rev().step_by(chunks.len().div_ceil(SAMPLES).max(1));
             let starts = sampled.map(|chunk| chunk.start..chunk.end.min(chunk.start + SAMPLE_BYTES));
             let samples = starts

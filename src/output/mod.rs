@@ -1,5 +1,6 @@
 //! The files of a run: `fields.h5`, `fields.xdmf`, checkpoints, `summary.json` and `case.toml`.
 
+mod arrays;
 pub mod checkpoint;
 mod chunk_index;
 mod contents;
@@ -14,6 +15,7 @@ pub mod summary;
 mod timeline;
 mod xdmf;
 
+pub use self::arrays::{Array, ArrayAxis, ArrayLabel, ArrayReader, ArrayWriter, Coordinates};
 pub use self::contents::{AxisList, Contents, MAX_NAME_BYTES, NamedAxis, Quantity};
 pub use self::fields::FieldsFile;
 pub use self::folder::{CASE_HEADING, Folder};

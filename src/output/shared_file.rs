@@ -11,7 +11,7 @@ use hdf5::{Dataset, File, H5Type, OpenMode};
 
 use super::contents::CELL_AXIS_NAMES;
 use super::h5::{self, Transfer};
-use super::{Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, disk};
+use super::{ArrayWriter, Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, disk};
 use crate::comm::Comm;
 use crate::error::{Context, Error, Result};
 use crate::grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
@@ -30,6 +30,8 @@ pub trait Slabs {
     /// The values of some global cells of this rank's block, in C order. Collective: all ranks are
     /// asked equally often, some for an empty region.
     fn fetch(&mut self, field: &str, layer: usize, region: &Region) -> Result<(Precision, &[u8])>;
+    /// Writes this rank's parts of a checkpoint's arrays.
+    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
 }
 
 /// What a file says of its run.
@@ -91,7 +93,7 @@ impl SharedFile {
         })
     }
 
-    /// Writes the root attributes and the coordinates.
+    /// Writes the root attributes and the coordinates, and makes room for any arrays.
     pub fn label(&self, labels: Labels<'_>, contents: &Contents) -> hdf5::Result<()> {
         let file = &self.file;
         file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
@@ -99,6 +101,9 @@ impl SharedFile {
             [("halite_version", HALITE_VERSION), ("model", labels.model), ("case", labels.case)]
         {
             h5::set_text(file, name, text)?;
+        }
+        if !contents.has_lattice() {
+            return super::arrays::lay_out(self, contents);
         }
         self.write_coordinates(contents.grid, AXIS_NAMES, contents.length_units)?;
         if contents.all_fields().any(|field| field.on_cells) {
@@ -112,22 +117,28 @@ impl SharedFile {
     }
 
     fn write_coordinates(&self, grid: Grid, names: [&str; 3], units: &str) -> hdf5::Result<()> {
-        let (file, place) = (&self.file, if grid.on_nodes { "node" } else { "cell center" });
+        let place = if grid.on_nodes { "node" } else { "cell center" };
         (0..grid.dimensions).rev().try_for_each(|axis| {
-            let (name, cells) = (names[axis], grid.shape[axis]);
-            let data = file.new_dataset::<f64>().shape(cells).create(name)?;
-            for start in (0..cells).step_by(SLAB_BYTES / 8) {
-                let range = start..cells.min(start + SLAB_BYTES / 8);
-                let own = range.clone().filter(|_| self.comm.is_root());
-                self.transfer.write(
-                    &data,
-                    &[range],
-                    &own.map(|i| grid.center(axis, i as isize)).collect::<Vec<_>>(),
-                )?;
-            }
-            h5::describe(&data, &format!("{place} along {}", AXIS_NAMES[axis]), units)?;
-            h5::make_dimension(&data, name)
+            let words = (&*format!("{place} along {}", AXIS_NAMES[axis]), units);
+            self.write_axis(names[axis], words, grid.shape[axis], |i| grid.center(axis, i as isize))
         })
+    }
+
+    pub fn write_axis(
+        &self,
+        name: &str,
+        (long_name, units): (&str, &str),
+        count: usize,
+        coordinate: impl Fn(usize) -> f64,
+    ) -> hdf5::Result<()> {
+        let data = self.file.new_dataset::<f64>().shape(count).create(name)?;
+        for start in (0..count).step_by(SLAB_BYTES / 8) {
+            let range = start..count.min(start + SLAB_BYTES / 8);
+            let own = range.clone().filter(|_| self.comm.is_root());
+            self.transfer.write(&data, &[range], &own.map(&coordinate).collect::<Vec<_>>())?;
+        }
+        h5::describe(&data, long_name, units)?;
+        h5::make_dimension(&data, name)
     }
 
     pub fn write_list<T: H5Type>(

@@ -2,6 +2,8 @@
 //!
 //! It holds only numbers and our own names, so nothing in it needs escaping.
 
+mod arrays;
+
 use std::fs::OpenOptions;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -49,10 +51,12 @@ impl Xdmf {
         let mut text = format!(
             "<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\"><Domain>\n{}\n\
              <Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n",
-            self.mesh()
+            if self.contents.has_lattice() { self.mesh() } else { String::new() }
         );
         text.extend((0..self.times.len()).map(|frame| self.frame(frame)));
-        if !self.contents.has_frames {
+        if !self.contents.has_lattice() {
+            text += &arrays::grids(&self.contents);
+        } else if !self.contents.has_frames {
             text += &self.lattice(0.0, self.contents.all_fields().map(|field| self.attribute(field, None)));
         }
         self.tail_start = text.len() as u64;

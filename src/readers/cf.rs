@@ -39,6 +39,15 @@ pub trait Stored: Sized {
     fn sibling(&self, name: &str) -> Option<Self>;
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>>;
 
+    /// Then `read` gives the real parts.
+    fn is_complex(&self) -> bool {
+        false
+    }
+
+    fn read_imaginary(&self, _ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
+        None
+    }
+
     /// What plain HDF5 calls an axis.
     fn label(&self, _index: usize) -> Option<String> {
         None
@@ -163,6 +172,10 @@ impl<S: Stored> Variable for Cf<S> {
         let mut values = self.0.read(ranges)?;
         self.packing().unpack(&mut values);
         Ok(values)
+    }
+
+    fn read_imaginary(&self, ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
+        self.0.read_imaginary(ranges)
     }
 
     fn companion(&self, name: &str, frame: usize) -> Option<f64> {

@@ -20,6 +20,20 @@ pub enum Purpose {
     Field(Wanted),
     /// Any shape over x and y.
     Terrain,
+    /// A field that may be complex.
+    Wave(Wanted),
+    /// Any shape over x, z and perhaps y.
+    Voxels,
+}
+
+impl Purpose {
+    pub fn takes_complex(self) -> bool {
+        matches!(self, Self::Wave(_))
+    }
+
+    fn takes(self, stored: &impl Stored) -> bool {
+        stored.element().is_some() || (self.takes_complex() && stored.is_complex())
+    }
 }
 
 pub fn choose<C: Catalog>(file: &C, name: Option<&str>, purpose: Purpose) -> Result<Cf<C::Entry>> {
@@ -27,7 +41,7 @@ pub fn choose<C: Catalog>(file: &C, name: Option<&str>, purpose: Purpose) -> Res
         Some(name) => Cf(file.named(name).ok_or_else(|| no_such_variable(name, &file.all()))?),
         None => only_fitting(file.all(), purpose)?,
     };
-    if variable.0.element().is_none() {
+    if !purpose.takes(&variable.0) {
         let name = variable.0.name();
         return Err(Error::refused(format!(
             "`{name}` does not hold real numbers of up to 64 bits; save floats"
@@ -44,8 +58,9 @@ fn no_such_variable(name: &str, all: &[impl Stored]) -> Error {
 
 fn only_fitting<S: Stored>(all: Vec<S>, purpose: Purpose) -> Result<Cf<S>> {
     let fits = |variable: &Cf<S>| match purpose {
-        _ if variable.0.element().is_none() => false,
-        Purpose::Field(wanted) => Layout::of(variable, wanted).is_some(),
+        _ if !purpose.takes(&variable.0) => false,
+        Purpose::Voxels => Layout::of_voxels(variable).is_some(),
+        Purpose::Field(wanted) | Purpose::Wave(wanted) => Layout::of(variable, wanted).is_some(),
         Purpose::Terrain => Layout::plane_axes(variable).is_some(),
     };
     // The bounds and positions of cells are not data.
@@ -67,7 +82,10 @@ fn only_fitting<S: Stored>(all: Vec<S>, purpose: Purpose) -> Result<Cf<S>> {
         (1, ..) => return Ok(fit.remove(0)),
         // The caller says what is wrong with the one array that can be meant.
         (0, 1, _) => return Ok(others.remove(0)),
-        (0, _, Purpose::Field(wanted)) => format!(
+        (0, _, Purpose::Voxels) => {
+            format!("no variable lies over z and x, or z, y and x; the file has {}", listed(&others))
+        }
+        (0, _, Purpose::Field(wanted) | Purpose::Wave(wanted)) => format!(
             "no variable has the grid's shape, {} with x last; the file has {}",
             shape_text(&wanted.grid.file_shape()),
             listed(&others)

@@ -80,7 +80,7 @@ pub fn open_variable(name: &ArrayName, purpose: Purpose) -> Result<Box<dyn Varia
         _ if variable.is_some() => {
             return Err(Error::refused("a file of this format holds one unnamed array; remove `name`"));
         }
-        Format::Npy => Box::new(npy::Npy::open(path)?),
+        Format::Npy => Box::new(npy::Npy::open(path, purpose.takes_complex())?),
         Format::Tiff => Box::new(GeoTiff::open(path, file_bytes)?),
         Format::Png => Box::new(picture::open(path, file_bytes)?),
         Format::Esri => Box::new(esri::open(path, file_bytes)?),

@@ -71,7 +71,7 @@ pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Data
             variable.0.name()
         )));
     }
-    let Purpose::Field(wanted) = purpose else { return Ok(variable) };
+    let (Purpose::Field(wanted) | Purpose::Wave(wanted)) = purpose else { return Ok(variable) };
     let Some(bytes) = variable.0.cache_bytes(wanted.grid.dimensions) else { return Ok(variable) };
     // The cache is sized when a file is first opened, so all of it must be closed.
     drop(variable);
@@ -122,6 +122,12 @@ impl Catalog for Datasets {
 }
 
 impl Dataset {
+    fn values<T: H5Type>(&self, ranges: &[Range<usize>]) -> Result<ArrayD<T>> {
+        let part = Hyperslab::from(ranges.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>());
+        let values = if ranges.is_empty() { self.data.read_dyn() } else { self.data.read_slice(part) };
+        values.or_refuse(format_args!("cannot read `{}`", self.name()))
+    }
+
     /// A virtual data set has its values elsewhere, and one with no frame yet needs none.
     fn is_unwritten(&self) -> bool {
         matches!(self.data.layout(), Layout::Contiguous | Layout::Chunked)
@@ -210,11 +216,37 @@ impl Stored for Dataset {
         self.home.named(&format!("{}/{name}", self.path.rsplit_once('/')?.0))
     }
 
-    fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
-        let part = Hyperslab::from(ranges.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>());
-        let values = if ranges.is_empty() { self.data.read_dyn() } else { self.data.read_slice(part) };
-        values.or_refuse(format_args!("cannot read `{}`", self.name()))
+    fn is_complex(&self) -> bool {
+        let Ok(TypeDescriptor::Compound(parts)) = self.data.dtype().and_then(|kind| kind.to_descriptor())
+        else {
+            return false;
+        };
+        parts
+            .fields
+            .iter()
+            .map(|part| (&*part.name, matches!(part.ty, TypeDescriptor::Float(_))))
+            .eq([("r", true), ("i", true)])
     }
+
+    fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
+        if self.is_complex() {
+            Ok(self.values(ranges)?.mapv(|value: Parts| value.r))
+        } else {
+            self.values(ranges)
+        }
+    }
+
+    fn read_imaginary(&self, ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
+        self.is_complex().then(|| Ok(self.values(ranges)?.mapv(|value: Parts| value.i)))
+    }
+}
+
+/// As h5py saves a complex number.
+#[repr(C)]
+#[derive(Clone, Copy, H5Type)]
+struct Parts {
+    r: f64,
+    i: f64,
 }
 
 fn text<T: H5Type>(stored: &hdf5::Attribute, bytes: fn(&T) -> &[u8]) -> Option<Attribute> {

@@ -106,6 +106,24 @@ impl Layout {
         layout.x_and_y()
     }
 
+    /// For an array of any size over x, z and perhaps y; with its values along each.
+    pub fn of_voxels(variable: &dyn Variable) -> Option<(Self, [usize; 3])> {
+        let (shape, named) = (
+            Some(variable.shape()).filter(|shape| shape.len() <= 4 && !shape.contains(&0))?,
+            variable.dimensions(),
+        );
+        // Three unnamed axes are z, y and x, and not time, z and x.
+        let heights = shape.iter().copied().filter(|&y| y > 1).chain([1]);
+        let mut sizes = heights.flat_map(|y| {
+            shape.iter().flat_map(|&x| shape.iter().map(move |&z| [x, 0, z])).map(move |[x, _, z]| [x, y, z])
+        });
+        sizes.find_map(|size| {
+            let wanted =
+                Wanted { grid: Grid::of_cells(size, [1.0; 3], 3), layer: (size[Y] == 1).then_some(Y) };
+            Some((Self::fitting(&shape, &named, wanted)?, size))
+        })
+    }
+
     /// Which of the array's axes are x and y.
     pub fn x_and_y(&self) -> Option<[usize; 2]> {
         let index = |axis| self.0.iter().position(|(dimension, _)| dimension.axis() == Some(axis));

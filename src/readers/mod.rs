@@ -70,6 +70,11 @@ trait Variable {
     fn shape(&self) -> Vec<usize>;
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>>;
 
+    /// If the variable is complex; `read` then gives the real parts.
+    fn read_imaginary(&self, _ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
+        None
+    }
+
     fn dimensions(&self) -> Vec<Dimension> {
         vec![Dimension::Unknown; self.shape().len()]
     }
@@ -108,9 +113,41 @@ pub struct Array {
 
 impl Array {
     pub fn open(name: &ArrayName, wanted: Wanted) -> Result<Self> {
+        Self::open_for(name, Purpose::Field(wanted), |variable| {
+            Layout::of(variable, wanted).ok_or_else(|| wanted.misfit(variable))
+        })
+    }
+
+    /// An array that may be complex.
+    pub fn open_wave(name: &ArrayName, wanted: Wanted) -> Result<Self> {
+        Self::open_for(name, Purpose::Wave(wanted), |variable| {
+            Layout::of(variable, wanted).ok_or_else(|| wanted.misfit(variable))
+        })
+    }
+
+    /// An array of any size over x, z and perhaps y, with its values along each.
+    pub fn open_voxels(name: &ArrayName) -> Result<(Self, [usize; 3])> {
+        let mut size = [0; 3];
+        let array = Self::open_for(name, Purpose::Voxels, |variable| {
+            let shape = layout::shape_text(&variable.shape());
+            let misfit = || {
+                Error::refused(format!("the array has shape {shape}; save voxels over (z, y, x) or (z, x)"))
+            };
+            let layout;
+            (layout, size) = Layout::of_voxels(variable).ok_or_else(misfit)?;
+            Ok(layout)
+        })?;
+        Ok((array, size))
+    }
+
+    fn open_for(
+        name: &ArrayName,
+        purpose: Purpose,
+        layout_of: impl FnOnce(&dyn Variable) -> Result<Layout>,
+    ) -> Result<Self> {
         let open = || {
-            let variable = open_variable(name, Purpose::Field(wanted))?;
-            let layout = Layout::of(&*variable, wanted).ok_or_else(|| wanted.misfit(&*variable))?;
+            let variable = open_variable(name, purpose)?;
+            let layout = layout_of(&*variable)?;
             layout.spatial_axes().try_for_each(|index| variable.check_axis(index))?;
             let frame = match (layout.frames(), name.frame) {
                 (Some(count), frame) => frame_index(frame.unwrap_or(-1), count)?,
@@ -124,7 +161,17 @@ impl Array {
 
     /// The values of a region of the grid, in C order.
     pub fn read(&self, region: &Region, values: &mut [f64]) -> Result<()> {
-        let part = self.variable.read(&self.layout.ranges(region, self.frame));
+        self.arrange(self.variable.read(&self.layout.ranges(region, self.frame)), values)
+    }
+
+    /// The same for the imaginary parts. A real array leaves `values` alone.
+    pub fn read_imaginary(&self, region: &Region, values: &mut [f64]) -> Result<()> {
+        self.variable
+            .read_imaginary(&self.layout.ranges(region, self.frame))
+            .map_or(Ok(()), |part| self.arrange(part, values))
+    }
+
+    fn arrange(&self, part: Result<ArrayD<f64>>, values: &mut [f64]) -> Result<()> {
         let part = self.layout.in_grid_order(part.map_err(|error| error.prefixed(self.path.display()))?);
         ndarray::ArrayViewMut::from_shape(part.shape(), values)
             .expect("one value for each cell")

@@ -1,4 +1,4 @@
-//! NumPy's `.npy` files, of any real type, byte order and memory order.
+//! NumPy's `.npy` files, of any numeric type, byte order and memory order.
 
 use std::fs::File;
 use std::io::Read;
@@ -27,12 +27,14 @@ pub struct Npy {
     shape: Vec<usize>,
     column_major: bool,
     element_bytes: usize,
+    /// Half of that, if it is complex.
+    part_bytes: usize,
     big_endian: bool,
     decode: Decoder,
 }
 
 impl Npy {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, takes_complex: bool) -> Result<Self> {
         let file = File::open(path).or_refuse("cannot open the file")?;
         let (header, data_start) = read_header(&file)?;
         let unusable = || {
@@ -42,7 +44,11 @@ impl Npy {
             ))
         };
         let DType::Plain(element) = header.dtype() else { return Err(unusable()) };
-        let decode = decoder(element.type_char(), element.size_field()).ok_or_else(unusable)?;
+        let (kind, part_bytes) = match element.type_char() {
+            TypeChar::Complex if takes_complex => (TypeChar::Float, element.size_field() / 2),
+            kind => (kind, element.size_field()),
+        };
+        let decode = decoder(kind, part_bytes).ok_or_else(unusable)?;
 
         let length = file.metadata().or_refuse("cannot read the file")?.len();
         let data_bytes =
@@ -56,6 +62,7 @@ impl Npy {
             shape: header.shape().iter().map(|&n| n as usize).collect(),
             column_major: header.order() == Order::Fortran,
             element_bytes: element.size_field() as usize,
+            part_bytes: part_bytes as usize,
             big_endian: element.endianness() == Endianness::Big,
             decode,
         })
@@ -81,6 +88,17 @@ impl Variable for Npy {
     }
 
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
+        self.read_part(ranges, 0)
+    }
+
+    fn read_imaginary(&self, ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
+        (self.part_bytes < self.element_bytes).then(|| self.read_part(ranges, self.part_bytes))
+    }
+}
+
+impl Npy {
+    /// The number that starts at byte `part` of each element.
+    fn read_part(&self, ranges: &[Range<usize>], part: usize) -> Result<ArrayD<f64>> {
         let (mut shape, mut ranges) = (self.shape.clone(), ranges.to_vec());
         if self.column_major {
             shape.reverse();
@@ -96,7 +114,10 @@ impl Variable for Npy {
             let first = indices.zip(&shape).fold(0, |offset, (index, length)| offset * length + index);
             let offset = self.data_start + (first * self.element_bytes) as u64;
             self.file.read_exact_at(&mut run, offset).or_refuse("cannot read the array")?;
-            values.extend(run.chunks_exact(self.element_bytes).map(|element| self.value(element)));
+            values.extend(
+                run.chunks_exact(self.element_bytes)
+                    .map(|element| self.value(&element[part..][..self.part_bytes])),
+            );
         }
         let part = ArrayD::from_shape_vec(size, values).expect("one value for each cell");
         Ok(if self.column_major { part.reversed_axes() } else { part })

@@ -17,7 +17,8 @@ fn every_example_is_listed_and_runs_without_a_warning() {
         let run = Job::of_text(&case)
             .args(if case.contains("\nsteps") { &["--set", "run.steps=300"] } else { &[] })
             .run();
-        assert!(run.warnings().is_empty() && run.result("steps") >= 300.0, "{name}");
+        let least_steps = if run.summary()["results"]["time"].is_null() { 1.0 } else { 300.0 };
+        assert!(run.warnings().is_empty() && run.result("steps") >= least_steps, "{name}: {}", run.stderr);
     }
     job.command(&["example", "sphere"]).assert_refused(&["did you mean `spheres`"]);
 }

@@ -15,3 +15,4 @@ mod restarts;
 mod sediment;
 mod slurm;
 mod support;
+mod xray;

@@ -78,7 +78,7 @@ impl Pool {
 
     /// Runs `work(thread, writers)` for each tile of `arrays`, which `view` sees from cell `corner`.
     /// If they are `stacked` fields of one plane each, a tile reaches through all of an array's planes.
-    pub(super) fn write_tiles<T: Send, const N: usize>(
+    pub fn write_tiles<T: Send, const N: usize>(
         &self,
         tiles: &Tiles,
         arrays: [&mut [T]; N],
@@ -147,6 +147,11 @@ pub struct PerThread<T>(Vec<Mutex<T>>);
 impl<T> PerThread<T> {
     pub fn new(pool: &Pool, make: impl Fn() -> Result<T>) -> Result<Self> {
         (0..pool.threads()).map(|_| make().map(Mutex::new)).collect::<Result<_>>().map(Self)
+    }
+
+    /// The calling thread's, within the pool.
+    pub fn own(&self) -> MutexGuard<'_, T> {
+        self.of(rayon::current_thread_index().unwrap_or(0))
     }
 
     pub fn of(&self, thread: usize) -> MutexGuard<'_, T> {

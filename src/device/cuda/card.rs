@@ -21,6 +21,8 @@ pub struct Card {
     pub architecture: u32,
     pub multiprocessors: usize,
     pub threads_per_multiprocessor: usize,
+    /// The most that one thread block can have.
+    pub shared_bytes: usize,
 }
 
 /// The visible cards; at least one.
@@ -74,6 +76,7 @@ fn describe(number: i32) -> std::result::Result<Card, result::DriverError> {
             + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?)
             as u32,
         multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+        shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
         threads_per_multiprocessor: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?
             as usize,
     })

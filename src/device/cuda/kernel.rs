@@ -40,7 +40,7 @@ impl Module {
         // SAFETY: the module is live, and the kernel keeps it so.
         let raw =
             unsafe { result::module::get_function(self.raw, c_name) }.or_cuda(format_args!("find {name}"))?;
-        Ok(Kernel { raw, name, module: self.clone() })
+        Ok(Kernel { raw, name, shared_bytes: 0, module: self.clone() })
     }
 }
 
@@ -78,10 +78,21 @@ impl Launch {
 pub struct Kernel {
     raw: sys::CUfunction,
     name: &'static str,
+    shared_bytes: u32,
     module: Rc<Module>,
 }
 
 impl Kernel {
+    /// Gives each thread block this much dynamic shared memory.
+    pub fn with_shared_bytes(self, bytes: usize) -> Result<Self> {
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the kernel is live.
+        unsafe { sys::cuFuncSetAttribute(self.raw, limit, bytes as i32) }
+            .result()
+            .or_cuda(format_args!("give {} its shared memory", self.name))?;
+        Ok(Self { shared_bytes: bytes as u32, ..self })
+    }
+
     /// Queues the kernel, unless its grid is empty. Rust cannot check `arguments` against the
     /// kernel's declaration; the tests that run every kernel beside its Rust twin do.
     pub fn launch(&self, stream: &Stream, launch: Launch, arguments: &mut [Argument<'_>]) -> Result<()> {
@@ -102,7 +113,7 @@ impl Kernel {
                 threads_x,
                 threads_y,
                 1,
-                0,
+                self.shared_bytes,
                 stream.raw(),
                 arguments,
                 no_extra,
@@ -121,8 +132,13 @@ impl Kernel {
     /// How many thread blocks of this kernel the card runs at once.
     pub fn resident_blocks(&self, threads: usize) -> Result<usize> {
         // SAFETY: the kernel is live.
-        let each =
-            unsafe { result::occupancy::max_active_block_per_multiprocessor(self.raw, threads as i32, 0) };
+        let each = unsafe {
+            result::occupancy::max_active_block_per_multiprocessor(
+                self.raw,
+                threads as i32,
+                self.shared_bytes as usize,
+            )
+        };
         Ok(each.or_cuda("tell a kernel's occupancy")?.max(1) as usize
             * self.module.context.card.multiprocessors)
     }

@@ -5,6 +5,7 @@
 mod box_copier;
 mod cache;
 mod card;
+mod fft;
 mod graph;
 mod kernel;
 mod layout;
@@ -23,6 +24,7 @@ use cudarc::driver::DriverError;
 pub use self::box_copier::BoxCopier;
 use self::card::Context;
 pub use self::card::{Card, cards};
+pub use self::fft::LibraryFft;
 pub use self::graph::Graph;
 pub use self::kernel::{Argument, Kernel, Launch, Module};
 pub use self::layout::{BlockLayout, TileLayout};

@@ -30,12 +30,13 @@ pub struct Program {
     source: Source,
     headers: Vec<(&'static str, Cow<'static, str>)>,
     definitions: Vec<String>,
+    contracts: bool,
 }
 
 impl Program {
     pub fn new<T: Real>(source: Source, headers: &[Source]) -> Self {
         let headers = SHARED_HEADERS.iter().chain(headers).map(|&(name, text)| (name, text.into())).collect();
-        Self { source, headers, definitions: Vec::new() }.define_type("real", T::CUDA_NAME)
+        Self { source, headers, definitions: Vec::new(), contracts: false }.define_type("real", T::CUDA_NAME)
     }
 
     /// Only numbers and our own names can be defined, so no user's text reaches a kernel.
@@ -45,6 +46,11 @@ impl Program {
 
     pub fn define_type(self, name: &'static str, value: &'static str) -> Self {
         self.with_definition(name, value)
+    }
+
+    /// Lets the compiler fuse multiplies and adds, for a model that promises no equal bits.
+    pub fn contracted(self) -> Self {
+        Self { contracts: true, ..self }
     }
 
     pub fn with_header(mut self, (name, text): Source) -> Self {
@@ -69,8 +75,11 @@ impl Program {
 
     fn options(&self, architecture: u32) -> Vec<String> {
         // Without contraction a kernel rounds exactly as its Rust twin does.
-        let fixed =
-            [format!("--gpu-architecture=sm_{architecture}"), "--fmad=false".into(), "--std=c++17".into()];
+        let fixed = [
+            format!("--gpu-architecture=sm_{architecture}"),
+            format!("--fmad={}", self.contracts),
+            "--std=c++17".into(), "-default-device".into(),
+        ];
         [&fixed[..], &self.definitions].concat()
     }
 

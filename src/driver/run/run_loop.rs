@@ -142,11 +142,14 @@ impl<'a> RunLoop<'a> {
             due = [frames, series].map(|schedule| schedule.next_after(now));
             let pause = due.into_iter().fold(self.stops.next_after(now.step), Moment::earlier);
 
+            let stays = is_last || verdict.checkpoint || verdict.stop.is_some();
+            if self.stepper.simulation.seal_parts() {
+                self.write_parts(file, if stays { now } else { pause })?;
+            }
             if wants_series && !contents.series.is_empty() {
                 self.append_series(file)?;
             }
             if wants_frame {
-                let stays = is_last || verdict.checkpoint || verdict.stop.is_some();
                 self.append_frame(file, if stays { now } else { pause })?;
             } else if unflushed_seconds > FLUSH_SECONDS {
                 timed(&mut self.seconds.output_seconds, || file.flush())?;
@@ -204,6 +207,19 @@ impl<'a> RunLoop<'a> {
         Ok(())
     }
 
+    /// A GPU may step on meanwhile, up to `limit`.
+    fn write_parts(&mut self, file: &FieldsFile, limit: Moment) -> Result<()> {
+        if self.stepper.knows_pace() {
+            self.stepper.queue(self.frame_seconds, limit)?;
+        }
+        let (mut arrays, start) = (file.arrays(), Instant::now());
+        self.stepper.simulation.write_parts(&mut arrays)?;
+        self.frame_seconds = start.elapsed().as_secs_f64();
+        self.seconds.output_seconds += arrays.seconds;
+        self.seconds.analysis_seconds += self.frame_seconds - arrays.seconds;
+        self.stepper.settle_queue()
+    }
+
     fn write_fields(&mut self, file: &mut FieldsFile, fields: &[Quantity]) -> Result<()> {
         if fields.is_empty() {
             return Ok(());
@@ -228,7 +244,8 @@ impl<'a> RunLoop<'a> {
             results: self.summary.results.clone(),
             invocations: self.summary.invocations.clone(),
         };
-        let (model, state) = (self.case.model_name, &self.outline.state);
+        let state = self.stepper.simulation.state().unwrap_or_else(|| self.outline.state.clone());
+        let (model, state) = (self.case.model_name, &state);
         self.recorder.record(&mut self.stepper, state, Moment::default(), |scalars, source| {
             Checkpoint { model, state, scalars, record, journal }.write(world, folder, &self.split, source)
         })?;

@@ -1,0 +1,118 @@
+// One pass of a Fresnel march. Each line is read once, taken through propagation, transmission and
+// propagation on chip, and written once, turned, so that the next slice works along the other axis.
+//
+// Either M is the line's LENGTH, or at least twice that less one, and the line is padded with zeros.
+// SHARE, LINE_SHARE and TILE are those of Lines, as constants. BLOCKS caps the registers.
+#include "xray/convolve.cuh"
+#include "xray/physics.cuh"
+
+static_assert(M == LENGTH || M >= 2 * LENGTH - 1, "the radices fit neither the line nor its padding");
+constexpr int GAP = STRIDE<0>;
+
+INLINE bool is_in_line(unsigned j, int k) { return (k + 1) * GAP <= LENGTH || (k * GAP < LENGTH && j + k * GAP < LENGTH); }
+
+// From the start of a line to its sample i.
+INLINE u64 offset(unsigned i) { return SHARE >= LENGTH ? u64(i) * TILE : u64(i / SHARE) * SHARE * LINE_SHARE + i % SHARE * TILE; }
+
+// Stores that do not push the tables out of L1.
+#if defined(__CUDA_ON_CPU__) || __CUDA_ARCH__ < 700
+INLINE void put(complex* to, complex value) { *to = value; }
+#else
+INLINE void put(double2* to, double2 v) { asm volatile("st.global.L1::no_allocate.v2.f64 [%0], {%1, %2};" ::"l"(to), "d"(v.x), "d"(v.y)); }
+INLINE void put(float2* to, float2 v) { asm volatile("st.global.L1::no_allocate.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(v.x), "f"(v.y)); }
+#endif
+
+// Starts a later block's lines on their way into L2.
+INLINE void prefetch(const complex* from, unsigned line, unsigned count) {
+#if !defined(__CUDA_ON_CPU__) && __CUDA_ARCH__ >= 900
+    if (SHARE >= LENGTH && TILE > 1 && threadIdx.x + threadIdx.y == 0 && line + LINES <= count)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from + u64(line) * SHARE),
+                     "r"(unsigned(LINES * SHARE * sizeof(complex))));
+#endif
+}
+
+// The samples of a group that a uniform body fills for the whole slice, and those that need their path integral.
+struct Marks {
+    unsigned filled, cut;
+};
+
+INLINE Marks mark(const Scene& scene, const Screen& screen, const Lines& lines, unsigned line, unsigned j) {
+    Marks marks = {0, 0};
+    const double half = (screen.span[1] - screen.span[0]) / 2, z = screen.span[0] + half;
+    const double x = lines.x(scene.window, line, j), dx = lines.along ? 0 : GAP * scene.window.spacing[0];
+    const double y = lines.y(scene.window, line, j), dy = lines.along ? GAP * scene.window.spacing[1] : 0;
+    double steps = 0;
+#pragma unroll 4
+    for (int k = 0; k * GAP < LENGTH; k++, steps++) {
+        const bool is_plain = ONE_BODY && !VARIES && RAYS_X == 1;
+        const Cover cover = is_plain ? scene.only.chords.cover(x + steps * dx, y + steps * dy, z, half) : Cover::PART;
+        marks.filled |= unsigned(cover == Cover::WHOLE) << k;
+        marks.cut |= unsigned(cover == Cover::PART && j + k * GAP < LENGTH) << k;
+    }
+    return marks;
+}
+
+INLINE void transmit(Group<0>& group, Marks marks, Nearby nearby, const Scene& scene, const Screen& screen, const Lines& lines, unsigned line) {
+    const bool has_background = screen.exponent[0] != 0 || screen.exponent[1] != 0;
+    unroll<R0>([&](auto k) {
+        if (!is_in_line(group.j, k.value)) group.v[k.value] = {};
+        else if (marks.filled >> k.value & 1) group.v[k.value] = group.v[k.value] * screen.factor_inside();
+    });
+    if (has_background) unroll<R0>([&](auto k) {
+        if (!((marks.filled | marks.cut) >> k.value & 1)) group.v[k.value] = group.v[k.value] * screen.factor_outside();
+    });
+    if (screen.damping_along) unroll<R0>([&](auto k) {
+        if (!is_in_line(group.j, k.value)) return;
+        group.v[k.value] = screen.damping_across[lines.first + line] * screen.damping_along[group.j + k.value * GAP] * group.v[k.value];
+    });
+    if (!marks.cut) return;
+    // The path integral is long and needs the registers, so the samples wait in shared memory.
+    group.store();
+#pragma unroll 1
+    for (unsigned rest = marks.cut; rest; rest &= rest - 1) {
+        const unsigned k = __ffs(rest) - 1, i = group.j + k * GAP;
+        group.at(k) = group.at(k) * screen.transmission(scene, nearby, lines.x(scene.window, line, i), lines.y(scene.window, line, i));
+    }
+    group.load();
+}
+
+// `from` may be `to` if the pass does not turn. `ahead` is how many lines the card works on at once.
+extern "C" __global__ void __launch_bounds__(LINES * THREADS, BLOCKS)
+bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, const complex* __restrict__ opening,
+        const complex* __restrict__ closing, const Scene scene, const Screen screen, const Lines lines, unsigned turns, unsigned ahead) {
+    const unsigned first = blockIdx.x * LINES, last = min(first + LINES, lines.count) - 1, line = min(first + threadIdx.x, last);
+    const u64 start = u64(line / TILE) * (TILE * SHARE) + line % TILE;
+
+    each_group<0, -1>(twiddles, [&](auto& group) {
+        unroll<R0>([&](auto k) {
+            group.v[k.value] = is_in_line(group.j, k.value) ? __ldcg(from + start + offset(group.j + k.value * GAP)) : complex{};
+        });
+        group.forward(), group.store();
+    });
+    prefetch(from, first + ahead, lines.count);
+    convolve<1>(twiddles, opening);
+
+    const Reach reach = lines.reach(scene.window, {first, 0}, {last, LENGTH - 1}, screen.span[0], screen.span[1]);
+    const Nearby nearby = find_nearby(scene, screen.first, screen.count, reach);
+    each_group<0, 1>(twiddles, [&](auto& group) {
+        const Marks marks = nearby.count ? mark(scene, screen, lines, line, group.j) : Marks{0, 0};
+        group.load(), group.inverse();
+        transmit(group, marks, nearby, scene, screen, lines, line);
+        group.forward(), group.store();
+    });
+    convolve<1>(twiddles, closing);
+
+    each_group<0, 1>(twiddles, [&](auto& group) {
+        group.load(), group.inverse();
+        if (turns) unroll<R0>([&](auto k) {
+            // The turned place of sample j + k GAP, with the constant part split off.
+            constexpr int REST = k.value * GAP % TILE;
+            const unsigned i = group.j + REST;
+            complex* const place = to + u64(i / TILE) * (TILE * LINE_SHARE) + line * TILE + i % TILE;
+            if (is_in_line(group.j, k.value)) put(place + u64(k.value * GAP - REST) * LINE_SHARE, group.v[k.value]);
+        });
+        else unroll<R0>([&](auto k) {
+            if (is_in_line(group.j, k.value)) put(to + start + offset(group.j + k.value * GAP), group.v[k.value]);
+        });
+    });
+}

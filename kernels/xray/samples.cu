@@ -1,0 +1,90 @@
+// The kernels with a thread for each sample: the stages around cuFFT, the projection and the block means.
+#include "xray/physics.cuh"
+
+// Some of a rank's lines, copied out one after another, each padded to `pitch`.
+struct Batch {
+    complex* values;
+    unsigned first, pitch;
+
+    INLINE unsigned line() const { return first + blockIdx.y; }
+    INLINE unsigned index() const { return blockIdx.x * blockDim.x + threadIdx.x; }
+    INLINE complex& sample() const { return values[u64(blockIdx.y) * pitch + index()]; }
+};
+
+extern "C" __global__ void gather(const Batch batch, const Lines lines, const complex* from) {
+    const unsigned i = batch.index();
+    if (i < batch.pitch) batch.sample() = i < lines.length ? from[lines.place(batch.line(), i)] : complex{};
+}
+
+extern "C" __global__ void scatter(const Batch batch, const Lines lines, complex* to, unsigned turns) {
+    const unsigned i = batch.index();
+    if (i < lines.length) to[turns ? lines.turned_place(batch.line(), i) : lines.place(batch.line(), i)] = batch.sample();
+}
+
+extern "C" __global__ void filter(const Batch batch, const complex* factors) {
+    if (batch.index() < batch.pitch) batch.sample() = batch.sample() * factors[batch.index()];
+}
+
+// On columns of a plane that is transformed along both axes.
+extern "C" __global__ void carry_both(const Batch batch, const Lines lines, const Scene scene, double distance) {
+    if (batch.index() >= lines.length) return;
+    const Window& window = scene.window;
+    const double qx = window.wavenumber(0, lines.first + batch.line()), qy = window.wavenumber(1, batch.index());
+    batch.sample() = batch.sample() * exact_transfer(scene.k, distance, qx * qx + qy * qy, 1.0 / (window.shape[0] * window.shape[1]));
+}
+
+// It also clears the padding, for the next convolution.
+extern "C" __global__ void transmit(const Batch batch, const Lines lines, const Scene scene, const Screen screen) {
+    const unsigned line = batch.line(), i = batch.index(), first = i - threadIdx.x;
+    const Reach reach = lines.reach(scene.window, {line, first}, {line, first + blockDim.x - 1}, screen.span[0], screen.span[1]);
+    const Nearby nearby = find_nearby(scene, screen.first, first < lines.length ? screen.count : 0, reach);
+    if (i >= batch.pitch) return;
+    complex factor = {};
+    if (i < lines.length) {
+        factor = screen.transmission(scene, nearby, lines.x(scene.window, line, i), lines.y(scene.window, line, i));
+        if (screen.damping_along) factor = screen.damping_across[lines.first + line] * screen.damping_along[i] * factor;
+    }
+    batch.sample() = batch.sample() * factor;
+}
+
+// k times the path integral through the whole grid, along rows.
+extern "C" __global__ void project(complex* to, const Lines lines, const Scene scene, const unsigned* list_starts, u64 run_length) {
+    const Window& window = scene.window;
+    const unsigned i = blockIdx.y * blockDim.x + threadIdx.x, line = blockIdx.x;
+    for (unsigned column = i, start = i - threadIdx.x; start < lines.length; column += gridDim.y * blockDim.x, start = column - threadIdx.x) {
+        double2 sum = {0, 0};
+        for (u64 first = 0, run = 0; first < window.slices; first += run_length, run++) {
+            const u64 end = min(first + run_length, window.slices);
+            const Reach reach = lines.reach(window, {line, start}, {line, start + blockDim.x - 1}, window.depth(first), window.depth(end));
+            const Nearby nearby = find_nearby(scene, list_starts[run], list_starts[run + 1] - list_starts[run], reach);
+            // Only where a material varies does the sum depend on the slices.
+            u64 stride = end - first;
+            for (unsigned n = 0; VARIES && n < nearby.count; n++)
+                if (scene.body(ONE_BODY ? 0 : nearby.numbers[n]).varies) stride = 1;
+            for (u64 slice = first; slice < end; slice += stride) {
+                const double2 part = path(scene, nearby, lines.x(window, line, column), lines.y(window, line, column),
+                                          window.depth(slice), window.depth(slice + stride));
+                sum.x += part.x, sum.y += part.y;
+            }
+        }
+        if (column < lines.length) to[lines.place(line, column)] = {real(scene.k * sum.x), real(scene.k * sum.y)};
+    }
+}
+
+// The means of Re u, Im u and |u|^2 over blocks of `block_along` samples of `block_across` lines.
+extern "C" __global__ void block_means(const complex* from, const Lines lines, unsigned block_along, unsigned block_across, real* means) {
+    const unsigned width = (lines.length + block_along - 1) / block_along;
+    const u64 coarse = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+    const unsigned first_line = coarse / width * block_across, first = coarse % width * block_along;
+    if (coarse / width * block_across >= lines.count) return;
+    const unsigned end_line = min(first_line + block_across, lines.count), end = min(first + block_along, lines.length);
+    double re = 0, im = 0, intensity = 0;
+    for (unsigned line = first_line; line < end_line; line++) {
+        for (unsigned i = first; i < end; i++) {
+            const complex u = from[lines.place(line, i)];
+            re += u.x, im += u.y, intensity += double(u.x) * u.x + double(u.y) * u.y;
+        }
+    }
+    const double count = double(end_line - first_line) * (end - first);
+    means[3 * coarse] = re / count, means[3 * coarse + 1] = im / count, means[3 * coarse + 2] = intensity / count;
+}

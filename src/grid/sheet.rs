@@ -1,0 +1,65 @@
+//! A plane that ranks share by whole lines, and how a rank stores its lines.
+//!
+//! The lines run along x or along y. A rank's memory is one block for each rank, holding the part of
+//! its own lines that crosses that rank's. So a plane is turned by writing each line across the
+//! blocks, and then trading block n with rank n, in place.
+
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sheet {
+    /// Samples along x and y.
+    pub shape: [usize; 2],
+    /// How many of them each rank has room for. The last ranks may use fewer, or none.
+    pub share: [usize; 2],
+    /// This many lines are interleaved, sample by sample.
+    pub tile: usize,
+    pub ranks: usize,
+    pub rank: usize,
+}
+
+impl Sheet {
+    /// Every tile divides this.
+    pub const LARGEST_TILE: usize = 4;
+
+    /// Rank 0's, with `whole[axis]` samples in a row kept on one rank.
+    pub fn new(shape: [usize; 2], ranks: usize, whole: [usize; 2]) -> Self {
+        let share = [0, 1].map(|axis| {
+            let unit = if ranks > 1 { whole[axis] } else { 1 };
+            let least = shape[axis].div_ceil(ranks).div_ceil(unit);
+            let mut shares = (least..).map(|count| count * unit);
+            shares.find(|share| shape[1] == 1 || share.is_multiple_of(Self::LARGEST_TILE)).unwrap_or_default()
+        });
+        Self { shape, share, tile: 1, ranks, rank: 0 }
+    }
+
+    /// Whether the plane is a single row.
+    pub fn is_flat(&self) -> bool {
+        self.shape[1] == 1
+    }
+
+    /// This rank's lines of those that run `along` an axis, by their places on the other.
+    pub fn own(&self, along: usize) -> Range<usize> {
+        let (count, share) = (self.shape[1 - along], self.share[1 - along]);
+        (self.rank * share).min(count)..((self.rank + 1) * share).min(count)
+    }
+
+    pub fn block(&self) -> usize {
+        self.share[0] * self.share[1]
+    }
+
+    pub fn stored(&self) -> usize {
+        self.ranks * self.block()
+    }
+
+    /// The samples of a line that lie in each block.
+    pub fn stretches(&self, along: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (count, share) = (self.shape[along], self.share[along]);
+        (0..count).step_by(share).map(move |start| start..count.min(start + share))
+    }
+
+    /// Where a line starts within a block, counting lines from this rank's first. Its samples lie `tile` apart.
+    pub fn line_start(&self, along: usize, line: usize) -> usize {
+        line / self.tile * self.tile * self.share[along] + line % self.tile
+    }
+}

@@ -1,0 +1,194 @@
+//! Coherent X-rays through an object, by the split-step Fourier method. `docs/xray.md` states the scheme.
+
+mod analysis;
+mod backend;
+mod cpu;
+mod cuda;
+mod march;
+mod outputs;
+mod params;
+mod physics;
+mod results;
+mod scene;
+mod simulation;
+mod source;
+mod volume;
+mod waves;
+
+use std::sync::Arc;
+
+use self::outputs::{DETECTOR, Planes};
+use self::params::{Object, Params};
+use self::physics::{Body, Library};
+use self::scene::Scene;
+use self::simulation::start;
+use self::source::{Entry, without_power};
+use super::{Input, Model, Needs, Outline, Simulation, Site};
+use crate::case::Section;
+use crate::case::tables::{Length, MAX_STEPS};
+use crate::device::cpu::Pool;
+use crate::error::Result;
+use crate::grid::{Precision, Sheet, Split, Teams, X, Y};
+use crate::output::summary::Results;
+
+/// Formulas are checked beforehand at up to this many points of a scan.
+const CHECKED_POINTS: usize = 8;
+/// Transforms, their tables and their working space take about this many lines, whatever the threads.
+const WORKING_LINES: f64 = 40.0;
+
+struct Xray {
+    params: Arc<Params>,
+    planes: Option<Planes>,
+    outline: Outline,
+}
+
+pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+    let params = Params::read(root, precision)?;
+    let mut warnings = params.warnings();
+    warnings.extend(scene::warning_of_misses(&params));
+    let (output, contents, planes) = outputs::read(root, &params, &mut warnings)?;
+    let length = Length::of_steps((params.shots.len() as u64 * params.window.slices as u64).min(MAX_STEPS));
+    let outline = Outline {
+        length,
+        output,
+        contents,
+        state: outputs::state(&params, 1),
+        halo: 0,
+        limits: Results::new(),
+        warnings,
+    };
+    Ok(Box::new(Xray { params: Arc::new(params), planes, outline }))
+}
+
+impl Xray {
+    /// Rank 0's. A block of the volume stays on one rank.
+    fn sheet(&self, split: &Split) -> Sheet {
+        Sheet::new(
+            self.params.window.shape,
+            split.team_size(),
+            self.planes.map_or([1; 2], |_| self.params.downsample),
+        )
+    }
+
+    fn check_formulas(&self) -> Result<()> {
+        let (params, library) = (&self.params, Arc::new(Library::formulas_of(&self.params)));
+        let shots = params.shots.iter().step_by(params.shots.len().div_ceil(CHECKED_POINTS));
+        let count = shots.len();
+        shots
+            .into_iter()
+            .try_for_each(|shot| Scene::new(params, shot, &library)?.check_formulas(&params.objects, count))
+    }
+
+    /// The bytes of one plane, and of the messages that turn it.
+    fn plane_bytes(&self, sheet: &Sheet) -> [f64; 2] {
+        let block = sheet.share.iter().map(|&share| share as f64).product::<f64>()
+            * 2.0
+            * self.params.precision.bytes() as f64;
+        [sheet.ranks as f64 * block, 2.0 * (sheet.ranks - 1) as f64 * block]
+    }
+
+    /// The wave and its reference at the exit.
+    fn exit_planes(&self) -> f64 {
+        1.0 + f64::from(!self.params.objects.is_empty())
+    }
+
+    /// What the analysis takes beside them.
+    fn analysis_bytes(&self, sheet: &Sheet) -> f64 {
+        let (params, contents, [plane, messages]) =
+            (&self.params, &self.outline.contents, self.plane_bytes(sheet));
+        let lines_of = |length: usize| WORKING_LINES / 4.0 * 16.0 * length as f64;
+        let of_detector =
+            params.detector.as_ref().filter(|_| DETECTOR.iter().any(|name| contents.has_array(name)));
+        let of_detector = of_detector.map_or(0.0, |detector| {
+            2.0 * plane + lines_of(detector.padding * sheet.shape[X].max(sheet.shape[Y]))
+        });
+        let of_far_field =
+            params.far_field.as_ref().filter(|_| contents.has_array("far_field")).map_or(0.0, |far| {
+                let between = far.sheet(sheet);
+                let kept = between.share[X] as f64 * (8.0 * far.kept[Y].len() as f64 + 48.0);
+                self.plane_bytes(&between).iter().sum::<f64>()
+                    + kept
+                    + lines_of(far.points[X].max(far.points[Y]))
+            });
+        of_far_field.max(plane + messages + of_detector)
+    }
+
+    /// What every rank holds whole: voxels, objects and tables.
+    fn replicated_bytes(&self) -> f64 {
+        let (params, [columns, rows]) = (&self.params, self.params.window.shape);
+        let bodies = params.objects.len() * (size_of::<Body>() + 1024);
+        8.0 * Library::voxel_count(params) as f64
+            + bodies as f64
+            + WORKING_LINES * 16.0 * (columns + rows) as f64
+    }
+}
+
+fn whole(bytes: f64) -> u64 {
+    (bytes as u64).min(1 << 62)
+}
+
+impl Model for Xray {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    /// It holds for either backend: a card has a spare plane where the host has its analysis.
+    fn needs(&self, split: &Split) -> Needs {
+        let sheet = self.sheet(split);
+        let [plane, messages] = self.plane_bytes(&sheet);
+        let ring = self
+            .planes
+            .map_or(0, |_| volume::ring_size(&sheet, self.params.downsample).iter().product::<usize>());
+        let ring = ring as f64 * self.params.precision.bytes() as f64;
+        Needs {
+            fields: whole(
+                self.exit_planes() * plane
+                    + self.analysis_bytes(&sheet).max(plane)
+                    + ring
+                    + self.replicated_bytes(),
+            ),
+            messages: whole(messages),
+        }
+    }
+
+    fn host_bytes_beside_card(&self, split: &Split) -> u64 {
+        let sheet = self.sheet(split);
+        let [plane, staged] = self.plane_bytes(&sheet);
+        whole(self.exit_planes() * plane + staged + self.analysis_bytes(&sheet) + self.replicated_bytes())
+    }
+
+    fn teams(&self) -> Option<Teams> {
+        let [columns, rows] = self.params.window.shape;
+        Some(Teams { items: self.params.shots.len(), noun: "scan point", largest: columns.min(rows) })
+    }
+
+    fn inputs(&self) -> Vec<Input<'_>> {
+        let (source, of_objects) =
+            (&self.params.source, self.params.objects.iter().flat_map(Object::fields).flatten());
+        let fields = of_objects.chain([&source.amplitude, &source.phase]);
+        fields
+            .filter_map(|field| Some(Input { key: &field.key, path: field.path()?, lasting: true }))
+            .collect()
+    }
+
+    fn check_fields(&self, pool: &Pool) -> Result<Results> {
+        const CHECKED_SAMPLES: usize = 1 << 20;
+        Library::read_voxels(&self.params, |_| ())?;
+        self.check_formulas()?;
+        let (entry, [columns, rows]) =
+            (Entry::open(&self.params, &self.params.shots[0])?, self.params.window.shape);
+        let lot = (CHECKED_SAMPLES / columns).max(1);
+        let is_whole = entry.reads_files() || rows <= lot;
+        let power = match entry.is_plain() {
+            true => entry.plain_power(),
+            false => (0..if is_whole { rows } else { 1 }).step_by(lot).try_fold(0.0, |power, first| {
+                Ok(power + entry.rows::<f64>(pool, &(first..rows.min(first + lot)))?.1.iter().sum::<f64>())
+            })?,
+        };
+        if power == 0.0 && (is_whole || entry.is_plain()) { Err(without_power()) } else { Ok(Results::new()) }
+    }
+
+    fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
+        start_on_backend!(start, self, site)
+    }
+}

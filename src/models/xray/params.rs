@@ -1,0 +1,345 @@
+//! The keys of an X-ray case, their defaults and their checks.
+
+mod beam;
+mod objects;
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+
+pub use self::beam::{Profile, Source};
+pub use self::objects::{Material, Object, uniform_value};
+use super::physics::{Propagator, Window};
+use crate::case::tables::{self, per_axis};
+use crate::case::{Limit, Point, Section};
+use crate::error::Result;
+use crate::grid::{AXIS_NAMES, Grid, Precision, X};
+use crate::numerics::fourier::{next_fast_length, rough_part};
+
+/// Energy times wavelength, in eV nm.
+const PLANCK: f64 = 1239.841984;
+/// Of any transform, padding included.
+const MAX_LENGTH: u64 = 1 << 26;
+const MAX_RAYS: u64 = 64;
+const MAX_SAMPLES: u64 = 4096;
+const KEYS: [&str; 16] = [
+    "energy",
+    "wavelength",
+    "propagator",
+    "splitting",
+    "rays",
+    "samples",
+    "angle",
+    "shift",
+    "downsample",
+    "background",
+    "object",
+    "source",
+    "absorber",
+    "far_field",
+    "detector",
+    "scan",
+];
+
+/// What may differ between the points of a scan.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shot {
+    pub wavelength: f64,
+    pub energy: f64,
+    pub angle: f64,
+    pub shift: Point,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scan {
+    Energy,
+    Angle,
+    Shift,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Absorber {
+    pub width: f64,
+    pub strength: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct FarField {
+    pub points: [usize; 2],
+    /// The periods across the padded window that are stored.
+    pub kept: [Range<isize>; 2],
+    pub subtracts_reference: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Detector {
+    pub distances: Vec<f64>,
+    pub padding: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Params {
+    pub grid: Grid,
+    pub window: Window,
+    pub precision: Precision,
+    pub propagator: Propagator,
+    /// Whether matter acts in the middle of a slice, and not at its end.
+    pub is_strang: bool,
+    pub rays: [usize; 2],
+    pub samples: usize,
+    pub downsample: [usize; 2],
+    pub shots: Vec<Shot>,
+    pub scan: Option<Scan>,
+    pub background: Material,
+    pub objects: Vec<Object>,
+    pub source: Source,
+    pub absorber: Option<Absorber>,
+    pub far_field: Option<FarField>,
+    pub detector: Option<Detector>,
+}
+
+impl Params {
+    pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Self> {
+        if root.has("run") {
+            return Err(root.refuse(
+                "run",
+                "has no effect in this model, whose steps are the slices of grid.shape; remove it",
+            ));
+        }
+        let (grid, window) = read_grid(root)?;
+        let mut table = root.table("xray", &KEYS)?;
+        let (shots, scan) = read_shots(&mut table)?;
+        let energies = shots
+            .iter()
+            .fold([f64::INFINITY, 0.0], |[low, high], shot| [shot.energy.min(low), shot.energy.max(high)]);
+        let choices = [
+            ("fresnel", Propagator::Fresnel),
+            ("exact", Propagator::Exact),
+            ("projection", Propagator::Projection),
+        ];
+        let rays = count_or(&mut table, "rays", 1, MAX_RAYS)?;
+        Ok(Self {
+            grid,
+            window,
+            precision,
+            propagator: table.choice("propagator", &choices)?,
+            is_strang: table.choice("splitting", &[("strang", true), ("lie", false)])?,
+            rays: window.across(|_| rays, 1),
+            samples: count_or(&mut table, "samples", 1, MAX_SAMPLES)?,
+            downsample: counts(&table, "downsample", &window)?
+                .map_or([1; 2], |counts| [0, 1].map(|axis| counts[axis].min(window.shape[axis]))),
+            background: Material::read_background(&mut table, energies)?,
+            objects: Object::read_all(&mut table, energies)?,
+            source: Source::read(&mut table, &window, PLANCK / energies[1])?,
+            absorber: table.has("absorber").then(|| read_absorber(&mut table, &window)).transpose()?,
+            far_field: table.has("far_field").then(|| read_far_field(&mut table, &window)).transpose()?,
+            detector: table.has("detector").then(|| read_detector(&mut table, &window)).transpose()?,
+            shots,
+            scan,
+        })
+    }
+
+    /// With an absorber the reference takes every slice, and so marches beside the wave.
+    pub fn marching_waves(&self) -> usize {
+        1 + usize::from(self.absorber.is_some() && !self.objects.is_empty())
+    }
+
+    /// What is doubtful about the sampling, as far as that is known before the march.
+    pub fn warnings(&self) -> Vec<String> {
+        let (window, mut warnings) = (&self.window, Vec::new());
+        let longest = self.shots.iter().map(|shot| shot.wavelength).fold(0.0, f64::max);
+        let finest = window.spacing[..window.axes].iter().copied().fold(f64::INFINITY, f64::min);
+        let thickest = 4.0 * finest * finest / longest;
+        if window.thickness > thickest
+            && !self.objects.is_empty()
+            && self.propagator != Propagator::Projection
+        {
+            warnings.push(format!(
+                "slices of {} nm are thicker than 4 spacing²/wavelength, {thickest:.4} nm, so fine detail scatters wrongly; use more slices",
+                window.thickness
+            ));
+        }
+        let padded = self.detector.as_ref().filter(|detector| detector.padding > 1);
+        let farthest = padded.map_or(0.0, |detector| detector.distances.iter().copied().fold(0.0, f64::max));
+        let narrowest = (0..window.axes).map(|axis| window.width(axis)).fold(f64::INFINITY, f64::min);
+        if narrowest * narrowest < 10.0 * longest * farthest {
+            warnings.push(format!(
+                "the detector at {farthest} nm has a Fresnel number of {:.2}, and below 10 its errors reach 0.01; use xray.far_field, or widen the grid",
+                narrowest * narrowest / (longest * farthest)
+            ));
+        }
+        for (axis, name) in AXIS_NAMES.iter().enumerate().take(window.axes) {
+            let periods = |shot: &Shot| self.source.slopes[axis] * window.width(axis) / shot.wavelength;
+            let broken = self.shots.iter().find(|shot| (periods(shot) - periods(shot).round()).abs() > 1e-6);
+            if let Some(shot) = broken.filter(|_| self.source.is_plane() && self.absorber.is_none()) {
+                let tilt = (periods(shot).round() * shot.wavelength / window.width(axis)).asin().to_degrees();
+                warnings.push(format!(
+                    "the tilted plane wave is not periodic along {name}, so the window's edge diffracts it; add an xray.absorber, or tilt it by {tilt}"
+                ));
+            }
+            let length = window.shape[axis];
+            if rough_part(length) > 1 {
+                warnings.push(format!(
+                    "{length} samples along {name} have a prime factor above 7, which slows the transforms; {} would be faster",
+                    next_fast_length(length)
+                ));
+            }
+        }
+        warnings
+    }
+}
+
+fn read_grid(root: &mut Section<'_>) -> Result<(Grid, Window)> {
+    let table = root.table("grid", &["shape", "spacing", "size", "origin"])?;
+    let grid = tables::sized_cells(&table)?;
+    let axes = grid.dimensions - 1;
+    if grid.shape[..axes].iter().any(|&length| length as u64 > MAX_LENGTH) {
+        return Err(table.refuse(
+            "shape",
+            format_args!("has more than {MAX_LENGTH} samples across the beam; choose fewer"),
+        ));
+    }
+    let size = [0, 1, 2].map(|axis| grid.shape[axis] as f64 * grid.spacing[axis]);
+    if !size.iter().chain(&grid.spacing).all(|length| (1e-100..1e100).contains(length)) {
+        return Err(table.refuse("shape", "makes a grid whose lengths cannot be squared; give lengths in nm"));
+    }
+    let origin = table.vector("origin", grid.dimensions, Limit::Any)?.unwrap_or(size.map(|size| -size / 2.0));
+    let or_flat = |values: [f64; 3], flat| [values[X], if axes == 2 { values[1] } else { flat }];
+    let window = Window {
+        shape: [grid.shape[X], if axes == 2 { grid.shape[1] } else { 1 }],
+        spacing: or_flat(grid.spacing, 1.0),
+        origin: or_flat(origin, -0.5),
+        axes,
+        slices: grid.shape[axes],
+        thickness: grid.spacing[axes],
+        entry: origin[axes],
+    };
+    Ok((grid, window))
+}
+
+fn read_shots(table: &mut Section<'_>) -> Result<(Vec<Shot>, Option<Scan>)> {
+    const SCANS: [(&str, Scan); 3] =
+        [("energy", Scan::Energy), ("angle", Scan::Angle), ("shift", Scan::Shift)];
+    let names = SCANS.map(|scan| scan.0);
+    let scan = match table
+        .has("scan")
+        .then(|| table.table("scan", &names).map(|scan| scan.keys()))
+        .transpose()?
+        .as_deref()
+    {
+        None => None,
+        Some([key]) => SCANS.into_iter().find(|scan| scan.0 == key),
+        Some(_) => return Err(table.refuse("scan", "must have exactly one list: energy, angle or shift")),
+    };
+    if let Some((key, kind)) = scan {
+        let rivals = [key, if kind == Scan::Energy { "wavelength" } else { key }];
+        if let Some(rival) = rivals.into_iter().find(|rival| table.has(rival)) {
+            return Err(table.refuse(rival, format_args!("cannot be given with xray.scan.{key}; remove one")));
+        }
+    }
+    table.refuse_both("energy", "wavelength")?;
+    let of_energy = |energy| Shot { energy, wavelength: PLANCK / energy, ..Shot::default() };
+    let beam = match (
+        table.number("energy", Limit::Positive)?,
+        table.number("wavelength", Limit::Positive)?,
+        scan,
+    ) {
+        (Some(energy), ..) => of_energy(energy),
+        (_, Some(wavelength), _) => Shot { wavelength, ..of_energy(PLANCK / wavelength) },
+        (.., Some((_, Scan::Energy))) => Shot::default(),
+        _ => return Err(table.refuse("energy", "is missing; give `energy` in eV or `wavelength` in nm")),
+    };
+    let angle = table.number("angle", Limit::Any)?.unwrap_or(0.0);
+    let shot = Shot { angle, shift: table.vector("shift", 3, Limit::Any)?.unwrap_or_default(), ..beam };
+    let Some((key, kind)) = scan else { return Ok((vec![shot], None)) };
+
+    let lists = table.table("scan", &names)?;
+    let point = |item: &String| {
+        Ok(match kind {
+            Scan::Energy => Shot {
+                angle,
+                shift: shot.shift,
+                ..of_energy(lists.number(item, Limit::Positive)?.unwrap_or_default())
+            },
+            Scan::Angle => Shot { angle: lists.number(item, Limit::Any)?.unwrap_or_default(), ..shot },
+            Scan::Shift => Shot { shift: lists.vector(item, 3, Limit::Any)?.unwrap_or_default(), ..shot },
+        })
+    };
+    let items = lists.items(key, "a list that is not empty", 1..)?.unwrap_or_default();
+    Ok((items.iter().map(point).collect::<Result<_>>()?, Some(kind)))
+}
+
+fn count_or(table: &mut Section<'_>, key: &str, default: u64, most: u64) -> Result<usize> {
+    let count = table.count(key, 1)?.unwrap_or(default);
+    if count > most {
+        return Err(table.mistyped(key, &format!("at most {most}")));
+    }
+    table.record(key, count as i64);
+    Ok(count as usize)
+}
+
+/// One count, or one for each axis across the beam.
+fn counts(table: &Section<'_>, key: &str, window: &Window) -> Result<Option<[usize; 2]>> {
+    table.one_or_more(key).iter().try_for_each(|item| table.count(item, 1).map(drop))?;
+    if table.items(key, "", ..).ok().flatten().is_some_and(|items| items.len() != window.axes) {
+        return Err(table.mistyped(
+            key,
+            &format!("one number, or a list of {} for the axes across the beam", window.axes),
+        ));
+    }
+    Ok(per_axis(table, key, window.axes)?.map(|counts| window.across(|axis| counts[axis] as usize, 1)))
+}
+
+fn read_absorber(xray: &mut Section<'_>, window: &Window) -> Result<Absorber> {
+    let mut table = xray.table("absorber", &["width", "strength"])?;
+    let width = table
+        .number("width", Limit::Positive)?
+        .ok_or_else(|| table.refuse("width", "is missing; give it in nm"))?;
+    let half = (0..window.axes).map(|axis| window.width(axis) / 2.0).fold(f64::INFINITY, f64::min);
+    if width >= half {
+        return Err(table.refuse(
+            "width",
+            format_args!("must be less than half the window, {half} nm; narrow it, or widen the grid"),
+        ));
+    }
+    Ok(Absorber { width, strength: table.number_or("strength", Limit::NotNegative, 6.0)? })
+}
+
+fn read_far_field(xray: &mut Section<'_>, window: &Window) -> Result<FarField> {
+    let mut table = xray.table("far_field", &["points", "max_q", "subtract_reference"])?;
+    let points = counts(&table, "points", window)?.unwrap_or(window.shape);
+    if let Some(axis) =
+        (0..2).find(|&axis| !(window.shape[axis]..=MAX_LENGTH as usize).contains(&points[axis]))
+    {
+        return Err(table.mistyped(
+            "points",
+            &format!("from the grid's {} along {} to {MAX_LENGTH}", window.shape[axis], AXIS_NAMES[axis]),
+        ));
+    }
+    let max_q = table.number("max_q", Limit::Positive)?.unwrap_or(f64::INFINITY);
+    let kept = [0, 1].map(|axis| {
+        let most = (max_q * (1.0 + 1e-12) * points[axis] as f64 * window.spacing[axis] / TAU)
+            .min(points[axis] as f64) as usize;
+        -(most.min(points[axis] / 2) as isize)..(most + 1).min(points[axis].div_ceil(2)) as isize
+    });
+    let subtracts_reference = table.flag("subtract_reference")?.unwrap_or(true);
+    table.record("subtract_reference", subtracts_reference);
+    Ok(FarField { points, kept, subtracts_reference })
+}
+
+fn read_detector(xray: &mut Section<'_>, window: &Window) -> Result<Detector> {
+    let mut table = xray.table("detector", &["distances", "padding"])?;
+    let items = table.one_or_more("distances");
+    if items.is_empty() {
+        return Err(table.refuse(
+            "distances",
+            "is missing or empty; give a list of distances from the exit plane, in nm",
+        ));
+    }
+    let distances = items
+        .iter()
+        .map(|item| Ok(table.number(item, Limit::NotNegative)?.unwrap_or_default()))
+        .collect::<Result<_>>()?;
+    let padding =
+        count_or(&mut table, "padding", 2, MAX_LENGTH / window.shape[0].max(window.shape[1]) as u64)?;
+    Ok(Detector { distances, padding })
+}

@@ -1,0 +1,140 @@
+//! The wave at the entry.
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+
+use num_complex::{Complex, Complex64};
+use rayon::prelude::*;
+
+use super::params::{Params, Profile, Shot, uniform_value};
+use crate::case::{Field, FieldKind};
+use crate::device::Real;
+use crate::device::cpu::Pool;
+use crate::error::{Error, Result};
+use crate::grid::{Grid, Region, X, Y};
+use crate::numerics::fourier::{in_f64, rounded};
+use crate::readers::{Array, Wanted};
+
+pub struct Entry<'a> {
+    params: &'a Params,
+    /// The tilt and the Gaussian, as a factor for each axis.
+    profiles: [Vec<Complex64>; 2],
+    /// Of the amplitude and the phase.
+    files: [Option<Array>; 2],
+}
+
+impl<'a> Entry<'a> {
+    pub fn open(params: &'a Params, shot: &Shot) -> Result<Self> {
+        let (window, source) = (&params.window, &params.source);
+        let grid = Grid::of_cells([window.shape[X], window.shape[Y], 1], [1.0; 3], 2);
+        let wanted = Wanted { grid, layer: (window.axes == 1).then_some(Y) };
+        let open = |field: &Field, open: fn(_, _) -> Result<Array>| match &field.kind {
+            FieldKind::File(name) => {
+                open(name.clone(), wanted).map(Some).map_err(|error| error.prefixed(&field.key))
+            }
+            _ => Ok(None),
+        };
+        let files = [
+            open(&source.amplitude, |name, wanted| Array::open_wave(&name, wanted))?,
+            open(&source.phase, |name, wanted| Array::open(&name, wanted))?,
+        ];
+        Ok(Self { params, profiles: [X, Y].map(|axis| profile(params, shot, axis)), files })
+    }
+
+    /// Whether it is a product of one profile for each axis, and so needs no look at every sample.
+    pub fn is_plain(&self) -> bool {
+        [&self.params.source.amplitude, &self.params.source.phase]
+            .iter()
+            .all(|field| matches!(field.kind, FieldKind::Uniform(_)))
+    }
+
+    pub fn reads_files(&self) -> bool {
+        self.files.iter().any(Option::is_some)
+    }
+
+    /// Σ|u|² of a plain source.
+    pub fn plain_power(&self) -> f64 {
+        let sums = self.profiles.iter().map(|profile| profile.iter().map(Complex64::norm_sqr).sum::<f64>());
+        uniform_value(&self.params.source.amplitude).powi(2) * sums.product::<f64>()
+    }
+
+    /// Some rows, one after another, and each one's Σ|u|².
+    pub fn rows<T: Real>(&self, pool: &Pool, rows: &Range<usize>) -> Result<(Vec<Complex<T>>, Vec<f64>)> {
+        let (source, width) = (&self.params.source, self.params.window.shape[X]);
+        let (amplitudes, phases) = (self.values(pool, 0, rows)?, self.values(pool, 1, rows)?);
+        let uniform = Complex64::from_polar(uniform_value(&source.amplitude), uniform_value(&source.phase));
+        let (profiles, is_plain) = (&self.profiles, self.is_plain());
+        let mut values = vec![rounded::<T>(Complex64::ZERO); rows.len() * width];
+        let fill = |(n, row): (usize, &mut [Complex<T>])| {
+            let samples = row.iter_mut().zip(&profiles[X]).enumerate().map(|(column, (sample, profile))| {
+                let place = n * width + column;
+                let factor =
+                    if is_plain { uniform } else { amplitudes[place] * Complex64::cis(phases[place].re) };
+                *sample = rounded(factor * profiles[Y][rows.start + n] * profile);
+                in_f64(*sample).norm_sqr()
+            });
+            samples.sum::<f64>()
+        };
+        let powers: Vec<f64> = pool.install(|| values.par_chunks_mut(width).enumerate().map(fill).collect());
+        let Some(n) = powers.iter().position(|power| !power.is_finite()) else { return Ok((values, powers)) };
+        let column = values[n * width..][..width]
+            .iter()
+            .position(|&value| !in_f64(value).norm_sqr().is_finite())
+            .unwrap_or(0);
+        Err(Error::refused(format!(
+            "xray.source is not finite in {} at x = {}, y = {}; give every sample an amplitude and a phase that are",
+            T::PRECISION.name(),
+            self.params.window.position(X, column),
+            self.params.window.position(Y, rows.start + n)
+        )))
+    }
+
+    /// The amplitudes or the phases; none for a plain source.
+    fn values(&self, pool: &Pool, which: usize, rows: &Range<usize>) -> Result<Vec<Complex64>> {
+        if self.is_plain() {
+            return Ok(Vec::new());
+        }
+        let (window, field) =
+            (&self.params.window, [&self.params.source.amplitude, &self.params.source.phase][which]);
+        let region = Region::new([0..window.shape[X] as isize, rows.start as isize..rows.end as isize, 0..1]);
+        let (mut real, mut imaginary) =
+            (vec![uniform_value(field); region.cells()], vec![0.0; region.cells()]);
+        if let Some(array) = &self.files[which] {
+            let read =
+                array.read(&region, &mut real).and_then(|()| array.read_imaginary(&region, &mut imaginary));
+            read.map_err(|error| error.prefixed(&field.key))?;
+        } else if let FieldKind::Formula(formula) = &field.kind {
+            let xs: Vec<f64> = (0..window.shape[X]).map(|column| window.position(X, column)).collect();
+            let evaluate = |(row, values)| {
+                formula.evaluate_row(&xs, [window.position(Y, row), window.entry, 0.0], values)
+            };
+            pool.install(|| {
+                rows.clone().into_par_iter().zip(real.par_chunks_mut(xs.len())).for_each(evaluate)
+            });
+        }
+        Ok(real.into_iter().zip(imaginary).map(|(re, im)| Complex64::new(re, im)).collect())
+    }
+}
+
+pub fn without_power() -> Error {
+    Error::refused("xray.source has no power on the grid; check its amplitude, center and waist")
+}
+
+fn profile(params: &Params, shot: &Shot, axis: usize) -> Vec<Complex64> {
+    let (window, source, k) = (&params.window, &params.source, TAU / shot.wavelength);
+    let (slope, i) = (source.slopes[axis], Complex64::I);
+    let value = |index| {
+        let offset = window.position(axis, index) - source.center[axis];
+        let tilt = Complex64::cis(k * slope * offset);
+        match source.profile {
+            Profile::Gaussian { waist, focus } if axis < window.axes => {
+                let past_focus = window.entry - focus;
+                let spread = 1.0 + 2.0 * i * past_focus / (k * waist * waist);
+                let envelope = -((offset - slope * past_focus) / waist).powi(2) / spread;
+                tilt * (envelope - i * k * slope * slope * past_focus / 2.0).exp() / spread.sqrt()
+            }
+            _ => tilt,
+        }
+    };
+    (0..window.shape[axis]).map(value).collect()
+}
