@@ -2,17 +2,25 @@
 // propagation on chip, and written once, turned, so that the next slice works along the other axis.
 //
 // Either M is the line's LENGTH, or at least twice that less one, and the line is padded with zeros.
+// With IN_HALVES that padded length is 2M, and its even and odd frequencies are convolved in turn.
 // SHARE, LINE_SHARE and TILE are those of Lines, as constants. BLOCKS caps the registers.
 #include "xray/convolve.cuh"
 #include "xray/physics.cuh"
 
-static_assert(M == LENGTH || M >= 2 * LENGTH - 1, "the radices fit neither the line nor its padding");
+static_assert(M == LENGTH || (IN_HALVES ? 2 * M : M) >= 2 * LENGTH - 1, "the radices fit neither the line nor its padding");
 constexpr int GAP = STRIDE<0>;
 
 INLINE bool is_in_line(unsigned j, int k) { return (k + 1) * GAP <= LENGTH || (k * GAP < LENGTH && j + k * GAP < LENGTH); }
 
 // From the start of a line to its sample i.
 INLINE u64 offset(unsigned i) { return SHARE >= LENGTH ? u64(i) * TILE : u64(i / SHARE) * SHARE * LINE_SHARE + i % SHARE * TILE; }
+
+// From the start of the turned plane to sample j + K GAP of a line, with the constant part split off.
+template <int K> INLINE u64 turned_place(unsigned line, unsigned j) {
+    constexpr int REST = K * GAP % TILE;
+    const unsigned i = j + REST;
+    return u64(i / TILE) * (TILE * LINE_SHARE) + line * TILE + i % TILE + u64(K * GAP - REST) * LINE_SHARE;
+}
 
 // Stores that do not push the tables out of L1.
 #if defined(__CUDA_ON_CPU__) || __CUDA_ARCH__ < 700
@@ -90,9 +98,40 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
         group.forward(), group.store();
     });
     prefetch(from, first + ahead, lines.count);
-    convolve<1>(twiddles, opening);
-
     const Reach reach = lines.reach(scene.window, {first, 0}, {last, LENGTH - 1}, screen.span[0], screen.span[1]);
+#if IN_HALVES
+    // The odd frequencies are those of the line times a ramp. Between the halves, a thread parks its samples
+    // in the places that they will end in.
+    const complex* const ramp = twiddles + 2 * (LAST + 1) * M;
+    const Nearby nearby = find_nearby(scene, screen.first, screen.count, reach);
+#pragma unroll 1
+    for (int half = 0; half < 4; half++) {
+        convolve<1>(twiddles, (half < 2 ? opening : closing) + half % 2 * M);
+        each_group<0, 1>(twiddles, [&](auto& group) {
+            auto each_sample = [&](auto work) {
+                unroll<R0>([&](auto k) {
+                    const unsigned i = group.j + k.value * GAP;
+                    if (!is_in_line(group.j, k.value)) group.v[k.value] = {};
+                    else work(group.v[k.value], to[turns ? turned_place<k.value>(line, group.j) : start + offset(i)], i);
+                });
+            };
+            const Marks marks = half == 1 && nearby.count ? mark(scene, screen, lines, line, group.j) : Marks{0, 0};
+            group.load(), group.inverse();
+            if (half % 2 == 0) {
+                each_sample([&](complex& sample, complex& parked, unsigned i) {
+                    const complex even_part = sample;
+                    sample = *(half == 0 ? from + start + offset(i) : &parked) * ramp[i], parked = even_part;
+                });
+            } else {
+                each_sample([&](complex& sample, complex& parked, unsigned i) { sample = parked + sample * complex{ramp[i].x, -ramp[i].y}; });
+                if (half == 1) transmit(group, marks, nearby, scene, screen, lines, line);
+                each_sample([&](complex& sample, complex& parked, unsigned) { parked = sample; });
+            }
+            if (half < 3) group.forward(), group.store();
+        });
+    }
+#else
+    convolve<1>(twiddles, opening);
     const Nearby nearby = find_nearby(scene, screen.first, screen.count, reach);
     each_group<0, 1>(twiddles, [&](auto& group) {
         const Marks marks = nearby.count ? mark(scene, screen, lines, line, group.j) : Marks{0, 0};
@@ -105,14 +144,11 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
     each_group<0, 1>(twiddles, [&](auto& group) {
         group.load(), group.inverse();
         if (turns) unroll<R0>([&](auto k) {
-            // The turned place of sample j + k GAP, with the constant part split off.
-            constexpr int REST = k.value * GAP % TILE;
-            const unsigned i = group.j + REST;
-            complex* const place = to + u64(i / TILE) * (TILE * LINE_SHARE) + line * TILE + i % TILE;
-            if (is_in_line(group.j, k.value)) put(place + u64(k.value * GAP - REST) * LINE_SHARE, group.v[k.value]);
+            if (is_in_line(group.j, k.value)) put(to + turned_place<k.value>(line, group.j), group.v[k.value]);
         });
         else unroll<R0>([&](auto k) {
             if (is_in_line(group.j, k.value)) put(to + start + offset(group.j + k.value * GAP), group.v[k.value]);
         });
     });
+#endif
 }

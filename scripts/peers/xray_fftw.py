@@ -26,7 +26,9 @@ def refract(wave: Any, squares: Any, radius: float, index: complex, low: float, 
     for row in range(thread, len(squares), THREADS):
         for column in range(len(squares)):
             room = radius * radius - squares[row] - squares[column]
-            if room > 0 and (path := min(high, np.sqrt(room)) - max(low, -np.sqrt(room))) > 0:
+            half = np.sqrt(max(room, 0.0))
+            path = min(high, half) - max(low, -half)
+            if path > 0:
                 wave[row, column] *= np.exp(index * path)
 
 

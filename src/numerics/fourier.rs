@@ -67,7 +67,7 @@ pub fn convolution_length(length: usize, tolerated: usize) -> usize {
 pub fn filter_over(length: usize, mut spectrum: Vec<Complex64>) -> Vec<Complex64> {
     let (own, mut scale) = (spectrum.len(), length as f64);
     if length > own {
-plan(own, FftDirection::Inverse).process(&mut spectrum);
+        plan(own, FftDirection::Inverse).process(&mut spectrum);
         // The lags from −(own − 1) to own − 1.
         spectrum.resize(length, Complex64::ZERO);
         spectrum.copy_within(1..own, length - own + 1);
@@ -103,7 +103,11 @@ pub struct Transform<T> {
 
 impl<T: Spectral> Transform<T> {
     pub fn new(length: usize, simd: Simd) -> Self {
-Self { forward: plan(length, FftDirection::Forward), inverse: plan(length, FftDirection::Inverse), simd }
+        Self {
+            forward: plan(length, FftDirection::Forward),
+            inverse: plan(length, FftDirection::Inverse),
+            simd,
+        }
     }
 
     pub fn len(&self) -> usize {

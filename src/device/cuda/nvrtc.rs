@@ -78,7 +78,8 @@ impl Program {
         let fixed = [
             format!("--gpu-architecture=sm_{architecture}"),
             format!("--fmad={}", self.contracts),
-            "--std=c++17".into(), "-default-device".into(),
+            "--std=c++17".into(),
+            "-default-device".into(),
         ];
         [&fixed[..], &self.definitions].concat()
     }

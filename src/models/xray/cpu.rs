@@ -16,7 +16,9 @@ use crate::device::cpu::{Cpu, HostBuffer, PerThread};
 use crate::error::Result;
 use crate::grid::{X, Y};
 use crate::numerics::Lines;
-use crate::numerics::fourier::{Scratch, Spectral, TOLERATED_ROUGHNESS, Transform, convolution_length, in_f64, rounded};
+use crate::numerics::fourier::{
+    Scratch, Spectral, TOLERATED_ROUGHNESS, Transform, convolution_length, in_f64, rounded,
+};
 
 pub struct Sweeps<T> {
     transforms: [Transform<T>; 2],

@@ -152,8 +152,8 @@ fn gpu_passes_follow_the_scheme() {
 #[test]
 fn gpu_lines_of_every_kind_agree_with_the_cpu() {
     let Some(gpu) = gpu() else { return };
-    // Three and four stages, padded and not, and a line too long for a block.
-    let mut shapes = vec![[1260, 5, 4], [7411, 2, 3]];
+    // Three and four stages, padded and not, in halves, and a line too long for a block.
+    let mut shapes = vec![[1260, 5, 4], [7411, 2, 3], [3, 7411, 4], [15_013, 2, 2]];
     shapes.extend(
         (gpu == Gpu::Real)
             .then_some([[2001, 4096, 5], [12_000, 509, 3], [7411, 750, 3]])

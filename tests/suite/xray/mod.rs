@@ -128,7 +128,9 @@ fn a_steep_plane_wave_gains_each_propagators_phase() {
 
 #[test]
 fn power_is_kept_without_absorption_and_the_far_field_holds_all_that_is_scattered() {
-    for (shape, spacing) in [(&[48, 37, 500][..], &[3.0, 4.0, 0.2][..]), (&[151, 500], &[2.0, 0.2]), (&[3001, 500], &[2.0, 0.2])] {
+    for (shape, spacing) in
+        [(&[48, 37, 500][..], &[3.0, 4.0, 0.2][..]), (&[151, 500], &[2.0, 0.2]), (&[3001, 500], &[2.0, 0.2])]
+    {
         let run = sphere(50.0, shape, spacing)
             .set("xray.object.0.beta=0")
             .set("xray.object.0.delta=3e-4")

@@ -194,7 +194,7 @@ impl Case {
             let (a, b, c) = (sum(&|_, d| d * d), sum(&|p, d| p * d), sum(&|p, _| p * p) - 1.0);
             match b * b - a * c {
                 _ if a < 1e-24 && c < 0.0 => [enter, leave],
-square if a >= 1e-24 && square > 0.0 => {
+                square if a >= 1e-24 && square > 0.0 => {
                     [enter.max((-b - square.sqrt()) / a), leave.min((-b + square.sqrt()) / a)]
                 }
                 _ => [1e9, -1e9],

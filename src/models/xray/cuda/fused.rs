@@ -44,6 +44,7 @@ impl<T: Real> Fused<T> {
             ("R1", radix(1)),
             ("R2", radix(2)),
             ("R3", radix(3)),
+            ("IN_HALVES", factoring.in_halves.into()),
             ("LINES", factoring.lines),
             ("THREADS", factoring.threads),
             ("BLOCKS", factoring.blocks),
@@ -79,7 +80,7 @@ impl<T: Real> Fused<T> {
         let stages = [pass.opening, pass.closing]
             .map(|stage| if stage == Stage::Nothing { Stage::Carry(0) } else { stage });
         let make = |distance| {
-            upload(cuda, factoring.arranged(&scene.host.filter(along, distance, factoring.size())))
+            upload(cuda, factoring.arranged(&scene.host.filter(along, distance, factoring.filter_length())))
         };
         let [opening, closing] =
             self.filters.of(stages, make)?.map(|filter| filter.map_or(Address::NULL, DeviceBuffer::address));

@@ -15,6 +15,8 @@ const RESERVED_SHARED_BYTES: usize = 2048;
 #[derive(Clone, Debug)]
 pub struct Factoring {
     pub radices: Vec<usize>,
+    /// Whether a padded transform is taken as two of half its length, which need half the shared memory.
+    pub in_halves: bool,
     /// In a block.
     pub lines: usize,
     /// For each line.
@@ -38,17 +40,19 @@ impl Factoring {
         let lists = std::iter::successors(Some(vec![Vec::new()]), extended).skip(2).take(3).flatten();
         let fitting = lists.filter(|list| {
             let size: usize = list.iter().product();
-            size == length || (2 * length - 1..=4 * length).contains(&size)
+            (length..=4 * length).contains(&size)
         });
         let shapes = fitting.flat_map(|radices| {
             let size: usize = radices.iter().product();
+            let in_halves = size != length && size < 2 * length - 1;
+            let most_lines = if in_halves { 1 } else { most_lines };
             let threads =
                 radices.iter().flat_map(|radix| (1..=4).map(move |rounds| (size / radix).div_ceil(rounds)));
             let options: Vec<_> =
                 threads.flat_map(|threads| (1..=most_lines).map(move |lines| (lines, threads))).collect();
-            options
-                .into_iter()
-                .filter_map(move |shape| Self::new(radices.clone(), shape, sample_bytes, shared_bytes))
+            options.into_iter().filter_map(move |shape| {
+                Self::new((radices.clone(), in_halves), shape, sample_bytes, shared_bytes)
+            })
         });
         shapes
             .map(|shape| (shape.cost(sample_bytes), shape))
@@ -57,7 +61,7 @@ impl Factoring {
     }
 
     fn new(
-        radices: Vec<usize>,
+        (radices, in_halves): (Vec<usize>, bool),
         (lines, threads): (usize, usize),
         sample_bytes: usize,
         available: usize,
@@ -74,6 +78,7 @@ impl Factoring {
             .min(MAX_BLOCKS);
         (blocks > 0 && in_block <= MAX_THREADS).then_some(Self {
             radices,
+            in_halves,
             lines,
             threads,
             blocks,
@@ -81,7 +86,11 @@ impl Factoring {
         })
     }
 
-    pub fn size(&self) -> usize {
+    pub fn filter_length(&self) -> usize {
+        self.size() << u8::from(self.in_halves)
+    }
+
+    fn size(&self) -> usize {
         self.radices.iter().product()
     }
 
@@ -109,6 +118,7 @@ impl Factoring {
             * (1.0 + 0.25 / self.blocks as f64)
             * conflicts
             * sectors
+            * if self.in_halves { 2.6 } else { 1.0 }
     }
 
     /// After each stage, the lowest frequency of each run of samples that the later stages transform.
@@ -123,7 +133,7 @@ impl Factoring {
         stages
     }
 
-    /// As [stage][forward, inverse][power][group].
+    /// As [stage][forward, inverse][power][group], and then the ramp of the odd half.
     pub fn twiddles(&self) -> Vec<Complex64> {
         let (size, mut table) = (self.size(), Vec::new());
         let root = |turns: usize, of: usize| Complex64::cis(TAU * (turns % of) as f64 / of as f64);
@@ -136,6 +146,7 @@ impl Factoring {
                 }));
             table.extend(places().map(|(power, place)| root(power * place, stride * radix)));
         }
+        table.extend((0..size).filter(|_| self.in_halves).map(|place| root(place, 2 * size).conj()));
         table
     }
 
@@ -143,8 +154,8 @@ impl Factoring {
     pub fn arranged(&self, filter: &[Complex64]) -> Vec<Complex64> {
         let (frequencies, last) =
             (self.frequencies().pop().unwrap_or_default(), self.radices[self.radices.len() - 1]);
-        (0..last)
-            .flat_map(|entry| frequencies[entry..].iter().step_by(last).map(|&frequency| filter[frequency]))
-            .collect()
+        let halves = filter.len() / self.size();
+        let order = || (0..last).flat_map(|entry| frequencies[entry..].iter().step_by(last));
+        (0..halves).flat_map(|half| order().map(move |frequency| filter[halves * frequency + half])).collect()
     }
 }
