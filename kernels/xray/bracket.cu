@@ -118,10 +118,11 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
             const Marks marks = half == 1 && nearby.count ? mark(scene, screen, lines, line, group.j) : Marks{0, 0};
             group.load(), group.inverse();
             if (half % 2 == 0) {
-                each_sample([&](complex& sample, complex& parked, unsigned i) {
-                    const complex even_part = sample;
-                    sample = *(half == 0 ? from + start + offset(i) : &parked) * ramp[i], parked = even_part;
-                });
+                // All loads go before any store, which they would otherwise wait for in turn.
+                group.store();
+                each_sample([&](complex& sample, complex& parked, unsigned i) { sample = *(half == 0 ? from + start + offset(i) : &parked); });
+                each_sample([&](complex& sample, complex&, unsigned i) { sample = sample * ramp[i]; });
+                each_sample([&](complex&, complex& parked, unsigned i) { parked = group.at((i - group.j) / GAP); });
             } else {
                 each_sample([&](complex& sample, complex& parked, unsigned i) { sample = parked + sample * complex{ramp[i].x, -ramp[i].y}; });
                 if (half == 1) transmit(group, marks, nearby, scene, screen, lines, line);

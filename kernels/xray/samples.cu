@@ -58,10 +58,15 @@ extern "C" __global__ void project(complex* to, const Lines lines, const Scene s
             const Reach reach = lines.reach(window, {line, start}, {line, start + blockDim.x - 1}, window.depth(first), window.depth(end));
             const Nearby nearby = find_nearby(scene, list_starts[run], list_starts[run + 1] - list_starts[run], reach);
             // Only where a material varies does the sum depend on the slices.
-            u64 stride = end - first;
-            for (unsigned n = 0; VARIES && n < nearby.count; n++)
-                if (scene.body(ONE_BODY ? 0 : nearby.numbers[n]).varies) stride = 1;
-            for (u64 slice = first; slice < end; slice += stride) {
+            bool varies = false;
+            double low = 1e308, high = -1e308;
+            for (unsigned n = 0; VARIES && n < nearby.count; n++) {
+                const Body& body = scene.body(ONE_BODY ? 0 : nearby.numbers[n]);
+                varies |= body.varies != 0, low = fmin(low, body.bounds[2][0]), high = fmax(high, body.bounds[2][1]);
+            }
+            auto slice_at = [&](double z) { return fmin(fmax((z - window.entry) / window.thickness, double(first)), double(end)); };
+            const u64 stride = varies ? 1 : end - first, stop = varies ? u64(ceil(slice_at(high))) : end;
+            for (u64 slice = varies ? u64(slice_at(low)) : first; slice < stop; slice += stride) {
                 const double2 part = path(scene, nearby, lines.x(window, line, column), lines.y(window, line, column),
                                           window.depth(slice), window.depth(slice + stride));
                 sum.x += part.x, sum.y += part.y;

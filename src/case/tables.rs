@@ -237,7 +237,13 @@ impl OutputKeys {
     ) -> Result<Self> {
         let table = root.table("output", &OUTPUT_KEYS)?;
         let unused = ["interval", "series_every", "every"];
-        table.refuse_unused(&unused[..3 - usize::from(has_cadence)], "a model that steps through time")?;
+        if let Some(key) = unused[..3 - usize::from(has_cadence)].iter().find(|key| table.has(key)) {
+            let remedy = if has_cadence { "use output.every" } else { "remove it" };
+            return Err(table.refuse(
+                key,
+                format_args!("has no effect in this model, which does not step through time; {remedy}"),
+            ));
+        }
         let keys = Self::read(root, available, precision)?;
         if keys.compression > 0 {
             warnings.push("output.compression applies to frames, and this model has none; compress the finished file with h5repack".into());

@@ -34,9 +34,10 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let Outline { length, contents, state, limits, warnings, .. } = model.outline();
     let ranks_of_split =
         || asked.unwrap_or_default().iter().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
-    let split =
-        fit::split(model, arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize), asked)?;
-    let ranks = split.ranks();
+    let asked_ranks = arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize);
+    let split = fit::split(model, asked_ranks, asked)?;
+    let (ranks, warnings) =
+        (split.ranks(), [&warnings[..], fit::warning_of_waiting(&split, asked_ranks).as_slice()].concat());
     if let Some(memory) = arguments.memory {
         fit::check(model, &split, memory, "--memory")?;
     }
@@ -48,8 +49,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
     let frames = frame_count(model.outline(), Moment::default());
     let (memory_bytes, output_bytes) =
         (fit::bytes_per_rank(model, &split), output_bytes(model.outline(), Moment::default()));
-    let checkpoint_bytes =
-        state.state_bytes().saturating_mul(model.teams().map_or(1, |_| split.teams() as u64));
+    let checkpoint_bytes = fit::checkpoint_bytes(model, &split);
     if arguments.json {
         let report = json!({
             "model": case.model_name,

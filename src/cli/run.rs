@@ -26,7 +26,7 @@ fn report(ending: Ending, options: &RunOptions) -> Report {
         }
         Ending::FinishedBefore(results) => {
             log::info!(
-                "the run has already finished; raise run.steps or run.end_time to extend a run through time"
+                "the run has already finished; --overwrite runs it again, and a larger run.steps or run.end_time extends a run through time"
             );
             aligned(&[result_rows(&results), vec![place]].concat()).into()
         }

@@ -92,7 +92,10 @@ pub fn execute(world: &Comm, Arguments { run, slurm }: Arguments) -> Result<Stri
         resources: &resources,
         site: &site,
         stop_after: options.stops.stop_after,
-        checkpoint_seconds: guess_checkpoint_seconds(case.model.outline()),
+        checkpoint_seconds: guess_checkpoint_seconds(
+            &*case.model,
+            &options.split(&case, resources.ranks() as usize)?,
+        ),
     };
     let script = job.script()?;
     if slurm.dry_run {

@@ -104,7 +104,12 @@ impl Comm {
         values
     }
 
-    /// The same for a list. Collective.
+    /// Collective.
+    pub fn min(&self, value: u64) -> u64 {
+        !self.max([!value])[0]
+    }
+
+    /// As `max`, for a list. Collective.
     pub fn max_each(&self, values: &mut [u64]) {
         self.group.iter().for_each(|group| group.max(values));
     }

@@ -20,6 +20,19 @@ pub fn split(model: &dyn Model, ranks: usize, asked: Option<&[usize]>) -> Result
     }
 }
 
+/// Each team adds the state of its own item.
+pub fn checkpoint_bytes(model: &dyn Model, split: &Split) -> u64 {
+    model.outline().state.state_bytes().saturating_mul(model.teams().map_or(1, |_| split.teams() as u64))
+}
+
+/// The warning for a job of `ranks` that leaves some without work.
+pub fn warning_of_waiting(split: &Split, ranks: usize) -> Option<String> {
+    let used = counted(split.ranks(), "rank");
+    (ranks > split.ranks()).then(|| {
+        format!("this case can use only {used} of the job's {ranks}, and the others wait; ask for fewer")
+    })
+}
+
 /// The memory of the largest rank: on its card, or on the host with the CPU backend.
 pub fn bytes_per_rank(model: &dyn Model, split: &Split) -> u64 {
     let Needs { fields, messages } = model.needs(split);

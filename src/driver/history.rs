@@ -296,7 +296,7 @@ fn restore(
     }
     simulation.restore(record.step, &record.memo)?;
     if !state.has_lattice() {
-        simulation.load_arrays(&world.agree(ArrayReader::open(path))?)?;
+        simulation.load_arrays(world.agree(ArrayReader::open(path))?)?;
     }
     if simulation.checksum().map_err(Error::into_refusal)? != record.checksum {
         return Err(Error::failed("its state does not match its checksum"));

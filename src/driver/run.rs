@@ -68,7 +68,7 @@ pub fn run(
         Summary::running(case.model_name, case.hash(), environment(&machine, &split, &*simulation));
     summary.results = start.record.as_ref().map(|record| record.results.clone()).unwrap_or_default();
     summary.invocations = std::mem::take(&mut history.invocations);
-    let disk_warning = world.on_root(|| Ok(disk_warning(folder, outline, options, simulation.moment())))?;
+    let disk_warning = world.on_root(|| Ok(disk_warning(case, &split, options, simulation.moment())))?;
     let warnings = [
         &outline.warnings[..],
         &history.warnings,
@@ -76,11 +76,9 @@ pub fn run(
         disk_warning.as_slice(),
     ];
     summary.warn(warnings.concat());
-    if waiting_ranks > 0 {
-        let (used, all) = (counted(world.size(), "rank"), world.size() + waiting_ranks);
-        summary.warn(vec![format!(
-            "this case can use only {used} of the job's {all}, and the others wait; ask for fewer"
-        )]);
+    summary.warn(Vec::from_iter(fit::warning_of_waiting(&split, world.size() + waiting_ranks)));
+    if start.step() > 0 && !start.appends && !outline.contents.arrays.is_empty() {
+        summary.warn(vec![format!("what the first {} gave is in the fields.h5 that was moved away, and reads as 0 in the new one; keep both, or use --overwrite", counted(start.step() as usize, "step"))]);
     }
     if machine.no_cuda_because.is_some() && std::env::var_os("SLURM_JOB_GPUS").is_some() {
         summary
@@ -176,7 +174,8 @@ fn environment(machine: &Machine, split: &Split, simulation: &dyn Simulation) ->
     }
 }
 
-fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, now: Moment) -> Option<String> {
+fn disk_warning(case: &Case, split: &Split, options: &RunOptions, now: Moment) -> Option<String> {
+    let (folder, outline) = (&options.folder, case.model.outline());
     let (mut checkpoints, mut reclaimed) = (options.stops.checkpoint_every.most_on_disk(), 0);
     match options.existing {
         Existing::Resume => checkpoints = checkpoints.saturating_sub(folder.checkpoints().len() as u64),
@@ -187,7 +186,7 @@ fn disk_warning(folder: &Folder, outline: &Outline, options: &RunOptions, now: M
     }
     let needed = output_bytes(outline, now)
         .unwrap_or(outline.contents.bytes(2, 0))
-        .saturating_add(outline.state.state_bytes().saturating_mul(checkpoints));
+        .saturating_add(fit::checkpoint_bytes(&*case.model, split).saturating_mul(checkpoints));
     let free = disk::free_bytes(&folder.0)? + reclaimed;
     let unless = if outline.contents.compression > 0 { " before compression" } else { "" };
     (needed > free).then(|| {

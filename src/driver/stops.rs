@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::case::tables::Moment;
 use crate::comm::{Comm, signals};
-use crate::models::Outline;
+use crate::grid::Split;
+use crate::models::Model;
 use crate::text;
 
 /// A slow file system, assumed until a checkpoint has been timed.
@@ -39,13 +40,15 @@ pub struct Stops {
     started: Instant,
     end: Moment,
     first_step: u64,
+    /// Of the last verdict. A round of several items takes several steps at once.
+    last_step: u64,
     last_checkpoint: Instant,
     /// What the next checkpoint is expected to take.
     checkpoint_seconds: f64,
 }
 
-pub fn guess_checkpoint_seconds(outline: &Outline) -> f64 {
-    outline.state.bytes(1, 0) as f64 / GUESSED_BYTES_PER_SECOND
+pub fn guess_checkpoint_seconds(model: &dyn Model, split: &Split) -> f64 {
+    super::fit::checkpoint_bytes(model, split) as f64 / GUESSED_BYTES_PER_SECOND
 }
 
 impl Stops {
@@ -53,7 +56,7 @@ impl Stops {
     pub fn new(
         world: &Comm,
         mut options: StopOptions,
-        outline: &Outline,
+        (model, split): (&dyn Model, &Split),
         first_step: u64,
         started: Instant,
     ) -> Self {
@@ -64,12 +67,13 @@ impl Stops {
         // A guess must not leave a job without time to step.
         let checkpoint_seconds = match options.checkpoint_every {
             CheckpointEvery::Never => 0.0,
-            _ => guess_checkpoint_seconds(outline).min(options.wall_seconds.unwrap_or(f64::MAX) / 4.0),
+            _ => guess_checkpoint_seconds(model, split).min(options.wall_seconds.unwrap_or(f64::MAX) / 4.0),
         };
         Self {
             options,
             started,
-            end: outline.length.end,
+            end: model.outline().length.end,
+            last_step: first_step,
             first_step,
             last_checkpoint: Instant::now(),
             checkpoint_seconds,
@@ -89,13 +93,13 @@ impl Stops {
     }
 
     /// `work_seconds` is the most that may pass before the next verdict, checkpoints aside. Collective.
-    pub fn decide(&self, world: &Comm, step: u64, is_last: bool, work_seconds: f64) -> Verdict {
+    pub fn decide(&mut self, world: &Comm, step: u64, is_last: bool, work_seconds: f64) -> Verdict {
         let StopOptions { checkpoint_every, wall_seconds, stop_after } = self.options;
-        let has_stepped = step > self.first_step;
+        let (has_stepped, last_step) = (step > self.first_step, std::mem::replace(&mut self.last_step, step));
         let due = has_stepped
             && match checkpoint_every {
                 CheckpointEvery::Never => false,
-                CheckpointEvery::Steps(every) => step.is_multiple_of(every),
+                CheckpointEvery::Steps(every) => step / every > last_step / every,
                 CheckpointEvery::Seconds(seconds) => self.last_checkpoint.elapsed().as_secs_f64() >= seconds,
             };
         let checkpoints_ahead = 1.5 + f64::from(due);

@@ -24,13 +24,16 @@ impl Sheet {
 
     /// Rank 0's, with `whole[axis]` samples in a row kept on one rank.
     pub fn new(shape: [usize; 2], ranks: usize, whole: [usize; 2]) -> Self {
-        let share = [0, 1].map(|axis| {
-            let unit = if ranks > 1 { whole[axis] } else { 1 };
-            let least = shape[axis].div_ceil(ranks).div_ceil(unit);
-            let mut shares = (least..).map(|count| count * unit);
-            shares.find(|share| shape[1] == 1 || share.is_multiple_of(Self::LARGEST_TILE)).unwrap_or_default()
-        });
+        let unit = |axis: usize| {
+            if shape[1] == 1 { 1 } else { Self::least_share(if ranks > 1 { whole[axis] } else { 1 }) }
+        };
+        let share = [0, 1].map(|axis| shape[axis].div_ceil(ranks).next_multiple_of(unit(axis)));
         Self { shape, share, tile: 1, ranks, rank: 0 }
+    }
+
+    /// The fewest lines that make whole tiles, and whole runs of `whole`.
+    pub fn least_share(whole: usize) -> usize {
+        (1..).map(|runs| runs * whole).find(|lines| lines.is_multiple_of(Self::LARGEST_TILE)).unwrap_or(whole)
     }
 
     /// Whether the plane is a single row.

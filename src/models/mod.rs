@@ -162,7 +162,7 @@ pub trait Simulation {
         Ok(())
     }
     /// Reads them back, after `restore`. Collective.
-    fn load_arrays(&mut self, _file: &ArrayReader<'_>) -> Result<()> {
+    fn load_arrays(&mut self, _file: ArrayReader) -> Result<()> {
         Ok(())
     }
     /// Sets aside the finished parts of the outline's arrays, and says whether there are any. Until they are

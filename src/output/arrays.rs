@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use bytemuck::Pod;
@@ -203,15 +203,15 @@ impl ArrayWriter<'_> {
     }
 }
 
-/// The complex arrays of a checkpoint. Each rank reads by itself.
-pub struct ArrayReader<'a> {
-    path: &'a Path,
+/// The complex arrays of a checkpoint. Each rank reads by itself, and may go on after the file is removed.
+pub struct ArrayReader {
+    path: PathBuf,
     file: File,
 }
 
-impl<'a> ArrayReader<'a> {
-    pub fn open(path: &'a Path) -> Result<Self> {
-        Ok(Self { path, file: open_to_read(path).map_err(|error| unreadable(path, error))? })
+impl ArrayReader {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.into(), file: open_to_read(path).map_err(|error| unreadable(path, error))? })
     }
 
     /// A box, as `ArrayWriter::write` takes it.
@@ -220,7 +220,7 @@ impl<'a> ArrayReader<'a> {
         let values: hdf5::Result<ndarray::ArrayD<Pair<f64>>> =
             self.file.dataset(name).and_then(|data| data.read_slice(part));
         Ok(values
-            .map_err(|error| unreadable(self.path, error))?
+            .map_err(|error| unreadable(&self.path, error))?
             .into_iter()
             .flat_map(|pair| pair.0)
             .collect())

@@ -9,7 +9,7 @@ use ndarray::{ArrayD, Axis};
 
 use super::{Dimension, Variable};
 use crate::error::Error;
-use crate::grid::{AXIS_NAMES, Grid, Region, X, Y};
+use crate::grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
 use crate::text::joined;
 
 /// What a field must cover.
@@ -112,6 +112,14 @@ impl Layout {
             Some(variable.shape()).filter(|shape| shape.len() <= 4 && !shape.contains(&0))?,
             variable.dimensions(),
         );
+        // A picture's rows are its y, which here runs along z.
+        let as_depth = |dimension| match dimension {
+            Dimension::Space { axis: Y, descending } if shape.len() == 2 => {
+                Dimension::Space { axis: Z, descending }
+            }
+            other => other,
+        };
+        let named: Vec<Dimension> = named.into_iter().map(as_depth).collect();
         // Three unnamed axes are z, y and x, and not time, z and x.
         let heights = shape.iter().copied().filter(|&y| y > 1).chain([1]);
         let mut sizes = heights.flat_map(|y| {

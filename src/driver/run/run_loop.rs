@@ -66,7 +66,7 @@ impl<'a> RunLoop<'a> {
             inputs,
             stepper: Stepper::new(machine, simulation),
             recorder: Recorder::default(),
-            stops: Stops::new(&machine.world, options.stops, outline, first_step, started),
+            stops: Stops::new(&machine.world, options.stops, (&*case.model, &split), first_step, started),
             summary,
             first_step,
             last_checkpoint_step: start.record.as_ref().map(|record| record.step),

@@ -91,7 +91,7 @@ impl<T: Spectral> Exit<'_, T> {
         }
         self.write_detectors(&mut lines, contents, file)?;
         lines.close()?;
-        if let Some(far) = self.params.far_field.as_ref().filter(|_| contents.has_array("far_field")) {
+        if let Some(far) = &self.params.far_field {
             self.write_far_field(far, file)?;
         }
         Ok(Some(Findings { power_in, ..findings }))

@@ -103,17 +103,16 @@ impl<T: Spectral> Backend<T> for Sweeps<T> {
                 let run = first..window.slices.min(first + scene.run_length);
                 let [columns, _] = scene.find_nearby(&run, &box_of(X, row, line.len()), nearby);
                 // Only where a material varies does the sum depend on the slices.
-                let stride = if nearby.iter().any(|&number| scene.bodies[number as usize].varies > 0) {
-                    1
-                } else {
-                    run.len()
-                };
-                for span in
-                    run.step_by(stride).map(|slice| [slice, slice + stride].map(|slice| window.depth(slice)))
-                {
-                    columns
-                        .clone()
-                        .for_each(|column| sums[column] += scene.path(nearby, [column, row], span));
+                let varies = nearby.iter().any(|&number| scene.bodies[number as usize].varies > 0);
+                let slices = scene
+                    .active_from(first)
+                    .take_while(|&slice| varies && slice < run.end)
+                    .map(|slice| [slice, slice + 1]);
+                for span in slices.chain((!varies).then_some([run.start, run.end])) {
+                    let span = span.map(|slice| window.depth(slice));
+                    scene.each_stretch(X, columns.clone(), (nearby, 0), &mut |columns, nearby| {
+                        columns.for_each(|column| sums[column] += scene.path(nearby, [column, row], span));
+                    });
                 }
             }
             line.iter_mut().zip(sums).for_each(|(sample, sum)| *sample = rounded(scene.k * sum));
@@ -201,13 +200,15 @@ fn transmit<T: Spectral>(
         let span = [slice, slice + 1].map(|slice| scene.window.depth(slice));
         // Neighbors mostly have the same path, and then share its exponential.
         let (mut last_path, mut factor) = (Complex64::ZERO, rounded(exponent.exp()));
-        for (place, sample) in touched.clone().zip(&mut line[touched.clone()]) {
-            let path = scene.path(nearby, if along == X { [place, index] } else { [index, place] }, span);
-            if path != last_path {
-                (last_path, factor) = (path, rounded((exponent - scene.k * path).exp()));
+        scene.each_stretch(along, touched.clone(), (nearby, 0), &mut |places, nearby| {
+            for (place, sample) in places.clone().zip(&mut line[places]) {
+                let path = scene.path(nearby, if along == X { [place, index] } else { [index, place] }, span);
+                if path != last_path {
+                    (last_path, factor) = (path, rounded((exponent - scene.k * path).exp()));
+                }
+                *sample = *sample * factor;
             }
-            *sample = *sample * factor;
-        }
+        });
     }
     if exponent != Complex64::ZERO {
         let factor = rounded(exponent.exp());

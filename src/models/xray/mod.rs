@@ -22,7 +22,7 @@ use self::params::{Object, Params};
 use self::physics::{Body, Library};
 use self::scene::Scene;
 use self::simulation::start;
-use self::source::{Entry, without_power};
+use self::source::{Entry, check_power};
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::case::tables::{Length, MAX_STEPS};
@@ -33,8 +33,15 @@ use crate::output::summary::Results;
 
 /// Formulas are checked beforehand at up to this many points of a scan.
 const CHECKED_POINTS: usize = 8;
-/// Transforms, their tables and their working space take about this many lines, whatever the threads.
-const WORKING_LINES: f64 = 40.0;
+/// A thread's transforms work in four lines, and there are tables and filters besides.
+const LINES_OF_THREAD: f64 = 4.0;
+const LINES_OF_TABLES: f64 = 16.0;
+/// The estimate does not know the threads.
+const ASSUMED_THREADS: usize = 16;
+/// What a column of the far field takes besides its values.
+const COLUMN_BYTES: f64 = 48.0;
+/// Ranks own whole blocks of the volume. Past this many lines, that limits how many can share a plane.
+const SMALL_BLOCK: usize = 16;
 
 struct Xray {
     params: Arc<Params>,
@@ -43,10 +50,13 @@ struct Xray {
 }
 
 pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
-    let params = Params::read(root, precision)?;
+    let mut params = Params::read(root, precision)?;
     let mut warnings = params.warnings();
     warnings.extend(scene::warning_of_misses(&params));
     let (output, contents, planes) = outputs::read(root, &params, &mut warnings)?;
+    params.far_field.take_if(|_| !contents.has_array("far_field"));
+    params.detector.take_if(|_| !DETECTOR.iter().any(|name| contents.has_array(name)));
+    params.downsample = planes.map_or([1; 2], |_| params.downsample);
     let length = Length::of_steps((params.shots.len() as u64 * params.window.slices as u64).min(MAX_STEPS));
     let outline = Outline {
         length,
@@ -63,11 +73,7 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
 impl Xray {
     /// Rank 0's. A block of the volume stays on one rank.
     fn sheet(&self, split: &Split) -> Sheet {
-        Sheet::new(
-            self.params.window.shape,
-            split.team_size(),
-            self.planes.map_or([1; 2], |_| self.params.downsample),
-        )
+        Sheet::new(self.params.window.shape, split.team_size(), self.params.downsample)
     }
 
     fn check_formulas(&self) -> Result<()> {
@@ -94,33 +100,32 @@ impl Xray {
 
     /// What the analysis takes beside them.
     fn analysis_bytes(&self, sheet: &Sheet) -> f64 {
-        let (params, contents, [plane, messages]) =
-            (&self.params, &self.outline.contents, self.plane_bytes(sheet));
-        let lines_of = |length: usize| WORKING_LINES / 4.0 * 16.0 * length as f64;
-        let of_detector =
-            params.detector.as_ref().filter(|_| DETECTOR.iter().any(|name| contents.has_array(name)));
-        let of_detector = of_detector.map_or(0.0, |detector| {
-            2.0 * plane + lines_of(detector.padding * sheet.shape[X].max(sheet.shape[Y]))
+        let (params, [plane, messages]) = (&self.params, self.plane_bytes(sheet));
+        let of_detector = params.detector.as_ref().map_or(0.0, |detector| {
+            2.0 * plane + working_bytes(sheet.shape.map(|length| detector.padding * length), sheet.shape)
         });
-        let of_far_field =
-            params.far_field.as_ref().filter(|_| contents.has_array("far_field")).map_or(0.0, |far| {
-                let between = far.sheet(sheet);
-                let kept = between.share[X] as f64 * (8.0 * far.kept[Y].len() as f64 + 48.0);
-                self.plane_bytes(&between).iter().sum::<f64>()
-                    + kept
-                    + lines_of(far.points[X].max(far.points[Y]))
-            });
+        let of_far_field = params.far_field.as_ref().map_or(0.0, |far| {
+            let between = far.sheet(sheet);
+            let kept = between.share[X] as f64 * (8.0 * far.kept[Y].len() as f64 + COLUMN_BYTES);
+            self.plane_bytes(&between).iter().sum::<f64>() + kept + working_bytes(far.points, between.shape)
+        });
         of_far_field.max(plane + messages + of_detector)
     }
 
-    /// What every rank holds whole: voxels, objects and tables.
+    /// What every rank holds whole: voxels, objects, and the working space of padded lines.
     fn replicated_bytes(&self) -> f64 {
-        let (params, [columns, rows]) = (&self.params, self.params.window.shape);
+        let (params, shape) = (&self.params, self.params.window.shape);
         let bodies = params.objects.len() * (size_of::<Body>() + 1024);
         8.0 * Library::voxel_count(params) as f64
             + bodies as f64
-            + WORKING_LINES * 16.0 * (columns + rows) as f64
+            + working_bytes(shape.map(|length| 3 * length), shape)
     }
+}
+
+/// For transforms of `lengths` along each axis of a plane of `shape`.
+fn working_bytes(lengths: [usize; 2], shape: [usize; 2]) -> f64 {
+    let lines = |axis: usize| LINES_OF_TABLES + LINES_OF_THREAD * shape[1 - axis].min(ASSUMED_THREADS) as f64;
+    16.0 * (lines(X) * lengths[X] as f64).max(lines(Y) * lengths[Y] as f64)
 }
 
 fn whole(bytes: f64) -> u64 {
@@ -158,8 +163,11 @@ impl Model for Xray {
     }
 
     fn teams(&self) -> Option<Teams> {
-        let [columns, rows] = self.params.window.shape;
-        Some(Teams { items: self.params.shots.len(), noun: "scan point", largest: columns.min(rows) })
+        let most = |axis: usize| {
+            let unit = Sheet::least_share(self.params.downsample[axis]);
+            self.params.window.shape[axis].div_ceil(if unit > SMALL_BLOCK { unit } else { 1 })
+        };
+        Some(Teams { items: self.params.shots.len(), noun: "scan point", largest: most(X).min(most(Y)) })
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
@@ -185,7 +193,10 @@ impl Model for Xray {
                 Ok(power + entry.rows::<f64>(pool, &(first..rows.min(first + lot)))?.1.iter().sum::<f64>())
             })?,
         };
-        if power == 0.0 && (is_whole || entry.is_plain()) { Err(without_power()) } else { Ok(Results::new()) }
+        if is_whole || entry.is_plain() {
+            check_power(power)?;
+        }
+        Ok(Results::new())
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {

@@ -108,6 +108,10 @@ impl Params {
         let (grid, window) = read_grid(root)?;
         let mut table = root.table("xray", &KEYS)?;
         let (shots, scan) = read_shots(&mut table)?;
+        if !shots.iter().all(|shot| (1e-12..=1e12).contains(&shot.wavelength)) {
+            return Err(table
+                .refuse("wavelength", "must be from 1e-12 to 1e12 nm; give it in nm, or the energy in eV"));
+        }
         let energies = shots
             .iter()
             .fold([f64::INFINITY, 0.0], |[low, high], shot| [shot.energy.min(low), shot.energy.max(high)]);
@@ -154,7 +158,7 @@ impl Params {
             && self.propagator != Propagator::Projection
         {
             warnings.push(format!(
-                "slices of {} nm are thicker than 4 spacing²/wavelength, {thickest:.4} nm, so fine detail scatters wrongly; use more slices",
+                "slices of {} nm are thicker than 4 spacing²/wavelength, {thickest:.3e} nm, so fine detail scatters wrongly; use more slices",
                 window.thickness
             ));
         }
@@ -163,9 +167,19 @@ impl Params {
         let narrowest = (0..window.axes).map(|axis| window.width(axis)).fold(f64::INFINITY, f64::min);
         if narrowest * narrowest < 10.0 * longest * farthest {
             warnings.push(format!(
-                "the detector at {farthest} nm has a Fresnel number of {:.2}, and below 10 its errors reach 0.01; use xray.far_field, or widen the grid",
+                "the detector at {farthest} nm has a Fresnel number of {:.2e}, and below 10 its errors reach 0.01; use xray.far_field, or widen the grid",
                 narrowest * narrowest / (longest * farthest)
             ));
+        }
+        if self.absorber.is_some_and(|absorber| {
+            window.spacing[..window.axes].iter().any(|&spacing| absorber.width < 2.0 * spacing)
+        }) {
+            warnings.push(
+                "xray.absorber is under two samples wide, and so absorbs next to nothing; widen it".into(),
+            );
+        }
+        if self.objects.is_empty() && self.far_field.as_ref().is_some_and(|far| far.subtracts_reference) {
+            warnings.push("without objects the wave is its own reference, so the far field is 0; set xray.far_field.subtract_reference = false".into());
         }
         for (axis, name) in AXIS_NAMES.iter().enumerate().take(window.axes) {
             let periods = |shot: &Shot| self.source.slopes[axis] * window.width(axis) / shot.wavelength;
@@ -173,7 +187,7 @@ impl Params {
             if let Some(shot) = broken.filter(|_| self.source.is_plane() && self.absorber.is_none()) {
                 let tilt = (periods(shot).round() * shot.wavelength / window.width(axis)).asin().to_degrees();
                 warnings.push(format!(
-                    "the tilted plane wave is not periodic along {name}, so the window's edge diffracts it; add an xray.absorber, or tilt it by {tilt}"
+                    "the tilted plane wave is not periodic along {name}, so the window's edge diffracts it; add an xray.absorber, or use the nearest periodic tilt, {tilt}"
                 ));
             }
             let length = window.shape[axis];
@@ -337,9 +351,18 @@ fn read_detector(xray: &mut Section<'_>, window: &Window) -> Result<Detector> {
     }
     let distances = items
         .iter()
-        .map(|item| Ok(table.number(item, Limit::NotNegative)?.unwrap_or_default()))
+        .map(|item| {
+            table
+                .number(item, Limit::NotNegative)?
+                .filter(|&distance| distance < 1e100)
+                .ok_or_else(|| table.mistyped(item, "below 1e100 nm"))
+        })
         .collect::<Result<_>>()?;
-    let padding =
-        count_or(&mut table, "padding", 2, MAX_LENGTH / window.shape[0].max(window.shape[1]) as u64)?;
+    let padding = count_or(
+        &mut table,
+        "padding",
+        2,
+        (MAX_LENGTH / window.shape[0].max(window.shape[1]) as u64).max(2),
+    )?;
     Ok(Detector { distances, padding })
 }

@@ -20,6 +20,8 @@ use crate::readers::Array;
 const MAX_RUNS: usize = 256;
 /// Before the march, formulas are tried at about this many places.
 const CHECKED_PLACES: usize = 1 << 21;
+const FEW_BODIES: usize = 2;
+const SHORT_STRETCH: usize = 16;
 const SLAB_VOXELS: usize = 1 << 21;
 
 pub struct Scene {
@@ -235,6 +237,30 @@ impl Scene {
         touched
     }
 
+    /// Halves a line's samples until few of the bodies in `nearby`, from `first` on, touch each stretch, and
+    /// visits the stretches with those.
+    pub fn each_stretch(
+        &self,
+        along: usize,
+        samples: Range<usize>,
+        (nearby, first): (&mut Vec<u32>, usize),
+        visit: &mut impl FnMut(Range<usize>, &[u32]),
+    ) {
+        let end = nearby.len();
+        if end - first <= FEW_BODIES || samples.len() <= SHORT_STRETCH {
+            return visit(samples, &nearby[first..]);
+        }
+        let middle = samples.start.midpoint(samples.end);
+        for half in [samples.start..middle, middle..samples.end] {
+            for n in first..end {
+                let own = self.window.touching(along, self.bodies[nearby[n] as usize].bounds[along]);
+                nearby.extend((own.start < half.end && half.start < own.end).then_some(nearby[n]));
+            }
+            self.each_stretch(along, half, (nearby, end), visit);
+            nearby.truncate(end);
+        }
+    }
+
     #[inline(always)]
     fn ray(&self, sample: [usize; 2], ray: [usize; 2]) -> [f64; 2] {
         let offset = |axis: usize| {
@@ -273,11 +299,15 @@ impl Scene {
     }
 
     /// Refuses a formula that breaks its rule at one of the places where the march will evaluate it. It tries
-    /// all of a small object's, and of a large one's a spread, whose count `scenes` such scenes share.
+    /// the outermost rays and midpoints of a spread of samples, whose count `scenes` such scenes share.
     pub fn check_formulas(&self, objects: &[Object], scenes: usize) -> Result<()> {
         let has_formula = |body: &Body| body.givens.iter().any(|given| given.formula > 0);
         let budget = CHECKED_PLACES / (scenes * self.library.formulas.len()).max(1);
         let most = (budget as f64).powf(1.0 / (self.window.axes + 1) as f64).max(3.0) as usize;
+        let mut corners = [[0, 0], [1, 0], [0, 1], [1, 1]]
+            .map(|corner| from_fn(|axis| corner[axis] * (self.rays[axis] - 1)))
+            .to_vec();
+        corners.dedup();
         let (mut nearby, mut fault) = (Vec::new(), None);
         for (checked, body) in self.bodies.iter().enumerate().filter(|(_, body)| has_formula(body)) {
             let without_voxels =
@@ -293,23 +323,27 @@ impl Scene {
                     &[self.window.touching(X, body.bounds[X]), row..row + 1],
                     &mut nearby,
                 );
-                for at @ [x, y] in columns.iter().map(|&column| self.ray([column, row], [0, 0])) {
+                for at @ [x, y] in columns
+                    .iter()
+                    .flat_map(|&column| corners.iter().map(move |&ray| self.ray([column, row], ray)))
+                {
                     each_piece(
                         &self.bodies,
                         &nearby,
                         at,
                         [slice, slice + 1].map(|slice| self.window.depth(slice)),
                         |number, [low, high]| {
-                            if number == checked && fault.is_none() {
-                                let own = body.own_point([
-                                    x,
-                                    y,
-                                    low + midpoint(slice % self.samples, self.samples) * (high - low),
-                                ]);
+                            for part in [0, self.samples - 1].into_iter().take(if number == checked {
+                                self.samples
+                            } else {
+                                0
+                            }) {
+                                let own =
+                                    body.own_point([x, y, low + midpoint(part, self.samples) * (high - low)]);
                                 let values = without_voxels.values(&self.library, own);
-                                fault = (0..3)
+                                fault = fault.or((0..3)
                                     .find(|&which| !RULES[which].2(values[which]))
-                                    .map(|which| (number, which, values[which], own));
+                                    .map(|which| (number, which, values[which], own)));
                             }
                         },
                     );

@@ -1,14 +1,16 @@
 //! A run: rounds in which each team of ranks marches one scan point, all teams slice for slice.
 
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::analysis::Findings;
+use super::analysis::{Findings, hash_of};
 use super::backend::Backend;
 use super::march::Position;
-use super::outputs::{self, PlaneWriter, Planes};
+use super::outputs::{self, PlaneWriter, Planes, WAVES};
 use super::params::Params;
 use super::physics::Library;
 use super::volume::Volume;
@@ -26,9 +28,13 @@ use crate::numerics::fourier::Spectral;
 use crate::output::summary::Results;
 use crate::output::{ArrayReader, ArrayWriter, Contents};
 
+const LOT_SAMPLES: usize = 1 << 20;
+
 /// What a checkpoint keeps of a wave besides its samples.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct UnderWay {
+    /// The slices that it has crossed.
+    slice: usize,
     position: Position,
     power_in: f64,
     hash: u64,
@@ -43,21 +49,22 @@ struct Progress {
     round: Vec<UnderWay>,
     /// The slices that the round has crossed.
     slice: usize,
+    /// Of the next points, if the run resumed on fewer teams than it had. Their samples stay in a checkpoint.
+    parked: VecDeque<UnderWay>,
 }
 
 struct Run<T: Spectral, B: Backend<T>> {
     params: Arc<Params>,
     contents: Contents,
     world: Comm,
-    /// This rank's team, and how many there are.
-    team: [usize; 2],
+    /// This rank's.
+    team: usize,
+    teams: usize,
     waves: Waves<T, B>,
     volume: Option<(Planes, Volume<B::Device, T>)>,
     progress: Progress,
-    /// A run that resumes on fewer teams drops some waves, and then stays at its step until it has made up for them.
-    least_step: u64,
-    /// Of the waves that it dropped, until they are checked for the last time.
-    dropped_hash: u64,
+    /// The checkpoint that the run resumed from, while it has parked waves, and the point of its first wave.
+    store: Option<(ArrayReader, usize)>,
     has_sealed_round: bool,
     slices_done: u64,
 }
@@ -80,12 +87,12 @@ pub(super) fn start<T: Spectral, B: Backend<T>>(
         params: params.clone(),
         contents: model.outline().contents.clone(),
         world: world.clone(),
-        team: [number, site.split.teams()],
+        team: number,
+        teams: site.split.teams(),
         waves: world.agree(Waves::new(params, &team, site.cpu, lines, library))?,
         volume,
         progress: Progress::default(),
-        least_step: 0,
-        dropped_hash: 0,
+        store: None,
         has_sealed_round: false,
         slices_done: 0,
     }))
@@ -94,7 +101,7 @@ pub(super) fn start<T: Spectral, B: Backend<T>>(
 impl<T: Spectral, B: Backend<T>> Run<T, B> {
     /// This team's scan point, unless it rests for the round.
     fn point(&self) -> Option<usize> {
-        (self.team[0] < self.progress.round.len()).then(|| self.progress.finished.len() + self.team[0])
+        (self.team < self.progress.round.len()).then(|| self.progress.finished.len() + self.team)
     }
 
     /// A value from each team that has a point. Collective.
@@ -102,9 +109,48 @@ impl<T: Spectral, B: Backend<T>> Run<T, B> {
         self.world.all_gather(own.filter(|_| self.waves.team.is_root())).into_iter().flatten().collect()
     }
 
+    /// Gives the teams the parked waves that are as far as the first. Collective.
+    fn unpark(&mut self, slice: usize) -> Result<()> {
+        let count =
+            self.progress.parked.iter().take(self.teams).take_while(|wave| wave.slice == slice).count();
+        (self.progress.round, self.progress.slice) = (self.progress.parked.drain(..count).collect(), slice);
+        let loaded = self.point().zip(self.store.as_ref()).map_or(Ok(()), |(point, (file, first))| {
+            self.waves.position = self.progress.round[self.team].position;
+            self.waves.set_scene(point).map_err(Error::into_refusal)?;
+            self.waves.load(point - first, file)
+        });
+        self.store.take_if(|_| self.progress.parked.is_empty());
+        self.world.agree(loaded)
+    }
+
+    /// Visits the samples of this rank's share of the parked waves: each wave's number, which array, and the range.
+    fn each_parked_lot(
+        &self,
+        mut visit: impl FnMut(usize, usize, Range<usize>, Vec<f64>) -> Result<()>,
+    ) -> Result<()> {
+        let Some((file, first)) = &self.store else { return Ok(()) };
+        let (samples, place) = (
+            self.params.window.shape.iter().product(),
+            self.progress.finished.len() + self.progress.round.len() - first,
+        );
+        let arrays = (0..self.progress.parked.len())
+            .flat_map(|n| (0..self.params.marching_waves()).map(move |which| (n, which)));
+        let lots = arrays.flat_map(|array| {
+            (0..samples)
+                .step_by(LOT_SAMPLES)
+                .map(move |start| (array, start..usize::min(samples, start + LOT_SAMPLES)))
+        });
+        lots.skip(self.world.rank()).step_by(self.world.size()).try_for_each(|((n, which), lot)| {
+            visit(n, which, lot.clone(), file.read(WAVES[which], &[place + n..place + n + 1, lot])?)
+        })
+    }
+
     /// Collective.
     fn begin_round(&mut self) -> Result<()> {
-        let count = self.team[1].min(self.params.shots.len() - self.progress.finished.len());
+        if let Some(wave) = self.progress.parked.front() {
+            return self.unpark(wave.slice);
+        }
+        let count = self.teams.min(self.params.shots.len() - self.progress.finished.len());
         (self.progress.round, self.progress.slice) = (vec![UnderWay::default(); count], 0);
         let begun = self.point().map(|point| self.waves.begin(point)).transpose();
         let power_in = self.world.agree(begun)?;
@@ -137,15 +183,17 @@ impl<T: Spectral, B: Backend<T>> Run<T, B> {
         let passes = (B::BATCH_UPDATES / sheet.stored().max(B::BATCH_UPDATES >> 14)).max(1);
         let scene = self.waves.scene.as_ref().filter(|_| self.point().is_some());
         let own = scene.and_then(|scene| scene.active_from(self.progress.slice).nth(passes));
-        !self.world.max([!(own.unwrap_or(self.params.window.slices) as u64)])[0] as usize
+        self.world.min(own.unwrap_or(self.params.window.slices) as u64) as usize
     }
 
     fn waves_under_way(&self) -> usize {
         if self.progress.slice == 0 { 0 } else { self.progress.round.len() }
     }
 
-    fn step_of_round(&self) -> u64 {
-        (self.progress.finished.len() * self.params.window.slices) as u64
+    /// The steps that are done outside the round.
+    fn other_steps(&self) -> u64 {
+        (self.progress.finished.len() * self.params.window.slices
+            + self.progress.parked.iter().map(|wave| wave.slice).sum::<usize>()) as u64
     }
 }
 
@@ -162,40 +210,40 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
         serde_json::to_value(&self.progress).unwrap_or_default()
     }
 
-    fn restore(&mut self, step: u64, memo: &Value) -> Result<()> {
+    fn restore(&mut self, _: u64, memo: &Value) -> Result<()> {
         self.progress = Progress::deserialize(memo).or_fail("its record of the scan is unusable")?;
-        (self.least_step, self.dropped_hash) = (step, 0);
+        self.store = None;
         self.volume.iter_mut().for_each(|(_, volume)| volume.clear());
-        if self.progress.slice == 0 {
-            return self.begin_round().map_err(Error::into_refusal);
-        }
-        let kept = self.team[1].min(self.progress.round.len());
-        self.dropped_hash =
-            self.progress.round.drain(kept..).fold(0, |sum, wave| sum.wrapping_add(wave.hash));
-        let placed = self.point().map_or(Ok(()), |point| {
-            self.waves.position = self.progress.round[self.team[0]].position;
-            self.waves.set_scene(point)
-        });
-        self.world.agree(placed).map_err(Error::into_refusal)
+        if self.progress.slice == 0 { self.begin_round().map_err(Error::into_refusal) } else { Ok(()) }
     }
 
     fn state(&self) -> Option<Contents> {
-        Some(outputs::state(&self.params, self.waves_under_way()))
+        Some(outputs::state(&self.params, self.waves_under_way() + self.progress.parked.len()))
     }
 
     fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
-        if self.team[0] < self.waves_under_way() { self.waves.save(self.team[0], file) } else { Ok(()) }
+        let first = self.waves_under_way();
+        self.each_parked_lot(|n, which, lot, values| {
+            file.write(WAVES[which], &[first + n..first + n + 1, lot], &values)
+        })?;
+        if self.team < first { self.waves.save(self.team, file) } else { Ok(()) }
     }
 
-    fn load_arrays(&mut self, file: &ArrayReader<'_>) -> Result<()> {
-        let loaded =
-            if self.team[0] < self.waves_under_way() { self.waves.load(self.team[0], file) } else { Ok(()) };
-        self.world.agree(loaded)
+    fn load_arrays(&mut self, file: ArrayReader) -> Result<()> {
+        if self.waves_under_way() == 0 {
+            return Ok(());
+        }
+        let Progress { round, parked, finished, .. } = &mut self.progress;
+        round.drain(..).rev().for_each(|wave| parked.push_front(wave));
+        self.store = Some((file, finished.len()));
+        self.begin_round()
     }
 
     fn moment(&self) -> Moment {
-        let step = self.step_of_round() + (self.progress.round.len() * self.progress.slice) as u64;
-        Moment { step: step.max(self.least_step), time: 0.0 }
+        Moment {
+            step: self.other_steps() + (self.progress.round.len() * self.progress.slice) as u64,
+            time: 0.0,
+        }
     }
 
     fn updates(&self, _: u64) -> u128 {
@@ -206,7 +254,7 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
         let (count, slices) = (self.progress.round.len() as u64, self.params.window.slices);
         let last = target
             .step
-            .saturating_sub(self.step_of_round())
+            .saturating_sub(self.other_steps())
             .div_ceil(count.max(1))
             .min(self.end_of_batch() as u64) as usize;
         while self.progress.slice < last && self.volume.as_ref().is_none_or(|(_, volume)| volume.has_room()) {
@@ -244,7 +292,7 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
             return Ok(());
         }
         let analyzed = file.map(|mut file| {
-            self.waves.analyze(&self.contents, self.progress.round[self.team[0]].power_in, &mut file)
+            self.waves.analyze(&self.contents, self.progress.round[self.team].power_in, &mut file)
         });
         for findings in self.of_teams(
             self.world.or_abort(analyzed.transpose().map_err(|error| Error::failed(error.message)))?,
@@ -260,19 +308,26 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
         if self.waves_under_way() > 0 {
             let own = self.world.agree(self.point().map(|_| self.waves.hash()).transpose())?;
             let own = own.map(|hash| UnderWay {
+                slice: self.progress.slice,
                 position: self.waves.position,
                 hash: self.waves.team.sum([hash])[0],
-                ..self.progress.round[self.team[0]]
+                ..self.progress.round[self.team]
             });
             self.progress.round = self.of_teams(own);
         }
+        let (mut of_parked, samples) = (0u64, self.params.window.shape.iter().product::<usize>());
+        self.world.agree(self.each_parked_lot(|_, which, lot, values| {
+            of_parked = of_parked
+                .wrapping_add(hash_of::<f64>(bytemuck::cast_slice(&values), which * samples + lot.start));
+            Ok(())
+        }))?;
         let hashes = self
             .progress
             .finished
             .iter()
             .map(|point| point.hash)
             .chain(self.progress.round.iter().map(|wave| wave.hash));
-        Ok(hashes.fold(std::mem::take(&mut self.dropped_hash), u64::wrapping_add))
+        Ok(hashes.fold(self.world.sum([of_parked])[0], u64::wrapping_add))
     }
 
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {

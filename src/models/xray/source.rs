@@ -82,7 +82,7 @@ impl<'a> Entry<'a> {
             .position(|&value| !in_f64(value).norm_sqr().is_finite())
             .unwrap_or(0);
         Err(Error::refused(format!(
-            "xray.source is not finite in {} at x = {}, y = {}; give every sample an amplitude and a phase that are",
+            "xray.source is not finite in {} at x = {}, y = {}; give every sample a finite amplitude and phase",
             T::PRECISION.name(),
             self.params.window.position(X, column),
             self.params.window.position(Y, rows.start + n)
@@ -116,8 +116,14 @@ impl<'a> Entry<'a> {
     }
 }
 
-pub fn without_power() -> Error {
-    Error::refused("xray.source has no power on the grid; check its amplitude, center and waist")
+pub fn check_power(power: f64) -> Result<()> {
+    match power {
+        _ if power.is_normal() => Ok(()),
+        ..1.0 => Err(Error::refused(
+            "xray.source has no power on the grid; check its center and waist, and that its amplitude or file is not all 0",
+        )),
+        _ => Err(Error::refused("the power of xray.source overflows; lower its amplitude")),
+    }
 }
 
 fn profile(params: &Params, shot: &Shot, axis: usize) -> Vec<Complex64> {

@@ -18,8 +18,8 @@ const LOT_BLOCKS: usize = 1 << 19;
 pub struct Volume<D: Device, T: Spectral> {
     block: [usize; 2],
     ring: Plane<D, T>,
-    /// The values in a slot, and the slots.
-    size: [usize; 2],
+    slot_values: usize,
+    slots: usize,
     first_slot: usize,
     /// The number of each plane in the ring, and the axis of its lines.
     staged: VecDeque<(usize, usize)>,
@@ -38,12 +38,13 @@ pub fn ring_size(sheet: &Sheet, block: [usize; 2]) -> [usize; 2] {
 
 impl<D: crate::exchange::HasTransport, T: Spectral> Volume<D, T> {
     pub fn new(lines: &Lines<D, T>, block: [usize; 2]) -> Result<Self> {
-        let size = ring_size(&lines.sheet, block);
-        let ring = lines.device.zeros(size[0] * size[1])?;
+        let [slot_values, slots] = ring_size(&lines.sheet, block);
+        let ring = lines.device.zeros(slot_values * slots)?;
         Ok(Self {
             block,
             ring,
-            size,
+            slot_values,
+            slots,
             first_slot: 0,
             staged: VecDeque::new(),
             sealed: 0,
@@ -53,7 +54,7 @@ impl<D: crate::exchange::HasTransport, T: Spectral> Volume<D, T> {
 
     /// Whether a batch may stage another plane. It leaves half the ring to the next.
     pub fn has_room(&self) -> bool {
-        self.staged.len() < self.size[1] && self.staged.len() - self.sealed < self.size[1].div_ceil(2)
+        self.staged.len() < self.slots && self.staged.len() - self.sealed < self.slots.div_ceil(2)
     }
 
     /// A rank whose team rests gives no plane, and only keeps count.
@@ -64,7 +65,7 @@ impl<D: crate::exchange::HasTransport, T: Spectral> Volume<D, T> {
         lines: &Lines<D, T>,
         plane: Option<(&Plane<D, T>, usize)>,
     ) -> Result<()> {
-        let start = (self.first_slot + self.staged.len()) % self.size[1] * self.size[0];
+        let start = (self.first_slot + self.staged.len()) % self.slots * self.slot_values;
         self.staged.push_back((number, plane.map_or(X, |plane| plane.1)));
         plane.map_or(Ok(()), |plane| backend.block_means(lines, plane, self.block, (&mut self.ring, start)))
     }
@@ -86,7 +87,7 @@ impl<D: crate::exchange::HasTransport, T: Spectral> Volume<D, T> {
     ) -> Result<()> {
         for (number, along) in self.staged.drain(..std::mem::take(&mut self.sealed)).collect::<Vec<_>>() {
             file.as_deref_mut().map_or(Ok(()), |file| self.write(lines, number, along, file))?;
-            self.first_slot = (self.first_slot + 1) % self.size[1];
+            self.first_slot = (self.first_slot + 1) % self.slots;
         }
         Ok(())
     }
@@ -98,7 +99,7 @@ impl<D: crate::exchange::HasTransport, T: Spectral> Volume<D, T> {
         along: usize,
         file: &mut PlaneWriter<'_, '_>,
     ) -> Result<()> {
-        let grid = Grid::of_cells([self.size[0] * self.size[1], 1, 1], [1.0; 3], 2);
+        let grid = Grid::of_cells([self.slot_values * self.slots, 1, 1], [1.0; 3], 2);
         let whole = Block::new(&Split { grid, parts: [1; 3] }, 0, [Boundary::Periodic; 3], 0);
         let ([width, count], first) = (
             block_counts(&lines.sheet, along, self.block),
@@ -107,7 +108,7 @@ impl<D: crate::exchange::HasTransport, T: Spectral> Volume<D, T> {
         let lot = (LOT_BLOCKS / width).max(1);
         for coarse in (0..count).step_by(lot).map(|start| start..count.min(start + lot)) {
             let [start, end] = [coarse.start, coarse.end]
-                .map(|line| (self.first_slot * self.size[0] + 3 * width * line) as isize);
+                .map(|line| (self.first_slot * self.slot_values + 3 * width * line) as isize);
             let ring = lines.device.stored(&mut self.ring, whole, 0);
             let means: &[[T; 3]] =
                 bytemuck::cast_slice(self.courier.fetch(ring, &Region::new([start..end, 0..1, 0..1]))?);

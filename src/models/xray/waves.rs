@@ -12,7 +12,7 @@ use super::outputs::{PROJECTED, PlaneWriter, WAVES};
 use super::params::Params;
 use super::physics::Library;
 use super::scene::Scene;
-use super::source::{Entry, without_power};
+use super::source::{Entry, check_power};
 use crate::comm::Comm;
 use crate::device::Device;
 use crate::device::cpu::Cpu;
@@ -90,12 +90,14 @@ impl<T: Spectral, B: Backend<T>> Waves<T, B> {
         });
         self.team.agree(filled)?;
         let power = ExactSum::over_ranks(&self.team, [power])[0] * self.params.window.sample_area();
-        if !power.is_normal() {
-            return Err(without_power());
-        }
+        check_power(power)?;
         let readied =
             Position::begin(Method::of(&self.params)).1.map_or(Ok(()), |pass| self.apply(which, &pass));
         self.team.or_abort(readied).map(|()| power)
+    }
+
+    fn has_reference(&self) -> bool {
+        self.planes.get(REFERENCE).is_some()
     }
 
     fn apply(&mut self, which: usize, pass: &Pass) -> Result<()> {
@@ -116,7 +118,7 @@ impl<T: Spectral, B: Backend<T>> Waves<T, B> {
             for pass in self.position.cross(&self.params, slice, slices.peek().copied()).into_iter().flatten()
             {
                 self.apply(WAVE, &pass)?;
-                if self.planes.len() > REFERENCE {
+                if self.has_reference() {
                     self.apply(
                         REFERENCE,
                         &Pass {
@@ -163,7 +165,7 @@ impl<T: Spectral, B: Backend<T>> Waves<T, B> {
         file: &mut PlaneWriter<'_, '_>,
     ) -> Result<Option<Findings>> {
         let params = self.params.clone();
-        if !params.objects.is_empty() && self.planes.len() == REFERENCE {
+        if !params.objects.is_empty() && !self.has_reference() {
             // Without an absorber the whole reference is one propagation.
             self.planes.push(self.lines.plane()?);
             self.enter(REFERENCE, file.point)?;
@@ -233,7 +235,7 @@ impl<T: Spectral, B: Backend<T>> Waves<T, B> {
     }
 
     /// Not collective.
-    pub fn load(&mut self, place: usize, file: &ArrayReader<'_>) -> Result<()> {
+    pub fn load(&mut self, place: usize, file: &ArrayReader) -> Result<()> {
         self.lots().into_iter().try_for_each(|(which, lot, samples)| {
             let stored = file.read(WAVES[which], &[place..place + 1, samples])?;
             let values: Vec<_> = bytemuck::cast_slice(&stored).iter().map(|&value| rounded(value)).collect();

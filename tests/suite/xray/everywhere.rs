@@ -82,7 +82,7 @@ fn a_run_resumes_between_any_slices_on_any_ranks() {
     for propagator in ["fresnel", "exact"] {
         let job = scan().set(&format!("xray.propagator={propagator}"));
         let unbroken = job.run();
-        for (ranks, step) in [(1, 1), (2, 10), (3, 22), (2, 26), (1, 27), (3, 43)] {
+        for (ranks, step) in [(1, 1), (2, 10), (3, 22), (2, 26), (1, 27), (1, 31), (3, 43)] {
             let stopped =
                 job.ranks(ranks_or_one(ranks)).args(&["--stop-after", &step.to_string()]).resume().stopped();
             assert!(stopped.result("steps") >= f64::from(step));
@@ -92,6 +92,27 @@ fn a_run_resumes_between_any_slices_on_any_ranks() {
         assert_agree(&resumed, &unbroken, 0.0);
         assert_eq!(resumed.summary()["results"], unbroken.summary()["results"]);
     }
+}
+
+#[test]
+fn fewer_teams_take_up_every_wave_where_it_was() {
+    if !has_mpi() {
+        return;
+    }
+    let job = scan().args(&["--checkpoint-every", "7steps"]);
+    assert_eq!(job.ranks(4).args(&["--stop-after", "16"]).resume().stopped().checkpoints(), [8, 16]);
+    job.ranks(2).args(&["--stop-after", "18"]).resume().stopped();
+    job.args(&["--stop-after", "19"]).resume().stopped();
+    let resumed = job.ranks(3).resume().succeeded();
+    assert_agree(&resumed, &scan().run(), 0.0);
+    assert_eq!(resumed.summary()["performance"]["updates"], 23 * 18 * (50 - 19));
+}
+
+#[test]
+fn a_new_file_is_said_to_lack_the_earlier_points() {
+    let stopped = scan().args(&["--stop-after", "12"]).resume().stopped();
+    std::fs::remove_file(stopped.folder.join("fields.h5")).unwrap();
+    assert!(scan().resume().succeeded().warns("first 12 steps"));
 }
 
 #[test]

@@ -73,6 +73,16 @@ fn voxels_are_stretched_over_their_box() {
             shape,
         );
     }
+    let mut picture = png::Encoder::new(std::fs::File::create(job.path("fill.png")).unwrap(), 2, 2);
+    picture.set_color(png::ColorType::Grayscale);
+    picture.write_header().unwrap().write_image_data(&[1, 0, 0, 0]).unwrap();
+    let far_half = job
+        .set("xray.object.0.fill.file=fill.png")
+        .set("xray.shift=[0, 0, -10]")
+        .run()
+        .list("projected_phase");
+    assert_close(far_half[0], -TAU / WAVELENGTH * 1e-2, 1e-13);
+    assert_eq!(far_half[5], 0.0);
     save_npy(&job, "fill.npy", ("<f8", "(1, 2)"), &[0.5, 1.5]);
     for outcome in [job.try_run(), job.command(&["check", "case.toml"])] {
         outcome.assert_refused(&["fill is 1.5", "(0, 0, 1)", "from 0 to 1"]);

@@ -21,8 +21,7 @@ impl<T: Spectral> Exit<'_, T> {
         contents: &Contents,
         file: &mut PlaneWriter<'_, '_>,
     ) -> Result<()> {
-        let is_wanted = DETECTOR.iter().any(|name| contents.has_array(name));
-        let Some(detector) = self.params.detector.as_ref().filter(|_| is_wanted) else { return Ok(()) };
+        let Some(detector) = &self.params.detector else { return Ok(()) };
         let (mut sum, mut work) = (lines.plane()?, [lines.plane()?, lines.plane()?]);
         for (place, &distance) in detector.distances.iter().enumerate() {
             sum.fill(T::ZERO);

@@ -27,7 +27,7 @@ pub struct Factoring {
 }
 
 impl Factoring {
-    /// The cheapest for lines of `length` samples, if any fits in a block's shared memory.
+    /// The cheapest for lines of `length` samples, if any fits in a block's shared memory. Halves are a last resort.
     pub fn best(length: usize, sample_bytes: usize, most_lines: usize, shared_bytes: usize) -> Option<Self> {
         let extended = |lists: &Vec<Vec<usize>>| {
             Some(
@@ -56,7 +56,7 @@ impl Factoring {
         });
         shapes
             .map(|shape| (shape.cost(sample_bytes), shape))
-            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .min_by(|a, b| a.1.in_halves.cmp(&b.1.in_halves).then(a.0.total_cmp(&b.0)))
             .map(|best| best.1)
     }
 
@@ -118,7 +118,6 @@ impl Factoring {
             * (1.0 + 0.25 / self.blocks as f64)
             * conflicts
             * sectors
-            * if self.in_halves { 2.6 } else { 1.0 }
     }
 
     /// After each stage, the lowest frequency of each run of samples that the later stages transform.

@@ -72,7 +72,7 @@ impl Source {
             return Err(table.refuse(
                 "tilt",
                 format_args!(
-                    "is too steep for the grid; along {} it needs a spacing below {} nm",
+                    "is too steep for the grid; along {} it needs a spacing below {:.4e} nm",
                     AXIS_NAMES[axis],
                     shortest / (2.0 * slopes[axis].abs())
                 ),

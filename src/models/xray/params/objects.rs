@@ -8,7 +8,6 @@ use crate::case::{Field, FieldKind, Form, Limit, Section, Shape};
 use crate::error::{Context, Result};
 use crate::models::xray::physics::RULES;
 use crate::readers::Array;
-use crate::text::excerpt;
 
 const SHAPES: [&str; 5] = ["box", "sphere", "ellipsoid", "cylinder", "zone_plate"];
 const MATERIAL_KEYS: [&str; 4] = ["delta", "beta", "formula", "density"];
@@ -53,13 +52,10 @@ impl Material {
         let (formula, density) = (formula.trim().to_owned(), table.number("density", Limit::Positive)?);
         let density = density.ok_or_else(|| table.refuse("density", "is missing; give it in g/cm³"))?;
         let unknown = |cause: String| {
-            table.refuse(
-                "formula",
-                format_args!("{}; write elements with their capitals, as in Ca5(PO4)3F", excerpt(&cause)),
-            )
+            table.refuse("formula", format_args!("{cause}; write a chemical formula in plain letters, digits and round brackets, as in Ca5(PO4)3F or CuSO4(H2O)5"))
         };
-        if formula.len() > MAX_FORMULA_BYTES {
-            return Err(unknown(format!("is longer than {MAX_FORMULA_BYTES} characters")));
+        if let Some(cause) = likely_slip(&formula) {
+            return Err(unknown(cause.into()));
         }
         for (element, _) in TABLES.mass_fractions(&formula).map_err(|cause| unknown(cause.to_string()))? {
             let untabled =
@@ -98,6 +94,25 @@ impl Material {
                 Ok([index.delta, index.beta.abs()])
             }
         }
+    }
+}
+
+/// What the tables' parser would read as another compound than was meant.
+fn likely_slip(formula: &str) -> Option<&'static str> {
+    let is_hydrate =
+        |(_, rest): (&str, &str)| rest.trim_start_matches(|letter: char| letter.is_ascii_digit()) == "H2O";
+    let has_zero_for_oxygen =
+        |three: &[u8]| three[0].is_ascii_alphabetic() && three[1] == b'0' && three[2] != b'.';
+    if formula.len() > MAX_FORMULA_BYTES {
+        Some("it is too long")
+    } else if formula.rsplit_once('.').is_some_and(is_hydrate) {
+        Some("the dot would be read as a decimal point")
+    } else {
+        format!("{formula} ")
+            .as_bytes()
+            .windows(3)
+            .any(has_zero_for_oxygen)
+            .then_some("it has a zero where the letter O may be meant")
     }
 }
 
