@@ -1,6 +1,7 @@
 //! One table of a case: typed access to its keys, and messages that say where a key stands.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use toml::{Table, Value};
@@ -191,6 +192,15 @@ impl<'a> Section<'a> {
         let convert =
             |value: &Value| u64::try_from(whole_number(value)?).ok().filter(|&count| count >= least);
         self.typed(key, &format!("a whole number, {least} or more"), convert)
+    }
+
+    pub fn count_or(&mut self, key: &str, range: RangeInclusive<u64>, default: u64) -> Result<u64> {
+        let count = self.count(key, *range.start())?.unwrap_or(default);
+        if count > *range.end() {
+            return Err(self.mistyped(key, &format!("at most {}", range.end())));
+        }
+        self.record(key, count as i64);
+        Ok(count)
     }
 
     pub fn text(&self, key: &str) -> Result<Option<String>> {

@@ -11,7 +11,7 @@ macro_rules! example {
 }
 
 /// Each case's first line is a comment that describes it.
-const EXAMPLES: [(&str, &str); 16] = [
+const EXAMPLES: [(&str, &str); 19] = [
     example!("copolymer", "sheared-melt"),
     example!("copolymer", "spheres"),
     example!("copolymer", "lamellae"),
@@ -24,6 +24,9 @@ const EXAMPLES: [(&str, &str); 16] = [
     example!("heat", "heat-sink"),
     example!("heat", "thermal-bridge"),
     example!("heat", "capacitor"),
+    example!("gas", "knudsen-minimum"),
+    example!("gas", "square-duct"),
+    example!("gas", "microchannel"),
     example!("xray", "xray-sphere"),
     example!("xray", "waveguide"),
     example!("xray", "zone-plate"),

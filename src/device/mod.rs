@@ -3,12 +3,14 @@
 pub mod cpu;
 pub mod cuda;
 mod real;
+mod stopwatch;
 mod stored;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 pub use self::real::{Number, Real};
+pub use self::stopwatch::Stopwatch;
 pub use self::stored::{Courier, Memory, Snapshot, StoredField};
 use crate::error::Result;
 use crate::grid::Block;

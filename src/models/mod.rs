@@ -18,6 +18,7 @@ macro_rules! start_on_backend {
 }
 
 mod copolymer;
+mod gas;
 mod heat;
 mod sediment;
 mod xray;
@@ -40,10 +41,11 @@ use crate::output::{ArrayReader, ArrayWriter, Contents};
 
 type Reader = fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>;
 
-const MODELS: [(&str, Reader); 4] = [
+const MODELS: [(&str, Reader); 5] = [
     ("copolymer", copolymer::read),
     ("sediment", sediment::read),
     ("heat", heat::read),
+    ("gas", gas::read),
     ("xray", xray::read),
 ];
 

@@ -3,7 +3,9 @@
 mod components;
 mod exact_sum;
 pub mod fourier;
+pub mod gmres;
 pub mod lagrange;
+pub mod legendre;
 mod lines;
 pub mod random;
 mod sample;

@@ -44,6 +44,7 @@ fn every_case_in_the_manual_passes_check() {
         include_str!("../../docs/copolymer.md"),
         include_str!("../../docs/sediment.md"),
         include_str!("../../docs/heat.md"),
+        include_str!("../../docs/gas.md"),
         include_str!("../../docs/xray.md"),
     ];
     let blocks = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));

@@ -5,6 +5,7 @@ mod case_files;
 mod commands;
 mod copolymer;
 mod failures;
+mod gas;
 mod gpu;
 mod heat;
 mod input_fields;

@@ -61,6 +61,15 @@ impl<'a, T: Copy> From<&'a T> for Argument<'a> {
     }
 }
 
+/// `launch!(kernel, stream, launch; arguments…)` queues a kernel.
+macro_rules! launch {
+    ($kernel:expr, $stream:expr, $launch:expr; $($argument:expr),* $(,)?) => {
+        $kernel.launch($stream, $launch, &mut [$((&$argument).into()),*])
+    };
+}
+
+pub(crate) use launch;
+
 /// Thread blocks in the grid, and threads in a block, along x and y.
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {

@@ -26,6 +26,7 @@ use self::card::Context;
 pub use self::card::{Card, cards};
 pub use self::fft::LibraryFft;
 pub use self::graph::Graph;
+pub(crate) use self::kernel::launch;
 pub use self::kernel::{Argument, Kernel, Launch, Module};
 pub use self::layout::{BlockLayout, TileLayout};
 pub use self::memory::{Address, DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffer};

@@ -120,7 +120,7 @@ impl Params {
             ("exact", Propagator::Exact),
             ("projection", Propagator::Projection),
         ];
-        let rays = count_or(&mut table, "rays", 1, MAX_RAYS)?;
+        let rays = table.count_or("rays", 1..=MAX_RAYS, 1)? as usize;
         Ok(Self {
             grid,
             window,
@@ -128,7 +128,7 @@ impl Params {
             propagator: table.choice("propagator", &choices)?,
             is_strang: table.choice("splitting", &[("strang", true), ("lie", false)])?,
             rays: window.across(|_| rays, 1),
-            samples: count_or(&mut table, "samples", 1, MAX_SAMPLES)?,
+            samples: table.count_or("samples", 1..=MAX_SAMPLES, 1)? as usize,
             downsample: counts(&table, "downsample", &window)?
                 .map_or([1; 2], |counts| [0, 1].map(|axis| counts[axis].min(window.shape[axis]))),
             background: Material::read_background(&mut table, energies)?,
@@ -282,15 +282,6 @@ fn read_shots(table: &mut Section<'_>) -> Result<(Vec<Shot>, Option<Scan>)> {
     Ok((items.iter().map(point).collect::<Result<_>>()?, Some(kind)))
 }
 
-fn count_or(table: &mut Section<'_>, key: &str, default: u64, most: u64) -> Result<usize> {
-    let count = table.count(key, 1)?.unwrap_or(default);
-    if count > most {
-        return Err(table.mistyped(key, &format!("at most {most}")));
-    }
-    table.record(key, count as i64);
-    Ok(count as usize)
-}
-
 /// One count, or one for each axis across the beam.
 fn counts(table: &Section<'_>, key: &str, window: &Window) -> Result<Option<[usize; 2]>> {
     table.one_or_more(key).iter().try_for_each(|item| table.count(item, 1).map(drop))?;
@@ -358,11 +349,7 @@ fn read_detector(xray: &mut Section<'_>, window: &Window) -> Result<Detector> {
                 .ok_or_else(|| table.mistyped(item, "below 1e100 nm"))
         })
         .collect::<Result<_>>()?;
-    let padding = count_or(
-        &mut table,
-        "padding",
-        2,
-        (MAX_LENGTH / window.shape[0].max(window.shape[1]) as u64).max(2),
-    )?;
+    let most = (MAX_LENGTH / window.shape[0].max(window.shape[1]) as u64).max(2);
+    let padding = table.count_or("padding", 1..=most, 2)? as usize;
     Ok(Detector { distances, padding })
 }

@@ -109,6 +109,20 @@ impl Outcome {
         serde_json::from_value(self.summary()["warnings"].clone()).unwrap()
     }
 
+    pub fn warns(&self, words: &str) -> bool {
+        self.warnings().iter().any(|warning| warning.contains(words))
+    }
+
+    /// A result that is a list. `null` is NaN.
+    pub fn results(&self, name: &str) -> Vec<f64> {
+        self.summary()["results"][name]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|value| value.as_f64().unwrap_or(f64::NAN))
+            .collect()
+    }
+
     pub fn file(&self) -> hdf5::File {
         hdf5::File::with_options()
             .with_fapl(|access| access.file_locking(false))

@@ -110,9 +110,10 @@ fn fewer_teams_take_up_every_wave_where_it_was() {
 
 #[test]
 fn a_new_file_is_said_to_lack_the_earlier_points() {
-    let stopped = scan().args(&["--stop-after", "12"]).resume().stopped();
+    let job = scan();
+    let stopped = job.args(&["--stop-after", "12"]).resume().stopped();
     std::fs::remove_file(stopped.folder.join("fields.h5")).unwrap();
-    assert!(scan().resume().succeeded().warns("first 12 steps"));
+    assert!(job.resume().succeeded().warns("first 12 steps"));
 }
 
 #[test]

@@ -40,10 +40,6 @@ impl Outcome {
             Err(_) => self.list(name).into_iter().map(Complex64::from).collect(),
         }
     }
-
-    fn warns(&self, words: &str) -> bool {
-        self.warnings().iter().any(|warning| warning.contains(words))
-    }
 }
 
 #[track_caller]

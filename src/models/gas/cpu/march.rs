@@ -1,0 +1,219 @@
+//! One thread's march: vectors run across rays, and a tile's moments are summed in vectors before their lanes are.
+
+use std::array::from_fn;
+
+use crate::device::cpu::simd::{Lanes, MAX_LANES, VectorLoop};
+use crate::device::{Number, Real};
+use crate::models::gas::physics::{Layout, Ray};
+
+/// A strip's last row stays in registers, and a tile's sums in the first cache.
+const STRIP: usize = 8;
+const BAND: usize = 16;
+/// The rays that cross the grid together.
+pub const LOT: usize = 512;
+
+/// Some rays, and what their march needs and leaves.
+pub struct Part<T> {
+    /// Its first ray, and their number, which is a multiple of `MAX_LANES`.
+    pub first: usize,
+    pub count: usize,
+    /// Each of a ray's six coefficients, for all rays.
+    coefficients: [Vec<T>; 6],
+    /// Of a lot, as [vector][node][lane]: the column west of the strip, and the row south of the tile.
+    column: Vec<T>,
+    row: Vec<T>,
+    /// u and then q of the nodes downwind of each cell.
+    pub moments: Vec<f64>,
+    /// As [place][ray]. The march replaces the inflow by the outflow.
+    pub edges: Vec<T>,
+}
+
+impl<T: Real> Part<T> {
+    pub fn new(layout: &Layout, first: usize, count: usize) -> Self {
+        let (lot, zeros) = (count.min(LOT), |length| vec![T::ZERO; length]);
+        Self {
+            first,
+            count,
+            coefficients: from_fn(|_| zeros(count)),
+            column: zeros(lot * (layout.ny + 1)),
+            row: zeros(lot * (STRIP + 1)),
+            moments: vec![0.0; 2 * layout.cells()],
+            edges: zeros(layout.places * count),
+        }
+    }
+
+    pub fn set_rays(&mut self, rays: &[Ray]) {
+        for (n, ray) in rays[self.first..][..self.count].iter().enumerate() {
+            let values = [ray.diagonal, ray.west, ray.south, ray.heat, ray.weights[0], ray.weights[1]];
+            self.coefficients.iter_mut().zip(values).for_each(|(list, value)| list[n] = T::from_f64(value));
+        }
+    }
+}
+
+/// With `S` sources in each cell, and `M` moments.
+pub struct March<'a, T, const S: usize, const M: usize> {
+    pub layout: &'a Layout,
+    pub sources: &'a [[T; 2]],
+    pub part: &'a mut Part<T>,
+}
+
+impl<T: Real, const S: usize, const M: usize> VectorLoop<T> for March<'_, T, S, M> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes<T, N>, const N: usize>(mut self, lanes: L) {
+        self.part.moments[..M * self.layout.cells()].fill(0.0);
+        if self.layout.ny == 0 {
+            return self.between_plates(lanes);
+        }
+        for first in (0..self.part.count).step_by(LOT) {
+            let (lot, whole) = (first..self.part.count.min(first + LOT), self.layout.nx / STRIP * STRIP);
+            self.trade_column::<N>(&lot, true);
+            for column in (0..whole).step_by(STRIP) {
+                self.strip::<L, N, STRIP>(lanes, &lot, column);
+            }
+            for column in whole..self.layout.nx {
+                self.strip::<L, N, 1>(lanes, &lot, column);
+            }
+            self.trade_column::<N>(&lot, false);
+        }
+    }
+}
+
+#[inline(always)]
+fn vectors<T, const N: usize>(values: &mut [T]) -> &mut [[T; N]] {
+    values.as_chunks_mut().0
+}
+
+#[inline(always)]
+fn total<T: Real, L: Lanes<T, N>, const N: usize>(lanes: L, vector: L::Vector) -> f64 {
+    let mut values = [T::ZERO; N];
+    lanes.store(vector, &mut values);
+    values.into_iter().map(T::to_f64).sum()
+}
+
+impl<T: Real, const S: usize, const M: usize> March<'_, T, S, M> {
+    /// Fills the western column from the inflow, or the outflow from that column.
+    #[inline(always)]
+    fn trade_column<const N: usize>(&mut self, lot: &std::ops::Range<usize>, is_inflow: bool) {
+        let (Part { column, edges, count, .. }, nodes) = (&mut *self.part, self.layout.ny + 1);
+        if edges.is_empty() {
+            return column.fill(T::ZERO);
+        }
+        for (vector, ray) in lot.clone().step_by(N).enumerate() {
+            for node in 0..nodes {
+                let (edge, held) =
+                    (&mut edges[node * *count + ray..][..N], &mut column[(vector * nodes + node) * N..][..N]);
+                if is_inflow { held.copy_from_slice(edge) } else { edge.copy_from_slice(held) }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn strip<L: Lanes<T, N>, const N: usize, const C: usize>(
+        &mut self,
+        lanes: L,
+        lot: &std::ops::Range<usize>,
+        first_column: usize,
+    ) {
+        let (&Layout { nx, ny, .. }, Part { coefficients, column, row, moments, edges, count, .. }) =
+            (self.layout, &mut *self.part);
+        let (column, row, zero) = (vectors::<T, N>(column), vectors::<T, N>(row), lanes.splat(T::ZERO));
+        let edge = |ray: usize, c: usize| (ny + 1 + first_column + c) * *count + ray;
+        for (vector, ray) in lot.clone().step_by(N).enumerate() {
+            let (row, corner) = (&mut row[vector * (STRIP + 1)..][..=C], &mut column[vector * (ny + 1)]);
+            row[0] = *corner;
+            for c in 0..C {
+                row[c + 1] =
+                    if edges.is_empty() { [T::ZERO; N] } else { from_fn(|lane| edges[edge(ray, c) + lane]) };
+            }
+            *corner = row[C];
+        }
+        for first_row in (0..ny).step_by(BAND) {
+            let rows = BAND.min(ny - first_row);
+            let (mut sums, mut sources) = ([[[zero; M]; C]; BAND], [[[T::ZERO; 2]; C]; BAND]);
+            for (j, sources) in sources[..rows].iter_mut().enumerate() {
+                sources.copy_from_slice(&self.sources[(first_row + j) * nx + first_column..][..C]);
+            }
+            for (vector, ray) in lot.clone().step_by(N).enumerate() {
+                let mut k = [zero; 6];
+                for (value, list) in k.iter_mut().zip(coefficients.iter()) {
+                    *value = lanes.load(&list[ray..].as_chunks().0[0]);
+                }
+                let [diagonal, west, south, heat, weights @ ..] = k;
+                let row = &mut row[vector * (STRIP + 1)..][..=C];
+                let (mut corner, mut values) = (lanes.load(&row[0]), [zero; C]);
+                for c in 0..C {
+                    values[c] = lanes.load(&row[c + 1]);
+                }
+                let column = &mut column[vector * (ny + 1) + first_row + 1..][..rows];
+                for ((edge, sums), sources) in column.iter_mut().zip(&mut sums).zip(&sources) {
+                    let mut last = lanes.load(edge);
+                    let mut below_last = std::mem::replace(&mut corner, last);
+                    for c in 0..C {
+                        let source = lanes.splat(sources[c][0]);
+                        let source =
+                            if S == 2 { heat.fma(lanes.splat(sources[c][1]), source) } else { source };
+                        last = west.fma(last, south.fma(values[c], diagonal.fma(below_last, source)));
+                        below_last = std::mem::replace(&mut values[c], last);
+                        for m in 0..M {
+                            sums[c][m] = weights[m].fma(last, sums[c][m]);
+                        }
+                    }
+                    lanes.store(last, edge);
+                }
+                lanes.store(corner, &mut row[0]);
+                for c in 0..C {
+                    lanes.store(values[c], &mut row[c + 1]);
+                }
+            }
+            for (j, sums) in sums[..rows].iter().enumerate() {
+                for m in 0..M {
+                    for (moment, sums) in
+                        moments[(m * ny + first_row + j) * nx + first_column..].iter_mut().zip(sums)
+                    {
+                        *moment += total(lanes, sums[m]);
+                    }
+                }
+            }
+        }
+        for (vector, ray) in lot.clone().step_by(N).enumerate().filter(|_| self.layout.places > 0) {
+            (0..C)
+                .for_each(|c| edges[edge(ray, c)..][..N].copy_from_slice(&row[vector * (STRIP + 1) + c + 1]));
+        }
+    }
+
+    /// Each vector is one chain of multiply-adds, and the tiles are short enough for the processor to overlap several.
+    #[inline(always)]
+    fn between_plates<L: Lanes<T, N>, const N: usize>(&mut self, lanes: L) {
+        const { assert!(MAX_LANES.is_multiple_of(N)) };
+        let (nx, Part { coefficients: [_, west, _, heat, weights @ ..], moments, edges, .. }) =
+            (self.layout.nx, &mut *self.part);
+        for (tile, sources) in self.sources.chunks(BAND).enumerate() {
+            let mut sums = [[lanes.splat(T::ZERO); M]; BAND];
+            for (vector, edge) in vectors::<T, N>(edges).iter_mut().enumerate() {
+                let (west, heat) =
+                    (lanes.load(&west.as_chunks().0[vector]), lanes.load(&heat.as_chunks().0[vector]));
+                let weights = [
+                    lanes.load(&weights[0].as_chunks().0[vector]),
+                    lanes.load(&weights[1].as_chunks().0[vector]),
+                ];
+                let mut last = lanes.load(edge);
+                for (sums, sources) in sums.iter_mut().zip(sources) {
+                    let source = lanes.splat(sources[0]);
+                    last = west
+                        .fma(last, if S == 2 { heat.fma(lanes.splat(sources[1]), source) } else { source });
+                    for m in 0..M {
+                        sums[m] = weights[m].fma(last, sums[m]);
+                    }
+                }
+                lanes.store(last, edge);
+            }
+            for (cell, sums) in sums[..sources.len()].iter().enumerate() {
+                for m in 0..M {
+                    moments[m * nx + tile * BAND + cell] = total(lanes, sums[m]);
+                }
+            }
+        }
+    }
+}

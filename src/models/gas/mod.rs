@@ -1,0 +1,122 @@
+//! Rarefied gas flow along long channels, by discrete velocities. `docs/gas.md` states the scheme and the solvers.
+
+mod backend;
+mod cpu;
+mod cuda;
+mod diffusion;
+mod params;
+mod physics;
+mod results;
+mod simulation;
+mod solver;
+mod timing;
+mod velocities;
+
+use std::sync::Arc;
+
+use self::backend::RESTART;
+use self::params::{Method, Params};
+use self::physics::{Layout, Ray};
+use self::simulation::start;
+use self::velocities::Velocities;
+use super::{Input, Model, Needs, Outline, Simulation, Site};
+use crate::case::Section;
+use crate::case::tables::{Length, OutputKeys};
+use crate::device::cpu::Pool;
+use crate::error::Result;
+use crate::grid::{AXIS_NAMES, Precision, Split, Teams};
+use crate::output::summary::Results;
+use crate::output::{Array, ArrayAxis, Contents, Coordinates, Quantity};
+
+const FIELDS: [Quantity; 2] = [
+    Quantity::new("velocity", "bulk velocity along the channel", "1"),
+    Quantity::new("heat_flux", "heat flux along the channel", "1"),
+];
+/// For each node: χ, the sources, the sums, the moments and their copies, and the diffusion correction.
+const NODE_VALUES: f64 = 18.0;
+/// A backend's padding adds at most this many rays.
+const PADDING_RAYS: usize = 24;
+
+struct Gas {
+    params: Arc<Params>,
+    velocities: Arc<Velocities>,
+    outline: Outline,
+}
+
+pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+    let params = Params::read(root, precision)?;
+    let (grid, units) = (params.grid, if params.channel.is_some() { "m" } else { "1" });
+    let state = Contents {
+        has_frames: false,
+        array_axes: vec![ArrayAxis {
+            quantity: Quantity::new("delta", "rarefaction parameter", "1"),
+            coordinates: Coordinates::Listed(params.deltas.clone()),
+            drawn_along: None,
+        }],
+        ..Contents::empty(grid, precision, [units, "1"])
+    };
+    let mut contents = Contents { item_axis: Some("delta"), ..state.clone() };
+    contents.array_axes.extend((0..grid.dimensions).rev().map(|axis| ArrayAxis {
+        quantity: Quantity::new(AXIS_NAMES[axis], "position of the node", units),
+        coordinates: Coordinates::even(grid.shape[axis] + 1, 0.0, grid.spacing[axis]),
+        drawn_along: Some(axis),
+    }));
+    let axes: Vec<_> = contents.array_axes.iter().map(|axis| axis.quantity.name).collect();
+    contents.arrays = FIELDS.map(|quantity| Array { quantity, axes: axes.clone(), is_complex: false }).into();
+
+    let mut warnings = params.warnings();
+    let output = OutputKeys::read_for_arrays(root, &contents.choices(), precision, false, &mut warnings)?;
+    let (length, contents) = (Length::of_steps(params.steps().len() as u64), contents.chosen(&output));
+    let outline = Outline { length, output, contents, state, halo: 0, limits: Results::new(), warnings };
+    Ok(Box::new(Gas { velocities: Arc::new(Velocities::of(&params)), params: Arc::new(params), outline }))
+}
+
+impl Gas {
+    fn layout(&self, split: &Split) -> Layout {
+        Layout::of(&self.params, self.velocities.rays().div_ceil(split.team_size()) + PADDING_RAYS)
+    }
+}
+
+impl Model for Gas {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    /// With a whole Krylov basis, though most runs fill a fifth of it.
+    fn needs(&self, split: &Split) -> Needs {
+        let (params, layout) = (&self.params, self.layout(split));
+        let basis =
+            if params.method == Method::Source { 0 } else { params.max_iterations.min(RESTART as u64 + 1) };
+        let vectors =
+            (2 + basis) as f64 * layout.unknowns() as f64 + 2.0 * (layout.places * layout.rays) as f64;
+        let march = cpu::march_bytes(&layout).max(cuda::march_bytes(&layout, params.precision));
+        let bytes = 8.0 * (vectors + NODE_VALUES * layout.nodes() as f64)
+            + march
+            + (3 * layout.rays * size_of::<Ray>()) as f64;
+        Needs { fields: (bytes as u64).min(1 << 62), messages: 0 }
+    }
+
+    fn host_bytes_beside_card(&self, split: &Split) -> u64 {
+        (8.0 * NODE_VALUES / 2.0 * self.layout(split).nodes() as f64) as u64
+    }
+
+    fn teams(&self) -> Option<Teams> {
+        Some(Teams {
+            items: self.outline.length.end.step as usize,
+            noun: "δ value",
+            largest: self.velocities.rays(),
+        })
+    }
+
+    fn inputs(&self) -> Vec<Input<'_>> {
+        Vec::new()
+    }
+
+    fn check_fields(&self, _: &Pool) -> Result<Results> {
+        Ok(Results::new())
+    }
+
+    fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
+        start_on_backend!(start, self, site)
+    }
+}

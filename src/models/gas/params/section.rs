@@ -1,0 +1,142 @@
+//! A duct's cross-section, and the exact share of each cell that it covers.
+
+use std::f64::consts::TAU;
+
+use crate::case::{Limit, Section};
+use crate::error::Result;
+use crate::grid::{Grid, X, Y};
+
+/// A smaller share is rounding.
+const LEAST_SHARE: f64 = 1e-12;
+const MAX_VERTICES: usize = 10_000;
+
+type Vertex = [f64; 2];
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum CrossSection {
+    Rectangle,
+    Ellipse,
+    /// Convex, and measured in cells.
+    Polygon(Vec<Vertex>),
+}
+
+impl CrossSection {
+    pub(super) fn read(table: &mut Section<'_>, grid: &Grid) -> Result<Self> {
+        match table
+            .choice("section", &[("rectangle", Some(true)), ("ellipse", Some(false)), ("polygon", None)])?
+        {
+            Some(is_whole) => {
+                table.refuse_unused(&["vertices"], "section = \"polygon\"")?;
+                Ok(if is_whole { Self::Rectangle } else { Self::Ellipse })
+            }
+            None => read_polygon(table, grid).map(Self::Polygon),
+        }
+    }
+
+    pub fn is_mirrored(&self) -> bool {
+        !matches!(self, Self::Polygon(_))
+    }
+
+    /// χ of every cell.
+    pub fn shares(&self, grid: &Grid) -> Vec<f64> {
+        let [columns, rows, _] = grid.shape;
+        let row = |j: usize| -> Vec<f64> {
+            match self {
+                Self::Rectangle => vec![1.0; columns],
+                Self::Ellipse => (0..columns).map(|i| share_of_disc([i, j], [columns, rows])).collect(),
+                Self::Polygon(vertices) => {
+                    let strip = between(vertices, Y, j);
+                    (0..columns).map(|i| area(&between(&strip, X, i))).collect()
+                }
+            }
+        };
+        (0..rows).flat_map(row).map(|share| if share < LEAST_SHARE { 0.0 } else { share.min(1.0) }).collect()
+    }
+}
+
+fn read_polygon(table: &Section<'_>, grid: &Grid) -> Result<Vec<Vertex>> {
+    let wanted = format!("a list of 3 to {MAX_VERTICES} points [x, y]");
+    let items = table
+        .items("vertices", &wanted, 3..=MAX_VERTICES)?
+        .ok_or_else(|| table.refuse("vertices", format_args!("is missing; give {wanted}")))?;
+    let read = |item: &String| {
+        let point = table.vector(item, 2, Limit::Any)?.unwrap_or_default();
+        match [X, Y].map(|axis| point[axis] / (grid.spacing[axis] * grid.shape[axis] as f64)) {
+            place if place.iter().all(|place| (-1e-9..=1.0 + 1e-9).contains(place)) => {
+                Ok([X, Y].map(|axis| place[axis] * grid.shape[axis] as f64))
+            }
+            _ => Err(table.refuse(item, "lies outside the grid, which runs from 0 to grid.size; move it")),
+        }
+    };
+    let mut vertices: Vec<Vertex> = items.iter().map(read).collect::<Result<_>>()?;
+    vertices.dedup();
+    if vertices.first() == vertices.last() {
+        vertices.pop();
+    }
+    let sides: Vec<Vertex> = sides(&vertices).map(|(from, to)| [to[X] - from[X], to[Y] - from[Y]]).collect();
+    let turns =
+        self::sides(&sides).map(|(a, b)| libm::atan2(a[X] * b[Y] - a[Y] * b[X], a[X] * b[X] + a[Y] * b[Y]));
+    // Only a convex polygon turns through no more than one circle in all.
+    if turns.map(f64::abs).sum::<f64>() > TAU + 1e-6 {
+        return Err(table.refuse(
+            "vertices",
+            "must make a convex polygon that does not cross itself; list them in order around it",
+        ));
+    }
+    if area(&vertices) < 1e-9 {
+        return Err(table.refuse("vertices", "enclose no area; give points that are not on one line"));
+    }
+    Ok(vertices)
+}
+
+fn sides(vertices: &[Vertex]) -> impl Iterator<Item = (&Vertex, &Vertex)> {
+    vertices.iter().zip(vertices.iter().cycle().skip(1))
+}
+
+fn area(vertices: &[Vertex]) -> f64 {
+    let from_first = |vertex: &Vertex, axis: usize| vertex[axis] - vertices[0][axis];
+    sides(vertices)
+        .map(|(a, b)| from_first(a, X) * from_first(b, Y) - from_first(a, Y) * from_first(b, X))
+        .sum::<f64>()
+        .abs()
+        / 2.0
+}
+
+/// The part of a polygon within one row or column of cells (Sutherland and Hodgman 1974).
+fn between(vertices: &[Vertex], axis: usize, index: usize) -> Vec<Vertex> {
+    let clip = |vertices: &[Vertex], limit: f64, sign: f64| {
+        let mut kept = Vec::new();
+        for (from, to) in sides(vertices) {
+            let [start, end] = [from, to].map(|vertex| sign * (vertex[axis] - limit));
+            kept.extend((start >= 0.0).then_some(*from));
+            kept.extend(
+                (start * end < 0.0)
+                    .then(|| [X, Y].map(|n| from[n] + start / (start - end) * (to[n] - from[n]))),
+            );
+        }
+        kept
+    };
+    clip(&clip(vertices, index as f64, 1.0), index as f64 + 1.0, -1.0)
+}
+
+/// Of a cell of a grid over the square around the unit disc.
+fn share_of_disc(cell: [usize; 2], shape: [usize; 2]) -> f64 {
+    let [xs, ys] = [X, Y].map(|axis| {
+        [0, 2].map(|side| ((2 * cell[axis] + side) as f64 - shape[axis] as f64) / shape[axis] as f64)
+    });
+    let squared = |distance: fn([f64; 2]) -> f64| distance(xs).powi(2) + distance(ys).powi(2);
+    if squared(|[low, high]| high.max(-low)) <= 1.0 {
+        return 1.0;
+    }
+    if squared(|[low, high]| low.max(-high).max(0.0)) >= 1.0 {
+        return 0.0;
+    }
+    // The disc's signed area within the rectangle from its center to a corner.
+    let corner = |x: f64, y: f64| {
+        let (under_arc, flat) =
+            (|x: f64| (x * (1.0 - x * x).sqrt() + libm::asin(x)) / 2.0, x.abs().min((1.0 - y * y).sqrt()));
+        x.signum() * y.signum() * (flat * y.abs() + under_arc(x.abs()) - under_arc(flat))
+    };
+    let area = (corner(xs[1], ys[1]) + corner(xs[0], ys[0])) - (corner(xs[0], ys[1]) + corner(xs[1], ys[0]));
+    area * shape[X] as f64 * shape[Y] as f64 / 4.0
+}

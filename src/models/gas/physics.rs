@@ -1,0 +1,231 @@
+//! The discrete equations, at one cell or node. The twin of `kernels/gas/physics.cuh`.
+//!
+//! With S₀ = χ(δu + P/2) and S₁ = χb, the reduced distributions obey (Kritikos 2019; Shakhov 1968)
+//!
+//! ```text
+//! c·∇Y + δY = S₀ + (e/2) S₁        u = ⟨Y⟩
+//! c·∇Z + δZ = κ S₁                 q = ⟨eY + Z⟩
+//! ```
+//!
+//! W = Y + Z is marched in place of Z, as its equation and its walls are Y's with another share of S₁. A *ray*
+//! is one velocity of either.
+
+use super::params::{Drive, Params};
+use crate::grid::{X, Y};
+
+/// How the velocities that are marched stand for the others.
+pub const UNMIRRORED: usize = 0;
+pub const EVEN: usize = 1;
+pub const ODD: usize = 2;
+
+/// The unknowns are the cell means of u, then any of q, and then the reflected inflow, place by place and ray by ray.
+/// The places are the corner, the other nodes of x = 0, and the other nodes of y = 0.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub nx: usize,
+    /// 0 between plates.
+    pub ny: usize,
+    /// This rank's, with padding.
+    pub rays: usize,
+    /// 0 in a duct with diffuse walls.
+    pub places: usize,
+    /// The moments among the unknowns.
+    pub carried: usize,
+    pub mirror: usize,
+}
+
+impl Layout {
+    pub fn of(params: &Params, rays: usize) -> Self {
+        let (nx, ny) = (params.grid.shape[X], if params.is_duct() { params.grid.shape[Y] } else { 0 });
+        let places = match params.is_duct() {
+            true if params.accommodation == 1.0 => 0,
+            true => 1 + ny + nx,
+            false => 1,
+        };
+        let mirror = match params.drive {
+            Drive::Wall => ODD,
+            _ if params.section.is_mirrored() => EVEN,
+            _ => UNMIRRORED,
+        };
+        Self { nx, ny, rays, places, carried: 1 + usize::from(params.is_shakhov), mirror }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ny.max(1)
+    }
+
+    pub fn cells(&self) -> usize {
+        self.nx * self.rows()
+    }
+
+    pub fn nodes(&self) -> usize {
+        (self.nx + 1) * (self.ny + 1)
+    }
+
+    pub fn first_inflow(&self) -> usize {
+        self.carried * self.cells()
+    }
+
+    pub fn unknowns(&self) -> usize {
+        self.first_inflow() + self.places * self.rays
+    }
+
+    /// What a team adds up: two moments at the nodes, and at each place the residual's flux along x and y.
+    pub fn sums(&self) -> usize {
+        2 * (self.nodes() + self.places)
+    }
+
+    pub fn quadrants(&self) -> usize {
+        if self.mirror == UNMIRRORED { 4 } else { 1 }
+    }
+
+    /// A node and its mirror images, itself included.
+    pub fn images(&self) -> f64 {
+        match self.mirror {
+            UNMIRRORED => 1.0,
+            _ if self.ny == 0 => 2.0,
+            _ => 4.0,
+        }
+    }
+
+    pub fn node_of_place(&self, place: usize) -> [usize; 2] {
+        if place <= self.ny { [0, place] } else { [place - self.ny, 0] }
+    }
+
+    /// The sum over a node's images. Its order makes the result symmetric to the bit.
+    #[inline(always)]
+    pub fn mirrored(&self, [i, j]: [usize; 2], value: impl Fn([usize; 2]) -> f64) -> f64 {
+        let sign = if self.mirror == ODD { -1.0 } else { 1.0 };
+        let pair = |j: usize| value([i, j]) + sign * value([self.nx - i, j]);
+        match self.mirror {
+            UNMIRRORED => value([i, j]),
+            _ if self.ny == 0 => pair(j),
+            _ => pair(j) + pair(self.ny - j),
+        }
+    }
+
+    #[inline(always)]
+    pub fn cell_mean(&self, [i, j]: [usize; 2], value: impl Fn([usize; 2]) -> f64) -> f64 {
+        let pair = |j: usize| value([i, j]) + value([i + 1, j]);
+        if self.ny == 0 { pair(j) / 2.0 } else { (pair(j) + pair(j + 1)) / 4.0 }
+    }
+
+    #[inline(always)]
+    pub fn node(&self, [i, j]: [usize; 2]) -> usize {
+        j * (self.nx + 1) + i
+    }
+
+    /// The right-hand side of the diffusion equation, from the residual of u in the cells and the fluxes at the places.
+    #[inline(always)]
+    pub fn diffusion_source(
+        &self,
+        [i, j]: [usize; 2],
+        delta: f64,
+        (shares, residual, fluxes): (&[f64], &[f64], &[f64]),
+    ) -> f64 {
+        let around = |node: usize, cells: usize| node.saturating_sub(1)..(node + 1).min(cells);
+        let cells = around(j, self.rows())
+            .flat_map(|row| around(i, self.nx).map(move |column| row * self.nx + column));
+        let inside = cells.map(|cell| shares[cell] * residual[cell]).sum::<f64>()
+            / if self.ny == 0 { 2.0 } else { 4.0 };
+        let flux_x = |j: usize| fluxes[2 * j];
+        let flux_y = |i: usize| fluxes[2 * if i == 0 { 0 } else { self.ny + i } + 1];
+        let mut at_wall = 0.0;
+        if self.places > 0 && i == 0 {
+            at_wall += if self.ny == 0 {
+                flux_x(0)
+            } else {
+                around(j, self.ny).map(|cell| flux_x(cell) + flux_x(cell + 1)).sum::<f64>() / 4.0
+            };
+        }
+        if self.places > 0 && j == 0 && self.ny > 0 {
+            at_wall += around(i, self.nx).map(|cell| flux_y(cell) + flux_y(cell + 1)).sum::<f64>() / 4.0;
+        }
+        // The solution is symmetrized, which spreads these two walls' sources over all four.
+        2.0 * delta * (delta * inside + self.images() * at_wall)
+    }
+}
+
+/// The numbers of one sweep.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub delta: f64,
+    pub half_pressure: f64,
+    pub theta: f64,
+    /// b's share of q.
+    pub of_heat_flux: f64,
+    /// α u_wall at x = 0.
+    pub wall: f64,
+    /// 1 − α, negated where the mirror image is.
+    pub reflection: f64,
+    /// 1 if the sweep gives its change to the unknowns, and 0 if it gives their new values.
+    pub less: f64,
+    pub tolerance: f64,
+}
+
+impl Terms {
+    /// Without the drive a sweep is linear.
+    pub fn of(params: &Params, delta: f64, is_driven: bool, gives_change: bool) -> Self {
+        let (of, alpha) = (|drive| f64::from(is_driven && params.drive == drive), params.accommodation);
+        Self {
+            delta,
+            half_pressure: of(Drive::Pressure) / 2.0,
+            theta: of(Drive::Temperature),
+            of_heat_flux: if params.is_shakhov { 4.0 / 15.0 * delta } else { 0.0 },
+            wall: -of(Drive::Wall) * alpha / 2.0,
+            reflection: if params.drive == Drive::Wall { alpha - 1.0 } else { 1.0 - alpha },
+            less: gives_change.into(),
+            tolerance: params.tolerance,
+        }
+    }
+
+    /// S₀ and S₁.
+    #[inline(always)]
+    pub fn sources(&self, layout: &Layout, share: f64, unknowns: &[f64], cell: usize) -> [f64; 2] {
+        let heat_flux = if layout.carried == 2 { unknowns[layout.cells() + cell] } else { 0.0 };
+        [
+            share * (self.delta * unknowns[cell] + self.half_pressure),
+            share * (self.of_heat_flux * heat_flux - self.theta),
+        ]
+    }
+
+    /// The place whose outflow comes back in at `place`, and how much of it. The corner is reflected twice.
+    pub fn reflected(&self, layout: &Layout, place: usize) -> (usize, f64) {
+        if place == 0 && layout.ny > 0 {
+            (layout.ny, self.reflection.powi(2))
+        } else {
+            (place, self.reflection)
+        }
+    }
+}
+
+/// The march holds a ray's distribution times `scale`, which leaves three multiply-adds in an update:
+/// Y₁₁ = S + diagonal Y₀₀ + west Y₀₁ + south Y₁₀. Between plates it is Y₁ = S + west Y₀. Zeros make a ray of padding.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+pub struct Ray {
+    pub diagonal: f64,
+    pub west: f64,
+    pub south: f64,
+    /// Its share of S₁.
+    pub heat: f64,
+    /// In u and in q, over the scale.
+    pub weights: [f64; 2],
+    pub scale: f64,
+    /// An unknown is the inflow times this, so that plain sums of squares weigh the rays rightly.
+    pub norm: f64,
+    /// From an unknown to the march, and back.
+    pub to_march: f64,
+    pub from_march: f64,
+    /// w|c|/h along x and y, over the norm.
+    pub fluxes: [f64; 2],
+}
+
+impl Ray {
+    #[inline(always)]
+    pub fn inflow(&self, terms: &Terms, unknown: f64) -> f64 {
+        self.to_march * unknown + self.scale * terms.wall
+    }
+}
