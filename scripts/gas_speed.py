@@ -64,7 +64,8 @@ def time_gpu(bench: Bench) -> None:
             raise SystemExit(f"{side}^2, {solver}: the backends disagree")
         sweeps, kernels = runs[-1]["results"]["iterations"][0], runs[-1]["performance"]["kernel_seconds"]
         print(
-            f"{side}^2 cells, {speeds} speeds, {angles} angles, {solver}: {median(runs, 'updates_per_second') / 1e9:.0f};",
+            f"{side}^2 cells, {speeds} speeds, {angles} angles, {solver}:",
+            f"{median(runs, 'updates_per_second') / 1e9:.0f};",
             f"{sweeps} sweeps in {median(runs, 'solve_seconds'):.4f} s; microseconds in each:",
             ", ".join(f"{name} {1e6 * seconds / sweeps:.0f}" for name, seconds in kernels.items()),
             flush=True,

@@ -24,12 +24,12 @@ extern "C" __global__ void reflect(const Layout layout, const Terms terms, const
     if (gate.is_shut()) return;
     const i64 place = blockIdx.x, first = layout.first_inflow() + place * layout.rays;
     const bool is_corner = place == 0 && layout.ny > 0;
-    const double share = is_corner ? terms.reflection * terms.reflection : terms.reflection;
     double totals[4] = {};
     for (i64 n = threadIdx.x; n < layout.rays; n += THREADS) {
         const Ray& ray = rays[n];
         const double unknown = unknowns[first + n], inflow = ray.inflow(terms, unknown);
-        const double change = share * ray.from_march * outflow[(is_corner ? layout.ny : place) * layout.rays + n] - terms.less * unknown;
+        const double leaving = is_corner ? ray.inflow(terms, unknowns[first + (layout.places - 1) * layout.rays + n]) : outflow[place * layout.rays + n];
+        const double change = terms.reflection * ray.from_march * leaving - terms.less * unknown;
         result[first + n] = change;
         for (int k = 0; k < 2; k++) totals[k] += ray.weights[k] * inflow, totals[2 + k] += ray.fluxes[k] * change;
     }

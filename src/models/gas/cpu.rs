@@ -115,12 +115,11 @@ impl<T: Real> Sweeps<T> {
     fn reflect(&mut self, terms: &Terms, unknowns: &[f64], result: &mut [f64]) {
         let (layout, rays, parts) = (&self.layout, &self.rays, &self.parts);
         let reflect = |(place, (result, unknowns)): (usize, (&mut [f64], &[f64]))| {
-            let (from, share) = terms.reflected(layout, place);
-            let outflow = parts.iter().flat_map(|part| &part.edges[from * part.count..][..part.count]);
+            let outflow = parts.iter().flat_map(|part| &part.edges[place * part.count..][..part.count]);
             let mut sums = [0.0; 4];
             for (((result, &unknown), ray), outflow) in result.iter_mut().zip(unknowns).zip(rays).zip(outflow)
             {
-                *result = share * ray.from_march * outflow.to_f64() - terms.less * unknown;
+                *result = terms.reflection * ray.from_march * outflow.to_f64() - terms.less * unknown;
                 let inflow = ray.inflow(terms, unknown);
                 let added = [
                     ray.weights[0] * inflow,

@@ -19,7 +19,8 @@ pub const EVEN: usize = 1;
 pub const ODD: usize = 2;
 
 /// The unknowns are the cell means of u, then any of q, and then the reflected inflow, place by place and ray by ray.
-/// The places are the corner, the other nodes of x = 0, and the other nodes of y = 0.
+/// The places are the corner, the other nodes of x = 0, and the other nodes of y = 0. Each reflects the node across from it;
+/// the corner, the far end of y = 0.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -189,15 +190,6 @@ impl Terms {
             share * (self.delta * unknowns[cell] + self.half_pressure),
             share * (self.of_heat_flux * heat_flux - self.theta),
         ]
-    }
-
-    /// The place whose outflow comes back in at `place`, and how much of it. The corner is reflected twice.
-    pub fn reflected(&self, layout: &Layout, place: usize) -> (usize, f64) {
-        if place == 0 && layout.ny > 0 {
-            (layout.ny, self.reflection.powi(2))
-        } else {
-            (place, self.reflection)
-        }
     }
 }
 

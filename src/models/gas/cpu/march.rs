@@ -1,6 +1,6 @@
 //! One thread's march: vectors run across rays, and a tile's moments are summed in vectors before their lanes are.
 
-use std::array::from_fn;
+use std::array::{from_fn, from_mut, from_ref};
 
 use crate::device::cpu::simd::{Lanes, MAX_LANES, VectorLoop};
 use crate::device::{Number, Real};
@@ -140,27 +140,28 @@ impl<T: Real, const S: usize, const M: usize> March<'_, T, S, M> {
                 for (value, list) in k.iter_mut().zip(coefficients.iter()) {
                     *value = lanes.load(&list[ray..].as_chunks().0[0]);
                 }
-                let [diagonal, west, south, heat, weights @ ..] = k;
                 let row = &mut row[vector * (STRIP + 1)..][..=C];
                 let (mut corner, mut values) = (lanes.load(&row[0]), [zero; C]);
                 for c in 0..C {
                     values[c] = lanes.load(&row[c + 1]);
                 }
                 let column = &mut column[vector * (ny + 1) + first_row + 1..][..rows];
-                for ((edge, sums), sources) in column.iter_mut().zip(&mut sums).zip(&sources) {
-                    let mut last = lanes.load(edge);
-                    let mut below_last = std::mem::replace(&mut corner, last);
-                    for c in 0..C {
-                        let source = lanes.splat(sources[c][0]);
-                        let source =
-                            if S == 2 { heat.fma(lanes.splat(sources[c][1]), source) } else { source };
-                        last = west.fma(last, south.fma(values[c], diagonal.fma(below_last, source)));
-                        below_last = std::mem::replace(&mut values[c], last);
-                        for m in 0..M {
-                            sums[c][m] = weights[m].fma(last, sums[c][m]);
-                        }
-                    }
-                    lanes.store(last, edge);
+                let (pairs, odd) = column.as_chunks_mut::<2>();
+                for ((edges, sums), sources) in
+                    pairs.iter_mut().zip(sums.as_chunks_mut().0).zip(sources.as_chunks().0)
+                {
+                    Self::rows::<L, N, C, 2>(lanes, &k, (&mut corner, &mut values), edges, sources, sums);
+                }
+                if let [edge] = odd {
+                    let (sources, sums) = (from_ref(&sources[rows - 1]), from_mut(&mut sums[rows - 1]));
+                    Self::rows::<L, N, C, 1>(
+                        lanes,
+                        &k,
+                        (&mut corner, &mut values),
+                        from_mut(edge),
+                        sources,
+                        sums,
+                    );
                 }
                 lanes.store(corner, &mut row[0]);
                 for c in 0..C {
@@ -180,6 +181,48 @@ impl<T: Real, const S: usize, const M: usize> March<'_, T, S, M> {
         for (vector, ray) in lot.clone().step_by(N).enumerate().filter(|_| self.layout.places > 0) {
             (0..C)
                 .for_each(|c| edges[edge(ray, c)..][..N].copy_from_slice(&row[vector * (STRIP + 1) + c + 1]));
+        }
+    }
+
+    /// Marches one or two rows of a strip, from the row of `values` and the node west of it. Along a row each update waits
+    /// for the last, so the rows run together, each a column behind the one before.
+    #[inline(always)]
+    fn rows<L: Lanes<T, N>, const N: usize, const C: usize, const R: usize>(
+        lanes: L,
+        &[diagonal, west, south, heat, weights @ ..]: &[L::Vector; 6],
+        (corner, values): (&mut L::Vector, &mut [L::Vector; C]),
+        edges: &mut [[T; N]; R],
+        sources: &[[[T; 2]; C]; R],
+        sums: &mut [[[L::Vector; M]; C]; R],
+    ) {
+        let (mut last, mut below_last) = ([*corner; R], [*corner; R]);
+        for r in 0..R {
+            last[r] = lanes.load(&edges[r]);
+            below_last[r] = std::mem::replace(corner, last[r]);
+        }
+        macro_rules! update {
+            ($r:expr, $c:expr) => {{
+                let source = lanes.splat(sources[$r][$c][0]);
+                let source = if S == 2 { heat.fma(lanes.splat(sources[$r][$c][1]), source) } else { source };
+                last[$r] = west.fma(last[$r], south.fma(values[$c], diagonal.fma(below_last[$r], source)));
+                below_last[$r] = std::mem::replace(&mut values[$c], last[$r]);
+                for m in 0..M {
+                    sums[$r][$c][m] = weights[m].fma(last[$r], sums[$r][$c][m]);
+                }
+            }};
+        }
+        update!(0, 0);
+        for c in 1..C {
+            update!(0, c);
+            if R == 2 {
+                update!(R - 1, c - 1);
+            }
+        }
+        if R == 2 {
+            update!(R - 1, C - 1);
+        }
+        for r in 0..R {
+            lanes.store(last[r], &mut edges[r]);
         }
     }
 
