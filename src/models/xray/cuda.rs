@@ -19,7 +19,7 @@ use super::params::Params;
 use super::physics::Library;
 use super::scene::Scene;
 use crate::device::cpu::{Cpu, HostBuffer};
-use crate::device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
+use crate::device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source, launch};
 use crate::device::{Device, Real};
 use crate::error::Result;
 use crate::grid::{Sheet, X};
@@ -111,21 +111,11 @@ impl<T: Spectral> Backend<T> for Sweeps<T> {
     fn project(&mut self, lines: &Lines<Cuda, T>, to: &mut DeviceBuffer<T>) -> Result<()> {
         let (scene, sheet) = (self.scene.as_ref().expect("a march starts with its scene"), &lines.sheet);
         let (to, rows, starts) = (to.address(), LinesLayout::of(sheet, X), scene.list_starts.address());
-        let launch = Launch {
+        let blocks = Launch {
             blocks: [sheet.own(X).len(), sheet.shape[X].div_ceil(THREADS).min(MAX_GRID_HEIGHT)],
             threads: [THREADS, 1],
         };
-        self.project.launch(
-            &self.cuda.stream,
-            launch,
-            &mut [
-                (&to).into(),
-                (&rows).into(),
-                (&scene.layout).into(),
-                (&starts).into(),
-                (&scene.host.run_length).into(),
-            ],
-        )
+        launch!(self.project, &self.cuda.stream, blocks; to, rows, scene.layout, starts, scene.host.run_length)
     }
 
     fn block_means(
@@ -137,12 +127,8 @@ impl<T: Spectral> Backend<T> for Sweeps<T> {
     ) -> Result<()> {
         let (from, layout, means) = (plane.address(), LinesLayout::of(&lines.sheet, along), to.at(start));
         let [in_line, across] = [along, 1 - along].map(|axis| block[axis] as u32);
-        let launch = Launch::over(block_counts(&lines.sheet, along, block).iter().product(), THREADS);
-        self.block_means.launch(
-            &self.cuda.stream,
-            launch,
-            &mut [(&from).into(), (&layout).into(), (&in_line).into(), (&across).into(), (&means).into()],
-        )
+        let blocks = Launch::over(block_counts(&lines.sheet, along, block).iter().product(), THREADS);
+        launch!(self.block_means, &self.cuda.stream, blocks; from, layout, in_line, across, means)
     }
 
     fn on_host<'a>(

@@ -187,6 +187,7 @@ impl<T: Real, const S: usize, const M: usize> March<'_, T, S, M> {
     /// Marches one or two rows of a strip, from the row of `values` and the node west of it. Along a row each update waits
     /// for the last, so the rows run together, each a column behind the one before.
     #[inline(always)]
+    #[expect(unused_assignments, reason = "the last update has none after it")]
     fn rows<L: Lanes<T, N>, const N: usize, const C: usize, const R: usize>(
         lanes: L,
         &[diagonal, west, south, heat, weights @ ..]: &[L::Vector; 6],

@@ -6,7 +6,7 @@ use super::arguments::{CardScene, LinesLayout, program};
 use super::radices::Factoring;
 use super::upload;
 use crate::device::Real;
-use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
+use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source, launch};
 use crate::error::Result;
 use crate::grid::Sheet;
 use crate::models::xray::backend::Filters;
@@ -91,25 +91,10 @@ impl<T: Real> Fused<T> {
             u32::from(pass.turns),
             (cuda.card().multiprocessors * factoring.lines) as u32,
         );
-        let launch = Launch {
+        let blocks = Launch {
             blocks: [sheet.own(along).len().div_ceil(factoring.lines), 1],
             threads: [factoring.lines, factoring.threads],
         };
-        self.kernel.launch(
-            &cuda.stream,
-            launch,
-            &mut [
-                (&from).into(),
-                (&to).into(),
-                (&twiddles).into(),
-                (&opening).into(),
-                (&closing).into(),
-                (&scene.layout).into(),
-                (&screen).into(),
-                (&lines).into(),
-                (&turns).into(),
-                (&ahead).into(),
-            ],
-        )
+        launch!(self.kernel, &cuda.stream, blocks; from, to, twiddles, opening, closing, scene.layout, screen, lines, turns, ahead)
     }
 }
