@@ -45,6 +45,9 @@ pub fn suggestion(word: &str, valid: &[&str]) -> String {
     let likeness = |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &excerpt(candidate));
     let list = joined(valid, ", ");
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if valid.len() > 1 && likeness(nearest) < 0.5 => {
+            format!("valid: {list} (the nearest in spelling is `{nearest}`)")
+        }
         Some(nearest) if valid.len() > 1 => format!("did you mean `{nearest}`? (valid: {list})"),
         _ => format!("valid: {list}"),
     }

@@ -33,11 +33,11 @@ march(const Layout, const Gate gate, const real* __restrict__ skewed, const Ray*
     }
     auto step = [&](int cell) {
         const i64 at = i64(cell) * THREADS + me;
-        for (int v = 0; v < V; v++) y[v] = fma(west[v], y[v], SOURCES == 2 ? fma(heat[v], skewed[SKEWED + at], skewed[at]) : skewed[at]);
+        for (int v = 0; v < V; v++) y[v] += fma(west[v], y[v], SOURCES == 2 ? fma(heat[v], skewed[SKEWED + at], skewed[at]) : skewed[at]);
     };
     for (int cell = 0; cell < cells; cell++) {
         step(cell);
-        for (int v = 0; v < V; v++) carry[v] *= west[v];
+        for (int v = 0; v < V; v++) carry[v] *= 1 + double(west[v]);
     }
     // Only the last stretch is short, and none takes its inflow from that.
     for (int reach = 1; reach < 2 * THREADS; reach *= 2) {

@@ -55,7 +55,7 @@ extern "C" __global__ void finish(const Layout layout, const Terms terms, const 
 
 // The twin of the type in src/models/gas/diffusion.rs.
 struct Shape {
-    i64 across, along, modes, strides[2];
+    i64 short_nodes, long_nodes, modes, strides[2];
 
     i64 place(i64 i, i64 j) const { return i * strides[0] + j * strides[1]; }
 };
@@ -71,7 +71,7 @@ extern "C" __global__ void transform(const Shape shape, const double* __restrict
                                      double* __restrict__ to) {
     constexpr int SIDE = 32, EACH = SIDE * SIDE / THREADS;
     __shared__ double left[SIDE][SIDE], right[SIDE][SIDE + 1];
-    const i64 inner = to_modes ? shape.across : shape.modes, columns = to_modes ? shape.modes : shape.across;
+    const i64 inner = to_modes ? shape.short_nodes : shape.modes, columns = to_modes ? shape.modes : shape.short_nodes;
     const i64 first_row = i64(blockIdx.x) * SIDE, first_column = i64(blockIdx.y) * SIDE;
     const int x = threadIdx.x % SIDE, first_y = threadIdx.x / SIDE * EACH;
     double sums[EACH] = {};
@@ -79,9 +79,9 @@ extern "C" __global__ void transform(const Shape shape, const double* __restrict
         __syncthreads();
 #pragma unroll
         for (int y = first_y; y < first_y + EACH; y++) {
-            left[y][x] = first_row + y < shape.along && first + x < inner ? from[(first_row + y) * inner + first + x] : 0;
+            left[y][x] = first_row + y < shape.long_nodes && first + x < inner ? from[(first_row + y) * inner + first + x] : 0;
             const i64 node = (to_modes ? first : first_column) + y, mode = (to_modes ? first_column : first) + x;
-            (to_modes ? right[y][x] : right[x][y]) = node < shape.across && mode < shape.modes ? vectors[node * shape.modes + mode] : 0;
+            (to_modes ? right[y][x] : right[x][y]) = node < shape.short_nodes && mode < shape.modes ? vectors[node * shape.modes + mode] : 0;
         }
         __syncthreads();
 #pragma unroll
@@ -89,19 +89,19 @@ extern "C" __global__ void transform(const Shape shape, const double* __restrict
             for (int n = 0; n < EACH; n++) sums[n] = fma(left[first_y + n][k], right[k][x], sums[n]);
     }
     for (int n = 0; n < EACH; n++)
-        if (first_row + first_y + n < shape.along && first_column + x < columns) to[(first_row + first_y + n) * columns + first_column + x] = sums[n];
+        if (first_row + first_y + n < shape.long_nodes && first_column + x < columns) to[(first_row + first_y + n) * columns + first_column + x] = sums[n];
 }
 
 // Thomas's algorithm, with a block for each mode. Each of its two recurrences is a chain of maps x -> a x + b, so
 // a thread composes those of its own stretch, and a scan joins the stretches.
 extern "C" __global__ void solve_modes(const Shape shape, const double* __restrict__ sides, const double* __restrict__ pivots, double* values) {
     __shared__ double factors[THREADS], offsets[THREADS];
-    const i64 me = threadIdx.x, stretch = (shape.along + THREADS - 1) / THREADS, first = me * stretch, end = min(first + stretch, shape.along);
+    const i64 me = threadIdx.x, stretch = (shape.long_nodes + THREADS - 1) / THREADS, first = me * stretch, end = min(first + stretch, shape.long_nodes);
     const double side = sides[blockIdx.x];
     for (int is_back = 0; is_back < 2; is_back++) {
         auto each_node = [&](auto work) {
             for (i64 n = first; n < end; n++) {
-                const i64 at = (is_back ? shape.along - 1 - n : n) * shape.modes + blockIdx.x;
+                const i64 at = (is_back ? shape.long_nodes - 1 - n : n) * shape.modes + blockIdx.x;
                 work(at, -side * pivots[at], is_back ? values[at] : values[at] * pivots[at]);
             }
         };

@@ -61,7 +61,7 @@ impl<'a> Stepper<'a> {
         self.solve_seconds += seconds;
 
         let [slowest] = self.machine.world.max_seconds([seconds]);
-        self.seconds_per_step = slowest / (self.now.step - before) as f64;
+        self.seconds_per_step = slowest / (self.now.step - before).max(1) as f64;
         self.batch = self.steps_in(BATCH_SECONDS).min(self.batch.saturating_mul(8));
         Ok(slowest)
     }

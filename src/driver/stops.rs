@@ -41,7 +41,7 @@ pub struct Stops {
     end: Moment,
     first_step: u64,
     /// Of the last verdict. A round of several items takes several steps at once.
-    last_step: u64,
+    last_step: Option<u64>,
     last_checkpoint: Instant,
     /// What the next checkpoint is expected to take.
     checkpoint_seconds: f64,
@@ -73,7 +73,7 @@ impl Stops {
             options,
             started,
             end: model.outline().length.end,
-            last_step: first_step,
+            last_step: None,
             first_step,
             last_checkpoint: Instant::now(),
             checkpoint_seconds,
@@ -95,18 +95,19 @@ impl Stops {
     /// `work_seconds` is the most that may pass before the next verdict, checkpoints aside. Collective.
     pub fn decide(&mut self, world: &Comm, step: u64, is_last: bool, work_seconds: f64) -> Verdict {
         let StopOptions { checkpoint_every, wall_seconds, stop_after } = self.options;
-        let (has_stepped, last_step) = (step > self.first_step, std::mem::replace(&mut self.last_step, step));
+        let (has_stepped, last_step) = (step > self.first_step, self.last_step.replace(step));
         let due = has_stepped
             && match checkpoint_every {
                 CheckpointEvery::Never => false,
-                CheckpointEvery::Steps(every) => step / every > last_step / every,
+                CheckpointEvery::Steps(every) => last_step.is_some_and(|last| step / every > last / every),
                 CheckpointEvery::Seconds(seconds) => self.last_checkpoint.elapsed().as_secs_f64() >= seconds,
             };
         let checkpoints_ahead = 1.5 + f64::from(due);
         let needed =
             self.started.elapsed().as_secs_f64() + work_seconds + checkpoints_ahead * self.checkpoint_seconds;
-        let late =
-            has_stepped && wall_seconds.is_some_and(|limit| needed + (limit / 20.0).min(60.0) >= limit);
+        // A job takes at least one batch, which in a long step may finish none.
+        let late = last_step.is_some()
+            && wall_seconds.is_some_and(|limit| needed + (limit / 20.0).min(60.0) >= limit);
         let [signal, late, due] = world.max([signals::received(), late.into(), due.into()]);
 
         let stop = match (signals::name(signal), stop_after.filter(|&after| step >= after)) {

@@ -55,8 +55,9 @@ pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
     let shared = ["model", "precision", "grid", "run", "output"];
     let Some(index) = root.word("model", &names)? else {
         root.allow_only(&[&shared[..], &names].concat())?;
+        let likely = names.iter().find(|name| root.has(name)).unwrap_or(&names[0]);
         return Err(
-            root.refuse("model", format_args!("is missing; start the case with model = \"{}\"", names[0]))
+            root.refuse("model", format_args!("is missing; start the case with model = \"{likely}\""))
         );
     };
     let (name, read) = MODELS[index];

@@ -10,8 +10,13 @@ use crate::error::Result;
 
 /// The most sweeps that are queued before their verdicts are read.
 pub const BATCH: usize = 32;
-/// The most vectors in a Krylov basis.
+/// The most steps in a cycle of GMRES. Its basis has one vector more.
 pub const RESTART: usize = 60;
+
+/// Shakhov's vectors are twice as long, so on a large grid its cycles are shorter, to stay within 100 values a node.
+pub fn cycle_length(layout: &Layout) -> usize {
+    if layout.carried == 2 && layout.cells() > 1 << 18 { 28 } else { RESTART }
+}
 
 pub type Vector<D> = <D as Device>::Buffer<f64>;
 

@@ -8,7 +8,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2};
 use rayon::prelude::*;
 
-use self::march::{LOT, March, Part};
+use self::march::{March, Part, lot_size};
 use super::backend::{Backend, Phase, Sweep};
 use super::diffusion::{Diffusion, Shape};
 use super::params::Params;
@@ -26,7 +26,8 @@ const PIECE: usize = 1 << 13;
 
 pub fn march_bytes(layout: &Layout) -> f64 {
     let parts = MAX_PARTS.min(layout.rays / MAX_LANES);
-    8.0 * (2.0 * (parts * layout.cells()) as f64 + (layout.rays.min(parts * LOT) * (layout.ny + 1)) as f64)
+    8.0 * (2.0 * (parts * layout.cells()) as f64
+        + (layout.rays.min(parts * lot_size(layout)) * (layout.ny + 1)) as f64)
 }
 
 pub struct Sweeps<T> {
@@ -369,7 +370,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
     }
 
     fn traffic(&self, moments: usize) -> f64 {
-        let lots: usize = self.parts.iter().map(|part| part.count.div_ceil(LOT)).sum();
+        let lots: usize = self.parts.iter().map(|part| part.count.div_ceil(lot_size(&self.layout))).sum();
         (self.layout.quadrants() * self.layout.cells()) as f64
             * (lots * (2 * size_of::<T>() + 16 * moments)) as f64
     }

@@ -4,6 +4,7 @@ mod backend;
 mod cpu;
 mod cuda;
 mod diffusion;
+mod doubts;
 mod params;
 mod physics;
 mod results;
@@ -14,7 +15,7 @@ mod velocities;
 
 use std::sync::Arc;
 
-use self::backend::RESTART;
+use self::backend::cycle_length;
 use self::params::{Method, Params};
 use self::physics::{Layout, Ray};
 use self::simulation::start;
@@ -33,7 +34,7 @@ const FIELDS: [Quantity; 2] = [
     Quantity::new("heat_flux", "heat flux along the channel", "1"),
 ];
 /// For each node: χ, the sources, the sums, the moments and their copies, and the diffusion correction.
-const NODE_VALUES: f64 = 18.0;
+const NODE_VALUES: f64 = 14.0;
 /// A backend's padding adds at most this many rays.
 const PADDING_RAYS: usize = 24;
 
@@ -64,11 +65,12 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     let axes: Vec<_> = contents.array_axes.iter().map(|axis| axis.quantity.name).collect();
     contents.arrays = FIELDS.map(|quantity| Array { quantity, axes: axes.clone(), is_complex: false }).into();
 
-    let mut warnings = params.warnings();
+    let velocities = Velocities::of(&params);
+    let mut warnings = doubts::warnings(&params, &velocities);
     let output = OutputKeys::read_for_arrays(root, &contents.choices(), precision, false, &mut warnings)?;
     let (length, contents) = (Length::of_steps(params.steps().len() as u64), contents.chosen(&output));
     let outline = Outline { length, output, contents, state, halo: 0, limits: Results::new(), warnings };
-    Ok(Box::new(Gas { velocities: Arc::new(Velocities::of(&params)), params: Arc::new(params), outline }))
+    Ok(Box::new(Gas { velocities: Arc::new(velocities), params: Arc::new(params), outline }))
 }
 
 impl Gas {
@@ -85,8 +87,11 @@ impl Model for Gas {
     /// With a whole Krylov basis, though most runs fill a fifth of it.
     fn needs(&self, split: &Split) -> Needs {
         let (params, layout) = (&self.params, self.layout(split));
-        let basis =
-            if params.method == Method::Source { 0 } else { params.max_iterations.min(RESTART as u64 + 1) };
+        let basis = if params.method == Method::Source {
+            0
+        } else {
+            params.max_iterations.min(cycle_length(&layout) as u64 + 1)
+        };
         let vectors =
             (2 + basis) as f64 * layout.unknowns() as f64 + 2.0 * (layout.places * layout.rays) as f64;
         let march = cpu::march_bytes(&layout).max(cuda::march_bytes(&layout, params.precision));

@@ -151,36 +151,6 @@ impl Params {
         let anchors = ANCHORS.into_iter().filter(|_| self.deltas.iter().any(|&delta| delta > MAX_DELTA));
         solved.chain(anchors.map(|delta| (delta, None))).collect()
     }
-
-    pub fn warnings(&self) -> Vec<String> {
-        let delta = self.deltas.iter().fold(0.0, |most: f64, &delta| most.max(delta.min(MAX_DELTA)));
-        let thickness = delta * self.widths()[..self.grid.dimensions].iter().copied().fold(0.0, f64::max);
-        let (mut warnings, error) = (Vec::new(), self.tolerance * delta * delta / 5.0);
-        let finer = |limit: f64| {
-            format!(
-                "at δ = {delta:.4} a cell is {thickness:.3} mean free paths wide; use {:.0} times the cells along each axis",
-                (thickness / limit).ceil()
-            )
-        };
-        if self.section != CrossSection::Rectangle && thickness > 0.2 {
-            warnings
-                .push(format!("an ellipse or a polygon is accurate only up to δh = 0.2, and {}", finer(0.2)));
-        } else if thickness > 20.0 {
-            warnings.push(format!("above δh = 20 the pressure-driven flow rate stays accurate, but creep and heat flow do not, and {}", finer(20.0)));
-        }
-        if self.method == Method::Source && error > 1e-3 {
-            warnings.push(format!("source iteration stops too early at δ = {delta:.4}, with a relative error near {error:.1e}; lower run.tolerance, or use the accelerated solver"));
-        }
-        if let Some(channel) =
-            self.channel.as_ref().filter(|channel| channel.length < 20.0 * height(&self.grid))
-        {
-            warnings.push(format!(
-                "the channel is only {:.1} times as long as it is high, and end effects, which lower the flow, are ignored; trust it from 20 on",
-                channel.length / height(&self.grid)
-            ));
-        }
-        warnings
-    }
 }
 
 /// H: the gap between plates, or a duct's extent along y.
@@ -236,6 +206,6 @@ fn read_deltas(table: &Section<'_>, is_duct: bool, precision: Precision) -> Resu
 
 fn too_dense_for_f32(delta: f64) -> String {
     format!(
-        "makes δ = {delta:.4}, and f32 is accurate only up to {MAX_SINGLE_DELTA}; use precision = \"f64\""
+        "makes δ = {delta:.1}, and f32 is accurate only up to {MAX_SINGLE_DELTA}; use precision = \"f64\""
     )
 }

@@ -125,7 +125,6 @@ impl Layout {
         delta: f64,
         (shares, residual, fluxes): (&[f64], &[f64], &[f64]),
     ) -> f64 {
-        let around = |node: usize, cells: usize| node.saturating_sub(1)..(node + 1).min(cells);
         let cells = around(j, self.rows())
             .flat_map(|row| around(i, self.nx).map(move |column| row * self.nx + column));
         let inside = cells.map(|cell| shares[cell] * residual[cell]).sum::<f64>()
@@ -146,6 +145,12 @@ impl Layout {
         // The solution is symmetrized, which spreads these two walls' sources over all four.
         2.0 * delta * (delta * inside + self.images() * at_wall)
     }
+}
+
+/// The one or two cells beside a node, along an axis of `cells`.
+#[inline(always)]
+pub fn around(node: usize, cells: usize) -> std::ops::Range<usize> {
+    node.saturating_sub(1)..(node + 1).min(cells)
 }
 
 /// The numbers of one sweep.
@@ -194,7 +199,8 @@ impl Terms {
 }
 
 /// The march holds a ray's distribution times `scale`, which leaves three multiply-adds in an update:
-/// Y₁₁ = S + diagonal Y₀₀ + west Y₀₁ + south Y₁₀. Between plates it is Y₁ = S + west Y₀. Zeros make a ray of padding.
+/// Y₁₁ = S + diagonal Y₀₀ + west Y₀₁ + south Y₁₀. Between plates it is Y₁ = Y₀ + (S + west Y₀), as f32 cannot
+/// hold a factor that near to 1. Zeros make a ray of padding.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 pub struct Ray {

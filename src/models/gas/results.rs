@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::params::{ANCHORS, Drive, MAX_DELTA, Params, height};
-use super::physics::Layout;
+use super::physics::{Layout, around};
 use crate::numerics::ExactSum;
 use crate::output::summary::Results;
 
@@ -35,7 +35,6 @@ pub fn rate(layout: &Layout, shares: &[f64], nodes: &[f64]) -> f64 {
 
 /// Sets the nodes that touch no gas to NaN.
 pub fn blank_outside(layout: &Layout, shares: &[f64], nodes: &mut [f64]) {
-    let around = |node: usize, cells: usize| node.saturating_sub(1)..(node + 1).min(cells);
     for (j, row) in nodes.chunks_mut(layout.nx + 1).enumerate() {
         for (i, value) in row.iter_mut().enumerate() {
             if around(j, layout.rows())

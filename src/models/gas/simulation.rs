@@ -8,13 +8,13 @@ use serde_json::Value;
 use super::backend::Backend;
 use super::params::{MAX_DELTA, Params};
 use super::results::{self, Findings};
-use super::solver::Solver;
+use super::solver::{Solver, not_finite};
 use super::velocities::Velocities;
 use super::{FIELDS, Gas};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::Real;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::exchange::Connections;
 use crate::models::{Simulation, Site, Solved};
 use crate::numerics::cell_hash;
@@ -36,8 +36,9 @@ struct Run<T: Real, B: Backend<T>> {
     solver: Solver<T, B>,
     finished: Vec<Findings>,
     is_under_way: bool,
-    /// After a round: this team's place in the output and its moments, on its first rank.
-    unwritten: Option<Option<(usize, Vec<f64>)>>,
+    has_unwritten_round: bool,
+    /// On a team's first rank: the place of its δ in the output, and the moments.
+    unwritten: Option<(usize, Vec<f64>)>,
     /// Of all teams.
     sweeps: u64,
     connections: Connections,
@@ -61,6 +62,7 @@ pub(super) fn start<T: Real, B: Backend<T>>(
         solver: world.agree(backend.and_then(|backend| Solver::new(params, device, team, backend)))?,
         finished: Vec::new(),
         is_under_way: false,
+        has_unwritten_round: false,
         unwritten: None,
         sweeps: 0,
         connections: Connections::default(),
@@ -146,7 +148,7 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
             .collect();
         (self.finished.len() == self.steps.len() && !failed.is_empty()).then(|| Solved::Unconverged {
             message: format!(
-                "δ = {} did not converge in {} iterations; raise run.max_iterations or run.tolerance, and run again with --overwrite",
+                "δ = {} did not converge within run.max_iterations = {}; raise that or run.tolerance, and run again with --overwrite",
                 joined(failed.iter().take(10), ", "),
                 self.params.max_iterations
             ),
@@ -163,7 +165,7 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
     }
 
     fn advance(&mut self, _: Moment) -> Result<()> {
-        if self.unwritten.is_some() {
+        if self.has_unwritten_round {
             return Ok(());
         }
         let (step, before) =
@@ -190,13 +192,9 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
         if findings
             .is_some_and(|found| !(found.flow_rate + found.heat_flow_rate + found.shear_stress).is_finite())
         {
-            let delta = step.unwrap_or_default().0;
-            return Err(Error::failed(format!(
-                "the flow at δ = {delta} is not finite in {}; use f64, or less extreme sizes",
-                T::PRECISION.name()
-            )));
+            return Err(not_finite(step.unwrap_or_default().0, T::PRECISION));
         }
-        self.unwritten = Some(step.and_then(|step| step.1).zip(moments));
+        (self.has_unwritten_round, self.unwritten) = (true, step.and_then(|step| step.1).zip(moments));
         self.finished.extend(self.world.all_gather(findings).into_iter().flatten());
         Ok(())
     }
@@ -206,11 +204,12 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
     }
 
     fn seal_parts(&mut self) -> bool {
-        self.unwritten.is_some()
+        self.has_unwritten_round
     }
 
     fn write_parts(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
-        if let Some((place, mut moments)) = self.unwritten.take().flatten() {
+        self.has_unwritten_round = false;
+        if let Some((place, mut moments)) = self.unwritten.take() {
             self.write_fields(file, place, &mut moments)?;
         }
         let is_last = self.finished.len() == self.steps.len() && self.world.is_root();

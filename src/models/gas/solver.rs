@@ -3,7 +3,7 @@
 use std::mem::swap;
 use std::sync::Arc;
 
-use super::backend::{BATCH, Backend, Phase, RESTART, Sweep, Vector};
+use super::backend::{BATCH, Backend, Phase, Sweep, Vector, cycle_length};
 use super::diffusion::Diffusion;
 use super::params::{Method, Params};
 use super::physics::{Ray, Terms};
@@ -11,8 +11,16 @@ use super::timing::Timing;
 use super::velocities::Velocities;
 use crate::comm::Comm;
 use crate::device::{Device, Real};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::grid::Precision;
 use crate::numerics::gmres::Hessenberg;
+
+pub fn not_finite(delta: f64, precision: Precision) -> Error {
+    Error::failed(format!(
+        "the flow at δ = {delta} is not finite in {}; use f64, or less extreme values",
+        precision.name()
+    ))
+}
 
 enum Stage {
     /// Source iteration, or the start of a cycle of GMRES.
@@ -138,7 +146,8 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
         if changes == count && self.iterations < most {
             return Ok(Stage::Fresh);
         }
-        // BGK needs q only at the end, so the last sweep is taken again to find it.
+        // BGK needs q only at the end, so the last sweep is taken again to find it. The sweeps that did
+        // nothing swapped the vectors too.
         if carried == 1 {
             if (count - taken).is_multiple_of(2) {
                 swap(&mut self.unknowns, &mut self.latest);
@@ -181,6 +190,9 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
         for _ in 0..if count == 0 { 1 } else { 2 } {
             let mut dots = self.backend.dots(&self.latest, &self.basis[..count], over.clone())?;
             self.team.sum_each(&mut dots);
+            if !dots[count].is_finite() {
+                return Err(not_finite(self.delta, T::PRECISION));
+            }
             let shares: Vec<f64> = dots[..count].iter().map(|dot| -dot).collect();
             length = (dots[count] - shares.iter().map(|share| share * share).sum::<f64>()).max(0.0).sqrt();
             parts.iter_mut().zip(&dots).for_each(|(part, dot)| *part += dot);
@@ -213,7 +225,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
         if !self.is_out_of_sweeps() {
             let (parts, rest) = self.next_direction(hessenberg.len() + 1)?;
             converged = self.is_small(hessenberg.push(parts, rest));
-            if !converged && hessenberg.len() < RESTART {
+            if !converged && hessenberg.len() < cycle_length(self.backend.layout()) {
                 return Ok(Stage::Cycle(hessenberg));
             }
         }

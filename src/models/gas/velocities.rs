@@ -42,6 +42,13 @@ impl Velocities {
         self.speeds.len() * self.directions * self.distributions
     }
 
+    /// ⟨e⟩, which is 0 for exact integrals.
+    pub fn energy_error(&self, params: &Params) -> f64 {
+        let mean_square: f64 =
+            self.speeds.iter().map(|(c, weight)| c * c * weight * params.angles as f64).sum();
+        mean_square - params.grid.dimensions as f64 / 2.0
+    }
+
     /// The rays of one rank of a team.
     pub fn share(&self, rank: usize, ranks: usize) -> Range<usize> {
         rank * self.rays() / ranks..(rank + 1) * self.rays() / ranks
@@ -59,7 +66,7 @@ impl Velocities {
         let (a, f, d) = (rates[X] / 2.0, rates[Y] / 2.0, delta / 4.0);
         let (scale, [diagonal, west, south]) = match params.is_duct() {
             true => (a + f + d, [a + f - d, a - f - d, f - a - d]),
-            false => (2.0 * (a + d), [0.0, 2.0 * (a - d), 0.0]),
+            false => (2.0 * (a + d), [0.0, -delta, 0.0]),
         };
         // q = ⟨eY + Z⟩ = ⟨(e − 1)Y + W⟩.
         let (heat, weights) = if is_sum {

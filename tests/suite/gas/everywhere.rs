@@ -84,6 +84,16 @@ fn a_signal_abandons_the_value_under_way() {
 }
 
 #[test]
+fn the_wall_time_abandons_it_too() {
+    let stopped = flow(&[4096], "delta = 5000")
+        .set("run.solver=source")
+        .args(&["--wall-time", "1s"])
+        .resume()
+        .stopped();
+    assert!(stopped.stderr.contains("wall time") && stopped.result("steps") == 0.0);
+}
+
+#[test]
 fn gpu_sweeps_follow_the_equations() {
     let Some(gpu) = gpu() else { return };
     let dice = &mut Dice(9);

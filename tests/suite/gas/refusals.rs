@@ -65,6 +65,17 @@ fn doubtful_cases_are_warned_of() {
         (flow(&[16], "delta = 400"), "δh = 20"),
         (flow(&[16, 16], "delta = 4\nsection = 'ellipse'"), "δh = 0.2"),
         (flow(&[64], "delta = 100").set("run={solver='source', tolerance=1e-6}"), "stops too early"),
+        (
+            flow(&[64], "delta = 1\naccommodation = 0.001").set("run={solver='source', tolerance=1e-5}"),
+            "stops too early",
+        ),
+        (flow(&[64], "delta = 1").set("run.tolerance=1e8"), "stops too early"),
+        (flow(&[64], "delta = 1").set("run.tolerance=1e-30"), "rounding"),
+        (flow(&[64, 64], "delta = 100\nspeeds = 16"), "too few"),
+        (flow(&[64], "delta = 1e-4"), "gas.speeds to 1280"),
+        (flow(&[64, 8], "delta = 0").set("grid.size=[100, 1]"), "gas.angles"),
+        (Job::of_text(MICROCHANNEL).set("gas.channel.molar_mass=28"), "kg/mol"),
+        (Job::of_text(MICROCHANNEL).set("gas.channel.temperature=20"), "kelvin"),
         (Job::of_text(MICROCHANNEL).set("gas.channel.length=1e-4"), "end effects"),
     ] {
         assert!(job.command(&["check", "case.toml"]).succeeded().stderr.contains(words), "{words}");

@@ -9,8 +9,11 @@ use crate::models::gas::physics::{Layout, Ray};
 /// A strip's last row stays in registers, and a tile's sums in the first cache.
 const STRIP: usize = 8;
 const BAND: usize = 16;
-/// The rays that cross the grid together.
-pub const LOT: usize = 512;
+
+/// The rays that cross the grid together. Each keeps a column, so a narrow grid takes fewer.
+pub fn lot_size(layout: &Layout) -> usize {
+    (2 * layout.nx).max((1 << 18) / (layout.ny + 1)).next_multiple_of(MAX_LANES).min(512)
+}
 
 /// Some rays, and what their march needs and leaves.
 pub struct Part<T> {
@@ -30,7 +33,7 @@ pub struct Part<T> {
 
 impl<T: Real> Part<T> {
     pub fn new(layout: &Layout, first: usize, count: usize) -> Self {
-        let (lot, zeros) = (count.min(LOT), |length| vec![T::ZERO; length]);
+        let (lot, zeros) = (count.min(lot_size(layout)), |length| vec![T::ZERO; length]);
         Self {
             first,
             count,
@@ -66,8 +69,9 @@ impl<T: Real, const S: usize, const M: usize> VectorLoop<T> for March<'_, T, S, 
         if self.layout.ny == 0 {
             return self.between_plates(lanes);
         }
-        for first in (0..self.part.count).step_by(LOT) {
-            let (lot, whole) = (first..self.part.count.min(first + LOT), self.layout.nx / STRIP * STRIP);
+        for first in (0..self.part.count).step_by(lot_size(self.layout)) {
+            let (lot, whole) =
+                (first..self.part.count.min(first + lot_size(self.layout)), self.layout.nx / STRIP * STRIP);
             self.trade_column::<N>(&lot, true);
             for column in (0..whole).step_by(STRIP) {
                 self.strip::<L, N, STRIP>(lanes, &lot, column);
@@ -127,6 +131,7 @@ impl<T: Real, const S: usize, const M: usize> March<'_, T, S, M> {
                 row[c + 1] =
                     if edges.is_empty() { [T::ZERO; N] } else { from_fn(|lane| edges[edge(ray, c) + lane]) };
             }
+            // The next strip's corner; after the last strip, what the grid's corner reflects.
             *corner = row[C];
         }
         for first_row in (0..ny).step_by(BAND) {
@@ -245,8 +250,8 @@ impl<T: Real, const S: usize, const M: usize> March<'_, T, S, M> {
                 let mut last = lanes.load(edge);
                 for (sums, sources) in sums.iter_mut().zip(sources) {
                     let source = lanes.splat(sources[0]);
-                    last = west
-                        .fma(last, if S == 2 { heat.fma(lanes.splat(sources[1]), source) } else { source });
+                    let source = if S == 2 { heat.fma(lanes.splat(sources[1]), source) } else { source };
+                    last = last + west.fma(last, source);
                     for m in 0..M {
                         sums[m] = weights[m].fma(last, sums[m]);
                     }

@@ -13,9 +13,9 @@ const SERVICE_THREADS: usize = 128;
 const MOST_COLUMNS: usize = 8;
 const PLATE_THREADS: usize = 256;
 const PLATE_RAYS: usize = 2;
-/// Each group of rays in a launch has moments of its own. They get this much memory, or room for `LEAST_GROUPS`.
+/// Each group of rays in a launch has moments of its own. They get this much memory, or this many values for each cell.
 const PARTIAL_BYTES: usize = 160 << 20;
-const LEAST_GROUPS: usize = 12;
+const PARTIAL_VALUES: usize = 24;
 const MOST_ROWS: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
@@ -59,8 +59,8 @@ impl Plan {
 
     /// The skewed arrays that hold the groups' moments.
     pub fn partial_arrays(&self, layout: &Layout, bytes: usize) -> usize {
-        (PARTIAL_BYTES / (self.skewed * bytes))
-            .max(2 * LEAST_GROUPS)
+        ((PARTIAL_BYTES / bytes).max(PARTIAL_VALUES * layout.cells()) / self.skewed)
+            .max(2)
             .min(2 * layout.rays.div_ceil(self.group))
     }
 

@@ -42,6 +42,7 @@ pub struct Channel {
     /// At the pressures of a quadrature that crowds them towards the outlet, where the flow rate changes fastest.
     pub deltas: Vec<f64>,
     pub weights: Vec<f64>,
+    pub warnings: Vec<String>,
 }
 
 impl Channel {
@@ -76,6 +77,20 @@ impl Channel {
         )?;
         let speed = (2.0 * GAS_CONSTANT * temperature / molar_mass).sqrt();
 
+        let doubts = [
+            (
+                length < 20.0 * height,
+                "the channel is under 20 times as long as it is high, and end effects, which lower the flow, are ignored; take the result as an upper bound",
+            ),
+            (molar_mass > 1.0, "gas.channel.molar_mass is above that of any gas; give it in kg/mol"),
+            (viscosity > 1e-3, "gas.channel.viscosity is above that of any gas; give it in Pa s"),
+            (
+                !table.has("viscosity") && !(250.0..=450.0).contains(&temperature),
+                "the tabled viscosities hold from 250 to 450 K; check that gas.channel.temperature is in kelvin, or give a viscosity",
+            ),
+        ];
+        let warnings = doubts.into_iter().filter(|doubt| doubt.0).map(|doubt| doubt.1.into()).collect();
+
         let point = |(node, weight): (f64, f64)| {
             let t = (1.0 + node) / 2.0;
             ((outlet + (inlet - outlet) * t.powi(3)) * height / (viscosity * speed), 1.5 * t * t * weight)
@@ -89,7 +104,7 @@ impl Channel {
             delta if delta > MAX_SINGLE_DELTA && precision == Precision::F32 => {
                 Err(table.refuse("inlet_pressure", too_dense_for_f32(delta)))
             }
-            _ => Ok(Self { length, pressure_drop: inlet - outlet, speed, deltas, weights }),
+            _ => Ok(Self { length, pressure_drop: inlet - outlet, speed, deltas, weights, warnings }),
         }
     }
 }

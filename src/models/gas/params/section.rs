@@ -22,15 +22,12 @@ pub enum CrossSection {
 
 impl CrossSection {
     pub(super) fn read(table: &mut Section<'_>, grid: &Grid) -> Result<Self> {
-        match table
-            .choice("section", &[("rectangle", Some(true)), ("ellipse", Some(false)), ("polygon", None)])?
-        {
-            Some(is_whole) => {
-                table.refuse_unused(&["vertices"], "section = \"polygon\"")?;
-                Ok(if is_whole { Self::Rectangle } else { Self::Ellipse })
-            }
-            None => read_polygon(table, grid).map(Self::Polygon),
+        let name = table.choice("section", &["rectangle", "ellipse", "polygon"].map(|name| (name, name)))?;
+        if name == "polygon" {
+            return read_polygon(table, grid).map(Self::Polygon);
         }
+        table.refuse_unused(&["vertices"], "section = \"polygon\"")?;
+        Ok(if name == "ellipse" { Self::Ellipse } else { Self::Rectangle })
     }
 
     pub fn is_mirrored(&self) -> bool {
@@ -83,8 +80,13 @@ fn read_polygon(table: &Section<'_>, grid: &Grid) -> Result<Vec<Vertex>> {
             "must make a convex polygon that does not cross itself; list them in order around it",
         ));
     }
-    if area(&vertices) < 1e-9 {
+    if area(&vertices) < 1e-14 {
         return Err(table.refuse("vertices", "enclose no area; give points that are not on one line"));
+    }
+    if area(&vertices) < 0.01 {
+        return Err(
+            table.refuse("vertices", "enclose under a hundredth of a cell; give grid.size in their units")
+        );
     }
     Ok(vertices)
 }
