@@ -90,6 +90,7 @@ fn a_job_on_two_nodes_is_signalled_goes_on_by_itself_and_ends_with_the_bits_of_a
 
         let log = run.text("slurm.log");
         assert_eq!((log.matches("starts at").count(), log.matches("on SIGUSR1").count()), (2, 1), "{log}");
+        assert_eq!(run.summary()["status"], "finished", "{log}");
         run.assert_same_bits(&unbroken);
         let summary = run.summary();
         assert_eq!(

@@ -17,6 +17,7 @@ pub fn warnings(params: &Params, velocities: &Velocities) -> Vec<String> {
     };
     let doubts = [
         of_cells(params, densest),
+        of_rounding(params),
         of_dense_quadrature(params, velocities, densest),
         of_thin_quadrature(params, thinnest),
         of_tolerance(params, densest),
@@ -43,6 +44,12 @@ fn of_cells(params: &Params, delta: f64) -> Option<String> {
             (thickness / limit).ceil()
         )
     })
+}
+
+/// A line's rounding errors add up: to 0.6% over 200,000 cells at δ = 100.
+fn of_rounding(params: &Params) -> Option<String> {
+    (params.precision == Precision::F32 && params.grid.shape.iter().any(|&cells| cells > 50_000))
+        .then(|| "in f32, rounding over more than 50,000 cells in a line may err by 0.1% or more; use fewer cells, or f64".into())
 }
 
 /// Where the speeds' mean energy is off, the heat flux takes up that share of u, which is δ² times larger.

@@ -170,12 +170,8 @@ fn f32_is_as_close_as_the_manual_says() {
         (job.set("precision=f32").run().results("flow_rate"), job.run().results("flow_rate"));
     assert_close(single[0] / double[0], 1.0, 1e-4);
     assert_close(single[1] / double[1], 1.0, 2e-3);
-    assert_results(
-        &flow(&[200_000], "delta = 100\nspeeds = 32").set("precision=f32").run(),
-        "flow_rate",
-        &[17.693296],
-        5e-3,
-    );
+    let fine = flow(&[32_768], "delta = 100\nspeeds = 32").set("precision=f32").run();
+    assert_results(&fine, "flow_rate", &[17.693296], 2e-4);
 }
 
 #[test]

@@ -72,6 +72,7 @@ fn doubtful_cases_are_warned_of() {
         (flow(&[64], "delta = 1").set("run.tolerance=1e8"), "stops too early"),
         (flow(&[64], "delta = 1").set("run.tolerance=1e-30"), "rounding"),
         (flow(&[64, 64], "delta = 100\nspeeds = 16"), "too few"),
+        (flow(&[200_000], "delta = 1").set("precision=f32"), "in f32"),
         (flow(&[64], "delta = 1e-4"), "gas.speeds to 1280"),
         (flow(&[64, 8], "delta = 0").set("grid.size=[100, 1]"), "gas.angles"),
         (Job::of_text(MICROCHANNEL).set("gas.channel.molar_mass=28"), "kg/mol"),
