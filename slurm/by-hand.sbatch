@@ -24,6 +24,12 @@ export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 
 before=$(echo "$2"/checkpoint-*.h5)
 
+# A requeued job numbers its steps from 0 again, and PMIx may have left an earlier part's socket under
+# that number, which would fail the launch. Empty steps use up the old numbers.
+for ((part = 0; part < ${SLURM_RESTART_COUNT:-0}; part++)); do
+    srun --mpi=none --nodes=1 --ntasks=1 true 2>/dev/null
+done
+
 # --resume starts the run if there is no checkpoint, so every part has the same command.
 # Use --mpi=pmi2 with MPICH.
 srun --mpi=pmix --gpu-bind=none --cpus-per-task="$SLURM_CPUS_PER_TASK" halite run "$1" --out "$2" --resume

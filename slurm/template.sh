@@ -18,6 +18,12 @@ newest_checkpoint() {
 # The signal is meant for the ranks; this shell must outlive it.
 trap : USR1
 
+# A requeued job numbers its steps from 0 again, and PMIx may have left an earlier part's socket under
+# that number, which would fail the launch. Empty steps use up the old numbers.
+for ((part = 0; part < ${SLURM_RESTART_COUNT:-0}; part++)); do
+    srun --mpi=none --nodes=1 --ntasks=1 true 2>/dev/null
+done
+
 before=$(newest_checkpoint)
 echo "job $SLURM_JOB_ID starts at $(date '+%F %T'), from step $before"
 srun @launch
