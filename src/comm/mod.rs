@@ -137,7 +137,7 @@ impl Comm {
         work: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
         let Some(group) = self.group.as_ref().filter(|_| count < self.size) else { return work(self) };
-        let part = Self::of(Some(group.part((self.rank < count).into())));
+        let part = self.team((self.rank < count).into());
         let outcome = (self.rank < count).then(|| work(&part));
         group.sleep_until_all_arrive();
         self.broadcast(0, outcome.as_ref())
