@@ -13,6 +13,8 @@ mod driver;
 
 mod models;
 
+mod domains;
+
 mod numerics;
 
 #[allow(unsafe_code)]

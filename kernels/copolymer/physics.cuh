@@ -47,6 +47,11 @@ __device__ inline real add_wall_attraction(const Coefficients& c, real affinity,
     return fma(-affinity, fma(real(0.5), psi, c.block_fraction), sum);
 }
 
+__device__ inline real energy_density(const Coefficients& c, real psi, real neighbors) {
+    const real landau = fma(fma(real(0.25) * c.cubic, psi, c.quadratic / 3), psi, real(0.5) * c.linear);
+    return -psi * fma(landau, psi, real(0.5) * neighbors);
+}
+
 __device__ inline real add_diffusion(const Coefficients& c, const PlaneSums& gamma, real sum) {
     return add_own_plane(c.diffusion, gamma, fma(c.mobility, gamma.center, sum));
 }

@@ -6,6 +6,7 @@ mod example;
 mod info;
 mod run;
 mod submit;
+mod track;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -41,6 +42,8 @@ enum Command {
     Submit(submit::Arguments),
     /// Validate a case without running it, and show what it needs
     Check(check::Arguments),
+    /// Find and track the domains in stored frames, halite's or another program's
+    Track(track::Arguments),
     /// Print a built-in case, or list them
     Example(example::Arguments),
     /// Show the build, and the GPUs and halo routes that it finds
@@ -71,7 +74,7 @@ pub fn main() -> ExitCode {
     if let Ok(Command::Run(_)) = command {
         signals::listen();
     }
-    let has_ranks = matches!(command, Ok(Command::Run(_) | Command::Info(_)));
+    let has_ranks = matches!(command, Ok(Command::Run(_) | Command::Track(_) | Command::Info(_)));
     let job = Job::join(!has_ranks);
     let line = match parsed {
         Ok(line) => line,
@@ -89,6 +92,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::execute(job.world(), arguments, started),
         Command::Submit(arguments) => submit::execute(job.world(), arguments).map(Report::from),
         Command::Check(arguments) => check::execute(job.world(), arguments).map(Report::from),
+        Command::Track(arguments) => track::execute(job.world(), arguments, started).map(Report::from),
         Command::Example(arguments) => example::execute(arguments).map(Report::from),
         Command::Info(arguments) => info::execute(job.world(), arguments).map(Report::from),
     });

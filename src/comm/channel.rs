@@ -20,6 +20,19 @@ pub unsafe trait MessageMemory {
     fn bytes(&self) -> usize;
 }
 
+// SAFETY: a channel lends its buffers only between messages, and asks for their addresses at each start.
+unsafe impl<T: bytemuck::Pod> MessageMemory for Vec<T> {
+    const ON_HOST: bool = true;
+
+    fn address(&mut self) -> *mut u8 {
+        self.as_mut_ptr().cast()
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(&self[..])
+    }
+}
+
 /// What goes to and comes from one rank, as ranges of bytes in the outbox and the inbox.
 #[derive(Clone, Debug)]
 pub struct Message {

@@ -156,6 +156,40 @@ impl Comm {
         }
     }
 
+    /// Gives parcel n to rank n, and returns what each rank had for this one. Collective.
+    pub fn deliver<T: bytemuck::Pod>(&self, mut parcels: Vec<Vec<T>>) -> Vec<Vec<T>> {
+        let Some(group) = self.group.as_ref().filter(|_| self.size > 1) else { return parcels };
+        let own = std::mem::take(&mut parcels[self.rank]);
+        let counts: Vec<u64> = parcels.iter().map(|parcel| parcel.len() as u64).collect();
+        let (mut sent, mut received, mut messages) = (0, 0, Vec::new());
+        for (rank, (out, back)) in counts.iter().zip(group.all_to_all(&counts)).enumerate() {
+            let advance = |end: &mut usize, count: u64| {
+                std::mem::replace(end, *end + count as usize * size_of::<T>())..*end
+            };
+            messages.push(Message {
+                rank,
+                send: advance(&mut sent, *out),
+                receive: advance(&mut received, back),
+            });
+        }
+        let outbox = parcels.into_iter().flatten().collect();
+        let mut channel =
+            Channel::new(self, messages.clone(), outbox, vec![T::zeroed(); received / size_of::<T>()]);
+        channel.start();
+        let inbox = channel.buffers().1;
+        let part = |Message { receive, .. }: &Message| {
+            inbox[receive.start / size_of::<T>()..receive.end / size_of::<T>()].to_vec()
+        };
+        let mut delivered: Vec<_> = messages.iter().map(part).collect();
+        delivered[self.rank] = own;
+        delivered
+    }
+
+    /// Every rank's list, on rank 0; the others get empty ones. Collective.
+    pub fn gather<T: bytemuck::Pod>(&self, list: Vec<T>) -> Vec<Vec<T>> {
+        self.deliver([list].into_iter().chain(vec![Vec::new(); self.size - 1]).collect())
+    }
+
     /// Runs `work` on rank 0 alone and gives every rank its outcome. Collective.
     pub fn on_root<T: Serialize + DeserializeOwned>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.broadcast(0, self.is_root().then(work).as_ref())

@@ -98,6 +98,12 @@ impl Group {
             .collect()
     }
 
+    pub fn all_to_all(&self, values: &[u64]) -> Vec<u64> {
+        let mut received = vec![0; values.len()];
+        self.0.all_to_all_into(values, &mut received[..]);
+        received
+    }
+
     pub fn share_file(&self, access: &mut hdf5::plist::FileAccessBuilder) {
         access.mpio(self.0.as_raw(), None).all_coll_metadata_ops(true).coll_metadata_write(true);
     }

@@ -91,9 +91,12 @@ fn split_that_fits(
 pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Result<()> {
     let on_host = || {
         let Some(free) = host::available_memory() else { return Ok(()) };
-        let need = |split: &Split| match machine.cuda {
-            Some(_) => model.host_bytes_beside_card(split) + FIXED_BYTES,
-            None => bytes_per_rank(model, split),
+        let need = |split: &Split| {
+            model.analysis_host_bytes(split)
+                + match machine.cuda {
+                    Some(_) => model.host_bytes_beside_card(split) + FIXED_BYTES,
+                    None => bytes_per_rank(model, split),
+                }
         };
         check_need(
             model,

@@ -295,6 +295,10 @@ fn restore(
         )?;
     }
     simulation.restore(record.step, &record.memo)?;
+    world.on_root(|| {
+        let ledger = record.ledger_hash.map(|hash| checkpoint::read_ledger(path, hash)).transpose()?;
+        simulation.restore_ledger(ledger.as_deref())
+    })?;
     if !state.has_lattice() {
         simulation.load_arrays(world.agree(ArrayReader::open(path))?)?;
     }

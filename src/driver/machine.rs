@@ -1,11 +1,15 @@
 //! Settles once, alike on all ranks, which backend runs, on which card, and with how many threads.
 
+use std::collections::BTreeSet;
+
 use crate::comm::Comm;
 use crate::device::cpu::simd::Simd;
 use crate::device::cpu::{Cpu, host};
 use crate::device::cuda::{self, BoxCopier, Card, Cuda, Module};
 use crate::error::{Error, Result};
-use crate::output::summary::DeviceName;
+use crate::exchange::Connections;
+use crate::grid::Split;
+use crate::output::summary::{DeviceName, Environment};
 use crate::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +88,21 @@ impl Machine {
             (Some(cuda), _) => format!("backend cuda ({}), as every rank has a usable GPU", cuda.card().name),
             (None, Some(cause)) => format!("backend cpu ({cpu}), as {cause}"),
             (None, None) => format!("backend cpu ({cpu})"),
+        }
+    }
+
+    /// Collective.
+    pub fn environment(&self, split: &Split, connections: &Connections) -> Environment {
+        let routes: BTreeSet<_> = connections.neighbors.iter().map(|neighbor| neighbor.route).collect();
+        let routes: BTreeSet<_> = self.world.all_gather(routes).into_iter().flatten().collect();
+        Environment {
+            backend: self.backend_name(),
+            ranks: self.world.size(),
+            threads: self.cpu.pool.threads(),
+            simd: self.cpu.simd.name(),
+            split: split.grid.used(&split.parts).to_vec(),
+            halo_routes: routes.iter().map(ToString::to_string).collect(),
+            devices: self.world.all_gather(self.device_name()),
         }
     }
 

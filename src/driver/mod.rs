@@ -10,6 +10,7 @@ mod run;
 pub mod schedule;
 mod stepper;
 mod stops;
+pub mod tracking;
 
 use std::path::Path;
 

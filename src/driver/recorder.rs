@@ -7,8 +7,8 @@ use super::stepper::Stepper;
 use crate::case::tables::Moment;
 use crate::device::{Courier, Snapshot, StoredField};
 use crate::error::Result;
-use crate::grid::{Precision, Region};
-use crate::output::{ArrayWriter, Contents, Slabs};
+use crate::grid::Region;
+use crate::output::{ArrayWriter, Contents, Quantity, Slabs, Values};
 
 #[derive(Default)]
 pub struct Recorder {
@@ -44,10 +44,10 @@ impl Recorder {
     fn take_snapshots(&mut self, stepper: &mut Stepper<'_>, contents: &Contents) -> Result<bool> {
         let (world, simulation) = (&stepper.machine.world, &mut stepper.simulation);
         let snapshots = self.snapshots.get_or_insert_with(|| {
-            let rooms = contents
-                .fields
-                .iter()
-                .map(|field| Some((field.name, Snapshot::room_for(&simulation.field(field.name, 0).ok()?)?)));
+            let rooms =
+                contents.fields.iter().filter(|field| !field.is_made).map(|field| {
+                    Some((field.name, Snapshot::room_for(&simulation.field(field.name, 0).ok()?)?))
+                });
             let rooms: Option<BTreeMap<_, _>> = rooms.collect();
             let [any_lacks_room] = world.max([rooms.is_none().into()]);
             if any_lacks_room == 1 && stepper.machine.cuda.is_some() {
@@ -83,19 +83,20 @@ impl Slabs for Source<'_, '_> {
         self.stepper.simulation.save_arrays(file)
     }
 
-    fn fetch(&mut self, name: &str, layer: usize, region: &Region) -> Result<(Precision, &[u8])> {
+    fn fetch(&mut self, field: &Quantity, layer: usize, region: &Region) -> Result<Values<'_>> {
         self.note_slab_time();
         let Recorder { courier, snapshots, slab_seconds } = &mut *self.recorder;
         let world = &self.stepper.machine.world;
-        let field: StoredField<'_> =
-            match self.limit.zip(snapshots.as_mut().and_then(|all| all.get_mut(name))) {
-                Some((limit, snapshot)) => {
-                    self.stepper.queue(*slab_seconds, limit)?;
-                    snapshot.field()
-                }
-                None => world.or_abort(self.stepper.simulation.field(name, layer))?,
-            };
+        if let Some(limit) = self.limit {
+            self.stepper.queue(*slab_seconds, limit)?;
+        }
         self.handed_over = Some(Instant::now());
-        Ok((field.precision, world.or_abort(courier.fetch(field, region))?))
+        let stored: StoredField<'_> =
+            match self.limit.and(snapshots.as_mut().and_then(|all| all.get_mut(field.name))) {
+                _ if field.is_made => return Ok(self.stepper.simulation.make_slab(field.name, region)),
+                Some(snapshot) => snapshot.field(),
+                None => world.or_abort(self.stepper.simulation.field(field.name, layer))?,
+            };
+        Ok(Values::of_bytes(stored.precision, world.or_abort(courier.fetch(stored, region))?))
     }
 }

@@ -2,7 +2,6 @@
 
 mod run_loop;
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use self::run_loop::RunLoop;
@@ -16,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::exchange::HaloOptions;
 use crate::grid::{AXIS_NAMES, Split};
 use crate::models::{Outline, Simulation, Site};
-use crate::output::summary::{Environment, Results, Summary};
+use crate::output::summary::{Results, Summary};
 use crate::output::{Folder, Lock, disk};
 use crate::text::{bytes, counted, joined};
 
@@ -65,7 +64,7 @@ pub fn run(
 
     announce(&machine, case, &split, &start);
     let mut summary =
-        Summary::running(case.model_name, case.hash(), environment(&machine, &split, &*simulation));
+        Summary::running(case.model_name, case.hash(), machine.environment(&split, simulation.connections()));
     summary.results = start.record.as_ref().map(|record| record.results.clone()).unwrap_or_default();
     summary.invocations = std::mem::take(&mut history.invocations);
     let disk_warning = world.on_root(|| Ok(disk_warning(case, &split, options, simulation.moment())))?;
@@ -155,22 +154,6 @@ fn announce(machine: &Machine, case: &Case, split: &Split, start: &Start) {
     if start.record.is_some() {
         let fields = if start.appends { "" } else { ", into a new fields.h5" };
         log::info!("resuming from the checkpoint of step {}{fields}", start.step());
-    }
-}
-
-/// Collective.
-fn environment(machine: &Machine, split: &Split, simulation: &dyn Simulation) -> Environment {
-    let routes: BTreeSet<_> =
-        simulation.connections().neighbors.iter().map(|neighbor| neighbor.route).collect();
-    let routes: BTreeSet<_> = machine.world.all_gather(routes).into_iter().flatten().collect();
-    Environment {
-        backend: machine.backend_name(),
-        ranks: machine.world.size(),
-        threads: machine.cpu.pool.threads(),
-        simd: machine.cpu.simd.name(),
-        split: split.grid.used(&split.parts).to_vec(),
-        halo_routes: routes.iter().map(ToString::to_string).collect(),
-        devices: machine.world.all_gather(machine.device_name()),
     }
 }
 

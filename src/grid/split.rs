@@ -67,6 +67,11 @@ impl Split {
         }
     }
 
+    /// Whole rows for each rank; the last ranks may get none.
+    pub fn by_rows(grid: Grid, ranks: usize) -> Self {
+        Self { grid, parts: [1, ranks, 1] }
+    }
+
     pub fn ranks(&self) -> usize {
         self.parts.iter().product()
     }

@@ -33,11 +33,12 @@ use crate::comm::Comm;
 use crate::device::StoredField;
 use crate::device::cpu::{Cpu, Pool};
 use crate::device::cuda::Cuda;
+use crate::domains;
 use crate::error::Result;
 use crate::exchange::{Connections, HaloOptions};
-use crate::grid::{Precision, Split, Teams};
+use crate::grid::{Precision, Region, Split, Teams};
 use crate::output::summary::Results;
-use crate::output::{ArrayReader, ArrayWriter, Contents};
+use crate::output::{ArrayReader, ArrayWriter, Contents, Due, Values};
 
 type Reader = fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>;
 
@@ -117,6 +118,14 @@ pub trait Model {
     fn host_bytes_beside_card(&self, _split: &Split) -> u64 {
         0
     }
+    /// What the largest rank's analyses take of the host's memory, with either backend.
+    fn analysis_host_bytes(&self, _split: &Split) -> u64 {
+        0
+    }
+    /// For a model with domains: the field that they lie in, and how to find and follow them.
+    fn domains(&self) -> Option<(&'static str, domains::Settings)> {
+        None
+    }
     /// For a model whose ranks form teams, and do not each take a block of the lattice.
     fn teams(&self) -> Option<Teams> {
         None
@@ -156,6 +165,14 @@ pub trait Simulation {
     fn memo(&self) -> Value;
     /// Goes on from `step`, once the engine has filled the fields of the outline's state.
     fn restore(&mut self, step: u64, memo: &Value) -> Result<()>;
+    /// What a checkpoint must keep of rank 0's alone, which may be too large for the memo.
+    fn ledger(&self) -> Option<Vec<u8>> {
+        None
+    }
+    /// On rank 0, after `restore`.
+    fn restore_ledger(&mut self, _bytes: Option<&[u8]>) -> Result<()> {
+        Ok(())
+    }
     /// What a checkpoint stores now, if that is not the outline's state.
     fn state(&self) -> Option<Contents> {
         None
@@ -198,6 +215,10 @@ pub trait Simulation {
     fn advance(&mut self, target: Moment) -> Result<()>;
     /// Waits for the steps, and fails if they diverged. Gives the time spent waiting for halos. Collective.
     fn settle(&mut self) -> Result<f64>;
+    /// Does the work that a step's series, rows and made fields share, before they are asked for. Collective.
+    fn analyze(&mut self, _due: Due) -> Result<()> {
+        Ok(())
+    }
     /// The present values of the outline's series. Collective.
     fn series(&mut self) -> Result<Vec<f64>> {
         Ok(Vec::new())
@@ -206,7 +227,7 @@ pub trait Simulation {
     fn scalar(&self, name: &str) -> f64 {
         unreachable!("the outline has no frame scalar, and so no {name}")
     }
-    /// One of the outline's final lists. The same on all ranks.
+    /// One of the outline's final lists, or the new rows of a table's column. Rank 0's is written.
     fn list(&self, name: &str) -> Vec<f64> {
         unreachable!("the outline has no list, and so no {name}")
     }
@@ -217,6 +238,10 @@ pub trait Simulation {
     /// One of the outline's fields.
     fn field(&mut self, name: &str, _layer: usize) -> Result<StoredField<'_>> {
         unreachable!("the outline has no field, and so no {name}")
+    }
+    /// A part of one of the outline's made fields, as of the last `analyze`.
+    fn make_slab(&self, name: &str, _region: &Region) -> Values<'static> {
+        unreachable!("the outline has no made field, and so no {name}")
     }
     /// A hash of the state that does not depend on the split. Collective.
     fn checksum(&mut self) -> Result<u64>;

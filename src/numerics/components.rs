@@ -29,53 +29,76 @@ impl Forest {
     }
 }
 
-/// Cells that share a face, an edge or a corner are connected.
+/// Set cells that follow one another in a row.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub start: u32,
+    pub end: u32,
+    pub component: u32,
+}
+
+/// Cells that share a face, an edge or a corner are connected. Components count from 0, by their first cells.
 pub struct Components {
-    /// Places in the array, in order, and the component of each run.
-    pub runs: Vec<(Range<usize>, usize)>,
+    runs: Vec<Run>,
+    row_starts: Vec<usize>,
     pub count: usize,
 }
 
 impl Components {
-    pub fn of<T>(values: &[T], [width, height, _]: [usize; 3], is_set: impl Fn(&T) -> bool) -> Self {
-        let (mut runs, mut row_starts) = (Vec::<Range<usize>>::new(), vec![0]);
-        for (row, values) in values.chunks(width).enumerate() {
-            let mut start = row * width;
-            for run in values.chunk_by(|a, b| is_set(a) == is_set(b)) {
-                runs.extend(is_set(&run[0]).then_some(start..start + run.len()));
-                start += run.len();
-            }
+    /// Of an array with `height` rows in each plane, given each row's runs.
+    pub fn of_rows(height: usize, rows: impl Iterator<Item = impl Iterator<Item = Range<usize>>>) -> Self {
+        let (mut runs, mut row_starts) = (Vec::new(), vec![0]);
+        for row in rows {
+            runs.extend(row.map(|run| Run { start: run.start as u32, end: run.end as u32, component: 0 }));
             row_starts.push(runs.len());
         }
+        runs.shrink_to_fit();
         let mut forest = Forest::default();
         forest.reset(runs.len());
         for row in 0..row_starts.len() - 1 {
             let (has_south, has_north) = (row % height > 0, row % height + 1 < height);
             let earlier = [(1, has_south), (height + 1, has_south), (height, true), (height - 1, has_north)];
             for (back, _) in earlier.into_iter().filter(|&(back, exists)| exists && back <= row) {
-                let (mut own, mut other, shift) = (row_starts[row], row_starts[row - back], back * width);
+                let (mut own, mut other) = (row_starts[row], row_starts[row - back]);
                 while own < row_starts[row + 1] && other < row_starts[row - back + 1] {
-                    if runs[own].start <= runs[other].end + shift
-                        && runs[other].start + shift <= runs[own].end
-                    {
+                    let (here, there) = (runs[own], runs[other]);
+                    if here.start <= there.end && there.start <= here.end {
                         forest.join(own, other);
                     }
-                    *if runs[own].end < runs[other].end + shift { &mut own } else { &mut other } += 1;
+                    own += usize::from(here.end < there.end);
+                    other += usize::from(here.end >= there.end);
                 }
             }
         }
-        let mut labeled = Self { runs: Vec::with_capacity(runs.len()), count: 0 };
-        for (n, run) in runs.into_iter().enumerate() {
-            let component = labeled.runs.get(forest.root(n)).map_or(labeled.count, |first| first.1);
-            labeled.count = labeled.count.max(component + 1);
-            labeled.runs.push((run, component));
+        let mut count = 0;
+        for n in 0..runs.len() {
+            let first = forest.root(n);
+            runs[n].component = if first < n { runs[first].component } else { count };
+            count += u32::from(first == n);
         }
-        labeled
+        Self { runs, row_starts, count: count as usize }
     }
 
-    pub fn at(&self, place: usize) -> Option<usize> {
-        let (run, component) = self.runs.get(self.runs.partition_point(|(run, _)| run.end <= place))?;
-        run.contains(&place).then_some(*component)
+    pub fn of<T>(values: &[T], [width, height, _]: [usize; 3], is_set: impl Fn(&T) -> bool + Copy) -> Self {
+        let rows = values.chunks(width).map(|row| {
+            let stretches = row.chunk_by(move |a, b| is_set(a) == is_set(b));
+            let placed = stretches.scan(0, move |end, cells| {
+                *end += cells.len();
+                Some(is_set(&cells[0]).then_some(*end - cells.len()..*end))
+            });
+            placed.flatten()
+        });
+        Self::of_rows(height, rows)
+    }
+
+    pub fn row(&self, row: usize) -> &[Run] {
+        &self.runs[self.row_starts[row]..self.row_starts[row + 1]]
+    }
+
+    pub fn at(&self, row: usize, x: usize) -> Option<usize> {
+        let runs = self.row(row);
+        let run = runs.get(runs.partition_point(|run| run.end as usize <= x))?;
+        (run.start as usize <= x).then_some(run.component as usize)
     }
 }
 
@@ -104,11 +127,9 @@ mod tests {
                 }
             }
             let found = Components::of(&cells, size, |&is_set| is_set);
-            assert!(found.count > 2 && (0..cells.len()).all(|n| found.at(n).is_some() == cells[n]));
-            assert!(
-                set.iter()
-                    .all(|&a| set.iter().all(|&b| (found.at(a) == found.at(b)) == (lowest[a] == lowest[b])))
-            );
+            let at = |n: usize| found.at(n / size[0], n % size[0]);
+            assert!(found.count > 2 && (0..cells.len()).all(|n| at(n).is_some() == cells[n]));
+            assert!(set.iter().all(|&a| set.iter().all(|&b| (at(a) == at(b)) == (lowest[a] == lowest[b]))));
         }
     }
 }

@@ -21,6 +21,13 @@ impl Default for ExactSum {
 }
 
 impl ExactSum {
+    /// Of 64 bits, that a kernel keeps a sum in.
+    pub const WORDS: usize = LIMBS + 1;
+
+    pub fn of_words(words: &[u64]) -> Self {
+        Self { limbs: std::array::from_fn(|n| words[n] as i64), pending: 0 }
+    }
+
     #[inline]
     pub fn add(&mut self, term: f64) {
         let (bits, sign) = (term.abs().to_bits(), if term < 0.0 { -1 } else { 1 });
@@ -66,8 +73,7 @@ impl ExactSum {
             sums.into_iter().flat_map(|sum| sum.plus(Self::default()).limbs.map(|limb| limb as u64));
         let mut limbs: Vec<u64> = carried.collect();
         comm.sum_each(&mut limbs);
-        let sum = |limbs: &[u64]| Self { limbs: std::array::from_fn(|n| limbs[n] as i64), pending: 0 };
-        limbs.chunks(LIMBS + 1).map(|limbs| sum(limbs).value()).collect()
+        limbs.chunks(Self::WORDS).map(|words| Self::of_words(words).value()).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Numerical pieces that models share.
 
 mod components;
+pub mod eigen;
 mod exact_sum;
 pub mod fourier;
 pub mod gmres;
@@ -9,6 +10,7 @@ pub mod legendre;
 mod lines;
 pub mod random;
 mod sample;
+pub mod spectrum;
 mod statistics;
 
 pub use self::components::{Components, Forest};

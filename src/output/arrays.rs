@@ -72,12 +72,19 @@ pub struct ArrayAxis {
 }
 
 impl ArrayAxis {
+    pub fn undrawn(quantity: Quantity, coordinates: Coordinates) -> Self {
+        Self { quantity, coordinates, drawn_along: None }
+    }
+
+    pub(super) fn write(&self, shared: &SharedFile) -> hdf5::Result<()> {
+        let Self { quantity, coordinates, .. } = self;
+        shared.write_axis(quantity.name, (quantity.long_name, quantity.units), coordinates.len(), |index| {
+            coordinates.at(index)
+        })
+    }
+
     pub fn bare(name: &'static str, count: usize) -> Self {
-        Self {
-            quantity: Quantity::new(name, "", "1"),
-            coordinates: Coordinates::Bare(count),
-            drawn_along: None,
-        }
+        Self::undrawn(Quantity::dimensionless(name, ""), Coordinates::Bare(count))
     }
 }
 
@@ -114,12 +121,7 @@ unsafe impl<T: H5Type> H5Type for Pair<T> {
 
 /// Creates the axes and the arrays of `contents`.
 pub(super) fn lay_out(shared: &SharedFile, contents: &Contents) -> hdf5::Result<()> {
-    for ArrayAxis { quantity, coordinates, .. } in
-        contents.array_axes.iter().filter(|axis| contents.uses(axis))
-    {
-        let words = (quantity.long_name, quantity.units);
-        shared.write_axis(quantity.name, words, coordinates.len(), |index| coordinates.at(index))?;
-    }
+    contents.array_axes.iter().filter(|axis| contents.uses(axis)).try_for_each(|axis| axis.write(shared))?;
     let create = |array: &Array, precision| {
         let stored = array.axes.iter().take_while(|name| contents.uses(contents.axis(name)));
         let axes = stored.map(|name| shared.file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;

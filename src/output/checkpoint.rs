@@ -2,6 +2,7 @@
 //!
 //! Beside the state's fields it has `resume_record`, a list of bytes: a hash of the rest, the length
 //! of a JSON text, that text, and the journal's bytes. Each number takes 8 bytes, little-endian.
+//! `resume_ledger`, if there is one, holds the model's ledger, whose hash is in that text.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -22,6 +23,7 @@ use crate::grid::{Precision, Split};
 use crate::readers::open_to_read;
 
 const RECORD_NAME: &str = "resume_record";
+const LEDGER_NAME: &str = "resume_ledger";
 
 /// All that a checkpoint holds besides its fields and its journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +35,9 @@ pub struct Record {
     /// The model's hash of the fields.
     pub checksum: u64,
     pub memo: Value,
+    /// On rank 0, if the model has a ledger.
+    #[serde(default)]
+    pub ledger_hash: Option<u64>,
     pub results: Results,
     pub invocations: Vec<Value>,
 }
@@ -44,6 +49,7 @@ pub struct Checkpoint<'a> {
     pub scalars: &'a [f64],
     pub record: &'a Record,
     pub journal: Option<Journal>,
+    pub ledger: Option<Vec<u8>>,
 }
 
 impl Checkpoint<'_> {
@@ -67,9 +73,13 @@ impl Checkpoint<'_> {
     fn fill(&self, shared: &SharedFile, split: &Split, source: &mut dyn Slabs) -> Result<()> {
         let (file, state, comm) = (&shared.file, self.state, &shared.comm);
         let record = self.journal.as_ref().map(|journal| encode(self.record, journal)).unwrap_or_default();
-        let [record_bytes] = comm.max([record.len() as u64]);
+        let ledger = self.ledger.as_deref().unwrap_or_default();
+        let [record_bytes, ledger_bytes] = comm.max([record.len(), ledger.len()].map(|length| length as u64));
         shared.reserve(
-            state.state_bytes() + 2 * record_bytes + 8 * state.grid.shape.iter().sum::<usize>() as u64,
+            state.state_bytes()
+                + 2 * record_bytes
+                + ledger_bytes
+                + 8 * state.grid.shape.iter().sum::<usize>() as u64,
         )?;
 
         shared.guard(shared.label(Labels { model: self.model, case: &self.record.case }, state))?;
@@ -78,8 +88,10 @@ impl Checkpoint<'_> {
             for (scalar, value) in state.frame_scalars.iter().zip(self.scalars) {
                 shared.write_list(scalar.name, (scalar.long_name, scalar.units), &[*value])?;
             }
-            let data = file.new_dataset::<u8>().shape(record_bytes as usize).create(RECORD_NAME)?;
-            shared.transfer.write(&data, std::slice::from_ref(&(0..record.len())), &record)
+            if ledger_bytes > 0 {
+                shared.write_bytes(LEDGER_NAME, ledger_bytes as usize, ledger)?;
+            }
+            shared.write_bytes(RECORD_NAME, record_bytes as usize, &record)
         };
         shared.guard(write_small())?;
 
@@ -139,6 +151,13 @@ pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
         .and_then(|data| data.read_raw())
         .map_err(|error| unreadable(path, error))?;
     decode(&bytes).ok_or_else(|| Error::failed("its record does not match its checksum"))
+}
+
+pub fn read_ledger(path: &Path, hash: u64) -> Result<Vec<u8>> {
+    let bytes = open_to_read(path).and_then(|file| file.dataset(LEDGER_NAME)?.read_raw());
+    Some(bytes.map_err(|error| unreadable(path, error))?)
+        .filter(|bytes| xxh3_64(bytes) == hash)
+        .ok_or_else(|| Error::failed("its ledger does not match its checksum"))
 }
 
 /// Fills this rank's block of a field. Each rank reads by itself, since MPI-IO can hang on a damaged file.

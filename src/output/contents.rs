@@ -1,6 +1,7 @@
 //! What a model declares of its output.
 
-use super::{Array, ArrayAxis, ArrayLabel, Coordinates};
+use super::place::CELL_AXIS_NAMES;
+use super::{Array, ArrayAxis, ArrayLabel, Coordinates, Support};
 use crate::case::tables::OutputKeys;
 use crate::grid::{AXIS_NAMES, Grid, Precision};
 use crate::readers::Attribute;
@@ -12,8 +13,10 @@ pub struct Quantity {
     pub units: &'static str,
     /// Whether a field has one array for each layer.
     pub layered: bool,
-    /// Whether a field lies on the cells between a lattice's nodes.
-    pub on_cells: bool,
+    /// What a field lies over.
+    pub support: Support,
+    /// Whether a field is stored nowhere, and made slab by slab on the host.
+    pub is_made: bool,
     /// Whether it is stored as integers.
     pub is_whole: bool,
     /// The axis that a list lies along, or that a series has besides time.
@@ -22,8 +25,38 @@ pub struct Quantity {
 
 impl Quantity {
     pub const fn new(name: &'static str, long_name: &'static str, units: &'static str) -> Self {
-        Self { name, long_name, units, layered: false, on_cells: false, is_whole: false, axis: None }
+        Self {
+            name,
+            long_name,
+            units,
+            layered: false,
+            support: Support::Lattice,
+            is_made: false,
+            is_whole: false,
+            axis: None,
+        }
     }
+
+    pub const fn dimensionless(name: &'static str, long_name: &'static str) -> Self {
+        Self::new(name, long_name, "1")
+    }
+
+    pub const fn count(name: &'static str, long_name: &'static str) -> Self {
+        Self { is_whole: true, ..Self::dimensionless(name, long_name) }
+    }
+
+    /// A value as `summary.json` shows it.
+    pub fn result(&self, value: f64) -> (String, serde_json::Value) {
+        (self.name.into(), if self.is_whole { (value as i64).into() } else { value.into() })
+    }
+}
+
+/// A table that gains any number of rows with each entry of the series.
+#[derive(Clone, Debug)]
+pub struct Rows {
+    /// It numbers the rows.
+    pub axis: Quantity,
+    pub columns: Vec<Quantity>,
 }
 
 /// Numbers along one axis that are known from the start.
@@ -46,7 +79,17 @@ pub struct NamedAxis {
 }
 
 pub const MAX_NAME_BYTES: usize = 128;
-pub const CELL_AXIS_NAMES: [&str; 3] = ["cell_x", "cell_y", "cell_z"];
+
+/// What is to be written at a step.
+#[derive(Clone, Copy, Debug)]
+pub struct Due {
+    pub series: bool,
+    pub frame: bool,
+}
+
+impl Due {
+    pub const ALL: Self = Self { series: true, frame: true };
+}
 
 /// What a file stores.
 #[derive(Clone, Debug)]
@@ -64,6 +107,9 @@ pub struct Contents {
     /// Numbers that a frame's fields cannot be used without.
     pub frame_scalars: Vec<Quantity>,
     pub series: Vec<Quantity>,
+    pub tables: Vec<Rows>,
+    /// Axes of series, tables and fields, besides time and the lattice's.
+    pub number_axes: Vec<ArrayAxis>,
     /// Arrays over the lattice that are written once, at the end.
     pub final_fields: Vec<Quantity>,
     /// Those that are written once, at the start.
@@ -98,6 +144,8 @@ impl Contents {
             fields,
             frame_scalars,
             series,
+            tables: Vec::new(),
+            number_axes: Vec::new(),
             has_frames: true,
             final_fields,
             constant_fields,
@@ -119,11 +167,25 @@ impl Contents {
             .iter()
             .chain(&self.final_fields)
             .chain(&self.constant_fields)
-            .chain(&self.series)
-            .chain(&self.final_lists)
+            .chain(self.lists())
             .chain(self.arrays.iter().map(|array| &array.quantity))
             .map(|quantity| quantity.name)
             .collect()
+    }
+
+    fn lists(&self) -> impl Iterator<Item = &Quantity> {
+        self.series.iter().chain(self.tables.iter().flat_map(|table| &table.columns)).chain(&self.final_lists)
+    }
+
+    /// Whether there is an axis `series_time`.
+    pub fn has_series(&self) -> bool {
+        !(self.series.is_empty() && self.tables.is_empty())
+    }
+
+    /// Whether any of `quantities` is stored.
+    pub fn has_any<'a>(&self, quantities: impl IntoIterator<Item = &'a Quantity>) -> bool {
+        let names = self.choices();
+        quantities.into_iter().any(|quantity| names.contains(&quantity.name))
     }
 
     /// What is left of these contents, and in what form, under a case's `[output]`.
@@ -134,9 +196,19 @@ impl Contents {
             &mut self.constant_fields,
             &mut self.series,
             &mut self.final_lists,
-        ] {
+        ]
+        .into_iter()
+        .chain(self.tables.iter_mut().map(|table| &mut table.columns))
+        {
             list.retain(|quantity| output.fields.contains(&quantity.name));
         }
+        self.tables.retain(|table| !table.columns.is_empty());
+        let planes = self.fields.iter().flat_map(|field| match field.support {
+            Support::Plane(axes) => axes.to_vec(),
+            _ => Vec::new(),
+        });
+        let used: Vec<_> = self.lists().filter_map(|list| list.axis).chain(planes).collect();
+        self.number_axes.retain(|axis| used.contains(&axis.quantity.name));
         self.arrays.retain(|array| output.fields.contains(&array.quantity.name));
         self.named_axes.retain(|axis| self.series.iter().any(|series| series.axis == Some(axis.name)));
         if self.fields.is_empty() {
@@ -152,7 +224,8 @@ impl Contents {
             .iter()
             .map(|scalar| scalar.name)
             .chain(self.axis_lists.iter().map(|list| list.name))
-            .chain(self.array_axes.iter().map(|axis| axis.quantity.name))
+            .chain(self.array_axes.iter().chain(&self.number_axes).map(|axis| axis.quantity.name))
+            .chain(self.tables.iter().map(|table| table.axis.name))
             .chain(self.array_labels.iter().map(|label| label.array.quantity.name))
             .chain(self.series.iter().chain(&self.final_lists).filter_map(|list| list.axis));
         let axes = ["time", "step", "series_time", "series_step", "layer", "crs"];
@@ -176,6 +249,7 @@ impl Contents {
     pub fn axis(&self, name: &str) -> &ArrayAxis {
         self.array_axes
             .iter()
+            .chain(&self.number_axes)
             .find(|axis| axis.quantity.name == name)
             .expect("a model declares its arrays' axes")
     }
@@ -211,25 +285,16 @@ impl Contents {
         self.bytes(1, 0).saturating_add(self.array_bytes())
     }
 
-    pub fn grid_of(&self, field: &Quantity) -> Grid {
-        if field.on_cells { self.grid.case_cells() } else { self.grid }
-    }
-
-    /// The names of a field's axes in space, slowest first.
-    pub fn axes_of(&self, field: &Quantity) -> impl Iterator<Item = &'static str> + use<> {
-        (if field.on_cells { CELL_AXIS_NAMES } else { AXIS_NAMES })
-            .into_iter()
-            .take(self.grid.dimensions)
-            .rev()
-    }
-
     pub fn all_fields(&self) -> impl Iterator<Item = &Quantity> {
         self.fields.iter().chain(&self.final_fields).chain(&self.constant_fields)
     }
 
     /// The values in one entry of a series.
     pub fn width_of(&self, series: &Quantity) -> usize {
-        self.named_axes.iter().find(|axis| Some(axis.name) == series.axis).map_or(1, |axis| axis.names.len())
+        let named = |name| self.named_axes.iter().find(|axis| axis.name == name);
+        series.axis.map_or(1, |name| {
+            named(name).map_or_else(|| self.axis(name).coordinates.len(), |axis| axis.names.len())
+        })
     }
 
     /// The layers of a field, or one `None` if it has none.
@@ -238,11 +303,15 @@ impl Contents {
     }
 
     pub fn bytes_of(&self, fields: &[Quantity]) -> u64 {
-        let arrays: usize = fields.iter().map(|field| if field.layered { self.layers } else { 1 }).sum();
-        self.grid.cells().saturating_mul((arrays * self.precision.bytes()) as u64)
+        let bytes = |field: &Quantity| {
+            let each = if field.layered { self.layers } else { 1 }
+                * if field.is_whole { 4 } else { self.precision.bytes() };
+            (self.place_of(field).region.cells() as u64).saturating_mul(each as u64)
+        };
+        fields.iter().map(bytes).fold(0, u64::saturating_add)
     }
 
-    /// Of frames and series, before compression.
+    /// Of frames and series, before compression. The rows of tables cannot be foreseen.
     pub fn bytes(&self, frames: u64, series_entries: u64) -> u64 {
         let row_bytes = |columns: &[Quantity]| {
             8 * (2 + columns.iter().map(|column| self.width_of(column) as u64).sum::<u64>())

@@ -10,26 +10,34 @@ use hdf5::{Dataset, Extent, OpenMode};
 use super::arrays::{ArrayWriter, OpenArrays};
 use super::chunk_index::ChunkIndex;
 use super::shared_file::{ALIGNMENT, SharedFile, describe_field, rounds, slab_size};
-use super::timeline::Timeline;
+use super::summary::Results;
+use super::table::Table;
+use super::timeline::{FRAMES, SERIES, Timeline};
 use super::xdmf::Xdmf;
-use super::{Contents, Folder, Journal, Labels, MAX_NAME_BYTES, NamedAxis, Quantity, Slabs, h5};
+use super::{Contents, Folder, Journal, Labels, MAX_NAME_BYTES, NamedAxis, Quantity, Rows, Slabs, h5};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::error::Result;
-use crate::grid::{Grid, Region, Split, X, Y, Z};
+use crate::grid::{Region, Split, X, Y, Z};
 use crate::readers::{Attribute, open_to_read};
 
 /// Blocks of this many cells get chunks of their own, which their ranks then write in one piece.
 const LARGE_BLOCK_CELLS: usize = 1 << 20;
 /// A reader must inflate a whole chunk for any cell of it.
 const COMPRESSED_CHUNK_CELLS: usize = 1 << 20;
+/// A table's chunks have a row for this many cells, within these bounds.
+const CELLS_PER_CHUNK_ROW: u64 = 4096;
+const CHUNK_ROWS: [u64; 2] = [512, 1 << 16];
+/// Rows wait in memory until they take this much.
+const MAX_PENDING_BYTES: u64 = 64 << 20;
 
 /// Every method is collective.
 pub struct FieldsFile {
     contents: Contents,
-    fields: Vec<Dataset>,
+    /// Each with the slabs that this rank writes.
+    fields: Vec<(Dataset, Vec<Region>)>,
     arrays: OpenArrays,
-    rounds: Vec<Region>,
+    tables: Vec<Table>,
     frames: Option<Timeline>,
     series: Option<Timeline>,
     /// On rank 0.
@@ -48,17 +56,29 @@ impl FieldsFile {
         append: bool,
     ) -> Result<Self> {
         // The file keeps the chunks of the split that started it.
-        let stored = comm.on_root(|| Ok(append.then(|| stored_chunk_size(folder, contents)).flatten()))?;
-        let chunk = stored.unwrap_or_else(|| chunk_size(split, contents));
-        let chunk_bytes = (chunk.iter().product::<usize>() * contents.precision.bytes()) as u64;
+        let chunks: Vec<Vec<usize>> = comm.on_root(|| {
+            let old = append.then(|| open_to_read(&folder.fields_path()).ok()).flatten();
+            let stored =
+                |field: &Quantity| Some(old.as_ref()?.dataset(field.name).ok()?.chunk()?[1..].to_vec());
+            Ok(contents
+                .fields
+                .iter()
+                .map(|field| stored(field).unwrap_or_else(|| chunk_size(split, contents, field)))
+                .collect())
+        })?;
+        let chunk_bytes = contents.fields.iter().zip(&chunks).map(|(field, chunk)| {
+            (chunk.iter().product::<usize>() * if field.is_whole { 4 } else { contents.precision.bytes() })
+                as u64
+        });
+        let chunk_bytes: Vec<u64> = chunk_bytes.collect();
         let mode = if append { OpenMode::ReadWrite } else { OpenMode::Create };
         let shared = SharedFile::open(comm, &folder.fields_path(), mode, |access| {
             // `ChunkIndex` reads this format, and it has no flag that a killed writer would leave set.
             access.libver_earliest();
             // Padding would land in the journal, so align only where everything else comes in whole units too.
             if contents.compression == 0
-                && !contents.fields.is_empty()
-                && chunk_bytes.is_multiple_of(ALIGNMENT)
+                && chunk_bytes.iter().any(|&bytes| bytes >= ALIGNMENT)
+                && chunk_bytes.iter().all(|&bytes| bytes.is_multiple_of(ALIGNMENT) || bytes.is_power_of_two())
             {
                 access
                     .alignment(ALIGNMENT, ALIGNMENT)
@@ -69,7 +89,7 @@ impl FieldsFile {
         shared.reserve(
             labels.case.len() as u64
                 + if append { 0 } else { contents.array_bytes() }
-                + (16 * usize::from(contents.has_lattice()) * contents.grid.shape.iter().sum::<usize>()
+                + (32 * usize::from(contents.has_lattice()) * contents.grid.shape.iter().sum::<usize>()
                     + MAX_NAME_BYTES * contents.named_axes.iter().map(|axis| axis.names.len()).sum::<usize>())
                     as u64,
         )?;
@@ -77,22 +97,28 @@ impl FieldsFile {
         shared.guard(if append {
             h5::set_text(file, "case", labels.case)
         } else {
-            lay_out(&shared, contents, labels, chunk)
+            lay_out(&shared, contents, labels, &chunks)
         })?;
 
-        let fields: Vec<Dataset> =
-            shared.guard(contents.fields.iter().map(|field| file.dataset(field.name)).collect())?;
+        let open_field = |(field, chunk): (&Quantity, &Vec<usize>)| {
+            let place = contents.place_of(field);
+            Ok((file.dataset(field.name)?, rounds(&place.split(split), comm.rank(), place.widened(chunk))))
+        };
+        let fields = shared.guard(contents.fields.iter().zip(&chunks).map(open_field).collect())?;
         let frames = shared.guard(
-            contents.has_frames.then(|| Timeline::open(file, "", &contents.frame_scalars)).transpose(),
+            contents.has_frames.then(|| Timeline::open(file, FRAMES, &contents.frame_scalars)).transpose(),
         )?;
-        let series = (!contents.series.is_empty()).then(|| Timeline::open(file, "series_", &contents.series));
-        let series = shared.guard(series.transpose())?;
-        let times = shared.guard(frames.as_ref().map_or(Ok(Vec::new()), |frames| frames.time.read_raw()))?;
+        let series = shared.guard(
+            contents.has_series().then(|| Timeline::open(file, SERIES, &contents.series)).transpose(),
+        )?;
+        let tables =
+            shared.guard(contents.tables.iter().map(|rows| Table::open(file, &columns(rows))).collect())?;
+        let times =
+            shared.guard(frames.as_ref().map_or(Ok(Vec::new()), |_| file.dataset(FRAMES[0])?.read_raw()))?;
         let xdmf = comm.agree(comm.is_root().then(|| Xdmf::create(folder, contents, times)).transpose())?;
 
         let arrays = shared.guard(OpenArrays::open(file, contents))?;
-        let rounds = if fields.is_empty() { Vec::new() } else { rounds(split, comm.rank(), chunk) };
-        Ok(Self { contents: contents.clone(), fields, arrays, rounds, frames, series, xdmf, shared })
+        Ok(Self { contents: contents.clone(), fields, arrays, tables, frames, series, xdmf, shared })
     }
 
     pub fn last_frame_step(&self) -> Option<u64> {
@@ -105,12 +131,12 @@ impl FieldsFile {
 
     pub fn append_frame(&mut self, moment: Moment, scalars: &[f64], source: &mut dyn Slabs) -> Result<()> {
         let frames = self.frames.as_mut().expect("the contents have frames");
-        let (frame, shared) = (frames.length, &self.shared);
+        let (frame, shared) = (frames.table.rows(), &self.shared);
         shared.reserve(self.contents.bytes(1, 0))?;
-        for (data, field) in self.fields.iter().zip(&self.contents.fields) {
-            shared
-                .guard(data.resize([vec![frame + 1], self.contents.grid_of(field).file_shape()].concat()))?;
-            shared.write_field(data, (field, Some(frame)), &self.contents, &self.rounds, source)?;
+        for ((data, rounds), field) in self.fields.iter().zip(&self.contents.fields) {
+            let place = self.contents.place_of(field);
+            shared.guard(data.resize([vec![frame + 1], place.stored(place.grid.shape)].concat()))?;
+            shared.write_field(data, (field, Some(frame)), &self.contents, rounds, source)?;
         }
         frames.push(moment, scalars);
         self.flush()?;
@@ -152,18 +178,50 @@ impl FieldsFile {
         shared.guard(write())
     }
 
-    /// The entry reaches the file with the next frame or `flush`.
-    pub fn append_series(&mut self, moment: Moment, values: &[f64]) {
-        if let Some(series) = &mut self.series {
-            series.push(moment, values);
+    /// `column` gives rank 0 the new values of a table's column. The entry reaches the file with the next
+    /// frame or `flush`. Gives its scalars, as results.
+    pub fn append_series(
+        &mut self,
+        moment: Moment,
+        values: &[f64],
+        column: impl Fn(&str) -> Vec<f64>,
+    ) -> Result<Results> {
+        let (contents, comm) = (&self.contents, &self.shared.comm);
+        self.series.iter_mut().for_each(|series| series.push(moment, values));
+        for (table, rows) in self.tables.iter_mut().zip(&contents.tables) {
+            let columns: Vec<_> =
+                rows.columns.iter().filter(|_| comm.is_root()).map(|list| column(list.name)).collect();
+            let own = columns.first().map_or(0, Vec::len) / contents.width_of(&rows.columns[0]);
+            let numbers = (table.rows()..table.rows() + own).map(|number| number as f64);
+            table.push(comm.max([own as u64])[0] as usize, numbers.chain(columns.into_iter().flatten()));
         }
+        let mut rest = values;
+        let scalars = contents.series.iter().filter_map(|series| {
+            let entry;
+            (entry, rest) = rest.split_at(contents.width_of(series));
+            series.axis.is_none().then(|| series.result(entry[0]))
+        });
+        let results = scalars.collect();
+        if self.pending_bytes() > MAX_PENDING_BYTES {
+            self.flush()?;
+        }
+        Ok(results)
+    }
+
+    fn growing_tables(&self) -> impl Iterator<Item = &Table> {
+        self.series.iter().chain(&self.frames).map(|timeline| &timeline.table).chain(&self.tables)
+    }
+
+    fn pending_bytes(&self) -> u64 {
+        self.growing_tables().map(Table::pending_bytes).sum()
     }
 
     pub fn flush(&mut self) -> Result<()> {
         let shared = &self.shared;
-        shared.reserve(self.series.iter().chain(&self.frames).map(Timeline::pending_bytes).sum())?;
-        for timeline in self.series.iter_mut().chain(&mut self.frames) {
-            shared.guard(timeline.write_pending(&shared.transfer, shared.comm.is_root()))?;
+        shared.reserve(self.pending_bytes())?;
+        let timelines = self.series.iter_mut().chain(&mut self.frames).map(|timeline| &mut timeline.table);
+        for table in self.tables.iter_mut().chain(timelines) {
+            shared.guard(table.write_pending(&shared.transfer, shared.comm.is_root()))?;
         }
         shared.guard(shared.file.flush())
     }
@@ -171,9 +229,9 @@ impl FieldsFile {
     /// Puts the file on the disk, and gives rank 0 the means to return to this state.
     pub fn journal(&mut self) -> Result<Option<Journal>> {
         self.flush()?;
-        let lists = self.series.iter().chain(&self.frames).flat_map(Timeline::datasets);
-        let indexes: Vec<ChunkIndex> =
-            self.shared.guard(self.fields.iter().chain(lists).map(ChunkIndex::of).collect())?;
+        let growing =
+            self.fields.iter().map(|field| &field.0).chain(self.growing_tables().flat_map(Table::datasets));
+        let indexes: Vec<ChunkIndex> = self.shared.guard(growing.map(ChunkIndex::of).collect())?;
         let comm = &self.shared.comm;
         comm.barrier();
         comm.agree(
@@ -185,27 +243,28 @@ impl FieldsFile {
 
     pub fn close(mut self) -> Result<()> {
         let flushed = self.flush();
-        let Self { fields, arrays, frames, series, xdmf, shared, .. } = self;
-        drop((fields, arrays, frames, series));
+        let Self { fields, arrays, tables, frames, series, xdmf, shared, .. } = self;
+        drop((fields, arrays, tables, frames, series));
         let comm = shared.comm.clone();
         flushed.and(shared.close())?;
         comm.agree(xdmf.map_or(Ok(()), Xdmf::finish))
     }
 }
 
-fn stored_chunk_size(folder: &Folder, contents: &Contents) -> Option<[usize; 3]> {
-    let chunk =
-        open_to_read(&folder.fields_path()).ok()?.dataset(contents.fields.first()?.name).ok()?.chunk()?;
-    Some(std::array::from_fn(|axis| chunk[1..].iter().rev().nth(axis).copied().unwrap_or(1)))
+fn columns(rows: &Rows) -> Vec<Quantity> {
+    [&[rows.axis], &rows.columns[..]].concat()
 }
 
-fn chunk_size(split: &Split, contents: &Contents) -> [usize; 3] {
-    let block = split.region(0);
-    match contents.compression {
-        0 if block.cells() < LARGE_BLOCK_CELLS => slab_size(&split.grid.region()),
+/// Along the field's stored axes.
+fn chunk_size(split: &Split, contents: &Contents, field: &Quantity) -> Vec<usize> {
+    let place = contents.place_of(field);
+    let (largest, whole) = (place.split(split).region(0).size(), place.region.size());
+    let block = Region::of_size(std::array::from_fn(|axis| largest[axis].min(whole[axis])));
+    place.stored(match contents.compression {
+        0 if block.cells() < LARGE_BLOCK_CELLS => slab_size(&place.region),
         0 => slab_size(&block),
         _ => block.slab_size(COMPRESSED_CHUNK_CELLS, [X, Y, Z]),
-    }
+    })
 }
 
 /// Creates every data set, still empty.
@@ -213,7 +272,7 @@ fn lay_out(
     shared: &SharedFile,
     contents: &Contents,
     labels: Labels<'_>,
-    chunk: [usize; 3],
+    chunks: &[Vec<usize>],
 ) -> hdf5::Result<()> {
     let file = &shared.file;
     shared.label(labels, contents)?;
@@ -224,30 +283,28 @@ fn lay_out(
         h5::make_dimension(&shared.write_list(name, (long_name, "1"), &names)?, name)?;
     }
     if contents.has_frames {
-        Timeline::create(file, "", contents.time_units, &contents.frame_scalars)?;
+        Timeline::create(file, FRAMES, contents.time_units, &contents.frame_scalars)?;
     }
-    if !contents.series.is_empty() {
-        Timeline::create(file, "series_", contents.time_units, &contents.series)?;
+    if contents.has_series() {
+        Timeline::create(file, SERIES, contents.time_units, &contents.series)?;
     }
-    for field in &contents.fields {
-        let grid = contents.grid_of(field);
-        let axes = ["time"]
-            .into_iter()
-            .chain(contents.axes_of(field))
-            .map(|name| file.dataset(name))
-            .collect::<hdf5::Result<Vec<_>>>()?;
+    let chunk_rows =
+        (contents.grid.cells() / CELLS_PER_CHUNK_ROW).next_power_of_two().clamp(CHUNK_ROWS[0], CHUNK_ROWS[1]);
+    contents.tables.iter().try_for_each(|rows| Table::create(file, &columns(rows), chunk_rows as usize))?;
+    for (field, chunk) in contents.fields.iter().zip(chunks) {
+        let names =
+            [FRAMES[0]].into_iter().chain(contents.place_of(field).axes.into_iter().map(|axis| axis.1));
+        let axes = names.map(|name| file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
         let extents: Vec<Extent> = [Extent::resizable(0)]
             .into_iter()
-            .chain(grid.file_shape().into_iter().map(Extent::fixed))
+            .chain(axes[1..].iter().map(|axis| Extent::fixed(axis.size())))
             .collect();
-        let chunk = std::array::from_fn(|axis| chunk[axis].min(grid.shape[axis]));
         let builder = shared.field_builder(field, contents);
         let builder =
             if contents.compression > 0 { builder.shuffle().deflate(contents.compression) } else { builder };
         // Several ranks can go on only with a data set that is allocated as it grows.
         let builder = builder.alloc_time(Some(AllocTime::Early));
-        let chunk = [vec![1], Grid { shape: chunk, ..grid }.file_shape()].concat();
-        let data = builder.chunk(chunk).shape(extents).create(field.name)?;
+        let data = builder.chunk([&[1], &chunk[..]].concat()).shape(extents).create(field.name)?;
         describe_field(&data, field, contents, &axes.iter().collect::<Vec<_>>())?;
     }
     for list in &contents.axis_lists {

@@ -10,18 +10,21 @@ mod folder;
 mod h5;
 mod journal;
 mod lock;
+mod place;
 mod shared_file;
 pub mod summary;
+mod table;
 mod timeline;
 mod xdmf;
 
 pub use self::arrays::{Array, ArrayAxis, ArrayLabel, ArrayReader, ArrayWriter, Coordinates};
-pub use self::contents::{AxisList, Contents, MAX_NAME_BYTES, NamedAxis, Quantity};
+pub use self::contents::{AxisList, Contents, Due, MAX_NAME_BYTES, NamedAxis, Quantity, Rows};
 pub use self::fields::FieldsFile;
 pub use self::folder::{CASE_HEADING, Folder};
 pub use self::journal::Journal;
 pub use self::lock::Lock;
-pub use self::shared_file::{Labels, Slabs};
+pub use self::place::Support;
+pub use self::shared_file::{Labels, Slabs, Values};
 
 /// Of `fields.h5`, checkpoints and `summary.json`.
 pub const FORMAT_VERSION: u32 = 1;

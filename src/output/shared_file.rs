@@ -1,6 +1,7 @@
 //! An HDF5 file that all ranks write together: what `fields.h5` and checkpoints have in common.
 
 use std::array::from_fn;
+use std::borrow::Cow;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,9 +10,9 @@ use hdf5::plist::FileAccessBuilder;
 use hdf5::plist::dataset_create::FillTime;
 use hdf5::{Dataset, File, H5Type, OpenMode};
 
-use super::contents::CELL_AXIS_NAMES;
 use super::h5::{self, Transfer};
-use super::{ArrayWriter, Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, disk};
+use super::place::CELL_AXIS_NAMES;
+use super::{ArrayWriter, Contents, FORMAT_VERSION, HALITE_VERSION, Quantity, Support, disk};
 use crate::comm::Comm;
 use crate::error::{Context, Error, Result};
 use crate::grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
@@ -25,13 +26,40 @@ pub const ALIGNMENT: u64 = 1 << 20;
 /// Room for the metadata that a write adds.
 const SLACK_BYTES: u64 = 64 << 10;
 
+/// Of some cells, in C order.
+pub enum Values<'a> {
+    F32(Cow<'a, [f32]>),
+    F64(Cow<'a, [f64]>),
+    Whole(Vec<i32>),
+}
+
+impl<'a> Values<'a> {
+    pub fn of_bytes(precision: Precision, bytes: &'a [u8]) -> Self {
+        match precision {
+            _ if bytes.is_empty() => Self::Whole(Vec::new()),
+            Precision::F32 => Self::F32(bytemuck::cast_slice(bytes).into()),
+            Precision::F64 => Self::F64(bytemuck::cast_slice(bytes).into()),
+        }
+    }
+
+    fn converted<T>(&self, convert: impl Fn(f64) -> T) -> Vec<T> {
+        match self {
+            Self::F32(values) => values.iter().map(|&value| convert(value.into())).collect(),
+            Self::F64(values) => values.iter().map(|&value| convert(value)).collect(),
+            Self::Whole(values) => values.iter().map(|&value| convert(value.into())).collect(),
+        }
+    }
+}
+
 /// Where the values of fields come from.
 pub trait Slabs {
     /// The values of some global cells of this rank's block, in C order. Collective: all ranks are
     /// asked equally often, some for an empty region.
-    fn fetch(&mut self, field: &str, layer: usize, region: &Region) -> Result<(Precision, &[u8])>;
+    fn fetch(&mut self, field: &Quantity, layer: usize, region: &Region) -> Result<Values<'_>>;
     /// Writes this rank's parts of a checkpoint's arrays.
-    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
+    fn save_arrays(&mut self, _file: &mut ArrayWriter<'_>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a file says of its run.
@@ -106,9 +134,10 @@ impl SharedFile {
             return super::arrays::lay_out(self, contents);
         }
         self.write_coordinates(contents.grid, AXIS_NAMES, contents.length_units)?;
-        if contents.all_fields().any(|field| field.on_cells) {
+        if contents.all_fields().any(|field| field.support == Support::Cells) {
             self.write_coordinates(contents.grid.case_cells(), CELL_AXIS_NAMES, contents.length_units)?;
         }
+        contents.number_axes.iter().try_for_each(|axis| axis.write(self))?;
         if contents.layers > 0 {
             let numbers: Vec<i64> = (0..contents.layers as i64).collect();
             h5::make_dimension(&self.write_list("layer", ("layer, oldest first", "1"), &numbers)?, "layer")?;
@@ -141,6 +170,19 @@ impl SharedFile {
         h5::make_dimension(&data, name)
     }
 
+    /// A list of any length that rank 0 gives.
+    pub fn write_bytes(&self, name: &str, length: usize, bytes: &[u8]) -> hdf5::Result<()> {
+        let data = self.file.new_dataset::<u8>().shape(length).create(name)?;
+        (0..length).step_by(SLAB_BYTES).try_for_each(|start| {
+            let range = start..length.min(start + SLAB_BYTES);
+            self.transfer.write(
+                &data,
+                std::slice::from_ref(&range),
+                bytes.get(range.clone()).unwrap_or_default(),
+            )
+        })
+    }
+
     pub fn write_list<T: H5Type>(
         &self,
         name: &str,
@@ -165,7 +207,11 @@ impl SharedFile {
         source: &mut dyn Slabs,
     ) -> Result<()> {
         let create = || {
-            let names = field.layered.then_some("layer").into_iter().chain(contents.axes_of(field));
+            let names = field
+                .layered
+                .then_some("layer")
+                .into_iter()
+                .chain(contents.place_of(field).axes.into_iter().map(|axis| axis.1));
             let axes = names.map(|name| self.file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
             let shape: Vec<usize> = axes.iter().map(|axis| axis.size()).collect();
             let data = self.field_builder(field, contents).shape(shape).create(field.name)?;
@@ -197,29 +243,24 @@ impl SharedFile {
         rounds: &[Region],
         source: &mut dyn Slabs,
     ) -> Result<()> {
-        let layer = frame.filter(|_| field.layered).unwrap_or(0);
+        let (layer, place) = (frame.filter(|_| field.layered).unwrap_or(0), contents.place_of(field));
         for slab in rounds {
-            let slab = &slab.intersection(&contents.grid_of(field).region());
-            let (precision, bytes) = source.fetch(field.name, layer, slab)?;
+            let slab = &slab.intersection(&place.region);
             let frame = frame.map(|frame| frame..frame + 1);
-            let ranges: Vec<_> = frame.into_iter().chain(file_ranges(&contents.grid, slab)).collect();
+            let ranges: Vec<_> = frame.into_iter().chain(place.file_ranges(slab)).collect();
             // HDF5 would convert too, but slowly, and no longer collectively.
             let transfer = &self.transfer;
-            self.guard(match (precision, contents.precision) {
-                (Precision::F32, _) if field.is_whole => {
-                    transfer.write(data, &ranges, &converted(bytes, |value: f32| value as i32))
+            self.guard(match (source.fetch(field, layer, slab)?, contents.precision) {
+                (Values::Whole(values), _) if field.is_whole => transfer.write(data, &ranges, &values),
+                (values, _) if field.is_whole => {
+                    transfer.write(data, &ranges, &values.converted(|value| value as i32))
                 }
-                (Precision::F64, _) if field.is_whole => {
-                    transfer.write(data, &ranges, &converted(bytes, |value: f64| value as i32))
+                (Values::F32(values), Precision::F32) => transfer.write(data, &ranges, &values),
+                (Values::F64(values), Precision::F64) => transfer.write(data, &ranges, &values),
+                (values, Precision::F32) => {
+                    transfer.write(data, &ranges, &values.converted(|value| value as f32))
                 }
-                (Precision::F32, Precision::F32) => transfer.write::<f32>(data, &ranges, values(bytes)),
-                (Precision::F64, Precision::F64) => transfer.write::<f64>(data, &ranges, values(bytes)),
-                (Precision::F32, _) => {
-                    transfer.write(data, &ranges, &converted(bytes, |value: f32| f64::from(value)))
-                }
-                (Precision::F64, _) => {
-                    transfer.write(data, &ranges, &converted(bytes, |value: f64| value as f32))
-                }
+                (values, Precision::F64) => transfer.write(data, &ranges, &values.converted(|value| value)),
             })?;
         }
         Ok(())
@@ -260,14 +301,6 @@ pub fn describe_field(
         h5::set_text(data, "grid_mapping", "crs")?;
     }
     h5::attach_dimensions(data, axes)
-}
-
-fn values<T: bytemuck::Pod>(bytes: &[u8]) -> &[T] {
-    if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
-}
-
-fn converted<T: bytemuck::Pod, U>(bytes: &[u8], convert: impl Fn(T) -> U) -> Vec<U> {
-    values(bytes).iter().map(|&value| convert(value)).collect()
 }
 
 /// A region's ranges, slowest axis first.

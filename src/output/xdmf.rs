@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use super::disk::replace;
 use super::folder::FIELDS_NAME;
-use super::{Contents, Folder, Quantity};
+use super::{Contents, Folder, Quantity, Support};
 use crate::error::{Context, Result};
 use crate::grid::{X, Y};
 use crate::text::joined;
@@ -26,7 +26,9 @@ pub struct Xdmf {
 
 impl Xdmf {
     pub fn create(folder: &Folder, contents: &Contents, times: Vec<f64>) -> Result<Self> {
-        let mut xdmf = Self { path: folder.xdmf_path(), contents: contents.clone(), times, tail_start: 0 };
+        let mut contents = contents.clone();
+        contents.fields.retain(|field| matches!(field.support, Support::Lattice | Support::Cells));
+        let mut xdmf = Self { path: folder.xdmf_path(), contents, times, tail_start: 0 };
         xdmf.rewrite()?;
         Ok(xdmf)
     }
@@ -107,7 +109,7 @@ impl Xdmf {
     }
 
     fn attribute(&self, field: &Quantity, frame: Option<usize>) -> String {
-        let (grid, name) = (self.contents.grid_of(field), field.name);
+        let (grid, name) = (self.contents.place_of(field).grid, field.name);
         let (cells, center) = (joined(grid.file_shape(), " "), if grid.on_nodes { "Node" } else { "Cell" });
         let (kind, bytes) =
             if field.is_whole { ("Int", 4) } else { ("Float", self.contents.precision.bytes()) };

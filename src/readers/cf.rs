@@ -188,6 +188,10 @@ impl<S: Stored> Variable for Cf<S> {
         holds_frame.then(|| list.read(&ranges).ok()?.first().copied())?
     }
 
+    fn coordinates(&self, index: usize) -> Option<Vec<f64>> {
+        self.axis(index)?.1?.leading(self.0.shape()[index]).ok()
+    }
+
     fn placement(&self, [x, y]: [usize; 2]) -> Result<Placement> {
         let rulers = self.ruler(x)?.zip(self.ruler(y)?).map(<[Ruler; 2]>::from);
         let source = |name: &str, index: usize| {

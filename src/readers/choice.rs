@@ -24,6 +24,8 @@ pub enum Purpose {
     Wave(Wanted),
     /// Any shape over x, z and perhaps y.
     Voxels,
+    /// Frames of any shape, with this many axes in space if the user says so.
+    Stack(Option<usize>),
 }
 
 impl Purpose {
@@ -60,6 +62,7 @@ fn only_fitting<S: Stored>(all: Vec<S>, purpose: Purpose) -> Result<Cf<S>> {
     let fits = |variable: &Cf<S>| match purpose {
         _ if !purpose.takes(&variable.0) => false,
         Purpose::Voxels => Layout::of_voxels(variable).is_some(),
+        Purpose::Stack(dimensions) => Layout::of_stack(variable, dimensions).is_some(),
         Purpose::Field(wanted) | Purpose::Wave(wanted) => Layout::of(variable, wanted).is_some(),
         Purpose::Terrain => Layout::plane_axes(variable).is_some(),
     };
@@ -90,9 +93,10 @@ fn only_fitting<S: Stored>(all: Vec<S>, purpose: Purpose) -> Result<Cf<S>> {
             shape_text(&wanted.grid.file_shape()),
             listed(&others)
         ),
-        (0, _, Purpose::Terrain) => {
+        (0, _, Purpose::Terrain | Purpose::Stack(_)) => {
             format!("no variable lies over y and x; the file has {}", listed(&others))
         }
+        (.., Purpose::Stack(_)) => format!("several variables fit; choose one with --name: {}", listed(&fit)),
         _ => format!("several variables fit; choose one with `name`: {}", listed(&fit)),
     };
     Err(Error::refused(fault))

@@ -78,7 +78,7 @@ pub fn open_variable(name: &ArrayName, purpose: Purpose) -> Result<Box<dyn Varia
             Box::new(choose(&netcdf::Classic::open(path, version, file_bytes)?, variable, purpose)?)
         }
         _ if variable.is_some() => {
-            return Err(Error::refused("a file of this format holds one unnamed array; remove `name`"));
+            return Err(Error::refused("a file of this format holds one unnamed array; give no name"));
         }
         Format::Npy => Box::new(npy::Npy::open(path, purpose.takes_complex())?),
         Format::Tiff => Box::new(GeoTiff::open(path, file_bytes)?),

@@ -63,6 +63,11 @@ pub fn root_names(path: &Path) -> Vec<String> {
     open_to_read(path).and_then(|file| file.member_names()).unwrap_or_default()
 }
 
+/// An attribute of a file's root, as halite writes them.
+pub fn root_text(path: &Path, name: &str) -> Option<String> {
+    Some(open_to_read(path).ok()?.attr(name).ok()?.read_scalar::<VarLenUnicode>().ok()?.to_string())
+}
+
 pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Dataset>> {
     let variable = choose(&Datasets::open(path, None)?, name, purpose)?;
     if variable.0.is_unwritten() {
@@ -71,8 +76,12 @@ pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Data
             variable.0.name()
         )));
     }
-    let (Purpose::Field(wanted) | Purpose::Wave(wanted)) = purpose else { return Ok(variable) };
-    let Some(bytes) = variable.0.cache_bytes(wanted.grid.dimensions) else { return Ok(variable) };
+    let dimensions = match purpose {
+        Purpose::Field(wanted) | Purpose::Wave(wanted) => wanted.grid.dimensions,
+        Purpose::Stack(_) => 3,
+        _ => return Ok(variable),
+    };
+    let Some(bytes) = variable.0.cache_bytes(dimensions) else { return Ok(variable) };
     // The cache is sized when a file is first opened, so all of it must be closed.
     drop(variable);
     choose(&Datasets::open(path, Some(bytes))?, name, purpose)

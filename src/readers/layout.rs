@@ -132,6 +132,29 @@ impl Layout {
         })
     }
 
+    /// For frames of any shape; with their grid. Three axes that are not named are time, y and x, unless
+    /// `dimensions` is 3.
+    pub fn of_stack(variable: &dyn Variable, dimensions: Option<usize>) -> Option<(Self, Grid)> {
+        let (shape, named) =
+            (Some(variable.shape()).filter(|shape| shape.len() <= 4)?, variable.dimensions());
+        dimensions.map_or(2..=3, |count| count..=count).find_map(|dimensions| {
+            let mut unclaimed =
+                (0..dimensions).filter(|&axis| named.iter().all(|name| name.axis() != Some(axis)));
+            let mut size = [1; 3];
+            for (name, &length) in named.iter().zip(&shape).rev() {
+                let axis = if *name == Dimension::Unknown { unclaimed.next() } else { name.axis() };
+                axis.into_iter().for_each(|axis| size[axis] = length);
+            }
+            let grid = Grid::of_cells(size, [1.0; 3], dimensions);
+            Some((Self::fitting(&shape, &named, Wanted { grid, layer: None })?, grid))
+        })
+    }
+
+    /// Which of the array's axes is time.
+    pub fn time_axis(&self) -> Option<usize> {
+        self.0.iter().position(|axis| axis.0 == Dimension::Time)
+    }
+
     /// Which of the array's axes are x and y.
     pub fn x_and_y(&self) -> Option<[usize; 2]> {
         let index = |axis| self.0.iter().position(|(dimension, _)| dimension.axis() == Some(axis));

@@ -33,14 +33,14 @@ use ndarray::ArrayD;
 use self::choice::Purpose;
 pub use self::curve::Curve;
 use self::format::open_variable;
-pub use self::hdf5::{open_to_read, root_names};
+pub use self::hdf5::{open_to_read, root_names, root_text};
 use self::layout::Layout;
 pub use self::layout::Wanted;
 pub use self::lines::Lines;
 use self::placement::{Height, Placement};
 pub use self::terrain::{Terrain, Units};
 use crate::error::{Error, Result};
-use crate::grid::Region;
+use crate::grid::{Grid, Region};
 
 /// Which array of a file is meant.
 #[derive(Clone, Debug)]
@@ -85,6 +85,11 @@ trait Variable {
 
     /// A number stored beside a frame of this variable.
     fn companion(&self, _name: &str, _frame: usize) -> Option<f64> {
+        None
+    }
+
+    /// Of an axis, if the file lists them.
+    fn coordinates(&self, _index: usize) -> Option<Vec<f64>> {
         None
     }
 
@@ -138,6 +143,45 @@ impl Array {
             Ok(layout)
         })?;
         Ok((array, size))
+    }
+
+    /// Frames of any shape, at the first of them; with their grid.
+    pub fn open_stack(name: &ArrayName, dimensions: Option<usize>) -> Result<(Self, Grid)> {
+        let mut grid = Grid::of_cells([0; 3], [1.0; 3], 0);
+        let array = Self::open_for(name, Purpose::Stack(dimensions), |variable| {
+            let shape = layout::shape_text(&variable.shape());
+            let forms = [
+                "(time, y, x) or (time, z, y, x)",
+                "",
+                "(time, y, x) for 2 dimensions",
+                "(time, z, y, x) for 3 dimensions",
+            ];
+            let misfit = || {
+                Error::refused(format!(
+                    "the array has shape {shape}; save frames over {}",
+                    forms[dimensions.unwrap_or(0)]
+                ))
+            };
+            let layout;
+            (layout, grid) = Layout::of_stack(variable, dimensions)
+                .filter(|(_, grid)| !grid.shape.contains(&0))
+                .ok_or_else(misfit)?;
+            Ok(layout)
+        })?;
+        Ok((Self { frame: 0, ..array }, grid))
+    }
+
+    pub fn frames(&self) -> usize {
+        self.layout.frames().unwrap_or(1)
+    }
+
+    pub fn turn_to(&mut self, frame: usize) {
+        self.frame = frame;
+    }
+
+    /// Of the frames, if the file lists them.
+    pub fn times(&self) -> Option<Vec<f64>> {
+        self.variable.coordinates(self.layout.time_axis()?)
     }
 
     fn open_for(

@@ -2,20 +2,11 @@
 
 use ndarray::{Array, Array3, Axis};
 
-use crate::support::{Job, has_mpi, python};
+use crate::support::{Job, has_mpi, npy, python};
 
 /// Small whole numbers, which every type holds, on 7 x 6 x 5 cells.
 fn addresses() -> Array3<f64> {
     Array::from_shape_fn((5, 6, 7), |(z, y, x)| ((x + 7 * y + 42 * z) % 101) as f64)
-}
-
-fn npy(descr: &str, fortran: bool, shape: &str, data: Vec<u8>) -> Vec<u8> {
-    let order = if fortran { "True" } else { "False" };
-    let header = format!(
-        "{:117}\n",
-        format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}")
-    );
-    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &data].concat()
 }
 
 fn reading(table: &str) -> Job {

@@ -16,4 +16,5 @@ mod restarts;
 mod sediment;
 mod slurm;
 mod support;
+mod tracking;
 mod xray;

@@ -9,7 +9,7 @@ use crate::support::{Job, Outcome, gpu, has_mpi, ranks_or_one};
 /// Every option is on, and the flow begins after the first stop.
 pub fn eventful(steps: u64) -> Job {
     let keys = "shear_rate = -0.02\nshear_start = 9\nshear_offset = 9.3\nnoise = 0.02\nwalls.z = ['x/90', 'cos(y)/9']\n\
-                electric_strength = 0.03\nelectric_axis = 'z'";
+                electric_strength = 0.03\nelectric_axis = 'z'\nparticles.threshold = -0.25";
     Job::melt(&[17, 13, 11], steps, keys).set("output.every=4").set("output.series_every=3")
 }
 

@@ -21,7 +21,7 @@ use crate::grid::Split;
 use crate::models::{Outline, Simulation, Solved};
 use crate::output::checkpoint::{Checkpoint, Record};
 use crate::output::summary::{Invocation, Performance, Status, Summary};
-use crate::output::{FieldsFile, Folder, Lock, Quantity, Slabs};
+use crate::output::{Due, FieldsFile, Folder, Lock, Quantity, Slabs};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;
@@ -119,7 +119,7 @@ impl<'a> RunLoop<'a> {
     fn take_steps(&mut self, file: &mut FieldsFile) -> Result<Option<String>> {
         let Outline { length, output, contents, .. } = self.outline;
         let frames = Schedule(output.frames);
-        let series = Schedule(if contents.series.is_empty() { Cadence::Never } else { output.series });
+        let series = Schedule(if contents.has_series() { output.series } else { Cadence::Never });
         let mut progress = Progress::new(self.stepper.now, length.end);
         // A checkpoint follows the entries of its step, so only a new file needs any at once.
         let mut due = [if contents.has_frames && file.last_frame_step().is_none() {
@@ -146,9 +146,7 @@ impl<'a> RunLoop<'a> {
             if self.stepper.simulation.seal_parts() {
                 self.write_parts(file, if stays { now } else { pause })?;
             }
-            if wants_series && !contents.series.is_empty() {
-                self.append_series(file)?;
-            }
+            self.analyze(file, Due { series: wants_series && contents.has_series(), frame: wants_frame })?;
             if wants_frame {
                 self.append_frame(file, if stays { now } else { pause })?;
             } else if unflushed_seconds > FLUSH_SECONDS {
@@ -176,15 +174,16 @@ impl<'a> RunLoop<'a> {
         }
     }
 
-    fn append_series(&mut self, file: &mut FieldsFile) -> Result<()> {
-        let values = timed(&mut self.seconds.analysis_seconds, || self.stepper.simulation.series())?;
-        file.append_series(self.stepper.now, &values);
-        let (contents, mut values) = (&self.outline.contents, values.into_iter());
-        for series in &contents.series {
-            let entry: Vec<f64> = values.by_ref().take(contents.width_of(series)).collect();
-            self.summary
-                .results
-                .extend(series.axis.is_none().then(|| (series.name.to_owned(), entry[0].into())));
+    /// Appends the entry of the series, if one is due.
+    fn analyze(&mut self, file: &mut FieldsFile, due: Due) -> Result<()> {
+        let (now, simulation) = (self.stepper.now, &mut self.stepper.simulation);
+        if due.series || due.frame {
+            timed(&mut self.seconds.analysis_seconds, || simulation.analyze(due))?;
+        }
+        if due.series {
+            let values = timed(&mut self.seconds.analysis_seconds, || simulation.series())?;
+            let append = || file.append_series(now, &values, |name| simulation.list(name));
+            self.summary.results.extend(timed(&mut self.seconds.output_seconds, append)?);
         }
         Ok(())
     }
@@ -235,7 +234,9 @@ impl<'a> RunLoop<'a> {
             (&self.machine.world, self.folder, self.stepper.now.step, Instant::now());
         let journal = file.journal()?;
         self.update_summary();
+        let ledger = self.stepper.simulation.ledger();
         let record = &Record {
+            ledger_hash: ledger.as_deref().map(xxhash_rust::xxh3::xxh3_64),
             step,
             case: self.case.text.clone(),
             inputs: self.inputs.clone(),
@@ -247,7 +248,12 @@ impl<'a> RunLoop<'a> {
         let state = self.stepper.simulation.state().unwrap_or_else(|| self.outline.state.clone());
         let (model, state) = (self.case.model_name, &state);
         self.recorder.record(&mut self.stepper, state, Moment::default(), |scalars, source| {
-            Checkpoint { model, state, scalars, record, journal }.write(world, folder, &self.split, source)
+            Checkpoint { model, state, scalars, record, journal, ledger }.write(
+                world,
+                folder,
+                &self.split,
+                source,
+            )
         })?;
         world.on_root(|| folder.write_summary(&self.summary))?;
 
@@ -261,10 +267,9 @@ impl<'a> RunLoop<'a> {
 
     fn conclude(&mut self, file: &mut FieldsFile) -> Result<()> {
         let step = self.stepper.now.step;
-        if file.last_series_step().is_some_and(|last| last < step) {
-            self.append_series(file)?;
-        }
-        if self.outline.contents.has_frames && file.last_frame_step() < Some(step) {
+        let frame = self.outline.contents.has_frames && file.last_frame_step() < Some(step);
+        self.analyze(file, Due { series: file.last_series_step().is_some_and(|last| last < step), frame })?;
+        if frame {
             self.append_frame(file, Moment::default())?;
         }
         self.write_fields(file, &self.outline.contents.final_fields)?;

@@ -1,5 +1,6 @@
 //! The CPU backend: cuts the block into tiles whose running sums stay in a core's cache.
 
+mod energy;
 mod march;
 mod noise;
 mod passes;
@@ -52,6 +53,7 @@ fn tile_size<T>(region: &Region, threads: usize) -> [usize; 3] {
 
 impl<T: Real> Backend<T> for Sweeps<T> {
     type Device = Cpu;
+    type Tally = super::analysis::cpu::HostTally;
 
     fn new(cpu: &Cpu, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
         let parts = parts([super::HALO; 3])
@@ -90,6 +92,11 @@ impl<T: Real> Backend<T> for Sweeps<T> {
 
     fn fill_seam(&mut self, psi: &mut HostBuffer<T>, now: &Instant<T>, (): &()) -> Result<()> {
         self.seam.fill(&self.cpu, &self.scheme, now, psi);
+        Ok(())
+    }
+
+    fn fill_energy(&self, psi: &HostBuffer<T>, energy: &mut HostBuffer<T>) -> Result<()> {
+        energy::fill(&self.cpu, &self.scheme, psi, energy);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use super::simulation::Backend;
 use crate::device::Real;
 use crate::device::cuda::{
     Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
-    kernel_source,
+    kernel_source, launch,
 };
 use crate::error::Result;
 use crate::exchange::Part;
@@ -26,6 +26,7 @@ const EXTRA_PLANES: usize = 4;
 /// An exchange's kernels start only when a tile ends, so tiles must not run long.
 const MAX_DEPTH: usize = 96;
 const SEAM_THREADS: usize = 128;
+const ENERGY_THREADS: usize = 128;
 
 /// `Scheme` in `scheme.cuh`.
 #[repr(C)]
@@ -44,6 +45,7 @@ pub struct Sweeps<T> {
     layout: SchemeLayout<T>,
     step: Kernel,
     seam: Option<Seam>,
+    energy: Option<(Kernel, Launch, Stream)>,
     parts: [DeviceBuffer<TileLayout>; 2],
     row_weights: Vec<DeviceBuffer<T>>,
     first_non_finite_step: DeviceBuffer<u64>,
@@ -87,6 +89,17 @@ fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
 }
 
+fn energy_kernel<T: Real>(cuda: &Cuda, block: &Block) -> Result<(Kernel, Launch, Stream)> {
+    let program = Program::new::<T>(kernel_source!("copolymer/energy.cu"), &HEADERS);
+    let program = ["THREE_D", "WALLS_X", "WALLS_Y", "WALLS_Z"]
+        .into_iter()
+        .fold(program, |program, name| program.define(name, true));
+    let kernel = Module::load(cuda, &program)?.kernel("energy")?;
+    let blocks =
+        block.local().cells().div_ceil(8 * ENERGY_THREADS).min(kernel.resident_blocks(ENERGY_THREADS)?);
+    Ok((kernel, Launch { blocks: [blocks, 1], threads: [ENERGY_THREADS, 1] }, cuda.stream.clone()))
+}
+
 /// Cuts regions into tiles for a card that runs `resident` warps at once.
 fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout> {
     let depth_for = |region: &Region| {
@@ -105,6 +118,7 @@ fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout
 
 impl<T: Real> Backend<T> for Sweeps<T> {
     type Device = Cuda;
+    type Tally = super::analysis::cuda::CardTally;
 
     fn new(cuda: &Cuda, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
         let (block, rows) = (&scheme.block, tile_rows(&scheme));
@@ -132,6 +146,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             layout,
             step,
             seam: at_seam(block).contains(&true).then(|| Seam::new(cuda, block, &scheme)).transpose()?,
+            energy: scheme.has_energy.then(|| energy_kernel::<T>(cuda, block)).transpose()?,
             parts: [interior?, border?],
             row_weights: upload(&scheme.row_weights.each_ref().map(|weights| weights.concat()))?,
             first_non_finite_step: DeviceBuffer::holding(cuda, &[u64::MAX])?,
@@ -169,6 +184,12 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         let strip = psi.advanced(strip.start * size_of::<T>());
         potential.0.launch(stream, potential.1, &mut [(&strip).into(), layout.into(), now.into()])?;
         ghosts.0.launch(stream, ghosts.1, &mut [(&strip).into(), (&psi).into(), layout.into(), now.into()])
+    }
+
+    fn fill_energy(&self, psi: &DeviceBuffer<T>, energy: &mut DeviceBuffer<T>) -> Result<()> {
+        let (kernel, shape, stream) =
+            self.energy.as_ref().expect("the scheme said that it would be asked for");
+        launch!(kernel, stream, *shape; psi.address(), energy.address(), self.layout)
     }
 
     fn first_non_finite_step(&self) -> Result<u64> {

@@ -1,8 +1,10 @@
 //! Cell dynamics of diblock copolymer melts under shear. `docs/copolymer.md` states the scheme.
 
+mod analysis;
 mod cpu;
 mod cuda;
 mod flow;
+mod outputs;
 mod params;
 mod physics;
 mod scheme;
@@ -15,30 +17,16 @@ use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::case::tables::OutputKeys;
 use crate::device::cpu::Pool;
+use crate::domains::{self, Domains, Mask};
 use crate::error::Result;
 use crate::grid::{Block, Boundary, Precision, Split, Y};
-use crate::numerics::{Sampler, Summary};
+use crate::numerics::Sampler;
+use crate::numerics::spectrum::Layout;
+use crate::output::Due;
 use crate::output::summary::Results;
-use crate::output::{Contents, Quantity};
 
 /// Two Laplacians reach this far, and so does quartic advection.
 const HALO: usize = 2;
-
-const fn dimensionless(name: &'static str, long_name: &'static str) -> Quantity {
-    Quantity::new(name, long_name, "1")
-}
-
-const PSI: Quantity = dimensionless("psi", "composition");
-const PSI_OFFSET: Quantity =
-    dimensionless("psi_shear_offset", "offset at the sheared boundary of psi, in cells");
-const OFFSET: Quantity = dimensionless("shear_offset", "offset at the sheared boundary, in cells");
-type Statistic = (Quantity, fn(&Summary) -> f64);
-const STATISTICS: [Statistic; 4] = [
-    (dimensionless("psi_mean", "mean composition"), |psi| psi.mean),
-    (dimensionless("psi_std", "standard deviation of the composition"), |psi| psi.std),
-    (dimensionless("psi_min", "lowest composition"), |psi| psi.min),
-    (dimensionless("psi_max", "highest composition"), |psi| psi.max),
-];
 
 struct Copolymer {
     params: Params,
@@ -48,13 +36,14 @@ struct Copolymer {
 pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
-    let state = Contents {
-        fields: vec![PSI],
-        frame_scalars: vec![PSI_OFFSET],
-        ..Contents::empty(params.grid, precision, ["1"; 2])
-    };
-    let series = STATISTICS.iter().map(|statistic| statistic.0).chain([OFFSET]).collect();
-    let contents = Contents { series, ..state.clone() };
+    let (state, contents) = (outputs::state(&params), outputs::available(&params));
+    if !params.has_particles {
+        OutputKeys::refuse_fields(
+            root,
+            &domains::outputs::particle_names(),
+            "the table [copolymer.particles]",
+        )?;
+    }
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
     let contents = contents.chosen(&output);
     let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
@@ -74,6 +63,11 @@ impl Copolymer {
         });
         Block::new(split, rank, boundaries, HALO)
     }
+
+    /// If the output needs a spectrum.
+    fn spectrum_layout(&self, split: &Split, rank: usize, block: Block) -> Option<Layout> {
+        analysis::needs_spectrum(&self.outline.contents, Due::ALL).then(|| Layout::new(*split, rank, block))
+    }
 }
 
 impl Model for Copolymer {
@@ -88,10 +82,22 @@ impl Model for Copolymer {
             self.params.fields().filter_map(|(_, wall)| Some(wall_table_length(&block, wall?.0))).sum();
         let row_weights = self.params.flow.advection.map_or(0, |_| 10 * block.local().size()[Y]);
         let received = if split.ranks() > 1 { stored - block.local().cells() } else { 0 };
+        let (layout, contents) = (self.spectrum_layout(split, 0, block), &self.outline.contents);
+        let length = stored.max(layout.map_or(0, |layout| layout.spare_values()));
+        let mask = if domains::outputs::has_any(contents) { Mask::bytes(&block.local()) } else { 0 };
         Needs {
-            fields: ((2 * stored + walls + row_weights) * bytes) as u64,
+            fields: ((2 * length + walls + row_weights) * bytes + mask) as u64
+                + layout.map_or(0, |layout| analysis::bytes(&layout, contents)),
             messages: (2 * received * bytes) as u64,
         }
+    }
+
+    fn analysis_host_bytes(&self, split: &Split) -> u64 {
+        Domains::host_bytes(&self.outline.contents, &self.params.domains, &split.region(0))
+    }
+
+    fn domains(&self) -> Option<(&'static str, domains::Settings)> {
+        Some((outputs::PSI.name, self.params.domains))
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {

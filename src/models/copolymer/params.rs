@@ -3,6 +3,7 @@
 use super::flow::{Advection, Flow};
 use crate::case::tables::{self, Clock};
 use crate::case::{Field, Limit, Section};
+use crate::domains::{self, DEFAULT_SEARCH_RANGE, PHASES, Shear, Slice};
 use crate::error::Result;
 use crate::grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use crate::numerics::Sampler;
@@ -53,6 +54,8 @@ pub struct Params {
     pub noise: f64,
     pub electric_strength: f64,
     pub electric_axis: Option<usize>,
+    pub domains: domains::Settings,
+    pub has_particles: bool,
 }
 
 /// The coefficients of the free energy.
@@ -98,9 +101,6 @@ impl Params {
         let grid = tables::unit_grid(root, 4)?;
         let clock = Clock::read(&mut run_table(root)?, 1.0)?;
         let table = &mut root.table("copolymer", &KEYS)?;
-        if table.has("particles") {
-            return Err(table.refuse("particles", "this version does not track particles; remove the table"));
-        }
         let melt = Melt::read(table)?;
         let initial = read_initial(table)?;
         let walls = read_walls(table, grid)?;
@@ -115,6 +115,8 @@ impl Params {
         let flow = read_flow(table, (grid, clock), &walls, stored_offset, warnings)?;
         let noise = table.number_or("noise", Limit::NotNegative, 0.0)?;
         let (electric_strength, electric_axis) = read_electric(table, grid, warnings)?;
+        let has_particles = table.has("particles");
+        let domains = read_domains(table, &melt, &flow, walls.each_ref().map(Option::is_none))?;
 
         let run = &mut run_table(root)?;
         let seed = run.count("seed", 0)?;
@@ -137,9 +139,15 @@ impl Params {
             noise,
             electric_strength,
             electric_axis,
+            domains,
+            has_particles,
         };
         params.check_stability(run, warnings)?;
         Ok(params)
+    }
+
+    pub fn longest_axis(&self) -> usize {
+        self.grid.shape.into_iter().max().unwrap_or(1)
     }
 
     /// The damping of the shortest wave in one step. From 2 on, that wave grows instead.
@@ -304,4 +312,49 @@ fn read_electric(
         return Err(table.refuse("electric_axis", "the grid is 2D and has no z axis; choose x or y"));
     }
     Ok((strength, (strength > 0.0).then_some(axis)))
+}
+
+fn read_domains(
+    table: &mut Section<'_>,
+    melt: &Melt,
+    flow: &Flow,
+    periodic: [bool; 3],
+) -> Result<domains::Settings> {
+    let mut phases = PHASES;
+    // The minority comes first.
+    phases.rotate_left(usize::from(melt.effective_v() < 0.0));
+    let defaults = domains::Settings {
+        threshold: 0.0,
+        phase: phases[0].1,
+        periodic,
+        shear: Shear { rate: flow.rate, origin: flow.origin, start: flow.first_step as f64 * flow.dt },
+        slice: None,
+        mixed_size: None,
+        search_range: DEFAULT_SEARCH_RANGE,
+    };
+    if !table.has("particles") {
+        return Ok(defaults);
+    }
+    let table =
+        &mut table.table("particles", &["threshold", "phase", "slice", "mixed_size", "search_range"])?;
+    Ok(domains::Settings {
+        threshold: table.number_or("threshold", Limit::Any, defaults.threshold)?,
+        phase: table.choice("phase", &phases)?,
+        slice: table.has("slice").then(|| read_slice(table, flow.grid)).transpose()?,
+        mixed_size: table.number("mixed_size", Limit::Positive)?,
+        search_range: table.number_or("search_range", Limit::Positive, defaults.search_range)?,
+        ..defaults
+    })
+}
+
+fn read_slice(table: &mut Section<'_>, grid: Grid) -> Result<Slice> {
+    if grid.dimensions == 2 {
+        return Err(table.refuse("slice", "the grid is 2D, and so is one slice already; remove the key"));
+    }
+    let table = &mut table.table("slice", &["axis", "index"])?;
+    if let Some(key) = ["axis", "index"].into_iter().find(|key| !table.has(key)) {
+        return Err(table.refuse(key, "is missing; write the slice as in { axis = \"y\", index = 17 }"));
+    }
+    let axis = table.choice("axis", &[("y", Y), ("z", Z)])?;
+    Ok(Slice { axis, index: table.count_or("index", 0..=grid.shape[axis] as u64 - 1, 0)? as usize })
 }

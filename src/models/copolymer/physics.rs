@@ -104,8 +104,8 @@ impl<T: Real> Coefficients<T> {
 #[derive(Clone, Copy)]
 pub struct PlaneSums<V> {
     pub center: V,
-    cross: V,
-    diagonal: V,
+    pub cross: V,
+    pub diagonal: V,
 }
 
 /// Reads a periodic row at x + `whole` + a fraction, from the four cells around that place.
@@ -135,7 +135,7 @@ pub fn lent_to_next_planes<V: Number>(w: &Weights<V>, s: &PlaneSums<V>) -> V {
 }
 
 #[inline(always)]
-fn add_own_plane<V: Number>(w: &Weights<V>, s: &PlaneSums<V>, sum: V) -> V {
+pub fn add_own_plane<V: Number>(w: &Weights<V>, s: &PlaneSums<V>, sum: V) -> V {
     w.edge.fma(s.diagonal, w.face.fma(s.cross, sum))
 }
 
@@ -150,6 +150,14 @@ pub fn add_chemical_potential<V: Number>(c: &Coefficients<V>, psi: &PlaneSums<V>
 #[inline(always)]
 pub fn add_wall_attraction<T: Real>(c: &Coefficients<T>, affinity: T, psi: T, sum: T) -> T {
     (-affinity).fma(T::from_f32(0.5).fma(psi, c.block_fraction), sum)
+}
+
+/// −τe ψ²/2 + ve ψ³/3 + u ψ⁴/4 − d ψ Lψ/2, given d times the weighted mean of the neighbors.
+#[inline(always)]
+pub fn energy_density<T: Real>(c: &Coefficients<T>, psi: T, neighbors: T) -> T {
+    let (half, quarter) = (T::from_f32(0.5), T::from_f32(0.25));
+    let landau = (quarter * c.cubic).fma(psi, c.quadratic / T::from_f32(3.0)).fma(psi, half * c.linear);
+    -psi * landau.fma(psi, half * neighbors)
 }
 
 /// This plane's share of −dt LΓ.

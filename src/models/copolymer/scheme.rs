@@ -20,6 +20,8 @@ pub struct Scheme<T> {
     pub seed: u64,
     pub flow: Flow,
     pub noise: bool,
+    /// Whether the free energy will be asked for.
+    pub has_energy: bool,
     pub electric_axis: Option<usize>,
     /// The affinities of each wall that the block touches, over its face and one cell beyond: see `wall_place`.
     pub walls: [[Vec<T>; 2]; 3],
@@ -41,7 +43,7 @@ pub struct Instant<T> {
 }
 
 impl<T: Real> Scheme<T> {
-    pub fn new(params: &Params, block: Block, pool: &Pool) -> Result<Self> {
+    pub fn new(params: &Params, block: Block, pool: &Pool, has_energy: bool) -> Result<Self> {
         let (coefficients, flow) = (Coefficients::<T>::new(params), params.flow);
         let (mut walls, mut seam_walls) = <([[Vec<T>; 2]; 3], [Vec<T>; 2])>::default();
         for (field, wall) in params.fields() {
@@ -69,7 +71,18 @@ impl<T: Real> Scheme<T> {
         let row_weights =
             [vec![weights_at(0.0); rows.len()], rows.map(|j| weights_at(flow.courant(j))).collect()];
         let (seed, noise, electric_axis) = (params.seed, params.noise > 0.0, params.electric_axis);
-        Ok(Self { block, coefficients, seed, flow, noise, electric_axis, walls, seam_walls, row_weights })
+        Ok(Self {
+            block,
+            coefficients,
+            seed,
+            flow,
+            noise,
+            has_energy,
+            electric_axis,
+            walls,
+            seam_walls,
+            row_weights,
+        })
     }
 
     /// The place of local cell `cell` in the table of a wall across `normal`.

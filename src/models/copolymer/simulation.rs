@@ -2,21 +2,25 @@
 
 use serde_json::{Value, json};
 
+use super::Copolymer;
+use super::analysis::{Analysis, Findings, Tally, needs_spectrum};
+use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, OFFSET, STATISTICS, STRESSES, STRUCTURE_FACTOR};
 use super::params::{Initial, Params};
 use super::scheme::{Instant, Scheme, Strip};
-use super::{Copolymer, OFFSET, STATISTICS};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::cpu::Cpu;
 use crate::device::{Device, Real, StoredField};
+use crate::domains::{self, Domains, Masker};
 use crate::error::{Error, Result};
-use crate::exchange::{Connections, Halos, HasTransport, Part, Plan, Window};
+use crate::exchange::{Connections, Halos, Part, Plan, Window};
 use crate::grid::{Block, Region};
 use crate::models::{Simulation, Site};
 use crate::numerics::random::{philox, symmetric_uniform};
+use crate::numerics::spectrum::HasTransformer;
 use crate::numerics::{HasReducer, Sampler, Statistics, fill_block};
-use crate::output::Contents;
 use crate::output::summary::Results;
+use crate::output::{Contents, Due, Quantity, Values};
 
 /// The random start draws from a step that no run reaches.
 const START_STEP: u64 = u64::MAX;
@@ -28,7 +32,8 @@ pub type Queue<S, T> = <<S as Backend<T>>::Device as Device>::Queue;
 
 /// How a backend walks its block.
 pub trait Backend<T: Real>: Sized + 'static {
-    type Device: HasTransport + HasReducer;
+    type Device: HasTransformer + HasReducer;
+    type Tally: Tally<Self::Device>;
 
     /// `parts` is `Halos::parts`, given the margin.
     fn new(
@@ -53,6 +58,9 @@ pub trait Backend<T: Real>: Sized + 'static {
         queue: &Queue<Self, T>,
     ) -> Result<()>;
 
+    /// Sets each cell's local free energy. ψ must have its halos.
+    fn fill_energy(&self, psi: &Buffer<Self, T>, energy: &mut Buffer<Self, T>) -> Result<()>;
+
     /// The first step that gave a value that is not finite, or `u64::MAX`. Waits for queued work.
     fn first_non_finite_step(&self) -> Result<u64>;
 }
@@ -67,7 +75,14 @@ struct Melt<T: Real, B: Backend<T>> {
     backend: B,
     halos: Halos<B::Device, T>,
     statistics: Statistics<B::Device, T>,
+    /// These two only if the output needs them.
+    analysis: Option<Analysis<B::Device, T, B::Tally>>,
+    masker: Option<Masker>,
+    domains: Domains,
+    /// The series of the last analysis.
+    entry: Vec<f64>,
     psi: Buffer<B, T>,
+    /// Between steps the analyses work in it.
     next: Buffer<B, T>,
     step: u64,
     initial_std: f64,
@@ -81,11 +96,13 @@ pub fn start<T: Real, B: Backend<T>>(
     let (params, comm, pool) = (&model.params, site.comm, &site.cpu.pool);
     let block_of = |rank| model.block(&site.split, rank, site.self_exchange);
     let block = block_of(comm.rank());
-    let length = Strip::of(&block).end();
+    let (contents, layout) =
+        (&model.outline.contents, model.spectrum_layout(&site.split, comm.rank(), block));
+    let length = Strip::of(&block).end().max(layout.map_or(0, |layout| layout.spare_values()));
 
     let psi = comm.agree(device.zeros::<T>(length))?;
     let next = comm.agree(device.zeros::<T>(length))?;
-    let scheme = comm.agree(Scheme::new(params, block, pool))?;
+    let scheme = comm.agree(Scheme::new(params, block, pool, contents.has_any([&FREE_ENERGY])))?;
     let statistics = comm.agree(Statistics::new(device, &block))?;
 
     let windows_of =
@@ -93,13 +110,22 @@ pub fn start<T: Real, B: Backend<T>>(
     let halos =
         Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
     let backend = comm.agree(B::new(device, scheme, |margin| halos.parts(&block, margin)))?;
+    let analysis = layout
+        .map(|layout| Analysis::connect(device, comm, (params, contents), layout, site.halos))
+        .transpose()?;
+    let masker =
+        domains::outputs::has_any(contents).then(|| Masker::new::<T>(site.cuda, &block, params.domains));
     Ok(Box::new(Melt {
+        analysis,
+        masker: comm.agree(masker.transpose())?,
+        domains: Domains::new(comm, pool, site.split, params.domains, contents),
+        entry: Vec::new(),
         comm: comm.clone(),
         device: device.clone(),
         block,
         cpu: site.cpu.clone(),
         params: params.clone(),
-        contents: model.outline.contents.clone(),
+        contents: contents.clone(),
         backend,
         halos,
         statistics,
@@ -143,6 +169,20 @@ impl<T: Real, B: Backend<T>> Melt<T, B> {
         self.step += 1;
         Ok(())
     }
+
+    /// Without the long-range terms. Collective.
+    fn local_energy(&mut self) -> Result<f64> {
+        let Self { comm, backend, halos, psi, next, .. } = self;
+        let now = Instant::new(&self.params.flow, self.step);
+        let fill_seam = |psi: &mut _, part: Part<'_, _>| {
+            if part.is_border { backend.fill_seam(psi, &now, part.queue) } else { Ok(()) }
+        };
+        comm.or_abort(halos.overlap(psi, |psi| psi, fill_seam))?;
+        comm.or_abort(backend.fill_energy(psi, next))?;
+        let mean = self.statistics.summarize(comm, (next, 0))?.mean;
+        // This wait is no part of a step.
+        comm.or_abort(halos.take_wait_seconds()).map(|_| mean)
+    }
 }
 
 impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
@@ -155,7 +195,7 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         let sampler = initial_sampler(&self.params);
         self.comm.agree(sampler.and_then(|sampler| fill_block::<T>(&self.cpu.pool, &sampler, psi)))?;
         (self.step, self.initial_std) = (0, self.statistics.summarize(&self.comm, (&self.psi, 0))?.std);
-        Ok(())
+        self.domains.restore(None)
     }
 
     fn memo(&self) -> Value {
@@ -167,6 +207,14 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
             memo["initial_std"].as_f64().ok_or_else(|| Error::refused("it lacks initial_std"))?;
         (self.step, self.initial_std) = (step, initial_std);
         Ok(())
+    }
+
+    fn ledger(&self) -> Option<Vec<u8>> {
+        self.domains.ledger()
+    }
+
+    fn restore_ledger(&mut self, bytes: Option<&[u8]>) -> Result<()> {
+        self.domains.restore(bytes)
     }
 
     fn moment(&self) -> Moment {
@@ -195,17 +243,58 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         }
     }
 
-    fn series(&mut self) -> Result<Vec<f64>> {
-        let series = &self.contents.series;
-        let needs_psi = series.iter().any(|quantity| quantity.name != OFFSET.name);
-        let psi = needs_psi.then(|| self.statistics.summarize(&self.comm, (&self.psi, 0))).transpose()?;
-        let values = series.iter().map(|quantity| {
-            let statistic = STATISTICS.iter().find(|statistic| statistic.0.name == quantity.name);
-            statistic
-                .zip(psi)
-                .map_or(self.params.flow.offset_at(self.step), |(statistic, psi)| statistic.1(&psi))
+    fn analyze(&mut self, due: Due) -> Result<()> {
+        let (offset, needs_spectrum) =
+            (self.params.flow.offset_at(self.step), needs_spectrum(&self.contents, due));
+        if let Some(masker) = self.masker.as_ref().filter(|_| self.domains.has_work(due)) {
+            let mask = self.comm.or_abort(
+                masker.mask::<T>(&self.cpu.pool, self.device.stored(&mut self.psi, self.block, 0)),
+            )?;
+            self.domains.examine(mask, domains::Instant { time: self.moment().time, offset }, due);
+        }
+        let mut scalars: Vec<(Quantity, f64)> = vec![(OFFSET, offset)];
+        let mut findings = Findings::default();
+        if needs_spectrum || (due.series && self.contents.has_any(&STATISTICS)) {
+            let psi = self.statistics.summarize(&self.comm, (&self.psi, 0))?;
+            scalars.extend(STATISTICS.into_iter().zip([psi.mean, psi.std, psi.min, psi.max]));
+            if let Some(analysis) = self.analysis.as_mut().filter(|_| needs_spectrum) {
+                findings = analysis.examine(&self.params, (&self.psi, &mut self.next), (psi, offset), due)?;
+            }
+        }
+        if !due.series {
+            return Ok(());
+        }
+        if self.contents.has_any([&FREE_ENERGY]) {
+            scalars.push((FREE_ENERGY, self.local_energy()? + findings.long_range_energy));
+        }
+        scalars
+            .extend(STRESSES.into_iter().zip(findings.stresses).chain([(DOMAIN_SIZE, findings.domain_size)]));
+        let values = self.contents.series.iter().flat_map(|series| {
+            match scalars.iter().find(|own| own.0.name == series.name) {
+                Some(&(_, value)) => vec![value],
+                None if series.name == STRUCTURE_FACTOR.name => {
+                    std::mem::take(&mut findings.structure_factor)
+                }
+                None => vec![self.domains.series(series.name)],
+            }
         });
-        Ok(values.collect())
+        self.entry = values.collect();
+        Ok(())
+    }
+
+    fn series(&mut self) -> Result<Vec<f64>> {
+        Ok(std::mem::take(&mut self.entry))
+    }
+
+    fn list(&self, name: &str) -> Vec<f64> {
+        self.domains.column(name)
+    }
+
+    fn make_slab(&self, name: &str, region: &Region) -> Values<'static> {
+        match self.analysis.as_ref().filter(|_| name != domains::outputs::LABEL.name) {
+            Some(analysis) => analysis.projection(name, region),
+            None => self.domains.labels(region),
+        }
     }
 
     fn scalar(&self, _offset: &str) -> f64 {
@@ -229,11 +318,12 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
                 self.initial_std, psi.std
             )
         });
-        let results = Results::from_iter([("max_courant".into(), self.params.flow.max_courant().into())]);
+        let mut results = self.domains.results();
+        results.insert("max_courant".into(), self.params.flow.max_courant().into());
         Ok((results, warning.into_iter().collect()))
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        self.halos.close()
+        self.analysis.map_or(Ok(()), Analysis::close).and(self.halos.close())
     }
 }

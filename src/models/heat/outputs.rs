@@ -5,10 +5,10 @@ use crate::case::Section;
 use crate::case::tables::{OUTPUT_KEYS, OutputKeys};
 use crate::error::Result;
 use crate::grid::Precision;
-use crate::output::{Contents, NamedAxis, Quantity};
+use crate::output::{Contents, NamedAxis, Quantity, Support};
 
 const fn on_cells(name: &'static str, long_name: &'static str, units: &'static str) -> Quantity {
-    Quantity { on_cells: true, ..Quantity::new(name, long_name, units) }
+    Quantity { support: Support::Cells, ..Quantity::new(name, long_name, units) }
 }
 
 const fn along(

@@ -2,6 +2,7 @@
 
 mod reference;
 mod refusals;
+mod spectrum;
 
 use std::f64::consts::PI;
 
@@ -14,7 +15,9 @@ const LAMELLAR: &str = "tau = 0.36\nf = 0.48\nb = 0.02\nd = 0.7";
 
 /// Each case with its first cell's psi and its psi_std after 500 steps.
 pub fn exact_cases() -> [(Job, f64, f64); 4] {
-    let case = |shape: &[usize], keys: &str| Job::melt(shape, 500, &format!("initial = '{WAVES}'\n{keys}"));
+    let case = |shape: &[usize], keys: &str| {
+        Job::melt(shape, 500, &format!("initial = '{WAVES}'\nparticles = {{}}\n{keys}"))
+    };
     let film = "shear_rate = 0.003\nadvection = 'centered'\nshear_origin = -0.5\nwalls.y = [0.2, 0.2]";
     [
         (case(&[24, 20, 16], ""), -0.0903844779, 0.2940512135),
@@ -31,9 +34,9 @@ pub fn exact_cases() -> [(Job, f64, f64); 4] {
 /// Cases that between them use every option, on sizes that divide by nothing.
 pub fn varied_cases() -> Vec<(Job, &'static [&'static str])> {
     let splits_3d = &["1x1x2", "1x3x1", "5x1x1", "2x2x1", "1x2x2", "2x1x2"][..];
-    let seam = "shear_rate = -0.02\nshear_start = 3\nshear_offset = 9.3\nnoise = 0.02";
-    let box_walls =
-        "walls = { x = [0.1, 'y/50'], y = ['x*z/900', -0.2], z = [0.3, 'sin(x)/9'] }\nnoise = 0.01";
+    let seam =
+        "shear_rate = -0.02\nshear_start = 3\nshear_offset = 9.3\nnoise = 0.02\nparticles.threshold = -0.25";
+    let box_walls = "walls = { x = [0.1, 'y/50'], y = ['x*z/900', -0.2], z = [0.3, 'sin(x)/9'] }\nnoise = 0.01\nparticles.slice = { axis = 'y', index = 6 }";
     let film = "shear_rate = 0.004\nadvection = 'centered'\nwalls.y = [0.2, 'cos(x + z)/5']\nelectric_strength = 0.02";
     vec![
         (

@@ -93,6 +93,19 @@ impl Reference {
         sum * wall_pattern(center)
     }
 
+    /// The free energy per cell of the first frame, without its long-range terms.
+    pub fn local_energy(&self, psi: &Array3<f64>) -> f64 {
+        let [tau, f, a, v, u, d, _] = self.melt;
+        let (tau_e, v_e) = (tau - a * (1.0 - 2.0 * f).powi(2), v * (1.0 - 2.0 * f));
+        let padded = self.with_ghosts(psi, self.offset);
+        let densities = psi.indexed_iter().map(|((k, j, i), p)| {
+            -tau_e * p * p / 2.0 + v_e * p.powi(3) / 3.0 + u * p.powi(4) / 4.0
+                - d * p * self.laplacian(&padded, (k, j, i)) / 2.0
+                + self.affinity([i, j, k]) * (p * p / 4.0 + f * p)
+        });
+        densities.sum::<f64>() / psi.len() as f64
+    }
+
     pub fn step(&self, psi: &Array3<f64>, n: u64) -> Array3<f64> {
         let [tau, f, a, v, u, d, b] = self.melt;
         let (tau_e, v_e) = (tau - a * (1.0 - 2.0 * f).powi(2), v * (1.0 - 2.0 * f));

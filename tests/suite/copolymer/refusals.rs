@@ -4,7 +4,7 @@ use crate::support::Job;
 
 #[test]
 fn bad_keys_are_refused_by_name() {
-    let cases: [(&str, &[&str]); 26] = [
+    let cases: [(&str, &[&str]); 30] = [
         ("f = 1", &["copolymer.f", "between 0 and 1"]),
         ("f = 0", &["copolymer.f"]),
         ("tau = nan", &["copolymer.tau", "finite"]),
@@ -30,7 +30,11 @@ fn bad_keys_are_refused_by_name() {
         ("advection = 'centered'", &["advection", "no effect", "shear_rate"]),
         ("shear_start = 5", &["shear_start", "no effect"]),
         ("shear_rate = 0.001\nadvection = 'upwind'", &["upwind", "quartic"]),
-        ("particles = {}", &["particles"]),
+        ("particles.search_range = 0", &["particles.search_range", "above 0"]),
+        ("particles.mixed_size = -1", &["particles.mixed_size", "above 0"]),
+        ("particles.phase = 'minor'", &["particles.phase", "negative"]),
+        ("particles.slice = { axis = 'y', index = 1 }", &["particles.slice", "2D"]),
+        ("[output]\nfields = ['label']", &["label", "[copolymer.particles]"]),
     ];
     for (keys, words) in cases {
         let job = Job::melt(&[8, 8], 1, keys);
@@ -42,12 +46,15 @@ fn bad_keys_are_refused_by_name() {
 #[test]
 fn bad_grids_and_runs_are_refused() {
     let job = Job::melt(&[8, 8, 8], 1, "initial = 0.1");
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 11] = [
         ("grid.shape=[8, 3, 8]", &["grid.shape.1", "4 or more"]),
         ("grid.shape=[8]", &["grid.shape", "2 or 3"]),
         ("grid.shape=[1e6, 1e6, 1e6]", &["grid.shape", "2^48"]),
         ("grid.spacing=0.5", &["grid.spacing", "is 1"]),
         ("grid.size=[8, 8, 4]", &["grid.size", "is 1"]),
+        ("copolymer.particles.slice={axis='z', index=8}", &["slice.index", "at most 7"]),
+        ("copolymer.particles.slice={axis='x', index=0}", &["slice.axis", "y, z"]),
+        ("copolymer.particles.slice={axis='y'}", &["slice.index", "missing"]),
         ("run.dt=0", &["run.dt", "above 0"]),
         ("run.steps=1.5", &["run.steps", "whole number"]),
         ("run.end_time=3", &["run.end_time", "run.steps"]),

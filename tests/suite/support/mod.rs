@@ -224,6 +224,15 @@ impl Job {
     }
 }
 
+pub fn npy(descr: &str, fortran: bool, shape: &str, data: Vec<u8>) -> Vec<u8> {
+    let order = if fortran { "True" } else { "False" };
+    let header = format!(
+        "{:117}\n",
+        format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}")
+    );
+    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &data].concat()
+}
+
 /// A seeded generator for property tests (Knuth's MMIX).
 pub struct Dice(pub u64);
 

@@ -22,7 +22,9 @@ pub fn drop_or_refuse(
     let stored = body.stored_region();
     let is_solid: Vec<bool> = (0..=UNPAINTED).map(|material| design.solid(material).is_some()).collect();
     let parts = Components::of(&body.materials, stored.size(), |&material| is_solid[usize::from(material)]);
-    let part_at = |node: usize| parts.at(body.solid_cell_at(design, node)?);
+    let width = stored.size()[0];
+    let part_at =
+        |node: usize| body.solid_cell_at(design, node).and_then(|cell| parts.at(cell / width, cell % width));
 
     let mut is_anchored = vec![false; parts.count];
     let films = ledger.contacts.iter().filter(|contact| contact.film > 0.0).map(|contact| contact.node);
@@ -40,7 +42,10 @@ pub fn drop_or_refuse(
         }
     }
 
-    let floating = parts.runs.iter().filter(|(_, part)| !is_anchored[*part]).map(|(run, _)| run.clone());
+    let floating = (0..stored.cells() / width).flat_map(|row| {
+        let runs = parts.row(row).iter().filter(|run| !is_anchored[run.component as usize]);
+        runs.map(move |run| row * width + run.start as usize..row * width + run.end as usize)
+    });
     let is_loaded = |&cell: &usize| {
         let mut corners = body
             .steps_back

@@ -1,0 +1,26 @@
+// The local free energy of each cell. The twin of src/models/copolymer/cpu/energy.rs.
+// It is not specialized: every axis is looked at for walls.
+#include "copolymer/scheme.cuh"
+
+constexpr int PIECE = 256;
+
+// A thread block takes pieces of rows. Here the planes of L are those across x.
+extern "C" __global__ void energy(const real* __restrict__ psi, real* __restrict__ energy, Scheme s) {
+    const Block& b = s.block;
+    const i64 pieces_per_row = (b.x.cells + PIECE - 1) / PIECE, pieces = pieces_per_row * b.y.cells * b.z.cells;
+    for (i64 piece = blockIdx.x; piece < pieces; piece += gridDim.x) {
+        const i64 row = piece / pieces_per_row;
+        const int first = piece % pieces_per_row * PIECE, j = row % b.y.cells, k = row / b.y.cells;
+        for (int i = first + threadIdx.x; i < min(first + PIECE, b.x.cells); i += blockDim.x) {
+            auto sums = [&](int at) {
+                auto value = [&](int dj, int dk) { return dk && b.z.total == 1 ? 0 : psi[b.row_start(j + dj, k + dk) + b.x.slot(at)]; };
+                return PlaneSums{value(0, 0), (value(-1, 0) + value(1, 0)) + (value(0, -1) + value(0, 1)),
+                                 (value(-1, -1) + value(1, -1)) + (value(-1, 1) + value(1, 1))};
+            };
+            const PlaneSums own = sums(i);
+            const real lent = lent_to_next_planes(s.c.gradient, sums(i - 1)) + lent_to_next_planes(s.c.gradient, sums(i + 1));
+            const real local = energy_density(s.c, own.center, add_own_plane(s.c.gradient, own, 0) + lent);
+            energy[b.row_start(j, k) + b.x.slot(i)] = local - own.center * add_walls(s, i, j, k, real(0.5) * own.center, 0);
+        }
+    }
+}

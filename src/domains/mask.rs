@@ -1,0 +1,121 @@
+//! One bit for each cell of a block, and for a layer of ghosts before it on each axis.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::device::cpu::Pool;
+use crate::grid::{Region, X, Y, Z};
+
+/// Cells are given by their global indices. Bit 0 of a row is its ghost, and a clear bit follows its last cell.
+pub struct Mask {
+    /// The block's own cells.
+    pub region: Region,
+    pub words: Vec<u64>,
+}
+
+impl Mask {
+    pub fn row_words(region: &Region) -> usize {
+        (region.size()[X] + 2).div_ceil(64)
+    }
+
+    pub fn bytes(region: &Region) -> usize {
+        8 * Self::row_words(region) * (region.size()[Y] + 1) * (region.size()[Z] + 1)
+    }
+
+    pub fn empty(region: Region) -> Self {
+        Self { region, words: vec![0; Self::bytes(&region) / 8] }
+    }
+
+    /// With its ghosts.
+    pub fn padded(&self) -> Region {
+        Region { start: self.region.start.map(|start| start - 1), ..self.region }
+    }
+
+    fn row_start(&self, j: isize, k: isize) -> usize {
+        let padded = self.padded();
+        ((k - padded.start[Z]) as usize * padded.size()[Y] + (j - padded.start[Y]) as usize)
+            * Self::row_words(&self.region)
+    }
+
+    pub fn row(&self, j: isize, k: isize) -> &[u64] {
+        &self.words[self.row_start(j, k)..][..Self::row_words(&self.region)]
+    }
+
+    pub fn has(&self, [i, j, k]: [isize; 3]) -> bool {
+        let bit = (i + 1 - self.region.start[X]) as usize;
+        self.row(j, k)[bit / 64] >> (bit % 64) & 1 == 1
+    }
+
+    pub fn set(&mut self, cells: Range<isize>, j: isize, k: isize) {
+        let (row, first) = (self.row_start(j, k), self.region.start[X] - 1);
+        for bit in cells.map(|i| (i - first) as usize) {
+            self.words[row + bit / 64] |= 1 << (bit % 64);
+        }
+    }
+
+    /// Sets the cells of `part` whose values are inside. `row_of(j, k)` gives those of one of its rows.
+    pub fn paint<'a, T: Copy + 'a>(
+        &mut self,
+        pool: &Pool,
+        part: &Region,
+        row_of: impl Fn(isize, isize) -> &'a [T] + Sync,
+        is_inside: impl Fn(T) -> bool + Sync,
+    ) {
+        let (padded, row_words) = (self.padded(), Self::row_words(&self.region));
+        let first_bit = (part.start[X] - padded.start[X]) as usize;
+        let paint_row = |words: &mut [u64], values: &[T]| {
+            for (bit, values) in (first_bit..).step_by(64).zip(values.chunks(64)) {
+                let bits = values.iter().rfold(0u64, |bits, &value| bits << 1 | u64::from(is_inside(value)));
+                let spread = u128::from(bits) << (bit % 64);
+                words[bit / 64] |= spread as u64;
+                words
+                    .iter_mut()
+                    .nth(bit / 64 + 1)
+                    .into_iter()
+                    .for_each(|next| *next |= (spread >> 64) as u64);
+            }
+        };
+        let (first, height) = (self.row_start(part.start[Y], part.start[Z]), padded.size()[Y]);
+        let last = self.row_start(part.end[Y] - 1, part.end[Z] - 1);
+        let rows = self.words[first..last + row_words].par_chunks_mut(row_words).enumerate();
+        pool.install(|| {
+            rows.with_min_len(1024usize.div_ceil(row_words)).for_each(|(n, words)| {
+                if n % height < part.size()[Y] {
+                    paint_row(
+                        words,
+                        row_of(part.start[Y] + (n % height) as isize, part.start[Z] + (n / height) as isize),
+                    );
+                }
+            });
+        });
+    }
+
+    /// The own cells that lie in `cells`, which is whole along x.
+    pub fn within(&self, cells: &Region) -> Self {
+        let region = Some(self.region.intersection(cells)).filter(|part| !part.is_empty());
+        let mut part = Self::empty(region.unwrap_or(Region::of_size([0; 3])));
+        for (j, k) in part.region.rows() {
+            let (start, row) = (part.row_start(j, k), self.row(j, k));
+            part.words[start..][..row.len()].copy_from_slice(row);
+            part.words[start] &= !1;
+        }
+        part
+    }
+
+    /// The runs of set bits in a row.
+    pub fn runs(&self, j: isize, k: isize) -> impl Iterator<Item = Range<usize>> {
+        let (words, mut next, mut changes) = (self.row(j, k), 0, 0u64);
+        let mut next_change = move || {
+            while changes == 0 {
+                let carry = if next > 0 { words[next - 1] >> 63 } else { 0 };
+                changes = words.get(next).map(|word| word ^ (word << 1 | carry))?;
+                next += 1;
+            }
+            let bit = 64 * (next - 1) + changes.trailing_zeros() as usize;
+            changes &= changes - 1;
+            Some(bit)
+        };
+        std::iter::from_fn(move || Some(next_change()?..next_change()?))
+    }
+}

@@ -1,0 +1,245 @@
+//! The domains of a field: their shape, their connected particles, and the tracks of those.
+//!
+//! A field is reduced to one bit for each cell, and all else is done on the hosts, in integers. The
+//! results are therefore the same for any split and backend. `docs/tracking.md` defines them.
+
+mod csv;
+mod ghosts;
+mod labels;
+mod mask;
+mod masker;
+mod minkowski;
+mod nearest;
+pub mod outputs;
+mod particles;
+mod space;
+mod tracker;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+pub use self::csv::CSV_NAMES;
+use self::ghosts::Ghosts;
+use self::labels::Labels;
+pub use self::mask::Mask;
+pub use self::masker::Masker;
+use self::outputs::{COUNTS, FUNCTIONALS, LABEL};
+use self::particles::Particle;
+use self::space::Space;
+use self::tracker::{Entry, Tracker};
+use crate::comm::Comm;
+use crate::device::cpu::Pool;
+use crate::error::Result;
+use crate::grid::{AXIS_NAMES, Region, Split};
+use crate::output::summary::Results;
+use crate::output::{Contents, Due, Values};
+use crate::text::joined;
+
+pub const DEFAULT_SEARCH_RANGE: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Negative,
+    Positive,
+}
+
+pub const PHASES: [(&str, Phase); 2] = [("negative", Phase::Negative), ("positive", Phase::Positive)];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub axis: usize,
+    pub index: usize,
+}
+
+/// A flow along x that varies along y.
+#[derive(Clone, Copy, Debug)]
+pub struct Shear {
+    pub rate: f64,
+    /// The y of zero velocity.
+    pub origin: f64,
+    /// The time when it begins.
+    pub start: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub threshold: f64,
+    pub phase: Phase,
+    pub periodic: [bool; 3],
+    pub shear: Shear,
+    /// Where particles are looked for, if not in the whole box.
+    pub slice: Option<Slice>,
+    /// `None` follows each frame's median.
+    pub mixed_size: Option<f64>,
+    pub search_range: f64,
+}
+
+impl Settings {
+    /// In words, for a log.
+    pub fn describe(&self, dimensions: usize) -> String {
+        let side = if self.phase == Phase::Negative { "below" } else { "above" };
+        let slice =
+            self.slice.map(|Slice { axis, index }| format!(" in the layer {}={index}", AXIS_NAMES[axis]));
+        let periodic =
+            joined((0..dimensions).filter(|&axis| self.periodic[axis]).map(|axis| AXIS_NAMES[axis]), "");
+        let periodic = if periodic.is_empty() { "no axis" } else { &periodic };
+        format!(
+            "particles are {side} {}{}; periodic along {periodic}; shear rate {}",
+            self.threshold,
+            slice.unwrap_or_default(),
+            self.shear.rate
+        )
+    }
+
+    #[inline(always)]
+    pub fn is_inside(&self, value: f64) -> bool {
+        if self.phase == Phase::Negative { value < self.threshold } else { value > self.threshold }
+    }
+}
+
+/// When a field was taken.
+#[derive(Clone, Copy, Debug)]
+pub struct Instant {
+    pub time: f64,
+    /// How far the box's image above has slid along x.
+    pub offset: f64,
+}
+
+/// One rank's part of the analysis, and what it found in the last field.
+pub struct Domains {
+    comm: Comm,
+    pool: Rc<Pool>,
+    split: Split,
+    settings: Settings,
+    has_functionals: bool,
+    has_labels: bool,
+    /// Whether particles are followed.
+    has_tracks: bool,
+    series: BTreeMap<&'static str, f64>,
+    labels: Option<Labels>,
+    /// These two are rank 0's.
+    tracker: Tracker,
+    entry: Entry,
+}
+
+impl Domains {
+    /// It computes only what `contents` store.
+    pub fn new(comm: &Comm, pool: &Rc<Pool>, split: Split, settings: Settings, contents: &Contents) -> Self {
+        Self {
+            comm: comm.clone(),
+            pool: pool.clone(),
+            split,
+            settings,
+            has_functionals: contents.has_any(&FUNCTIONALS),
+            has_labels: contents.has_any([&LABEL]),
+            has_tracks: outputs::has_tracks(contents),
+            series: BTreeMap::new(),
+            labels: None,
+            tracker: Tracker::default(),
+            entry: Entry::default(),
+        }
+    }
+
+    /// The host memory for a block. Runs take the most, and a random field has one in four cells.
+    pub fn host_bytes(contents: &Contents, settings: &Settings, block: &Region) -> u64 {
+        let labeled = settings.slice.map_or(block.cells(), |slice| block.cells() / block.size()[slice.axis]);
+        let is_labeled = outputs::has_tracks(contents) || contents.has_any([&LABEL]);
+        (usize::from(outputs::has_any(contents)) * Mask::bytes(block)
+            + if is_labeled { 4 * labeled } else { 0 }) as u64
+    }
+
+    pub fn has_work(&self, due: Due) -> bool {
+        (due.series && (self.has_functionals || self.has_tracks)) || (due.frame && self.has_labels)
+    }
+
+    /// `mask` holds this rank's own cells. Collective.
+    pub fn examine(&mut self, mut mask: Mask, now: Instant, due: Due) {
+        self.labels = None;
+        let space = Space::new(self.split.grid, self.settings.periodic, now.offset);
+        let mut ghosts = None;
+        if due.series && self.has_functionals {
+            ghosts = Some(Ghosts::fill(&self.comm, &self.split, &space, &mut mask));
+            let values = minkowski::functionals(&self.comm, &self.pool, &space, &mask);
+            self.series.extend(FUNCTIONALS.map(|series| series.name).into_iter().zip(values));
+        }
+        let (tracks, keeps_labels) = (due.series && self.has_tracks, due.frame && self.has_labels);
+        if !(tracks || keeps_labels) {
+            return;
+        }
+        let space = self.settings.slice.map_or(space, |slice| space.sliced(slice));
+        if self.settings.slice.is_some() {
+            (mask, ghosts) = (mask.within(&space.cells), None);
+        }
+        let ghosts = ghosts.unwrap_or_else(|| Ghosts::fill(&self.comm, &self.split, &space, &mut mask));
+        let (labels, particles) =
+            Labels::find(&self.comm, &self.pool, &space, (&mask, &ghosts), self.settings.mixed_size);
+        self.labels = keeps_labels.then_some(labels);
+        if tracks {
+            self.follow(particles, &space, now.time);
+        }
+    }
+
+    fn follow(&mut self, particles: Vec<Particle>, space: &Space, time: f64) {
+        let count =
+            |holds: fn(&Particle) -> bool| particles.iter().filter(|particle| holds(particle)).count() as u64;
+        let cells = |only_percolating: bool| {
+            particles
+                .iter()
+                .filter(|particle| particle.percolates() || !only_percolating)
+                .map(|particle| particle.size)
+                .sum()
+        };
+        let totals = [
+            count(|one| !one.percolates()),
+            count(Particle::percolates),
+            count(|one| one.is_mixed),
+            cells(true),
+            cells(false),
+        ];
+        let [free, percolating, mixed, percolating_cells, all_cells] =
+            self.comm.max(totals).map(|total| total as f64);
+        let values = [free, percolating, percolating_cells / all_cells.max(1.0), mixed];
+        self.series.extend(COUNTS.map(|series| series.name).into_iter().zip(values));
+        if self.comm.is_root() {
+            let (tracker, settings) = (&mut self.tracker, &self.settings);
+            self.entry = self.pool.install(|| tracker.link(particles, space, settings, time));
+        }
+    }
+
+    pub fn series(&self, name: &str) -> f64 {
+        self.series[name]
+    }
+
+    /// The new rows of a column, on rank 0.
+    pub fn column(&self, name: &str) -> Vec<f64> {
+        outputs::column(&self.entry, name, self.split.grid.dimensions)
+    }
+
+    /// The new lines of the files `CSV_NAMES`, on rank 0.
+    pub fn csv_lines(&self, frame: usize, has_heading: bool) -> [String; 2] {
+        csv::lines(&self.entry, frame, self.split.grid.dimensions, has_heading)
+    }
+
+    pub fn labels(&self, region: &Region) -> Values<'static> {
+        Values::Whole(self.labels.as_ref().expect("a frame follows its analysis").paint(&self.pool, region))
+    }
+
+    /// Over the whole run. Collective.
+    pub fn results(&self) -> Results {
+        let totals = ["track_count", "merge_count", "split_count"]
+            .into_iter()
+            .zip(self.comm.max(self.tracker.totals()));
+        totals.filter(|_| self.has_tracks).map(|(name, total)| (name.into(), total.into())).collect()
+    }
+
+    /// All that later tracks depend on, on rank 0.
+    pub fn ledger(&self) -> Option<Vec<u8>> {
+        self.tracker.to_bytes()
+    }
+
+    /// Without a ledger, tracks start anew.
+    pub fn restore(&mut self, ledger: Option<&[u8]>) -> Result<()> {
+        self.tracker = ledger.map(Tracker::from_bytes).transpose()?.unwrap_or_default();
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! A box and its periodic images, of which those above and below may have slid along x.
+
+use std::array::from_fn;
+
+use super::Slice;
+use crate::grid::{Grid, Region, X, Y, Z};
+
+pub type Point = [f64; 3];
+/// How many of each box vector lead to an image: (Nx, 0, 0), (offset, Ny, 0) and (0, 0, Nz).
+pub type Image = [i32; 3];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub grid: Grid,
+    /// The whole lattice, or a slice of it.
+    pub cells: Region,
+    pub periodic: [bool; 3],
+    pub offset: f64,
+}
+
+impl Space {
+    pub fn new(grid: Grid, periodic: [bool; 3], offset: f64) -> Self {
+        Self {
+            grid,
+            cells: grid.region(),
+            periodic: from_fn(|axis| periodic[axis] && axis < grid.dimensions),
+            offset,
+        }
+    }
+
+    pub fn sliced(mut self, Slice { axis, index }: Slice) -> Self {
+        self.periodic[axis] = false;
+        Self { cells: self.cells.with(axis, index as isize..index as isize + 1), ..self }
+    }
+
+    /// The offset by which cells touch across the ends of y.
+    pub fn whole_offset(&self) -> isize {
+        (self.offset + 0.5).floor() as isize
+    }
+
+    pub fn length(&self, axis: usize) -> f64 {
+        self.grid.shape[axis] as f64
+    }
+
+    /// The image of a point that lies in the box.
+    pub fn wrap(&self, point: Point) -> Point {
+        let wrapped =
+            self.reduce(
+                point,
+                |at, length| if (0.0..length).contains(&at) { 0.0 } else { (at / length).floor() },
+            );
+        // A tiny negative coordinate rounds up to the length itself.
+        from_fn(|axis| {
+            if self.periodic[axis] {
+                wrapped[axis].clamp(0.0, self.length(axis).next_down())
+            } else {
+                wrapped[axis]
+            }
+        })
+    }
+
+    /// The way from one point to the nearest image of another. The way back is its exact negative.
+    #[inline]
+    pub fn way(&self, from: Point, to: Point) -> Point {
+        let boxes = |at: f64, length: f64| {
+            if 2.0 * at.abs() <= length { 0.0 } else { (at / length).round_ties_even() }
+        };
+        self.reduce(from_fn(|axis| to[axis] - from[axis]), boxes)
+    }
+
+    /// Takes away `boxes(coordinate, length)` box vectors along z, then y, then x.
+    #[inline]
+    fn reduce(&self, mut point: Point, boxes: impl Fn(f64, f64) -> f64) -> Point {
+        for axis in [Z, Y, X].into_iter().filter(|&axis| self.periodic[axis]) {
+            let count = boxes(point[axis], self.length(axis));
+            point[axis] -= count * self.length(axis);
+            if axis == Y {
+                point[X] -= count * self.offset;
+            }
+        }
+        point
+    }
+}

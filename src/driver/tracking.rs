@@ -1,0 +1,167 @@
+//! Finding and tracking the domains of stored frames, as a run does with its own.
+
+mod stack;
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use self::stack::Stack;
+pub use self::stack::StackOptions;
+use super::{Backend, Machine, MachineOptions};
+use crate::case::tables::Moment;
+use crate::comm::Comm;
+use crate::device::cpu::host;
+use crate::domains::{CSV_NAMES, Domains, outputs};
+use crate::error::{Context, Error, Result};
+use crate::exchange::Connections;
+use crate::grid::{Precision, Region, Split};
+use crate::output::summary::{Performance, Status, Summary};
+use crate::output::{Contents, Due, FieldsFile, Folder, Labels, Lock, Quantity, Slabs, Values};
+use crate::text::{bytes, counted, joined};
+
+/// What stands for the model in the files.
+const MODEL_NAME: &str = "track";
+/// Labels are mostly runs of one number, which the quickest level shrinks well.
+const COMPRESSION: u8 = 1;
+const PROGRESS_SECONDS: f64 = 30.0;
+
+pub struct TrackOptions {
+    pub stack: StackOptions,
+    pub folder: Folder,
+    pub overwrite: bool,
+    pub stores_labels: bool,
+    pub threads: Option<usize>,
+    /// The command line, for the record.
+    pub command: String,
+}
+
+/// Collective.
+pub fn track(world: &Comm, options: &TrackOptions, started: Instant) -> Result<Summary> {
+    let (mut stack, folder) = (world.agree(Stack::open(&options.stack))?, &options.folder);
+    let (split, contents) = (Split::choose(stack.grid, world.size(), 1, None)?, contents(&stack, options));
+    let machine = Machine::open(
+        world,
+        MachineOptions { backend: Some(Backend::Cpu), threads: options.threads, ..Default::default() },
+    )?;
+    world.agree(check_memory(&machine, Domains::host_bytes(&contents, &stack.settings, &split.region(0))))?;
+    world.on_root(|| check_folder(options, &stack))?;
+    let _lock = Lock::take(world, folder)?;
+
+    let shape = joined(stack.grid.used(&stack.grid.shape), "x");
+    log::info!(
+        "{} of {shape} cells; {}",
+        counted(stack.instants.len(), "frame"),
+        stack.settings.describe(stack.grid.dimensions)
+    );
+    let mut summary =
+        Summary::running(MODEL_NAME, String::new(), machine.environment(&split, &Connections::default()));
+    summary.warn(std::mem::take(&mut stack.warnings));
+    summary.performance.setup_seconds = started.elapsed().as_secs_f64();
+    world.on_root(|| folder.clear().and_then(|()| folder.write_summary(&summary)))?;
+
+    let labels = Labels { model: MODEL_NAME, case: &options.command };
+    let mut file = FieldsFile::open(world, folder, &split, &contents, labels, false)?;
+    let outcome = track_frames(&machine, (&mut stack, split, &contents), (&mut file, folder), &mut summary)
+        .and(file.close());
+    let updates = u128::from(stack.grid.cells()) * stack.instants.len() as u128;
+    summary.performance =
+        Performance { total_seconds: started.elapsed().as_secs_f64(), ..summary.performance }
+            .of_slowest(world, updates);
+    summary.status = if outcome.is_ok() { Status::Finished } else { Status::Failed };
+    summary.error = outcome.as_ref().err().map(Error::to_string);
+    let written = world.on_root(|| folder.write_summary(&summary));
+    outcome.and(written).map(|()| summary).map_err(|error| Error::failed(error.message))
+}
+
+fn contents(stack: &Stack, options: &TrackOptions) -> Contents {
+    let mut contents =
+        Contents { compression: COMPRESSION, ..Contents::empty(stack.grid, Precision::F64, ["1"; 2]) };
+    outputs::declare_functionals(&mut contents);
+    outputs::declare_particles(&mut contents, &stack.settings);
+    contents.fields.retain(|_| options.stores_labels);
+    contents
+}
+
+fn check_memory(machine: &Machine, needed: u64) -> Result<()> {
+    match host::available_memory().map(|free| free / machine.node.size() as u64) {
+        Some(free) if needed > free => Err(Error::refused(format!(
+            "these frames need {} per rank, but a rank's share of its node's free memory is {}; use more nodes, or --slice",
+            bytes(needed),
+            bytes(free)
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn csv_paths(folder: &Folder) -> [PathBuf; 2] {
+    CSV_NAMES.map(|name| folder.0.join(name))
+}
+
+/// Only earlier tracks can be replaced, and never a run.
+fn check_folder(TrackOptions { folder, overwrite, .. }: &TrackOptions, stack: &Stack) -> Result<()> {
+    let holds_tracks = folder.summary().is_some_and(|summary| summary["model"] == MODEL_NAME);
+    match folder.run_files().into_iter().chain(csv_paths(folder)).find(|path| path.symlink_metadata().is_ok())
+    {
+        Some(file) if !(holds_tracks && *overwrite) => Err(Error::refused(format!(
+            "{} already exists{} choose another --out",
+            file.display(),
+            if holds_tracks { "; add --overwrite, or" } else { ", and is not from `halite track`;" }
+        ))),
+        _ => folder.check_usable(&[&stack.path]),
+    }
+}
+
+impl Slabs for Domains {
+    fn fetch(&mut self, _label: &Quantity, _layer: usize, region: &Region) -> Result<Values<'_>> {
+        Ok(self.labels(region))
+    }
+}
+
+/// Reading counts as solving. Collective.
+fn track_frames(
+    machine: &Machine,
+    (stack, split, contents): (&mut Stack, Split, &Contents),
+    (file, folder): (&mut FieldsFile, &Folder),
+    summary: &mut Summary,
+) -> Result<()> {
+    let (world, pool, paths) = (&machine.world, &machine.cpu.pool, csv_paths(folder));
+    let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
+    let create =
+        paths.iter().filter(|_| world.is_root()).map(|path| File::create(path).or_fail(cannot_write(path)));
+    let mut tables: Vec<File> = world.agree(create.collect())?;
+    let mut domains = Domains::new(world, pool, split, stack.settings, contents);
+    let (frames, mut clock, mut last_shown) = (stack.instants.len(), Instant::now(), Instant::now());
+    let mut lap =
+        |total: &mut f64| *total += std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
+    let mut has_particles = false;
+    for (frame, now) in stack.instants.clone().into_iter().enumerate() {
+        let mask = world.agree(stack.mask(pool, frame, split.region(world.rank())))?;
+        lap(&mut summary.performance.solve_seconds);
+        domains.examine(mask, now, Due::ALL);
+        has_particles |= domains.series(outputs::COUNTS[0].name) > 0.0
+            && domains.series(outputs::FUNCTIONALS[0].name) < 1.0;
+        lap(&mut summary.performance.analysis_seconds);
+
+        let moment = Moment { step: frame as u64, time: now.time };
+        let values: Vec<f64> = contents.series.iter().map(|series| domains.series(series.name)).collect();
+        summary.results.extend(file.append_series(moment, &values, |name| domains.column(name))?);
+        file.append_frame(moment, &[], &mut domains)?;
+        let mut lines = tables.iter_mut().zip(&paths).zip(domains.csv_lines(frame, frame == 0));
+        world.agree(lines.try_for_each(|((table, path), lines)| {
+            table.write_all(lines.as_bytes()).or_fail(cannot_write(path))
+        }))?;
+        lap(&mut summary.performance.output_seconds);
+        if last_shown.elapsed().as_secs_f64() > PROGRESS_SECONDS {
+            log::info!("frame {} of {frames}", frame + 1);
+            last_shown = Instant::now();
+        }
+    }
+    summary.results.extend(domains.results());
+    summary.results.insert("frames".into(), frames.into());
+    summary.warn(Vec::from_iter(
+        (!has_particles).then(|| "no frame has a particle; check --threshold and --phase".into()),
+    ));
+    Ok(())
+}

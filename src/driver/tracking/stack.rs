@@ -1,0 +1,171 @@
+//! Stored frames, and what their file and the user say of them.
+
+use std::path::{Path, PathBuf};
+
+use crate::case::Overrides;
+use crate::device::cpu::Pool;
+use crate::domains::{DEFAULT_SEARCH_RANGE, Instant, Mask, Phase, Settings, Shear, Slice};
+use crate::driver::Case;
+use crate::error::{Error, Result};
+use crate::grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
+use crate::output::Folder;
+use crate::readers::{Array, ArrayName, root_text};
+
+/// The most cells that are read at once.
+const SLAB_CELLS: usize = 1 << 21;
+
+/// `None` leaves a choice to the file's case, if it is halite's, or else to the default.
+pub struct StackOptions {
+    pub path: PathBuf,
+    pub variable: Option<String>,
+    pub dimensions: Option<usize>,
+    pub threshold: Option<f64>,
+    pub phase: Option<Phase>,
+    pub slice: Option<Option<Slice>>,
+    pub periodic: Option<[bool; 3]>,
+    pub dt: Option<f64>,
+    pub shear_rate: Option<f64>,
+    pub shear_origin: Option<f64>,
+    pub shear_start: Option<f64>,
+    pub shear_offset: Option<f64>,
+    pub mixed_size: Option<f64>,
+    pub search_range: Option<f64>,
+}
+
+pub struct Stack {
+    pub path: PathBuf,
+    array: Array,
+    pub grid: Grid,
+    pub settings: Settings,
+    /// Of each frame.
+    pub instants: Vec<Instant>,
+    pub warnings: Vec<String>,
+}
+
+/// The field with domains and its settings, if halite wrote the file for a model that has them.
+fn own_settings(path: &Path) -> Option<(&'static str, Settings)> {
+    Case::parse(path, root_text(path, "case")?, &Overrides::default()).ok()?.model.domains()
+}
+
+impl Stack {
+    pub fn open(options: &StackOptions) -> Result<Self> {
+        let path = if options.path.is_dir() {
+            Folder(options.path.clone()).fields_path()
+        } else {
+            options.path.clone()
+        };
+        if !path.is_file() {
+            return Err(Error::refused(format!(
+                "there is no file {}; name a run's folder, or a file of frames",
+                path.display()
+            )));
+        }
+        let own = own_settings(&path);
+        let variable = options.variable.clone().or(own.map(|own| own.0.into()));
+        let (mut array, grid) =
+            Array::open_stack(&ArrayName { path: path.clone(), variable, frame: None }, options.dimensions)?;
+        if grid.shape.iter().any(|&cells| cells as u64 > Grid::MAX_AXIS_CELLS)
+            || grid.shape.iter().map(|&cells| cells as f64).product::<f64>() > Grid::MAX_CELLS as f64
+        {
+            return Err(Error::refused(format!(
+                "{}: a frame may have 2^48 cells, and 2^29 along an axis; crop it",
+                path.display()
+            )));
+        }
+        let (settings, mut warnings) = (options.settings(own.map(|own| own.1), grid)?, Vec::new());
+        let times = match (options.dt, array.times()) {
+            (None, Some(times))
+                if times.iter().all(|time| time.is_finite()) && times.is_sorted_by(|a, b| a < b) =>
+            {
+                times
+            }
+            (None, Some(_)) => {
+                return Err(Error::refused(format!(
+                    "{}: its times do not rise; give --dt to number the frames anew",
+                    path.display()
+                )));
+            }
+            (dt, None) | (dt @ Some(_), _) => {
+                (0..array.frames()).map(|frame| frame as f64 * dt.unwrap_or(1.0)).collect()
+            }
+        };
+        if options.dt.is_none() && array.times().is_none() && settings.shear.rate != 0.0 && times.len() > 1 {
+            warnings.push(
+                "the file has no times, so the shear rate is taken per frame; give --dt if it is not".into(),
+            );
+        }
+        let (slides, Shear { rate, start, .. }) =
+            (settings.periodic[X] && settings.periodic[Y], settings.shear);
+        let is_told = options.shear_offset.or(options.shear_rate).or(options.shear_start).is_some();
+        let instant = |(frame, time): (usize, f64)| {
+            array.turn_to(frame);
+            let slid =
+                options.shear_offset.unwrap_or(0.0) + rate * grid.shape[Y] as f64 * (time - start).max(0.0);
+            let offset = array
+                .companion("shear_offset")
+                .filter(|_| !is_told)
+                .unwrap_or(slid)
+                .rem_euclid(grid.shape[X] as f64);
+            Instant { time, offset: if slides && offset < grid.shape[X] as f64 { offset } else { 0.0 } }
+        };
+        let instants = times.into_iter().enumerate().map(instant).collect();
+        Ok(Self { path, array, grid, settings, instants, warnings })
+    }
+
+    /// A cell with no data is outside.
+    pub fn mask(&mut self, pool: &Pool, frame: usize, block: Region) -> Result<Mask> {
+        let (mut mask, mut values, settings) = (Mask::empty(block), Vec::new(), self.settings);
+        self.array.turn_to(frame);
+        for slab in block.pieces(
+            block.slab_size(SLAB_CELLS, if self.array.is_transposed() { [Z, Y, X] } else { [X, Y, Z] }),
+        ) {
+            values.resize(slab.cells(), 0.0);
+            self.array.read(&slab, &mut values)?;
+            let row_of = |j, k| &values[slab.index_of([slab.start[X], j, k])..][..slab.size()[X]];
+            mask.paint(pool, &slab, row_of, |value| settings.is_inside(value));
+        }
+        Ok(mask)
+    }
+}
+
+impl StackOptions {
+    fn settings(&self, own: Option<Settings>, grid: Grid) -> Result<Settings> {
+        let defaults = own.unwrap_or(Settings {
+            threshold: 0.0,
+            phase: Phase::Positive,
+            periodic: [false; 3],
+            shear: Shear { rate: 0.0, origin: grid.shape[Y] as f64 / 2.0, start: 0.0 },
+            slice: None,
+            mixed_size: None,
+            search_range: DEFAULT_SEARCH_RANGE,
+        });
+        let settings = Settings {
+            threshold: self.threshold.unwrap_or(defaults.threshold),
+            phase: self.phase.unwrap_or(defaults.phase),
+            periodic: self.periodic.unwrap_or(defaults.periodic),
+            shear: Shear {
+                rate: self.shear_rate.unwrap_or(defaults.shear.rate),
+                origin: self.shear_origin.unwrap_or(defaults.shear.origin),
+                start: self.shear_start.unwrap_or(defaults.shear.start),
+            },
+            slice: self.slice.unwrap_or(defaults.slice.filter(|_| grid.dimensions == 3)),
+            mixed_size: self.mixed_size.or(defaults.mixed_size),
+            search_range: self.search_range.unwrap_or(defaults.search_range),
+        };
+        let flat = "the frames are 2D; leave it out, or add --dimensions 3 if the array is one volume";
+        let fault = match (settings.slice, settings.periodic) {
+            (Some(_), _) if grid.dimensions == 2 => format!("--slice: {flat}"),
+            (Some(Slice { axis, index }), _) if index >= grid.shape[axis] => {
+                format!("--slice: there is no layer {index} along {}; choose one from 0 to {}", AXIS_NAMES[axis], grid.shape[axis] - 1)
+            }
+            _ if grid.dimensions == 2 && self.periodic.is_some_and(|axes| axes[Z]) => format!("--periodic z: {flat}"),
+            (_, [false, true, _]) if settings.shear.rate != 0.0 => "shear slides the images along y past one another, so x must be periodic too; add it to --periodic".into(),
+            (_, [x, y, _]) if !(x && y) && self.shear_offset.is_some_and(|offset| offset != 0.0) => "--shear-offset needs periodic x and y; add --periodic xy".into(),
+            _ if settings.shear.rate == 0.0 && self.shear_rate.is_none() && self.shear_origin.or(self.shear_start).is_some() => {
+                "--shear-origin and --shear-start have no effect without --shear-rate; give that, or leave them out".into()
+            }
+            _ => return Ok(settings),
+        };
+        Err(Error::refused(fault))
+    }
+}

@@ -1,0 +1,77 @@
+//! The local free energy of each cell, row by row.
+
+use super::super::physics::{
+    PlaneSums, add_own_plane, add_wall_attraction, energy_density, lent_to_next_planes,
+};
+use super::super::scheme::Scheme;
+use crate::device::Real;
+use crate::device::cpu::Cpu;
+use crate::device::cpu::simd::widened;
+use crate::grid::{Tiles, X, Y, Z};
+
+const TILE_CELLS: usize = 1 << 15;
+
+/// ψ must have its halos. Here the planes of L are those across x.
+pub fn fill<T: Real>(cpu: &Cpu, scheme: &Scheme<T>, psi: &[T], energy: &mut [T]) {
+    let (block, c, simd) = (&scheme.block, &scheme.coefficients, cpu.simd);
+    let (x, stored, [width, height, _]) = (&block.axes[X], block.axes[X].stored(), block.local().size());
+    let tiles = Tiles::cut(&[block.local()], |_| {
+        [width, TILE_CELLS.div_ceil(width), TILE_CELLS.div_ceil(width * height)]
+    });
+    cpu.update_tiles(&tiles, [&mut energy[..block.stored()]], block, &mut || (), |_, [mut tile]| {
+        let (nothing, mut own, mut lent) =
+            (vec![T::ZERO; stored], vec![T::ZERO; stored], vec![T::ZERO; stored + 2]);
+        for (j, k) in tile.tile().rows() {
+            let row = |dj: isize, dk: isize| match dk != 0 && block.grid.dimensions == 2 {
+                true => &nothing[..stored],
+                false => &psi[block.row_start(j + dj, k + dk)..][..stored],
+            };
+            let [center, south, north, below, above] =
+                [row(0, 0), row(-1, 0), row(1, 0), row(0, -1), row(0, 1)];
+            let (corners, to) = ([row(-1, -1), row(1, -1), row(-1, 1), row(1, 1)], tile.row(j, k));
+            widened(
+                simd,
+                #[inline(always)]
+                || {
+                    for (n, (own, lent)) in (0..stored).zip(own.iter_mut().zip(&mut lent[1..])) {
+                        let cross = (south[n] + north[n]) + (below[n] + above[n]);
+                        let diagonal = (corners[0][n] + corners[1][n]) + (corners[2][n] + corners[3][n]);
+                        let sums = PlaneSums { center: center[n], cross, diagonal };
+                        (*own, *lent) = (
+                            add_own_plane(&c.gradient, &sums, T::ZERO),
+                            lent_to_next_planes(&c.gradient, &sums),
+                        );
+                    }
+                    let first = x.halo as usize;
+                    [lent[first], lent[first + width + 1]] = [-1, x.cells].map(|i| lent[x.slot(i) + 1]);
+                    for ((to, around), (&psi, &own)) in to
+                        .iter_mut()
+                        .zip(lent[first..].windows(3))
+                        .zip(center[first..].iter().zip(&own[first..]))
+                    {
+                        *to = energy_density(c, psi, own + (around[0] + around[2]));
+                    }
+                },
+            );
+            add_walls(scheme, [j, k], &center[x.halo as usize..], to);
+        }
+    });
+}
+
+fn add_walls<T: Real>(scheme: &Scheme<T>, [j, k]: [isize; 2], psi: &[T], energy: &mut [T]) {
+    let axes = &scheme.block.axes;
+    let is_on_wall = axes[Y].wall_side(j).or(axes[Z].wall_side(k)).is_some();
+    for i in (0..energy.len()).step_by(if is_on_wall { 1 } else { energy.len() - 1 }) {
+        let (cell, half) = ([i as isize, j, k], T::from_f32(0.5) * psi[i]);
+        let attraction = (0..3).fold(T::ZERO, |sum, axis| match axes[axis].wall_side(cell[axis]) {
+            Some(side) => add_wall_attraction(
+                &scheme.coefficients,
+                scheme.walls[axis][side][scheme.wall_place(axis, cell)],
+                half,
+                sum,
+            ),
+            None => sum,
+        });
+        energy[i] = energy[i] - psi[i] * attraction;
+    }
+}
