@@ -9,6 +9,8 @@ mod cli;
 
 mod study;
 
+mod report;
+
 mod driver;
 
 mod models;

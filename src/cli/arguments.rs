@@ -18,12 +18,8 @@ use crate::text::{SIZE_FORMS, TIME_FORMS, joined, parse_bytes, parse_duration};
 pub struct CaseArguments {
     /// The case file; `halite example` prints some
     pub case: PathBuf,
-    /// Override a case key, as in run.steps=1000; the value is TOML, or else a bare string
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-    /// Remove a case key
-    #[arg(long, value_name = "KEY")]
-    unset: Vec<String>,
+    #[command(flatten)]
+    overrides: OverrideArguments,
     /// Ranks along x, y and z [default: x whole where possible, then the least halo traffic]
     #[arg(long, value_name = "AxB[xC]", value_parser = parse_split)]
     pub split: Option<std::vec::Vec<usize>>,
@@ -31,11 +27,40 @@ pub struct CaseArguments {
 
 impl CaseArguments {
     pub fn load(&self, world: &Comm) -> Result<Case> {
-        Case::load(world, &self.case, &Overrides { set: self.set.clone(), unset: self.unset.clone() })
+        self.overrides.load(world, &self.case)
     }
 }
 
-fn parse_split(text: &str) -> std::result::Result<Vec<usize>, &'static str> {
+#[derive(Args)]
+pub struct OverrideArguments {
+    /// Override a case key, as in run.steps=1000; the value is TOML, or else a bare string
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Remove a case key
+    #[arg(long, value_name = "KEY")]
+    unset: Vec<String>,
+}
+
+impl OverrideArguments {
+    pub fn load(&self, world: &Comm, case: &Path) -> Result<Case> {
+        Case::load(world, case, &Overrides { set: self.set.clone(), unset: self.unset.clone() })
+    }
+}
+
+/// The word for a choice, unless that is left to the program.
+pub fn chosen(choice: &impl ValueEnum) -> Option<String> {
+    Some(choice.to_possible_value()?.get_name().to_owned()).filter(|name| name != "auto")
+}
+
+pub fn thread_count() -> clap::builder::RangedI64ValueParser<u16> {
+    clap::value_parser!(u16).range(1..=4096)
+}
+
+fn words<const N: usize>(options: [(&str, Option<String>); N]) -> Vec<String> {
+    options.into_iter().filter_map(|(name, value)| Some([format!("--{name}"), value?])).flatten().collect()
+}
+
+pub fn parse_split(text: &str) -> std::result::Result<Vec<usize>, &'static str> {
     let parts: Option<Vec<usize>> =
         text.split(['x', 'X']).map(|part| part.parse().ok().filter(|&ranks| ranks > 0)).collect();
     parts.filter(|parts| (2..=3).contains(&parts.len())).ok_or("give the ranks along each axis, as in 1x2x4")
@@ -50,7 +75,7 @@ pub fn duration_seconds(text: &str) -> std::result::Result<f64, String> {
 }
 
 /// A count, which may be written as in 1e5.
-fn step_count(text: &str) -> std::result::Result<u64, &'static str> {
+pub fn step_count(text: &str) -> std::result::Result<u64, &'static str> {
     let whole = text.trim().parse::<f64>().ok().filter(|&count| count >= 0.0 && count.fract() == 0.0);
     whole.map(|count| count as u64).ok_or("give a whole number of steps")
 }
@@ -89,6 +114,9 @@ pub struct RunArguments {
     /// Stop with a checkpoint once N steps of the whole run are done
     #[arg(long, value_name = "N", value_parser = step_count)]
     stop_after: Option<u64>,
+    /// Leave this job's first N steps out of its timings
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = step_count)]
+    warmup: u64,
     #[command(flatten)]
     machine: MachineArguments,
     /// Send these periodic axes' halos by message even to the rank itself, to time the exchange on one GPU
@@ -110,6 +138,7 @@ impl RunArguments {
             split: self.case.split.clone(),
             halos: self.machine.halos(),
             self_exchange: AXIS_NAMES.map(|axis| self.self_exchange.iter().any(|named| named == axis)),
+            warmup: self.warmup,
             stops: StopOptions {
                 checkpoint_every: self.checkpoint_every,
                 wall_seconds: self.wall_time,
@@ -120,35 +149,28 @@ impl RunArguments {
 
     /// These arguments again, less the case, its overrides and the folder.
     pub fn words_for_each_job(&self) -> Vec<String> {
-        fn chosen(choice: &impl ValueEnum) -> Option<String> {
-            Some(choice.to_possible_value()?.get_name().to_owned()).filter(|name| name != "auto")
-        }
         let checkpoint_every = match self.checkpoint_every {
             CheckpointEvery::Never => "never".into(),
             CheckpointEvery::Steps(steps) => format!("{steps}steps"),
             CheckpointEvery::Seconds(seconds) => format!("{seconds}s"),
         };
-        let MachineArguments { backend, device, simd, threads, halo, no_overlap } = &self.machine;
+        let MachineArguments { backend, threads, halo, no_overlap } = &self.machine;
         let options = [
             ("checkpoint-every", Some(checkpoint_every)),
             ("wall-time", self.wall_time.map(|seconds| format!("{seconds}s"))),
             ("stop-after", self.stop_after.map(|steps| steps.to_string())),
             ("split", self.case.split.as_ref().map(|parts| joined(parts, "x"))),
-            ("backend", chosen(backend)),
-            ("device", device.map(|number| number.to_string())),
-            ("simd", chosen(simd)),
+            ("warmup", Some(self.warmup).filter(|&steps| steps > 0).map(|steps| steps.to_string())),
             ("threads", threads.map(|count| count.to_string())),
             ("halo", chosen(halo)),
             ("self-exchange", Some(self.self_exchange.join(",")).filter(|axes| !axes.is_empty())),
         ];
-        let words =
-            options.into_iter().filter_map(|(name, value)| Some([format!("--{name}"), value?])).flatten();
-        words.chain(no_overlap.then(|| "--no-overlap".into())).collect()
+        [words(options), backend.words(), Vec::from_iter(no_overlap.then(|| "--no-overlap".into()))].concat()
     }
 }
 
 #[derive(Args)]
-pub struct MachineArguments {
+pub struct BackendArguments {
     /// Where the arithmetic runs; auto takes the GPUs if every rank has one
     #[arg(long, value_enum, ignore_case = true, default_value_t = BackendChoice::Auto)]
     backend: BackendChoice,
@@ -158,8 +180,14 @@ pub struct MachineArguments {
     /// Cap the vector instructions, for comparisons
     #[arg(long, value_enum, ignore_case = true, default_value_t = SimdChoice::Auto)]
     simd: SimdChoice,
+}
+
+#[derive(Args)]
+pub struct MachineArguments {
+    #[command(flatten)]
+    backend: BackendArguments,
     /// Threads per rank [default: OMP_NUM_THREADS, else this rank's share of its cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    #[arg(long, value_name = "N", value_parser = thread_count())]
     threads: Option<u16>,
     /// The route of halos between GPUs
     #[arg(long, value_enum, ignore_case = true, default_value_t = RouteChoice::Auto)]
@@ -186,14 +214,14 @@ enum SimdChoice {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum RouteChoice {
+pub enum RouteChoice {
     Auto,
     Peer,
     Direct,
     Staged,
 }
 
-impl MachineArguments {
+impl BackendArguments {
     pub fn machine(&self) -> MachineOptions {
         let backend = match self.backend {
             BackendChoice::Auto => None,
@@ -207,7 +235,22 @@ impl MachineArguments {
             SimdChoice::Avx2 => Some(Simd::Avx2),
             SimdChoice::Avx512 => Some(Simd::Avx512),
         };
-        MachineOptions { backend, device: self.device, simd, threads: self.threads.map(usize::from) }
+        MachineOptions { backend, device: self.device, simd, threads: None }
+    }
+
+    /// These arguments again.
+    pub fn words(&self) -> Vec<String> {
+        words([
+            ("backend", chosen(&self.backend)),
+            ("device", self.device.map(|number| number.to_string())),
+            ("simd", chosen(&self.simd)),
+        ])
+    }
+}
+
+impl MachineArguments {
+    pub fn machine(&self) -> MachineOptions {
+        MachineOptions { threads: self.threads.map(usize::from), ..self.backend.machine() }
     }
 
     pub fn halos(&self) -> HaloOptions {

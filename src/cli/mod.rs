@@ -1,10 +1,14 @@
 //! The command line: one file for each command, with arguments in and an exit status out.
 
 mod arguments;
+mod bench;
 mod check;
 mod example;
 mod info;
+mod plot;
 mod run;
+mod scale;
+mod slurm_arguments;
 mod submit;
 mod track;
 
@@ -14,10 +18,10 @@ use std::time::Instant;
 
 use clap::{ArgAction, Parser, Subcommand};
 use log::{Level, LevelFilter};
-use serde_json::Value;
 
 use crate::comm::{Job, signals};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
+use crate::output::summary::{self, Results};
 
 /// Lattice simulation on MPI clusters with one GPU per rank.
 #[derive(Parser)]
@@ -42,8 +46,14 @@ enum Command {
     Submit(submit::Arguments),
     /// Validate a case without running it, and show what it needs
     Check(check::Arguments),
+    /// Draw a run's pictures, and one page with them, its results and its case
+    Plot(plot::Arguments),
     /// Find and track the domains in stored frames, halite's or another program's
     Track(track::Arguments),
+    /// Measure how a case scales with the ranks, strongly or weakly
+    Scale(Box<scale::Arguments>),
+    /// Time the standard workloads against this machine's measured ceilings
+    Bench(bench::Arguments),
     /// Print a built-in case, or list them
     Example(example::Arguments),
     /// Show the build, and the GPUs and halo routes that it finds
@@ -53,16 +63,18 @@ enum Command {
 /// The exit status for a temporary failure in `sysexits.h`.
 const STOPPED_EARLY: u8 = 75;
 
-/// What a command that did not fail has for standard output.
+/// What a command has for standard output.
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Report {
     text: String,
     stopped_early: bool,
+    /// What went wrong, if some of the work is worth printing all the same.
+    failure: Option<Error>,
 }
 
 impl From<String> for Report {
     fn from(text: String) -> Self {
-        Self { text, stopped_early: false }
+        Self { text, stopped_early: false, failure: None }
     }
 }
 
@@ -93,11 +105,18 @@ pub fn main() -> ExitCode {
         Command::Submit(arguments) => submit::execute(job.world(), arguments).map(Report::from),
         Command::Check(arguments) => check::execute(job.world(), arguments).map(Report::from),
         Command::Track(arguments) => track::execute(job.world(), arguments, started).map(Report::from),
+        Command::Plot(arguments) => plot::execute(arguments).map(Report::from),
+        Command::Scale(arguments) => scale::execute(job.world(), *arguments),
+        Command::Bench(arguments) => bench::execute(arguments),
         Command::Example(arguments) => example::execute(arguments).map(Report::from),
         Command::Info(arguments) => info::execute(job.world(), arguments).map(Report::from),
     });
-    match report.and_then(|report| print(if job.speaks() { &report.text } else { "" }).map(|()| report)) {
-        Ok(report) => ExitCode::from(if report.stopped_early { STOPPED_EARLY } else { 0 }),
+    let printed = report.and_then(|report| {
+        print(if job.speaks() { &report.text } else { "" })?;
+        report.failure.map_or(Ok(report.stopped_early), Err)
+    });
+    match printed {
+        Ok(stopped_early) => ExitCode::from(if stopped_early { STOPPED_EARLY } else { 0 }),
         Err(error) => {
             if job.speaks() {
                 writeln!(std::io::stderr(), "error: {error}").ok();
@@ -137,14 +156,6 @@ fn aligned(rows: &[(impl AsRef<str>, String)]) -> String {
     rows.iter().map(|(name, value)| format!("{:width$}  {value}\n", name.as_ref())).collect()
 }
 
-/// Results that are given by name get a row each.
-fn result_rows(results: &crate::output::summary::Results) -> Vec<(String, String)> {
-    let rows = results.iter().flat_map(|(name, value)| match value {
-        Value::Object(named) => {
-            result_rows(named).into_iter().map(|(key, text)| (format!("{name}.{key}"), text)).collect()
-        }
-        Value::String(text) => vec![(name.clone(), text.clone())],
-        _ => vec![(name.clone(), value.to_string())],
-    });
-    rows.collect()
+fn result_rows(results: &Results) -> Vec<(String, String)> {
+    summary::rows(results, &|value| value.as_str().map_or_else(|| value.to_string(), String::from))
 }

@@ -32,7 +32,7 @@ fn report(ending: Ending, options: &RunOptions) -> Report {
         }
         Ending::Stopped(message) => {
             log::info!("{message}");
-            Report { text: String::new(), stopped_early: true }
+            Report { text: String::new(), stopped_early: true, failure: None }
         }
     }
 }

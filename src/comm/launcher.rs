@@ -14,6 +14,8 @@ const RANK_VARIABLES: [&str; 7] = [
     "ALPS_APP_PE",
 ];
 
+pub const LAUNCHER_VARIABLES: [&[&str]; 2] = [&SIZE_VARIABLES, &RANK_VARIABLES];
+
 fn first_number(variables: &[&str]) -> Option<usize> {
     variables.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }

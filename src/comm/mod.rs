@@ -17,6 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::channel::{Channel, Message, MessageMemory};
+pub use self::launcher::LAUNCHER_VARIABLES;
 use self::mpi::Group;
 pub use self::mpi::library_version;
 use crate::error::{Error, Exit, Result};
@@ -58,17 +59,27 @@ pub struct Comm {
     group: Option<Rc<Group>>,
     rank: usize,
     size: usize,
+    is_stand_in: bool,
 }
 
 impl Comm {
     fn of(group: Option<Group>) -> Self {
         let (rank, size) = group.as_ref().map_or((0, 1), |group| (group.rank(), group.size()));
-        Self { group: group.map(Rc::new), rank, size }
+        Self { group: group.map(Rc::new), rank, size, is_stand_in: false }
     }
 
     /// A group of this process by itself.
     pub fn alone() -> Self {
         Self::of(None)
+    }
+
+    /// One rank of a job that is not there. What it would combine with the others is its own part alone.
+    pub fn standing_in(rank: usize, size: usize) -> Self {
+        Self { group: None, rank, size, is_stand_in: true }
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.is_stand_in
     }
 
     pub fn rank(&self) -> usize {
@@ -80,7 +91,7 @@ impl Comm {
     }
 
     pub fn is_root(&self) -> bool {
-        self.rank == 0
+        self.rank == 0 || self.is_stand_in
     }
 
     /// Whether messages may lie in device memory.
@@ -210,7 +221,7 @@ impl Comm {
     /// For work that other ranks may be waiting inside, where no verdict can be reached: an error
     /// ends the whole job at once.
     pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
-        if let (Err(error), true) = (&outcome, self.size > 1) {
+        if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_stand_in) {
             give_last_words(&format!("rank {}: {error}", self.rank));
             mpi::abort(error.exit as i32);
         }

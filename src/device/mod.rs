@@ -27,6 +27,9 @@ pub trait Device: Clone + 'static {
     type Queue;
 
     fn queue(&self) -> Self::Queue;
+    fn as_cuda(&self) -> Option<&cuda::Cuda> {
+        None
+    }
     /// Waits for the main queue.
     fn drain(&self) -> Result<()> {
         Ok(())

@@ -69,11 +69,9 @@ impl Mask {
                 let bits = values.iter().rfold(0u64, |bits, &value| bits << 1 | u64::from(is_inside(value)));
                 let spread = u128::from(bits) << (bit % 64);
                 words[bit / 64] |= spread as u64;
-                words
-                    .iter_mut()
-                    .nth(bit / 64 + 1)
-                    .into_iter()
-                    .for_each(|next| *next |= (spread >> 64) as u64);
+                if let Some(next) = words.get_mut(bit / 64 + 1) {
+                    *next |= (spread >> 64) as u64;
+                }
             }
         };
         let (first, height) = (self.row_start(part.start[Y], part.start[Z]), padded.size()[Y]);

@@ -4,6 +4,7 @@
 //! results are therefore the same for any split and backend. `docs/tracking.md` defines them.
 
 mod csv;
+pub mod figures;
 mod ghosts;
 mod labels;
 mod mask;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::space::{Point, Space};
 use crate::grid::{X, Y, Z};
 
@@ -40,40 +42,54 @@ fn halves(points: Range<usize>) -> [Range<usize>; 2] {
     [points.start..middle, middle..points.end]
 }
 
+/// Orders the points, and fills in their nodes level by level.
+fn build(nodes: &mut [Node], points: &mut [(Point, usize)]) {
+    let (mut level, mut first) = (vec![(0, points)], 0);
+    while !level.is_empty() {
+        let made: Vec<Node> = level.par_iter_mut().map(|(_, points)| partition(points)).collect();
+        level.iter().zip(made).for_each(|((place, _), node)| nodes[first + place] = node);
+        let parents = level.into_iter().filter(|(_, points)| points.len() > LEAF_POINTS);
+        let children = parents.flat_map(|(place, points)| {
+            let (low, high) = points.split_at_mut(points.len() / 2);
+            [(2 * place, low), (2 * place + 1, high)]
+        });
+        (level, first) = (children.collect(), 2 * first + 1);
+    }
+}
+
+/// Halves the points across their widest extent, unless they make a leaf.
+fn partition(points: &mut [(Point, usize)]) -> Node {
+    let mut bounds = [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]];
+    for (axis, at) in points.iter().flat_map(|point| point.0.into_iter().enumerate()) {
+        (bounds[0][axis], bounds[1][axis]) = (bounds[0][axis].min(at), bounds[1][axis].max(at));
+    }
+    if points.len() > LEAF_POINTS {
+        let extent = |axis: usize| bounds[1][axis] - bounds[0][axis];
+        let axis = [Y, Z]
+            .into_iter()
+            .fold(X, |widest, axis| if extent(axis) > extent(widest) { axis } else { widest });
+        points.select_nth_unstable_by(points.len() / 2, |a, b| a.0[axis].total_cmp(&b.0[axis]));
+    }
+    Node { bounds, free_points: points.len() }
+}
+
 impl<'a> Tree<'a> {
     /// Each particle has up to three anchors, which lie in the box.
     pub fn new(space: &'a Space, particles: impl Iterator<Item = impl Iterator<Item = Point>>) -> Self {
-        let points: Vec<_> = particles
+        let mut points: Vec<_> = particles
             .enumerate()
             .flat_map(|(particle, anchors)| anchors.map(move |at| (at, particle)))
             .collect();
         let count = points.last().map_or(0, |last| last.1 + 1);
-        let nodes = vec![Node::default(); 2 * points.len().div_ceil(LEAF_POINTS).next_power_of_two()];
+        let mut nodes = vec![Node::default(); 2 * points.len().div_ceil(LEAF_POINTS).next_power_of_two()];
+        build(&mut nodes, &mut points);
         let mut tree =
             Self { space, points, nodes, places: vec![[None; 3]; count], is_free: vec![true; count] };
-        tree.build(0, 0..tree.points.len());
         for (place, &(_, particle)) in (0..).zip(&tree.points) {
             tree.places[particle].rotate_right(1);
             tree.places[particle][0] = Some(place);
         }
         tree
-    }
-
-    fn build(&mut self, node: usize, range: Range<usize>) {
-        let points = &mut self.points[range.clone()];
-        let mut bounds = [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]];
-        for (axis, at) in points.iter().flat_map(|point| point.0.into_iter().enumerate()) {
-            (bounds[0][axis], bounds[1][axis]) = (bounds[0][axis].min(at), bounds[1][axis].max(at));
-        }
-        self.nodes[node] = Node { bounds, free_points: points.len() };
-        if points.len() > LEAF_POINTS {
-            let extent = |axis: usize| bounds[1][axis] - bounds[0][axis];
-            let axis = [Y, Z]
-                .into_iter()
-                .fold(X, |widest, axis| if extent(axis) > extent(widest) { axis } else { widest });
-            points.select_nth_unstable_by(points.len() / 2, |a, b| a.0[axis].total_cmp(&b.0[axis]));
-            (1..).zip(halves(range)).for_each(|(child, half)| self.build(2 * node + child, half));
-        }
     }
 
     pub fn is_free(&self, particle: usize) -> bool {

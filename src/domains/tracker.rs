@@ -144,6 +144,17 @@ impl Tracker {
 /// range (Murtagh 1983).
 fn pair_up(trees: &mut [Tree<'_>; 2], [old, new]: [usize; 2], range: f64) -> Vec<Option<usize>> {
     let mut partners = vec![None; new];
+    // Most pairs are each other's nearest from the start, and all threads can find those.
+    let mutual = |before: usize| {
+        let after = trees[1].nearest(&trees[0], before, range, false)?;
+        (trees[0].nearest(&trees[1], after, range, false) == Some(before)).then_some([before, after])
+    };
+    let pairs: Vec<[usize; 2]> = (0..old).into_par_iter().filter_map(mutual).collect();
+    pairs.iter().for_each(|&[before, after]| partners[after] = Some(before));
+    trees
+        .par_iter_mut()
+        .enumerate()
+        .for_each(|(side, tree)| pairs.iter().for_each(|pair| tree.take(pair[side])));
     // Old and new particles in turn.
     let mut chain = Vec::new();
     for start in 0..old {

@@ -35,6 +35,8 @@ pub struct Machine {
     pub cuda: Option<Cuda>,
     /// The ranks on this rank's card, itself included.
     pub card_sharers: usize,
+    /// Whether this rank's cores have more threads than they can run at once.
+    shares_cores: bool,
     /// Why `auto` chose the CPU.
     pub no_cuda_because: Option<String>,
 }
@@ -43,7 +45,8 @@ impl Machine {
     /// Collective.
     pub fn open(world: &Comm, options: MachineOptions) -> Result<Self> {
         let node = world.node();
-        let share = core_share(&node);
+        let sharers = core_sharers(&node);
+        let share = (host::parallelism() / sharers).max(1);
         let threads = options.threads.or_else(openmp_threads).unwrap_or(share);
         let simd = Simd::widest().min(options.simd.unwrap_or(Simd::Avx512));
         let cpu = world.agree(Cpu::new(threads, simd))?;
@@ -67,7 +70,15 @@ impl Machine {
         };
         let uuid = cuda.as_ref().map(|cuda| cuda.card().uuid.clone());
         let card_sharers = node.all_gather(uuid.clone()).iter().filter(|other| **other == uuid).count();
-        Ok(Self { world: world.clone(), node, cpu, cuda, card_sharers, no_cuda_because })
+        Ok(Self {
+            world: world.clone(),
+            node,
+            cpu,
+            cuda,
+            card_sharers,
+            shares_cores: threads * sharers > host::parallelism(),
+            no_cuda_because,
+        })
     }
 
     pub fn backend_name(&self) -> &'static str {
@@ -99,6 +110,7 @@ impl Machine {
             backend: self.backend_name(),
             ranks: self.world.size(),
             threads: self.cpu.pool.threads(),
+            shares_cores: self.world.max([self.shares_cores.into()]) == [1],
             simd: self.cpu.simd.name(),
             split: split.grid.used(&split.parts).to_vec(),
             halo_routes: routes.iter().map(ToString::to_string).collect(),
@@ -146,13 +158,12 @@ fn openmp_threads() -> Option<usize> {
         .filter(|&threads| threads > 0)
 }
 
-/// This rank's cores, divided among the ranks that may run on them. Collective.
-fn core_share(node: &Comm) -> usize {
+/// The ranks that may run on this rank's cores, itself included. Collective.
+fn core_sharers(node: &Comm) -> usize {
     let own = host::allowed_cores();
-    let sharers = node
-        .all_gather(own.clone())
+    node.all_gather(own.clone())
         .iter()
         .filter(|cores| cores.iter().any(|core| own.contains(core)))
-        .count();
-    (host::parallelism() / sharers.max(1)).max(1)
+        .count()
+        .max(1)
 }

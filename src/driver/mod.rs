@@ -8,6 +8,7 @@ mod progress;
 mod recorder;
 mod run;
 pub mod schedule;
+pub mod stand_in;
 mod stepper;
 mod stops;
 pub mod tracking;
@@ -39,7 +40,7 @@ impl Case {
         comm.agree(Self::parse(path, text, overrides))
     }
 
-    fn parse(path: &Path, text: String, overrides: &Overrides) -> Result<Self> {
+    pub fn parse(path: &Path, text: String, overrides: &Overrides) -> Result<Self> {
         let mut document = Document::parse(path, text, overrides)?;
         let (model_name, model) = models::read(&mut document.root())?;
         Ok(Self { model_name, model, text: format!("{CASE_HEADING}{}", document.to_toml()) })

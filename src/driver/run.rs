@@ -26,6 +26,8 @@ pub struct RunOptions {
     pub split: Option<Vec<usize>>,
     pub halos: HaloOptions,
     pub self_exchange: [bool; 3],
+    /// The steps that the timings leave out.
+    pub warmup: u64,
     pub stops: StopOptions,
 }
 

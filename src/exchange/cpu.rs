@@ -26,7 +26,7 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
         let neighbors =
             plan.links.iter().map(|link| Neighbor { rank: link.rank, route: Route::Mpi }).collect();
         let channel = Channel::new(comm, messages, outbox, inbox);
-        Ok((Self { plan, channel, wait_seconds: 0.0 }, Connections { neighbors, fallback: None }))
+        Ok((Self { plan, channel, wait_seconds: 0.0 }, Connections { neighbors, ..Connections::default() }))
     }
 
     fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {

@@ -119,7 +119,7 @@ impl<T: Real> Transport<Cuda, T> for CardTransport {
                 exchange: 0,
             })
         };
-        Ok((comm.agree(build())?, Connections { neighbors, fallback }))
+        Ok((comm.agree(build())?, Connections { neighbors, fallback, meter: None }))
     }
 
     fn send(&mut self, field: &DeviceBuffer<T>) -> Result<()> {

@@ -6,14 +6,19 @@
 mod cpu;
 mod cuda;
 mod lists;
+mod meter;
 mod peer;
 mod plan;
 
+use std::cell::RefCell;
 use std::fmt::{self, Display};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::lists::{Border, Borders};
+use self::meter::Meter;
+pub use self::meter::Phase;
 pub use self::plan::{Plan, Window};
 use crate::comm::Comm;
 use crate::device::{Device, Real};
@@ -54,11 +59,13 @@ pub struct Neighbor {
 }
 
 /// How a rank is connected.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Connections {
     pub neighbors: Vec<Neighbor>,
     /// Why a better route was given up. The same on all ranks.
     pub fallback: Option<String>,
+    /// Only a stand-in has one.
+    pub meter: Option<Rc<RefCell<Meter>>>,
 }
 
 /// A backend's means of carrying out a plan.
@@ -111,8 +118,17 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
     /// Collective.
     pub fn connect(device: &D, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<Self> {
         let overlaps = options.overlap && !plan.links.is_empty();
-        let (transport, connections) =
-            D::Transport::connect(device, comm, plan, HaloOptions { overlap: overlaps, ..options })?;
+        let (transport, connections) = if comm.is_stand_in() {
+            // Its phases follow one another on one queue, so that each can be timed.
+            let meter =
+                Meter::new(device.as_cuda(), plan.outbox_length().max(plan.inbox_length()) * size_of::<T>());
+            let serial = HaloOptions { route: None, overlap: false };
+            let (transport, connections) =
+                D::Transport::connect(device, &Comm::alone(), plan.looped_back(), serial)?;
+            (transport, Connections { meter: Some(Rc::new(meter.into())), ..connections })
+        } else {
+            D::Transport::connect(device, comm, plan, HaloOptions { overlap: overlaps, ..options })?
+        };
         Ok(Self { main: device.queue(), transport, overlaps, connections })
     }
 
@@ -130,11 +146,17 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
         pick: impl Fn(&mut Data) -> &mut D::Buffer<T>,
         mut work: impl FnMut(&mut Data, Part<'_, D::Queue>) -> Result<()>,
     ) -> Result<()> {
-        let transport = &mut self.transport;
+        let (transport, meter) = (&mut self.transport, &self.connections.meter);
+        let ends = |phase| meter.as_ref().map_or(Ok(()), |meter| meter.borrow_mut().watch.lap(phase));
+        ends(Phase::Between)?;
         transport.send(pick(data))?;
+        ends(Phase::Pack)?;
         work(data, Part { is_border: false, queue: &self.main, progress: &mut || transport.progress() })?;
+        ends(Phase::Interior)?;
         let queue = transport.receive(pick(data))?;
+        ends(Phase::Unpack)?;
         work(data, Part { is_border: true, queue, progress: &mut || () })?;
+        ends(Phase::Border)?;
         transport.join()
     }
 

@@ -127,6 +127,14 @@ impl Plan {
         plan
     }
 
+    /// With one link, which brings the outbox back to a rank that is alone.
+    pub fn looped_back(mut self) -> Self {
+        let length = self.outbox_length().max(self.inbox_length());
+        self.links =
+            Vec::from_iter((length > 0).then_some(Link { rank: 0, send: 0..length, receive: 0..length }));
+        self
+    }
+
     fn add_link(&mut self, rank: usize, sent: &[FieldBox], received: &[FieldBox]) {
         let send = lay_out(sent, self.outbox_length(), &mut self.pack, |from, to| (from, to));
         let receive = lay_out(received, self.inbox_length(), &mut self.unpack, |to, from| (from, to));

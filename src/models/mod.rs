@@ -21,12 +21,14 @@ mod copolymer;
 mod gas;
 mod heat;
 mod sediment;
+pub mod study;
 mod xray;
 
 use std::path::Path;
 
 use serde_json::Value;
 
+use self::study::{Scaling, Sizing, Workload};
 use crate::case::Section;
 use crate::case::tables::{self, Length, Moment, OutputKeys};
 use crate::comm::Comm;
@@ -37,22 +39,38 @@ use crate::domains;
 use crate::error::Result;
 use crate::exchange::{Connections, HaloOptions};
 use crate::grid::{Precision, Region, Split, Teams};
+use crate::output::figure::Figure;
 use crate::output::summary::Results;
 use crate::output::{ArrayReader, ArrayWriter, Contents, Due, Values};
 
-type Reader = fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>;
+struct Entry {
+    name: &'static str,
+    read: fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>,
+    figures: fn(&toml::Value) -> Vec<Figure>,
+    workloads: fn(&Sizing) -> Vec<Workload>,
+}
 
-const MODELS: [(&str, Reader); 5] = [
-    ("copolymer", copolymer::read),
-    ("sediment", sediment::read),
-    ("heat", heat::read),
-    ("gas", gas::read),
-    ("xray", xray::read),
-];
+macro_rules! entries {
+    ($($model:ident),*) => {
+        [$(Entry { name: stringify!($model), read: $model::read, figures: $model::figures, workloads: $model::workloads }),*]
+    };
+}
+
+const MODELS: [Entry; 5] = entries![copolymer, sediment, heat, gas, xray];
+
+/// The pictures of a run of this case, or of what `halite track` stored.
+pub fn figures(name: &str, case: &toml::Value) -> Option<Vec<Figure>> {
+    let of_model = MODELS.iter().find(|model| model.name == name).map(|model| (model.figures)(case));
+    of_model.or_else(|| (name == "track").then(domains::figures::all))
+}
+
+pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
+    MODELS.iter().flat_map(|model| (model.workloads)(sizing)).collect()
+}
 
 /// The model that a case names, and the case as that model reads it.
 pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
-    let names = MODELS.map(|model| model.0);
+    let names = MODELS.map(|model| model.name);
     let shared = ["model", "precision", "grid", "run", "output"];
     let Some(index) = root.word("model", &names)? else {
         root.allow_only(&[&shared[..], &names].concat())?;
@@ -61,7 +79,7 @@ pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
             root.refuse("model", format_args!("is missing; start the case with model = \"{likely}\""))
         );
     };
-    let (name, read) = MODELS[index];
+    let Entry { name, read, .. } = MODELS[index];
     root.record("model", name);
     root.allow_only(&[&shared[..], &[name]].concat())?;
     let precision = tables::precision(root)?;
@@ -113,6 +131,7 @@ pub struct Input<'a> {
 
 pub trait Model {
     fn outline(&self) -> &Outline;
+    fn scaling(&self) -> Scaling;
     fn needs(&self, split: &Split) -> Needs;
     /// What the largest rank holds on the host, if it runs on a card.
     fn host_bytes_beside_card(&self, _split: &Split) -> u64 {

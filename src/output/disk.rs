@@ -73,7 +73,7 @@ pub(super) fn settle(path: &Path) -> Result<()> {
 }
 
 /// Gives a file new text, so that it holds either all of the old or all of the new.
-pub(super) fn replace(path: &Path, text: &str) -> Result<()> {
+pub fn replace(path: &Path, text: &str) -> Result<()> {
     let draft = path.with_added_extension("part");
     let write = || {
         let mut file = File::create(&draft)?;

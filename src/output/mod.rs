@@ -6,6 +6,7 @@ mod chunk_index;
 mod contents;
 pub mod disk;
 mod fields;
+pub mod figure;
 mod folder;
 mod h5;
 mod journal;

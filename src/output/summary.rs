@@ -8,6 +8,17 @@ use crate::comm::Comm;
 /// Named results, in the order that they are shown.
 pub type Results = serde_json::Map<String, serde_json::Value>;
 
+/// Names and values as `shown`. Results that are given by name get a row each.
+pub fn rows(results: &Results, shown: &impl Fn(&serde_json::Value) -> String) -> Vec<(String, String)> {
+    let of_one = |(name, value): (&String, &serde_json::Value)| match value.as_object() {
+        Some(named) => {
+            rows(named, shown).into_iter().map(|(key, text)| (format!("{name}.{key}"), text)).collect()
+        }
+        None => vec![(name.clone(), shown(value))],
+    };
+    results.iter().flat_map(of_one).collect()
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
     format_version: u32,
@@ -114,6 +125,7 @@ pub struct Environment {
     pub backend: &'static str,
     pub ranks: usize,
     pub threads: usize,
+    pub shares_cores: bool,
     pub simd: &'static str,
     pub split: Vec<usize>,
     pub halo_routes: Vec<String>,

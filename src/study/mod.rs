@@ -1,7 +1,12 @@
-//! Jobs for a batch system.
+//! What is made of many runs, or of runs elsewhere: benchmarks, scaling studies and batch jobs.
 
+pub mod bench;
+mod runs;
+pub mod scaling;
 mod site;
 mod slurm;
+mod table;
 
 pub use self::site::{Resources, SiteProfile};
-pub use self::slurm::{BatchJob, LOG_NAME, sbatch};
+pub use self::slurm::{BatchJob, LOG_NAME, Request, refuse_predecessor, sbatch, submit, text_of};
+pub use self::table::Table;

@@ -1,6 +1,7 @@
-//! The text of a Slurm job that goes on until its run finishes, and handing it to `sbatch`.
+//! The text of Slurm jobs, and handing it to `sbatch`.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::{Resources, SiteProfile};
@@ -27,34 +28,43 @@ const OVERRIDING_VARIABLES: [(&str, &str); 10] = [
     ("REQUEUE", "no-requeue"),
 ];
 
-pub struct BatchJob<'a> {
+/// What any job asks for.
+pub struct Request<'a> {
     pub name: &'a str,
-    /// The run's folder, as an absolute path.
+    /// As an absolute path.
     pub folder: &'a str,
-    /// What each rank runs.
-    pub command: Vec<String>,
+    /// Within the folder.
+    pub log: &'a str,
     pub resources: &'a Resources,
     pub site: &'a SiteProfile,
+}
+
+/// A job that goes on until its run finishes.
+pub struct BatchJob<'a> {
+    pub request: Request<'a>,
+    /// What each rank runs.
+    pub command: Vec<String>,
     pub checkpoint_seconds: f64,
     pub stop_after: Option<u64>,
 }
 
 impl BatchJob<'_> {
     pub fn script(&self) -> Result<String> {
-        let (directives, setup, launch) = (self.directives()?, self.setup(), self.launch());
-        let words = directives.iter().chain(&setup).chain([&launch]);
-        if let Some(word) = words.into_iter().find(|word| word.contains(char::is_control)) {
-            return Err(Error::refused(format!(
-                "a job script cannot hold a control character, as in {:?}; remove it",
-                excerpt(word)
-            )));
-        }
+        let Request { resources, site, .. } = self.request;
+        let directives = self.request.directives(Some(self.signal_seconds()), !site.resubmits)?;
+        let mut setup = self.request.setup();
+        setup.push(format!(
+            "stop_after={}",
+            self.stop_after.map(|steps| steps.to_string()).unwrap_or_default()
+        ));
+        let launch = command_line(&[srun(resources, site), self.command.clone()].concat());
+        refuse_control_characters(directives.iter().chain(&setup).chain([&launch]))?;
         // Only whole lines of the template are replaced, so no user's text is ever searched.
         let lines = TEMPLATE.lines().flat_map(|line| match line {
             "#@directives" => directives.clone(),
             "#@setup" => setup.clone(),
             "srun @launch" => vec![launch.clone()],
-            "#@continue" if self.site.resubmits => {
+            "#@continue" if site.resubmits => {
                 vec![r#"sbatch --dependency="afterany:$SLURM_JOB_ID" halite.sbatch"#.into()]
             }
             "#@continue" => vec![r#"scontrol requeue "$SLURM_JOB_ID""#.into()],
@@ -63,20 +73,23 @@ impl BatchJob<'_> {
         Ok(lines.map(|line| line + "\n").collect())
     }
 
-    /// The id of a job that is already waiting or running for this folder.
-    pub fn predecessor(&self) -> Option<String> {
-        let queue = Command::new("squeue")
-            .args(["--noheader", "--me", "--states=PENDING,RUNNING", "--format=%i %j %Z"])
-            .output()
-            .ok()?;
-        let ours = format!(" {} {}", self.name, self.folder);
-        String::from_utf8_lossy(&queue.stdout)
-            .lines()
-            .find_map(|line| line.strip_suffix(&ours))
-            .map(String::from)
+    /// How long before its limit the job is told to stop.
+    fn signal_seconds(&self) -> u64 {
+        let needed = BASE_SIGNAL_SECONDS + 2.0 * self.checkpoint_seconds;
+        let affordable =
+            self.request.resources.seconds.map_or(needed, |limit| needed.min(limit.max(60.0) / 4.0));
+        self.request.site.signal_seconds.unwrap_or(affordable as u64).min(MAX_SIGNAL_SECONDS)
+    }
+}
+
+impl Request<'_> {
+    /// A job that carries out these lines, whether or not some fail.
+    pub fn plain_script(&self, steps: Vec<String>) -> Result<String> {
+        let lines = [vec!["#!/bin/bash".into()], self.directives(None, false)?, self.setup(), steps].concat();
+        refuse_control_characters(lines.iter()).map(|()| lines.join("\n") + "\n")
     }
 
-    fn directives(&self) -> Result<Vec<String>> {
+    fn directives(&self, signal_seconds: Option<u64>, requeues: bool) -> Result<Vec<String>> {
         let Resources { nodes, gpus_per_node, cpus_per_task, seconds, partition, account, .. } =
             self.resources;
         // sbatch, unlike a shell, takes a backslash within quotes for an escape.
@@ -91,13 +104,13 @@ impl BatchJob<'_> {
             ("time", seconds.map(slurm_time)),
             ("partition", partition.as_deref().map(text)),
             ("account", account.as_deref().map(text)),
-            ("signal", Some(format!("USR1@{}", self.signal_seconds()))),
-            ("output", Some(text(&literal_pattern(&format!("{}/{LOG_NAME}", self.folder))))),
+            ("signal", signal_seconds.map(|seconds| format!("USR1@{seconds}"))),
+            ("output", Some(text(&literal_pattern(&format!("{}/{}", self.folder, self.log))))),
             ("open-mode", Some("append".into())),
         ];
         let mut words: Vec<String> =
             options.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))).collect();
-        words.push(if self.site.resubmits { "--no-requeue" } else { "--requeue" }.into());
+        words.push(if requeues { "--requeue" } else { "--no-requeue" }.into());
         for argument in &self.site.sbatch {
             if !argument.starts_with('-') {
                 return Err(Error::refused(format!(
@@ -110,13 +123,6 @@ impl BatchJob<'_> {
         Ok(words.iter().map(|word| format!("#SBATCH {word}")).collect())
     }
 
-    /// How long before its limit the job is told to stop.
-    fn signal_seconds(&self) -> u64 {
-        let needed = BASE_SIGNAL_SECONDS + 2.0 * self.checkpoint_seconds;
-        let affordable = self.resources.seconds.map_or(needed, |limit| needed.min(limit.max(60.0) / 4.0));
-        self.site.signal_seconds.unwrap_or(affordable as u64).min(MAX_SIGNAL_SECONDS)
-    }
-
     fn setup(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if !self.site.modules.is_empty() {
@@ -126,26 +132,39 @@ impl BatchJob<'_> {
                 joined(self.site.modules.iter().map(|name| quoted(name)), " ")
             ));
         }
-        lines.push(format!(
-            "stop_after={}",
-            self.stop_after.map(|steps| steps.to_string()).unwrap_or_default()
-        ));
         // This replaces a count that the login shell may have exported.
         lines.push("export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK:-1}".into());
         lines.extend(self.site.environment.iter().map(|entry| format!("export {}", quoted(entry))));
         lines
     }
+}
 
-    fn launch(&self) -> String {
-        let mut words = vec!["srun".to_owned(), "--kill-on-bad-exit=1".into()];
-        // Since Slurm 22.05, srun does not inherit this from sbatch.
-        words.extend(self.resources.cpus_per_task.map(|cpus| format!("--cpus-per-task={cpus}")));
-        // Every rank must see all of its node's GPUs, or peer copies between them fail.
-        words.extend(self.resources.gpus_per_node.map(|_| "--gpu-bind=none".into()));
-        let flags = self.site.launcher_flags.clone().unwrap_or_else(mpi_plugin);
-        words.extend(flags.iter().chain(&self.command).map(|word| quoted(word)));
-        words.join(" ")
+fn refuse_control_characters<'a>(mut lines: impl Iterator<Item = &'a String>) -> Result<()> {
+    match lines.find(|line| line.contains(char::is_control)) {
+        Some(line) => Err(Error::refused(format!(
+            "a job script cannot hold a control character, as in {:?}; remove it",
+            excerpt(line)
+        ))),
+        None => Ok(()),
     }
+}
+
+pub fn srun(resources: &Resources, site: &SiteProfile) -> Vec<String> {
+    let mut words = vec!["srun".to_owned(), "--kill-on-bad-exit=1".into()];
+    // Since Slurm 22.05, srun does not inherit this from sbatch.
+    words.extend(resources.cpus_per_task.map(|cpus| format!("--cpus-per-task={cpus}")));
+    // Every rank must see all of its node's GPUs, or peer copies between them fail.
+    words.extend(resources.gpus_per_node.map(|_| "--gpu-bind=none".into()));
+    [words, site.launcher_flags.clone().unwrap_or_else(mpi_plugin)].concat()
+}
+
+/// For a shell.
+pub fn command_line(words: &[String]) -> String {
+    let is_plain = |word: &str| {
+        !word.is_empty()
+            && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-=_./,".contains(letter))
+    };
+    joined(words.iter().map(|word| if is_plain(word) { word.clone() } else { quoted(word) }), " ")
 }
 
 /// The flag with which `srun` starts the MPI of this build. Other libraries work with their site's default.
@@ -160,7 +179,7 @@ fn literal_pattern(path: &str) -> String {
     if path.contains('\\') { path.replace('\\', r"\\") } else { path.replace('%', "%%") }
 }
 
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
@@ -198,4 +217,30 @@ pub fn sbatch(option: &str, script: &str) -> Result<String> {
         )));
     }
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+/// Gives the job's id.
+pub fn submit(script: &str) -> Result<String> {
+    let answer = sbatch("--parsable", script).map_err(|error| Error::failed(error.message))?;
+    Ok(answer.split(';').next().unwrap_or_default().into())
+}
+
+/// Refuses to double a job that is waiting or running.
+pub fn refuse_predecessor(name: &str, folder: &str) -> Result<()> {
+    let queue = Command::new("squeue")
+        .args(["--noheader", "--me", "--states=PENDING,RUNNING", "--format=%i %j %Z"])
+        .output();
+    let (queue, ours) = (queue.map(|queue| queue.stdout).unwrap_or_default(), format!(" {name} {folder}"));
+    match String::from_utf8_lossy(&queue).lines().find_map(|line| line.strip_suffix(&ours)) {
+        Some(id) => Err(Error::refused(format!(
+            "job {id} is already queued or running for {folder}; let it go on, or scancel it first"
+        ))),
+        None => Ok(()),
+    }
+}
+
+pub fn text_of(path: &Path) -> Result<&str> {
+    path.to_str().ok_or_else(|| {
+        Error::refused(format!("{} is not UTF-8, as a job script must be; rename it", path.display()))
+    })
 }

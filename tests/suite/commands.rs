@@ -58,6 +58,8 @@ fn every_case_in_the_manual_passes_check() {
 #[test]
 fn check_plans_a_lattice_far_larger_than_this_machine() {
     let job = Job::melt(&[4096; 3], 10_000_000_000, "initial = 'sin(x)'").set("output.every=1e9");
+    let analyzed = job.args(&["--ranks", "64"]).command(&["check", "case.toml", "--json"]).succeeded().json();
+    let job = job.set("output.fields=['psi']");
     let check = |arguments: &[&str]| job.args(arguments).command(&["check", "case.toml", "--json"]);
     let report = check(&["--ranks", "64", "--memory", "80GB"]).succeeded().json();
     assert_eq!((&report["split"], &report["frames"]), (&json!([1, 8, 8]), &json!(11)));
@@ -65,6 +67,8 @@ fn check_plans_a_lattice_far_larger_than_this_machine() {
     assert!(
         (1.0..1.05).contains(&(report["memory_bytes_per_rank"].as_f64().unwrap() / (cells * 16.0 / 64.0)))
     );
+    // The analyses take little more.
+    assert!(analyzed["memory_bytes_per_rank"].as_f64().unwrap() < 1.07 * cells * 16.0 / 64.0);
     assert!((1.0..1.001).contains(&(report["output_bytes"].as_f64().unwrap() / (cells * 8.0 * 11.0))));
 
     // Two fields are 1,099.5 GB, which leaves 14 such ranks too little for their halos.

@@ -66,5 +66,8 @@ fn without_a_gpu_auto_says_why_and_cuda_is_refused() {
 
 #[test]
 fn a_case_too_large_for_the_machine_is_refused_with_the_ranks_it_needs() {
-    Job::melt(&[20_000; 3], 1, "").try_run().assert_refused(&["128 TB", "would fit on"]);
+    Job::melt(&[20_000; 3], 1, "")
+        .set("output.fields=['psi']")
+        .try_run()
+        .assert_refused(&["128 TB", "would fit on"]);
 }

@@ -15,6 +15,7 @@ mod ranks;
 mod restarts;
 mod sediment;
 mod slurm;
+mod studies;
 mod support;
 mod tracking;
 mod xray;

@@ -57,7 +57,9 @@ fn only_the_chosen_fields_are_written() {
 
 #[test]
 fn frames_may_be_stored_in_another_precision_and_compressed() {
-    let job = Job::melt(&[33, 31, 29], 4, "initial = '0.5*(x > 9)'").set("output.every=2");
+    let job = Job::melt(&[33, 31, 29], 4, "initial = '0.5*(x > 9)'")
+        .set("output.every=2")
+        .set("output.fields=['psi']");
     let plain = job.run();
     let size = |run: &crate::support::Outcome| fs::metadata(run.folder.join("fields.h5")).unwrap().len();
     for split in ["1x1x1", "2x1x2", "1x3x1"].into_iter().filter(|&split| split == "1x1x1" || has_mpi()) {

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::restarts::eventful;
+use crate::studies::column;
 use crate::support::{Job, Outcome, await_condition, has_mpi, program, skip};
 
 const AWKWARD_FOLDER: &str = r#"it's a "run" $(touch pwned) `id` #1 50%j"#;
@@ -152,6 +153,53 @@ fn a_job_that_fails_or_makes_no_progress_is_not_queued_again() {
 }
 
 #[test]
+fn a_study_is_queued_as_a_job_for_each_count_and_collected_as_far_as_it_has_got() {
+    let Some(slurm) = Slurm::find() else { return };
+    let job = slurm.reaching(&Job::melt(&[8, 8, 8], 9, ""));
+    let options = "--mode strong --ranks 1,2,3 --steps 9 --repeats 1 --launcher slurm --tasks-per-node 2 --sbatch=--hold";
+    let queue = || {
+        job.args(&options.split(' ').collect::<Vec<_>>()).command(&[
+            "scale",
+            "case.toml",
+            "--overwrite",
+            "--out",
+            AWKWARD_FOLDER,
+        ])
+    };
+    let collect = || job.command(&["scale", "--collect", AWKWARD_FOLDER]);
+    let ids: Vec<String> = queue().succeeded().stdout.lines().map(String::from).collect();
+    queue().assert_error(2, &["already queued"]);
+    collect().assert_error(1, &["has not started"]);
+
+    slurm.ask("scancel", &[&ids[1]]);
+    slurm.ask("scontrol", &["release", &format!("{},{}", ids[0], ids[2])]);
+    [1, 3].into_iter().for_each(|ranks| slurm.await_end(&format!("{AWKWARD_FOLDER}-{ranks}")));
+    let said = collect().succeeded().stderr;
+    let csv = fs::read_to_string(job.path(AWKWARD_FOLDER).join("scaling.csv")).unwrap();
+    assert_eq!([column(&csv, "ranks"), column(&csv, "nodes")], [["1", "3"], ["1", "2"]], "{said}");
+    assert!(said.contains("on 2 ranks has no result") && !job.path(AWKWARD_FOLDER).join("pwned").exists());
+}
+
+#[test]
+fn the_plain_scripts_run_a_study_in_one_allocation() {
+    let Some(slurm) = Slurm::find() else { return };
+    let job = slurm.reaching(&Job::melt(&[8, 8, 8], 9, ""));
+    for (script, cells) in [
+        (include_str!("../../slurm/strong.sbatch"), "512"),
+        (include_str!("../../slurm/weak.sbatch"), "1024"),
+    ] {
+        fs::write(job.path("job.sh"), script).unwrap();
+        let options = "--job-name=in-one --output=log --ntasks-per-node=1 --gpus-per-node=1 job.sh case.toml study --overwrite --steps 9 --repeats 1";
+        assert!(job.tool("sbatch").args(options.split(' ')).output().unwrap().status.success());
+        slurm.await_end("in-one");
+        let (log, csv) =
+            (fs::read_to_string(job.path("log")).unwrap(), fs::read_to_string(job.path("study/scaling.csv")));
+        let csv = csv.expect(&log);
+        assert_eq!([column(&csv, "nodes"), column(&csv, "cells")], [["1", "2"], ["512", cells]], "{log}");
+    }
+}
+
+#[test]
 fn a_run_learns_its_time_limit_from_slurm() {
     let Some(slurm) = Slurm::find() else { return };
     let job = slurm.reaching(&Job::melt(&[8, 8, 8], 1, ""));
@@ -196,9 +244,9 @@ fn a_dry_run_prints_the_job_and_writes_nothing() {
         "module load 'gcc' 'openmpi'",
         "export 'OMPI_MCA_io=romio321'\n",
         "--cpus-per-task=8 ",
-        "'--cpu-bind=cores'",
-        "'--resume'",
-        "'--halo' 'staged' '--no-overlap'\n",
+        " --cpu-bind=cores ",
+        " --resume ",
+        " --halo staged --no-overlap\n",
     ];
     assert!(wanted.iter().all(|text| run.stdout.contains(text)), "{}", run.stdout);
     assert!(!run.stdout.contains("overwrite") && !run.stdout.contains("#@") && !run.folder.exists());

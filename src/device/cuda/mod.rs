@@ -71,6 +71,10 @@ impl Device for Cuda {
         self.stream.clone()
     }
 
+    fn as_cuda(&self) -> Option<&Cuda> {
+        Some(self)
+    }
+
     fn drain(&self) -> Result<()> {
         self.stream.synchronize()
     }

@@ -44,6 +44,9 @@ pub struct RunLoop<'a> {
     /// This rank's times.
     seconds: Performance,
     frame_seconds: f64,
+    /// The step that ends the warm-up, and what was done by then.
+    warm_step: u64,
+    warmup: Performance,
 }
 
 impl<'a> RunLoop<'a> {
@@ -73,6 +76,8 @@ impl<'a> RunLoop<'a> {
             started,
             seconds: Performance { setup_seconds: started.elapsed().as_secs_f64(), ..Performance::default() },
             frame_seconds: 0.0,
+            warm_step: first_step.saturating_add(options.warmup),
+            warmup: Performance::default(),
         }
     }
 
@@ -141,6 +146,14 @@ impl<'a> RunLoop<'a> {
             let [wants_frame, wants_series] = due.map(|due| now.reaches(due));
             due = [frames, series].map(|schedule| schedule.next_after(now));
             let pause = due.into_iter().fold(self.stops.next_after(now.step), Moment::earlier);
+            let pause = if now.step < self.warm_step {
+                Moment { step: pause.step.min(self.warm_step), ..pause }
+            } else {
+                pause
+            };
+            if now.step == self.warm_step && !is_last {
+                self.warmup = self.work_done();
+            }
 
             let stays = is_last || verdict.checkpoint || verdict.stop.is_some();
             if self.stepper.simulation.seal_parts() {
@@ -178,7 +191,9 @@ impl<'a> RunLoop<'a> {
     fn analyze(&mut self, file: &mut FieldsFile, due: Due) -> Result<()> {
         let (now, simulation) = (self.stepper.now, &mut self.stepper.simulation);
         if due.series || due.frame {
+            let before = self.seconds.analysis_seconds;
             timed(&mut self.seconds.analysis_seconds, || simulation.analyze(due))?;
+            log::trace!("analyzed step {} in {:.3} s", now.step, self.seconds.analysis_seconds - before);
         }
         if due.series {
             let values = timed(&mut self.seconds.analysis_seconds, || simulation.series())?;
@@ -286,18 +301,24 @@ impl<'a> RunLoop<'a> {
         Ok(())
     }
 
+    /// By this job's steps.
+    fn work_done(&self) -> Performance {
+        let Stepper { now, solve_seconds, halo_wait_seconds, .. } = self.stepper;
+        let updates = self.stepper.simulation.updates(now.step - self.first_step);
+        Performance { updates, solve_seconds, halo_wait_seconds, ..Performance::default() }
+    }
+
     /// Brings this job's entry up to date, and leaves a copy for a rank that has to abort.
     fn update_summary(&mut self) {
-        let Stepper { now: now @ Moment { step, .. }, solve_seconds, halo_wait_seconds, .. } = self.stepper;
+        let (now @ Moment { step, .. }, done) = (self.stepper.now, self.work_done());
         let own = Performance {
-            solve_seconds,
-            halo_wait_seconds,
+            solve_seconds: done.solve_seconds - self.warmup.solve_seconds,
+            halo_wait_seconds: done.halo_wait_seconds - self.warmup.halo_wait_seconds,
             total_seconds: self.started.elapsed().as_secs_f64(),
-            of_model: self.stepper.simulation.performance(solve_seconds),
+            of_model: self.stepper.simulation.performance(done.solve_seconds),
             ..self.seconds
         };
-        let performance =
-            own.of_slowest(&self.machine.world, self.stepper.simulation.updates(step - self.first_step));
+        let performance = own.of_slowest(&self.machine.world, done.updates - self.warmup.updates);
         let invocation = Invocation {
             job_id: std::env::var("SLURM_JOB_ID").ok(),
             first_step: self.first_step,

@@ -9,10 +9,13 @@ mod params;
 mod physics;
 mod scheme;
 mod simulation;
+mod study;
 
 use self::params::Params;
 use self::scheme::{Strip, wall_table_length};
 use self::simulation::start;
+pub use self::study::{figures, workloads};
+use super::study::Scaling;
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::case::tables::OutputKeys;
@@ -71,6 +74,10 @@ impl Copolymer {
 }
 
 impl Model for Copolymer {
+    fn scaling(&self) -> Scaling {
+        study::scaling(&self.params)
+    }
+
     fn outline(&self) -> &Outline {
         &self.outline
     }

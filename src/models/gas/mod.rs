@@ -10,6 +10,7 @@ mod physics;
 mod results;
 mod simulation;
 mod solver;
+mod study;
 mod timing;
 mod velocities;
 
@@ -19,7 +20,9 @@ use self::backend::cycle_length;
 use self::params::{Method, Params};
 use self::physics::{Layout, Ray};
 use self::simulation::start;
+pub use self::study::{figures, workloads};
 use self::velocities::Velocities;
+use super::study::Scaling;
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::case::tables::{Length, OutputKeys};
@@ -80,6 +83,10 @@ impl Gas {
 }
 
 impl Model for Gas {
+    fn scaling(&self) -> Scaling {
+        study::scaling(&self.params)
+    }
+
     fn outline(&self) -> &Outline {
         &self.outline
     }

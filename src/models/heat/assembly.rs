@@ -134,6 +134,7 @@ impl Assembly {
         let mut warnings = overridden(comm, params, &ledger);
 
         if params.transient.is_none()
+            && !comm.is_stand_in()
             && floating::drop_or_refuse(comm, design, borders, &mut body, &stencil, &ledger)?
         {
             let before = comm.sum([sums.cells])[0];

@@ -2,10 +2,10 @@
 
 use super::assembly::Term;
 use super::multigrid::Algebra;
+use super::named_kernels::AnyStudy;
 use super::params::Params;
 use super::physics::{Kind, UNITS};
 use super::stencil::Stencil;
-use super::study::AnyStudy;
 use crate::device::{Device, Real};
 use crate::error::Result;
 use crate::exchange::{HasTransport, Part};

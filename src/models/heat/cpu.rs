@@ -7,10 +7,10 @@ use std::sync::Mutex;
 
 use super::backend::{Arrays, Backend, Forcing, Lattice, Pass, Tally, Vector, merged};
 use super::multigrid::HostAlgebra;
+use super::named_kernels::{AnyStudy, HostDense};
 use super::params::Params;
 use super::physics::{Kind, Node, UNITS, split_square, visit};
 use super::stencil::{self, LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
-use super::study::{AnyStudy, HostDense};
 use crate::device::Real;
 use crate::device::cpu::simd::widened;
 use crate::device::cpu::{Cpu, TileWriter};

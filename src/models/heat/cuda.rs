@@ -5,10 +5,10 @@ mod march;
 use self::march::{March, STAGES};
 use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Vector};
 use super::multigrid::CardAlgebra;
+use super::named_kernels::{self, AnyStudy};
 use super::params::{Method, Params};
 use super::physics::Kind;
 use super::stencil::{self, Stencil};
-use super::study::{self, AnyStudy};
 use crate::device::Real;
 use crate::device::cuda::{
     Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
@@ -263,7 +263,10 @@ impl<T: Real> Backend<T> for Passes {
         stencil: &Stencil,
         arrays: &Arrays<Cuda, T>,
     ) -> Result<Option<AnyStudy<Cuda, T>>> {
-        params.study().map(|kernel| study::on_card(&self.cuda, params, kernel, stencil, arrays)).transpose()
+        params
+            .study()
+            .map(|kernel| named_kernels::on_card(&self.cuda, params, kernel, stencil, arrays))
+            .transpose()
     }
 
     fn occupancy(&self) -> Option<f64> {

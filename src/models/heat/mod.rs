@@ -8,6 +8,7 @@ mod cuda;
 mod design;
 mod given;
 mod multigrid;
+mod named_kernels;
 mod outputs;
 mod params;
 mod physics;
@@ -24,7 +25,9 @@ use self::body::slabs;
 use self::multigrid::Multigrid;
 use self::params::{Layout, Method, Params, Stop};
 use self::simulation::start;
+pub use self::study::{figures, workloads};
 use self::sweeps::Sweeps;
+use super::study::Scaling;
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::comm::Comm;
@@ -97,6 +100,10 @@ impl Heat {
 }
 
 impl Model for Heat {
+    fn scaling(&self) -> Scaling {
+        study::scaling(&self.params)
+    }
+
     fn outline(&self) -> &Outline {
         &self.outline
     }

@@ -1,51 +1,145 @@
-//! The named Jacobi kernels of Gummadi (2014) and Kritikos (2019): a study of memory layouts, which no
-//! default uses. `docs/heat.md` compares them.
+//! Its pictures, its benchmarks, and how it scales.
 
-mod dense;
-mod layouts;
+use super::outputs::{MATERIAL, PROBES, REPORT, TEMPERATURE};
+use super::params::{Method, Params};
+use crate::grid::{X, Y, Z};
+use crate::models::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
+use crate::output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};
 
-pub use self::dense::HostDense;
-use super::backend::{Arrays, Pass};
-use super::cuda::program;
-use super::params::{Params, StudyKernel};
-use super::stencil::Stencil;
-use crate::device::cuda::{Cuda, Program, Source, kernel_source};
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::output::summary::Results;
+const HEATED: &str = "model = 'heat'\ngrid.size = 1\nheat = { material = [{ conductivity = 1, source = 1 }], boundary = [{ temperature = 0 }] }";
+/// At the middle of that cube, from its Fourier series.
+const CUBE_PEAK: f64 = 0.056_212_83;
+/// Of Kritikos (2019).
+const FIN: &str = "model = 'heat'\ngrid.size = [0.040, 0.012]\n\
+    heat.material = [{ conductivity = 166 }, { void = true, box = { lower = [0.008, 0.006], upper = [0.040, 0.012] } }]\n\
+    heat.boundary = [{ heat_transfer_coefficient = 80, ambient = 288 }, { side = 'x_min', flux = 40000 }]";
 
-pub type AnyStudy<D, T> = Box<dyn Study<D, T>>;
+pub fn figures(_: &toml::Value) -> Vec<Figure> {
+    let slice = |up| {
+        Panel::Image(Image {
+            overlay: Overlay::Contours,
+            ..Image::new(TEMPERATURE.name, ["x", up], Palette::Inferno)
+        })
+    };
+    let materials = |up| Panel::Image(Image::new(MATERIAL.name, ["cell_x", up], Palette::Cividis));
+    let convergence = Curves {
+        against: Some(REPORT[0].name),
+        is_log: [false, true],
+        ..Curves::new(&[REPORT[1].name], "report")
+    };
+    let by_name =
+        |(data, names)| Panel::Curves(Curves { family: Some(names), ..Curves::new(&[data], "series_time") });
+    vec![
+        Figure::new("temperature", "Temperature, with isotherms", [slice("y"), slice("z")]),
+        Figure::new(
+            "series",
+            "Probes and heat flows",
+            [(PROBES.name, "probe"), ("heat_flow", "boundary")].map(by_name),
+        ),
+        Figure::new("convergence", "Convergence", [Panel::Curves(convergence)]),
+        Figure::new("materials", "Materials", [materials("cell_y"), materials("cell_z")]),
+    ]
+}
 
-pub trait Study<D: Device, T: Real> {
-    /// One Jacobi sweep, from a vector whose halos are filled. A kernel that keeps a layout of its own
-    /// need write only the faces of the block to the other vector, unless it is to `publish`.
-    fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<D, T>, publish: bool) -> Result<()>;
-
-    /// Says that the next sweep's input is not the last one's output.
-    fn forget_state(&mut self) {}
-
-    fn performance(&self) -> Results {
-        Results::new()
+pub fn scaling(params: &Params) -> Scaling {
+    let (sweeps, is_explicit) =
+        (params.method != Method::Multigrid && !params.is_dense(), params.method == Method::Explicit);
+    let steps = match params.transient {
+        Some(_) => Some(Steps { unset: &["run.end_time", "heat.probes"], ..Steps::THROUGH_TIME }),
+        None if params.method == Method::Multigrid => None,
+        None => Some(Steps {
+            key: "run.max_iterations",
+            unset: &["run.tolerance", "heat.probes"],
+            set: Some(("run.stop", "none")),
+        }),
+    };
+    Scaling {
+        steps,
+        has_same_bits: sweeps,
+        growing_axes: if params.grid.dimensions == 3 { &[Z, Y, X] } else { &[Y, X] },
+        growth: Growth::Refine { dt_power: if is_explicit { 2 } else { 0 } },
+        imbalance: (!params.design.is_all_solid())
+            .then_some("the body has voids, so some blocks hold fewer unknowns"),
+        reductions: (sweeps && params.implicit().is_none()).then_some(0),
     }
 }
 
-pub fn on_card<T: Real>(
-    cuda: &Cuda,
-    params: &Params,
-    kernel: StudyKernel,
-    stencil: &Stencil,
-    arrays: &Arrays<Cuda, T>,
-) -> Result<AnyStudy<Cuda, T>> {
-    Ok(match params.is_dense() {
-        true => Box::new(dense::CardDense::new(cuda, params, kernel, stencil, arrays)?),
-        false => Box::new(layouts::Layouts::new(cuda, params, kernel, stencil.block)?),
-    })
-}
-
-fn study_program<T: Real>(source: Source, params: &Params, kernel: StudyKernel) -> Program {
-    program::<T>(source, params)
-        .with_header(kernel_source!("heat/study/study.cuh"))
-        .define("LAYOUT", kernel.layout as i64)
-        .define("TILE", kernel.tile as i64)
-        .define("THREADS", kernel.threads as i64)
+pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
+    let sweeps =
+        |group, (body, shape): (&str, [usize; 2]), (kernel, block): (&str, usize), step_bytes: f64| {
+            let keys = format!(
+                "solver = 'jacobi', stop = 'none', kernel = '{kernel}', block = {block}, max_iterations = {}",
+                sizing.steps(step_bytes)
+            );
+            let name = format!(
+                "Jacobi {}x{}{}",
+                shape[0],
+                shape[1],
+                if group == "heat" { String::new() } else { format!(", {kernel}, block {block}") }
+            );
+            let shorter = "run.max_iterations=9";
+            let check = if kernel.starts_with("dense") {
+                Check::Twin { shorter, result: "temperature_mean", tolerance: 1e-12 }
+            } else {
+                Check::same_bits(shorter)
+            };
+            Workload::new(group, name, format!("{body}\ngrid.shape = {shape:?}\nrun = {{ {keys} }}"), check)
+        };
+    let square = |group, side: usize, kernel, cost: f64| {
+        sweeps(group, (HEATED, [side; 2]), kernel, cost * side.pow(2) as f64)
+    };
+    let (side, large) = if sizing.is_on_gpu {
+        (sizing.side(256), sizing.side(8192))
+    } else {
+        (sizing.side(128), sizing.side(4096))
+    };
+    // The scheme errs by about 1.4 h², and an odd side has no node in the middle.
+    let peak =
+        Check::Known { result: "temperature_max", value: CUBE_PEAK, tolerance: 4.0 / side.pow(2) as f64 };
+    let fin = [5, 2].map(|parts| parts * sizing.side(400));
+    let as_converged =
+        Check::Twin { shorter: "run.tolerance=1e-8", result: "temperature_max", tolerance: 1e-7 };
+    let mut all = vec![
+        square("heat", large, ("auto", 256), if sizing.is_on_gpu { 8.0 } else { 16.0 }),
+        Workload::new(
+            "heat",
+            format!("multigrid {side}^3"),
+            format!("{HEATED}\ngrid.shape = {:?}", [side; 3]),
+            peak,
+        ),
+        Workload::new(
+            "heat",
+            format!("multigrid, fin {}x{}", fin[0], fin[1]),
+            format!("{FIN}\ngrid.shape = {fin:?}"),
+            as_converged,
+        ),
+    ];
+    // Only a GPU has the stencil layouts, and `plain` gets its best block.
+    let layouts = [
+        ("auto", 256),
+        ("plain", 128),
+        ("plain", 256),
+        ("plain", 1024),
+        ("strided", 256),
+        ("shared", 256),
+        ("regrouped", 256),
+    ];
+    for side in [sizing.side(513), large + 1] {
+        all.extend(
+            layouts[..if sizing.is_on_gpu { layouts.len() } else { 1 }]
+                .iter()
+                .map(|&kernel| square("jacobi", side, kernel, 48.0)),
+        );
+    }
+    let fin = [5, 2].map(|parts| parts * sizing.side(if sizing.is_on_gpu { 70 } else { 30 }));
+    let dense = ["auto", "dense", "dense_split", "dense_tiled"].map(|kernel| {
+        let nodes = (fin[0] * fin[1]) as f64;
+        sweeps(
+            "jacobi",
+            (FIN, fin),
+            (kernel, 64),
+            if kernel == "auto" { 200.0 * nodes } else { 8.0 * nodes * nodes },
+        )
+    });
+    all.into_iter().chain(dense).collect()
 }

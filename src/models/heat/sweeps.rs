@@ -4,11 +4,11 @@
 //! in the middle has passed, the batch is taken again up to there, from a copy of its first state.
 
 use super::backend::{Backend, NEXT, Pass, STATE, Vector};
+use super::named_kernels::AnyStudy;
 use super::params::{Method, Params, Stop};
 use super::physics::Kind;
 use super::solve::{Outcome, Solve, Solver};
 use super::stencil::Stencil;
-use super::study::AnyStudy;
 use super::workspace::{TALLIES, Workspace, scale_for};
 use crate::device::{Device, Real};
 use crate::error::Result;

@@ -8,11 +8,14 @@ mod params;
 mod physics;
 mod scheme;
 mod simulation;
+mod study;
 mod survey;
 
 use self::params::{Given, Params};
 use self::simulation::start;
+pub use self::study::{figures, workloads};
 use self::survey::{SLAB_CELLS, Survey};
+use super::study::Scaling;
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::case::tables::OutputKeys;
@@ -122,6 +125,10 @@ impl Sediment {
 }
 
 impl Model for Sediment {
+    fn scaling(&self) -> Scaling {
+        study::scaling(&self.params)
+    }
+
     fn outline(&self) -> &Outline {
         &self.outline
     }

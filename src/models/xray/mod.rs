@@ -12,6 +12,7 @@ mod results;
 mod scene;
 mod simulation;
 mod source;
+mod study;
 mod volume;
 mod waves;
 
@@ -23,6 +24,8 @@ use self::physics::{Body, Library};
 use self::scene::Scene;
 use self::simulation::start;
 use self::source::{Entry, check_power};
+pub use self::study::{figures, workloads};
+use super::study::Scaling;
 use super::{Input, Model, Needs, Outline, Simulation, Site};
 use crate::case::Section;
 use crate::case::tables::{Length, MAX_STEPS};
@@ -133,6 +136,10 @@ fn whole(bytes: f64) -> u64 {
 }
 
 impl Model for Xray {
+    fn scaling(&self) -> Scaling {
+        study::scaling()
+    }
+
     fn outline(&self) -> &Outline {
         &self.outline
     }

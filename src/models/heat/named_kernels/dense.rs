@@ -128,8 +128,10 @@ impl<T: Real> CardDense<T> {
         arrays: &Arrays<Cuda, T>,
     ) -> Result<Self> {
         let nodes = number_nodes::<T>(stencil, Some(cuda.free_memory()?))?;
-        let module =
-            Module::load(cuda, &study_program::<T>(kernel_source!("heat/study/dense.cu"), params, kernel))?;
+        let module = Module::load(
+            cuda,
+            &study_program::<T>(kernel_source!("heat/named_kernels/dense.cu"), params, kernel),
+        )?;
         let sweep = module.kernel("sweep")?;
         let dense = Self {
             cuda: cuda.clone(),

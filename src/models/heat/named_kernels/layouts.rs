@@ -29,7 +29,7 @@ pub struct Layouts<T> {
 
 impl<T: Real> Layouts<T> {
     pub fn new(cuda: &Cuda, params: &Params, kernel: StudyKernel, block: Block) -> Result<Self> {
-        let program = study_program::<T>(kernel_source!("heat/study/layouts.cu"), params, kernel);
+        let program = study_program::<T>(kernel_source!("heat/named_kernels/layouts.cu"), params, kernel);
         let (sweep, dimensions) = (Module::load(cuda, &program)?.kernel("sweep")?, params.grid.dimensions);
         let tile = from_fn(|axis| if axis < dimensions { kernel.tile } else { 1 });
         let tiles: usize = (0..3).map(|axis| block.local().size()[axis].div_ceil(tile[axis])).product();

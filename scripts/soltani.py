@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Repeats the runs of Soltani (2016), and prints the tables of docs/copolymer.md.
+
+It takes a minute or two on a GPU. Needs numpy, scipy and h5py.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import Delaunay
+
+RATES = [0, 0.0001, 0.0003, 0.0005, 0.001, 0.005, 0.008]
+LAYERS = [8, 17]
+FILM_SIDE = 128
+LONG_STEPS = 1_300_000
+SHOWN_STEPS = [100_000, 300_000, 500_000, 900_000, LONG_STEPS]
+Floats = NDArray[np.float64]
+
+
+class Runner:
+    def __init__(self, program: str, folder: Path) -> None:
+        self.program, self.folder = program, folder
+
+    def call(self, *words: object) -> str:
+        line = [self.program, *map(str, words)]
+        return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True, cwd=self.folder).stdout
+
+    def run(self, example: str, *keys: str) -> dict[str, Any]:
+        (self.folder / "case.toml").write_text(self.call("example", example))
+        options = [word for key in keys for word in ("--set", key)]
+        self.call("run", "case.toml", "-qq", "--out", "run", "--overwrite", "--checkpoint-every", "never", *options)
+        summary: dict[str, Any] = json.loads((self.folder / "run/summary.json").read_text())
+        return summary
+
+    def particles(self, folder: str) -> dict[str, Floats]:
+        with h5py.File(self.folder / folder / "fields.h5") as file:
+            free = file["particle_track"][:] > 0
+            return {
+                name: file[f"particle_{name}"][:][free] for name in ["time", "track", "size", "center", "unwrapped"]
+            }
+
+    def layer(self, index: int) -> dict[str, Floats]:
+        self.call("track", "run", "-q", "--out", "tracks", "--overwrite", "--no-labels", "--slice", f"y={index}")
+        return self.particles("tracks")
+
+
+def span(values: list[float], digits: int) -> str:
+    low, high = (f"{value:.{digits}f}" for value in (min(values), max(values)))
+    return low if low == high else f"{low} to {high}"
+
+
+def morphology(runner: Runner, seeds: range) -> None:
+    columns = {"particle_count": 0, "mixed_count": 0, "percolating_fraction": 2, "volume_fraction": 3, "domain_size": 2}
+    print(f"| Rate | {' | '.join(columns)} |")
+    for rate in RATES:
+        flow = [f"copolymer.shear_rate={rate}", "copolymer.shear_start=20000", "run.steps=40000"] if rate else []
+        runs = [runner.run("spheres", "output={}", f"run.seed={seed}", *flow)["results"] for seed in seeds]
+        print(
+            f"| {rate} | {' | '.join(span([run[name] for run in runs], digits) for name, digits in columns.items())} |"
+        )
+
+
+def film(runner: Runner, seeds: range) -> None:
+    print("| Layer | Particles | Median size | Cells per frame |")
+    found: dict[int, list[list[float]]] = {index: [] for index in LAYERS}
+    for seed in seeds:
+        runner.run("sheared-film", f"run.seed={seed}")
+        for index in LAYERS:
+            rows = runner.layer(index)
+            before, last = (rows["time"] == time for time in np.unique(rows["time"])[-2:])
+            _, old, new = np.intersect1d(rows["track"][before], rows["track"][last], return_indices=True)
+            drift = (rows["unwrapped"][last][new] - rows["unwrapped"][before][old])[:, 0].mean()
+            found[index].append([last.sum(), np.median(rows["size"][last]), drift])
+    for index, values in found.items():
+        count, size, drift = (list(column) for column in zip(*values, strict=True))
+        print(f"| {index} | {span(count, 0)} | {span(size, 0)} | {span(drift, 2)} |")
+
+
+def hexagonal_order(points: Floats) -> tuple[int, float]:
+    """In a periodic square: the points without six neighbors, and the modulus of the bonds' mean of exp(6i angle)."""
+    images = np.concatenate([points + FILM_SIDE * np.array([a, b]) for a in (0, -1, 1) for b in (0, -1, 1)])
+    starts, neighbors = Delaunay(images).vertex_neighbor_vertices
+    counts = np.diff(starts)[: len(points)]
+    bonds = images[neighbors[: counts.sum()]] - np.repeat(points, counts, axis=0)
+    return int((counts != 6).sum()), float(abs(np.exp(6j * np.arctan2(bonds[:, 1], bonds[:, 0])).mean()))
+
+
+def order(runner: Runner, seeds: range) -> None:
+    print(f"| Seed | Layer | {' | '.join(map(str, SHOWN_STEPS))} | Particles | Seconds |")
+    for seed in seeds:
+        summary = runner.run("sheared-film", f"run.seed={seed}", f"run.steps={LONG_STEPS}", "output.every=100000")
+        for index in LAYERS:
+            rows = runner.layer(index)
+            layers = [rows["center"][rows["time"] == step][:, [0, 2]] for step in SHOWN_STEPS]
+            cells = " | ".join("{}; {:.2f}".format(*hexagonal_order(points)) for points in layers)
+            print(f"| {seed} | {index} | {cells} | {len(layers[-1])} | {summary['performance']['total_seconds']:.1f} |")
+
+
+def main() -> None:
+    parts = {"morphology": morphology, "film": film, "order": order}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--program", default="target/release/halite")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for name in [arguments.only] if arguments.only else parts:
+            parts[name](Runner(str(Path(arguments.program).resolve()), Path(folder)), range(1, arguments.seeds + 1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+#!/bin/bash
+# A weak scaling study within one allocation: the lattice of the case on each GPU.
+#
+#     sbatch weak.sbatch melt.toml out/melt-weak [options of halite scale]
+#
+# It holds all of its nodes throughout. `halite scale --launcher slurm` queues a job for each count instead.
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --exclusive
+#SBATCH --time=01:00:00
+
+# Load the modules that halite was built with, and a CUDA toolkit.
+# module load openmpi hdf5 cuda
+
+ranks=$SLURM_NTASKS
+for ((count = 1; count < SLURM_NTASKS; count *= 2)); do
+    ranks+=,$count
+done
+
+halite scale "$1" --mode weak --ranks "$ranks" --out "$2" --launcher srun \
+    --gpus-per-node "$SLURM_NTASKS_PER_NODE" "${@:3}"

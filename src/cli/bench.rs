@@ -1,0 +1,90 @@
+//! `halite bench`.
+
+use super::Report;
+use super::arguments::{BackendArguments, thread_count};
+use crate::driver::MachineOptions;
+use crate::error::{Error, Result};
+use crate::study::Table;
+use crate::study::bench::{self, Ceilings, MOST_SHRINK, Options};
+use crate::text::rounded;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A model's name, halo, jacobi, havdal, havdal-small, -medium, -large or -huge, or all [default: the models and halo]
+    #[arg(value_name = "WORKLOAD")]
+    names: Vec<String>,
+    #[command(flatten)]
+    backend: BackendArguments,
+    /// Threads on the CPU [default: OMP_NUM_THREADS, else all cores]
+    #[arg(long, value_name = "N", value_parser = thread_count())]
+    threads: Option<u16>,
+    /// Timed runs of each workload [default: 3, and Havdal's own counts]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    repeats: Option<u16>,
+    /// About how long a run would take at the memory's full speed, where steps can be added
+    #[arg(long, value_name = "S", default_value_t = 1.0, value_parser = run_seconds)]
+    seconds: f64,
+    /// Divide the sides of all lattices by this, for a quick look
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=MOST_SHRINK as i64))]
+    shrink: u16,
+    /// Print all columns as CSV
+    #[arg(long)]
+    csv: bool,
+    /// Print all columns and the ceilings as JSON
+    #[arg(long, conflicts_with = "csv")]
+    json: bool,
+}
+
+fn run_seconds(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|&seconds| seconds > 0.0 && seconds <= 3600.0)
+        .ok_or("give seconds above 0, and at most 3600")
+}
+
+pub fn execute(
+    Arguments { names, backend, threads, repeats, seconds, shrink, csv, json }: Arguments,
+) -> Result<Report> {
+    let findings = bench::run(&Options {
+        names: names.iter().map(|name| name.to_lowercase()).collect(),
+        machine: MachineOptions { threads: threads.map(usize::from), ..backend.machine() },
+        words: backend.words().into_iter().chain(threads.map(|count| format!("--threads={count}"))).collect(),
+        repeats: repeats.map(usize::from),
+        seconds,
+        shrink: shrink.into(),
+    })?;
+    let table = Table::of(&findings.workloads);
+    let text = if json {
+        serde_json::to_string_pretty(&findings).expect("findings are plain data") + "\n"
+    } else if csv {
+        table.to_csv()
+    } else {
+        let Ceilings { copy_gigabytes_per_second, gigaflops_f64, gigaflops_f32 } = findings.ceilings;
+        let [copy, double, single] =
+            [copy_gigabytes_per_second, gigaflops_f64, gigaflops_f32].map(|rate| rounded(rate, 3));
+        let columns = [
+            "workload",
+            "name",
+            "updates_per_second",
+            "spread",
+            "seconds",
+            "gigabytes_per_second",
+            "gigaflops",
+            "share",
+            "ceiling",
+        ];
+        let mut table = table.only(&columns);
+        table.names = table
+            .names
+            .iter()
+            .map(|name| {
+                name.replace("gigabytes", "GB").replace("_per_second", "/s").replace("gigaflops", "Gflop/s")
+            })
+            .collect();
+        format!("ceilings: copy {copy} GB/s; {double} Gflop/s in f64, {single} in f32\n\n{}", table.to_text())
+    };
+    Ok(Report {
+        failure: (!findings.failures.is_empty()).then(|| Error::failed(findings.failures.join("\n"))),
+        ..text.into()
+    })
+}

@@ -1,0 +1,35 @@
+//! `halite plot`.
+
+use std::path::PathBuf;
+
+use crate::error::Result;
+use crate::output::Folder;
+use crate::report::{self, PlotOptions};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The folder of a run, finished or not, or of `halite track`
+    #[arg(value_name = "DIR")]
+    run: PathBuf,
+    /// Where report.html and the folder plots go [default: DIR]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Also make an animated PNG of each picture that has frames
+    #[arg(long)]
+    animate: bool,
+    /// The most frames of an animation, spread evenly over the run
+    #[arg(long, value_name = "N", default_value_t = 50, requires = "animate", value_parser = clap::value_parser!(u16).range(2..=500))]
+    frames: u16,
+}
+
+pub fn execute(Arguments { run, out, animate, frames }: Arguments) -> Result<String> {
+    // A file stands for its folder.
+    let run =
+        run.parent().filter(|_| run.is_file()).map_or(run.clone(), |folder| PathBuf::from(".").join(folder));
+    let options = PlotOptions {
+        out: out.unwrap_or(run.clone()),
+        run: Folder(run),
+        animation_frames: animate.then_some(frames.into()),
+    };
+    Ok(report::plot(&options)?.iter().map(|path| format!("{}\n", path.display())).collect())
+}

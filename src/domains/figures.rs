@@ -1,0 +1,23 @@
+//! The pictures of domains and tracks.
+
+use super::outputs::LABEL;
+use crate::output::figure::{Curves, Figure, Image, Palette, Panel};
+
+/// Each over time.
+pub fn series() -> impl Iterator<Item = Panel> {
+    ["volume_fraction", "euler_characteristic", "particle_count", "percolating_fraction"]
+        .into_iter()
+        .map(|name| Panel::Curves(Curves::new(&[name], "series_time")))
+}
+
+pub fn particles() -> Figure {
+    let labels =
+        |up| Panel::Image(Image { is_cropped: true, ..Image::new(LABEL.name, ["x", up], Palette::Labels) });
+    let tracks = Panel::Tracks { time: "particle_time", track: "particle_track", center: "particle_center" };
+    Figure::new("tracks", "Particles and tracks", [Panel::Either(vec![labels("y"), labels("z")]), tracks])
+}
+
+/// Of what `halite track` stores.
+pub fn all() -> Vec<Figure> {
+    vec![particles(), Figure::new("series", "Series", series())]
+}

@@ -1,0 +1,35 @@
+//! Timing the phases of each exchange, for a rank that stands in for one of a larger job.
+
+use crate::device::Stopwatch;
+use crate::device::cuda::Cuda;
+use crate::error::Result;
+
+#[derive(Clone, Copy)]
+pub enum Phase {
+    /// Since the last exchange.
+    Between,
+    /// Packing, and copying to the inbox.
+    Pack,
+    Interior,
+    Unpack,
+    Border,
+}
+
+pub struct Meter {
+    /// What the rank would send or receive in each exchange, whichever is more.
+    pub message_bytes: usize,
+    pub watch: Stopwatch<Phase>,
+}
+
+impl Meter {
+    pub fn new(cuda: Option<&Cuda>, message_bytes: usize) -> Self {
+        Self { message_bytes, watch: Stopwatch::new(cuda) }
+    }
+
+    /// The exchanges since the watch was started, and the seconds of each phase in all of them.
+    pub fn totals(&self) -> Result<(usize, [f64; 5])> {
+        let (laps, mut seconds) = (self.watch.laps()?, [0.0; 5]);
+        laps.iter().for_each(|&(phase, lap)| seconds[phase as usize] += lap);
+        Ok((laps.len() / seconds.len(), seconds))
+    }
+}

@@ -1,0 +1,119 @@
+//! Its pictures, its benchmarks, and how it scales.
+
+use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, PSI, STATISTICS, STRESSES, STRUCTURE_FACTOR};
+use super::params::Params;
+use crate::domains;
+use crate::grid::{AXIS_NAMES, X, Y, Z};
+use crate::models::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
+use crate::output::figure::{Curves, Figure, Image, Palette, Panel, Surface, key, number};
+
+/// A wall's wetting layer would hide the rest.
+const WETTING_CELLS: usize = 4;
+
+pub fn figures(case: &toml::Value) -> Vec<Figure> {
+    let (text, value) = (
+        |name: &str| key(case, &format!("copolymer.{name}"))?.as_str(),
+        |name: &str| number(case, &format!("copolymer.{name}")),
+    );
+    let layer = AXIS_NAMES.into_iter().find(|&axis| text("particles.slice.axis") == Some(axis));
+    let at = layer.zip(value("particles.slice.index").map(|index| index as usize));
+    let slice = |up| {
+        Panel::Image(Image { is_cropped: true, at, ..Image::new(PSI.name, ["x", up], Palette::Viridis) })
+    };
+    let is_negative = value("v").zip(value("f")).is_none_or(|(v, f)| v * (1.0 - 2.0 * f) >= 0.0);
+    let surface = Surface {
+        data: PSI.name,
+        threshold: value("particles.threshold").unwrap_or(0.0),
+        sign: if text("particles.phase").map_or(is_negative, |phase| phase == "negative") {
+            -1.0
+        } else {
+            1.0
+        },
+        margins: AXIS_NAMES
+            .map(|axis| key(case, &format!("copolymer.walls.{axis}")).map_or(0, |_| WETTING_CELLS)),
+    };
+    let over_time = |name| Panel::Curves(Curves::new(&[name], "series_time"));
+    let stresses =
+        Curves { title: Some("stress"), ..Curves::new(&STRESSES.map(|stress| stress.name), "series_time") };
+    let series = [STATISTICS[1], FREE_ENERGY, DOMAIN_SIZE]
+        .map(|series| over_time(series.name))
+        .into_iter()
+        .chain([Panel::Curves(stresses)]);
+    let shells = Curves { is_log: [false, true], ..Curves::new(&[STRUCTURE_FACTOR.name], "k") };
+    let planes = PROJECTIONS.map(|(plane, axes)| {
+        Panel::Image(Image {
+            is_log: true,
+            ..Image::new(plane.name, axes.map(|axis| ["kx", "ky", "kz"][axis]), Palette::Inferno)
+        })
+    });
+    vec![
+        Figure::new("domains", "Domains", [Panel::Surface(surface)]),
+        Figure::new("slices", "Slices", [slice("y"), slice("z")]),
+        Figure::new("series", "Series", series.chain(domains::figures::series())),
+        Figure {
+            frame_axes: &["series_time", "time"],
+            ..Figure::new("structure-factor", "Structure factor", [Panel::Curves(shells)])
+        },
+        Figure::new("spectrum", "Spectrum", planes),
+        domains::figures::particles(),
+    ]
+}
+
+pub fn scaling(params: &Params) -> Scaling {
+    // A taller box would have a faster flow.
+    let growing_axes: &[usize] = match (params.grid.dimensions, params.flow.rate != 0.0) {
+        (3, true) => &[Z],
+        (3, false) => &[Z, Y],
+        (_, true) => &[X],
+        (_, false) => &[Y],
+    };
+    Scaling {
+        steps: Some(Steps::THROUGH_TIME),
+        has_same_bits: true,
+        growing_axes,
+        growth: Growth::Extend,
+        imbalance: None,
+        reductions: Some(0),
+    }
+}
+
+pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
+    let workload = |group, side: usize, (precision, bytes): (&str, f64), is_sheared: bool, note: &str| {
+        let side = sizing.side(side);
+        let (steps, flow) = (
+            sizing.steps(bytes * side.pow(3) as f64),
+            if is_sheared { "copolymer.shear_rate = 0.0005" } else { "" },
+        );
+        let case = format!(
+            "model = 'copolymer'\nprecision = '{precision}'\ngrid.shape = {:?}\nrun.steps = {steps}\n{flow}",
+            [side; 3]
+        );
+        let name = format!("{side}^3 {precision}{}{note}", if is_sheared { ", sheared" } else { "" });
+        Workload {
+            work: Some([bytes, if is_sheared { 48.0 } else { 40.0 }]),
+            ..Workload::new(group, name, case, Check::same_bits("run.steps=6"))
+        }
+    };
+    let (side, double, single) = (if sizing.is_on_gpu { 512 } else { 256 }, ("f64", 16.0), ("f32", 8.0));
+    let mut all: Vec<_> =
+        [(side, double, false), (side, double, true), (side, single, false), (side / 4, double, false)]
+            .map(|(side, precision, is_sheared)| workload("copolymer", side, precision, is_sheared, ""))
+            .into();
+    all.push(workload("halo", side, double, false, ", no exchange"));
+    for (route, overlaps) in if sizing.is_on_gpu { &["peer", "staged"][..] } else { &["auto"] }
+        .iter()
+        .flat_map(|&route| [(route, true), (route, false)])
+    {
+        let note = format!(
+            ", z halos by {}{}",
+            if sizing.is_on_gpu { route } else { "message" },
+            if overlaps { "" } else { ", no overlap" }
+        );
+        let options = ["--self-exchange", "z", "--halo", route]
+            .into_iter()
+            .chain((!overlaps).then_some("--no-overlap"))
+            .collect();
+        all.push(Workload { options, ..workload("halo", side, double, false, &note) });
+    }
+    all
+}

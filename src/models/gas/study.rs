@@ -1,0 +1,65 @@
+//! Its pictures, its benchmarks, and how it scales.
+
+use super::FIELDS;
+use super::params::Params;
+use crate::grid::{X, Y};
+use crate::models::study::{Check, Growth, Scaling, Sizing, Workload};
+use crate::output::figure::{Curves, Figure, Image, Palette, Panel};
+
+/// Of a square duct at δ = 10, on a fine grid.
+const FLOW_RATE: f64 = 1.3175;
+
+pub fn figures(_: &toml::Value) -> Vec<Figure> {
+    let rate = |name, label| Panel::Results {
+        names: ["delta", name],
+        labels: ["rarefaction δ", label],
+        is_log: [true, name == "flow_rate"],
+    };
+    let profiles = FIELDS
+        .map(|field| Panel::Curves(Curves { family: Some("delta"), ..Curves::new(&[field.name], "x") }));
+    let sections = FIELDS.map(|field| Panel::Image(Image::new(field.name, ["x", "y"], Palette::Viridis)));
+    let figures = [
+        Figure::new(
+            "flow-rate",
+            "Flow rates against the rarefaction",
+            [rate("flow_rate", "flow rate"), rate("heat_flow_rate", "heat flow rate")],
+        ),
+        Figure::new("profiles", "Profiles", profiles),
+        Figure::new("section", "Cross-section", sections),
+    ];
+    figures.map(|figure| Figure { frame_axes: &["delta"], ..figure }).into()
+}
+
+/// All ranks share each δ, by its rays.
+pub fn scaling(params: &Params) -> Scaling {
+    Scaling {
+        steps: None,
+        has_same_bits: false,
+        growing_axes: if params.grid.dimensions == 2 { &[Y, X] } else { &[X] },
+        growth: Growth::Refine { dt_power: 0 },
+        imbalance: Some("ranks share the rays, but each sums the moments of the whole lattice, which grows"),
+        reductions: None,
+    }
+}
+
+pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
+    let (side, speeds) = if sizing.is_on_gpu {
+        (sizing.side(256), sizing.side(128))
+    } else {
+        (sizing.side(128), sizing.side(32))
+    };
+    let workload = |solver| {
+        let case = format!(
+            "model = 'gas'\ngrid.shape = [{side}, {side}]\nrun.solver = '{solver}'\ngas = {{ delta = 10, speeds = {speeds}, angles = {} }}",
+            4 * sizing.side(32)
+        );
+        // The errors of the lattice and of the speeds.
+        let check = Check::Known {
+            result: "flow_rate",
+            value: FLOW_RATE,
+            tolerance: 10.0 / side.pow(2) as f64 + 0.5 / speeds.pow(2) as f64 + 1e-4,
+        };
+        Workload::new("gas", format!("{}^2 nodes, {speeds} speeds, {solver}", side + 1), case, check)
+    };
+    ["source", "accelerated"].map(workload).into()
+}

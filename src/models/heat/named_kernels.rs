@@ -1,0 +1,51 @@
+//! The named Jacobi kernels of Gummadi (2014) and Kritikos (2019): a study of memory layouts, which no
+//! default uses. `docs/heat.md` compares them.
+
+mod dense;
+mod layouts;
+
+pub use self::dense::HostDense;
+use super::backend::{Arrays, Pass};
+use super::cuda::program;
+use super::params::{Params, StudyKernel};
+use super::stencil::Stencil;
+use crate::device::cuda::{Cuda, Program, Source, kernel_source};
+use crate::device::{Device, Real};
+use crate::error::Result;
+use crate::output::summary::Results;
+
+pub type AnyStudy<D, T> = Box<dyn Study<D, T>>;
+
+pub trait Study<D: Device, T: Real> {
+    /// One Jacobi sweep, from a vector whose halos are filled. A kernel that keeps a layout of its own
+    /// need write only the faces of the block to the other vector, unless it is to `publish`.
+    fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<D, T>, publish: bool) -> Result<()>;
+
+    /// Says that the next sweep's input is not the last one's output.
+    fn forget_state(&mut self) {}
+
+    fn performance(&self) -> Results {
+        Results::new()
+    }
+}
+
+pub fn on_card<T: Real>(
+    cuda: &Cuda,
+    params: &Params,
+    kernel: StudyKernel,
+    stencil: &Stencil,
+    arrays: &Arrays<Cuda, T>,
+) -> Result<AnyStudy<Cuda, T>> {
+    Ok(match params.is_dense() {
+        true => Box::new(dense::CardDense::new(cuda, params, kernel, stencil, arrays)?),
+        false => Box::new(layouts::Layouts::new(cuda, params, kernel, stencil.block)?),
+    })
+}
+
+fn study_program<T: Real>(source: Source, params: &Params, kernel: StudyKernel) -> Program {
+    program::<T>(source, params)
+        .with_header(kernel_source!("heat/named_kernels/study.cuh"))
+        .define("LAYOUT", kernel.layout as i64)
+        .define("TILE", kernel.tile as i64)
+        .define("THREADS", kernel.threads as i64)
+}

@@ -1,0 +1,93 @@
+//! What a model declares for scaling studies and benchmarks. `study` carries them out.
+
+/// How a case is timed and grown.
+pub struct Scaling {
+    /// `None` if only the whole case can be timed.
+    pub steps: Option<Steps>,
+    /// Whether any split gives the same checksum.
+    pub has_same_bits: bool,
+    /// The entries of `grid.shape` that a weak study grows, the preferred first.
+    pub growing_axes: &'static [usize],
+    pub growth: Growth,
+    /// Why ranks may have unequal work in a weak study.
+    pub imbalance: Option<&'static str>,
+    /// The reductions over all ranks in each step, if a step is made of halo exchanges, and so can be projected.
+    pub reductions: Option<u32>,
+}
+
+/// How to make a case take a given number of steps.
+pub struct Steps {
+    pub key: &'static str,
+    /// Keys that must go.
+    pub unset: &'static [&'static str],
+    /// A key that must be given this text.
+    pub set: Option<(&'static str, &'static str)>,
+}
+
+impl Steps {
+    pub const THROUGH_TIME: Self = Self { key: "run.steps", unset: &["run.end_time"], set: None };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Growth {
+    /// Cells keep their size.
+    Extend,
+    /// The body keeps its size, and `run.dt` shrinks by this power of the finest spacing.
+    Refine { dt_power: i32 },
+}
+
+/// What a benchmark may ask of the machine.
+#[derive(Clone, Copy)]
+pub struct Sizing {
+    pub is_on_gpu: bool,
+    /// Divides the sides of a lattice.
+    pub shrink: usize,
+    /// What the memory can move in the time of one run.
+    pub bytes: f64,
+}
+
+impl Sizing {
+    pub fn side(&self, full: usize) -> usize {
+        (full / self.shrink).max(8)
+    }
+
+    /// The steps that fill the time, if a step takes as long as moving `step_bytes`. On a small lattice, its launch takes longer.
+    pub fn steps(&self, step_bytes: f64) -> u64 {
+        ((self.bytes / step_bytes.max(if self.is_on_gpu { 2e7 } else { 1e6 })).ceil() as u64).max(4)
+    }
+}
+
+#[derive(Clone)]
+pub struct Workload {
+    /// What the command line calls it, and others with it.
+    pub group: &'static str,
+    pub name: String,
+    pub case: String,
+    /// For `halite run`.
+    pub options: Vec<&'static str>,
+    /// The bytes and flops that an update cannot do without; `None` if the model counts its own.
+    pub work: Option<[f64; 2]>,
+    /// In place of the usual repeats.
+    pub passes: Option<usize>,
+    pub check: Check,
+}
+
+#[derive(Clone)]
+pub enum Check {
+    /// With `shorter` set, the CPU's plainest path gives the same `result`, to this relative tolerance.
+    Twin { shorter: &'static str, result: &'static str, tolerance: f64 },
+    /// The timed runs give a known value.
+    Known { result: &'static str, value: f64, tolerance: f64 },
+}
+
+impl Check {
+    pub const fn same_bits(shorter: &'static str) -> Self {
+        Self::Twin { shorter, result: "checksum", tolerance: 0.0 }
+    }
+}
+
+impl Workload {
+    pub fn new(group: &'static str, name: String, case: String, check: Check) -> Self {
+        Self { group, name, case, options: Vec::new(), work: None, passes: None, check }
+    }
+}

@@ -1,0 +1,16 @@
+//! Pictures and self-contained pages, from a run's files alone. They need no system font or library.
+
+mod axis;
+mod canvas;
+mod chart;
+mod page;
+mod palette;
+mod panels;
+mod raster;
+mod run;
+mod store;
+
+pub use self::axis::Axis;
+pub use self::chart::{Chart, Curve, Stroke, picture};
+pub use self::page::{PAGE_NAME, Page, Pictures};
+pub use self::run::{PlotOptions, plot};

@@ -1,0 +1,113 @@
+//! One HTML file that holds its own pictures. All text goes through `escaped`.
+
+use std::path::{Path, PathBuf};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::error::{Context, Result};
+use crate::output::HALITE_VERSION;
+use crate::output::disk::replace;
+
+pub const PAGE_NAME: &str = "report.html";
+const PICTURES_NAME: &str = "plots";
+
+const HEAD: &str = r#"<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+body { font: 16px/1.5 system-ui, sans-serif; color: #222226; background: white; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd }
+img { display: block; max-width: 100%; margin: 1rem auto }
+pre, .table { overflow-x: auto }
+pre { background: #f5f5f7; padding: 1rem }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+th, td { padding: .15rem .9rem .15rem 0; text-align: left; vertical-align: top; border-bottom: 1px solid #eee }
+.warning { background: #fff4dc; border-left: 4px solid #e69f00; padding: .4rem .8rem }
+footer { margin-top: 3rem; color: #666 }
+</style>
+"#;
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+pub struct Page(String);
+
+impl Page {
+    pub fn new(title: &str) -> Self {
+        Self(format!("{HEAD}<title>{0}</title></head><body>\n<h1>{0}</h1>\n", escaped(title)))
+    }
+
+    fn element(&mut self, tag: &str, attributes: &str, text: &str) {
+        self.0 += &format!("<{tag}{attributes}>{}</{tag}>\n", escaped(text));
+    }
+
+    pub fn heading(&mut self, text: &str) {
+        self.element("h2", "", text);
+    }
+
+    pub fn paragraph(&mut self, text: &str) {
+        self.element("p", "", text);
+    }
+
+    pub fn warning(&mut self, text: &str) {
+        self.element("p", " class=\"warning\"", text);
+    }
+
+    pub fn listing(&mut self, text: &str) {
+        self.element("pre", "", text);
+    }
+
+    pub fn table<Row: IntoIterator<Item = String>>(
+        &mut self,
+        headings: &[String],
+        rows: impl IntoIterator<Item = Row>,
+    ) {
+        self.0 += "<div class=\"table\"><table><tr>";
+        headings.iter().for_each(|heading| self.element("th", "", heading));
+        for row in rows {
+            self.0 += "</tr><tr>";
+            row.into_iter().for_each(|cell| self.element("td", "", &cell));
+        }
+        self.0 += "</tr></table></div>\n";
+    }
+
+    pub fn picture(&mut self, description: &str, png: &[u8]) {
+        self.0 += &format!(
+            "<img alt=\"{}\" src=\"data:image/png;base64,{}\">\n",
+            escaped(description),
+            BASE64_STANDARD.encode(png)
+        );
+    }
+
+    pub fn write(self, folder: &Path) -> Result<PathBuf> {
+        let path = folder.join(PAGE_NAME);
+        replace(
+            &path,
+            &format!("{}<footer>Made by halite {HALITE_VERSION}.</footer>\n</body></html>\n", self.0),
+        )
+        .map(|()| path)
+    }
+}
+
+/// The folder beside a page where its pictures also lie by themselves.
+pub struct Pictures(PathBuf);
+
+impl Pictures {
+    pub fn create(folder: &Path) -> Result<Self> {
+        std::fs::create_dir_all(folder.join(PICTURES_NAME)).or_refuse(format_args!(
+            "cannot write in {}; choose another folder with --out",
+            folder.display()
+        ))?;
+        Ok(Self(folder.into()))
+    }
+
+    pub fn path(folder: &Path, name: &str) -> PathBuf {
+        folder.join(PICTURES_NAME).join(format!("{name}.png"))
+    }
+
+    pub fn write(&self, name: &str, png: &[u8]) -> Result<PathBuf> {
+        let path = Self::path(&self.0, name);
+        std::fs::write(&path, png).or_fail(format_args!("cannot write {}", path.display())).map(|()| path)
+    }
+}

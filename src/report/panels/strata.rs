@@ -1,0 +1,87 @@
+//! A section through strata.
+
+use ndarray::{Array2, Axis as Along};
+
+use super::spanning;
+use crate::error::Result;
+use crate::output::figure::{Name, Overlay, Palette};
+use crate::report::axis::Axis;
+use crate::report::chart::{Chart, Content};
+use crate::report::raster::Raster;
+use crate::report::store::{Places, Store};
+
+/// Of the picture.
+const SIZE: [usize; 2] = [672, 562];
+/// The most values that are read at once.
+const MOST_VALUES: usize = 1 << 22;
+/// The section is chosen from this many places along each axis.
+const SURVEY_SIDE: usize = 64;
+
+pub fn chart(store: Store<'_>, names: [Name; 3]) -> Option<Result<Chart>> {
+    let [surface, thickness, color] =
+        [store.variable(names[0])?, store.variable(names[1])?, store.variable(names[2])?];
+    let ((x, width), height, layers) =
+        (thickness.axis("x")?, thickness.length("y")?, thickness.length("layer")?);
+    let draw = || {
+        let rows = Places::thinned(height, SURVEY_SIDE);
+        let survey = thickness.read(&[
+            ("y", rows),
+            ("x", Places::thinned(width, SURVEY_SIDE)),
+            ("layer", Places::thinned(layers, SURVEY_SIDE)),
+        ])?;
+        let volumes =
+            survey.axis_iter(Along(0)).map(|row| row.iter().filter(|value| value.is_finite()).sum::<f64>());
+        let row = rows.each().zip(volumes).max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |best| best.0);
+
+        let columns = Places::thinned(width, SIZE[0].min(MOST_VALUES / layers));
+        let cut = [("x", columns), ("y", Places::range(row, 1)), ("layer", Places::range(0, layers))];
+        let (tops, thicknesses, colors) =
+            (surface.read(&cut[..2])?, thickness.read(&cut)?, color.read(&cut)?);
+        // Each column's heights, from its surface down to its basement.
+        let stack = |column: usize| {
+            let below = (0..layers).rev().scan(tops[[column, 0]], |height, layer| {
+                *height -= thicknesses[[column, 0, layer]];
+                Some(*height)
+            });
+            [tops[[column, 0]]].into_iter().chain(below).collect::<Vec<f64>>()
+        };
+        let stacks: Vec<_> = (0..columns.count).map(stack).collect();
+        let heights =
+            Axis::new(surface.label(), false).covering(stacks.iter().flatten().copied()).settled(0.04);
+        let mut values = Array2::from_elem((SIZE[1], SIZE[0]), f64::NAN);
+        for (pixel, mut values) in values.columns_mut().into_iter().enumerate() {
+            let place = ((pixel as f64 + 0.5) * columns.count as f64 / SIZE[0] as f64 - 0.5)
+                .clamp(0.0, (columns.count - 1) as f64);
+            let (pair, share) = ([place.floor() as usize, place.ceil() as usize], place.fract());
+            let stack: Vec<f64> =
+                stacks[pair[0]].iter().zip(&stacks[pair[1]]).map(|(a, b)| a + share * (b - a)).collect();
+            for (up, value) in values.iter_mut().enumerate() {
+                let height = heights.range[0]
+                    + (up as f64 + 0.5) / SIZE[1] as f64 * (heights.range[1] - heights.range[0]);
+                let Some(layer) = layers
+                    .checked_sub(stack.partition_point(|&top| top > height))
+                    .filter(|&layer| layer < layers)
+                else {
+                    continue;
+                };
+                // Each side counts by how much of the layer it has.
+                let sides = pair.into_iter().zip([1.0 - share, share]).map(|(column, share)| {
+                    (share * thicknesses[[column, 0, layer]], colors[[column, 0, layer]])
+                });
+                let [sum, weight] = sides
+                    .filter(|side| side.0 > 0.0)
+                    .fold([0.0; 2], |[sum, weight], side| [sum + side.0 * side.1, weight + side.0]);
+                *value = sum / weight;
+            }
+        }
+        Ok(Chart {
+            title: color.title(&["x", "layer"], Some(("y", row))),
+            axes: [spanning(&x, columns)?, heights],
+            content: Content::Raster(
+                Raster::new(values, Axis::new(color.label(), false), Palette::Cividis, Overlay::None).into(),
+            ),
+            is_true_to_shape: false,
+        })
+    };
+    Some(draw())
+}

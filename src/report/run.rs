@@ -1,0 +1,177 @@
+//! The pictures and the page of one run, finished or not.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::chart::{Chart, picture};
+use super::page::{Page, Pictures};
+use super::panels;
+use super::store::{Places, Store};
+use crate::error::{Error, Result};
+use crate::models;
+use crate::output::figure::Figure;
+use crate::output::summary::rows;
+use crate::output::{FORMAT_VERSION, Folder};
+use crate::readers::open_to_read;
+use crate::text::{counted, duration, excerpt, rounded};
+
+/// A page shows this much of a case, and of a list of results.
+const MOST_CASE_LETTERS: usize = 200_000;
+const MOST_VALUE_LETTERS: usize = 2000;
+
+pub struct PlotOptions {
+    pub run: Folder,
+    pub out: PathBuf,
+    /// The most frames of an animation, if there are to be any.
+    pub animation_frames: Option<usize>,
+}
+
+/// Gives the files that it wrote, the page last.
+pub fn plot(PlotOptions { run, out, animation_frames }: &PlotOptions) -> Result<Vec<PathBuf>> {
+    let summary = read_summary(run)?;
+    let (model, case) = (summary["model"].as_str().unwrap_or_default(), run.case().unwrap_or_default());
+    let keys = toml::Value::Table(case.parse().unwrap_or_default());
+    let unknown = || {
+        Error::refused(format!(
+            "{}: this halite has no model `{}`; plot it with the one that ran it",
+            run.0.display(),
+            excerpt(model)
+        ))
+    };
+    let (figures, pictures) = (models::figures(model, &keys).ok_or_else(unknown)?, Pictures::create(out)?);
+
+    let name = run.0.canonicalize().unwrap_or_default();
+    let mut page = Page::new(&format!("{}: {model}", name.file_name().unwrap_or_default().display()));
+    page.paragraph(&describe(&summary));
+    let warnings =
+        [&summary["error"]].into_iter().chain(summary["warnings"].as_array().into_iter().flatten());
+    warnings.filter_map(Value::as_str).for_each(|warning| page.warning(warning));
+
+    let (file, mut written) = (open_to_read(&run.fields_path()).ok(), Vec::new());
+    let complain = |page: &mut Page, text: &str| {
+        log::warn!("{text}");
+        page.warning(text);
+    };
+    if file.is_none() {
+        complain(
+            &mut page,
+            "fields.h5 is missing or cannot be read; if the run is writing it, try again, and if it was killed, resume it",
+        );
+    }
+    for figure in &figures {
+        let store = Store {
+            file: file.as_ref(),
+            results: &summary["results"],
+            frame_axes: figure.frame_axes,
+            frame: None,
+        };
+        match draw(store, figure, *animation_frames) {
+            Ok(drawn) => {
+                drawn.iter().take(1).for_each(|_| page.heading(figure.title));
+                for (png, suffix) in drawn.iter().zip(["", "-animated"]) {
+                    page.picture(figure.title, png);
+                    written.push(pictures.write(&format!("{}{suffix}", figure.name), png)?);
+                }
+            }
+            Err(error) => complain(
+                &mut page,
+                &format!("{} is left out: {error}; if the run is writing, try again", figure.title),
+            ),
+        }
+    }
+    if written.is_empty() && file.is_some() {
+        complain(
+            &mut page,
+            "there is nothing to draw: the run has stored no fields yet, or output.fields leaves them out",
+        );
+    }
+    for (heading, key) in [("Results", "results"), ("Timings", "performance"), ("Machine", "environment")] {
+        page.heading(heading);
+        let rows = summary[key].as_object().map(|values| rows(values, &shown)).unwrap_or_default();
+        page.table(
+            &[],
+            rows.into_iter().map(|(name, value)| [name, value.chars().take(MOST_VALUE_LETTERS).collect()]),
+        );
+    }
+    if !case.is_empty() {
+        page.heading("Case");
+        page.listing(&case.chars().take(MOST_CASE_LETTERS).collect::<String>());
+    }
+    written.push(page.write(out)?);
+    Ok(written)
+}
+
+fn read_summary(run: &Folder) -> Result<Value> {
+    let remedy = match run.0.is_dir() {
+        true => "name the folder of a run that has started",
+        false => "name the folder that `halite run` wrote, as in out/melt",
+    };
+    let summary = run.summary().ok_or_else(|| {
+        Error::refused(format!("{} has no summary.json of halite's; {remedy}", run.0.display()))
+    })?;
+    match summary["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION.into()) {
+        Some(version) => Err(Error::refused(format!(
+            "{} has format version {version}, and this halite knows {FORMAT_VERSION}; plot it with a newer halite",
+            run.0.display()
+        ))),
+        None => Ok(summary),
+    }
+}
+
+fn describe(summary: &Value) -> String {
+    let (environment, jobs) =
+        (&summary["environment"], summary["invocations"].as_array().map_or(&[][..], Vec::as_slice));
+    let seconds = |job: &Value| job["performance"]["total_seconds"].as_f64().unwrap_or(0.0);
+    format!(
+        "Status: {}, after {} on {} ({}).{}",
+        shown(&summary["status"]),
+        duration(jobs.iter().map(seconds).sum::<f64>().max(seconds(summary))),
+        counted(environment["ranks"].as_u64().unwrap_or(1) as usize, "rank"),
+        shown(&environment["devices"][0]["name"]),
+        if jobs.len() > 1 {
+            format!(" It took {} jobs, and the timings are the last one's.", jobs.len())
+        } else {
+            String::new()
+        }
+    )
+}
+
+fn shown(value: &Value) -> String {
+    match value {
+        Value::Null => "none".into(),
+        Value::String(text) => text.clone(),
+        Value::Number(number) if number.is_f64() => rounded(number.as_f64().unwrap_or_default(), 6),
+        Value::Array(items) => items.iter().map(shown).collect::<Vec<_>>().join(", "),
+        Value::Object(named) => {
+            named.values().map(shown).filter(|text| !text.is_empty()).collect::<Vec<_>>().join(" ")
+        }
+        other => other.to_string(),
+    }
+}
+
+/// The picture, and perhaps its animation; neither if nothing was stored for it.
+fn draw(store: Store<'_>, figure: &Figure, animation_frames: Option<usize>) -> Result<Vec<Vec<u8>>> {
+    let charts = |frame| {
+        figure
+            .panels
+            .iter()
+            .filter_map(|panel| panels::chart(Store { frame, ..store }, panel))
+            .collect::<Result<Vec<Chart>>>()
+    };
+    let last = charts(None)?;
+    if last.is_empty() {
+        return Ok(Vec::new());
+    }
+    let titles = |charts: &[Chart]| charts.iter().map(|chart| chart.title.clone()).collect::<Vec<_>>();
+    let count =
+        store.variable(figure.frame_axes[0]).and_then(|axis| axis.length(figure.frame_axes[0])).unwrap_or(0);
+    // A chart's title names its frame, so one that stays the same has none.
+    let frames = match animation_frames.filter(|_| count > 1) {
+        Some(most) if titles(&charts(Some(0))?) != titles(&last) => Some(
+            Places::thinned(count, most).each().map(|frame| charts(Some(frame))).collect::<Result<_>>()?,
+        ),
+        _ => None,
+    };
+    [vec![last]].into_iter().chain(frames).map(picture).collect()
+}

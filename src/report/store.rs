@@ -1,0 +1,185 @@
+//! Reading just the parts of `fields.h5` that a picture shows.
+
+use hdf5::types::{FixedUnicode, VarLenArray, VarLenUnicode};
+use hdf5::{Dataset, File, Hyperslab, ObjectReference1, ReferencedObject, SliceOrIndex};
+use ndarray::ArrayD;
+use serde_json::Value;
+
+use super::axis::superscript;
+use crate::error::{Context, Result};
+use crate::output::MAX_NAME_BYTES;
+use crate::output::figure::Name;
+use crate::text::rounded;
+
+/// Evenly spaced places along an axis.
+#[derive(Clone, Copy)]
+pub struct Places {
+    pub start: usize,
+    pub step: usize,
+    pub count: usize,
+}
+
+impl Places {
+    pub fn range(start: usize, count: usize) -> Self {
+        Self { start, step: 1, count }
+    }
+
+    /// At most `most` of `length`, the last among them.
+    pub fn thinned(length: usize, most: usize) -> Self {
+        let step = length.div_ceil(most.max(1)).max(1);
+        Self { start: length.saturating_sub(1) % step, step, count: length.div_ceil(step) }
+    }
+
+    pub fn each(self) -> impl Iterator<Item = usize> + Clone {
+        (self.start..).step_by(self.step).take(self.count)
+    }
+}
+
+/// A run's output, at one frame.
+#[derive(Clone, Copy)]
+pub struct Store<'a> {
+    pub file: Option<&'a File>,
+    pub results: &'a Value,
+    pub frame_axes: &'a [Name],
+    /// Along the first of them, if not the last place.
+    pub frame: Option<usize>,
+}
+
+pub struct Variable<'a> {
+    store: Store<'a>,
+    data: Dataset,
+    pub name: String,
+    /// With their lengths, slowest first.
+    axes: Vec<(String, usize)>,
+}
+
+impl<'a> Store<'a> {
+    /// `None` if it was not stored, or is still empty.
+    pub fn variable(self, name: &str) -> Option<Variable<'a>> {
+        let (file, data) = self.file.and_then(|file| Some((file, file.dataset(name).ok()?)))?;
+        let scale =
+            |references: &VarLenArray<ObjectReference1>| match file.dereference(references.first()?).ok()? {
+                ReferencedObject::Dataset(axis) => {
+                    Some((axis.name().trim_start_matches('/').to_owned(), axis.size()))
+                }
+                _ => None,
+            };
+        let scales: Vec<_> = match data.attr("DIMENSION_LIST") {
+            Ok(list) => list.read_raw().ok()?.iter().map(scale).collect::<Option<_>>()?,
+            Err(_) => vec![(name.to_owned(), data.size())],
+        };
+        // While a run goes on, a frame may be ahead of its time.
+        let axes: Vec<_> = scales
+            .into_iter()
+            .zip(data.shape())
+            .map(|((name, listed), stored)| (name, listed.min(stored)))
+            .collect();
+        (axes.len() == data.ndim() && axes.iter().all(|axis| axis.1 > 0)).then(|| Variable {
+            store: self,
+            data,
+            name: name.into(),
+            axes,
+        })
+    }
+}
+
+impl<'a> Variable<'a> {
+    pub fn length(&self, axis: &str) -> Option<usize> {
+        self.axes.iter().find(|own| own.0 == axis).map(|own| own.1)
+    }
+
+    fn text(&self, attribute: &str) -> String {
+        self.data
+            .attr(attribute)
+            .and_then(|text| text.read_scalar::<VarLenUnicode>())
+            .map(|text| text.to_string())
+            .unwrap_or_default()
+    }
+
+    pub fn long_name(&self) -> String {
+        self.text("long_name").split(';').next().unwrap_or_default().into()
+    }
+
+    /// With raised powers; empty for a pure number.
+    pub fn units(&self) -> String {
+        let raised = |unit: &str| {
+            let letters = unit.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '-');
+            letters.to_owned()
+                + &unit[letters.len()..]
+                    .parse()
+                    .ok()
+                    .filter(|_| !letters.is_empty())
+                    .map(superscript)
+                    .unwrap_or_default()
+        };
+        self.text("units").split(' ').map(raised).collect::<Vec<_>>().join(" ")
+    }
+
+    /// For an axis of a chart.
+    pub fn label(&self) -> String {
+        let name = if self.name == "series_time" { "time".into() } else { self.name.replace('_', " ") };
+        match self.units() {
+            units if units.is_empty() => name,
+            units => format!("{name} ({units})"),
+        }
+    }
+
+    fn default_place(&self, (axis, length): &(String, usize)) -> usize {
+        match self.store.frame_axes.iter().position(|name| name == axis) {
+            Some(0) => self.store.frame.unwrap_or(usize::MAX).min(length - 1),
+            Some(_) => length - 1,
+            None => length / 2,
+        }
+    }
+
+    /// The chosen places, with the axes in the order given; and the default place along every other axis.
+    pub fn read(&self, chosen: &[(&str, Places)]) -> Result<ArrayD<f64>> {
+        let position = |axis: &(String, usize)| chosen.iter().position(|choice| choice.0 == axis.0);
+        let slices = self.axes.iter().map(|axis| match position(axis).map(|n| chosen[n].1) {
+            Some(Places { start, step, count }) => SliceOrIndex::SliceCount { start, step, block: 1, count },
+            None => SliceOrIndex::Index(self.default_place(axis)),
+        });
+        let values: ArrayD<f64> = self
+            .data
+            .read_slice(Hyperslab::from(slices.collect::<Vec<_>>()))
+            .or_fail(format_args!("cannot read {}", self.name))?;
+        let kept: Vec<usize> = self.axes.iter().filter_map(position).collect();
+        let mut order: Vec<usize> = (0..kept.len()).collect();
+        order.sort_by_key(|&n| kept[n]);
+        Ok(values.permuted_axes(order))
+    }
+
+    pub fn list(&self, axis: &str, places: Places) -> Result<Vec<f64>> {
+        Ok(self.read(&[(axis, places)])?.into_iter().collect())
+    }
+
+    /// For an axis: what one of its places is called.
+    pub fn place_name(&self, place: usize) -> String {
+        match self.list(&self.name, Places::range(place, 1)) {
+            Ok(value) => {
+                format!("{} = {} {}", self.name.replace("series_", ""), rounded(value[0], 6), self.units())
+                    .trim_end()
+                    .into()
+            }
+            Err(_) => self
+                .data
+                .read_slice_1d::<FixedUnicode<MAX_NAME_BYTES>, _>(place..place + 1)
+                .map(|name| name[0].to_string())
+                .unwrap_or_default(),
+        }
+    }
+
+    /// Its long name, and where it was cut along the axes that are not `shown`.
+    pub fn title(&self, shown: &[&str], at: Option<(Name, usize)>) -> String {
+        let cuts = self.axes.iter().rev().filter(|axis| !shown.contains(&&*axis.0)).filter_map(|axis| {
+            let place = at.filter(|at| at.0 == axis.0).map_or(self.default_place(axis), |at| at.1);
+            Some(self.store.variable(&axis.0)?.place_name(place))
+        });
+        [self.long_name()].into_iter().chain(cuts).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The coordinates along one of its axes.
+    pub fn axis(&self, name: &str) -> Option<(Variable<'a>, usize)> {
+        self.store.variable(name).zip(self.length(name))
+    }
+}

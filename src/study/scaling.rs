@@ -1,0 +1,118 @@
+//! Strong and weak scaling studies. `docs/scaling.md` defines their figures and files.
+//!
+//! A study is planned whole into `study.json`. Its runs then leave their summaries in its folder, from
+//! which it can be collected at any time.
+
+mod cases;
+mod figures;
+mod launch;
+mod plan;
+mod projection;
+mod report;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::launch::{Cluster, Launcher};
+pub use self::plan::{Plan, Variant, Wishes};
+pub use self::projection::Link;
+pub use self::report::collect;
+use crate::error::{Context, Error, Result};
+use crate::output::disk::replace;
+use crate::output::{FORMAT_VERSION, Folder};
+
+const STUDY_NAME: &str = "study.json";
+const RUNS_NAME: &str = "runs";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// The same lattice on more and more ranks
+    Strong,
+    /// The case's lattice on each rank
+    Weak,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Study {
+    format_version: u32,
+    mode: Mode,
+    case_name: String,
+    /// As it is timed, before it grows.
+    case: String,
+    repeats: usize,
+    warmup: u64,
+    /// The efficiency that is to be kept.
+    efficiency: f64,
+    /// Whether all runs must give one checksum.
+    has_same_bits: bool,
+    warnings: Vec<String>,
+    points: Vec<Point>,
+    projection: Option<projection::Projection>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Point {
+    ranks: usize,
+    variant: Variant,
+    split: String,
+    cells: u64,
+    /// Where the launcher was told.
+    nodes: Option<u64>,
+}
+
+impl Point {
+    /// Where one of its runs is, and its log.
+    fn place(&self, study: &Path, repeat: usize) -> (Folder, PathBuf) {
+        let Variant { halo, threads, overlap } = &self.variant;
+        let threads = threads.map(|count| format!("-{count}-threads")).unwrap_or_default();
+        let name = format!(
+            "{}-{halo}{threads}{}-{}",
+            self.split,
+            if *overlap { "" } else { "-no-overlap" },
+            repeat + 1
+        );
+        let runs = study.join(RUNS_NAME);
+        (Folder(runs.join(&name)), runs.join(name + ".log"))
+    }
+}
+
+fn case_path(study: &Path, split: &str) -> PathBuf {
+    study.join(RUNS_NAME).join(format!("{split}.toml"))
+}
+
+impl Study {
+    fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(STUDY_NAME);
+        let remedy = format!("{} is no study; name the --out of a `halite scale`", path.display());
+        let study: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&path).or_refuse(&remedy)?).or_refuse(&remedy)?;
+        match study["format_version"].as_u64() {
+            Some(version) if version > FORMAT_VERSION.into() => Err(Error::refused(format!(
+                "{} has format version {version}; collect it with a newer halite",
+                path.display()
+            ))),
+            _ => serde_json::from_value(study).or_refuse(remedy),
+        }
+    }
+
+    fn write(&self, folder: &Path) -> Result<()> {
+        replace(
+            &folder.join(STUDY_NAME),
+            &(serde_json::to_string_pretty(self).expect("a study is plain data") + "\n"),
+        )
+    }
+}
+
+/// Refuses a folder in which the study would replace anything but an earlier study, and that only to `overwrite` it.
+fn check_folder(folder: &Path, overwrite: bool) -> Result<()> {
+    let is_empty = !folder.exists() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    let cause = match Study::read(folder) {
+        _ if is_empty => return Ok(()),
+        Ok(_) if overwrite => return Ok(()),
+        Ok(_) => "holds a study; give --overwrite, --collect or another --out",
+        Err(_) => "is not empty, and a study needs a folder of its own; choose another --out",
+    };
+    Err(Error::refused(format!("{} {cause}", folder.display())))
+}

@@ -1,0 +1,94 @@
+//! The cases of a study: the user's, made to store nothing and take so many steps, and perhaps grown.
+
+use std::path::Path;
+
+use toml::Value;
+
+use crate::case::Overrides;
+use crate::device::cpu::Pool;
+use crate::driver::Case;
+use crate::error::{Error, Result};
+use crate::models::study::{Growth, Scaling};
+use crate::output::figure::{key, number};
+
+const NAME: &str = "the study's case";
+
+fn keys_of(case: &Case) -> Value {
+    Value::Table(case.text.parse().unwrap_or_default())
+}
+
+/// Keys to unset that the case lacks are passed over.
+pub fn changed(case: &Case, set: Vec<String>, unset: &[&str]) -> Result<Case> {
+    let keys = keys_of(case);
+    let unset = unset.iter().filter(|name| key(&keys, name).is_some()).map(|&name| name.into()).collect();
+    Case::parse(Path::new(NAME), case.text.clone(), &Overrides { set, unset })
+}
+
+pub fn timed(case: &Case, count: u64) -> Result<Case> {
+    let (mut set, steps) = (vec!["output={fields=[]}".to_owned()], case.model.scaling().steps);
+    if let Some(steps) = &steps {
+        set.push(format!("{}={count}", steps.key));
+        set.extend(steps.set.map(|(name, text)| format!("{name}='{text}'")));
+    }
+    changed(case, set, steps.map_or(&[], |steps| steps.unset))
+}
+
+/// How many times each axis grows, so that the lattice stays as near to the case's shape as it can.
+pub fn growth_for(ranks: usize, Scaling { growing_axes, .. }: &Scaling) -> [usize; 3] {
+    let (mut factors, mut primes, mut rest) = ([1; 3], Vec::new(), ranks);
+    while let Some(prime) = (2..=rest).find(|&divisor| rest.is_multiple_of(divisor)) {
+        primes.push(prime);
+        rest /= prime;
+    }
+    for prime in primes.into_iter().rev() {
+        let shortest = growing_axes.iter().min_by_key(|&&axis| factors[axis]);
+        factors[*shortest.expect("a model grows along some axis")] *= prime;
+    }
+    factors
+}
+
+pub fn grown(case: &Case, factors: [usize; 3]) -> Result<Case> {
+    let keys = keys_of(case);
+    let shape = key(&keys, "grid.shape").and_then(Value::as_array);
+    let shape = shape.ok_or_else(|| {
+        Error::refused("its lattice is a file's; give grid.shape, and formulas for the fields")
+    })?;
+    let cells: Vec<i64> = shape
+        .iter()
+        .zip(factors)
+        .map(|(cells, factor)| cells.as_integer().unwrap_or(1).saturating_mul(factor as i64))
+        .collect();
+    let mut set = vec![format!("grid.shape={cells:?}")];
+
+    let growth = case.model.scaling().growth;
+    let (name, power) = if growth == Growth::Extend { ("grid.size", 1) } else { ("grid.spacing", -1) };
+    let length = |axis: usize| {
+        number(&keys, &format!("{name}.{axis}"))
+            .or(number(&keys, name))
+            .map(|length| length * (factors[axis] as f64).powi(power))
+    };
+    set.extend(
+        (0..cells.len())
+            .map(length)
+            .collect::<Option<Vec<f64>>>()
+            .map(|lengths| format!("{name}={lengths:?}")),
+    );
+    if let (Growth::Refine { dt_power }, Some(dt)) = (growth, number(&keys, "run.dt")) {
+        set.push(format!(
+            "run.dt={:?}",
+            dt / (factors.into_iter().fold(1, usize::max) as f64).powi(dt_power)
+        ));
+    }
+    changed(case, set, &[])
+}
+
+pub fn check_files(text: &str) -> Result<()> {
+    let check = || {
+        Case::parse(Path::new(NAME), text.into(), &Overrides::default())?
+            .model
+            .check_fields(&Pool::new(1)?)
+            .map(drop)
+    };
+    // A thread can join only one pool, and a projection will need this one.
+    std::thread::scope(|scope| scope.spawn(check).join()).expect("a panic ends the process")
+}

@@ -1,0 +1,192 @@
+//! Carrying out a study's runs: one after another from here, or as one Slurm job for each count of ranks.
+
+use std::path::Path;
+
+use super::{Plan, Point, RUNS_NAME, case_path, check_folder};
+use crate::driver::fit;
+use crate::error::{Error, Result};
+use crate::output::disk::replace;
+use crate::study::slurm::{self, quoted};
+use crate::study::{Request, Resources, SiteProfile, runs, sbatch, text_of};
+use crate::text::{counted, joined};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Launcher {
+    /// One run after another, from here
+    Mpirun,
+    /// The same, as steps of the Slurm job that this is in
+    Srun,
+    /// Queue one job for each count of ranks
+    Slurm,
+}
+
+pub struct Cluster {
+    pub launcher: Launcher,
+    pub launcher_arguments: Vec<String>,
+    /// Its `nodes` are the most that a run may take.
+    pub resources: Resources,
+    pub site: SiteProfile,
+}
+
+impl Cluster {
+    /// The fewest nodes that hold the ranks, and no more of each than they fill.
+    fn resources_for(&self, ranks: usize, plan: &Plan) -> Result<Resources> {
+        let Resources { nodes, gpus_per_node, tasks_per_node, cpus_per_task, .. } = self.resources;
+        let (ranks, most) = (ranks as u64, plan.wishes.ranks.last().map_or(1, |&most| most as u64));
+        let per_node =
+            gpus_per_node.or(tasks_per_node).unwrap_or(nodes.map_or(1, |nodes| most.div_ceil(nodes)));
+        let needed = ranks.div_ceil(per_node);
+        if let Some(nodes) = nodes.filter(|&nodes| nodes < needed) {
+            return Err(Error::refused(format!(
+                "{ranks} ranks take {needed} nodes, but --nodes is {nodes}; change one"
+            )));
+        }
+        let threads = plan.wishes.variants.iter().filter_map(|variant| variant.threads).max();
+        Ok(Resources {
+            nodes: Some(needed),
+            gpus_per_node: gpus_per_node.map(|_| ranks.div_ceil(needed)),
+            tasks_per_node: Some(ranks.div_ceil(needed)),
+            cpus_per_task: cpus_per_task.or(threads.map(|threads| threads as u64)),
+            ..self.resources.clone()
+        })
+    }
+
+    /// The words before the program's.
+    fn launch(&self, point: &Point, plan: &Plan) -> Result<Vec<String>> {
+        let words = match self.launcher {
+            Launcher::Mpirun if !cfg!(feature = "mpi") => return Ok(Vec::new()),
+            // Open MPI would bind all of a rank's threads to one core.
+            Launcher::Mpirun if point.variant.threads != Some(1) && self.launcher_arguments.is_empty() => {
+                ["mpirun", "--bind-to", "none", "-n", &point.ranks.to_string()].map(String::from).into()
+            }
+            Launcher::Mpirun => vec!["mpirun".into(), "-n".into(), point.ranks.to_string()],
+            Launcher::Srun | Launcher::Slurm => {
+                let mut words = slurm::srun(&self.resources_for(point.ranks, plan)?, &self.site);
+                words.push(format!("--ntasks={}", point.ranks));
+                words.extend(point.nodes.map(|nodes| format!("--nodes={nodes}")));
+                words
+            }
+        };
+        Ok([words, self.launcher_arguments.clone()].concat())
+    }
+}
+
+impl Plan {
+    fn command(&self, cluster: &Cluster, folder: &Path, point: &Point, repeat: usize) -> Result<Vec<String>> {
+        let mut options = self.wishes.options.clone();
+        options.extend([
+            format!("--warmup={}", self.study.warmup),
+            format!("--split={}", point.split),
+            format!("--halo={}", point.variant.halo),
+        ]);
+        options.extend(point.variant.threads.map(|threads| format!("--threads={threads}")));
+        options.extend((!point.variant.overlap).then(|| "--no-overlap".into()));
+        let run = runs::words(&case_path(folder, &point.split), &point.place(folder, repeat).0, &options)?;
+        Ok([cluster.launch(point, self)?, run].concat())
+    }
+
+    /// Finds now what would otherwise be refused after hours in the queue, and places the points on nodes.
+    pub fn fit_to(&mut self, cluster: &Cluster) -> Result<()> {
+        if self.wishes.ranks.last() > Some(&1) && !cfg!(feature = "mpi") {
+            return Err(Error::refused(
+                "this halite was built without MPI; rebuild it with MPI, or give --project alone",
+            ));
+        }
+        for (case, split) in self.sized.values() {
+            cluster
+                .resources
+                .memory_bytes
+                .map_or(Ok(()), |memory| fit::check(&*case.model, split, memory, "--memory"))?;
+        }
+        let Resources { nodes, gpus_per_node, tasks_per_node, .. } = cluster.resources;
+        if cluster.launcher == Launcher::Slurm
+            || (cluster.launcher == Launcher::Srun && nodes.or(gpus_per_node).or(tasks_per_node).is_some())
+        {
+            for index in 0..self.study.points.len() {
+                self.study.points[index].nodes =
+                    cluster.resources_for(self.study.points[index].ranks, self)?.nodes;
+            }
+        }
+        Ok(())
+    }
+
+    /// Repeats are the outer loop, so that a machine's drift touches all points alike.
+    fn runs(&self) -> impl Iterator<Item = (&Point, usize)> {
+        (0..self.study.repeats).flat_map(|repeat| self.study.points.iter().map(move |point| (point, repeat)))
+    }
+
+    /// What would be run or submitted.
+    pub fn describe(&self, cluster: &Cluster, folder: &Path) -> Result<String> {
+        match cluster.launcher {
+            Launcher::Slurm => Ok(joined(self.jobs(cluster, folder)?.into_iter().map(|job| job.1), "\n")),
+            _ => self
+                .runs()
+                .map(|(point, repeat)| {
+                    Ok(slurm::command_line(&self.command(cluster, folder, point, repeat)?) + "\n")
+                })
+                .collect(),
+        }
+    }
+
+    pub fn run(&self, cluster: &Cluster, folder: &Path, overwrite: bool) -> Result<()> {
+        self.store(folder, overwrite)?;
+        let count = self.runs().count();
+        for (number, (point, repeat)) in self.runs().enumerate() {
+            let outcome = |repeat| {
+                let (run, log) = point.place(folder, repeat);
+                runs::outcome(&run, &log)
+            };
+            if repeat > 0 && outcome(0).is_err() {
+                continue;
+            }
+            runs::carry_out(&self.command(cluster, folder, point, repeat)?, &point.place(folder, repeat).1)?;
+            let seconds =
+                outcome(repeat).ok().and_then(|summary| summary["performance"]["solve_seconds"].as_f64());
+            let said = seconds.map_or("failed".into(), |seconds| format!("{seconds:.3} s"));
+            log::info!("run {} of {count}, on {}: {said}", number + 1, counted(point.ranks, "rank"));
+        }
+        Ok(())
+    }
+
+    /// Each job's name and script.
+    fn jobs(&self, cluster: &Cluster, folder: &Path) -> Result<Vec<(String, String)>> {
+        let job = |&ranks: &usize| {
+            let name = format!("{}-{ranks}", folder.file_name().unwrap_or_default().display());
+            let (log, resources) =
+                (format!("{RUNS_NAME}/slurm-{ranks}.log"), cluster.resources_for(ranks, self)?);
+            let steps = self.runs().filter(|run| run.0.ranks == ranks).map(|(point, repeat)| {
+                let log = quoted(text_of(&point.place(folder, repeat).1)?);
+                Ok(format!(
+                    "{} >{log} 2>&1",
+                    slurm::command_line(&self.command(cluster, folder, point, repeat)?)
+                ))
+            });
+            let request = Request {
+                name: &name,
+                folder: text_of(folder)?,
+                log: &log,
+                resources: &resources,
+                site: &cluster.site,
+            };
+            let script = request.plain_script(steps.collect::<Result<_>>()?)?;
+            Ok((name, script))
+        };
+        self.wishes.ranks.iter().map(job).collect()
+    }
+
+    /// Gives the jobs' ids.
+    pub fn submit(&self, cluster: &Cluster, folder: &Path, overwrite: bool) -> Result<Vec<String>> {
+        let jobs = self.jobs(cluster, folder)?;
+        check_folder(folder, overwrite)?;
+        for (name, script) in &jobs {
+            slurm::refuse_predecessor(name, text_of(folder)?)?;
+            sbatch("--test-only", script)?;
+        }
+        self.store(folder, overwrite)?;
+        let submit = |(ranks, (_, script)): (&usize, &(String, String))| {
+            replace(&folder.join(RUNS_NAME).join(format!("job-{ranks}.sbatch")), script)?;
+            slurm::submit(script)
+        };
+        self.wishes.ranks.iter().zip(&jobs).map(submit).collect()
+    }
+}

@@ -1,0 +1,197 @@
+//! From what the user asks for to a list of points, each known to be a valid run.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Mode, Point, RUNS_NAME, Study, case_path, cases, check_folder};
+use crate::driver::{Case, fit};
+use crate::error::{Context, Error, Result};
+use crate::grid::Split;
+use crate::output::FORMAT_VERSION;
+use crate::output::disk::replace;
+use crate::text::{counted, joined};
+
+/// Rough updates a second, on a core and on a GPU, from which the default steps follow.
+const NOMINAL_RATES: [f64; 2] = [3e8, 1e11];
+const MOST_RUNS: usize = 10_000;
+
+/// One way to run every count of ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Variant {
+    pub halo: String,
+    /// `None` leaves them to the run.
+    pub threads: Option<usize>,
+    pub overlap: bool,
+}
+
+pub struct Wishes {
+    pub mode: Mode,
+    pub ranks: Vec<usize>,
+    /// For some of the counts.
+    pub splits: Vec<Vec<usize>>,
+    pub variants: Vec<Variant>,
+    pub repeats: usize,
+    pub steps: Option<u64>,
+    pub warmup: Option<u64>,
+    pub efficiency: f64,
+    pub expects_gpus: bool,
+    /// For every `halite run`.
+    pub options: Vec<String>,
+}
+
+pub struct Plan {
+    pub(super) study: Study,
+    pub(super) wishes: Wishes,
+    /// As it is timed, before it grows.
+    pub(super) case: Case,
+    /// By the text of their splits.
+    pub(super) sized: BTreeMap<String, (Case, Split)>,
+}
+
+impl Plan {
+    pub fn new(case: &Case, case_name: String, mut wishes: Wishes) -> Result<Self> {
+        wishes.ranks.extend(
+            wishes
+                .splits
+                .iter()
+                .map(|parts| parts.iter().fold(1usize, |ranks, &part| ranks.saturating_mul(part))),
+        );
+        wishes.ranks.sort_unstable();
+        wishes.ranks.dedup();
+        if wishes.ranks.last().is_some_and(|&ranks| ranks as u64 > fit::MAX_RANKS) {
+            return Err(Error::refused(format!(
+                "a job may have at most {} ranks; ask for fewer",
+                fit::MAX_RANKS
+            )));
+        }
+        if wishes.ranks.len() * wishes.variants.len() * wishes.repeats > MOST_RUNS {
+            return Err(Error::refused(format!(
+                "a study may have at most {MOST_RUNS} runs; shorten its lists or --repeats"
+            )));
+        }
+        let (scaling, mut warnings) = (case.model.scaling(), Vec::new());
+        let steps = wishes.steps.unwrap_or_else(|| usual_steps(case, &wishes));
+        let warmup = if scaling.steps.is_some() { wishes.warmup.unwrap_or(steps.div_ceil(10)) } else { 0 };
+        if scaling.steps.is_none() && wishes.steps.or(wishes.warmup).is_some() {
+            warnings.push(
+                "this case is timed whole, as its steps differ; --steps and --warmup have no effect".into(),
+            );
+        }
+        let imbalance = scaling.imbalance.filter(|_| wishes.mode == Mode::Weak);
+        warnings.extend(imbalance.map(|cause| format!("the work of a rank cannot be kept equal: {cause}")));
+
+        let case = cases::timed(case, steps.saturating_add(warmup))?;
+        let (mut sized, mut points) = (BTreeMap::new(), Vec::new());
+        for &ranks in &wishes.ranks {
+            let (case, split) = wishes.size(&case, ranks)?;
+            // A file has one shape, so the first growth shows whether it is in the way.
+            if wishes.mode == Mode::Weak
+                && !case.model.inputs().is_empty()
+                && points.iter().all(|point: &Point| point.ranks == 1)
+            {
+                cases::check_files(&case.text).map_err(cannot_grow(ranks))?;
+            }
+            let (name, cells) = (split_name(&split), case.model.outline().contents.grid.case_cells().cells());
+            points.extend(wishes.variants.iter().map(|variant| Point {
+                ranks,
+                variant: variant.clone(),
+                split: name.clone(),
+                cells,
+                nodes: None,
+            }));
+            sized.insert(name, (case, split));
+        }
+        let Wishes { mode, repeats, efficiency, .. } = wishes;
+        let has_same_bits = scaling.has_same_bits && mode == Mode::Strong;
+        let study = Study {
+            format_version: FORMAT_VERSION,
+            mode,
+            case_name,
+            case: case.text.clone(),
+            repeats,
+            warmup,
+            efficiency,
+            has_same_bits,
+            warnings,
+            points,
+            projection: None,
+        };
+        Ok(Self { study, wishes, case, sized })
+    }
+
+    /// Writes the study and its cases, in place of any earlier one.
+    pub(super) fn store(&self, folder: &Path, overwrite: bool) -> Result<()> {
+        check_folder(folder, overwrite)?;
+        super::report::remove(folder)?;
+        let runs = folder.join(RUNS_NAME);
+        let renew = || {
+            if runs.exists() { std::fs::remove_dir_all(&runs) } else { Ok(()) }
+                .and_then(|()| std::fs::create_dir_all(&runs))
+        };
+        renew().or_refuse(format_args!("cannot write in {}; choose another --out", folder.display()))?;
+        self.study.write(folder)?;
+        self.sized.iter().try_for_each(|(split, (case, _))| replace(&case_path(folder, split), &case.text))
+    }
+}
+
+pub(super) fn split_name(split: &Split) -> String {
+    joined(split.grid.used(&split.parts), "x")
+}
+
+fn cannot_grow(ranks: usize) -> impl Fn(Error) -> Error {
+    move |error| {
+        error.prefixed(format_args!("the case cannot be grown for {}", counted(ranks, "rank"))).into_refusal()
+    }
+}
+
+/// Enough for some seconds on the fewest ranks, and for a second on the most if that takes under ten.
+fn usual_steps(case: &Case, wishes: &Wishes) -> u64 {
+    let [fewest, most] = [wishes.ranks.first(), wishes.ranks.last()]
+        .map(|ranks| *ranks.filter(|_| wishes.mode == Mode::Strong).unwrap_or(&1) as f64);
+    // A step of a small lattice takes as long as its launch.
+    let cells = (case.model.outline().contents.grid.cells() as f64 / fewest).max(if wishes.expects_gpus {
+        2e6
+    } else {
+        1e4
+    });
+    ((most / fewest).clamp(2.0, 10.0) * NOMINAL_RATES[usize::from(wishes.expects_gpus)] / cells / 10.0).ceil()
+        as u64
+        * 10
+}
+
+impl Wishes {
+    /// The case and its split on this many ranks.
+    pub(super) fn size(&self, case: &Case, ranks: usize) -> Result<(Case, Split)> {
+        let mut given = self.splits.iter().filter(|parts| parts.iter().product::<usize>() == ranks);
+        let (asked, second) = (given.next(), given.next());
+        if second.is_some() {
+            return Err(Error::refused(format!(
+                "--split has two for {}; compare splits in separate studies",
+                counted(ranks, "rank")
+            )));
+        }
+        let (case, parts) = match self.mode {
+            Mode::Strong => (cases::changed(case, Vec::new(), &[])?, asked.cloned()),
+            Mode::Weak if case.model.teams().is_some() => {
+                let factors = cases::growth_for(ranks, &case.model.scaling());
+                (
+                    cases::grown(case, factors).map_err(cannot_grow(ranks))?,
+                    Some(asked.cloned().unwrap_or(vec![1, ranks, 1])),
+                )
+            }
+            Mode::Weak => {
+                let of_asked =
+                    |parts: &Vec<usize>| std::array::from_fn(|axis| parts.get(axis).copied().unwrap_or(1));
+                let factors = asked.map_or_else(|| cases::growth_for(ranks, &case.model.scaling()), of_asked);
+                (cases::grown(case, factors).map_err(cannot_grow(ranks))?, Some(factors.into()))
+            }
+        };
+        let split = fit::split(&*case.model, ranks, parts.as_deref())?;
+        match fit::warning_of_waiting(&split, ranks) {
+            Some(cause) => Err(Error::refused(cause)),
+            None => Ok((case, split)),
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! A study's tables, pictures and page, from its folder as it is now.
+
+use std::path::Path;
+
+use super::figures::{Figures, Row, Series};
+use super::projection::Projection;
+use super::{Mode, Study};
+use crate::error::{Context, Error, Result};
+use crate::output::disk::replace;
+use crate::report::{Axis, Chart, Curve, PAGE_NAME, Page, Pictures, Stroke, picture};
+use crate::study::Table;
+use crate::text::{bytes, counted, joined, rounded};
+
+const TABLE_NAMES: [&str; 2] = ["scaling.csv", "projection.csv"];
+const PICTURE_NAMES: [&str; 2] = ["scaling", "projection"];
+const GREY: usize = 6;
+
+/// Removes what `collect` writes.
+pub(super) fn remove(folder: &Path) -> Result<()> {
+    let pictures = PICTURE_NAMES.map(|name| Pictures::path(folder, name));
+    let files = TABLE_NAMES.into_iter().chain([PAGE_NAME]).map(|name| folder.join(name)).chain(pictures);
+    files.filter(|path| path.exists()).try_for_each(|path| {
+        std::fs::remove_file(&path).or_refuse(format_args!("cannot remove {}", path.display()))
+    })
+}
+
+/// Gives the main figures as text, and an error if the runs disagree.
+pub fn collect(folder: &Path) -> Result<(String, Option<Error>)> {
+    let mut study = Study::read(folder)?;
+    let figures = Figures::gather(&study, folder);
+    figures.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    if figures.series.is_empty() && study.projection.is_none() {
+        return Err(Error::failed(
+            "the study has no result; mend the causes above, or collect it once its jobs have run",
+        ));
+    }
+    let disagreement = (study.has_same_bits && figures.checksums.len() > 1).then(|| {
+        Error::failed(format!(
+            "the runs must give one checksum, but gave {}; do not trust this machine or build",
+            joined(&figures.checksums, ", ")
+        ))
+    });
+    let mode = if study.mode == Mode::Strong { "Strong" } else { "Weak" };
+    let mut report = Report {
+        folder,
+        page: Page::new(&format!("{mode} scaling of {}", study.case_name)),
+        text: String::new(),
+    };
+    disagreement
+        .iter()
+        .map(|error| &error.message)
+        .chain(&figures.warnings)
+        .for_each(|warning| report.page.warning(warning));
+    if !figures.series.is_empty() {
+        report.add_measurements(&study, &figures)?;
+    }
+    if let Some(mut projection) = study.projection.take() {
+        let measured = figures.series.iter().find(|series| series.variant == study.points[0].variant);
+        report.add_projection(&mut projection, measured.map_or(&[], |series| &series.rows))?;
+    }
+    report.page.heading("Case");
+    report.page.listing(&study.case);
+    Ok((format!("{}report: {}\n", report.text, report.page.write(folder)?.display()), disagreement))
+}
+
+struct Report<'a> {
+    folder: &'a Path,
+    page: Page,
+    text: String,
+}
+
+impl Report<'_> {
+    fn say(&mut self, text: &str) {
+        self.page.paragraph(text);
+        self.text += &format!("{text}\n");
+    }
+
+    fn add_part(
+        &mut self,
+        part: usize,
+        charts: Vec<Chart>,
+        table: Table,
+        main_columns: &[&str],
+    ) -> Result<()> {
+        let png = picture(vec![charts])?;
+        Pictures::create(self.folder)?.write(PICTURE_NAMES[part], &png)?;
+        replace(&self.folder.join(TABLE_NAMES[part]), &table.to_csv())?;
+        self.page.picture(PICTURE_NAMES[part], &png);
+        self.page.table(&table.names, table.cells(4));
+        self.text += &(table.only(main_columns).to_text() + "\n");
+        Ok(())
+    }
+
+    fn add_measurements(&mut self, study: &Study, figures: &Figures) -> Result<()> {
+        let rows: Vec<&Row> = figures.series.iter().flat_map(|series| &series.rows).collect();
+        self.page.heading("Measured");
+        self.page.paragraph(&format!(
+            "On {}. Each time is the median of {}, of solving alone, after a warm-up of {}. Speedup is relative to the fewest ranks that ran.{}",
+            joined(&figures.devices, " and "),
+            counted(study.repeats, "run"),
+            counted(study.warmup as usize, "step"),
+            if study.has_same_bits && figures.checksums.len() == 1 { " All runs gave the same checksum." } else { "" }
+        ));
+        let columns = [
+            "ranks",
+            "threads",
+            "split",
+            "halo",
+            "overlap",
+            "cells",
+            "seconds",
+            "updates_per_second",
+            "speedup",
+            "efficiency",
+            "halo_share",
+        ];
+        self.add_part(0, measured_charts(study, &figures.series), Table::of(&rows), &columns)?;
+        for series in &figures.series {
+            let Some(verdict) = series.verdict(study) else { continue };
+            let fits = [Mode::Strong, Mode::Weak].into_iter().filter_map(|law| series.fit(law));
+            let shares = joined(
+                fits.map(|fit| format!("{} by {}'s law", rounded(fit.serial, 2), fit.name())),
+                " and ",
+            );
+            let whose = if figures.series.len() > 1 {
+                format!("With {}, the", label(series, &figures.series))
+            } else {
+                "The".into()
+            };
+            self.say(&format!("{whose} serial share is {shares}. {verdict}"));
+        }
+        Ok(())
+    }
+
+    fn add_projection(&mut self, projection: &mut Projection, measured: &[Row]) -> Result<()> {
+        for row in &mut projection.rows {
+            row.measured_seconds =
+                measured.iter().find(|run| run.ranks == row.ranks).map(|run| run.seconds / run.steps as f64);
+            row.error = row.measured_seconds.map(|seconds| row.projected_seconds / seconds - 1.0);
+        }
+        let Projection { link, device, rows } = &*projection;
+        self.page.heading("Projection");
+        self.say(&format!(
+            "This is a projection, not a measurement: one rank's block was timed alone on {device}, and its halos are taken to cross a link of {} µs and {}/s.",
+            rounded(link.latency_seconds * 1e6, 3),
+            bytes(link.bytes_per_second as u64)
+        ));
+        if let Some(worst) =
+            rows.iter().filter_map(|row| row.error).max_by(|a, b| a.abs().total_cmp(&b.abs()))
+        {
+            self.say(&format!("Against the measured points, its time errs by up to {:+.0}%.", 100.0 * worst));
+        }
+        let curve = |label: &str, color, stroke, value: &dyn Fn(&super::projection::Row) -> Option<f64>| {
+            let points: Vec<_> =
+                rows.iter().filter_map(|row| Some([row.ranks as f64, value(row)?])).collect();
+            (!points.is_empty()).then(|| Curve { label: label.into(), points, stroke, color })
+        };
+        let efficiencies = [
+            curve("ideal", GREY, Stroke::Dashed, &|_| Some(1.0)),
+            curve("projection", 1, Stroke::Solid, &|row| Some(row.projected_efficiency)),
+        ];
+        let times = [
+            curve("projection", 1, Stroke::Solid, &|row| Some(row.projected_seconds)),
+            curve("measured", 0, Stroke::Solid, &|row| row.measured_seconds),
+        ];
+        let ranks = || rank_axis(rows.iter().map(|row| row.ranks));
+        let charts = vec![
+            Chart::of_curves(
+                "Projected efficiency",
+                [ranks(), Axis::new("efficiency", false).covering([0.0])],
+                efficiencies.into_iter().flatten().collect(),
+            ),
+            Chart::of_curves(
+                "Projected time of a step",
+                [ranks(), Axis::new("time (s)", true)],
+                times.into_iter().flatten().collect(),
+            ),
+        ];
+        self.add_part(
+            1,
+            charts,
+            Table::of(rows),
+            &["ranks", "split", "projected_seconds", "projected_efficiency", "measured_seconds", "error"],
+        )
+    }
+}
+
+/// What sets a series apart from the others.
+fn label(series: &Series, all: &[Series]) -> String {
+    let parts = |series: &Series| {
+        let variant = &series.variant;
+        let threads = variant.threads.map(|threads| counted(threads, "thread")).unwrap_or_default();
+        [
+            format!("halo {}", variant.halo),
+            threads,
+            if variant.overlap { "overlap" } else { "no overlap" }.into(),
+        ]
+    };
+    let telling = parts(series)
+        .into_iter()
+        .enumerate()
+        .filter(|(n, part)| all.iter().any(|other| parts(other)[*n] != *part));
+    Some(joined(telling.map(|part| part.1), ", "))
+        .filter(|label| !label.is_empty())
+        .unwrap_or("measured".into())
+}
+
+fn rank_axis(counts: impl Iterator<Item = usize>) -> Axis {
+    let counts: std::collections::BTreeSet<usize> = counts.collect();
+    Axis { ticks: counts.into_iter().map(|ranks| ranks as f64).collect(), ..Axis::new("ranks", true) }
+}
+
+fn measured_charts(study: &Study, all: &[Series]) -> Vec<Chart> {
+    let curve = |series: &Series, label, color, stroke, value: &dyn Fn(&Row, f64) -> f64| {
+        let points = series
+            .rows
+            .iter()
+            .map(|row| [row.ranks as f64, value(row, row.ranks as f64 / series.rows[0].ranks as f64)]);
+        Curve { label, points: points.collect(), stroke, color }
+    };
+    let longest = all.iter().rev().max_by_key(|series| series.rows.len()).unwrap_or(&all[0]);
+    let chart = |title,
+                 axis,
+                 ideal: &dyn Fn(f64) -> f64,
+                 of_speedup: Option<fn(f64, f64) -> f64>,
+                 value: fn(&Row) -> f64| {
+        let mut curves =
+            vec![curve(longest, "ideal".into(), GREY, Stroke::Dashed, &|_, growth| ideal(growth))];
+        for (color, series) in all.iter().enumerate() {
+            curves.push(curve(series, label(series, all), color, Stroke::Solid, &|row, _| value(row)));
+            if let Some((fit, of_speedup)) = series.fit(study.mode).zip(of_speedup) {
+                let name = if color == 0 { format!("{}'s law", fit.name()) } else { String::new() };
+                curves.push(curve(series, name, color, Stroke::Dashed, &|_, growth| {
+                    of_speedup(fit.speedup(growth), growth)
+                }));
+            }
+        }
+        Chart::of_curves(title, [rank_axis(study.points.iter().map(|point| point.ranks)), axis], curves)
+    };
+    vec![
+        chart("Speedup", Axis::new("speedup", true), &|growth| growth, Some(|speedup, _| speedup), |row| {
+            row.speedup
+        }),
+        chart(
+            "Efficiency",
+            Axis::new("efficiency", false).covering([0.0]),
+            &|_| 1.0,
+            Some(|speedup, growth| speedup / growth),
+            |row| row.efficiency,
+        ),
+        chart(
+            "Rate",
+            Axis::new("updates per second", true),
+            &|growth| growth * longest.rows[0].updates_per_second,
+            None,
+            |row| row.updates_per_second,
+        ),
+        chart("Waiting for halos", Axis::new("share of the time", false), &|_| 0.0, None, |row| {
+            row.halo_share
+        }),
+    ]
+}

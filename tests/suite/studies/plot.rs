@@ -1,0 +1,141 @@
+use std::fs;
+use std::io::Cursor;
+
+use crate::support::{Job, Outcome, python};
+
+fn plot(job: &Job, run: &Outcome, options: &[&str]) -> Outcome {
+    let mut plotted = job.args(options).command(&["plot", run.folder.to_str().unwrap()]);
+    plotted.folder = run.folder.clone();
+    plotted
+}
+
+fn pictures(plotted: &Outcome) -> Vec<&str> {
+    plotted.stdout.lines().filter_map(|line| line.rsplit('/').next()?.strip_suffix(".png")).collect()
+}
+
+/// Its width, its frames, and the colors of the first.
+fn decode(plotted: &Outcome, name: &str) -> (usize, u32, Vec<[u8; 3]>) {
+    let bytes = fs::read(plotted.folder.join(format!("plots/{name}.png"))).unwrap();
+    let mut reader = png::Decoder::new(Cursor::new(bytes)).read_info().unwrap();
+    let mut buffer = vec![0; reader.output_buffer_size().unwrap()];
+    let frame = reader.next_frame(&mut buffer).unwrap();
+    let colors =
+        buffer.chunks(frame.color_type.samples()).map(|pixel| [pixel[0], pixel[1], pixel[2]]).collect();
+    (frame.width as usize, reader.info().animation_control.map_or(1, |control| control.num_frames), colors)
+}
+
+#[test]
+fn each_model_gets_its_pictures_and_a_page_that_holds_them() {
+    let cases: [(&str, &[&str], &[&str]); 6] = [
+        (
+            "spheres",
+            &["run.steps=300", "grid.shape=[20,20,20]", "output.every=100"],
+            &["domains", "slices", "series", "structure-factor", "tracks"],
+        ),
+        ("delta", &["run.end_time=9"], &["relief", "deposits", "section", "series"]),
+        ("fin", &[], &["temperature", "convergence"]),
+        ("knudsen-minimum", &[], &["flow-rate", "profiles"]),
+        ("square-duct", &["grid.shape=[8,8]"], &["flow-rate", "section"]),
+        ("edge-scan", &["grid={shape=[32,32,5],spacing=[40,40,200]}"], &["exit", "scan"]),
+    ];
+    for (example, settings, wanted) in cases {
+        let job = Job::of_text(Job::of_text("").command(&["example", example]).stdout);
+        let plotted =
+            plot(&job, &settings.iter().fold(job.clone(), |job, setting| job.set(setting)).run(), &[])
+                .succeeded();
+        let (page, names) = (plotted.text("report.html"), pictures(&plotted));
+        assert!(
+            wanted.iter().all(|name| names.contains(name)) && plotted.stderr.is_empty(),
+            "{example}: {names:?} {}",
+            plotted.stderr
+        );
+        assert_eq!(page.matches("src=\"data:image/png;base64,").count(), names.len());
+        assert!(
+            !page.contains("http:")
+                && ["checksum", "solve_seconds", "model = "].iter().all(|word| page.contains(word))
+        );
+    }
+}
+
+#[test]
+fn a_slice_has_x_across_and_y_up_and_an_animation_has_every_frame() {
+    let job = Job::melt(&[40, 40], 3, "initial = '0.4*(x > 20)*(y > 20) - 0.4*(x < 20)*(y < 20)'")
+        .set("run.dt=1e-9")
+        .set("output.every=1");
+    let plotted = plot(&Job::of_text(""), &job.run(), &["--animate"]).succeeded();
+    let (width, frames, colors) = decode(&plotted, "slices");
+    let middle_of = |wanted: [u8; 3]| {
+        let is_near = |n: &usize| (0..3).all(|part| colors[*n][part].abs_diff(wanted[part]) < 4);
+        let found: Vec<usize> = (0..colors.len()).filter(is_near).collect();
+        assert!(found.len() > 50_000);
+        [|n, width| n % width, |n, width| n / width].map(|place: fn(usize, usize) -> usize| {
+            found.iter().map(|&n| place(n, width)).sum::<usize>() / found.len()
+        })
+    };
+    // The published ends of viridis.
+    let [low, high] = [[68, 1, 84], [253, 231, 37]].map(middle_of);
+    assert!(high[0] > low[0] + 200 && high[1] + 200 < low[1], "{low:?} {high:?}");
+    assert_eq!((frames, decode(&plotted, "slices-animated").1), (1, 4));
+}
+
+#[test]
+fn names_stay_text() {
+    let name = "</pre><script>alert(\"1\")</script> & 温";
+    let job = Job::of_text(format!(
+        "model = 'heat'\ngrid = {{ shape = [6, 6], size = 1 }}\nrun = {{ dt = 0.1, steps = 3 }}\n[heat]\ninitial = 0\n\
+         material = [{{ conductivity = 1, heat_capacity = 1 }}]\nboundary = [{{ name = '{name}', temperature = 1 }}]"
+    ));
+    let page = plot(&job, &job.run_into("<img src=x>").succeeded(), &[]).succeeded().text("report.html");
+    assert!(
+        !page.contains("<script")
+            && !page.contains("<img src=x")
+            && page.contains("&lt;/pre&gt;&lt;script&gt;alert(&quot;1&quot;)")
+    );
+}
+
+#[test]
+fn an_unfinished_or_damaged_run_gets_what_there_is_and_no_run_is_refused() {
+    let job = Job::melt(&[12, 12, 12], 50, "");
+    let failed = job.set("copolymer.initial=9*(x > 7)").try_run();
+    assert!(plot(&job, &failed, &[]).succeeded().text("report.html").contains("not finite"));
+    assert!(
+        plot(&job, &job.set("output.fields=[]").run(), &[]).succeeded().stderr.contains("nothing to draw")
+    );
+    let stopped = job.args(&["--stop-after", "9"]).resume().stopped();
+    let plotted = plot(&job, &stopped, &[]).succeeded();
+    assert!(
+        plotted.text("report.html").contains("Status: stopped") && pictures(&plotted).contains(&"slices")
+    );
+    job.resume().succeeded().assert_same_bits(&job.run());
+    fs::write(stopped.folder.join("fields.h5"), "torn").unwrap();
+    assert!(plot(&job, &stopped, &[]).succeeded().stderr.contains("cannot be read"));
+    job.command(&["plot", "nowhere"]).assert_refused(&["nowhere", "halite run"]);
+}
+
+#[test]
+fn a_lattice_of_terabytes_is_drawn_from_its_slices() {
+    let Some(mut python) = python() else { return };
+    let job = Job::melt(&[8, 8, 8], 1, "");
+    let run = job.set("output.fields=['psi']").run();
+    let script = "import netCDF4, sys\n\
+        file = netCDF4.Dataset(sys.argv[1] + '/fields.h5', 'w')\n\
+        for name, length in [('time', 4), ('z', 8192), ('y', 8192), ('x', 8192)]:\n \
+        file.createDimension(name, length)\n \
+        file.createVariable(name, 'f8', (name,))[:] = range(length)\n\
+        file.createVariable('psi', 'f8', ('time', 'z', 'y', 'x'), chunksizes=(1, 1, 1024, 8192), fill_value=-0.2)\n\
+        file.close()";
+    assert!(python.args(["-c", script]).arg(&run.folder).status().unwrap().success());
+    // The limit on memory shows that it holds no more than it draws.
+    let limited = job
+        .tool("prlimit")
+        .args(["--data=500000000", &crate::support::program(), "plot"])
+        .arg(&run.folder)
+        .output()
+        .unwrap();
+    let said = String::from_utf8_lossy(&limited.stdout);
+    assert!(
+        said.contains("domains.png") && said.contains("slices.png"),
+        "{}",
+        String::from_utf8_lossy(&limited.stderr)
+    );
+}

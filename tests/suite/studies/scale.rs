@@ -1,0 +1,210 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{column, numbers};
+use crate::support::{Job, Outcome, assert_close, gpu, has_mpi};
+
+const SLAB: &str = "model = 'heat'\ngrid = { shape = [12, 10], spacing = 0.1 }\n\
+    heat.material = [{ conductivity = 1, source = 1 }]\nheat.boundary = [{ temperature = 0 }]\n";
+const BASIN: &str = "model = 'sediment'\ngrid = { shape = [20, 16], size = [40, 32] }\nrun.end_time = 5\n\
+    sediment = { elevation = 'sin(x)', sand_fraction = 0.5, sand_diffusivity = 1, mud_diffusivity = 1, layers = 3 }";
+
+fn scale(job: &Job, options: &str) -> Outcome {
+    job.args(&options.split(' ').collect::<Vec<_>>()).command(&["scale", "case.toml", "--out", "out"])
+}
+
+fn on_cpu(job: &Job, options: &str) -> Outcome {
+    scale(job, &format!("--backend cpu --repeats 1 {options}"))
+}
+
+fn case_of(study: &Outcome, split: &str) -> toml::Value {
+    toml::Value::Table(study.text(&format!("runs/{split}.toml")).parse().unwrap())
+}
+
+fn edit_summary(study: &Outcome, run: &str, edit: impl Fn(&mut Value)) {
+    let name = format!("runs/{run}/summary.json");
+    let mut summary = serde_json::from_str(&study.text(&name)).unwrap();
+    edit(&mut summary);
+    fs::write(study.folder.join(name), summary.to_string()).unwrap();
+}
+
+#[test]
+fn a_warm_up_is_left_out_of_the_timings_and_changes_no_result() {
+    let job = Job::melt(&[8, 8, 8], 30, "");
+    let (warmed, short) = (job.args(&["--warmup", "11"]).run(), job.args(&["--warmup", "30"]).run());
+    assert_eq!(
+        [&warmed, &short].map(|run| run.summary()["performance"]["updates"].clone()),
+        [512 * 19, 512 * 30]
+    );
+    warmed.assert_same_bits(&job.run());
+}
+
+#[test]
+fn a_strong_study_compares_variants_and_its_figures_follow_their_definitions() {
+    if !has_mpi() {
+        return;
+    }
+    let job = Job::melt(&[16, 16, 16], 99_999, "shear_rate = 0.001");
+    let study = scale(
+        &job,
+        "--backend cpu --mode strong --ranks 4,1,2 --overlap on,off --steps 20 --warmup 5 --repeats 2",
+    )
+    .succeeded();
+    let csv = study.text("scaling.csv");
+    let names = "ranks,nodes,threads,split,halo,overlap,cells,steps,seconds,seconds_spread,updates_per_second,speedup,efficiency,karp_flatt,halo_share,gpu_hours";
+    assert!(csv.starts_with(names), "{csv}");
+    assert_eq!(column(&csv, "split")[..4], ["1x1x1", "1x1x2", "1x1x4", "1x1x1"]);
+    assert_eq!(column(&csv, "overlap")[2..4], ["true", "false"]);
+    assert_eq!((numbers(&csv, "steps"), numbers(&csv, "threads")), (vec![20.0; 6], vec![1.0; 6]));
+    let run = study.folder.join("runs/1x1x4-auto-1-threads-2");
+    assert!(
+        hdf5::File::open(run.join("fields.h5")).unwrap().dataset("psi").is_err()
+            && !run.join("checkpoint-25.h5").exists()
+    );
+    assert!(study.text("report.html").contains("All runs gave the same checksum"));
+
+    // Times that follow Amdahl's law with a serial share of 0.1.
+    for (ranks, repeat) in [1, 2, 4].into_iter().flat_map(|ranks| [(ranks, 1), (ranks, 2)]) {
+        let seconds = 10.0 * (0.1 + 0.9 / f64::from(ranks)) + f64::from(repeat) - 1.5;
+        edit_summary(&study, &format!("1x1x{ranks}-auto-1-threads-{repeat}"), |summary| {
+            (summary["performance"]["solve_seconds"], summary["performance"]["halo_wait_seconds"]) =
+                (json!(seconds), json!(1.3));
+        });
+    }
+    let collect = || job.command(&["scale", "--collect", "out"]);
+    let said = collect().succeeded().stdout;
+    let figures = ["seconds", "seconds_spread", "speedup", "efficiency", "karp_flatt", "halo_share"];
+    for (name, expected) in figures.into_iter().zip([3.25, 1.0, 10.0 / 3.25, 2.5 / 3.25, 0.1, 0.4]) {
+        assert_close(numbers(&study.text("scaling.csv"), name)[2], expected, 1e-7);
+    }
+    assert!(
+        said.contains("0.1 by Amdahl's law")
+            && said.contains("kept up to 2 ranks")
+            && said.contains("fit, up to 3 ranks"),
+        "{said}"
+    );
+
+    fs::remove_dir_all(study.folder.join("runs/1x1x1-auto-1-threads-no-overlap-1")).unwrap();
+    edit_summary(&study, "1x1x1-auto-1-threads-no-overlap-2", |summary| {
+        (summary["status"], summary["error"]) = (json!("failed"), json!("<lost>"))
+    });
+    assert!(collect().succeeded().stderr.contains("the point on 1 rank has no result"));
+    assert_eq!(numbers(&study.text("scaling.csv"), "speedup")[3], 1.0);
+    edit_summary(&study, "1x1x2-auto-1-threads-1", |summary| summary["results"]["checksum"] = json!("0"));
+    collect().assert_error(1, &["one checksum"]);
+}
+
+#[test]
+fn a_weak_study_grows_each_model_and_keeps_the_cells_of_a_rank() {
+    if !has_mpi() {
+        return;
+    }
+    let weak = |job: Job, more: &str| on_cpu(&job, &format!("--mode weak --ranks 1,4 {more}")).succeeded();
+    // Under shear the box must not grow taller.
+    let melt = weak(Job::melt(&[8, 8, 8], 9, "shear_rate = 0.01"), "--steps 5");
+    assert_eq!(
+        (column(&melt.text("scaling.csv"), "split")[1].as_str(), numbers(&melt.text("scaling.csv"), "cells")),
+        ("1x1x4", vec![512.0, 2048.0])
+    );
+    let basin = weak(Job::of_text(BASIN), "--steps 5");
+    assert_eq!(case_of(&basin, "2x2")["grid"]["size"], vec![80.0, 64.0].into());
+    let slab = weak(
+        Job::of_text(format!("{SLAB}run = {{ scheme = 'explicit', dt = 0.002, end_time = 1 }}")),
+        "--steps 5 --set heat.initial=0 --set heat.material.0.heat_capacity=1",
+    );
+    assert_eq!(
+        (&case_of(&slab, "2x2")["run"]["dt"], numbers(&slab.text("scaling.csv"), "steps")),
+        (&0.0005.into(), vec![5.0; 2])
+    );
+    let gas = weak(
+        Job::of_text("model = 'gas'\ngrid.shape = [8, 8]\ngas = { delta = 1, speeds = 8, angles = 16 }"),
+        "--steps 5",
+    );
+    assert!(
+        gas.stderr.contains("timed whole") && gas.stderr.contains("cannot be kept equal"),
+        "{}",
+        gas.stderr
+    );
+    let beam = weak(
+        Job::of_text("model = 'xray'\ngrid = { shape = [16, 16, 4], spacing = 9 }\nxray.wavelength = 0.1"),
+        "--warmup 0",
+    );
+    assert_eq!(numbers(&beam.text("scaling.csv"), "cells"), [1024.0, 4096.0]);
+    let [first, last] = numbers(&melt.text("scaling.csv"), "seconds")[..] else { panic!() };
+    assert_close(numbers(&melt.text("scaling.csv"), "efficiency")[1] * last / first, 1.0, 1e-7);
+}
+
+#[test]
+fn a_study_that_cannot_work_is_refused_before_it_runs() {
+    let job = Job::melt(&[8, 8, 8], 9, "");
+    let cases: [(&str, &[&str]); 7] = [
+        ("--ranks 1,5", &["cannot be split among 5"]),
+        ("--ranks 0,1", &["from 1 up"]),
+        ("--ranks 1 --partition long", &["--launcher slurm"]),
+        ("--ranks 1 --efficiency 80", &["0.8 or 80%"]),
+        ("--project --latency 5 --bandwidth 9GB/s", &["5us"]),
+        ("--project --latency 5us --bandwidth 25gb/s", &["200Gb/s"]),
+        ("--ranks 1 --memory 1MB", &["--memory is 1.0 MB"]),
+    ];
+    cases
+        .into_iter()
+        .for_each(|(options, words)| on_cpu(&job, &format!("--mode strong {options}")).assert_refused(words));
+    on_cpu(&Job::of_text(SLAB), "--mode strong --project --latency 1us --bandwidth 1GB/s")
+        .assert_refused(&["measure this case"]);
+    let read = Job::melt(&[4, 4], 9, "initial = { file = 'psi.txt' }");
+    fs::write(read.path("psi.txt"), "0 0.1 0 0\n".repeat(4)).unwrap();
+    on_cpu(&read, "--mode weak --ranks 1,2").assert_refused(&["cannot be grown for 2 ranks", "psi.txt"]);
+    job.command(&["scale", "--collect", "out"]).assert_refused(&["is no study"]);
+
+    fs::create_dir_all(job.path("out/runs")).unwrap();
+    on_cpu(&job, "--mode strong --ranks 1 --overwrite").assert_error(2, &["is not empty"]);
+    fs::remove_dir(job.path("out/runs")).unwrap();
+    let crowded = on_cpu(&job, "--mode strong --ranks 1 --steps 3 --threads 300").succeeded();
+    assert!(crowded.stderr.contains("threads share cores"), "{}", crowded.stderr);
+    on_cpu(&job, "--mode strong --ranks 1").assert_error(2, &["--overwrite"]);
+    on_cpu(&job, "--mode strong --ranks 1 --halo peer --overwrite")
+        .assert_error(1, &["no result", "route between GPUs"]);
+    assert!(!job.path("out/scaling.csv").exists());
+}
+
+#[test]
+fn a_projection_counts_the_real_messages_and_adds_what_the_interior_cannot_hide() {
+    let study = on_cpu(
+        &Job::melt(&[16, 6, 8], 9, ""),
+        "--mode strong --ranks 1 --steps 9 --project --latency 2ms --bandwidth 8Mb/s",
+    )
+    .succeeded();
+    let csv = study.text("projection.csv");
+    assert_eq!(numbers(&csv, "ranks")[..3], [1.0, 2.0, 4.0]);
+    // Two layers of 16 × 6 cells go each way.
+    assert_eq!(numbers(&csv, "message_bytes")[..3], [0.0, 3072.0, 3072.0]);
+    assert_close(numbers(&csv, "link_seconds")[1], 0.002 + 0.003_072, 1e-9);
+    let [step, link, interior] =
+        ["projected_seconds", "link_seconds", "interior_seconds"].map(|name| numbers(&csv, name)[1]);
+    assert!(step > link - interior && step < 1.5 * link && numbers(&csv, "error")[0].is_finite(), "{csv}");
+    assert!(
+        study.stdout.contains("not a measurement") && study.text("report.html").contains("not a measurement")
+    );
+    assert!(study.stderr.contains("no projection for") && study.stderr.contains("4096"), "{}", study.stderr);
+    for case in [BASIN.into(), format!("{SLAB}run.solver = 'jacobi'")] {
+        let study =
+            on_cpu(&Job::of_text(case), "--mode weak --project --latency 1us --bandwidth 1GB/s").succeeded();
+        assert_eq!(numbers(&study.text("projection.csv"), "ranks").last(), Some(&4096.0), "{}", study.stderr);
+    }
+}
+
+#[test]
+fn gpu_routes_are_compared_and_a_shared_card_is_named() {
+    let Some(gpu) = gpu().filter(|_| has_mpi()) else { return };
+    let job = Job::melt(&[8, 4, 4], 9, "").on(&gpu);
+    let options = "--backend cuda --device 0 --mode strong --ranks 2 --halo peer,staged --steps 4 --repeats 1 --project --latency 1us --bandwidth 1GB/s";
+    let study = scale(&job, options).succeeded();
+    let csv = study.text("scaling.csv");
+    assert_eq!(column(&csv, "routes"), ["peer", "staged"]);
+    assert_close(numbers(&csv, "gpu_hours")[0] * 3600.0 / numbers(&csv, "seconds")[0], 1.0, 1e-7);
+    assert!(
+        study.stderr.contains("2 ranks share 1 GPU")
+            && numbers(&study.text("projection.csv"), "pack_seconds")[1] > 0.0
+    );
+}
