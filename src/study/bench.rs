@@ -86,6 +86,7 @@ pub fn run(options: &Options) -> Result<Findings> {
         folder: scratch.path(),
         words: [&options.words[..], &backend].concat(),
         repeats: options.repeats,
+        is_on_gpu,
         ceilings,
     };
     let sizing = Sizing {
@@ -97,13 +98,15 @@ pub fn run(options: &Options) -> Result<Findings> {
     let mut findings = Findings { machine, ceilings, workloads: Vec::new(), failures: Vec::new() };
     for index in chosen {
         let row = sized_to_fit(index, sizing, memory).and_then(|(workload, case)| {
-            log::info!("{}: {}", workload.group, workload.name);
             bench
                 .measure(&workload, &case)
                 .map_err(|error| error.prefixed(format_args!("{}, {}", workload.group, workload.name)))
         });
         match row {
-            Ok(row) => findings.workloads.push(row),
+            Ok(row) => {
+log::info!("{}, {}: {} updates/s", row.workload, row.name, rounded(row.updates_per_second, 3));
+findings.workloads.push(row);
+}
             Err(error) => findings.failures.push(error.message),
         }
     }
@@ -159,6 +162,7 @@ struct Bench<'a> {
     folder: &'a Path,
     words: Vec<String>,
     repeats: Option<usize>,
+    is_on_gpu: bool,
     ceilings: Ceilings,
 }
 
@@ -238,14 +242,15 @@ impl Bench<'_> {
                 compare(&timed[0], result, &value.into(), tolerance, "the known value")
             }
             Check::Twin { shorter, result, tolerance } => {
-                let plain =
-                    self.run(&["--set", shorter, "--backend", "cpu", "--simd", "scalar"].map(String::from))?;
-                compare(
+                // The twin shares no loop with what was timed. A GPU's sizes are too large for the scalar path.
+let (simd, whose) = if self.is_on_gpu { ("auto", "the CPU's") } else { ("scalar", "the scalar path's") };
+let plain = self.run(&["--set", shorter, "--backend", "cpu", "--simd", simd].map(String::from))?;
+compare(
                     &self.run(&[options, &[format!("--set={shorter}")]].concat())?,
                     result,
                     &plain["results"][result],
                     tolerance,
-                    "the scalar CPU path's",
+                    whose,
                 )
             }
         }
