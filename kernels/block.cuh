@@ -46,3 +46,4 @@ struct alignas(8) Tile {
 };
 
 __device__ inline int clamp(int i, int lowest, int highest) { return min(max(i, lowest), highest); }
+__device__ inline real not_a_number() { return __int_as_float(0x7FC00000); }

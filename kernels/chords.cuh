@@ -13,7 +13,10 @@ struct Wall {
     __device__ bool is_parallel() const { return reach > 1e300; }
 };
 
-enum class Cover { NONE, PART, WHOLE };
+// Places t along a line. It is empty if low > high.
+struct Interval {
+    double low, high;
+};
 
 struct Chords {
     static constexpr double GRAZING = 1e-12;
@@ -38,24 +41,25 @@ struct Chords {
         return enter < leave;
     }
 
-    // How much of the ray within `half` of z lies inside, found without a square root. PART may be none after all.
-    __device__ Cover cover(double x, double y, double z, double half) const {
+    // Where the point (x + t dx, y + t dy, z) is inside every wall, with the wall's radius changed by `more` and by `lift` along z.
+    __device__ Interval inside(double x, double y, double z, double dx, double dy, double more, double lift) const {
         x -= center[0], y -= center[1], z -= center[2];
-        bool is_whole = true;
-#pragma unroll
-        for (int n = 0; n < 3; n++) {
-            if (n >= count) break;
-            const Wall& wall = walls[n];
-            const double room = wall.room(x, y);
-            if (wall.is_parallel()) {
-                if (room <= -2 * GRAZING) return Cover::NONE;
-                continue;
-            }
-            const double distance = fabs(z - wall.middle[0] * x - wall.middle[1] * y), limit = wall.reach * wall.reach * room;
-            const double near = fmax(distance - half, 0.0), far = distance + half;
-            if (near * near >= limit) return Cover::NONE;
-            is_whole &= far * far <= limit;
+        Interval all = {-1e308, 1e308};
+#pragma unroll 1
+        for (int n = 0; n < count; n++) {
+            const auto& [middle, across, reach] = walls[n];
+            const double per_reach = 1 / reach, radius = 1 + more + lift * per_reach;
+            // In the wall's scaled coordinates, where it is a ball.
+            const double at[] = {across[0] * x + across[1] * y, across[2] * y, (z - middle[0] * x - middle[1] * y) * per_reach};
+            const double step[] = {across[0] * dx + across[1] * dy, across[2] * dy, -(middle[0] * dx + middle[1] * dy) * per_reach};
+            const double per_square = 1 / fmax(step[0] * step[0] + step[1] * step[1] + step[2] * step[2], 1e-200);
+            const double nearest = -(at[0] * step[0] + at[1] * step[1] + at[2] * step[2]) * per_square;
+            double room = radius * radius;
+            for (int axis = 0; axis < 3; axis++) room -= (at[axis] + nearest * step[axis]) * (at[axis] + nearest * step[axis]);
+            if (room < 0) return {1e308, -1e308};
+            const double half = sqrt(room * per_square);
+            all = {fmax(all.low, nearest - half), fmin(all.high, nearest + half)};
         }
-        return is_whole ? Cover::WHOLE : Cover::PART;
+        return all;
     }
 };

@@ -35,6 +35,19 @@ struct Patch {
     }
 };
 
+// A narrow tile would leave most lanes idle. Its warp splits into teams that each take some of the planes.
+struct Share {
+    int lane, first_plane, planes;
+
+    template <bool NARROW>
+    static __device__ __forceinline__ Share of(const Tile& tile) {
+        if (!NARROW) return {int(threadIdx.x), tile.z0, tile.z1 - tile.z0};
+        const int lanes = lanes_of(tile), teams = 32 / lanes, planes = (tile.z1 - tile.z0 + teams - 1) / teams;
+        return {int(threadIdx.x) % lanes, tile.z0 + int(threadIdx.x) / lanes * planes, planes};
+    }
+    static __device__ int lanes_of(const Tile& tile) { return (tile.x1 - tile.x0 + 1) / 2 + 2; }
+};
+
 // Where a lane's cells lie in each plane. Cells that the tile does not need repeat one that it does.
 struct Cursor {
     const Tile tile;
@@ -43,7 +56,7 @@ struct Cursor {
     PlaneOffset rows[ROWS + 4];
     bool owns[2];
 
-    __device__ __forceinline__ Cursor(const Block& b, const Tile& tile) : tile(tile), x(tile.x0 - 2 + 2 * threadIdx.x) {
+    __device__ __forceinline__ Cursor(const Block& b, const Tile& tile, int lane) : tile(tile), x(tile.x0 - 2 + 2 * lane) {
 #pragma unroll
         for (int i = 0; i < 2; i++) {
             columns[i] = b.x.slot(min(x + i, tile.x1 + (PAIRED_ACCESS ? i : 1)));
@@ -65,7 +78,12 @@ struct Cursor {
         probe = fma(value.cell[0], real(0), probe);
         if (PAIRED_ACCESS || owns[1]) probe = fma(value.cell[1], real(0), probe);
         if (PAIRED_ACCESS) {
+#if STREAMS
+            if constexpr (sizeof(real) == 8) __stcs(reinterpret_cast<double2*>(plane + rows[r]), double2{value.cell[0], value.cell[1]});
+            else __stcs(reinterpret_cast<float2*>(plane + rows[r]), float2{float(value.cell[0]), float(value.cell[1])});
+#else
             *reinterpret_cast<Pair*>(plane + rows[r]) = value;
+#endif
         } else {
             plane[rows[r]] = value.cell[0];
             if (owns[1]) plane[rows[r] + 1] = value.cell[1];
@@ -145,13 +163,16 @@ __device__ __forceinline__ void load_seam_potential(const Scheme& s, const Curso
 }
 
 // Returns NaN if a result is not finite. Tiles away from walls and the seam get a copy without their tests.
-template <bool AT_BOUNDARY>
+template <bool AT_BOUNDARY, bool NARROW>
 __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Scheme& s,
                                       const Instant& now, const Tile& tile, FlowWeights flow) {
     constexpr int LAG = THREE_D ? 1 : 0;  // planes from psi to the potential, and from there to the result
     const Coefficients& c = s.c;
-    const Cursor at(s.block, tile);
-    const auto plane_start = [&](int k) { return s.block.z.slot(k) * s.block.plane_size(); };
+    const Share share = Share::of<NARROW>(tile);
+    const Cursor at(s.block, tile, share.lane);
+    // The last teams may have nothing to do.
+    const auto within = [&](int k) { return NARROW ? min(k, tile.z1 + 1) : k; };
+    const auto plane_start = [&](int k) { return s.block.z.slot(within(k)) * s.block.plane_size(); };
 
     // A `sum` lacks only the next plane's share; a `carry` starts the sum after it.
     Pair gamma_sum[ROWS + 2] = {}, gamma_carry[ROWS + 2] = {}, psi_sum[ROWS] = {}, psi_carry[ROWS] = {};
@@ -164,11 +185,19 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
 #pragma unroll
         for (int r = 0; r < ROWS + 4; r++) incoming[r] = at.load(plane, r);
     };
-    const int first = tile.z0 - 2 * LAG, end = THREE_D ? tile.z1 + 2 : first + 1;
+    const int first = share.first_plane - 2 * LAG, count = THREE_D ? share.planes + 4 : 1;
     fetch(first);
-    for (int k = first; k < end; k++) {
+    for (int n = 0; n < count; n++) {
+        const int k = first + n;
         const Patch<ROWS + 4> psi(incoming);
-        if (k + 1 < end) fetch(k + 1);  // in flight while this plane is worked on
+        if (n + 1 < count) fetch(k + 1);  // in flight while this plane is worked on
+#if PREFETCH
+        if (n + 1 + PREFETCH < count) {
+            const real* plane = old_psi + plane_start(k + 1 + PREFETCH);
+#pragma unroll
+            for (int r = 2; r < ROWS + 2; r++) asm volatile("prefetch.global.L2 [%0];" ::"l"(plane + at.rows[r]));
+        }
+#endif
 
         Pair gamma_rows[ROWS + 2];
 #pragma unroll
@@ -183,6 +212,7 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
                 gamma_sum[r].cell[i] = sum;
                 gamma_carry[r].cell[i] = lent;
             }
+        if (SKIPS && THREE_D && !NOISE && ELECTRIC_AXIS != 2 && n < 2) continue;
         if (SEAM && AT_BOUNDARY) load_seam_potential(s, at, old_psi + plane_start(max(k - LAG, first)), gamma_rows);
 
         const Patch<ROWS + 2> gamma(gamma_rows);
@@ -207,9 +237,9 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
                 plane_below[r] = psi.at[r + 2];
             }
         }
-        if (NOISE && k >= tile.z0 - 1 && k < tile.z1) add_plane_noise<AT_BOUNDARY>(s, now, at, k, z_faces, psi_carry);
+        if (NOISE && n >= LAG && n < count - 2 * LAG) add_plane_noise<AT_BOUNDARY>(s, now, at, within(k), z_faces, psi_carry);
 
-        if (k >= tile.z0 + 2 * LAG) {
+        if (n >= 4 * LAG && (!NARROW || k - 2 < tile.z1)) {
             real* plane = new_psi + (k - 2 * LAG + s.block.z.halo) * s.block.plane_size();
 #pragma unroll
             for (int r = 0; r < ROWS; r++) at.store(plane, r + 2, THREE_D ? result[r] : psi_carry[r], probe);
@@ -229,10 +259,10 @@ __device__ inline bool at_boundary(const Scheme& s, const Tile& tile) {
 }
 
 // `row_weights` holds five advection weights for each of the block's rows.
-extern "C" __global__ void __launch_bounds__(32 * WARPS)
+extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     step(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Tile* __restrict__ tiles, unsigned tile_count,
          const real* __restrict__ row_weights, u64* first_non_finite_step, const Scheme s, const Instant now) {
-    const unsigned index = blockIdx.x * WARPS + threadIdx.y;
+    const unsigned index = blockIdx.x * WARPS + (UNIFORM ? __shfl_sync(WHOLE_WARP, threadIdx.y, 0) : threadIdx.y);
     if (index >= tile_count) return;
     const Tile tile = tiles[index];
 
@@ -243,7 +273,9 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS)
         __syncwarp();
     }
 
-    const real probe = at_boundary(s, tile) ? march<true>(old_psi, new_psi, s, now, tile, flow[threadIdx.y])
-                                            : march<false>(old_psi, new_psi, s, now, tile, flow[threadIdx.y]);
+    constexpr bool HAS_BOUNDARY = WALLS_X || WALLS_Y || WALLS_Z || SEAM;
+    const real probe = NARROW_TILES && Share::lanes_of(tile) <= 16 ? march<HAS_BOUNDARY, true>(old_psi, new_psi, s, now, tile, flow[threadIdx.y])
+                       : at_boundary(s, tile)                      ? march<true, false>(old_psi, new_psi, s, now, tile, flow[threadIdx.y])
+                                                                   : march<false, false>(old_psi, new_psi, s, now, tile, flow[threadIdx.y]);
     if (probe != probe) atomicMin(first_non_finite_step, now.step + 1);
 }

@@ -1,72 +1,93 @@
-// STAGES relaxing passes over a 2D lattice for one trip through memory, with the bits of pass.cu.
-//
-// A warp marches north along a strip, a lane to a column. Each row that it reads completes one row of
-// each stage, a row further south every time. STAGES lanes at each end, and as many rows, only supply
-// neighbors. Beyond the lattice they repeat its edge, to which no link leads, so the block must be all of it.
+// REACH relaxing passes over a 2D lattice in one march, with the bits of pass.cu.
+#include "march.cuh"
 #include "heat/physics.cuh"
 
-// Rows in flight; with the three that a stage holds, unrolling then moves nothing between registers.
-constexpr int AHEAD = 6;
-
-struct Stages {
-    u64* tallies[STAGES];
-    int colors[STAGES];
-    double number;
+// How a tile's coefficients vary, within its reach. The twin of `Texture` in src/models/heat/cuda/march.rs.
+enum Texture : int {
+    PLAIN,    // all nodes are the common one, which is free and has no sink
+    STRIPED,  // all rows are alike, so a lane keeps its nodes in registers
+    MIXED,
 };
 
-template <Kind KIND>
-__device__ void march(const Stencil& s, const real* __restrict__ from, real* __restrict__ to, const Stages& stages, const Tile& tile) {
-    const int column = tile.x0 - STAGES + threadIdx.x, i = clamp(column, 0, s.block.x.cells - 1), first = tile.y0 - STAGES;
-    const bool owns_column = column >= tile.x0 && column < tile.x1;
-    const auto within = [&](int j) { return clamp(j, 0, s.block.y.cells - 1); };
+struct TexturedTile {
+    Tile tile;
+    Texture texture;
+};
 
-    real ahead[AHEAD], south[STAGES] = {}, center[STAGES] = {};
-    unsigned bricks_ahead[AHEAD], loaded[STAGES + 1];
-    Node nodes[STAGES];
-    u64 largest[STAGES] = {};
-    const auto fetch = [&](int slot, int j) { ahead[slot] = from[s.offset(i, within(j), 0)], bricks_ahead[slot] = s.brick_of(i, within(j), 0); };
-#pragma unroll
-    for (int n = 0; n < AHEAD; n++) fetch(n, first + n);
-    loaded[STAGES] = bricks_ahead[0];
-#pragma unroll
-    for (int stage = 0; stage < STAGES; stage++) loaded[stage] = bricks_ahead[0], nodes[stage] = s.node(bricks_ahead[0], i);
+// The twin of `Stages` there. The bricks' index covers the halo too, with a segment more at either end of a row.
+struct Stages {
+    Block block;
+    const real* bricks;
+    const unsigned* index;
+    u64* tallies[MOST_STAGES];
+    int colors[MOST_STAGES];
+    double number;
+    Node common;
 
-    for (int rows = first; rows < tile.y1 + STAGES; rows += AHEAD) {
-#pragma unroll
-        for (int n = 0; n < AHEAD; n++) {
-            const int row = rows + n;
-            real north = ahead[n];
-            // The last entry holds the brick of the row that was read last, and each stage hands its own on.
-            unsigned brick = loaded[STAGES];
-            loaded[STAGES] = bricks_ahead[n];
-            fetch(n, min(row + AHEAD, tile.y1 + STAGES - 1));
-#pragma unroll
-            for (int stage = 0; stage < STAGES; stage++) {
-                const int j = row - 1 - stage;
-                const unsigned old_brick = loaded[stage];
-                if (brick != old_brick) nodes[stage] = s.node(brick, i);
-                loaded[stage] = brick, brick = old_brick;
+    __device__ unsigned brick_of(int i, int j) const {
+        const int segments = (block.x.cells + LANES - 1) / LANES + 2;
+        return __ldg(index + i64(clamp(j + REACH, 0, block.y.stored() - 1)) * segments + min((i + LANES) / LANES, segments - 1));
+    }
 
-                const real own = center[stage];
-                const real around[] = {__shfl_up_sync(WHOLE_WARP, own, 1), __shfl_down_sync(WHOLE_WARP, own, 1), south[stage], north};
-                const bool is_due = !COLORED || (i + j & 1) == stages.colors[stage];
-                const Visit result = visit(KIND, nodes[stage], nodes[stage].load + 0, own, around, stages.number, is_due);
-                south[stage] = own, center[stage] = north, north = result.value;
-                if (!(owns_column && j >= tile.y0 && j < tile.y1)) continue;
-                if (tallies(KIND)) largest[stage] = max(largest[stage], magnitude(result.tallied));
-                if (stage == STAGES - 1) to[s.offset(i, j, 0)] = result.value;
+    __device__ __forceinline__ void load(unsigned brick, int i, Node (&nodes)[CELLS]) const {
+        const Cells* __restrict__ lanes = reinterpret_cast<const Cells*>(bricks + i64(brick) * (COLUMNS * LANES) + (i + LANES) % LANES);
+        const auto column = [&](int n) { return lanes[n * (LANES / CELLS)]; };
+        const Cells sink = column(SINK), load = column(LOAD), weight = column(WEIGHT);
+        const Cells west = column(LINKS), east = column(LINKS + 1), south = column(LINKS + 2), north = column(LINKS + 3);
+#pragma unroll
+        for (int n = 0; n < CELLS; n++) nodes[n] = {sink[n], load[n] + 0, weight[n], 0, {west[n], east[n], south[n], north[n]}};
+    }
+};
+
+template <Kind KIND, Texture TEXTURE>
+__device__ __forceinline__ void relax(const Stages& s, const Tile& tile, Ring<1>& ring, const real* from, real* to) {
+    const int x = strip_start(tile) + CELLS * threadIdx.x, parity = s.block.x.origin + x + s.block.y.origin;
+    // The row that each stage was given last, and the rise to it from the south.
+    Cells centers[REACH] = {}, rises[REACH] = {};
+    u64 largest[REACH] = {};
+    Node nodes[CELLS];
+    // Those of the rows from j south.
+    unsigned bricks[REACH + 1] = {};
+    if (TEXTURE == STRIPED) s.load(s.brick_of(x, tile.y0), x, nodes);
+
+    march<1, REACH, TEXTURE == MIXED ? 1 : UNROLLED>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
+        Cells& north = fields[0];
+#pragma unroll
+        for (int k = REACH; k > 0; k--) bricks[k] = bricks[k - 1];
+        if (TEXTURE == MIXED) bricks[0] = s.brick_of(x, row);
+#pragma unroll
+        for (int k = 0; k < REACH; k++) {
+            const int j = row - k - 1;
+            const Cells center = centers[k];
+            if (TEXTURE == MIXED) s.load(bricks[k + 1], x, nodes);
+            real eastward[CELLS + 1];
+#pragma unroll
+            for (int i = 0; i < CELLS; i++) eastward[i + 1] = (i + 1 < CELLS ? center[i + 1] : from_east(center[0])) - center[i];
+            eastward[0] = from_west(eastward[CELLS]);
+#pragma unroll
+            for (int i = 0; i < CELLS; i++) {
+                const Node& node = TEXTURE == PLAIN ? s.common : nodes[i];
+                const real rise = north[i] - center[i];
+                const real r = add_flows(node, {eastward[i], eastward[i + 1], rises[k][i], rise},
+                                         TEXTURE == PLAIN ? node.load : fma(-node.sink, center[i], node.load));
+                const bool is_active = (TEXTURE == PLAIN || node.weight > 0) && (!COLORED || (parity + i + j & 1) == s.colors[k]);
+                centers[k][i] = north[i], rises[k][i] = rise;
+                north[i] = is_active ? fma(node.weight, r, center[i]) : center[i];
+                if (tallies(KIND) && is_active && x + i >= tile.x0 && x + i < tile.x1 && j >= tile.y0 && j < tile.y1)
+                    largest[k] = max(largest[k], magnitude(KIND == RELAX_CHANGE ? north[i] - center[i] : north[i] + real(s.number)));
             }
         }
-    }
+    });
+    if (!tallies(KIND)) return;
 #pragma unroll
-    for (int stage = 0; stage < STAGES && tallies(KIND); stage++) tally_across_warp(stages.tallies[stage], largest[stage]);
+    for (int k = 0; k < REACH; k++) tally_across_warp(s.tallies[k], largest[k]);
 }
 
-#define KERNEL(KIND) \
-    extern "C" __global__ void __launch_bounds__(32 * WARPS, 3) \
-        pass_##KIND(const Stencil s, const real* from, real* to, const Stages stages, const Tile* tiles, unsigned count) { \
-        const unsigned n = blockIdx.x * WARPS + __shfl_sync(WHOLE_WARP, threadIdx.y, 0); \
-        if (n < count) march<KIND>(s, from, to, stages, Tile(tiles[n])); \
-    }
-
-KERNEL(RELAX) KERNEL(RELAX_CHANGE) KERNEL(RELAX_VALUE)
+extern "C" __global__ void __launch_bounds__(32, BLOCKS)
+    sweeps(const Stages s, const real* from, real* to, const TexturedTile* __restrict__ tiles) {
+    __shared__ Ring<1> ring;
+    const auto [tile, texture] = tiles[blockIdx.x];
+    if (texture == PLAIN) relax<Kind(PASS_KIND), PLAIN>(s, tile, ring, from, to);
+    else if (texture == STRIPED) relax<Kind(PASS_KIND), STRIPED>(s, tile, ring, from, to);
+    else relax<Kind(PASS_KIND), MIXED>(s, tile, ring, from, to);
+}

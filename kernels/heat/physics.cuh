@@ -20,7 +20,7 @@ struct Stencil {
     const unsigned* index;
 
     __device__ i64 offset(int i, int j, int k) const {
-        return (k + block.z.halo) * block.plane_size() + i64(j + 1) * block.x.stored() + i + 1;
+        return (k + block.z.halo) * block.plane_size() + i64(j + block.y.halo) * block.x.stored() + i + block.x.halo;
     }
     // From a node's offset to its neighbor's.
     __device__ i64 step(int link) const {
@@ -55,11 +55,17 @@ struct Pass {
     __device__ real load(const Node& node, real added) const { return (has_own_load ? node.load : real(0)) + added; }
 };
 
-__device__ inline real residual(const Node& node, real load, real center, const real (&around)[NEIGHBORS]) {
-    real sum = fma(-node.sink, center, load);
+__device__ inline real add_flows(const Node& node, const real (&rises)[NEIGHBORS], real sum) {
 #pragma unroll
-    for (int n = 0; n < NEIGHBORS; n++) sum = fma(node.links[n], around[n] - center, sum);
+    for (int n = 0; n < NEIGHBORS; n++) sum = fma(n % 2 ? node.links[n] : -node.links[n], rises[n], sum);
     return sum;
+}
+
+__device__ inline real residual(const Node& node, real load, real center, const real (&around)[NEIGHBORS]) {
+    real rises[NEIGHBORS];
+#pragma unroll
+    for (int n = 0; n < NEIGHBORS; n++) rises[n] = n % 2 ? around[n] - center : center - around[n];
+    return add_flows(node, rises, fma(-node.sink, center, load));
 }
 
 struct Visit {
@@ -83,7 +89,7 @@ __device__ inline Visit visit(Kind kind, const Node& node, real load, real cente
         case BALANCE: return {r, 0};
         case HISTORY: return {if_active(fma(number, r + stored, stored), 0), 0};
         case RESET: return {if_active(0, center), 0};
-        case SHOW: return {exists ? center + number : real(__int_as_float(0x7FC00000)), 0};
+        case SHOW: return {exists ? center + number : not_a_number(), 0};
         case ABSORB: return {exists ? center - number : 0, 0};
         default: return {0, if_active((node.sink + links) * center, 0)};
     }

@@ -9,7 +9,7 @@ extern "C" __global__ void derive(const real* state, real* result, const Scheme 
     if (cell >= i64(b.x.cells) * b.y.cells) return;
     const int i = cell % b.x.cells, j = cell / b.x.cells;
     const i64 at = b.row_start(j, 0) + b.x.halo + i;
-    const real h = state[at], nothing = __int_as_float(0x7FC00000);
+    const real h = state[at], nothing = not_a_number();
 
     real value = 0;
     if (kind == LAYER_FRACTION) {

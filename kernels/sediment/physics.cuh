@@ -26,29 +26,58 @@ __device__ inline real wetness(const Constants& c, real sea_level, real h) {
 
 __device__ inline real blend(real land, real marine, real wet) { return land + wet * (marine - land); }
 
-__device__ inline Mix face_gain(real half_weight, real rise, real s, real other_s, real a_sum, real b_sum) {
-    rise = or_else(rise, 0);
-    const real upstream = rise > 0 ? other_s : s;
-    return {(half_weight * a_sum) * (upstream * rise), (half_weight * b_sum) * ((1 - upstream) * rise)};
+// It has the sign and the exponent. Integer tests on it spare the f64 units.
+__device__ inline int high_word(double value) { return __double2hiint(value); }
+__device__ inline int high_word(float value) { return __float_as_int(value); }
+
+__device__ inline Mix conductance(real weight, Mix one, Mix other) {
+    return {weight * (one.sand + other.sand), weight * (one.mud + other.mud)};
 }
 
-__device__ inline Mix gain(const Constants& c, real dt, const Cross& h, const Cross& s, const Cross& a, const Cross& b,
-                           Mix supply) {
-    const auto face = [&](int axis, real Cross::*n) {
-        return face_gain(c.half_weights[axis], h.*n - h.center, s.center, s.*n, a.center + a.*n, b.center + b.*n);
-    };
-    const Mix w = face(0, &Cross::west), e = face(0, &Cross::east), so = face(1, &Cross::south), n = face(1, &Cross::north);
-    return {dt * (((w.sand + e.sand) + (so.sand + n.sand)) + supply.sand),
-            dt * (((w.mud + e.mud) + (so.mud + n.mud)) + supply.mud)};
+__device__ inline Mix split_rise(real h, real s, real next_h, real next_s) {
+    const real rise = next_h - h, upstream = high_word(rise) < 0 ? s : next_s;
+    return {upstream * rise, fma(-upstream, rise, rise)};
+}
+
+__device__ inline Mix carried(Mix face, Mix rise) { return {face.sand * rise.sand, face.mud * rise.mud}; }
+
+__device__ inline Mix without_north(Mix west, Mix east, Mix face, Mix rise) {
+    return {fma(-face.sand, rise.sand, east.sand - west.sand), fma(-face.mud, rise.mud, east.mud - west.mud)};
+}
+
+__device__ inline Mix with_north(Mix gained, Mix face, Mix rise) {
+    return {fma(face.sand, rise.sand, gained.sand), fma(face.mud, rise.mud, gained.mud)};
+}
+
+__device__ inline Mix with_supply(Mix gained, real dt, Mix supply) {
+    return {fma(dt, supply.sand, gained.sand), fma(dt, supply.mud, gained.mud)};
 }
 
 __device__ inline Mix top_layer(const Constants& c, real s, Mix gain) {
-    return {c.top_layer * s + gain.sand, c.top_layer * (1 - s) + gain.mud};
+    return {fma(c.top_layer, s, gain.sand), fma(c.top_layer, 1 - s, gain.mud)};
 }
 
-__device__ inline real sand_fraction(Mix layer) { return layer.sand / (layer.sand + layer.mud); }
+// Correctly rounded for a quotient that is zero or far from the ends of the range. The compiler's own division
+// takes these steps too, but branches to a slow path for zero.
+__device__ inline double divide(double dividend, double divisor) {
+    double inverse;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(divisor));
+    const double error = fma(-divisor, inverse, 1.0);
+    inverse = fma(inverse, fma(error, error, error), inverse);
+    inverse = fma(inverse, fma(-divisor, inverse, 1.0), inverse);
+    const double quotient = dividend * inverse;
+    return fma(fma(-divisor, quotient, dividend), inverse, quotient);
+}
+
+__device__ inline float divide(float dividend, float divisor) { return dividend / divisor; }
+
+__device__ inline real sand_fraction(Mix layer) {
+    constexpr int TRACE = sizeof(real) == 8 ? (1023 - 664) << 20 : (127 - 100) << 23;
+    return divide(high_word(layer.sand) < TRACE ? 0 : layer.sand, layer.sand + layer.mud);
+}
+
 __device__ inline bool is_sound(Mix layer) { return layer.sand >= 0 && layer.mud >= 0; }
-__device__ inline real subsided(real h, real dt, real subsidence) { return h - dt * subsidence; }
+__device__ inline real subsided(real h, real dt, real subsidence) { return fma(-dt, subsidence, h); }
 
 __device__ inline real strip(real& depth, real& thickness, real& sand) {
     const real take = smaller(depth, thickness), freed = take > 0 ? sand * (take / thickness) : 0;
@@ -60,13 +89,10 @@ __device__ inline Mix with_uncovered(Mix layer, real depth, real freed) {
     return {layer.sand + freed, layer.mud + larger(depth - freed, 0)};
 }
 
-__device__ inline real rate(const Constants& c, const Cross& h, const Cross& k, Mix supply, real subsidence) {
-    const auto face = [&](int axis, real Cross::*n) {
-        const real drop = h.center - h.*n;
-        return drop != drop ? 0 : (c.half_weights[axis] * (k.center + k.*n)) * (1 + larger(drop, 0) * c.per_top_layer);
-    };
-    return ((face(0, &Cross::west) + face(0, &Cross::east)) + (face(1, &Cross::south) + face(1, &Cross::north))) +
-           ((supply.sand + supply.mud) + larger(subsidence, -subsidence)) * c.per_top_layer;
+__device__ inline real face_rate(const Constants& c, real face, real drop) { return face * (1 + larger(drop, 0) * c.per_top_layer); }
+
+__device__ inline real rate(const Constants& c, real faces, Mix supply, real subsidence) {
+    return faces + ((supply.sand + supply.mud) + larger(subsidence, -subsidence)) * c.per_top_layer;
 }
 
 __device__ inline real mixed_diffusivity(real s, real a, real b) { return a * s + b * (1 - s); }

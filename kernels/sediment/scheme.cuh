@@ -1,14 +1,22 @@
 // What the sediment kernels are told. src/models/sediment/cuda.rs fills these structs and defines:
 //
-//   CLASSIC, RECORD, MARINE_SAND, MARINE_MUD   0 or 1
-//   UPDATE, RATE    whether a pass steps the state, and whether it finds the rate of the state that it leaves
+//   RECORD, MARINE_SAND, MARINE_MUD, SOURCES, SUBSIDES, FIXED_SIDES   whether the case has them
+//   STEPS, RATE     the steps of a pass, and whether it finds the rate of the state that it leaves
 //   PILOTED         whether pilot.cu chooses the step, and so keeps its Instant on the card
 //   VARYING         a bit for each Given that is stored; the others are one number
-//   RIVERS, WARPS   counts
+//   RIVERS          a count
 #pragma once
 #include "sediment/physics.cuh"
 
 enum Given { SAND, MUD, SEA_SAND, SEA_MUD, SAND_SOURCE, MUD_SOURCE, SUBSIDENCE, BASEMENT, FIRST_H, FIRST_S, GIVEN_COUNT };
+
+// A march's row has the elevation, the sand fraction, and then the given fields that vary.
+__device__ constexpr int place_of(int given) {
+    int place = 2;
+    for (int earlier = 0; earlier < GIVEN_COUNT; earlier++) place += earlier < given && VARYING >> earlier & 1;
+    return place;
+}
+constexpr int FIELDS = place_of(BASEMENT);
 
 // Fixed for the run. A buffer holds fields of `block` one after another.
 struct Scheme {
@@ -21,10 +29,28 @@ struct Scheme {
     real* record;  // each layer's thickness and sand, then the erosion of the basement
 
     __device__ real given(Given field, i64 cell) const { return VARYING >> field & 1 ? stored[field][cell] : uniform[field]; }
-    __device__ bool is_free(int i, int j, real h) const {
-        return i >= free_box.x0 && i < free_box.x1 && j >= free_box.y0 && j < free_box.y1 && h == h;
+    template <class Row> __device__ real given(Given field, const Row* row, int i) const {
+        return VARYING >> field & 1 ? row[place_of(field)][i] : uniform[field];
     }
+    template <class Row> __device__ Mix diffusivities(const Row* row, int i, real sea_level, real h) const {
+        const real wet = wetness(c, sea_level, h), sand = given(SAND, row, i), mud = given(MUD, row, i);
+        return {MARINE_SAND ? blend(sand, given(SEA_SAND, row, i), wet) : sand, MARINE_MUD ? blend(mud, given(SEA_MUD, row, i), wet) : mud};
+    }
+    __device__ bool is_unfixed(int i, int j) const { return i >= free_box.x0 && i < free_box.x1 && j >= free_box.y0 && j < free_box.y1; }
+    __device__ bool is_free(int i, int j, real h) const { return is_unfixed(i, j) && h == h; }
 };
+
+struct Fields {
+    const real* from[FIELDS];
+};
+
+__device__ inline Fields fields_of(const Scheme& s, const real* state) {
+    Fields fields = {{state, state + s.block.plane_size()}};
+#pragma unroll
+    for (int field = 0; field < BASEMENT; field++)
+        if (VARYING >> field & 1) fields.from[place_of(field)] = s.stored[field];
+    return fields;
+}
 
 struct River {
     double from, to;  // in cells along its side
@@ -40,10 +66,25 @@ struct Instant {
     River rivers[RIVERS ? RIVERS : 1];
 };
 
-// The twin of `Findings` in backend.rs.
+#if PILOTED
+template <class T> using Passed = const T* __restrict__;
+template <class T> __device__ const T& unwrap(const T* passed) { return *passed; }
+#else
+template <class T> using Passed = T;
+template <class T> __device__ const T& unwrap(const T& passed) { return passed; }
+#endif
+
+// `findings` in cuda.rs reads it.
 struct Findings {
-    u64 largest_rate, failed_step, failed_cell, left_range;
+    u64 largest_rate, failed_pass, failed_place, left_range;
 };
+
+// Keeps the first pass that failed, and its first stage and cell that did.
+__device__ inline void report_failure(const Scheme& s, Findings* findings, u64 steps_done, int stage, int i, int j) {
+    const Block& b = s.block;
+    if (atomicMin(&findings->failed_pass, steps_done + 1) > steps_done)
+        atomicMin(&findings->failed_place, u64(stage) << 56 | (u64(b.y.origin + j) * b.x.total + b.x.origin + i));
+}
 
 __device__ inline Mix add_rivers(const Scheme& s, const Instant& now, int when, int i, int j, Mix supply) {
     const int x = s.block.x.origin + i, y = s.block.y.origin + j;

@@ -44,20 +44,29 @@ struct Marks {
     unsigned filled, cut;
 };
 
-INLINE Marks mark(const Scene& scene, const Screen& screen, const Lines& lines, unsigned line, unsigned j) {
-    Marks marks = {0, 0};
-    const double half = (screen.span[1] - screen.span[0]) / 2, z = screen.span[0] + half;
-    const double x = lines.x(scene.window, line, j), dx = lines.along ? 0 : GAP * scene.window.spacing[0];
-    const double y = lines.y(scene.window, line, j), dy = lines.along ? GAP * scene.window.spacing[1] : 0;
-    double steps = 0;
-#pragma unroll 4
-    for (int k = 0; k * GAP < LENGTH; k++, steps++) {
-        const bool is_plain = ONE_BODY && !VARIES && RAYS_X == 1;
-        const Cover cover = is_plain ? scene.only.chords.cover(x + steps * dx, y + steps * dy, z, half) : Cover::PART;
-        marks.filled |= unsigned(cover == Cover::WHOLE) << k;
-        marks.cut |= unsigned(cover == Cover::PART && j + k * GAP < LENGTH) << k;
-    }
-    return marks;
+// The samples of a line, as [first, end), that a lone uniform body holds at the slice's two faces, and those that it may
+// touch between them. A shape is convex, so each is one run. A margin leaves to the path integral what rounding could decide.
+struct Runs {
+    int of[3][2];
+};
+
+INLINE void find_run(Runs& runs, int which, const Scene& scene, const Screen& screen, const Lines& lines, unsigned line) {
+    const double half = (screen.span[1] - screen.span[0]) / 2, z = which == 1 ? screen.span[1] : screen.span[0] + which / 2 * half;
+    const double dx = lines.along ? 0 : scene.window.spacing[0], dy = lines.along ? scene.window.spacing[1] : 0;
+    const Interval run = scene.only.chords.inside(lines.x(scene.window, line, 0), lines.y(scene.window, line, 0), z, dx, dy,
+                                                  which == 2 ? NUDGE : -NUDGE, which / 2 * half);
+    const auto sample = [](double place) { return int(fmin(fmax(place, 0.0), double(LENGTH))); };
+    runs.of[which][0] = sample(ceil(run.low)), runs.of[which][1] = sample(floor(run.high) + 1);
+}
+
+constexpr bool HAS_RUNS = ONE_BODY && !VARIES && RAYS_X == 1;
+
+INLINE Marks mark(const Runs& runs, unsigned j) {
+    const auto before = [&](int i) { return (1u << (i + GAP - 1 - j) / GAP) - 1; };
+    const auto within = [&](int which) { return before(runs.of[which][1]) & ~before(runs.of[which][0]); };
+    if (!HAS_RUNS) return {0, before(LENGTH)};
+    const unsigned filled = within(0) & within(1);
+    return {filled, within(2) & ~filled};
 }
 
 INLINE void transmit(Group<0>& group, Marks marks, Nearby nearby, const Scene& scene, const Screen& screen, const Lines& lines, unsigned line) {
@@ -91,6 +100,9 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
     const unsigned first = blockIdx.x * LINES, last = min(first + LINES, lines.count) - 1, line = min(first + threadIdx.x, last);
     const u64 start = u64(line / TILE) * (TILE * SHARE) + line % TILE;
 
+    __shared__ Runs runs[LINES];
+    if (HAS_RUNS && screen.count)
+        for (int which = threadIdx.y; which < 3; which += THREADS) find_run(runs[threadIdx.x], which, scene, screen, lines, line);
     each_group<0, -1>(twiddles, [&](auto& group) {
         unroll<R0>([&](auto k) {
             group.v[k.value] = is_in_line(group.j, k.value) ? __ldcg(from + start + offset(group.j + k.value * GAP)) : complex{};
@@ -98,6 +110,7 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
         group.forward(), group.store();
     });
     prefetch(from, first + ahead, lines.count);
+    if (HAS_RUNS) __syncthreads();
     const Reach reach = lines.reach(scene.window, {first, 0}, {last, LENGTH - 1}, screen.span[0], screen.span[1]);
 #if IN_HALVES
     // The odd frequencies are those of the line times a ramp. Between the halves, a thread parks its samples
@@ -115,7 +128,7 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
                     else work(group.v[k.value], to[turns ? turned_place<k.value>(line, group.j) : start + offset(i)], i);
                 });
             };
-            const Marks marks = half == 1 && nearby.count ? mark(scene, screen, lines, line, group.j) : Marks{0, 0};
+            const Marks marks = half == 1 && nearby.count ? mark(runs[threadIdx.x], group.j) : Marks{0, 0};
             group.load(), group.inverse();
             if (half % 2 == 0) {
                 // All loads go before any store, which they would otherwise wait for in turn.
@@ -135,7 +148,7 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
     convolve<1>(twiddles, opening);
     const Nearby nearby = find_nearby(scene, screen.first, screen.count, reach);
     each_group<0, 1>(twiddles, [&](auto& group) {
-        const Marks marks = nearby.count ? mark(scene, screen, lines, line, group.j) : Marks{0, 0};
+        const Marks marks = nearby.count ? mark(runs[threadIdx.x], group.j) : Marks{0, 0};
         group.load(), group.inverse();
         transmit(group, marks, nearby, scene, screen, lines, line);
         group.forward(), group.store();

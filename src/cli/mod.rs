@@ -99,7 +99,11 @@ pub fn main() -> ExitCode {
     };
     start_log(&line, job.speaks());
 
-    let launch = if has_ranks { job.check_launch() } else { Ok(()) };
+    let launch = match line.command {
+        Command::Scale(_) | Command::Bench(_) => crate::comm::refuse_copies(),
+        _ if has_ranks => job.check_launch(),
+        _ => Ok(()),
+    };
     let report = launch.and_then(|()| match line.command {
         Command::Run(arguments) => run::execute(job.world(), arguments, started),
         Command::Submit(arguments) => submit::execute(job.world(), arguments).map(Report::from),

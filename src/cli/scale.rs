@@ -16,13 +16,15 @@ use crate::error::{Context, Error, Result};
 use crate::study::scaling::{self, Cluster, Launcher, Link, Mode, Plan, Variant, Wishes};
 use crate::text::{joined, parse_bytes};
 
+const USUAL_EFFICIENCY: f64 = 0.8;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The case file. In a weak study its lattice is one rank's
     #[arg(required_unless_present = "collect")]
     case: Option<PathBuf>,
     /// Only gather the runs of the study in DIR, as far as they have got
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["case", "mode", "ranks", "project", "out"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["case", "mode", "ranks", "project", "out", "split", "repeats", "steps", "warmup", "launcher", "overwrite"])]
     collect: Option<PathBuf>,
     #[arg(long, value_enum, ignore_case = true, required_unless_present = "collect")]
     mode: Option<Mode>,
@@ -47,9 +49,9 @@ pub struct Arguments {
     /// The steps before those [default: a tenth of them]
     #[arg(long, value_name = "N", value_parser = step_count)]
     warmup: Option<u64>,
-    /// The report gives the size that keeps this efficiency
-    #[arg(long, value_name = "SHARE", default_value = "0.8", value_parser = share)]
-    efficiency: f64,
+    /// The report gives the size that keeps this efficiency [default: 0.8]
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    efficiency: Option<f64>,
     #[arg(long, value_enum, ignore_case = true, default_value_t = Launcher::Mpirun)]
     launcher: Launcher,
     /// One more word for mpirun or srun, as in --launcher-arg=--hostfile --launcher-arg=hosts
@@ -187,9 +189,10 @@ impl VariantArguments {
 
 pub fn execute(world: &Comm, arguments: Arguments) -> Result<Report> {
     let (Some(path), Some(mode)) = (&arguments.case, arguments.mode) else {
-        return collect(&arguments.collect.unwrap_or_default());
+        return collect(&arguments.collect.unwrap_or_default(), arguments.efficiency, false);
     };
-    let Arguments { launcher, overwrite, steps, warmup, efficiency, .. } = arguments;
+    let Arguments { launcher, overwrite, steps, warmup, .. } = arguments;
+    let efficiency = arguments.efficiency.unwrap_or(USUAL_EFFICIENCY);
     let (is_dry, uses_slurm) = (arguments.slurm.dry_run, arguments.slurm.has_any());
     let (resources, site) = arguments.slurm.settle()?;
     if uses_slurm && launcher == Launcher::Mpirun {
@@ -245,9 +248,10 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<Report> {
     if let Some(link) = link {
         plan.project(&Machine::open(world, MachineOptions { threads, ..machine })?, link, &folder)?;
     }
-    collect(&folder)
+    collect(&folder, None, true)
 }
 
-fn collect(folder: &Path) -> Result<Report> {
-    scaling::collect(folder).map(|(text, failure)| Report { failure, ..text.into() })
+fn collect(folder: &Path, efficiency: Option<f64>, all_have_run: bool) -> Result<Report> {
+    scaling::collect(folder, efficiency, all_have_run)
+        .map(|(text, failure)| Report { failure, ..text.into() })
 }

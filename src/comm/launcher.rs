@@ -47,3 +47,13 @@ pub fn check(ranks: usize, library: Option<String>) -> Result<()> {
     };
     Err(Error::refused(format!("the launcher started {launched} separate copies of one rank each; {remedy}")))
 }
+
+/// For a command that starts its own runs.
+pub fn refuse_copies() -> Result<()> {
+    match size() {
+        Some(copies @ 2..) => Err(Error::refused(format!(
+            "the launcher started {copies} copies of a command that starts its own runs; start it without one"
+        ))),
+        _ => Ok(()),
+    }
+}

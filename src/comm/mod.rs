@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::channel::{Channel, Message, MessageMemory};
-pub use self::launcher::LAUNCHER_VARIABLES;
+pub use self::launcher::{LAUNCHER_VARIABLES, refuse_copies};
 use self::mpi::Group;
 pub use self::mpi::library_version;
 use crate::error::{Error, Exit, Result};

@@ -118,7 +118,8 @@ pub struct Domains {
     has_tracks: bool,
     series: BTreeMap<&'static str, f64>,
     labels: Option<Labels>,
-    /// These two are rank 0's.
+    /// These are rank 0's. The first says that most particles of the last entry found no track.
+    is_lost: bool,
     tracker: Tracker,
     entry: Entry,
 }
@@ -136,6 +137,7 @@ impl Domains {
             has_tracks: outputs::has_tracks(contents),
             series: BTreeMap::new(),
             labels: None,
+            is_lost: false,
             tracker: Tracker::default(),
             entry: Entry::default(),
         }
@@ -147,6 +149,15 @@ impl Domains {
         let is_labeled = outputs::has_tracks(contents) || contents.has_any([&LABEL]);
         (usize::from(outputs::has_any(contents)) * Mask::bytes(block)
             + if is_labeled { 4 * labeled } else { 0 }) as u64
+    }
+
+    /// A warning, if the table of particles may outgrow a node. In a melt of spheres it takes about a byte for each cell.
+    pub fn crowding(contents: &Contents, settings: &Settings) -> Option<String> {
+        let cells =
+            contents.grid.cells() / settings.slice.map_or(1, |slice| contents.grid.shape[slice.axis] as u64);
+        ((outputs::has_tracks(contents) || contents.has_any([&LABEL])) && cells > 1 << 33).then(|| {
+            format!("rank 0 holds all particles, for which a melt of spheres needs about {} more; track a slice if its node has less", crate::text::bytes(cells))
+        })
     }
 
     pub fn has_work(&self, due: Due) -> bool {
@@ -203,7 +214,9 @@ impl Domains {
         self.series.extend(COUNTS.map(|series| series.name).into_iter().zip(values));
         if self.comm.is_root() {
             let (tracker, settings) = (&mut self.tracker, &self.settings);
+            let [before, ..] = tracker.totals();
             self.entry = self.pool.install(|| tracker.link(particles, space, settings, time));
+            self.is_lost = before > 0 && 2 * (tracker.totals()[0] - before) > (free as u64).max(2);
         }
     }
 
@@ -231,6 +244,13 @@ impl Domains {
             .into_iter()
             .zip(self.comm.max(self.tracker.totals()));
         totals.filter(|_| self.has_tracks).map(|(name, total)| (name.into(), total.into())).collect()
+    }
+
+    /// A warning, if the tracks say little. Collective.
+    pub fn doubt(&self, remedy: &str) -> Option<String> {
+        let [is_lost] = self.comm.max([self.is_lost.into()]);
+        (is_lost == 1)
+            .then(|| format!("most particles of the last entry were linked to none before them; {remedy}"))
     }
 
     /// All that later tracks depend on, on rank 0.

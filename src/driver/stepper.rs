@@ -5,12 +5,17 @@ use std::time::Instant;
 use super::Machine;
 use super::faults::Fault;
 use crate::case::tables::Moment;
-use crate::device::cuda::Event;
+use crate::device::cuda::{Event, Graph};
 use crate::error::Result;
+use crate::exchange::Route;
 use crate::models::Simulation;
 
 /// Steps are taken in batches of about this length, with one verdict after each.
 const BATCH_SECONDS: f64 = 0.25;
+
+/// Passes shorter than this run in graphs, where launches follow each other more closely.
+const SHORT_PASS_SECONDS: f64 = 200e-6;
+const PASSES_IN_GRAPH: u64 = 32;
 
 /// Every method that takes steps is collective.
 pub struct Stepper<'a> {
@@ -25,7 +30,23 @@ pub struct Stepper<'a> {
     seconds_per_step: f64,
     /// Events around each lot of steps that is queued on the card.
     queued: Vec<[Event; 2]>,
+    longest_pass_in_graph: f64,
+    graph: Option<Graph>,
     fault: Option<Fault>,
+}
+
+fn longest_pass_in_graph(simulation: &dyn Simulation) -> f64 {
+    let connections = simulation.connections();
+    // MPI needs the host between launches.
+    let is_recordable = simulation.only_queues()
+        && connections.meter.is_none()
+        && connections.neighbors.iter().all(|neighbor| neighbor.route == Route::Peer);
+    match std::env::var("HALITE_GRAPHS").as_deref() {
+        _ if !is_recordable => 0.0,
+        Ok("never") => 0.0,
+        Ok("always") => f64::INFINITY,
+        _ => SHORT_PASS_SECONDS,
+    }
 }
 
 impl<'a> Stepper<'a> {
@@ -33,12 +54,14 @@ impl<'a> Stepper<'a> {
         Self {
             machine,
             now: simulation.moment(),
+            longest_pass_in_graph: longest_pass_in_graph(&*simulation),
             simulation,
             solve_seconds: 0.0,
             halo_wait_seconds: 0.0,
             batch: 1,
             seconds_per_step: f64::INFINITY,
             queued: Vec::new(),
+            graph: None,
             fault: Fault::planned_for(machine.world.rank()),
         }
     }
@@ -103,12 +126,36 @@ impl<'a> Stepper<'a> {
 
     /// The other ranks may be waiting for this one's halos, so an error ends the job.
     fn advance(&mut self, steps: u64, limit: Moment) -> Result<()> {
+        let steps = steps.checked_next_multiple_of(self.simulation.steps_per_pass()).unwrap_or(steps);
         let target =
             limit.earlier(Moment { step: self.simulation.moment().step.saturating_add(steps), ..limit });
         let fault = self
             .fault
             .filter(|_| self.knows_pace())
             .map_or(Ok(()), |fault| fault.strike(&self.machine.cpu.pool));
-        self.machine.world.or_abort(fault.and_then(|()| self.simulation.advance(target)))
+        self.machine.world.or_abort(fault.and_then(|()| self.advance_to(target)))
+    }
+
+    fn advance_to(&mut self, target: Moment) -> Result<()> {
+        let (stride, simulation) = (self.simulation.steps_per_pass(), &mut *self.simulation);
+        let is_short = self.seconds_per_step * (stride as f64) < self.longest_pass_in_graph;
+        if let Some(cuda) = self.machine.cuda.as_ref().filter(|_| is_short) {
+            let after =
+                |now: Moment, passes| target.earlier(Moment { step: now.step + passes * stride, ..target });
+            // The first pass is left out, so that its wait for halos can be timed.
+            simulation.advance(after(simulation.moment(), 1))?;
+            while let (now, end) = (simulation.moment(), after(simulation.moment(), PASSES_IN_GRAPH))
+                && end.step == now.step + PASSES_IN_GRAPH * stride
+            {
+                if self.graph.is_none() {
+                    log::debug!("passes run in graphs");
+                }
+                Graph::replay(&mut self.graph, &cuda.stream, || simulation.advance(end))?;
+                if simulation.moment().step < end.step {
+                    break;
+                }
+            }
+        }
+        simulation.advance(target)
     }
 }

@@ -135,13 +135,14 @@ fn track_frames(
     let (frames, mut clock, mut last_shown) = (stack.instants.len(), Instant::now(), Instant::now());
     let mut lap =
         |total: &mut f64| *total += std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
-    let mut has_particles = false;
+    let (mut has_phases, mut has_particles) = (false, false);
     for (frame, now) in stack.instants.clone().into_iter().enumerate() {
         let mask = world.agree(stack.mask(pool, frame, split.region(world.rank())))?;
         lap(&mut summary.performance.solve_seconds);
         domains.examine(mask, now, Due::ALL);
-        has_particles |= domains.series(outputs::COUNTS[0].name) > 0.0
-            && domains.series(outputs::FUNCTIONALS[0].name) < 1.0;
+        let share = domains.series(outputs::FUNCTIONALS[0].name);
+        has_phases |= share > 0.0 && share < 1.0;
+        has_particles |= domains.series(outputs::COUNTS[0].name) > 0.0;
         lap(&mut summary.performance.analysis_seconds);
 
         let moment = Moment { step: frame as u64, time: now.time };
@@ -160,8 +161,13 @@ fn track_frames(
     }
     summary.results.extend(domains.results());
     summary.results.insert("frames".into(), frames.into());
-    summary.warn(Vec::from_iter(
-        (!has_particles).then(|| "no frame has a particle; check --threshold and --phase".into()),
-    ));
+    let lack = match (has_phases, has_particles) {
+        (false, _) => Some("every frame lies wholly on one side of the threshold; check --threshold"),
+        (_, false) => Some(
+            "all domains percolate, so there are no tracks; if you expect particles, check --phase and --threshold",
+        ),
+        _ => None,
+    };
+    summary.warn(lack.map(String::from).into_iter().chain(domains.doubt("raise --search-range")).collect());
     Ok(())
 }

@@ -1,8 +1,11 @@
 //! Halos of values that lie on a graph, where lists name what goes to each neighbor.
 
+use std::array::from_fn;
+
 use super::Plan;
 use super::plan::{Link, faces};
 use crate::comm::{Channel, Comm};
+use crate::device::Value;
 use crate::device::cpu::HostBuffer;
 use crate::error::Result;
 use crate::grid::{Block, BoxCopy, Region, Split, View};
@@ -29,6 +32,28 @@ impl Borders {
         )
     }
 
+    /// All of its halos, likewise.
+    pub fn of_halos(split: &Split, rank: usize, block: &Block) -> Self {
+        let (own, depth) = (split.region(rank), block.axes.map(|axis| axis.halo));
+        let padded = |region: Region| {
+            Region::new(from_fn(|axis| region.start[axis] - depth[axis]..region.end[axis] + depth[axis]))
+        };
+        let offsets = |cells: Region| {
+            cells.relative_to(own.start).each_cell().map(|cell| block.view_from(cell).start).collect()
+        };
+        let others = (0..split.ranks()).filter(|&other| other != rank).map(|rank| (rank, split.region(rank)));
+        let neighbors = others.filter(|(_, other)| !other.intersection(&padded(own)).is_empty());
+        Self(
+            neighbors
+                .map(|(rank, other)| Border {
+                    rank,
+                    send: offsets(own.intersection(&padded(other))),
+                    receive: offsets(other.intersection(&padded(own))),
+                })
+                .collect(),
+        )
+    }
+
     pub fn sent(&self) -> impl Iterator<Item = usize> + Clone {
         self.0.iter().flat_map(|border| border.send.iter().copied())
     }
@@ -47,12 +72,12 @@ impl Borders {
     }
 
     /// Gives each place of `received` the neighbor's value for its place of `sent`. Collective; for set-up.
-    pub fn trade(&self, comm: &Comm, value_at: impl Fn(usize) -> u32) -> Result<Vec<u32>> {
+    pub fn trade<T: Value>(&self, comm: &Comm, value_at: impl Fn(usize) -> T) -> Result<Vec<T>> {
         let mut outbox = comm.agree(HostBuffer::zeros(self.sent().count()))?;
         let inbox = comm.agree(HostBuffer::zeros(self.received().count()))?;
         outbox.iter_mut().zip(self.sent()).for_each(|(value, place)| *value = value_at(place));
         let mut channel =
-            Channel::new(comm, self.links().iter().map(Link::message::<u32>).collect(), outbox, inbox);
+            Channel::new(comm, self.links().iter().map(Link::message::<T>).collect(), outbox, inbox);
         channel.start();
         Ok(channel.buffers().1.to_vec())
     }

@@ -16,7 +16,7 @@ pub use region::Region;
 pub use sheet::Sheet;
 pub use split::Split;
 pub use teams::Teams;
-pub use tiles::Tiles;
+pub use tiles::{Tiles, march_length};
 
 pub const X: usize = 0;
 pub const Y: usize = 1;

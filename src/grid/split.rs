@@ -72,6 +72,14 @@ impl Split {
         Self { grid, parts: [1, ranks, 1] }
     }
 
+    /// The steps of a pass that would like `most`. Its halos are as deep, so it shrinks to fit the thinnest block.
+    pub fn steps_per_pass(&self, most: usize) -> usize {
+        (0..self.grid.dimensions)
+            .map(|axis| self.grid.shape[axis] / self.parts[axis])
+            .fold(most, usize::min)
+            .max(1)
+    }
+
     pub fn ranks(&self) -> usize {
         self.parts.iter().product()
     }

@@ -17,10 +17,6 @@ impl Tiles {
         let filled = regions.iter().filter(|region| !region.is_empty());
         Self(filled.flat_map(|region| region.pieces(size_for(region))).collect())
     }
-
-    pub fn sort_by_key<K: Ord>(&mut self, key: impl FnMut(&Region) -> K) {
-        self.0.sort_by_key(key);
-    }
 }
 
 impl Deref for Tiles {
@@ -29,4 +25,10 @@ impl Deref for Tiles {
     fn deref(&self) -> &[Region] {
         &self.0
     }
+}
+
+/// The length of the tiles that a march of `length` is cut into. `waves` tells how often the tiles fill a card, if the march
+/// is cut into so many. Long tiles read their `extra` layers less often; many leave less of the card idle at the end.
+pub fn march_length(length: usize, extra: usize, most: usize, waves: impl Fn(usize) -> usize) -> usize {
+    (1..=length.min(most)).min_by_key(|&part| waves(length.div_ceil(part)) * (part + extra)).unwrap_or(1)
 }

@@ -229,6 +229,14 @@ pub trait Simulation {
     fn performance(&self, _solve_seconds: f64) -> Results {
         Results::new()
     }
+    /// The steps that share a pass over memory. Fewer are taken one by one, which is slower.
+    fn steps_per_pass(&self) -> u64 {
+        1
+    }
+    /// Whether `advance` only queues work on a card, apart from its halos, so that it can go into a graph.
+    fn only_queues(&self) -> bool {
+        false
+    }
     /// Steps until `target` is reached, or queues the steps on the card. All ranks must call it,
     /// but an error is this rank's alone.
     fn advance(&mut self, target: Moment) -> Result<()>;

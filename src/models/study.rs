@@ -22,10 +22,13 @@ pub struct Steps {
     pub unset: &'static [&'static str],
     /// A key that must be given this text.
     pub set: Option<(&'static str, &'static str)>,
+    /// About how many passes over the lattice a step takes.
+    pub passes: f64,
 }
 
 impl Steps {
-    pub const THROUGH_TIME: Self = Self { key: "run.steps", unset: &["run.end_time"], set: None };
+    pub const THROUGH_TIME: Self =
+        Self { key: "run.steps", unset: &["run.end_time"], set: None, passes: 1.0 };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

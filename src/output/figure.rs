@@ -9,11 +9,19 @@ pub struct Figure {
     pub panels: Vec<Panel>,
     /// Along these axes a panel shows the last place, and along any other the middle. An animation runs along the first.
     pub frame_axes: &'static [Name],
+    /// Variables, each with what labels an axis better than its name and units do.
+    pub labels: &'static [(Name, Name)],
 }
 
 impl Figure {
     pub fn new(name: Name, title: Name, panels: impl IntoIterator<Item = Panel>) -> Self {
-        Self { name, title, panels: panels.into_iter().collect(), frame_axes: &["time", "series_time"] }
+        Self {
+            name,
+            title,
+            panels: panels.into_iter().collect(),
+            frame_axes: &["time", "series_time"],
+            labels: &[],
+        }
     }
 }
 

@@ -135,6 +135,7 @@ impl Folder {
             .iter()
             .filter(|path| **path != self.case_path())
             .try_for_each(|path| remove(path))?;
+        super::report_files::remove(&self.0)?;
         remove(&self.0.join(NEW_FIELDS_NAME))
     }
 

@@ -12,6 +12,7 @@ mod h5;
 mod journal;
 mod lock;
 mod place;
+pub mod report_files;
 mod shared_file;
 pub mod summary;
 mod table;

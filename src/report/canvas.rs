@@ -4,6 +4,7 @@ use ab_glyph::{Font, FontRef, ScaleFont};
 use tiny_skia::{FillRule, LineCap, LineJoin, Paint, PathBuilder, Pixmap, StrokeDash, Transform};
 
 use crate::error::{Context, Result};
+use crate::output::report_files::MAKER;
 
 pub type Color = [u8; 3];
 /// In pixels, from the top left.
@@ -129,6 +130,7 @@ pub fn png(count: usize, canvases: impl Iterator<Item = Canvas>) -> Result<Vec<u
         let first = &canvases.peek().expect("a picture has a frame").pixels;
         let mut encoder = png::Encoder::new(&mut bytes, first.width(), first.height());
         encoder.set_color(png::ColorType::Rgb);
+        encoder.add_text_chunk("Software".into(), MAKER.into())?;
         if count > 1 {
             encoder.set_animated(count as u32, 0)?;
             encoder.set_frame_delay(1, FRAMES_PER_SECOND)?;

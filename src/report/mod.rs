@@ -12,5 +12,5 @@ mod store;
 
 pub use self::axis::Axis;
 pub use self::chart::{Chart, Curve, Stroke, picture};
-pub use self::page::{PAGE_NAME, Page, Pictures};
+pub use self::page::{Page, Pictures};
 pub use self::run::{PlotOptions, plot};

@@ -7,12 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::error::{Context, Result};
 use crate::output::HALITE_VERSION;
 use crate::output::disk::replace;
+use crate::output::report_files::{self, MAKER, PAGE_NAME, PICTURES_NAME};
 
-pub const PAGE_NAME: &str = "report.html";
-const PICTURES_NAME: &str = "plots";
-
-const HEAD: &str = r#"<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+const HEAD: &str = r#"<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; color: #222226; background: white; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -35,7 +32,10 @@ pub struct Page(String);
 
 impl Page {
     pub fn new(title: &str) -> Self {
-        Self(format!("{HEAD}<title>{0}</title></head><body>\n<h1>{0}</h1>\n", escaped(title)))
+        Self(format!(
+            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"generator\" content=\"{MAKER}\">{HEAD}<title>{0}</title></head><body>\n<h1>{0}</h1>\n",
+            escaped(title)
+        ))
     }
 
     fn element(&mut self, tag: &str, attributes: &str, text: &str) {
@@ -94,20 +94,17 @@ impl Page {
 pub struct Pictures(PathBuf);
 
 impl Pictures {
+    /// In place of an earlier report's.
     pub fn create(folder: &Path) -> Result<Self> {
         std::fs::create_dir_all(folder.join(PICTURES_NAME)).or_refuse(format_args!(
             "cannot write in {}; choose another folder with --out",
             folder.display()
         ))?;
-        Ok(Self(folder.into()))
-    }
-
-    pub fn path(folder: &Path, name: &str) -> PathBuf {
-        folder.join(PICTURES_NAME).join(format!("{name}.png"))
+        report_files::remove(folder).map(|()| Self(folder.into()))
     }
 
     pub fn write(&self, name: &str, png: &[u8]) -> Result<PathBuf> {
-        let path = Self::path(&self.0, name);
+        let path = self.0.join(PICTURES_NAME).join(format!("{name}.png"));
         std::fs::write(&path, png).or_fail(format_args!("cannot write {}", path.display())).map(|()| path)
     }
 }

@@ -99,7 +99,10 @@ impl Raster {
                 let slope = (pixels[[y, (x + 1).min(width - 1)]] - value)
                     .hypot(pixels[[(y + 1).min(height - 1), x]] - value);
                 let away = (value - interval * (value / interval).round()).abs() / slope;
-                if away < 1.0 && slope > 1e-6 * interval {
+                // A side that is held at the lowest or highest value is no contour.
+                let level = interval * (value / interval).round();
+                let is_extreme = scale.range.iter().any(|extreme| (level - extreme).abs() < 1e-6 * interval);
+                if away < 1.0 && slope > 1e-6 * interval && !is_extreme {
                     canvas.blend(at, PAPER, 0.8 * (1.0 - away) as f32);
                 }
             }

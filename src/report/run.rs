@@ -64,6 +64,7 @@ pub fn plot(PlotOptions { run, out, animation_frames }: &PlotOptions) -> Result<
             file: file.as_ref(),
             results: &summary["results"],
             frame_axes: figure.frame_axes,
+            labels: figure.labels,
             frame: None,
         };
         match draw(store, figure, *animation_frames) {
@@ -104,7 +105,7 @@ pub fn plot(PlotOptions { run, out, animation_frames }: &PlotOptions) -> Result<
 
 fn read_summary(run: &Folder) -> Result<Value> {
     let remedy = match run.0.is_dir() {
-        true => "name the folder of a run that has started",
+        true => "name the folder of a run that has started; `halite scale --collect` draws a study",
         false => "name the folder that `halite run` wrote, as in out/melt",
     };
     let summary = run.summary().ok_or_else(|| {

@@ -40,6 +40,7 @@ impl Places {
 pub struct Store<'a> {
     pub file: Option<&'a File>,
     pub results: &'a Value,
+    pub labels: &'a [(Name, Name)],
     pub frame_axes: &'a [Name],
     /// Along the first of them, if not the last place.
     pub frame: Option<usize>,
@@ -117,6 +118,9 @@ impl<'a> Variable<'a> {
 
     /// For an axis of a chart.
     pub fn label(&self) -> String {
+        if let Some((_, label)) = self.store.labels.iter().find(|(name, _)| *name == self.name) {
+            return (*label).into();
+        }
         let name = if self.name == "series_time" { "time".into() } else { self.name.replace('_', " ") };
         match self.units() {
             units if units.is_empty() => name,

@@ -104,9 +104,14 @@ pub fn run(options: &Options) -> Result<Findings> {
         });
         match row {
             Ok(row) => {
-log::info!("{}, {}: {} updates/s", row.workload, row.name, rounded(row.updates_per_second, 3));
-findings.workloads.push(row);
-}
+                log::info!(
+                    "{}, {}: {} updates/s",
+                    row.workload,
+                    row.name,
+                    rounded(row.updates_per_second, 3)
+                );
+                findings.workloads.push(row);
+            }
             Err(error) => findings.failures.push(error.message),
         }
     }
@@ -243,9 +248,11 @@ impl Bench<'_> {
             }
             Check::Twin { shorter, result, tolerance } => {
                 // The twin shares no loop with what was timed. A GPU's sizes are too large for the scalar path.
-let (simd, whose) = if self.is_on_gpu { ("auto", "the CPU's") } else { ("scalar", "the scalar path's") };
-let plain = self.run(&["--set", shorter, "--backend", "cpu", "--simd", simd].map(String::from))?;
-compare(
+                let (simd, whose) =
+                    if self.is_on_gpu { ("auto", "the CPU's") } else { ("scalar", "the scalar path's") };
+                let plain =
+                    self.run(&["--set", shorter, "--backend", "cpu", "--simd", simd].map(String::from))?;
+                compare(
                     &self.run(&[options, &[format!("--set={shorter}")]].concat())?,
                     result,
                     &plain["results"][result],

@@ -11,6 +11,7 @@ mod heat;
 mod input_fields;
 mod kills;
 mod output_files;
+mod passes;
 mod ranks;
 mod restarts;
 mod sediment;

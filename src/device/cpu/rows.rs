@@ -36,6 +36,11 @@ impl<T: Pod> Rows<T> {
 
     /// The rows `2 * index` and `2 * index + 1`.
     #[inline(always)]
+    pub fn pair(&self, index: usize) -> [&[T]; 2] {
+        [self.row(2 * index), self.row(2 * index + 1)]
+    }
+
+    #[inline(always)]
     pub fn pair_mut(&mut self, index: usize) -> [&mut [T]; 2] {
         self.values[2 * index * self.stride..][..2 * self.stride].split_at_mut(self.stride).into()
     }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_void};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use cudarc::driver::{result, sys};
@@ -17,6 +18,7 @@ pub struct Module {
 impl Module {
     /// Loads `program` from the cache, or else compiles and caches it.
     pub fn load(cuda: &Cuda, program: &Program) -> Result<Rc<Self>> {
+        let program = &program.tuned(); // TUNING
         let architecture = cuda.card().architecture;
         let fingerprint = program.fingerprint(architecture)?;
         if let Some(Ok(module)) = cache::load(fingerprint).map(|image| Self::from_image(cuda, &image)) {
@@ -58,6 +60,21 @@ pub struct Argument<'a>(*mut c_void, PhantomData<&'a ()>);
 impl<'a, T: Copy> From<&'a T> for Argument<'a> {
     fn from(value: &'a T) -> Self {
         Self(std::ptr::from_ref(value).cast_mut().cast(), PhantomData)
+    }
+}
+
+/// An array whose elements the kernel declares shorter than the host does.
+pub struct Shortened(Vec<MaybeUninit<u8>>);
+
+impl Shortened {
+    pub fn new<T: Copy>(elements: &[T], bytes: usize) -> Self {
+        // SAFETY: any bytes are a `MaybeUninit`, padding included.
+        let whole = unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) };
+        Self(whole.chunks(size_of::<T>()).flat_map(|element| &element[..bytes]).copied().collect())
+    }
+
+    pub fn argument(&self) -> Argument<'_> {
+        Argument(self.0.as_ptr().cast_mut().cast(), PhantomData)
     }
 }
 

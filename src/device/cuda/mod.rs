@@ -12,6 +12,7 @@ mod layout;
 mod memory;
 mod nvrtc;
 mod stream;
+mod strips;
 mod transfer;
 
 use std::borrow::Cow;
@@ -27,12 +28,13 @@ pub use self::card::{Card, cards};
 pub use self::fft::LibraryFft;
 pub use self::graph::Graph;
 pub(crate) use self::kernel::launch;
-pub use self::kernel::{Argument, Kernel, Launch, Module};
+pub use self::kernel::{Argument, Kernel, Launch, Module, Shortened};
 pub use self::layout::{BlockLayout, TileLayout};
 pub use self::memory::{Address, DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffer};
 pub(crate) use self::nvrtc::kernel_source;
 pub use self::nvrtc::{Program, Source, version as nvrtc_version};
 pub use self::stream::{Event, Stream};
+pub use self::strips::Strips;
 use super::{Device, Memory, Real, Value};
 use crate::error::{Error, Result};
 

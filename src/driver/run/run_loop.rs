@@ -45,7 +45,7 @@ pub struct RunLoop<'a> {
     seconds: Performance,
     frame_seconds: f64,
     /// The step that ends the warm-up, and what was done by then.
-    warm_step: u64,
+    warm_step: Option<u64>,
     warmup: Performance,
 }
 
@@ -76,7 +76,7 @@ impl<'a> RunLoop<'a> {
             started,
             seconds: Performance { setup_seconds: started.elapsed().as_secs_f64(), ..Performance::default() },
             frame_seconds: 0.0,
-            warm_step: first_step.saturating_add(options.warmup),
+            warm_step: Some(first_step.saturating_add(options.warmup)),
             warmup: Performance::default(),
         }
     }
@@ -146,12 +146,12 @@ impl<'a> RunLoop<'a> {
             let [wants_frame, wants_series] = due.map(|due| now.reaches(due));
             due = [frames, series].map(|schedule| schedule.next_after(now));
             let pause = due.into_iter().fold(self.stops.next_after(now.step), Moment::earlier);
-            let pause = if now.step < self.warm_step {
-                Moment { step: pause.step.min(self.warm_step), ..pause }
-            } else {
-                pause
+            let pause = match self.warm_step {
+                Some(step) if now.step < step => Moment { step: pause.step.min(step), ..pause },
+                _ => pause,
             };
-            if now.step == self.warm_step && !is_last {
+            // A step may take many batches, and only its start ends the warm-up.
+            if self.warm_step.take_if(|step| *step == now.step).is_some() && !is_last {
                 self.warmup = self.work_done();
             }
 

@@ -60,10 +60,22 @@ impl Stack {
                 path.display()
             )));
         }
+        if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
+            return Err(Error::refused(format!(
+                "{} is a case; run it, and name the run's folder",
+                path.display()
+            )));
+        }
         let own = own_settings(&path);
         let variable = options.variable.clone().or(own.map(|own| own.0.into()));
         let (mut array, grid) =
-            Array::open_stack(&ArrayName { path: path.clone(), variable, frame: None }, options.dimensions)?;
+            Array::open_stack(&ArrayName { path: path.clone(), variable, frame: None }, options.dimensions)
+                .map_err(|error| match own {
+                Some((name, _)) if options.variable.is_none() => error.prefixed(format_args!(
+                    "the run must have stored frames of {name}, which output.fields must list"
+                )),
+                _ => error,
+            })?;
         if grid.shape.iter().any(|&cells| cells as u64 > Grid::MAX_AXIS_CELLS)
             || grid.shape.iter().map(|&cells| cells as f64).product::<f64>() > Grid::MAX_CELLS as f64
         {
@@ -93,6 +105,21 @@ impl Stack {
             warnings.push(
                 "the file has no times, so the shear rate is taken per frame; give --dt if it is not".into(),
             );
+        }
+        if options.dt.is_some()
+            && options.shear_rate.is_none()
+            && array.times().is_some()
+            && settings.shear.rate != 0.0
+        {
+            return Err(Error::refused(
+                "--dt replaces the times that the run's shear rate belongs to; give --shear-rate too, or leave it out",
+            ));
+        }
+        let last = times.last().map_or(0.0, |time| time.abs() + times[0].abs() + settings.shear.start.abs());
+        if !(last * settings.shear.rate * (grid.shape[Y] as f64 + settings.shear.origin.abs())).is_finite() {
+            return Err(Error::refused(
+                "the times or the shear are too large to compute with; check --dt and --shear-rate",
+            ));
         }
         let (slides, Shear { rate, start, .. }) =
             (settings.periodic[X] && settings.periodic[Y], settings.shear);

@@ -7,20 +7,22 @@ use super::flow::Flow;
 use super::physics::Coefficients;
 use super::scheme::{Instant, Scheme, Strip, at_seam};
 use super::simulation::Backend;
-use crate::device::Real;
 use crate::device::cuda::{
     Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
     kernel_source, launch,
 };
+use crate::device::{Real, tune};
 use crate::error::Result;
 use crate::exchange::Part;
-use crate::grid::{Block, Boundary, Precision, Region, Tiles, X, Y, Z};
+use crate::grid::{Block, Boundary, Precision, Region, X, Y, Z, march_length};
 
 const HEADERS: [Source; 2] =
     [kernel_source!("copolymer/physics.cuh"), kernel_source!("copolymer/scheme.cuh")];
 /// The cells that a warp's 30 inner lanes own along x.
 const TILE_WIDTH: usize = 60;
-const WARPS: usize = 4;
+fn warps() -> usize {
+    tune("WARPS", 4)
+}
 /// A tile's march reads this many planes beyond those that it writes.
 const EXTRA_PLANES: usize = 4;
 /// An exchange's kernels start only when a tile ends, so tiles must not run long.
@@ -62,12 +64,15 @@ struct Seam {
 fn tile_rows<T: Real>(scheme: &Scheme<T>) -> usize {
     let walled = scheme.block.axes.iter().any(|axis| axis.boundary == Boundary::Wall);
     let crowded = scheme.noise || walled || scheme.flow.has_seam() || scheme.electric_axis == Some(Z);
-    match (scheme.block.grid.dimensions, T::PRECISION) {
-        (2, _) => 8,
-        (_, Precision::F32) => 6,
-        (_, Precision::F64) if crowded => 4,
-        (_, Precision::F64) => 5,
-    }
+    tune(
+        "ROWS",
+        match (scheme.block.grid.dimensions, T::PRECISION) {
+            (2, _) => 8,
+            (_, Precision::F32) => 6,
+            (_, Precision::F64) if crowded => 4,
+            (_, Precision::F64) => 5,
+        },
+    )
 }
 
 fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
@@ -84,7 +89,12 @@ fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
         .define("ADVECTION_REACH", scheme.flow.advection.map_or(0, |scheme| scheme as i64))
         .define("ELECTRIC_AXIS", scheme.electric_axis.map_or(-1, |axis| axis as i64))
         .define("ROWS", tile_rows(scheme) as i64)
-        .define("WARPS", WARPS as i64)
+        .define("WARPS", warps() as i64)
+        .define("PREFETCH", 0)
+        .define("SKIPS", 0)
+        .define("STREAMS", 0)
+        .define("UNIFORM", 0)
+        .define("BLOCKS", 1)
         .define("PAIRED_ACCESS", axes[X].cells % 2 == 0 && !walled[X])
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
 }
@@ -100,20 +110,41 @@ fn energy_kernel<T: Real>(cuda: &Cuda, block: &Block) -> Result<(Kernel, Launch,
     Ok((kernel, Launch { blocks: [blocks, 1], threads: [ENERGY_THREADS, 1] }, cuda.stream.clone()))
 }
 
+/// How many teams share the planes of a region's last tile along x, as `Share` in `step.cu` has it.
+fn teams_in_last(region: &Region) -> usize {
+    let ([width, _, planes], lanes) = (region.size(), |width: usize| width.div_ceil(2) + 2);
+    if planes > 1 && tune("NARROW", 1) == 1 {
+        32 / lanes((width + TILE_WIDTH - 1) % TILE_WIDTH + 1)
+    } else {
+        1
+    }
+}
+
 /// Cuts regions into tiles for a card that runs `resident` warps at once.
 fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout> {
-    let depth_for = |region: &Region| {
-        let [width, height, planes] = region.size();
-        let columns = width.div_ceil(TILE_WIDTH) * height.div_ceil(rows);
-        // Deep tiles read fewer planes twice; many tiles leave less of the card idle at the end.
-        let cost =
-            |depth: usize| (columns * planes.div_ceil(depth)).div_ceil(resident) * (depth + EXTRA_PLANES);
-        (1..=planes.min(MAX_DEPTH)).min_by_key(|&depth| cost(depth)).unwrap_or(1)
-    };
-    let mut tiles = Tiles::cut(regions, |region| [TILE_WIDTH, rows, depth_for(region)]);
+    let mut tiles = Vec::new();
+    for region in regions.iter().filter(|region| !region.is_empty()) {
+        let ([width, height, planes], teams) = (region.size(), teams_in_last(region));
+        let (wide, bands) = (width.div_ceil(TILE_WIDTH) - 1, height.div_ceil(rows));
+        let count = |layers: usize| bands * (wide * layers + layers.div_ceil(teams));
+        let depth = tune(
+            "DEPTH",
+            march_length(planes, EXTRA_PLANES, tune("MAX_DEPTH", MAX_DEPTH), |layers| {
+                count(layers).div_ceil(resident)
+            }),
+        );
+        for tile in region.pieces([TILE_WIDTH, rows, depth]) {
+            let teams = if tile.end[X] == region.end[X] { teams } else { 1 };
+            if ((tile.start[Z] - region.start[Z]) as usize).is_multiple_of(teams * depth) {
+                let tile =
+                    tile.with(Z, tile.start[Z]..region.end[Z].min(tile.start[Z] + (teams * depth) as isize));
+                tiles.push((tile.size()[Z].div_ceil(teams), tile));
+            }
+        }
+    }
     // Long marches first; the sort is stable, so neighbors, which share cells in L2, stay together.
-    tiles.sort_by_key(|tile| Reverse(tile.size()[Z]));
-    tiles.iter().map(TileLayout::from).collect()
+    tiles.sort_by_key(|&(planes, _)| Reverse(planes));
+    tiles.iter().map(|(_, tile)| tile.into()).collect()
 }
 
 impl<T: Real> Backend<T> for Sweeps<T> {
@@ -122,12 +153,16 @@ impl<T: Real> Backend<T> for Sweeps<T> {
 
     fn new(cuda: &Cuda, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
         let (block, rows) = (&scheme.block, tile_rows(&scheme));
+        // A thinner border would cost as much, as it would leave rows idle.
+        let parts = parts([TILE_WIDTH, rows, tune("ZMARGIN", super::HALO)]);
+        let has_narrow_tiles =
+            parts.iter().flatten().any(|region| !region.is_empty() && teams_in_last(region) > 1);
         let step =
-            Module::load(cuda, &program(kernel_source!("copolymer/step.cu"), &scheme))?.kernel("step")?;
-        let resident = step.resident_blocks(32 * WARPS)? * WARPS;
-        // A thinner border would cost as much, as it would leave lanes and rows idle.
-        let [interior, border] = parts([TILE_WIDTH, rows, super::HALO])
-            .map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&regions, rows, resident)));
+            program(kernel_source!("copolymer/step.cu"), &scheme).define("NARROW_TILES", has_narrow_tiles);
+        let step = Module::load(cuda, &step)?.kernel("step")?;
+        let resident = step.resident_blocks(32 * warps())? * warps();
+        let [interior, border] =
+            parts.map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&regions, rows, resident)));
 
         let upload = |tables: &[Vec<T>]| {
             tables.iter().map(|table| DeviceBuffer::holding(cuda, table)).collect::<Result<Vec<_>>>()
@@ -164,7 +199,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         let tiles = part.of(&self.parts);
         self.step.launch(
             part.queue,
-            Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },
+            Launch { blocks: [tiles.len().div_ceil(warps()), 1], threads: [32, warps()] },
             &mut [
                 (&old.address()).into(),
                 (&new.address()).into(),

@@ -49,6 +49,7 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     }
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
     let contents = contents.chosen(&output);
+    warnings.extend(Domains::crowding(&contents, &params.domains));
     let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
     let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     let outline =

@@ -225,6 +225,10 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         u128::from(steps) * u128::from(self.params.grid.cells())
     }
 
+    fn only_queues(&self) -> bool {
+        true
+    }
+
     fn advance(&mut self, target: Moment) -> Result<()> {
         while !self.moment().reaches(target) {
             self.take_step()?;
@@ -320,7 +324,9 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         });
         let mut results = self.domains.results();
         results.insert("max_courant".into(), self.params.flow.max_courant().into());
-        Ok((results, warning.into_iter().collect()))
+        let doubt =
+            self.domains.doubt("lower output.series_every, or raise copolymer.particles.search_range");
+        Ok((results, warning.into_iter().chain(doubt).collect()))
     }
 
     fn close(self: Box<Self>) -> Result<()> {

@@ -46,7 +46,7 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
             ..Image::new(plane.name, axes.map(|axis| ["kx", "ky", "kz"][axis]), Palette::Inferno)
         })
     });
-    vec![
+    let figures = [
         Figure::new("domains", "Domains", [Panel::Surface(surface)]),
         Figure::new("slices", "Slices", [slice("y"), slice("z")]),
         Figure::new("series", "Series", series.chain(domains::figures::series())),
@@ -56,7 +56,17 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
         },
         Figure::new("spectrum", "Spectrum", planes),
         domains::figures::particles(),
-    ]
+    ];
+    let labels = &[
+        ("x", "x (cells)"),
+        ("y", "y (cells)"),
+        ("z", "z (cells)"),
+        ("k", "k (rad/cell)"),
+        ("kx", "kx (rad/cell)"),
+        ("ky", "ky (rad/cell)"),
+        ("kz", "kz (rad/cell)"),
+    ];
+    figures.map(|figure| Figure { labels, ..figure }).into()
 }
 
 pub fn scaling(params: &Params) -> Scaling {
@@ -68,7 +78,7 @@ pub fn scaling(params: &Params) -> Scaling {
         (_, false) => &[Y],
     };
     Scaling {
-        steps: Some(Steps::THROUGH_TIME),
+        steps: Some(Steps { unset: &["run.end_time", "copolymer.shear_start"], ..Steps::THROUGH_TIME }),
         has_same_bits: true,
         growing_axes,
         growth: Growth::Extend,

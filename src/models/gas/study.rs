@@ -27,7 +27,13 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
         Figure::new("profiles", "Profiles", profiles),
         Figure::new("section", "Cross-section", sections),
     ];
-    figures.map(|figure| Figure { frame_axes: &["delta"], ..figure }).into()
+    figures
+        .map(|figure| Figure {
+            frame_axes: &["delta"],
+            labels: &[("velocity", "velocity (dimensionless)"), ("heat_flux", "heat flux (dimensionless)")],
+            ..figure
+        })
+        .into()
 }
 
 /// All ranks share each δ, by its rays.

@@ -1,5 +1,6 @@
 //! What the solvers ask of a backend, and the arrays that it works on.
 
+use super::apron::Apron;
 use super::assembly::Term;
 use super::multigrid::Algebra;
 use super::named_kernels::AnyStudy;
@@ -92,10 +93,20 @@ pub trait Backend<T: Real>: Sized + 'static {
         part: Part<'_, Queue<Self, T>>,
     ) -> Result<()>;
 
-    /// Takes the first few of some passes that relax one after another, in one trip through memory, if
-    /// it can. Gives how many.
-    fn relax_together(&self, _: &[Pass], _: &mut Arrays<Self::Device, T>) -> Result<usize> {
-        Ok(0)
+    /// Readies `march`, for a block whose halo is deeper than one node. Only a card gets such a block.
+    fn ready_march(
+        &mut self,
+        _: &Params,
+        _: &Stencil,
+        _: &Apron,
+        _parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
+    ) -> Result<()> {
+        unreachable!()
+    }
+
+    /// Takes as many passes as the halo is deep, which relax one after another, in one trip through memory.
+    fn march(&self, _: &[Pass], _: &mut Arrays<Self::Device, T>, _: Part<'_, Queue<Self, T>>) -> Result<()> {
+        unreachable!()
     }
 
     fn force(&self, forcing: Forcing, time: f64, arrays: &mut Arrays<Self::Device, T>) -> Result<()>;

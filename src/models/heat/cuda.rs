@@ -2,7 +2,8 @@
 
 mod march;
 
-use self::march::{March, STAGES};
+use self::march::March;
+use super::apron::Apron;
 use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Vector};
 use super::multigrid::CardAlgebra;
 use super::named_kernels::{self, AnyStudy};
@@ -148,12 +149,8 @@ impl<T: Real> Backend<T> for Passes {
         let forcing = program::<T>(kernel_source!("heat/forcing.cu"), params)
             .with_generated("heat/formulas.cuh", formulas(params));
         let forcing = Module::load(cuda, &forcing)?;
-        let can_march = params.grid.dimensions == 2
-            && !has_loads
-            && params.study().is_none()
-            && block.local() == params.grid.region();
         Ok(Self {
-            march: can_march.then(|| March::new::<T>(cuda, params, &block)).transpose()?,
+            march: None,
             cuda: cuda.clone(),
             block,
             occupancy: passes[Kind::Relax as usize].0.occupancy(32 * WARPS)?,
@@ -194,9 +191,19 @@ impl<T: Real> Backend<T> for Passes {
         kernel.launch(part.queue, Launch { blocks: [blocks, 1], threads: [32, WARPS] }, arguments)
     }
 
-    fn relax_together(&self, passes: &[Pass], arrays: &mut Arrays<Cuda, T>) -> Result<usize> {
-        let Some((march, passes)) = self.march.as_ref().zip(passes.get(..STAGES)) else { return Ok(0) };
-        march.launch(&self.cuda.stream, passes, arrays).map(|()| STAGES)
+    fn ready_march(
+        &mut self,
+        params: &Params,
+        stencil: &Stencil,
+        apron: &Apron,
+        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
+    ) -> Result<()> {
+        self.march = Some(March::new::<T>(&self.cuda, params, stencil, apron, parts)?);
+        Ok(())
+    }
+
+    fn march(&self, passes: &[Pass], arrays: &mut Arrays<Cuda, T>, part: Part<'_, Stream>) -> Result<()> {
+        self.march.as_ref().expect("a deep halo has readied it").launch(passes, arrays, part)
     }
 
     fn force(&self, forcing: Forcing, time: f64, arrays: &mut Arrays<Cuda, T>) -> Result<()> {

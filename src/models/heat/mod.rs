@@ -1,5 +1,6 @@
 //! Heat conduction, and Laplace and Poisson problems. `docs/heat.md` states the scheme and the solvers.
 
+mod apron;
 mod assembly;
 mod backend;
 mod body;
@@ -71,10 +72,10 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
 }
 
 /// Every block has halos all round. No link leads to those off the grid.
-fn block(split: &Split, rank: usize) -> Block {
+fn block(split: &Split, rank: usize, halo: usize) -> Block {
     let boundary =
         |axis| if axis == Z && split.grid.dimensions == 2 { Boundary::Periodic } else { Boundary::Supplied };
-    Block::new(split, rank, std::array::from_fn(boundary), 1)
+    Block::new(split, rank, std::array::from_fn(boundary), halo)
 }
 
 impl Heat {
@@ -109,7 +110,11 @@ impl Model for Heat {
     }
 
     fn needs(&self, split: &Split) -> Needs {
-        let (params, design, block) = (&self.params, &self.params.design, block(split, 0));
+        let (params, design, block) = (
+            &self.params,
+            &self.params.design,
+            block(split, 0, split.steps_per_pass(self.params.most_sweeps_per_pass())),
+        );
         let bytes = params.precision.bytes() as f64;
         let varies = design.materials.iter().any(|material| {
             material.mask.is_some()
@@ -182,7 +187,7 @@ impl Model for Heat {
             &comm,
             pool,
             params,
-            block(&Split { grid: params.grid, parts: [1; 3] }, 0),
+            block(&Split { grid: params.grid, parts: [1; 3] }, 0, 1),
             &borders,
         )?;
         assembly.prepare(&comm, pool, params, &borders)?;

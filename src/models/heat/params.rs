@@ -1,11 +1,13 @@
 //! The `[run]` keys: which solver, when it stops, and the steps of a transient.
 
 use super::design::Design;
+use super::physics::Kind;
 use crate::case::tables::{self, Clock, Length, Moment};
 use crate::case::{Limit, Section};
 use crate::error::Result;
 use crate::grid::{Grid, Precision};
 
+pub const MOST_SWEEPS_PER_PASS: usize = 12;
 const SOLVER_KEYS: [&str; 4] = ["solver", "tolerance", "max_iterations", "report_every"];
 const SWEEP_KEYS: [&str; 2] = ["relaxation", "stop"];
 const JACOBI_KEYS: [&str; 3] = ["kernel", "tile", "block"];
@@ -129,6 +131,17 @@ impl Params {
         })
     }
 
+    /// On a card. A march knows no loads but the stencil's, and takes no norms.
+    pub fn most_sweeps_per_pass(&self) -> usize {
+        let is_plain =
+            self.implicit().is_none() && !self.design.givens.depend_on_time() && self.study().is_none();
+        if is_plain && self.grid.dimensions == 2 && self.stop != Stop::Residual {
+            crate::device::tune("STEPS", 8)
+        } else {
+            1
+        }
+    }
+
     pub fn length(&self) -> Length {
         let steps = (self.stop == Stop::Never).then_some(self.max_iterations);
         let end = Moment { step: self.max_iterations, ..Moment::NEVER };
@@ -235,4 +248,15 @@ fn read_study(
         tile: tile.min(largest) as usize,
         threads: threads as usize,
     }))
+}
+
+impl Stop {
+    /// The pass that tallies this measure, if a sweep can.
+    pub fn kind_of_sweep(self) -> Kind {
+        match self {
+            Self::MaxChange => Kind::RelaxChange,
+            Self::MaxValue => Kind::RelaxValue,
+            _ => Kind::Relax,
+        }
+    }
 }

@@ -67,8 +67,9 @@ pub struct Node<T, const LINKS: usize> {
 #[inline(always)]
 fn residual<T: Real, const LINKS: usize>(node: &Node<T, LINKS>, load: T, center: T, around: [T; LINKS]) -> T {
     let mut sum = (-node.sink).fma(center, load);
-    for (link, neighbor) in node.links.into_iter().zip(around) {
-        sum = link.fma(neighbor - center, sum);
+    // Every difference is a rise along its axis, so that two nodes can share it, down to the sign of a zero.
+    for (n, (link, neighbor)) in node.links.into_iter().zip(around).enumerate() {
+        sum = if n % 2 == 0 { (-link).fma(center - neighbor, sum) } else { link.fma(neighbor - center, sum) };
     }
     sum
 }

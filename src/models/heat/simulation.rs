@@ -15,7 +15,7 @@ use super::assembly::{Assembly, Ledger, ProbeShare, Totals};
 use super::backend::{Backend, NEXT, Pass, STATE};
 use super::body::Body;
 use super::outputs::{PROBES, REPORT, RISE, TEMPERATURE};
-use super::params::{Params, Stop, Transient};
+use super::params::{MOST_SWEEPS_PER_PASS, Params, Stop, Transient};
 use super::physics::Kind;
 use super::solve::{Outcome, Solve, Solver};
 use super::stencil::Stencil;
@@ -29,9 +29,6 @@ use crate::models::{Simulation, Site, Solved};
 use crate::numerics::Statistics;
 use crate::output::summary::Results;
 use crate::output::{Contents, Quantity};
-
-/// The explicit steps that a backend is offered at once.
-const EXPLICIT_TOGETHER: usize = 8;
 
 struct Conduction<T: Real, B: Backend<T>> {
     params: Rc<Params>,
@@ -61,13 +58,17 @@ pub fn start<T: Real, B: Backend<T>>(
     start_solver: impl FnOnce(Stencil, &Totals, &mut Workspace<T, B>) -> Result<Box<dyn Solver<T, B>>>,
 ) -> Result<Box<dyn Simulation>> {
     let (params, comm, pool) = (&model.params, site.comm, &site.cpu.pool);
-    let block = block(&site.split, comm.rank());
+    let block = block(
+        &site.split,
+        comm.rank(),
+        site.cuda.map_or(1, |_| site.split.steps_per_pass(params.most_sweeps_per_pass())),
+    );
     let borders = Borders::of_block(&site.split, comm.rank(), &block);
     let mut assembly = Assembly::new(comm, pool, params, block, &borders)?;
     assembly.prepare(comm, pool, params, &borders)?;
 
     let watched = results::watched_nodes(&assembly.ledger, &assembly.probes);
-    let mut work = Workspace::new(params, site, device, &assembly, &watched)?;
+    let mut work = Workspace::new(params, site, device, &mut assembly, &watched)?;
     let Assembly { body, stencil, ledger, probes, totals, warnings } = assembly;
     let meter =
         Meter::new(params, &totals, stencil.is_mostly_uniform(), site.cuda.is_some(), work.upload_seconds);
@@ -124,12 +125,12 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
     fn take_time_steps(&mut self, Transient { clock, theta }: Transient, target: Moment) -> Result<()> {
         let work = &mut self.work;
         let Some(history) = work.history else {
-            let most = if self.params.design.givens.depend_on_time() { 1 } else { EXPLICIT_TOGETHER };
+            let most = work.passes_per_march();
             let count = 1
                 + (1..most)
                     .take_while(|&ahead| !clock.moment(self.step + ahead as u64).reaches(target))
                     .count();
-            work.relax(&[work.pass(Kind::Relax); EXPLICIT_TOGETHER][..count])?;
+            work.relax(&[work.pass(Kind::Relax); MOST_SWEEPS_PER_PASS][..count])?;
             (self.step, self.meter.time_steps) =
                 (self.step + count as u64, self.meter.time_steps + count as u64);
             return work.force(clock.moment(self.step).time);
@@ -250,6 +251,10 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         let mut figures = self.meter.figures(solve_seconds, self.work.backend.occupancy());
         figures.extend(self.solver.performance());
         figures
+    }
+
+    fn steps_per_pass(&self) -> u64 {
+        self.work.passes_per_march() as u64
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {

@@ -63,6 +63,12 @@ pub fn segments_in_row(block: &Block) -> usize {
 #[derive(Default)]
 pub struct Known(HashMap<u128, u32>);
 
+impl Known {
+    pub fn learn(&mut self, stencil: &Stencil, numbers: &[u32]) {
+        self.0.extend(numbers.iter().map(|&number| (hash(stencil.brick(number)), number)));
+    }
+}
+
 pub fn hash(brick: &[f64]) -> u128 {
     xxh3_128(bytemuck::cast_slice(brick))
 }
@@ -74,11 +80,20 @@ impl Stencil {
 
     /// Adds the next `segments`, which all have this brick.
     pub fn push(&mut self, known: &mut Known, (hash, brick): (u128, &[f64]), segments: usize) {
-        let number = *known.0.entry(hash).or_insert_with(|| {
+        let number = self.number(known, (hash, brick));
+        self.index.extend(std::iter::repeat_n(number, segments));
+    }
+
+    /// Stores the brick, unless it is known.
+    pub fn number(&mut self, known: &mut Known, (hash, brick): (u128, &[f64])) -> u32 {
+        *known.0.entry(hash).or_insert_with(|| {
             self.bricks.extend(brick);
             (self.bricks.len() / brick.len() - 1) as u32
-        });
-        self.index.extend(std::iter::repeat_n(number, segments));
+        })
+    }
+
+    pub fn brick(&self, number: u32) -> &[f64] {
+        &self.bricks[number as usize * self.columns * LANES..][..self.columns * LANES]
     }
 
     /// The bricks of a local row.

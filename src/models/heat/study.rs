@@ -29,7 +29,7 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
     };
     let by_name =
         |(data, names)| Panel::Curves(Curves { family: Some(names), ..Curves::new(&[data], "series_time") });
-    vec![
+    let figures = [
         Figure::new("temperature", "Temperature, with isotherms", [slice("y"), slice("z")]),
         Figure::new(
             "series",
@@ -38,19 +38,35 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
         ),
         Figure::new("convergence", "Convergence", [Panel::Curves(convergence)]),
         Figure::new("materials", "Materials", [materials("cell_y"), materials("cell_z")]),
-    ]
+    ];
+    // A case may be in Celsius, or be about volts.
+    let labels = &[
+        (TEMPERATURE.name, "temperature"),
+        (PROBES.name, "temperature"),
+        (REPORT[0].name, "iteration"),
+        (REPORT[1].name, "measure of run.stop"),
+        ("cell_x", "x (m)"),
+        ("cell_y", "y (m)"),
+        ("cell_z", "z (m)"),
+    ];
+    figures.map(|figure| Figure { labels, ..figure }).into()
 }
 
 pub fn scaling(params: &Params) -> Scaling {
     let (sweeps, is_explicit) =
         (params.method != Method::Multigrid && !params.is_dense(), params.method == Method::Explicit);
     let steps = match params.transient {
-        Some(_) => Some(Steps { unset: &["run.end_time", "heat.probes"], ..Steps::THROUGH_TIME }),
+        Some(_) => Some(Steps {
+            unset: &["run.end_time", "heat.probes"],
+            passes: if is_explicit { 1.0 } else { 200.0 },
+            ..Steps::THROUGH_TIME
+        }),
         None if params.method == Method::Multigrid => None,
         None => Some(Steps {
             key: "run.max_iterations",
             unset: &["run.tolerance", "heat.probes"],
             set: Some(("run.stop", "none")),
+            passes: 1.0,
         }),
     };
     Scaling {

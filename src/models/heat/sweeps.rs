@@ -52,11 +52,7 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         stop: Stop,
         scale: f64,
     ) -> Result<()> {
-        let kind = match stop {
-            Stop::MaxChange => Kind::RelaxChange,
-            Stop::MaxValue => Kind::RelaxValue,
-            _ => Kind::Relax,
-        };
+        let kind = stop.kind_of_sweep();
         let colors: &[_] =
             if matches!(params.method, Method::Sor { .. }) { &[Some(0), Some(1)] } else { &[None] };
         let Self { study, passes, .. } = self;
@@ -101,7 +97,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
     ) -> Result<()> {
         let Some(saved) = self.saved else {
             let to_report = params.report_every - solve.total_iterations % params.report_every;
-            let count = most.min(to_report).min(4 * TALLIES as u64);
+            let count = most.min(to_report).min(64 * work.passes_per_march().max(8) as u64);
             self.sweep(work, params, count as usize, Stop::Never, 0.0)?;
             let is_last = solve.iterations + count == params.max_iterations;
             // The sweeps are timed, so they must have ended.
@@ -116,7 +112,10 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
         // Early batches are short, so that a short solve wastes little.
         let every = (solve.iterations + 1).next_power_of_two().clamp(FIRST_ROUNDOFF, ROUNDOFF_EVERY);
         let to_roundoff = (every - solve.iterations % every).min(params.max_iterations - solve.iterations);
-        let count = most.min(to_roundoff).min(4 + solve.iterations / 16 * 4).min(TALLIES as u64) as usize;
+        let (stride, so_far) =
+            (work.passes_per_march().max(4) as u64, solve.iterations.min(4 * (TALLIES as u64 - 1)));
+        let count = most.min(to_roundoff).min((so_far / 4 / stride + 1).min(TALLIES as u64 / stride) * stride)
+            as usize;
         let scale = scale_for(solve.divisor);
         if count > 1 {
             work.copy(STATE, saved)?;
@@ -133,6 +132,8 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
                     work.copy(saved, STATE)?;
                     self.restart(work)?;
                     self.sweep(work, params, n + 1, Stop::Never, 0.0)?;
+                    // A march tallies whether it is asked to or not.
+                    work.take_tallies(1, scale)?;
                 }
             }
             if solve.outcome.is_some() {

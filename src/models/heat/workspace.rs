@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::Instant;
 
+use super::apron::Apron;
 use super::assembly::Assembly;
 use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Tally, Vector};
 use super::params::Params;
@@ -47,11 +48,13 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
         params: &Params,
         site: &Site<'_>,
         device: &B::Device,
-        assembly: &Assembly,
+        assembly: &mut Assembly,
         watched: &[usize],
     ) -> Result<Self> {
         let (comm, block, Assembly { stencil, ledger, body, .. }) =
             (site.comm, assembly.body.block, assembly);
+        let depth = block.axes[X].halo as usize;
+        let apron = (depth > 1).then(|| Apron::trade(comm, &site.split, stencil)).transpose()?;
         let has_timed_sources = params.design.timed_sources().next().is_some();
         let upload = || {
             Ok(Arrays {
@@ -84,8 +87,14 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
         };
         work.add_lattice(
             stencil,
-            Plan::new(&site.split, |rank| super::block(&site.split, rank), Window::halos, comm.rank()),
+            Plan::new(&site.split, |rank| super::block(&site.split, rank, depth), Window::halos, comm.rank()),
         )?;
+        if let Some(apron) = apron {
+            comm.agree(
+                work.backend
+                    .ready_march(params, stencil, &apron, |margin| work.halos[0].parts(&block, margin)),
+            )?;
+        }
         assert_eq!([work.add_field()?, work.add_field()?], [STATE, NEXT]);
         work.timed = params.design.has_timed_loads().then(|| work.add_field()).transpose()?;
         work.history = params.implicit().map(|_| work.add_field()).transpose()?;
@@ -165,17 +174,25 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
         })
     }
 
+    pub fn passes_per_march(&self) -> usize {
+        self.block.axes[X].halo as usize
+    }
+
     /// Runs passes that each relax the state further. All ranks must call it.
-    pub fn relax(&mut self, mut passes: &[Pass]) -> Result<()> {
-        while let Some(&first) = passes.first() {
-            let taken = self.backend.relax_together(passes, &mut self.arrays)?;
-            if taken == 0 {
-                self.run(first)?;
-            }
-            self.arrays.vectors.swap(STATE, NEXT);
-            passes = &passes[taken.max(1)..];
+    pub fn relax(&mut self, passes: &[Pass]) -> Result<()> {
+        let together = self.passes_per_march();
+        let (marched, single) =
+            passes.split_at(if together > 1 { passes.len() / together * together } else { 0 });
+        let Self { halos, backend, arrays, .. } = self;
+        for passes in marched.chunks(together) {
+            halos[0].overlap(
+                arrays,
+                |arrays| &mut arrays.vectors[STATE],
+                |arrays, part| backend.march(passes, arrays, part),
+            )?;
+            arrays.vectors.swap(STATE, NEXT);
         }
-        Ok(())
+        single.iter().try_for_each(|&pass| self.run(pass).map(|()| self.arrays.vectors.swap(STATE, NEXT)))
     }
 
     pub fn copy(&mut self, from: Vector, to: Vector) -> Result<()> {

@@ -30,7 +30,7 @@ pub enum Derived {
     LayerFraction,
 }
 
-/// What the passes have found on one rank. The twin of `Findings` in `step.cu`.
+/// What the passes have found on one rank.
 #[derive(Clone, Copy)]
 pub struct Findings {
     /// The bits of an f64.
@@ -81,11 +81,12 @@ pub trait Backend<T: Real>: Sized + 'static {
     /// Whether an update also finds the largest rate of the state that it leaves.
     fn update_finds_rate(&self) -> bool;
 
+    /// `instants` has one step, or the scheme's steps for a pass, all of one length.
     fn sweep(
         &mut self,
         pass: Pass,
         fields: &mut Fields<Buffer<Self, T>>,
-        now: &Instant<T>,
+        instants: &[Instant<T>],
         part: Part<'_, Queue<Self, T>>,
     ) -> Result<()>;
 

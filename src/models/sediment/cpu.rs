@@ -1,10 +1,13 @@
 //! The CPU backend: cuts the block into bands of rows for the threads.
 
 mod band;
+mod record;
+mod stages;
 
 use std::sync::Mutex;
 
-use self::band::{Band, Scratch};
+use self::band::Band;
+use self::stages::Stages;
 use super::backend::{Backend, Derived, Fields, Findings, Pass};
 use super::params::{Given, Params};
 use super::physics::{larger, smaller};
@@ -16,8 +19,10 @@ use crate::error::Result;
 use crate::exchange::Part;
 use crate::grid::{Region, Tiles, X, Y};
 
-/// Three rows of every field stay in a second-level cache.
+/// The rows of every stage stay in a second-level cache.
 const MAX_WIDTH: usize = 4096;
+/// A pass of several steps computes rows beyond its band, which must be many more for each step.
+const MIN_ROWS_PER_STEP: usize = 8;
 const MIN_BAND_CELLS: usize = 1 << 14;
 /// For each thread, so that one that is late can be helped.
 const BANDS: usize = 8;
@@ -28,7 +33,7 @@ pub struct Sweeps<T> {
     /// By `Given`: a row of each uniform field.
     uniform_rows: Vec<Vec<T>>,
     parts: [Tiles; 2],
-    scratch: PerThread<Scratch<T>>,
+    scratch: PerThread<(band::Scratch<T>, stages::Scratch<T>)>,
     findings: Mutex<Findings>,
 }
 
@@ -42,18 +47,23 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         _: &Fields<HostBuffer<T>>,
         parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self> {
+        let (steps, halo) = (scheme.steps_per_pass, scheme.block.axes[X].halo as usize);
+        let max_width = crate::device::tune("WIDTH", MAX_WIDTH / steps);
         let band = |region: &Region| {
             let [width, height, _] = region.size();
-            let width = width.div_ceil(width.div_ceil(MAX_WIDTH));
-            [width, height.div_ceil(BANDS * cpu.pool.threads()).max(MIN_BAND_CELLS / width), 1]
+            let columns = width.div_ceil(max_width);
+            let (width, bands) = (width.div_ceil(columns), (BANDS * cpu.pool.threads()).div_ceil(columns));
+            [width, height.div_ceil(bands).max(MIN_BAND_CELLS / width).max(MIN_ROWS_PER_STEP * steps), 1]
         };
-        let width = scheme.block.local().size()[X].min(MAX_WIDTH) + 4;
+        let width = scheme.block.local().size()[X].min(max_width) + 2 * halo;
         Ok(Self {
             cpu: cpu.clone(),
             uniform_rows: scheme.uniform.iter().map(|&value| vec![value; width]).collect(),
             scheme,
-            parts: parts([2, 2, 0]).map(|regions| Tiles::cut(&regions, band)),
-            scratch: PerThread::new(&cpu.pool, || Scratch::new(width))?,
+            parts: parts([halo, halo, 0]).map(|regions| Tiles::cut(&regions, band)),
+            scratch: PerThread::new(&cpu.pool, || {
+                Ok((band::Scratch::new(width)?, stages::Scratch::new(width, steps)?))
+            })?,
             findings: Mutex::new(Findings::NONE),
         })
     }
@@ -66,7 +76,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         &mut self,
         pass: Pass,
         fields: &mut Fields<HostBuffer<T>>,
-        now: &Instant<T>,
+        instants: &[Instant<T>],
         part: Part<'_, ()>,
     ) -> Result<()> {
         let (Self { scheme, uniform_rows, scratch, findings, .. }, simd) = (&*self, self.cpu.simd);
@@ -78,15 +88,21 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             &scheme.block,
             part.progress,
             |thread, [new, record]| {
-                let (band, scratch) = (
-                    Band { scheme, now, given, uniform_rows, state, tile: new.tile() },
-                    &mut scratch.of(thread),
-                );
-                let found = widened(
-                    simd,
-                    #[inline(always)]
-                    || band.sweep(pass, scratch, new, record),
-                );
+                let band = Band { scheme, now: &instants[0], given, uniform_rows, state, tile: new.tile() };
+                let (of_band, of_stages) = &mut *scratch.of(thread);
+                let found = if pass == Pass::Rate || scheme.classic {
+                    widened(
+                        simd,
+                        #[inline(always)]
+                        || band.sweep(pass, of_band, new),
+                    )
+                } else {
+                    widened(
+                        simd,
+                        #[inline(always)]
+                        || Stages::new(band, instants, of_stages).sweep(new, record),
+                    )
+                };
                 findings.lock().expect("a panic ends the job").merge(found);
             },
         );

@@ -1,29 +1,32 @@
 //! The GPU backend: specializes `kernels/sediment/` for a case, cuts the block into strips, and launches.
 
+mod march;
 mod pilot;
 
+use self::march::{March, Marches, Task};
 use self::pilot::Pilot;
 use super::backend::{Backend, Derived, Fields, Findings, Memo, Pass, Supply};
-use super::params::Params;
+use super::params::{Given, Params};
 use super::physics::Constants;
 use super::scheme::{Instant, Scheme};
 use crate::case::tables::Moment;
 use crate::device::Real;
 use crate::device::cuda::{
-    Address, Argument, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream,
-    TileLayout, kernel_source,
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Shortened, Source, Stream,
+    TileLayout, kernel_source, launch,
 };
 use crate::error::Result;
 use crate::exchange::Part;
-use crate::grid::{Region, Tiles};
+use crate::grid::Region;
 
-const HEADERS: [Source; 2] = [kernel_source!("sediment/physics.cuh"), kernel_source!("sediment/scheme.cuh")];
-/// The columns that a warp's inner lanes own.
-const STRIP_WIDTH: usize = 28;
-/// Longer strips read fewer rows twice; shorter ones leave less of the card idle at the end.
-const STRIP_ROWS: [usize; 2] = [6, 64];
-const WARPS: usize = 4;
+const HEADERS: [Source; 3] = [
+    kernel_source!("sediment/physics.cuh"),
+    kernel_source!("sediment/record.cuh"),
+    kernel_source!("sediment/scheme.cuh"),
+];
 const DERIVE_THREADS: usize = 256;
+/// A failure's stage lies above its cell, from this bit on.
+const STAGE_SHIFT: u32 = 56;
 
 /// `Scheme` in `scheme.cuh`.
 #[repr(C)]
@@ -42,33 +45,30 @@ pub struct Sweeps<T> {
     main: Stream,
     layout: SchemeLayout<T>,
     cells: usize,
-    update: Kernel,
+    instant_bytes: usize,
+    update: March,
+    /// With more steps than one in a pass.
+    updates: Option<March>,
     /// With the automatic step.
-    rate: Option<Kernel>,
+    rate: Option<March>,
     update_finds_rate: bool,
     derive: Kernel,
     pilot: Option<Pilot<T>>,
-    parts: [DeviceBuffer<TileLayout>; 2],
     findings: DeviceBuffer<u64>,
 }
 
-fn program<T: Real>(
-    source: Source,
-    scheme: &Scheme<T>,
-    varying: i64,
-    [updates, finds_rate, piloted]: [bool; 3],
-) -> Program {
+fn program<T: Real>(source: Source, scheme: &Scheme<T>, varying: i64, is_piloted: bool) -> Program {
+    let has = |given: Given| varying >> given as usize & 1 == 1 || scheme.uniform[given as usize] != T::ZERO;
     Program::new::<T>(source, &HEADERS)
-        .define("CLASSIC", scheme.classic && updates)
         .define("RECORD", scheme.layers > 0)
         .define("MARINE_SAND", scheme.marine[0])
         .define("MARINE_MUD", scheme.marine[1])
-        .define("UPDATE", updates)
-        .define("RATE", finds_rate)
-        .define("PILOTED", piloted)
+        .define("SOURCES", has(Given::SandSource) || has(Given::MudSource))
+        .define("SUBSIDES", has(Given::Subsidence))
+        .define("FIXED_SIDES", scheme.free_box.size() != scheme.block.grid.shape)
+        .define("PILOTED", is_piloted)
         .define("VARYING", varying)
         .define("RIVERS", scheme.influxes.len() as i64)
-        .define("WARPS", WARPS as i64)
 }
 
 impl<T: Real> Backend<T> for Sweeps<T> {
@@ -82,24 +82,9 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self> {
         let varying = fields.given.iter().rfold(0, |bits, stored| bits << 1 | i64::from(stored.is_some()));
-        let kernel = |source: Source, name, updates: bool, finds_rate: bool| {
-            Module::load(cuda, &program(source, &scheme, varying, [updates, finds_rate, false]))?.kernel(name)
-        };
-        let (step, update_finds_rate) =
-            (kernel_source!("sediment/step.cu"), scheme.is_automatic && !scheme.classic);
-        let update = kernel(step, "sweep", true, update_finds_rate)?;
-
-        let resident = update.resident_blocks(32 * WARPS)? * WARPS;
-        let strips = |regions: &[Region]| {
-            let rows = |region: &Region| {
-                (region.size()[0].div_ceil(STRIP_WIDTH) * region.size()[1]).div_ceil(resident)
-            };
-            let tiles = Tiles::cut(regions, |region| {
-                [STRIP_WIDTH, rows(region).clamp(STRIP_ROWS[0], STRIP_ROWS[1]), 1]
-            });
-            DeviceBuffer::holding(cuda, &tiles.iter().map(TileLayout::from).collect::<Vec<_>>())
-        };
-        let [interior, border] = parts([STRIP_WIDTH, 2, 0]).map(|regions| strips(&regions));
+        let marches = Marches { cuda, scheme: &scheme, varying, parts: &parts };
+        let march = |steps, finds_rate| marches.load(Task { steps, finds_rate, is_piloted: false });
+        let update_finds_rate = scheme.is_automatic && !scheme.classic;
         let is_alone = scheme.block.local() == params.grid.region();
         let record = fields.record.address();
         let layout = SchemeLayout {
@@ -115,14 +100,17 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             main: cuda.stream.clone(),
             layout,
             cells: scheme.block.local().cells(),
-            rate: scheme.is_automatic.then(|| kernel(step, "sweep", false, true)).transpose()?,
-            derive: kernel(kernel_source!("sediment/derive.cu"), "derive", false, false)?,
-            update,
+            instant_bytes: Instant::<T>::bytes(scheme.influxes.len()),
+            update: march(1, update_finds_rate)?,
+            updates: (scheme.steps_per_pass > 1).then(|| march(scheme.steps_per_pass, false)).transpose()?,
+            rate: scheme.is_automatic.then(|| march(0, true)).transpose()?,
+            derive: Module::load(
+                cuda,
+                &program(kernel_source!("sediment/derive.cu"), &scheme, varying, false),
+            )?
+            .kernel("derive")?,
             update_finds_rate,
-            pilot: (scheme.is_automatic && is_alone)
-                .then(|| Pilot::new(cuda, params, &scheme, varying))
-                .transpose()?,
-            parts: [interior?, border?],
+            pilot: (scheme.is_automatic && is_alone).then(|| Pilot::new(params, &marches)).transpose()?,
             findings: DeviceBuffer::holding(cuda, &[0, u64::MAX, u64::MAX, 0])?,
         })
     }
@@ -135,17 +123,17 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         &mut self,
         pass: Pass,
         fields: &mut Fields<DeviceBuffer<T>>,
-        now: &Instant<T>,
+        instants: &[Instant<T>],
         part: Part<'_, Stream>,
     ) -> Result<()> {
-        let kernel = self.rate.as_ref().filter(|_| pass == Pass::Rate).unwrap_or(&self.update);
-        self.launch(
-            kernel,
-            part.of(&self.parts),
-            [fields.state.address(), fields.next.address()],
-            now.into(),
-            part.queue,
-        )
+        let march = if pass == Pass::Rate {
+            self.rate.as_ref()
+        } else {
+            self.updates.as_ref().filter(|_| instants.len() > 1)
+        };
+        let (buffers, instants) =
+            ([fields.state.address(), fields.next.address()], Shortened::new(instants, self.instant_bytes));
+        march.unwrap_or(&self.update).launch(self, (part.is_border, part.queue), buffers, instants.argument())
     }
 
     fn has_pilot(&self) -> bool {
@@ -163,8 +151,13 @@ impl<T: Real> Backend<T> for Sweeps<T> {
     }
 
     fn findings(&self) -> Result<Findings> {
-        let [largest_rate, step, cell, left_range] = self.findings.first()?;
-        Ok(Findings { largest_rate, failure: [step, cell], left_range: left_range == 1 })
+        let [largest_rate, pass, place, left_range] = self.findings.first()?;
+        let failure = if pass == u64::MAX {
+            Findings::NONE.failure
+        } else {
+            [pass + (place >> STAGE_SHIFT), place % (1 << STAGE_SHIFT)]
+        };
+        Ok(Findings { largest_rate, failure, left_range: left_range == 1 })
     }
 
     fn forget_rate(&mut self) -> Result<()> {
@@ -178,44 +171,8 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         time: f64,
         fields: &mut Fields<DeviceBuffer<T>>,
     ) -> Result<()> {
-        let launch =
-            Launch { blocks: [self.cells.div_ceil(DERIVE_THREADS), 1], threads: [DERIVE_THREADS, 1] };
-        let (state, result, kind, layer) =
-            (fields.state.address(), fields.next.address(), kind as i32, layer as i32);
-        let arguments = &mut [
-            (&state).into(),
-            (&result).into(),
-            (&self.layout).into(),
-            (&kind).into(),
-            (&layer).into(),
-            (&time).into(),
-        ];
-        self.derive.launch(&self.main, launch, arguments)?;
+        launch!(self.derive, &self.main, Launch::over(self.cells, DERIVE_THREADS);
+            fields.state.address(), fields.next.address(), self.layout, kind as i32, layer as i32, time)?;
         self.main.synchronize()
-    }
-}
-
-impl<T: Real> Sweeps<T> {
-    fn launch(
-        &self,
-        sweep: &Kernel,
-        tiles: &DeviceBuffer<TileLayout>,
-        [old, new]: [Address; 2],
-        now: Argument<'_>,
-        stream: &Stream,
-    ) -> Result<()> {
-        sweep.launch(
-            stream,
-            Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },
-            &mut [
-                (&old).into(),
-                (&new).into(),
-                (&tiles.address()).into(),
-                (&(tiles.len() as u32)).into(),
-                (&self.findings.address()).into(),
-                (&self.layout).into(),
-                now,
-            ],
-        )
     }
 }

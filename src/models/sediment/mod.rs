@@ -113,13 +113,17 @@ fn axis_lists(params: &Params) -> Vec<AxisList> {
 }
 
 impl Sediment {
+    fn steps_per_pass(&self, split: &Split) -> usize {
+        split.steps_per_pass(self.params.most_steps_per_pass())
+    }
+
     /// Every block has halos all round. Off the grid they hold NaN, as inactive cells do.
     fn block(&self, split: &Split, rank: usize) -> Block {
         Block::new(
             split,
             rank,
             [Boundary::Supplied, Boundary::Supplied, Boundary::Periodic],
-            self.outline.halo,
+            self.outline.halo.max(self.steps_per_pass(split)),
         )
     }
 }

@@ -246,9 +246,25 @@ impl Params {
         is_used && self.field(given).is_some_and(|field| !matches!(field.kind, FieldKind::Uniform(_)))
     }
 
-    /// The depth of a block's halo: a second stage, for the classic scheme or the next step's rate, reaches further.
+    /// How far one step reaches: a second stage, for the classic scheme or the next step's rate, goes further.
     pub fn halo(&self) -> usize {
         if self.classic || self.pace.dt.is_none() { 2 } else { 1 }
+    }
+
+    /// The most that share a pass over memory. The sea and each field that varies crowd a card's registers,
+    /// and the rivers of all steps must fit among a kernel's arguments.
+    pub fn most_steps_per_pass(&self) -> usize {
+        let stored = Given::ALL[Given::SeaSand as usize..Given::Basement as usize]
+            .iter()
+            .filter(|&&given| self.stores(given));
+        let has_sea = self.field(Given::SeaSand).or(self.field(Given::SeaMud)).is_some();
+        match stored.count() + usize::from(has_sea) {
+            _ if self.classic || self.pace.dt.is_none() || self.pace.layers > 0 => 1,
+            0 => crate::device::tune("STEPS", 6),
+            1 | 2 => crate::device::tune("STEPS", 4),
+            _ => 3,
+        }
+        .min(2 * MAX_RIVERS / self.influxes.len().max(1))
     }
 
     /// An influx's sand and mud.

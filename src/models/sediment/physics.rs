@@ -63,38 +63,58 @@ pub fn blend<T: Real>(land: T, marine: T, wet: T) -> T {
     land + wet * (marine - land)
 }
 
-/// What comes in through one face has the composition of its higher side. The neighbor computes
-/// exactly the opposite, which conserves sand and mud.
+/// Of a face, for a whole step. `weight` is dt/(2Δ²), or 0 if the face is closed.
 #[inline(always)]
-fn face_gain<T: Real>(c: &Constants<T>, n: usize, [h, s, a, b]: &[Cross<T>; 4]) -> Mix<T> {
-    let (half_weight, rise) = (c.half_weights[n / 2], or_else(h.around[n] - h.center, T::ZERO));
-    let upstream = if rise > T::ZERO { s.around[n] } else { s.center };
+pub fn conductance<T: Real>(weight: T, one: Mix<T>, other: Mix<T>) -> Mix<T> {
+    Mix { sand: weight * (one.sand + other.sand), mud: weight * (one.mud + other.mud) }
+}
+
+/// The rise to the next cell east or north, split by the composition of the higher side.
+#[inline(always)]
+pub fn split_rise<T: Real>([h, s]: [T; 2], [next_h, next_s]: [T; 2]) -> Mix<T> {
+    let rise = next_h - h;
+    let upstream = if rise < T::ZERO { s } else { next_s };
+    // Rounded once, so that a nearly pure sand cannot give more mud than it has.
+    Mix { sand: upstream * rise, mud: (-upstream).fma(rise, rise) }
+}
+
+/// What crosses a face westward. One cell gains what the other loses, which conserves sand and mud.
+#[inline(always)]
+pub fn carried<T: Real>(face: Mix<T>, rise: Mix<T>) -> Mix<T> {
+    Mix { sand: face.sand * rise.sand, mud: face.mud * rise.mud }
+}
+
+/// A cell's gain through three faces; `face` and `rise` are the southern one's.
+#[inline(always)]
+pub fn without_north<T: Real>([west, east]: [Mix<T>; 2], face: Mix<T>, rise: Mix<T>) -> Mix<T> {
     Mix {
-        sand: (half_weight * (a.center + a.around[n])) * (upstream * rise),
-        mud: (half_weight * (b.center + b.around[n])) * ((T::ONE - upstream) * rise),
+        sand: (-face.sand).fma(rise.sand, east.sand - west.sand),
+        mud: (-face.mud).fma(rise.mud, east.mud - west.mud),
     }
 }
 
-/// ΔS and ΔM of the conservative scheme, from h, s, a and b.
 #[inline(always)]
-pub fn gain<T: Real>(c: &Constants<T>, dt: T, cells: &[Cross<T>; 4], supply: Mix<T>) -> Mix<T> {
-    let (w, e, s, n) =
-        (face_gain(c, 0, cells), face_gain(c, 1, cells), face_gain(c, 2, cells), face_gain(c, 3, cells));
-    Mix {
-        sand: dt * (((w.sand + e.sand) + (s.sand + n.sand)) + supply.sand),
-        mud: dt * (((w.mud + e.mud) + (s.mud + n.mud)) + supply.mud),
-    }
+pub fn with_north<T: Real>(gained: Mix<T>, face: Mix<T>, rise: Mix<T>) -> Mix<T> {
+    Mix { sand: face.sand.fma(rise.sand, gained.sand), mud: face.mud.fma(rise.mud, gained.mud) }
+}
+
+/// ΔS and ΔM of the conservative scheme.
+#[inline(always)]
+pub fn with_supply<T: Real>(gained: Mix<T>, dt: T, supply: Mix<T>) -> Mix<T> {
+    Mix { sand: dt.fma(supply.sand, gained.sand), mud: dt.fma(supply.mud, gained.mud) }
 }
 
 #[inline(always)]
 pub fn top_layer<T: Real>(c: &Constants<T>, s: T, gain: Mix<T>) -> Mix<T> {
-    Mix { sand: c.top_layer * s + gain.sand, mud: c.top_layer * (T::ONE - s) + gain.mud }
+    Mix { sand: c.top_layer.fma(s, gain.sand), mud: c.top_layer.fma(T::ONE - s, gain.mud) }
 }
 
-/// In this form, rounding cannot take it outside [0, 1].
+/// In this form, rounding cannot take it outside [0, 1]. A trace of sand counts as none: ahead of a front it
+/// would dwindle to subnormal numbers, which are slow.
 #[inline(always)]
 pub fn sand_fraction<T: Real>(layer: Mix<T>) -> T {
-    layer.sand / (layer.sand + layer.mud)
+    let trace = T::from_f64(f64::from_bits((1023 - if size_of::<T>() == 8 { 664 } else { 100 }) << 52));
+    (if layer.sand < trace { T::ZERO } else { layer.sand }) / (layer.sand + layer.mud)
 }
 
 #[inline(always)]
@@ -104,7 +124,7 @@ pub fn is_sound<T: Real>(layer: Mix<T>) -> bool {
 
 #[inline(always)]
 pub fn subsided<T: Real>(h: T, dt: T, subsidence: T) -> T {
-    h - dt * subsidence
+    (-dt).fma(subsidence, h)
 }
 
 /// Takes as much of `depth` as one layer has. Gives the sand freed.

@@ -20,6 +20,7 @@ pub struct Scheme<T> {
     pub classic: bool,
     pub is_automatic: bool,
     pub layers: usize,
+    pub steps_per_pass: usize,
     pub influxes: Vec<Influx>,
 }
 
@@ -33,7 +34,7 @@ pub fn constants<T: Real>(params: &Params) -> Constants<T> {
 }
 
 impl<T: Real> Scheme<T> {
-    pub fn new(params: &Params, block: Block) -> Self {
+    pub fn new(params: &Params, block: Block, steps_per_pass: usize) -> Self {
         let uniform = Given::ALL.map(|given| T::from_f64(params.uniform(given).unwrap_or(0.0)));
         Self {
             block,
@@ -44,6 +45,7 @@ impl<T: Real> Scheme<T> {
             classic: params.classic,
             is_automatic: params.pace.dt.is_none(),
             layers: params.pace.layers as usize,
+            steps_per_pass,
             influxes: params.influxes.clone(),
         }
     }
@@ -83,6 +85,11 @@ impl<T: Real> Instant<T> {
             None => River { range: [0.0; 2], axis: 0, index: 0, supply },
         });
         Self { step: 0, layer: 0, is_idle: 0, dt: T::ZERO, sea_level: [T::ZERO; 2], rivers }
+    }
+
+    /// As a kernel declares it, for a case with this many rivers.
+    pub fn bytes(rivers: usize) -> usize {
+        std::mem::offset_of!(Self, rivers) + rivers.max(1) * size_of::<River<T>>()
     }
 
     /// Sets the sea level and the rivers for the start (0) or the end (1) of the step. Gives the

@@ -37,6 +37,9 @@ struct Basin<T: Real, B: Backend<T>> {
     supply: Supply,
     memo: Memo,
     now: Instant<T>,
+    steps_per_pass: usize,
+    /// Steps that the clock has counted, and that wait to fill a pass.
+    planned: Vec<Instant<T>>,
     knows_rate: bool,
     /// Whether the engine has had the fields, and so may have changed them.
     was_exposed: bool,
@@ -69,8 +72,9 @@ pub fn start<T: Real, B: Backend<T>>(
         comm.agree(load::<T, _>(params, &site.cpu.pool, device, block, &mut fields))?.over_ranks(comm);
     totals.check(params)?;
 
+    let steps_per_pass = model.steps_per_pass(&site.split);
     let (scheme, mut statistics) =
-        (Scheme::<T>::new(params, block), comm.agree(Statistics::new(device, &block))?);
+        (Scheme::<T>::new(params, block, steps_per_pass), comm.agree(Statistics::new(device, &block))?);
     let mut source_volumes = [0.0; 2];
     for (volume, source) in source_volumes.iter_mut().zip([Given::SandSource, Given::MudSource]) {
         let sum = match &fields.given[source as usize] {
@@ -102,6 +106,8 @@ pub fn start<T: Real, B: Backend<T>>(
         supply: Supply { open_lengths: totals.open_lengths(params), source_volumes },
         memo: Memo::default(),
         now: Instant::new(params),
+        steps_per_pass,
+        planned: Vec::new(),
         knows_rate: false,
         was_exposed: false,
         derived: None,
@@ -127,7 +133,9 @@ fn load<T: Real, D: Device>(
         for (given, buffer) in Given::ALL.into_iter().zip(&mut fields.given) {
             buffer.iter_mut().try_for_each(|buffer| write(buffer, 0, &rounded(given)))?;
         }
-        let state = [Given::FirstElevation, Given::FirstFraction].map(rounded);
+        let mut state = [Given::FirstElevation, Given::FirstFraction].map(rounded);
+        // Without −0, no result depends on the sign of a zero flux, in which the backends differ.
+        state.iter_mut().flatten().for_each(|value| *value = *value + T::ZERO);
         for (index, values) in state.iter().enumerate() {
             write(&mut fields.state, index, values).and(write(&mut fields.next, index, values))?;
         }
@@ -141,7 +149,7 @@ fn load<T: Real, D: Device>(
 
 impl<T: Real, B: Backend<T>> Basin<T, B> {
     /// An outer error is this rank's alone; an inner one is met by all.
-    fn take_step(&mut self) -> Result<Result<()>> {
+    fn plan_step(&mut self) -> Result<Result<()>> {
         let clock = self.memo.clock;
         let river_volumes = match self.now.set_forcing(&self.params, 0, clock.time, &self.supply.open_lengths)
         {
@@ -161,9 +169,10 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         self.knows_rate = self.backend.update_finds_rate()
             && self.now.set_forcing(&self.params, 1, after.time, &self.supply.open_lengths).is_ok();
         (self.now.step, self.now.layer, self.now.dt) = (clock.step, clock.layer as i32, T::from_f64(dt));
-        self.sweep(Pass::Update)?;
-
-        std::mem::swap(&mut self.fields.state, &mut self.fields.next);
+        if self.planned.first().is_some_and(|first| first.dt != self.now.dt) {
+            self.take_planned()?;
+        }
+        self.planned.push(self.now);
         (self.memo.clock, self.derived) = (after, None);
         for (kind, [sum, lost]) in self.memo.supplied.iter_mut().enumerate() {
             let (before, added) =
@@ -174,12 +183,23 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
         Ok(Ok(()))
     }
 
-    fn sweep(&mut self, pass: Pass) -> Result<()> {
-        let Self { backend, halos, fields, now, .. } = self;
+    fn take_planned(&mut self) -> Result<()> {
+        let mut planned = std::mem::take(&mut self.planned);
+        for instants in planned.chunks(if planned.len() == self.steps_per_pass { planned.len() } else { 1 }) {
+            self.sweep(Pass::Update, instants)?;
+            std::mem::swap(&mut self.fields.state, &mut self.fields.next);
+        }
+        planned.clear();
+        self.planned = planned;
+        Ok(())
+    }
+
+    fn sweep(&mut self, pass: Pass, instants: &[Instant<T>]) -> Result<()> {
+        let Self { backend, halos, fields, .. } = self;
         halos.overlap(
             fields,
             |fields| &mut fields.state,
-            |fields, part| backend.sweep(pass, fields, now, part),
+            |fields, part| backend.sweep(pass, fields, instants, part),
         )
     }
 
@@ -196,7 +216,7 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
     fn find_rate(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.knows_rate, true) {
             self.backend.forget_rate()?;
-            self.sweep(Pass::Rate)?;
+            self.sweep(Pass::Rate, &[self.now])?;
         }
         Ok(())
     }
@@ -259,14 +279,25 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         u128::from(steps) * u128::from(self.statistics.active_cells)
     }
 
+    fn steps_per_pass(&self) -> u64 {
+        self.steps_per_pass as u64
+    }
+
+    fn only_queues(&self) -> bool {
+        self.params.pace.dt.is_some()
+    }
+
     fn advance(&mut self, target: Moment) -> Result<()> {
         while self.failure.is_none() && !self.moment().reaches(target) {
-            self.failure = self.take_step()?.err();
+            self.failure = self.plan_step()?.err();
+            if self.planned.len() == self.steps_per_pass {
+                self.take_planned()?;
+            }
             if self.backend.has_pilot() && self.failure.is_none() && !self.moment().reaches(target) {
                 self.fly(target)?;
             }
         }
-        Ok(())
+        self.take_planned()
     }
 
     fn settle(&mut self) -> Result<f64> {

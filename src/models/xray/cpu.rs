@@ -165,6 +165,9 @@ impl<T: Spectral> Backend<T> for Sweeps<T> {
     }
 }
 
+/// The samples that may take one path without each finding it.
+const LEAP: usize = 32;
+
 /// A line as a box of samples.
 fn box_of(along: usize, index: usize, length: usize) -> [Range<usize>; 2] {
     [X, Y].map(|axis| if axis == along { 0..length } else { index..index + 1 })
@@ -201,12 +204,25 @@ fn transmit<T: Spectral>(
         // Neighbors mostly have the same path, and then share its exponential.
         let (mut last_path, mut factor) = (Complex64::ZERO, rounded(exponent.exp()));
         scene.each_stretch(along, touched.clone(), (nearby, 0), &mut |places, nearby| {
-            for (place, sample) in places.clone().zip(&mut line[places]) {
-                let path = scene.path(nearby, if along == X { [place, index] } else { [index, place] }, span);
+            let path_at =
+                |place| scene.path(nearby, if along == X { [place, index] } else { [index, place] }, span);
+            // Through one uniform body the path is concave, so if three samples share it, so do all between them.
+            let is_concave =
+                scene.rays == [1, 1] && matches!(nearby, &[only] if scene.bodies[only as usize].varies == 0);
+            let mut place = places.start;
+            while place < places.end {
+                let (path, far) = (path_at(place), places.end.min(place + LEAP) - 1);
+                let leaps = is_concave
+                    && place > places.start
+                    && path == last_path
+                    && path != Complex64::ZERO
+                    && path_at(far) == path;
                 if path != last_path {
                     (last_path, factor) = (path, rounded((exponent - scene.k * path).exp()));
                 }
-                *sample = *sample * factor;
+                let end = if leaps { far } else { place } + 1;
+                line[place..end].iter_mut().for_each(|sample| *sample = *sample * factor);
+                place = end;
             }
         });
     }

@@ -81,7 +81,7 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
     ];
     let frame_axes: &[_] =
         if key(case, "xray.scan").is_some() { &["scan", "distance"] } else { &["distance"] };
-    figures.map(|figure| Figure { frame_axes, ..figure }).into()
+    figures.map(|figure| Figure { frame_axes, labels: &[("volume_x", "x (nm)")], ..figure }).into()
 }
 
 /// All ranks share each plane.

@@ -1,5 +1,6 @@
 //! The last stretch of some tracks.
 
+use std::array::from_fn;
 use std::collections::BTreeMap;
 
 use crate::error::Result;
@@ -11,8 +12,15 @@ use crate::report::store::{Places, Store, Variable};
 use crate::text::{counted, rounded};
 
 const ENTRIES: usize = 6;
-/// Those with the lowest labels, which in a 3D box lie in a slab.
+/// Those nearest the low corner, which the other panels show too.
 const TRACKS: usize = 200;
+/// Of each entry. Labels rise with z and y, so the corner's come first.
+const MOST_ROWS: usize = 100_000;
+/// The corner is this many times wider than it is deep.
+const FLATNESS: f64 = 4.0;
+
+/// A track, and where it was.
+type Detection = (usize, [f64; 3]);
 
 /// The first row that is not before `time`, by bisection.
 fn first_row(times: &Variable<'_>, axis: &str, rows: usize, time: f64) -> Result<usize> {
@@ -29,61 +37,85 @@ pub fn chart(store: Store<'_>, names: [Name; 3]) -> Option<Result<Chart>> {
         [store.variable(names[0])?, store.variable(names[1])?, store.variable(names[2])?];
     let (axis, entries) = ("detection", store.variable("series_time")?);
     let rows = [&times, &tracks, &centers].map(|column| column.length(axis)).into_iter().min()??;
-    let (dimensions, count, width) =
-        (centers.length("axis")?, entries.length("series_time")?, store.variable("x")?.length("x")?);
+    let (dimensions, count) = (centers.length("axis")?, entries.length("series_time")?);
+    let sides = AXIS_NAMES.map(|name| store.variable(name));
     let draw = || {
         let shown =
             entries.list("series_time", Places::range(count.saturating_sub(ENTRIES), count.min(ENTRIES)))?;
-        let (mut trails, mut end) = (BTreeMap::<i64, Vec<Vec<f64>>>::new(), rows);
+        // From the last entry back.
+        let (mut found, mut end) = (Vec::<Vec<Detection>>::new(), rows);
         for &time in shown.iter().rev() {
             let start = first_row(&times, axis, end, time)?;
-            let is_last = trails.is_empty();
-            // A track's label changes little from one entry to the next.
-            let places = Places::range(start, (end - start).min(if is_last { TRACKS } else { 500 * TRACKS }));
-            end = start;
-            if places.count == 0 {
-                continue;
+            let places = Places::range(start, (std::mem::replace(&mut end, start) - start).min(MOST_ROWS));
+            if places.count > 0 {
+                let centers = centers.read(&[(axis, places), ("axis", Places::range(0, dimensions))])?;
+                let tracked = tracks
+                    .list(axis, places)?
+                    .into_iter()
+                    .zip(centers.rows())
+                    .filter(|(track, _)| *track > 0.0);
+                found.push(
+                    tracked
+                        .map(|(track, center)| {
+                            (track as usize, from_fn(|axis| center.get(axis).copied().unwrap_or(0.0)))
+                        })
+                        .collect(),
+                );
             }
-            let centers = centers.read(&[(axis, places), ("axis", Places::range(0, dimensions))])?;
-            for (track, center) in
-                tracks.list(axis, places)?.into_iter().map(|track| track as i64).zip(centers.rows())
-            {
-                if track > 0 && (is_last || trails.contains_key(&track)) {
-                    trails.entry(track).or_default().insert(0, center.to_vec());
+        }
+        let Some((last, earlier)) = found.split_first_mut().filter(|(last, _)| !last.is_empty()) else {
+            return Ok(None);
+        };
+        // The particles of a slice share one coordinate.
+        let flat = [Z, Y, X].into_iter().find(|&axis| last.iter().all(|(_, at)| at[axis] == last[0].1[axis]));
+        let depth = flat.unwrap_or(Z);
+        let plane = [if depth == X { Y } else { X }, if depth == Z { Y } else { Z }];
+        let remoteness = |(_, at): &Detection| {
+            at[plane[0]].max(at[plane[1]]).max(if flat.is_some() { 0.0 } else { FLATNESS * at[Z] })
+        };
+        last.sort_by(|a, b| remoteness(a).total_cmp(&remoteness(b)));
+
+        let mut trails: BTreeMap<_, _> =
+            last.iter().take(TRACKS).map(|&(track, at)| (track, vec![plane.map(|axis| at[axis])])).collect();
+        let lengths = plane.map(|axis| {
+            sides[axis].as_ref().and_then(|side| side.length(AXIS_NAMES[axis])).unwrap_or(0) as f64
+        });
+        for (age, entry) in earlier.iter().enumerate() {
+            for (track, at) in entry {
+                // A trail ends where it came in across a periodic side.
+                if let Some(trail) = trails.get_mut(track)
+                    && trail.len() == age + 1
+                    && (0..2).all(|n| 2.0 * (at[plane[n]] - trail[0][n]).abs() < lengths[n])
+                {
+                    trail.insert(0, plane.map(|axis| at[axis]));
                 }
             }
         }
-        let extent = |axis: usize| {
-            Axis::new(AXIS_NAMES[axis], false)
-                .covering(trails.values().flatten().filter_map(|at| at.get(axis).copied()))
+        let extent = |n: usize| {
+            let label = sides[plane[n]].as_ref().map_or(AXIS_NAMES[plane[n]].into(), Variable::label);
+            Axis::new(label, false).covering(trails.values().flatten().map(|at| at[n]).chain([0.0]))
         };
-        let span = |axis: usize| extent(axis).range[1] - extent(axis).range[0];
-        let up = if span(Z) > span(Y) { Z } else { Y };
-        let curve = |(&track, trail): (&i64, &Vec<Vec<f64>>)| {
-            let jumps = |n: usize| {
-                n > 0
-                    && [(X, width as f64), (up, span(up).max(8.0))]
-                        .iter()
-                        .any(|&(axis, side)| 2.0 * (trail[n][axis] - trail[n - 1][axis]).abs() > side)
-            };
-            let points = (0..trail.len()).flat_map(|n| {
-                jumps(n).then_some([f64::NAN; 2]).into_iter().chain([[trail[n][X], trail[n][up]]])
-            });
-            Curve {
-                label: String::new(),
-                points: points.collect(),
-                stroke: Stroke::Trail,
-                color: track as usize,
-            }
+        let view = match flat {
+            _ if dimensions == 2 => String::new(),
+            Some(axis) => format!(" at {} = {}", AXIS_NAMES[axis], rounded(last[0].1[axis], 6)),
+            None => " seen along z".into(),
         };
         let title = format!(
-            "{}, from time {} to {}",
+            "{}{view}, time {} to {}",
             counted(trails.len(), "track"),
             rounded(shown[0], 6),
             rounded(shown[shown.len() - 1], 6)
         );
-        let chart = Chart::of_curves(title, [extent(X), extent(up)], trails.iter().map(curve).collect());
-        Ok((!trails.is_empty()).then_some(Chart { is_true_to_shape: true, ..chart }))
+        let curve = |(&color, points): (&usize, &Vec<_>)| Curve {
+            label: String::new(),
+            points: points.clone(),
+            stroke: Stroke::Trail,
+            color,
+        };
+        Ok(Some(Chart {
+            is_true_to_shape: true,
+            ..Chart::of_curves(title, [0, 1].map(extent), trails.iter().map(curve).collect())
+        }))
     };
     draw().transpose()
 }

@@ -12,6 +12,7 @@ use crate::text::{counted, joined, rounded};
 
 /// Shorter runs say more about the machine's noise than about its speed.
 const LEAST_SECONDS: f64 = 0.05;
+const NOISY_SPREAD: f64 = 0.25;
 
 #[derive(Clone, Serialize)]
 pub struct Row {
@@ -31,7 +32,7 @@ pub struct Row {
     karp_flatt: Option<f64>,
     pub halo_share: f64,
     gpu_hours: f64,
-    repeats: usize,
+    pub repeats: usize,
     routes: String,
 }
 
@@ -73,6 +74,9 @@ impl Figures {
         if rows.iter().any(|row| row.seconds < LEAST_SECONDS) {
             figures.warn(format!("some runs took under {LEAST_SECONDS} s, which is too short to time well; raise --steps, or take a larger case"));
         }
+        if rows.iter().any(|row| row.seconds_spread > NOISY_SPREAD * row.seconds) {
+            figures.warn(format!("the repeats of some points differ by over {}%; raise --steps or --repeats, or keep other jobs off the nodes", 100.0 * NOISY_SPREAD));
+        }
         if figures.devices.len() > 1 {
             figures.warn(format!(
                 "the runs were on unlike devices: {}; give --backend, or one partition",
@@ -111,6 +115,7 @@ impl Figures {
             self.checksums.extend(summary["results"]["checksum"].as_str().map(String::from));
         }
         let (first, seconds) = (summaries.first()?, Spread::of(&summaries, "solve_seconds"));
+        let of_first = |figure: &str| first["performance"][figure].as_f64().unwrap_or(f64::NAN);
         let environment = &first["environment"];
         let distinct = |key| {
             texts(&environment["devices"], Some(key))
@@ -139,7 +144,7 @@ impl Figures {
             steps: first["results"]["steps"].as_u64().unwrap_or(0).saturating_sub(study.warmup),
             seconds: seconds.median,
             seconds_spread: seconds.range,
-            updates_per_second: Spread::of(&summaries, "updates_per_second").median,
+            updates_per_second: of_first("updates_per_second") * of_first("solve_seconds") / seconds.median,
             speedup: 1.0,
             efficiency: 1.0,
             karp_flatt: None,
@@ -202,7 +207,7 @@ impl Fit {
 }
 
 impl Series {
-    /// By least squares, in the form of the law that is linear in the serial share.
+    /// By least squares, in the form of the law that is linear in the serial share. `None` if that is no share.
     pub fn fit(&self, law: Mode) -> Option<Fit> {
         let points =
             self.rows[1..].iter().map(|row| match (law, row.ranks as f64 / self.rows[0].ranks as f64) {
@@ -210,27 +215,41 @@ impl Series {
                 (Mode::Weak, growth) => [growth - 1.0, growth - row.speedup],
             });
         let [products, squares] = points.fold([0.0; 2], |sums, [x, y]| [sums[0] + x * y, sums[1] + x * x]);
-        (squares > 0.0).then(|| Fit { law, serial: products / squares })
+        Some(Fit { law, serial: products / squares }).filter(|fit| (0.0..=1.0).contains(&fit.serial))
     }
 
-    /// The size that keeps the study's efficiency, in words.
+    /// The fits, and the size that keeps the study's efficiency, in words.
     pub fn verdict(&self, study: &Study) -> Option<String> {
-        let fit = self.fit(study.mode)?;
-        let kept = self.rows.iter().take_while(|row| row.efficiency >= study.efficiency).last()?;
+        let kept = self
+            .rows
+            .iter()
+            .take_while(|row| row.efficiency >= study.efficiency)
+            .last()
+            .filter(|_| self.rows.len() > 1)?;
         let measured = format!(
             "An efficiency of {}% is kept up to {}, with {} cells on each",
             rounded(100.0 * study.efficiency, 3),
             counted(kept.ranks, "rank"),
-            rounded(kept.cells as f64 / kept.ranks as f64, 3)
+            kept.cells / kept.ranks as u64
         );
-        Some(
-            match fit.growth_at(study.efficiency).map(|growth| (growth * self.rows[0].ranks as f64) as usize)
-            {
-                Some(ranks) => {
-                    format!("{measured}; by {}'s fit, up to {}.", fit.name(), counted(ranks, "rank"))
-                }
-                None => format!("{measured}; {}'s fit sets no limit.", fit.name()),
-            },
-        )
+        let Some(fit) = self.fit(study.mode) else {
+            return Some(format!(
+                "No serial share fits: more ranks gained nothing, or more than their number. {measured}."
+            ));
+        };
+        let share = |fit: Fit| format!("{} by {}'s law", rounded(fit.serial, 2), fit.name());
+        let other = self.fit(if study.mode == Mode::Strong { Mode::Weak } else { Mode::Strong });
+        let other = other.map_or(String::new(), |other| {
+            format!(" ({}, which is meant for the other kind of study)", share(other))
+        });
+        let limit = match fit.growth_at(study.efficiency) {
+            Some(growth) => format!(
+                "by {}'s fit, up to {}",
+                fit.name(),
+                counted((growth * self.rows[0].ranks as f64) as usize, "rank")
+            ),
+            None => format!("{}'s fit sets no limit", fit.name()),
+        };
+        Some(format!("The serial share is {}{other}. {measured}; {limit}.", share(fit)))
     }
 }

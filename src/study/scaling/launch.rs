@@ -56,7 +56,13 @@ impl Cluster {
         let words = match self.launcher {
             Launcher::Mpirun if !cfg!(feature = "mpi") => return Ok(Vec::new()),
             // Open MPI would bind all of a rank's threads to one core.
-            Launcher::Mpirun if point.variant.threads != Some(1) && self.launcher_arguments.is_empty() => {
+            Launcher::Mpirun
+                if point.variant.threads != Some(1)
+                    && !self
+                        .launcher_arguments
+                        .iter()
+                        .any(|word| word.contains("bind") || word.contains("map-by")) =>
+            {
                 ["mpirun", "--bind-to", "none", "-n", &point.ranks.to_string()].map(String::from).into()
             }
             Launcher::Mpirun => vec!["mpirun".into(), "-n".into(), point.ranks.to_string()],

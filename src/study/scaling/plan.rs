@@ -156,8 +156,11 @@ fn usual_steps(case: &Case, wishes: &Wishes) -> u64 {
     } else {
         1e4
     });
-    ((most / fewest).clamp(2.0, 10.0) * NOMINAL_RATES[usize::from(wishes.expects_gpus)] / cells / 10.0).ceil()
-        as u64
+    let passes = case.model.scaling().steps.map_or(1.0, |steps| steps.passes);
+    ((most / fewest).clamp(2.0, 10.0) * NOMINAL_RATES[usize::from(wishes.expects_gpus)]
+        / (cells * passes)
+        / 10.0)
+        .ceil() as u64
         * 10
 }
 

@@ -7,7 +7,8 @@ use super::projection::Projection;
 use super::{Mode, Study};
 use crate::error::{Context, Error, Result};
 use crate::output::disk::replace;
-use crate::report::{Axis, Chart, Curve, PAGE_NAME, Page, Pictures, Stroke, picture};
+use crate::output::report_files;
+use crate::report::{Axis, Chart, Curve, Page, Pictures, Stroke, picture};
 use crate::study::Table;
 use crate::text::{bytes, counted, joined, rounded};
 
@@ -17,16 +18,21 @@ const GREY: usize = 6;
 
 /// Removes what `collect` writes.
 pub(super) fn remove(folder: &Path) -> Result<()> {
-    let pictures = PICTURE_NAMES.map(|name| Pictures::path(folder, name));
-    let files = TABLE_NAMES.into_iter().chain([PAGE_NAME]).map(|name| folder.join(name)).chain(pictures);
+    report_files::remove(folder)?;
+    let files = TABLE_NAMES.into_iter().map(|name| folder.join(name));
     files.filter(|path| path.exists()).try_for_each(|path| {
         std::fs::remove_file(&path).or_refuse(format_args!("cannot remove {}", path.display()))
     })
 }
 
-/// Gives the main figures as text, and an error if the runs disagree.
-pub fn collect(folder: &Path) -> Result<(String, Option<Error>)> {
+/// Gives the main figures as text, and an error if the runs disagree, or if `all_have_run` and some failed.
+pub fn collect(
+    folder: &Path,
+    efficiency: Option<f64>,
+    all_have_run: bool,
+) -> Result<(String, Option<Error>)> {
     let mut study = Study::read(folder)?;
+    study.efficiency = efficiency.unwrap_or(study.efficiency);
     let figures = Figures::gather(&study, folder);
     figures.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if figures.series.is_empty() && study.projection.is_none() {
@@ -44,6 +50,7 @@ pub fn collect(folder: &Path) -> Result<(String, Option<Error>)> {
     let mut report = Report {
         folder,
         page: Page::new(&format!("{mode} scaling of {}", study.case_name)),
+        pictures: Pictures::create(folder)?,
         text: String::new(),
     };
     disagreement
@@ -60,12 +67,20 @@ pub fn collect(folder: &Path) -> Result<(String, Option<Error>)> {
     }
     report.page.heading("Case");
     report.page.listing(&study.case);
-    Ok((format!("{}report: {}\n", report.text, report.page.write(folder)?.display()), disagreement))
+    let finished: usize = figures.series.iter().flat_map(|series| &series.rows).map(|row| row.repeats).sum();
+    let failed = study.points.len() * study.repeats - finished;
+    let failure = (all_have_run && failed > 0)
+        .then(|| Error::failed(format!("{} failed; mend the causes above", counted(failed, "run"))));
+    Ok((
+        format!("{}report: {}\n", report.text, report.page.write(folder)?.display()),
+        disagreement.or(failure),
+    ))
 }
 
 struct Report<'a> {
     folder: &'a Path,
     page: Page,
+    pictures: Pictures,
     text: String,
 }
 
@@ -83,7 +98,7 @@ impl Report<'_> {
         main_columns: &[&str],
     ) -> Result<()> {
         let png = picture(vec![charts])?;
-        Pictures::create(self.folder)?.write(PICTURE_NAMES[part], &png)?;
+        self.pictures.write(PICTURE_NAMES[part], &png)?;
         replace(&self.folder.join(TABLE_NAMES[part]), &table.to_csv())?;
         self.page.picture(PICTURE_NAMES[part], &png);
         self.page.table(&table.names, table.cells(4));
@@ -117,17 +132,12 @@ impl Report<'_> {
         self.add_part(0, measured_charts(study, &figures.series), Table::of(&rows), &columns)?;
         for series in &figures.series {
             let Some(verdict) = series.verdict(study) else { continue };
-            let fits = [Mode::Strong, Mode::Weak].into_iter().filter_map(|law| series.fit(law));
-            let shares = joined(
-                fits.map(|fit| format!("{} by {}'s law", rounded(fit.serial, 2), fit.name())),
-                " and ",
-            );
             let whose = if figures.series.len() > 1 {
-                format!("With {}, the", label(series, &figures.series))
+                format!("With {}: ", label(series, &figures.series))
             } else {
-                "The".into()
+                String::new()
             };
-            self.say(&format!("{whose} serial share is {shares}. {verdict}"));
+            self.say(&(whose + &verdict));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::support::{Job, Outcome, assert_close};
 const DELTA: &str = include_str!("../../../inputs/sediment/delta.toml");
 const LAKE: &str = include_str!("../../../inputs/sediment/lake.toml");
 
-fn basin(grid: &str, run: &str, keys: &str) -> Job {
+pub fn basin(grid: &str, run: &str, keys: &str) -> Job {
     Job::of_text(format!("model = 'sediment'\n[grid]\n{grid}\n[run]\n{run}\n[sediment]\n{keys}\n"))
 }
 

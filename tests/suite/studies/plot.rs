@@ -139,3 +139,14 @@ fn a_lattice_of_terabytes_is_drawn_from_its_slices() {
         String::from_utf8_lossy(&limited.stderr)
     );
 }
+
+#[test]
+fn a_new_run_removes_the_old_report_and_none_of_the_users_files() {
+    let job = Job::melt(&[8, 8], 2, "");
+    let folder = plot(&job, &job.run_into("kept"), &[]).succeeded().folder;
+    fs::write(folder.join("plots/mine.png"), "mine").unwrap();
+    job.args(&["--overwrite"]).run_into("kept");
+    let left: Vec<_> =
+        fs::read_dir(folder.join("plots")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert!(left == ["mine.png"] && !folder.join("report.html").exists(), "{left:?}");
+}

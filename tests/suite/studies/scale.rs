@@ -85,6 +85,9 @@ fn a_strong_study_compares_variants_and_its_figures_follow_their_definitions() {
         "{said}"
     );
 
+    let said = job.command(&["scale", "--collect", "out", "--efficiency", "0.5"]).succeeded().stdout;
+    assert!(said.contains("50% is kept up to 4 ranks"), "{said}");
+
     fs::remove_dir_all(study.folder.join("runs/1x1x1-auto-1-threads-no-overlap-1")).unwrap();
     edit_summary(&study, "1x1x1-auto-1-threads-no-overlap-2", |summary| {
         (summary["status"], summary["error"]) = (json!("failed"), json!("<lost>"))

@@ -17,8 +17,14 @@ fn frames_are_read_in_any_layout() {
     assert_eq!(track(&job, "--phase negative --threshold 0.5").list("particle_size"), [28.0; 2]);
     assert!(
         track(&job, "--threshold 1").warns("--threshold")
-            && track(&job, "--threshold -1e-3").warns("--phase")
+            && track(&job, "--threshold -1e-3").warns("--threshold")
     );
+    let dots = |x| bodies([30, 9, 1], &[1, 4, 7].map(|y| [[x, y, 0]; 2]));
+    let fast = stack(&[dots(2), dots(22)]);
+    assert!(
+        track(&fast, "").warns("--search-range") && track(&fast, "--search-range 20.1").warnings().is_empty()
+    );
+    try_track(&job, "case.toml", "").assert_error(2, &["is a case"]);
 
     // With x first and time last, in a group, and with a gap in the data.
     let values = Array3::from_shape_fn((6, 5, 2), |(x, y, t)| {

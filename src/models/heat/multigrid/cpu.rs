@@ -119,6 +119,19 @@ fn dot(first: &[f64], second: &[f64]) -> f64 {
     sums.into_iter().chain(first_rest.iter().zip(second_rest).map(|(a, b)| a * b)).sum()
 }
 
+/// In one loop, so that the vectors stream from memory together, and the sums do not wait for each other.
+fn dots(of: &[f64], with: [&[f64]; DOTS]) -> [f64; DOTS] {
+    let (whole, rest) = of.as_chunks::<LANES>();
+    let (others, mut sums) =
+        (with.map(|other| &other.as_chunks::<LANES>().0[..whole.len()]), [[0.0; LANES]; DOTS]);
+    for (n, values) in whole.iter().enumerate() {
+        for (sums, other) in sums.iter_mut().zip(others) {
+            *sums = from_fn(|lane| sums[lane] + values[lane] * other[n][lane]);
+        }
+    }
+    from_fn(|n| sums[n].iter().sum::<f64>() + dot(rest, &with[n][of.len() - rest.len()..]))
+}
+
 fn execute(
     op: Op,
     vectors: &mut [HostBuffer<f64>],
@@ -188,17 +201,17 @@ fn execute(
             out.iter_mut().zip(rows).for_each(|(out, row)| *out = dot(row, &inputs.get(from)[..count]));
         }),
         Op::Dots { count, free, of, with, scalars } => {
-            let dots = |piece: usize| {
+            let of_piece = |piece: usize| {
                 let stretches = stretches(free.map(|free| &*lists[free]), piece, count);
                 let each = stretches.map(|entries| {
-                    with.map(|other| dot(&vectors[of][entries.clone()], &vectors[other][entries.clone()]))
+                    dots(&vectors[of][entries.clone()], with.map(|other| &vectors[other][entries.clone()]))
                 });
                 each.fold([0.0; DOTS], |sums, dots| from_fn(|n| sums[n] + dots[n]))
             };
             (0..count.div_ceil(PIECE))
                 .into_par_iter()
                 .with_min_len(FEWEST_PIECES)
-                .map(dots)
+                .map(of_piece)
                 .collect_into_vec(partial_dots);
             (0..DOTS).for_each(|n| vectors[scalars][n] = partial_dots.iter().map(|dots| dots[n]).sum());
         }

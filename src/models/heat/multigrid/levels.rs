@@ -126,7 +126,9 @@ impl<B: Backend<f64>> Hierarchy<B> {
                 halving: extent.halve(),
                 is_free: &is_free,
             };
-            let regular = (total >= REGULAR_NODES).then(|| regular::coarsen(&pool, &fine)).flatten();
+            let regular = (total >= crate::device::tune("REGULAR", REGULAR_NODES as usize) as u64)
+                .then(|| regular::coarsen(&pool, &fine))
+                .flatten();
             let [any_splits] = comm.max([regular.is_none().into()]);
             let next = match regular.filter(|_| any_splits == 0) {
                 Some(coarse) => Continue((Nesting::new(&fine, &coarse.block), coarse)),
@@ -222,8 +224,10 @@ impl<B: Backend<f64>> Hierarchy<B> {
     fn add_level(&mut self, level: Level, total: u64, transfer: Option<Transfer>) {
         let form = if level.free.is_some() { "a lattice" } else { "sparse" };
         log::debug!("multigrid level {} has {total} unknowns, and is {form}", self.levels.len());
-        let takes_two_steps =
-            self.last_two_step as f64 >= TWO_STEP_RATIOS[usize::from(total > LARGE_NODES)] * total as f64;
+        let takes_two_steps = self.last_two_step as f64
+            >= [crate::device::tune("RATIO", 25) as f64 / 10.0, TWO_STEP_RATIOS[1]]
+                [usize::from(total > LARGE_NODES)]
+                * total as f64;
         self.last_two_step = if takes_two_steps { total } else { self.last_two_step };
         if let Some((last, transfer)) = self.levels.last_mut().zip(transfer) {
             last.down = Some(Down { transfer, takes_two_steps });
@@ -275,7 +279,7 @@ fn mark_unknowns(comm: &Comm, pool: &Pool, stencil: &Stencil, borders: &Borders)
         flags.iter().map(|&flag| u64::from(flag)).sum::<u64>()
     };
     let unknowns = pool.install(|| is_free.par_chunks_mut(width).enumerate().map(mark_row).sum());
-    for (ghost, flag) in borders.received().zip(borders.trade(comm, |node| is_free[node].into())?) {
+    for (ghost, flag) in borders.received().zip(borders.trade(comm, |node| u32::from(is_free[node]))?) {
         is_free[ghost] = flag == 1;
     }
     Ok((is_free, unknowns))

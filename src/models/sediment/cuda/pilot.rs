@@ -1,17 +1,18 @@
 //! Automatic steps whose length stays on the card. One rank alone needs no maximum over ranks, so a
 //! kernel of one thread can choose each step, and the host waits only after a batch.
 
+use super::march::{March, Marches, Task};
 use super::{Sweeps, program};
 use crate::case::TimeFunction;
 use crate::case::tables::Moment;
 use crate::device::Real;
-use crate::device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
+use crate::device::cuda::{DeviceBuffer, Kernel, Launch, Module, kernel_source};
 use crate::error::Result;
 use crate::grid::{X, Y};
 use crate::models::sediment::backend::{Backend, Fields, Memo, Supply};
 use crate::models::sediment::clock::{SAFETY, STRETCH};
 use crate::models::sediment::params::{MAX_RIVERS, Params};
-use crate::models::sediment::scheme::{Instant, Scheme};
+use crate::models::sediment::scheme::Instant;
 
 /// This and `Log` are the twins of those in `pilot.cu`.
 #[repr(C)]
@@ -40,14 +41,15 @@ struct Log {
 pub struct Pilot<T> {
     choose: Kernel,
     /// One step, and the rate of the state that it leaves: in one pass or in two.
-    passes: Vec<Kernel>,
+    passes: Vec<March>,
     curves: DeviceBuffer<f64>,
     log: DeviceBuffer<Log>,
     now: DeviceBuffer<Instant<T>>,
 }
 
 impl<T: Real> Pilot<T> {
-    pub fn new(cuda: &Cuda, params: &Params, scheme: &Scheme<T>, varying: i64) -> Result<Self> {
+    pub fn new(params: &Params, marches: &Marches<'_, T>) -> Result<Self> {
+        let &Marches { cuda, scheme, varying, .. } = marches;
         let (mut cases, mut curves) = (String::new(), Vec::new());
         let fluxes = params.influxes.iter().flat_map(|influx| &influx.flux).map(Some);
         for (n, function) in [params.sea_level.as_ref()].into_iter().chain(fluxes).enumerate() {
@@ -58,15 +60,13 @@ impl<T: Real> Pilot<T> {
             "#include \"elementary.cuh\"\n\
              __device__ double forcing(int n, double t, const double* curves) {{\n{cases}return 0;\n}}\n"
         );
-        let choose = program(kernel_source!("sediment/pilot.cu"), scheme, varying, [false; 3])
+        let choose = program(kernel_source!("sediment/pilot.cu"), scheme, varying, false)
             .define("MAX_RIVERS", MAX_RIVERS as i64)
             .with_generated("sediment/forcing.cuh", forcing);
-        let passes: &[_] = if scheme.classic { &[[true, false], [false, true]] } else { &[[true, true]] };
-        let passes = passes.iter().map(|&[updates, finds_rate]| {
-            let source = kernel_source!("sediment/step.cu");
-            Module::load(cuda, &program(source, scheme, varying, [updates, finds_rate, true]))?
-                .kernel("sweep")
-        });
+        let passes: &[_] = if scheme.classic { &[(1, false), (0, true)] } else { &[(1, true)] };
+        let passes = passes
+            .iter()
+            .map(|&(steps, finds_rate)| marches.load(Task { steps, finds_rate, is_piloted: true }));
         Ok(Self {
             choose: Module::load(cuda, &choose)?.kernel("pilot")?,
             passes: passes.collect::<Result<_>>()?,
@@ -118,9 +118,8 @@ impl<T: Real> Pilot<T> {
             ];
             self.choose.launch(stream, Launch { blocks: [1, 1], threads: [1, 1] }, arguments)?;
             for (n, pass) in self.passes.iter().enumerate() {
-                for tiles in &sweeps.parts {
-                    sweeps.launch(pass, tiles, [buffers[n], buffers[1 - n]], (&on_card).into(), stream)?;
-                }
+                // A rank alone has no interior.
+                pass.launch(sweeps, (true, stream), [buffers[n], buffers[1 - n]], (&on_card).into())?;
             }
             buffers.reverse();
         }

@@ -1,0 +1,85 @@
+//! The kernels that pass over the lattice, each with its own tiles.
+
+use super::{Sweeps, program};
+use crate::device::Real;
+use crate::device::cuda::{
+    Address, Argument, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, kernel_source,
+};
+use crate::device::tune;
+use crate::error::Result;
+use crate::grid::Region;
+use crate::models::sediment::params::Given;
+use crate::models::sediment::scheme::Scheme;
+
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub steps: usize,
+    /// Of the state that it leaves. The classic scheme needs a pass of its own for that.
+    pub finds_rate: bool,
+    pub is_piloted: bool,
+}
+
+/// What all of a case's marches are made from.
+pub struct Marches<'a, T> {
+    pub cuda: &'a Cuda,
+    pub scheme: &'a Scheme<T>,
+    /// A bit for each `Given` that is stored.
+    pub varying: i64,
+    pub parts: &'a dyn Fn([usize; 3]) -> [Vec<Region>; 2],
+}
+
+pub struct March {
+    kernel: Kernel,
+    parts: [DeviceBuffer<TileLayout>; 2],
+}
+
+impl<T: Real> Marches<'_, T> {
+    pub fn load(&self, Task { steps, finds_rate, is_piloted }: Task) -> Result<March> {
+        let is_lean = self.scheme.layers == 0
+            && (self.varying % (1 << Given::Basement as usize)) >> Given::SeaSand as usize == 0;
+        let (source, cells, reach) = match self.scheme.classic && steps > 0 {
+            true => (kernel_source!("sediment/classic.cu"), 1, 2),
+            false => (kernel_source!("sediment/conservative.cu"), 2, steps + usize::from(finds_rate)),
+        };
+        // Many stages need all the registers. One is bound by memory, and gains from more warps.
+        let (warps, most_rows) = match steps {
+            2.. => (tune("BLOCKS", 8), tune("ROWS", 512)),
+            _ => (tune("BLOCKS1", if is_lean { 16 } else { 12 }), tune("ROWS1", 128)),
+        };
+        let strips = Strips { cells, reach, ahead: tune("AHEAD", if is_lean { 3 } else { 2 }), most_rows };
+        let program = strips
+            .specialize(program(source, self.scheme, self.varying, is_piloted))
+            .define("STEPS", steps as i64)
+            .define("RATE", finds_rate)
+            .define("UNROLLED", tune("UNROLLED", steps.max(2)) as i64)
+            .define("BLOCKS", warps as i64);
+        let kernel = Module::load(self.cuda, &program)?.kernel("sweep")?;
+        let [interior, border] = (self.parts)(strips.margin()).map(|regions| {
+            let tiles: Vec<_> = strips.cut(&kernel, &regions)?.iter().map(TileLayout::from).collect();
+            DeviceBuffer::holding(self.cuda, &tiles)
+        });
+        Ok(March { kernel, parts: [interior?, border?] })
+    }
+}
+
+impl March {
+    pub fn launch<T: Real>(
+        &self,
+        sweeps: &Sweeps<T>,
+        (is_border, stream): (bool, &Stream),
+        [old, new]: [Address; 2],
+        now: Argument<'_>,
+    ) -> Result<()> {
+        let tiles = &self.parts[usize::from(is_border)];
+        let (list, findings) = (tiles.address(), sweeps.findings.address());
+        let arguments = &mut [
+            (&old).into(),
+            (&new).into(),
+            (&list).into(),
+            (&findings).into(),
+            (&sweeps.layout).into(),
+            now,
+        ];
+        self.kernel.launch(stream, Strips::launch(tiles.len()), arguments)
+    }
+}
