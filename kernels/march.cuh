@@ -3,7 +3,7 @@
 // A thread block is one warp. It marches north along a strip, and each lane holds CELLS adjacent columns.
 // A row that is read goes through one stage for each step, all in registers; a stage finishes the row south
 // of the one that it is given. Strips overlap by their REACH, so warps never wait for each other.
-// The host also defines AHEAD, the rows that are on their way from memory.
+// The host also defines AHEAD, the rows on their way from memory, and PIECE, the values that are aligned to move at once.
 #pragma once
 #include "block.cuh"
 
@@ -17,6 +17,10 @@ struct alignas(CELLS * sizeof(real) < 16 ? CELLS * sizeof(real) : 16) Cells {
     __device__ real operator[](int i) const { return at[i]; }
 };
 
+struct alignas(PIECE * sizeof(real)) Piece {
+    real at[PIECE];
+};
+
 // Rows wait in shared memory, as the stages need all the registers.
 template <int FIELDS>
 using Ring = Cells[AHEAD + 1][FIELDS][32];
@@ -28,14 +32,14 @@ __device__ inline real from_east(real value) { return __shfl_down_sync(WHOLE_WAR
 __device__ inline int strip_start(const Tile& tile) { return tile.x0 / CELLS * CELLS - MARGIN; }
 
 #if defined(__CUDA_ON_CPU__) || __CUDA_ARCH__ < 800
-__device__ inline void start_copy(real* shared, const real* global) { *shared = *global; }
+__device__ inline void start_copy(Piece* shared, const real* global) { *shared = *reinterpret_cast<const Piece*>(global); }
 __device__ inline void await_oldest_row() {}
 __device__ inline void end_row() {}
 #else
-// One value at a time, so that a lattice of any width is aligned.
-__device__ inline void start_copy(real* shared, const real* global) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(unsigned(__cvta_generic_to_shared(shared))), "l"(global),
-                 "n"(sizeof(real)) : "memory");
+__device__ inline void start_copy(Piece* shared, const real* global) {
+    const unsigned to = __cvta_generic_to_shared(shared);
+    if constexpr (sizeof(Piece) == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
+    else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(global), "n"(sizeof(Piece)) : "memory");
 }
 __device__ inline void end_row() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 __device__ inline void await_oldest_row() { asm volatile("cp.async.wait_group %0;" ::"n"(AHEAD) : "memory"); }
@@ -46,21 +50,24 @@ __device__ inline void await_oldest_row() { asm volatile("cp.async.wait_group %0
 template <int OUT, int LAG, int UNROLL, int FIELDS, class Advance>
 __device__ __forceinline__ void march(const Block& b, const Tile& tile, Ring<FIELDS>& ring, const real* const (&from)[FIELDS],
                                       real* to, Advance advance) {
-    const int lane = threadIdx.x, first = tile.y0 - REACH, last = tile.y1 + REACH - 1;
-    // Memory is reached by columns lane, lane + 32 and so on, which coalesces.
-    const int column = strip_start(tile) + lane;
-    const auto offset = [&](int j) { return i64(j + b.y.halo) * b.x.stored() + b.x.halo + column; };
-    const auto is_within = [&](int n, int reach) { return column + 32 * n >= tile.x0 - reach && column + 32 * n < tile.x1 + reach; };
-    const auto spread = [&](Cells* field, int n) { return reinterpret_cast<real*>(field) + lane + 32 * n; };
+    // Memory is reached by pieces lane, lane + 32 and so on, which coalesces. With more than one each, lanes trade them in the ring.
+    constexpr int PIECES = CELLS / PIECE, APART = 32 * PIECE;
+    const int lane = threadIdx.x, first = tile.y0 - REACH, last = tile.y1 + REACH - 1, column = strip_start(tile) + lane * PIECE;
+    const auto is_within = [&](int n, int reach) { return column + n * APART + PIECE > tile.x0 - reach && column + n * APART < tile.x1 + reach; };
+    const auto piece = [&](Cells* cells, int n) { return reinterpret_cast<Piece*>(cells) + lane + 32 * n; };
+    const auto trade = [] { if (PIECES > 1) __syncwarp(); };
 
+    const i64 pitch = b.x.stored();
+    i64 fetched = (first + b.y.halo) * pitch + b.x.halo + column;
+    to += fetched - LAG * pitch;
     const auto fetch = [&](int slot, int j) {
-        const i64 at = offset(min(j, last));
 #pragma unroll
-        for (int n = 0; n < CELLS; n++)
+        for (int n = 0; n < PIECES; n++)
 #pragma unroll
             for (int f = 0; f < FIELDS; f++)
-                if (is_within(n, REACH)) start_copy(spread(ring[slot][f], n), from[f] + at + 32 * n);
+                if (is_within(n, REACH)) start_copy(piece(ring[slot][f], n), from[f] + fetched + n * APART);
         end_row();
+        if (j < last) fetched += pitch;
     };
     for (int slot = 0; slot < AHEAD; slot++) fetch(slot, first + slot);
 
@@ -68,24 +75,30 @@ __device__ __forceinline__ void march(const Block& b, const Tile& tile, Ring<FIE
 #pragma unroll 1
     for (int rows = first; rows <= last; rows += UNROLL) {
 #pragma unroll
-        for (int j = rows; j < rows + UNROLL; j++) {
+        for (int j = rows; j < rows + UNROLL; j++, to += pitch) {
+            // Where the ring's length divides the unrolling, every place in it is a constant.
+            if (UNROLL % (AHEAD + 1) == 0) slot = (j - rows + AHEAD) % (AHEAD + 1);
             fetch(slot, j + AHEAD);
             slot = slot == AHEAD ? 0 : slot + 1;
-            await_oldest_row();
-            __syncwarp();
+            await_oldest_row(), trade();
             Cells row[FIELDS];
 #pragma unroll
             for (int f = 0; f < FIELDS; f++) row[f] = ring[slot][f][lane];
             advance(j, row);
 #pragma unroll
-            for (int f = 0; f < OUT; f++) ring[slot][f][lane] = row[f];
-            __syncwarp();
-            const bool is_own = j - LAG >= tile.y0 && j - LAG < tile.y1;
-#pragma unroll
             for (int f = 0; f < OUT; f++)
+                if (PIECES > 1) ring[slot][f][lane] = row[f];
+            trade();
+            const bool is_own = unsigned(j - LAG - tile.y0) < unsigned(tile.y1 - tile.y0);
 #pragma unroll
-                for (int n = 0; n < CELLS; n++)
-                    if (is_own && is_within(n, 0)) to[f * b.plane_size() + offset(j - LAG) + 32 * n] = *spread(ring[slot][f], n);
+            for (int n = 0; n < OUT * PIECES; n++) {
+                const int f = n / PIECES;
+                Piece result = *piece(ring[slot][f], n % PIECES);
+#pragma unroll
+                for (int i = 0; i < PIECE; i++)
+                    if (PIECES == 1) result.at[i] = row[f][i];
+                if (is_own && is_within(n % PIECES, 0)) *reinterpret_cast<Piece*>(to + f * b.plane_size() + n % PIECES * APART) = result;
+            }
         }
     }
     // The ring may be used again.

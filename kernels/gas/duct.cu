@@ -2,7 +2,7 @@
 //
 // A warp marches V rays over a panel of 32 C columns. Each lane keeps C columns in registers and runs one
 // row behind its western neighbor. A block holds WARPS such warps on one panel, and four service warps
-// that fetch the sources and add up the warps' moments, ROWS steps at a time. Every sum has a fixed order.
+// that fetch the sources and add up the warps' moments, ROWS steps at a time.
 // The host also defines NX, NY, SOURCES, MOMENTS, REFLECTS and REGISTERS.
 #include "gas/physics.cuh"
 
@@ -65,9 +65,17 @@ __forceinline__ void store_if(bool wanted, volatile Bits* to, float value) {
 }
 #endif
 
+// All blocks add their moments into one array, which stays in the second-level cache. A value goes in as two limbs, multiples
+// of 2^-24 and of 2^-66, whose sums are exact and so do not depend on the blocks' order. The drives are of order one.
+__forceinline__ void add_exactly(double* limbs, double value) {
+    constexpr double COARSE = 3ull << 27, FINE = COARSE / (1ull << 42);
+    const double high = (value + COARSE) - COARSE;
+    atomicAdd(limbs, high), atomicAdd(limbs + SKEWED, ((value - high) + FINE) - FINE);
+}
+
 // While batch b is marched, fetches batch b + 1 and sums batch b - 1. All pointers are to this block's part.
 __forceinline__ void serve(Buffer* buffers, int panel, const real* __restrict__ skewed, const real* inflow, i64 rays,
-                           volatile Bits* edges, real* __restrict__ partial) {
+                           volatile Bits* edges, double* limbs) {
     constexpr int PAIRS = (BATCH / 2 + SERVICE - 1) / SERVICE, EDGES = (ROWS * GROUP + SERVICE - 1) / SERVICE;
     const int me = threadIdx.x - 32 * WARPS;
     auto each_pair = [&](bool is_due, auto work) {
@@ -81,17 +89,15 @@ __forceinline__ void serve(Buffer* buffers, int panel, const real* __restrict__ 
         each_pair(b + 1 < BATCHES, [&](int n, int at) {
             for (int s = 0; s < SOURCES; s++) fetched[s][n] = *reinterpret_cast<const Two*>(skewed + s * SKEWED + i64(b + 1) * BATCH + at);
         });
-        each_pair(b > 0, [&](int, int at) {
-            for (int m = 0; m < MOMENTS; m++) {
-                Two sum = *reinterpret_cast<Two*>(&idle.moments[m][0][at]);
 #pragma unroll
-                for (int w = 1; w < WARPS; w++) {
-                    const Two part = *reinterpret_cast<Two*>(&idle.moments[m][w][at]);
-                    sum.first += part.first, sum.second += part.second;
-                }
-                *reinterpret_cast<Two*>(partial + m * SKEWED + i64(b - 1) * BATCH + at) = sum;
-            }
-        });
+        for (int n = 0; n < 2 * PAIRS * MOMENTS; n++) {
+            const int at = me + n / MOMENTS * SERVICE, m = n % MOMENTS;
+            if (at >= BATCH || b <= 0) continue;
+            real sum = idle.moments[m][0][at];
+#pragma unroll
+            for (int w = 1; w < WARPS; w++) sum += idle.moments[m][w][at];
+            add_exactly(limbs + 2 * m * SKEWED + i64(b - 1) * BATCH + at, sum);
+        }
         each_pair(b + 1 < BATCHES, [&](int n, int at) {
             for (int s = 0; s < SOURCES; s++) *reinterpret_cast<Two*>(&idle.sources[s][at]) = fetched[s][n];
         });
@@ -125,10 +131,10 @@ __forceinline__ void serve(Buffer* buffers, int panel, const real* __restrict__ 
 
 // The blocks take the panels of groups of rays from `first_ray` on. A block waits for the panel before its own, so
 // it draws its work by ticket: whatever order blocks start in, that panel's has started.
-// `edges` is [group][panel][row][GROUP], and empty between launches. `partial` is [group][moment], skewed.
+// `edges` is [group][panel][row][GROUP], and empty between launches. `limbs` is [moment][limb], skewed, and zero between them.
 extern "C" __global__ void BOUNDS march(const Layout layout, const Gate gate, const real* __restrict__ skewed, const Ray* __restrict__ rays,
                                         i64 first_ray, const real* __restrict__ inflow, real* __restrict__ outflow, unsigned* tickets,
-                                        volatile Bits* edges, real* __restrict__ partial) {
+                                        volatile Bits* edges, double* limbs) {
     extern __shared__ Buffer buffers[];
     __shared__ unsigned drawn;
     if (gate.is_shut()) return;
@@ -143,7 +149,7 @@ extern "C" __global__ void BOUNDS march(const Layout layout, const Gate gate, co
     edges += i64(ticket) * NY * GROUP, first_ray += group * GROUP;
     if (warp >= WARPS) {
         const i64 start = i64(panel) * STEPS * PANEL;
-        return serve(buffers, panel, skewed + start, inflow + first_ray, layout.rays, edges, partial + group * MOMENTS * SKEWED + start);
+        return serve(buffers, panel, skewed + start, inflow + first_ray, layout.rays, edges, limbs + start);
     }
 
     const int lane = threadIdx.x % 32, first_column = panel * PANEL + lane * C;
@@ -208,14 +214,15 @@ extern "C" __global__ void BOUNDS march(const Layout layout, const Gate gate, co
     }
 }
 
-// Adds the groups' moments, in order, to the sums at the nodes. blockIdx.y is the moment.
-extern "C" __global__ void gather(const Layout layout, const Gate gate, unsigned quadrant, const real* __restrict__ partial, unsigned groups,
+// Moves the limbs to the sums at the nodes. blockIdx.y is the moment.
+extern "C" __global__ void gather(const Layout layout, const Gate gate, unsigned quadrant, double* __restrict__ limbs, unsigned,
                                   double* __restrict__ sums) {
     const i64 at = thread_number();
+    if (gate.is_shut() || at >= SKEWED) return;
+    limbs += 2 * blockIdx.y * SKEWED + at;
+    const double sum = limbs[0] + limbs[SKEWED];
+    limbs[0] = limbs[SKEWED] = 0;
     i64 i, j;
-    if (gate.is_shut() || !cell_of(at, i, j)) return;
-    double sum = 0;
-#pragma unroll 16
-    for (unsigned group = 0; group < groups; group++) sum += partial[(group * MOMENTS + blockIdx.y) * SKEWED + at];
+    if (!cell_of(at, i, j)) return;
     sums[blockIdx.y * layout.nodes() + layout.node(quadrant % 2 ? NX - 1 - i : i + 1, quadrant / 2 ? NY - 1 - j : j + 1)] += sum;
 }

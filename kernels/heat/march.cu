@@ -50,7 +50,7 @@ __device__ __forceinline__ void relax(const Stages& s, const Tile& tile, Ring<1>
     unsigned bricks[REACH + 1] = {};
     if (TEXTURE == STRIPED) s.load(s.brick_of(x, tile.y0), x, nodes);
 
-    march<1, REACH, TEXTURE == MIXED ? 1 : UNROLLED>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
+    march<1, REACH, TEXTURE == PLAIN ? UNROLLED : TEXTURE == STRIPED ? 2 : 1>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
         Cells& north = fields[0];
 #pragma unroll
         for (int k = REACH; k > 0; k--) bricks[k] = bricks[k - 1];

@@ -7,7 +7,6 @@ use super::faults::Fault;
 use crate::case::tables::Moment;
 use crate::device::cuda::{Event, Graph};
 use crate::error::Result;
-use crate::exchange::Route;
 use crate::models::Simulation;
 
 /// Steps are taken in batches of about this length, with one verdict after each.
@@ -36,11 +35,10 @@ pub struct Stepper<'a> {
 }
 
 fn longest_pass_in_graph(simulation: &dyn Simulation) -> f64 {
-    let connections = simulation.connections();
-    // MPI needs the host between launches.
+    // With neighbors a step is bound by its chain of copies and flags, which a graph does not shorten.
     let is_recordable = simulation.only_queues()
-        && connections.meter.is_none()
-        && connections.neighbors.iter().all(|neighbor| neighbor.route == Route::Peer);
+        && simulation.connections().neighbors.is_empty()
+        && simulation.connections().meter.is_none();
     match std::env::var("HALITE_GRAPHS").as_deref() {
         _ if !is_recordable => 0.0,
         Ok("never") => 0.0,
@@ -140,18 +138,16 @@ impl<'a> Stepper<'a> {
         let (stride, simulation) = (self.simulation.steps_per_pass(), &mut *self.simulation);
         let is_short = self.seconds_per_step * (stride as f64) < self.longest_pass_in_graph;
         if let Some(cuda) = self.machine.cuda.as_ref().filter(|_| is_short) {
-            let after =
-                |now: Moment, passes| target.earlier(Moment { step: now.step + passes * stride, ..target });
-            // The first pass is left out, so that its wait for halos can be timed.
-            simulation.advance(after(simulation.moment(), 1))?;
-            while let (now, end) = (simulation.moment(), after(simulation.moment(), PASSES_IN_GRAPH))
-                && end.step == now.step + PASSES_IN_GRAPH * stride
+            while let step = simulation.moment().step + PASSES_IN_GRAPH * stride
+                && step <= target.step
             {
                 if self.graph.is_none() {
                     log::debug!("passes run in graphs");
                 }
-                Graph::replay(&mut self.graph, &cuda.stream, || simulation.advance(end))?;
-                if simulation.moment().step < end.step {
+                Graph::replay(&mut self.graph, &cuda.stream, || {
+                    simulation.advance(Moment { step, ..target })
+                })?;
+                if simulation.moment().step < step {
                     break;
                 }
             }

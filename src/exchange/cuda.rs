@@ -216,11 +216,7 @@ struct WaitSampler {
 
 impl WaitSampler {
     fn mark(&self, stream: &Stream, event: &Event) -> Result<()> {
-        if self.exchanges.is_power_of_two() && !stream.is_recording()? {
-            stream.record(event)
-        } else {
-            Ok(())
-        }
+        if self.exchanges.is_power_of_two() { stream.record(event) } else { Ok(()) }
     }
 
     fn take_seconds(&mut self) -> Result<f64> {

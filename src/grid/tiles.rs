@@ -27,8 +27,10 @@ impl Deref for Tiles {
     }
 }
 
-/// The length of the tiles that a march of `length` is cut into. `waves` tells how often the tiles fill a card, if the march
-/// is cut into so many. Long tiles read their `extra` layers less often; many leave less of the card idle at the end.
-pub fn march_length(length: usize, extra: usize, most: usize, waves: impl Fn(usize) -> usize) -> usize {
-    (1..=length.min(most)).min_by_key(|&part| waves(length.div_ceil(part)) * (part + extra)).unwrap_or(1)
+/// The length of a march's tiles, up to `most`. `waves` tells how often tiles of a length fill the card. Long tiles
+/// read their `extra` layers less often; many leave less of the card idle at the end.
+pub fn march_length(most: usize, extra: usize, waves: impl Fn(usize) -> usize) -> usize {
+    let lengths = std::iter::successors(Some(1), |length| Some(length + 1 + length / 128))
+        .take_while(|&length| length <= most);
+    lengths.min_by_key(|&length| waves(length) * (length + extra)).unwrap_or(1)
 }

@@ -233,7 +233,7 @@ pub trait Simulation {
     fn steps_per_pass(&self) -> u64 {
         1
     }
-    /// Whether `advance` only queues work on a card, apart from its halos, so that it can go into a graph.
+    /// Whether `advance` only queues work on a card, so that it can go into a graph.
     fn only_queues(&self) -> bool {
         false
     }

@@ -89,8 +89,10 @@ impl<'a> Sampler<'a> {
                 array.read(region, &mut values).map_err(|error| error.prefixed(self.key))?
             }
         }
-        match pool.install(|| values.par_iter().enumerate().position_first(|(n, &value)| !accepts(n, value)))
-        {
+        let first_unusable = |(run, values): (usize, &[f64])| {
+            (run * RUN_CELLS..).zip(values).find(|&(n, &value)| !accepts(n, value)).map(|found| found.0)
+        };
+        match pool.install(|| values.par_chunks(RUN_CELLS).enumerate().find_map_first(first_unusable)) {
             Some(n) => Err(self.unusable(values[n], cell(n), also)),
             None => Ok(values),
         }
@@ -140,7 +142,13 @@ pub fn fill_block<T: Real>(pool: &Pool, sampler: &Sampler<'_>, field: &mut Store
     let mut rounded = Vec::new();
     for slab in sampler.slabs(field.block.local().moved(field.block.origin())) {
         let values = sampler.sample(pool, &slab)?;
-        pool.install(|| values.par_iter().map(|&value| T::from_f64(value)).collect_into_vec(&mut rounded));
+        pool.install(|| {
+            values
+                .par_iter()
+                .with_min_len(RUN_CELLS)
+                .map(|&value| T::from_f64(value))
+                .collect_into_vec(&mut rounded)
+        });
         field.write(&slab, bytemuck::cast_slice(&rounded))?;
     }
     Ok(())

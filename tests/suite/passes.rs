@@ -89,13 +89,8 @@ fn graphs_on_the_gpu_give_the_cpus_bits() {
         "elevation = 0\nsand_diffusivity = 1\nmud_diffusivity = 2\ninflux = [{ side = 'west', sand = 't/9' }]",
     );
     for job in [melt, fan] {
-        let (expected, job) = (job.run(), job.on(&gpu).env("HALITE_GRAPHS", "always").args(&["--verbose"]));
-        for job in
-            [job.clone()].into_iter().chain(has_mpi().then(|| job.split("1x2").args(&["--halo", "peer"])))
-        {
-            let run = job.run();
-            run.assert_same_bits(&expected);
-            assert!(run.stderr.contains("in graphs"), "{}", run.stderr);
-        }
+        let run = job.on(&gpu).env("HALITE_GRAPHS", "always").args(&["--verbose"]).run();
+        run.assert_same_bits(&job.run());
+        assert!(run.stderr.contains("in graphs"), "{}", run.stderr);
     }
 }

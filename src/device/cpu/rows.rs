@@ -1,5 +1,7 @@
 //! Working rows for vector loops.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use bytemuck::Pod;
 
 use super::HostBuffer;
@@ -9,23 +11,27 @@ use crate::error::Result;
 /// Rows that start on a cache line, with a spare vector at their ends so that loops need no remainder.
 pub struct Rows<T> {
     values: HostBuffer<T>,
+    start: usize,
     stride: usize,
 }
 
 impl<T: Pod> Rows<T> {
     pub fn new(length: usize, count: usize) -> Result<Self> {
         let stride = length.next_multiple_of(MAX_LANES) + MAX_LANES;
-        Ok(Self { values: HostBuffer::zeros(stride * count)?, stride })
+        // Arrays that all began a page would compete for the same sets of a cache.
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let start = MADE.fetch_add(crate::device::tune("COLOR", 11), Ordering::Relaxed) % 32 * MAX_LANES;
+        Ok(Self { values: HostBuffer::zeros(start + stride * count)?, start, stride })
     }
 
     #[inline(always)]
     pub fn row(&self, index: usize) -> &[T] {
-        &self.values[index * self.stride..][..self.stride]
+        &self.values[self.start + index * self.stride..][..self.stride]
     }
 
     #[inline(always)]
     pub fn row_mut(&mut self, index: usize) -> &mut [T] {
-        &mut self.values[index * self.stride..][..self.stride]
+        &mut self.values[self.start + index * self.stride..][..self.stride]
     }
 
     /// Three rows that are written in turn, starting from number `oldest`.
@@ -42,12 +48,14 @@ impl<T: Pod> Rows<T> {
 
     #[inline(always)]
     pub fn pair_mut(&mut self, index: usize) -> [&mut [T]; 2] {
-        self.values[2 * index * self.stride..][..2 * self.stride].split_at_mut(self.stride).into()
+        self.values[self.start + 2 * index * self.stride..][..2 * self.stride]
+            .split_at_mut(self.stride)
+            .into()
     }
 
     #[inline(always)]
     pub fn first_mut<const COUNT: usize>(&mut self) -> [&mut [T]; COUNT] {
-        let mut rows = self.values.chunks_exact_mut(self.stride);
+        let mut rows = self.values[self.start..].chunks_exact_mut(self.stride);
         std::array::from_fn(|_| rows.next().expect("there are that many rows"))
     }
 }

@@ -53,12 +53,9 @@ impl Graph {
     }
 
     fn prepare(stream: &Stream, recording: &Recording) -> Result<Self> {
-        let (mut raw, flags) = (
-            std::ptr::null_mut(),
-            sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY,
-        );
+        let mut raw = std::ptr::null_mut();
         // SAFETY: the recording is live.
-        unsafe { sys::cuGraphInstantiateWithFlags(&mut raw, recording.0, flags.0.into()) }
+        unsafe { sys::cuGraphInstantiateWithFlags(&mut raw, recording.0, 0) }
             .result()
             .or_cuda("prepare a graph")?;
         Ok(Self { raw, stream: stream.clone() })

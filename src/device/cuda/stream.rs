@@ -34,14 +34,6 @@ impl Stream {
         self.0.raw
     }
 
-    /// Whether its work goes into a graph.
-    pub fn is_recording(&self) -> Result<bool> {
-        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: the stream is live.
-        unsafe { sys::cuStreamIsCapturing(self.raw(), &mut status) }.result().or_cuda("ask a stream")?;
-        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
-    }
-
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is live.
         unsafe { result::stream::synchronize(self.raw()) }.or_cuda("finish its work")

@@ -1,8 +1,10 @@
 //! The host's side of `kernels/march.cuh`: several steps of a 2D stencil for one trip through memory.
 
+use std::cmp::Reverse;
+
 use super::{Kernel, Launch, Program, kernel_source};
 use crate::error::Result;
-use crate::grid::{Region, Tiles, X, Y, march_length};
+use crate::grid::{Axis, Block, Region, Tiles, X, Y, march_length};
 
 const LANES: usize = 32;
 
@@ -19,10 +21,16 @@ pub struct Strips {
 }
 
 impl Strips {
-    pub fn specialize(&self, program: Program) -> Program {
+    pub fn specialize<T>(&self, program: Program, block: &Block) -> Program {
+        // Tiles start and end at multiples of this too.
+        let Axis { cells, halo, .. } = block.axes[X];
+        let piece = [4, 2].into_iter().find(|&piece| {
+            piece <= self.cells.min(16 / size_of::<T>()) && (cells | halo) % piece as isize == 0
+        });
         program
             .with_header(kernel_source!("march.cuh"))
             .define("CELLS", self.cells as i64)
+            .define("PIECE", piece.unwrap_or(1) as i64)
             .define("REACH", self.reach as i64)
             .define("AHEAD", self.ahead as i64)
     }
@@ -37,26 +45,49 @@ impl Strips {
         [self.width() - self.cells, self.reach, 0]
     }
 
-    /// The size of the tiles that fill the card best.
-    pub fn tile_size(&self, kernel: &Kernel) -> Result<impl Fn(&Region) -> [usize; 3] + use<>> {
-        let (strips, resident) = (*self, kernel.resident_blocks(LANES)?);
-        Ok(move |region: &Region| {
-            let is_aligned = region.start[X] % strips.cells as isize == 0;
-            let (width, size) = (strips.width() - if is_aligned { 0 } else { strips.cells }, region.size());
-            // Filling the ring takes about as long as two rows.
-            let extra = 2 * strips.reach + 2;
-            [
-                width,
-                march_length(size[Y], extra, strips.most_rows, |parts| {
-                    (parts * size[X].div_ceil(width)).div_ceil(resident)
-                }),
-                1,
-            ]
+    /// Whole strips of a region, as wide as a warp can own.
+    pub fn across(&self, region: &Region) -> Tiles {
+        let is_aligned = region.start[X] % self.cells as isize == 0;
+        Tiles::cut(&[*region], |region| {
+            [self.width() - if is_aligned { 0 } else { self.cells }, region.size()[Y], 1]
         })
     }
 
-    pub fn cut(&self, kernel: &Kernel, regions: &[Region]) -> Result<Tiles> {
-        Ok(Tiles::cut(regions, self.tile_size(kernel)?))
+    /// Cuts stretches of strips into tiles that take about equally long, and fill the card best. Each stretch comes with what a
+    /// row of it costs, and so does each tile, the longest first.
+    pub fn cut<C: Copy>(
+        &self,
+        kernel: &Kernel,
+        stretches: &[(Region, C)],
+        cost: impl Fn(C) -> f64,
+    ) -> Result<Vec<(Region, C)>> {
+        // Filling the ring takes about as long as two rows.
+        let (resident, extra) = (kernel.resident_blocks(LANES)?, 2 * self.reach + 2);
+        let pieces = |rows: usize, &(stretch, kind): &(Region, C)| {
+            let own_rows = (((rows + extra) as f64 / cost(kind)) as usize)
+                .saturating_sub(extra)
+                .max(self.reach.min(rows));
+            stretch.size()[Y].div_ceil(own_rows)
+        };
+        let rows = march_length(self.most_rows, extra, |rows| {
+            stretches.iter().map(|stretch| pieces(rows, stretch)).sum::<usize>().div_ceil(resident)
+        });
+        let tiles = stretches.iter().flat_map(|entry @ &(stretch, kind)| {
+            let [width, height, _] = stretch.size();
+            stretch.pieces([width, height.div_ceil(pieces(rows, entry)), 1]).map(move |tile| (tile, kind))
+        });
+        // Tiles side by side share cells in the second-level cache, if they run together.
+        let mut tiles: Vec<_> = tiles.collect();
+        tiles.sort_by_key(|&(tile, kind)| {
+            (
+                Reverse(
+                    (4.0 * (tile.size()[Y] + extra) as f64 * cost(kind) / (rows + extra) as f64).min(3.0)
+                        as usize,
+                ),
+                tile.start[Y],
+            )
+        });
+        Ok(tiles)
     }
 
     pub fn launch(tiles: usize) -> Launch {

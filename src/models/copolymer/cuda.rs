@@ -90,10 +90,10 @@ fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
         .define("ELECTRIC_AXIS", scheme.electric_axis.map_or(-1, |axis| axis as i64))
         .define("ROWS", tile_rows(scheme) as i64)
         .define("WARPS", warps() as i64)
-        .define("PREFETCH", 0)
-        .define("SKIPS", 0)
+        .define("PREFETCH", 2)
+        .define("SKIPS", 1)
         .define("STREAMS", 0)
-        .define("UNIFORM", 0)
+        .define("UNIFORM", 1)
         .define("BLOCKS", 1)
         .define("PAIRED_ACCESS", axes[X].cells % 2 == 0 && !walled[X])
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
@@ -129,8 +129,8 @@ fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout
         let count = |layers: usize| bands * (wide * layers + layers.div_ceil(teams));
         let depth = tune(
             "DEPTH",
-            march_length(planes, EXTRA_PLANES, tune("MAX_DEPTH", MAX_DEPTH), |layers| {
-                count(layers).div_ceil(resident)
+            march_length(tune("MAX_DEPTH", MAX_DEPTH), EXTRA_PLANES, |depth| {
+                count(planes.div_ceil(depth)).div_ceil(resident)
             }),
         );
         for tile in region.pieces([TILE_WIDTH, rows, depth]) {

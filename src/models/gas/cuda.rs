@@ -92,7 +92,7 @@ pub struct Sweeps<T> {
     /// The eigenvectors, sides and pivots; and the correction at the nodes and in modes.
     diffusion: [DeviceBuffer<f64>; 5],
     sources: DeviceBuffer<T>,
-    partial: DeviceBuffer<T>,
+    partial: DeviceBuffer<u8>,
     edges: DeviceBuffer<u8>,
     inflow: DeviceBuffer<T>,
     outflow: DeviceBuffer<T>,
@@ -119,7 +119,8 @@ impl<T: Real> Sweeps<T> {
         self.stopwatch.lap(Phase::Sources)?;
 
         let groups = layout.rays / plan.group;
-        let at_once = groups.div_ceil(groups.div_ceil(self.partial.len() / plan.skewed / sweep.moments));
+        let at_once =
+            groups.div_ceil(groups.div_ceil(plan.partial_arrays(&layout, size_of::<T>()) / sweep.moments));
         for first in (0..groups).step_by(at_once) {
             let count = at_once.min(groups - first);
             let blocks = Launch { blocks: [count * plan.panels, 1], threads: [kernels.threads, 1] };
@@ -157,7 +158,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             has_correction: false,
             diffusion: [vectors?, sides?, pivots?, nodes?, transform?],
             sources: cuda.zeros(2 * plan.skewed)?,
-            partial: cuda.zeros(plan.partial_arrays(&layout, size_of::<T>()) * plan.skewed)?,
+            partial: cuda.zeros(plan.moment_bytes(&layout, size_of::<T>()))?,
             edges: cuda
                 .holding(&vec![u8::MAX; plan.edge_values(&layout, size_of::<T>()) * size_of::<T>()])?,
             inflow: cuda.zeros(layout.places * layout.rays)?,

@@ -1,6 +1,7 @@
 //! Solving for one δ, a few sweeps at a time, on a team whose ranks share the rays. A sweep maps x to Tx + x₀.
 
 use std::mem::swap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::backend::{BATCH, Backend, Phase, Sweep, Vector, cycle_length};
@@ -10,6 +11,7 @@ use super::physics::{Ray, Terms};
 use super::timing::Timing;
 use super::velocities::Velocities;
 use crate::comm::Comm;
+use crate::device::cuda::Graph;
 use crate::device::{Device, Real};
 use crate::error::{Error, Result};
 use crate::grid::Precision;
@@ -42,6 +44,7 @@ pub struct Solver<T: Real, B: Backend<T>> {
     pub iterations: u64,
     delta: f64,
     stage: Stage,
+    graph: Option<Graph>,
     first_residual: Option<f64>,
     unknowns: Vector<B::Device>,
     /// What the latest sweep gave.
@@ -63,6 +66,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
             iterations: 0,
             delta: 0.0,
             stage: Stage::Done { converged: false },
+            graph: None,
             first_residual: None,
             unknowns: device.zeros(length)?,
             latest: device.zeros(length)?,
@@ -134,10 +138,20 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
         let (carried, most) = (self.backend.layout().carried, self.params.max_iterations);
         let count = (limit.min(most) - self.iterations).min(BATCH as u64) as usize;
         self.backend.stopwatch().start()?;
-        for turn in 0..count {
-            self.sweep(None, false, carried, turn)?;
-            self.backend.stopwatch().stop();
-            swap(&mut self.unknowns, &mut self.latest);
+        self.source_sweeps(0..1)?;
+        // The first is timed, and a team adds its moments on the host.
+        match self
+            .device
+            .as_cuda()
+            .filter(|_| count == BATCH && self.team.size() == 1 && crate::device::tune("GRAPH", 1) == 1)
+            .cloned()
+        {
+            Some(cuda) => {
+                let mut graph = self.graph.take();
+                Graph::replay(&mut graph, &cuda.stream, || self.source_sweeps(1..count))?;
+                self.graph = graph;
+            }
+            None => self.source_sweeps(1..count)?,
         }
         let changes = self.team.min(self.backend.take_changes()? as u64) as usize;
         let taken = count.min(changes + 1);
@@ -155,6 +169,15 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
             self.last_sweep()?;
         }
         Ok(Stage::Done { converged: changes < count })
+    }
+
+    fn source_sweeps(&mut self, turns: Range<usize>) -> Result<()> {
+        for turn in turns {
+            self.sweep(None, false, self.backend.layout().carried, turn)?;
+            self.backend.stopwatch().stop();
+            swap(&mut self.unknowns, &mut self.latest);
+        }
+        Ok(())
     }
 
     fn last_sweep(&mut self) -> Result<()> {

@@ -48,7 +48,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self> {
         let (steps, halo) = (scheme.steps_per_pass, scheme.block.axes[X].halo as usize);
-        let max_width = crate::device::tune("WIDTH", MAX_WIDTH / steps);
+        let max_width = crate::device::tune("WIDTH", MAX_WIDTH);
         let band = |region: &Region| {
             let [width, height, _] = region.size();
             let columns = width.div_ceil(max_width);

@@ -65,7 +65,7 @@ fn program<T: Real>(source: Source, scheme: &Scheme<T>, varying: i64, is_piloted
         .define("MARINE_MUD", scheme.marine[1])
         .define("SOURCES", has(Given::SandSource) || has(Given::MudSource))
         .define("SUBSIDES", has(Given::Subsidence))
-        .define("FIXED_SIDES", scheme.free_box.size() != scheme.block.grid.shape)
+        .define("FIXED_SIDES", scheme.has_fixed_sides())
         .define("PILOTED", is_piloted)
         .define("VARYING", varying)
         .define("RIVERS", scheme.influxes.len() as i64)

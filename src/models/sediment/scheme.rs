@@ -49,6 +49,10 @@ impl<T: Real> Scheme<T> {
             influxes: params.influxes.clone(),
         }
     }
+
+    pub fn has_fixed_sides(&self) -> bool {
+        self.free_box.size() != self.block.grid.shape
+    }
 }
 
 /// Changes with each step. Pairs hold the start of the step, and its end.

@@ -123,27 +123,31 @@ fn load<T: Real, D: Device>(
     block: Block,
     fields: &mut Fields<D::Buffer<T>>,
 ) -> Result<Totals> {
-    let mut survey = Survey::open(params, pool)?;
+    let (mut survey, mut values) = (Survey::open(params, pool)?, Vec::new());
     for region in block.padded().moved(block.origin()).slabs(SLAB_CELLS) {
         let slab = survey.read(&region, &block.local().moved(block.origin()))?;
-        let rounded = |given| slab.part::<T>(given, &region);
         let write = |buffer: &mut D::Buffer<T>, index, values: &[T]| {
             device.stored(buffer, block, index).write(&region, bytemuck::cast_slice(values))
         };
-        for (given, buffer) in Given::ALL.into_iter().zip(&mut fields.given) {
-            buffer.iter_mut().try_for_each(|buffer| write(buffer, 0, &rounded(given)))?;
+        for (given, buffer) in Given::ALL
+            .into_iter()
+            .zip(&mut fields.given)
+            .filter_map(|(given, buffer)| Some((given, buffer.as_mut()?)))
+        {
+            slab.copy_part(pool, given, &region, &mut values);
+            write(buffer, 0, &values)?;
         }
-        let mut state = [Given::FirstElevation, Given::FirstFraction].map(rounded);
-        // Without −0, no result depends on the sign of a zero flux, in which the backends differ.
-        state.iter_mut().flatten().for_each(|value| *value = *value + T::ZERO);
-        for (index, values) in state.iter().enumerate() {
-            write(&mut fields.state, index, values).and(write(&mut fields.next, index, values))?;
+        for (index, given) in [(1, Given::FirstFraction), (0, Given::FirstElevation)] {
+            slab.copy_part(pool, given, &region, &mut values);
+            write(&mut fields.state, index, &values)?;
         }
-        let cells = if params.pace.layers > 0 { &state[0][..] } else { &[] };
-        let no_record: Vec<T> = cells.iter().map(|&h| if h.is_nan() { h } else { T::ZERO }).collect();
-        (0..record_fields(params.pace.layers as usize))
-            .try_for_each(|index| write(&mut fields.record, index, &no_record))?;
+        if params.pace.layers > 0 {
+            values.iter_mut().filter(|h| !h.is_nan()).for_each(|h| *h = T::ZERO);
+            (0..record_fields(params.pace.layers as usize))
+                .try_for_each(|index| write(&mut fields.record, index, &values))?;
+        }
     }
+    device.copy(&fields.state, &mut fields.next)?;
     Ok(survey.totals)
 }
 

@@ -30,14 +30,17 @@ pub struct Slab {
 }
 
 impl Slab {
-    /// The values of a field on a part of the slab, in C order.
-    pub fn part<T: Real>(&self, given: Given, region: &Region) -> Vec<T> {
-        let mut part = Vec::with_capacity(region.cells());
-        for y in region.range(Y) {
-            let row = &self.values[given as usize][self.index([region.start[X], y])..][..region.size()[X]];
-            part.extend(row.iter().map(|&value| T::from_f64(value)));
-        }
-        part
+    /// Gives `part` the values of a field on a part of the slab, in C order. Without −0, no result depends on the
+    /// sign of a zero flux, in which the backends differ.
+    pub fn copy_part<T: Real>(&self, pool: &Pool, given: Given, region: &Region, part: &mut Vec<T>) {
+        part.resize(region.cells(), T::ZERO);
+        let rows = part.par_chunks_mut(region.size()[X]).zip(region.range(Y));
+        pool.install(|| {
+            rows.for_each(|(row, y)| {
+                let values = &self.values[given as usize][self.index([region.start[X], y])..];
+                row.iter_mut().zip(values).for_each(|(entry, &value)| *entry = T::from_f64(value) + T::ZERO);
+            })
+        });
     }
 
     fn index(&self, [x, y]: [isize; 2]) -> usize {

@@ -93,7 +93,12 @@ fn vectors<T, const N: usize>(values: &mut [T]) -> &mut [[T; N]] {
 fn total<T: Real, L: Lanes<T, N>, const N: usize>(lanes: L, vector: L::Vector) -> f64 {
     let mut values = [T::ZERO; N];
     lanes.store(vector, &mut values);
-    values.into_iter().map(T::to_f64).sum()
+    // By halves, so that the sums do not wait for each other.
+    let mut values = values.map(T::to_f64);
+    for half in [8, 4, 2, 1].into_iter().filter(|&half| half < N) {
+        (0..half).for_each(|lane| values[lane] += values[lane + half]);
+    }
+    values[0]
 }
 
 impl<T: Real, const S: usize, const M: usize> March<'_, T, S, M> {

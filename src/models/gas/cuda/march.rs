@@ -13,7 +13,8 @@ const SERVICE_THREADS: usize = 128;
 const MOST_COLUMNS: usize = 8;
 const PLATE_THREADS: usize = 256;
 const PLATE_RAYS: usize = 2;
-/// Each group of rays in a launch has moments of its own. They get this much memory, or this many values for each cell.
+/// Between plates, each group of rays in a launch has moments of its own; in a duct, edges, which are smaller.
+/// They get this much memory, or this many values for each cell.
 const PARTIAL_BYTES: usize = 160 << 20;
 const PARTIAL_VALUES: usize = 24;
 const MOST_ROWS: usize = 8;
@@ -64,6 +65,12 @@ impl Plan {
             .min(2 * layout.rays.div_ceil(self.group))
     }
 
+    /// Between plates, those arrays; in a duct, two limbs for each moment.
+    pub fn moment_bytes(&self, layout: &Layout, bytes: usize) -> usize {
+        self.skewed
+            * if layout.ny == 0 { self.partial_arrays(layout, bytes) * bytes } else { 4 * size_of::<f64>() }
+    }
+
     pub fn edge_values(&self, layout: &Layout, bytes: usize) -> usize {
         if self.panels == 1 {
             0
@@ -76,7 +83,7 @@ impl Plan {
 pub fn march_bytes(layout: &Layout, precision: Precision) -> f64 {
     let (plan, bytes) = (Plan::new(layout, true, usize::MAX / WARPS), precision.bytes());
     let edges = Plan::new(layout, false, 1).edge_values(layout, bytes);
-    bytes as f64 * ((2 + plan.partial_arrays(layout, bytes)) as f64 * plan.skewed as f64 + edges as f64)
+    bytes as f64 * (2.0 * plan.skewed as f64 + edges as f64) + plan.moment_bytes(layout, bytes) as f64
 }
 
 pub struct Kernels {

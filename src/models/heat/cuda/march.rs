@@ -1,6 +1,5 @@
 //! Several sweeps of a 2D lattice in one launch of `kernels/heat/march.cu`.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::program;
@@ -11,7 +10,7 @@ use crate::device::cuda::{
 use crate::device::{Real, tune};
 use crate::error::Result;
 use crate::exchange::Part;
-use crate::grid::{Region, Tiles, X, Y};
+use crate::grid::{Region, X, Y};
 use crate::models::heat::apron::Apron;
 use crate::models::heat::backend::{Arrays, Pass};
 use crate::models::heat::params::{MOST_SWEEPS_PER_PASS, Method, Params};
@@ -26,9 +25,9 @@ enum Texture {
 }
 
 impl Texture {
-    /// The time of a row, in quarters of a plain one's.
-    fn cost(self) -> usize {
-        [4, tune("STRIPED", 6), tune("MIXED", 16)][self as usize]
+    /// The time of a row, over a plain one's.
+    fn cost(self) -> f64 {
+        [10, tune("STRIPED", 15), tune("MIXED", 40)][self as usize] as f64 / 10.0
     }
 }
 
@@ -74,23 +73,36 @@ impl March {
         let strips = Strips {
             cells: 4,
             reach: stencil.block.axes[Y].halo as usize,
-            ahead: tune("AHEAD", 7),
+            ahead: tune("AHEAD", 3),
             most_rows: tune("ROWS", 1024),
         };
         let program = strips
-            .specialize(program::<T>(kernel_source!("heat/march.cu"), params))
+            .specialize::<T>(program::<T>(kernel_source!("heat/march.cu"), params), &stencil.block)
             .define("MOST_STAGES", MOST_SWEEPS_PER_PASS as i64)
             .define("PASS_KIND", params.stop.kind_of_sweep() as i64)
-            .define("UNROLLED", tune("UNROLLED", 2) as i64)
+            .define("UNROLLED", tune("UNROLLED", 4) as i64)
             .define("BLOCKS", tune("BLOCKS", 8) as i64)
             .define("COLORED", matches!(params.method, Method::Sor { .. }));
         let kernel = Module::load(cuda, &program)?.kernel("sweeps")?;
-        let (survey, size_for) = (
-            Survey { apron, reach: strips.reach, common: common_brick(stencil) },
-            strips.tile_size(&kernel)?,
-        );
-        let [interior, border] =
-            parts(strips.margin()).map(|regions| cuda_tiles(cuda, &survey, &regions, &size_for));
+        let survey = Survey { apron, reach: strips.reach, common: common_brick(stencil) };
+        let [interior, border] = parts(strips.margin()).map(|regions| {
+            let stretches: Vec<_> = regions
+                .iter()
+                .flat_map(|region| strips.across(region).to_vec())
+                .flat_map(|strip| survey.stretches(&strip))
+                .collect();
+            let tiles = strips.cut(&kernel, &stretches, Texture::cost)?.into_iter();
+            DeviceBuffer::holding(
+                cuda,
+                &tiles
+                    .map(|(tile, texture)| TexturedTile {
+                        tile: (&tile).into(),
+                        texture: texture as i32,
+                        padding: 0,
+                    })
+                    .collect::<Vec<_>>(),
+            )
+        });
         let value = |column: usize| survey.common.map_or(0.0, |brick| stencil.brick(brick)[column * LANES]);
         Ok(Self {
             occupancy: kernel.occupancy(32)?,
@@ -136,37 +148,6 @@ fn common_brick(stencil: &Stencil) -> Option<u32> {
             && stencil.brick(brick)[SINK * LANES] == 0.0
     });
     counts.into_iter().max_by_key(|&(brick, count)| (count, brick)).map(|(brick, _)| brick)
-}
-
-fn cuda_tiles(
-    cuda: &Cuda,
-    survey: &Survey<'_>,
-    regions: &[Region],
-    size_for: impl Fn(&Region) -> [usize; 3],
-) -> Result<DeviceBuffer<TexturedTile>> {
-    let mut tiles = Vec::new();
-    for region in regions.iter().filter(|region| !region.is_empty()) {
-        let [width, rows, _] = size_for(region);
-        for strip in Tiles::cut(&[*region], |region| [width, region.size()[Y], 1]).iter() {
-            for (stretch, texture) in survey.stretches(strip) {
-                // Tiles of every texture take about as long.
-                let (most, length) =
-                    ((rows * Texture::Plain.cost() / texture.cost()).max(survey.reach), stretch.size()[Y]);
-                tiles.extend(
-                    stretch
-                        .pieces([width, length.div_ceil(length.div_ceil(most)), 1])
-                        .map(|tile| (tile, texture)),
-                );
-            }
-        }
-    }
-    tiles.sort_by_key(|(tile, texture)| Reverse((tile.size()[Y] + 2 * survey.reach) * texture.cost()));
-    let layouts = tiles.iter().map(|(tile, texture)| TexturedTile {
-        tile: tile.into(),
-        texture: *texture as i32,
-        padding: 0,
-    });
-    DeviceBuffer::holding(cuda, &layouts.collect::<Vec<_>>())
 }
 
 struct Survey<'a> {

@@ -22,7 +22,8 @@ use crate::models::heat::workspace::Workspace;
 
 const DIRECT_NODES: u64 = 400;
 /// Below this a level is coarsened into sparse rows, which can be gathered and share launches.
-const REGULAR_NODES: u64 = 100_000;
+/// A lone CPU rank gains nothing from either.
+const REGULAR_NODES: [u64; 2] = [100_000, 4000];
 /// A level takes two steps if it is this much smaller than the last that did. A large one, whose visits
 /// cost no more than their work, needs less: else the iterations grow where only one axis is halved.
 const TWO_STEP_RATIOS: [f64; 2] = [2.5, 1.9];
@@ -126,9 +127,8 @@ impl<B: Backend<f64>> Hierarchy<B> {
                 halving: extent.halve(),
                 is_free: &is_free,
             };
-            let regular = (total >= crate::device::tune("REGULAR", REGULAR_NODES as usize) as u64)
-                .then(|| regular::coarsen(&pool, &fine))
-                .flatten();
+            let least = REGULAR_NODES[usize::from(comm.size() == 1 && work.device.as_cuda().is_none())];
+            let regular = (total >= least).then(|| regular::coarsen(&pool, &fine)).flatten();
             let [any_splits] = comm.max([regular.is_none().into()]);
             let next = match regular.filter(|_| any_splits == 0) {
                 Some(coarse) => Continue((Nesting::new(&fine, &coarse.block), coarse)),
@@ -224,10 +224,8 @@ impl<B: Backend<f64>> Hierarchy<B> {
     fn add_level(&mut self, level: Level, total: u64, transfer: Option<Transfer>) {
         let form = if level.free.is_some() { "a lattice" } else { "sparse" };
         log::debug!("multigrid level {} has {total} unknowns, and is {form}", self.levels.len());
-        let takes_two_steps = self.last_two_step as f64
-            >= [crate::device::tune("RATIO", 25) as f64 / 10.0, TWO_STEP_RATIOS[1]]
-                [usize::from(total > LARGE_NODES)]
-                * total as f64;
+        let takes_two_steps =
+            self.last_two_step as f64 >= TWO_STEP_RATIOS[usize::from(total > LARGE_NODES)] * total as f64;
         self.last_two_step = if takes_two_steps { total } else { self.last_two_step };
         if let Some((last, transfer)) = self.levels.last_mut().zip(transfer) {
             last.down = Some(Down { transfer, takes_two_steps });

@@ -47,8 +47,10 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
             let values = files.around(pool, &slab)?;
             let fill_row = |(first, row): (usize, &mut [T])| {
                 let [_, y, z] = stored.cell_at(first);
-                for (x, cell) in
-                    slab.range(X).zip(first + body.block.axes[X].halo as usize..).filter(|_| slab.contains([slab.start[X], y, z]))
+                for (x, cell) in slab
+                    .range(X)
+                    .zip(first + body.block.axes[X].halo as usize..)
+                    .filter(|_| slab.contains([slab.start[X], y, z]))
                 {
                     if let Some(solid) = design.solid(body.materials[cell]) {
                         let fall: f64 = edges

@@ -7,7 +7,7 @@ use crate::device::cuda::{
 };
 use crate::device::tune;
 use crate::error::Result;
-use crate::grid::Region;
+use crate::grid::{Region, X, Y};
 use crate::models::sediment::params::Given;
 use crate::models::sediment::scheme::Scheme;
 
@@ -44,21 +44,51 @@ impl<T: Real> Marches<'_, T> {
         // Many stages need all the registers. One is bound by memory, and gains from more warps.
         let (warps, most_rows) = match steps {
             2.. => (tune("BLOCKS", 8), tune("ROWS", 512)),
-            _ => (tune("BLOCKS1", if is_lean { 16 } else { 12 }), tune("ROWS1", 128)),
+            _ => (tune("BLOCKS1", 12), tune("ROWS1", 128)),
         };
         let strips = Strips { cells, reach, ahead: tune("AHEAD", if is_lean { 3 } else { 2 }), most_rows };
         let program = strips
-            .specialize(program(source, self.scheme, self.varying, is_piloted))
+            .specialize::<T>(program(source, self.scheme, self.varying, is_piloted), &self.scheme.block)
             .define("STEPS", steps as i64)
             .define("RATE", finds_rate)
             .define("UNROLLED", tune("UNROLLED", steps.max(2)) as i64)
             .define("BLOCKS", warps as i64);
         let kernel = Module::load(self.cuda, &program)?.kernel("sweep")?;
         let [interior, border] = (self.parts)(strips.margin()).map(|regions| {
-            let tiles: Vec<_> = strips.cut(&kernel, &regions)?.iter().map(TileLayout::from).collect();
+            let stretches: Vec<_> = regions
+                .iter()
+                .flat_map(|region| strips.across(region).to_vec())
+                .flat_map(|strip| self.stretches(strip, reach))
+                .collect();
+            let tiles = strips.cut(&kernel, &stretches, |is_at_side| {
+                if is_at_side { tune("SIDE", 15) as f64 / 10.0 } else { 1.0 }
+            })?;
+            let tiles: Vec<_> = tiles.iter().map(|(tile, _)| TileLayout::from(tile)).collect();
             DeviceBuffer::holding(self.cuda, &tiles)
         });
         Ok(March { kernel, parts: [interior?, border?] })
+    }
+
+    /// Parts a strip into those that have rivers or fixed cells within reach, and so take longer, and the rest.
+    fn stretches(&self, strip: Region, reach: usize) -> Vec<(Region, bool)> {
+        let (block, reach) = (&self.scheme.block, reach as isize);
+        let inner = |axis: usize| {
+            reach + 1 - block.origin()[axis]..block.axes[axis].total - reach - 1 - block.origin()[axis]
+        };
+        let plain = strip.intersection(&strip.with(Y, inner(Y)));
+        match self.scheme.has_fixed_sides() || !self.scheme.influxes.is_empty() {
+            false => vec![(strip, false)],
+            _ if plain.is_empty() || strip.start[X] < inner(X).start || strip.end[X] > inner(X).end => {
+                vec![(strip, true)]
+            }
+            _ => strip
+                .around(&plain)
+                .into_iter()
+                .filter(|side| !side.is_empty())
+                .map(|side| (side, true))
+                .chain([(plain, false)])
+                .collect(),
+        }
     }
 }
 
