@@ -4,16 +4,11 @@
 A tiled lattice must have its tile's domain size, and its particles that many times over. Needs numpy and h5py.
 """
 
-import argparse
-import json
 import math
-import subprocess
-import tempfile
-from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
+from runner import parser, print_head, print_row, require, scratch
 
 TILE = 64
 ENTRIES = 4
@@ -28,38 +23,25 @@ GROUPS["all"] = [name for names in GROUPS.values() for name in names] + ["free_e
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("backend", choices=SIDES)
-    parser.add_argument("--sides", type=int, nargs="+")
-    parser.add_argument("--program", default="target/release/halite")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder, program = Path(name), arguments.program
-        (folder / "case.toml").write_bytes(subprocess.check_output([program, "example", "spheres"]))
-
-        def run(*keys: str) -> dict[str, Any]:
-            line = [program, "run", str(folder / "case.toml"), "--out", str(folder / "out"), "--overwrite", "-qq"]
-            line += ["--backend", arguments.backend, "--checkpoint-every", "never"]
-            subprocess.run(line + [word for key in keys for word in ("--set", key)], check=True, stdout=subprocess.PIPE)
-            summary: dict[str, Any] = json.loads((folder / "out/summary.json").read_text())
-            return summary
-
-        tile = run("output={}", "run.steps=8000")["results"]
-        with h5py.File(folder / "out/fields.h5") as file:
+    command_line = parser(__doc__)
+    command_line.add_argument("backend", choices=SIDES)
+    command_line.add_argument("--sides", type=int, nargs="+")
+    arguments = command_line.parse_args()
+    with scratch(arguments.program, arguments.backend) as runner:
+        case = runner.call("example", "spheres")
+        tile = runner.run(case, "output={}", "run.steps=8000")["results"]
+        with h5py.File(runner.fields) as file:
             psi = file["psi"][-1].astype(np.float32)
-        print(f"| Lattice | Particles | {' | '.join(GROUPS)} | One step |")
+        print_head("Lattice", "Particles", *GROUPS, "One step")
         for side in arguments.sides or SIDES[arguments.backend]:
-            np.save(folder / "start.npy", np.tile(psi, [side // TILE] * 3))
+            np.save(runner.folder / "start.npy", np.tile(psi, [side // TILE] * 3))
             keys = [f"grid.shape={[side] * 3}", "copolymer.initial={file='start.npy'}", f"run.steps={ENTRIES - 1}"]
-            runs = [run(*keys, f"output={{every=1, fields={names}}}") for names in GROUPS.values()]
+            runs = [runner.run(case, *keys, f"output={{every=1, fields={names}}}") for names in GROUPS.values()]
             results, count = runs[-1]["results"], tile["particle_count"] * (side // TILE) ** 3
-            assert results["particle_count"] == results["track_count"] == count, results
-            assert math.isclose(results["domain_size"], tile["domain_size"], rel_tol=1e-4), results
-            times = " | ".join(f"{each['performance']['analysis_seconds'] / ENTRIES:.3f}" for each in runs)
-            print(
-                f"| {side}^3 | {count} | {times} | {runs[0]['performance']['solve_seconds'] / (ENTRIES - 1):.4f} |",
-                flush=True,
-            )
+            require(results["particle_count"] == results["track_count"] == count, "the counts of particles")
+            require(math.isclose(results["domain_size"], tile["domain_size"], rel_tol=1e-4), "the domain sizes")
+            times = (f"{each['performance']['analysis_seconds'] / ENTRIES:.3f}" for each in runs)
+            print_row(f"{side}^3", count, *times, f"{runs[0]['performance']['solve_seconds'] / (ENTRIES - 1):.4f}")
 
 
 if __name__ == "__main__":

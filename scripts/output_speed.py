@@ -4,7 +4,6 @@
 Both include the wait until the bytes are on the disk. The run's steps overlap its middle frame.
 """
 
-import argparse
 import json
 import os
 import shutil
@@ -12,6 +11,8 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+
+from runner import parser
 
 FRAMES = 3
 BLOCK_BYTES = 64 << 20
@@ -46,12 +47,11 @@ def halite_rate(program: str, folder: Path, side: int, steps: int, ranks: int) -
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", default=str(Path(__file__).parent.parent / "target/release/halite"))
-    parser.add_argument("--side", type=int, default=1024, help="cells along each axis")
-    parser.add_argument("--steps", type=int, default=600, help="between frames")
-    parser.add_argument("--ranks", type=int, nargs="+", default=[1, 4])
-    arguments = parser.parse_args()
+    command_line = parser(__doc__)
+    command_line.add_argument("--side", type=int, default=1024, help="cells along each axis")
+    command_line.add_argument("--steps", type=int, default=600, help="between frames")
+    command_line.add_argument("--ranks", type=int, nargs="+", default=[1, 4])
+    arguments = command_line.parse_args()
     with tempfile.TemporaryDirectory() as name:
         for ranks in arguments.ranks:
             plain = plain_rate(Path(name), FRAMES * 4 * arguments.side**3)

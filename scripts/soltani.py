@@ -4,16 +4,13 @@
 It takes a minute or two on a GPU. Needs numpy, scipy and h5py.
 """
 
-import argparse
-import json
-import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
+from runner import Runner, parser, scratch
 from scipy.spatial import Delaunay
 
 RATES = [0, 0.0001, 0.0003, 0.0005, 0.001, 0.005, 0.008]
@@ -24,31 +21,19 @@ SHOWN_STEPS = [100_000, 300_000, 500_000, 900_000, LONG_STEPS]
 Floats = NDArray[np.float64]
 
 
-class Runner:
-    def __init__(self, program: str, folder: Path) -> None:
-        self.program, self.folder = program, folder
+def run(runner: Runner, example: str, *keys: str) -> Any:
+    return runner.run(runner.call("example", example), *keys)
 
-    def call(self, *words: object) -> str:
-        line = [self.program, *map(str, words)]
-        return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True, cwd=self.folder).stdout
 
-    def run(self, example: str, *keys: str) -> dict[str, Any]:
-        (self.folder / "case.toml").write_text(self.call("example", example))
-        options = [word for key in keys for word in ("--set", key)]
-        self.call("run", "case.toml", "-qq", "--out", "run", "--overwrite", "--checkpoint-every", "never", *options)
-        summary: dict[str, Any] = json.loads((self.folder / "run/summary.json").read_text())
-        return summary
+def particles(path: Path) -> dict[str, Floats]:
+    with h5py.File(path) as file:
+        free = file["particle_track"][:] > 0
+        return {name: file[f"particle_{name}"][:][free] for name in ["time", "track", "size", "center", "unwrapped"]}
 
-    def particles(self, folder: str) -> dict[str, Floats]:
-        with h5py.File(self.folder / folder / "fields.h5") as file:
-            free = file["particle_track"][:] > 0
-            return {
-                name: file[f"particle_{name}"][:][free] for name in ["time", "track", "size", "center", "unwrapped"]
-            }
 
-    def layer(self, index: int) -> dict[str, Floats]:
-        self.call("track", "run", "-q", "--out", "tracks", "--overwrite", "--no-labels", "--slice", f"y={index}")
-        return self.particles("tracks")
+def layer(runner: Runner, index: int) -> dict[str, Floats]:
+    runner.call("track", "run", "-q", "--out", "tracks", "--overwrite", "--no-labels", "--slice", f"y={index}")
+    return particles(runner.folder / "tracks/fields.h5")
 
 
 def span(values: list[float], digits: int) -> str:
@@ -61,7 +46,7 @@ def morphology(runner: Runner, seeds: range) -> None:
     print(f"| Rate | {' | '.join(columns)} |")
     for rate in RATES:
         flow = [f"copolymer.shear_rate={rate}", "copolymer.shear_start=20000", "run.steps=40000"] if rate else []
-        runs = [runner.run("spheres", "output={}", f"run.seed={seed}", *flow)["results"] for seed in seeds]
+        runs = [run(runner, "spheres", "output={}", f"run.seed={seed}", *flow)["results"] for seed in seeds]
         print(
             f"| {rate} | {' | '.join(span([run[name] for run in runs], digits) for name, digits in columns.items())} |"
         )
@@ -71,9 +56,9 @@ def film(runner: Runner, seeds: range) -> None:
     print("| Layer | Particles | Median size | Cells per frame |")
     found: dict[int, list[list[float]]] = {index: [] for index in LAYERS}
     for seed in seeds:
-        runner.run("sheared-film", f"run.seed={seed}")
+        run(runner, "sheared-film", f"run.seed={seed}")
         for index in LAYERS:
-            rows = runner.layer(index)
+            rows = layer(runner, index)
             before, last = (rows["time"] == time for time in np.unique(rows["time"])[-2:])
             _, old, new = np.intersect1d(rows["track"][before], rows["track"][last], return_indices=True)
             drift = (rows["unwrapped"][last][new] - rows["unwrapped"][before][old])[:, 0].mean()
@@ -95,9 +80,9 @@ def hexagonal_order(points: Floats) -> tuple[int, float]:
 def order(runner: Runner, seeds: range) -> None:
     print(f"| Seed | Layer | {' | '.join(map(str, SHOWN_STEPS))} | Particles | Seconds |")
     for seed in seeds:
-        summary = runner.run("sheared-film", f"run.seed={seed}", f"run.steps={LONG_STEPS}", "output.every=100000")
+        summary = run(runner, "sheared-film", f"run.seed={seed}", f"run.steps={LONG_STEPS}", "output.every=100000")
         for index in LAYERS:
-            rows = runner.layer(index)
+            rows = layer(runner, index)
             layers = [rows["center"][rows["time"] == step][:, [0, 2]] for step in SHOWN_STEPS]
             cells = " | ".join("{}; {:.2f}".format(*hexagonal_order(points)) for points in layers)
             print(f"| {seed} | {index} | {cells} | {len(layers[-1])} | {summary['performance']['total_seconds']:.1f} |")
@@ -105,14 +90,13 @@ def order(runner: Runner, seeds: range) -> None:
 
 def main() -> None:
     parts = {"morphology": morphology, "film": film, "order": order}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--seeds", type=int, default=4)
-    parser.add_argument("--program", default="target/release/halite")
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    command_line = parser(__doc__)
+    command_line.add_argument("--only", choices=parts)
+    command_line.add_argument("--seeds", type=int, default=4)
+    arguments = command_line.parse_args()
+    with scratch(arguments.program) as runner:
         for name in [arguments.only] if arguments.only else parts:
-            parts[name](Runner(str(Path(arguments.program).resolve()), Path(folder)), range(1, arguments.seeds + 1))
+            parts[name](runner, range(1, arguments.seeds + 1))
 
 
 if __name__ == "__main__":

@@ -72,6 +72,14 @@ struct Cursor {
         return {{plane[rows[r]], plane[rows[r] + (columns[1] - columns[0])]}};
     }
 
+    // Registers hold only one plane in flight, which is too little to keep memory busy. Later ones wait in the second-level cache.
+    __device__ __forceinline__ void prefetch(const real* plane) const {
+#ifndef __CUDA_ON_CPU__
+#pragma unroll
+        for (int r = 2; r < ROWS + 2; r++) asm volatile("prefetch.global.L2 [%0];" ::"l"(plane + rows[r]));
+#endif
+    }
+
     // `probe` turns NaN once a stored value is not finite.
     __device__ __forceinline__ void store(real* plane, int r, const Pair& value, real& probe) const {
         if (!owns[0] || tile.y0 - 2 + r >= tile.y1) return;
@@ -191,13 +199,7 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
         const int k = first + n;
         const Patch<ROWS + 4> psi(incoming);
         if (n + 1 < count) fetch(k + 1);  // in flight while this plane is worked on
-#if PREFETCH
-        if (n + 1 + PREFETCH < count) {
-            const real* plane = old_psi + plane_start(k + 1 + PREFETCH);
-#pragma unroll
-            for (int r = 2; r < ROWS + 2; r++) asm volatile("prefetch.global.L2 [%0];" ::"l"(plane + at.rows[r]));
-        }
-#endif
+        if (PREFETCH && n + 1 + PREFETCH < count) at.prefetch(old_psi + plane_start(k + 1 + PREFETCH));
 
         Pair gamma_rows[ROWS + 2];
 #pragma unroll
@@ -212,7 +214,8 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
                 gamma_sum[r].cell[i] = sum;
                 gamma_carry[r].cell[i] = lent;
             }
-        if (SKIPS && THREE_D && !NOISE && ELECTRIC_AXIS != 2 && n < 2) continue;
+        // No potential is complete yet. Noise and a field along z need these planes all the same.
+        if (THREE_D && !NOISE && ELECTRIC_AXIS != 2 && n < 2) continue;
         if (SEAM && AT_BOUNDARY) load_seam_potential(s, at, old_psi + plane_start(max(k - LAG, first)), gamma_rows);
 
         const Patch<ROWS + 2> gamma(gamma_rows);
@@ -262,7 +265,8 @@ __device__ inline bool at_boundary(const Scheme& s, const Tile& tile) {
 extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     step(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Tile* __restrict__ tiles, unsigned tile_count,
          const real* __restrict__ row_weights, u64* first_non_finite_step, const Scheme s, const Instant now) {
-    const unsigned index = blockIdx.x * WARPS + (UNIFORM ? __shfl_sync(WHOLE_WARP, threadIdx.y, 0) : threadIdx.y);
+    // The shuffle tells the compiler that a warp has one tile, which can then live in uniform registers.
+    const unsigned index = blockIdx.x * WARPS + __shfl_sync(WHOLE_WARP, threadIdx.y, 0);
     if (index >= tile_count) return;
     const Tile tile = tiles[index];
 

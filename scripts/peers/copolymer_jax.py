@@ -1,14 +1,10 @@
 """The default copolymer step on a periodic cube, in JAX."""
 
-import os
 from functools import partial
 from typing import Any
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-import jax
-import jax.numpy as jnp
+from peers.jax_setup import jax, jnp
 
-jax.config.update("jax_enable_x64", True)
 LINEAR, QUADRATIC, CUBIC, D, B = 0.14, 0.46, 0.38, 0.5, 0.01
 
 

@@ -1,14 +1,10 @@
 """The conservative sediment step on a closed square of unit cells, in JAX."""
 
-import os
 from functools import partial
 from typing import Any
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-import jax
-import jax.numpy as jnp
+from peers.jax_setup import jax, jnp
 
-jax.config.update("jax_enable_x64", True)
 DT = 0.05
 
 

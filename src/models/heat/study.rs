@@ -116,7 +116,7 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
     let as_converged =
         Check::Twin { shorter: "run.tolerance=1e-8", result: "temperature_max", tolerance: 1e-7 };
     let mut all = vec![
-        square("heat", large, ("auto", 256), if sizing.is_on_gpu { 8.0 } else { 16.0 }),
+        square("heat", large, ("auto", 256), if sizing.is_on_gpu { 2.0 } else { 16.0 }),
         Workload::new(
             "heat",
             format!("multigrid {side}^3"),
