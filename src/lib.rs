@@ -39,4 +39,8 @@ mod grid;
 mod error;
 mod text;
 
+#[cfg(test)]
+#[path = "../docs/guide/test.rs"]
+mod guide;
+
 pub use cli::main;

@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod check;
+mod completions;
 mod example;
 mod info;
 mod plot;
@@ -12,6 +13,7 @@ mod slurm_arguments;
 mod submit;
 mod track;
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -58,6 +60,8 @@ enum Command {
     Example(example::Arguments),
     /// Show the build, and the GPUs and halo routes that it finds
     Info(info::Arguments),
+    /// Print the completions for a shell
+    Completions(completions::Arguments),
 }
 
 /// The exit status for a temporary failure in `sysexits.h`.
@@ -80,8 +84,12 @@ impl From<String> for Report {
 
 /// Runs the `halite` command with this process's arguments. It can be called once in a process.
 pub fn main() -> ExitCode {
+    execute(std::env::args_os())
+}
+
+pub(crate) fn execute(words: impl Iterator<Item = OsString>) -> ExitCode {
     let started = Instant::now();
-    let parsed = CommandLine::try_parse();
+    let parsed = CommandLine::try_parse_from(words);
     let command = parsed.as_ref().map(|line| &line.command);
     if let Ok(Command::Run(_)) = command {
         signals::listen();
@@ -114,6 +122,7 @@ pub fn main() -> ExitCode {
         Command::Bench(arguments) => bench::execute(arguments),
         Command::Example(arguments) => example::execute(arguments).map(Report::from),
         Command::Info(arguments) => info::execute(job.world(), arguments).map(Report::from),
+        Command::Completions(arguments) => Ok(completions::execute(arguments).into()),
     });
     let printed = report.and_then(|report| {
         print(if job.speaks() { &report.text } else { "" })?;

@@ -3,6 +3,7 @@
 //! A model is a folder here, a folder in `kernels/`, and a line in [`MODELS`]. Its `read` function
 //! checks a case and gives a [`Model`], which describes the run without allocating anything, and
 //! can start a [`Simulation`] on each rank. It names no MPI or HDF5 type, and keeps no timer.
+//! `docs/guide/` builds a small one.
 
 /// Calls the model's `start::<T, B>(model, site, device)` with the case's precision, and with the
 /// `Sweeps` of its module `cpu` or `cuda`.
@@ -18,6 +19,9 @@ macro_rules! start_on_backend {
 }
 
 mod copolymer;
+#[cfg(test)]
+#[path = "../../docs/guide/front.rs"]
+mod front;
 mod gas;
 mod heat;
 mod sediment;
@@ -51,12 +55,20 @@ struct Entry {
 }
 
 macro_rules! entries {
-    ($($model:ident),*) => {
-        [$(Entry { name: stringify!($model), read: $model::read, figures: $model::figures, workloads: $model::workloads }),*]
+    ($($(#[$only:meta])? $model:ident),*) => {
+        [$($(#[$only])? Entry { name: stringify!($model), read: $model::read, figures: $model::figures, workloads: $model::workloads }),*]
     };
 }
 
-const MODELS: [Entry; 5] = entries![copolymer, sediment, heat, gas, xray];
+const MODELS: &[Entry] = &entries![
+    copolymer,
+    sediment,
+    heat,
+    gas,
+    xray,
+    #[cfg(test)]
+    front
+];
 
 /// The pictures of a run of this case, or of what `halite track` stored.
 pub fn figures(name: &str, case: &toml::Value) -> Option<Vec<Figure>> {
@@ -70,7 +82,7 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
 
 /// The model that a case names, and the case as that model reads it.
 pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
-    let names = MODELS.map(|model| model.name);
+    let names: Vec<_> = MODELS.iter().map(|model| model.name).collect();
     let shared = ["model", "precision", "grid", "run", "output"];
     let Some(index) = root.word("model", &names)? else {
         root.allow_only(&[&shared[..], &names].concat())?;

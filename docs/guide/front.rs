@@ -1,0 +1,204 @@
+//! A population that spreads and grows: ∂u/∂t = ∇²u + r·u·(1 − u) (Fisher 1937), in a periodic box.
+
+use serde_json::Value;
+
+use crate::case::tables::{self, Clock, Moment, OutputKeys};
+use crate::case::{Field, Limit, Section};
+use crate::comm::Comm;
+use crate::device::cpu::{Cpu, HostBuffer, Pool};
+use crate::device::{Device, StoredField};
+use crate::error::{Error, Result};
+use crate::exchange::{Connections, Halos, Plan, Window};
+use crate::grid::{Block, Boundary, Precision, Split, Tiles, X, Y, Z};
+use crate::models::study::{Growth, Scaling, Sizing, Steps, Workload};
+use crate::models::{Input, Model, Needs, Outline, Simulation, Site};
+use crate::numerics::{Sampler, Statistics, fill_block};
+use crate::output::figure::{Figure, Image, Palette, Panel};
+use crate::output::summary::Results;
+use crate::output::{Contents, Quantity};
+
+const DENSITY: Quantity = Quantity::dimensionless("density", "population density");
+const MEAN: Quantity = Quantity::dimensionless("mean_density", "mean population density");
+
+fn next_density(u: f64, neighbors: [f64; 6], rate: f64, dt: f64) -> f64 {
+    u + dt * (neighbors.iter().sum::<f64>() - 6.0 * u + rate * u * (1.0 - u))
+}
+
+struct Front {
+    outline: Outline,
+    clock: Clock,
+    rate: f64,
+    initial: Field,
+}
+
+pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+    let grid = tables::unit_grid(root, 1)?;
+    if (grid.dimensions, precision) != (3, Precision::F64) {
+        return Err(root.refuse("model", "needs three axes and f64; change grid.shape or precision"));
+    }
+    let clock = Clock::read(&mut root.table("run", &["steps", "end_time", "dt"])?, 0.1)?;
+    let table = &mut root.table("front", &["rate", "initial"])?;
+    let (rate, initial) = (table.number_or("rate", Limit::Positive, 1.0)?, table.required_field("initial")?);
+
+    let state = Contents { fields: vec![DENSITY], ..Contents::empty(grid, precision, ["1", "1"]) };
+    let available = Contents { series: vec![MEAN], ..state.clone() };
+    let output = OutputKeys::read(root, &available.choices(), precision)?;
+    let (contents, length) = (available.chosen(&output), clock.length());
+    let outline = Outline { length, output, contents, state, halo: 1, limits: Results::new(), warnings: vec![] };
+    Ok(Box::new(Front { outline, clock, rate, initial }))
+}
+
+pub fn figures(_case: &toml::Value) -> Vec<Figure> {
+    let slice = Image::new(DENSITY.name, ["x", "y"], Palette::Viridis);
+    vec![Figure::new("density", "Density", [Panel::Image(slice)])]
+}
+
+pub fn workloads(_sizing: &Sizing) -> Vec<Workload> {
+    Vec::new()
+}
+
+fn block_of(split: &Split, rank: usize) -> Block {
+    Block::new(split, rank, [Boundary::Periodic; 3], 1)
+}
+
+impl Model for Front {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn scaling(&self) -> Scaling {
+        let (steps, growth, growing_axes) = (Some(Steps::THROUGH_TIME), Growth::Extend, &[Z, Y]);
+        Scaling { steps, growth, growing_axes, has_same_bits: true, imbalance: None, reductions: Some(0) }
+    }
+
+    fn needs(&self, split: &Split) -> Needs {
+        let block = block_of(split, 0);
+        let [stored, own] = [block.stored(), block.local().cells()].map(|values| 8 * values as u64);
+        Needs { fields: 2 * stored, messages: 2 * (stored - own) }
+    }
+
+    fn inputs(&self) -> Vec<Input<'_>> {
+        Vec::from_iter(self.initial.path().map(|path| Input { key: &self.initial.key, path, lasting: false }))
+    }
+
+    fn check_fields(&self, pool: &Pool) -> Result<Results> {
+        let grid = self.outline.state.grid;
+        Sampler::open(&self.initial, grid, Precision::F64, None)?.check(pool, &grid.region())?;
+        Ok(Results::new())
+    }
+
+    fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
+        if site.cuda.is_some() {
+            return Err(Error::refused("this model has no GPU kernel; use --backend cpu"));
+        }
+        let (comm, cpu, block) = (site.comm.clone(), site.cpu.clone(), block_of(&site.split, site.comm.rank()));
+        let plan = Plan::new(&site.split, |rank| block_of(&site.split, rank), Window::halos, comm.rank());
+        let halos = Halos::connect(&cpu, &comm, plan, site.halos)?;
+        let tiles = halos.parts(&block, [1; 3]).map(|part| Tiles::cut(&part, |_| [4096, 16, 16]));
+        let [u, next] = [(); 2].map(|()| comm.agree(cpu.zeros(block.stored())));
+        let (u, next, statistics) = (u?, next?, comm.agree(Statistics::new(&cpu, &block))?);
+        let (clock, rate, initial) = (self.clock, self.rate, self.initial.clone());
+        Ok(Box::new(Run { comm, cpu, block, halos, tiles, statistics, clock, rate, initial, u, next, step: 0 }))
+    }
+}
+
+struct Run {
+    comm: Comm,
+    cpu: Cpu,
+    block: Block,
+    halos: Halos<Cpu, f64>,
+    /// Of the interior, and of the border.
+    tiles: [Tiles; 2],
+    statistics: Statistics<Cpu, f64>,
+    clock: Clock,
+    rate: f64,
+    initial: Field,
+    u: HostBuffer<f64>,
+    next: HostBuffer<f64>,
+    step: u64,
+}
+
+impl Run {
+    fn take_step(&mut self) -> Result<()> {
+        let (block, rate, dt) = (self.block, self.rate, self.clock.dt);
+        let Self { cpu, halos, tiles, u, next, .. } = self;
+        halos.overlap(u, |u| u, |u, part| {
+            let at = |i, j, k| u[block.row_start(j, k) + block.axes[X].slot(i)];
+            cpu.update_tiles(part.of(tiles), [&mut next[..]], &block, part.progress, |_, [mut writer]| {
+                let tile = writer.tile();
+                for (j, k) in tile.rows() {
+                    for (i, new) in (tile.start[X]..).zip(writer.row(j, k)) {
+                        let around = [-1, 1].map(|d| [at(i + d, j, k), at(i, j + d, k), at(i, j, k + d)]);
+                        *new = next_density(at(i, j, k), bytemuck::cast(around), rate, dt);
+                    }
+                }
+            });
+            Ok(())
+        })?;
+        std::mem::swap(u, next);
+        self.step += 1;
+        Ok(())
+    }
+}
+
+impl Simulation for Run {
+    fn connections(&self) -> &Connections {
+        &self.halos.connections
+    }
+
+    fn initialize(&mut self) -> Result<()> {
+        let sampler = self.comm.agree(Sampler::open(&self.initial, self.block.grid, Precision::F64, None))?;
+        self.comm.agree(fill_block::<f64>(&self.cpu.pool, &sampler, &mut self.cpu.stored(&mut self.u, self.block, 0)))
+    }
+
+    fn memo(&self) -> Value {
+        Value::Null
+    }
+
+    fn restore(&mut self, step: u64, _memo: &Value) -> Result<()> {
+        self.step = step;
+        Ok(())
+    }
+
+    fn moment(&self) -> Moment {
+        self.clock.moment(self.step)
+    }
+
+    fn updates(&self, steps: u64) -> u128 {
+        u128::from(steps) * u128::from(self.block.grid.cells())
+    }
+
+    fn advance(&mut self, target: Moment) -> Result<()> {
+        while !self.moment().reaches(target) {
+            self.take_step()?;
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<f64> {
+        if !self.series()?[0].is_finite() {
+            return Err(Error::failed("the density is not finite; lower run.dt"));
+        }
+        self.comm.or_abort(self.halos.take_wait_seconds())
+    }
+
+    fn series(&mut self) -> Result<Vec<f64>> {
+        Ok(vec![self.statistics.summarize(&self.comm, (&self.u, 0))?.mean])
+    }
+
+    fn field(&mut self, _density: &str, _layer: usize) -> Result<StoredField<'_>> {
+        Ok(self.cpu.stored(&mut self.u, self.block, 0))
+    }
+
+    fn checksum(&mut self) -> Result<u64> {
+        self.statistics.checksum(&self.comm, (&self.u, 0))
+    }
+
+    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
+        Ok(Default::default())
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.halos.close()
+    }
+}
