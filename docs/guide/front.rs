@@ -44,7 +44,8 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     let available = Contents { series: vec![MEAN], ..state.clone() };
     let output = OutputKeys::read(root, &available.choices(), precision)?;
     let (contents, length) = (available.chosen(&output), clock.length());
-    let outline = Outline { length, output, contents, state, halo: 1, limits: Results::new(), warnings: vec![] };
+    let outline =
+        Outline { length, output, contents, state, halo: 1, limits: Results::new(), warnings: vec![] };
     Ok(Box::new(Front { outline, clock, rate, initial }))
 }
 
@@ -91,14 +92,28 @@ impl Model for Front {
         if site.cuda.is_some() {
             return Err(Error::refused("this model has no GPU kernel; use --backend cpu"));
         }
-        let (comm, cpu, block) = (site.comm.clone(), site.cpu.clone(), block_of(&site.split, site.comm.rank()));
+        let (comm, cpu, block) =
+            (site.comm.clone(), site.cpu.clone(), block_of(&site.split, site.comm.rank()));
         let plan = Plan::new(&site.split, |rank| block_of(&site.split, rank), Window::halos, comm.rank());
         let halos = Halos::connect(&cpu, &comm, plan, site.halos)?;
         let tiles = halos.parts(&block, [1; 3]).map(|part| Tiles::cut(&part, |_| [4096, 16, 16]));
         let [u, next] = [(); 2].map(|()| comm.agree(cpu.zeros(block.stored())));
         let (u, next, statistics) = (u?, next?, comm.agree(Statistics::new(&cpu, &block))?);
         let (clock, rate, initial) = (self.clock, self.rate, self.initial.clone());
-        Ok(Box::new(Run { comm, cpu, block, halos, tiles, statistics, clock, rate, initial, u, next, step: 0 }))
+        Ok(Box::new(Run {
+            comm,
+            cpu,
+            block,
+            halos,
+            tiles,
+            statistics,
+            clock,
+            rate,
+            initial,
+            u,
+            next,
+            step: 0,
+        }))
     }
 }
 
@@ -122,19 +137,30 @@ impl Run {
     fn take_step(&mut self) -> Result<()> {
         let (block, rate, dt) = (self.block, self.rate, self.clock.dt);
         let Self { cpu, halos, tiles, u, next, .. } = self;
-        halos.overlap(u, |u| u, |u, part| {
-            let at = |i, j, k| u[block.row_start(j, k) + block.axes[X].slot(i)];
-            cpu.update_tiles(part.of(tiles), [&mut next[..]], &block, part.progress, |_, [mut writer]| {
-                let tile = writer.tile();
-                for (j, k) in tile.rows() {
-                    for (i, new) in (tile.start[X]..).zip(writer.row(j, k)) {
-                        let around = [-1, 1].map(|d| [at(i + d, j, k), at(i, j + d, k), at(i, j, k + d)]);
-                        *new = next_density(at(i, j, k), bytemuck::cast(around), rate, dt);
-                    }
-                }
-            });
-            Ok(())
-        })?;
+        halos.overlap(
+            u,
+            |u| u,
+            |u, part| {
+                let at = |i, j, k| u[block.row_start(j, k) + block.axes[X].slot(i)];
+                cpu.update_tiles(
+                    part.of(tiles),
+                    [&mut next[..]],
+                    &block,
+                    part.progress,
+                    |_, [mut writer]| {
+                        let tile = writer.tile();
+                        for (j, k) in tile.rows() {
+                            for (i, new) in (tile.start[X]..).zip(writer.row(j, k)) {
+                                let around =
+                                    [-1, 1].map(|d| [at(i + d, j, k), at(i, j + d, k), at(i, j, k + d)]);
+                                *new = next_density(at(i, j, k), bytemuck::cast(around), rate, dt);
+                            }
+                        }
+                    },
+                );
+                Ok(())
+            },
+        )?;
         std::mem::swap(u, next);
         self.step += 1;
         Ok(())
@@ -148,7 +174,11 @@ impl Simulation for Run {
 
     fn initialize(&mut self) -> Result<()> {
         let sampler = self.comm.agree(Sampler::open(&self.initial, self.block.grid, Precision::F64, None))?;
-        self.comm.agree(fill_block::<f64>(&self.cpu.pool, &sampler, &mut self.cpu.stored(&mut self.u, self.block, 0)))
+        self.comm.agree(fill_block::<f64>(
+            &self.cpu.pool,
+            &sampler,
+            &mut self.cpu.stored(&mut self.u, self.block, 0),
+        ))
     }
 
     fn memo(&self) -> Value {

@@ -11,7 +11,8 @@ fn halite(folder: &Path, ranks: usize, status: u8, line: &str) {
     let mut command = Command::new("timeout");
     command.arg("100").current_dir(folder).env(COMMAND_LINE, format!("{status} {line}"));
     if cfg!(feature = "mpi") && ranks > 1 {
-        let allowed = ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"];
+        let allowed =
+            ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe"];
         command.args(["mpirun", "-n", &ranks.to_string()]).envs(allowed.map(|name| (name, "1")));
     }
     let test = ["guide::the_guides_model_gets_ranks_output_and_restart", "--exact", "--test-threads=1"];

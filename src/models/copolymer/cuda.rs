@@ -91,9 +91,7 @@ fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
         .define("ROWS", tile_rows(scheme) as i64)
         .define("WARPS", warps() as i64)
         .define("PREFETCH", 2)
-        
         .define("STREAMS", 0)
-        
         .define("BLOCKS", 1)
         .define("PAIRED_ACCESS", axes[X].cells % 2 == 0 && !walled[X])
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })

@@ -64,7 +64,8 @@ pub fn scaling(params: &Params) -> Scaling {
 
 pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
     let workload = |(side, is_fixed): (usize, bool)| {
-        let (side, (dt, kind)) = (sizing.side(side), if is_fixed { ("run.dt = 0.05", "fixed") } else { ("", "automatic") });
+        let (side, (dt, kind)) =
+            (sizing.side(side), if is_fixed { ("run.dt = 0.05", "fixed") } else { ("", "automatic") });
         let steps_per_pass = if is_fixed && sizing.is_on_gpu { 4.0 } else { 1.0 };
         let case = format!(
             "{BASIN}\ngrid.shape = [{side}, {side}]\nrun.steps = {}\n{dt}",
