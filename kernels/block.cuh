@@ -45,5 +45,12 @@ struct alignas(8) Tile {
     int x0, x1, y0, y1, z0, z1;
 };
 
+// Starts a value on its way into the second-level cache.
+#ifdef __CUDA_ON_CPU__
+__device__ inline void prefetch(const real*) {}
+#else
+__device__ inline void prefetch(const real* value) { asm volatile("prefetch.global.L2 [%0];" ::"l"(value)); }
+#endif
+
 __device__ inline int clamp(int i, int lowest, int highest) { return min(max(i, lowest), highest); }
 __device__ inline real not_a_number() { return __int_as_float(0x7FC00000); }

@@ -4,7 +4,7 @@
 //   THREE_D, SEAM, NOISE, WALLS_X, WALLS_Y, WALLS_Z   0 or 1
 //   ADVECTION_REACH    0 without flow, 1 centered, 2 quartic
 //   ELECTRIC_AXIS      0 to 2, or -1
-//   ROWS, WARPS        a warp's rows, and a thread block's warps
+//   ROWS, WARPS, BLOCKS  a warp's rows, a thread block's warps, and the blocks that must fit a multiprocessor
 //   NARROW_TILES       1 if some tile is narrow enough for its warp to split into teams
 //   PAIRED_ACCESS      1 if every lane's two cells are adjacent and aligned in memory
 //   PlaneOffset        an integer type that spans one plane

@@ -72,12 +72,10 @@ struct Cursor {
         return {{plane[rows[r]], plane[rows[r] + (columns[1] - columns[0])]}};
     }
 
-    // Registers hold only one plane in flight, which is too little to keep memory busy. Later ones wait in the second-level cache.
-    __device__ __forceinline__ void prefetch(const real* plane) const {
-#ifndef __CUDA_ON_CPU__
+    // Registers hold only one plane in flight, which is too little to keep memory busy. The next waits in the cache.
+    __device__ __forceinline__ void announce(const real* plane) const {
 #pragma unroll
-        for (int r = 2; r < ROWS + 2; r++) asm volatile("prefetch.global.L2 [%0];" ::"l"(plane + rows[r]));
-#endif
+        for (int r = 2; r < ROWS + 2; r++) prefetch(plane + rows[r]);
     }
 
     // `probe` turns NaN once a stored value is not finite.
@@ -159,6 +157,31 @@ __device__ __forceinline__ void add_plane_noise(const Scheme& s, const Instant& 
     }
 }
 
+// Adds the walls to the potential of plane k. One test serves a whole column, row or plane.
+__device__ __forceinline__ void add_plane_walls(const Scheme& s, const Cursor& at, int k, const Patch<ROWS + 4>& psi,
+                                                Pair (&gamma)[ROWS + 2]) {
+    const Block& b = s.block;
+    const int y = at.tile.y0 - 1;
+#pragma unroll
+    for (int i = 0; i < 2; i++)
+        if (WALLS_X && b.x.wall_side(at.x + i) >= 0)
+#pragma unroll
+            for (int r = 0; r < ROWS + 2; r++)
+                gamma[r].cell[i] = add_wall(s, 0, b.x, at.x + i, b.y, y + r, b.z, k, psi.at[r + 1].cell[i], gamma[r].cell[i]);
+#pragma unroll
+    for (int r = 0; r < ROWS + 2; r++)
+        if (WALLS_Y && b.y.wall_side(y + r) >= 0)
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                gamma[r].cell[i] = add_wall(s, 1, b.y, y + r, b.x, at.x + i, b.z, k, psi.at[r + 1].cell[i], gamma[r].cell[i]);
+    if (WALLS_Z && b.z.wall_side(k) >= 0)
+#pragma unroll
+        for (int r = 0; r < ROWS + 2; r++)
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                gamma[r].cell[i] = add_wall(s, 2, b.z, k, b.x, at.x + i, b.y, y + r, psi.at[r + 1].cell[i], gamma[r].cell[i]);
+}
+
 // Beyond the sheared boundary the potential is not computed: it waits in psi's outer ghost row.
 __device__ __forceinline__ void load_seam_potential(const Scheme& s, const Cursor& at, const real* plane,
                                                     Pair (&gamma)[ROWS + 2]) {
@@ -199,7 +222,7 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
         const int k = first + n;
         const Patch<ROWS + 4> psi(incoming);
         if (n + 1 < count) fetch(k + 1);  // in flight while this plane is worked on
-        if (PREFETCH && n + 1 + PREFETCH < count) at.prefetch(old_psi + plane_start(k + 1 + PREFETCH));
+        if (n + 2 < count) at.announce(old_psi + plane_start(k + 2));
 
         Pair gamma_rows[ROWS + 2];
 #pragma unroll
@@ -208,12 +231,12 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
             for (int i = 0; i < 2; i++) {
                 const PlaneSums sums = psi.sums(r + 1, i);
                 const real lent = lent_to_next_planes(c.gradient, sums);
-                real sum = add_chemical_potential(c, sums, gamma_carry[r].cell[i]);
-                if (AT_BOUNDARY) sum = add_walls(s, at.x + i, tile.y0 - 1 + r, k, sums.center, sum);
+                const real sum = add_chemical_potential(c, sums, gamma_carry[r].cell[i]);
                 gamma_rows[r].cell[i] = THREE_D ? gamma_sum[r].cell[i] + lent : sum;
                 gamma_sum[r].cell[i] = sum;
                 gamma_carry[r].cell[i] = lent;
             }
+        if (AT_BOUNDARY) add_plane_walls(s, at, k, psi, THREE_D ? gamma_sum : gamma_rows);
         // No potential is complete yet. Noise and a field along z need these planes all the same.
         if (THREE_D && !NOISE && ELECTRIC_AXIS != 2 && n < 2) continue;
         if (SEAM && AT_BOUNDARY) load_seam_potential(s, at, old_psi + plane_start(max(k - LAG, first)), gamma_rows);

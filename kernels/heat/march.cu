@@ -50,7 +50,7 @@ __device__ __forceinline__ void relax(const Stages& s, const Tile& tile, Ring<1>
     unsigned bricks[REACH + 1] = {};
     if (TEXTURE == STRIPED) s.load(s.brick_of(x, tile.y0), x, nodes);
 
-    march<1, REACH, TEXTURE == PLAIN ? UNROLLED : TEXTURE == STRIPED ? 2 : 1>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
+    march<1, REACH, TEXTURE == PLAIN ? AHEAD + 1 : TEXTURE == STRIPED ? 2 : 1>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
         Cells& north = fields[0];
 #pragma unroll
         for (int k = REACH; k > 0; k--) bricks[k] = bricks[k - 1];
@@ -83,7 +83,8 @@ __device__ __forceinline__ void relax(const Stages& s, const Tile& tile, Ring<1>
     for (int k = 0; k < REACH; k++) tally_across_warp(s.tallies[k], largest[k]);
 }
 
-extern "C" __global__ void __launch_bounds__(32, BLOCKS)
+// Eight warps to a multiprocessor leave each all the registers that it can name.
+extern "C" __global__ void __launch_bounds__(32, 8)
     sweeps(const Stages s, const real* from, real* to, const TexturedTile* __restrict__ tiles) {
     __shared__ Ring<1> ring;
     const auto [tile, texture] = tiles[blockIdx.x];

@@ -63,8 +63,3 @@ pub trait Device: Clone + 'static {
         StoredField { block, precision: T::PRECISION, memory: self.memory(buffer, index * block.stored()) }
     }
 }
-
-// TUNING
-pub fn tune(name: &str, usual: usize) -> usize {
-    std::env::var(format!("T_{name}")).map_or(usual, |value| value.parse().unwrap())
-}

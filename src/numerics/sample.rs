@@ -76,7 +76,7 @@ impl<'a> Sampler<'a> {
         accepts: impl Fn(usize, f64) -> bool + Sync,
         also: &str,
     ) -> Result<Vec<f64>> {
-        let mut values = vec![0.0; region.cells()];
+        let mut values = pool.zeros(region.cells());
         let (width, cell) = (region.size()[X], |n| region.cell_at(n));
         match &self.source {
             Source::Rows(rows) => pool.install(|| {

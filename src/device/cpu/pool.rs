@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Context, Result};
@@ -35,6 +36,11 @@ impl Pool {
     /// Runs rayon's parallel iterators on this pool.
     pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         self.threads.install(work)
+    }
+
+    /// Cleared by all threads. Where slab follows slab, one thread's clearing would take longer than their work.
+    pub fn zeros(&self, length: usize) -> Vec<f64> {
+        self.install(|| rayon::iter::repeat_n(0.0, length).with_min_len(1 << 14).collect())
     }
 
     /// Runs `work(thread)` once on every thread.

@@ -20,7 +20,7 @@ impl<T: Pod> Rows<T> {
         let stride = length.next_multiple_of(MAX_LANES) + MAX_LANES;
         // Arrays that all began a page would compete for the same sets of a cache.
         static MADE: AtomicUsize = AtomicUsize::new(0);
-        let start = MADE.fetch_add(crate::device::tune("COLOR", 11), Ordering::Relaxed) % 32 * MAX_LANES;
+        let start = MADE.fetch_add(11, Ordering::Relaxed) % 32 * MAX_LANES;
         Ok(Self { values: HostBuffer::zeros(start + stride * count)?, start, stride })
     }
 

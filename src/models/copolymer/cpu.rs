@@ -40,8 +40,7 @@ fn tile_size<T>(region: &Region, threads: usize) -> [usize; 3] {
     let threads = threads.min(region.cells().div_ceil(MIN_CELLS_PER_THREAD));
     let columns = width.div_ceil(MAX_ROW_BYTES / size_of::<T>());
     let tile_width = width.div_ceil(columns);
-    let fewest_bands = height
-        .div_ceil(crate::device::tune("SUMS", MAX_SUMS_BYTES) / (4 * (tile_width + 32) * size_of::<T>()));
+    let fewest_bands = height.div_ceil(MAX_SUMS_BYTES / (4 * (tile_width + 32) * size_of::<T>()));
     let cuts = (fewest_bands..fewest_bands + threads)
         .flat_map(|bands| (1..=threads).map(move |layers| (bands, layers)));
     let sizes = cuts.map(|(bands, layers)| [tile_width, height.div_ceil(bands), depth.div_ceil(layers)]);

@@ -7,11 +7,11 @@ use super::flow::Flow;
 use super::physics::Coefficients;
 use super::scheme::{Instant, Scheme, Strip, at_seam};
 use super::simulation::Backend;
+use crate::device::Real;
 use crate::device::cuda::{
     Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
     kernel_source, launch,
 };
-use crate::device::{Real, tune};
 use crate::error::Result;
 use crate::exchange::Part;
 use crate::grid::{Block, Boundary, Precision, Region, X, Y, Z, march_length};
@@ -20,9 +20,9 @@ const HEADERS: [Source; 2] =
     [kernel_source!("copolymer/physics.cuh"), kernel_source!("copolymer/scheme.cuh")];
 /// The cells that a warp's 30 inner lanes own along x.
 const TILE_WIDTH: usize = 60;
-fn warps() -> usize {
-    tune("WARPS", 4)
-}
+const WARPS: usize = 4;
+/// With fewer cells to a multiprocessor, smaller tiles fill the card better.
+const AMPLE_CELLS: usize = 1 << 18;
 /// A tile's march reads this many planes beyond those that it writes.
 const EXTRA_PLANES: usize = 4;
 /// An exchange's kernels start only when a tile ends, so tiles must not run long.
@@ -60,19 +60,20 @@ struct Seam {
     ghosts: (Kernel, Launch),
 }
 
-/// The rows of a tile: the most that fit a thread's registers with these options.
-fn tile_rows<T: Real>(scheme: &Scheme<T>) -> usize {
+/// Whether the options take many of a thread's registers.
+fn is_crowded<T>(scheme: &Scheme<T>) -> bool {
     let walled = scheme.block.axes.iter().any(|axis| axis.boundary == Boundary::Wall);
-    let crowded = scheme.noise || walled || scheme.flow.has_seam() || scheme.electric_axis == Some(Z);
-    tune(
-        "ROWS",
-        match (scheme.block.grid.dimensions, T::PRECISION) {
-            (2, _) => 8,
-            (_, Precision::F32) => 6,
-            (_, Precision::F64) if crowded => 4,
-            (_, Precision::F64) => 5,
-        },
-    )
+    scheme.noise || walled || scheme.electric_axis == Some(Z)
+}
+
+fn tile_rows<T: Real>(cuda: &Cuda, scheme: &Scheme<T>) -> usize {
+    let is_ample = scheme.block.local().cells() >= AMPLE_CELLS * cuda.card().multiprocessors;
+    match (scheme.block.grid.dimensions, T::PRECISION) {
+        (2, _) => 8,
+        (_, Precision::F32) => 6,
+        (_, Precision::F64) if is_ample && !is_crowded(scheme) => 5,
+        (_, Precision::F64) => 4,
+    }
 }
 
 fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
@@ -88,11 +89,6 @@ fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
         .define("WALLS_Z", walled[Z])
         .define("ADVECTION_REACH", scheme.flow.advection.map_or(0, |scheme| scheme as i64))
         .define("ELECTRIC_AXIS", scheme.electric_axis.map_or(-1, |axis| axis as i64))
-        .define("ROWS", tile_rows(scheme) as i64)
-        .define("WARPS", warps() as i64)
-        .define("PREFETCH", 2)
-        .define("STREAMS", 0)
-        .define("BLOCKS", 1)
         .define("PAIRED_ACCESS", axes[X].cells % 2 == 0 && !walled[X])
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
 }
@@ -111,11 +107,7 @@ fn energy_kernel<T: Real>(cuda: &Cuda, block: &Block) -> Result<(Kernel, Launch,
 /// How many teams share the planes of a region's last tile along x, as `Share` in `step.cu` has it.
 fn teams_in_last(region: &Region) -> usize {
     let ([width, _, planes], lanes) = (region.size(), |width: usize| width.div_ceil(2) + 2);
-    if planes > 1 && tune("NARROW", 1) == 1 {
-        32 / lanes((width + TILE_WIDTH - 1) % TILE_WIDTH + 1)
-    } else {
-        1
-    }
+    if planes > 1 { 32 / lanes((width + TILE_WIDTH - 1) % TILE_WIDTH + 1) } else { 1 }
 }
 
 /// Cuts regions into tiles for a card that runs `resident` warps at once.
@@ -125,12 +117,8 @@ fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout
         let ([width, height, planes], teams) = (region.size(), teams_in_last(region));
         let (wide, bands) = (width.div_ceil(TILE_WIDTH) - 1, height.div_ceil(rows));
         let count = |layers: usize| bands * (wide * layers + layers.div_ceil(teams));
-        let depth = tune(
-            "DEPTH",
-            march_length(tune("MAX_DEPTH", MAX_DEPTH), EXTRA_PLANES, |depth| {
-                count(planes.div_ceil(depth)).div_ceil(resident)
-            }),
-        );
+        let depth =
+            march_length(MAX_DEPTH, EXTRA_PLANES, |depth| count(planes.div_ceil(depth)).div_ceil(resident));
         for tile in region.pieces([TILE_WIDTH, rows, depth]) {
             let teams = if tile.end[X] == region.end[X] { teams } else { 1 };
             if ((tile.start[Z] - region.start[Z]) as usize).is_multiple_of(teams * depth) {
@@ -150,15 +138,23 @@ impl<T: Real> Backend<T> for Sweeps<T> {
     type Tally = super::analysis::cuda::CardTally;
 
     fn new(cuda: &Cuda, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
-        let (block, rows) = (&scheme.block, tile_rows(&scheme));
+        let (block, rows) = (&scheme.block, tile_rows(cuda, &scheme));
         // A thinner border would cost as much, as it would leave rows idle.
-        let parts = parts([TILE_WIDTH, rows, tune("ZMARGIN", super::HALO)]);
+        let parts = parts([TILE_WIDTH, rows, super::HALO]);
         let has_narrow_tiles =
             parts.iter().flatten().any(|region| !region.is_empty() && teams_in_last(region) > 1);
-        let step =
-            program(kernel_source!("copolymer/step.cu"), &scheme).define("NARROW_TILES", has_narrow_tiles);
+        // In plain f32, the registers of three blocks fit a multiprocessor, if the compiler is told to make them.
+        let is_light = T::PRECISION == Precision::F32
+            && block.grid.dimensions == 3
+            && !is_crowded(&scheme)
+            && !scheme.flow.has_seam();
+        let step = program(kernel_source!("copolymer/step.cu"), &scheme)
+            .define("ROWS", rows as i64)
+            .define("WARPS", WARPS as i64)
+            .define("BLOCKS", if is_light { 3 } else { 1 })
+            .define("NARROW_TILES", has_narrow_tiles);
         let step = Module::load(cuda, &step)?.kernel("step")?;
-        let resident = step.resident_blocks(32 * warps())? * warps();
+        let resident = step.resident_blocks(32 * WARPS)? * WARPS;
         let [interior, border] =
             parts.map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&regions, rows, resident)));
 
@@ -197,7 +193,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         let tiles = part.of(&self.parts);
         self.step.launch(
             part.queue,
-            Launch { blocks: [tiles.len().div_ceil(warps()), 1], threads: [32, warps()] },
+            Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },
             &mut [
                 (&old.address()).into(),
                 (&new.address()).into(),

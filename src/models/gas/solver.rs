@@ -140,12 +140,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
         self.backend.stopwatch().start()?;
         self.source_sweeps(0..1)?;
         // The first is timed, and a team adds its moments on the host.
-        match self
-            .device
-            .as_cuda()
-            .filter(|_| count == BATCH && self.team.size() == 1 && crate::device::tune("GRAPH", 1) == 1)
-            .cloned()
-        {
+        match self.device.as_cuda().filter(|_| count == BATCH && self.team.size() == 1).cloned() {
             Some(cuda) => {
                 let mut graph = self.graph.take();
                 Graph::replay(&mut graph, &cuda.stream, || self.source_sweeps(1..count))?;

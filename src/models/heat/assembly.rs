@@ -173,7 +173,7 @@ impl Assembly {
             Method::Explicit | Method::Multigrid => 1.0,
         };
         // Without a film, no load depends on T_ref.
-        comm.agree(self.stencil.prepare(params, relaxation, self.totals.reference.unwrap_or(0.0)))
+        comm.agree(self.stencil.prepare(pool, params, relaxation, self.totals.reference.unwrap_or(0.0)))
     }
 
     /// ω = 2/(1 + √(2μ)), with μ an estimate of the lowest eigenvalue of A/D. Collective.
@@ -222,13 +222,12 @@ fn assemble(pool: &Pool, rows: &Rows<'_>, body: &Body) -> Result<(Stencil, Ledge
         let slab = Slab::new(pool, rows, body, &nodes, files.around(pool, &nodes)?)?;
         let pieces: Vec<_> = nodes.slabs(PIECE_NODES.max(nodes.size()[X])).collect();
         let pieces: Vec<_> = pool.install(|| pieces.par_iter().map(|piece| slab.assemble(piece)).collect());
+        let pieces = pieces.into_iter().collect::<Result<Vec<_>>>()?;
+        let runs = pieces.iter().flat_map(|piece| {
+            piece.runs.iter().zip(piece.bricks.chunks(piece.bricks.len() / piece.runs.len()))
+        });
+        stencil.extend(pool, &mut known, runs.map(|(&(hash, segments), brick)| (hash, brick, segments)));
         for piece in pieces {
-            let piece = piece?;
-            for (&(hash, segments), brick) in
-                piece.runs.iter().zip(piece.bricks.chunks(piece.bricks.len() / piece.runs.len()))
-            {
-                stencil.push(&mut known, (hash, brick), segments);
-            }
             ledger.contacts.extend(piece.ledger.contacts);
             ledger.held.extend(piece.ledger.held);
             ledger.timed_loads.extend(piece.ledger.timed_loads);

@@ -51,12 +51,7 @@ impl<T: Real> Backend<T> for Passes {
     fn add_lattice(&mut self, parts: [Vec<Region>; 2]) -> Result<()> {
         let size = |region: &Region| {
             let width = region.size()[X].min(TILE_NODES);
-            [
-                width,
-                crate::device::tune("TILE", TILE_NODES) / width
-                    * if self.params.grid.dimensions == 2 { 2 } else { 1 },
-                TILE_PLANES,
-            ]
+            [width, TILE_NODES / width * if self.params.grid.dimensions == 2 { 2 } else { 1 }, TILE_PLANES]
         };
         self.parts.push(parts.map(|regions| Tiles::cut(&regions, size)));
         Ok(())

@@ -7,7 +7,8 @@ use crate::case::{Limit, Section};
 use crate::error::Result;
 use crate::grid::{Grid, Precision};
 
-pub const MOST_SWEEPS_PER_PASS: usize = 12;
+/// More would not fit a card's registers.
+pub const MOST_SWEEPS_PER_PASS: usize = 8;
 const SOLVER_KEYS: [&str; 4] = ["solver", "tolerance", "max_iterations", "report_every"];
 const SWEEP_KEYS: [&str; 2] = ["relaxation", "stop"];
 const JACOBI_KEYS: [&str; 3] = ["kernel", "tile", "block"];
@@ -136,7 +137,7 @@ impl Params {
         let is_plain =
             self.implicit().is_none() && !self.design.givens.depend_on_time() && self.study().is_none();
         if is_plain && self.grid.dimensions == 2 && self.stop != Stop::Residual {
-            crate::device::tune("STEPS", 8)
+            MOST_SWEEPS_PER_PASS
         } else {
             1
         }

@@ -6,9 +6,11 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::params::{Method, Params};
+use crate::device::cpu::Pool;
 use crate::error::{Error, Result};
 use crate::grid::{Block, X, Y};
 
@@ -84,6 +86,31 @@ impl Stencil {
         self.index.extend(std::iter::repeat_n(number, segments));
     }
 
+    /// The same for many, each with its hash. All threads store the new ones, as touching fresh pages is most of the work.
+    pub fn extend<'a>(
+        &mut self,
+        pool: &Pool,
+        known: &mut Known,
+        runs: impl Iterator<Item = (u128, &'a [f64], usize)>,
+    ) {
+        let (length, mut fresh) = (self.columns * LANES, Vec::new());
+        let first = self.bricks.len() / length;
+        for (hash, brick, segments) in runs {
+            let number = *known.0.entry(hash).or_insert_with(|| {
+                fresh.push(brick);
+                (first + fresh.len() - 1) as u32
+            });
+            self.index.extend(std::iter::repeat_n(number, segments));
+        }
+        pool.install(|| {
+            self.bricks.par_extend(rayon::iter::repeat_n(0.0, fresh.len() * length).with_min_len(1 << 14));
+            self.bricks[first * length..]
+                .par_chunks_mut(length)
+                .zip(fresh)
+                .for_each(|(to, from)| to.copy_from_slice(from));
+        });
+    }
+
     /// Stores the brick, unless it is known.
     pub fn number(&mut self, known: &mut Known, (hash, brick): (u128, &[f64])) -> u32 {
         *known.0.entry(hash).or_insert_with(|| {
@@ -148,11 +175,11 @@ impl Stencil {
     }
 
     /// Gives the columns their meaning for sweeps with `relaxation` on temperatures less `offset`.
-    pub fn prepare(&mut self, params: &Params, relaxation: f64, offset: f64) -> Result<()> {
+    pub fn prepare(&mut self, pool: &Pool, params: &Params, relaxation: f64, offset: f64) -> Result<()> {
         let (dimensions, precision) = (params.grid.dimensions, params.precision);
         let inertia = (LINKS + 2 * dimensions) * LANES;
-        let mut is_usable = true;
-        for brick in self.bricks.chunks_mut(self.columns * LANES) {
+        let prepare = |brick: &mut [f64]| {
+            let mut is_usable = true;
             for lane in 0..LANES {
                 let node = &mut brick[lane..];
                 node[LOAD * LANES] -= node[SINK * LANES] * offset;
@@ -169,9 +196,9 @@ impl Stencil {
                     is_usable &= precision.holds(1.0 / weight);
                 }
             }
-            is_usable &= brick.iter().all(|&value| precision.holds(value));
-        }
-        is_usable.then_some(()).ok_or_else(|| {
+            is_usable && brick.iter().all(|&value| precision.holds(value))
+        };
+        pool.install(|| self.bricks.par_chunks_mut(self.columns * LANES).all(prepare)).then_some(()).ok_or_else(|| {
             Error::refused(format!(
                 "the conductances or loads leave the range of {}; check the units of the grid and the materials",
                 precision.name()

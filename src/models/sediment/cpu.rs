@@ -48,14 +48,13 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self> {
         let (steps, halo) = (scheme.steps_per_pass, scheme.block.axes[X].halo as usize);
-        let max_width = crate::device::tune("WIDTH", MAX_WIDTH);
         let band = |region: &Region| {
             let [width, height, _] = region.size();
-            let columns = width.div_ceil(max_width);
+            let columns = width.div_ceil(MAX_WIDTH);
             let (width, bands) = (width.div_ceil(columns), (BANDS * cpu.pool.threads()).div_ceil(columns));
             [width, height.div_ceil(bands).max(MIN_BAND_CELLS / width).max(MIN_ROWS_PER_STEP * steps), 1]
         };
-        let width = scheme.block.local().size()[X].min(max_width) + 2 * halo;
+        let width = scheme.block.local().size()[X].min(MAX_WIDTH) + 2 * halo;
         Ok(Self {
             cpu: cpu.clone(),
             uniform_rows: scheme.uniform.iter().map(|&value| vec![value; width]).collect(),

@@ -260,8 +260,7 @@ impl Params {
         let has_sea = self.field(Given::SeaSand).or(self.field(Given::SeaMud)).is_some();
         match stored.count() + usize::from(has_sea) {
             _ if self.classic || self.pace.dt.is_none() || self.pace.layers > 0 => 1,
-            0 => crate::device::tune("STEPS", 4),
-            1 | 2 => crate::device::tune("STEPS", 4),
+            0..=2 => 4,
             _ => 3,
         }
         .min(2 * MAX_RIVERS / self.influxes.len().max(1))

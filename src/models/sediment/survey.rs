@@ -145,7 +145,7 @@ impl<'a> Survey<'a> {
         } else {
             *inside
         };
-        let (divisor, mut spread) = (self.params.divisor(given), vec![0.0; wider.cells()]);
+        let (divisor, mut spread) = (self.params.divisor(given), self.pool.zeros(wider.cells()));
         let rows = spread.par_chunks_mut(wider.size()[X]).zip(wider.range(Y));
         self.pool.install(|| {
             rows.for_each(|(row, y)| {

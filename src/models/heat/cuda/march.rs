@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::program;
+use crate::device::Real;
 use crate::device::cuda::{
     Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, kernel_source,
     launch,
 };
-use crate::device::{Real, tune};
 use crate::error::Result;
 use crate::exchange::Part;
 use crate::grid::{Region, X, Y};
@@ -27,7 +27,11 @@ enum Texture {
 impl Texture {
     /// The time of a row, over a plain one's.
     fn cost(self) -> f64 {
-        [10, tune("STRIPED", 15), tune("MIXED", 40)][self as usize] as f64 / 10.0
+        match self {
+            Self::Plain => 1.0,
+            Self::Striped => 2.0,
+            Self::Mixed => 4.0,
+        }
     }
 }
 
@@ -70,18 +74,12 @@ impl March {
         apron: &Apron,
         parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
     ) -> Result<Self> {
-        let strips = Strips {
-            cells: 4,
-            reach: stencil.block.axes[Y].halo as usize,
-            ahead: tune("AHEAD", 3),
-            most_rows: tune("ROWS", 1024),
-        };
+        let strips =
+            Strips { cells: 4, reach: stencil.block.axes[Y].halo as usize, ahead: 3, most_rows: 1024 };
         let program = strips
             .specialize::<T>(program::<T>(kernel_source!("heat/march.cu"), params), &stencil.block)
             .define("MOST_STAGES", MOST_SWEEPS_PER_PASS as i64)
             .define("PASS_KIND", params.stop.kind_of_sweep() as i64)
-            .define("UNROLLED", tune("UNROLLED", 4) as i64)
-            .define("BLOCKS", tune("BLOCKS", 8) as i64)
             .define("COLORED", matches!(params.method, Method::Sor { .. }));
         let kernel = Module::load(cuda, &program)?.kernel("sweeps")?;
         let survey = Survey { apron, reach: strips.reach, common: common_brick(stencil) };

@@ -5,7 +5,6 @@ use crate::device::Real;
 use crate::device::cuda::{
     Address, Argument, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, kernel_source,
 };
-use crate::device::tune;
 use crate::error::Result;
 use crate::grid::{Region, X, Y};
 use crate::models::sediment::params::Given;
@@ -43,15 +42,14 @@ impl<T: Real> Marches<'_, T> {
         };
         // Many stages need all the registers. One is bound by memory, and gains from more warps.
         let (warps, most_rows) = match steps {
-            2.. => (tune("BLOCKS", 8), tune("ROWS", 512)),
-            _ => (tune("BLOCKS1", 12), tune("ROWS1", 128)),
+            2.. => (8, 512),
+            _ => (12, 128),
         };
-        let strips = Strips { cells, reach, ahead: tune("AHEAD", if is_lean { 3 } else { 2 }), most_rows };
+        let strips = Strips { cells, reach, ahead: if is_lean { 3 } else { 2 }, most_rows };
         let program = strips
             .specialize::<T>(program(source, self.scheme, self.varying, is_piloted), &self.scheme.block)
             .define("STEPS", steps as i64)
             .define("RATE", finds_rate)
-            .define("UNROLLED", tune("UNROLLED", steps.max(2)) as i64)
             .define("BLOCKS", warps as i64);
         let kernel = Module::load(self.cuda, &program)?.kernel("sweep")?;
         let [interior, border] = (self.parts)(strips.margin()).map(|regions| {
@@ -60,9 +58,7 @@ impl<T: Real> Marches<'_, T> {
                 .flat_map(|region| strips.across(region).to_vec())
                 .flat_map(|strip| self.stretches(strip, reach))
                 .collect();
-            let tiles = strips.cut(&kernel, &stretches, |is_at_side| {
-                if is_at_side { tune("SIDE", 15) as f64 / 10.0 } else { 1.0 }
-            })?;
+            let tiles = strips.cut(&kernel, &stretches, |is_at_side| if is_at_side { 1.5 } else { 1.0 })?;
             let tiles: Vec<_> = tiles.iter().map(|(tile, _)| TileLayout::from(tile)).collect();
             DeviceBuffer::holding(self.cuda, &tiles)
         });

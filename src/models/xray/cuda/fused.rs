@@ -89,7 +89,7 @@ impl<T: Real> Fused<T> {
         let (twiddles, turns, ahead) = (
             self.twiddles.address(),
             u32::from(pass.turns),
-            (cuda.card().multiprocessors * factoring.lines * crate::device::tune("AHEAD", 1)) as u32,
+            (cuda.card().multiprocessors * factoring.lines) as u32,
         );
         let blocks = Launch {
             blocks: [sheet.own(along).len().div_ceil(factoring.lines), 1],

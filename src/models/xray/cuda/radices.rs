@@ -29,14 +29,6 @@ pub struct Factoring {
 impl Factoring {
     /// The cheapest for lines of `length` samples, if any fits in a block's shared memory. Halves are a last resort.
     pub fn best(length: usize, sample_bytes: usize, most_lines: usize, shared_bytes: usize) -> Option<Self> {
-        // TUNING
-        if let Ok(shape) = std::env::var("T_RADICES") {
-            let n: Vec<usize> = shape.split(',').map(|n| n.parse().unwrap()).collect();
-            let mut shape = Self::new((n[3..].to_vec(), false), (n[0], n[1]), sample_bytes, shared_bytes)?;
-            shape.blocks = n[2];
-            return Some(shape);
-        }
-        // END TUNING
         let extended = |lists: &Vec<Vec<usize>>| {
             Some(
                 lists
