@@ -38,6 +38,7 @@ mod grid;
 
 mod error;
 mod text;
+mod version;
 
 #[cfg(test)]
 #[path = "../docs/guide/test.rs"]

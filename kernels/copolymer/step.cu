@@ -84,12 +84,7 @@ struct Cursor {
         probe = fma(value.cell[0], real(0), probe);
         if (PAIRED_ACCESS || owns[1]) probe = fma(value.cell[1], real(0), probe);
         if (PAIRED_ACCESS) {
-#if STREAMS
-            if constexpr (sizeof(real) == 8) __stcs(reinterpret_cast<double2*>(plane + rows[r]), double2{value.cell[0], value.cell[1]});
-            else __stcs(reinterpret_cast<float2*>(plane + rows[r]), float2{float(value.cell[0]), float(value.cell[1])});
-#else
             *reinterpret_cast<Pair*>(plane + rows[r]) = value;
-#endif
         } else {
             plane[rows[r]] = value.cell[0];
             if (owns[1]) plane[rows[r] + 1] = value.cell[1];

@@ -143,7 +143,6 @@ struct Stages {
     __device__ __forceinline__ bool run(Ring<FIELDS>& ring, const real* const (&from)[FIELDS], real* to) {
         march<STEPS ? 2 : 0, STEPS, AT_SIDE || REPORTS ? 1 : 2>(s.block, tile, ring, from, to, [&](int j, Cells (&row)[FIELDS]) {
             admit(row);
-            if (RECORD && STEPS && owns(j + 1, 0)) announce_record(s, now.of[0].layer, s.block.row_start(j + 1, 0) + s.block.x.halo + x);
 #pragma unroll
             for (int k = 0; k < STEPS; k++) step(k, j - k - 1, row[0], row[1]);
             if constexpr (RATE) find_rates(j - REACH, row[0]);

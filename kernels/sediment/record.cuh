@@ -17,15 +17,6 @@ __device__ inline real erode(const Scheme& s, int open_layer, i64 at, real depth
     return freed;
 }
 
-// Those reads wait on one another, so the likeliest start early.
-__device__ inline void announce_record(const Scheme& s, int open_layer, i64 at) {
-    const i64 field = s.block.plane_size();
-    prefetch(s.record + 2 * open_layer * field + at);
-    prefetch(s.record + (2 * open_layer + 1) * field + at);
-    prefetch(s.record + 2 * s.layers * field + at);
-    if (open_layer > 0) prefetch(s.record + 2 * (open_layer - 1) * field + at);
-}
-
 // Lays down or digs up the rise. Returns the top layer, with what that has uncovered.
 __device__ inline Mix remix(const Scheme& s, int open_layer, i64 at, Mix layer, real rise) {
     if (rise < 0) return with_uncovered(layer, -rise, erode(s, open_layer, at, -rise));

@@ -9,9 +9,9 @@ use crate::device::cuda::{self, Card};
 use crate::driver::Machine;
 use crate::error::Result;
 use crate::exchange::{self, Neighbor};
-use crate::output::HALITE_VERSION;
 use crate::output::summary::DeviceName;
 use crate::text::{bytes, counted, joined};
+use crate::version::HALITE_VERSION;
 
 #[derive(clap::Args)]
 pub struct Arguments {

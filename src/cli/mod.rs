@@ -33,10 +33,10 @@ struct CommandLine {
     #[command(subcommand)]
     command: Command,
     /// Say less on standard error; twice hides warnings too
-    #[arg(short, long, global = true, action = ArgAction::Count, conflicts_with = "verbose")]
+    #[arg(short, long, global = true, display_order = 900, action = ArgAction::Count, conflicts_with = "verbose")]
     quiet: u8,
     /// Say more on standard error
-    #[arg(short, long, global = true, action = ArgAction::Count)]
+    #[arg(short, long, global = true, display_order = 900, action = ArgAction::Count)]
     verbose: u8,
 }
 

@@ -15,12 +15,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::arrays::OpenArrays;
 use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, slab_size};
 use super::summary::Results;
-use super::{Contents, FORMAT_VERSION, Folder, Journal, Labels, Slabs};
+use super::{Contents, Folder, Journal, Labels, Slabs};
 use crate::comm::Comm;
 use crate::device::StoredField;
 use crate::error::{Error, Result};
 use crate::grid::{Precision, Split};
 use crate::readers::open_to_read;
+use crate::version::refuse_newer;
 
 const RECORD_NAME: &str = "resume_record";
 const LEDGER_NAME: &str = "resume_ledger";
@@ -136,16 +137,11 @@ pub(super) fn unreadable(path: &Path, error: hdf5::Error) -> Error {
 /// An error of `Exit::Failed` means that the checkpoint is damaged; a refusal, that it must not be passed over.
 pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
     let file = open_to_read(path).map_err(|error| unreadable(path, error))?;
-    let version: u32 = file
+    let version: u64 = file
         .attr("format_version")
         .and_then(|version| version.read_scalar())
         .map_err(|error| unreadable(path, error))?;
-    if version > FORMAT_VERSION {
-        return Err(Error::refused(format!(
-            "{} has format version {version}, and this halite knows {FORMAT_VERSION}; resume with a newer halite",
-            path.display()
-        )));
-    }
+    refuse_newer(path.display(), Some(version))?;
     let bytes = file
         .dataset(RECORD_NAME)
         .and_then(|data| data.read_raw())

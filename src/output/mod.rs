@@ -27,7 +27,3 @@ pub use self::journal::Journal;
 pub use self::lock::Lock;
 pub use self::place::Support;
 pub use self::shared_file::{Labels, Slabs, Values};
-
-/// Of `fields.h5`, checkpoints and `summary.json`.
-pub const FORMAT_VERSION: u32 = 1;
-pub const HALITE_VERSION: &str = env!("CARGO_PKG_VERSION");

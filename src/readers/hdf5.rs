@@ -17,6 +17,7 @@ use super::Attribute;
 use super::cf::{Cf, Element, Stored};
 use super::choice::{Catalog, Purpose, choose};
 use crate::error::{Context, Error, Result};
+use crate::version::refuse_newer;
 
 /// How far the search for a data set goes.
 const MAX_GROUPS: usize = 1000;
@@ -103,9 +104,12 @@ impl Datasets {
     }
 
     fn open(path: &Path, cache_bytes: Option<usize>) -> Result<Self> {
-        open_with_cache(path, cache_bytes).map(|file| Self { file, scale_paths: Rc::default() }).or_refuse(
+        let file = open_with_cache(path, cache_bytes).or_refuse(
             "this is not a whole HDF5, NetCDF, .npy, GeoTIFF, PNG or text file; save the array as one of those",
-        )
+        )?;
+        let version = file.attr("halite_version").and(file.attr("format_version"));
+        refuse_newer("it", version.and_then(|version| version.read_scalar()).ok())?;
+        Ok(Self { file, scale_paths: Rc::default() })
     }
 }
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::error::{Context, Result};
-use crate::output::HALITE_VERSION;
 use crate::output::disk::replace;
 use crate::output::report_files::{self, MAKER, PAGE_NAME, PICTURES_NAME};
+use crate::version::HALITE_VERSION;
 
 const HEAD: &str = r#"<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">

@@ -10,11 +10,12 @@ use super::panels;
 use super::store::{Places, Store};
 use crate::error::{Error, Result};
 use crate::models;
+use crate::output::Folder;
 use crate::output::figure::Figure;
 use crate::output::summary::rows;
-use crate::output::{FORMAT_VERSION, Folder};
 use crate::readers::open_to_read;
 use crate::text::{counted, duration, excerpt, rounded};
+use crate::version::refuse_newer;
 
 /// A page shows this much of a case, and of a list of results.
 const MOST_CASE_LETTERS: usize = 200_000;
@@ -111,13 +112,7 @@ fn read_summary(run: &Folder) -> Result<Value> {
     let summary = run.summary().ok_or_else(|| {
         Error::refused(format!("{} has no summary.json of halite's; {remedy}", run.0.display()))
     })?;
-    match summary["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION.into()) {
-        Some(version) => Err(Error::refused(format!(
-            "{} has format version {version}, and this halite knows {FORMAT_VERSION}; plot it with a newer halite",
-            run.0.display()
-        ))),
-        None => Ok(summary),
-    }
+    refuse_newer(run.0.join("summary.json").display(), summary["format_version"].as_u64()).map(|()| summary)
 }
 
 fn describe(summary: &Value) -> String {

@@ -19,8 +19,9 @@ pub use self::plan::{Plan, Variant, Wishes};
 pub use self::projection::Link;
 pub use self::report::collect;
 use crate::error::{Context, Error, Result};
+use crate::output::Folder;
 use crate::output::disk::replace;
-use crate::output::{FORMAT_VERSION, Folder};
+use crate::version::refuse_newer;
 
 const STUDY_NAME: &str = "study.json";
 const RUNS_NAME: &str = "runs";
@@ -88,13 +89,8 @@ impl Study {
         let remedy = format!("{} is no study; name the --out of a `halite scale`", path.display());
         let study: serde_json::Value =
             serde_json::from_slice(&std::fs::read(&path).or_refuse(&remedy)?).or_refuse(&remedy)?;
-        match study["format_version"].as_u64() {
-            Some(version) if version > FORMAT_VERSION.into() => Err(Error::refused(format!(
-                "{} has format version {version}; collect it with a newer halite",
-                path.display()
-            ))),
-            _ => serde_json::from_value(study).or_refuse(remedy),
-        }
+        refuse_newer(path.display(), study["format_version"].as_u64())?;
+        serde_json::from_value(study).or_refuse(remedy)
     }
 
     fn write(&self, folder: &Path) -> Result<()> {

@@ -1,4 +1,4 @@
-//! `check`, `example` and `info`, and the cases that the manual shows.
+//! `check`, `example`, `info` and `completions`.
 
 use std::process::Command;
 
@@ -37,22 +37,16 @@ fn the_sheared_examples_reach_their_published_volume_fractions() {
 }
 
 #[test]
-fn every_case_in_the_manual_passes_check() {
-    let pages = [
-        include_str!("../../README.md"),
-        include_str!("../../docs/cases.md"),
-        include_str!("../../docs/copolymer.md"),
-        include_str!("../../docs/sediment.md"),
-        include_str!("../../docs/heat.md"),
-        include_str!("../../docs/gas.md"),
-        include_str!("../../docs/xray.md"),
-    ];
-    let blocks = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));
-    let cases: Vec<&str> = blocks.map(|block| block.split("```").next().unwrap()).collect();
-    assert!(cases.len() >= pages.len());
-    for case in cases {
-        Job::of_text(case).command(&["check", "case.toml"]).succeeded();
-    }
+fn bash_completes_commands_and_options() {
+    let job = Job::of_text("");
+    let script = job.command(&["completions", "bash"]).succeeded().stdout;
+    let ask = |words: &str| {
+        format!(
+            "COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _halite halite ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[*]}}"
+        )
+    };
+    std::fs::write(job.path("ask"), [script, ask("halite su"), ask("halite run --res")].join("\n")).unwrap();
+    assert_eq!(job.tool("bash").arg("ask").output().unwrap().stdout, b"submit\n--resume\n");
 }
 
 #[test]

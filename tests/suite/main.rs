@@ -3,6 +3,7 @@
 
 mod case_files;
 mod commands;
+mod compatibility;
 mod copolymer;
 mod failures;
 mod gas;
@@ -10,6 +11,7 @@ mod gpu;
 mod heat;
 mod input_fields;
 mod kills;
+mod manual;
 mod output_files;
 mod passes;
 mod ranks;

@@ -251,15 +251,6 @@ fn a_disk_that_fills_during_a_checkpoint_keeps_the_earlier_ones() {
 }
 
 #[test]
-fn a_checkpoint_of_a_newer_format_is_refused() {
-    let job = eventful(20);
-    let file = hdf5::File::open_rw(stop_after(&job, "9").folder.join("checkpoint-9.h5")).unwrap();
-    file.attr("format_version").unwrap().write_scalar(&2).unwrap();
-    file.close().unwrap();
-    job.resume().assert_error(2, &["format version 2"]);
-}
-
-#[test]
 fn a_moved_fields_file_is_followed_by_a_new_one_and_a_rewritten_one_is_refused() {
     let job = eventful(20);
     let fields = stop_after(&job, "9").folder.join("fields.h5");

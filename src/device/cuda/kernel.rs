@@ -18,7 +18,6 @@ pub struct Module {
 impl Module {
     /// Loads `program` from the cache, or else compiles and caches it.
     pub fn load(cuda: &Cuda, program: &Program) -> Result<Rc<Self>> {
-        let program = &program.tuned(); // TUNING
         let architecture = cuda.card().architecture;
         let fingerprint = program.fingerprint(architecture)?;
         if let Some(Ok(module)) = cache::load(fingerprint).map(|image| Self::from_image(cuda, &image)) {

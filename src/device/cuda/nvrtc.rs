@@ -69,35 +69,6 @@ impl Program {
         self
     }
 
-    // TUNING
-    pub fn tuned(&self) -> Self {
-        let mut tuned = self.clone();
-        if let Ok(folder) = std::env::var("T_KERNELS") {
-            let read = |name: &str| std::fs::read_to_string(format!("{folder}/{name}")).ok();
-            tuned.source.1 = read(self.source.0).unwrap().leak();
-            for (name, text) in &mut tuned.headers {
-                if let Some(new) = read(name) {
-                    *text = new.into();
-                }
-            }
-        }
-        for definition in std::env::var("T_DEFINE").unwrap_or_default().split_whitespace() {
-            let name = format!("-D{}=", definition.split('=').next().unwrap());
-            tuned.definitions.retain(|old| !old.starts_with(&name));
-            tuned.definitions.push(format!("-D{definition}"));
-        }
-        if let Ok(folder) = std::env::var("T_DUMP") {
-            let name = format!(
-                "{folder}/{}-{:x}",
-                self.name().replace('/', "-"),
-                tuned.fingerprint(90).unwrap() as u16
-            );
-            std::fs::write(name, tuned.definitions.join(" ")).unwrap();
-        }
-        tuned
-    }
-    // END TUNING
-
     pub fn name(&self) -> &'static str {
         self.source.0
     }

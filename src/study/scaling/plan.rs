@@ -9,9 +9,9 @@ use super::{Mode, Point, RUNS_NAME, Study, case_path, cases, check_folder};
 use crate::driver::{Case, fit};
 use crate::error::{Context, Error, Result};
 use crate::grid::Split;
-use crate::output::FORMAT_VERSION;
 use crate::output::disk::replace;
 use crate::text::{counted, joined};
+use crate::version::FORMAT_VERSION;
 
 /// Rough updates a second, on a core and on a GPU, from which the default steps follow.
 const NOMINAL_RATES: [f64; 2] = [3e8, 1e11];
