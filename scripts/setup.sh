@@ -68,18 +68,29 @@ set_up_rust() {
 
 have_mpi() { have "${MPICC:-mpicc}" || [ -n "${CRAY_MPICH_DIR:-}${MPI_PKG_CONFIG:-}" ]; }
 
+# suits_hdf5 INCLUDE_FOLDER. Older versions cannot switch off file locking.
+suits_hdf5() {
+    local version
+    grep -qs 'define H5_HAVE_PARALLEL 1' "$1/H5pubconf.h" || return
+    version=$(sed -n 's/^#define H5_VERSION "\([0-9.]*\).*/\1/p' "$1/H5pubconf.h")
+    if [ "$version" = 1.12.0 ] || ! at_least 1.10.7 "$version"; then
+        say "HDF5 $version in $1 is too old; halite needs 1.10.7, or 1.12.1 or newer"
+        return 1
+    fi
+}
+
 # Modules name HDF5's folder in many ways, and the build knows only HDF5_DIR.
 have_parallel_hdf5() {
     local folder wrapper
     wrapper=$(command -v h5pcc) || true
     for folder in "${HDF5_DIR:-}" "${HDF5_ROOT:-}" "${HDF5_HOME:-}" "${EBROOTHDF5:-}" "${wrapper%/bin/h5pcc}"; do
-        if [ -n "$folder" ] && grep -qs 'define H5_HAVE_PARALLEL 1' "$folder/include/H5pubconf.h"; then
+        if [ -n "$folder" ] && suits_hdf5 "$folder/include"; then
             export HDF5_DIR=$folder
             return
         fi
     done
     read -r folder _ < <(pkg-config --cflags-only-I hdf5 2>/dev/null) || true
-    grep -qs 'define H5_HAVE_PARALLEL 1' "${folder#-I}/H5pubconf.h"
+    suits_hdf5 "${folder#-I}"
 }
 
 have_libclang() {

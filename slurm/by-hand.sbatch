@@ -19,6 +19,7 @@
 
 # Load the modules that halite was built with, and a CUDA toolkit.
 # module load openmpi hdf5 cuda
+export SLURM_EXPORT_ENV=ALL
 
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 

@@ -12,9 +12,11 @@
 
 # Load the modules that halite was built with, and a CUDA toolkit.
 # module load openmpi hdf5 cuda
+export SLURM_EXPORT_ENV=ALL
 
-ranks=$SLURM_NTASKS
-for ((count = 1; count < SLURM_NTASKS; count *= 2)); do
+most=$((SLURM_JOB_NUM_NODES * SLURM_NTASKS_PER_NODE))
+ranks=$most
+for ((count = 1; count < most; count *= 2)); do
     ranks+=,$count
 done
 

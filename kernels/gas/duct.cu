@@ -66,7 +66,8 @@ __forceinline__ void store_if(bool wanted, volatile Bits* to, float value) {
 #endif
 
 // All blocks add their moments into one array, which stays in the second-level cache. A value goes in as two limbs, multiples
-// of 2^-24 and of 2^-66, whose sums are exact and so do not depend on the blocks' order. The drives are of order one.
+// of 2^-24 and of 2^-66, whose sums are exact and so do not depend on the blocks' order. Moments are about as large as the
+// duct is wide, over its height, so twelve digits are left at a width of 1e-8.
 __forceinline__ void add_exactly(double* limbs, double value) {
     constexpr double COARSE = 3ull << 27, FINE = COARSE / (1ull << 42);
     const double high = (value + COARSE) - COARSE;
@@ -214,7 +215,7 @@ extern "C" __global__ void BOUNDS march(const Layout layout, const Gate gate, co
     }
 }
 
-// Moves the limbs to the sums at the nodes. blockIdx.y is the moment.
+// Moves the limbs to the sums at the nodes. blockIdx.y is the moment. The arguments are those of plates.cu's.
 extern "C" __global__ void gather(const Layout layout, const Gate gate, unsigned quadrant, double* __restrict__ limbs, unsigned,
                                   double* __restrict__ sums) {
     const i64 at = thread_number();

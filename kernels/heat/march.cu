@@ -2,7 +2,7 @@
 #include "march.cuh"
 #include "heat/physics.cuh"
 
-// How a tile's coefficients vary, within its reach. The twin of `Texture` in src/models/heat/cuda/march.rs.
+// How a tile's coefficients vary, within its reach. The twin of `Texture` in src/models/heat/cuda/textures.rs.
 enum Texture : int {
     PLAIN,    // all nodes are the common one, which is free and has no sink
     STRIPED,  // all rows are alike, so a lane keeps its nodes in registers
@@ -14,8 +14,8 @@ struct TexturedTile {
     Texture texture;
 };
 
-// The twin of `Stages` there. The bricks' index covers the halo too, with a segment more at either end of a row.
-struct Stages {
+// The twin of `SweepsLayout` in march.rs. The bricks' index covers the halo too, with a segment more at either end of a row.
+struct Sweeps {
     Block block;
     const real* bricks;
     const unsigned* index;
@@ -40,7 +40,7 @@ struct Stages {
 };
 
 template <Kind KIND, Texture TEXTURE>
-__device__ __forceinline__ void relax(const Stages& s, const Tile& tile, Ring<1>& ring, const real* from, real* to) {
+__device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>& ring, const real* from, real* to) {
     const int x = strip_start(tile) + CELLS * threadIdx.x, parity = s.block.x.origin + x + s.block.y.origin;
     // The row that each stage was given last, and the rise to it from the south.
     Cells centers[REACH] = {}, rises[REACH] = {};
@@ -85,7 +85,7 @@ __device__ __forceinline__ void relax(const Stages& s, const Tile& tile, Ring<1>
 
 // Eight warps to a multiprocessor leave each all the registers that it can name.
 extern "C" __global__ void __launch_bounds__(32, 8)
-    sweeps(const Stages s, const real* from, real* to, const TexturedTile* __restrict__ tiles) {
+    sweeps(const Sweeps s, const real* from, real* to, const TexturedTile* __restrict__ tiles) {
     __shared__ Ring<1> ring;
     const auto [tile, texture] = tiles[blockIdx.x];
     if (texture == PLAIN) relax<Kind(PASS_KIND), PLAIN>(s, tile, ring, from, to);

@@ -11,6 +11,8 @@ struct Instants {
     Instant of[STEPS ? STEPS : 1];
 };
 
+static_assert(sizeof(Scheme) + sizeof(Instants) + 4 * sizeof(void*) <= 4096, "older cards take no more arguments");
+
 __device__ inline real east_of(const Cells& cells, real beyond, int i) { return i + 1 < CELLS ? cells[i + 1] : beyond; }
 
 // Stage k is given row j - k. Rivers and fixed cells are seen only AT_SIDE. Unless it REPORTS, a march only doubts.

@@ -91,11 +91,12 @@ pub(crate) fn execute(words: impl Iterator<Item = OsString>) -> ExitCode {
     let started = Instant::now();
     let parsed = CommandLine::try_parse_from(words);
     let command = parsed.as_ref().map(|line| &line.command);
-    if let Ok(Command::Run(_)) = command {
-        signals::listen();
-    }
+    let listen = || matches!(command, Ok(Command::Run(_))).then(signals::listen);
+    listen();
     let has_ranks = matches!(command, Ok(Command::Run(_) | Command::Track(_) | Command::Info(_)));
     let job = Job::join(!has_ranks);
+    // MPICH takes SIGUSR1 for itself as it starts.
+    listen();
     let line = match parsed {
         Ok(line) => line,
         Err(message) => {

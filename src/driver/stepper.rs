@@ -19,6 +19,8 @@ const PASSES_IN_GRAPH: u64 = 32;
 /// Every method that takes steps is collective.
 pub struct Stepper<'a> {
     pub machine: &'a Machine,
+    /// Before the simulation, so that it is dropped before the memory that it names.
+    graph: Option<Graph>,
     pub simulation: Box<dyn Simulation>,
     /// As far as the steps are done, and known to be sound.
     pub now: Moment,
@@ -30,7 +32,6 @@ pub struct Stepper<'a> {
     /// Events around each lot of steps that is queued on the card.
     queued: Vec<[Event; 2]>,
     longest_pass_in_graph: f64,
-    graph: Option<Graph>,
     fault: Option<Fault>,
 }
 
@@ -140,6 +141,7 @@ impl<'a> Stepper<'a> {
         if let Some(cuda) = self.machine.cuda.as_ref().filter(|_| is_short) {
             while let step = simulation.moment().step + PASSES_IN_GRAPH * stride
                 && step <= target.step
+                && !simulation.moment().reaches(target)
             {
                 if self.graph.is_none() {
                     log::debug!("passes run in graphs");

@@ -86,6 +86,7 @@ pub struct Performance {
     pub analysis_seconds: f64,
     pub output_seconds: f64,
     pub total_seconds: f64,
+    pub steps_per_pass: u64,
     #[serde(flatten)]
     pub of_model: Results,
 }

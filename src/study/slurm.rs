@@ -124,7 +124,8 @@ impl Request<'_> {
     }
 
     fn setup(&self) -> Vec<String> {
-        let mut lines = Vec::new();
+        // Where a site submits with --export=NONE, the ranks would lose what is set up here.
+        let mut lines = vec!["export SLURM_EXPORT_ENV=ALL".into()];
         if !self.site.modules.is_empty() {
             lines.push("command -v module >/dev/null || source /etc/profile".into());
             lines.push(format!(
@@ -198,6 +199,19 @@ pub fn sbatch(option: &str, script: &str) -> Result<String> {
         OVERRIDING_VARIABLES.iter().filter(|(_, option)| script.contains(&format!("\n#SBATCH --{option}")))
     {
         command.env_remove(format!("SBATCH_{variable}"));
+    }
+    // Slurm would pass an interactive job's CPU binding and memory on to the new job's steps, which then fail.
+    if std::env::var_os("SLURM_JOB_ID").is_some() {
+        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+            let is_of_job = ["SLURM_", "SRUN_", "PMI_", "PMIX_"].iter().any(|start| name.starts_with(start));
+            if is_of_job
+                && !["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_MPI_TYPE"]
+                    .iter()
+                    .any(|kept| name.starts_with(kept))
+            {
+                command.env_remove(name);
+            }
+        }
     }
     let mut child = command
         .arg(option)

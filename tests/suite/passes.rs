@@ -23,8 +23,10 @@ fn sediment_has_the_bits_of_single_steps_on_cpu_and_gpu() {
                 sand_fraction = '(x > 40)*(0.5 + sin(x*y)/2)'\nsand_diffusivity = '1 + sin(x/7)'\nmud_diffusivity = 1\ntop_layer_thickness = 2\n";
     let rivers = "fixed_sides = ['east']\ninflux = [{ side = 'west', sand = 'abs(sin(9*t))' }, { side = 'north', mud = 't/9' }]\n";
     let sea = "marine_mud_diffusivity = 0.2\nsea_level = '3*sin(9*t)'\nsubsidence = '(x - 50)/900'\nmud_source = 0.002\n";
+    // As many as a kernel's arguments hold, with four steps to a pass.
+    let many = format!("influx = [{}]", "{ side = 'south', sand = 't/99' },".repeat(16));
     for (keys, precision) in
-        [(String::new(), "f64"), (rivers.into(), "f32"), (format!("{rivers}{sea}"), "f64")]
+        [(String::new(), "f64"), (rivers.into(), "f32"), (format!("{rivers}{sea}"), "f64"), (many, "f64")]
     {
         let job = basin(
             "shape = [171, 21]\nspacing = [1, 1.5]",
@@ -34,6 +36,10 @@ fn sediment_has_the_bits_of_single_steps_on_cpu_and_gpu() {
         .set(&format!("precision={precision}"));
         // An entry of the series ends a pass.
         let expected = job.set("output.series_every=1").run();
+        job.args(&["--stop-after", "6"]).resume().stopped();
+        let resumed = job.resume().succeeded();
+        assert_eq!(resumed.checksum(), expected.checksum(), "{keys}");
+        assert!(resumed.summary()["performance"]["steps_per_pass"].as_u64().unwrap() >= 3);
         for job in everywhere(&job, "1x5") {
             assert_eq!(
                 job.run().summary()["results"]["checksum"],
@@ -77,6 +83,20 @@ fn sweeps_of_plain_striped_and_mixed_bodies_have_the_cpus_bits_on_the_gpu() {
             job.on(&gpu).run().assert_same_bits(&job.run());
         }
     }
+}
+
+#[test]
+fn explicit_heat_keeps_its_frames_and_a_restart_inside_a_pass_on_the_gpu() {
+    let Some(gpu) = gpu() else { return };
+    let job = Job::of_text(
+        "model = 'heat'\ngrid = { shape = [130, 20], spacing = 1 }\nheat.initial = 'sin(x*y)'\n\
+         heat.material = [{ conductivity = 1, heat_capacity = 1 }]\nheat.boundary = [{ side = 'x_max', temperature = 1 }]\n\
+         run = { scheme = 'explicit', dt = 0.1, steps = 45 }\noutput.every = 19",
+    );
+    job.on(&gpu).args(&["--stop-after", "11"]).resume().stopped();
+    let resumed = job.on(&gpu).resume().succeeded();
+    assert_eq!(resumed.summary()["performance"]["steps_per_pass"], 8);
+    resumed.assert_same_bits(&job.run());
 }
 
 #[test]

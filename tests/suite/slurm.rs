@@ -242,7 +242,7 @@ fn a_dry_run_prints_the_job_and_writes_nothing() {
         "--signal=USR1@300\n",
         "'--exclusive'\n#SBATCH '--qos=long'\n",
         "module load 'gcc' 'openmpi'",
-        "export 'OMPI_MCA_io=romio321'\n",
+        "export 'HALITE_CACHE_DIR=/scratch/project/kernels'\n",
         "--cpus-per-task=8 ",
         " --cpu-bind=cores ",
         " --resume ",

@@ -17,10 +17,15 @@ pub struct Rows<T> {
 
 impl<T: Pod> Rows<T> {
     pub fn new(length: usize, count: usize) -> Result<Self> {
+        Self::aligned_at(0, length, count)
+    }
+
+    /// For loops that start at `place`.
+    pub fn aligned_at(place: usize, length: usize, count: usize) -> Result<Self> {
         let stride = length.next_multiple_of(MAX_LANES) + MAX_LANES;
         // Arrays that all began a page would compete for the same sets of a cache.
         static MADE: AtomicUsize = AtomicUsize::new(0);
-        let start = MADE.fetch_add(11, Ordering::Relaxed) % 32 * MAX_LANES;
+        let start = MADE.fetch_add(11, Ordering::Relaxed) % 32 * MAX_LANES + (MAX_LANES - place) % MAX_LANES;
         Ok(Self { values: HostBuffer::zeros(start + stride * count)?, start, stride })
     }
 

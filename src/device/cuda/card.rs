@@ -23,6 +23,8 @@ pub struct Card {
     pub threads_per_multiprocessor: usize,
     /// The most that one thread block can have.
     pub shared_bytes: usize,
+    /// Whether a wait can make other cards' earlier writes visible, as it then must.
+    pub flushes_remote_writes: bool,
 }
 
 /// The visible cards; at least one.
@@ -35,7 +37,12 @@ pub fn cards() -> Result<Vec<Card>> {
         || Error::refused("no GPU is visible; check CUDA_VISIBLE_DEVICES and the job's GPU request");
     match result::init() {
         Err(error) if error.0 == sys::CUresult::CUDA_ERROR_NO_DEVICE => return Err(none_visible()),
-        // A toolkit's stub library cannot even name its errors.
+        Err(error) if error.0 == sys::CUresult::CUDA_ERROR_STUB_LIBRARY => {
+            return Err(Error::refused(
+                "a toolkit's stub hides the NVIDIA driver; take its stubs folder off LD_LIBRARY_PATH",
+            ));
+        }
+        // A driver that did not start may not name its errors.
         Err(error) => return Err(Error::refused(format!("the NVIDIA driver did not start ({:?})", error.0))),
         Ok(()) => {}
     }
@@ -77,6 +84,7 @@ fn describe(number: i32) -> std::result::Result<Card, result::DriverError> {
             as u32,
         multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
         shared_bytes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
+        flushes_remote_writes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_CAN_FLUSH_REMOTE_WRITES) == Ok(1),
         threads_per_multiprocessor: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?
             as usize,
     })

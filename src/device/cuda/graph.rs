@@ -1,4 +1,4 @@
-//! Launches that are recorded once, and then repeated at a quarter of the cost.
+//! Launches that are recorded and then queued together, at a quarter of the cost.
 
 use cudarc::driver::sys;
 

@@ -62,14 +62,22 @@ impl<'a, T: Copy> From<&'a T> for Argument<'a> {
     }
 }
 
+/// For all of a kernel's arguments.
+const MAX_ARGUMENT_BYTES: usize = 4096;
+
 /// An array whose elements the kernel declares shorter than the host does.
-pub struct Shortened(Vec<MaybeUninit<u8>>);
+#[repr(align(8))]
+pub struct Shortened([MaybeUninit<u8>; MAX_ARGUMENT_BYTES]);
 
 impl Shortened {
     pub fn new<T: Copy>(elements: &[T], bytes: usize) -> Self {
         // SAFETY: any bytes are a `MaybeUninit`, padding included.
         let whole = unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) };
-        Self(whole.chunks(size_of::<T>()).flat_map(|element| &element[..bytes]).copied().collect())
+        let mut packed = [MaybeUninit::uninit(); MAX_ARGUMENT_BYTES];
+        for (n, element) in whole.chunks(size_of::<T>()).enumerate() {
+            packed[n * bytes..][..bytes].copy_from_slice(&element[..bytes]);
+        }
+        Self(packed)
     }
 
     pub fn argument(&self) -> Argument<'_> {

@@ -149,7 +149,7 @@ pub fn version() -> Result<String> {
         // SAFETY: this loads NVIDIA's library, which every other call would panic without.
         if !unsafe { sys::is_culib_present() } {
             return Err(Error::refused(
-                "NVRTC was not found; load a CUDA toolkit, or put a folder with libnvrtc.so on LD_LIBRARY_PATH",
+                "NVRTC was not found; load a CUDA toolkit, or put a folder with libnvrtc.so on LD_LIBRARY_PATH (a lone libnvrtc.so.13 needs a link of that name)",
             ));
         }
         let (mut major, mut minor) = (0, 0);

@@ -9,7 +9,7 @@ use crate::error::Result;
 
 struct OwnedStream {
     raw: sys::CUstream,
-    _context: Rc<Context>,
+    context: Rc<Context>,
 }
 
 impl Drop for OwnedStream {
@@ -27,7 +27,7 @@ impl Stream {
         let (least, greatest) = result::stream::get_priority_range().or_cuda("list stream priorities")?;
         let priority = if urgent { greatest } else { least };
         let raw = result::stream::create_with_priority(result::stream::StreamKind::NonBlocking, priority);
-        Ok(Self(Rc::new(OwnedStream { raw: raw.or_cuda("create a stream")?, _context: context.clone() })))
+        Ok(Self(Rc::new(OwnedStream { raw: raw.or_cuda("create a stream")?, context: context.clone() })))
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
@@ -68,11 +68,15 @@ impl Stream {
 
     /// Holds this stream until a flag has reached `value`. The comparison survives wrapping around.
     pub fn await_flag(&self, flag: Address, value: u32) -> Result<()> {
-        let at_least = sys::CUstreamWaitValue_flags::CU_STREAM_WAIT_VALUE_GEQ as u32;
+        use sys::CUstreamWaitValue_flags::{CU_STREAM_WAIT_VALUE_FLUSH, CU_STREAM_WAIT_VALUE_GEQ};
+        let flush =
+            if self.0.context.card.flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
         // SAFETY: as for `copy`.
-        unsafe { sys::cuStreamWaitValue32_v2(self.raw(), flag.0, value, at_least) }
-            .result()
-            .or_cuda("await a flag")
+        unsafe {
+            sys::cuStreamWaitValue32_v2(self.raw(), flag.0, value, CU_STREAM_WAIT_VALUE_GEQ as u32 | flush)
+        }
+        .result()
+        .or_cuda("await a flag")
     }
 }
 

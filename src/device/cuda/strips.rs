@@ -41,21 +41,36 @@ impl Strips {
     }
 
     /// For `Halos::parts`. A thinner border would cost as much, as it would leave lanes idle.
-    pub fn margin(&self) -> [usize; 3] {
+    fn margin(&self) -> [usize; 3] {
         [self.width() - self.cells, self.reach, 0]
     }
 
     /// Whole strips of a region, as wide as a warp can own.
-    pub fn across(&self, region: &Region) -> Tiles {
+    fn across(&self, region: &Region) -> Tiles {
         let is_aligned = region.start[X] % self.cells as isize == 0;
         Tiles::cut(&[*region], |region| {
             [self.width() - if is_aligned { 0 } else { self.cells }, region.size()[Y], 1]
         })
     }
 
+    /// The tiles of the interior and of the border. `stretches` cuts a strip where its kind changes.
+    pub fn tiles<C: Copy>(
+        &self,
+        kernel: &Kernel,
+        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
+        stretches: impl Fn(Region) -> Vec<(Region, C)>,
+        cost: impl Fn(C) -> f64,
+    ) -> Result<[Vec<(Region, C)>; 2]> {
+        let [interior, border] = parts(self.margin()).map(|regions| {
+            let strips = regions.iter().flat_map(|region| self.across(region).to_vec());
+            self.cut(kernel, &strips.flat_map(&stretches).collect::<Vec<_>>(), &cost)
+        });
+        Ok([interior?, border?])
+    }
+
     /// Cuts stretches of strips into tiles that take about equally long, and fill the card best. Each stretch comes with what a
     /// row of it costs, and so does each tile, the longest first.
-    pub fn cut<C: Copy>(
+    fn cut<C: Copy>(
         &self,
         kernel: &Kernel,
         stretches: &[(Region, C)],

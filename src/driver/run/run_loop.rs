@@ -315,6 +315,7 @@ impl<'a> RunLoop<'a> {
             solve_seconds: done.solve_seconds - self.warmup.solve_seconds,
             halo_wait_seconds: done.halo_wait_seconds - self.warmup.halo_wait_seconds,
             total_seconds: self.started.elapsed().as_secs_f64(),
+            steps_per_pass: self.stepper.simulation.steps_per_pass(),
             of_model: self.stepper.simulation.performance(done.solve_seconds),
             ..self.seconds
         };

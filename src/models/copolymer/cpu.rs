@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::march::March;
 use self::seam::Seam;
+use super::backend::Backend;
 use super::scheme::{Instant, Scheme};
-use super::simulation::Backend;
 use crate::device::Real;
 use crate::device::cpu::{Cpu, HostBuffer, PerThread};
 use crate::error::Result;

@@ -3,10 +3,10 @@
 use std::array::from_fn;
 use std::cmp::Reverse;
 
+use super::backend::Backend;
 use super::flow::Flow;
 use super::physics::Coefficients;
 use super::scheme::{Instant, Scheme, Strip, at_seam};
-use super::simulation::Backend;
 use crate::device::Real;
 use crate::device::cuda::{
     Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,

@@ -1,6 +1,7 @@
 //! Cell dynamics of diblock copolymer melts under shear. `docs/copolymer.md` states the scheme.
 
 mod analysis;
+mod backend;
 mod cpu;
 mod cuda;
 mod flow;

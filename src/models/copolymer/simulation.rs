@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Copolymer;
-use super::analysis::{Analysis, Findings, Tally, needs_spectrum};
+use super::analysis::{Analysis, Findings, needs_spectrum};
+use super::backend::{Backend, Buffer};
 use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, OFFSET, STATISTICS, STRESSES, STRUCTURE_FACTOR};
 use super::params::{Initial, Params};
 use super::scheme::{Instant, Scheme, Strip};
@@ -17,8 +18,7 @@ use crate::exchange::{Connections, Halos, Part, Plan, Window};
 use crate::grid::{Block, Region};
 use crate::models::{Simulation, Site};
 use crate::numerics::random::{philox, symmetric_uniform};
-use crate::numerics::spectrum::HasTransformer;
-use crate::numerics::{HasReducer, Sampler, Statistics, fill_block};
+use crate::numerics::{Sampler, Statistics, fill_block};
 use crate::output::summary::Results;
 use crate::output::{Contents, Due, Quantity, Values};
 
@@ -26,44 +26,6 @@ use crate::output::{Contents, Due, Quantity, Values};
 const START_STEP: u64 = u64::MAX;
 /// A melt that has separated has a deviation of a few tenths.
 const UNIFORM_STD: f64 = 0.01;
-
-pub type Buffer<S, T> = <<S as Backend<T>>::Device as Device>::Buffer<T>;
-pub type Queue<S, T> = <<S as Backend<T>>::Device as Device>::Queue;
-
-/// How a backend walks its block.
-pub trait Backend<T: Real>: Sized + 'static {
-    type Device: HasTransformer + HasReducer;
-    type Tally: Tally<Self::Device>;
-
-    /// `parts` is `Halos::parts`, given the margin.
-    fn new(
-        device: &Self::Device,
-        scheme: Scheme<T>,
-        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
-    ) -> Result<Self>;
-
-    fn update(
-        &mut self,
-        old: &Buffer<Self, T>,
-        new: &mut Buffer<Self, T>,
-        now: &Instant<T>,
-        part: Part<'_, Queue<Self, T>>,
-    ) -> Result<()>;
-
-    /// Fills the ghost rows at the sheared boundary from the strip.
-    fn fill_seam(
-        &mut self,
-        psi: &mut Buffer<Self, T>,
-        now: &Instant<T>,
-        queue: &Queue<Self, T>,
-    ) -> Result<()>;
-
-    /// Sets each cell's local free energy. ψ must have its halos.
-    fn fill_energy(&self, psi: &Buffer<Self, T>, energy: &mut Buffer<Self, T>) -> Result<()>;
-
-    /// The first step that gave a value that is not finite, or `u64::MAX`. Waits for queued work.
-    fn first_non_finite_step(&self) -> Result<u64>;
-}
 
 struct Melt<T: Real, B: Backend<T>> {
     comm: Comm,

@@ -92,7 +92,7 @@ pub struct Sweeps<T> {
     /// The eigenvectors, sides and pivots; and the correction at the nodes and in modes.
     diffusion: [DeviceBuffer<f64>; 5],
     sources: DeviceBuffer<T>,
-    partial: DeviceBuffer<u8>,
+    moments_so_far: DeviceBuffer<u8>,
     edges: DeviceBuffer<u8>,
     inflow: DeviceBuffer<T>,
     outflow: DeviceBuffer<T>,
@@ -113,22 +113,22 @@ impl<T: Real> Sweeps<T> {
         let (gate, Self { layout, plan, .. }, stream) = (self.gate(sweep), &*self, &self.cuda.stream);
         let (kernels, over_skewed) =
             (&self.marches[sweep.moments - layout.carried], Launch::over(plan.skewed, THREADS));
-        let (layout, plan, sources, partial) =
-            (*layout, *plan, self.sources.address(), self.partial.address());
+        let (layout, plan, sources, moments_so_far) =
+            (*layout, *plan, self.sources.address(), self.moments_so_far.address());
         launch!(kernels.sources, stream, over_skewed; layout, sweep.terms, gate, quadrant, self.shares.address(), unknowns, sources)?;
         self.stopwatch.lap(Phase::Sources)?;
 
         let groups = layout.rays / plan.group;
         let at_once =
-            groups.div_ceil(groups.div_ceil(plan.partial_arrays(&layout, size_of::<T>()) / sweep.moments));
+            groups.div_ceil(groups.div_ceil(plan.sums_at_once(&layout, size_of::<T>()) / sweep.moments));
         for first in (0..groups).step_by(at_once) {
             let count = at_once.min(groups - first);
             let blocks = Launch { blocks: [count * plan.panels, 1], threads: [kernels.threads, 1] };
             launch!(kernels.march, stream, blocks; layout, gate, sources, self.rays.address(), first * plan.group,
-                self.inflow.address(), self.outflow.address(), self.counters.at(1), self.edges.address(), partial)?;
+                self.inflow.address(), self.outflow.address(), self.counters.at(1), self.edges.address(), moments_so_far)?;
             self.stopwatch.lap(Phase::March)?;
             let over_moments = Launch { blocks: [over_skewed.blocks[0], sweep.moments], ..over_skewed };
-            launch!(kernels.gather, stream, over_moments; layout, gate, quadrant, partial, count as u32, self.sums.address())?;
+            launch!(kernels.gather, stream, over_moments; layout, gate, quadrant, moments_so_far, count as u32, self.sums.address())?;
             self.stopwatch.lap(Phase::Moments)?;
         }
         Ok(())
@@ -158,7 +158,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             has_correction: false,
             diffusion: [vectors?, sides?, pivots?, nodes?, transform?],
             sources: cuda.zeros(2 * plan.skewed)?,
-            partial: cuda.zeros(plan.moment_bytes(&layout, size_of::<T>()))?,
+            moments_so_far: cuda.zeros(plan.moment_bytes(&layout, size_of::<T>()))?,
             edges: cuda
                 .holding(&vec![u8::MAX; plan.edge_values(&layout, size_of::<T>()) * size_of::<T>()])?,
             inflow: cuda.zeros(layout.places * layout.rays)?,

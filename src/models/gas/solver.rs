@@ -35,6 +35,8 @@ enum Stage {
 
 /// Methods are collective in the team.
 pub struct Solver<T: Real, B: Backend<T>> {
+    /// First, so that it is dropped before the memory that it names.
+    graph: Option<Graph>,
     params: Arc<Params>,
     device: B::Device,
     pub team: Comm,
@@ -44,7 +46,6 @@ pub struct Solver<T: Real, B: Backend<T>> {
     pub iterations: u64,
     delta: f64,
     stage: Stage,
-    graph: Option<Graph>,
     first_residual: Option<f64>,
     unknowns: Vector<B::Device>,
     /// What the latest sweep gave.

@@ -1,6 +1,7 @@
 //! The GPU backend: specializes `kernels/heat/` for a case, cuts the block into tiles, and launches.
 
 mod march;
+mod textures;
 
 use self::march::March;
 use super::apron::Apron;

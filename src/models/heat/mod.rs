@@ -113,7 +113,7 @@ impl Model for Heat {
         let (params, design, block) = (
             &self.params,
             &self.params.design,
-            block(split, 0, split.steps_per_pass(self.params.most_sweeps_per_pass())),
+            block(split, 0, split.steps_per_pass(self.params.most_steps_per_pass())),
         );
         let bytes = params.precision.bytes() as f64;
         let varies = design.materials.iter().any(|material| {

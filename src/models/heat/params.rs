@@ -133,7 +133,7 @@ impl Params {
     }
 
     /// On a card. A march knows no loads but the stencil's, and takes no norms.
-    pub fn most_sweeps_per_pass(&self) -> usize {
+    pub fn most_steps_per_pass(&self) -> usize {
         let is_plain =
             self.implicit().is_none() && !self.design.givens.depend_on_time() && self.study().is_none();
         if is_plain && self.grid.dimensions == 2 && self.stop != Stop::Residual {

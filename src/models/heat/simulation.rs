@@ -61,7 +61,7 @@ pub fn start<T: Real, B: Backend<T>>(
     let block = block(
         &site.split,
         comm.rank(),
-        site.cuda.map_or(1, |_| site.split.steps_per_pass(params.most_sweeps_per_pass())),
+        site.cuda.map_or(1, |_| site.split.steps_per_pass(params.most_steps_per_pass())),
     );
     let borders = Borders::of_block(&site.split, comm.rank(), &block);
     let mut assembly = Assembly::new(comm, pool, params, block, &borders)?;
@@ -125,7 +125,7 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
     fn take_time_steps(&mut self, Transient { clock, theta }: Transient, target: Moment) -> Result<()> {
         let work = &mut self.work;
         let Some(history) = work.history else {
-            let most = work.passes_per_march();
+            let most = work.steps_per_pass();
             let count = 1
                 + (1..most)
                     .take_while(|&ahead| !clock.moment(self.step + ahead as u64).reaches(target))
@@ -254,7 +254,7 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 
     fn steps_per_pass(&self) -> u64 {
-        self.work.passes_per_march() as u64
+        self.work.steps_per_pass() as u64
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {

@@ -97,7 +97,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
     ) -> Result<()> {
         let Some(saved) = self.saved else {
             let to_report = params.report_every - solve.total_iterations % params.report_every;
-            let count = most.min(to_report).min(64 * work.passes_per_march().max(8) as u64);
+            let count = most.min(to_report).min(64 * work.steps_per_pass().max(8) as u64);
             self.sweep(work, params, count as usize, Stop::Never, 0.0)?;
             let is_last = solve.iterations + count == params.max_iterations;
             // The sweeps are timed, so they must have ended.
@@ -113,7 +113,7 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
         let every = (solve.iterations + 1).next_power_of_two().clamp(FIRST_ROUNDOFF, ROUNDOFF_EVERY);
         let to_roundoff = (every - solve.iterations % every).min(params.max_iterations - solve.iterations);
         let (stride, so_far) =
-            (work.passes_per_march().max(4) as u64, solve.iterations.min(4 * (TALLIES as u64 - 1)));
+            (work.steps_per_pass().max(4) as u64, solve.iterations.min(4 * (TALLIES as u64 - 1)));
         let count = most.min(to_roundoff).min((so_far / 4 / stride + 1).min(TALLIES as u64 / stride) * stride)
             as usize;
         let scale = scale_for(solve.divisor);

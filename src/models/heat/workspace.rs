@@ -174,13 +174,13 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
         })
     }
 
-    pub fn passes_per_march(&self) -> usize {
+    pub fn steps_per_pass(&self) -> usize {
         self.block.axes[X].halo as usize
     }
 
     /// Runs passes that each relax the state further. All ranks must call it.
     pub fn relax(&mut self, passes: &[Pass]) -> Result<()> {
-        let together = self.passes_per_march();
+        let together = self.steps_per_pass();
         let (marched, single) =
             passes.split_at(if together > 1 { passes.len() / together * together } else { 0 });
         let Self { halos, backend, arrays, .. } = self;

@@ -1,6 +1,8 @@
 //! The CPU backend: cuts the block into bands of rows for the threads.
 
 mod band;
+mod crosses;
+mod loops;
 mod record;
 mod stages;
 
@@ -20,7 +22,7 @@ use crate::exchange::Part;
 use crate::grid::{Region, Tiles, X, Y};
 
 /// The rows of every stage stay in a second-level cache.
-const MAX_WIDTH: usize = 4096;
+const MAX_WIDTH: usize = 1024;
 /// A pass of several steps computes rows beyond its band, which must be many more for each step.
 const MIN_ROWS_PER_STEP: usize = 8;
 const MIN_BAND_CELLS: usize = 1 << 14;
@@ -33,7 +35,7 @@ pub struct Sweeps<T> {
     /// By `Given`: a row of each uniform field.
     uniform_rows: Vec<Vec<T>>,
     parts: [Tiles; 2],
-    scratch: PerThread<(band::Scratch<T>, stages::Scratch<T>)>,
+    scratch: PerThread<(crosses::Scratch<T>, stages::Scratch<T>)>,
     findings: Mutex<Findings>,
 }
 
@@ -61,7 +63,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             scheme,
             parts: parts([halo, halo, 0]).map(|regions| Tiles::cut(&regions, band)),
             scratch: PerThread::new(&cpu.pool, || {
-                Ok((band::Scratch::new(width)?, stages::Scratch::new(width, steps)?))
+                Ok((crosses::Scratch::new(width)?, stages::Scratch::new(width, steps)?))
             })?,
             findings: Mutex::new(Findings::NONE),
         })

@@ -5,12 +5,13 @@ mod results;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Sediment;
 use super::backend::{Backend, Buffer, Derived, Fields, Findings, Memo, Pass, Supply, record_fields};
 use super::clock::remedy_for_step;
+use super::outputs::{BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION};
 use super::params::{Given, Params};
 use super::scheme::{Instant, Scheme};
 use super::survey::{SLAB_CELLS, Survey, Totals};
-use super::{BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION, Sediment};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::cpu::Pool;

@@ -1,7 +1,7 @@
 //! Its pictures, its benchmarks, and how it scales.
 
+use super::outputs::{DEPOSIT, ELEVATION, LAYER_FRACTION, LAYER_THICKNESS, SAND_FRACTION};
 use super::params::Params;
-use super::{DEPOSIT, ELEVATION, LAYER_FRACTION, LAYER_THICKNESS, SAND_FRACTION};
 use crate::grid::{X, Y};
 use crate::models::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
 use crate::output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};

@@ -59,7 +59,7 @@ impl Plan {
     }
 
     /// The skewed arrays that hold the groups' moments.
-    pub fn partial_arrays(&self, layout: &Layout, bytes: usize) -> usize {
+    pub fn sums_at_once(&self, layout: &Layout, bytes: usize) -> usize {
         ((PARTIAL_BYTES / bytes).max(PARTIAL_VALUES * layout.cells()) / self.skewed)
             .max(2)
             .min(2 * layout.rays.div_ceil(self.group))
@@ -68,14 +68,14 @@ impl Plan {
     /// Between plates, those arrays; in a duct, two limbs for each moment.
     pub fn moment_bytes(&self, layout: &Layout, bytes: usize) -> usize {
         self.skewed
-            * if layout.ny == 0 { self.partial_arrays(layout, bytes) * bytes } else { 4 * size_of::<f64>() }
+            * if layout.ny == 0 { self.sums_at_once(layout, bytes) * bytes } else { 4 * size_of::<f64>() }
     }
 
     pub fn edge_values(&self, layout: &Layout, bytes: usize) -> usize {
         if self.panels == 1 {
             0
         } else {
-            self.partial_arrays(layout, bytes) * self.panels * layout.ny * self.group
+            self.sums_at_once(layout, bytes) * self.panels * layout.ny * self.group
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Several sweeps of a 2D lattice in one launch of `kernels/heat/march.cu`.
 
-use std::collections::HashMap;
-
 use super::program;
+use super::textures::{Survey, Texture, common_brick};
 use crate::device::Real;
 use crate::device::cuda::{
     Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, kernel_source,
@@ -10,30 +9,11 @@ use crate::device::cuda::{
 };
 use crate::error::Result;
 use crate::exchange::Part;
-use crate::grid::{Region, X, Y};
+use crate::grid::{Region, Y};
 use crate::models::heat::apron::Apron;
 use crate::models::heat::backend::{Arrays, Pass};
 use crate::models::heat::params::{MOST_SWEEPS_PER_PASS, Method, Params};
 use crate::models::heat::stencil::{LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
-
-/// The twin of the type in `march.cu`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Texture {
-    Plain,
-    Striped,
-    Mixed,
-}
-
-impl Texture {
-    /// The time of a row, over a plain one's.
-    fn cost(self) -> f64 {
-        match self {
-            Self::Plain => 1.0,
-            Self::Striped => 2.0,
-            Self::Mixed => 4.0,
-        }
-    }
-}
 
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -43,10 +23,10 @@ struct TexturedTile {
     padding: i32,
 }
 
-/// `Stages` in `march.cu`.
+/// `Sweeps` in `march.cu`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Stages<T> {
+struct SweepsLayout<T> {
     block: BlockLayout,
     bricks: Address,
     index: Address,
@@ -83,24 +63,14 @@ impl March {
             .define("COLORED", matches!(params.method, Method::Sor { .. }));
         let kernel = Module::load(cuda, &program)?.kernel("sweeps")?;
         let survey = Survey { apron, reach: strips.reach, common: common_brick(stencil) };
-        let [interior, border] = parts(strips.margin()).map(|regions| {
-            let stretches: Vec<_> = regions
-                .iter()
-                .flat_map(|region| strips.across(region).to_vec())
-                .flat_map(|strip| survey.stretches(&strip))
-                .collect();
-            let tiles = strips.cut(&kernel, &stretches, Texture::cost)?.into_iter();
-            DeviceBuffer::holding(
-                cuda,
-                &tiles
-                    .map(|(tile, texture)| TexturedTile {
-                        tile: (&tile).into(),
-                        texture: texture as i32,
-                        padding: 0,
-                    })
-                    .collect::<Vec<_>>(),
-            )
-        });
+        let textured = |&(tile, texture): &(Region, Texture)| TexturedTile {
+            tile: (&tile).into(),
+            texture: texture as i32,
+            padding: 0,
+        };
+        let [interior, border] = strips
+            .tiles(&kernel, parts, |strip| survey.stretches(&strip), Texture::cost)?
+            .map(|tiles| DeviceBuffer::holding(cuda, &tiles.iter().map(textured).collect::<Vec<_>>()));
         let value = |column: usize| survey.common.map_or(0.0, |brick| stencil.brick(brick)[column * LANES]);
         Ok(Self {
             occupancy: kernel.occupancy(32)?,
@@ -120,7 +90,7 @@ impl March {
     ) -> Result<()> {
         let (pass, lattice, tiles) =
             (|n: usize| passes[n.min(passes.len() - 1)], &arrays.lattices[0], part.of(&self.parts));
-        let stages = Stages {
+        let stages = SweepsLayout {
             block: (&lattice.block).into(),
             bricks: lattice.bricks.address(),
             index: self.index.address(),
@@ -131,53 +101,5 @@ impl March {
         };
         let [from, to] = [passes[0].from, passes[0].to].map(|vector| arrays.vectors[vector].address());
         launch!(self.kernel, part.queue, Strips::launch(tiles.len()); stages, from, to, tiles.address())
-    }
-}
-
-/// The most frequent brick whose nodes are alike, free, and without a sink.
-fn common_brick(stencil: &Stencil) -> Option<u32> {
-    let mut counts: HashMap<u32, usize> = HashMap::new();
-    for run in stencil.index.chunk_by(|a, b| a == b).filter(|run| run.len() > 1) {
-        *counts.entry(run[0]).or_default() += run.len();
-    }
-    counts.retain(|&brick, _| {
-        stencil.is_level(brick)
-            && stencil.weights(brick)[0] > 0.0
-            && stencil.brick(brick)[SINK * LANES] == 0.0
-    });
-    counts.into_iter().max_by_key(|&(brick, count)| (count, brick)).map(|(brick, _)| brick)
-}
-
-struct Survey<'a> {
-    apron: &'a Apron,
-    reach: usize,
-    common: Option<u32>,
-}
-
-impl Survey<'_> {
-    /// Cuts a strip where its texture changes.
-    fn stretches(&self, strip: &Region) -> Vec<(Region, Texture)> {
-        let reach = self.reach as isize;
-        let [first, last] =
-            [strip.start[X] - reach, strip.end[X] + reach - 1].map(|i| (i + LANES as isize) as usize / LANES);
-        let rows: Vec<_> = (strip.start[Y] - reach..strip.end[Y] + reach)
-            .map(|j| (j, &self.apron.index[(j + reach) as usize * self.apron.segments..][first..=last]))
-            .collect();
-        let (mut stretches, mut done) = (Vec::new(), strip.start[Y]);
-        // A shorter one would not repay the rows that it reads twice.
-        for run in rows.chunk_by(|a, b| a.1 == b.1).filter(|run| run.len() >= 4 * self.reach) {
-            let (start, end) = (run[0].0 + reach, run[run.len() - 1].0 + 1 - reach);
-            let texture = if run[0].1.iter().all(|&brick| Some(brick) == self.common) {
-                Texture::Plain
-            } else {
-                Texture::Striped
-            };
-            stretches
-                .extend([(strip.with(Y, done..start), Texture::Mixed), (strip.with(Y, start..end), texture)]);
-            done = end;
-        }
-        stretches.push((strip.with(Y, done..strip.end[Y]), Texture::Mixed));
-        stretches.retain(|(stretch, _)| !stretch.is_empty());
-        stretches
     }
 }

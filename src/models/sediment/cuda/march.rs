@@ -52,16 +52,12 @@ impl<T: Real> Marches<'_, T> {
             .define("RATE", finds_rate)
             .define("BLOCKS", warps as i64);
         let kernel = Module::load(self.cuda, &program)?.kernel("sweep")?;
-        let [interior, border] = (self.parts)(strips.margin()).map(|regions| {
-            let stretches: Vec<_> = regions
-                .iter()
-                .flat_map(|region| strips.across(region).to_vec())
-                .flat_map(|strip| self.stretches(strip, reach))
-                .collect();
-            let tiles = strips.cut(&kernel, &stretches, |is_at_side| if is_at_side { 1.5 } else { 1.0 })?;
-            let tiles: Vec<_> = tiles.iter().map(|(tile, _)| TileLayout::from(tile)).collect();
-            DeviceBuffer::holding(self.cuda, &tiles)
-        });
+        let cost = |is_at_side| if is_at_side { 1.5 } else { 1.0 };
+        let [interior, border] =
+            strips.tiles(&kernel, self.parts, |strip| self.stretches(strip, reach), cost)?.map(|tiles| {
+                let tiles: Vec<_> = tiles.iter().map(|(tile, _)| TileLayout::from(tile)).collect();
+                DeviceBuffer::holding(self.cuda, &tiles)
+            });
         Ok(March { kernel, parts: [interior?, border?] })
     }
 

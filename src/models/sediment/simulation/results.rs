@@ -4,8 +4,8 @@ use super::Basin;
 use crate::device::Real;
 use crate::error::Result;
 use crate::grid::{Precision, X, Y};
-use crate::models::sediment::SERIES;
 use crate::models::sediment::backend::{Backend, Derived};
+use crate::models::sediment::outputs::SERIES;
 use crate::models::sediment::params::Params;
 
 /// A closed basin that is further than this from its supply has lost deposits to rounding.

@@ -1,0 +1,74 @@
+//! Where a lattice's coefficients are alike, so that a march need not read them.
+
+use std::collections::HashMap;
+
+use crate::grid::{Region, X, Y};
+use crate::models::heat::apron::Apron;
+use crate::models::heat::stencil::{LANES, SINK, Stencil};
+
+/// The twin of the type in `march.cu`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Texture {
+    Plain,
+    Striped,
+    Mixed,
+}
+
+impl Texture {
+    /// The time of a row, over a plain one's.
+    pub fn cost(self) -> f64 {
+        match self {
+            Self::Plain => 1.0,
+            Self::Striped => 2.0,
+            Self::Mixed => 4.0,
+        }
+    }
+}
+
+/// The most frequent brick whose nodes are alike, free, and without a sink.
+pub fn common_brick(stencil: &Stencil) -> Option<u32> {
+    let mut counts: HashMap<u32, usize> = HashMap::new();
+    for run in stencil.index.chunk_by(|a, b| a == b).filter(|run| run.len() > 1) {
+        *counts.entry(run[0]).or_default() += run.len();
+    }
+    counts.retain(|&brick, _| {
+        stencil.is_level(brick)
+            && stencil.weights(brick)[0] > 0.0
+            && stencil.brick(brick)[SINK * LANES] == 0.0
+    });
+    counts.into_iter().max_by_key(|&(brick, count)| (count, brick)).map(|(brick, _)| brick)
+}
+
+pub struct Survey<'a> {
+    pub apron: &'a Apron,
+    pub reach: usize,
+    pub common: Option<u32>,
+}
+
+impl Survey<'_> {
+    /// Cuts a strip where its texture changes.
+    pub fn stretches(&self, strip: &Region) -> Vec<(Region, Texture)> {
+        let reach = self.reach as isize;
+        let [first, last] =
+            [strip.start[X] - reach, strip.end[X] + reach - 1].map(|i| (i + LANES as isize) as usize / LANES);
+        let rows: Vec<_> = (strip.start[Y] - reach..strip.end[Y] + reach)
+            .map(|j| (j, &self.apron.index[(j + reach) as usize * self.apron.segments..][first..=last]))
+            .collect();
+        let (mut stretches, mut done) = (Vec::new(), strip.start[Y]);
+        // A shorter one would not repay the rows that it reads twice.
+        for run in rows.chunk_by(|a, b| a.1 == b.1).filter(|run| run.len() >= 4 * self.reach) {
+            let (start, end) = (run[0].0 + reach, run[run.len() - 1].0 + 1 - reach);
+            let texture = if run[0].1.iter().all(|&brick| Some(brick) == self.common) {
+                Texture::Plain
+            } else {
+                Texture::Striped
+            };
+            stretches
+                .extend([(strip.with(Y, done..start), Texture::Mixed), (strip.with(Y, start..end), texture)]);
+            done = end;
+        }
+        stretches.push((strip.with(Y, done..strip.end[Y]), Texture::Mixed));
+        stretches.retain(|(stretch, _)| !stretch.is_empty());
+        stretches
+    }
+}

@@ -1,0 +1,177 @@
+//! The conservative scheme's loops over one row. Each is a function of its own, so that the compiler knows
+//! that its results overlap no input, and vectorizes it.
+
+use crate::device::Real;
+use crate::device::cpu::simd::prefetch;
+use crate::models::sediment::physics::{self, Constants, Mix};
+
+/// The cells between requests for memory.
+const RUN: usize = 64;
+const CACHE_LINE_BYTES: usize = 64;
+
+#[inline(always)]
+fn mix<T: Copy>([sand, mud]: [&[T]; 2], n: usize) -> Mix<T> {
+    Mix { sand: sand[n], mud: mud[n] }
+}
+
+#[inline(always)]
+pub fn cut<T>([first, second]: [&[T]; 2], start: usize, count: usize) -> [&[T]; 2] {
+    [&first[start..][..count], &second[start..][..count]]
+}
+
+/// The sand fraction is NaN if the top layer has run out.
+#[inline(always)]
+fn new_state<T: Real>(
+    constants: &Constants<T>,
+    [h, s]: [T; 2],
+    gained: Mix<T>,
+    remix: impl FnOnce(Mix<T>, T) -> Mix<T>,
+) -> (T, T) {
+    let rise = gained.sand + gained.mud;
+    let layer = remix(physics::top_layer(constants, s, gained), rise);
+    let fraction = physics::sand_fraction(layer);
+    (h + rise, if physics::is_sound(layer) { fraction } else { T::from_f32(f32::NAN) })
+}
+
+/// What a stage reads when it is given a row.
+pub struct Step<'a, T> {
+    pub constants: Constants<T>,
+    pub own: [&'a [T]; 2],
+    pub south: [&'a [T]; 2],
+    /// The eastern and the southern conductances of `own`.
+    pub faces: [[&'a [T]; 2]; 2],
+    /// Rows of memory that the next row will need. They arrive while this one is computed.
+    pub upcoming: &'a [*const T],
+}
+
+impl<T: Real> Step<'_, T> {
+    /// Completes the southern row's `gains`, and replaces them with the start of this row's; the first and the last of
+    /// `count` columns are left out. The result is that row's whole gain, or its new state if this `FINISHES` it.
+    /// Gives whether that state is finite.
+    #[inline(always)]
+    pub fn take<const FINISHES: bool>(
+        &self,
+        count: usize,
+        [sand, mud]: [&mut [T]; 2],
+        [first, second]: [&mut [T]; 2],
+    ) -> bool {
+        let (mut start, mut is_finite) = (1, true);
+        while start + RUN < count {
+            for row in self.upcoming {
+                for n in (0..RUN).step_by(CACHE_LINE_BYTES / size_of::<T>()) {
+                    prefetch(row.wrapping_add(start + n));
+                }
+            }
+            is_finite &= self.run::<FINISHES>(start, RUN, sand, mud, first, second);
+            start += RUN;
+        }
+        is_finite & self.run::<FINISHES>(start, count - 1 - start, sand, mud, first, second)
+    }
+
+    /// Both neighbors compute a face along x, which is quicker than passing it through memory.
+    #[inline(always)]
+    fn run<const FINISHES: bool>(
+        &self,
+        start: usize,
+        count: usize,
+        sand: &mut [T],
+        mud: &mut [T],
+        first: &mut [T],
+        second: &mut [T],
+    ) -> bool {
+        let (own, eastern) = (cut(self.own, start - 1, count + 2), cut(self.faces[0], start - 1, count + 1));
+        let (south, southern) = (cut(self.south, start, count), cut(self.faces[1], start, count));
+        let (sand, mud) = (&mut sand[start..][..count], &mut mud[start..][..count]);
+        let (first, second) = (&mut first[start..][..count], &mut second[start..][..count]);
+        let (constants, mut is_finite) = (self.constants, true);
+        let ([west, center, east], [western, eastern]) = (
+            [cut(own, 0, count), cut(own, 1, count), cut(own, 2, count)],
+            [cut(eastern, 0, count), cut(eastern, 1, count)],
+        );
+        for n in 0..count {
+            let (here, below) = ([center[0][n], center[1][n]], [south[0][n], south[1][n]]);
+            let along = [
+                physics::carried(mix(western, n), physics::split_rise([west[0][n], west[1][n]], here)),
+                physics::carried(mix(eastern, n), physics::split_rise(here, [east[0][n], east[1][n]])),
+            ];
+            let (face, rise) = (mix(southern, n), physics::split_rise(below, here));
+            let whole = physics::with_north(Mix { sand: sand[n], mud: mud[n] }, face, rise);
+            Mix { sand: sand[n], mud: mud[n] } = physics::without_north(along, face, rise);
+            (first[n], second[n]) = if FINISHES {
+                new_state(&constants, below, whole, |layer, _| layer)
+            } else {
+                (whole.sand, whole.mud)
+            };
+            is_finite &= !FINISHES || (first[n] + second[n]).is_finite();
+        }
+        is_finite
+    }
+}
+
+/// What turns a row's gains into its new state.
+pub struct Row<'a, T> {
+    pub constants: Constants<T>,
+    pub dt: T,
+    pub old: [&'a [T]; 2],
+    pub supply: [&'a [T]; 2],
+    pub subsidence: &'a [T],
+}
+
+impl<T: Real> Row<'_, T> {
+    #[inline(always)]
+    pub fn finish(&self, n: usize, gained: Mix<T>, remix: impl FnOnce(Mix<T>, T) -> Mix<T>) -> (T, T) {
+        let gained = physics::with_supply(gained, self.dt, mix(self.supply, n));
+        let (h, s) = new_state(&self.constants, [self.old[0][n], self.old[1][n]], gained, remix);
+        (physics::subsided(h, self.dt, self.subsidence[n]), s)
+    }
+
+    /// Without a record. Gives whether all results are finite.
+    #[inline(always)]
+    pub fn finish_all(&self, h: &mut [T], s: &mut [T]) -> bool {
+        let (count, mut is_finite) = (h.len(), true);
+        let (row, s) = (
+            Row {
+                old: cut(self.old, 0, count),
+                supply: cut(self.supply, 0, count),
+                subsidence: &self.subsidence[..count],
+                ..*self
+            },
+            &mut s[..count],
+        );
+        for n in 0..count {
+            (h[n], s[n]) = row.finish(n, Mix { sand: h[n], mud: s[n] }, |layer, _| layer);
+            is_finite &= (h[n] + s[n]).is_finite();
+        }
+        is_finite
+    }
+}
+
+#[inline(always)]
+pub fn without_nan<T: Real>(old_h: &[T], old_s: &[T], h: &mut [T], s: &mut [T], active: &mut [T]) {
+    for ((((&old_h, &old_s), h), s), active) in old_h.iter().zip(old_s).zip(h).zip(s).zip(active) {
+        (*h, *s, *active) = if old_h.is_nan() { (T::ZERO, T::ZERO, T::ZERO) } else { (old_h, old_s, T::ONE) };
+    }
+}
+
+/// For as many faces as the first of `active` has cells.
+#[inline(always)]
+pub fn conductances<T: Real>(
+    weight: T,
+    active: [&[T]; 2],
+    [one, other]: [[&[T]; 2]; 2],
+    sand: &mut [T],
+    mud: &mut [T],
+) {
+    let count = active[0].len();
+    let (active, one, other, sand, mud) = (
+        cut(active, 0, count),
+        cut(one, 0, count),
+        cut(other, 0, count),
+        &mut sand[..count],
+        &mut mud[..count],
+    );
+    for n in 0..count {
+        let face = physics::conductance(weight * (active[0][n] * active[1][n]), mix(one, n), mix(other, n));
+        (sand[n], mud[n]) = (face.sand, face.mud);
+    }
+}
