@@ -5,7 +5,7 @@ It takes a minute or two on a GPU. Needs numpy, scipy and h5py.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import h5py
 import numpy as np
@@ -18,7 +18,7 @@ LAYERS = [8, 17]
 FILM_SIDE = 128
 LONG_STEPS = 1_300_000
 SHOWN_STEPS = [100_000, 300_000, 500_000, 900_000, LONG_STEPS]
-Floats = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.float64]
 
 
 def run(runner: Runner, example: str, *keys: str) -> Any:
