@@ -15,7 +15,11 @@ fn every_example_is_listed_and_runs_without_a_warning() {
     for name in names {
         let case = job.command(&["example", name]).succeeded().stdout;
         let run = Job::of_text(&case)
-            .args(if case.contains("\nsteps") { &["--set", "run.steps=300"] } else { &[] })
+            .args(if case.contains("\nsteps") {
+                &["--set=run.steps=300", "--set=output.every=100"]
+            } else {
+                &[]
+            })
             .run();
         let least_steps = if run.summary()["results"]["time"].is_null() { 1.0 } else { 300.0 };
         assert!(run.warnings().is_empty() && run.result("steps") >= least_steps, "{name}: {}", run.stderr);

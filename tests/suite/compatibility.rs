@@ -91,10 +91,16 @@ fn stopped_runs_resume_to_the_results_of_their_time() {
         assert!(resumed.steps_of_jobs()[1][0] > 0, "{model} started again");
         let mut then = resumed.clone();
         then.folder = job.path(format!("finished/{model}"));
-        for (name, value) in then.summary()["results"].as_object().unwrap() {
+        // Multigrid restarts from the temperature alone, and so takes another way to it.
+        let is_of_way = |name: &str| {
+            model == "heat" && ["report", "iteration", "steps"].iter().any(|word| name.contains(word))
+        };
+        for (name, value) in
+            then.summary()["results"].as_object().unwrap().iter().filter(|(name, _)| !is_of_way(name))
+        {
             assert_agree(name, &numbers(&resumed.summary()["results"][name]), &numbers(value));
         }
-        for data in then.file().datasets().unwrap() {
+        for data in then.file().datasets().unwrap().iter().filter(|data| !is_of_way(&data.name())) {
             if let Ok(expected) = data.read_raw() {
                 assert_agree(&data.name(), &resumed.list(&data.name()), &expected);
             }

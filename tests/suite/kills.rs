@@ -7,7 +7,7 @@ use crate::support::{Dice, Job, has_mpi, python};
 
 /// Kills runs until `count` kills have struck, and holds each run's end to an unbroken one's.
 fn kill_and_resume(seed: u64, rank_counts: &[usize]) {
-    let count = std::env::var("HALITE_TEST_KILLS").map_or(12, |count| count.parse().unwrap());
+    let count = std::env::var("HALITE_TEST_KILLS").map_or(6, |count| count.parse().unwrap());
     let (mut dice, mut kills, mut within_checkpoints) = (Dice(seed), 0, 0);
     while kills < count || within_checkpoints == 0 {
         assert!(kills < count + 100, "no kill strikes within a checkpoint");

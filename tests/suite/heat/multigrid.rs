@@ -131,7 +131,10 @@ fn coarse_lattices_on_the_cpu_and_the_gpu_iterate_as_sparse_rows_do() {
         .chain(gpu().map(|gpu| job.ranks(ranks_or_one(2)).on(&gpu)))
     {
         let run = job.run();
-        assert!(run.stderr.matches("is a lattice").count() == 2, "{}", run.stderr);
+        // Small levels stay lattices too where there are no launches or messages to save.
+        let environment = &run.summary()["environment"];
+        let lattices = if environment["backend"] == "cpu" && environment["ranks"] == 1 { 4 } else { 2 };
+        assert_eq!(run.stderr.matches("is a lattice").count(), lattices, "{}", run.stderr);
         assert_close(run.result("iterations"), sparse.result("iterations"), 1.0);
         assert_close(run.result("temperature_max"), sparse.result("temperature_max"), 1e-3);
     }
