@@ -67,7 +67,8 @@ fn the_plate_decays_as_its_sine_series() {
     let large = Job::of_text(PLATE)
         .set("grid.shape=[513, 513]")
         .set("heat.spot.0.box={ lower = [256, 256], upper = [257, 257] }");
-    assert_eq!(large.run().result("iterations"), 15_914.0);
+    // Beside another test, two threads would wait for each other at every sweep.
+    assert_eq!(large.args(&["--threads", "1"]).run().result("iterations"), 15_914.0);
 }
 
 fn l_bar(run: &str, capacity: &str) -> Job {
