@@ -1,4 +1,4 @@
-/* Conjugate gradients with hypre's PFMG, on the cube or the fin of scripts/heat_speed.py.
+/* Conjugate gradients with hypre's PFMG, on the cube or the fin of `halite bench heat`.
  *
  *     mpirun heat_hypre cube CELLS  |  mpirun heat_hypre fin CELLS_X CELLS_Y
  *
