@@ -67,17 +67,19 @@ pub trait Vectorize: Sized {
 /// Runs plain code where the compiler may use this processor's vectors and fused multiply-add. The
 /// closure, and all that it calls, must be `#[inline(always)]`.
 pub fn widened<R>(simd: Simd, work: impl FnOnce() -> R) -> R {
-    struct Plain<F>(F);
-
-    impl<R, F: FnOnce() -> R> VectorLoop<f64> for Plain<F> {
-        type Output = R;
-
-        #[inline(always)]
-        fn run<L: Lanes<f64, N>, const N: usize>(self, _: L) -> R {
-            self.0()
+    // Not through `Vectorize`, whose copy for each lane count would be the same code again.
+    #[cfg(target_arch = "x86_64")]
+    {
+        use fearless_simd::Simd as _;
+        let level = Level::new();
+        match (simd, level.as_avx512(), level.as_avx2()) {
+            (Simd::Avx512, Some(token), _) => return token.vectorize(work),
+            (Simd::Avx2 | Simd::Avx512, _, Some(token)) => return token.vectorize(work),
+            _ => {}
         }
     }
-    if simd <= Simd::Sse { work() } else { f64::vectorize(simd, Plain(work)) }
+    let _ = simd;
+    work()
 }
 
 macro_rules! vectorize {
