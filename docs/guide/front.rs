@@ -94,7 +94,7 @@ impl Model for Front {
         }
         let (comm, cpu, block) =
             (site.comm.clone(), site.cpu.clone(), block_of(&site.split, site.comm.rank()));
-        let plan = Plan::new(&site.split, |rank| block_of(&site.split, rank), Window::halos, comm.rank());
+        let plan = Plan::new(&site.split, &|rank| block_of(&site.split, rank), &Window::halos, comm.rank());
         let halos = Halos::connect(&cpu, &comm, plan, site.halos)?;
         let tiles = halos.parts(&block, [1; 3]).map(|part| Tiles::cut(&part, |_| [4096, 16, 16]));
         let [u, next] = [(); 2].map(|()| comm.agree(cpu.zeros(block.stored())));

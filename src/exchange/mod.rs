@@ -181,8 +181,8 @@ pub fn connect_ring<D: HasTransport>(device: &D, comm: &Comm, options: HaloOptio
     let split = Split { grid, parts: grid.shape };
     let plan = Plan::new(
         &split,
-        |rank| Block::new(&split, rank, [Boundary::Periodic; 3], 1),
-        Window::halos,
+        &|rank| Block::new(&split, rank, [Boundary::Periodic; 3], 1),
+        &Window::halos,
         comm.rank(),
     );
     let (transport, connections) = D::Transport::<f64>::connect(device, comm, plan, options)?;

@@ -70,8 +70,8 @@ pub struct Plan {
 impl Plan {
     pub fn new(
         split: &Split,
-        block_of: impl Fn(usize) -> Block,
-        windows_of: impl Fn(&Block) -> Vec<Window>,
+        block_of: &dyn Fn(usize) -> Block,
+        windows_of: &dyn Fn(&Block) -> Vec<Window>,
         rank: usize,
     ) -> Self {
         let own = block_of(rank);
@@ -239,7 +239,7 @@ mod tests {
     fn check_every_neighbor(split: Split, boundaries: [Boundary; 3]) {
         let block_of = |rank| Block::new(&split, rank, boundaries, 2);
         let plans: Vec<_> =
-            (0..split.ranks()).map(|rank| Plan::new(&split, block_of, Window::halos, rank)).collect();
+            (0..split.ranks()).map(|rank| Plan::new(&split, &block_of, &Window::halos, rank)).collect();
         let (mut fields, mut outboxes) = (Vec::new(), Vec::new());
         for (rank, plan) in plans.iter().enumerate() {
             let block = block_of(rank);

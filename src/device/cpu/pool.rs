@@ -35,7 +35,14 @@ impl Pool {
 
     /// Runs rayon's parallel iterators on this pool.
     pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        self.threads.install(work)
+        let (mut work, mut result) = (Some(work), None);
+        self.install_erased(&mut || result = work.take().map(|work| work()));
+        result.expect("the pool runs its work once")
+    }
+
+    /// Rayon's entry into a pool is much code, which this compiles once for all callers.
+    fn install_erased(&self, work: &mut (dyn FnMut() + Send)) {
+        self.threads.install(work);
     }
 
     /// Cleared by all threads. Where slab follows slab, one thread's clearing would take longer than their work.
@@ -50,7 +57,7 @@ impl Pool {
 
     /// Runs `work(thread, item)` for `count` items. A thread starts on the same contiguous share
     /// every time, which keeps data in its cache and memory node, and then helps the others.
-    fn share_out(&self, count: usize, between: &mut dyn FnMut(), work: impl Fn(usize, usize) + Sync) {
+    fn share_out(&self, count: usize, between: &mut dyn FnMut(), work: &(dyn Fn(usize, usize) + Sync)) {
         let threads = self.threads().min(count);
         let cursors = &self.cursors[..threads];
         let share_start = |thread: usize| thread * count / threads;
@@ -93,7 +100,7 @@ impl Pool {
         work: impl Fn(usize, [TileWriter<'_, T>; N]) + Sync,
     ) {
         let arrays = arrays.map(|values| (SharedArray(values.as_mut_ptr()), values.len()));
-        self.share_out(tiles.len(), between, |thread, index| {
+        self.share_out(tiles.len(), between, &|thread, index| {
             let writers = arrays.each_ref().map(|(array, length)| {
                 assert!(!stacked || tiles[index].range(Z) == (0..1));
                 let tile = if stacked {

@@ -69,8 +69,12 @@ pub fn start<T: Real, B: Backend<T>>(
 
     let windows_of =
         |block: &Block| Window::halos(block).into_iter().chain(Strip::of(block).window(block)).collect();
-    let halos =
-        Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
+    let halos = Halos::connect(
+        device,
+        comm,
+        Plan::new(&site.split, &block_of, &windows_of, comm.rank()),
+        site.halos,
+    )?;
     let backend = comm.agree(B::new(device, scheme, |margin| halos.parts(&block, margin)))?;
     let analysis = layout
         .map(|layout| Analysis::connect(device, comm, (params, contents), layout, site.halos))

@@ -87,7 +87,12 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
         };
         work.add_lattice(
             stencil,
-            Plan::new(&site.split, |rank| super::block(&site.split, rank, depth), Window::halos, comm.rank()),
+            Plan::new(
+                &site.split,
+                &|rank| super::block(&site.split, rank, depth),
+                &Window::halos,
+                comm.rank(),
+            ),
         )?;
         if let Some(apron) = apron {
             comm.agree(

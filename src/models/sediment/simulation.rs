@@ -89,8 +89,12 @@ pub fn start<T: Real, B: Backend<T>>(
     let windows_of = |block: &Block| {
         Window::halos(block).into_iter().flat_map(|window| [window, window.of_field(1, block)]).collect()
     };
-    let halos =
-        Halos::connect(device, comm, Plan::new(&site.split, block_of, windows_of, comm.rank()), site.halos)?;
+    let halos = Halos::connect(
+        device,
+        comm,
+        Plan::new(&site.split, &block_of, &windows_of, comm.rank()),
+        site.halos,
+    )?;
     let backend =
         comm.agree(B::new(device, params, scheme, &fields, |margin| halos.parts(&block, margin)))?;
     Ok(Box::new(Basin {
