@@ -33,6 +33,10 @@ const EXAMPLES: [(&str, &str); 19] = [
     example!("xray", "edge-scan"),
 ];
 
+pub fn names() -> [&'static str; EXAMPLES.len()] {
+    EXAMPLES.map(|example| example.0)
+}
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The case to print; without it, the cases are listed
@@ -50,7 +54,7 @@ pub fn execute(arguments: Arguments) -> Result<String> {
         None => Err(Error::refused(format!(
             "there is no example `{}`; {}",
             excerpt(&name),
-            suggestion(&name, &EXAMPLES.map(|example| example.0))
+            suggestion(&name, &names())
         ))),
     }
 }

@@ -8,6 +8,7 @@ use crate::case::tables::Moment;
 use crate::device::cuda::{Event, Graph};
 use crate::error::Result;
 use crate::models::Simulation;
+use crate::text;
 
 /// Steps are taken in batches of about this length, with one verdict after each.
 const BATCH_SECONDS: f64 = 0.25;
@@ -44,7 +45,14 @@ fn longest_pass_in_graph(simulation: &dyn Simulation) -> f64 {
         _ if !is_recordable => 0.0,
         Ok("never") => 0.0,
         Ok("always") => f64::INFINITY,
-        _ => SHORT_PASS_SECONDS,
+        Ok("auto" | "") | Err(_) => SHORT_PASS_SECONDS,
+        Ok(other) => {
+            log::warn!(
+                "HALITE_GRAPHS is `{}`, which is ignored; set it to always or never",
+                text::excerpt(other)
+            );
+            SHORT_PASS_SECONDS
+        }
     }
 }
 

@@ -9,7 +9,7 @@ pub struct Figure {
     pub panels: Vec<Panel>,
     /// Along these axes a panel shows the last place, and along any other the middle. An animation runs along the first.
     pub frame_axes: &'static [Name],
-    /// Variables, each with what labels an axis better than its name and units do.
+    /// Variables, each with what labels an axis better than its name and units do. In titles, one that lies along another axis stands for it.
     pub labels: &'static [(Name, Name)],
 }
 

@@ -159,12 +159,15 @@ impl<'a> Variable<'a> {
 
     /// For an axis: what one of its places is called.
     pub fn place_name(&self, place: usize) -> String {
-        match self.list(&self.name, Places::range(place, 1)) {
-            Ok(value) => {
-                format!("{} = {} {}", self.name.replace("series_", ""), rounded(value[0], 6), self.units())
-                    .trim_end()
-                    .into()
-            }
+        match self.list(&self.axes[0].0, Places::range(place, 1)) {
+            Ok(value) => format!(
+                "{} = {} {}",
+                self.name.replace("series_", "").replace('_', " "),
+                rounded(value[0], 6),
+                self.units()
+            )
+            .trim_end()
+            .into(),
             Err(_) => self
                 .data
                 .read_slice_1d::<FixedUnicode<MAX_NAME_BYTES>, _>(place..place + 1)
@@ -177,7 +180,9 @@ impl<'a> Variable<'a> {
     pub fn title(&self, shown: &[&str], at: Option<(Name, usize)>) -> String {
         let cuts = self.axes.iter().rev().filter(|axis| !shown.contains(&&*axis.0)).filter_map(|axis| {
             let place = at.filter(|at| at.0 == axis.0).map_or(self.default_place(axis), |at| at.1);
-            Some(self.store.variable(&axis.0)?.place_name(place))
+            let labels = self.store.labels.iter().filter_map(|(name, _)| self.store.variable(name));
+            let mut along = labels.filter(|label| label.axes == [axis.clone()]);
+            Some(along.next().or_else(|| self.store.variable(&axis.0))?.place_name(place))
         });
         [self.long_name()].into_iter().chain(cuts).collect::<Vec<_>>().join(", ")
     }

@@ -118,19 +118,28 @@ pub fn run(options: &Options) -> Result<Findings> {
     Ok(findings)
 }
 
+/// What the workloads of a GPU can be asked for by.
+pub fn names() -> Vec<&'static str> {
+    names_of(&models::workloads(&Sizing { is_on_gpu: true, shrink: 1, bytes: 0.0 }))
+}
+
+fn names_of(workloads: &[Workload]) -> Vec<&'static str> {
+    let mut groups: Vec<_> =
+        workloads.iter().map(|workload| workload.group).chain(["havdal", "all"]).collect();
+    groups.dedup();
+    groups
+}
+
 fn choose(workloads: &[Workload], names: &[String]) -> Result<Vec<usize>> {
     let is_called =
         |group: &str, name: &str| name == "all" || group == name || group.split('-').next() == Some(name);
     if let Some(name) =
         names.iter().find(|name| !workloads.iter().any(|workload| is_called(workload.group, name)))
     {
-        let mut groups: Vec<_> =
-            workloads.iter().map(|workload| workload.group).chain(["havdal", "all"]).collect();
-        groups.dedup();
         return Err(Error::refused(format!(
             "this backend has no workload `{}`; {}",
             excerpt(name),
-            suggestion(name, &groups)
+            suggestion(name, &names_of(workloads))
         )));
     }
     let is_chosen = |&index: &usize| match names {

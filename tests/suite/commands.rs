@@ -49,8 +49,12 @@ fn bash_completes_commands_and_options() {
             "COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _halite halite ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[*]}}"
         )
     };
-    std::fs::write(job.path("ask"), [script, ask("halite su"), ask("halite run --res")].join("\n")).unwrap();
-    assert_eq!(job.tool("bash").arg("ask").output().unwrap().stdout, b"submit\n--resume\n");
+    let questions = ["halite su", "halite run --res", "halite example zo", "halite bench ja"];
+    std::fs::write(job.path("ask"), [script, questions.map(ask).join("\n")].join("\n")).unwrap();
+    assert_eq!(
+        job.tool("bash").arg("ask").output().unwrap().stdout,
+        b"submit\n--resume\nzone-plate\njacobi\n"
+    );
 }
 
 #[test]

@@ -104,6 +104,27 @@ fn a_job_on_two_nodes_is_signalled_goes_on_by_itself_and_ends_with_the_bits_of_a
 }
 
 #[test]
+fn a_job_gets_its_profiles_environment_and_none_of_the_job_that_submitted_it() {
+    let Some(slurm) = Slurm::find() else { return };
+    let job = slurm.reaching(&Job::melt(&[8, 8], 5, ""));
+    // This value leaves a warning in the log.
+    fs::write(
+        job.path("site.toml"),
+        "environment = ['HALITE_GRAPHS=arrived']\nnodes = 1\ntasks_per_node = 1\ntime = '1h'",
+    )
+    .unwrap();
+    // srun would refuse these two together.
+    let interactive =
+        job.env("SLURM_JOB_ID", "9999").env("SLURM_MEM_PER_CPU", "9").env("SLURM_MEM_PER_NODE", "9");
+    for (folder, job) in [("inside", interactive), ("sealed", job.env("SBATCH_EXPORT", "NONE"))] {
+        let run = submit(&job, folder, &["--site", "site.toml"]).succeeded();
+        slurm.await_end(folder);
+        let log = run.text("slurm.log");
+        assert!(log.contains("HALITE_GRAPHS is `arrived`") && run.summary()["status"] == "finished", "{log}");
+    }
+}
+
+#[test]
 fn the_plain_batch_script_requeues_too() {
     let Some(slurm) = Slurm::find() else { return };
     let job = slurm.reaching(&lengthy());

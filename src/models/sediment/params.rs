@@ -8,6 +8,7 @@ use crate::case::{Field, FieldKind, Limit, Section, TimeFunction};
 use crate::error::{Error, Result};
 use crate::grid::{Grid, Precision, Region, X, Y};
 use crate::readers::{Terrain, Units};
+use crate::text::rounded;
 
 const KEYS: [&str; 18] = [
     "elevation",
@@ -407,9 +408,10 @@ fn read_influxes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<Influx>> {
             *end = influx.number(&item, Limit::Any)?.unwrap_or_default() / spacing;
         }
         if !(0.0 <= range[0] && range[0] < range[1] && range[1] <= cells * (1.0 + 1e-12)) {
-            return Err(
-                influx.mistyped("range", &format!("a stretch within the side's 0 to {} m", cells * spacing))
-            );
+            return Err(influx.mistyped(
+                "range",
+                &format!("a stretch within the side's 0 to {} m", rounded(cells * spacing, 12)),
+            ));
         }
         let flux = [influx.time_function_or("sand", 0.0)?, influx.time_function_or("mud", 0.0)?];
         Ok(Influx { key, axis, index: grid.layer(axis, side).start[axis], range, flux })

@@ -49,21 +49,15 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
         Panel::Image(far_field),
         Panel::Curves(cut),
     ];
+    const ENERGY: (&str, &str) = ("scan_energy", "photon energy (eV)");
+    const ANGLE: (&str, &str) = ("scan_angle", "angle (degrees)");
     let scan = |name, label| {
         let against = |(axis, axis_label)| Panel::Results {
             names: [axis, name],
             labels: [axis_label, label],
             is_log: [false; 2],
         };
-        Panel::Either(
-            [
-                ("scan_energy", "photon energy (eV)"),
-                ("scan_angle", "angle (degrees)"),
-                ("scan", "scan point"),
-            ]
-            .map(against)
-            .into(),
-        )
+        Panel::Either([ENERGY, ANGLE, ("scan", "scan point")].map(against).into())
     };
     let figures = [
         Figure::new("exit", "Exit wave and far field", exit),
@@ -81,7 +75,9 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
     ];
     let frame_axes: &[_] =
         if key(case, "xray.scan").is_some() { &["scan", "distance"] } else { &["distance"] };
-    figures.map(|figure| Figure { frame_axes, labels: &[("volume_x", "x (nm)")], ..figure }).into()
+    figures
+        .map(|figure| Figure { frame_axes, labels: &[("volume_x", "x (nm)"), ENERGY, ANGLE], ..figure })
+        .into()
 }
 
 /// All ranks share each plane.
