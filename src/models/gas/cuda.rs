@@ -120,7 +120,7 @@ impl<T: Real> Sweeps<T> {
 
         let groups = layout.rays / plan.group;
         let at_once =
-            groups.div_ceil(groups.div_ceil(plan.sums_at_once(&layout, size_of::<T>()) / sweep.moments));
+            groups.div_ceil(groups.div_ceil(plan.groups_at_once(&layout, size_of::<T>(), sweep.moments)));
         for first in (0..groups).step_by(at_once) {
             let count = at_once.min(groups - first);
             let blocks = Launch { blocks: [count * plan.panels, 1], threads: [kernels.threads, 1] };

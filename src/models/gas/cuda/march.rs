@@ -14,9 +14,10 @@ const MOST_COLUMNS: usize = 8;
 const PLATE_THREADS: usize = 256;
 const PLATE_RAYS: usize = 2;
 /// Between plates, each group of rays in a launch has moments of its own; in a duct, edges, which are smaller.
-/// They get this much memory, or this many values for each cell.
+/// They get this much memory, or these many values for each cell.
 const PARTIAL_BYTES: usize = 160 << 20;
-const PARTIAL_VALUES: usize = 24;
+const MOMENT_VALUES: usize = 24;
+const EDGE_VALUES: usize = 4;
 const MOST_ROWS: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
@@ -58,25 +59,35 @@ impl Plan {
         }
     }
 
-    /// The skewed arrays that hold the groups' moments.
-    pub fn sums_at_once(&self, layout: &Layout, bytes: usize) -> usize {
-        ((PARTIAL_BYTES / bytes).max(PARTIAL_VALUES * layout.cells()) / self.skewed)
+    /// Between plates, the skewed arrays that hold the groups' moments.
+    fn sums_at_once(&self, layout: &Layout, bytes: usize) -> usize {
+        ((PARTIAL_BYTES / bytes).max(MOMENT_VALUES * layout.cells()) / self.skewed)
             .max(2)
             .min(2 * layout.rays.div_ceil(self.group))
     }
 
-    /// Between plates, those arrays; in a duct, two limbs for each moment.
+    /// Of a group in a duct.
+    fn edges(&self, layout: &Layout) -> usize {
+        if self.panels == 1 { 0 } else { self.panels * layout.ny * self.group }
+    }
+
+    /// The most groups of rays in a launch.
+    pub fn groups_at_once(&self, layout: &Layout, bytes: usize, moments: usize) -> usize {
+        if layout.ny == 0 {
+            return self.sums_at_once(layout, bytes) / moments;
+        }
+        ((PARTIAL_BYTES / bytes).max(EDGE_VALUES * layout.cells()) / self.edges(layout).max(1))
+            .clamp(1, layout.rays.div_ceil(self.group))
+    }
+
+    /// Between plates, the groups' arrays; in a duct, two limbs for each moment.
     pub fn moment_bytes(&self, layout: &Layout, bytes: usize) -> usize {
         self.skewed
             * if layout.ny == 0 { self.sums_at_once(layout, bytes) * bytes } else { 4 * size_of::<f64>() }
     }
 
     pub fn edge_values(&self, layout: &Layout, bytes: usize) -> usize {
-        if self.panels == 1 {
-            0
-        } else {
-            self.sums_at_once(layout, bytes) * self.panels * layout.ny * self.group
-        }
+        self.groups_at_once(layout, bytes, 1) * self.edges(layout)
     }
 }
 
