@@ -6,6 +6,7 @@ Each figure is from one `halite run` that stores no fields. Its set-up includes 
 
 import math
 from dataclasses import dataclass
+from subprocess import CalledProcessError
 
 from peers.trials import BASIN, HEATED, SPHERE
 from runner import Runner, parser, print_head, print_row, scratch
@@ -86,7 +87,8 @@ FAMILIES = {
             keys("two materials", INLAY),
             keys("a cavity", CAVITY),
             keys("a field of conductivity", GRADED),
-            keys("stop by the change", "run.stop=max_change", "run.tolerance=1e-30"),
+            keys("stop by the change", "run.stop=max_change", "run.tolerance=1e-14"),
+            keys("stop by the residual", "run.stop=residual"),
         ],
     ),
     "multigrid": Family(
@@ -128,8 +130,16 @@ def measure(runner: Runner, family: Family, variant: Variant, shrink: int) -> tu
     keys = [f"grid.shape={[side // shrink for side in shape]}", "output.fields=[]"]
     if family.length:
         key, count = family.length
-        keys.append(f"{key}={max(8, count * math.prod(family.plain.shape) // math.prod(shape) // shrink)}")
-    performance = runner.run(family.case, *keys, *variant.keys)["performance"]
+        # A few steps would be outweighed by the checks at a run's start and end.
+        steps = max(count // 3, count * math.prod(family.plain.shape) // math.prod(shape))
+        keys.append(f"{key}={max(8, steps // shrink)}")
+    try:
+        runner.run(family.case, *keys, *variant.keys)
+    except CalledProcessError as failure:
+        # Sweeps with a stopping rule are cut short on purpose.
+        if failure.returncode != 1 or runner.summary()["status"] != "unconverged":
+            raise
+    performance = runner.summary()["performance"]
     return performance["updates_per_second"], performance["setup_seconds"]
 
 

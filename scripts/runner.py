@@ -52,6 +52,9 @@ class Runner:
         (self.folder / "case.toml").write_text(case)
         words = ["-qq", "--out", "run", "--overwrite", "--checkpoint-every", "never", "--backend", self.backend]
         self.call("run", "case.toml", *words, *options, *(f"--set={key}" for key in keys))
+        return self.summary()
+
+    def summary(self) -> Any:
         return json.loads((self.folder / "run/summary.json").read_text())
 
 

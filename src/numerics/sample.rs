@@ -76,25 +76,40 @@ impl<'a> Sampler<'a> {
         accepts: impl Fn(usize, f64) -> bool + Sync,
         also: &str,
     ) -> Result<Vec<f64>> {
-        let mut values = pool.zeros(region.cells());
-        let (width, cell) = (region.size()[X], |n| region.cell_at(n));
-        match &self.source {
-            Source::Rows(rows) => pool.install(|| {
-                values.par_chunks_mut(width).enumerate().for_each(|(row, values)| {
-                    let runs = values.par_chunks_mut(RUN_CELLS).enumerate();
-                    runs.for_each(|(run, values)| rows(cell(row * width + run * RUN_CELLS), values));
-                });
-            }),
+        let mut values = Vec::new();
+        self.sample_into(pool, region, &accepts, also, &mut values).map(|()| values)
+    }
+
+    /// The same into room that is used again, as fresh pages cost about as much as a formula.
+    pub fn sample_into(
+        &self,
+        pool: &Pool,
+        region: &Region,
+        accepts: &(impl Fn(usize, f64) -> bool + Sync),
+        also: &str,
+        values: &mut Vec<f64>,
+    ) -> Result<()> {
+        pool.resize(values, region.cells(), 0.0);
+        let computed = match &self.source {
+            Source::Rows(rows) => Some(rows),
             Source::File(array) => {
-                array.read(region, &mut values).map_err(|error| error.prefixed(self.key))?
+                array.read(region, values).map(|()| None).map_err(|error| error.prefixed(self.key))?
             }
-        }
-        let first_unusable = |(run, values): (usize, &[f64])| {
-            (run * RUN_CELLS..).zip(values).find(|&(n, &value)| !accepts(n, value)).map(|found| found.0)
         };
-        match pool.install(|| values.par_chunks(RUN_CELLS).enumerate().find_map_first(first_unusable)) {
-            Some(n) => Err(self.unusable(values[n], cell(n), also)),
-            None => Ok(values),
+        let first_unusable = |first: usize, values: &mut [f64]| {
+            if let Some(rows) = computed {
+                rows(region.cell_at(first), values);
+            }
+            (first..).zip(values).find(|(n, value)| !accepts(*n, **value)).map(|found| found.0)
+        };
+        let width = region.size()[X];
+        let rows = values.par_chunks_mut(width).enumerate().map(|(row, values)| {
+            let runs = values.par_chunks_mut(RUN_CELLS).enumerate();
+            runs.find_map_first(|(run, values)| first_unusable(row * width + run * RUN_CELLS, values))
+        });
+        match pool.install(|| rows.find_map_first(|found| found)) {
+            Some(n) => Err(self.unusable(values[n], region.cell_at(n), also)),
+            None => Ok(()),
         }
     }
 
@@ -139,17 +154,10 @@ fn formula_rows(formula: &Formula, grid: Grid) -> RowFunction<'_> {
 
 /// Sets a block's own cells in a stored field.
 pub fn fill_block<T: Real>(pool: &Pool, sampler: &Sampler<'_>, field: &mut StoredField<'_>) -> Result<()> {
-    let mut rounded = Vec::new();
+    let (mut values, mut rounded, precision) = (Vec::new(), Vec::new(), sampler.precision);
     for slab in sampler.slabs(field.block.local().moved(field.block.origin())) {
-        let values = sampler.sample(pool, &slab)?;
-        pool.install(|| {
-            values
-                .par_iter()
-                .with_min_len(RUN_CELLS)
-                .map(|&value| T::from_f64(value))
-                .collect_into_vec(&mut rounded)
-        });
-        field.write(&slab, bytemuck::cast_slice(&rounded))?;
+        sampler.sample_into(pool, &slab, &|_, value| precision.holds(value), "", &mut values)?;
+        field.write(&slab, bytemuck::cast_slice(pool.rounded::<T>(&values, &mut rounded)))?;
     }
     Ok(())
 }

@@ -86,6 +86,35 @@ fn sweeps_of_plain_striped_and_mixed_bodies_have_the_cpus_bits_on_the_gpu() {
 }
 
 #[test]
+fn jacobi_stops_where_it_would_with_every_sweep_measured_on_cpu_and_gpu() {
+    let body = Job::of_text(
+        "model = 'heat'\ngrid = { shape = [14, 11], spacing = 1 }\nheat.initial = 'sin(x*y)'\n\
+         heat.material = [{ conductivity = 1, source = 0.1 }, { conductivity = 5, sphere = { center = [3, 9], radius = 4 } }]\n\
+         heat.boundary = [{ temperature = 'x/9' }]\nrun = { solver = 'jacobi', report_every = 100 }",
+    );
+    for (keys, precision) in [
+        (["run.stop=residual", "run.tolerance=1e-9"], "f64"),
+        (["run.stop=max_change", "run.tolerance=1e-12"], "f64"),
+        (["run.stop=max_change", "run.tolerance=1e-6"], "f32"),
+    ] {
+        let job = body.set(keys[0]).set(keys[1]).set(&format!("precision={precision}"));
+        let expected = job.set("run.report_every=1").run();
+        let measures = expected.list("report_measure");
+        assert!(measures.len() > 256);
+        let reported: Vec<f64> = measures.chunks(100).map(|some| some[some.len() - 1]).collect();
+        for job in [job.split("2x1")]
+            .into_iter()
+            .filter(|_| has_mpi())
+            .chain(gpu().map(|gpu| job.on(&gpu)))
+            .chain([job.clone()])
+        {
+            let run = job.run();
+            assert_eq!((run.checksum(), run.list("report_measure")), (expected.checksum(), reported.clone()));
+        }
+    }
+}
+
+#[test]
 fn explicit_heat_keeps_its_frames_and_a_restart_inside_a_pass_on_the_gpu() {
     let Some(gpu) = gpu() else { return };
     let job = Job::of_text(
@@ -95,7 +124,7 @@ fn explicit_heat_keeps_its_frames_and_a_restart_inside_a_pass_on_the_gpu() {
     );
     job.on(&gpu).args(&["--stop-after", "11"]).resume().stopped();
     let resumed = job.on(&gpu).resume().succeeded();
-    assert_eq!(resumed.summary()["performance"]["steps_per_pass"], 8);
+    assert_eq!(resumed.summary()["performance"]["steps_per_pass"], 4);
     resumed.assert_same_bits(&job.run());
 }
 

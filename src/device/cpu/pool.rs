@@ -7,8 +7,9 @@ use std::sync::{Mutex, MutexGuard};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::device::Real;
 use crate::error::{Context, Result};
-use crate::grid::{Region, Tiles, View, X, Y, Z};
+use crate::grid::{Precision, Region, Tiles, View, X, Y, Z};
 
 /// On a cache line of its own.
 #[repr(align(128))]
@@ -45,9 +46,24 @@ impl Pool {
         self.threads.install(work);
     }
 
-    /// Cleared by all threads. Where slab follows slab, one thread's clearing would take longer than their work.
-    pub fn zeros(&self, length: usize) -> Vec<f64> {
-        self.install(|| rayon::iter::repeat_n(0.0, length).with_min_len(1 << 14).collect())
+    /// `Vec::resize`, by all threads. Where slab follows slab, one thread's clearing would take longer than their work.
+    pub fn resize<T: Copy + Send + Sync>(&self, values: &mut Vec<T>, length: usize, value: T) {
+        match length.saturating_sub(values.len()) {
+            0 => values.truncate(length),
+            more => {
+                self.install(|| values.par_extend(rayon::iter::repeat_n(value, more).with_min_len(1 << 14)))
+            }
+        }
+    }
+
+    /// The values in a run's precision: themselves, or a copy in `room`.
+    pub fn rounded<'a, T: Real>(&self, values: &'a [f64], room: &'a mut Vec<T>) -> &'a [T] {
+        if T::PRECISION == Precision::F64 {
+            return bytemuck::cast_slice(values);
+        }
+        let rounded = values.par_iter().with_min_len(1 << 14).map(|&value| T::from_f64(value));
+        self.install(|| rounded.collect_into_vec(room));
+        room
     }
 
     /// Runs `work(thread)` once on every thread.

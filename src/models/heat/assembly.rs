@@ -1,5 +1,6 @@
 //! From a case to a block's equations, with the refusals that need all of them.
 
+mod cells;
 mod floating;
 mod probes;
 mod row;

@@ -155,6 +155,26 @@ pub struct Values<'a> {
 }
 
 impl Values<'_> {
+    /// `at` for the places from `first` on along x, whose points have the coordinates `xs` and those of `point`.
+    pub fn along(
+        &self,
+        id: FieldId,
+        first: [isize; 3],
+        (xs, point): (&[f64], Point),
+        row: &mut [f64],
+    ) -> Result<()> {
+        let ((field, rule), [_, y, z]) = (&self.givens.fields[id], point);
+        match &field.kind {
+            FieldKind::Uniform(value) => row.fill(*value),
+            FieldKind::Formula(formula) => formula.evaluate_row(xs, [y, z, 0.0], row),
+            FieldKind::File(_) => row.copy_from_slice(&self.of_file(id, first)[..row.len()]),
+        }
+        match row.iter().position(|&value| !rule.accepts(value)) {
+            Some(n) => Err(self.unusable(id, row[n], [xs[n], y, z])),
+            None => Ok(()),
+        }
+    }
+
     /// At t = 0. A formula is taken at `point`, and a file at the global node or cell `place`.
     #[inline]
     pub fn at(&self, id: FieldId, place: [isize; 3], point @ [x, y, z]: Point) -> Result<f64> {
@@ -162,16 +182,21 @@ impl Values<'_> {
         let value = match &field.kind {
             FieldKind::Uniform(value) => return Ok(*value),
             FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0]),
-            FieldKind::File(_) => {
-                let (region, values) = self.arrays[id].as_ref().expect("its file was opened");
-                values[region.index_of(place)]
-            }
+            FieldKind::File(_) => self.of_file(id, place)[0],
         };
-        if rule.accepts(value) {
-            return Ok(value);
-        }
-        let point = point_text(&self.givens.grid, point);
-        Err(Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted())))
+        if rule.accepts(value) { Ok(value) } else { Err(self.unusable(id, value, point)) }
+    }
+
+    /// From a place on.
+    #[inline]
+    fn of_file(&self, id: FieldId, place: [isize; 3]) -> &[f64] {
+        let (region, values) = self.arrays[id].as_ref().expect("its file was opened");
+        &values[region.index_of(place)..]
+    }
+
+    fn unusable(&self, id: FieldId, value: f64, point: Point) -> Error {
+        let ((field, rule), point) = (&self.givens.fields[id], point_text(&self.givens.grid, point));
+        Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted()))
     }
 }
 

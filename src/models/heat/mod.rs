@@ -8,6 +8,7 @@ mod cpu;
 mod cuda;
 mod design;
 mod given;
+mod leaps;
 mod multigrid;
 mod named_kernels;
 mod outputs;
@@ -110,11 +111,8 @@ impl Model for Heat {
     }
 
     fn needs(&self, split: &Split) -> Needs {
-        let (params, design, block) = (
-            &self.params,
-            &self.params.design,
-            block(split, 0, split.steps_per_pass(self.params.most_steps_per_pass())),
-        );
+        let (params, design, block) =
+            (&self.params, &self.params.design, block(split, 0, self.params.steps_per_pass(split)));
         let bytes = params.precision.bytes() as f64;
         let varies = design.materials.iter().any(|material| {
             material.mask.is_some()

@@ -5,10 +5,12 @@ use super::physics::Kind;
 use crate::case::tables::{self, Clock, Length, Moment};
 use crate::case::{Limit, Section};
 use crate::error::Result;
-use crate::grid::{Grid, Precision};
+use crate::grid::{Grid, Precision, Split};
 
 /// More would not fit a card's registers.
 pub const MOST_SWEEPS_PER_PASS: usize = 8;
+/// With fewer, tiles are so short that a deep pass spends its time filling its stages. It still saves messages.
+const DEEP_PASS_NODES: u64 = 3 << 20;
 const SOLVER_KEYS: [&str; 4] = ["solver", "tolerance", "max_iterations", "report_every"];
 const SWEEP_KEYS: [&str; 2] = ["relaxation", "stop"];
 const JACOBI_KEYS: [&str; 3] = ["kernel", "tile", "block"];
@@ -132,15 +134,16 @@ impl Params {
         })
     }
 
-    /// On a card. A march knows no loads but the stencil's, and takes no norms.
-    pub fn most_steps_per_pass(&self) -> usize {
+    /// On a card. A march knows no loads but the stencil's, and takes no norms, which only Jacobi can do without.
+    pub fn steps_per_pass(&self, split: &Split) -> usize {
         let is_plain =
             self.implicit().is_none() && !self.design.givens.depend_on_time() && self.study().is_none();
-        if is_plain && self.grid.dimensions == 2 && self.stop != Stop::Residual {
-            MOST_SWEEPS_PER_PASS
-        } else {
-            1
-        }
+        let takes_norms = self.stop == Stop::Residual && !matches!(self.method, Method::Jacobi { .. });
+        split.steps_per_pass(match is_plain && self.grid.dimensions == 2 && !takes_norms {
+            true if split.ranks() == 1 && self.grid.cells() < DEEP_PASS_NODES => MOST_SWEEPS_PER_PASS / 2,
+            true => MOST_SWEEPS_PER_PASS,
+            false => 1,
+        })
     }
 
     pub fn length(&self) -> Length {

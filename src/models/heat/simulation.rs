@@ -58,11 +58,7 @@ pub fn start<T: Real, B: Backend<T>>(
     start_solver: impl FnOnce(Stencil, &Totals, &mut Workspace<T, B>) -> Result<Box<dyn Solver<T, B>>>,
 ) -> Result<Box<dyn Simulation>> {
     let (params, comm, pool) = (&model.params, site.comm, &site.cpu.pool);
-    let block = block(
-        &site.split,
-        comm.rank(),
-        site.cuda.map_or(1, |_| site.split.steps_per_pass(params.most_steps_per_pass())),
-    );
+    let block = block(&site.split, comm.rank(), site.cuda.map_or(1, |_| params.steps_per_pass(&site.split)));
     let borders = Borders::of_block(&site.split, comm.rank(), &block);
     let mut assembly = Assembly::new(comm, pool, params, block, &borders)?;
     assembly.prepare(comm, pool, params, &borders)?;
@@ -162,6 +158,7 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         let Self { params, body, ledger, totals, work, .. } = self;
         let (stored, mut held) = (body.stored_region(), ledger.held.iter().peekable());
         let mut field = work.device.stored(&mut work.arrays.vectors[NEXT], work.block, 0);
+        let mut rounded = Vec::new();
         let filled = body.starting_field(
             &work.pool,
             &params.design,
@@ -170,10 +167,7 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
                 while let Some(held) = held.next_if(|held| slab.contains(stored.cell_at(held.node))) {
                     values[slab.index_of(stored.cell_at(held.node))] = held.temperature;
                 }
-                field.write(
-                    slab,
-                    bytemuck::cast_slice(&values.iter().map(|&value| T::from_f64(value)).collect::<Vec<_>>()),
-                )
+                field.write(slab, bytemuck::cast_slice(work.pool.rounded::<T>(values, &mut rounded)))
             },
         );
         work.comm.agree(filled)?;

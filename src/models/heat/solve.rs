@@ -110,6 +110,11 @@ impl Solve {
         }
     }
 
+    /// The iterations up to the next entry of the report.
+    pub fn to_report(&self, params: &Params) -> u64 {
+        params.report_every - self.total_iterations % params.report_every
+    }
+
     /// A relative residual over what rounding the state alone could explain. Collective.
     pub fn over_roundoff<T: Real, B: Backend<T>>(
         &self,

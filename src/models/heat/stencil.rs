@@ -5,6 +5,7 @@
 //! index for each segment, and its one brick stays in the cache.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
@@ -63,7 +64,21 @@ pub fn segments_in_row(block: &Block) -> usize {
 
 /// The number of each brick that is stored, by its hash. With 128 bits, no two hashes are equal by chance.
 #[derive(Default)]
-pub struct Known(HashMap<u128, u32>);
+pub struct Known(HashMap<u128, u32, BuildHasherDefault<LowBits>>);
+
+/// A hash needs no second hashing.
+#[derive(Default)]
+struct LowBits(u64);
+
+impl Hasher for LowBits {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytemuck::pod_read_unaligned(&bytes[..size_of::<u64>()]);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
 
 impl Known {
     pub fn learn(&mut self, stencil: &Stencil, numbers: &[u32]) {
@@ -102,8 +117,8 @@ impl Stencil {
             });
             self.index.extend(std::iter::repeat_n(number, segments));
         }
+        pool.resize(&mut self.bricks, (first + fresh.len()) * length, 0.0);
         pool.install(|| {
-            self.bricks.par_extend(rayon::iter::repeat_n(0.0, fresh.len() * length).with_min_len(1 << 14));
             self.bricks[first * length..]
                 .par_chunks_mut(length)
                 .zip(fresh)

@@ -1,9 +1,11 @@
 //! Jacobi and red-black SOR.
 //!
 //! A batch of sweeps leaves its measures on the device, and the ranks read them together once. If one
-//! in the middle has passed, the batch is taken again up to there, from a copy of its first state.
+//! in the middle has passed, the batch is taken again up to there, from a copy of its first state. Far from
+//! the tolerance, Jacobi measures only the last sweep of many (`leaps.rs`).
 
 use super::backend::{Backend, NEXT, Pass, STATE, Vector};
+use super::leaps::Leaps;
 use super::named_kernels::AnyStudy;
 use super::params::{Method, Params, Stop};
 use super::physics::Kind;
@@ -24,6 +26,7 @@ pub struct Sweeps<T: Real, B: Backend<T>> {
     study: Option<AnyStudy<B::Device, T>>,
     /// Unless nothing stops the sweeps.
     saved: Option<Vector>,
+    leaps: Option<Leaps>,
     passes: Vec<Pass>,
 }
 
@@ -35,9 +38,11 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         work: &mut Workspace<T, B>,
     ) -> Result<Box<dyn Solver<T, B>>> {
         let study = work.comm.agree(work.backend.study(params, &stencil, &work.arrays))?;
+        let leaps = Leaps::new(params, &stencil, work);
         drop(stencil);
         Ok(Box::new(Self {
             study,
+            leaps,
             passes: Vec::new(),
             saved: (params.stop != Stop::Never).then(|| work.add_field()).transpose()?,
         }))
@@ -80,11 +85,110 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         }
         Ok(())
     }
+
+    /// The measures that the first `count` places have tallied.
+    fn measures(
+        work: &mut Workspace<T, B>,
+        params: &Params,
+        solve: &Solve,
+        count: usize,
+    ) -> Result<Vec<f64>> {
+        let tallies = work.take_tallies(count, scale_for(solve.divisor))?.into_iter();
+        let is_residual = params.stop == Stop::Residual;
+        Ok(tallies.map(|[largest, norm]| if is_residual { norm / solve.divisor } else { largest }).collect())
+    }
+
+    /// Sweeps that nothing stops.
+    fn take_fixed(
+        &mut self,
+        work: &mut Workspace<T, B>,
+        params: &Params,
+        solve: &mut Solve,
+        most: u64,
+    ) -> Result<()> {
+        let to_report = solve.to_report(params);
+        let count = most.min(to_report).min(64 * work.steps_per_pass().max(8) as u64);
+        self.sweep(work, params, count as usize, Stop::Never, 0.0)?;
+        let is_last = solve.iterations + count == params.max_iterations;
+        // The sweeps are timed, so they must have ended.
+        let measure = if count == to_report || is_last {
+            Some(solve.residual_now(work)?)
+        } else {
+            work.device.drain().map(|()| None)?
+        };
+        (1..=count).for_each(|n| solve.note(params, measure.filter(|_| n == count)));
+        Ok(())
+    }
+
+    /// Sweeps of which only the last is measured. Gives whether they stand.
+    fn try_leap(
+        &mut self,
+        work: &mut Workspace<T, B>,
+        params: &Params,
+        solve: &mut Solve,
+        (most, saved): (u64, Vector),
+    ) -> Result<bool> {
+        let most = if solve.report.is_some() { most.min(solve.to_report(params)) } else { most };
+        let Some(length) = self.leaps.as_ref().and_then(|leaps| leaps.length(solve, most)) else {
+            return Ok(false);
+        };
+        // A whole pass tallies its changes; the residual takes a pass of its own.
+        let tallied = if params.stop == Stop::Residual { 0 } else { work.steps_per_pass() };
+        let scale = scale_for(solve.divisor);
+        work.copy(STATE, saved)?;
+        self.sweep(work, params, length as usize - tallied, Stop::Never, 0.0)?;
+        match tallied {
+            0 => work.run(Pass { scale, ..work.pass(Kind::Norm) })?,
+            _ => self.sweep(work, params, tallied, params.stop, scale)?,
+        }
+        let last = tallied.max(1) - 1;
+        let measure = Self::measures(work, params, solve, last + 1)?[last];
+        let leaps = self.leaps.as_mut().expect("they gave the length");
+        if !leaps.has_missed_nothing(work, params, solve, (length, measure))? {
+            return work.copy(saved, STATE).map(|()| false);
+        }
+        (1..=length).for_each(|n| solve.note(params, (n == length).then_some(measure)));
+        Ok(true)
+    }
+
+    /// Sweeps that are each measured, up to the first that ends the solve.
+    fn take_batch(
+        &mut self,
+        work: &mut Workspace<T, B>,
+        params: &Params,
+        solve: &mut Solve,
+        (most, saved): (u64, Vector),
+    ) -> Result<()> {
+        // Early batches are short, so that a short solve wastes little.
+        let (stride, so_far) =
+            (work.steps_per_pass().max(4) as u64, solve.iterations.min(4 * (TALLIES as u64 - 1)));
+        let count = most.min((so_far / 4 / stride + 1).min(TALLIES as u64 / stride) * stride) as usize;
+        if count > 1 {
+            work.copy(STATE, saved)?;
+        }
+        self.sweep(work, params, count, params.stop, scale_for(solve.divisor))?;
+        for (n, measure) in Self::measures(work, params, solve, count)?.into_iter().enumerate() {
+            solve.note(params, Some(measure));
+            if measure < params.tolerance {
+                solve.outcome = Some(Outcome::Converged);
+                if n + 1 < count {
+                    work.copy(saved, STATE)?;
+                    self.restart(work)?;
+                    self.sweep(work, params, n + 1, Stop::Never, 0.0)?;
+                }
+            }
+            if solve.outcome.is_some() {
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
     fn restart(&mut self, _: &mut Workspace<T, B>) -> Result<()> {
         self.study.iter_mut().for_each(|study| study.forget_state());
+        self.leaps.iter_mut().for_each(Leaps::restart);
         Ok(())
     }
 
@@ -95,52 +199,14 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
         solve: &mut Solve,
         most: u64,
     ) -> Result<()> {
-        let Some(saved) = self.saved else {
-            let to_report = params.report_every - solve.total_iterations % params.report_every;
-            let count = most.min(to_report).min(64 * work.steps_per_pass().max(8) as u64);
-            self.sweep(work, params, count as usize, Stop::Never, 0.0)?;
-            let is_last = solve.iterations + count == params.max_iterations;
-            // The sweeps are timed, so they must have ended.
-            let measure = if count == to_report || is_last {
-                Some(solve.residual_now(work)?)
-            } else {
-                work.device.drain().map(|()| None)?
-            };
-            (1..=count).for_each(|n| solve.note(params, measure.filter(|_| n == count)));
-            return Ok(());
-        };
-        // Early batches are short, so that a short solve wastes little.
+        let Some(saved) = self.saved else { return self.take_fixed(work, params, solve, most) };
         let every = (solve.iterations + 1).next_power_of_two().clamp(FIRST_ROUNDOFF, ROUNDOFF_EVERY);
-        let to_roundoff = (every - solve.iterations % every).min(params.max_iterations - solve.iterations);
-        let (stride, so_far) =
-            (work.steps_per_pass().max(4) as u64, solve.iterations.min(4 * (TALLIES as u64 - 1)));
-        let count = most.min(to_roundoff).min((so_far / 4 / stride + 1).min(TALLIES as u64 / stride) * stride)
-            as usize;
-        let scale = scale_for(solve.divisor);
-        if count > 1 {
-            work.copy(STATE, saved)?;
+        let roundoff_due = (solve.iterations + 1).next_multiple_of(every).min(params.max_iterations);
+        let most = most.min(roundoff_due - solve.iterations);
+        if !self.try_leap(work, params, solve, (most, saved))? {
+            self.take_batch(work, params, solve, (most, saved))?;
         }
-        self.sweep(work, params, count, params.stop, scale)?;
-        for (n, [largest, norm]) in work.take_tallies(count, scale)?.into_iter().enumerate() {
-            solve.note(
-                params,
-                Some(if params.stop == Stop::Residual { norm / solve.divisor } else { largest }),
-            );
-            if solve.measure < params.tolerance {
-                solve.outcome = Some(Outcome::Converged);
-                if n + 1 < count {
-                    work.copy(saved, STATE)?;
-                    self.restart(work)?;
-                    self.sweep(work, params, n + 1, Stop::Never, 0.0)?;
-                    // A march tallies whether it is asked to or not.
-                    work.take_tallies(1, scale)?;
-                }
-            }
-            if solve.outcome.is_some() {
-                return Ok(());
-            }
-        }
-        if params.stop == Stop::Residual && count as u64 == to_roundoff {
+        if params.stop == Stop::Residual && solve.outcome.is_none() && solve.iterations == roundoff_due {
             let has_stalled = solve.iterations.is_power_of_two()
                 && std::mem::replace(&mut solve.earlier_measure, solve.measure) <= solve.measure
                 && solve.iterations > FIRST_ROUNDOFF;

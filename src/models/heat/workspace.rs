@@ -110,13 +110,9 @@ impl<T: Real, B: Backend<T>> Workspace<T, B> {
     pub fn add_lattice(&mut self, stencil: &Stencil, plan: Plan) -> Result<usize> {
         let (comm, device, block, uploading) = (&self.comm, &self.device, stencil.block, Instant::now());
         let upload = || {
-            let mut bricks = device.zeros(stencil.bricks.len())?;
+            let (mut bricks, mut room) = (device.zeros(stencil.bricks.len())?, Vec::new());
             for (n, values) in stencil.bricks.chunks(UPLOAD_VALUES).enumerate() {
-                device.write(
-                    &mut bricks,
-                    n * UPLOAD_VALUES,
-                    &values.iter().map(|&value| T::from_f64(value)).collect::<Vec<_>>(),
-                )?;
+                device.write(&mut bricks, n * UPLOAD_VALUES, self.pool.rounded::<T>(values, &mut room))?;
             }
             Ok(Lattice { block, bricks, index: device.holding(&stencil.index)? })
         };

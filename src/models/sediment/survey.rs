@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::grid::{Region, X, Y};
 use crate::numerics::{Sampler, sum_over_ranks};
 
-/// Up to ten fields of this size are held at once.
+/// Up to twelve fields of this size are held at once.
 pub const SLAB_CELLS: usize = 1 << 19;
 /// Beyond this an elevation is a mark for no data that its file does not declare.
 const MAX_ELEVATION: f64 = 1e30;
@@ -62,6 +62,10 @@ pub struct Survey<'a> {
     params: &'a Params,
     pool: &'a Pool,
     samplers: Vec<Option<Sampler<'a>>>,
+    /// The latest slab, and the values that it was spread from.
+    slab: Slab,
+    elevation: Vec<f64>,
+    sampled: Vec<f64>,
     pub totals: Totals,
 }
 
@@ -74,70 +78,69 @@ impl<'a> Survey<'a> {
             params,
             pool,
             samplers,
+            slab: Slab { region: Region::of_size([0; 3]), values: Default::default() },
+            elevation: Vec::new(),
+            sampled: Vec::new(),
             totals: Totals { covers: vec![0; params.influxes.len()], ..Totals::default() },
         })
     }
 
     /// Reads `region`, which may reach off the grid, and adds its cells within `own` to the totals.
-    pub fn read(&mut self, region: &Region, own: &Region) -> Result<Slab> {
-        let (params, precision) = (self.params, self.params.precision);
+    pub fn read(&mut self, region: &Region, own: &Region) -> Result<&Slab> {
         let wider = [X, Y]
             .into_iter()
             .fold(*region, |region, axis| region.with(axis, region.start[axis] - 1..region.end[axis] + 1));
-        let inside = wider.intersection(&params.grid.region());
-        let sample = |given: Given,
-                      region: &Region,
-                      accepts: &(dyn Fn(usize, f64) -> bool + Sync),
-                      also: &str| match &self.samplers[given as usize] {
-            Some(sampler) if !inside.is_empty() => sampler.sample_where(self.pool, region, accepts, also),
-            _ => Ok(Vec::new()),
-        };
-        let elevation = sample(
-            Given::FirstElevation,
-            &inside,
-            &|_, h| h.is_nan() || h.abs() <= MAX_ELEVATION,
-            " and within ±1e30, or declare it as no-data",
-        )?;
-
-        let mut slab = Slab { region: wider, values: Default::default() };
-        slab.values[Given::FirstElevation as usize] =
-            self.spread(Given::FirstElevation, [&elevation; 2], [&inside, &wider]);
+        let inside = wider.intersection(&self.params.grid.region());
+        self.slab.region = wider;
+        if let Some(sampler) =
+            self.samplers[Given::FirstElevation as usize].as_ref().filter(|_| !inside.is_empty())
+        {
+            let accepts = |_, h: f64| h.is_nan() || h.abs() <= MAX_ELEVATION;
+            let also = " and within ±1e30, or declare it as no-data";
+            sampler.sample_into(self.pool, &inside, &accepts, also, &mut self.elevation)?;
+        }
+        self.spread(Given::FirstElevation, &inside);
         for given in Given::ALL.into_iter().filter(|&given| given != Given::FirstElevation) {
-            let divisor = params.divisor(given);
-            let (range, also) = match given {
-                Given::Subsidence => (f64::MIN..=f64::MAX, ""),
-                Given::Basement | Given::FirstFraction => (0.0..=1.0, ", from 0 to 1"),
-                _ if divisor < 1.0 => (0.0..=f64::MAX, ", even after compaction, and not negative"),
-                _ => (0.0..=f64::MAX, " and not negative"),
-            };
-            let is_usable = |value: f64| precision.holds(value / divisor) && range.contains(&value);
-            if params.stores(given) || given == Given::FirstFraction {
-                let accepts = |n: usize, value: f64| {
-                    is_usable(value) || (elevation[n].is_nan() && !value.is_infinite())
-                };
-                slab.values[given as usize] = self.spread(
-                    given,
-                    [&sample(given, &inside, &accepts, also)?, &elevation],
-                    [&inside, &wider],
-                );
-            } else {
-                sample(given, &Region::of_size([1; 3]), &|_, value| is_usable(value), also)?;
+            let is_kept = self.params.stores(given) || given == Given::FirstFraction;
+            if !inside.is_empty() {
+                self.sample(given, if is_kept { Some(&inside) } else { None })?;
+            }
+            if is_kept {
+                self.spread(given, &inside);
             }
         }
         let (counted, totals) = (region.intersection(own), std::mem::take(&mut self.totals));
-        let rows = counted.range(Y).into_par_iter().map(|y| tally(params, &slab, counted.range(X), y));
+        let (params, slab) = (self.params, &self.slab);
+        let rows = counted.range(Y).into_par_iter().map(|y| tally(params, slab, counted.range(X), y));
         self.totals =
             self.pool.install(|| rows.reduce_with(Totals::plus)).into_iter().fold(totals, Totals::plus);
-        Ok(slab)
+        Ok(&self.slab)
     }
 
-    /// Puts the values on `inside` where they belong in `wider`.
-    fn spread(
-        &self,
-        given: Given,
-        [values, elevation]: [&[f64]; 2],
-        [inside, wider]: [&Region; 2],
-    ) -> Vec<f64> {
+    /// Samples a field where the elevation was sampled. Without that region, it is one number, and is only checked.
+    fn sample(&mut self, given: Given, inside: Option<&Region>) -> Result<()> {
+        let Some(sampler) = &self.samplers[given as usize] else { return Ok(()) };
+        let (precision, divisor, elevation) =
+            (self.params.precision, self.params.divisor(given), &self.elevation);
+        let (range, also) = match given {
+            Given::Subsidence => (f64::MIN..=f64::MAX, ""),
+            Given::Basement | Given::FirstFraction => (0.0..=1.0, ", from 0 to 1"),
+            _ if divisor < 1.0 => (0.0..=f64::MAX, ", even after compaction, and not negative"),
+            _ => (0.0..=f64::MAX, " and not negative"),
+        };
+        let is_usable = |value: f64| precision.holds(value / divisor) && range.contains(&value);
+        let Some(inside) = inside else {
+            return sampler
+                .sample_where(self.pool, &Region::of_size([1; 3]), |_, value| is_usable(value), also)
+                .map(drop);
+        };
+        let accepts =
+            |n: usize, value: f64| is_usable(value) || (elevation[n].is_nan() && !value.is_infinite());
+        sampler.sample_into(self.pool, inside, &accepts, also, &mut self.sampled)
+    }
+
+    /// Puts the values on `inside` where they belong in the slab.
+    fn spread(&mut self, given: Given, inside: &Region) {
         let absent =
             if matches!(given, Given::FirstElevation | Given::FirstFraction) { f64::NAN } else { 0.0 };
         let kept = if matches!(given, Given::SandSource | Given::MudSource) {
@@ -145,33 +148,34 @@ impl<'a> Survey<'a> {
         } else {
             *inside
         };
-        let (divisor, mut spread) = (self.params.divisor(given), self.pool.zeros(wider.cells()));
+        let (elevation, divisor, wider) = (&self.elevation, self.params.divisor(given), self.slab.region);
+        let values = if given == Given::FirstElevation { elevation } else { &self.sampled };
+        let spread = &mut self.slab.values[given as usize];
+        self.pool.resize(spread, wider.cells(), 0.0);
         let rows = spread.par_chunks_mut(wider.size()[X]).zip(wider.range(Y));
         self.pool.install(|| {
             rows.for_each(|(row, y)| {
                 row.fill(absent);
-                for x in kept.range(X).filter(|_| kept.range(Y).contains(&y)) {
-                    let n =
-                        (y - inside.start[Y]) as usize * inside.size()[X] + (x - inside.start[X]) as usize;
-                    if !elevation[n].is_nan() {
-                        row[(x - wider.start[X]) as usize] = values[n] / divisor;
+                if !kept.is_empty() && kept.range(Y).contains(&y) {
+                    let first = inside.index_of([kept.start[X], y, 0]);
+                    let row = &mut row[(kept.start[X] - wider.start[X]) as usize..][..kept.size()[X]];
+                    for (entry, (value, h)) in
+                        row.iter_mut().zip(values[first..].iter().zip(&elevation[first..]))
+                    {
+                        *entry = if h.is_nan() { absent } else { value / divisor };
                     }
                 }
             });
         });
-        spread
     }
 }
 
 fn tally(params: &Params, slab: &Slab, columns: Range<isize>, y: isize) -> Totals {
     let mut totals = Totals { covers: vec![0; params.influxes.len()], ..Totals::default() };
     let uniform = Given::DIFFUSIVITIES.iter().filter_map(|&given| params.uniform(given)).fold(0.0, f64::max);
-    let largest = |n: usize| {
-        Given::DIFFUSIVITIES
-            .iter()
-            .filter_map(|&given| slab.values[given as usize].get(n))
-            .fold(uniform, |a, &b| a.max(b))
-    };
+    let varying = Given::DIFFUSIVITIES.iter().map(|&given| &slab.values[given as usize][..]);
+    let varying: Vec<&[f64]> = varying.filter(|values| !values.is_empty()).collect();
+    let largest = |n: usize| varying.iter().fold(uniform, |a, values| a.max(values[n]));
     let is_active = |n: usize| !slab.values[Given::FirstElevation as usize][n].is_nan();
     let (pitch, weights) = (slab.region.size()[X], params.half_weights());
     let unfixed = unfixed_columns(&params.free_box, columns.clone(), y);

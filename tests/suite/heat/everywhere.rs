@@ -129,3 +129,19 @@ fn dense_kernels_agree_on_the_cpu_and_the_gpu_while_other_ranks_wait() {
     plate.args(&["--stop-after", "9"]).resume().stopped();
     assert_eq!(plate.resume().succeeded().result("iterations"), 153.0);
 }
+
+#[test]
+fn a_varying_solid_has_the_same_bits_in_blocks_too_narrow_for_a_whole_brick() {
+    let keys = "initial = 'sin(x*y)'\nboundary = [{ temperature = 1 }]\n\
+                material = [{ conductivity = '2 + sin(x + 2*y + z)', heat_capacity = '9 + x', source = 'x*y' }]";
+    for (shape, split) in [("41, 5", "3x1"), ("41, 3, 4", "3x1x1")].into_iter().filter(|_| has_mpi()) {
+        let job = super::body(
+            &format!("shape = [{shape}]\nspacing = 1"),
+            "scheme = 'explicit'\ndt = 0.1\nsteps = 3",
+            keys,
+        );
+        let (whole, narrow) = (job.run(), job.split(split).run());
+        whole.assert_same_bits(&narrow);
+        assert_eq!(whole.result("heat_generated"), narrow.result("heat_generated"));
+    }
+}

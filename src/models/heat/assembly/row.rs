@@ -5,32 +5,26 @@
 use std::array::from_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rayon::prelude::*;
-
+use super::cells::{Cell, Varying, uniform_cells};
 use super::{Contact, Held, Ledger, Sums, Term};
 use crate::case::Point;
 use crate::device::cpu::Pool;
 use crate::error::Result;
 use crate::grid::{Grid, Region, X, Y, Z};
 use crate::models::heat::body::{Body, cell_at_corner};
-use crate::models::heat::design::{Patch, Solid, Surface};
-use crate::models::heat::given::{FieldId, Values, cells_around, point_of};
+use crate::models::heat::design::{Patch, Surface};
+use crate::models::heat::given::{FieldId, Values, point_of};
 use crate::models::heat::params::Params;
 use crate::models::heat::stencil::{self, LANES, LINKS, LOAD, SINK, WEIGHT};
-
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    conductivity: [f64; 3],
-    /// Unless it depends on t.
-    source: f64,
-    capacity: f64,
-}
 
 /// What all rows share.
 pub struct Rows<'a> {
     pub params: &'a Params,
     cells: Grid,
     volume: f64,
+    /// The part of it that each corner has, and what that makes of a conductivity along each axis.
+    share: f64,
+    per_conductivity: [f64; 3],
     /// By material: its cells, if they are solid and all alike.
     uniform: Vec<Option<Cell>>,
     /// By account: whether its selectors have matched anything.
@@ -41,8 +35,7 @@ pub struct Slab<'a> {
     rows: &'a Rows<'a>,
     body: &'a Body,
     values: Values<'a>,
-    /// Empty if every solid is uniform.
-    cells: (Region, Vec<Cell>),
+    cells: Varying,
 }
 
 /// Some rows, assembled.
@@ -78,17 +71,6 @@ struct Face {
     materials: [u16; 2],
 }
 
-impl Cell {
-    fn of(params: &Params, solid: &Solid, value: impl Fn(FieldId) -> Result<f64>) -> Result<Self> {
-        let mut conductivity = [value(solid.conductivity[X])?; 3];
-        for (along, &field) in conductivity.iter_mut().zip(&solid.conductivity).skip(1) {
-            *along = value(field)?;
-        }
-        let source = value(solid.source)? * f64::from(params.design.givens.timed(solid.source).is_none());
-        Ok(Self { conductivity, source, capacity: solid.capacity.map_or(Ok(0.0), value)? })
-    }
-}
-
 impl Surface {
     fn matches(&self, face: &Face) -> bool {
         let is_wanted = |wanted: Option<u16>, found| wanted.is_none_or(|wanted| wanted == found);
@@ -103,20 +85,14 @@ impl Surface {
 impl<'a> Rows<'a> {
     pub fn new(params: &'a Params) -> Result<Self> {
         let (design, grid) = (&params.design, params.grid);
-        let uniform = design.materials.iter().map(|material| {
-            let solid =
-                material.solid.as_ref().filter(|solid| solid.fields().all(|id| design.givens.is_uniform(id)));
-            solid
-                .map(|solid| {
-                    Cell::of(params, solid, |id| design.givens.without_files().at(id, [0; 3], [0.0; 3]))
-                })
-                .transpose()
-        });
+        let share = grid.cell_volume() / f64::from(1 << grid.dimensions);
         Ok(Self {
             params,
+            share,
+            per_conductivity: grid.spacing.map(|spacing| 2.0 * share / (spacing * spacing)),
             cells: grid.case_cells(),
             volume: grid.cell_volume(),
-            uniform: uniform.collect::<Result<_>>()?,
+            uniform: uniform_cells(params)?,
             selects: design.accounts().map(|_| false.into()).collect(),
         })
     }
@@ -127,6 +103,21 @@ impl<'a> Rows<'a> {
             self.selects.iter().map(|flag| flag.load(Ordering::Relaxed)).collect();
         let of_regions = of_surfaces.split_off(self.params.design.surfaces.len());
         (of_surfaces, of_regions)
+    }
+
+    /// Adds what cells at one corner of their nodes give them. `columns` are a brick's, and then the capacity's.
+    #[inline]
+    fn add_corner<const N: usize>(&self, corner: usize, cells: [&Cell; N], columns: &mut [[f64; N]]) {
+        let dimensions = self.params.grid.dimensions;
+        let mut add = |column: usize, values: [f64; N], factor: f64| {
+            columns[column].iter_mut().zip(values).for_each(|(sum, value)| *sum += value * factor);
+        };
+        for axis in 0..dimensions {
+            let column = LINKS + 2 * axis + (corner >> axis & 1);
+            add(column, cells.map(|cell| cell.conductivity[axis]), self.per_conductivity[axis]);
+        }
+        add(LOAD, cells.map(|cell| cell.source), self.share);
+        add(LINKS + 2 * dimensions, cells.map(|cell| cell.capacity), self.share);
     }
 
     fn note_match(&self, account: usize, matches: impl FnOnce() -> bool) {
@@ -144,26 +135,8 @@ impl<'a> Slab<'a> {
         nodes: &Region,
         values: Values<'a>,
     ) -> Result<Self> {
-        let (design, region, stored) =
-            (&rows.params.design, cells_around(nodes, &rows.params.grid), body.stored_region());
-        let varying =
-            |material: u16| design.solid(material).filter(|_| rows.uniform[usize::from(material)].is_none());
-        let is_needed = (0..design.materials.len() as u16).any(|material| varying(material).is_some());
-        let mut cells = vec![Cell::default(); if is_needed { region.cells() } else { 0 }];
-        let fill_row = |(row, cells): (usize, &mut [Cell])| {
-            let [_, y, z] = region.cell_at(row * cells.len());
-            region.range(X).map(|x| [x, y, z]).zip(cells).try_for_each(|(place, cell)| {
-                if let Some(solid) = varying(body.materials[stored.index_of(place)]) {
-                    *cell = Cell::of(rows.params, solid, |id| {
-                        values.at(id, place, point_of(&rows.cells, place))
-                    })?;
-                }
-                Ok(())
-            })
-        };
-        let filled = cells.par_chunks_mut(region.size()[X]).enumerate().map(fill_row);
-        pool.install(|| filled.find_first(Result::is_err)).transpose()?;
-        Ok(Self { rows, body, values, cells: (region, cells) })
+        let cells = Varying::around(pool, rows.params, &rows.uniform, body, nodes, &values)?;
+        Ok(Self { rows, body, values, cells })
     }
 
     /// Whole rows of this slab.
@@ -174,11 +147,12 @@ impl<'a> Slab<'a> {
             .zip(&design.fixed)
             .filter(|(_, patch)| !patch.entry.bounds.intersection(nodes).is_empty())
             .collect();
-        let mut brick = vec![0.0; stencil::columns(self.rows.params) * LANES];
         let mut last_plain = None;
         for segment in nodes.pieces([LANES, 1, 1]) {
             let (first, count) = (stored.index_of(segment.start), segment.cells());
-            let plain = self.plain_material(&segment, first, &regions);
+            let inner = self.inner_material(&segment, first, &regions);
+            let plain = inner
+                .filter(|&it| design.solid(it).is_none() || self.rows.uniform[usize::from(it)].is_some());
             if let (true, Some((material, run))) = (plain == last_plain, plain.zip(piece.runs.last_mut())) {
                 run.1 += 1;
                 let cell = self.rows.uniform.get(usize::from(material)).and_then(Option::as_ref);
@@ -186,21 +160,26 @@ impl<'a> Slab<'a> {
                 cell.into_iter().for_each(|cell| self.count_cells(&mut piece.sums, cell, LANES));
                 continue;
             }
-            brick.fill(0.0);
-            for lane in 0..count {
-                let place = [segment.start[X] + lane as isize, segment.start[Y], segment.start[Z]];
-                let terms = self.node(place, first + lane, &regions, &mut piece)?;
-                brick[lane..].iter_mut().step_by(LANES).zip(terms).for_each(|(entry, term)| *entry = term);
+            let mut columns = [[0.0; LANES]; LINKS + 7];
+            if inner == plain {
+                for lane in 0..count {
+                    let place = [segment.start[X] + lane as isize, segment.start[Y], segment.start[Z]];
+                    let terms = self.node(place, first + lane, &regions, &mut piece)?;
+                    columns.iter_mut().zip(terms).for_each(|(column, term)| column[lane] = term);
+                }
+            } else {
+                self.add_varying_cells(segment.start, &mut columns, &mut piece.sums);
             }
-            piece.bricks.extend(&brick);
-            piece.runs.push((stencil::hash(&brick), 1));
+            let brick = columns[..stencil::columns(self.rows.params)].as_flattened();
+            piece.bricks.extend(brick);
+            piece.runs.push((stencil::hash(brick), 1));
             last_plain = plain;
         }
         Ok(piece)
     }
 
-    /// The one material around a whole segment, if its nodes are then all alike.
-    fn plain_material(&self, segment: &Region, first: usize, regions: &[(usize, &Patch)]) -> Option<u16> {
+    /// The one material around a whole segment, if none of its nodes can be fixed.
+    fn inner_material(&self, segment: &Region, first: usize, regions: &[(usize, &Patch)]) -> Option<u16> {
         let (Body { materials, steps_back, .. }, material) = (self.body, self.body.materials[first]);
         let is_alone = |&back: &usize| {
             materials[first - back..][..=LANES].iter().fold(true, |all, &other| all & (other == material))
@@ -209,12 +188,23 @@ impl<'a> Slab<'a> {
             patch.material.is_none_or(|it| it == material)
                 && !patch.entry.bounds.intersection(segment).is_empty()
         };
-        let is_plain = segment.cells() == LANES
+        let is_inner = segment.cells() == LANES
             && steps_back.iter().step_by(2).all(is_alone)
             && (self.rows.params.design.solid(material).is_none()
-                || (self.rows.uniform[usize::from(material)].is_some()
-                    && !regions.iter().any(|region| may_fix(region.1))));
-        is_plain.then_some(material)
+                || !regions.iter().any(|region| may_fix(region.1)));
+        is_inner.then_some(material)
+    }
+
+    /// What `node` gives each node of an inner segment of a varying solid.
+    fn add_varying_cells(&self, first: [isize; 3], columns: &mut [[f64; LANES]], sums: &mut Sums) {
+        let dimensions = self.rows.params.grid.dimensions;
+        for corner in 0..1 << dimensions {
+            let cells = self.cells.from(cell_at_corner(first, corner, dimensions)).first_chunk::<LANES>();
+            self.rows.add_corner(corner, cells.expect("they lie in the solid").each_ref(), columns);
+        }
+        columns[WEIGHT] = [1.0; LANES];
+        sums.nodes += LANES as u64;
+        self.cells.from(first)[..LANES].iter().for_each(|cell| self.count_cells(sums, cell, 1));
     }
 
     fn count_cells(&self, sums: &mut Sums, cell: &Cell, count: usize) {
@@ -271,22 +261,15 @@ impl<'a> Slab<'a> {
     /// Gives the number of solid ones.
     fn add_cells(&self, node: &mut Node, sums: &mut Sums) -> usize {
         let (Params { grid, design, .. }, corners) = (self.rows.params, self.body.steps_back.len());
-        let share = self.rows.volume / corners as f64;
-        let per_conductivity = grid.spacing.map(|spacing| 2.0 * share / (spacing * spacing));
         let mut solids = 0;
         for (corner, &material) in node.materials[..corners]
             .iter()
             .enumerate()
             .filter(|(_, material)| design.solid(**material).is_some())
         {
-            let own =
-                || &self.cells.1[self.cells.0.index_of(cell_at_corner(node.place, corner, grid.dimensions))];
+            let own = || &self.cells.from(cell_at_corner(node.place, corner, grid.dimensions))[0];
             let cell = self.rows.uniform[usize::from(material)].as_ref().unwrap_or_else(own);
-            for (axis, factor) in grid.used(&per_conductivity).iter().enumerate() {
-                node.terms[LINKS + 2 * axis + (corner >> axis & 1)] += cell.conductivity[axis] * factor;
-            }
-            node.terms[LOAD] += cell.source * share;
-            node.terms[LINKS + 2 * grid.dimensions] += cell.capacity * share;
+            self.rows.add_corner(corner, [cell], node.terms.as_chunks_mut().0);
             solids += 1;
             if corner == corners - 1 {
                 self.count_cells(sums, cell, 1);

@@ -13,6 +13,7 @@ use crate::grid::{Region, Y};
 use crate::models::heat::apron::Apron;
 use crate::models::heat::backend::{Arrays, Pass};
 use crate::models::heat::params::{MOST_SWEEPS_PER_PASS, Method, Params};
+use crate::models::heat::physics::Kind;
 use crate::models::heat::stencil::{LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
 
 #[repr(C)]
@@ -38,6 +39,8 @@ struct SweepsLayout<T> {
 
 pub struct March {
     kernel: Kernel,
+    /// The same with the stopping measure, if a sweep can tally that.
+    tallying: Option<Kernel>,
     index: DeviceBuffer<u32>,
     /// As `Node` in `physics.cuh`.
     common: [f64; 8],
@@ -56,12 +59,15 @@ impl March {
     ) -> Result<Self> {
         let strips =
             Strips { cells: 4, reach: stencil.block.axes[Y].halo as usize, ahead: 3, most_rows: 1024 };
-        let program = strips
-            .specialize::<T>(program::<T>(kernel_source!("heat/march.cu"), params), &stencil.block)
-            .define("MOST_STAGES", MOST_SWEEPS_PER_PASS as i64)
-            .define("PASS_KIND", params.stop.kind_of_sweep() as i64)
-            .define("COLORED", matches!(params.method, Method::Sor { .. }));
-        let kernel = Module::load(cuda, &program)?.kernel("sweeps")?;
+        let load = |kind: Kind| {
+            let program = strips
+                .specialize::<T>(program::<T>(kernel_source!("heat/march.cu"), params), &stencil.block)
+                .define("MOST_STAGES", MOST_SWEEPS_PER_PASS as i64)
+                .define("PASS_KIND", kind as i64)
+                .define("COLORED", matches!(params.method, Method::Sor { .. }));
+            Module::load(cuda, &program)?.kernel("sweeps")
+        };
+        let (kernel, measured) = (load(Kind::Relax)?, params.stop.kind_of_sweep());
         let survey = Survey { apron, reach: strips.reach, common: common_brick(stencil) };
         let textured = |&(tile, texture): &(Region, Texture)| TexturedTile {
             tile: (&tile).into(),
@@ -75,6 +81,7 @@ impl March {
         Ok(Self {
             occupancy: kernel.occupancy(32)?,
             kernel,
+            tallying: measured.tallies().then(|| load(measured)).transpose()?,
             index: DeviceBuffer::holding(cuda, &apron.index)?,
             common: [SINK, LOAD, WEIGHT, SINK, LINKS, LINKS + 1, LINKS + 2, LINKS + 3].map(value),
             parts: [interior?, border?],
@@ -100,6 +107,7 @@ impl March {
             common: self.common.map(|value| T::from_f64(value) + T::ZERO),
         };
         let [from, to] = [passes[0].from, passes[0].to].map(|vector| arrays.vectors[vector].address());
-        launch!(self.kernel, part.queue, Strips::launch(tiles.len()); stages, from, to, tiles.address())
+        let kernel = self.tallying.as_ref().filter(|_| passes[0].kind.tallies()).unwrap_or(&self.kernel);
+        launch!(kernel, part.queue, Strips::launch(tiles.len()); stages, from, to, tiles.address())
     }
 }
