@@ -196,7 +196,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             diffusion: None,
             parts: (0..count)
                 .map(|part| Part::new(&layout, start(part), start(part + 1) - start(part)))
-                .collect(),
+                .collect::<Result<_>>()?,
             sources: vec![[T::ZERO; 2]; layout.cells()],
             sums: cpu.zeros(layout.sums())?,
             moments: vec![0.0; 2 * layout.nodes()],

@@ -2,8 +2,10 @@
 
 use std::array::{from_fn, from_mut, from_ref};
 
+use crate::device::cpu::HostBuffer;
 use crate::device::cpu::simd::{Lanes, MAX_LANES, VectorLoop};
 use crate::device::{Number, Real};
+use crate::error::Result;
 use crate::models::gas::physics::{Layout, Ray};
 
 /// A strip's last row stays in registers, and a tile's sums in the first cache.
@@ -21,10 +23,11 @@ pub struct Part<T> {
     pub first: usize,
     pub count: usize,
     /// Each of a ray's six coefficients, for all rays.
-    coefficients: [Vec<T>; 6],
-    /// Of a lot, as [vector][node][lane]: the column west of the strip, and the row south of the tile.
-    column: Vec<T>,
-    row: Vec<T>,
+    coefficients: [HostBuffer<T>; 6],
+    /// Of a lot, as [vector][node][lane]: the column west of the strip, and the row south of the tile. Unlike a `Vec`, these
+    /// keep each vector within a cache line.
+    column: HostBuffer<T>,
+    row: HostBuffer<T>,
     /// u and then q of the nodes downwind of each cell.
     pub moments: Vec<f64>,
     /// As [place][ray]. The march replaces the inflow by the outflow.
@@ -32,17 +35,18 @@ pub struct Part<T> {
 }
 
 impl<T: Real> Part<T> {
-    pub fn new(layout: &Layout, first: usize, count: usize) -> Self {
-        let (lot, zeros) = (count.min(lot_size(layout)), |length| vec![T::ZERO; length]);
-        Self {
+    pub fn new(layout: &Layout, first: usize, count: usize) -> Result<Self> {
+        let (lot, zeros) = (count.min(lot_size(layout)), HostBuffer::zeros);
+        let [diagonal, west, south, heat, u, q] = from_fn(|_| zeros(count));
+        Ok(Self {
             first,
             count,
-            coefficients: from_fn(|_| zeros(count)),
-            column: zeros(lot * (layout.ny + 1)),
-            row: zeros(lot * (STRIP + 1)),
+            coefficients: [diagonal?, west?, south?, heat?, u?, q?],
+            column: zeros(lot * (layout.ny + 1))?,
+            row: zeros(lot * (STRIP + 1))?,
             moments: vec![0.0; 2 * layout.cells()],
-            edges: zeros(layout.places * count),
-        }
+            edges: vec![T::ZERO; layout.places * count],
+        })
     }
 
     pub fn set_rays(&mut self, rays: &[Ray]) {
@@ -93,11 +97,15 @@ fn vectors<T, const N: usize>(values: &mut [T]) -> &mut [[T; N]] {
 fn total<T: Real, L: Lanes<T, N>, const N: usize>(lanes: L, vector: L::Vector) -> f64 {
     let mut values = [T::ZERO; N];
     lanes.store(vector, &mut values);
-    // By halves, so that the sums do not wait for each other.
+    // By halves, so that the sums do not wait for each other. A loop over the halves would not be unrolled.
     let mut values = values.map(T::to_f64);
-    for half in [8, 4, 2, 1].into_iter().filter(|&half| half < N) {
-        (0..half).for_each(|lane| values[lane] += values[lane + half]);
-    }
+    let mut fold = |half: usize| {
+        (0..half.min(N.saturating_sub(half))).for_each(|lane| values[lane] += values[lane + half])
+    };
+    fold(8);
+    fold(4);
+    fold(2);
+    fold(1);
     values[0]
 }
 

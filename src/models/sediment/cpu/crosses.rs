@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::band::Band;
+use super::loops::{RUN, cut, request};
 use crate::device::Real;
 use crate::device::cpu::{Rows, TileWriter};
 use crate::error::Result;
@@ -19,7 +20,7 @@ pub struct Scratch<T> {
     /// Rings of the classic scheme's H, p and Δh.
     risen: [Rows<T>; 3],
     supply: Rows<T>,
-    /// The new h and s, or the rates.
+    /// The new h and s.
     result: Rows<T>,
 }
 
@@ -53,6 +54,13 @@ impl<'a, T: Copy> Crosses<'a, T> {
             &south[1..][..count],
             &north[1..][..count],
         ])
+    }
+
+    #[inline(always)]
+    fn cut(&self, start: usize, count: usize) -> Self {
+        let ([center, west], [east, south]) =
+            (cut([self.0[0], self.0[1]], start, count), cut([self.0[2], self.0[3]], start, count));
+        Self([center, west, east, south, &self.0[4][start..][..count]])
     }
 
     #[inline(always)]
@@ -114,20 +122,31 @@ impl<T: Real> Band<'_, T> {
         let (columns, count) = (&self.tile.range(X), self.tile.size()[X]);
         let (h, k) =
             (self.old_crosses(0, j, columns), Crosses::new(scratch.coefficients[0].ring(slot(j - 1)), count));
-        let [sand, mud] = self.supply(j, columns, &mut scratch.supply).map(|row| &row[..count]);
-        let (subsidence, rates) =
-            (self.given(Given::Subsidence, j, columns), &mut scratch.result.row_mut(0)[..count]);
-        for n in 0..count {
-            let rate = physics::rate(
-                &self.scheme.constants,
-                &h.at(n),
-                &k.at(n),
-                Mix { sand: sand[n], mud: mud[n] },
-                subsidence[n],
-            );
-            rates[n] = if h.at(n).center.is_nan() { T::ZERO } else { physics::larger(rate, T::ZERO) };
+        let [sand, mud] = self.supply(j, columns, &mut scratch.supply);
+        let (subsidence, unfixed) = (self.given(Given::Subsidence, j, columns), self.unfixed(j, columns));
+        // The next row to be read arrives meanwhile.
+        let next = (j + 2).min(self.tile.end[Y]);
+        let upcoming = [
+            self.old(0, next, columns),
+            self.given(Given::Sand, next, columns),
+            self.given(Given::Mud, next, columns),
+        ]
+        .map(<[T]>::as_ptr);
+        let mut largest = 0;
+        for start in unfixed.clone().step_by(RUN) {
+            request(&upcoming, start);
+            let count = RUN.min(unfixed.end - start);
+            let (h, k, [sand, mud]) =
+                (h.cut(start, count), k.cut(start, count), cut([sand, mud], start, count));
+            let subsidence = &subsidence[start..][..count];
+            for n in 0..count {
+                let supply = Mix { sand: sand[n], mud: mud[n] };
+                let rate = physics::rate(&self.scheme.constants, &h.at(n), &k.at(n), supply, subsidence[n]);
+                let rate = if h.at(n).center.is_nan() { T::ZERO } else { physics::larger(rate, T::ZERO) };
+                largest = rate.to_f64().to_bits().max(largest);
+            }
         }
-        rates[self.unfixed(j, columns)].iter().fold(0, |largest, rate| largest.max(rate.to_f64().to_bits()))
+        largest
     }
 
     /// The classic scheme's first stage, one cell beyond the band.

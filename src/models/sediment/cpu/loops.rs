@@ -6,8 +6,18 @@ use crate::device::cpu::simd::prefetch;
 use crate::models::sediment::physics::{self, Constants, Mix};
 
 /// The cells between requests for memory.
-const RUN: usize = 64;
+pub const RUN: usize = 64;
 const CACHE_LINE_BYTES: usize = 64;
+
+/// Asks for a run of each row, from `start` on.
+#[inline(always)]
+pub fn request<T>(rows: &[*const T], start: usize) {
+    for row in rows {
+        for n in (0..RUN).step_by(CACHE_LINE_BYTES / size_of::<T>()) {
+            prefetch(row.wrapping_add(start + n));
+        }
+    }
+}
 
 #[inline(always)]
 fn mix<T: Copy>([sand, mud]: [&[T]; 2], n: usize) -> Mix<T> {
@@ -57,11 +67,7 @@ impl<T: Real> Step<'_, T> {
     ) -> bool {
         let (mut start, mut is_finite) = (1, true);
         while start + RUN < count {
-            for row in self.upcoming {
-                for n in (0..RUN).step_by(CACHE_LINE_BYTES / size_of::<T>()) {
-                    prefetch(row.wrapping_add(start + n));
-                }
-            }
+            request(self.upcoming, start);
             is_finite &= self.run::<FINISHES>(start, RUN, sand, mud, first, second);
             start += RUN;
         }
