@@ -5,10 +5,10 @@ use serde_json::Value;
 use crate::case::tables::{self, Clock, Moment, OutputKeys};
 use crate::case::{Field, Limit, Section};
 use crate::comm::Comm;
-use crate::device::cpu::{Cpu, HostBuffer, Pool};
+use crate::device::cpu::{Cpu, HostBuffer, Pool, TileWriter};
 use crate::device::{Device, StoredField};
 use crate::error::{Error, Result};
-use crate::exchange::{Connections, Halos, Plan, Window};
+use crate::exchange::{Connections, Halos, Part, Plan, Window};
 use crate::grid::{Block, Boundary, Precision, Split, Tiles, X, Y, Z};
 use crate::models::study::{Growth, Scaling, Sizing, Steps, Workload};
 use crate::models::{Input, Model, Needs, Outline, Simulation, Site};
@@ -24,6 +24,7 @@ fn next_density(u: f64, neighbors: [f64; 6], rate: f64, dt: f64) -> f64 {
     u + dt * (neighbors.iter().sum::<f64>() - 6.0 * u + rate * u * (1.0 - u))
 }
 
+#[derive(Clone)]
 struct Front {
     outline: Outline,
     clock: Clock,
@@ -99,17 +100,14 @@ impl Model for Front {
         let tiles = halos.parts(&block, [1; 3]).map(|part| Tiles::cut(&part, |_| [4096, 16, 16]));
         let [u, next] = [(); 2].map(|()| comm.agree(cpu.zeros(block.stored())));
         let (u, next, statistics) = (u?, next?, comm.agree(Statistics::new(&cpu, &block))?);
-        let (clock, rate, initial) = (self.clock, self.rate, self.initial.clone());
         Ok(Box::new(Run {
+            model: self.clone(),
             comm,
             cpu,
             block,
             halos,
             tiles,
             statistics,
-            clock,
-            rate,
-            initial,
             u,
             next,
             step: 0,
@@ -118,6 +116,7 @@ impl Model for Front {
 }
 
 struct Run {
+    model: Front,
     comm: Comm,
     cpu: Cpu,
     block: Block,
@@ -125,45 +124,18 @@ struct Run {
     /// Of the interior, and of the border.
     tiles: [Tiles; 2],
     statistics: Statistics<Cpu, f64>,
-    clock: Clock,
-    rate: f64,
-    initial: Field,
     u: HostBuffer<f64>,
     next: HostBuffer<f64>,
     step: u64,
 }
 
-impl Run {
-    fn take_step(&mut self) -> Result<()> {
-        let (block, rate, dt) = (self.block, self.rate, self.clock.dt);
-        let Self { cpu, halos, tiles, u, next, .. } = self;
-        halos.overlap(
-            u,
-            |u| u,
-            |u, part| {
-                let at = |i, j, k| u[block.row_start(j, k) + block.axes[X].slot(i)];
-                cpu.update_tiles(
-                    part.of(tiles),
-                    [&mut next[..]],
-                    &block,
-                    part.progress,
-                    |_, [mut writer]| {
-                        let tile = writer.tile();
-                        for (j, k) in tile.rows() {
-                            for (i, new) in (tile.start[X]..).zip(writer.row(j, k)) {
-                                let around =
-                                    [-1, 1].map(|d| [at(i + d, j, k), at(i, j + d, k), at(i, j, k + d)]);
-                                *new = next_density(at(i, j, k), bytemuck::cast(around), rate, dt);
-                            }
-                        }
-                    },
-                );
-                Ok(())
-            },
-        )?;
-        std::mem::swap(u, next);
-        self.step += 1;
-        Ok(())
+fn update_tile(model: &Front, block: &Block, u: &[f64], mut writer: TileWriter<'_, f64>) {
+    let (tile, at) = (writer.tile(), |i, j, k| u[block.row_start(j, k) + block.axes[X].slot(i)]);
+    for (j, k) in tile.rows() {
+        for (i, new) in tile.range(X).zip(writer.row(j, k)) {
+            let around = [-1, 1].map(|d| [at(i + d, j, k), at(i, j + d, k), at(i, j, k + d)]);
+            *new = next_density(at(i, j, k), bytemuck::cast(around), model.rate, model.clock.dt);
+        }
     }
 }
 
@@ -173,12 +145,9 @@ impl Simulation for Run {
     }
 
     fn initialize(&mut self) -> Result<()> {
-        let sampler = self.comm.agree(Sampler::open(&self.initial, self.block.grid, Precision::F64, None))?;
-        self.comm.agree(fill_block::<f64>(
-            &self.cpu.pool,
-            &sampler,
-            &mut self.cpu.stored(&mut self.u, self.block, 0),
-        ))
+        let Self { model, comm, cpu, block, u, .. } = self;
+        let sampler = comm.agree(Sampler::open(&model.initial, block.grid, Precision::F64, None))?;
+        comm.agree(fill_block::<f64>(&cpu.pool, &sampler, &mut cpu.stored(u, *block, 0)))
     }
 
     fn memo(&self) -> Value {
@@ -191,7 +160,7 @@ impl Simulation for Run {
     }
 
     fn moment(&self) -> Moment {
-        self.clock.moment(self.step)
+        self.model.clock.moment(self.step)
     }
 
     fn updates(&self, steps: u64) -> u128 {
@@ -200,7 +169,17 @@ impl Simulation for Run {
 
     fn advance(&mut self, target: Moment) -> Result<()> {
         while !self.moment().reaches(target) {
-            self.take_step()?;
+            let Self { model, cpu, block, halos, tiles, u, next, .. } = self;
+            let update = |u: &mut HostBuffer<f64>, part: Part<'_, ()>| {
+                let tiles = part.of(tiles);
+                cpu.update_tiles(tiles, [next], block, part.progress, |_, [to]| {
+                    update_tile(model, block, u, to)
+                });
+                Ok(())
+            };
+            halos.overlap(u, |u| u, update)?;
+            std::mem::swap(u, next);
+            self.step += 1;
         }
         Ok(())
     }

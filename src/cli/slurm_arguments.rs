@@ -30,7 +30,7 @@ pub struct SlurmArguments {
     /// The account to charge
     #[arg(long, value_name = "NAME")]
     account: Option<String>,
-    /// The memory of one rank or its GPU, as in 80GB; the case is refused if it needs more
+    /// The memory of one rank or its GPU, as in 80GB; the case is refused if it needs more. Nothing is asked of Slurm
     #[arg(long, value_name = "SIZE", value_parser = size_bytes)]
     memory: Option<u64>,
     /// A site profile, with modules, launcher flags and defaults

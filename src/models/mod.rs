@@ -2,7 +2,7 @@
 //!
 //! A model is a folder here, a folder in `kernels/`, and a line in [`MODELS`]. Its `read` function
 //! checks a case and gives a [`Model`], which describes the run without allocating anything, and
-//! can start a [`Simulation`] on each rank. It names no MPI or HDF5 type, and keeps no timer.
+//! can start a [`Simulation`] on each rank. It names no MPI or HDF5 type, and the driver times its steps.
 //! `docs/guide/` builds a small one.
 
 /// Calls the model's `start::<T, B>(model, site, device)` with the case's precision, and with the
@@ -99,6 +99,7 @@ pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
 }
 
 /// What the engine needs to know of a checked case.
+#[derive(Clone)]
 pub struct Outline {
     pub length: Length,
     pub output: OutputKeys,

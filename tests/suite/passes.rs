@@ -92,23 +92,26 @@ fn jacobi_stops_where_it_would_with_every_sweep_measured_on_cpu_and_gpu() {
          heat.material = [{ conductivity = 1, source = 0.1 }, { conductivity = 5, sphere = { center = [3, 9], radius = 4 } }]\n\
          heat.boundary = [{ temperature = 'x/9' }]\nrun = { solver = 'jacobi', report_every = 100 }",
     );
-    for (keys, precision) in [
-        (["run.stop=residual", "run.tolerance=1e-9"], "f64"),
-        (["run.stop=max_change", "run.tolerance=1e-12"], "f64"),
-        (["run.stop=max_change", "run.tolerance=1e-6"], "f32"),
-    ] {
-        let job = body.set(keys[0]).set(keys[1]).set(&format!("precision={precision}"));
+    let rows: [&[&str]; 5] = [
+        &["run.tolerance=1e-9"],
+        &["run.stop=max_change", "run.tolerance=1e-12"],
+        &["run.stop=max_change", "run.tolerance=1e-6", "precision=f32"],
+        &["run.relaxation=0.7", "heat.material.1.conductivity=1e4", "run.tolerance=1e-9"],
+        &["run.dt=50", "run.steps=4", "heat.material.0.heat_capacity=1", "heat.material.1.heat_capacity=3"],
+    ];
+    for (row, keys) in rows.into_iter().enumerate() {
+        let job = keys.iter().fold(body.env("RUST_LOG", "trace"), |job, key| job.set(key));
         let expected = job.set("run.report_every=1").run();
-        let measures = expected.list("report_measure");
-        assert!(measures.len() > 256);
-        let reported: Vec<f64> = measures.chunks(100).map(|some| some[some.len() - 1]).collect();
-        for job in [job.split("2x1")]
-            .into_iter()
-            .filter(|_| has_mpi())
-            .chain(gpu().map(|gpu| job.on(&gpu)))
-            .chain([job.clone()])
-        {
-            let run = job.run();
+        assert!(!expected.stderr.contains("a leap"));
+        let reported: Vec<f64> =
+            expected.list("report_measure").chunks(100).map(|some| some[some.len() - 1]).collect();
+        job.args(&["--stop-after", if row < 4 { "150" } else { "2" }]).resume().stopped();
+        let others = [has_mpi().then(|| job.split("2x1")), gpu().filter(|_| row < 2).map(|gpu| job.on(&gpu))];
+        for run in others.into_iter().flatten().map(|job| job.run()).chain([job.resume().succeeded()]) {
+            assert!(
+                run.stderr.contains(if keys.contains(&"precision=f32") { "a leap" } else { "sweeps stands" }),
+                "{keys:?}"
+            );
             assert_eq!((run.checksum(), run.list("report_measure")), (expected.checksum(), reported.clone()));
         }
     }

@@ -1,5 +1,5 @@
 // Jacobi sweeps with the full matrix in rows, and a thread for each row (Kritikos 2019).
-#include "heat/named_kernels/study.cuh"
+#include "heat/named_kernels/named.cuh"
 
 struct System {
     i64 count;

@@ -1,5 +1,5 @@
 // One Jacobi sweep, with four ways for threads to reach a node's neighbors. All have the bits of pass.cu.
-#include "heat/named_kernels/study.cuh"
+#include "heat/named_kernels/named.cuh"
 
 constexpr int EDGE = TILE + 2, DEPTH = DIMENSIONS == 3 ? TILE : 1, Z_HALO = DIMENSIONS == 3;
 constexpr int TILE_NODES = TILE * TILE * DEPTH, TILE_STORED = EDGE * EDGE * (DEPTH + 2 * Z_HALO);

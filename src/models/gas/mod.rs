@@ -5,6 +5,7 @@ mod cpu;
 mod cuda;
 mod diffusion;
 mod doubts;
+mod outputs;
 mod params;
 mod physics;
 mod results;
@@ -28,14 +29,9 @@ use crate::case::Section;
 use crate::case::tables::{Length, OutputKeys};
 use crate::device::cpu::Pool;
 use crate::error::Result;
-use crate::grid::{AXIS_NAMES, Precision, Split, Teams};
+use crate::grid::{Precision, Split, Teams};
 use crate::output::summary::Results;
-use crate::output::{Array, ArrayAxis, Contents, Coordinates, Quantity};
 
-const FIELDS: [Quantity; 2] = [
-    Quantity::new("velocity", "bulk velocity along the channel", "1"),
-    Quantity::new("heat_flux", "heat flux along the channel", "1"),
-];
 /// For each node: χ, the sources, the sums, the moments and their copies, and the diffusion correction.
 const NODE_VALUES: f64 = 14.0;
 /// A backend's padding adds at most this many rays.
@@ -49,25 +45,7 @@ struct Gas {
 
 pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let params = Params::read(root, precision)?;
-    let (grid, units) = (params.grid, if params.channel.is_some() { "m" } else { "1" });
-    let state = Contents {
-        has_frames: false,
-        array_axes: vec![ArrayAxis {
-            quantity: Quantity::new("delta", "rarefaction parameter", "1"),
-            coordinates: Coordinates::Listed(params.deltas.clone()),
-            drawn_along: None,
-        }],
-        ..Contents::empty(grid, precision, [units, "1"])
-    };
-    let mut contents = Contents { item_axis: Some("delta"), ..state.clone() };
-    contents.array_axes.extend((0..grid.dimensions).rev().map(|axis| ArrayAxis {
-        quantity: Quantity::new(AXIS_NAMES[axis], "position of the node", units),
-        coordinates: Coordinates::even(grid.shape[axis] + 1, 0.0, grid.spacing[axis]),
-        drawn_along: Some(axis),
-    }));
-    let axes: Vec<_> = contents.array_axes.iter().map(|axis| axis.quantity.name).collect();
-    contents.arrays = FIELDS.map(|quantity| Array { quantity, axes: axes.clone(), is_complex: false }).into();
-
+    let (contents, state) = outputs::available_and_state(&params, precision);
     let velocities = Velocities::of(&params);
     let mut warnings = doubts::warnings(&params, &velocities);
     let output = OutputKeys::read_for_arrays(root, &contents.choices(), precision, false, &mut warnings)?;

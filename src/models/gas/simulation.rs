@@ -5,12 +5,13 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Gas;
 use super::backend::Backend;
+use super::outputs::FIELDS;
 use super::params::{MAX_DELTA, Params};
 use super::results::{self, Findings};
 use super::solver::{Solver, not_finite};
 use super::velocities::Velocities;
-use super::{FIELDS, Gas};
 use crate::case::tables::Moment;
 use crate::comm::Comm;
 use crate::device::Real;

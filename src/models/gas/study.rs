@@ -1,6 +1,6 @@
 //! Its pictures, its benchmarks, and how it scales.
 
-use super::FIELDS;
+use super::outputs::FIELDS;
 use super::params::Params;
 use crate::grid::{X, Y};
 use crate::models::study::{Check, Growth, Scaling, Sizing, Workload};

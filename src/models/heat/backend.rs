@@ -3,7 +3,7 @@
 use super::apron::Apron;
 use super::assembly::Term;
 use super::multigrid::Algebra;
-use super::named_kernels::AnyStudy;
+use super::named_kernels::AnyNamedSweep;
 use super::params::Params;
 use super::physics::{Kind, UNITS};
 use super::stencil::Stencil;
@@ -115,12 +115,12 @@ pub trait Backend<T: Real>: Sized + 'static {
     fn pick(&self, from: Vector, arrays: &mut Arrays<Self::Device, T>) -> Result<()>;
 
     /// The case's named Jacobi kernel, if this backend has one.
-    fn study(
+    fn named_sweep(
         &self,
         params: &Params,
         stencil: &Stencil,
         arrays: &Arrays<Self::Device, T>,
-    ) -> Result<Option<AnyStudy<Self::Device, T>>>;
+    ) -> Result<Option<AnyNamedSweep<Self::Device, T>>>;
 
     /// The share of a card's threads that a sweep keeps resident.
     fn occupancy(&self) -> Option<f64> {

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use super::backend::{Arrays, Backend, Forcing, Lattice, Pass, Tally, Vector, merged};
 use super::multigrid::HostAlgebra;
-use super::named_kernels::{AnyStudy, HostDense};
+use super::named_kernels::{AnyNamedSweep, HostDense};
 use super::params::Params;
 use super::physics::{Kind, Node, UNITS, split_square, visit};
 use super::stencil::{self, LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
@@ -107,16 +107,16 @@ impl<T: Real> Backend<T> for Passes {
         Ok(())
     }
 
-    fn study(
+    fn named_sweep(
         &self,
         params: &Params,
         stencil: &Stencil,
         _: &Arrays<Cpu, T>,
-    ) -> Result<Option<AnyStudy<Cpu, T>>> {
+    ) -> Result<Option<AnyNamedSweep<Cpu, T>>> {
         if params.is_dense() {
             return Ok(Some(Box::new(HostDense::new(&self.cpu, params, stencil)?)));
         }
-        params.study().inspect(|_| log::info!("run.kernel names a layout of GPU threads; the CPU takes its own sweep, which has the same bits"));
+        params.named_kernel().inspect(|_| log::info!("run.kernel names a layout of GPU threads; the CPU takes its own sweep, which has the same bits"));
         Ok(None)
     }
 }

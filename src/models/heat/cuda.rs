@@ -7,7 +7,7 @@ use self::march::March;
 use super::apron::Apron;
 use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Vector};
 use super::multigrid::CardAlgebra;
-use super::named_kernels::{self, AnyStudy};
+use super::named_kernels::{self, AnyNamedSweep};
 use super::params::{Method, Params};
 use super::physics::Kind;
 use super::stencil::{self, Stencil};
@@ -265,14 +265,14 @@ impl<T: Real> Backend<T> for Passes {
         self.pick.launch(&self.cuda.stream, Launch::over(count, LIST_THREADS), arguments)
     }
 
-    fn study(
+    fn named_sweep(
         &self,
         params: &Params,
         stencil: &Stencil,
         arrays: &Arrays<Cuda, T>,
-    ) -> Result<Option<AnyStudy<Cuda, T>>> {
+    ) -> Result<Option<AnyNamedSweep<Cuda, T>>> {
         params
-            .study()
+            .named_kernel()
             .map(|kernel| named_kernels::on_card(&self.cuda, params, kernel, stencil, arrays))
             .transpose()
     }

@@ -7,6 +7,9 @@ use crate::grid::{Grid, Precision, Region};
 use crate::numerics::Sampler;
 use crate::text::joined;
 
+/// Below this, as within a grain, a formula is quicker point by point.
+const SHORT_ROW: usize = 8;
+
 /// A place among a case's fields.
 pub type FieldId = usize;
 
@@ -166,6 +169,9 @@ impl Values<'_> {
         let ((field, rule), [_, y, z]) = (&self.givens.fields[id], point);
         match &field.kind {
             FieldKind::Uniform(value) => row.fill(*value),
+            FieldKind::Formula(formula) if row.len() < SHORT_ROW => {
+                row.iter_mut().zip(xs).for_each(|(value, &x)| *value = formula.evaluate([x, y, z, 0.0]));
+            }
             FieldKind::Formula(formula) => formula.evaluate_row(xs, [y, z, 0.0], row),
             FieldKind::File(_) => row.copy_from_slice(&self.of_file(id, first)[..row.len()]),
         }

@@ -24,6 +24,9 @@ pub struct Leaps {
     /// The least and the largest 1/D of a free node.
     inverse_diagonals: [f64; 2],
     longest: u64,
+    /// About how far this solve has got, and how far the last one went.
+    reached: u64,
+    expected: u64,
 }
 
 impl Leaps {
@@ -33,7 +36,7 @@ impl Leaps {
         stencil: &Stencil,
         work: &Workspace<T, B>,
     ) -> Option<Self> {
-        let (Method::Jacobi { relaxation, study: None }, Stop::Residual | Stop::MaxChange) =
+        let (Method::Jacobi { relaxation, named: None }, Stop::Residual | Stop::MaxChange) =
             (params.method, params.stop)
         else {
             return None;
@@ -46,17 +49,21 @@ impl Leaps {
         });
         let [least, largest] = work.comm.max(work.pool.install(|| of_bricks.reduce(|| [0; 2], larger)));
         let inverse_diagonals = [!least, largest].map(|bits| f64::from_bits(bits) / relaxation);
-        Some(Self { inverse_diagonals, longest: u64::MAX })
+        Some(Self { inverse_diagonals, longest: u64::MAX, reached: 0, expected: 0 })
     }
 
     pub fn restart(&mut self) {
-        self.longest = u64::MAX;
+        (self.longest, self.expected) = (u64::MAX, self.reached);
     }
 
     /// Of the next leap, unless the next sweeps are better measured one by one.
-    pub fn length(&self, solve: &Solve, most: u64) -> Option<u64> {
-        Some(most.min(self.longest))
-            .filter(|&length| solve.iterations >= FIRST_LEAP && length >= SHORTEST_LEAP)
+    pub fn length(&mut self, solve: &Solve, most: u64) -> Option<u64> {
+        self.reached = solve.iterations;
+        // A time step takes about as many sweeps as the last, and a leap over its end would be wasted.
+        let is_as_expected = self.reached <= 2 * self.expected;
+        let room = if is_as_expected { (self.expected / 8 * 7).saturating_sub(self.reached) } else { most };
+        Some(most.min(room).min(self.longest))
+            .filter(|&length| self.reached >= FIRST_LEAP && length >= SHORTEST_LEAP)
     }
 
     /// Whether no sweep can have passed in a leap that ended at the present state with `measure`. If one may
@@ -75,6 +82,7 @@ impl Leaps {
         };
         let drift = DRIFT * T::EPSILON * length as f64 * (params.tolerance + rounding);
         let is_clear = measure.is_finite() && measure > growth * (params.tolerance + drift);
+        log::trace!("a leap of {length} sweeps {}", if is_clear { "stands" } else { "is taken back" });
         if !is_clear {
             self.longest = (length / 4 + 1).next_power_of_two() / 2;
         }

@@ -125,7 +125,7 @@ impl Model for Heat {
             Method::Multigrid => 6.0 * bytes + LEVEL_BYTES[usize::from(varies)],
             _ => bytes * f64::from(params.stop != Stop::Never),
         };
-        let of_study = params.study().map_or(0.0, |kernel| match kernel.layout {
+        let of_named = params.named_kernel().map_or(0.0, |kernel| match kernel.layout {
             Layout::Regrouped => {
                 2.0 * bytes * (1.0 + 2.0 / kernel.tile as f64).powi(params.grid.dimensions as i32)
             }
@@ -135,7 +135,7 @@ impl Model for Heat {
         });
         let vectors = 3.0 + f64::from(design.has_timed_loads()) + f64::from(params.implicit().is_some());
         let bricks = stencil::columns(params) as f64 * bytes * if varies { 1.0 } else { SURFACE_SHARE };
-        let for_each_node = vectors * bytes + bricks + of_solver + of_study + size_of::<u16>() as f64;
+        let for_each_node = vectors * bytes + bricks + of_solver + of_named + size_of::<u16>() as f64;
         let fixed: usize = design.fixed.iter().map(|patch| patch.entry.bounds.cells()).sum();
         let ledger = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;
         let received = if split.ranks() > 1 { block.stored() - block.local().cells() } else { 0 };

@@ -7,16 +7,16 @@ mod layouts;
 pub use self::dense::HostDense;
 use super::backend::{Arrays, Pass};
 use super::cuda::program;
-use super::params::{Params, StudyKernel};
+use super::params::{NamedKernel, Params};
 use super::stencil::Stencil;
 use crate::device::cuda::{Cuda, Program, Source, kernel_source};
 use crate::device::{Device, Real};
 use crate::error::Result;
 use crate::output::summary::Results;
 
-pub type AnyStudy<D, T> = Box<dyn Study<D, T>>;
+pub type AnyNamedSweep<D, T> = Box<dyn NamedSweep<D, T>>;
 
-pub trait Study<D: Device, T: Real> {
+pub trait NamedSweep<D: Device, T: Real> {
     /// One Jacobi sweep, from a vector whose halos are filled. A kernel that keeps a layout of its own
     /// need write only the faces of the block to the other vector, unless it is to `publish`.
     fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<D, T>, publish: bool) -> Result<()>;
@@ -32,19 +32,19 @@ pub trait Study<D: Device, T: Real> {
 pub fn on_card<T: Real>(
     cuda: &Cuda,
     params: &Params,
-    kernel: StudyKernel,
+    kernel: NamedKernel,
     stencil: &Stencil,
     arrays: &Arrays<Cuda, T>,
-) -> Result<AnyStudy<Cuda, T>> {
+) -> Result<AnyNamedSweep<Cuda, T>> {
     Ok(match params.is_dense() {
         true => Box::new(dense::CardDense::new(cuda, params, kernel, stencil, arrays)?),
         false => Box::new(layouts::Layouts::new(cuda, params, kernel, stencil.block)?),
     })
 }
 
-fn study_program<T: Real>(source: Source, params: &Params, kernel: StudyKernel) -> Program {
+fn named_program<T: Real>(source: Source, params: &Params, kernel: NamedKernel) -> Program {
     program::<T>(source, params)
-        .with_header(kernel_source!("heat/named_kernels/study.cuh"))
+        .with_header(kernel_source!("heat/named_kernels/named.cuh"))
         .define("LAYOUT", kernel.layout as i64)
         .define("TILE", kernel.tile as i64)
         .define("THREADS", kernel.threads as i64)

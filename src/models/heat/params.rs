@@ -24,7 +24,7 @@ pub enum Method {
     Multigrid,
     Jacobi {
         relaxation: f64,
-        study: Option<StudyKernel>,
+        named: Option<NamedKernel>,
     },
     /// `None` derives ω from the problem.
     Sor {
@@ -41,7 +41,7 @@ pub enum Stop {
     Never,
 }
 
-/// The twin of `Layout` in `study.cuh`.
+/// The twin of `Layout` in `named.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {
     Plain,
@@ -54,7 +54,7 @@ pub enum Layout {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct StudyKernel {
+pub struct NamedKernel {
     pub layout: Layout,
     pub tile: usize,
     pub threads: usize,
@@ -136,8 +136,9 @@ impl Params {
 
     /// On a card. A march knows no loads but the stencil's, and takes no norms, which only Jacobi can do without.
     pub fn steps_per_pass(&self, split: &Split) -> usize {
-        let is_plain =
-            self.implicit().is_none() && !self.design.givens.depend_on_time() && self.study().is_none();
+        let is_plain = self.implicit().is_none()
+            && !self.design.givens.depend_on_time()
+            && self.named_kernel().is_none();
         let takes_norms = self.stop == Stop::Residual && !matches!(self.method, Method::Jacobi { .. });
         split.steps_per_pass(match is_plain && self.grid.dimensions == 2 && !takes_norms {
             true if split.ranks() == 1 && self.grid.cells() < DEEP_PASS_NODES => MOST_SWEEPS_PER_PASS / 2,
@@ -153,13 +154,13 @@ impl Params {
         self.transient.map_or(steady, |transient| transient.clock.length())
     }
 
-    pub fn study(&self) -> Option<StudyKernel> {
-        if let Method::Jacobi { study, .. } = self.method { study } else { None }
+    pub fn named_kernel(&self) -> Option<NamedKernel> {
+        if let Method::Jacobi { named, .. } = self.method { named } else { None }
     }
 
     pub fn is_dense(&self) -> bool {
-        self.study().is_some_and(|study| {
-            matches!(study.layout, Layout::Dense | Layout::DenseSplit | Layout::DenseTiled)
+        self.named_kernel().is_some_and(|named| {
+            matches!(named.layout, Layout::Dense | Layout::DenseSplit | Layout::DenseTiled)
         })
     }
 
@@ -205,19 +206,19 @@ fn read_method(
         },
         _ => match run.number_or("relaxation", Limit::Positive, 1.0)? {
             relaxation @ ..=1.0 => {
-                Ok(Method::Jacobi { relaxation, study: read_study(run, grid, precision, warnings)? })
+                Ok(Method::Jacobi { relaxation, named: read_named_kernel(run, grid, precision, warnings)? })
             }
             _ => Err(run.mistyped("relaxation", "at most 1 for Jacobi")),
         },
     }
 }
 
-fn read_study(
+fn read_named_kernel(
     run: &mut Section<'_>,
     grid: Grid,
     precision: Precision,
     warnings: &mut Vec<String>,
-) -> Result<Option<StudyKernel>> {
+) -> Result<Option<NamedKernel>> {
     let kernels = [
         ("auto", None),
         ("plain", Some(Layout::Plain)),
@@ -247,7 +248,7 @@ fn read_study(
     {
         warnings.extend(is_idle.then(|| format!("run.{key} has no effect with this run.kernel")));
     }
-    Ok(layout.map(|layout| StudyKernel {
+    Ok(layout.map(|layout| NamedKernel {
         layout,
         tile: tile.min(largest) as usize,
         threads: threads as usize,

@@ -6,7 +6,7 @@
 
 use super::backend::{Backend, NEXT, Pass, STATE, Vector};
 use super::leaps::Leaps;
-use super::named_kernels::AnyStudy;
+use super::named_kernels::AnyNamedSweep;
 use super::params::{Method, Params, Stop};
 use super::physics::Kind;
 use super::solve::{Outcome, Solve, Solver};
@@ -23,7 +23,7 @@ const FIRST_ROUNDOFF: u64 = 16;
 const AMPLIFIED: f64 = 100.0;
 
 pub struct Sweeps<T: Real, B: Backend<T>> {
-    study: Option<AnyStudy<B::Device, T>>,
+    named: Option<AnyNamedSweep<B::Device, T>>,
     /// Unless nothing stops the sweeps.
     saved: Option<Vector>,
     leaps: Option<Leaps>,
@@ -37,11 +37,11 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         stencil: Stencil,
         work: &mut Workspace<T, B>,
     ) -> Result<Box<dyn Solver<T, B>>> {
-        let study = work.comm.agree(work.backend.study(params, &stencil, &work.arrays))?;
+        let named = work.comm.agree(work.backend.named_sweep(params, &stencil, &work.arrays))?;
         let leaps = Leaps::new(params, &stencil, work);
         drop(stencil);
         Ok(Box::new(Self {
-            study,
+            named,
             leaps,
             passes: Vec::new(),
             saved: (params.stop != Stop::Never).then(|| work.add_field()).transpose()?,
@@ -60,7 +60,7 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         let kind = stop.kind_of_sweep();
         let colors: &[_] =
             if matches!(params.method, Method::Sor { .. }) { &[Some(0), Some(1)] } else { &[None] };
-        let Self { study, passes, .. } = self;
+        let Self { named, passes, .. } = self;
         // The residual takes a pass of its own after each sweep.
         let together = if stop == Stop::Residual { 1 } else { count };
         for first in (0..count).step_by(together) {
@@ -70,11 +70,11 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
             passes.extend(
                 tallies.flat_map(|tally| colors.iter().map(move |&color| Pass { color, tally, ..pass })),
             );
-            match study {
+            match named {
                 None => work.relax(passes)?,
-                Some(study) => passes.iter().enumerate().try_for_each(|(n, pass)| {
+                Some(named) => passes.iter().enumerate().try_for_each(|(n, pass)| {
                     work.fill_halos()?;
-                    study
+                    named
                         .sweep(pass, &mut work.arrays, n == together - 1)
                         .map(|()| work.arrays.vectors.swap(STATE, NEXT))
                 })?,
@@ -129,7 +129,7 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
         (most, saved): (u64, Vector),
     ) -> Result<bool> {
         let most = if solve.report.is_some() { most.min(solve.to_report(params)) } else { most };
-        let Some(length) = self.leaps.as_ref().and_then(|leaps| leaps.length(solve, most)) else {
+        let Some(length) = self.leaps.as_mut().and_then(|leaps| leaps.length(solve, most)) else {
             return Ok(false);
         };
         // A whole pass tallies its changes; the residual takes a pass of its own.
@@ -187,7 +187,7 @@ impl<T: Real, B: Backend<T>> Sweeps<T, B> {
 
 impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
     fn restart(&mut self, _: &mut Workspace<T, B>) -> Result<()> {
-        self.study.iter_mut().for_each(|study| study.forget_state());
+        self.named.iter_mut().for_each(|named| named.forget_state());
         self.leaps.iter_mut().for_each(Leaps::restart);
         Ok(())
     }
@@ -218,6 +218,6 @@ impl<T: Real, B: Backend<T>> Solver<T, B> for Sweeps<T, B> {
     }
 
     fn performance(&self) -> Results {
-        self.study.as_ref().map(|study| study.performance()).unwrap_or_default()
+        self.named.as_ref().map(|named| named.performance()).unwrap_or_default()
     }
 }

@@ -18,6 +18,8 @@ const PLATE_RAYS: usize = 2;
 const PARTIAL_BYTES: usize = 160 << 20;
 const MOMENT_VALUES: usize = 24;
 const EDGE_VALUES: usize = 4;
+/// The sums of `add_exactly` in `duct.cu` are exact for this many terms.
+const MOST_GROUPS: usize = 4096;
 const MOST_ROWS: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +79,7 @@ impl Plan {
             return self.sums_at_once(layout, bytes) / moments;
         }
         ((PARTIAL_BYTES / bytes).max(EDGE_VALUES * layout.cells()) / self.edges(layout).max(1))
-            .clamp(1, layout.rays.div_ceil(self.group))
+            .clamp(1, layout.rays.div_ceil(self.group).min(MOST_GROUPS))
     }
 
     /// Between plates, the groups' arrays; in a duct, two limbs for each moment.

@@ -21,14 +21,14 @@ pub struct Cell {
     pub capacity: f64,
 }
 
-/// `values` gives a field's values in the cells.
+/// `values` gives a field's values in the cells, in a `row` of as many.
 fn fill(
     params: &Params,
     solid: &Solid,
-    cells: &mut [Cell],
+    (cells, row): (&mut [Cell], &mut [f64]),
     values: impl Fn(FieldId, &mut [f64]) -> Result<()>,
 ) -> Result<()> {
-    let (row, mut held) = (&mut [0.0; RUN_CELLS][..cells.len()], None);
+    let mut held = None;
     let mut set = |id: FieldId, store: &dyn Fn(&mut [Cell], &[f64])| {
         if held.replace(id) != Some(id) {
             values(id, row)?;
@@ -54,7 +54,7 @@ pub fn uniform_cells(params: &Params) -> Result<Vec<Option<Cell>>> {
     let givens = &params.design.givens;
     let cell_of = |solid: &Solid| {
         let mut cell = [Cell::default()];
-        fill(params, solid, &mut cell, |id, row| {
+        fill(params, solid, (&mut cell, &mut [0.0]), |id, row| {
             givens.without_files().along(id, [0; 3], (&[0.0], [0.0; 3]), row)
         })?;
         Ok(cell[0])
@@ -91,12 +91,14 @@ impl Varying {
         let xs: Vec<f64> = region.range(X).map(|x| grid.center(X, x)).collect();
         let fill_row = |(row, cells): (usize, &mut [Cell])| {
             let materials = &body.materials[stored.index_of(region.cell_at(row * xs.len()))..][..xs.len()];
-            let mut start = 0;
+            let (mut start, mut room) = (0, [0.0; RUN_CELLS]);
             for run in materials.chunk_by(|a, b| a == b).flat_map(|run| run.chunks(RUN_CELLS)) {
                 let (first, range) = (region.cell_at(row * xs.len() + start), start..start + run.len());
                 if let Some(solid) = varying(run[0]) {
                     let points = (&xs[range.clone()], point_of(&grid, first));
-                    fill(params, solid, &mut cells[range], |id, row| values.along(id, first, points, row))?;
+                    fill(params, solid, (&mut cells[range], &mut room[..run.len()]), |id, row| {
+                        values.along(id, first, points, row)
+                    })?;
                 }
                 start += run.len();
             }

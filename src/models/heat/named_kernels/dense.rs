@@ -2,14 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::{Study, study_program};
+use super::{NamedSweep, named_program};
 use crate::device::cpu::{Cpu, HostBuffer, host};
 use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
 use crate::device::{Device, Real};
 use crate::error::{Error, Result};
 use crate::models::heat::backend::{Arrays, Pass};
 use crate::models::heat::cuda::{PassLayout, StencilLayout};
-use crate::models::heat::params::{Layout, Params, StudyKernel};
+use crate::models::heat::params::{Layout, NamedKernel, Params};
 use crate::models::heat::physics::Kind;
 use crate::models::heat::stencil::{LINKS, LOAD, Stencil, WEIGHT};
 use crate::output::summary::Results;
@@ -46,7 +46,7 @@ pub struct HostDense<T> {
 impl<T: Real> HostDense<T> {
     pub fn new(cpu: &Cpu, params: &Params, stencil: &Stencil) -> Result<Self> {
         let (nodes, steps) = (number_nodes::<T>(stencil, host::available_memory())?, stencil.steps());
-        let holds_diagonal = params.study().is_some_and(|kernel| kernel.layout == Layout::Dense);
+        let holds_diagonal = params.named_kernel().is_some_and(|kernel| kernel.layout == Layout::Dense);
         let (mut matrix, mut rows) = (cpu.zeros(nodes.len() * nodes.len())?, Vec::new());
         for (n, (row, &node)) in matrix.chunks_mut(nodes.len()).zip(&nodes).enumerate() {
             let lane = stencil.lane(stencil.block.padded().cell_at(node));
@@ -71,7 +71,7 @@ impl<T: Real> HostDense<T> {
     }
 }
 
-impl<T: Real> Study<Cpu, T> for HostDense<T> {
+impl<T: Real> NamedSweep<Cpu, T> for HostDense<T> {
     fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<Cpu, T>, _: bool) -> Result<()> {
         let Self { cpu, nodes, matrix, rows, holds_diagonal, values: [old, new] } = self;
         old.iter_mut().zip(&*nodes).for_each(|(value, &node)| *value = arrays.vectors[pass.from][node]);
@@ -123,14 +123,14 @@ impl<T: Real> CardDense<T> {
     pub fn new(
         cuda: &Cuda,
         params: &Params,
-        kernel: StudyKernel,
+        kernel: NamedKernel,
         stencil: &Stencil,
         arrays: &Arrays<Cuda, T>,
     ) -> Result<Self> {
         let nodes = number_nodes::<T>(stencil, Some(cuda.free_memory()?))?;
         let module = Module::load(
             cuda,
-            &study_program::<T>(kernel_source!("heat/named_kernels/dense.cu"), params, kernel),
+            &named_program::<T>(kernel_source!("heat/named_kernels/dense.cu"), params, kernel),
         )?;
         let sweep = module.kernel("sweep")?;
         let dense = Self {
@@ -169,7 +169,7 @@ struct System {
     addresses: [Address; 3],
 }
 
-impl<T: Real> Study<Cuda, T> for CardDense<T> {
+impl<T: Real> NamedSweep<Cuda, T> for CardDense<T> {
     fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<Cuda, T>, _: bool) -> Result<()> {
         let (stencil, system, kind) =
             (StencilLayout::new(&arrays.lattices[0]), self.system(), pass.kind as i32);

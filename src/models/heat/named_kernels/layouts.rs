@@ -3,14 +3,14 @@
 use std::array::from_fn;
 use std::time::Instant;
 
-use super::{Study, study_program};
+use super::{NamedSweep, named_program};
 use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
 use crate::device::{Device, Real};
 use crate::error::Result;
 use crate::grid::{Block, Region, X};
 use crate::models::heat::backend::{Arrays, Pass};
 use crate::models::heat::cuda::{PassLayout, StencilLayout};
-use crate::models::heat::params::{Layout, Params, StudyKernel};
+use crate::models::heat::params::{Layout, NamedKernel, Params};
 use crate::output::summary::Results;
 
 pub struct Layouts<T> {
@@ -28,8 +28,8 @@ pub struct Layouts<T> {
 }
 
 impl<T: Real> Layouts<T> {
-    pub fn new(cuda: &Cuda, params: &Params, kernel: StudyKernel, block: Block) -> Result<Self> {
-        let program = study_program::<T>(kernel_source!("heat/named_kernels/layouts.cu"), params, kernel);
+    pub fn new(cuda: &Cuda, params: &Params, kernel: NamedKernel, block: Block) -> Result<Self> {
+        let program = named_program::<T>(kernel_source!("heat/named_kernels/layouts.cu"), params, kernel);
         let (sweep, dimensions) = (Module::load(cuda, &program)?.kernel("sweep")?, params.grid.dimensions);
         let tile = from_fn(|axis| if axis < dimensions { kernel.tile } else { 1 });
         let tiles: usize = (0..3).map(|axis| block.local().size()[axis].div_ceil(tile[axis])).product();
@@ -78,7 +78,7 @@ impl<T: Real> Layouts<T> {
     }
 }
 
-impl<T: Real> Study<Cuda, T> for Layouts<T> {
+impl<T: Real> NamedSweep<Cuda, T> for Layouts<T> {
     fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<Cuda, T>, publish: bool) -> Result<()> {
         if !self.regrouped.is_empty() && !std::mem::replace(&mut self.is_regrouped, true) {
             self.regroup(&arrays.vectors[pass.from])?;
