@@ -87,11 +87,9 @@ fn sweeps_of_plain_striped_and_mixed_bodies_have_the_cpus_bits_on_the_gpu() {
 
 #[test]
 fn jacobi_stops_where_it_would_with_every_sweep_measured_on_cpu_and_gpu() {
-    let body = Job::of_text(
-        "model = 'heat'\ngrid = { shape = [14, 11], spacing = 1 }\nheat.initial = 'sin(x*y)'\n\
+    let case = "model = 'heat'\ngrid = { shape = [14, 11], spacing = 1 }\nheat.initial = 'sin(x*y)'\n\
          heat.material = [{ conductivity = 1, source = 0.1 }, { conductivity = 5, sphere = { center = [3, 9], radius = 4 } }]\n\
-         heat.boundary = [{ temperature = 'x/9' }]\nrun = { solver = 'jacobi', report_every = 100 }",
-    );
+         heat.boundary = [{ temperature = 'x/9' }]\nrun = { solver = 'jacobi', report_every = 100 }";
     let rows: [&[&str]; 5] = [
         &["run.tolerance=1e-9"],
         &["run.stop=max_change", "run.tolerance=1e-12"],
@@ -100,7 +98,7 @@ fn jacobi_stops_where_it_would_with_every_sweep_measured_on_cpu_and_gpu() {
         &["run.dt=50", "run.steps=4", "heat.material.0.heat_capacity=1", "heat.material.1.heat_capacity=3"],
     ];
     for (row, keys) in rows.into_iter().enumerate() {
-        let job = keys.iter().fold(body.env("RUST_LOG", "trace"), |job, key| job.set(key));
+        let job = keys.iter().fold(Job::of_text(case).env("RUST_LOG", "trace"), |job, key| job.set(key));
         let expected = job.set("run.report_every=1").run();
         assert!(!expected.stderr.contains("a leap"));
         let reported: Vec<f64> =
