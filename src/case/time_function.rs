@@ -54,6 +54,22 @@ impl TimeFunction {
         if let Kind::Curve(_, curve) = &self.kind { &curve.times } else { &[] }
     }
 
+    /// Whether before `end` a curve goes through half its range and back within `span`, so that a step may miss it.
+    pub fn has_peak_within(&self, span: f64, end: f64) -> bool {
+        let Kind::Curve(_, Curve { times, values }) = &self.kind else { return false };
+        let rows = times.partition_point(|&time| time < 0.0)..times.partition_point(|&time| time <= end);
+        let range =
+            values.iter().copied().fold(f64::MIN, f64::max) - values.iter().copied().fold(f64::MAX, f64::min);
+        let mut traveled = vec![0.0];
+        values
+            .windows(2)
+            .for_each(|pair| traveled.push(traveled[traveled.len() - 1] + (pair[1] - pair[0]).abs()));
+        rows.clone().any(|first| {
+            let last = times[..rows.end].partition_point(|&time| time <= times[first] + span) - 1;
+            traveled[last] - traveled[first] - (values[last] - values[first]).abs() > range
+        })
+    }
+
     pub fn is_constant(&self) -> bool {
         match &self.kind {
             Kind::Constant(_) => true,

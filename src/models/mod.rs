@@ -285,6 +285,10 @@ pub trait Simulation {
     }
     /// A hash of the state that does not depend on the split. Collective.
     fn checksum(&mut self) -> Result<u64>;
+    /// The results that are final before the run has ended.
+    fn interim_results(&self) -> Results {
+        Results::new()
+    }
     /// The results that are not series, and what is doubtful about them. Collective.
     fn conclude(&mut self) -> Result<(Results, Vec<String>)>;
     /// Collective.

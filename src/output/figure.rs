@@ -9,6 +9,9 @@ pub struct Figure {
     pub panels: Vec<Panel>,
     /// Along these axes a panel shows the last place, and along any other the middle. An animation runs along the first.
     pub frame_axes: &'static [Name],
+    /// If its data sets have their full size from the start: a result that tells how much of them is written. A list
+    /// has an entry for each place along the first frame axis, and a number comes with the whole.
+    pub awaits: Option<Name>,
     /// Variables, each with what labels an axis better than its name and units do. In titles, one that lies along another axis stands for it.
     pub labels: &'static [(Name, Name)],
 }
@@ -20,6 +23,7 @@ impl Figure {
             title,
             panels: panels.into_iter().collect(),
             frame_axes: &["time", "series_time"],
+            awaits: None,
             labels: &[],
         }
     }

@@ -65,6 +65,10 @@ pub fn plot(PlotOptions { run, out, animation_frames }: &PlotOptions) -> Result<
             file: file.as_ref(),
             results: &summary["results"],
             frame_axes: figure.frame_axes,
+            written: figure.awaits.and_then(|name| match &summary["results"][name] {
+                Value::Null => Some(0),
+                result => result.as_array().map(Vec::len),
+            }),
             labels: figure.labels,
             frame: None,
         };

@@ -42,6 +42,8 @@ pub struct Store<'a> {
     pub results: &'a Value,
     pub labels: &'a [(Name, Name)],
     pub frame_axes: &'a [Name],
+    /// How many places along the first of them are written, if not all.
+    pub written: Option<usize>,
     /// Along the first of them, if not the last place.
     pub frame: Option<usize>,
 }
@@ -73,7 +75,10 @@ impl<'a> Store<'a> {
         let axes: Vec<_> = scales
             .into_iter()
             .zip(data.shape())
-            .map(|((name, listed), stored)| (name, listed.min(stored)))
+            .map(|((name, listed), stored)| {
+                let written = self.written.filter(|&written| written == 0 || name == self.frame_axes[0]);
+                (name, listed.min(stored).min(written.unwrap_or(usize::MAX)))
+            })
             .collect();
         (axes.len() == data.ndim() && axes.iter().all(|axis| axis.1 > 0)).then(|| Variable {
             store: self,

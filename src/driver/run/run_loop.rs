@@ -331,6 +331,9 @@ impl<'a> RunLoop<'a> {
             .results
             .extend((!self.outline.length.is_steady).then(|| ("time".into(), now.time.into())));
         self.summary.results.insert("steps".into(), step.into());
+        if matches!(self.summary.status, Status::Running | Status::Stopped) {
+            self.summary.results.extend(self.stepper.simulation.interim_results());
+        }
         *self.summary.invocations.last_mut().expect("`new` added this job's") =
             serde_json::to_value(invocation).unwrap_or_default();
 

@@ -2,7 +2,7 @@
 
 use super::params::{CrossSection, MAX_DELTA, Method, Params, height};
 use super::velocities::Velocities;
-use crate::grid::{Precision, X};
+use crate::grid::{Precision, X, Y};
 
 /// A relative error that is worth a warning.
 const NOTABLE_ERROR: f64 = 1e-3;
@@ -17,6 +17,7 @@ pub fn warnings(params: &Params, velocities: &Velocities) -> Vec<String> {
     };
     let doubts = [
         of_cells(params, densest),
+        of_height(params),
         of_rounding(params),
         of_dense_quadrature(params, velocities, densest),
         of_thin_quadrature(params, thinnest),
@@ -40,9 +41,19 @@ fn of_cells(params: &Params, delta: f64) -> Option<String> {
     };
     (thickness > limit).then(|| {
         format!(
-            "{cause}; at δ = {delta:.1}, δh is {thickness:.2}, so use {:.0} times the cells along each axis",
+            "{cause}; at δ = {delta:.1}, δh is {thickness:.2}, so refine the grid until the results settle; {:.0} times the cells along each axis are sure to do",
             (thickness / limit).ceil()
         )
+    })
+}
+
+/// A channel's results are in SI units, and so do not depend on what H is.
+fn of_height(params: &Params) -> Option<String> {
+    let (CrossSection::Polygon(vertices), None) = (&params.section, &params.channel) else { return None };
+    let heights = || vertices.iter().map(|vertex| vertex[Y] / params.grid.shape[Y] as f64);
+    let share = heights().fold(0.0, f64::max) - heights().fold(1.0, f64::min);
+    (share < 1.0 - NOTABLE_ERROR).then(|| {
+        format!("the polygon has {share:.3} of the grid's height, and δ and the flow rate refer to the grid's; to refer them to its own, make it span the grid along y")
     })
 }
 

@@ -60,17 +60,7 @@ pub fn list(params: &Params, steps: &[Findings], gas_cells: f64) -> Results {
         _ => *solved.next().expect("every δ in range is a step"),
     };
     let points: Vec<Findings> = params.deltas.iter().map(of_delta).collect();
-    let column = |value: fn(&Findings) -> Value| points.iter().map(value).collect::<Value>();
-    let mut results = vec![
-        ("delta", params.deltas.clone().into()),
-        ("flow_rate", column(|point| point.flow_rate.into())),
-        ("heat_flow_rate", column(|point| point.heat_flow_rate.into())),
-        ("iterations", column(|point| point.iterations.into())),
-        ("converged", column(|point| point.converged.into())),
-    ];
-    results.extend(
-        (params.drive == Drive::Wall).then(|| ("shear_stress", column(|point| point.shear_stress.into()))),
-    );
+    let mut results = columns(params, &points);
     if let Some(channel) = &params.channel {
         let mean: f64 =
             points.iter().zip(&channel.weights).map(|(point, weight)| weight * point.flow_rate).sum();
@@ -84,7 +74,23 @@ pub fn list(params: &Params, steps: &[Findings], gas_cells: f64) -> Results {
             ("throughput", throughput),
             ("conductance", throughput / channel.pressure_drop),
         ];
-        results.extend(scalars.map(|(name, value)| (name, value.into())));
+        results.extend(scalars.map(|(name, value)| (name.into(), value.into())));
     }
+    results
+}
+
+/// The lists, as far as the first δ that have `points`.
+pub fn columns(params: &Params, points: &[Findings]) -> Results {
+    let column = |value: fn(&Findings) -> Value| points.iter().map(value).collect::<Value>();
+    let mut results = vec![
+        ("delta", params.deltas[..points.len()].into()),
+        ("flow_rate", column(|point| point.flow_rate.into())),
+        ("heat_flow_rate", column(|point| point.heat_flow_rate.into())),
+        ("iterations", column(|point| point.iterations.into())),
+        ("converged", column(|point| point.converged.into())),
+    ];
+    results.extend(
+        (params.drive == Drive::Wall).then(|| ("shear_stress", column(|point| point.shear_stress.into()))),
+    );
     results.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }

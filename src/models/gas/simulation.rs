@@ -225,6 +225,11 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
         Ok(self.finished.iter().fold(0, |sum, found| sum.wrapping_add(found.hash)))
     }
 
+    fn interim_results(&self) -> Results {
+        let placed = self.steps[..self.finished.len()].iter().take_while(|step| step.1.is_some()).count();
+        results::columns(&self.params, &self.finished[..placed])
+    }
+
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
         Ok((results::list(&self.params, &self.finished, self.shares.iter().sum()), Vec::new()))
     }

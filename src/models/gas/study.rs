@@ -30,6 +30,7 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
     figures
         .map(|figure| Figure {
             frame_axes: &["delta"],
+            awaits: Some("flow_rate"),
             labels: &[("velocity", "velocity (dimensionless)"), ("heat_flux", "heat flux (dimensionless)")],
             ..figure
         })

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 pub use self::probes::ProbeShare;
 use self::row::{Rows, Slab};
 use super::body::{Body, on_any_rank, refuse_idle, slabs};
-use super::design::Design;
+use super::design::{Design, Entry};
 use super::given::{FieldId, Rule, point_of};
 use super::params::{Method, Params};
 use super::stencil::{Known, LINKS, SINK, Stencil};
@@ -133,6 +133,7 @@ impl Assembly {
             "no node of the solid; widen its shapes",
         )?;
         let mut warnings = overridden(comm, params, &ledger);
+        warnings.extend(stepped(comm, design, &rows));
 
         if params.transient.is_none()
             && !comm.is_stand_in()
@@ -252,6 +253,19 @@ fn overridden(comm: &Comm, params: &Params, ledger: &Ledger) -> Vec<String> {
             )
         })
         .collect()
+}
+
+/// Warns of the boundaries that pass heat through too large an area. Collective.
+fn stepped(comm: &Comm, design: &Design, rows: &Rows<'_>) -> Vec<String> {
+    let surfaces = design.accounts().zip(on_any_rank(comm, rows.has_steps()));
+    let warning = |entry: &Entry| {
+        format!(
+            "{} lies on a curved or slanted surface, whose staircase has too much area on any grid: 27% for a \
+             cylinder, 50% for a sphere; set its smooth = true to correct that, or false to keep it",
+            entry.label()
+        )
+    };
+    surfaces.filter(|surface| surface.1).map(|surface| warning(surface.0)).collect()
 }
 
 impl Sums {

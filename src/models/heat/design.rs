@@ -56,6 +56,8 @@ pub struct Surface {
     pub flux: Option<FieldId>,
     /// The coefficient and the ambient temperature.
     pub film: Option<[FieldId; 2]>,
+    /// Whether the faces of a staircase have only the area of the surface that they stand for, if the case says.
+    pub is_smooth: Option<bool>,
     /// Each is twice an axis, plus one for its upper direction. An empty list picks all.
     pub sides: Vec<usize>,
     pub normals: Vec<usize>,
@@ -87,6 +89,12 @@ impl Entry {
     #[inline]
     pub fn contains(&self, point: Point) -> bool {
         self.shapes.iter().all(|shape| shape.contains(point))
+    }
+
+    /// That of the shape which has the first of two neighboring cells' centers, and not the second.
+    pub fn normal_between(&self, inside: Point, outside: Point) -> Option<Point> {
+        let shape = self.shapes.iter().find(|shape| !shape.contains(outside))?;
+        Some(shape.normal_between(inside, outside))
     }
 
     pub fn is_everywhere(&self) -> bool {
@@ -125,6 +133,7 @@ impl Design {
             "flux",
             "heat_transfer_coefficient",
             "ambient",
+            "smooth",
             "side",
             "normal",
             "material",
@@ -290,7 +299,7 @@ fn read_surface(
     materials: &[Material],
     grid: Grid,
 ) -> Result<Surface> {
-    ["flux", "heat_transfer_coefficient", "ambient"]
+    ["flux", "heat_transfer_coefficient", "ambient", "smooth"]
         .iter()
         .try_for_each(|key| table.refuse_both("temperature", key))?;
     let film = match givens.read(table, "heat_transfer_coefficient", Rule::Film)? {
@@ -313,6 +322,7 @@ fn read_surface(
         temperature: givens.read(table, "temperature", Rule::FaceTemperature)?,
         flux: givens.read(table, "flux", Rule::Load)?,
         film,
+        is_smooth: table.flag("smooth")?,
         material: find_material(table, "material", materials, Some(true))?,
         facing: find_material(table, "facing", materials, Some(false))?,
     })

@@ -228,9 +228,11 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
             return outcome.filter(|_| transient.is_none()).map(|_| Solved::Converged);
         }
         let when = transient.map_or(String::new(), |_| format!(" in step {}", self.step));
+        let from =
+            transient.map_or("", |_| ", which goes on from the last checkpoint before that step, if any");
         let message = format!(
             "the solver has not converged{when}: after {max_iterations} iterations its measure is {measure:.3e}, and \
-             run.tolerance is {tolerance:e}; raise run.max_iterations and add --resume"
+             run.tolerance is {tolerance:e}; raise run.max_iterations and add --resume{from}"
         );
         Some(Solved::Unconverged { message, can_go_on: transient.is_none() })
     }

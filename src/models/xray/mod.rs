@@ -4,6 +4,7 @@ mod analysis;
 mod backend;
 mod cpu;
 mod cuda;
+mod doubts;
 mod march;
 mod outputs;
 mod params;
@@ -54,8 +55,7 @@ struct Xray {
 
 pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut params = Params::read(root, precision)?;
-    let mut warnings = params.warnings();
-    warnings.extend(scene::warning_of_misses(&params));
+    let mut warnings = doubts::warnings(&params);
     let (output, contents, planes) = outputs::read(root, &params, &mut warnings)?;
     params.far_field.take_if(|_| !contents.has_array("far_field"));
     params.detector.take_if(|_| !DETECTOR.iter().any(|name| contents.has_array(name)));

@@ -13,7 +13,6 @@ use crate::case::tables::{self, per_axis};
 use crate::case::{Limit, Point, Section};
 use crate::error::Result;
 use crate::grid::{AXIS_NAMES, Grid, Precision, X};
-use crate::numerics::fourier::{next_fast_length, rough_part};
 
 /// Energy times wavelength, in eV nm.
 const PLANCK: f64 = 1239.841984;
@@ -145,60 +144,6 @@ impl Params {
     /// With an absorber the reference takes every slice, and so marches beside the wave.
     pub fn marching_waves(&self) -> usize {
         1 + usize::from(self.absorber.is_some() && !self.objects.is_empty())
-    }
-
-    /// What is doubtful about the sampling, as far as that is known before the march.
-    pub fn warnings(&self) -> Vec<String> {
-        let (window, mut warnings) = (&self.window, Vec::new());
-        let longest = self.shots.iter().map(|shot| shot.wavelength).fold(0.0, f64::max);
-        let finest = window.spacing[..window.axes].iter().copied().fold(f64::INFINITY, f64::min);
-        let thickest = 4.0 * finest * finest / longest;
-        if window.thickness > thickest
-            && !self.objects.is_empty()
-            && self.propagator != Propagator::Projection
-        {
-            warnings.push(format!(
-                "slices of {} nm are thicker than 4 spacing²/wavelength, {thickest:.3e} nm, so fine detail scatters wrongly; use more slices",
-                window.thickness
-            ));
-        }
-        let padded = self.detector.as_ref().filter(|detector| detector.padding > 1);
-        let farthest = padded.map_or(0.0, |detector| detector.distances.iter().copied().fold(0.0, f64::max));
-        let narrowest = (0..window.axes).map(|axis| window.width(axis)).fold(f64::INFINITY, f64::min);
-        if narrowest * narrowest < 10.0 * longest * farthest {
-            warnings.push(format!(
-                "the detector at {farthest} nm has a Fresnel number of {:.2e}, and below 10 its errors reach 0.01; use xray.far_field, or widen the grid",
-                narrowest * narrowest / (longest * farthest)
-            ));
-        }
-        if self.absorber.is_some_and(|absorber| {
-            window.spacing[..window.axes].iter().any(|&spacing| absorber.width < 2.0 * spacing)
-        }) {
-            warnings.push(
-                "xray.absorber is under two samples wide, and so absorbs next to nothing; widen it".into(),
-            );
-        }
-        if self.objects.is_empty() && self.far_field.as_ref().is_some_and(|far| far.subtracts_reference) {
-            warnings.push("without objects the wave is its own reference, so the far field is 0; set xray.far_field.subtract_reference = false".into());
-        }
-        for (axis, name) in AXIS_NAMES.iter().enumerate().take(window.axes) {
-            let periods = |shot: &Shot| self.source.slopes[axis] * window.width(axis) / shot.wavelength;
-            let broken = self.shots.iter().find(|shot| (periods(shot) - periods(shot).round()).abs() > 1e-6);
-            if let Some(shot) = broken.filter(|_| self.source.is_plane() && self.absorber.is_none()) {
-                let tilt = (periods(shot).round() * shot.wavelength / window.width(axis)).asin().to_degrees();
-                warnings.push(format!(
-                    "the tilted plane wave is not periodic along {name}, so the window's edge diffracts it; add an xray.absorber, or use the nearest periodic tilt, {tilt}"
-                ));
-            }
-            let length = window.shape[axis];
-            if rough_part(length) > 1 {
-                warnings.push(format!(
-                    "{length} samples along {name} have a prime factor above 7, which slows the transforms; {} would be faster",
-                    next_fast_length(length)
-                ));
-            }
-        }
-        warnings
     }
 }
 

@@ -92,29 +92,16 @@ impl Library {
 }
 
 /// An object's shape where a point of a scan puts it, and its bounds along each axis.
-fn place(object: &Object, shot: &Shot) -> (Shape, [[f64; 2]; 3]) {
+pub fn place(object: &Object, shot: &Shot) -> (Shape, [[f64; 2]; 3]) {
     let shape = object.shape.moved(Y, shot.angle.to_radians(), shot.shift);
     let [low, high] = shape.bounds();
     let slack = |axis: usize| 1e-11 * (low[axis].abs() + high[axis].abs());
     (shape, from_fn(|axis| [low[axis] - slack(axis), high[axis] + slack(axis)]))
 }
 
-fn is_in_view(window: &Window, bounds: &[[f64; 2]; 3]) -> bool {
+pub fn is_in_view(window: &Window, bounds: &[[f64; 2]; 3]) -> bool {
     let meets_row = window.axes == 2 || (bounds[Y][0]..=bounds[Y][1]).contains(&0.0);
     meets_row && (0..3).all(|axis| !window.touching(axis, bounds[axis]).is_empty())
-}
-
-/// Warns of the objects that lie outside the grid at every point of a scan.
-pub fn warning_of_misses(params: &Params) -> Option<String> {
-    let is_seen =
-        |object: &&Object| params.shots.iter().any(|shot| is_in_view(&params.window, &place(object, shot).1));
-    let mut missing = params.objects.iter().filter(|object| !is_seen(object));
-    let (first, others) = (missing.next()?, missing.count());
-    let also = if others > 0 { format!(", as do {others} more") } else { String::new() };
-    Some(format!(
-        "{} misses the grid{also}; move it, or set grid.origin, which by default centers the grid on 0",
-        first.key
-    ))
 }
 
 impl Scene {

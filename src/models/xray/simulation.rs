@@ -330,6 +330,10 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
         Ok(hashes.fold(self.world.sum([of_parked])[0], u64::wrapping_add))
     }
 
+    fn interim_results(&self) -> Results {
+        self.params.scan.map(|_| results::list(&self.params, &self.progress.finished)).unwrap_or_default()
+    }
+
     fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
         Ok((
             results::list(&self.params, &self.progress.finished),

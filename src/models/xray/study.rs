@@ -73,10 +73,16 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
             [scan("transmission", "transmission"), scan("scattered_power", "scattered power")],
         ),
     ];
-    let frame_axes: &[_] =
-        if key(case, "xray.scan").is_some() { &["scan", "distance"] } else { &["distance"] };
+    let is_scan = key(case, "xray.scan").is_some();
+    let frame_axes: &[_] = if is_scan { &["scan", "distance"] } else { &["distance"] };
     figures
-        .map(|figure| Figure { frame_axes, labels: &[("volume_x", "x (nm)"), ENERGY, ANGLE], ..figure })
+        .map(|figure| Figure {
+            frame_axes,
+            // A lone wave's volume is worth seeing as far as it has got.
+            awaits: (is_scan || figure.name != "volume").then_some("transmission"),
+            labels: &[("volume_x", "x (nm)"), ENERGY, ANGLE],
+            ..figure
+        })
         .into()
 }
 

@@ -64,6 +64,10 @@ fn doubtful_cases_are_warned_of() {
     for (job, words) in [
         (flow(&[16], "delta = 400"), "δh = 20"),
         (flow(&[16, 16], "delta = 4\nsection = 'ellipse'"), "δh = 0.2"),
+        (
+            flow(&[16, 16], "delta = 1\nsection = 'polygon'\nvertices = [[0, 0], [1, 0], [0, 0.5]]"),
+            "0.500 of the grid's",
+        ),
         (flow(&[64], "delta = 100").set("run={solver='source', tolerance=1e-6}"), "stops too early"),
         (
             flow(&[64], "delta = 1\naccommodation = 0.001").set("run={solver='source', tolerance=1e-5}"),

@@ -77,6 +77,11 @@ fn a_river_that_the_automatic_step_passes_over_is_warned_of() {
     let job = basin("shape = [8, 8]\nspacing = 900", "end_time = 30", &keys);
     assert!(job.run().warnings()[0].contains("run.max_dt"));
     assert!(job.set("run.max_dt=0.1").run().warnings().is_empty());
+
+    fs::write(job.path("flood.csv"), "0,0\n10.2,0\n10.4,1\n10.6,0\n30,0\n").unwrap();
+    let flood = job.set("sediment.influx.0.mud={ file = 'flood.csv' }");
+    assert!(flood.set("run.max_dt=1").run().warns("influx.0.mud has a peak"));
+    assert!(flood.set("run.max_dt=0.05").run().warnings().is_empty());
 }
 
 #[test]

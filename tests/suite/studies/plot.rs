@@ -113,6 +113,26 @@ fn an_unfinished_or_damaged_run_gets_what_there_is_and_no_run_is_refused() {
 }
 
 #[test]
+fn a_stopped_list_or_scan_gives_and_draws_only_what_it_has_finished() {
+    let duct = "model = 'gas'\ngrid.shape = [8, 8]\ngas = { delta = [1, 2, 3], speeds = 8, angles = 8 }";
+    let scan = "model = 'xray'\ngrid = { shape = [32, 32, 10], spacing = 9 }\nxray.scan.energy = [7e3, 8e3, 9e3]\n\
+                xray.object = [{ sphere.radius = 40, formula = 'Au', density = 19 }]";
+    for (case, steps, shorter, result, picture) in [
+        (duct, "2", "gas.delta=[1, 2]", "flow_rate", "section"),
+        (scan, "25", "xray.scan.energy=[7e3, 8e3]", "transmission", "exit"),
+    ] {
+        let job = Job::of_text(case);
+        let runs = [job.args(&["--stop-after", steps]).resume().stopped(), job.set(shorter).run()];
+        assert_eq!(runs[0].results(result), runs[1].results(result));
+        let [stopped, whole] = runs.map(|run| decode(&plot(&job, &run, &[]).succeeded(), picture));
+        assert!(stopped == whole, "{picture}");
+    }
+    let job = Job::of_text(scan);
+    let early = job.args(&["--stop-after", "5"]).resume().stopped();
+    assert!(plot(&job, &early, &[]).succeeded().stderr.contains("nothing to draw"));
+}
+
+#[test]
 fn a_lattice_of_terabytes_is_drawn_from_its_slices() {
     let Some(mut python) = python() else { return };
     let job = Job::melt(&[8, 8, 8], 1, "");

@@ -142,6 +142,11 @@ fn doubtful_sampling_is_warned_of() {
         ("xray.source.tilt=[0, 0.1]", "not periodic along y"),
         ("xray.detector.distances=[1, 2e4]", "Fresnel number"),
         ("xray.shift=[0, 0, 90]", "xray.object.0 misses the grid"),
+        ("xray.shift=[0, 0, 9]", "is cut off"),
+        ("xray.object.0.sphere.radius=0.04", "between the rays"),
+        ("xray.object.0.delta=0.999998", "and not n"),
+        ("xray.background={ formula = 'H2O', density = 1000 }", "g/cm³"),
+        ("xray.wavelength=70", "no X-rays"),
         ("grid.shape.1=67", "70 would be faster"),
     ] {
         assert!(job.set(change).run().warns(words), "{change}");

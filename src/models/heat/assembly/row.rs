@@ -1,21 +1,22 @@
-//! The discretization: what the cells and faces around a node add to its equation.
+//! The discretization: what the cells around a node, and any fixed region, add to its equation.
 //!
 //! Each node gathers its own terms in a fixed order, so they do not depend on the split.
+
+mod faces;
 
 use std::array::from_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::cells::{Cell, Varying, uniform_cells};
 use super::{Contact, Held, Ledger, Sums, Term};
-use crate::case::Point;
 use crate::device::cpu::Pool;
 use crate::error::Result;
 use crate::grid::{Grid, Region, X, Y, Z};
 use crate::models::heat::body::{Body, cell_at_corner};
-use crate::models::heat::design::{Patch, Surface};
+use crate::models::heat::design::Patch;
 use crate::models::heat::given::{FieldId, Values, point_of};
 use crate::models::heat::params::Params;
-use crate::models::heat::stencil::{self, LANES, LINKS, LOAD, SINK, WEIGHT};
+use crate::models::heat::stencil::{self, LANES, LINKS, LOAD, WEIGHT};
 
 /// What all rows share.
 pub struct Rows<'a> {
@@ -29,6 +30,8 @@ pub struct Rows<'a> {
     uniform: Vec<Option<Cell>>,
     /// By account: whether its selectors have matched anything.
     selects: Vec<AtomicBool>,
+    /// By boundary: whether it passes heat through a staircase, and leaves `smooth` open.
+    has_steps: Vec<AtomicBool>,
 }
 
 pub struct Slab<'a> {
@@ -60,28 +63,6 @@ struct Node {
     fixed_by: Option<(usize, FieldId)>,
 }
 
-/// An exposed face.
-struct Face {
-    /// Twice the axis of the outward normal, plus one if that points up.
-    normal: usize,
-    is_on_side: bool,
-    center: Point,
-    solid_cell: [isize; 3],
-    /// Behind it, and in front.
-    materials: [u16; 2],
-}
-
-impl Surface {
-    fn matches(&self, face: &Face) -> bool {
-        let is_wanted = |wanted: Option<u16>, found| wanted.is_none_or(|wanted| wanted == found);
-        (self.sides.is_empty() || (face.is_on_side && self.sides.contains(&face.normal)))
-            && (self.normals.is_empty() || self.normals.contains(&face.normal))
-            && is_wanted(self.material, face.materials[0])
-            && is_wanted(self.facing, face.materials[1])
-            && self.entry.contains(face.center)
-    }
-}
-
 impl<'a> Rows<'a> {
     pub fn new(params: &'a Params) -> Result<Self> {
         let (design, grid) = (&params.design, params.grid);
@@ -94,6 +75,7 @@ impl<'a> Rows<'a> {
             volume: grid.cell_volume(),
             uniform: uniform_cells(params)?,
             selects: design.accounts().map(|_| false.into()).collect(),
+            has_steps: design.surfaces.iter().map(|_| false.into()).collect(),
         })
     }
 
@@ -103,6 +85,10 @@ impl<'a> Rows<'a> {
             self.selects.iter().map(|flag| flag.load(Ordering::Relaxed)).collect();
         let of_regions = of_surfaces.split_off(self.params.design.surfaces.len());
         (of_surfaces, of_regions)
+    }
+
+    pub fn has_steps(&self) -> Vec<bool> {
+        self.has_steps.iter().map(|flag| flag.load(Ordering::Relaxed)).collect()
     }
 
     /// Adds what cells at one corner of their nodes give them. `columns` are a brick's, and then the capacity's.
@@ -230,7 +216,7 @@ impl<'a> Slab<'a> {
         }
         piece.sums.nodes += 1;
         if solids < corners {
-            self.faces(&node).try_for_each(|face| self.add_face(&mut node, &face, piece))?;
+            self.add_faces(&mut node, piece)?;
         }
         for &(account, patch) in regions {
             let has_material = patch.material.is_none_or(|material| materials.contains(&material));
@@ -276,76 +262,5 @@ impl<'a> Slab<'a> {
             }
         }
         solids
-    }
-
-    /// The exposed faces that have the node as a corner.
-    fn faces(&self, node: &Node) -> impl Iterator<Item = Face> + use<'_, 'a> {
-        let (Params { grid, design, .. }, place, materials) = (self.rows.params, node.place, node.materials);
-        let pairs = (0..grid.dimensions).flat_map(|axis| {
-            (0..1usize << grid.dimensions)
-                .filter(move |below| below >> axis & 1 == 0)
-                .map(move |below| (axis, [below, below | 1 << axis]))
-        });
-        pairs.filter_map(move |(axis, corners)| {
-            let [is_below, is_above] = corners.map(|corner| design.solid(materials[corner]).is_some());
-            (is_below != is_above).then(|| {
-                let (solid, void) = (corners[usize::from(is_above)], corners[usize::from(is_below)]);
-                let solid_cell = cell_at_corner(place, solid, grid.dimensions);
-                let mut center = point_of(&self.rows.cells, solid_cell);
-                center[axis] = grid.center(axis, place[axis]);
-                let is_on_side = place[axis] == 0 || place[axis] == grid.shape[axis] as isize - 1;
-                Face {
-                    normal: 2 * axis + usize::from(is_below),
-                    is_on_side,
-                    center,
-                    solid_cell,
-                    materials: [materials[solid], materials[void]],
-                }
-            })
-        })
-    }
-
-    fn add_face(&self, node: &mut Node, face: &Face, piece: &mut Piece) -> Result<()> {
-        let (Params { grid, design, .. }, ledger) = (self.rows.params, &mut piece.ledger);
-        let Some(account) = design.surfaces.iter().rposition(|surface| surface.matches(face)) else {
-            return Ok(());
-        };
-        (0..=account)
-            .for_each(|earlier| self.rows.note_match(earlier, || design.surfaces[earlier].matches(face)));
-        let surface = &design.surfaces[account];
-        node.fixed_by = node.fixed_by.max(surface.temperature.map(|field| (account, field)));
-
-        let area = self.rows.volume / grid.spacing[face.normal / 2] / (self.body.steps_back.len() / 2) as f64;
-        let value = |field| self.values.at(field, face.solid_cell, face.center);
-        let (mut film, mut load) = (0.0, 0.0);
-        if let Some([coefficient, ambient]) = surface.film {
-            film = value(coefficient)? * area;
-            piece.sums.ambient.add(film * value(ambient)?);
-        }
-        for (field, factor) in surface
-            .flux
-            .map(|flux| (flux, area))
-            .into_iter()
-            .chain(surface.film.map(|[_, ambient]| (ambient, film)))
-        {
-            match (value(field)?, design.givens.timed(field)) {
-                (_, Some(_)) => ledger.timed_loads.push(Term {
-                    node: node.offset,
-                    account,
-                    field,
-                    point: face.center,
-                    factor,
-                }),
-                (value, None) => load += value * factor,
-            }
-        }
-        node.terms[SINK] += film;
-        node.terms[LOAD] += load;
-        let own = ledger.contacts.iter_mut().rev().take_while(|contact| contact.node == node.offset);
-        match own.into_iter().find(|contact| contact.account == account) {
-            Some(contact) => (contact.film, contact.load) = (contact.film + film, contact.load + load),
-            None => ledger.contacts.push(Contact { node: node.offset, account, film, load }),
-        }
-        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use crate::device::Real;
 use crate::error::Result;
 use crate::grid::{Precision, X, Y};
 use crate::models::sediment::backend::{Backend, Derived};
+use crate::models::sediment::clock::Clock;
 use crate::models::sediment::outputs::SERIES;
 use crate::models::sediment::params::Params;
 
@@ -56,6 +57,12 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
                 self.memo.clock.step
             ));
         }
+        let Clock { time, step, .. } = self.memo.clock;
+        let mean_step = time / step.max(1) as f64;
+        warnings.extend(self.params.time_functions().find(|it| it.has_peak_within(mean_step, time)).map(|it| {
+            let key = if pace.dt.is_some() { "dt" } else { "max_dt" };
+            format!("{} has a peak that is shorter than the mean step of {mean_step:.3e}, so the run may have missed it; resolve it with run.{key}", it.key)
+        }));
         let (supplied, [deposited, moved]) =
             (self.memo.supplied[0][0] + self.memo.supplied[1][0], self.volume(Derived::Deposit)?);
         let area = self.active_area();

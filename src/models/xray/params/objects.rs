@@ -107,6 +107,8 @@ fn likely_slip(formula: &str) -> Option<&'static str> {
         Some("it is too long")
     } else if formula.rsplit_once('.').is_some_and(is_hydrate) {
         Some("the dot would be read as a decimal point")
+    } else if formula == "H20" {
+        Some("it ends in a zero, and water is H2O")
     } else {
         format!("{formula} ")
             .as_bytes()
