@@ -133,11 +133,13 @@ fn the_plain_batch_script_requeues_too() {
     let options =
         ["--parsable", "--job-name=by-hand", "--ntasks-per-node=1", "job.sh", "kept/case.toml", "kept"];
     let id = String::from_utf8(job.tool("sbatch").args(options).output().unwrap().stdout).unwrap();
-    await_condition(|| frozen.summary()["status"] == "running");
+    // A job that is signalled before its first step is rightly not requeued, so wait for a second frame.
+    await_condition(|| frozen.text("fields.xdmf").matches("<Time ").count() > 1);
     slurm.ask("scancel", &["--signal=USR1", id.trim()]);
     slurm.await_end("by-hand");
+    let log = fs::read_to_string(job.path(format!("slurm-{}.out", id.trim()))).unwrap();
+    assert_eq!(frozen.steps_of_jobs().len(), 3, "{log}");
     frozen.assert_same_bits(&job.run());
-    assert_eq!(frozen.steps_of_jobs().len(), 3);
 }
 
 #[test]
