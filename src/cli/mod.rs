@@ -100,7 +100,9 @@ pub(crate) fn execute(words: impl Iterator<Item = OsString>) -> ExitCode {
     let line = match parsed {
         Ok(line) => line,
         Err(message) => {
-            if job.speaks() {
+            if message.use_stderr() {
+                job.tell_failure(|| message.print());
+            } else if job.speaks() {
                 message.print().ok();
             }
             return ExitCode::from(message.exit_code() as u8);
@@ -132,9 +134,7 @@ pub(crate) fn execute(words: impl Iterator<Item = OsString>) -> ExitCode {
     match printed {
         Ok(stopped_early) => ExitCode::from(if stopped_early { STOPPED_EARLY } else { 0 }),
         Err(error) => {
-            if job.speaks() {
-                writeln!(std::io::stderr(), "error: {error}").ok();
-            }
+            job.tell_failure(|| writeln!(std::io::stderr(), "error: {error}"));
             ExitCode::from(error.exit as u8)
         }
     }

@@ -12,6 +12,7 @@ pub mod signals;
 use std::io::Write;
 use std::rc::Rc;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -21,6 +22,9 @@ pub use self::launcher::{LAUNCHER_VARIABLES, refuse_copies};
 use self::mpi::Group;
 pub use self::mpi::library_version;
 use crate::error::{Error, Exit, Result};
+
+/// How much later than the others a launcher's first copy may start, and still be heard.
+const SPEAKERS_GRACE: Duration = Duration::from_secs(5);
 
 /// Keeps MPI running. Dropping it is collective.
 pub struct Job {
@@ -45,6 +49,18 @@ impl Job {
     /// mismatched launcher starts, that is the launcher's first.
     pub fn speaks(&self) -> bool {
         if self.world.size > 1 { self.world.is_root() } else { launcher::rank().unwrap_or(0) == 0 }
+    }
+
+    /// Tells the user of a failure that every process has met, once.
+    ///
+    /// A launcher ends all processes when one fails, so the silent ones must not end first. Ranks
+    /// wait for each other as MPI ends; separate copies can only give the speaker time.
+    pub fn tell_failure(&self, print: impl FnOnce() -> std::io::Result<()>) {
+        if self.speaks() {
+            print().ok();
+        } else if self.world.size == 1 {
+            std::thread::sleep(SPEAKERS_GRACE);
+        }
     }
 
     /// Refuses a launch that started separate copies, which would all write to one folder.

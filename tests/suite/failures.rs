@@ -50,7 +50,16 @@ fn bad_input_that_one_rank_meets_is_refused_once() {
             .try_run()
             .assert_refused(&["rank 2", "NaN", "11.5"]);
         Job::melt(&[8, 8, 12], 1, "tua = 1").ranks(3).try_run().assert_refused(&["`tau`"]);
-        Job::melt(&[8, 8, 12], 1, "").ranks(3).args(&["--bogus"]).try_run().assert_refused(&["--bogus"]);
+    }
+}
+
+#[test]
+fn a_refusal_is_heard_though_the_first_rank_starts_late() {
+    if has_mpi() {
+        let job = Job::melt(&[8, 8, 12], 1, "tua = 1").ranks(3).late_rank(0);
+        job.args(&["--bogus"]).try_run().assert_refused(&["--bogus"]);
+        job.command(&["check", "case.toml"]).assert_refused(&["`tau`"]);
+        job.command(&["bench"]).assert_refused(&["3 copies"]);
     }
 }
 

@@ -87,7 +87,7 @@ pub struct Job {
     backend: &'static str,
     arguments: Vec<String>,
     environment: Vec<(String, String)>,
-    /// A rank, and a `NAME=VALUE` for it alone.
+    /// A rank, and a shell command that it alone runs first.
     odd_rank: Option<(usize, String)>,
     file_limit: Option<u64>,
 }
@@ -159,7 +159,12 @@ impl Job {
     }
 
     pub fn env_of_rank(&self, rank: usize, name: &str, value: &str) -> Self {
-        Self { odd_rank: Some((rank, format!("{name}={value}"))), ..self.clone() }
+        Self { odd_rank: Some((rank, format!("export {name}='{value}'"))), ..self.clone() }
+    }
+
+    /// As on a busy node.
+    pub fn late_rank(&self, rank: usize) -> Self {
+        Self { odd_rank: Some((rank, "sleep 0.5".into())), ..self.clone() }
     }
 
     /// As a full disk would.
@@ -212,9 +217,9 @@ impl Job {
         if self.ranks > 1 {
             line.extend(["mpirun".into(), "-n".into(), self.ranks.to_string()]);
         }
-        if let Some((rank, assignment)) = &self.odd_rank {
-            let script = format!("[ $OMPI_COMM_WORLD_RANK != {rank} ] || export \"$0\"; exec \"$@\"");
-            line.extend(["sh".into(), "-c".into(), script, assignment.clone()]);
+        if let Some((rank, prelude)) = &self.odd_rank {
+            let script = format!("[ $OMPI_COMM_WORLD_RANK != {rank} ] || {prelude}; exec \"$@\"");
+            line.extend(["sh".into(), "-c".into(), script, "sh".into()]);
         }
         line.extend(self.file_limit.iter().flat_map(|bytes| ["prlimit".into(), format!("--fsize={bytes}")]));
         line.push(program());
