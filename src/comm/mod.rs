@@ -54,7 +54,7 @@ impl Job {
     /// Tells the user of a failure that every process has met, once.
     ///
     /// A launcher ends all processes when one fails, so the silent ones must not end first. Ranks
-    /// wait for each other as MPI ends; separate copies can only give the speaker time.
+    /// wait for each other as they drop the job; separate copies can only give the speaker time.
     pub fn tell_failure(&self, print: impl FnOnce() -> std::io::Result<()>) {
         if self.speaks() {
             print().ok();
@@ -66,6 +66,13 @@ impl Job {
     /// Refuses a launch that started separate copies, which would all write to one folder.
     pub fn check_launch(&self) -> Result<()> {
         launcher::check(self.world.size, library_version())
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // MPI_Finalize need not wait, and a rank that ends first could have the speaker killed.
+        self.world.barrier();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Failures end the whole job, soon, with their cause.
 
-use crate::support::{Job, gpu, has_mpi};
+use crate::support::{Job, gpu, has_mpi, program};
 
 /// Far more than the job needs to start and stop, and far less than its steps would take.
 const PROMPT_SECONDS: f64 = 60.0;
@@ -60,6 +60,25 @@ fn a_refusal_is_heard_though_the_first_rank_starts_late() {
         job.args(&["--bogus"]).try_run().assert_refused(&["--bogus"]);
         job.command(&["check", "case.toml"]).assert_refused(&["`tau`"]);
         job.command(&["bench"]).assert_refused(&["3 copies"]);
+    }
+}
+
+#[test]
+fn no_rank_ends_before_the_first_has_spoken() {
+    // Rank 0 speaks into a full pipe, which is emptied late.
+    let script = r#"
+        if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then
+            { timeout 0.2 cat /dev/zero; "$0" run case.toml 2>&1; } | { sleep 2; touch heard; tr -d '\0'; }
+        else
+            "$0" run case.toml
+            [ -e heard ] && echo "rank 1 has waited"
+        fi"#;
+    if has_mpi() {
+        // MPI_Finalize need not wait for the other ranks, and with this setting it does not.
+        let job = Job::melt(&[8, 8, 12], 1, "tua = 1").env("OMPI_MCA_async_mpi_finalize", "1");
+        let output = job.tool("mpirun").args(["-n", "2", "sh", "-c", script, &program()]).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(said.contains("`tau`") && said.contains("rank 1 has waited"), "{said}");
     }
 }
 
