@@ -20,6 +20,8 @@
 # Load the modules that halite was built with, and a CUDA toolkit.
 # module load openmpi hdf5 cuda
 export SLURM_EXPORT_ENV=ALL
+# Slurm 22.05's default barrier does not wait for other nodes, and MPI then sometimes crashes as it starts.
+export SLURM_PMIX_FENCE=ring
 
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
 
@@ -32,8 +34,10 @@ for ((part = 0; part < ${SLURM_RESTART_COUNT:-0}; part++)); do
 done
 
 # --resume starts the run if there is no checkpoint, so every part has the same command.
+# Without --wait, the neighbors of a rank that died would hold their nodes until the time limit.
 # Use --mpi=pmi2 with MPICH.
-srun --mpi=pmix --gpu-bind=none --cpus-per-task="$SLURM_CPUS_PER_TASK" halite run "$1" --out "$2" --resume
+srun --mpi=pmix --wait=60 --gpu-bind=none --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    halite run "$1" --out "$2" --resume
 status=$?
 
 # 75 means stopped early. A job that wrote no new checkpoint would only repeat itself.

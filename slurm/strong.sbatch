@@ -13,6 +13,8 @@
 # Load the modules that halite was built with, and a CUDA toolkit.
 # module load openmpi hdf5 cuda
 export SLURM_EXPORT_ENV=ALL
+# Slurm 22.05's default barrier does not wait for other nodes, and MPI then sometimes crashes as it starts.
+export SLURM_PMIX_FENCE=ring
 
 most=$((SLURM_JOB_NUM_NODES * SLURM_NTASKS_PER_NODE))
 ranks=$most

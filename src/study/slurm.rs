@@ -126,6 +126,8 @@ impl Request<'_> {
     fn setup(&self) -> Vec<String> {
         // Where a site submits with --export=NONE, the ranks would lose what is set up here.
         let mut lines = vec!["export SLURM_EXPORT_ENV=ALL".into()];
+        // Slurm 22.05's tree barrier does not wait for other nodes, and MPI then sometimes crashes as it starts.
+        lines.push("export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring}".into());
         if !self.site.modules.is_empty() {
             lines.push("command -v module >/dev/null || source /etc/profile".into());
             lines.push(format!(

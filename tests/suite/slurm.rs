@@ -264,6 +264,7 @@ fn a_dry_run_prints_the_job_and_writes_nothing() {
         r"--account='a'\''b'",
         "--signal=USR1@300\n",
         "'--exclusive'\n#SBATCH '--qos=long'\n",
+        "export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring}\n",
         "module load 'gcc' 'openmpi'",
         "export 'HALITE_CACHE_DIR=/scratch/project/kernels'\n",
         "--cpus-per-task=8 ",
