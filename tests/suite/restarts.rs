@@ -213,13 +213,7 @@ fn every_rank_holds_the_folders_lock() {
     }
     let running = eventful(1 << 40).set("output.every=1e9").set("output.series_every=1e9").ranks(3).start();
     running.await_summary(|summary| summary["status"] == "running");
-    let lock =
-        std::os::unix::fs::MetadataExt::ino(&fs::metadata(running.folder().join(".halite.lock")).unwrap());
-    let locks = fs::read_to_string("/proc/locks").unwrap();
-    assert_eq!(
-        locks.lines().filter(|line| line.contains("READ") && line.contains(&format!(":{lock} "))).count(),
-        3
-    );
+    assert_eq!(running.processes_that_share_the_lock(), 3);
 }
 
 #[test]

@@ -52,10 +52,6 @@ impl Running {
         }
     }
 
-    pub fn folder(&self) -> &std::path::Path {
-        &self.outcome.folder
-    }
-
     pub fn await_summary(&self, holds: impl Fn(&Value) -> bool) {
         await_condition(|| {
             self.outcome.folder.join("summary.json").exists() && holds(&self.outcome.summary())
@@ -64,13 +60,18 @@ impl Running {
 
     /// Waits until this job is about to change its folder, or has ended.
     pub fn await_lock(&self) {
-        let holds_lock = |process: &i32| {
-            let files = std::fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
-            files.filter_map(|file| file.path().read_link().ok()).any(|file| file.ends_with(".halite.lock"))
-        };
+        let holds_lock = |&process: &i32| lock_file_state(process).is_some();
         let has_ended =
             || std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap().contains(") Z ");
         await_condition(|| descendants(self.id()).iter().any(holds_lock) || has_ended());
+    }
+
+    /// Each process is asked, as /proc/locks drops and repeats lines while other locks come and go.
+    pub fn processes_that_share_the_lock(&self) -> usize {
+        let states = descendants(self.id()).into_iter().filter_map(lock_file_state);
+        states
+            .filter(|state| state.lines().any(|line| line.starts_with("lock:") && line.contains("READ")))
+            .count()
     }
 
     pub fn signal_rank(&self, rank: usize, signal: i32) {
@@ -107,6 +108,13 @@ fn descendants(process: i32) -> Vec<i32> {
         threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
     let children = listed.split_whitespace().map(|child| child.parse().unwrap());
     children.flat_map(|child| [vec![child], descendants(child)].concat()).collect()
+}
+
+/// What the kernel says of the folder's lock file, if this process has it open.
+fn lock_file_state(process: i32) -> Option<String> {
+    let mut files = std::fs::read_dir(format!("/proc/{process}/fd")).ok()?.flatten();
+    let file = files.find(|file| file.path().read_link().is_ok_and(|path| path.ends_with(".halite.lock")))?;
+    std::fs::read_to_string(format!("/proc/{process}/fdinfo/{}", file.file_name().display())).ok()
 }
 
 fn send(process: i32, signal: i32) {
