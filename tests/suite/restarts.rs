@@ -315,7 +315,8 @@ fn a_second_interrupt_ends_a_rank_at_once() {
 #[test]
 fn a_wall_time_stops_the_run_with_a_checkpoint() {
     let job = eventful(1 << 40).set("output.every=1e9").set("output.series_every=1e9");
-    let soon = (std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 3).to_string();
+    // An end that has passed is ignored, so a busy machine needs time to start the run.
+    let soon = (std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 10).to_string();
     for job in
         [job.env("SLURM_JOB_ID", "1").env("SLURM_JOB_END_TIME", &soon), job.args(&["--wall-time", "0:02"])]
     {

@@ -140,3 +140,25 @@ impl Plan {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_gains_the_wire_time_that_its_interior_cannot_hide_and_its_reductions() {
+        let link = Link { latency_seconds: 1.0, bytes_per_second: 4.0 };
+        let times = |interior, message_bytes| StepTimes {
+            whole: 20.0,
+            interior,
+            exchanges: 2.0,
+            message_bytes,
+            ..StepTimes::default()
+        };
+        assert_eq!(link.step(&times(5.0, 0), 1, 1), [0.0, 20.0]);
+        assert_eq!(link.step(&times(9.0, 12), 2, 0), [8.0, 20.0]);
+        assert_eq!(link.step(&times(5.0, 12), 2, 0), [8.0, 23.0]);
+        // A tree of five ranks has three levels.
+        assert_eq!(link.step(&times(5.0, 12), 5, 2), [8.0, 29.0]);
+    }
+}

@@ -183,9 +183,12 @@ fn a_projection_counts_the_real_messages_and_adds_what_the_interior_cannot_hide(
     // Two layers of 16 × 6 cells go each way.
     assert_eq!(numbers(&csv, "message_bytes")[..3], [0.0, 3072.0, 3072.0]);
     assert_close(numbers(&csv, "link_seconds")[1], 0.002 + 0.003_072, 1e-9);
-    let [step, link, interior] =
-        ["projected_seconds", "link_seconds", "interior_seconds"].map(|name| numbers(&csv, name)[1]);
-    assert!(step > link - interior && step < 1.5 * link && numbers(&csv, "error")[0].is_finite(), "{csv}");
+    let [step, link, pack, interior, unpack, border] =
+        ["projected", "link", "pack", "interior", "unpack", "border"]
+            .map(|name| numbers(&csv, &format!("{name}_seconds"))[1]);
+    // The time between exchanges has no column.
+    assert!(step > pack + interior.max(link) + unpack + border, "{csv}");
+    assert!(numbers(&csv, "error")[0].is_finite(), "{csv}");
     assert!(
         study.stdout.contains("not a measurement") && study.text("report.html").contains("not a measurement")
     );
