@@ -2,7 +2,7 @@
 
 use toml::{Table, Value};
 
-use crate::text::excerpt;
+use halite_base::text::excerpt;
 
 pub struct Difference {
     /// Dotted, as `--set` takes it.

@@ -6,8 +6,8 @@ use toml::{Table, Value};
 
 use super::Section;
 use super::source::Source;
-use crate::error::{Error, Result};
-use crate::text::{counted, excerpt, suggestion};
+use halite_base::text::{counted, excerpt, suggestion};
+use halite_base::{Error, Result};
 
 const MAX_KEY_PARTS: usize = 16;
 

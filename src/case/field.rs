@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use toml::Value;
 
 use super::{Formula, Limit, Section};
-use crate::error::Result;
-use crate::readers::ArrayName;
+use halite_base::Result;
+use halite_readers::ArrayName;
 
 #[derive(Clone, Debug)]
 pub struct Field {

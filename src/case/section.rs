@@ -7,8 +7,8 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use super::source::Source;
-use crate::error::{Error, Result};
-use crate::text::{excerpt, suggestion};
+use halite_base::text::{excerpt, suggestion};
+use halite_base::{Error, Result};
 
 /// What a finite number must also satisfy.
 #[derive(Clone, Copy, Debug)]

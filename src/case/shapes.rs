@@ -6,8 +6,8 @@ use std::array::from_fn;
 
 pub use self::chords::Chords;
 use super::{Limit, Section};
-use crate::error::{Error, Result};
-use crate::grid::{X, Y, Z};
+use halite_base::{Error, Result};
+use halite_grid::{X, Y, Z};
 
 pub type Point = [f64; 3];
 

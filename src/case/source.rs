@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
 
-use crate::error::{Context, Error, Result};
-use crate::readers::Lines;
-use crate::text::excerpt;
+use halite_base::text::excerpt;
+use halite_base::{Context, Error, Result};
+use halite_readers::Lines;
 
 const MAX_BYTES: u64 = 16 << 20;
 

@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::{Limit, Section};
-use crate::error::{Error, Result};
-use crate::grid::{Grid, Precision};
-use crate::text::joined;
+use halite_base::text::joined;
+use halite_base::{Error, Result};
+use halite_grid::{Grid, Precision};
 
 /// Times are computed from step numbers in f64, which holds these exactly.
 pub const MAX_STEPS: u64 = 1 << 53;

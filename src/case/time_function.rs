@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use toml::Value;
 
 use super::{Formula, Limit, Section};
-use crate::error::{Error, Result};
-use crate::readers::Curve;
+use halite_base::{Error, Result};
+use halite_readers::Curve;
 
 #[derive(Clone, Debug)]
 pub struct TimeFunction {

@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use crate::case::Overrides;
-use crate::comm::Comm;
-use crate::device::cpu::simd::Simd;
-use crate::driver::{Backend, Case, CheckpointEvery, Existing, MachineOptions, RunOptions, StopOptions};
-use crate::error::Result;
-use crate::exchange::{HaloOptions, Route};
-use crate::grid::AXIS_NAMES;
-use crate::output::Folder;
-use crate::text::{SIZE_FORMS, TIME_FORMS, joined, parse_bytes, parse_duration};
+use halite_base::Result;
+use halite_base::text::{SIZE_FORMS, TIME_FORMS, joined, parse_bytes, parse_duration};
+use halite_case::Overrides;
+use halite_comm::Comm;
+use halite_device::cpu::simd::Simd;
+use halite_driver::{Backend, Case, CheckpointEvery, Existing, MachineOptions, RunOptions, StopOptions};
+use halite_exchange::{HaloOptions, Route};
+use halite_grid::AXIS_NAMES;
+use halite_model::Catalog;
+use halite_output::Folder;
 
 #[derive(Args)]
 pub struct CaseArguments {
@@ -26,8 +27,8 @@ pub struct CaseArguments {
 }
 
 impl CaseArguments {
-    pub fn load(&self, world: &Comm) -> Result<Case> {
-        self.overrides.load(world, &self.case)
+    pub fn load(&self, world: &Comm, catalog: &'static Catalog) -> Result<Case> {
+        self.overrides.load(world, catalog, &self.case)
     }
 }
 
@@ -42,8 +43,8 @@ pub struct OverrideArguments {
 }
 
 impl OverrideArguments {
-    pub fn load(&self, world: &Comm, case: &Path) -> Result<Case> {
-        Case::load(world, case, &Overrides { set: self.set.clone(), unset: self.unset.clone() })
+    pub fn load(&self, world: &Comm, catalog: &'static Catalog, case: &Path) -> Result<Case> {
+        Case::load(world, catalog, case, &Overrides { set: self.set.clone(), unset: self.unset.clone() })
     }
 }
 

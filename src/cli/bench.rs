@@ -2,11 +2,12 @@
 
 use super::Report;
 use super::arguments::{BackendArguments, thread_count};
-use crate::driver::MachineOptions;
-use crate::error::{Error, Result};
-use crate::study::Table;
-use crate::study::bench::{self, Ceilings, MOST_SHRINK, Options};
-use crate::text::rounded;
+use halite_base::text::rounded;
+use halite_base::{Error, Result};
+use halite_driver::MachineOptions;
+use halite_model::Catalog;
+use halite_study::Table;
+use halite_study::bench::{self, Ceilings, MOST_SHRINK, Options};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -43,16 +44,24 @@ fn run_seconds(text: &str) -> std::result::Result<f64, &'static str> {
 }
 
 pub fn execute(
+    catalog: &'static Catalog,
     Arguments { names, backend, threads, repeats, seconds, shrink, csv, json }: Arguments,
 ) -> Result<Report> {
-    let findings = bench::run(&Options {
-        names: names.iter().map(|name| name.to_lowercase()).collect(),
-        machine: MachineOptions { threads: threads.map(usize::from), ..backend.machine() },
-        words: backend.words().into_iter().chain(threads.map(|count| format!("--threads={count}"))).collect(),
-        repeats: repeats.map(usize::from),
-        seconds,
-        shrink: shrink.into(),
-    })?;
+    let findings = bench::run(
+        catalog,
+        &Options {
+            names: names.iter().map(|name| name.to_lowercase()).collect(),
+            machine: MachineOptions { threads: threads.map(usize::from), ..backend.machine() },
+            words: backend
+                .words()
+                .into_iter()
+                .chain(threads.map(|count| format!("--threads={count}")))
+                .collect(),
+            repeats: repeats.map(usize::from),
+            seconds,
+            shrink: shrink.into(),
+        },
+    )?;
     let table = Table::of(&findings.workloads);
     let text = if json {
         serde_json::to_string_pretty(&findings).expect("findings are plain data") + "\n"

@@ -4,14 +4,15 @@ use serde_json::json;
 
 use super::arguments::{CaseArguments, size_bytes};
 use super::{aligned, result_rows};
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::driver::fit;
-use crate::driver::schedule::{frame_count, output_bytes};
-use crate::error::Result;
-use crate::models::Outline;
-use crate::text::{bytes, counted, joined};
+use halite_base::Result;
+use halite_base::text::{bytes, counted, joined};
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_driver::fit;
+use halite_driver::schedule::{frame_count, output_bytes};
+use halite_model::Catalog;
+use halite_model::Outline;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,8 +29,8 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
-    let case = arguments.case.load(world)?;
+pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) -> Result<String> {
+    let case = arguments.case.load(world, catalog)?;
     let (model, asked) = (&*case.model, arguments.case.split.as_deref());
     let Outline { length, contents, state, limits, warnings, .. } = model.outline();
     let ranks_of_split =

@@ -4,14 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::aligned;
 use super::arguments::MachineArguments;
-use crate::comm::{self, Comm};
-use crate::device::cuda::{self, Card};
-use crate::driver::Machine;
-use crate::error::Result;
-use crate::exchange::{self, Neighbor};
-use crate::output::summary::DeviceName;
-use crate::text::{bytes, counted, joined};
-use crate::version::HALITE_VERSION;
+use halite_base::Result;
+use halite_base::text::{bytes, counted, joined};
+use halite_base::version::HALITE_VERSION;
+use halite_comm::{self as comm, Comm};
+use halite_device::cuda::{self, Card};
+use halite_driver::Machine;
+use halite_exchange::{self as exchange, Neighbor};
+use halite_model::Catalog;
+use halite_output::summary::DeviceName;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,8 +49,8 @@ struct Rank {
     halo_routes: Vec<Neighbor>,
 }
 
-pub fn execute(world: &Comm, arguments: Arguments) -> Result<String> {
-    let machine = Machine::open(world, arguments.machine.machine())?;
+pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) -> Result<String> {
+    let machine = Machine::open(world, catalog, arguments.machine.machine())?;
     let connections = match &machine.cuda {
         Some(cuda) => exchange::connect_ring(cuda, world, arguments.machine.halos()),
         None => exchange::connect_ring(&machine.cpu, world, arguments.machine.halos()),

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::error::Result;
-use crate::output::Folder;
-use crate::report::{self, PlotOptions};
+use halite_base::Result;
+use halite_model::Catalog;
+use halite_output::Folder;
+use halite_report::{self as report, PlotOptions};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,7 +23,10 @@ pub struct Arguments {
     frames: u16,
 }
 
-pub fn execute(Arguments { run, out, animate, frames }: Arguments) -> Result<String> {
+pub fn execute(
+    catalog: &'static Catalog,
+    Arguments { run, out, animate, frames }: Arguments,
+) -> Result<String> {
     // A file stands for its folder.
     let run =
         run.parent().filter(|_| run.is_file()).map_or(run.clone(), |folder| PathBuf::from(".").join(folder));
@@ -31,5 +35,5 @@ pub fn execute(Arguments { run, out, animate, frames }: Arguments) -> Result<Str
         run: Folder(run),
         animation_frames: animate.then_some(frames.into()),
     };
-    Ok(report::plot(&options)?.iter().map(|path| format!("{}\n", path.display())).collect())
+    Ok(halite_report::plot(catalog, &options)?.iter().map(|path| format!("{}\n", path.display())).collect())
 }

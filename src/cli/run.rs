@@ -4,13 +4,19 @@ use std::time::Instant;
 
 use super::arguments::RunArguments;
 use super::{Report, aligned, result_rows};
-use crate::comm::Comm;
-use crate::driver::{self, Ending, RunOptions};
-use crate::error::Result;
-use crate::text;
+use halite_base::Result;
+use halite_base::text;
+use halite_comm::Comm;
+use halite_driver::{self as driver, Ending, RunOptions};
+use halite_model::Catalog;
 
-pub fn execute(world: &Comm, arguments: RunArguments, started: Instant) -> Result<Report> {
-    let (case, options) = (arguments.case.load(world)?, arguments.options());
+pub fn execute(
+    world: &Comm,
+    catalog: &'static Catalog,
+    arguments: RunArguments,
+    started: Instant,
+) -> Result<Report> {
+    let (case, options) = (arguments.case.load(world, catalog)?, arguments.options());
     world.among_first(options.split(&case, world.size())?.ranks(), |working| {
         Ok(report(driver::run(working, &case, &options, world.size() - working.size(), started)?, &options))
     })

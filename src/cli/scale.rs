@@ -9,12 +9,13 @@ use super::arguments::{
     BackendArguments, OverrideArguments, RouteChoice, chosen, parse_split, step_count, thread_count,
 };
 use super::slurm_arguments::SlurmArguments;
-use crate::comm::Comm;
-use crate::device::cuda;
-use crate::driver::{Backend, Machine, MachineOptions};
-use crate::error::{Context, Error, Result};
-use crate::study::scaling::{self, Cluster, Launcher, Link, Mode, Plan, Variant, Wishes};
-use crate::text::{joined, parse_bytes};
+use halite_base::text::{joined, parse_bytes};
+use halite_base::{Context, Error, Result};
+use halite_comm::Comm;
+use halite_device::cuda;
+use halite_driver::{Backend, Machine, MachineOptions};
+use halite_model::Catalog;
+use halite_study::scaling::{self, Cluster, Launcher, Link, Mode, Plan, Variant, Wishes};
 
 const USUAL_EFFICIENCY: f64 = 0.8;
 
@@ -187,7 +188,7 @@ impl VariantArguments {
     }
 }
 
-pub fn execute(world: &Comm, arguments: Arguments) -> Result<Report> {
+pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) -> Result<Report> {
     let (Some(path), Some(mode)) = (&arguments.case, arguments.mode) else {
         return collect(&arguments.collect.unwrap_or_default(), arguments.efficiency, false);
     };
@@ -228,7 +229,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<Report> {
         (arguments.ranks, arguments.split, arguments.repeats.into(), arguments.backend.words());
     let wishes =
         Wishes { mode, ranks, splits, variants, repeats, steps, warmup, efficiency, expects_gpus, options };
-    let mut plan = Plan::new(&arguments.overrides.load(world, path)?, name.into(), wishes)?;
+    let mut plan = Plan::new(&arguments.overrides.load(world, catalog, path)?, name.into(), wishes)?;
     let cluster = Cluster { launcher, launcher_arguments: arguments.launcher_arg, resources, site };
     plan.fit_to(&cluster)?;
     link.map(|_| plan.check_projectable()).transpose()?;
@@ -246,7 +247,7 @@ pub fn execute(world: &Comm, arguments: Arguments) -> Result<Report> {
     }
     plan.run(&cluster, &folder, overwrite)?;
     if let Some(link) = link {
-        plan.project(&Machine::open(world, MachineOptions { threads, ..machine })?, link, &folder)?;
+        plan.project(&Machine::open(world, catalog, MachineOptions { threads, ..machine })?, link, &folder)?;
     }
     collect(&folder, None, true)
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::arguments::{duration_seconds, size_bytes};
-use crate::error::Result;
-use crate::study::{Resources, SiteProfile};
+use halite_base::Result;
+use halite_study::{Resources, SiteProfile};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Slurm")]

@@ -2,12 +2,13 @@
 
 use super::arguments::RunArguments;
 use super::slurm_arguments::SlurmArguments;
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::driver::{Case, CheckpointEvery, Existing, History, RunOptions, fit, guess_checkpoint_seconds};
-use crate::error::{Context, Error, Result};
-use crate::output::{Folder, Lock};
-use crate::study::{self, BatchJob, LOG_NAME, Request, Resources, sbatch, text_of};
+use halite_base::{Context, Error, Result};
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_driver::{Case, CheckpointEvery, Existing, History, RunOptions, fit, guess_checkpoint_seconds};
+use halite_model::Catalog;
+use halite_output::{Folder, Lock};
+use halite_study::{self as study, BatchJob, LOG_NAME, Request, Resources, sbatch, text_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,10 +18,14 @@ pub struct Arguments {
     slurm: SlurmArguments,
 }
 
-pub fn execute(world: &Comm, Arguments { run, slurm }: Arguments) -> Result<String> {
+pub fn execute(
+    world: &Comm,
+    catalog: &'static Catalog,
+    Arguments { run, slurm }: Arguments,
+) -> Result<String> {
     let is_dry = slurm.dry_run;
     let (resources, site) = slurm.settle()?;
-    let (case, options) = (run.case.load(world)?, run.options());
+    let (case, options) = (run.case.load(world, catalog)?, run.options());
     check(&case, &options, &resources)?;
     let folder = Folder(std::path::absolute(&options.folder.0).or_refuse("--out")?);
     let existing =
@@ -47,7 +52,7 @@ pub fn execute(world: &Comm, Arguments { run, slurm }: Arguments) -> Result<Stri
             &options.split(&case, resources.ranks() as usize)?,
         ),
     };
-    let script = job.script()?;
+    let script = job.script(catalog.job_template)?;
     if is_dry {
         return Ok(script);
     }
@@ -84,7 +89,7 @@ fn check(case: &Case, options: &RunOptions, resources: &Resources) -> Result<()>
             fit::MAX_RANKS
         )));
     }
-    if resources.ranks() > 1 && !cfg!(feature = "mpi") {
+    if resources.ranks() > 1 && !halite_comm::HAS_MPI {
         return Err(Error::refused(
             "this halite was built without MPI; rebuild it with MPI, or ask for one rank",
         ));

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::{aligned, result_rows};
-use crate::comm::Comm;
-use crate::domains::{PHASES, Phase, Slice};
-use crate::driver::tracking::{self, StackOptions, TrackOptions};
-use crate::error::Result;
-use crate::grid::{AXIS_NAMES, Y, Z};
-use crate::output::Folder;
-use crate::text::{duration, joined};
+use halite_base::Result;
+use halite_base::text::{duration, joined};
+use halite_comm::Comm;
+use halite_domains::{PHASES, Phase, Slice};
+use halite_driver::tracking::{self, StackOptions, TrackOptions};
+use halite_grid::{AXIS_NAMES, Y, Z};
+use halite_model::Catalog;
+use halite_output::Folder;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -117,7 +118,12 @@ fn default_folder(file: &Path) -> PathBuf {
     Path::new("out").join(format!("{}-tracks", name.unwrap_or_default().display()))
 }
 
-pub fn execute(world: &Comm, arguments: Arguments, started: Instant) -> Result<String> {
+pub fn execute(
+    world: &Comm,
+    catalog: &'static Catalog,
+    arguments: Arguments,
+    started: Instant,
+) -> Result<String> {
     let options = TrackOptions {
         folder: Folder(arguments.out.unwrap_or_else(|| default_folder(&arguments.file))),
         overwrite: arguments.overwrite,
@@ -144,7 +150,7 @@ pub fn execute(world: &Comm, arguments: Arguments, started: Instant) -> Result<S
             search_range: arguments.search_range,
         },
     };
-    let summary = tracking::track(world, &options, started)?;
+    let summary = tracking::track(world, catalog, &options, started)?;
     let ending = [
         ("finished in".into(), duration(summary.performance.total_seconds)),
         ("results in".into(), options.folder.0.display().to_string()),

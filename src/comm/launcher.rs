@@ -1,6 +1,6 @@
 //! What `mpirun`, `srun` and their kin tell a process through its environment.
 
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
 
 const SIZE_VARIABLES: [&str; 4] =
     ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"];

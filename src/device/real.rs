@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::cpu::simd::Vectorize;
-use crate::grid::Precision;
+use halite_grid::Precision;
 
 /// A real number, or a vector of them. Rust never fuses operations by itself, so a formula
 /// gives the same bits for every implementation.

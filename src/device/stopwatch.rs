@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::cuda::{Cuda, Event};
-use crate::error::Result;
+use halite_base::Result;
 
 pub struct Stopwatch<Phase> {
     cuda: Option<Cuda>,

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use super::cpu::HostBuffer;
 use super::cuda::{Address, Cuda, DeviceBuffer, PinnedBuffer, Stream};
-use crate::error::Result;
-use crate::grid::{Block, BoxCopy, Precision, Region, View, X};
+use halite_base::Result;
+use halite_grid::{Block, BoxCopy, Precision, Region, View, X};
 
 pub enum Memory<'a> {
     Host(&'a mut [u8]),

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::tracker::Entry;
-use crate::grid::AXIS_NAMES;
+use halite_grid::AXIS_NAMES;
 
 pub const CSV_NAMES: [&str; 2] = ["detections.csv", "events.csv"];
 

@@ -1,7 +1,7 @@
 //! The pictures of domains and tracks.
 
 use super::outputs::LABEL;
-use crate::output::figure::{Curves, Figure, Image, Palette, Panel};
+use halite_output::figure::{Curves, Figure, Image, Palette, Panel};
 
 /// Each over time.
 pub fn series() -> impl Iterator<Item = Panel> {

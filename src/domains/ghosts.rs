@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use super::Mask;
 use super::space::{Image, Space};
-use crate::comm::Comm;
-use crate::grid::{Split, X, Y, Z};
+use halite_comm::Comm;
+use halite_grid::{Split, X, Y, Z};
 
 /// A run of cells, where its receiver sees it: in `image` of the box.
 #[repr(C)]

@@ -6,10 +6,10 @@ use super::Mask;
 use super::ghosts::{Ghost, Ghosts};
 use super::particles::{self, Join, Part, Particle};
 use super::space::Space;
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::grid::{Region, X, Y, Z};
-use crate::numerics::Components;
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_grid::{Region, X, Y, Z};
+use halite_numerics::Components;
 
 /// A slab of this size keeps its runs in a cache. Thin ones would cut most particles in two.
 const SLAB_CELLS: usize = 1 << 21;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::device::cpu::Pool;
-use crate::grid::{Region, X, Y, Z};
+use halite_device::cpu::Pool;
+use halite_grid::{Region, X, Y, Z};
 
 /// Cells are given by their global indices. Bit 0 of a row is its ghost, and a clear bit follows its last cell.
 pub struct Mask {

@@ -1,13 +1,11 @@
 //! From a stored field on either backend to a mask on the host.
 
 use super::{Mask, Phase, Settings};
-use crate::device::cpu::Pool;
-use crate::device::cuda::{
-    BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, kernel_source, launch,
-};
-use crate::device::{Memory, Real, StoredField};
-use crate::error::Result;
-use crate::grid::{Block, Region};
+use halite_base::Result;
+use halite_device::cpu::Pool;
+use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, launch};
+use halite_device::{Memory, Real, StoredField};
+use halite_grid::{Block, Region};
 
 const WARPS: usize = 8;
 
@@ -21,8 +19,7 @@ impl Masker {
     pub fn new<T: Real>(cuda: Option<&Cuda>, block: &Block, settings: Settings) -> Result<Self> {
         let region = block.local().moved(block.origin());
         let load = |cuda| {
-            let kernel =
-                Module::load(cuda, &Program::new::<T>(kernel_source!("mask.cu"), &[]))?.kernel("mask")?;
+            let kernel = Module::load(cuda, &Program::new::<T>("mask.cu"))?.kernel("mask")?;
             Ok((kernel, DeviceBuffer::zeros(cuda, Mask::bytes(&region) / 8)?))
         };
         Ok(Self { settings, region, on_card: cuda.map(load).transpose()? })

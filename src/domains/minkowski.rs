@@ -7,9 +7,9 @@ use rayon::prelude::*;
 
 use super::Mask;
 use super::space::Space;
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::grid::{X, Y, Z};
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_grid::{X, Y, Z};
 
 /// In the order of `outputs::FUNCTIONALS`. The mask must have its ghosts. Collective.
 pub fn functionals(comm: &Comm, pool: &Pool, space: &Space, mask: &Mask) -> [f64; 4] {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::space::{Point, Space};
-use crate::grid::{X, Y, Z};
+use halite_grid::{X, Y, Z};
 
 const LEAF_POINTS: usize = 8;
 /// Far more than an image's coordinates are rounded by, so that no equal is passed over.

@@ -4,7 +4,7 @@ use super::Settings;
 use super::particles::Particle;
 use super::space::Point;
 use super::tracker::{Entry, Event, Head};
-use crate::output::{ArrayAxis, Contents, Coordinates, Quantity, Rows, Support};
+use halite_output::{ArrayAxis, Contents, Coordinates, Quantity, Rows, Support};
 
 pub const FUNCTIONALS: [Quantity; 4] = [
     Quantity::dimensionless("volume_fraction", "share of the cells that are in domains"),

@@ -5,8 +5,8 @@ use std::array::from_fn;
 use rayon::prelude::*;
 
 use super::space::{Image, Point, Space};
-use crate::grid::{Grid, X, Y, Z};
-use crate::numerics::eigen;
+use halite_grid::{Grid, X, Y, Z};
+use halite_numerics::eigen;
 
 /// The default `mixed_size`, as a multiple of the median size.
 const MIXED_RATIO: f64 = 1.5;

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::Slice;
-use crate::grid::{Grid, Region, X, Y, Z};
+use halite_grid::{Grid, Region, X, Y, Z};
 
 pub type Point = [f64; 3];
 /// How many of each box vector lead to an image: (Nx, 0, 0), (offset, Ny, 0) and (0, 0, Nz).

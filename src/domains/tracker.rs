@@ -8,8 +8,8 @@ use super::Settings;
 use super::nearest::Tree;
 use super::particles::Particle;
 use super::space::{Point, Space};
-use crate::error::{Error, Result};
-use crate::grid::{X, Y};
+use halite_base::{Error, Result};
+use halite_grid::{X, Y};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {

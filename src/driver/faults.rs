@@ -2,8 +2,8 @@
 //!
 //! `HALITE_TEST_FAULT=KIND:RANK` strikes that rank once some steps are done.
 
-use crate::device::cpu::Pool;
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
+use halite_device::cpu::Pool;
 
 #[derive(Clone, Copy)]
 pub enum Fault {

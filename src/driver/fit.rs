@@ -1,11 +1,11 @@
 //! Whether a case fits in memory, and how many ranks it would take.
 
 use super::Machine;
-use crate::device::cpu::host;
-use crate::error::{Error, Result};
-use crate::grid::{Split, Teams};
-use crate::models::{Model, Needs, Outline};
-use crate::text::{bytes, counted};
+use halite_base::text::{bytes, counted};
+use halite_base::{Error, Result};
+use halite_device::cpu::host;
+use halite_grid::{Split, Teams};
+use halite_model::{Model, Needs, Outline};
 
 /// For the program, its libraries, and the slabs of fields on their way in and out.
 const FIXED_BYTES: u64 = 150_000_000;

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Case;
-use crate::case::tables::{Length, Moment};
-use crate::case::{Difference, Overrides, differences};
-use crate::comm::Comm;
-use crate::error::{Error, Exit, Result};
-use crate::models::{Outline, Simulation};
-use crate::output::checkpoint::{self, Record};
-use crate::output::summary::Results;
-use crate::output::{ArrayReader, Folder, Journal};
-use crate::readers::{fingerprint, root_names};
+use halite_base::{Error, Exit, Result};
+use halite_case::tables::{Length, Moment};
+use halite_case::{Difference, Overrides, differences};
+use halite_comm::Comm;
+use halite_model::{Outline, Simulation};
+use halite_output::checkpoint::{self, Record};
+use halite_output::summary::Results;
+use halite_output::{ArrayReader, Folder, Journal};
+use halite_readers::{fingerprint, root_names};
 
 /// A resumed run may change these keys.
 const FREE_KEYS: [&str; 5] =
@@ -138,7 +138,7 @@ impl History {
         newest: Option<&Record>,
     ) -> Result<()> {
         // Reading the old case again fills in the defaults of keys that are newer than it.
-        let reread = Case::parse(&folder.case_path(), old_case.into(), &Overrides::default());
+        let reread = Case::parse(case.catalog, &folder.case_path(), old_case.into(), &Overrides::default());
         let has_fields = folder.fields_path().exists()
             && !newest.is_some_and(|record| folder.has_new_fields_since(record.step));
         let same_content = |input: &str| {

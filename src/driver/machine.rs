@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use crate::comm::Comm;
-use crate::device::cpu::simd::Simd;
-use crate::device::cpu::{Cpu, host};
-use crate::device::cuda::{self, BoxCopier, Card, Cuda, Module};
-use crate::error::{Error, Result};
-use crate::exchange::Connections;
-use crate::grid::Split;
-use crate::output::summary::{DeviceName, Environment};
-use crate::text::counted;
+use halite_base::text::counted;
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_device::cpu::simd::Simd;
+use halite_device::cpu::{Cpu, host};
+use halite_device::cuda::{self, BoxCopier, Card, Cuda, Module};
+use halite_exchange::Connections;
+use halite_grid::Split;
+use halite_model::Catalog;
+use halite_output::summary::{DeviceName, Environment};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -43,7 +44,7 @@ pub struct Machine {
 
 impl Machine {
     /// Collective.
-    pub fn open(world: &Comm, options: MachineOptions) -> Result<Self> {
+    pub fn open(world: &Comm, catalog: &'static Catalog, options: MachineOptions) -> Result<Self> {
         let node = world.node();
         let sharers = core_sharers(&node);
         let share = (host::parallelism() / sharers).max(1);
@@ -52,7 +53,7 @@ impl Machine {
         let cpu = world.agree(Cpu::new(threads, simd))?;
 
         let open_card =
-            || world.agree(usable_card(&node, options.device).and_then(|card| open_and_try(&card)));
+            || world.agree(usable_card(&node, options.device).and_then(|card| open_and_try(&card, catalog)));
         let (cuda, no_cuda_because) = match (options.backend, options.device) {
             (Some(Backend::Cpu), Some(_)) => {
                 return Err(Error::refused("--device names a GPU; leave it out with --backend cpu"));
@@ -142,8 +143,8 @@ fn usable_card(node: &Comm, asked: Option<usize>) -> Result<Card> {
 }
 
 /// A toolkit that is older than the card shows only when a kernel is compiled.
-fn open_and_try(card: &Card) -> Result<Cuda> {
-    let cuda = Cuda::open(card)?;
+fn open_and_try(card: &Card, catalog: &'static Catalog) -> Result<Cuda> {
+    let cuda = Cuda::open(card, &catalog.kernels)?;
     Module::load(&cuda, &BoxCopier::program::<f64>()).map(|_| cuda)
 }
 

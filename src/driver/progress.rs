@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::case::tables::Moment;
-use crate::models::Simulation;
-use crate::text;
+use halite_base::text;
+use halite_case::tables::Moment;
+use halite_model::Simulation;
 
 const LINE_INTERVAL: Duration = Duration::from_secs(30);
 

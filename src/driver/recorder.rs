@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::stepper::Stepper;
-use crate::case::tables::Moment;
-use crate::device::{Courier, Snapshot, StoredField};
-use crate::error::Result;
-use crate::grid::Region;
-use crate::output::{ArrayWriter, Contents, Quantity, Slabs, Values};
+use halite_base::Result;
+use halite_case::tables::Moment;
+use halite_device::{Courier, Snapshot, StoredField};
+use halite_grid::Region;
+use halite_output::{ArrayWriter, Contents, Quantity, Slabs, Values};
 
 #[derive(Default)]
 pub struct Recorder {

@@ -9,15 +9,15 @@ use super::history::{Existing, History, Start};
 use super::schedule::output_bytes;
 use super::stops::{CheckpointEvery, StopOptions};
 use super::{Case, Machine, MachineOptions, fit};
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::error::{Error, Result};
-use crate::exchange::HaloOptions;
-use crate::grid::{AXIS_NAMES, Split};
-use crate::models::{Outline, Simulation, Site};
-use crate::output::summary::{Results, Summary};
-use crate::output::{Folder, Lock, disk};
-use crate::text::{bytes, counted, joined};
+use halite_base::text::{bytes, counted, joined};
+use halite_base::{Error, Result};
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_exchange::HaloOptions;
+use halite_grid::{AXIS_NAMES, Split};
+use halite_model::{Outline, Simulation, Site};
+use halite_output::summary::{Results, Summary};
+use halite_output::{Folder, Lock, disk};
 
 pub struct RunOptions {
     pub folder: Folder,
@@ -58,7 +58,7 @@ pub fn run(
     if let Some(results) = history.finished {
         return Ok(Ending::FinishedBefore(results));
     }
-    let machine = Machine::open(world, options.machine).map_err(Error::into_refusal)?;
+    let machine = Machine::open(world, case.catalog, options.machine).map_err(Error::into_refusal)?;
     let mut simulation = start_simulation(&machine, case, split, options).map_err(Error::into_refusal)?;
     let start =
         history.load(world, folder, case, options.existing, &mut *simulation).map_err(Error::into_refusal)?;

@@ -1,7 +1,7 @@
 //! When frames and series entries are due.
 
-use crate::case::tables::{Cadence, Length, Moment};
-use crate::models::Outline;
+use halite_case::tables::{Cadence, Length, Moment};
+use halite_model::Outline;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule(pub Cadence);
@@ -71,7 +71,7 @@ pub fn output_bytes(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::tables::Clock;
+    use halite_case::tables::Clock;
 
     #[test]
     fn intervals_fall_where_exact_arithmetic_puts_them() {

@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use super::{Case, Machine, fit};
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::error::{Error, Result};
-use crate::exchange::{HaloOptions, Phase};
-use crate::grid::Split;
-use crate::models::Site;
+use halite_base::{Error, Result};
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_exchange::{HaloOptions, Phase};
+use halite_grid::Split;
+use halite_model::Site;
 
 const LEAST_SECONDS: f64 = 0.1;
 const REPEATS: usize = 3;

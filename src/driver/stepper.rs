@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use super::Machine;
 use super::faults::Fault;
-use crate::case::tables::Moment;
-use crate::device::cuda::{Event, Graph};
-use crate::error::Result;
-use crate::models::Simulation;
-use crate::text;
+use halite_base::Result;
+use halite_base::text;
+use halite_case::tables::Moment;
+use halite_device::cuda::{Event, Graph};
+use halite_model::Simulation;
 
 /// Steps are taken in batches of about this length, with one verdict after each.
 const BATCH_SECONDS: f64 = 0.25;

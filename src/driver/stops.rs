@@ -4,11 +4,11 @@ use std::io::Read;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::case::tables::Moment;
-use crate::comm::{Comm, signals};
-use crate::grid::Split;
-use crate::models::Model;
-use crate::text;
+use halite_base::text;
+use halite_case::tables::Moment;
+use halite_comm::{Comm, signals};
+use halite_grid::Split;
+use halite_model::Model;
 
 /// A slow file system, assumed until a checkpoint has been timed.
 const GUESSED_BYTES_PER_SECOND: f64 = 200e6;

@@ -10,16 +10,17 @@ use std::time::Instant;
 use self::stack::Stack;
 pub use self::stack::StackOptions;
 use super::{Backend, Machine, MachineOptions};
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::device::cpu::host;
-use crate::domains::{CSV_NAMES, Domains, outputs};
-use crate::error::{Context, Error, Result};
-use crate::exchange::Connections;
-use crate::grid::{Precision, Region, Split};
-use crate::output::summary::{Performance, Status, Summary};
-use crate::output::{Contents, Due, FieldsFile, Folder, Labels, Lock, Quantity, Slabs, Values};
-use crate::text::{bytes, counted, joined};
+use halite_base::text::{bytes, counted, joined};
+use halite_base::{Context, Error, Result};
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_device::cpu::host;
+use halite_domains::{CSV_NAMES, Domains, outputs};
+use halite_exchange::Connections;
+use halite_grid::{Precision, Split};
+use halite_model::Catalog;
+use halite_output::summary::{Performance, Status, Summary};
+use halite_output::{Contents, Due, FieldsFile, Folder, Labels, Lock};
 
 /// What stands for the model in the files.
 const MODEL_NAME: &str = "track";
@@ -38,11 +39,17 @@ pub struct TrackOptions {
 }
 
 /// Collective.
-pub fn track(world: &Comm, options: &TrackOptions, started: Instant) -> Result<Summary> {
-    let (mut stack, folder) = (world.agree(Stack::open(&options.stack))?, &options.folder);
+pub fn track(
+    world: &Comm,
+    catalog: &'static Catalog,
+    options: &TrackOptions,
+    started: Instant,
+) -> Result<Summary> {
+    let (mut stack, folder) = (world.agree(Stack::open(catalog, &options.stack))?, &options.folder);
     let (split, contents) = (Split::choose(stack.grid, world.size(), 1, None)?, contents(&stack, options));
     let machine = Machine::open(
         world,
+        catalog,
         MachineOptions { backend: Some(Backend::Cpu), threads: options.threads, ..Default::default() },
     )?;
     world.agree(check_memory(&machine, Domains::host_bytes(&contents, &stack.settings, &split.region(0))))?;
@@ -110,12 +117,6 @@ fn check_folder(TrackOptions { folder, overwrite, .. }: &TrackOptions, stack: &S
             if holds_tracks { "; add --overwrite, or" } else { ", and is not from `halite track`;" }
         ))),
         _ => folder.check_usable(&[&stack.path]),
-    }
-}
-
-impl Slabs for Domains {
-    fn fetch(&mut self, _label: &Quantity, _layer: usize, region: &Region) -> Result<Values<'_>> {
-        Ok(self.labels(region))
     }
 }
 

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
-use crate::comm::{Channel, Comm};
-use crate::device::Real;
-use crate::device::cpu::{Cpu, HostBuffer};
-use crate::error::Result;
+use halite_base::Result;
+use halite_comm::{Channel, Comm};
+use halite_device::Real;
+use halite_device::cpu::{Cpu, HostBuffer};
 
 pub struct HostTransport<T> {
     plan: Plan,

@@ -2,10 +2,10 @@
 
 use super::peer::{PeerLink, flag_offset};
 use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
-use crate::comm::{Channel, Comm, Message};
-use crate::device::Real;
-use crate::device::cuda::{Address, BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
+use halite_comm::{Channel, Comm, Message};
+use halite_device::Real;
+use halite_device::cuda::{Address, BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
 
 pub struct CardTransport {
     comm: Comm,

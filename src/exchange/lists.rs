@@ -4,11 +4,11 @@ use std::array::from_fn;
 
 use super::Plan;
 use super::plan::{Link, faces};
-use crate::comm::{Channel, Comm};
-use crate::device::Value;
-use crate::device::cpu::HostBuffer;
-use crate::error::Result;
-use crate::grid::{Block, BoxCopy, Region, Split, View};
+use halite_base::Result;
+use halite_comm::{Channel, Comm};
+use halite_device::Value;
+use halite_device::cpu::HostBuffer;
+use halite_grid::{Block, BoxCopy, Region, Split, View};
 
 /// The places in an array whose values go to one rank, and those that its values fill.
 #[derive(Clone, Debug)]

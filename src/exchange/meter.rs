@@ -1,8 +1,8 @@
 //! Timing the phases of each exchange, for a rank that stands in for one of a larger job.
 
-use crate::device::Stopwatch;
-use crate::device::cuda::Cuda;
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::Stopwatch;
+use halite_device::cuda::Cuda;
 
 #[derive(Clone, Copy)]
 pub enum Phase {

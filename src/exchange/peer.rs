@@ -6,9 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::comm::{Comm, Message};
-use crate::device::cuda::{Address, Cuda, DeviceBuffer, IpcHandle, PeerMemory, Stream};
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
+use halite_comm::{Comm, Message};
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, IpcHandle, PeerMemory, Stream};
 
 /// Keeps each link's flags on a cache line of their own.
 const FLAG_STRIDE: usize = 128;

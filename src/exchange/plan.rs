@@ -4,8 +4,8 @@ use std::array::from_fn;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::comm::Message;
-use crate::grid::{Block, Boundary, BoxCopy, Region, Split, View, X, Y, Z};
+use halite_comm::Message;
+use halite_grid::{Block, Boundary, BoxCopy, Region, Split, View, X, Y, Z};
 
 /// Cells that a rank wants a copy of.
 #[derive(Clone, Copy, Debug)]
@@ -231,7 +231,7 @@ fn runs(split: &Split, axis: usize, range: Range<isize>) -> Vec<Run> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::grid::Grid;
+    use halite_grid::Grid;
 
     const UNSET: u64 = u64::MAX;
 

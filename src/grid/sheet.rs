@@ -6,6 +6,9 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+use num_complex::Complex;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sheet {
     /// Samples along x and y.
@@ -64,5 +67,37 @@ impl Sheet {
     /// Where a line starts within a block, counting lines from this rank's first. Its samples lie `tile` apart.
     pub fn line_start(&self, along: usize, line: usize) -> usize {
         line / self.tile * self.tile * self.share[along] + line % self.tile
+    }
+
+    /// Copies one of this rank's lines out of a plane on the host, where lines are not interleaved.
+    pub fn load<T: Pod>(&self, plane: &[T], along: usize, index: usize, line: &mut [Complex<T>]) {
+        self.merge(plane, along, index, line, |_, stored| stored);
+    }
+
+    /// The reverse.
+    pub fn store<T: Pod>(&self, plane: &mut [T], along: usize, index: usize, line: &[Complex<T>]) {
+        let start = self.line_start(along, index - self.own(along).start);
+        for (block, part) in line.chunks(self.share[along]).enumerate() {
+            bytemuck::cast_slice_mut(plane)[block * self.block() + start..][..part.len()]
+                .copy_from_slice(part);
+        }
+    }
+
+    /// As `load`, but each sample becomes `combine(sample, stored)`.
+    #[inline]
+    pub fn merge<T: Pod>(
+        &self,
+        plane: &[T],
+        along: usize,
+        index: usize,
+        line: &mut [Complex<T>],
+        combine: impl Fn(Complex<T>, Complex<T>) -> Complex<T>,
+    ) {
+        let plane: &[Complex<T>] =
+            &bytemuck::cast_slice(plane)[self.line_start(along, index - self.own(along).start)..];
+        for (block, samples) in self.stretches(along).enumerate() {
+            let pairs = line[samples].iter_mut().zip(&plane[block * self.block()..]);
+            pairs.for_each(|(sample, &stored)| *sample = combine(*sample, stored));
+        }
     }
 }

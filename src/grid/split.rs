@@ -4,8 +4,8 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::{AXIS_NAMES, Grid, Region, X, Y, Z};
-use crate::error::{Error, Result};
-use crate::text::{counted, joined};
+use halite_base::text::{counted, joined};
+use halite_base::{Error, Result};
 
 /// A lattice cut into one block per rank. Along an axis the first blocks take the odd cells.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,8 +1,8 @@
 //! Dealing independent items to teams of ranks.
 
 use super::{Grid, Split};
-use crate::error::{Error, Result};
-use crate::text::{counted, joined};
+use halite_base::text::{counted, joined};
+use halite_base::{Error, Result};
 
 /// A run of items that need nothing from each other. Each round gives every team one item.
 #[derive(Clone, Copy, Debug)]

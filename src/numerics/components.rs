@@ -105,7 +105,7 @@ impl Components {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::numerics::random::{philox, symmetric_uniform};
+    use crate::random::{philox, symmetric_uniform};
 
     #[test]
     fn components_are_those_of_a_flood() {

@@ -1,6 +1,6 @@
 //! Sums that are exact until they are read, and so do not depend on the order of their terms.
 
-use crate::comm::Comm;
+use halite_comm::Comm;
 
 /// Limbs of 32 bits span every f64, with room above for carries.
 const LIMBS: usize = 68;

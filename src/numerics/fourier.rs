@@ -7,8 +7,8 @@ use num_complex::{Complex, Complex64};
 use rustfft::algorithm::BluesteinsAlgorithm;
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 
-use crate::device::Real;
-use crate::device::cpu::simd::{Simd, widened};
+use halite_device::Real;
+use halite_device::cpu::simd::{Simd, widened};
 
 /// rustfft is quick and accurate on a length whose rough part is up to this, such as 7 × 11 × 13.
 pub const TOLERATED_ROUGHNESS: usize = 143;

@@ -1,6 +1,6 @@
 //! Interpolation between equally spaced cells.
 
-use crate::device::Real;
+use halite_device::Real;
 
 /// The weights that give the value at `position` from `N` cells, the first of them at `first`.
 pub fn weights<const N: usize>(first: i32, position: f64) -> [f64; N] {

@@ -6,12 +6,12 @@ use num_complex::Complex;
 use rayon::prelude::*;
 
 use super::fourier::{Scratch, Spectral, room};
-use crate::comm::Comm;
-use crate::device::Device;
-use crate::device::cpu::{Cpu, HostBuffer, PerThread};
-use crate::error::Result;
-use crate::exchange::{Connections, HaloOptions, Halos, HasTransport, Plan};
-use crate::grid::{Region, Sheet, Tiles, View, X, Y};
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::Device;
+use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_exchange::{Connections, HaloOptions, Halos, HasTransport, Plan};
+use halite_grid::{Region, Sheet, Tiles, View, X, Y};
 
 /// The samples that go to or from the host at once.
 const LOT_SAMPLES: usize = 1 << 20;
@@ -116,40 +116,6 @@ impl<D: HasTransport, T: Spectral> Lines<D, T> {
     /// Collective.
     pub fn close(self) -> Result<()> {
         self.exchange.close()
-    }
-}
-
-impl Sheet {
-    /// Copies one of this rank's lines out of a plane on the host, where lines are not interleaved.
-    pub fn load<T: Spectral>(&self, plane: &[T], along: usize, index: usize, line: &mut [Complex<T>]) {
-        self.merge(plane, along, index, line, |_, stored| stored);
-    }
-
-    /// The reverse.
-    pub fn store<T: Spectral>(&self, plane: &mut [T], along: usize, index: usize, line: &[Complex<T>]) {
-        let start = self.line_start(along, index - self.own(along).start);
-        for (block, part) in line.chunks(self.share[along]).enumerate() {
-            bytemuck::cast_slice_mut(plane)[block * self.block() + start..][..part.len()]
-                .copy_from_slice(part);
-        }
-    }
-
-    /// As `load`, but each sample becomes `combine(sample, stored)`.
-    #[inline]
-    pub fn merge<T: Spectral>(
-        &self,
-        plane: &[T],
-        along: usize,
-        index: usize,
-        line: &mut [Complex<T>],
-        combine: impl Fn(Complex<T>, Complex<T>) -> Complex<T>,
-    ) {
-        let plane: &[Complex<T>] =
-            &bytemuck::cast_slice(plane)[self.line_start(along, index - self.own(along).start)..];
-        for (block, samples) in self.stretches(along).enumerate() {
-            let pairs = line[samples].iter_mut().zip(&plane[block * self.block()..]);
-            pairs.for_each(|(sample, &stored)| *sample = combine(*sample, stored));
-        }
     }
 }
 

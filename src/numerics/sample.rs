@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use crate::case::{Field, FieldKind, Formula};
-use crate::device::cpu::Pool;
-use crate::device::{Real, StoredField};
-use crate::error::{Error, Result};
-use crate::grid::{Grid, Precision, Region, X, Y, Z};
-use crate::readers::{Array, Wanted};
-use crate::text::joined;
+use halite_base::text::joined;
+use halite_base::{Error, Result};
+use halite_case::{Field, FieldKind, Formula};
+use halite_device::cpu::Pool;
+use halite_device::{Real, StoredField};
+use halite_grid::{Grid, Precision, Region, X, Y, Z};
+use halite_readers::{Array, Wanted};
 
 /// The most cells of a field that the host holds at once.
 const SLAB_CELLS: usize = 1 << 21;

@@ -18,11 +18,11 @@ use num_complex::Complex64;
 
 pub use self::layout::{Batch, Layout, Portion};
 use self::line::{LineProgram, cis};
-use crate::comm::Comm;
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::exchange::{HaloOptions, Halos, HasTransport, Plan};
-use crate::grid::{X, Y};
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::{Device, Real};
+use halite_exchange::{HaloOptions, Halos, HasTransport, Plan};
+use halite_grid::{X, Y};
 
 /// What is done to values on their way into a batch. `Reading` in `kernels/spectrum.cu`.
 #[repr(C)]

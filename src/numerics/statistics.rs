@@ -8,15 +8,13 @@ use std::marker::PhantomData;
 
 use rayon::prelude::*;
 
-use crate::comm::Comm;
-use crate::device::cpu::simd::widened;
-use crate::device::cpu::{Cpu, HostBuffer};
-use crate::device::cuda::{
-    Argument, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, kernel_source,
-};
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::grid::{Block, X};
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::cpu::simd::widened;
+use halite_device::cpu::{Cpu, HostBuffer};
+use halite_device::cuda::{Argument, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program};
+use halite_device::{Device, Real};
+use halite_grid::{Block, X};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Summary {
@@ -226,7 +224,7 @@ impl<T: Real> CardReducer<T> {
     const LIMB_BITS: u32 = 21;
 
     fn program() -> Program {
-        Program::new::<T>(kernel_source!("statistics.cu"), &[])
+        Program::new::<T>("statistics.cu")
     }
 
     fn run<const N: usize>(

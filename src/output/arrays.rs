@@ -17,9 +17,9 @@ use super::checkpoint::unreadable;
 use super::h5::{self, Transfer};
 use super::shared_file::SharedFile;
 use super::{Contents, Quantity};
-use crate::error::Result;
-use crate::grid::Precision;
-use crate::readers::open_to_read;
+use halite_base::Result;
+use halite_grid::Precision;
+use halite_readers::open_to_read;
 
 #[derive(Clone, Debug)]
 pub enum Coordinates {

@@ -16,12 +16,12 @@ use super::arrays::OpenArrays;
 use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, slab_size};
 use super::summary::Results;
 use super::{Contents, Folder, Journal, Labels, Slabs};
-use crate::comm::Comm;
-use crate::device::StoredField;
-use crate::error::{Error, Result};
-use crate::grid::{Precision, Split};
-use crate::readers::open_to_read;
-use crate::version::refuse_newer;
+use halite_base::version::refuse_newer;
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_device::StoredField;
+use halite_grid::{Precision, Split};
+use halite_readers::open_to_read;
 
 const RECORD_NAME: &str = "resume_record";
 const LEDGER_NAME: &str = "resume_ledger";

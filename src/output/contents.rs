@@ -2,9 +2,9 @@
 
 use super::place::CELL_AXIS_NAMES;
 use super::{Array, ArrayAxis, ArrayLabel, Coordinates, Support};
-use crate::case::tables::OutputKeys;
-use crate::grid::{AXIS_NAMES, Grid, Precision};
-use crate::readers::Attribute;
+use halite_case::tables::OutputKeys;
+use halite_grid::{AXIS_NAMES, Grid, Precision};
+use halite_readers::Attribute;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Quantity {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use crate::error::{Context, Result};
-use crate::text;
+use halite_base::text;
+use halite_base::{Context, Result};
 
 /// The bytes that this user may still write on the file system of `path`, if it says.
 pub fn free_bytes(path: &Path) -> Option<u64> {

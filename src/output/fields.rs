@@ -15,11 +15,11 @@ use super::table::Table;
 use super::timeline::{FRAMES, SERIES, Timeline};
 use super::xdmf::Xdmf;
 use super::{Contents, Folder, Journal, Labels, MAX_NAME_BYTES, NamedAxis, Quantity, Rows, Slabs, h5};
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::error::Result;
-use crate::grid::{Region, Split, X, Y, Z};
-use crate::readers::{Attribute, open_to_read};
+use halite_base::Result;
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_grid::{Region, Split, X, Y, Z};
+use halite_readers::{Attribute, open_to_read};
 
 /// Blocks of this many cells get chunks of their own, which their ranks then write in one piece.
 const LARGE_BLOCK_CELLS: usize = 1 << 20;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::disk::replace;
 use super::summary::{Status, Summary};
-use crate::error::{Context, Error, Result};
+use halite_base::{Context, Error, Result};
 
 /// Tells a `case.toml` that halite wrote from one of the user's.
 pub const CASE_HEADING: &str = "# The case as halite ran it.\n";

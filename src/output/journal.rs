@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::chunk_index::{ChunkIndex, read};
-use crate::error::{Context, Result};
+use halite_base::{Context, Result};
 
 const SAMPLES: usize = 32;
 const SAMPLE_BYTES: u64 = 256 << 10;

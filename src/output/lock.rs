@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Folder;
-use crate::comm::Comm;
-use crate::error::{Context, Error, Result};
+use halite_base::{Context, Error, Result};
+use halite_comm::Comm;
 
 const LEADER_BYTE: i64 = 0;
 const RANKS_BYTE: i64 = 1;

@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::{Contents, Quantity};
-use crate::grid::{AXIS_NAMES, Grid, Region, Split, X, Y};
+use halite_grid::{AXIS_NAMES, Grid, Region, Split, X, Y};
 
 pub const CELL_AXIS_NAMES: [&str; 3] = ["cell_x", "cell_y", "cell_z"];
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use crate::error::{Context, Result};
+use halite_base::{Context, Result};
 
 pub const PAGE_NAME: &str = "report.html";
 pub const PICTURES_NAME: &str = "plots";

@@ -13,11 +13,11 @@ use hdf5::{Dataset, File, H5Type, OpenMode};
 use super::h5::{self, Transfer};
 use super::place::CELL_AXIS_NAMES;
 use super::{ArrayWriter, Contents, Quantity, Support, disk};
-use crate::comm::Comm;
-use crate::error::{Context, Error, Result};
-use crate::grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
-use crate::text::joined;
-use crate::version::{FORMAT_VERSION, HALITE_VERSION};
+use halite_base::text::joined;
+use halite_base::version::{FORMAT_VERSION, HALITE_VERSION};
+use halite_base::{Context, Error, Result};
+use halite_comm::Comm;
+use halite_grid::{AXIS_NAMES, Grid, Precision, Region, Split, X, Y, Z};
 
 /// The most that a rank reads or writes in one call, and the largest chunk. Far below MPI-IO's
 /// 2 GiB and HDF5's 4 GiB.

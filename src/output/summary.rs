@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::comm::Comm;
-use crate::version::{FORMAT_VERSION, HALITE_VERSION};
+use halite_base::version::{FORMAT_VERSION, HALITE_VERSION};
+use halite_comm::Comm;
 
 /// Named results, in the order that they are shown.
 pub type Results = serde_json::Map<String, serde_json::Value>;

@@ -4,7 +4,7 @@ use hdf5::File;
 
 use super::Quantity;
 use super::table::Table;
-use crate::case::tables::Moment;
+use halite_case::tables::Moment;
 
 const CHUNK_ENTRIES: usize = 512;
 

@@ -11,9 +11,9 @@ use std::path::PathBuf;
 use super::disk::replace;
 use super::folder::FIELDS_NAME;
 use super::{Contents, Folder, Quantity, Support};
-use crate::error::{Context, Result};
-use crate::grid::{X, Y};
-use crate::text::joined;
+use halite_base::text::joined;
+use halite_base::{Context, Result};
+use halite_grid::{X, Y};
 
 const TAIL: &str = "</Grid>\n</Domain></Xdmf>\n";
 

@@ -1,7 +1,7 @@
 //! The cells of a line of text, and numbers as people and programs spell them.
 
-use crate::error::{Error, Result};
-use crate::text::excerpt;
+use halite_base::text::excerpt;
+use halite_base::{Error, Result};
 
 const NO_DATA: [&str; 5] = ["na", "n/a", "#n/a", "null", "-nan(ind)"];
 /// What spreadsheets write for a failed formula. These start as comments do.

@@ -8,8 +8,8 @@ use super::cells::number;
 use super::packing::{Packing, as_stored_in_f32};
 use super::placement::{Height, Placement, Ruler, rotated};
 use super::{Attribute, Dimension, Variable};
-use crate::error::{Error, Result};
-use crate::grid::{AXIS_NAMES, X, Y};
+use halite_base::{Error, Result};
+use halite_grid::{AXIS_NAMES, X, Y};
 
 /// What NetCDF gives for a float that was never written.
 const UNWRITTEN_FLOAT: f64 = 9.969_209_968_386_869e36;

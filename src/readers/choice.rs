@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::Wanted;
 use super::cf::{Cf, Stored};
 use super::layout::{Layout, shape_text};
-use crate::error::{Error, Result};
-use crate::text::{excerpt, joined, suggestion};
+use halite_base::text::{excerpt, joined, suggestion};
+use halite_base::{Error, Result};
 
 /// A file of named variables.
 pub trait Catalog {

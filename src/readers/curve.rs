@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::format::Format;
 use super::table::Table;
-use crate::error::{Error, Result};
-use crate::text::counted;
+use halite_base::text::counted;
+use halite_base::{Error, Result};
 
 const TWO_COLUMNS: &str = "keep two columns, time and value";
 

@@ -8,9 +8,9 @@ use super::lines::Lines;
 use super::packing::as_stored_in_f32;
 use super::placement::Ruler;
 use super::raster::Raster;
-use crate::error::{Error, Result};
-use crate::grid::{AXIS_NAMES, X, Y};
-use crate::text::{excerpt, suggestion};
+use halite_base::text::{excerpt, suggestion};
+use halite_base::{Error, Result};
+use halite_grid::{AXIS_NAMES, X, Y};
 
 const KEYS: [&str; 10] = [
     "ncols",

@@ -11,7 +11,7 @@ use super::choice::{Purpose, choose};
 use super::geotiff::GeoTiff;
 use super::table::Table;
 use super::{ArrayName, Variable, esri, hdf5, lines, netcdf, npy, picture};
-use crate::error::{Context, Error, Result};
+use halite_base::{Context, Error, Result};
 
 /// No deflate stream unpacks to more than this many times its length.
 pub const MAX_DEFLATE_RATIO: u64 = 1032;

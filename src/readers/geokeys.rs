@@ -5,8 +5,8 @@ use tiff::tags::Tag;
 use super::Attribute;
 use super::geotiff::{DAMAGED, Tiff};
 use super::placement::{Height, Ruler, rotated};
-use crate::error::{Context, Error, Result};
-use crate::grid::{X, Y};
+use halite_base::{Context, Error, Result};
+use halite_grid::{X, Y};
 
 const MODEL_TYPE: u16 = 1024;
 const RASTER_TYPE: u16 = 1025;

@@ -17,9 +17,9 @@ use super::geokeys::Georeference;
 use super::packing::{Packing, as_stored_in_f32};
 use super::placement::{Height, Placement};
 use super::{Dimension, Variable};
-use crate::error::{Context, Error, Result};
-use crate::grid::{X, Y};
-use crate::text::excerpt;
+use halite_base::text::excerpt;
+use halite_base::{Context, Error, Result};
+use halite_grid::{X, Y};
 
 pub const DAMAGED: &str =
     "this TIFF file is damaged or of an unusual kind; save it again, as with gdal_translate";

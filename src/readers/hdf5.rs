@@ -16,8 +16,8 @@ use ndarray::ArrayD;
 use super::Attribute;
 use super::cf::{Cf, Element, Stored};
 use super::choice::{Catalog, Purpose, choose};
-use crate::error::{Context, Error, Result};
-use crate::version::refuse_newer;
+use halite_base::version::refuse_newer;
+use halite_base::{Context, Error, Result};
 
 /// How far the search for a data set goes.
 const MAX_GROUPS: usize = 1000;

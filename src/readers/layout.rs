@@ -8,9 +8,9 @@ use std::ops::Range;
 use ndarray::{ArrayD, Axis};
 
 use super::{Dimension, Variable};
-use crate::error::Error;
-use crate::grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
-use crate::text::joined;
+use halite_base::Error;
+use halite_base::text::joined;
+use halite_grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
 
 /// What a field must cover.
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
-use crate::error::{Context, Error, Result};
+use halite_base::{Context, Error, Result};
 
 const CANNOT_READ: &str = "cannot read the file";
 

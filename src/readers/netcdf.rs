@@ -13,7 +13,7 @@ use super::Attribute;
 use super::cf::{Element, Stored};
 use super::choice::Catalog;
 use super::format::ends_early;
-use crate::error::{Context, Result};
+use halite_base::{Context, Result};
 
 #[derive(Clone)]
 pub struct Classic {

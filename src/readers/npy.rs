@@ -12,7 +12,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::Variable;
 use super::format::ends_early;
-use crate::error::{Context, Error, Result};
+use halite_base::{Context, Error, Result};
 
 pub const SIGNATURE: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.

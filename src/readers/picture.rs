@@ -8,7 +8,7 @@ use png::{BitDepth, ColorType, Decoder, Reader, Transformations};
 
 use super::format::{MAX_DEFLATE_RATIO, ends_early};
 use super::raster::Raster;
-use crate::error::{Context, Error, Result};
+use halite_base::{Context, Error, Result};
 
 const DAMAGED: &str = "this is not a whole PNG file; copy or save it again";
 

@@ -1,7 +1,7 @@
 //! Where on a map a file's cells lie.
 
 use super::Attribute;
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
 
 /// How far a coordinate may be from its even place, in cells.
 const MAX_UNEVENNESS: f64 = 0.01;

@@ -7,8 +7,8 @@ use ndarray::{ArrayD, ArrayView2, s};
 
 use super::placement::{Placement, Ruler};
 use super::{Dimension, Variable};
-use crate::error::Result;
-use crate::grid::{X, Y};
+use halite_base::Result;
+use halite_grid::{X, Y};
 
 /// Rows from the top down, as in pictures.
 const TOP_FIRST: [Dimension; 2] =

@@ -5,8 +5,8 @@ use std::path::Path;
 use super::cells::{DecimalMarks, Separator, content, number};
 use super::lines::Lines;
 use super::raster::Raster;
-use crate::error::{Error, Result};
-use crate::text::{counted, excerpt};
+use halite_base::text::{counted, excerpt};
+use halite_base::{Error, Result};
 
 const MAX_TITLE_ROWS: usize = 1000;
 

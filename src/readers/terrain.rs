@@ -7,9 +7,9 @@ use super::format::open_variable;
 use super::layout::{Layout, shape_text};
 use super::placement::{Height, Placement, Ruler};
 use super::{Array, ArrayName, Attribute, Dimension, Variable, Wanted};
-use crate::error::{Error, Result};
-use crate::grid::{Grid, X, Y};
-use crate::text::excerpt;
+use halite_base::text::excerpt;
+use halite_base::{Error, Result};
+use halite_grid::{Grid, X, Y};
 
 const EARTH_RADIUS: f64 = 6_371_000.0;
 /// A file can claim any length for an axis that it never wrote. This one is far above any real map's.

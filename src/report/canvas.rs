@@ -3,8 +3,8 @@
 use ab_glyph::{Font, FontRef, ScaleFont};
 use tiny_skia::{FillRule, LineCap, LineJoin, Paint, PathBuilder, Pixmap, StrokeDash, Transform};
 
-use crate::error::{Context, Result};
-use crate::output::report_files::MAKER;
+use halite_base::{Context, Result};
+use halite_output::report_files::MAKER;
 
 pub type Color = [u8; 3];
 /// In pixels, from the top left.

@@ -4,7 +4,7 @@ use super::axis::Axis;
 use super::canvas::{Canvas, Color, INK, PAPER, Spot, TEXT_SIZE, png};
 use super::palette::curve_color;
 use super::raster::Raster;
-use crate::error::Result;
+use halite_base::Result;
 
 const TICK_SIZE: f32 = 14.5;
 const GRID: Color = [228; 3];

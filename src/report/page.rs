@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::error::{Context, Result};
-use crate::output::disk::replace;
-use crate::output::report_files::{self, MAKER, PAGE_NAME, PICTURES_NAME};
-use crate::version::HALITE_VERSION;
+use halite_base::version::HALITE_VERSION;
+use halite_base::{Context, Result};
+use halite_output::disk::replace;
+use halite_output::report_files::{self, MAKER, PAGE_NAME, PICTURES_NAME};
 
 const HEAD: &str = r#"<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">

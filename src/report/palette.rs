@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::canvas::{Color, PAPER};
-use crate::output::figure::Palette;
+use halite_output::figure::Palette;
 
 /// Of Okabe and Ito (2008), which the color-blind can tell apart.
 const CURVE_COLORS: [Color; 8] = [

@@ -10,8 +10,8 @@ use super::axis::Axis;
 use super::chart::{Chart, Content, Curve, Stroke};
 use super::raster::Raster;
 use super::store::{Places, Store, Variable};
-use crate::error::Result;
-use crate::output::figure::{Curves, Image, Name, Panel};
+use halite_base::Result;
+use halite_output::figure::{Curves, Image, Name, Panel};
 
 /// The most values along a side of an image, of one that is cropped, and along a curve.
 const IMAGE_SIDE: usize = 1024;

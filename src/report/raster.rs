@@ -6,7 +6,7 @@ use super::axis::Axis;
 use super::canvas::{Canvas, PAPER};
 use super::chart::Plot;
 use super::palette::{NO_DATA, color, shaded};
-use crate::output::figure::{Overlay, Palette};
+use halite_output::figure::{Overlay, Palette};
 
 /// The powers of ten that a logarithmic color bar spans.
 const DECADES: i32 = 8;

@@ -8,14 +8,14 @@ use super::chart::{Chart, picture};
 use super::page::{Page, Pictures};
 use super::panels;
 use super::store::{Places, Store};
-use crate::error::{Error, Result};
-use crate::models;
-use crate::output::Folder;
-use crate::output::figure::Figure;
-use crate::output::summary::rows;
-use crate::readers::open_to_read;
-use crate::text::{counted, duration, excerpt, rounded};
-use crate::version::refuse_newer;
+use halite_base::text::{counted, duration, excerpt, rounded};
+use halite_base::version::refuse_newer;
+use halite_base::{Error, Result};
+use halite_model::Catalog;
+use halite_output::Folder;
+use halite_output::figure::Figure;
+use halite_output::summary::rows;
+use halite_readers::open_to_read;
 
 /// A page shows this much of a case, and of a list of results.
 const MOST_CASE_LETTERS: usize = 200_000;
@@ -29,7 +29,10 @@ pub struct PlotOptions {
 }
 
 /// Gives the files that it wrote, the page last.
-pub fn plot(PlotOptions { run, out, animation_frames }: &PlotOptions) -> Result<Vec<PathBuf>> {
+pub fn plot(
+    catalog: &Catalog,
+    PlotOptions { run, out, animation_frames }: &PlotOptions,
+) -> Result<Vec<PathBuf>> {
     let summary = read_summary(run)?;
     let (model, case) = (summary["model"].as_str().unwrap_or_default(), run.case().unwrap_or_default());
     let keys = toml::Value::Table(case.parse().unwrap_or_default());
@@ -40,7 +43,7 @@ pub fn plot(PlotOptions { run, out, animation_frames }: &PlotOptions) -> Result<
             excerpt(model)
         ))
     };
-    let (figures, pictures) = (models::figures(model, &keys).ok_or_else(unknown)?, Pictures::create(out)?);
+    let (figures, pictures) = (catalog.figures(model, &keys).ok_or_else(unknown)?, Pictures::create(out)?);
 
     let name = run.0.canonicalize().unwrap_or_default();
     let mut page = Page::new(&format!("{}: {model}", name.file_name().unwrap_or_default().display()));

@@ -6,10 +6,10 @@ use ndarray::ArrayD;
 use serde_json::Value;
 
 use super::axis::superscript;
-use crate::error::{Context, Result};
-use crate::output::MAX_NAME_BYTES;
-use crate::output::figure::Name;
-use crate::text::rounded;
+use halite_base::text::rounded;
+use halite_base::{Context, Result};
+use halite_output::MAX_NAME_BYTES;
+use halite_output::figure::Name;
 
 /// Evenly spaced places along an axis.
 #[derive(Clone, Copy)]

@@ -9,16 +9,16 @@ use serde_json::Value;
 
 pub use self::ceilings::Ceilings;
 use super::runs::{self, Spread};
-use crate::case::Overrides;
-use crate::comm::Comm;
-use crate::device::cpu::host;
-use crate::driver::{Case, Machine, MachineOptions, fit};
-use crate::error::{Context, Error, Result};
-use crate::grid::Precision;
-use crate::models;
-use crate::models::study::{Check, Sizing, Workload};
-use crate::output::Folder;
-use crate::text::{bytes, excerpt, rounded, suggestion};
+use halite_base::text::{bytes, excerpt, rounded, suggestion};
+use halite_base::{Context, Error, Result};
+use halite_case::Overrides;
+use halite_comm::Comm;
+use halite_device::cpu::host;
+use halite_driver::{Case, Machine, MachineOptions, fit};
+use halite_grid::Precision;
+use halite_model::Catalog;
+use halite_model::study::{Check, Sizing, Workload};
+use halite_output::Folder;
 
 const USUAL_REPEATS: usize = 3;
 /// These take long, and run only when they are named.
@@ -65,10 +65,10 @@ pub struct Row {
     check: String,
 }
 
-pub fn run(options: &Options) -> Result<Findings> {
+pub fn run(catalog: &'static Catalog, options: &Options) -> Result<Findings> {
     // The card is given up again before the first run.
     let (machine, is_on_gpu, memory, chosen, ceilings) = {
-        let machine = Machine::open(&Comm::alone(), options.machine).map_err(Error::into_refusal)?;
+        let machine = Machine::open(&Comm::alone(), catalog, options.machine).map_err(Error::into_refusal)?;
         let memory = machine
             .cuda
             .as_ref()
@@ -76,7 +76,7 @@ pub fn run(options: &Options) -> Result<Findings> {
             .unwrap_or(u64::MAX);
         let is_on_gpu = machine.cuda.is_some();
         let chosen =
-            choose(&models::workloads(&Sizing { is_on_gpu, shrink: 1, bytes: 1.0 }), &options.names)?;
+            choose(&catalog.workloads(&Sizing { is_on_gpu, shrink: 1, bytes: 1.0 }), &options.names)?;
         (machine.describe(), is_on_gpu, memory, chosen, Ceilings::measure(&machine, memory, options.shrink)?)
     };
     log::info!("{machine}");
@@ -97,7 +97,7 @@ pub fn run(options: &Options) -> Result<Findings> {
 
     let mut findings = Findings { machine, ceilings, workloads: Vec::new(), failures: Vec::new() };
     for index in chosen {
-        let row = sized_to_fit(index, sizing, memory).and_then(|(workload, case)| {
+        let row = sized_to_fit(catalog, index, sizing, memory).and_then(|(workload, case)| {
             bench
                 .measure(&workload, &case)
                 .map_err(|error| error.prefixed(format_args!("{}, {}", workload.group, workload.name)))
@@ -119,8 +119,8 @@ pub fn run(options: &Options) -> Result<Findings> {
 }
 
 /// What the workloads of a GPU can be asked for by.
-pub fn names() -> Vec<&'static str> {
-    names_of(&models::workloads(&Sizing { is_on_gpu: true, shrink: 1, bytes: 0.0 }))
+pub fn names(catalog: &Catalog) -> Vec<&'static str> {
+    names_of(&catalog.workloads(&Sizing { is_on_gpu: true, shrink: 1, bytes: 0.0 }))
 }
 
 fn names_of(workloads: &[Workload]) -> Vec<&'static str> {
@@ -153,11 +153,16 @@ fn memory_of(case: &Case) -> Result<u64> {
     Ok(fit::bytes_per_rank(&*case.model, &fit::split(&*case.model, 1, None)?))
 }
 
-fn sized_to_fit(index: usize, mut sizing: Sizing, memory: u64) -> Result<(Workload, Case)> {
+fn sized_to_fit(
+    catalog: &'static Catalog,
+    index: usize,
+    mut sizing: Sizing,
+    memory: u64,
+) -> Result<(Workload, Case)> {
     loop {
-        let workload = models::workloads(&sizing).swap_remove(index);
+        let workload = catalog.workloads(&sizing).swap_remove(index);
         let overrides = Overrides { set: vec!["output.fields=[]".into()], unset: Vec::new() };
-        let case = Case::parse(Path::new(workload.group), workload.case.clone(), &overrides)?;
+        let case = Case::parse(catalog, Path::new(workload.group), workload.case.clone(), &overrides)?;
         match memory_of(&case)? {
             needed if needed <= memory / 10 * 9 => return Ok((workload, case)),
             _ if sizing.shrink < MOST_SHRINK => sizing.shrink *= 2,

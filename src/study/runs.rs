@@ -7,9 +7,9 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use super::text_of;
-use crate::comm::LAUNCHER_VARIABLES;
-use crate::error::{Context, Error, Result};
-use crate::output::Folder;
+use halite_base::{Context, Error, Result};
+use halite_comm::LAUNCHER_VARIABLES;
+use halite_output::Folder;
 
 /// The command of a run that stores no checkpoint.
 pub fn words(case: &Path, folder: &Folder, options: &[String]) -> Result<Vec<String>> {

@@ -18,10 +18,10 @@ pub use self::launch::{Cluster, Launcher};
 pub use self::plan::{Plan, Variant, Wishes};
 pub use self::projection::Link;
 pub use self::report::collect;
-use crate::error::{Context, Error, Result};
-use crate::output::Folder;
-use crate::output::disk::replace;
-use crate::version::refuse_newer;
+use halite_base::version::refuse_newer;
+use halite_base::{Context, Error, Result};
+use halite_output::Folder;
+use halite_output::disk::replace;
 
 const STUDY_NAME: &str = "study.json";
 const RUNS_NAME: &str = "runs";

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::case::{Document, Overrides, Section, read_text};
-use crate::error::Result;
-use crate::text::{SIZE_FORMS, TIME_FORMS, parse_bytes, parse_duration};
+use halite_base::Result;
+use halite_base::text::{SIZE_FORMS, TIME_FORMS, parse_bytes, parse_duration};
+use halite_case::{Document, Overrides, Section, read_text};
 
 const KEYS: [&str; 14] = [
     "modules",

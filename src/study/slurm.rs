@@ -5,12 +5,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::{Resources, SiteProfile};
-use crate::comm;
-use crate::error::{Context, Error, Result};
-use crate::text::{excerpt, joined};
+use halite_base::text::{excerpt, joined};
+use halite_base::{Context, Error, Result};
+use halite_comm as comm;
 
 pub const LOG_NAME: &str = "slurm.log";
-const TEMPLATE: &str = include_str!("../../slurm/template.sh");
 /// For the ranks to notice the signal, finish a frame, and exit.
 const BASE_SIGNAL_SECONDS: f64 = 120.0;
 const MAX_SIGNAL_SECONDS: u64 = 65_535;
@@ -49,7 +48,7 @@ pub struct BatchJob<'a> {
 }
 
 impl BatchJob<'_> {
-    pub fn script(&self) -> Result<String> {
+    pub fn script(&self, template: &str) -> Result<String> {
         let Request { resources, site, .. } = self.request;
         let directives = self.request.directives(Some(self.signal_seconds()), !site.resubmits)?;
         let mut setup = self.request.setup();
@@ -60,7 +59,7 @@ impl BatchJob<'_> {
         let launch = command_line(&[srun(resources, site), self.command.clone()].concat());
         refuse_control_characters(directives.iter().chain(&setup).chain([&launch]))?;
         // Only whole lines of the template are replaced, so no user's text is ever searched.
-        let lines = TEMPLATE.lines().flat_map(|line| match line {
+        let lines = template.lines().flat_map(|line| match line {
             "#@directives" => directives.clone(),
             "#@setup" => setup.clone(),
             "srun @launch" => vec![launch.clone()],

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::text::{joined, rounded};
+use halite_base::text::{joined, rounded};
 
 pub struct Table {
     pub names: Vec<String>,

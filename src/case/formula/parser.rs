@@ -1,7 +1,7 @@
 //! From a formula's text to its operations.
 
 use super::{Binary, Operation, Parsed, VARIABLES, elementary};
-use crate::text::{excerpt, suggestion};
+use halite_base::text::{excerpt, suggestion};
 
 const MAX_LENGTH: usize = 10_000;
 const MAX_NESTING: usize = 100;

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::{Form, Point, Shape};
-use crate::grid::{X, Y, Z};
+use halite_grid::{X, Y, Z};
 
 /// A ray counts as parallel to a wall below this slope, and then hits up to this far outside it.
 const GRAZING: f64 = 1e-12;

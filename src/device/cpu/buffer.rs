@@ -6,9 +6,9 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-use crate::comm::MessageMemory;
-use crate::error::{Context, Result};
-use crate::text;
+use halite_base::text;
+use halite_base::{Context, Result};
+use halite_comm::MessageMemory;
 
 /// Page-aligned values, on huge pages where the system has them. Unlike a `Vec`, it reports a
 /// failed allocation.

@@ -17,8 +17,8 @@ pub use self::pool::{PerThread, Pool, TileWriter};
 pub use self::rows::Rows;
 use self::simd::Simd;
 use super::{Device, Memory, Real, Value};
-use crate::error::Result;
-use crate::grid::{Block, Region, Tiles, View, X, Y, Z};
+use halite_base::Result;
+use halite_grid::{Block, Region, Tiles, View, X, Y, Z};
 
 /// The values that a thread clears or copies at once.
 const PIECE: usize = 1 << 18;

@@ -7,9 +7,9 @@ use std::sync::{Mutex, MutexGuard};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::device::Real;
-use crate::error::{Context, Result};
-use crate::grid::{Precision, Region, Tiles, View, X, Y, Z};
+use crate::Real;
+use halite_base::{Context, Result};
+use halite_grid::{Precision, Region, Tiles, View, X, Y, Z};
 
 /// On a cache line of its own.
 #[repr(align(128))]

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::HostBuffer;
 use super::simd::MAX_LANES;
-use crate::error::Result;
+use halite_base::Result;
 
 /// Rows that start on a cache line, with a spare vector at their ends so that loops need no remainder.
 pub struct Rows<T> {

@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 
 use fearless_simd::{Level, SimdFloat, dispatch, f32x4, f64x2};
 
-use crate::device::Number;
+use crate::Number;
 
 /// Vector widths, narrowest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,9 +1,9 @@
 //! A fixed list of box copies, done by one launch of `kernels/copy_boxes.cu`.
 
-use super::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, kernel_source};
-use crate::device::Real;
-use crate::error::Result;
-use crate::grid::BoxCopy;
+use super::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream};
+use crate::Real;
+use halite_base::Result;
+use halite_grid::BoxCopy;
 
 const THREADS: usize = 256;
 const CELLS_PER_THREAD: usize = 8;
@@ -15,7 +15,7 @@ pub struct BoxCopier(Option<(Kernel, Launch, DeviceBuffer<BoxCopy>)>);
 
 impl BoxCopier {
     pub fn program<T: Real>() -> Program {
-        Program::new::<T>(kernel_source!("copy_boxes.cu"), &[])
+        Program::new::<T>("copy_boxes.cu")
     }
 
     pub fn new<T: Real>(cuda: &Cuda, copies: &[BoxCopy]) -> Result<Self> {

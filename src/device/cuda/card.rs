@@ -5,7 +5,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use serde::{Deserialize, Serialize};
 
 use super::OrCuda;
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
 
 /// The first driver with every call that is used here.
 const OLDEST_DRIVER: i32 = 12000;

@@ -3,8 +3,8 @@
 use cudarc::cufft::{result, sys};
 
 use super::{Address, Cuda, Stream};
-use crate::error::{Context, Error, Result};
-use crate::grid::Precision;
+use halite_base::{Context, Error, Result};
+use halite_grid::Precision;
 
 /// Complex transforms of lines that lie one after another, in place and on the main stream.
 pub struct LibraryFft {

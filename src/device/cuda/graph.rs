@@ -3,7 +3,7 @@
 use cudarc::driver::sys;
 
 use super::{OrCuda, Stream};
-use crate::error::Result;
+use halite_base::Result;
 
 struct Recording(sys::CUgraph);
 

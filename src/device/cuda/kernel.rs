@@ -8,7 +8,7 @@ use std::rc::Rc;
 use cudarc::driver::{result, sys};
 
 use super::{Context, Cuda, OrCuda, Program, Stream, cache};
-use crate::error::Result;
+use halite_base::Result;
 
 pub struct Module {
     raw: sys::CUmodule,
@@ -19,13 +19,13 @@ impl Module {
     /// Loads `program` from the cache, or else compiles and caches it.
     pub fn load(cuda: &Cuda, program: &Program) -> Result<Rc<Self>> {
         let architecture = cuda.card().architecture;
-        let fingerprint = program.fingerprint(architecture)?;
+        let fingerprint = program.fingerprint(cuda.kernels, architecture)?;
         if let Some(Ok(module)) = cache::load(fingerprint).map(|image| Self::from_image(cuda, &image)) {
             log::debug!("{} comes from the kernel cache", program.name());
             return Ok(module);
         }
         log::debug!("compiling {}", program.name());
-        let image = program.compile(architecture)?;
+        let image = program.compile(cuda.kernels, architecture)?;
         cache::store(fingerprint, &image);
         Self::from_image(cuda, &image)
     }
@@ -86,13 +86,12 @@ impl Shortened {
 }
 
 /// `launch!(kernel, stream, launch; arguments…)` queues a kernel.
+#[macro_export]
 macro_rules! launch {
     ($kernel:expr, $stream:expr, $launch:expr; $($argument:expr),* $(,)?) => {
         $kernel.launch($stream, $launch, &mut [$((&$argument).into()),*])
     };
 }
-
-pub(crate) use launch;
 
 /// Thread blocks in the grid, and threads in a block, along x and y.
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,6 @@
 //! Blocks and tiles as `kernels/block.cuh` declares them.
 
-use crate::grid::{Block, Region};
+use halite_grid::{Block, Region};
 
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -8,9 +8,9 @@ use cudarc::driver::{result, sys};
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Cuda, OrCuda, Stream};
-use crate::comm::MessageMemory;
-use crate::error::Result;
-use crate::text;
+use halite_base::Result;
+use halite_base::text;
+use halite_comm::MessageMemory;
 
 /// A pointer, as kernels and copies take it.
 #[repr(transparent)]

@@ -21,34 +21,35 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use cudarc::driver::DriverError;
+use include_dir::Dir;
 
 pub use self::box_copier::BoxCopier;
 use self::card::Context;
 pub use self::card::{Card, cards};
 pub use self::fft::LibraryFft;
 pub use self::graph::Graph;
-pub(crate) use self::kernel::launch;
 pub use self::kernel::{Argument, Kernel, Launch, Module, Shortened};
 pub use self::layout::{BlockLayout, TileLayout};
 pub use self::memory::{Address, DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffer};
-pub(crate) use self::nvrtc::kernel_source;
-pub use self::nvrtc::{Program, Source, version as nvrtc_version};
+pub use self::nvrtc::{Program, version as nvrtc_version};
 pub use self::stream::{Event, Stream};
 pub use self::strips::Strips;
 use super::{Device, Memory, Real, Value};
-use crate::error::{Error, Result};
+pub use crate::launch;
+use halite_base::{Error, Result};
 
 #[derive(Clone)]
 pub struct Cuda {
     context: Rc<Context>,
+    kernels: &'static Dir<'static>,
     /// Where all work is ordered, except an exchange in flight.
     pub stream: Stream,
 }
 
 impl Cuda {
-    pub fn open(card: &Card) -> Result<Self> {
+    pub fn open(card: &Card, kernels: &'static Dir<'static>) -> Result<Self> {
         let context = Rc::new(Context::open(card)?);
-        Ok(Self { stream: Stream::new(&context, false)?, context })
+        Ok(Self { stream: Stream::new(&context, false)?, context, kernels })
     }
 
     pub fn card(&self) -> &Card {

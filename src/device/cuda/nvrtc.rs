@@ -1,42 +1,30 @@
 //! Compiling the built-in kernel sources, specialized for a case.
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
 use std::fmt::Display;
 
 use cudarc::nvrtc::{result, sys};
 
-use crate::device::Real;
-use crate::error::{Context, Error, Result};
+use include_dir::Dir;
 
-/// A file under `kernels/`: its path there, and its text.
-pub type Source = (&'static str, &'static str);
-
-/// Builds a file under `kernels/` into the binary.
-macro_rules! kernel_source {
-    ($path:literal) => {
-        ($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $path)))
-    };
-}
-
-pub(crate) use kernel_source;
-
-const SHARED_HEADERS: [Source; 3] =
-    [kernel_source!("block.cuh"), kernel_source!("elementary.cuh"), kernel_source!("random.cuh")];
+use crate::Real;
+use halite_base::{Context, Error, Result};
 
 /// One source file, and the definitions that specialize it.
 #[derive(Clone, Debug)]
 pub struct Program {
-    source: Source,
-    headers: Vec<(&'static str, Cow<'static, str>)>,
+    path: &'static str,
+    generated: BTreeMap<&'static str, String>,
     definitions: Vec<String>,
     contracts: bool,
 }
 
 impl Program {
-    pub fn new<T: Real>(source: Source, headers: &[Source]) -> Self {
-        let headers = SHARED_HEADERS.iter().chain(headers).map(|&(name, text)| (name, text.into())).collect();
-        Self { source, headers, definitions: Vec::new(), contracts: false }.define_type("real", T::CUDA_NAME)
+    /// `path` is that of a file under `kernels/`.
+    pub fn new<T: Real>(path: &'static str) -> Self {
+        let program = Self { path, generated: BTreeMap::new(), definitions: Vec::new(), contracts: false };
+        program.define_type("real", T::CUDA_NAME)
     }
 
     /// Only numbers and our own names can be defined, so no user's text reaches a kernel.
@@ -53,14 +41,9 @@ impl Program {
         Self { contracts: true, ..self }
     }
 
-    pub fn with_header(mut self, (name, text): Source) -> Self {
-        self.headers.push((name, text.into()));
-        self
-    }
-
     /// Adds a header that was printed from parsed formulas.
     pub fn with_generated(mut self, name: &'static str, text: String) -> Self {
-        self.headers.push((name, text.into()));
+        self.generated.insert(name, text);
         self
     }
 
@@ -70,7 +53,25 @@ impl Program {
     }
 
     pub fn name(&self) -> &'static str {
-        self.source.0
+        self.path
+    }
+
+    /// The source, and then each header that it includes.
+    fn files<'a>(&'a self, kernels: &'a Dir<'_>) -> Result<Vec<(&'a str, &'a str)>> {
+        let (mut paths, mut files) = (vec![self.path], Vec::new());
+        while let Some(&path) = paths.get(files.len()) {
+            let built_in = || kernels.get_file(path)?.contents_utf8();
+            let text = self.generated.get(path).map(String::as_str).or_else(built_in);
+            let text = text.ok_or_else(|| Error::failed(format!("this program lacks kernels/{path}")))?;
+            files.push((path, text));
+            for header in text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next())
+            {
+                if !paths.contains(&header) {
+                    paths.push(header);
+                }
+            }
+        }
+        Ok(files)
     }
 
     fn options(&self, architecture: u32) -> Vec<String> {
@@ -85,18 +86,19 @@ impl Program {
     }
 
     /// A hash of everything that the compiled image depends on.
-    pub(super) fn fingerprint(&self, architecture: u32) -> Result<u128> {
-        let inputs = format!("{:?}", (version()?, self.options(architecture), self.source, &self.headers));
+    pub(super) fn fingerprint(&self, kernels: &Dir<'_>, architecture: u32) -> Result<u128> {
+        let inputs = format!("{:?}", (version()?, self.options(architecture), self.files(kernels)?));
         Ok(xxhash_rust::xxh3::xxh3_128(inputs.as_bytes()))
     }
 
     /// Machine code for one architecture. Needs no driver.
-    pub fn compile(&self, architecture: u32) -> Result<Vec<u8>> {
+    pub(super) fn compile(&self, kernels: &Dir<'_>, architecture: u32) -> Result<Vec<u8>> {
         let version = version()?;
         let what = format!("NVRTC {version} cannot compile {} for sm_{architecture}", self.name());
         let c_text = |text: &str| CString::new(text).expect("kernel sources hold no NUL");
-        let (name, text) = (c_text(self.source.0), c_text(self.source.1));
-        let headers: Vec<_> = self.headers.iter().map(|(name, text)| (c_text(name), c_text(text))).collect();
+        let mut headers: Vec<_> =
+            self.files(kernels)?.iter().map(|(name, text)| (c_text(name), c_text(text))).collect();
+        let (name, text) = headers.remove(0);
         let (names, texts): (Vec<_>, Vec<_>) =
             headers.iter().map(|(name, text)| (name.as_ptr(), text.as_ptr())).unzip();
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use cudarc::driver::{result, sys};
 
 use super::{Address, Context, Cuda, OrCuda};
-use crate::error::Result;
+use halite_base::Result;
 
 struct OwnedStream {
     raw: sys::CUstream,

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Kernel, Launch, Program, kernel_source};
-use crate::error::Result;
-use crate::grid::{Axis, Block, Region, Tiles, X, Y, march_length};
+use super::{Kernel, Launch, Program};
+use halite_base::Result;
+use halite_grid::{Axis, Block, Region, Tiles, X, Y, march_length};
 
 const LANES: usize = 32;
 
@@ -28,7 +28,6 @@ impl Strips {
             piece <= self.cells.min(16 / size_of::<T>()) && (cells | halo) % piece as isize == 0
         });
         program
-            .with_header(kernel_source!("march.cuh"))
             .define("CELLS", self.cells as i64)
             .define("PIECE", piece.unwrap_or(1) as i64)
             .define("REACH", self.reach as i64)

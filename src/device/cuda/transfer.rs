@@ -3,8 +3,8 @@
 use cudarc::driver::sys;
 
 use super::{Address, OrCuda, PinnedBuffer, Stream};
-use crate::error::Result;
-use crate::grid::{View, X, Y, Z};
+use halite_base::Result;
+use halite_grid::{View, X, Y, Z};
 
 impl Stream {
     pub fn upload_box(&self, values: &[u8], field: Address, view: View, size: [usize; 3]) -> Result<()> {

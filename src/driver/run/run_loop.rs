@@ -7,21 +7,21 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::{Ending, RunOptions};
-use crate::case::tables::{Cadence, Moment};
-use crate::comm;
-use crate::driver::history::Start;
-use crate::driver::progress::Progress;
-use crate::driver::recorder::Recorder;
-use crate::driver::schedule::Schedule;
-use crate::driver::stepper::Stepper;
-use crate::driver::stops::Stops;
-use crate::driver::{Case, Machine};
-use crate::error::{Error, Result};
-use crate::grid::Split;
-use crate::models::{Outline, Simulation, Solved};
-use crate::output::checkpoint::{Checkpoint, Record};
-use crate::output::summary::{Invocation, Performance, Status, Summary};
-use crate::output::{Due, FieldsFile, Folder, Lock, Quantity, Slabs};
+use crate::history::Start;
+use crate::progress::Progress;
+use crate::recorder::Recorder;
+use crate::schedule::Schedule;
+use crate::stepper::Stepper;
+use crate::stops::Stops;
+use crate::{Case, Machine};
+use halite_base::{Error, Result};
+use halite_case::tables::{Cadence, Moment};
+use halite_comm as comm;
+use halite_grid::Split;
+use halite_model::{Outline, Simulation, Solved};
+use halite_output::checkpoint::{Checkpoint, Record};
+use halite_output::summary::{Invocation, Performance, Status, Summary};
+use halite_output::{Due, FieldsFile, Folder, Lock, Quantity, Slabs};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;

@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::case::Overrides;
-use crate::device::cpu::Pool;
-use crate::domains::{DEFAULT_SEARCH_RANGE, Instant, Mask, Phase, Settings, Shear, Slice};
-use crate::driver::Case;
-use crate::error::{Error, Result};
-use crate::grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
-use crate::output::Folder;
-use crate::readers::{Array, ArrayName, root_text};
+use crate::Case;
+use halite_base::{Error, Result};
+use halite_case::Overrides;
+use halite_device::cpu::Pool;
+use halite_domains::{DEFAULT_SEARCH_RANGE, Instant, Mask, Phase, Settings, Shear, Slice};
+use halite_grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
+use halite_model::Catalog;
+use halite_output::Folder;
+use halite_readers::{Array, ArrayName, root_text};
 
 /// The most cells that are read at once.
 const SLAB_CELLS: usize = 1 << 21;
@@ -43,12 +44,12 @@ pub struct Stack {
 }
 
 /// The field with domains and its settings, if halite wrote the file for a model that has them.
-fn own_settings(path: &Path) -> Option<(&'static str, Settings)> {
-    Case::parse(path, root_text(path, "case")?, &Overrides::default()).ok()?.model.domains()
+fn own_settings(catalog: &'static Catalog, path: &Path) -> Option<(&'static str, Settings)> {
+    Case::parse(catalog, path, root_text(path, "case")?, &Overrides::default()).ok()?.model.domains()
 }
 
 impl Stack {
-    pub fn open(options: &StackOptions) -> Result<Self> {
+    pub fn open(catalog: &'static Catalog, options: &StackOptions) -> Result<Self> {
         let path = if options.path.is_dir() {
             Folder(options.path.clone()).fields_path()
         } else {
@@ -66,7 +67,7 @@ impl Stack {
                 path.display()
             )));
         }
-        let own = own_settings(&path);
+        let own = own_settings(catalog, &path);
         let variable = options.variable.clone().or(own.map(|own| own.0.into()));
         let (mut array, grid) =
             Array::open_stack(&ArrayName { path: path.clone(), variable, frame: None }, options.dimensions)

@@ -12,14 +12,14 @@ use self::modes::{Modes, Sums, Totals};
 use self::projections::{Projections, Windows};
 use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, STRESSES, STRUCTURE_FACTOR};
 use super::params::Params;
-use crate::comm::Comm;
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::exchange::HaloOptions;
-use crate::grid::{Region, X, Y};
-use crate::numerics::Summary;
-use crate::numerics::spectrum::{Batch, HasTransformer, Layout, Spectrum};
-use crate::output::{Contents, Due, Values};
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::{Device, Real};
+use halite_exchange::HaloOptions;
+use halite_grid::{Region, X, Y};
+use halite_numerics::Summary;
+use halite_numerics::spectrum::{Batch, HasTransformer, Layout, Spectrum};
+use halite_output::{Contents, Due, Values};
 
 /// How a backend adds up the lines of a spectrum.
 pub trait Tally<D: Device>: Sized {

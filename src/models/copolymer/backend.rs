@@ -2,12 +2,12 @@
 
 use super::analysis::Tally;
 use super::scheme::{Instant, Scheme};
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::Region;
-use crate::numerics::HasReducer;
-use crate::numerics::spectrum::HasTransformer;
+use halite_base::Result;
+use halite_device::{Device, Real};
+use halite_exchange::Part;
+use halite_grid::Region;
+use halite_numerics::HasReducer;
+use halite_numerics::spectrum::HasTransformer;
 
 pub type Buffer<S, T> = <<S as Backend<T>>::Device as Device>::Buffer<T>;
 pub type Queue<S, T> = <<S as Backend<T>>::Device as Device>::Queue;

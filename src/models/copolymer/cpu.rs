@@ -12,11 +12,11 @@ use self::march::March;
 use self::seam::Seam;
 use super::backend::Backend;
 use super::scheme::{Instant, Scheme};
-use crate::device::Real;
-use crate::device::cpu::{Cpu, HostBuffer, PerThread};
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::{Region, Tiles, X, Y};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_exchange::Part;
+use halite_grid::{Region, Tiles, X, Y};
 
 /// Seven rows of this length stay in a first-level cache.
 const MAX_ROW_BYTES: usize = 4096;

@@ -7,17 +7,14 @@ use super::backend::Backend;
 use super::flow::Flow;
 use super::physics::Coefficients;
 use super::scheme::{Instant, Scheme, Strip, at_seam};
-use crate::device::Real;
-use crate::device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
-    kernel_source, launch,
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, TileLayout, launch,
 };
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::{Block, Boundary, Precision, Region, X, Y, Z, march_length};
+use halite_exchange::Part;
+use halite_grid::{Block, Boundary, Precision, Region, X, Y, Z, march_length};
 
-const HEADERS: [Source; 2] =
-    [kernel_source!("copolymer/physics.cuh"), kernel_source!("copolymer/scheme.cuh")];
 /// The cells that a warp's 30 inner lanes own along x.
 const TILE_WIDTH: usize = 60;
 const WARPS: usize = 4;
@@ -76,11 +73,11 @@ fn tile_rows<T: Real>(cuda: &Cuda, scheme: &Scheme<T>) -> usize {
     }
 }
 
-fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
+fn program<T: Real>(source: &'static str, scheme: &Scheme<T>) -> Program {
     let axes = &scheme.block.axes;
     let walled: [bool; 3] = from_fn(|axis| axes[axis].boundary == Boundary::Wall);
     let plane_is_small = axes[X].stored() * axes[Y].stored() <= i32::MAX as usize;
-    Program::new::<T>(source, &HEADERS)
+    Program::new::<T>(source)
         .define("THREE_D", scheme.block.grid.dimensions == 3)
         .define("SEAM", scheme.flow.has_seam())
         .define("NOISE", scheme.noise)
@@ -94,7 +91,7 @@ fn program<T: Real>(source: Source, scheme: &Scheme<T>) -> Program {
 }
 
 fn energy_kernel<T: Real>(cuda: &Cuda, block: &Block) -> Result<(Kernel, Launch, Stream)> {
-    let program = Program::new::<T>(kernel_source!("copolymer/energy.cu"), &HEADERS);
+    let program = Program::new::<T>("copolymer/energy.cu");
     let program = ["THREE_D", "WALLS_X", "WALLS_Y", "WALLS_Z"]
         .into_iter()
         .fold(program, |program, name| program.define(name, true));
@@ -148,7 +145,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             && block.grid.dimensions == 3
             && !is_crowded(&scheme)
             && !scheme.flow.has_seam();
-        let step = program(kernel_source!("copolymer/step.cu"), &scheme)
+        let step = program("copolymer/step.cu", &scheme)
             .define("ROWS", rows as i64)
             .define("WARPS", WARPS as i64)
             .define("BLOCKS", if is_light { 3 } else { 1 })
@@ -228,8 +225,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
 
 impl Seam {
     fn new<T: Real>(cuda: &Cuda, block: &Block, scheme: &Scheme<T>) -> Result<Self> {
-        let (strip, module) =
-            (Strip::of(block), Module::load(cuda, &program(kernel_source!("copolymer/seam.cu"), scheme))?);
+        let (strip, module) = (Strip::of(block), Module::load(cuda, &program("copolymer/seam.cu", scheme))?);
         let over = |width: usize| Launch {
             blocks: [(width * strip.planes).div_ceil(SEAM_THREADS), 2],
             threads: [SEAM_THREADS, 1],

@@ -1,9 +1,9 @@
 //! Simple shear: each row's advection, and the offset at the sheared boundary (Lees and Edwards 1972).
 
 use super::physics::Shift;
-use crate::device::Real;
-use crate::grid::{Grid, X, Y};
-use crate::numerics::lagrange;
+use halite_device::Real;
+use halite_grid::{Grid, X, Y};
+use halite_numerics::lagrange;
 
 /// The value is how many cells the scheme reaches along x.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

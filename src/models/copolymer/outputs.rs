@@ -3,9 +3,9 @@
 use std::f64::consts::{PI, TAU};
 
 use super::params::Params;
-use crate::domains;
-use crate::grid::{X, Y, Z};
-use crate::output::{ArrayAxis, Contents, Coordinates, Quantity, Support};
+use halite_domains as domains;
+use halite_grid::{X, Y, Z};
+use halite_output::{ArrayAxis, Contents, Coordinates, Quantity, Support};
 
 pub const PSI: Quantity = Quantity::dimensionless("psi", "composition");
 const PSI_OFFSET: Quantity =

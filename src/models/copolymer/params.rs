@@ -1,12 +1,12 @@
 //! The case keys: their defaults, and what is refused.
 
 use super::flow::{Advection, Flow};
-use crate::case::tables::{self, Clock};
-use crate::case::{Field, Limit, Section};
-use crate::domains::{self, DEFAULT_SEARCH_RANGE, PHASES, Shear, Slice};
-use crate::error::Result;
-use crate::grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
-use crate::numerics::Sampler;
+use halite_base::Result;
+use halite_case::tables::{self, Clock};
+use halite_case::{Field, Limit, Section};
+use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Shear, Slice};
+use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
+use halite_numerics::Sampler;
 
 const KEYS: [&str; 19] = [
     "tau",

@@ -11,9 +11,9 @@
 //! twin: the same operations in the same order, so that both give the same bits.
 
 use super::params::Params;
-use crate::device::cpu::simd::Lanes;
-use crate::device::{Number, Real};
-use crate::numerics::random::{normal_pair, philox};
+use halite_device::cpu::simd::Lanes;
+use halite_device::{Number, Real};
+use halite_numerics::random::{normal_pair, philox};
 
 /// A multiple of the weights of the neighbors that share a face, an edge or a corner with a cell.
 #[repr(C)]

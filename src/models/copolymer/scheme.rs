@@ -6,12 +6,12 @@ use std::ops::Range;
 use super::flow::Flow;
 use super::params::Params;
 use super::physics::{Coefficients, Shift};
-use crate::device::Real;
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::exchange::Window;
-use crate::grid::{Axis, Block, Boundary, BoxCopy, Region, View, X, Y, Z};
-use crate::numerics::Sampler;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::Pool;
+use halite_exchange::Window;
+use halite_grid::{Axis, Block, Boundary, BoxCopy, Region, View, X, Y, Z};
+use halite_numerics::Sampler;
 
 /// Fixed for the run.
 pub struct Scheme<T> {

@@ -2,10 +2,10 @@
 
 use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, PSI, STATISTICS, STRESSES, STRUCTURE_FACTOR};
 use super::params::Params;
-use crate::domains;
-use crate::grid::{AXIS_NAMES, X, Y, Z};
-use crate::models::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
-use crate::output::figure::{Curves, Figure, Image, Palette, Panel, Surface, key, number};
+use halite_domains as domains;
+use halite_grid::{AXIS_NAMES, X, Y, Z};
+use halite_model::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
+use halite_output::figure::{Curves, Figure, Image, Palette, Panel, Surface, key, number};
 
 /// A wall's wetting layer would hide the rest.
 const WETTING_CELLS: usize = 4;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::diffusion::Diffusion;
 use super::params::Params;
 use super::physics::{Layout, Ray, Terms};
-use crate::device::{Device, Real, Stopwatch};
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::{Device, Real, Stopwatch};
 
 /// The most sweeps that are queued before their verdicts are read.
 pub const BATCH: usize = 32;

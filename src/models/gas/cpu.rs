@@ -13,10 +13,10 @@ use super::backend::{Backend, Phase, Sweep};
 use super::diffusion::{Diffusion, Shape};
 use super::params::Params;
 use super::physics::{Layout, Ray, Terms};
-use crate::device::cpu::simd::MAX_LANES;
-use crate::device::cpu::{Cpu, HostBuffer};
-use crate::device::{Device, Real, Stopwatch};
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::cpu::simd::MAX_LANES;
+use halite_device::cpu::{Cpu, HostBuffer};
+use halite_device::{Device, Real, Stopwatch};
 
 /// Each has its own moments, so more would take more memory than the Krylov basis.
 const MAX_PARTS: usize = 16;

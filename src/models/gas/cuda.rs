@@ -10,11 +10,9 @@ use super::backend::{Backend, Phase, RESTART, Sweep};
 use super::diffusion::{Diffusion, Shape};
 use super::params::Params;
 use super::physics::{Layout, Ray, Terms};
-use crate::device::cuda::{
-    Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, kernel_source, launch,
-};
-use crate::device::{Device, Real, Stopwatch};
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, launch};
+use halite_device::{Device, Real, Stopwatch};
 
 const THREADS: usize = 256;
 const TILE: usize = 32;
@@ -59,8 +57,7 @@ struct Passes {
 
 impl Passes {
     fn load<T: Real>(cuda: &Cuda) -> Result<Self> {
-        let program =
-            Program::new::<T>(kernel_source!("gas/solver.cu"), &[kernel_source!("gas/physics.cuh")]);
+        let program = Program::new::<T>("gas/solver.cu");
         let module = Module::load(
             cuda,
             &program.define("THREADS", THREADS as i64).define("MOST_VECTORS", MOST_VECTORS as i64),

@@ -8,7 +8,7 @@ use std::f64::consts::PI;
 
 use super::params::Params;
 use super::physics::{Layout, UNMIRRORED};
-use crate::grid::{X, Y};
+use halite_grid::{X, Y};
 
 /// Below this there is nothing to correct, and K is nearly singular.
 const LEAST_DELTA: f64 = 1e-6;

@@ -2,7 +2,7 @@
 
 use super::params::{CrossSection, MAX_DELTA, Method, Params, height};
 use super::velocities::Velocities;
-use crate::grid::{Precision, X, Y};
+use halite_grid::{Precision, X, Y};
 
 /// A relative error that is worth a warning.
 const NOTABLE_ERROR: f64 = 1e-3;

@@ -1,8 +1,8 @@
 //! The datasets of a gas run.
 
 use super::params::Params;
-use crate::grid::{AXIS_NAMES, Precision};
-use crate::output::{Array, ArrayAxis, Contents, Coordinates, Quantity};
+use halite_grid::{AXIS_NAMES, Precision};
+use halite_output::{Array, ArrayAxis, Contents, Coordinates, Quantity};
 
 pub const FIELDS: [Quantity; 2] = [
     Quantity::new("velocity", "bulk velocity along the channel", "1"),

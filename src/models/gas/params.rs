@@ -5,10 +5,10 @@ mod section;
 
 pub use self::channel::Channel;
 pub use self::section::CrossSection;
-use crate::case::tables::{self, per_axis};
-use crate::case::{Limit, Section};
-use crate::error::Result;
-use crate::grid::{Grid, Precision, X, Y};
+use halite_base::Result;
+use halite_case::tables::{self, per_axis};
+use halite_case::{Limit, Section};
+use halite_grid::{Grid, Precision, X, Y};
 
 /// Above this the slip limit holds, and the solvers lose their accuracy.
 pub const MAX_DELTA: f64 = 1e4;

@@ -11,7 +11,7 @@
 //! is one velocity of either.
 
 use super::params::{Drive, Params};
-use crate::grid::{X, Y};
+use halite_grid::{X, Y};
 
 /// How the velocities that are marched stand for the others.
 pub const UNMIRRORED: usize = 0;

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::params::{ANCHORS, Drive, MAX_DELTA, Params, height};
 use super::physics::{Layout, around};
-use crate::numerics::ExactSum;
-use crate::output::summary::Results;
+use halite_numerics::ExactSum;
+use halite_output::summary::Results;
 
 /// The results of one δ.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

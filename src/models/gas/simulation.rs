@@ -12,16 +12,16 @@ use super::params::{MAX_DELTA, Params};
 use super::results::{self, Findings};
 use super::solver::{Solver, not_finite};
 use super::velocities::Velocities;
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::device::Real;
-use crate::error::{Context, Result};
-use crate::exchange::Connections;
-use crate::models::{Simulation, Site, Solved};
-use crate::numerics::cell_hash;
-use crate::output::ArrayWriter;
-use crate::output::summary::Results;
-use crate::text::joined;
+use halite_base::text::joined;
+use halite_base::{Context, Result};
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_device::Real;
+use halite_exchange::Connections;
+use halite_model::{Simulation, Site, Solved};
+use halite_numerics::cell_hash;
+use halite_output::ArrayWriter;
+use halite_output::summary::Results;
 
 /// However small the grid, a sweep takes some microseconds.
 const MAX_BATCH_SWEEPS: u64 = 4096;

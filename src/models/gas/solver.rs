@@ -10,12 +10,12 @@ use super::params::{Method, Params};
 use super::physics::{Ray, Terms};
 use super::timing::Timing;
 use super::velocities::Velocities;
-use crate::comm::Comm;
-use crate::device::cuda::Graph;
-use crate::device::{Device, Real};
-use crate::error::{Error, Result};
-use crate::grid::Precision;
-use crate::numerics::gmres::Hessenberg;
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_device::cuda::Graph;
+use halite_device::{Device, Real};
+use halite_grid::Precision;
+use halite_numerics::gmres::Hessenberg;
 
 pub fn not_finite(delta: f64, precision: Precision) -> Error {
     Error::failed(format!(

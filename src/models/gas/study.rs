@@ -2,9 +2,9 @@
 
 use super::outputs::FIELDS;
 use super::params::Params;
-use crate::grid::{X, Y};
-use crate::models::study::{Check, Growth, Scaling, Sizing, Workload};
-use crate::output::figure::{Curves, Figure, Image, Palette, Panel};
+use halite_grid::{X, Y};
+use halite_model::study::{Check, Growth, Scaling, Sizing, Workload};
+use halite_output::figure::{Curves, Figure, Image, Palette, Panel};
 
 /// Of a square duct at δ = 10, on a fine grid.
 const FLOW_RATE: f64 = 1.3175;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::backend::Phase;
-use crate::output::summary::Results;
+use halite_output::summary::Results;
 
 const PHASES: [(Phase, &str); 5] = [
     (Phase::Sources, "sources"),

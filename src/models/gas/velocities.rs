@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::params::Params;
 use super::physics::{Layout, Ray};
-use crate::grid::{X, Y};
-use crate::numerics::legendre;
+use halite_grid::{X, Y};
+use halite_numerics::legendre;
 
 /// Faster molecules weigh under 1e-20.
 const TOP_SPEED: f64 = 7.0;

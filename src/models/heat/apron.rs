@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::stencil::{Known, LANES, Stencil, hash, segments_in_row};
-use crate::comm::Comm;
-use crate::error::Result;
-use crate::exchange::Borders;
-use crate::grid::{Split, X, Y};
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_exchange::Borders;
+use halite_grid::{Split, X, Y};
 
 /// The most that a 2D brick has.
 const COLUMNS: usize = 8;

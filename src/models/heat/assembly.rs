@@ -16,13 +16,13 @@ use super::design::{Design, Entry};
 use super::given::{FieldId, Rule, point_of};
 use super::params::{Method, Params};
 use super::stencil::{Known, LINKS, SINK, Stencil};
-use crate::case::Point;
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::error::{Error, Result};
-use crate::exchange::Borders;
-use crate::grid::{Block, X};
-use crate::numerics::ExactSum;
+use halite_base::{Error, Result};
+use halite_case::Point;
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_exchange::Borders;
+use halite_grid::{Block, X};
+use halite_numerics::ExactSum;
 
 /// What a thread assembles at once.
 const PIECE_NODES: usize = 1 << 13;

@@ -7,11 +7,11 @@ use super::named_kernels::AnyNamedSweep;
 use super::params::Params;
 use super::physics::{Kind, UNITS};
 use super::stencil::Stencil;
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::exchange::{HasTransport, Part};
-use crate::grid::{Block, Region};
-use crate::numerics::HasReducer;
+use halite_base::Result;
+use halite_device::{Device, Real};
+use halite_exchange::{HasTransport, Part};
+use halite_grid::{Block, Region};
+use halite_numerics::HasReducer;
 
 /// A place among `Arrays::vectors`.
 pub type Vector = usize;

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 
 use super::design::{Design, Entry};
 use super::given::{Rule, cells_around, point_of};
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::error::{Error, Result};
-use crate::grid::{Block, Precision, Region, X, Y, Z};
-use crate::numerics::Sampler;
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_grid::{Block, Precision, Region, X, Y, Z};
+use halite_numerics::Sampler;
 
 pub const UNPAINTED: u16 = u16::MAX;
 /// The most nodes or cells whose given values are held at once, unless a row is longer.

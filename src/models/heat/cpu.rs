@@ -11,12 +11,12 @@ use super::named_kernels::{AnyNamedSweep, HostDense};
 use super::params::Params;
 use super::physics::{Kind, Node, UNITS, split_square, visit};
 use super::stencil::{self, LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
-use crate::device::Real;
-use crate::device::cpu::simd::widened;
-use crate::device::cpu::{Cpu, TileWriter};
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::{Block, Region, Tiles, X, Y, Z};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::simd::widened;
+use halite_device::cpu::{Cpu, TileWriter};
+use halite_exchange::Part;
+use halite_grid::{Block, Region, Tiles, X, Y, Z};
 
 /// A tile has about this many nodes in each plane, so that three planes of it stay in a second-level cache.
 const TILE_NODES: usize = 1 << 13;

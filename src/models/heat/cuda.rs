@@ -11,14 +11,13 @@ use super::named_kernels::{self, AnyNamedSweep};
 use super::params::{Method, Params};
 use super::physics::Kind;
 use super::stencil::{self, Stencil};
-use crate::device::Real;
-use crate::device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Source, Stream, TileLayout,
-    kernel_source,
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, TileLayout,
 };
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::{Block, Region, Tiles, Z};
+use halite_exchange::Part;
+use halite_grid::{Block, Region, Tiles, Z};
 
 /// By `Kind`.
 const PASSES: [&str; 12] = [
@@ -83,8 +82,8 @@ impl<T: Real> PassLayout<T> {
     }
 }
 
-pub fn program<T: Real>(source: Source, params: &Params) -> Program {
-    Program::new::<T>(source, &[kernel_source!("heat/physics.cuh")])
+pub fn program<T: Real>(source: &'static str, params: &Params) -> Program {
+    Program::new::<T>(source)
         .define("DIMENSIONS", params.grid.dimensions as i64)
         .define("COLUMNS", stencil::columns(params) as i64)
 }
@@ -135,7 +134,7 @@ impl<T: Real> Backend<T> for Passes {
         let has_loads = params.method == Method::Multigrid
             || params.implicit().is_some()
             || params.design.has_timed_loads();
-        let passes = program::<T>(kernel_source!("heat/pass.cu"), params)
+        let passes = program::<T>("heat/pass.cu", params)
             .define("ROWS", tile_rows(&block) as i64)
             .define("WARPS", WARPS as i64)
             .define("BLOCKS", if has_loads { 6 } else { 8 })
@@ -147,8 +146,8 @@ impl<T: Real> Backend<T> for Passes {
                 .and_then(|kernel| kernel.resident_blocks(32 * WARPS).map(|blocks| (kernel, blocks)))
         };
         let passes: Vec<_> = PASSES.into_iter().map(kernel).collect::<Result<_>>()?;
-        let forcing = program::<T>(kernel_source!("heat/forcing.cu"), params)
-            .with_generated("heat/formulas.cuh", formulas(params));
+        let forcing =
+            program::<T>("heat/forcing.cu", params).with_generated("heat/formulas.cuh", formulas(params));
         let forcing = Module::load(cuda, &forcing)?;
         Ok(Self {
             march: None,

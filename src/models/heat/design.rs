@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::given::{FieldId, Givens, Rule};
-use crate::case::{Field, FieldKind, Limit, Point, Section, Shape};
-use crate::error::Result;
-use crate::grid::{Grid, Region};
-use crate::output::MAX_NAME_BYTES;
-use crate::text::{excerpt, suggestion};
+use halite_base::Result;
+use halite_base::text::{excerpt, suggestion};
+use halite_case::{Field, FieldKind, Limit, Point, Section, Shape};
+use halite_grid::{Grid, Region};
+use halite_output::MAX_NAME_BYTES;
 
 const KEYS: [&str; 7] = ["initial", "probes", "floating", "material", "boundary", "fixed", "spot"];
 const SIDES: [&str; 6] = ["x_min", "x_max", "y_min", "y_max", "z_min", "z_max"];

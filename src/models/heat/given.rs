@@ -1,11 +1,11 @@
 //! The fields that a case gives, what each may be, and their values on a slab of the lattice.
 
-use crate::case::{Field, FieldKind, Formula, Point, Section};
-use crate::device::cpu::Pool;
-use crate::error::{Error, Result};
-use crate::grid::{Grid, Precision, Region};
-use crate::numerics::Sampler;
-use crate::text::joined;
+use halite_base::text::joined;
+use halite_base::{Error, Result};
+use halite_case::{Field, FieldKind, Formula, Point, Section};
+use halite_device::cpu::Pool;
+use halite_grid::{Grid, Precision, Region};
+use halite_numerics::Sampler;
 
 /// Below this, as within a grain, a formula is quicker point by point.
 const SHORT_ROW: usize = 8;

@@ -11,8 +11,8 @@ use super::physics::Kind;
 use super::solve::Solve;
 use super::stencil::{LANES, Stencil, WEIGHT};
 use super::workspace::Workspace;
-use crate::device::Real;
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::Real;
 
 /// A shorter solve could lose more in a leap that fails than it gains.
 const FIRST_LEAP: u64 = 64;

@@ -25,8 +25,8 @@ use super::physics::Kind;
 use super::solve::{Outcome, Solve, Solver};
 use super::stencil::Stencil;
 use super::workspace::Workspace;
-use crate::device::Device;
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
+use halite_device::Device;
 
 /// No true residual is smaller, so the recurrence need not go further.
 const LEAST_RESIDUAL: f64 = 1e-16;

@@ -9,10 +9,10 @@ use super::backend::{Arrays, Pass};
 use super::cuda::program;
 use super::params::{NamedKernel, Params};
 use super::stencil::Stencil;
-use crate::device::cuda::{Cuda, Program, Source, kernel_source};
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_device::cuda::{Cuda, Program};
+use halite_device::{Device, Real};
+use halite_output::summary::Results;
 
 pub type AnyNamedSweep<D, T> = Box<dyn NamedSweep<D, T>>;
 
@@ -42,9 +42,8 @@ pub fn on_card<T: Real>(
     })
 }
 
-fn named_program<T: Real>(source: Source, params: &Params, kernel: NamedKernel) -> Program {
+fn named_program<T: Real>(source: &'static str, params: &Params, kernel: NamedKernel) -> Program {
     program::<T>(source, params)
-        .with_header(kernel_source!("heat/named_kernels/named.cuh"))
         .define("LAYOUT", kernel.layout as i64)
         .define("TILE", kernel.tile as i64)
         .define("THREADS", kernel.threads as i64)

@@ -1,11 +1,11 @@
 //! What a run can write, and the `[output]` keys that choose from it.
 
 use super::params::{Method, Params};
-use crate::case::Section;
-use crate::case::tables::{OUTPUT_KEYS, OutputKeys};
-use crate::error::Result;
-use crate::grid::Precision;
-use crate::output::{Contents, NamedAxis, Quantity, Support};
+use halite_base::Result;
+use halite_case::Section;
+use halite_case::tables::{OUTPUT_KEYS, OutputKeys};
+use halite_grid::Precision;
+use halite_output::{Contents, NamedAxis, Quantity, Support};
 
 const fn on_cells(name: &'static str, long_name: &'static str, units: &'static str) -> Quantity {
     Quantity { support: Support::Cells, ..Quantity::new(name, long_name, units) }

@@ -2,10 +2,10 @@
 
 use super::design::Design;
 use super::physics::Kind;
-use crate::case::tables::{self, Clock, Length, Moment};
-use crate::case::{Limit, Section};
-use crate::error::Result;
-use crate::grid::{Grid, Precision, Split};
+use halite_base::Result;
+use halite_case::tables::{self, Clock, Length, Moment};
+use halite_case::{Limit, Section};
+use halite_grid::{Grid, Precision, Split};
 
 /// More would not fit a card's registers.
 pub const MOST_SWEEPS_PER_PASS: usize = 8;

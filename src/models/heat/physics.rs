@@ -7,7 +7,7 @@
 //! r is evaluated in this difference form, as a stored D would round a weak film away.
 //! `kernels/heat/physics.cuh` is this file's twin: the same operations in the same order.
 
-use crate::device::Real;
+use halite_device::Real;
 
 /// What a pass makes of each node's value v. Only free nodes have a residual, unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

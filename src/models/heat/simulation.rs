@@ -21,14 +21,14 @@ use super::solve::{Outcome, Solve, Solver};
 use super::stencil::Stencil;
 use super::workspace::Workspace;
 use super::{Heat, block};
-use crate::case::tables::Moment;
-use crate::device::{Device, Memory, Real, StoredField};
-use crate::error::{Context, Error, Result};
-use crate::exchange::{Borders, Connections};
-use crate::models::{Simulation, Site, Solved};
-use crate::numerics::Statistics;
-use crate::output::summary::Results;
-use crate::output::{Contents, Quantity};
+use halite_base::{Context, Error, Result};
+use halite_case::tables::Moment;
+use halite_device::{Device, Memory, Real, StoredField};
+use halite_exchange::{Borders, Connections};
+use halite_model::{Simulation, Site, Solved};
+use halite_numerics::Statistics;
+use halite_output::summary::Results;
+use halite_output::{Contents, Quantity};
 
 struct Conduction<T: Real, B: Backend<T>> {
     params: Rc<Params>,

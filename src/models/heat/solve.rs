@@ -6,9 +6,9 @@ use super::backend::{Backend, NEXT, Pass, STATE};
 use super::params::Params;
 use super::physics::Kind;
 use super::workspace::Workspace;
-use crate::device::Real;
-use crate::error::Result;
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_device::Real;
+use halite_output::summary::Results;
 
 /// A transient keeps at least this many of the latest entries, as every checkpoint holds them all.
 const KEPT_REPORTS: usize = 10_000;

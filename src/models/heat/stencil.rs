@@ -11,9 +11,9 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::params::{Method, Params};
-use crate::device::cpu::Pool;
-use crate::error::{Error, Result};
-use crate::grid::{Block, X, Y};
+use halite_base::{Error, Result};
+use halite_device::cpu::Pool;
+use halite_grid::{Block, X, Y};
 
 /// This and the columns are the twins of those in `physics.cuh`.
 pub const LANES: usize = 16;

@@ -2,9 +2,9 @@
 
 use super::outputs::{MATERIAL, PROBES, REPORT, TEMPERATURE};
 use super::params::{Method, Params};
-use crate::grid::{X, Y, Z};
-use crate::models::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
-use crate::output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};
+use halite_grid::{X, Y, Z};
+use halite_model::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
+use halite_output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};
 
 const HEATED: &str = "model = 'heat'\ngrid.size = 1\nheat = { material = [{ conductivity = 1, source = 1 }], boundary = [{ temperature = 0 }] }";
 /// At the middle of that cube, from its Fourier series.

@@ -12,9 +12,9 @@ use super::physics::Kind;
 use super::solve::{Outcome, Solve, Solver};
 use super::stencil::Stencil;
 use super::workspace::{TALLIES, Workspace, scale_for};
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_device::{Device, Real};
+use halite_output::summary::Results;
 
 /// A residual that rounding limits stays there, so that is looked for at powers of two, and then this often.
 const ROUNDOFF_EVERY: u64 = 1024;

@@ -9,13 +9,13 @@ use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Tally
 use super::params::Params;
 use super::physics::{Kind, UNITS};
 use super::stencil::{LANES, Stencil};
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::exchange::{HaloOptions, Halos, Part, Plan, Window};
-use crate::grid::{Block, Split, X};
-use crate::models::Site;
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_device::{Device, Real};
+use halite_exchange::{HaloOptions, Halos, Part, Plan, Window};
+use halite_grid::{Block, Split, X};
+use halite_model::Site;
 
 /// The sweeps whose measures can wait on the device.
 pub const TALLIES: usize = 128;

@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::clock::Clock;
 use super::params::Params;
 use super::scheme::{Instant, Scheme};
-use crate::case::tables::Moment;
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::exchange::{HasTransport, Part};
-use crate::grid::Region;
-use crate::numerics::HasReducer;
+use halite_base::Result;
+use halite_case::tables::Moment;
+use halite_device::{Device, Real};
+use halite_exchange::{HasTransport, Part};
+use halite_grid::Region;
+use halite_numerics::HasReducer;
 
 pub type Buffer<B, T> = <<B as Backend<T>>::Device as Device>::Buffer<T>;
 pub type Queue<B, T> = <<B as Backend<T>>::Device as Device>::Queue;

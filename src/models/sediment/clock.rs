@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::case::tables::{Length, Moment};
-use crate::error::{Error, Result};
+use halite_base::{Error, Result};
+use halite_case::tables::{Length, Moment};
 
 /// The automatic step is this part of the longest that is safe.
 pub const SAFETY: f64 = 0.9;

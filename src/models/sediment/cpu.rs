@@ -14,12 +14,12 @@ use super::backend::{Backend, Derived, Fields, Findings, Pass};
 use super::params::{Given, Params};
 use super::physics::{larger, smaller};
 use super::scheme::{Instant, Scheme};
-use crate::device::Real;
-use crate::device::cpu::simd::widened;
-use crate::device::cpu::{Cpu, HostBuffer, PerThread};
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::{Region, Tiles, X, Y};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::simd::widened;
+use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_exchange::Part;
+use halite_grid::{Region, Tiles, X, Y};
 
 /// The rows of every stage stay in a second-level cache.
 const MAX_WIDTH: usize = 1024;

@@ -9,21 +9,16 @@ use super::backend::{Backend, Derived, Fields, Findings, Memo, Pass, Supply};
 use super::params::{Given, Params};
 use super::physics::Constants;
 use super::scheme::{Instant, Scheme};
-use crate::case::tables::Moment;
-use crate::device::Real;
-use crate::device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Shortened, Source, Stream,
-    TileLayout, kernel_source, launch,
+use halite_base::Result;
+use halite_case::tables::Moment;
+use halite_device::Real;
+use halite_device::cuda::{
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Shortened, Stream, TileLayout,
+    launch,
 };
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::Region;
+use halite_exchange::Part;
+use halite_grid::Region;
 
-const HEADERS: [Source; 3] = [
-    kernel_source!("sediment/physics.cuh"),
-    kernel_source!("sediment/record.cuh"),
-    kernel_source!("sediment/scheme.cuh"),
-];
 const DERIVE_THREADS: usize = 256;
 /// A failure's stage lies above its cell, from this bit on.
 const STAGE_SHIFT: u32 = 56;
@@ -57,9 +52,9 @@ pub struct Sweeps<T> {
     findings: DeviceBuffer<u64>,
 }
 
-fn program<T: Real>(source: Source, scheme: &Scheme<T>, varying: i64, is_piloted: bool) -> Program {
+fn program<T: Real>(source: &'static str, scheme: &Scheme<T>, varying: i64, is_piloted: bool) -> Program {
     let has = |given: Given| varying >> given as usize & 1 == 1 || scheme.uniform[given as usize] != T::ZERO;
-    Program::new::<T>(source, &HEADERS)
+    Program::new::<T>(source)
         .define("RECORD", scheme.layers > 0)
         .define("MARINE_SAND", scheme.marine[0])
         .define("MARINE_MUD", scheme.marine[1])
@@ -104,11 +99,8 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             update: march(1, update_finds_rate)?,
             updates: (scheme.steps_per_pass > 1).then(|| march(scheme.steps_per_pass, false)).transpose()?,
             rate: scheme.is_automatic.then(|| march(0, true)).transpose()?,
-            derive: Module::load(
-                cuda,
-                &program(kernel_source!("sediment/derive.cu"), &scheme, varying, false),
-            )?
-            .kernel("derive")?,
+            derive: Module::load(cuda, &program("sediment/derive.cu", &scheme, varying, false))?
+                .kernel("derive")?,
             update_finds_rate,
             pilot: (scheme.is_automatic && is_alone).then(|| Pilot::new(params, &marches)).transpose()?,
             findings: DeviceBuffer::holding(cuda, &[0, u64::MAX, u64::MAX, 0])?,

@@ -1,10 +1,10 @@
 //! What a run can store.
 
 use super::params::Params;
-use crate::case::Section;
-use crate::case::tables::OutputKeys;
-use crate::error::Result;
-use crate::output::{AxisList, Contents, Quantity};
+use halite_base::Result;
+use halite_case::Section;
+use halite_case::tables::OutputKeys;
+use halite_output::{AxisList, Contents, Quantity};
 
 pub const ELEVATION: Quantity = Quantity::new("elevation", "elevation", "m");
 pub const SAND_FRACTION: Quantity = Quantity::new("sand_fraction", "sand fraction of the top layer", "1");

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::clock::Pace;
-use crate::case::tables::{self, MAX_STEPS, Moment};
-use crate::case::{Field, FieldKind, Limit, Section, TimeFunction};
-use crate::error::{Error, Result};
-use crate::grid::{Grid, Precision, Region, X, Y};
-use crate::readers::{Terrain, Units};
-use crate::text::rounded;
+use halite_base::text::rounded;
+use halite_base::{Error, Result};
+use halite_case::tables::{self, MAX_STEPS, Moment};
+use halite_case::{Field, FieldKind, Limit, Section, TimeFunction};
+use halite_grid::{Grid, Precision, Region, X, Y};
+use halite_readers::{Terrain, Units};
 
 const KEYS: [&str; 18] = [
     "elevation",

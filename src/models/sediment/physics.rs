@@ -9,8 +9,8 @@
 //! or off the grid has NaN for both, and nothing crosses a face to it. `kernels/sediment/physics.cuh`
 //! is this file's twin: the same operations in the same order, so that both give the same bits.
 
-use crate::device::Real;
-use crate::grid::{X, Y};
+use halite_device::Real;
+use halite_grid::{X, Y};
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

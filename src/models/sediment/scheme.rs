@@ -2,9 +2,9 @@
 
 use super::params::{Given, Influx, MAX_RIVERS, Params};
 use super::physics::{Constants, Mix};
-use crate::device::Real;
-use crate::error::Result;
-use crate::grid::{Block, Region};
+use halite_base::Result;
+use halite_device::Real;
+use halite_grid::{Block, Region};
 
 /// Fixed for the run.
 #[derive(Clone)]

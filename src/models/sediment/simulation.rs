@@ -12,17 +12,17 @@ use super::outputs::{BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THI
 use super::params::{Given, Params};
 use super::scheme::{Instant, Scheme};
 use super::survey::{SLAB_CELLS, Survey, Totals};
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::device::{Device, Real, StoredField};
-use crate::error::{Context, Error, Result};
-use crate::exchange::{Connections, Halos, Plan, Window};
-use crate::grid::{Block, X, Y};
-use crate::models::{Simulation, Site};
-use crate::numerics::Statistics;
-use crate::output::Quantity;
-use crate::output::summary::Results;
+use halite_base::{Context, Error, Result};
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_device::{Device, Real, StoredField};
+use halite_exchange::{Connections, Halos, Plan, Window};
+use halite_grid::{Block, X, Y};
+use halite_model::{Simulation, Site};
+use halite_numerics::Statistics;
+use halite_output::Quantity;
+use halite_output::summary::Results;
 
 struct Basin<T: Real, B: Backend<T>> {
     comm: Comm,

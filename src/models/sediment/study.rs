@@ -2,9 +2,9 @@
 
 use super::outputs::{DEPOSIT, ELEVATION, LAYER_FRACTION, LAYER_THICKNESS, SAND_FRACTION};
 use super::params::Params;
-use crate::grid::{X, Y};
-use crate::models::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
-use crate::output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};
+use halite_grid::{X, Y};
+use halite_model::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
+use halite_output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};
 
 const BASIN: &str = "model = 'sediment'\ngrid.spacing = 1\n\
     sediment = { elevation = '0.5 + sin(x*y/1000)/2', sand_fraction = '0.5 + sin(x + 2*y)/2', \

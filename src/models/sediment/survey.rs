@@ -7,12 +7,12 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::params::{Given, Params, unfixed_columns};
-use crate::comm::Comm;
-use crate::device::Real;
-use crate::device::cpu::Pool;
-use crate::error::{Error, Result};
-use crate::grid::{Region, X, Y};
-use crate::numerics::{Sampler, sum_over_ranks};
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_device::Real;
+use halite_device::cpu::Pool;
+use halite_grid::{Region, X, Y};
+use halite_numerics::{Sampler, sum_over_ranks};
 
 /// Up to twelve fields of this size are held at once.
 pub const SLAB_CELLS: usize = 1 << 19;

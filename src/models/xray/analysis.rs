@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::outputs::PlaneWriter;
 use super::params::{Params, Shot};
-use crate::comm::Comm;
-use crate::device::cpu::Cpu;
-use crate::error::Result;
-use crate::exchange::HaloOptions;
-use crate::grid::{Sheet, X};
-use crate::numerics::fourier::{Spectral, in_f64, rounded};
-use crate::numerics::{ExactSum, Lines, cell_hash};
-use crate::output::Contents;
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::cpu::Cpu;
+use halite_exchange::HaloOptions;
+use halite_grid::{Sheet, X};
+use halite_numerics::fourier::{Spectral, in_f64, rounded};
+use halite_numerics::{ExactSum, Lines, cell_hash};
+use halite_output::Contents;
 
 /// The results of one scan point.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -8,12 +8,12 @@ use super::march::{Pass, Stage};
 use super::params::Params;
 use super::physics::Library;
 use super::scene::Scene;
-use crate::device::cpu::Cpu;
-use crate::error::Result;
-use crate::exchange::HasTransport;
-use crate::grid::Sheet;
-use crate::numerics::fourier::Spectral;
-use crate::numerics::{Lines, Plane};
+use halite_base::Result;
+use halite_device::cpu::Cpu;
+use halite_exchange::HasTransport;
+use halite_grid::Sheet;
+use halite_numerics::fourier::Spectral;
+use halite_numerics::{Lines, Plane};
 
 pub trait Backend<T: Spectral>: Sized + 'static {
     type Device: HasTransport;

@@ -11,12 +11,12 @@ use super::march::{Method, Pass, Screen, Stage};
 use super::params::Params;
 use super::physics::Library;
 use super::scene::Scene;
-use crate::device::Real;
-use crate::device::cpu::{Cpu, HostBuffer, PerThread};
-use crate::error::Result;
-use crate::grid::{X, Y};
-use crate::numerics::Lines;
-use crate::numerics::fourier::{
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_grid::{X, Y};
+use halite_numerics::Lines;
+use halite_numerics::fourier::{
     Scratch, Spectral, TOLERATED_ROUGHNESS, Transform, convolution_length, in_f64, rounded,
 };
 

@@ -18,13 +18,13 @@ use super::march::{Method, Pass, Stage};
 use super::params::Params;
 use super::physics::Library;
 use super::scene::Scene;
-use crate::device::cpu::{Cpu, HostBuffer};
-use crate::device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source, launch};
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::grid::{Sheet, X};
-use crate::numerics::Lines;
-use crate::numerics::fourier::{Spectral, convolution_length, rounded};
+use halite_base::Result;
+use halite_device::cpu::{Cpu, HostBuffer};
+use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Module, launch};
+use halite_device::{Device, Real};
+use halite_grid::{Sheet, X};
+use halite_numerics::Lines;
+use halite_numerics::fourier::{Spectral, convolution_length, rounded};
 
 const THREADS: usize = 256;
 const MAX_GRID_HEIGHT: usize = 65_535;
@@ -53,7 +53,7 @@ impl<T: Spectral> Backend<T> for Sweeps<T> {
 
     fn new(lines: &Lines<Cuda, T>, params: &Params, library: &Library) -> Result<Self> {
         let (cuda, sheet, method) = (&lines.device, &lines.sheet, Method::of(params));
-        let module = Module::load(cuda, &program::<T>(kernel_source!("xray/samples.cu"), params, library))?;
+        let module = Module::load(cuda, &program::<T>("xray/samples.cu", params, library))?;
         let route = |along: usize| {
             let may_fuse = matches!(method, Method::Alternating | Method::Flat)
                 && std::env::var_os(LIBRARY_SWITCH).is_none_or(|value| value != "1");

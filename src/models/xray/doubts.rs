@@ -3,9 +3,9 @@
 use super::params::{Material, Object, Params, Shot, uniform_value};
 use super::physics::Propagator;
 use super::scene::{is_in_view, place};
-use crate::case::Form;
-use crate::grid::{AXIS_NAMES, Z};
-use crate::numerics::fourier::{next_fast_length, rough_part};
+use halite_case::Form;
+use halite_grid::{AXIS_NAMES, Z};
+use halite_numerics::fourier::{next_fast_length, rough_part};
 
 /// In g/cm³; just above osmium's.
 const HIGHEST_DENSITY: f64 = 23.0;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::params::Params;
 use super::physics::Propagator;
-use crate::grid::{X, Y};
+use halite_grid::{X, Y};
 
 /// What is done to a line on either side of the screen. Distances count half slices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

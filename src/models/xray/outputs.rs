@@ -4,11 +4,11 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 
 use super::params::{Params, Scan};
-use crate::case::Section;
-use crate::case::tables::{OUTPUT_KEYS, OutputKeys};
-use crate::error::Result;
-use crate::grid::{X, Y, Z};
-use crate::output::{Array, ArrayAxis, ArrayLabel, ArrayWriter, Contents, Coordinates, Quantity};
+use halite_base::Result;
+use halite_case::Section;
+use halite_case::tables::{OUTPUT_KEYS, OutputKeys};
+use halite_grid::{X, Y, Z};
+use halite_output::{Array, ArrayAxis, ArrayLabel, ArrayWriter, Contents, Coordinates, Quantity};
 
 pub const VOLUME: [&str; 2] = ["volume_field", "volume_intensity"];
 pub const DETECTOR: [&str; 2] = ["detector_field", "detector_intensity"];

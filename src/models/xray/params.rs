@@ -9,10 +9,10 @@ use std::ops::Range;
 pub use self::beam::{Profile, Source};
 pub use self::objects::{Material, Object, uniform_value};
 use super::physics::{Propagator, Window};
-use crate::case::tables::{self, per_axis};
-use crate::case::{Limit, Point, Section};
-use crate::error::Result;
-use crate::grid::{AXIS_NAMES, Grid, Precision, X};
+use halite_base::Result;
+use halite_case::tables::{self, per_axis};
+use halite_case::{Limit, Point, Section};
+use halite_grid::{AXIS_NAMES, Grid, Precision, X};
 
 /// Energy times wavelength, in eV nm.
 const PLANCK: f64 = 1239.841984;

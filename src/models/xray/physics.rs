@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use crate::case::{Chords, Formula, Point};
-use crate::grid::{X, Y, Z};
-use crate::numerics::fourier::wavenumber;
+use halite_case::{Chords, Formula, Point};
+use halite_grid::{X, Y, Z};
+use halite_numerics::fourier::wavenumber;
 
 /// A point on the border between two voxels or zones belongs to the upper one, whatever the rounding.
 const NUDGE: f64 = 1e-9;

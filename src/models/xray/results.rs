@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::analysis::Findings;
 use super::params::{Params, Shot};
-use crate::error::Error;
-use crate::output::summary::Results;
+use halite_base::Error;
+use halite_output::summary::Results;
 
 /// The share of the power at which the grid is too coarse, or too narrow.
 const DOUBTFUL_SHARE: f64 = 0.01;

@@ -10,11 +10,11 @@ use num_complex::Complex64;
 use super::march::Screen;
 use super::params::{Absorber, Object, Params, Shot, uniform_value};
 use super::physics::{Body, Given, Library, Propagator, RULES, Window, each_piece, midpoint};
-use crate::case::{Chords, FieldKind, Shape};
-use crate::error::{Error, Result};
-use crate::grid::{Region, X, Y, Z};
-use crate::numerics::fourier::filter_over;
-use crate::readers::Array;
+use halite_base::{Error, Result};
+use halite_case::{Chords, FieldKind, Shape};
+use halite_grid::{Region, X, Y, Z};
+use halite_numerics::fourier::filter_over;
+use halite_readers::Array;
 
 /// Objects are listed for at most this many runs of slices.
 const MAX_RUNS: usize = 256;

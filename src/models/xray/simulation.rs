@@ -16,17 +16,17 @@ use super::physics::Library;
 use super::volume::Volume;
 use super::waves::Waves;
 use super::{Xray, results};
-use crate::case::tables::Moment;
-use crate::comm::Comm;
-use crate::device::Device;
-use crate::error::{Context, Error, Result};
-use crate::exchange::Connections;
-use crate::grid::Sheet;
-use crate::models::{Model, Simulation, Site};
-use crate::numerics::Lines;
-use crate::numerics::fourier::Spectral;
-use crate::output::summary::Results;
-use crate::output::{ArrayReader, ArrayWriter, Contents};
+use halite_base::{Context, Error, Result};
+use halite_case::tables::Moment;
+use halite_comm::Comm;
+use halite_device::Device;
+use halite_exchange::Connections;
+use halite_grid::Sheet;
+use halite_model::{Model, Simulation, Site};
+use halite_numerics::Lines;
+use halite_numerics::fourier::Spectral;
+use halite_output::summary::Results;
+use halite_output::{ArrayReader, ArrayWriter, Contents};
 
 const LOT_SAMPLES: usize = 1 << 20;
 

@@ -7,13 +7,13 @@ use num_complex::{Complex, Complex64};
 use rayon::prelude::*;
 
 use super::params::{Params, Profile, Shot, uniform_value};
-use crate::case::{Field, FieldKind};
-use crate::device::Real;
-use crate::device::cpu::Pool;
-use crate::error::{Error, Result};
-use crate::grid::{Grid, Region, X, Y};
-use crate::numerics::fourier::{in_f64, rounded};
-use crate::readers::{Array, Wanted};
+use halite_base::{Error, Result};
+use halite_case::{Field, FieldKind};
+use halite_device::Real;
+use halite_device::cpu::Pool;
+use halite_grid::{Grid, Region, X, Y};
+use halite_numerics::fourier::{in_f64, rounded};
+use halite_readers::{Array, Wanted};
 
 pub struct Entry<'a> {
     params: &'a Params,

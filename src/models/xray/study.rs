@@ -2,9 +2,9 @@
 
 use std::f64::consts::TAU;
 
-use crate::grid::{X, Y};
-use crate::models::study::{Check, Growth, Scaling, Sizing, Workload};
-use crate::output::figure::{Curves, Figure, Image, Palette, Panel, Theory, key, number};
+use halite_grid::{X, Y};
+use halite_model::study::{Check, Growth, Scaling, Sizing, Workload};
+use halite_output::figure::{Curves, Figure, Image, Palette, Panel, Theory, key, number};
 
 /// The benchmarks' beam and material, in nm, from PaXPro's example of a sphere.
 const WAVELENGTH: f64 = 0.1569;

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use super::backend::{Backend, block_counts};
 use super::outputs::{PlaneWriter, VOLUME};
-use crate::device::{Courier, Device};
-use crate::error::Result;
-use crate::grid::{Block, Boundary, Grid, Region, Sheet, Split, X, Y};
-use crate::numerics::fourier::Spectral;
-use crate::numerics::{Lines, Plane};
+use halite_base::Result;
+use halite_device::{Courier, Device};
+use halite_grid::{Block, Boundary, Grid, Region, Sheet, Split, X, Y};
+use halite_numerics::fourier::Spectral;
+use halite_numerics::{Lines, Plane};
 
 const RING_VALUES: usize = 1 << 22;
 const MAX_SLOTS: usize = 1024;
@@ -36,7 +36,7 @@ pub fn ring_size(sheet: &Sheet, block: [usize; 2]) -> [usize; 2] {
     [slot, (RING_VALUES / slot).clamp(if block == [1, 1] { 1 } else { 2 }, MAX_SLOTS)]
 }
 
-impl<D: crate::exchange::HasTransport, T: Spectral> Volume<D, T> {
+impl<D: halite_exchange::HasTransport, T: Spectral> Volume<D, T> {
     pub fn new(lines: &Lines<D, T>, block: [usize; 2]) -> Result<Self> {
         let [slot_values, slots] = ring_size(&lines.sheet, block);
         let ring = lines.device.zeros(slot_values * slots)?;

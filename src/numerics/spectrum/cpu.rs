@@ -6,12 +6,12 @@ use rayon::prelude::*;
 use super::layout::LANES;
 use super::line::{Lanes, LineProgram};
 use super::{Batch, HasTransformer, Reading, Transformer};
-use crate::device::Real;
-use crate::device::cpu::simd::widened;
-use crate::device::cpu::{Cpu, HostBuffer, PerThread, TileWriter};
-use crate::error::Result;
-use crate::grid::{Region, Tiles, View, X, Y};
-use crate::numerics::fourier::{in_f64, mode, rounded};
+use crate::fourier::{in_f64, mode, rounded};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::simd::widened;
+use halite_device::cpu::{Cpu, HostBuffer, PerThread, TileWriter};
+use halite_grid::{Region, Tiles, View, X, Y};
 
 /// The least that is worth a thread's while.
 const TILE_SAMPLES: usize = 4096;

@@ -6,11 +6,9 @@ use num_complex::Complex64;
 
 use super::line::{LineProgram, Mix, Tap};
 use super::{Batch, HasTransformer, Reading, Transformer};
-use crate::device::Real;
-use crate::device::cuda::{
-    Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, kernel_source, launch,
-};
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, launch};
 
 const THREADS: usize = 256;
 
@@ -49,7 +47,7 @@ fn over_block(batch: &Batch) -> Launch {
 
 impl<T: Real> Transformer<Cuda, T> for CardTransformer<T> {
     fn new(cuda: &Cuda, programs: Vec<(LineProgram, usize)>) -> Result<Self> {
-        let module = Module::load(cuda, &Program::new::<T>(kernel_source!("spectrum.cu"), &[]))?;
+        let module = Module::load(cuda, &Program::new::<T>("spectrum.cu"))?;
         let mixes = |mixes: &[Mix]| {
             let upload = |mix: &Mix| {
                 Ok(CardMix {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::line::LineProgram;
-use crate::grid::{Block, Boundary, Grid, Split, X, Y, Z};
+use halite_grid::{Block, Boundary, Grid, Split, X, Y, Z};
 
 /// A batch and its two copies stay in a card's second-level cache.
 const BATCH_SAMPLES: usize = 1 << 19;

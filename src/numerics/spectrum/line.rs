@@ -9,7 +9,7 @@ use std::ops::{Add, Mul, Sub};
 
 use num_complex::Complex64;
 
-use crate::numerics::fourier::next_fast_length;
+use crate::fourier::next_fast_length;
 
 const RADICES: [usize; 9] = [4, 2, 3, 5, 7, 11, 13, 17, 19];
 

@@ -2,8 +2,8 @@
 //! the run's items.
 
 use super::FIELDS_NAME;
-use crate::output::{Array, ArrayAxis, Contents};
-use crate::text::joined;
+use crate::{Array, ArrayAxis, Contents};
+use halite_base::text::joined;
 
 /// The file grows with their number, so it shows only the first.
 const MAX_ITEMS: usize = 10_000;

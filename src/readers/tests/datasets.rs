@@ -3,8 +3,8 @@ use hdf5::types::VarLenAscii;
 use ndarray::{Array2, ArrayD, arr2};
 
 use super::{Sample, assert_refused};
-use crate::grid::Grid;
-use crate::readers::{Array, ArrayName, Terrain, Wanted};
+use crate::{Array, ArrayName, Terrain, Wanted};
+use halite_grid::Grid;
 
 fn written(write: impl FnOnce(&File)) -> Sample {
     let sample = Sample::new([]);

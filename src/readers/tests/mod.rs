@@ -10,8 +10,8 @@ use std::fmt::Debug;
 use tempfile::NamedTempFile;
 
 use super::{Array, ArrayName, Curve, Terrain, Units, Wanted};
-use crate::error::{Exit, Result};
-use crate::grid::{Grid, Region};
+use halite_base::{Exit, Result};
+use halite_grid::{Grid, Region};
 
 struct Random(u64);
 

@@ -1,5 +1,5 @@
 use super::{Sample, Units, assert_refused, assert_survives_damage};
-use crate::grid::Region;
+use halite_grid::Region;
 
 /// Texts, or shorts where they parse as such.
 type Attributes<'a> = &'a [(&'a str, &'a str)];

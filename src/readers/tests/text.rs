@@ -1,5 +1,5 @@
 use super::{Random, Sample, Units, assert_refused, assert_survives_damage};
-use crate::text::joined;
+use halite_base::text::joined;
 
 const GRID: &str =
     "ncols 3\nnrows 2\nxllcorner 10\nyllcorner 59\ncellsize 1\nNODATA_value -1\n1 2 3\n4 -1 6.5\n";

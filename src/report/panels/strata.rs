@@ -3,12 +3,12 @@
 use ndarray::{Array2, Axis as Along};
 
 use super::spanning;
-use crate::error::Result;
-use crate::output::figure::{Name, Overlay, Palette};
-use crate::report::axis::Axis;
-use crate::report::chart::{Chart, Content};
-use crate::report::raster::Raster;
-use crate::report::store::{Places, Store};
+use crate::axis::Axis;
+use crate::chart::{Chart, Content};
+use crate::raster::Raster;
+use crate::store::{Places, Store};
+use halite_base::Result;
+use halite_output::figure::{Name, Overlay, Palette};
 
 /// Of the picture.
 const SIZE: [usize; 2] = [672, 562];

@@ -5,14 +5,14 @@ use std::array::from_fn;
 use ndarray::{Array3, Ix3};
 use rayon::prelude::*;
 
-use crate::error::Result;
-use crate::grid::{AXIS_NAMES, X, Y, Z};
-use crate::output::figure::Surface;
-use crate::report::axis::Axis;
-use crate::report::canvas::{Color, PAPER, Spot};
-use crate::report::chart::{Chart, Content, SCENE_SIDE, Scene};
-use crate::report::palette::shaded;
-use crate::report::store::{Places, Store};
+use crate::axis::Axis;
+use crate::canvas::{Color, PAPER, Spot};
+use crate::chart::{Chart, Content, SCENE_SIDE, Scene};
+use crate::palette::shaded;
+use crate::store::{Places, Store};
+use halite_base::Result;
+use halite_grid::{AXIS_NAMES, X, Y, Z};
+use halite_output::figure::Surface;
 
 type Vector = [f64; 3];
 

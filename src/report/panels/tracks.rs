@@ -3,13 +3,13 @@
 use std::array::from_fn;
 use std::collections::BTreeMap;
 
-use crate::error::Result;
-use crate::grid::{AXIS_NAMES, X, Y, Z};
-use crate::output::figure::Name;
-use crate::report::axis::Axis;
-use crate::report::chart::{Chart, Curve, Stroke};
-use crate::report::store::{Places, Store, Variable};
-use crate::text::{counted, rounded};
+use crate::axis::Axis;
+use crate::chart::{Chart, Curve, Stroke};
+use crate::store::{Places, Store, Variable};
+use halite_base::Result;
+use halite_base::text::{counted, rounded};
+use halite_grid::{AXIS_NAMES, X, Y, Z};
+use halite_output::figure::Name;
 
 const ENTRIES: usize = 6;
 /// Those nearest the low corner, which the other panels show too.

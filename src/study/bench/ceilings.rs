@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::device::cpu::Cpu;
-use crate::device::cpu::simd::{Lanes, VectorLoop};
-use crate::device::cuda::{Cuda, Launch, Module, Program, kernel_source, launch};
-use crate::device::{Device, Number, Real};
-use crate::driver::Machine;
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::cpu::Cpu;
+use halite_device::cpu::simd::{Lanes, VectorLoop};
+use halite_device::cuda::{Cuda, Launch, Module, Program, launch};
+use halite_device::{Device, Number, Real};
+use halite_driver::Machine;
 
 /// Far more than any cache holds.
 const COPY_BYTES: usize = 1 << 30;
@@ -60,7 +60,7 @@ fn best_rate(mut work: impl FnMut(usize) -> Result<usize>) -> Result<f64> {
 }
 
 fn program<T: Real>() -> Program {
-    Program::new::<T>(kernel_source!("ceilings.cu"), &[]).define("CHAINS", CHAINS as i64)
+    Program::new::<T>("ceilings.cu").define("CHAINS", CHAINS as i64)
 }
 
 fn copy_on_card(cuda: &Cuda, quads: usize) -> Result<f64> {

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use toml::Value;
 
-use crate::case::Overrides;
-use crate::device::cpu::Pool;
-use crate::driver::Case;
-use crate::error::{Error, Result};
-use crate::models::study::{Growth, Scaling};
-use crate::output::figure::{key, number};
+use halite_base::{Error, Result};
+use halite_case::Overrides;
+use halite_device::cpu::Pool;
+use halite_driver::Case;
+use halite_model::study::{Growth, Scaling};
+use halite_output::figure::{key, number};
 
 const NAME: &str = "the study's case";
 
@@ -21,7 +21,7 @@ fn keys_of(case: &Case) -> Value {
 pub fn changed(case: &Case, set: Vec<String>, unset: &[&str]) -> Result<Case> {
     let keys = keys_of(case);
     let unset = unset.iter().filter(|name| key(&keys, name).is_some()).map(|&name| name.into()).collect();
-    Case::parse(Path::new(NAME), case.text.clone(), &Overrides { set, unset })
+    Case::parse(case.catalog, Path::new(NAME), case.text.clone(), &Overrides { set, unset })
 }
 
 pub fn timed(case: &Case, count: u64) -> Result<Case> {
@@ -82,9 +82,9 @@ pub fn grown(case: &Case, factors: [usize; 3]) -> Result<Case> {
     changed(case, set, &[])
 }
 
-pub fn check_files(text: &str) -> Result<()> {
+pub fn check_files(&Case { catalog, ref text, .. }: &Case) -> Result<()> {
     let check = || {
-        Case::parse(Path::new(NAME), text.into(), &Overrides::default())?
+        Case::parse(catalog, Path::new(NAME), text.into(), &Overrides::default())?
             .model
             .check_fields(&Pool::new(1)?)
             .map(drop)

@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Mode, Point, Study, Variant};
-use crate::study::runs::{self, Spread};
-use crate::text::{counted, joined, rounded};
+use crate::runs::{self, Spread};
+use halite_base::text::{counted, joined, rounded};
 
 /// Shorter runs say more about the machine's noise than about its speed.
 const LEAST_SECONDS: f64 = 0.05;

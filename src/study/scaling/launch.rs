@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{Plan, Point, RUNS_NAME, case_path, check_folder};
-use crate::driver::fit;
-use crate::error::{Error, Result};
-use crate::output::disk::replace;
-use crate::study::slurm::{self, quoted};
-use crate::study::{Request, Resources, SiteProfile, runs, sbatch, text_of};
-use crate::text::{counted, joined};
+use crate::slurm::{self, quoted};
+use crate::{Request, Resources, SiteProfile, runs, sbatch, text_of};
+use halite_base::text::{counted, joined};
+use halite_base::{Error, Result};
+use halite_driver::fit;
+use halite_output::disk::replace;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Launcher {
@@ -54,7 +54,7 @@ impl Cluster {
     /// The words before the program's.
     fn launch(&self, point: &Point, plan: &Plan) -> Result<Vec<String>> {
         let words = match self.launcher {
-            Launcher::Mpirun if !cfg!(feature = "mpi") => return Ok(Vec::new()),
+            Launcher::Mpirun if !halite_comm::HAS_MPI => return Ok(Vec::new()),
             // Open MPI would bind all of a rank's threads to one core.
             Launcher::Mpirun
                 if point.variant.threads != Some(1)
@@ -93,7 +93,7 @@ impl Plan {
 
     /// Finds now what would otherwise be refused after hours in the queue, and places the points on nodes.
     pub fn fit_to(&mut self, cluster: &Cluster) -> Result<()> {
-        if self.wishes.ranks.last() > Some(&1) && !cfg!(feature = "mpi") {
+        if self.wishes.ranks.last() > Some(&1) && !halite_comm::HAS_MPI {
             return Err(Error::refused(
                 "this halite was built without MPI; rebuild it with MPI, or give --project alone",
             ));

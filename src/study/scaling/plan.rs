@@ -6,12 +6,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{Mode, Point, RUNS_NAME, Study, case_path, cases, check_folder};
-use crate::driver::{Case, fit};
-use crate::error::{Context, Error, Result};
-use crate::grid::Split;
-use crate::output::disk::replace;
-use crate::text::{counted, joined};
-use crate::version::FORMAT_VERSION;
+use halite_base::text::{counted, joined};
+use halite_base::version::FORMAT_VERSION;
+use halite_base::{Context, Error, Result};
+use halite_driver::{Case, fit};
+use halite_grid::Split;
+use halite_output::disk::replace;
 
 /// Rough updates a second, on a core and on a GPU, from which the default steps follow.
 const NOMINAL_RATES: [f64; 2] = [3e8, 1e11];
@@ -91,7 +91,7 @@ impl Plan {
                 && !case.model.inputs().is_empty()
                 && points.iter().all(|point: &Point| point.ranks == 1)
             {
-                cases::check_files(&case.text).map_err(cannot_grow(ranks))?;
+                cases::check_files(&case).map_err(cannot_grow(ranks))?;
             }
             let (name, cells) = (split_name(&split), case.model.outline().contents.grid.case_cells().cells());
             points.extend(wishes.variants.iter().map(|variant| Point {

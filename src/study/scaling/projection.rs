@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::split_name;
 use super::{Plan, cases};
-use crate::case::tables::MAX_STEPS;
-use crate::driver::stand_in::{self, StepTimes};
-use crate::driver::{Case, Machine};
-use crate::error::{Error, Result};
-use crate::exchange::HaloOptions;
-use crate::text::{counted, joined};
+use halite_base::text::{counted, joined};
+use halite_base::{Error, Result};
+use halite_case::tables::MAX_STEPS;
+use halite_driver::stand_in::{self, StepTimes};
+use halite_driver::{Case, Machine};
+use halite_exchange::HaloOptions;
 
 const MOST_RANKS: usize = 4096;
 

@@ -5,12 +5,12 @@ use std::path::Path;
 use super::figures::{Figures, Row, Series};
 use super::projection::Projection;
 use super::{Mode, Study};
-use crate::error::{Context, Error, Result};
-use crate::output::disk::replace;
-use crate::output::report_files;
-use crate::report::{Axis, Chart, Curve, Page, Pictures, Stroke, picture};
-use crate::study::Table;
-use crate::text::{bytes, counted, joined, rounded};
+use crate::Table;
+use halite_base::text::{bytes, counted, joined, rounded};
+use halite_base::{Context, Error, Result};
+use halite_output::disk::replace;
+use halite_output::report_files;
+use halite_report::{Axis, Chart, Curve, Page, Pictures, Stroke, picture};
 
 const TABLE_NAMES: [&str; 2] = ["scaling.csv", "projection.csv"];
 const PICTURE_NAMES: [&str; 2] = ["scaling", "projection"];

@@ -6,9 +6,9 @@ use rayon::prelude::*;
 use super::Tally;
 use super::modes::{Line, Modes, SEGMENT, Sums, TERMS, Totals, add_to};
 use super::projections::Windows;
-use crate::device::cpu::{Cpu, HostBuffer, PerThread};
-use crate::error::Result;
-use crate::numerics::spectrum::Batch;
+use halite_base::Result;
+use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_numerics::spectrum::Batch;
 
 /// The lines that a thread takes at once.
 const BAND: usize = 64;

@@ -3,12 +3,10 @@
 use super::Tally;
 use super::modes::{Column, Modes, SEGMENT, Sums, TERMS, Totals, Wave};
 use super::projections::{Places, Windows};
-use crate::device::cuda::{
-    Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, kernel_source, launch,
-};
-use crate::error::Result;
-use crate::numerics::ExactSum;
-use crate::numerics::spectrum::Batch;
+use halite_base::Result;
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, launch};
+use halite_numerics::ExactSum;
+use halite_numerics::spectrum::Batch;
 
 const THREADS: usize = 128;
 /// Neighboring threads add to different copies of the totals, so that they seldom wait for each other.
@@ -29,8 +27,7 @@ pub struct CardTally {
 
 impl Tally<Cuda> for CardTally {
     fn new(cuda: &Cuda, largest: &Modes, window_sums: usize) -> Result<Self> {
-        let program =
-            Program::new::<f64>(kernel_source!("copolymer/tally.cu"), &[kernel_source!("exact_sum.cuh")]);
+        let program = Program::new::<f64>("copolymer/tally.cu");
         let shells = largest.constants.shells;
         let copies = (MOST_COPIED_SHELLS / shells).clamp(1, MOST_COPIES);
         Ok(Self {

@@ -7,12 +7,12 @@ use std::f64::consts::PI;
 
 use num_complex::Complex64;
 
-use crate::comm::Comm;
-use crate::grid::{Grid, X, Y, Z};
-use crate::models::copolymer::params::Params;
-use crate::numerics::ExactSum;
-use crate::numerics::fourier::mode;
-use crate::numerics::spectrum::{Layout, Portion};
+use crate::params::Params;
+use halite_comm::Comm;
+use halite_grid::{Grid, X, Y, Z};
+use halite_numerics::ExactSum;
+use halite_numerics::fourier::mode;
+use halite_numerics::spectrum::{Layout, Portion};
 
 /// The modes of a line that are summed in order, before their sum joins the exact one.
 pub const SEGMENT: usize = 32;

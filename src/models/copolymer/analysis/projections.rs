@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use super::modes::{Column, Sums, add_to};
-use crate::comm::Comm;
-use crate::grid::{Grid, Region, Split, X, Y, Z};
-use crate::models::copolymer::outputs::PROJECTIONS;
-use crate::numerics::fourier::mode;
-use crate::numerics::spectrum::{Layout, Portion};
-use crate::output::Contents;
+use crate::outputs::PROJECTIONS;
+use halite_comm::Comm;
+use halite_grid::{Grid, Region, Split, X, Y, Z};
+use halite_numerics::fourier::mode;
+use halite_numerics::spectrum::{Layout, Portion};
+use halite_output::Contents;
 
 /// Where the three windows lie in one list of sums. `Windows` in `kernels/copolymer/tally.cu`.
 #[repr(C)]

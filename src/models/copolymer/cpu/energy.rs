@@ -4,10 +4,10 @@ use super::super::physics::{
     PlaneSums, add_own_plane, add_wall_attraction, energy_density, lent_to_next_planes,
 };
 use super::super::scheme::Scheme;
-use crate::device::Real;
-use crate::device::cpu::Cpu;
-use crate::device::cpu::simd::widened;
-use crate::grid::{Tiles, X, Y, Z};
+use halite_device::Real;
+use halite_device::cpu::Cpu;
+use halite_device::cpu::simd::widened;
+use halite_grid::{Tiles, X, Y, Z};
 
 const TILE_CELLS: usize = 1 << 15;
 

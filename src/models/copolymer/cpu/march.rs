@@ -8,14 +8,14 @@ use std::ops::Range;
 
 use super::noise::Faces;
 use super::passes::{Passes, Running};
-use crate::device::Real;
-use crate::device::cpu::simd::{Lanes, VectorLoop};
-use crate::device::cpu::{Rows, TileWriter};
-use crate::error::Result;
-use crate::grid::{Block, Region, X, Y, Z};
-use crate::models::copolymer::flow::Advection;
-use crate::models::copolymer::physics::add_wall_attraction;
-use crate::models::copolymer::scheme::{Instant, Scheme, at_seam};
+use crate::flow::Advection;
+use crate::physics::add_wall_attraction;
+use crate::scheme::{Instant, Scheme, at_seam};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::simd::{Lanes, VectorLoop};
+use halite_device::cpu::{Rows, TileWriter};
+use halite_grid::{Block, Region, X, Y, Z};
 
 /// How many rows ahead memory is asked for.
 const PREFETCH_ROWS: isize = 2;

@@ -1,12 +1,12 @@
 //! The random flux through a tile's faces. Each face's value is drawn once and kept until the cell
 //! on its other side has used it.
 
-use crate::device::Real;
-use crate::device::cpu::Rows;
-use crate::error::Result;
-use crate::grid::{Boundary, Region, X, Y, Z};
-use crate::models::copolymer::physics::{add_noise, random_faces};
-use crate::models::copolymer::scheme::{Instant, Scheme, at_seam};
+use crate::physics::{add_noise, random_faces};
+use crate::scheme::{Instant, Scheme, at_seam};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::Rows;
+use halite_grid::{Boundary, Region, X, Y, Z};
 
 pub struct Faces<T> {
     /// The x, y and z faces on the high side of a row's cells.

@@ -3,9 +3,9 @@
 //! Rows are padded to whole vectors. The lanes past a row's end compute on stale values, and
 //! nothing reads their results.
 
-use crate::device::Real;
-use crate::device::cpu::simd::{Lanes, prefetch};
-use crate::models::copolymer::physics::{self, Coefficients, PlaneSums};
+use crate::physics::{self, Coefficients, PlaneSums};
+use halite_device::Real;
+use halite_device::cpu::simd::{Lanes, prefetch};
 
 /// A running sum through the planes: the `sum` lacks only the next plane's share, and the `carry`
 /// starts the sum after it.

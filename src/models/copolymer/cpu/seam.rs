@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use crate::device::Real;
-use crate::device::cpu::simd::widened;
-use crate::device::cpu::{Cpu, PerThread, Rows};
-use crate::error::Result;
-use crate::grid::{Block, X, Z};
-use crate::models::copolymer::physics::{self, PlaneSums, Shift};
-use crate::models::copolymer::scheme::{Instant, Scheme, Strip, at_seam};
+use crate::physics::{self, PlaneSums, Shift};
+use crate::scheme::{Instant, Scheme, Strip, at_seam};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::simd::widened;
+use halite_device::cpu::{Cpu, PerThread, Rows};
+use halite_grid::{Block, X, Z};
 
 const MIN_CELLS_PER_TASK: usize = 1 << 12;
 

@@ -2,11 +2,11 @@
 
 use std::array::{from_fn, from_mut, from_ref};
 
-use crate::device::cpu::HostBuffer;
-use crate::device::cpu::simd::{Lanes, MAX_LANES, VectorLoop};
-use crate::device::{Number, Real};
-use crate::error::Result;
-use crate::models::gas::physics::{Layout, Ray};
+use crate::physics::{Layout, Ray};
+use halite_base::Result;
+use halite_device::cpu::HostBuffer;
+use halite_device::cpu::simd::{Lanes, MAX_LANES, VectorLoop};
+use halite_device::{Number, Real};
 
 /// A strip's last row stays in registers, and a tile's sums in the first cache.
 const STRIP: usize = 8;

@@ -1,11 +1,11 @@
 //! The shape of the march on a card, and its kernels for one count of moments.
 
-use crate::device::Real;
-use crate::device::cuda::{Card, Cuda, Kernel, Module, Program, kernel_source};
-use crate::error::Result;
-use crate::grid::Precision;
-use crate::models::gas::params::Params;
-use crate::models::gas::physics::Layout;
+use crate::params::Params;
+use crate::physics::Layout;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{Card, Cuda, Kernel, Module, Program};
+use halite_grid::Precision;
 
 /// One for each of a multiprocessor's schedulers.
 const WARPS: usize = 4;
@@ -129,12 +129,12 @@ impl Kernels {
                 ("REFLECTS", (layout.places > 0).into()),
                 ("REGISTERS", if is_plain { 168 } else { 255 }),
             ]);
-            (kernel_source!("gas/duct.cu"), 32 * WARPS + SERVICE_THREADS, 2 * rows * row_bytes)
+            ("gas/duct.cu", 32 * WARPS + SERVICE_THREADS, 2 * rows * row_bytes)
         } else {
             constants.push(("THREADS", PLATE_THREADS));
-            (kernel_source!("gas/plates.cu"), PLATE_THREADS, 0)
+            ("gas/plates.cu", PLATE_THREADS, 0)
         };
-        let program = Program::new::<T>(source, &[kernel_source!("gas/physics.cuh")]);
+        let program = Program::new::<T>(source);
         let module = Module::load(
             cuda,
             &constants.into_iter().fold(program, |program, (name, value)| program.define(name, value as i64)),

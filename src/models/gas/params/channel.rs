@@ -1,10 +1,10 @@
 //! `[gas.channel]`: isothermal flow between two pressures, in SI units.
 
 use super::{MAX_SINGLE_DELTA, too_dense_for_f32};
-use crate::case::{Limit, Section};
-use crate::error::Result;
-use crate::grid::Precision;
-use crate::numerics::legendre;
+use halite_base::Result;
+use halite_case::{Limit, Section};
+use halite_grid::Precision;
+use halite_numerics::legendre;
 
 const GAS_CONSTANT: f64 = 8.314462618;
 const ROOM_TEMPERATURE: f64 = 293.15;

@@ -2,9 +2,9 @@
 
 use std::f64::consts::TAU;
 
-use crate::case::{Limit, Section};
-use crate::error::Result;
-use crate::grid::{Grid, X, Y};
+use halite_base::Result;
+use halite_case::{Limit, Section};
+use halite_grid::{Grid, X, Y};
 
 /// A smaller share is rounding.
 const LEAST_SHARE: f64 = 1e-12;

@@ -2,13 +2,13 @@
 
 use rayon::prelude::*;
 
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::grid::{Region, X};
-use crate::models::heat::body::Body;
-use crate::models::heat::design::Solid;
-use crate::models::heat::given::{FieldId, Values, cells_around, point_of};
-use crate::models::heat::params::Params;
+use crate::body::Body;
+use crate::design::Solid;
+use crate::given::{FieldId, Values, cells_around, point_of};
+use crate::params::Params;
+use halite_base::Result;
+use halite_device::cpu::Pool;
+use halite_grid::{Region, X};
 
 /// The most cells whose values a thread takes at once.
 const RUN_CELLS: usize = 1024;

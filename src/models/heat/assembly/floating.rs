@@ -1,14 +1,14 @@
 //! Parts of a steady case that have no fixed node and no film, and so no temperature.
 
 use super::Ledger;
-use crate::comm::Comm;
-use crate::error::{Error, Result};
-use crate::exchange::Borders;
-use crate::models::heat::body::{Body, UNPAINTED};
-use crate::models::heat::design::Design;
-use crate::models::heat::given::{point_of, point_text};
-use crate::models::heat::stencil::{LOAD, Stencil};
-use crate::numerics::Components;
+use crate::body::{Body, UNPAINTED};
+use crate::design::Design;
+use crate::given::{point_of, point_text};
+use crate::stencil::{LOAD, Stencil};
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_exchange::Borders;
+use halite_numerics::Components;
 
 /// Whether any rank has dropped cells. Collective.
 pub fn drop_or_refuse(

@@ -2,13 +2,13 @@
 
 use std::array::from_fn;
 
-use crate::comm::Comm;
-use crate::error::{Error, Result};
-use crate::grid::Region;
-use crate::models::heat::body::Body;
-use crate::models::heat::design::{Design, slack};
-use crate::models::heat::given::{cells_around, point_text};
-use crate::text::excerpt;
+use crate::body::Body;
+use crate::design::{Design, slack};
+use crate::given::{cells_around, point_text};
+use halite_base::text::excerpt;
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_grid::Region;
 
 /// What one of this rank's nodes adds to a probe.
 #[derive(Clone, Copy, Debug)]

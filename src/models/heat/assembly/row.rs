@@ -9,14 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::cells::{Cell, Varying, uniform_cells};
 use super::{Contact, Held, Ledger, Sums, Term};
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::grid::{Grid, Region, X, Y, Z};
-use crate::models::heat::body::{Body, cell_at_corner};
-use crate::models::heat::design::Patch;
-use crate::models::heat::given::{FieldId, Values, point_of};
-use crate::models::heat::params::Params;
-use crate::models::heat::stencil::{self, LANES, LINKS, LOAD, WEIGHT};
+use crate::body::{Body, cell_at_corner};
+use crate::design::Patch;
+use crate::given::{FieldId, Values, point_of};
+use crate::params::Params;
+use crate::stencil::{self, LANES, LINKS, LOAD, WEIGHT};
+use halite_base::Result;
+use halite_device::cpu::Pool;
+use halite_grid::{Grid, Region, X, Y, Z};
 
 /// What all rows share.
 pub struct Rows<'a> {

@@ -2,14 +2,14 @@
 
 use rayon::prelude::*;
 
-use crate::device::Real;
-use crate::device::cpu::{Cpu, Pool};
-use crate::grid::{Block, X};
-use crate::models::heat::assembly::Term;
-use crate::models::heat::backend::{Arrays, Forcing, NEXT, STATE};
-use crate::models::heat::body::steps_back;
-use crate::models::heat::design::Design;
-use crate::models::heat::given::point_of;
+use crate::assembly::Term;
+use crate::backend::{Arrays, Forcing, NEXT, STATE};
+use crate::body::steps_back;
+use crate::design::Design;
+use crate::given::point_of;
+use halite_device::Real;
+use halite_device::cpu::{Cpu, Pool};
+use halite_grid::{Block, X};
 
 pub fn apply<T: Real>(
     pool: &Pool,

@@ -2,19 +2,18 @@
 
 use super::program;
 use super::textures::{Survey, Texture, common_brick};
-use crate::device::Real;
-use crate::device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, kernel_source,
-    launch,
+use crate::apron::Apron;
+use crate::backend::{Arrays, Pass};
+use crate::params::{MOST_SWEEPS_PER_PASS, Method, Params};
+use crate::physics::Kind;
+use crate::stencil::{LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{
+    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, launch,
 };
-use crate::error::Result;
-use crate::exchange::Part;
-use crate::grid::{Region, Y};
-use crate::models::heat::apron::Apron;
-use crate::models::heat::backend::{Arrays, Pass};
-use crate::models::heat::params::{MOST_SWEEPS_PER_PASS, Method, Params};
-use crate::models::heat::physics::Kind;
-use crate::models::heat::stencil::{LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
+use halite_exchange::Part;
+use halite_grid::{Region, Y};
 
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
@@ -61,7 +60,7 @@ impl March {
             Strips { cells: 4, reach: stencil.block.axes[Y].halo as usize, ahead: 3, most_rows: 1024 };
         let load = |kind: Kind| {
             let program = strips
-                .specialize::<T>(program::<T>(kernel_source!("heat/march.cu"), params), &stencil.block)
+                .specialize::<T>(program::<T>("heat/march.cu", params), &stencil.block)
                 .define("MOST_STAGES", MOST_SWEEPS_PER_PASS as i64)
                 .define("PASS_KIND", kind as i64)
                 .define("COLORED", matches!(params.method, Method::Sor { .. }));

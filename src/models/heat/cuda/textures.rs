@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::grid::{Region, X, Y};
-use crate::models::heat::apron::Apron;
-use crate::models::heat::stencil::{LANES, SINK, Stencil};
+use crate::apron::Apron;
+use crate::stencil::{LANES, SINK, Stencil};
+use halite_grid::{Region, X, Y};
 
 /// The twin of the type in `march.cu`.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::graph::{Blocks, Graph, Place, Sparse};
 use super::splitter::Splitter;
-use crate::comm::Comm;
-use crate::device::Value;
-use crate::device::cpu::{HostBuffer, Pool};
-use crate::error::{Error, Result};
-use crate::exchange::{Border, Borders};
+use halite_base::{Error, Result};
+use halite_comm::Comm;
+use halite_device::Value;
+use halite_device::cpu::{HostBuffer, Pool};
+use halite_exchange::{Border, Borders};
 
 /// The parent of a node that is fixed, void or left out. A link to it is a sink.
 pub const NO_PARENT: u32 = u32::MAX;

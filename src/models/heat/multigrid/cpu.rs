@@ -11,9 +11,9 @@ use super::Algebra;
 use super::coarsen::NO_PARENT;
 use super::program::{ALPHA, BETA, DOTS, Matrix, Op, RHO, Vectors};
 use super::regular::Nesting;
-use crate::device::cpu::{Cpu, HostBuffer};
-use crate::error::Result;
-use crate::models::heat::backend::Vector;
+use crate::backend::Vector;
+use halite_base::Result;
+use halite_device::cpu::{Cpu, HostBuffer};
 
 /// The entries that a thread takes at once. Sums are taken piece by piece, whatever the threads.
 const PIECE: usize = 4096;

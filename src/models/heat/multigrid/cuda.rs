@@ -5,11 +5,9 @@ use std::ops::Range;
 
 use super::Algebra;
 use super::program::{DOTS, Matrix, Op, Vectors};
-use crate::device::Device;
-use crate::device::cuda::{
-    Address, Cuda, DeviceBuffer, Graph, Kernel, Launch, Module, Program, kernel_source,
-};
-use crate::error::Result;
+use halite_base::Result;
+use halite_device::Device;
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Graph, Kernel, Launch, Module, Program};
 
 const THREADS: usize = 512;
 /// Up to this many threads' work, one block is quicker than a launch.
@@ -62,8 +60,7 @@ pub struct CardAlgebra {
 
 impl Algebra<Cuda> for CardAlgebra {
     fn new(cuda: &Cuda) -> Result<Self> {
-        let program =
-            Program::new::<f64>(kernel_source!("heat/multigrid.cu"), &[]).define("THREADS", THREADS as i64);
+        let program = Program::new::<f64>("heat/multigrid.cu").define("THREADS", THREADS as i64);
         let kernel = Module::load(cuda, &program)?.kernel("run")?;
         let most_blocks = kernel.resident_blocks(THREADS)?;
         let (partial_dots, ops) = (cuda.zeros(DOTS * most_blocks)?, DeviceBuffer::zeros(cuda, 0)?);

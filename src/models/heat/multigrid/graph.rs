@@ -6,9 +6,9 @@ use std::ops::Range;
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::device::cpu::{HostBuffer, Pool};
-use crate::grid::{Region, X, Y};
-use crate::models::heat::stencil::{self, LANES, LINKS, SINK, Stencil};
+use crate::stencil::{self, LANES, LINKS, SINK, Stencil};
+use halite_device::cpu::{HostBuffer, Pool};
+use halite_grid::{Region, X, Y};
 
 /// A node's coordinates, with z first so that they sort in C order.
 pub type Place = [u32; 3];

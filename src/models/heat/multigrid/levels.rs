@@ -10,15 +10,15 @@ use super::direct::inverse;
 use super::graph::{Graph, Halving, Lattice, Sorted};
 use super::program::{Down, Level, List, Matrix, Operator, SCALARS, Transfer, Vectors};
 use super::regular::{self, Nesting};
-use crate::comm::Comm;
-use crate::device::Device;
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::exchange::{Borders, HaloOptions, Halos, Plan};
-use crate::grid::{Grid, X};
-use crate::models::heat::backend::{Backend, STATE, Vector};
-use crate::models::heat::stencil::{LANES, Stencil};
-use crate::models::heat::workspace::Workspace;
+use crate::backend::{Backend, STATE, Vector};
+use crate::stencil::{LANES, Stencil};
+use crate::workspace::Workspace;
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::Device;
+use halite_device::cpu::Pool;
+use halite_exchange::{Borders, HaloOptions, Halos, Plan};
+use halite_grid::{Grid, X};
 
 const DIRECT_NODES: u64 = 400;
 /// Below this a level is coarsened into sparse rows, which can be gathered and share launches.

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::models::heat::backend::{Pass, Vector};
-use crate::models::heat::physics::Kind;
+use crate::backend::{Pass, Vector};
+use crate::physics::Kind;
 
 /// A place among `Hierarchy::lists`.
 pub type List = usize;

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use super::graph::{Graph, Lattice};
 use super::splitter::Splitter;
-use crate::device::cpu::Pool;
-use crate::grid::{Axis, Block, X, Z};
-use crate::models::heat::stencil::{self, Known, LANES, LINKS, SINK, Stencil, WEIGHT};
+use crate::stencil::{self, Known, LANES, LINKS, SINK, Stencil, WEIGHT};
+use halite_device::cpu::Pool;
+use halite_grid::{Axis, Block, X, Z};
 
 /// How the nodes of two lattices belong together. The twin of `Nesting` in `multigrid.cu`.
 #[repr(C)]

@@ -1,7 +1,7 @@
 //! Splits one block at its weak links.
 
 use super::graph::Graph;
-use crate::numerics::Forest;
+use halite_numerics::Forest;
 
 /// A link is strong from this part of a node's largest on.
 const STRONG: f64 = 0.25;

@@ -3,17 +3,17 @@
 use rayon::prelude::*;
 
 use super::{NamedSweep, named_program};
-use crate::device::cpu::{Cpu, HostBuffer, host};
-use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
-use crate::device::{Device, Real};
-use crate::error::{Error, Result};
-use crate::models::heat::backend::{Arrays, Pass};
-use crate::models::heat::cuda::{PassLayout, StencilLayout};
-use crate::models::heat::params::{Layout, NamedKernel, Params};
-use crate::models::heat::physics::Kind;
-use crate::models::heat::stencil::{LINKS, LOAD, Stencil, WEIGHT};
-use crate::output::summary::Results;
-use crate::text::bytes;
+use crate::backend::{Arrays, Pass};
+use crate::cuda::{PassLayout, StencilLayout};
+use crate::params::{Layout, NamedKernel, Params};
+use crate::physics::Kind;
+use crate::stencil::{LINKS, LOAD, Stencil, WEIGHT};
+use halite_base::text::bytes;
+use halite_base::{Error, Result};
+use halite_device::cpu::{Cpu, HostBuffer, host};
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module};
+use halite_device::{Device, Real};
+use halite_output::summary::Results;
 
 /// The offsets of the nodes that exist, if their matrix fits.
 fn number_nodes<T>(stencil: &Stencil, free_bytes: Option<u64>) -> Result<Vec<usize>> {
@@ -128,10 +128,7 @@ impl<T: Real> CardDense<T> {
         arrays: &Arrays<Cuda, T>,
     ) -> Result<Self> {
         let nodes = number_nodes::<T>(stencil, Some(cuda.free_memory()?))?;
-        let module = Module::load(
-            cuda,
-            &named_program::<T>(kernel_source!("heat/named_kernels/dense.cu"), params, kernel),
-        )?;
+        let module = Module::load(cuda, &named_program::<T>("heat/named_kernels/dense.cu", params, kernel))?;
         let sweep = module.kernel("sweep")?;
         let dense = Self {
             cuda: cuda.clone(),

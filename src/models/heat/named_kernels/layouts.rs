@@ -4,14 +4,14 @@ use std::array::from_fn;
 use std::time::Instant;
 
 use super::{NamedSweep, named_program};
-use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source};
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::grid::{Block, Region, X};
-use crate::models::heat::backend::{Arrays, Pass};
-use crate::models::heat::cuda::{PassLayout, StencilLayout};
-use crate::models::heat::params::{Layout, NamedKernel, Params};
-use crate::output::summary::Results;
+use crate::backend::{Arrays, Pass};
+use crate::cuda::{PassLayout, StencilLayout};
+use crate::params::{Layout, NamedKernel, Params};
+use halite_base::Result;
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module};
+use halite_device::{Device, Real};
+use halite_grid::{Block, Region, X};
+use halite_output::summary::Results;
 
 pub struct Layouts<T> {
     cuda: Cuda,
@@ -29,7 +29,7 @@ pub struct Layouts<T> {
 
 impl<T: Real> Layouts<T> {
     pub fn new(cuda: &Cuda, params: &Params, kernel: NamedKernel, block: Block) -> Result<Self> {
-        let program = named_program::<T>(kernel_source!("heat/named_kernels/layouts.cu"), params, kernel);
+        let program = named_program::<T>("heat/named_kernels/layouts.cu", params, kernel);
         let (sweep, dimensions) = (Module::load(cuda, &program)?.kernel("sweep")?, params.grid.dimensions);
         let tile = from_fn(|axis| if axis < dimensions { kernel.tile } else { 1 });
         let tiles: usize = (0..3).map(|axis| block.local().size()[axis].div_ceil(tile[axis])).product();

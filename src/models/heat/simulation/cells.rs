@@ -6,14 +6,14 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::Conduction;
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::grid::X;
-use crate::models::heat::backend::{Backend, STATE};
-use crate::models::heat::body::{UNPAINTED, slabs};
-use crate::models::heat::given::point_of;
-use crate::models::heat::outputs::FLUXES;
-use crate::numerics::ExactSum;
+use crate::backend::{Backend, STATE};
+use crate::body::{UNPAINTED, slabs};
+use crate::given::point_of;
+use crate::outputs::FLUXES;
+use halite_base::Result;
+use halite_device::{Device, Real};
+use halite_grid::X;
+use halite_numerics::ExactSum;
 
 impl<T: Real, B: Backend<T>> Conduction<T, B> {
     /// The state with its halos, which must be filled.

@@ -4,9 +4,9 @@ use std::cell::Cell;
 
 use serde_json::json;
 
-use crate::models::heat::assembly::Totals;
-use crate::models::heat::params::{Method, Params};
-use crate::output::summary::Results;
+use crate::assembly::Totals;
+use crate::params::{Method, Params};
+use halite_output::summary::Results;
 
 /// Of this job.
 pub struct Meter {

@@ -3,17 +3,17 @@
 use serde_json::Value;
 
 use super::Conduction;
-use crate::device::Real;
-use crate::error::Result;
-use crate::grid::Precision;
-use crate::models::Simulation;
-use crate::models::heat::assembly::{Ledger, ProbeShare};
-use crate::models::heat::backend::{Backend, NEXT, STATE};
-use crate::models::heat::params::{Method, Stop};
-use crate::models::heat::physics::Kind;
-use crate::models::heat::solve::Outcome;
-use crate::numerics::{ExactSum, extremes_over_ranks};
-use crate::output::summary::Results;
+use crate::assembly::{Ledger, ProbeShare};
+use crate::backend::{Backend, NEXT, STATE};
+use crate::params::{Method, Stop};
+use crate::physics::Kind;
+use crate::solve::Outcome;
+use halite_base::Result;
+use halite_device::Real;
+use halite_grid::Precision;
+use halite_model::Simulation;
+use halite_numerics::{ExactSum, extremes_over_ranks};
+use halite_output::summary::Results;
 
 /// A solve that rounding has stopped above this residual is hardly solved.
 const POOR_RESIDUAL: f64 = 1e-4;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use crate::device::Real;
-use crate::device::cpu::{HostBuffer, Rows};
-use crate::grid::{Region, X, Y};
-use crate::models::sediment::params::{Given, unfixed_columns};
-use crate::models::sediment::physics;
-use crate::models::sediment::scheme::{Instant, Scheme};
+use crate::params::{Given, unfixed_columns};
+use crate::physics;
+use crate::scheme::{Instant, Scheme};
+use halite_device::Real;
+use halite_device::cpu::{HostBuffer, Rows};
+use halite_grid::{Region, X, Y};
 
 #[derive(Clone, Copy)]
 pub struct Band<'a, T> {

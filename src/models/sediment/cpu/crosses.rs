@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::band::Band;
 use super::loops::{RUN, cut, request};
-use crate::device::Real;
-use crate::device::cpu::{Rows, TileWriter};
-use crate::error::Result;
-use crate::grid::{X, Y};
-use crate::models::sediment::backend::{Findings, Pass};
-use crate::models::sediment::params::Given;
-use crate::models::sediment::physics::{self, Cross, Mix};
+use crate::backend::{Findings, Pass};
+use crate::params::Given;
+use crate::physics::{self, Cross, Mix};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::{Rows, TileWriter};
+use halite_grid::{X, Y};
 
 /// Rings hold row j as their row j mod 3.
 pub struct Scratch<T> {

@@ -1,9 +1,9 @@
 //! The conservative scheme's loops over one row. Each is a function of its own, so that the compiler knows
 //! that its results overlap no input, and vectorizes it.
 
-use crate::device::Real;
-use crate::device::cpu::simd::prefetch;
-use crate::models::sediment::physics::{self, Constants, Mix};
+use crate::physics::{self, Constants, Mix};
+use halite_device::Real;
+use halite_device::cpu::simd::prefetch;
 
 /// The cells between requests for memory.
 pub const RUN: usize = 64;

@@ -1,8 +1,8 @@
 //! The strata of one cell. The twin of `kernels/sediment/record.cuh`.
 
-use crate::device::Real;
-use crate::device::cpu::TileWriter;
-use crate::models::sediment::physics::{self, Mix};
+use crate::physics::{self, Mix};
+use halite_device::Real;
+use halite_device::cpu::TileWriter;
 
 /// Column `n` of a tile's row `j`.
 pub struct Strata<'a, 'b, T> {

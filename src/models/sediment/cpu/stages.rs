@@ -8,14 +8,14 @@ use std::ops::Range;
 use super::band::Band;
 use super::loops::{Row, Step, conductances, cut, without_nan};
 use super::record::Strata;
-use crate::device::Real;
-use crate::device::cpu::{Rows, TileWriter};
-use crate::error::Result;
-use crate::grid::{X, Y};
-use crate::models::sediment::backend::Findings;
-use crate::models::sediment::params::Given;
-use crate::models::sediment::physics::Mix;
-use crate::models::sediment::scheme::Instant;
+use crate::backend::Findings;
+use crate::params::Given;
+use crate::physics::Mix;
+use crate::scheme::Instant;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::{Rows, TileWriter};
+use halite_grid::{X, Y};
 
 /// Pairs of rows hold h and s, or sand and mud. A ring of n holds row j as its number j mod n.
 pub struct Scratch<T> {

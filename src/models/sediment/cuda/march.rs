@@ -1,14 +1,14 @@
 //! The kernels that pass over the lattice, each with its own tiles.
 
 use super::{Sweeps, program};
-use crate::device::Real;
-use crate::device::cuda::{
-    Address, Argument, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, kernel_source,
+use crate::params::Given;
+use crate::scheme::Scheme;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{
+    Address, Argument, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout,
 };
-use crate::error::Result;
-use crate::grid::{Region, X, Y};
-use crate::models::sediment::params::Given;
-use crate::models::sediment::scheme::Scheme;
+use halite_grid::{Region, X, Y};
 
 #[derive(Clone, Copy)]
 pub struct Task {
@@ -37,8 +37,8 @@ impl<T: Real> Marches<'_, T> {
         let is_lean = self.scheme.layers == 0
             && (self.varying % (1 << Given::Basement as usize)) >> Given::SeaSand as usize == 0;
         let (source, cells, reach) = match self.scheme.classic && steps > 0 {
-            true => (kernel_source!("sediment/classic.cu"), 1, 2),
-            false => (kernel_source!("sediment/conservative.cu"), 2, steps + usize::from(finds_rate)),
+            true => ("sediment/classic.cu", 1, 2),
+            false => ("sediment/conservative.cu", 2, steps + usize::from(finds_rate)),
         };
         // Many stages need all the registers. One is bound by memory, and gains from more warps.
         let (warps, most_rows) = match steps {

@@ -3,16 +3,16 @@
 
 use super::march::{March, Marches, Task};
 use super::{Sweeps, program};
-use crate::case::TimeFunction;
-use crate::case::tables::Moment;
-use crate::device::Real;
-use crate::device::cuda::{DeviceBuffer, Kernel, Launch, Module, kernel_source};
-use crate::error::Result;
-use crate::grid::{X, Y};
-use crate::models::sediment::backend::{Backend, Fields, Memo, Supply};
-use crate::models::sediment::clock::{SAFETY, STRETCH};
-use crate::models::sediment::params::{MAX_RIVERS, Params};
-use crate::models::sediment::scheme::Instant;
+use crate::backend::{Backend, Fields, Memo, Supply};
+use crate::clock::{SAFETY, STRETCH};
+use crate::params::{MAX_RIVERS, Params};
+use crate::scheme::Instant;
+use halite_base::Result;
+use halite_case::TimeFunction;
+use halite_case::tables::Moment;
+use halite_device::Real;
+use halite_device::cuda::{DeviceBuffer, Kernel, Launch, Module};
+use halite_grid::{X, Y};
 
 /// This and `Log` are the twins of those in `pilot.cu`.
 #[repr(C)]
@@ -60,7 +60,7 @@ impl<T: Real> Pilot<T> {
             "#include \"elementary.cuh\"\n\
              __device__ double forcing(int n, double t, const double* curves) {{\n{cases}return 0;\n}}\n"
         );
-        let choose = program(kernel_source!("sediment/pilot.cu"), scheme, varying, false)
+        let choose = program("sediment/pilot.cu", scheme, varying, false)
             .define("MAX_RIVERS", MAX_RIVERS as i64)
             .with_generated("sediment/forcing.cuh", forcing);
         let passes: &[_] = if scheme.classic { &[(1, false), (0, true)] } else { &[(1, true)] };

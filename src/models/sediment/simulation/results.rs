@@ -1,13 +1,13 @@
 //! What a run reports: its series, and its warnings at the end.
 
 use super::Basin;
-use crate::device::Real;
-use crate::error::Result;
-use crate::grid::{Precision, X, Y};
-use crate::models::sediment::backend::{Backend, Derived};
-use crate::models::sediment::clock::Clock;
-use crate::models::sediment::outputs::SERIES;
-use crate::models::sediment::params::Params;
+use crate::backend::{Backend, Derived};
+use crate::clock::Clock;
+use crate::outputs::SERIES;
+use crate::params::Params;
+use halite_base::Result;
+use halite_device::Real;
+use halite_grid::{Precision, X, Y};
 
 /// A closed basin that is further than this from its supply has lost deposits to rounding.
 const MAX_IMBALANCE: f64 = 1e-3;

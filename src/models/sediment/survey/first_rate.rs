@@ -1,11 +1,11 @@
 //! The rate of the initial state, found on the host so that `check` can show the first step.
 
 use super::Slab;
-use crate::error::Result;
-use crate::grid::{Region, X, Y};
-use crate::models::sediment::params::{Given, Params, unfixed_columns};
-use crate::models::sediment::physics::{Cross, Mix, blend, rate, wetness};
-use crate::models::sediment::scheme::{Instant, constants};
+use crate::params::{Given, Params, unfixed_columns};
+use crate::physics::{Cross, Mix, blend, rate, wetness};
+use crate::scheme::{Instant, constants};
+use halite_base::Result;
+use halite_grid::{Region, X, Y};
 
 impl Slab {
     /// The largest rate of the initial state in `region`, which sets the first automatic step.

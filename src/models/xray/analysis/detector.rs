@@ -5,14 +5,14 @@ use std::f64::consts::TAU;
 use num_complex::{Complex, Complex64};
 
 use super::{Exit, Rows, View, write_views};
-use crate::device::cpu::{Cpu, HostBuffer};
-use crate::error::Result;
-use crate::grid::{X, Y};
-use crate::models::xray::outputs::{DETECTOR, PlaneWriter};
-use crate::models::xray::physics::Propagator;
-use crate::numerics::Lines;
-use crate::numerics::fourier::{Spectral, Transform, rounded, wavenumber};
-use crate::output::Contents;
+use crate::outputs::{DETECTOR, PlaneWriter};
+use crate::physics::Propagator;
+use halite_base::Result;
+use halite_device::cpu::{Cpu, HostBuffer};
+use halite_grid::{X, Y};
+use halite_numerics::Lines;
+use halite_numerics::fourier::{Spectral, Transform, rounded, wavenumber};
+use halite_output::Contents;
 
 impl<T: Spectral> Exit<'_, T> {
     pub(super) fn write_detectors(

@@ -7,13 +7,13 @@ use std::ops::Range;
 use num_complex::Complex;
 
 use super::{Exit, Rows};
-use crate::device::cpu::Cpu;
-use crate::error::Result;
-use crate::grid::{Sheet, X, Y};
-use crate::models::xray::outputs::PlaneWriter;
-use crate::models::xray::params::FarField;
-use crate::numerics::Lines;
-use crate::numerics::fourier::{Spectral, Transform, in_f64};
+use crate::outputs::PlaneWriter;
+use crate::params::FarField;
+use halite_base::Result;
+use halite_device::cpu::Cpu;
+use halite_grid::{Sheet, X, Y};
+use halite_numerics::Lines;
+use halite_numerics::fourier::{Spectral, Transform, in_f64};
 
 const LOT_VALUES: usize = 1 << 20;
 

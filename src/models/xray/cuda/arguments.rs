@@ -5,17 +5,17 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use num_complex::Complex64;
 
-use crate::device::Real;
-use crate::device::cuda::{Address, Cuda, DeviceBuffer, Program, Source, kernel_source};
-use crate::error::Result;
-use crate::grid::Sheet;
-use crate::models::xray::march::Screen;
-use crate::models::xray::params::{Object, Params};
-use crate::models::xray::physics::{Body, Library, Window};
-use crate::models::xray::scene::Scene;
+use crate::march::Screen;
+use crate::params::{Object, Params};
+use crate::physics::{Body, Library, Window};
+use crate::scene::Scene;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Program};
+use halite_grid::Sheet;
 
 /// A source file, specialized for a case's objects.
-pub fn program<T: Real>(source: Source, params: &Params, library: &Library) -> Program {
+pub fn program<T: Real>(source: &'static str, params: &Params, library: &Library) -> Program {
     let cases = (1..)
         .zip(&library.formulas)
         .map(|(number, formula)| format!("case {number}: {{\n{}\n}}\n", formula.to_cuda()));
@@ -23,17 +23,14 @@ pub fn program<T: Real>(source: Source, params: &Params, library: &Library) -> P
         "__device__ __noinline__ double formula(int number, double x, double y, double z) {{\nswitch (number) {{\n{}}}\nreturn 0;\n}}\n",
         cases.collect::<String>()
     );
-    Program::new::<T>(
-        source,
-        &[kernel_source!("chords.cuh"), kernel_source!("fourier.cuh"), kernel_source!("xray/physics.cuh")],
-    )
-    .with_generated("formulas.cuh", formulas)
-    .contracted()
-    .define("ONE_BODY", params.objects.len() <= 1)
-    .define("VARIES", params.objects.iter().any(Object::varies))
-    .define("RAYS_X", params.rays[0] as i64)
-    .define("RAYS_Y", params.rays[1] as i64)
-    .define("SAMPLES", params.samples as i64)
+    Program::new::<T>(source)
+        .with_generated("formulas.cuh", formulas)
+        .contracted()
+        .define("ONE_BODY", params.objects.len() <= 1)
+        .define("VARIES", params.objects.iter().any(Object::varies))
+        .define("RAYS_X", params.rays[0] as i64)
+        .define("RAYS_Y", params.rays[1] as i64)
+        .define("SAMPLES", params.samples as i64)
 }
 
 #[repr(C)]

@@ -7,12 +7,12 @@ use num_complex::Complex;
 
 use super::arguments::{CardScene, LinesLayout};
 use super::{MAX_GRID_HEIGHT, THREADS, upload};
-use crate::device::Real;
-use crate::device::cuda::{Address, Argument, Cuda, DeviceBuffer, Kernel, Launch, LibraryFft, Module};
-use crate::error::Result;
-use crate::grid::Sheet;
-use crate::models::xray::backend::Filters;
-use crate::models::xray::march::{Pass, Stage};
+use crate::backend::Filters;
+use crate::march::{Pass, Stage};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{Address, Argument, Cuda, DeviceBuffer, Kernel, Launch, LibraryFft, Module};
+use halite_grid::Sheet;
 
 const BATCH_BYTES: usize = 16 << 20;
 

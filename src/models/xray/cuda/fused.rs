@@ -5,14 +5,14 @@ use num_complex::Complex;
 use super::arguments::{CardScene, LinesLayout, program};
 use super::radices::Factoring;
 use super::upload;
-use crate::device::Real;
-use crate::device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, kernel_source, launch};
-use crate::error::Result;
-use crate::grid::Sheet;
-use crate::models::xray::backend::Filters;
-use crate::models::xray::march::{Pass, Stage};
-use crate::models::xray::params::Params;
-use crate::models::xray::physics::Library;
+use crate::backend::Filters;
+use crate::march::{Pass, Stage};
+use crate::params::Params;
+use crate::physics::Library;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, launch};
+use halite_grid::Sheet;
 
 /// For the lines along one axis.
 pub struct Fused<T> {
@@ -53,8 +53,7 @@ impl<T: Real> Fused<T> {
             ("LINE_SHARE", sheet.share[1 - along]),
             ("TILE", sheet.tile),
         ];
-        let program = program::<T>(kernel_source!("xray/bracket.cu"), params, library)
-            .with_header(kernel_source!("xray/convolve.cuh"));
+        let program = program::<T>("xray/bracket.cu", params, library);
         let program =
             constants.into_iter().fold(program, |program, (name, value)| program.define(name, value as i64));
         let kernel =

@@ -1,9 +1,9 @@
 //! `[xray.source]`.
 
-use crate::case::{Field, FieldKind, Limit, Section};
-use crate::error::Result;
-use crate::grid::AXIS_NAMES;
-use crate::models::xray::physics::Window;
+use crate::physics::Window;
+use halite_base::Result;
+use halite_case::{Field, FieldKind, Limit, Section};
+use halite_grid::AXIS_NAMES;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Profile {

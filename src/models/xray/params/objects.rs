@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use xraydb::XrayDb;
 
-use crate::case::{Field, FieldKind, Form, Limit, Section, Shape};
-use crate::error::{Context, Result};
-use crate::models::xray::physics::RULES;
-use crate::readers::Array;
+use crate::physics::RULES;
+use halite_base::{Context, Result};
+use halite_case::{Field, FieldKind, Form, Limit, Section, Shape};
+use halite_readers::Array;
 
 const SHAPES: [&str; 5] = ["box", "sphere", "ellipsoid", "cylinder", "zone_plate"];
 const MATERIAL_KEYS: [&str; 4] = ["delta", "beta", "formula", "density"];

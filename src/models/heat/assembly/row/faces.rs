@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering;
 
 use super::{Node, Piece, Slab};
-use crate::case::Point;
-use crate::error::Result;
-use crate::models::heat::assembly::{Contact, Term};
-use crate::models::heat::body::{UNPAINTED, cell_at_corner};
-use crate::models::heat::design::Surface;
-use crate::models::heat::given::point_of;
-use crate::models::heat::params::Params;
-use crate::models::heat::stencil::{LOAD, SINK};
+use crate::assembly::{Contact, Term};
+use crate::body::{UNPAINTED, cell_at_corner};
+use crate::design::Surface;
+use crate::given::point_of;
+use crate::params::Params;
+use crate::stencil::{LOAD, SINK};
+use halite_base::Result;
+use halite_case::Point;
 
 /// A face that has this share of true area is no step of a staircase.
 const FLAT: f64 = 0.99;

@@ -3,8 +3,8 @@
 
 use rayon::prelude::*;
 
-use crate::grid::{X, Y, Z};
-use crate::models::heat::multigrid::regular::Nesting;
+use crate::multigrid::regular::Nesting;
+use halite_grid::{X, Y, Z};
 
 const COARSE: usize = 0;
 const FINE: usize = 1;

@@ -1,5 +1,7 @@
 //! The files of a run: `fields.h5`, `fields.xdmf`, checkpoints, `summary.json` and `case.toml`.
 
+#![allow(unsafe_code)]
+
 mod arrays;
 pub mod checkpoint;
 mod chunk_index;

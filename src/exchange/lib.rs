@@ -20,10 +20,10 @@ pub use self::lists::{Border, Borders};
 use self::meter::Meter;
 pub use self::meter::Phase;
 pub use self::plan::{Plan, Window};
-use crate::comm::Comm;
-use crate::device::{Device, Real};
-use crate::error::Result;
-use crate::grid::{Block, Boundary, Grid, Region, Split};
+use halite_base::Result;
+use halite_comm::Comm;
+use halite_device::{Device, Real};
+use halite_grid::{Block, Boundary, Grid, Region, Split};
 
 /// How halos get from one rank to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -13,7 +13,6 @@ mod slurm_arguments;
 mod submit;
 mod track;
 
-use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -21,9 +20,10 @@ use std::time::Instant;
 use clap::{ArgAction, Parser, Subcommand};
 use log::{Level, LevelFilter};
 
-use crate::comm::{Job, signals};
-use crate::error::{Context, Error, Result};
-use crate::output::summary::{self, Results};
+use halite_base::{Context, Error, Result};
+use halite_comm::{Job, signals};
+pub use halite_model::Catalog;
+use halite_output::summary::{self, Results};
 
 /// Lattice simulation on MPI clusters with one GPU per rank.
 #[derive(Parser)]
@@ -83,13 +83,9 @@ impl From<String> for Report {
 }
 
 /// Runs the `halite` command with this process's arguments. It can be called once in a process.
-pub fn main() -> ExitCode {
-    execute(std::env::args_os())
-}
-
-pub(crate) fn execute(words: impl Iterator<Item = OsString>) -> ExitCode {
+pub fn main(catalog: &'static Catalog) -> ExitCode {
     let started = Instant::now();
-    let parsed = CommandLine::try_parse_from(words);
+    let parsed = CommandLine::try_parse();
     let command = parsed.as_ref().map(|line| &line.command);
     let listen = || matches!(command, Ok(Command::Run(_))).then(signals::listen);
     listen();
@@ -111,21 +107,23 @@ pub(crate) fn execute(words: impl Iterator<Item = OsString>) -> ExitCode {
     start_log(&line, job.speaks());
 
     let launch = match line.command {
-        Command::Scale(_) | Command::Bench(_) => crate::comm::refuse_copies(),
+        Command::Scale(_) | Command::Bench(_) => halite_comm::refuse_copies(),
         _ if has_ranks => job.check_launch(),
         _ => Ok(()),
     };
     let report = launch.and_then(|()| match line.command {
-        Command::Run(arguments) => run::execute(job.world(), arguments, started),
-        Command::Submit(arguments) => submit::execute(job.world(), arguments).map(Report::from),
-        Command::Check(arguments) => check::execute(job.world(), arguments).map(Report::from),
-        Command::Track(arguments) => track::execute(job.world(), arguments, started).map(Report::from),
-        Command::Plot(arguments) => plot::execute(arguments).map(Report::from),
-        Command::Scale(arguments) => scale::execute(job.world(), *arguments),
-        Command::Bench(arguments) => bench::execute(arguments),
-        Command::Example(arguments) => example::execute(arguments).map(Report::from),
-        Command::Info(arguments) => info::execute(job.world(), arguments).map(Report::from),
-        Command::Completions(arguments) => Ok(completions::execute(arguments).into()),
+        Command::Run(arguments) => run::execute(job.world(), catalog, arguments, started),
+        Command::Submit(arguments) => submit::execute(job.world(), catalog, arguments).map(Report::from),
+        Command::Check(arguments) => check::execute(job.world(), catalog, arguments).map(Report::from),
+        Command::Track(arguments) => {
+            track::execute(job.world(), catalog, arguments, started).map(Report::from)
+        }
+        Command::Plot(arguments) => plot::execute(catalog, arguments).map(Report::from),
+        Command::Scale(arguments) => scale::execute(job.world(), catalog, *arguments),
+        Command::Bench(arguments) => bench::execute(catalog, arguments),
+        Command::Example(arguments) => example::execute(catalog, arguments).map(Report::from),
+        Command::Info(arguments) => info::execute(job.world(), catalog, arguments).map(Report::from),
+        Command::Completions(arguments) => Ok(completions::execute(catalog, arguments).into()),
     });
     let printed = report.and_then(|report| {
         print(if job.speaks() { &report.text } else { "" })?;

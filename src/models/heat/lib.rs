@@ -27,19 +27,18 @@ use self::body::slabs;
 use self::multigrid::Multigrid;
 use self::params::{Layout, Method, Params, Stop};
 use self::simulation::start;
-pub use self::study::{figures, workloads};
 use self::sweeps::Sweeps;
-use super::study::Scaling;
-use super::{Input, Model, Needs, Outline, Simulation, Site};
-use crate::case::Section;
-use crate::comm::Comm;
-use crate::device::Real;
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::exchange::Borders;
-use crate::grid::{Block, Boundary, Precision, Split, Z};
-use crate::numerics::Sampler;
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_case::Section;
+use halite_comm::Comm;
+use halite_device::Real;
+use halite_device::cpu::Pool;
+use halite_exchange::Borders;
+use halite_grid::{Block, Boundary, Precision, Split, Z};
+use halite_model::study::Scaling;
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
+use halite_numerics::Sampler;
+use halite_output::summary::Results;
 
 /// `check` assembles a lattice of up to this many nodes; of a larger one it only reads the files.
 const CHECKED_NODES: u64 = 1 << 21;
@@ -56,7 +55,10 @@ struct Heat {
     outline: Outline,
 }
 
-pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+pub const MODEL: ModelEntry =
+    ModelEntry { name: "heat", read, figures: study::figures, workloads: study::workloads };
+
+fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
     let (output, contents, state) = outputs::read(root, &params, precision)?;

@@ -7,6 +7,7 @@
 
 /// Calls the model's `start::<T, B>(model, site, device)` with the case's precision, and with the
 /// `Sweeps` of its module `cpu` or `cuda`.
+#[macro_export]
 macro_rules! start_on_backend {
     ($start:ident, $model:expr, $site:expr) => {
         match ($site.cuda, $model.outline().state.precision) {
@@ -18,85 +19,26 @@ macro_rules! start_on_backend {
     };
 }
 
-mod copolymer;
-#[cfg(test)]
-#[path = "../../docs/guide/front.rs"]
-mod front;
-mod gas;
-mod heat;
-mod sediment;
+mod catalog;
 pub mod study;
-mod xray;
 
 use std::path::Path;
 
 use serde_json::Value;
 
-use self::study::{Scaling, Sizing, Workload};
-use crate::case::Section;
-use crate::case::tables::{self, Length, Moment, OutputKeys};
-use crate::comm::Comm;
-use crate::device::StoredField;
-use crate::device::cpu::{Cpu, Pool};
-use crate::device::cuda::Cuda;
-use crate::domains;
-use crate::error::Result;
-use crate::exchange::{Connections, HaloOptions};
-use crate::grid::{Precision, Region, Split, Teams};
-use crate::output::figure::Figure;
-use crate::output::summary::Results;
-use crate::output::{ArrayReader, ArrayWriter, Contents, Due, Values};
-
-struct Entry {
-    name: &'static str,
-    read: fn(&mut Section<'_>, Precision) -> Result<Box<dyn Model>>,
-    figures: fn(&toml::Value) -> Vec<Figure>,
-    workloads: fn(&Sizing) -> Vec<Workload>,
-}
-
-macro_rules! entries {
-    ($($(#[$only:meta])? $model:ident),*) => {
-        [$($(#[$only])? Entry { name: stringify!($model), read: $model::read, figures: $model::figures, workloads: $model::workloads }),*]
-    };
-}
-
-const MODELS: &[Entry] = &entries![
-    copolymer,
-    sediment,
-    heat,
-    gas,
-    xray,
-    #[cfg(test)]
-    front
-];
-
-/// The pictures of a run of this case, or of what `halite track` stored.
-pub fn figures(name: &str, case: &toml::Value) -> Option<Vec<Figure>> {
-    let of_model = MODELS.iter().find(|model| model.name == name).map(|model| (model.figures)(case));
-    of_model.or_else(|| (name == "track").then(domains::figures::all))
-}
-
-pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
-    MODELS.iter().flat_map(|model| (model.workloads)(sizing)).collect()
-}
-
-/// The model that a case names, and the case as that model reads it.
-pub fn read(root: &mut Section<'_>) -> Result<(&'static str, Box<dyn Model>)> {
-    let names: Vec<_> = MODELS.iter().map(|model| model.name).collect();
-    let shared = ["model", "precision", "grid", "run", "output"];
-    let Some(index) = root.word("model", &names)? else {
-        root.allow_only(&[&shared[..], &names].concat())?;
-        let likely = names.iter().find(|name| root.has(name)).unwrap_or(&names[0]);
-        return Err(
-            root.refuse("model", format_args!("is missing; start the case with model = \"{likely}\""))
-        );
-    };
-    let Entry { name, read, .. } = MODELS[index];
-    root.record("model", name);
-    root.allow_only(&[&shared[..], &[name]].concat())?;
-    let precision = tables::precision(root)?;
-    Ok((name, read(root, precision)?))
-}
+pub use self::catalog::{Catalog, ModelEntry};
+use self::study::Scaling;
+use halite_base::Result;
+use halite_case::tables::{Length, Moment, OutputKeys};
+use halite_comm::Comm;
+use halite_device::StoredField;
+use halite_device::cpu::{Cpu, Pool};
+use halite_device::cuda::Cuda;
+use halite_domains as domains;
+use halite_exchange::{Connections, HaloOptions};
+use halite_grid::{Region, Split, Teams};
+use halite_output::summary::Results;
+use halite_output::{ArrayReader, ArrayWriter, Contents, Due, Values};
 
 /// What the engine needs to know of a checked case.
 #[derive(Clone)]

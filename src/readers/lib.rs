@@ -39,8 +39,8 @@ pub use self::layout::Wanted;
 pub use self::lines::Lines;
 use self::placement::{Height, Placement};
 pub use self::terrain::{Terrain, Units};
-use crate::error::{Error, Result};
-use crate::grid::{Grid, Region};
+use halite_base::{Error, Result};
+use halite_grid::{Grid, Region};
 
 /// Which array of a file is meant.
 #[derive(Clone, Debug)]

@@ -28,13 +28,13 @@ use self::outputs::{COUNTS, FUNCTIONALS, LABEL};
 use self::particles::Particle;
 use self::space::Space;
 use self::tracker::{Entry, Tracker};
-use crate::comm::Comm;
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::grid::{AXIS_NAMES, Region, Split};
-use crate::output::summary::Results;
-use crate::output::{Contents, Due, Values};
-use crate::text::joined;
+use halite_base::Result;
+use halite_base::text::joined;
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
+use halite_grid::{AXIS_NAMES, Region, Split};
+use halite_output::summary::Results;
+use halite_output::{Contents, Due, Quantity, Slabs, Values};
 
 pub const DEFAULT_SEARCH_RANGE: f64 = 4.0;
 
@@ -156,7 +156,7 @@ impl Domains {
         let cells =
             contents.grid.cells() / settings.slice.map_or(1, |slice| contents.grid.shape[slice.axis] as u64);
         ((outputs::has_tracks(contents) || contents.has_any([&LABEL])) && cells > 1 << 33).then(|| {
-            format!("rank 0 holds all particles, for which a melt of spheres needs about {} more; track a slice if its node has less", crate::text::bytes(cells))
+            format!("rank 0 holds all particles, for which a melt of spheres needs about {} more; track a slice if its node has less", halite_base::text::bytes(cells))
         })
     }
 
@@ -262,5 +262,11 @@ impl Domains {
     pub fn restore(&mut self, ledger: Option<&[u8]>) -> Result<()> {
         self.tracker = ledger.map(Tracker::from_bytes).transpose()?.unwrap_or_default();
         Ok(())
+    }
+}
+
+impl Slabs for Domains {
+    fn fetch(&mut self, _label: &Quantity, _layer: usize, region: &Region) -> Result<Values<'_>> {
+        Ok(self.labels(region))
     }
 }

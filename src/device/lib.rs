@@ -1,5 +1,7 @@
 //! Where the arithmetic runs: a pool of CPU threads, or a CUDA card.
 
+#![allow(unsafe_code)]
+
 pub mod cpu;
 pub mod cuda;
 mod real;
@@ -12,8 +14,8 @@ use std::ops::Range;
 pub use self::real::{Number, Real};
 pub use self::stopwatch::Stopwatch;
 pub use self::stored::{Courier, Memory, Snapshot, StoredField};
-use crate::error::Result;
-use crate::grid::Block;
+use halite_base::Result;
+use halite_grid::Block;
 
 /// What a buffer can hold.
 pub trait Value: bytemuck::Pod + Send + Sync {}

@@ -127,8 +127,8 @@ impl Precision {
     }
 }
 
-#[cfg(test)]
 impl Grid {
+    /// With cells of unit size.
     pub fn of_shape(shape: [usize; 3]) -> Self {
         Self::of_cells(shape, [1.0; 3], if shape[Z] == 1 { 2 } else { 3 })
     }

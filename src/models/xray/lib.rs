@@ -25,15 +25,14 @@ use self::physics::{Body, Library};
 use self::scene::Scene;
 use self::simulation::start;
 use self::source::{Entry, check_power};
-pub use self::study::{figures, workloads};
-use super::study::Scaling;
-use super::{Input, Model, Needs, Outline, Simulation, Site};
-use crate::case::Section;
-use crate::case::tables::{Length, MAX_STEPS};
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::grid::{Precision, Sheet, Split, Teams, X, Y};
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_case::Section;
+use halite_case::tables::{Length, MAX_STEPS};
+use halite_device::cpu::Pool;
+use halite_grid::{Precision, Sheet, Split, Teams, X, Y};
+use halite_model::study::Scaling;
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_output::summary::Results;
 
 /// Formulas are checked beforehand at up to this many points of a scan.
 const CHECKED_POINTS: usize = 8;
@@ -53,7 +52,10 @@ struct Xray {
     outline: Outline,
 }
 
-pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+pub const MODEL: ModelEntry =
+    ModelEntry { name: "xray", read, figures: study::figures, workloads: study::workloads };
+
+fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut params = Params::read(root, precision)?;
     let mut warnings = doubts::warnings(&params);
     let (output, contents, planes) = outputs::read(root, &params, &mut warnings)?;

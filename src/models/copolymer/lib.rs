@@ -15,19 +15,18 @@ mod study;
 use self::params::Params;
 use self::scheme::{Strip, wall_table_length};
 use self::simulation::start;
-pub use self::study::{figures, workloads};
-use super::study::Scaling;
-use super::{Input, Model, Needs, Outline, Simulation, Site};
-use crate::case::Section;
-use crate::case::tables::OutputKeys;
-use crate::device::cpu::Pool;
-use crate::domains::{self, Domains, Mask};
-use crate::error::Result;
-use crate::grid::{Block, Boundary, Precision, Split, Y};
-use crate::numerics::Sampler;
-use crate::numerics::spectrum::Layout;
-use crate::output::Due;
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_case::Section;
+use halite_case::tables::OutputKeys;
+use halite_device::cpu::Pool;
+use halite_domains::{self as domains, Domains, Mask};
+use halite_grid::{Block, Boundary, Precision, Split, Y};
+use halite_model::study::Scaling;
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_numerics::Sampler;
+use halite_numerics::spectrum::Layout;
+use halite_output::Due;
+use halite_output::summary::Results;
 
 /// Two Laplacians reach this far, and so does quartic advection.
 const HALO: usize = 2;
@@ -37,7 +36,10 @@ struct Copolymer {
     outline: Outline,
 }
 
-pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+pub const MODEL: ModelEntry =
+    ModelEntry { name: "copolymer", read, figures: study::figures, workloads: study::workloads };
+
+fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
     let (state, contents) = (outputs::state(&params), outputs::available(&params));

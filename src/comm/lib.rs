@@ -3,6 +3,8 @@
 //! A process that no launcher started never initializes MPI. It is a job of one rank, exactly as
 //! in a build without MPI, and so starts at once and needs no working MPI set-up.
 
+#![allow(unsafe_code)]
+
 mod channel;
 mod launcher;
 #[cfg_attr(not(feature = "mpi"), path = "without_mpi.rs")]
@@ -21,7 +23,9 @@ pub use self::channel::{Channel, Message, MessageMemory};
 pub use self::launcher::{LAUNCHER_VARIABLES, refuse_copies};
 use self::mpi::Group;
 pub use self::mpi::library_version;
-use crate::error::{Error, Exit, Result};
+use halite_base::{Error, Exit, Result};
+
+pub const HAS_MPI: bool = cfg!(feature = "mpi");
 
 /// How much later than the others a launcher's first copy may start, and still be heard.
 const SPEAKERS_GRACE: Duration = Duration::from_secs(5);

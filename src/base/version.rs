@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::error::{Error, Result};
+use crate::{Error, Result};
 
 /// Of `fields.h5`, checkpoints, `summary.json` and `study.json`. `tests/release-1` has files of version 1.
 pub const FORMAT_VERSION: u32 = 1;

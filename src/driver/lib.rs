@@ -19,14 +19,15 @@ pub use self::history::{Existing, History};
 pub use self::machine::{Backend, Machine, MachineOptions};
 pub use self::run::{Ending, RunOptions, run};
 pub use self::stops::{CheckpointEvery, StopOptions, guess_checkpoint_seconds};
-use crate::case::{Document, Overrides, read_text};
-use crate::comm::Comm;
-use crate::error::Result;
-use crate::models::{self, Model};
-use crate::output::{CASE_HEADING, Labels};
+use halite_base::Result;
+use halite_case::{Document, Overrides, read_text};
+use halite_comm::Comm;
+use halite_model::{Catalog, Model};
+use halite_output::{CASE_HEADING, Labels};
 
 /// A case that has passed its checks.
 pub struct Case {
+    pub catalog: &'static Catalog,
     pub model_name: &'static str,
     pub model: Box<dyn Model>,
     /// With overrides, absolute paths and defaults filled in.
@@ -35,15 +36,20 @@ pub struct Case {
 
 impl Case {
     /// Collective.
-    pub fn load(comm: &Comm, path: &Path, overrides: &Overrides) -> Result<Self> {
+    pub fn load(comm: &Comm, catalog: &'static Catalog, path: &Path, overrides: &Overrides) -> Result<Self> {
         let text = comm.on_root(|| read_text(path, "case file"))?;
-        comm.agree(Self::parse(path, text, overrides))
+        comm.agree(Self::parse(catalog, path, text, overrides))
     }
 
-    pub fn parse(path: &Path, text: String, overrides: &Overrides) -> Result<Self> {
+    pub fn parse(
+        catalog: &'static Catalog,
+        path: &Path,
+        text: String,
+        overrides: &Overrides,
+    ) -> Result<Self> {
         let mut document = Document::parse(path, text, overrides)?;
-        let (model_name, model) = models::read(&mut document.root())?;
-        Ok(Self { model_name, model, text: format!("{CASE_HEADING}{}", document.to_toml()) })
+        let (model_name, model) = catalog.read(&mut document.root())?;
+        Ok(Self { catalog, model_name, model, text: format!("{CASE_HEADING}{}", document.to_toml()) })
     }
 
     fn hash(&self) -> String {

@@ -21,16 +21,15 @@ use self::backend::cycle_length;
 use self::params::{Method, Params};
 use self::physics::{Layout, Ray};
 use self::simulation::start;
-pub use self::study::{figures, workloads};
 use self::velocities::Velocities;
-use super::study::Scaling;
-use super::{Input, Model, Needs, Outline, Simulation, Site};
-use crate::case::Section;
-use crate::case::tables::{Length, OutputKeys};
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::grid::{Precision, Split, Teams};
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_case::Section;
+use halite_case::tables::{Length, OutputKeys};
+use halite_device::cpu::Pool;
+use halite_grid::{Precision, Split, Teams};
+use halite_model::study::Scaling;
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_output::summary::Results;
 
 /// For each node: χ, the sources, the sums, the moments and their copies, and the diffusion correction.
 const NODE_VALUES: f64 = 14.0;
@@ -43,7 +42,10 @@ struct Gas {
     outline: Outline,
 }
 
-pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+pub const MODEL: ModelEntry =
+    ModelEntry { name: "gas", read, figures: study::figures, workloads: study::workloads };
+
+fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let params = Params::read(root, precision)?;
     let (contents, state) = outputs::available_and_state(&params, precision);
     let velocities = Velocities::of(&params);

@@ -14,16 +14,15 @@ mod survey;
 
 use self::params::{Given, Params};
 use self::simulation::start;
-pub use self::study::{figures, workloads};
 use self::survey::{SLAB_CELLS, Survey};
-use super::study::Scaling;
-use super::{Input, Model, Needs, Outline, Simulation, Site};
-use crate::case::Section;
-use crate::case::tables::OutputKeys;
-use crate::device::cpu::Pool;
-use crate::error::Result;
-use crate::grid::{Block, Boundary, Precision, Split};
-use crate::output::summary::Results;
+use halite_base::Result;
+use halite_case::Section;
+use halite_case::tables::OutputKeys;
+use halite_device::cpu::Pool;
+use halite_grid::{Block, Boundary, Precision, Split};
+use halite_model::study::Scaling;
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_output::summary::Results;
 
 /// Without files, `check` reads at most this many slabs.
 const CHECKED_SLABS: usize = 4;
@@ -33,7 +32,10 @@ struct Sediment {
     outline: Outline,
 }
 
-pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+pub const MODEL: ModelEntry =
+    ModelEntry { name: "sediment", read, figures: study::figures, workloads: study::workloads };
+
+fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let params = Params::read(root, precision)?;
     let (state, contents) = outputs::state_and_available(root, &params)?;
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
