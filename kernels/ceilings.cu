@@ -1,4 +1,4 @@
-// The most that a card can do: copy memory, and multiply and add in registers.
+// The most that a GPU can do: copy memory, and multiply and add in registers.
 #include "block.cuh"
 
 struct alignas(16) Quad {

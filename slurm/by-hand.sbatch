@@ -7,7 +7,7 @@
 #SBATCH --time=24:00:00
 #
 # One rank for each GPU. Ask for GPUs by node, not by task: a rank that cannot see its neighbors'
-# cards cannot copy to them, and its halos go through the host instead.
+# GPUs cannot copy to them, and its halos go through the host instead.
 #SBATCH --ntasks-per-node=4
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=2

@@ -1,4 +1,4 @@
-// The march between plates. There are too few rays to fill a card, so the line is cut into one stretch for
+// The march between plates. There are too few rays to fill a GPU, so the line is cut into one stretch for
 // each thread of a block. A thread marches its stretch from zero, a scan joins the stretches, and it
 // marches again from its true inflow. A block takes V rays. The kernels have the arguments of duct.cu's.
 #include "gas/physics.cuh"

@@ -11,7 +11,7 @@ struct Instants {
     Instant of[STEPS ? STEPS : 1];
 };
 
-static_assert(sizeof(Scheme) + sizeof(Instants) + 4 * sizeof(void*) <= 4096, "older cards take no more arguments");
+static_assert(sizeof(Scheme) + sizeof(Instants) + 4 * sizeof(void*) <= 4096, "older GPUs take no more arguments");
 
 __device__ inline real east_of(const Cells& cells, real beyond, int i) { return i + 1 < CELLS ? cells[i + 1] : beyond; }
 

@@ -1,4 +1,4 @@
-// Chooses the next automatic step on the card, so that the host need not wait for each one.
+// Chooses the next automatic step on the GPU, so that the host need not wait for each one.
 // The twin of `plan_step` in src/models/sediment/simulation.rs, for the steps that are plain: it
 // leaves to the host one that lands on a stop, or that fails.
 #include "sediment/scheme.cuh"

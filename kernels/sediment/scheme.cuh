@@ -2,7 +2,7 @@
 //
 //   RECORD, MARINE_SAND, MARINE_MUD, SOURCES, SUBSIDES, FIXED_SIDES   whether the case has them
 //   STEPS, RATE     the steps of a pass, and whether it finds the rate of the state that it leaves
-//   PILOTED         whether pilot.cu chooses the step, and so keeps its Instant on the card
+//   PILOTED         whether pilot.cu chooses the step, and so keeps its Instant on the GPU
 //   VARYING         a bit for each Given that is stored; the others are one number
 //   RIVERS          a count
 #pragma once

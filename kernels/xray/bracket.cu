@@ -93,7 +93,7 @@ INLINE void transmit(Group<0>& group, Marks marks, Nearby nearby, const Scene& s
     group.load();
 }
 
-// `from` may be `to` if the pass does not turn. `ahead` is how many lines the card works on at once.
+// `from` may be `to` if the pass does not turn. `ahead` is how many lines the GPU works on at once.
 extern "C" __global__ void __launch_bounds__(LINES * THREADS, BLOCKS)
 bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, const complex* __restrict__ opening,
         const complex* __restrict__ closing, const Scene scene, const Screen screen, const Lines lines, unsigned turns, unsigned ahead) {

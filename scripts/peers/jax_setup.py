@@ -1,4 +1,4 @@
-"""JAX in double precision, leaving room on the card for halite."""
+"""JAX in double precision, leaving room on the GPU for halite."""
 
 import os
 

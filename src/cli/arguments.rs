@@ -175,7 +175,7 @@ pub struct BackendArguments {
     /// Where the arithmetic runs; auto takes the GPUs if every rank has one
     #[arg(long, value_enum, ignore_case = true, default_value_t = BackendChoice::Auto)]
     backend: BackendChoice,
-    /// The card to use [default: by the rank's place on its node]
+    /// The GPU to use [default: by the rank's place on its node]
     #[arg(long, value_name = "N")]
     device: Option<usize>,
     /// Cap the vector instructions, for comparisons

@@ -8,7 +8,7 @@ use halite_base::Result;
 use halite_base::text::{bytes, counted, joined};
 use halite_base::version::HALITE_VERSION;
 use halite_comm::{self as comm, Comm};
-use halite_device::cuda::{self, Card};
+use halite_device::cuda::{self, Gpu};
 use halite_driver::Machine;
 use halite_exchange::{self as exchange, Neighbor};
 use halite_model::Catalog;
@@ -33,7 +33,7 @@ struct Info {
     simd: &'static str,
     nvrtc: Option<String>,
     /// Those that rank 0 sees.
-    gpus: Vec<Card>,
+    gpus: Vec<Gpu>,
     gpus_unusable_because: Option<String>,
     backend: &'static str,
     ranks: Vec<Rank>,
@@ -72,7 +72,7 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
         hdf5: joined(<[u8; 3]>::from(hdf5::library_version()), "."),
         simd: machine.cpu.simd.name(),
         nvrtc: cuda::nvrtc_version().ok(),
-        gpus: cuda::cards().unwrap_or_default(),
+        gpus: cuda::gpus().unwrap_or_default(),
         gpus_unusable_because: machine.no_cuda_because.clone(),
         backend: machine.backend_name(),
         ranks: world.all_gather(own),
@@ -90,16 +90,16 @@ fn describe(info: &Info) -> String {
         ("vectors", info.simd.into()),
         ("NVRTC", info.nvrtc.clone().unwrap_or("not found".into())),
     ];
-    rows.extend(info.gpus.iter().map(|card| {
+    rows.extend(info.gpus.iter().map(|gpu| {
         (
             "GPU",
             format!(
                 "{}: {}, {}, sm_{}, {}",
-                card.number,
-                card.name,
-                bytes(card.memory_bytes),
-                card.architecture,
-                card.uuid
+                gpu.number,
+                gpu.name,
+                bytes(gpu.memory_bytes),
+                gpu.architecture,
+                gpu.uuid
             ),
         )
     }));
@@ -107,13 +107,13 @@ fn describe(info: &Info) -> String {
     rows.push(("backend", info.backend.into()));
     rows.extend(info.ranks.iter().map(|Rank { rank, device, threads, halo_routes }| {
         let routes = halo_routes.iter().map(|Neighbor { rank, route }| format!(", {route} to rank {rank}"));
-        let card = format!("{} {}", device.name, device.uuid);
+        let gpu = format!("{} {}", device.name, device.uuid);
         (
             "rank",
             format!(
                 "{rank}: {}, {}, {}{}",
                 device.host,
-                card.trim_end(),
+                gpu.trim_end(),
                 counted(*threads, "thread"),
                 joined(routes, "")
             ),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use halite_base::Result;
 use halite_model::Catalog;
 use halite_output::Folder;
-use halite_report::{self as report, PlotOptions};
+use halite_report::PlotOptions;
 
 #[derive(clap::Args)]
 pub struct Arguments {

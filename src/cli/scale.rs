@@ -215,7 +215,7 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
     let expects_gpus = match (machine.backend, launcher) {
         (Some(backend), _) => backend == Backend::Cuda,
         (None, Launcher::Slurm) => resources.gpus_per_node.is_some(),
-        (None, _) => resources.gpus_per_node.is_some() || cuda::cards().is_ok(),
+        (None, _) => resources.gpus_per_node.is_some() || cuda::gpus().is_ok(),
     };
     // A rank that took its share of the cores would make one rank as fast as many.
     let variants =

@@ -86,13 +86,13 @@ pub struct Comm {
     group: Option<Rc<Group>>,
     rank: usize,
     size: usize,
-    is_stand_in: bool,
+    is_emulated: bool,
 }
 
 impl Comm {
     fn of(group: Option<Group>) -> Self {
         let (rank, size) = group.as_ref().map_or((0, 1), |group| (group.rank(), group.size()));
-        Self { group: group.map(Rc::new), rank, size, is_stand_in: false }
+        Self { group: group.map(Rc::new), rank, size, is_emulated: false }
     }
 
     /// A group of this process by itself.
@@ -101,12 +101,12 @@ impl Comm {
     }
 
     /// One rank of a job that is not there. What it would combine with the others is its own part alone.
-    pub fn standing_in(rank: usize, size: usize) -> Self {
-        Self { group: None, rank, size, is_stand_in: true }
+    pub fn emulated(rank: usize, size: usize) -> Self {
+        Self { group: None, rank, size, is_emulated: true }
     }
 
-    pub fn is_stand_in(&self) -> bool {
-        self.is_stand_in
+    pub fn is_emulated(&self) -> bool {
+        self.is_emulated
     }
 
     pub fn rank(&self) -> usize {
@@ -118,7 +118,7 @@ impl Comm {
     }
 
     pub fn is_root(&self) -> bool {
-        self.rank == 0 || self.is_stand_in
+        self.rank == 0 || self.is_emulated
     }
 
     /// Whether messages may lie in device memory.
@@ -248,8 +248,8 @@ impl Comm {
     /// For work that other ranks may be waiting inside, where no verdict can be reached: an error
     /// ends the whole job at once.
     pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
-        if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_stand_in) {
-            give_last_words(&format!("rank {}: {error}", self.rank));
+        if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_emulated) {
+            report_abort(&format!("rank {}: {error}", self.rank));
             mpi::abort(error.exit as i32);
         }
         outcome
@@ -279,19 +279,19 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
     serde_json::from_slice(bytes).expect("all ranks run the same program")
 }
 
-type LastWords = Box<dyn FnOnce(&str) + Send>;
-static LAST_WORDS: Mutex<Option<LastWords>> = Mutex::new(None);
+type AbortHook = Box<dyn FnOnce(&str) + Send>;
+static ABORT_HOOK: Mutex<Option<AbortHook>> = Mutex::new(None);
 
 /// Sets what this rank does with the cause, should it have to abort the job.
 pub fn before_abort(action: impl FnOnce(&str) + Send + 'static) {
-    if let Ok(mut slot) = LAST_WORDS.lock() {
+    if let Ok(mut slot) = ABORT_HOOK.lock() {
         *slot = Some(Box::new(action));
     }
 }
 
-fn give_last_words(cause: &str) {
+fn report_abort(cause: &str) {
     std::io::stderr().write_all(format!("error: {cause}\n").as_bytes()).ok();
-    if let Some(action) = LAST_WORDS.try_lock().ok().and_then(|mut slot| slot.take()) {
+    if let Some(action) = ABORT_HOOK.try_lock().ok().and_then(|mut slot| slot.take()) {
         action(cause);
     }
 }
@@ -300,7 +300,7 @@ fn give_last_words(cause: &str) {
 fn end_job_on_panic(rank: usize, size: usize) {
     std::panic::set_hook(Box::new(move |panic| {
         let trace = std::backtrace::Backtrace::capture();
-        give_last_words(&format!("rank {rank}: a bug in halite ended the job: {panic}"));
+        report_abort(&format!("rank {rank}: a bug in halite ended the job: {panic}"));
         if trace.status() == std::backtrace::BacktraceStatus::Captured {
             eprintln!("{trace}");
         }

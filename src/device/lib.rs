@@ -1,4 +1,4 @@
-//! Where the arithmetic runs: a pool of CPU threads, or a CUDA card.
+//! Where the arithmetic runs: a pool of CPU threads, or a CUDA GPU.
 
 #![allow(unsafe_code)]
 
@@ -13,7 +13,7 @@ use std::ops::Range;
 
 pub use self::real::{Number, Real};
 pub use self::stopwatch::Stopwatch;
-pub use self::stored::{Courier, Memory, Snapshot, StoredField};
+pub use self::stored::{Downloader, Memory, Snapshot, StoredField};
 use halite_base::Result;
 use halite_grid::Block;
 

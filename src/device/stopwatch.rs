@@ -1,4 +1,4 @@
-//! Timing the phases of work that may be queued on a card.
+//! Timing the phases of work that may be queued on a GPU.
 
 use std::time::Instant;
 
@@ -16,7 +16,7 @@ pub struct Stopwatch<Phase> {
 }
 
 impl<Phase: Copy> Stopwatch<Phase> {
-    /// On a card's main stream, or else on the host.
+    /// On a GPU's main stream, or else on the host.
     pub fn new(cuda: Option<&Cuda>) -> Self {
         Self {
             cuda: cuda.cloned(),

@@ -9,7 +9,7 @@ use halite_grid::{Block, BoxCopy, Precision, Region, View, X};
 
 pub enum Memory<'a> {
     Host(&'a mut [u8]),
-    Card(&'a Cuda, Address, PhantomData<&'a mut [u8]>),
+    Gpu(&'a Cuda, Address, PhantomData<&'a mut [u8]>),
 }
 
 /// Regions are in global cells, and their values are dense, in C order.
@@ -26,7 +26,7 @@ impl StoredField<'_> {
             Memory::Host(field) => {
                 BoxCopy { from: View::dense(0, size), to: view, size }.between(values, field)
             }
-            Memory::Card(cuda, field, _) => cuda.stream.upload_box(values, *field, view, size)?,
+            Memory::Gpu(cuda, field, _) => cuda.stream.upload_box(values, *field, view, size)?,
         }
         Ok(())
     }
@@ -45,14 +45,14 @@ impl StoredField<'_> {
     }
 }
 
-/// Brings slabs to the host. From a card they come on a stream of their own, into pinned memory.
+/// Brings slabs to the host. From a GPU they come on a stream of their own, into pinned memory.
 #[derive(Default)]
-pub struct Courier {
+pub struct Downloader {
     host: Option<HostBuffer<u8>>,
-    card: Option<(Stream, PinnedBuffer)>,
+    gpu: Option<(Stream, PinnedBuffer)>,
 }
 
-impl Courier {
+impl Downloader {
     /// No queued work may be writing to `field`.
     pub fn fetch<'a>(&'a mut self, field: StoredField<'a>, region: &Region) -> Result<&'a [u8]> {
         if region.is_empty() {
@@ -68,17 +68,17 @@ impl Courier {
                 BoxCopy { from: view, to: View::dense(0, size), size }.between(values, slab);
                 Ok(&slab[..bytes])
             }
-            Memory::Card(cuda, address, _) => {
-                let card = self.card.take().filter(|card| card.1.len() >= bytes);
+            Memory::Gpu(cuda, address, _) => {
+                let gpu = self.gpu.take().filter(|gpu| gpu.1.len() >= bytes);
                 let make = || Ok((cuda.urgent_stream()?, PinnedBuffer::new(cuda, bytes)?));
-                let (stream, slab) = self.card.insert(card.map_or_else(make, Ok)?);
+                let (stream, slab) = self.gpu.insert(gpu.map_or_else(make, Ok)?);
                 stream.download_box(address, view, size, slab)
             }
         }
     }
 }
 
-/// A second copy of a field on its card, which can be read while the first is stepped.
+/// A second copy of a field on its GPU, which can be read while the first is stepped.
 pub struct Snapshot {
     cuda: Cuda,
     block: Block,
@@ -87,21 +87,21 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// `None` for a field on the host, or if the card has no room.
+    /// `None` for a field on the host, or if the GPU has no room.
     pub fn room_for(field: &StoredField<'_>) -> Option<Self> {
-        let Memory::Card(cuda, ..) = field.memory else { return None };
+        let Memory::Gpu(cuda, ..) = field.memory else { return None };
         let copy = DeviceBuffer::zeros(cuda, field.bytes()).ok()?;
         Some(Self { cuda: cuda.clone(), block: field.block, precision: field.precision, copy })
     }
 
     pub fn take(&mut self, field: &StoredField<'_>) -> Result<()> {
-        let Memory::Card(_, address, _) = field.memory else { unreachable!("a field stays on its backend") };
+        let Memory::Gpu(_, address, _) = field.memory else { unreachable!("a field stays on its backend") };
         self.cuda.stream.copy(address, self.copy.address(), self.copy.len())?;
         self.cuda.stream.synchronize()
     }
 
     pub fn field(&mut self) -> StoredField<'_> {
-        let memory = Memory::Card(&self.cuda, self.copy.address(), PhantomData);
+        let memory = Memory::Gpu(&self.cuda, self.copy.address(), PhantomData);
         StoredField { block: self.block, precision: self.precision, memory }
     }
 }

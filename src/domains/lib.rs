@@ -16,7 +16,6 @@ mod particles;
 mod space;
 mod tracker;
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 pub use self::csv::CSV_NAMES;
@@ -34,7 +33,7 @@ use halite_comm::Comm;
 use halite_device::cpu::Pool;
 use halite_grid::{AXIS_NAMES, Region, Split};
 use halite_output::summary::Results;
-use halite_output::{Contents, Due, Quantity, Slabs, Values};
+use halite_output::{Contents, Due, Numbers, Quantity, Slabs, Values};
 
 pub const DEFAULT_SEARCH_RANGE: f64 = 4.0;
 
@@ -116,7 +115,6 @@ pub struct Domains {
     has_labels: bool,
     /// Whether particles are followed.
     has_tracks: bool,
-    series: BTreeMap<&'static str, f64>,
     labels: Option<Labels>,
     /// These are rank 0's. The first says that most particles of the last entry found no track.
     is_lost: bool,
@@ -135,7 +133,6 @@ impl Domains {
             has_functionals: contents.has_any(&FUNCTIONALS),
             has_labels: contents.has_any([&LABEL]),
             has_tracks: outputs::has_tracks(contents),
-            series: BTreeMap::new(),
             labels: None,
             is_lost: false,
             tracker: Tracker::default(),
@@ -164,19 +161,20 @@ impl Domains {
         (due.series && (self.has_functionals || self.has_tracks)) || (due.frame && self.has_labels)
     }
 
-    /// `mask` holds this rank's own cells. Collective.
-    pub fn examine(&mut self, mut mask: Mask, now: Instant, due: Due) {
+    /// `mask` holds this rank's own cells. Gives the series that are due, and on rank 0 the tables' new rows. Collective.
+    pub fn examine(&mut self, mut mask: Mask, now: Instant, due: Due) -> Numbers {
+        let mut numbers = Numbers::default();
         self.labels = None;
         let space = Space::new(self.split.grid, self.settings.periodic, now.offset);
         let mut ghosts = None;
         if due.series && self.has_functionals {
             ghosts = Some(Ghosts::fill(&self.comm, &self.split, &space, &mut mask));
             let values = minkowski::functionals(&self.comm, &self.pool, &space, &mask);
-            self.series.extend(FUNCTIONALS.map(|series| series.name).into_iter().zip(values));
+            numbers.add_scalars(FUNCTIONALS.into_iter().zip(values));
         }
         let (tracks, keeps_labels) = (due.series && self.has_tracks, due.frame && self.has_labels);
         if !(tracks || keeps_labels) {
-            return;
+            return numbers;
         }
         let space = self.settings.slice.map_or(space, |slice| space.sliced(slice));
         if self.settings.slice.is_some() {
@@ -187,11 +185,12 @@ impl Domains {
             Labels::find(&self.comm, &self.pool, &space, (&mask, &ghosts), self.settings.mixed_size);
         self.labels = keeps_labels.then_some(labels);
         if tracks {
-            self.follow(particles, &space, now.time);
+            self.follow(particles, &space, now.time, &mut numbers);
         }
+        numbers
     }
 
-    fn follow(&mut self, particles: Vec<Particle>, space: &Space, time: f64) {
+    fn follow(&mut self, particles: Vec<Particle>, space: &Space, time: f64, numbers: &mut Numbers) {
         let count =
             |holds: fn(&Particle) -> bool| particles.iter().filter(|particle| holds(particle)).count() as u64;
         let cells = |only_percolating: bool| {
@@ -211,22 +210,14 @@ impl Domains {
         let [free, percolating, mixed, percolating_cells, all_cells] =
             self.comm.max(totals).map(|total| total as f64);
         let values = [free, percolating, percolating_cells / all_cells.max(1.0), mixed];
-        self.series.extend(COUNTS.map(|series| series.name).into_iter().zip(values));
+        numbers.add_scalars(COUNTS.into_iter().zip(values));
         if self.comm.is_root() {
             let (tracker, settings) = (&mut self.tracker, &self.settings);
             let [before, ..] = tracker.totals();
             self.entry = self.pool.install(|| tracker.link(particles, space, settings, time));
             self.is_lost = before > 0 && 2 * (tracker.totals()[0] - before) > (free as u64).max(2);
+            outputs::add_columns(numbers, &self.entry, self.split.grid.dimensions);
         }
-    }
-
-    pub fn series(&self, name: &str) -> f64 {
-        self.series[name]
-    }
-
-    /// The new rows of a column, on rank 0.
-    pub fn column(&self, name: &str) -> Vec<f64> {
-        outputs::column(&self.entry, name, self.split.grid.dimensions)
     }
 
     /// The new lines of the files `CSV_NAMES`, on rank 0.
@@ -247,20 +238,20 @@ impl Domains {
     }
 
     /// A warning, if the tracks say little. Collective.
-    pub fn doubt(&self, remedy: &str) -> Option<String> {
+    pub fn warning(&self, remedy: &str) -> Option<String> {
         let [is_lost] = self.comm.max([self.is_lost.into()]);
         (is_lost == 1)
             .then(|| format!("most particles of the last entry were linked to none before them; {remedy}"))
     }
 
     /// All that later tracks depend on, on rank 0.
-    pub fn ledger(&self) -> Option<Vec<u8>> {
+    pub fn tracker_state(&self) -> Option<Vec<u8>> {
         self.tracker.to_bytes()
     }
 
-    /// Without a ledger, tracks start anew.
-    pub fn restore(&mut self, ledger: Option<&[u8]>) -> Result<()> {
-        self.tracker = ledger.map(Tracker::from_bytes).transpose()?.unwrap_or_default();
+    /// Without a state, tracks start anew.
+    pub fn restore(&mut self, state: Option<&[u8]>) -> Result<()> {
+        self.tracker = state.map(Tracker::from_bytes).transpose()?.unwrap_or_default();
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ const WARPS: usize = 8;
 pub struct Masker {
     settings: Settings,
     region: Region,
-    on_card: Option<(Kernel, DeviceBuffer<u64>)>,
+    on_gpu: Option<(Kernel, DeviceBuffer<u64>)>,
 }
 
 impl Masker {
@@ -22,7 +22,7 @@ impl Masker {
             let kernel = Module::load(cuda, &Program::new::<T>("mask.cu"))?.kernel("mask")?;
             Ok((kernel, DeviceBuffer::zeros(cuda, Mask::bytes(&region) / 8)?))
         };
-        Ok(Self { settings, region, on_card: cuda.map(load).transpose()? })
+        Ok(Self { settings, region, on_gpu: cuda.map(load).transpose()? })
     }
 
     pub fn mask<T: Real>(&self, pool: &Pool, field: StoredField<'_>) -> Result<Mask> {
@@ -34,8 +34,8 @@ impl Masker {
                     |j, k| &values[block.view_from([0, j - y, k - z]).start..][..block.local().size()[0]];
                 mask.paint(pool, &self.region, row_of, |value| settings.is_inside(value.to_f64()));
             }
-            Memory::Card(cuda, values, _) => {
-                let (kernel, words) = self.on_card.as_ref().expect("a field stays on its backend");
+            Memory::Gpu(cuda, values, _) => {
+                let (kernel, words) = self.on_gpu.as_ref().expect("a field stays on its backend");
                 let blocks =
                     self.region.cells().div_ceil(1024 * WARPS).min(kernel.resident_blocks(32 * WARPS)?);
                 let sign: f64 = if settings.phase == Phase::Negative { -1.0 } else { 1.0 };

@@ -4,7 +4,7 @@ use super::Settings;
 use super::particles::Particle;
 use super::space::Point;
 use super::tracker::{Entry, Event, Head};
-use halite_output::{ArrayAxis, Contents, Coordinates, Quantity, Rows, Support};
+use halite_output::{ArrayAxis, Contents, Coordinates, Numbers, Quantity, Rows, Support};
 
 pub const FUNCTIONALS: [Quantity; 4] = [
     Quantity::dimensionless("volume_fraction", "share of the cells that are in domains"),
@@ -21,8 +21,7 @@ pub const COUNTS: [Quantity; 4] = [
     Quantity::dimensionless("percolating_fraction", "share of the domains' cells that percolate"),
     Quantity::count("mixed_count", "particles above the mixed size"),
 ];
-pub const LABEL: Quantity =
-    Quantity { is_made: true, ..Quantity::count("label", "particle label; 0 is outside") };
+pub const LABEL: Quantity = Quantity::count("label", "particle label; 0 is outside");
 
 pub const DETECTION: Quantity = Quantity::count("detection", "number of the detection");
 pub const EVENT: Quantity = Quantity::count("event", "number of the event");
@@ -113,12 +112,17 @@ pub(super) fn has_tracks(contents: &Contents) -> bool {
         || contents.tables.iter().any(|table| [DETECTION.name, EVENT.name].contains(&table.axis.name))
 }
 
-pub(super) fn column(entry: &Entry, name: &str, dimensions: usize) -> Vec<f64> {
-    let tables = [(&DETECTION_COLUMNS[..], entry.detections.len()), (&EVENT_COLUMNS, entry.events.len())];
-    let found = tables
-        .into_iter()
-        .find_map(|(columns, rows)| Some((columns.iter().find(|column| column.0.name == name)?, rows)));
-    let ((quantity, cell), rows) = found.expect("only declared columns are asked for");
+pub(super) fn add_columns(numbers: &mut Numbers, entry: &Entry, dimensions: usize) {
+    for (columns, rows) in
+        [(&DETECTION_COLUMNS[..], entry.detections.len()), (&EVENT_COLUMNS, entry.events.len())]
+    {
+        columns
+            .iter()
+            .for_each(|declared| numbers.add_list(declared.0, column(entry, declared, rows, dimensions)));
+    }
+}
+
+fn column(entry: &Entry, (quantity, cell): &(Quantity, Cell), rows: usize, dimensions: usize) -> Vec<f64> {
     match cell {
         Cell::Time => vec![entry.time; rows],
         Cell::Label => (1..=rows).map(|label| label as f64).collect(),

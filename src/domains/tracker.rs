@@ -131,7 +131,7 @@ impl Tracker {
         let parts = bytes
             .split_at_checked(size_of::<Totals>())
             .filter(|(_, heads)| heads.len().is_multiple_of(size_of::<Head>()));
-        let (totals, heads) = parts.ok_or_else(|| Error::failed("its ledger holds no tracks"))?;
+        let (totals, heads) = parts.ok_or_else(|| Error::failed("its record of the tracks is cut short"))?;
         let heads = heads.chunks(size_of::<Head>()).map(bytemuck::pod_read_unaligned).collect();
         Ok(Self { totals: bytemuck::pod_read_unaligned(totals), heads })
     }

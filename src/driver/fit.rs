@@ -33,7 +33,7 @@ pub fn warning_of_waiting(split: &Split, ranks: usize) -> Option<String> {
     })
 }
 
-/// The memory of the largest rank: on its card, or on the host with the CPU backend.
+/// The memory of the largest rank: on its GPU, or on the host with the CPU backend.
 pub fn bytes_per_rank(model: &dyn Model, split: &Split) -> u64 {
     let Needs { fields, messages } = model.needs(split);
     fields + messages + FIXED_BYTES
@@ -87,14 +87,14 @@ fn split_that_fits(
     splits.find(|split| need(split) <= available)
 }
 
-/// Holds the case against this rank's share of its card or node. Collective.
+/// Holds the case against this rank's share of its GPU or node. Collective.
 pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Result<()> {
     let on_host = || {
         let Some(free) = host::available_memory() else { return Ok(()) };
         let need = |split: &Split| {
             model.analysis_host_bytes(split)
                 + match machine.cuda {
-                    Some(_) => model.host_bytes_beside_card(split) + FIXED_BYTES,
+                    Some(_) => model.host_bytes_beside_gpu(split) + FIXED_BYTES,
                     None => bytes_per_rank(model, split),
                 }
         };
@@ -106,11 +106,11 @@ pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Res
             "a rank's share of its node's free memory",
         )
     };
-    let on_card = match machine.cuda.as_ref().and_then(|cuda| cuda.free_memory().ok()) {
+    let on_gpu = match machine.cuda.as_ref().and_then(|cuda| cuda.free_memory().ok()) {
         Some(free) => {
-            check(model, split, free / machine.card_sharers as u64, "a rank's share of its GPU's free memory")
+            check(model, split, free / machine.gpu_sharers as u64, "a rank's share of its GPU's free memory")
         }
         None => Ok(()),
     };
-    machine.world.agree(on_card.and_then(|()| on_host()))
+    machine.world.agree(on_gpu.and_then(|()| on_host()))
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Case;
+use super::sources::Sources;
 use halite_base::{Error, Exit, Result};
 use halite_case::tables::{Length, Moment};
 use halite_case::{Difference, Overrides, differences};
@@ -205,10 +206,10 @@ impl History {
         folder: &Folder,
         case: &Case,
         existing: Existing,
-        simulation: &mut dyn Simulation,
+        (simulation, sources): (&mut dyn Simulation, &Sources),
     ) -> Result<Start> {
         for record in std::mem::take(&mut self.records) {
-            match restore(world, &folder.checkpoint_path(record.step), case, &record, simulation) {
+            match restore(world, &folder.checkpoint_path(record.step), case, &record, (simulation, sources)) {
                 Ok(()) => {
                     let journal = world.agree(if world.is_root() {
                         usable_journal(folder, case, &record)
@@ -281,7 +282,7 @@ fn restore(
     path: &Path,
     case: &Case,
     record: &Record,
-    simulation: &mut dyn Simulation,
+    (simulation, sources): (&mut dyn Simulation, &Sources),
 ) -> Result<()> {
     let state = &case.model.outline().state;
     for (field, layer) in state
@@ -289,18 +290,18 @@ fn restore(
         .iter()
         .flat_map(|field| state.layers_of(field).into_iter().map(move |layer| (field, layer)))
     {
-        let stored = simulation.field(field.name, layer.unwrap_or(0));
+        let stored = sources.stored(simulation, field, layer.unwrap_or(0));
         world.agree(
             stored.and_then(|mut stored| checkpoint::read_field(path, field.name, layer, &mut stored)),
         )?;
     }
-    simulation.restore(record.step, &record.memo)?;
-    world.on_root(|| {
-        let ledger = record.ledger_hash.map(|hash| checkpoint::read_ledger(path, hash)).transpose()?;
-        simulation.restore_ledger(ledger.as_deref())
-    })?;
-    if !state.has_lattice() {
-        simulation.load_arrays(world.agree(ArrayReader::open(path))?)?;
+    simulation.restore(record.step, &record.restart_data)?;
+    if let Some(own) = simulation.as_root_state() {
+        let read = || record.root_state_hash.map(|hash| checkpoint::read_root_state(path, hash)).transpose();
+        world.on_root(|| own.restore_root_state(read()?.as_deref()))?;
+    }
+    if let Some(arrays) = simulation.as_array_state() {
+        arrays.load_arrays(world.agree(ArrayReader::open(path))?)?;
     }
     if simulation.checksum().map_err(Error::into_refusal)? != record.checksum {
         return Err(Error::failed("its state does not match its checksum"));

@@ -1,6 +1,6 @@
 //! Running a case: choosing the machine, the one run loop, its checkpoints and its stops.
 
-mod faults;
+pub mod emulation;
 pub mod fit;
 mod history;
 mod machine;
@@ -8,7 +8,7 @@ mod progress;
 mod recorder;
 mod run;
 pub mod schedule;
-pub mod stand_in;
+mod sources;
 mod stepper;
 mod stops;
 pub mod tracking;

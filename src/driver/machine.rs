@@ -1,4 +1,4 @@
-//! Settles once, alike on all ranks, which backend runs, on which card, and with how many threads.
+//! Settles once, alike on all ranks, which backend runs, on which GPU, and with how many threads.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::cpu::simd::Simd;
 use halite_device::cpu::{Cpu, host};
-use halite_device::cuda::{self, BoxCopier, Card, Cuda, Module};
+use halite_device::cuda::{self, BoxCopier, Cuda, Gpu, Module};
 use halite_exchange::Connections;
 use halite_grid::Split;
 use halite_model::Catalog;
@@ -34,8 +34,8 @@ pub struct Machine {
     /// The backend without `cuda`; with it, what prepares the fields.
     pub cpu: Cpu,
     pub cuda: Option<Cuda>,
-    /// The ranks on this rank's card, itself included.
-    pub card_sharers: usize,
+    /// The ranks on this rank's GPU, itself included.
+    pub gpu_sharers: usize,
     /// Whether this rank's cores have more threads than they can run at once.
     shares_cores: bool,
     /// Why `auto` chose the CPU.
@@ -52,31 +52,31 @@ impl Machine {
         let simd = Simd::widest().min(options.simd.unwrap_or(Simd::Avx512));
         let cpu = world.agree(Cpu::new(threads, simd))?;
 
-        let open_card =
-            || world.agree(usable_card(&node, options.device).and_then(|card| open_and_try(&card, catalog)));
+        let open_gpu =
+            || world.agree(usable_gpu(&node, options.device).and_then(|gpu| open_and_try(&gpu, catalog)));
         let (cuda, no_cuda_because) = match (options.backend, options.device) {
             (Some(Backend::Cpu), Some(_)) => {
                 return Err(Error::refused("--device names a GPU; leave it out with --backend cpu"));
             }
             (Some(Backend::Cpu), None) => (None, None),
             (None, None) => {
-                open_card().map_or_else(|cause| (None, Some(cause.message)), |cuda| (Some(cuda), None))
+                open_gpu().map_or_else(|cause| (None, Some(cause.message)), |cuda| (Some(cuda), None))
             }
             _ => {
                 let refuse = |cause| {
                     Error::refused(format!("the cuda backend cannot work: {cause}; or use --backend cpu"))
                 };
-                (Some(open_card().map_err(refuse)?), None)
+                (Some(open_gpu().map_err(refuse)?), None)
             }
         };
-        let uuid = cuda.as_ref().map(|cuda| cuda.card().uuid.clone());
-        let card_sharers = node.all_gather(uuid.clone()).iter().filter(|other| **other == uuid).count();
+        let uuid = cuda.as_ref().map(|cuda| cuda.gpu().uuid.clone());
+        let gpu_sharers = node.all_gather(uuid.clone()).iter().filter(|other| **other == uuid).count();
         Ok(Self {
             world: world.clone(),
             node,
             cpu,
             cuda,
-            card_sharers,
+            gpu_sharers,
             shares_cores: threads * sharers > host::parallelism(),
             no_cuda_because,
         })
@@ -90,14 +90,14 @@ impl Machine {
     pub fn describe(&self) -> String {
         let cpu = format!("{}, {}", counted(self.cpu.pool.threads(), "thread"), self.cpu.simd.name());
         match (&self.cuda, &self.no_cuda_because) {
-            (Some(cuda), _) if self.card_sharers > 1 => {
+            (Some(cuda), _) if self.gpu_sharers > 1 => {
                 format!(
                     "backend cuda ({}), though {} ranks share a GPU and take turns on it",
-                    cuda.card().name,
-                    self.card_sharers
+                    cuda.gpu().name,
+                    self.gpu_sharers
                 )
             }
-            (Some(cuda), _) => format!("backend cuda ({}), as every rank has a usable GPU", cuda.card().name),
+            (Some(cuda), _) => format!("backend cuda ({}), as every rank has a usable GPU", cuda.gpu().name),
             (None, Some(cause)) => format!("backend cpu ({cpu}), as {cause}"),
             (None, None) => format!("backend cpu ({cpu})"),
         }
@@ -121,30 +121,30 @@ impl Machine {
 
     pub fn device_name(&self) -> DeviceName {
         let (uuid, name) = match &self.cuda {
-            Some(cuda) => (cuda.card().uuid.clone(), cuda.card().name.clone()),
+            Some(cuda) => (cuda.gpu().uuid.clone(), cuda.gpu().name.clone()),
             None => (String::new(), "cpu".into()),
         };
         DeviceName { uuid, name, host: host::name() }
     }
 }
 
-/// The card that this rank would use: the one asked for, or else by the rank's place on its node.
-fn usable_card(node: &Comm, asked: Option<usize>) -> Result<Card> {
-    let cards = cuda::cards()?;
+/// The GPU that this rank would use: the one asked for, or else by the rank's place on its node.
+fn usable_gpu(node: &Comm, asked: Option<usize>) -> Result<Gpu> {
+    let gpus = cuda::gpus()?;
     cuda::nvrtc_version()?;
-    let number = asked.unwrap_or(node.rank() % cards.len());
+    let number = asked.unwrap_or(node.rank() % gpus.len());
     let missing = || {
         Error::refused(format!(
-            "there is no card {number}; give --device a number from 0 to {}",
-            cards.len() - 1
+            "there is no GPU {number}; give --device a number from 0 to {}",
+            gpus.len() - 1
         ))
     };
-    cards.get(number).cloned().ok_or_else(missing)
+    gpus.get(number).cloned().ok_or_else(missing)
 }
 
-/// A toolkit that is older than the card shows only when a kernel is compiled.
-fn open_and_try(card: &Card, catalog: &'static Catalog) -> Result<Cuda> {
-    let cuda = Cuda::open(card, &catalog.kernels)?;
+/// A toolkit that is older than the GPU shows only when a kernel is compiled.
+fn open_and_try(gpu: &Gpu, catalog: &'static Catalog) -> Result<Cuda> {
+    let cuda = Cuda::open(gpu, &catalog.kernels)?;
     Module::load(&cuda, &BoxCopier::program::<f64>()).map(|_| cuda)
 }
 

@@ -31,7 +31,9 @@ impl Progress {
     }
 
     pub fn show(&mut self, now: Moment, simulation: &dyn Simulation) {
-        let done = self.part_done(now).max(simulation.part_done().unwrap_or(0.0));
+        let done = self
+            .part_done(now)
+            .max(simulation.as_solver().and_then(|solver| solver.part_done()).unwrap_or(0.0));
         let describe = || self.describe(now, done, simulation.updates(now.step - self.first.step));
         if let Some(bar) = &self.bar {
             bar.set_message(describe());

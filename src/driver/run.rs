@@ -7,6 +7,7 @@ use std::time::Instant;
 use self::run_loop::RunLoop;
 use super::history::{Existing, History, Start};
 use super::schedule::output_bytes;
+use super::sources::Sources;
 use super::stops::{CheckpointEvery, StopOptions};
 use super::{Case, Machine, MachineOptions, fit};
 use halite_base::text::{bytes, counted, joined};
@@ -60,8 +61,10 @@ pub fn run(
     }
     let machine = Machine::open(world, case.catalog, options.machine).map_err(Error::into_refusal)?;
     let mut simulation = start_simulation(&machine, case, split, options).map_err(Error::into_refusal)?;
-    let start =
-        history.load(world, folder, case, options.existing, &mut *simulation).map_err(Error::into_refusal)?;
+    let sources = Sources::of(&mut *simulation, outline)?;
+    let start = history
+        .load(world, folder, case, options.existing, (&mut *simulation, &sources))
+        .map_err(Error::into_refusal)?;
     let lock = early_lock.map_or_else(|| lock_new_folder(world, folder), Ok)?;
 
     announce(&machine, case, &split, &start);
@@ -85,8 +88,15 @@ pub fn run(
         summary
             .warn(vec!["this job holds GPUs but runs on the CPU; --backend cuda makes that an error".into()]);
     }
-    RunLoop::new(&machine, (case, split, options), (simulation, &start), summary, history.inputs, started)
-        .run(&start, &lock)
+    RunLoop::new(
+        &machine,
+        (case, split, options),
+        (simulation, sources, &start),
+        summary,
+        history.inputs,
+        started,
+    )
+    .run(&start, &lock)
 }
 
 impl RunOptions {

@@ -3,12 +3,11 @@
 use std::time::Instant;
 
 use super::Machine;
-use super::faults::Fault;
 use halite_base::Result;
 use halite_base::text;
 use halite_case::tables::Moment;
 use halite_device::cuda::{Event, Graph};
-use halite_model::Simulation;
+use halite_model::{Simulation, Solved};
 
 /// Steps are taken in batches of about this length, with one verdict after each.
 const BATCH_SECONDS: f64 = 0.25;
@@ -30,15 +29,14 @@ pub struct Stepper<'a> {
     batch: u64,
     /// The slowest rank's, so that all ranks plan alike.
     seconds_per_step: f64,
-    /// Events around each lot of steps that is queued on the card.
+    /// Events around each lot of steps that is queued on the GPU.
     queued: Vec<[Event; 2]>,
     longest_pass_in_graph: f64,
-    fault: Option<Fault>,
 }
 
 fn longest_pass_in_graph(simulation: &dyn Simulation) -> f64 {
     // With neighbors a step is bound by its chain of copies and flags, which a graph does not shorten.
-    let is_recordable = simulation.only_queues()
+    let is_recordable = simulation.stepping().only_queues
         && simulation.connections().neighbors.is_empty()
         && simulation.connections().meter.is_none();
     match std::env::var("HALITE_GRAPHS").as_deref() {
@@ -69,8 +67,11 @@ impl<'a> Stepper<'a> {
             seconds_per_step: f64::INFINITY,
             queued: Vec::new(),
             graph: None,
-            fault: Fault::planned_for(machine.world.rank()),
         }
+    }
+
+    pub fn solved(&self) -> Option<Solved> {
+        self.simulation.as_solver()?.solved()
     }
 
     /// Whether the length of a step has been measured.
@@ -96,10 +97,10 @@ impl<'a> Stepper<'a> {
         Ok(slowest)
     }
 
-    /// Gives the card about `seconds` more of steps, up to `limit`, without waiting for them.
+    /// Gives the GPU about `seconds` more of steps, up to `limit`, without waiting for them.
     pub fn queue(&mut self, seconds: f64, limit: Moment) -> Result<()> {
         let (world, [seconds]) = (&self.machine.world, self.machine.world.max_seconds([seconds]));
-        let has_steps = !self.simulation.moment().reaches(limit) && self.simulation.solved().is_none();
+        let has_steps = !self.simulation.moment().reaches(limit) && self.solved().is_none();
         let Some(cuda) = self.machine.cuda.as_ref().filter(|_| has_steps) else { return Ok(()) };
         let mark = || {
             world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream.record(&event).map(|()| event)))
@@ -110,7 +111,7 @@ impl<'a> Stepper<'a> {
         Ok(())
     }
 
-    /// Waits for the queued steps. They count as solving for as long as they kept the card busy.
+    /// Waits for the queued steps. They count as solving for as long as they kept the GPU busy.
     pub fn settle_queue(&mut self) -> Result<()> {
         if !self.queued.is_empty() {
             self.settle()?;
@@ -133,18 +134,15 @@ impl<'a> Stepper<'a> {
 
     /// The other ranks may be waiting for this one's halos, so an error ends the job.
     fn advance(&mut self, steps: u64, limit: Moment) -> Result<()> {
-        let steps = steps.checked_next_multiple_of(self.simulation.steps_per_pass()).unwrap_or(steps);
+        let steps =
+            steps.checked_next_multiple_of(self.simulation.stepping().steps_per_pass).unwrap_or(steps);
         let target =
             limit.earlier(Moment { step: self.simulation.moment().step.saturating_add(steps), ..limit });
-        let fault = self
-            .fault
-            .filter(|_| self.knows_pace())
-            .map_or(Ok(()), |fault| fault.strike(&self.machine.cpu.pool));
-        self.machine.world.or_abort(fault.and_then(|()| self.advance_to(target)))
+        self.machine.world.or_abort(self.advance_to(target))
     }
 
     fn advance_to(&mut self, target: Moment) -> Result<()> {
-        let (stride, simulation) = (self.simulation.steps_per_pass(), &mut *self.simulation);
+        let (stride, simulation) = (self.simulation.stepping().steps_per_pass, &mut *self.simulation);
         let is_short = self.seconds_per_step * (stride as f64) < self.longest_pass_in_graph;
         if let Some(cuda) = self.machine.cuda.as_ref().filter(|_| is_short) {
             while let step = simulation.moment().step + PASSES_IN_GRAPH * stride

@@ -140,15 +140,14 @@ fn track_frames(
     for (frame, now) in stack.instants.clone().into_iter().enumerate() {
         let mask = world.agree(stack.mask(pool, frame, split.region(world.rank())))?;
         lap(&mut summary.performance.solve_seconds);
-        domains.examine(mask, now, Due::ALL);
-        let share = domains.series(outputs::FUNCTIONALS[0].name);
+        let entry = domains.examine(mask, now, Due::ALL);
+        let share = entry.of(&outputs::FUNCTIONALS[0])[0];
         has_phases |= share > 0.0 && share < 1.0;
-        has_particles |= domains.series(outputs::COUNTS[0].name) > 0.0;
+        has_particles |= entry.of(&outputs::COUNTS[0])[0] > 0.0;
         lap(&mut summary.performance.analysis_seconds);
 
         let moment = Moment { step: frame as u64, time: now.time };
-        let values: Vec<f64> = contents.series.iter().map(|series| domains.series(series.name)).collect();
-        summary.results.extend(file.append_series(moment, &values, |name| domains.column(name))?);
+        summary.results.extend(file.append_series(moment, &entry)?);
         file.append_frame(moment, &[], &mut domains)?;
         let mut lines = tables.iter_mut().zip(&paths).zip(domains.csv_lines(frame, frame == 0));
         world.agree(lines.try_for_each(|((table, path), lines)| {
@@ -169,6 +168,6 @@ fn track_frames(
         ),
         _ => None,
     };
-    summary.warn(lack.map(String::from).into_iter().chain(domains.doubt("raise --search-range")).collect());
+    summary.warn(lack.map(String::from).into_iter().chain(domains.warning("raise --search-range")).collect());
     Ok(())
 }

@@ -7,7 +7,7 @@ use halite_comm::{Channel, Comm, Message};
 use halite_device::Real;
 use halite_device::cuda::{Address, BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
 
-pub struct CardTransport {
+pub struct GpuTransport {
     comm: Comm,
     main: Stream,
     /// Where the exchange and the border run: an urgent stream if they overlap the interior, else `main`.
@@ -18,7 +18,7 @@ pub struct CardTransport {
     local: BoxCopier,
     peers: Vec<PeerLink>,
     staged: Channel<PinnedBuffer>,
-    /// Owns the card's outbox and inbox, which all routes use.
+    /// Owns the GPU's outbox and inbox, which all routes use.
     direct: Channel<DeviceBuffer<u8>>,
     outbox: Address,
     inbox: Address,
@@ -29,7 +29,7 @@ pub struct CardTransport {
 }
 
 impl HasTransport for Cuda {
-    type Transport<T: Real> = CardTransport;
+    type Transport<T: Real> = GpuTransport;
 }
 
 /// The routes that a rank's links take.
@@ -79,7 +79,7 @@ fn choose_routes(
     Ok(Routing { peers, others: (messages, route), fallback })
 }
 
-impl<T: Real> Transport<Cuda, T> for CardTransport {
+impl<T: Real> Transport<Cuda, T> for GpuTransport {
     fn connect(cuda: &Cuda, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<(Self, Connections)> {
         let messages: Vec<Message> = plan.links.iter().map(|link| link.message::<T>()).collect();
         let sizes = [plan.outbox_length() * size_of::<T>(), flag_offset(&messages, messages.len())];
@@ -180,7 +180,7 @@ impl<T: Real> Transport<Cuda, T> for CardTransport {
     }
 }
 
-impl CardTransport {
+impl GpuTransport {
     fn uses_mpi(&self) -> bool {
         !(self.staged.is_empty() && self.direct.is_empty())
     }
@@ -189,7 +189,7 @@ impl CardTransport {
         self.uses_mpi() || !self.peers.is_empty()
     }
 
-    /// The interior is already queued, so the card works while the host waits here.
+    /// The interior is already queued, so the GPU works while the host waits here.
     fn exchange_through_mpi(&mut self) -> Result<()> {
         // This also means that the last exchange has been read out of the inboxes.
         self.packed.synchronize()?;

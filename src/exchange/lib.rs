@@ -29,7 +29,7 @@ use halite_grid::{Block, Boundary, Grid, Region, Split};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Route {
-    /// Copies between the cards of one node.
+    /// Copies between the GPUs of one node.
     Peer,
     /// Device pointers, given to a CUDA-aware MPI.
     Direct,
@@ -64,7 +64,7 @@ pub struct Connections {
     pub neighbors: Vec<Neighbor>,
     /// Why a better route was given up. The same on all ranks.
     pub fallback: Option<String>,
-    /// Only a stand-in has one.
+    /// Only an emulated rank has one.
     pub meter: Option<Rc<RefCell<Meter>>>,
 }
 
@@ -118,7 +118,7 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
     /// Collective.
     pub fn connect(device: &D, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<Self> {
         let overlaps = options.overlap && !plan.links.is_empty();
-        let (transport, connections) = if comm.is_stand_in() {
+        let (transport, connections) = if comm.is_emulated() {
             // Its phases follow one another on one queue, so that each can be timed.
             let meter =
                 Meter::new(device.as_cuda(), plan.outbox_length().max(plan.inbox_length()) * size_of::<T>());

@@ -1,4 +1,4 @@
-//! Timing the phases of each exchange, for a rank that stands in for one of a larger job.
+//! Timing the phases of each exchange, for a process that emulates one rank of a larger job.
 
 use halite_base::Result;
 use halite_device::Stopwatch;

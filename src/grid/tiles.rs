@@ -27,8 +27,8 @@ impl Deref for Tiles {
     }
 }
 
-/// The length of a march's tiles, up to `most`. `waves` tells how often tiles of a length fill the card. Long tiles
-/// read their `extra` layers less often; many leave less of the card idle at the end.
+/// The length of a march's tiles, up to `most`. `waves` tells how often tiles of a length fill the GPU. Long tiles
+/// read their `extra` layers less often; many leave less of the GPU idle at the end.
 pub fn march_length(most: usize, extra: usize, waves: impl Fn(usize) -> usize) -> usize {
     let lengths = std::iter::successors(Some(1), |length| Some(length + 1 + length / 128))
         .take_while(|&length| length <= most);

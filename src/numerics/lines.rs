@@ -50,7 +50,7 @@ impl<D: HasTransport, T: Spectral> Lines<D, T> {
     }
 
     /// Completes a turn, once each rank has written its lines across the blocks. Collective.
-    pub fn trade_blocks(&mut self, plane: &mut Plane<D, T>) -> Result<()> {
+    pub fn finish_transpose(&mut self, plane: &mut Plane<D, T>) -> Result<()> {
         self.exchange.exchange(plane)
     }
 
@@ -152,7 +152,7 @@ impl<T: Spectral> Lines<Cpu, T> {
                 }
             },
         );
-        self.trade_blocks(to)
+        self.finish_transpose(to)
     }
 
     /// Lets `work` change each line.

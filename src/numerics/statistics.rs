@@ -204,7 +204,7 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
     }
 }
 
-pub struct CardReducer<T> {
+pub struct GpuReducer<T> {
     cuda: Cuda,
     block: BlockLayout,
     field_bytes: usize,
@@ -216,10 +216,10 @@ pub struct CardReducer<T> {
 }
 
 impl HasReducer for Cuda {
-    type Reducer<T: Real> = CardReducer<T>;
+    type Reducer<T: Real> = GpuReducer<T>;
 }
 
-impl<T: Real> CardReducer<T> {
+impl<T: Real> GpuReducer<T> {
     const WARPS: usize = 8;
     const LIMB_BITS: u32 = 21;
 
@@ -241,7 +241,7 @@ impl<T: Real> CardReducer<T> {
     }
 }
 
-impl<T: Real> Reducer<Cuda, T> for CardReducer<T> {
+impl<T: Real> Reducer<Cuda, T> for GpuReducer<T> {
     fn new(cuda: &Cuda, block: &Block) -> Result<Self> {
         let module = Module::load(cuda, &Self::program())?;
         let (survey, moments) = (module.kernel("survey")?, module.kernel("moments")?);

@@ -2,7 +2,7 @@
 //!
 //! Beside the state's fields it has `resume_record`, a list of bytes: a hash of the rest, the length
 //! of a JSON text, that text, and the journal's bytes. Each number takes 8 bytes, little-endian.
-//! `resume_ledger`, if there is one, holds the model's ledger, whose hash is in that text.
+//! `resume_ledger`, if there is one, holds rank 0's own state, whose hash is in that text.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -24,7 +24,7 @@ use halite_grid::{Precision, Split};
 use halite_readers::open_to_read;
 
 const RECORD_NAME: &str = "resume_record";
-const LEDGER_NAME: &str = "resume_ledger";
+const ROOT_STATE_NAME: &str = "resume_ledger";
 
 /// All that a checkpoint holds besides its fields and its journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,10 +35,11 @@ pub struct Record {
     pub inputs: BTreeMap<String, u64>,
     /// The model's hash of the fields.
     pub checksum: u64,
-    pub memo: Value,
-    /// On rank 0, if the model has a ledger.
-    #[serde(default)]
-    pub ledger_hash: Option<u64>,
+    #[serde(rename = "memo")]
+    pub restart_data: Value,
+    /// If rank 0 has state of its own.
+    #[serde(default, rename = "ledger_hash")]
+    pub root_state_hash: Option<u64>,
     pub results: Results,
     pub invocations: Vec<Value>,
 }
@@ -50,7 +51,7 @@ pub struct Checkpoint<'a> {
     pub scalars: &'a [f64],
     pub record: &'a Record,
     pub journal: Option<Journal>,
-    pub ledger: Option<Vec<u8>>,
+    pub root_state: Option<Vec<u8>>,
 }
 
 impl Checkpoint<'_> {
@@ -74,12 +75,13 @@ impl Checkpoint<'_> {
     fn fill(&self, shared: &SharedFile, split: &Split, source: &mut dyn Slabs) -> Result<()> {
         let (file, state, comm) = (&shared.file, self.state, &shared.comm);
         let record = self.journal.as_ref().map(|journal| encode(self.record, journal)).unwrap_or_default();
-        let ledger = self.ledger.as_deref().unwrap_or_default();
-        let [record_bytes, ledger_bytes] = comm.max([record.len(), ledger.len()].map(|length| length as u64));
+        let root_state = self.root_state.as_deref().unwrap_or_default();
+        let [record_bytes, root_state_bytes] =
+            comm.max([record.len(), root_state.len()].map(|length| length as u64));
         shared.reserve(
             state.state_bytes()
                 + 2 * record_bytes
-                + ledger_bytes
+                + root_state_bytes
                 + 8 * state.grid.shape.iter().sum::<usize>() as u64,
         )?;
 
@@ -89,8 +91,8 @@ impl Checkpoint<'_> {
             for (scalar, value) in state.frame_scalars.iter().zip(self.scalars) {
                 shared.write_list(scalar.name, (scalar.long_name, scalar.units), &[*value])?;
             }
-            if ledger_bytes > 0 {
-                shared.write_bytes(LEDGER_NAME, ledger_bytes as usize, ledger)?;
+            if root_state_bytes > 0 {
+                shared.write_bytes(ROOT_STATE_NAME, root_state_bytes as usize, root_state)?;
             }
             shared.write_bytes(RECORD_NAME, record_bytes as usize, &record)
         };
@@ -149,11 +151,11 @@ pub fn read_record(path: &Path) -> Result<(Record, Journal)> {
     decode(&bytes).ok_or_else(|| Error::failed("its record does not match its checksum"))
 }
 
-pub fn read_ledger(path: &Path, hash: u64) -> Result<Vec<u8>> {
-    let bytes = open_to_read(path).and_then(|file| file.dataset(LEDGER_NAME)?.read_raw());
+pub fn read_root_state(path: &Path, hash: u64) -> Result<Vec<u8>> {
+    let bytes = open_to_read(path).and_then(|file| file.dataset(ROOT_STATE_NAME)?.read_raw());
     Some(bytes.map_err(|error| unreadable(path, error))?)
         .filter(|bytes| xxh3_64(bytes) == hash)
-        .ok_or_else(|| Error::failed("its ledger does not match its checksum"))
+        .ok_or_else(|| Error::failed("its extra state does not match its checksum"))
 }
 
 /// Fills this rank's block of a field. Each rank reads by itself, since MPI-IO can hang on a damaged file.
@@ -174,7 +176,7 @@ pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut Sto
             let values: ndarray::ArrayD<T> = data
                 .read_slice(Hyperslab::from(part))
                 .map_err(|error| unreadable(data.filename().as_ref(), error))?;
-            // A failing card says nothing against the checkpoint.
+            // A failing GPU says nothing against the checkpoint.
             field
                 .write(&slab, bytemuck::cast_slice(values.as_slice().expect("HDF5 reads in C order")))
                 .map_err(Error::into_refusal)?;

@@ -15,8 +15,6 @@ pub struct Quantity {
     pub layered: bool,
     /// What a field lies over.
     pub support: Support,
-    /// Whether a field is stored nowhere, and made slab by slab on the host.
-    pub is_made: bool,
     /// Whether it is stored as integers.
     pub is_whole: bool,
     /// The axis that a list lies along, or that a series has besides time.
@@ -31,7 +29,6 @@ impl Quantity {
             units,
             layered: false,
             support: Support::Lattice,
-            is_made: false,
             is_whole: false,
             axis: None,
         }

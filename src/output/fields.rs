@@ -7,6 +7,7 @@ use hdf5::plist::dataset_create::AllocTime;
 use hdf5::types::FixedUnicode;
 use hdf5::{Dataset, Extent, OpenMode};
 
+use super::Numbers;
 use super::arrays::{ArrayWriter, OpenArrays};
 use super::chunk_index::ChunkIndex;
 use super::shared_file::{ALIGNMENT, SharedFile, describe_field, rounds, slab_size};
@@ -178,30 +179,19 @@ impl FieldsFile {
         shared.guard(write())
     }
 
-    /// `column` gives rank 0 the new values of a table's column. The entry reaches the file with the next
-    /// frame or `flush`. Gives its scalars, as results.
-    pub fn append_series(
-        &mut self,
-        moment: Moment,
-        values: &[f64],
-        column: impl Fn(&str) -> Vec<f64>,
-    ) -> Result<Results> {
+    /// The tables take rank 0's rows. The entry reaches the file with the next frame or `flush`. Gives its
+    /// scalars, as results.
+    pub fn append_series(&mut self, moment: Moment, entry: &Numbers) -> Result<Results> {
         let (contents, comm) = (&self.contents, &self.shared.comm);
-        self.series.iter_mut().for_each(|series| series.push(moment, values));
+        self.series.iter_mut().for_each(|series| series.push(moment, &entry.row(&contents.series)));
         for (table, rows) in self.tables.iter_mut().zip(&contents.tables) {
-            let columns: Vec<_> =
-                rows.columns.iter().filter(|_| comm.is_root()).map(|list| column(list.name)).collect();
-            let own = columns.first().map_or(0, Vec::len) / contents.width_of(&rows.columns[0]);
+            let columns = if comm.is_root() { &rows.columns[..] } else { &[] };
+            let own = columns.first().map_or(0, |first| entry.of(first).len() / contents.width_of(first));
             let numbers = (table.rows()..table.rows() + own).map(|number| number as f64);
-            table.push(comm.max([own as u64])[0] as usize, numbers.chain(columns.into_iter().flatten()));
+            table.push(comm.max([own as u64])[0] as usize, numbers.chain(entry.row(columns)));
         }
-        let mut rest = values;
-        let scalars = contents.series.iter().filter_map(|series| {
-            let entry;
-            (entry, rest) = rest.split_at(contents.width_of(series));
-            series.axis.is_none().then(|| series.result(entry[0]))
-        });
-        let results = scalars.collect();
+        let scalars = contents.series.iter().filter(|series| series.axis.is_none());
+        let results = scalars.map(|series| series.result(entry.of(series)[0])).collect();
         if self.pending_bytes() > MAX_PENDING_BYTES {
             self.flush()?;
         }

@@ -120,7 +120,7 @@ impl Folder {
     }
 
     /// Marks the run as failed, if it can. Any rank may call it, and several at once.
-    pub fn write_last_words(&self, mut summary: Summary, cause: &str) {
+    pub fn write_abort_summary(&self, mut summary: Summary, cause: &str) {
         (summary.status, summary.error) = (Status::Failed, Some(cause.into()));
         let draft = self.0.join(format!(".{SUMMARY_NAME}.{}", std::process::id()));
         fs::write(&draft, summary.to_json())

@@ -66,7 +66,7 @@ pub struct Row {
 }
 
 pub fn run(catalog: &'static Catalog, options: &Options) -> Result<Findings> {
-    // The card is given up again before the first run.
+    // The GPU is given up again before the first run.
     let (machine, is_on_gpu, memory, chosen, ceilings) = {
         let machine = Machine::open(&Comm::alone(), catalog, options.machine).map_err(Error::into_refusal)?;
         let memory = machine

@@ -1,11 +1,11 @@
-//! The CUDA backend, on a real card or on `tests/cuda-on-cpu`. The truth is the CPU backend's bits.
+//! The CUDA backend, on a real GPU or on `tests/cuda-on-cpu`. The truth is the CPU backend's bits.
 
 use serde_json::json;
 
 use crate::copolymer::{exact_cases, varied_cases};
 use crate::support::{Gpu, Job, gpu, has_mpi, ranks_or_one, skip};
 
-/// With several cards, and with stream work reordered by `seed`, where the GPU is imitated.
+/// With several GPUs, and with stream work reordered by `seed`, where the GPU is imitated.
 fn shuffled(job: &Job, gpu: &Gpu, seed: usize) -> Job {
     job.on(gpu).env("CUDA_ON_CPU_DEVICES", "4").env("CUDA_ON_CPU_SEED", &seed.to_string())
 }
@@ -13,7 +13,7 @@ fn shuffled(job: &Job, gpu: &Gpu, seed: usize) -> Job {
 fn imitated_gpu() -> Option<Gpu> {
     let gpu = gpu()?;
     if gpu == Gpu::Real {
-        skip("it needs the cards and faults that cuda-on-cpu can imitate");
+        skip("it needs the GPUs and faults that cuda-on-cpu can imitate");
     }
     (gpu != Gpu::Real).then_some(gpu)
 }
@@ -82,7 +82,7 @@ fn a_ring_of_four_keeps_its_bits_over_many_orders_of_work() {
 }
 
 #[test]
-fn frames_leave_the_card_while_it_steps_on() {
+fn frames_leave_the_gpu_while_it_steps_on() {
     let Some(gpu) = gpu() else { return };
     let job = sheared().set("run.steps=40").set("output.every=7").set("output.series_every=10");
     let expected = job.run();
@@ -152,7 +152,7 @@ fn kernels_are_cached_and_a_damaged_cache_is_rebuilt() {
 fn what_cannot_work_is_refused() {
     let Some(gpu) = gpu() else { return };
     let job = sheared().on(&gpu);
-    job.args(&["--device", "99"]).try_run().assert_refused(&["no card 99"]);
+    job.args(&["--device", "99"]).try_run().assert_refused(&["no GPU 99"]);
     job.args(&["--halo", "direct"])
         .env("HALITE_CUDA_AWARE_MPI", "0")
         .try_run()
@@ -165,18 +165,18 @@ fn what_cannot_work_is_refused() {
 }
 
 #[test]
-fn each_rank_takes_its_own_card() {
+fn each_rank_takes_its_own_gpu() {
     let (Some(gpu), true) = (imitated_gpu(), has_mpi()) else { return };
     let job = shuffled(&sheared(), &gpu, 0).ranks(3);
-    let cards = |devices: &serde_json::Value| {
+    let gpus = |devices: &serde_json::Value| {
         let uuids =
             devices.as_array().unwrap().iter().map(|device| device["uuid"].as_str().unwrap().to_owned());
         uuids.collect::<std::collections::BTreeSet<_>>().len()
     };
-    assert_eq!(cards(&job.run().summary()["environment"]["devices"]), 3);
-    assert_eq!(cards(&job.args(&["--device", "2"]).run().summary()["environment"]["devices"]), 1);
+    assert_eq!(gpus(&job.run().summary()["environment"]["devices"]), 3);
+    assert_eq!(gpus(&job.args(&["--device", "2"]).run().summary()["environment"]["devices"]), 1);
     let info = job.command(&["info", "--json"]).succeeded().json();
-    assert_eq!(cards(&info["ranks"]), 3);
+    assert_eq!(gpus(&info["ranks"]), 3);
     assert_eq!(
         info["ranks"][1]["halo_routes"],
         json!([{"rank": 0, "route": "peer"}, {"rank": 2, "route": "peer"}])
@@ -204,7 +204,7 @@ fn failing_ipc_falls_back_with_one_warning() {
 }
 
 #[test]
-fn one_rank_without_a_card_puts_all_on_the_cpu() {
+fn one_rank_without_a_gpu_puts_all_on_the_cpu() {
     let (Some(gpu), true) = (gpu(), has_mpi()) else { return };
     let job = sheared().on(&gpu).ranks(3).env_of_rank(2, "CUDA_VISIBLE_DEVICES", "");
     job.try_run().assert_refused(&["rank 2", "no GPU is visible"]);

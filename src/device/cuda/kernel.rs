@@ -18,7 +18,7 @@ pub struct Module {
 impl Module {
     /// Loads `program` from the cache, or else compiles and caches it.
     pub fn load(cuda: &Cuda, program: &Program) -> Result<Rc<Self>> {
-        let architecture = cuda.card().architecture;
+        let architecture = cuda.gpu().architecture;
         let fingerprint = program.fingerprint(cuda.kernels, architecture)?;
         if let Some(Ok(module)) = cache::load(fingerprint).map(|image| Self::from_image(cuda, &image)) {
             log::debug!("{} comes from the kernel cache", program.name());
@@ -154,14 +154,14 @@ impl Kernel {
         status.result().or_cuda(format_args!("launch {}", self.name))
     }
 
-    /// The share of the card's threads that this kernel can keep resident.
+    /// The share of the GPU's threads that this kernel can keep resident.
     pub fn occupancy(&self, threads: usize) -> Result<f64> {
-        let card = &self.module.context.card;
+        let gpu = &self.module.context.gpu;
         Ok((self.resident_blocks(threads)? * threads.next_multiple_of(32)) as f64
-            / (card.multiprocessors * card.threads_per_multiprocessor) as f64)
+            / (gpu.multiprocessors * gpu.threads_per_multiprocessor) as f64)
     }
 
-    /// How many thread blocks of this kernel the card runs at once.
+    /// How many thread blocks of this kernel the GPU runs at once.
     pub fn resident_blocks(&self, threads: usize) -> Result<usize> {
         // SAFETY: the kernel is live.
         let each = unsafe {
@@ -172,6 +172,6 @@ impl Kernel {
             )
         };
         Ok(each.or_cuda("tell a kernel's occupancy")?.max(1) as usize
-            * self.module.context.card.multiprocessors)
+            * self.module.context.gpu.multiprocessors)
     }
 }

@@ -39,7 +39,7 @@ impl<T: Copy> DeviceBuffer<T> {
         let bytes = (length * size_of::<T>()).max(1);
         // SAFETY: the memory is cleared before use. It is not pool memory, which IPC cannot share.
         let address = unsafe { result::malloc_sync(bytes) }
-            .or_cuda(format_args!("allocate {} on the card", text::bytes(bytes as u64)))?;
+            .or_cuda(format_args!("allocate {} on the GPU", text::bytes(bytes as u64)))?;
         let stream = cuda.stream.clone();
         let mut buffer =
             Self { address: Address(address), length, shared: false, stream, values: PhantomData };
@@ -129,7 +129,7 @@ impl<T: Copy> DeviceBuffer<T> {
 impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
         if !self.shared {
-            // SAFETY: this is the only owner, and the call waits for the card's work.
+            // SAFETY: this is the only owner, and the call waits for the GPU's work.
             unsafe { result::free_sync(self.address.0) }.ok();
         }
     }
@@ -148,7 +148,7 @@ unsafe impl<T> MessageMemory for DeviceBuffer<T> {
     }
 }
 
-/// Host memory that the card copies to and from without the processor's help.
+/// Host memory that the GPU copies to and from without the processor's help.
 pub struct PinnedBuffer {
     start: *mut u8,
     bytes: usize,
@@ -174,7 +174,7 @@ impl PinnedBuffer {
 
 impl Drop for PinnedBuffer {
     fn drop(&mut self) {
-        // SAFETY: this is the only owner, and the call waits for the card's work.
+        // SAFETY: this is the only owner, and the call waits for the GPU's work.
         unsafe { result::free_host(self.start.cast()) }.ok();
     }
 }

@@ -1,11 +1,11 @@
 //! The CUDA backend. The driver and NVRTC are loaded at run time, so the program starts without them.
 //!
-//! Only the thread that opened a card may use it, which the `Rc` inside every handle enforces.
+//! Only the thread that opened a GPU may use it, which the `Rc` inside every handle enforces.
 
 mod box_copier;
 mod cache;
-mod card;
 mod fft;
+mod gpu;
 mod graph;
 mod kernel;
 mod layout;
@@ -24,9 +24,9 @@ use cudarc::driver::DriverError;
 use include_dir::Dir;
 
 pub use self::box_copier::BoxCopier;
-use self::card::Context;
-pub use self::card::{Card, cards};
 pub use self::fft::LibraryFft;
+use self::gpu::Context;
+pub use self::gpu::{Gpu, gpus};
 pub use self::graph::Graph;
 pub use self::kernel::{Argument, Kernel, Launch, Module, Shortened};
 pub use self::layout::{BlockLayout, TileLayout};
@@ -47,13 +47,13 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn open(card: &Card, kernels: &'static Dir<'static>) -> Result<Self> {
-        let context = Rc::new(Context::open(card)?);
+    pub fn open(gpu: &Gpu, kernels: &'static Dir<'static>) -> Result<Self> {
+        let context = Rc::new(Context::open(gpu)?);
         Ok(Self { stream: Stream::new(&context, false)?, context, kernels })
     }
 
-    pub fn card(&self) -> &Card {
-        &self.context.card
+    pub fn gpu(&self) -> &Gpu {
+        &self.context.gpu
     }
 
     pub fn free_memory(&self) -> Result<u64> {
@@ -102,7 +102,7 @@ impl Device for Cuda {
 
     fn memory<'a, T: Real>(&'a self, buffer: &'a mut DeviceBuffer<T>, start: usize) -> Memory<'a> {
         assert!(start < buffer.len());
-        Memory::Card(self, buffer.address().advanced(start * size_of::<T>()), PhantomData)
+        Memory::Gpu(self, buffer.address().advanced(start * size_of::<T>()), PhantomData)
     }
 }
 

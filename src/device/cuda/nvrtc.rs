@@ -121,7 +121,7 @@ impl Program {
                 Err(error) => {
                     let log = result::get_program_log(program).unwrap_or_default();
                     let log = CStr::from_bytes_until_nul(bytemuck::cast_slice(&log)).unwrap_or_default();
-                    let remedy = "use a CUDA toolkit that knows this card, or --backend cpu";
+                    let remedy = "use a CUDA toolkit that knows this GPU, or --backend cpu";
                     Err(Error::failed(format!("{what} ({error}); {remedy}\n{}", log.to_string_lossy())))
                 }
             };

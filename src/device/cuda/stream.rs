@@ -70,7 +70,7 @@ impl Stream {
     pub fn await_flag(&self, flag: Address, value: u32) -> Result<()> {
         use sys::CUstreamWaitValue_flags::{CU_STREAM_WAIT_VALUE_FLUSH, CU_STREAM_WAIT_VALUE_GEQ};
         let flush =
-            if self.0.context.card.flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
+            if self.0.context.gpu.flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
         // SAFETY: as for `copy`.
         unsafe {
             sys::cuStreamWaitValue32_v2(self.raw(), flag.0, value, CU_STREAM_WAIT_VALUE_GEQ as u32 | flush)

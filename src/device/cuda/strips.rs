@@ -67,7 +67,7 @@ impl Strips {
         Ok([interior?, border?])
     }
 
-    /// Cuts stretches of strips into tiles that take about equally long, and fill the card best. Each stretch comes with what a
+    /// Cuts stretches of strips into tiles that take about equally long, and fill the GPU best. Each stretch comes with what a
     /// row of it costs, and so does each tile, the longest first.
     fn cut<C: Copy>(
         &self,

@@ -1,4 +1,4 @@
-//! Copies of a box between the card and dense host memory. Along x, everything is in bytes.
+//! Copies of a box between the GPU and dense host memory. Along x, everything is in bytes.
 
 use cudarc::driver::sys;
 

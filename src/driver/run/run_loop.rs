@@ -11,6 +11,7 @@ use crate::history::Start;
 use crate::progress::Progress;
 use crate::recorder::Recorder;
 use crate::schedule::Schedule;
+use crate::sources::Sources;
 use crate::stepper::Stepper;
 use crate::stops::Stops;
 use crate::{Case, Machine};
@@ -18,7 +19,7 @@ use halite_base::{Error, Result};
 use halite_case::tables::{Cadence, Moment};
 use halite_comm as comm;
 use halite_grid::Split;
-use halite_model::{Outline, Simulation, Solved};
+use halite_model::{Conclusion, Outline, Simulation, Solved};
 use halite_output::checkpoint::{Checkpoint, Record};
 use halite_output::summary::{Invocation, Performance, Status, Summary};
 use halite_output::{Due, FieldsFile, Folder, Lock, Quantity, Slabs};
@@ -53,7 +54,7 @@ impl<'a> RunLoop<'a> {
     pub fn new(
         machine: &'a Machine,
         (case, split, options): (&'a Case, Split, &'a RunOptions),
-        (simulation, start): (Box<dyn Simulation>, &Start),
+        (simulation, sources, start): (Box<dyn Simulation>, Sources, &Start),
         mut summary: Summary,
         inputs: BTreeMap<String, u64>,
         started: Instant,
@@ -68,7 +69,7 @@ impl<'a> RunLoop<'a> {
             folder: &options.folder,
             inputs,
             stepper: Stepper::new(machine, simulation),
-            recorder: Recorder::default(),
+            recorder: Recorder::new(sources),
             stops: Stops::new(&machine.world, options.stops, (&*case.model, &split), first_step, started),
             summary,
             first_step,
@@ -84,7 +85,7 @@ impl<'a> RunLoop<'a> {
     pub fn run(mut self, start: &Start, lock: &Lock) -> Result<Ending> {
         let (world, folder) = (&self.machine.world, self.folder);
         let outcome = self.write_files(start);
-        let (outcome, failure) = match (outcome, self.stepper.simulation.solved()) {
+        let (outcome, failure) = match (outcome, self.stepper.solved()) {
             (Ok(None), Some(Solved::Unconverged { message, .. })) => {
                 (Err(Error::failed(message)), Status::Unconverged)
             }
@@ -134,7 +135,7 @@ impl<'a> RunLoop<'a> {
         }; 2];
         let mut unflushed_seconds = 0.0;
         loop {
-            let (now, solved) = (self.stepper.now, self.stepper.simulation.solved());
+            let (now, solved) = (self.stepper.now, self.stepper.solved());
             let is_last = solved.is_some() || now.reaches(length.end);
             let mut verdict = self.stops.decide(
                 &self.machine.world,
@@ -156,7 +157,7 @@ impl<'a> RunLoop<'a> {
             }
 
             let stays = is_last || verdict.checkpoint || verdict.stop.is_some();
-            if self.stepper.simulation.seal_parts() {
+            if self.stepper.simulation.as_items().is_some_and(|items| items.seal_parts()) {
                 self.write_parts(file, if stays { now } else { pause })?;
             }
             self.analyze(file, Due { series: wants_series && contents.has_series(), frame: wants_frame })?;
@@ -189,15 +190,14 @@ impl<'a> RunLoop<'a> {
 
     /// Appends the entry of the series, if one is due.
     fn analyze(&mut self, file: &mut FieldsFile, due: Due) -> Result<()> {
-        let (now, simulation) = (self.stepper.now, &mut self.stepper.simulation);
-        if due.series || due.frame {
-            let before = self.seconds.analysis_seconds;
-            timed(&mut self.seconds.analysis_seconds, || simulation.analyze(due))?;
-            log::trace!("analyzed step {} in {:.3} s", now.step, self.seconds.analysis_seconds - before);
-        }
+        let (now, before) = (self.stepper.now, self.seconds.analysis_seconds);
+        let Some(series) = self.stepper.simulation.as_series().filter(|_| due.series || due.frame) else {
+            return Ok(());
+        };
+        let entry = timed(&mut self.seconds.analysis_seconds, || series.analyze(due))?;
+        log::trace!("analyzed step {} in {:.3} s", now.step, self.seconds.analysis_seconds - before);
         if due.series {
-            let values = timed(&mut self.seconds.analysis_seconds, || simulation.series())?;
-            let append = || file.append_series(now, &values, |name| simulation.list(name));
+            let append = || file.append_series(now, &entry);
             self.summary.results.extend(timed(&mut self.seconds.output_seconds, append)?);
         }
         Ok(())
@@ -227,7 +227,7 @@ impl<'a> RunLoop<'a> {
             self.stepper.queue(self.frame_seconds, limit)?;
         }
         let (mut arrays, start) = (file.arrays(), Instant::now());
-        self.stepper.simulation.write_parts(&mut arrays)?;
+        self.stepper.simulation.as_items().map_or(Ok(()), |items| items.write_parts(&mut arrays))?;
         self.frame_seconds = start.elapsed().as_secs_f64();
         self.seconds.output_seconds += arrays.seconds;
         self.seconds.analysis_seconds += self.frame_seconds - arrays.seconds;
@@ -249,21 +249,25 @@ impl<'a> RunLoop<'a> {
             (&self.machine.world, self.folder, self.stepper.now.step, Instant::now());
         let journal = file.journal()?;
         self.update_summary();
-        let ledger = self.stepper.simulation.ledger();
+        let root_state = self.stepper.simulation.as_root_state().and_then(|own| own.root_state());
         let record = &Record {
-            ledger_hash: ledger.as_deref().map(xxhash_rust::xxh3::xxh3_64),
+            root_state_hash: root_state.as_deref().map(xxhash_rust::xxh3::xxh3_64),
             step,
             case: self.case.text.clone(),
             inputs: self.inputs.clone(),
             checksum: self.stepper.simulation.checksum()?,
-            memo: self.stepper.simulation.memo(),
+            restart_data: self.stepper.simulation.restart_data(),
             results: self.summary.results.clone(),
             invocations: self.summary.invocations.clone(),
         };
-        let state = self.stepper.simulation.state().unwrap_or_else(|| self.outline.state.clone());
+        let state = self
+            .stepper
+            .simulation
+            .as_array_state()
+            .map_or_else(|| self.outline.state.clone(), |arrays| arrays.state());
         let (model, state) = (self.case.model_name, &state);
         self.recorder.record(&mut self.stepper, state, Moment::default(), |scalars, source| {
-            Checkpoint { model, state, scalars, record, journal, ledger }.write(
+            Checkpoint { model, state, scalars, record, journal, root_state }.write(
                 world,
                 folder,
                 &self.split,
@@ -288,13 +292,16 @@ impl<'a> RunLoop<'a> {
             self.append_frame(file, Moment::default())?;
         }
         self.write_fields(file, &self.outline.contents.final_fields)?;
-        for list in &self.outline.contents.final_lists {
-            file.write_list(list, &self.stepper.simulation.list(list.name))?;
-        }
         let simulation = &mut self.stepper.simulation;
-        let (checksum, (results, warnings)) = timed(&mut self.seconds.analysis_seconds, || {
-            Ok((simulation.checksum()?, simulation.conclude()?))
-        })?;
+        let (checksum, Conclusion { results, warnings, lists }) =
+            timed(&mut self.seconds.analysis_seconds, || {
+                Ok((simulation.checksum()?, simulation.conclude()?))
+            })?;
+        self.outline
+            .contents
+            .final_lists
+            .iter()
+            .try_for_each(|list| file.write_list(list, lists.of(list)))?;
         self.summary.results.extend(results);
         self.summary.results.insert("checksum".into(), format!("{checksum:016x}").into());
         self.summary.warn(warnings);
@@ -311,12 +318,13 @@ impl<'a> RunLoop<'a> {
     /// Brings this job's entry up to date, and leaves a copy for a rank that has to abort.
     fn update_summary(&mut self) {
         let (now @ Moment { step, .. }, done) = (self.stepper.now, self.work_done());
+        let solver = self.stepper.simulation.as_solver();
         let own = Performance {
             solve_seconds: done.solve_seconds - self.warmup.solve_seconds,
             halo_wait_seconds: done.halo_wait_seconds - self.warmup.halo_wait_seconds,
             total_seconds: self.started.elapsed().as_secs_f64(),
-            steps_per_pass: self.stepper.simulation.steps_per_pass(),
-            of_model: self.stepper.simulation.performance(done.solve_seconds),
+            steps_per_pass: self.stepper.simulation.stepping().steps_per_pass,
+            of_model: solver.map(|solver| solver.performance(done.solve_seconds)).unwrap_or_default(),
             ..self.seconds
         };
         let performance = own.of_slowest(&self.machine.world, done.updates - self.warmup.updates);
@@ -332,13 +340,15 @@ impl<'a> RunLoop<'a> {
             .extend((!self.outline.length.is_steady).then(|| ("time".into(), now.time.into())));
         self.summary.results.insert("steps".into(), step.into());
         if matches!(self.summary.status, Status::Running | Status::Stopped) {
-            self.summary.results.extend(self.stepper.simulation.interim_results());
+            self.summary.results.extend(
+                self.stepper.simulation.as_items().into_iter().flat_map(|items| items.interim_results()),
+            );
         }
         *self.summary.invocations.last_mut().expect("`new` added this job's") =
             serde_json::to_value(invocation).unwrap_or_default();
 
         let (folder, summary) = (self.folder.clone(), self.summary.clone());
-        comm::before_abort(move |cause| folder.write_last_words(summary, cause));
+        comm::before_abort(move |cause| folder.write_abort_summary(summary, cause));
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the simulation asks of the CPU and of a card.
+//! What the simulation asks of the CPU and of a GPU.
 
 use super::analysis::Tally;
 use super::scheme::{Instant, Scheme};

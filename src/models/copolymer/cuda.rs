@@ -18,7 +18,7 @@ use halite_grid::{Block, Boundary, Precision, Region, X, Y, Z, march_length};
 /// The cells that a warp's 30 inner lanes own along x.
 const TILE_WIDTH: usize = 60;
 const WARPS: usize = 4;
-/// With fewer cells to a multiprocessor, smaller tiles fill the card better.
+/// With fewer cells to a multiprocessor, smaller tiles fill the GPU better.
 const AMPLE_CELLS: usize = 1 << 18;
 /// A tile's march reads this many planes beyond those that it writes.
 const EXTRA_PLANES: usize = 4;
@@ -64,7 +64,7 @@ fn is_crowded<T>(scheme: &Scheme<T>) -> bool {
 }
 
 fn tile_rows<T: Real>(cuda: &Cuda, scheme: &Scheme<T>) -> usize {
-    let is_ample = scheme.block.local().cells() >= AMPLE_CELLS * cuda.card().multiprocessors;
+    let is_ample = scheme.block.local().cells() >= AMPLE_CELLS * cuda.gpu().multiprocessors;
     match (scheme.block.grid.dimensions, T::PRECISION) {
         (2, _) => 8,
         (_, Precision::F32) => 6,
@@ -107,7 +107,7 @@ fn teams_in_last(region: &Region) -> usize {
     if planes > 1 { 32 / lanes((width + TILE_WIDTH - 1) % TILE_WIDTH + 1) } else { 1 }
 }
 
-/// Cuts regions into tiles for a card that runs `resident` warps at once.
+/// Cuts regions into tiles for a GPU that runs `resident` warps at once.
 fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout> {
     let mut tiles = Vec::new();
     for region in regions.iter().filter(|region| !region.is_empty()) {
@@ -132,7 +132,7 @@ fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout
 
 impl<T: Real> Backend<T> for Sweeps<T> {
     type Device = Cuda;
-    type Tally = super::analysis::cuda::CardTally;
+    type Tally = super::analysis::cuda::GpuTally;
 
     fn new(cuda: &Cuda, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
         let (block, rows) = (&scheme.block, tile_rows(cuda, &scheme));

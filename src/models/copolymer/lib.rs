@@ -22,7 +22,7 @@ use halite_device::cpu::Pool;
 use halite_domains::{self as domains, Domains, Mask};
 use halite_grid::{Block, Boundary, Precision, Split, Y};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_sweeps};
 use halite_numerics::Sampler;
 use halite_numerics::spectrum::Layout;
 use halite_output::Due;
@@ -128,6 +128,6 @@ impl Model for Copolymer {
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        start_on_backend!(start, self, site)
+        start_on_sweeps!(start, self, site)
     }
 }

@@ -8,7 +8,7 @@ use halite_grid::{X, Y, Z};
 use halite_output::{ArrayAxis, Contents, Coordinates, Quantity, Support};
 
 pub const PSI: Quantity = Quantity::dimensionless("psi", "composition");
-const PSI_OFFSET: Quantity =
+pub const PSI_OFFSET: Quantity =
     Quantity::dimensionless("psi_shear_offset", "offset at the sheared boundary of psi, in cells");
 pub const OFFSET: Quantity =
     Quantity::dimensionless("shear_offset", "offset at the sheared boundary, in cells");
@@ -39,7 +39,7 @@ const WAVENUMBERS: [Quantity; 3] = [
 
 const fn projection(name: &'static str, long_name: &'static str, axes: [usize; 2]) -> (Quantity, [usize; 2]) {
     let support = Support::Plane([WAVENUMBERS[axes[0]].name, WAVENUMBERS[axes[1]].name]);
-    (Quantity { support, is_made: true, ..Quantity::dimensionless(name, long_name) }, axes)
+    (Quantity { support, ..Quantity::dimensionless(name, long_name) }, axes)
 }
 
 /// Each with its axes, fastest first.

@@ -5,22 +5,24 @@ use serde_json::{Value, json};
 use super::Copolymer;
 use super::analysis::{Analysis, Findings, needs_spectrum};
 use super::backend::{Backend, Buffer};
-use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, OFFSET, STATISTICS, STRESSES, STRUCTURE_FACTOR};
+use super::outputs::{
+    DOMAIN_SIZE, FREE_ENERGY, OFFSET, PROJECTIONS, PSI, PSI_OFFSET, STATISTICS, STRESSES, STRUCTURE_FACTOR,
+};
 use super::params::{Initial, Params};
 use super::scheme::{Instant, Scheme, Strip};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_device::cpu::Cpu;
-use halite_device::{Device, Real, StoredField};
+use halite_device::{Device, Real};
+use halite_domains::outputs::LABEL;
 use halite_domains::{self as domains, Domains, Masker};
 use halite_exchange::{Connections, Halos, Part, Plan, Window};
-use halite_grid::{Block, Region};
-use halite_model::{Simulation, Site};
+use halite_grid::Block;
+use halite_model::{Conclusion, FieldSource, Fields, RootState, Series, Simulation, Site, Stepping};
 use halite_numerics::random::{philox, symmetric_uniform};
 use halite_numerics::{Sampler, Statistics, fill_block};
-use halite_output::summary::Results;
-use halite_output::{Contents, Due, Quantity, Values};
+use halite_output::{Contents, Due, Numbers};
 
 /// The random start draws from a step that no run reaches.
 const START_STEP: u64 = u64::MAX;
@@ -41,8 +43,6 @@ struct Melt<T: Real, B: Backend<T>> {
     analysis: Option<Analysis<B::Device, T, B::Tally>>,
     masker: Option<Masker>,
     domains: Domains,
-    /// The series of the last analysis.
-    entry: Vec<f64>,
     psi: Buffer<B, T>,
     /// Between steps the analyses work in it.
     next: Buffer<B, T>,
@@ -85,7 +85,6 @@ pub fn start<T: Real, B: Backend<T>>(
         analysis,
         masker: comm.agree(masker.transpose())?,
         domains: Domains::new(comm, pool, site.split, params.domains, contents),
-        entry: Vec::new(),
         comm: comm.clone(),
         device: device.clone(),
         block,
@@ -164,23 +163,15 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         self.domains.restore(None)
     }
 
-    fn memo(&self) -> Value {
+    fn restart_data(&self) -> Value {
         json!({ "initial_std": self.initial_std })
     }
 
-    fn restore(&mut self, step: u64, memo: &Value) -> Result<()> {
+    fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
         let initial_std =
-            memo["initial_std"].as_f64().ok_or_else(|| Error::refused("it lacks initial_std"))?;
+            data["initial_std"].as_f64().ok_or_else(|| Error::refused("it lacks initial_std"))?;
         (self.step, self.initial_std) = (step, initial_std);
         Ok(())
-    }
-
-    fn ledger(&self) -> Option<Vec<u8>> {
-        self.domains.ledger()
-    }
-
-    fn restore_ledger(&mut self, bytes: Option<&[u8]>) -> Result<()> {
-        self.domains.restore(bytes)
     }
 
     fn moment(&self) -> Moment {
@@ -191,8 +182,8 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         u128::from(steps) * u128::from(self.params.grid.cells())
     }
 
-    fn only_queues(&self) -> bool {
-        true
+    fn stepping(&self) -> Stepping {
+        Stepping { steps_per_pass: 1, only_queues: true }
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
@@ -213,73 +204,11 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         }
     }
 
-    fn analyze(&mut self, due: Due) -> Result<()> {
-        let (offset, needs_spectrum) =
-            (self.params.flow.offset_at(self.step), needs_spectrum(&self.contents, due));
-        if let Some(masker) = self.masker.as_ref().filter(|_| self.domains.has_work(due)) {
-            let mask = self.comm.or_abort(
-                masker.mask::<T>(&self.cpu.pool, self.device.stored(&mut self.psi, self.block, 0)),
-            )?;
-            self.domains.examine(mask, domains::Instant { time: self.moment().time, offset }, due);
-        }
-        let mut scalars: Vec<(Quantity, f64)> = vec![(OFFSET, offset)];
-        let mut findings = Findings::default();
-        if needs_spectrum || (due.series && self.contents.has_any(&STATISTICS)) {
-            let psi = self.statistics.summarize(&self.comm, (&self.psi, 0))?;
-            scalars.extend(STATISTICS.into_iter().zip([psi.mean, psi.std, psi.min, psi.max]));
-            if let Some(analysis) = self.analysis.as_mut().filter(|_| needs_spectrum) {
-                findings = analysis.examine(&self.params, (&self.psi, &mut self.next), (psi, offset), due)?;
-            }
-        }
-        if !due.series {
-            return Ok(());
-        }
-        if self.contents.has_any([&FREE_ENERGY]) {
-            scalars.push((FREE_ENERGY, self.local_energy()? + findings.long_range_energy));
-        }
-        scalars
-            .extend(STRESSES.into_iter().zip(findings.stresses).chain([(DOMAIN_SIZE, findings.domain_size)]));
-        let values = self.contents.series.iter().flat_map(|series| {
-            match scalars.iter().find(|own| own.0.name == series.name) {
-                Some(&(_, value)) => vec![value],
-                None if series.name == STRUCTURE_FACTOR.name => {
-                    std::mem::take(&mut findings.structure_factor)
-                }
-                None => vec![self.domains.series(series.name)],
-            }
-        });
-        self.entry = values.collect();
-        Ok(())
-    }
-
-    fn series(&mut self) -> Result<Vec<f64>> {
-        Ok(std::mem::take(&mut self.entry))
-    }
-
-    fn list(&self, name: &str) -> Vec<f64> {
-        self.domains.column(name)
-    }
-
-    fn make_slab(&self, name: &str, region: &Region) -> Values<'static> {
-        match self.analysis.as_ref().filter(|_| name != domains::outputs::LABEL.name) {
-            Some(analysis) => analysis.projection(name, region),
-            None => self.domains.labels(region),
-        }
-    }
-
-    fn scalar(&self, _offset: &str) -> f64 {
-        self.params.flow.offset_at(self.step)
-    }
-
-    fn field(&mut self, _psi: &str, _layer: usize) -> Result<StoredField<'_>> {
-        Ok(self.device.stored(&mut self.psi, self.block, 0))
-    }
-
     fn checksum(&mut self) -> Result<u64> {
         self.statistics.checksum(&self.comm, (&self.psi, 0))
     }
 
-    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
+    fn conclude(&mut self) -> Result<Conclusion> {
         let psi = self.statistics.summarize(&self.comm, (&self.psi, 0))?;
         let decayed = psi.std < UNIFORM_STD.min(self.initial_std / 2.0);
         let warning = decayed.then(|| {
@@ -290,12 +219,94 @@ impl<T: Real, B: Backend<T>> Simulation for Melt<T, B> {
         });
         let mut results = self.domains.results();
         results.insert("max_courant".into(), self.params.flow.max_courant().into());
-        let doubt =
-            self.domains.doubt("lower output.series_every, or raise copolymer.particles.search_range");
-        Ok((results, warning.into_iter().chain(doubt).collect()))
+        let of_tracks =
+            self.domains.warning("lower output.series_every, or raise copolymer.particles.search_range");
+        Ok(Conclusion {
+            results,
+            warnings: warning.into_iter().chain(of_tracks).collect(),
+            ..Conclusion::default()
+        })
     }
 
     fn close(self: Box<Self>) -> Result<()> {
         self.analysis.map_or(Ok(()), Analysis::close).and(self.halos.close())
+    }
+
+    fn as_root_state(&mut self) -> Option<&mut dyn RootState> {
+        Some(self)
+    }
+
+    fn as_series(&mut self) -> Option<&mut dyn Series> {
+        Some(self)
+    }
+
+    fn as_fields(&mut self) -> Option<&mut dyn Fields> {
+        Some(self)
+    }
+}
+
+impl<T: Real, B: Backend<T>> Fields for Melt<T, B> {
+    fn sources(&self) -> Vec<FieldSource> {
+        let psi = FieldSource::stored(PSI, |melt: &mut Self, _| {
+            Ok(melt.device.stored(&mut melt.psi, melt.block, 0))
+        });
+        let labels = FieldSource::computed(LABEL, |melt: &Self, slab| melt.domains.labels(slab));
+        let projections = PROJECTIONS.map(|(quantity, _)| {
+            FieldSource::computed(quantity, move |melt: &Self, slab| {
+                melt.analysis
+                    .as_ref()
+                    .expect("a stored projection has its analysis")
+                    .projection(quantity.name, slab)
+            })
+        });
+        [psi, labels].into_iter().chain(projections).collect()
+    }
+
+    fn prepare_frame(&mut self) -> Result<Numbers> {
+        Ok([(PSI_OFFSET, self.params.flow.offset_at(self.step))].into())
+    }
+}
+
+impl<T: Real, B: Backend<T>> Series for Melt<T, B> {
+    fn analyze(&mut self, due: Due) -> Result<Numbers> {
+        let mut entry = Numbers::default();
+        let (offset, needs_spectrum) =
+            (self.params.flow.offset_at(self.step), needs_spectrum(&self.contents, due));
+        if let Some(masker) = self.masker.as_ref().filter(|_| self.domains.has_work(due)) {
+            let mask = self.comm.or_abort(
+                masker.mask::<T>(&self.cpu.pool, self.device.stored(&mut self.psi, self.block, 0)),
+            )?;
+            entry = self.domains.examine(mask, domains::Instant { time: self.moment().time, offset }, due);
+        }
+        entry.add_scalars([(OFFSET, offset)]);
+        let mut findings = Findings::default();
+        if needs_spectrum || (due.series && self.contents.has_any(&STATISTICS)) {
+            let psi = self.statistics.summarize(&self.comm, (&self.psi, 0))?;
+            entry.add_scalars(STATISTICS.into_iter().zip([psi.mean, psi.std, psi.min, psi.max]));
+            if let Some(analysis) = self.analysis.as_mut().filter(|_| needs_spectrum) {
+                findings = analysis.examine(&self.params, (&self.psi, &mut self.next), (psi, offset), due)?;
+            }
+        }
+        if !due.series {
+            return Ok(entry);
+        }
+        if self.contents.has_any([&FREE_ENERGY]) {
+            entry.add_scalars([(FREE_ENERGY, self.local_energy()? + findings.long_range_energy)]);
+        }
+        entry.add_scalars(
+            STRESSES.into_iter().zip(findings.stresses).chain([(DOMAIN_SIZE, findings.domain_size)]),
+        );
+        entry.add_list(STRUCTURE_FACTOR, findings.structure_factor);
+        Ok(entry)
+    }
+}
+
+impl<T: Real, B: Backend<T>> RootState for Melt<T, B> {
+    fn root_state(&self) -> Option<Vec<u8>> {
+        self.domains.tracker_state()
+    }
+
+    fn restore_root_state(&mut self, bytes: Option<&[u8]>) -> Result<()> {
+        self.domains.restore(bytes)
     }
 }

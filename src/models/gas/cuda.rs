@@ -1,4 +1,4 @@
-//! The sweep and the solvers' passes on a card. The host reads only a batch's verdict, and GMRES's dot products.
+//! The sweep and the solvers' passes on a GPU. The host reads only a batch's verdict, and GMRES's dot products.
 
 mod march;
 
@@ -137,7 +137,7 @@ impl<T: Real> Backend<T> for Sweeps<T> {
     const BATCH_UPDATES: u64 = 1 << 38;
 
     fn new(cuda: &Cuda, params: &Params, rays: usize, shares: &[f64]) -> Result<Self> {
-        let plan = Plan::new(&Layout::of(params, rays), params.has_heat(), cuda.card().multiprocessors);
+        let plan = Plan::new(&Layout::of(params, rays), params.has_heat(), cuda.gpu().multiprocessors);
         let layout = Layout::of(params, rays.next_multiple_of(plan.group));
         let Shape { short, long, modes, .. } = Shape::of(&layout);
         let [vectors, sides, pivots, nodes, transform] =

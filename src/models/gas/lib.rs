@@ -28,7 +28,7 @@ use halite_case::tables::{Length, OutputKeys};
 use halite_device::cpu::Pool;
 use halite_grid::{Precision, Split, Teams};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_sweeps};
 use halite_output::summary::Results;
 
 /// For each node: χ, the sources, the sums, the moments and their copies, and the diffusion correction.
@@ -88,7 +88,7 @@ impl Model for Gas {
         Needs { fields: (bytes as u64).min(1 << 62), messages: 0 }
     }
 
-    fn host_bytes_beside_card(&self, split: &Split) -> u64 {
+    fn host_bytes_beside_gpu(&self, split: &Split) -> u64 {
         (8.0 * NODE_VALUES / 2.0 * self.layout(split).nodes() as f64) as u64
     }
 
@@ -109,6 +109,6 @@ impl Model for Gas {
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        start_on_backend!(start, self, site)
+        start_on_sweeps!(start, self, site)
     }
 }

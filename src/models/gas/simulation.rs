@@ -18,7 +18,7 @@ use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_device::Real;
 use halite_exchange::Connections;
-use halite_model::{Simulation, Site, Solved};
+use halite_model::{Conclusion, Items, Simulation, Site, Solved};
 use halite_numerics::cell_hash;
 use halite_output::ArrayWriter;
 use halite_output::summary::Results;
@@ -121,13 +121,13 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
         Ok(())
     }
 
-    fn memo(&self) -> Value {
+    fn restart_data(&self) -> Value {
         serde_json::json!({ "finished": self.finished })
     }
 
-    fn restore(&mut self, _: u64, memo: &Value) -> Result<()> {
+    fn restore(&mut self, _: u64, data: &Value) -> Result<()> {
         self.finished =
-            Vec::deserialize(&memo["finished"]).or_fail("its list of finished values is unusable")?;
+            Vec::deserialize(&data["finished"]).or_fail("its list of finished values is unusable")?;
         Ok(())
     }
 
@@ -137,32 +137,6 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
 
     fn updates(&self, _: u64) -> u128 {
         u128::from(self.sweeps) * self.updates_of(self.velocities.rays())
-    }
-
-    fn solved(&self) -> Option<Solved> {
-        let failed: Vec<f64> = self
-            .steps
-            .iter()
-            .zip(&self.finished)
-            .filter(|(_, found)| !found.converged)
-            .map(|(step, _)| step.0)
-            .collect();
-        (self.finished.len() == self.steps.len() && !failed.is_empty()).then(|| Solved::Unconverged {
-            message: format!(
-                "δ = {} did not converge within run.max_iterations = {}; raise that or run.tolerance, and run again with --overwrite",
-                joined(failed.iter().take(10), ", "),
-                self.params.max_iterations
-            ),
-            can_go_on: false,
-        })
-    }
-
-    fn performance(&self, _: f64) -> Results {
-        let team = &self.solver.team;
-        let flops = if self.params.is_duct() { 6.0 } else { 2.0 } + 2.0 * f64::from(self.params.has_heat());
-        self.solver
-            .timing
-            .figures(self.updates_of(self.velocities.share(team.rank(), team.size()).len()) as f64, flops)
     }
 
     fn advance(&mut self, _: Moment) -> Result<()> {
@@ -204,6 +178,29 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
         Ok(0.0)
     }
 
+    fn checksum(&mut self) -> Result<u64> {
+        Ok(self.finished.iter().fold(0, |sum, found| sum.wrapping_add(found.hash)))
+    }
+
+    fn conclude(&mut self) -> Result<Conclusion> {
+        let results = results::list(&self.params, &self.finished, self.shares.iter().sum());
+        Ok(Conclusion { results, ..Conclusion::default() })
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    fn as_solver(&self) -> Option<&dyn halite_model::Solver> {
+        Some(self)
+    }
+
+    fn as_items(&mut self) -> Option<&mut dyn Items> {
+        Some(self)
+    }
+}
+
+impl<T: Real, B: Backend<T>> Items for Run<T, B> {
     fn seal_parts(&mut self) -> bool {
         self.has_unwritten_round
     }
@@ -221,20 +218,36 @@ impl<T: Real, B: Backend<T>> Simulation for Run<T, B> {
         })
     }
 
-    fn checksum(&mut self) -> Result<u64> {
-        Ok(self.finished.iter().fold(0, |sum, found| sum.wrapping_add(found.hash)))
-    }
-
     fn interim_results(&self) -> Results {
         let placed = self.steps[..self.finished.len()].iter().take_while(|step| step.1.is_some()).count();
         results::columns(&self.params, &self.finished[..placed])
     }
+}
 
-    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
-        Ok((results::list(&self.params, &self.finished, self.shares.iter().sum()), Vec::new()))
+impl<T: Real, B: Backend<T>> halite_model::Solver for Run<T, B> {
+    fn solved(&self) -> Option<Solved> {
+        let failed: Vec<f64> = self
+            .steps
+            .iter()
+            .zip(&self.finished)
+            .filter(|(_, found)| !found.converged)
+            .map(|(step, _)| step.0)
+            .collect();
+        (self.finished.len() == self.steps.len() && !failed.is_empty()).then(|| Solved::Unconverged {
+            message: format!(
+                "δ = {} did not converge within run.max_iterations = {}; raise that or run.tolerance, and run again with --overwrite",
+                joined(failed.iter().take(10), ", "),
+                self.params.max_iterations
+            ),
+            can_go_on: false,
+        })
     }
 
-    fn close(self: Box<Self>) -> Result<()> {
-        Ok(())
+    fn performance(&self, _: f64) -> Results {
+        let team = &self.solver.team;
+        let flops = if self.params.is_duct() { 6.0 } else { 2.0 } + 2.0 * f64::from(self.params.has_heat());
+        self.solver
+            .timing
+            .figures(self.updates_of(self.velocities.share(team.rank(), team.size()).len()) as f64, flops)
     }
 }

@@ -136,7 +136,7 @@ impl Assembly {
         warnings.extend(stepped(comm, design, &rows));
 
         if params.transient.is_none()
-            && !comm.is_stand_in()
+            && !comm.is_emulated()
             && floating::drop_or_refuse(comm, design, borders, &mut body, &stencil, &ledger)?
         {
             let before = comm.sum([sums.cells])[0];

@@ -93,7 +93,7 @@ pub trait Backend<T: Real>: Sized + 'static {
         part: Part<'_, Queue<Self, T>>,
     ) -> Result<()>;
 
-    /// Readies `march`, for a block whose halo is deeper than one node. Only a card gets such a block.
+    /// Readies `march`, for a block whose halo is deeper than one node. Only a GPU gets such a block.
     fn ready_march(
         &mut self,
         _: &Params,
@@ -122,7 +122,7 @@ pub trait Backend<T: Real>: Sized + 'static {
         arrays: &Arrays<Self::Device, T>,
     ) -> Result<Option<AnyNamedSweep<Self::Device, T>>>;
 
-    /// The share of a card's threads that a sweep keeps resident.
+    /// The share of a GPU's threads that a sweep keeps resident.
     fn occupancy(&self) -> Option<f64> {
         None
     }

@@ -190,8 +190,8 @@ pub fn refuse_idle<'a>(
     selects: Vec<bool>,
     what: &str,
 ) -> Result<()> {
-    // A stand-in sees only its own part of the body.
-    match entries.zip(on_any_rank(comm, selects)).find(|(_, selects)| !selects && !comm.is_stand_in()) {
+    // An emulated rank sees only its own part of the body.
+    match entries.zip(on_any_rank(comm, selects)).find(|(_, selects)| !selects && !comm.is_emulated()) {
         Some((entry, _)) => Err(Error::refused(format!("{} selects {what}", entry.label()))),
         None => Ok(()),
     }

@@ -6,7 +6,7 @@ mod textures;
 use self::march::March;
 use super::apron::Apron;
 use super::backend::{Arrays, Backend, Forcing, Lattice, NEXT, Pass, STATE, Vector};
-use super::multigrid::CardAlgebra;
+use super::multigrid::GpuAlgebra;
 use super::named_kernels::{self, AnyNamedSweep};
 use super::params::{Method, Params};
 use super::physics::Kind;
@@ -128,7 +128,7 @@ fn tile_rows(block: &Block) -> usize {
 
 impl<T: Real> Backend<T> for Passes {
     type Device = Cuda;
-    type Algebra = CardAlgebra;
+    type Algebra = GpuAlgebra;
 
     fn new(cuda: &Cuda, params: &Params, block: Block) -> Result<Self> {
         let has_loads = params.method == Method::Multigrid
@@ -272,7 +272,7 @@ impl<T: Real> Backend<T> for Passes {
     ) -> Result<Option<AnyNamedSweep<Cuda, T>>> {
         params
             .named_kernel()
-            .map(|kernel| named_kernels::on_card(&self.cuda, params, kernel, stencil, arrays))
+            .map(|kernel| named_kernels::on_gpu(&self.cuda, params, kernel, stencil, arrays))
             .transpose()
     }
 

@@ -15,7 +15,7 @@ mod regular;
 mod splitter;
 
 pub use self::cpu::HostAlgebra;
-pub use self::cuda::CardAlgebra;
+pub use self::cuda::GpuAlgebra;
 use self::levels::Hierarchy;
 use self::program::{DOTS, Op, Program, RHO, Step};
 use super::assembly::Totals;

@@ -29,7 +29,7 @@ pub trait NamedSweep<D: Device, T: Real> {
     }
 }
 
-pub fn on_card<T: Real>(
+pub fn on_gpu<T: Real>(
     cuda: &Cuda,
     params: &Params,
     kernel: NamedKernel,
@@ -37,7 +37,7 @@ pub fn on_card<T: Real>(
     arrays: &Arrays<Cuda, T>,
 ) -> Result<AnyNamedSweep<Cuda, T>> {
     Ok(match params.is_dense() {
-        true => Box::new(dense::CardDense::new(cuda, params, kernel, stencil, arrays)?),
+        true => Box::new(dense::GpuDense::new(cuda, params, kernel, stencil, arrays)?),
         false => Box::new(layouts::Layouts::new(cuda, params, kernel, stencil.block)?),
     })
 }

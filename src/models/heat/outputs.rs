@@ -24,7 +24,7 @@ pub const TEMPERATURE: Quantity = Quantity::new("temperature", "temperature, in 
 /// What a checkpoint stores.
 pub const RISE: Quantity =
     Quantity::new("temperature_rise", "temperature less the reference; 0 where no node exists", "K");
-const REFERENCE: Quantity =
+pub const REFERENCE: Quantity =
     Quantity::new("reference_temperature", "what temperature_rise is measured from", "K");
 pub const MATERIAL: Quantity = Quantity {
     is_whole: true,
@@ -36,7 +36,7 @@ pub const FLUXES: [Quantity; 3] = [
     on_cells("heat_flux_z", "heat flux along z", "W m-2"),
 ];
 pub const PROBES: Quantity = along("probe", "probe_temperature", "temperature at the probe", "K");
-const FLOWS: Quantity = along("boundary", "heat_flow", "heat flow into the body", "W");
+pub const FLOWS: Quantity = along("boundary", "heat_flow", "heat flow into the body", "W");
 pub const REPORT: [Quantity; 2] = [
     Quantity { is_whole: true, ..along("report", "report_iteration", "iterations done", "1") },
     along("report", "report_measure", "the measure that stops the solver", "1"),

@@ -7,7 +7,7 @@ use halite_case::tables::{self, Clock, Length, Moment};
 use halite_case::{Limit, Section};
 use halite_grid::{Grid, Precision, Split};
 
-/// More would not fit a card's registers.
+/// More would not fit a GPU's registers.
 pub const MOST_SWEEPS_PER_PASS: usize = 8;
 /// With fewer, tiles are so short that a deep pass spends its time filling its stages. It still saves messages.
 const DEEP_PASS_NODES: u64 = 3 << 20;
@@ -15,7 +15,7 @@ const SOLVER_KEYS: [&str; 4] = ["solver", "tolerance", "max_iterations", "report
 const SWEEP_KEYS: [&str; 2] = ["relaxation", "stop"];
 const JACOBI_KEYS: [&str; 3] = ["kernel", "tile", "block"];
 const TIME_KEYS: [&str; 3] = ["steps", "end_time", "scheme"];
-/// The shared memory that every card gives a thread block.
+/// The shared memory that every GPU gives a thread block.
 const MAX_TILE_BYTES: u64 = 48 << 10;
 const MAX_BLOCK_THREADS: u64 = 1024;
 
@@ -134,7 +134,7 @@ impl Params {
         })
     }
 
-    /// On a card. A march knows no loads but the stencil's, and takes no norms, which only Jacobi can do without.
+    /// On a GPU. A march knows no loads but the stencil's, and takes no norms, which only Jacobi can do without.
     pub fn steps_per_pass(&self, split: &Split) -> usize {
         let is_plain = self.implicit().is_none()
             && !self.design.givens.depend_on_time()

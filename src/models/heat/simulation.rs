@@ -14,7 +14,7 @@ use self::performance::Meter;
 use super::assembly::{Assembly, Ledger, ProbeShare, Totals};
 use super::backend::{Backend, NEXT, Pass, STATE};
 use super::body::Body;
-use super::outputs::{PROBES, REPORT, RISE, TEMPERATURE};
+use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, REPORT, RISE, TEMPERATURE};
 use super::params::{MOST_SWEEPS_PER_PASS, Params, Stop, Transient};
 use super::physics::Kind;
 use super::solve::{Outcome, Solve, Solver};
@@ -25,14 +25,14 @@ use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
 use halite_device::{Device, Memory, Real, StoredField};
 use halite_exchange::{Borders, Connections};
-use halite_model::{Simulation, Site, Solved};
+use halite_model::{Conclusion, FieldSource, Fields, Series, Simulation, Site, Solved, Stepping};
 use halite_numerics::Statistics;
+use halite_output::Contents;
 use halite_output::summary::Results;
-use halite_output::{Contents, Quantity};
+use halite_output::{Due, Numbers};
 
 struct Conduction<T: Real, B: Backend<T>> {
     params: Rc<Params>,
-    series: Vec<Quantity>,
     body: Body,
     ledger: Ledger,
     probes: Vec<ProbeShare>,
@@ -68,10 +68,9 @@ pub fn start<T: Real, B: Backend<T>>(
     let Assembly { body, stencil, ledger, probes, totals, warnings } = assembly;
     let meter =
         Meter::new(params, &totals, stencil.is_mostly_uniform(), site.cuda.is_some(), work.upload_seconds);
-    let Contents { series, final_lists, .. } = &model.outline.contents;
+    let Contents { final_lists, .. } = &model.outline.contents;
     Ok(Box::new(Conduction {
         params: Rc::new(params.clone()),
-        series: series.clone(),
         solver: start_solver(stencil, &totals, &mut work)?,
         statistics: comm.agree(Statistics::new(device, &block))?,
         solve: Solve { report: (!final_lists.is_empty()).then(Vec::new), ..Solve::default() },
@@ -89,6 +88,16 @@ pub fn start<T: Real, B: Backend<T>>(
 }
 
 impl<T: Real, B: Backend<T>> Conduction<T, B> {
+    fn lend_cell_field(&mut self, name: &str) -> Result<StoredField<'_>> {
+        if self.derived.as_ref().is_none_or(|derived| derived.0 != name) {
+            self.derived = None;
+            self.derived = Some((name.into(), self.cell_field(name)?));
+        }
+        let values = &mut self.derived.as_mut().expect("it was made above").1;
+        let memory = Memory::Host(bytemuck::cast_slice_mut(values));
+        Ok(StoredField { block: self.work.block, precision: T::PRECISION, memory })
+    }
+
     fn show(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.is_shown, true) {
             self.work.run(Pass { number: self.work.offset, ..self.work.pass(Kind::Show) })?;
@@ -191,14 +200,14 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         work.comm.or_abort(started)
     }
 
-    fn memo(&self) -> Value {
+    fn restart_data(&self) -> Value {
         serde_json::json!(self.solve)
     }
 
-    fn restore(&mut self, step: u64, memo: &Value) -> Result<()> {
+    fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
         let report = self.solve.report.take();
         (self.step, self.solve) =
-            (step, Solve::deserialize(memo).or_refuse("the checkpoint's solve cannot be read")?);
+            (step, Solve::deserialize(data).or_refuse("the checkpoint's solve cannot be read")?);
         self.solve.report = self.solve.report.take().or(report);
         if self.solve.iterations < self.params.max_iterations {
             self.solve.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
@@ -206,10 +215,6 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         (self.work.offset, self.is_shown, self.derived) = (self.solve.reference, false, None);
         let restored = self.work.force(self.moment().time).and_then(|()| self.solver.restart(&mut self.work));
         self.work.comm.or_abort(restored)
-    }
-
-    fn scalar(&self, _reference: &str) -> f64 {
-        self.work.offset
     }
 
     fn moment(&self) -> Moment {
@@ -221,36 +226,8 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         self.meter.updates()
     }
 
-    fn solved(&self) -> Option<Solved> {
-        let (Params { transient, max_iterations, tolerance, .. }, Solve { outcome, measure, .. }) =
-            (&*self.params, &self.solve);
-        if !self.is_unconverged() {
-            return outcome.filter(|_| transient.is_none()).map(|_| Solved::Converged);
-        }
-        let when = transient.map_or(String::new(), |_| format!(" in step {}", self.step));
-        let from =
-            transient.map_or("", |_| ", which goes on from the last checkpoint before that step, if any");
-        let message = format!(
-            "the solver has not converged{when}: after {max_iterations} iterations its measure is {measure:.3e}, and \
-             run.tolerance is {tolerance:e}; raise run.max_iterations and add --resume{from}"
-        );
-        Some(Solved::Unconverged { message, can_go_on: transient.is_none() })
-    }
-
-    fn part_done(&self) -> Option<f64> {
-        let is_steady_residual =
-            self.params.transient.is_none() && self.params.stop == Stop::Residual && self.solve.has_begun;
-        is_steady_residual.then(|| (self.solve.measure.ln() / self.params.tolerance.ln()).min(1.0))
-    }
-
-    fn performance(&self, solve_seconds: f64) -> Results {
-        let mut figures = self.meter.figures(solve_seconds, self.work.backend.occupancy());
-        figures.extend(self.solver.performance());
-        figures
-    }
-
-    fn steps_per_pass(&self) -> u64 {
-        self.work.steps_per_pass() as u64
+    fn stepping(&self) -> Stepping {
+        Stepping { steps_per_pass: self.work.steps_per_pass() as u64, only_queues: false }
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
@@ -300,63 +277,97 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
         Ok(wait_seconds)
     }
 
-    fn series(&mut self) -> Result<Vec<f64>> {
-        let readings = self.readings();
-        let readings = self.work.comm.or_abort(readings)?;
-        Ok(self
-            .series
-            .iter()
-            .flat_map(|series| if series.name == PROBES.name { &readings.probes } else { &readings.flows })
-            .copied()
-            .collect())
-    }
-
-    fn list(&self, name: &str) -> Vec<f64> {
-        self.solve
-            .full_report()
-            .into_iter()
-            .map(|(iteration, measure)| if name == REPORT[0].name { iteration as f64 } else { measure })
-            .collect()
-    }
-
-    fn prepare_frame(&mut self) -> Result<()> {
-        let prepared = self.work.fill_halos().and_then(|()| self.show());
-        let prepared = prepared.and_then(|()| self.work.device.drain());
-        self.work.comm.or_abort(prepared)
-    }
-
-    fn field(&mut self, name: &str, _layer: usize) -> Result<StoredField<'_>> {
-        let block = self.work.block;
-        if let Some(&(_, vector)) =
-            [(TEMPERATURE, NEXT), (RISE, STATE)].iter().find(|field| field.0.name == name)
-        {
-            return Ok(self.work.device.stored(&mut self.work.arrays.vectors[vector], block, 0));
-        }
-        if self.derived.as_ref().is_none_or(|derived| derived.0 != name) {
-            self.derived = None;
-            self.derived = Some((name.into(), self.cell_field(name)?));
-        }
-        let values = &mut self.derived.as_mut().expect("it was made above").1;
-        Ok(StoredField {
-            block,
-            precision: T::PRECISION,
-            memory: Memory::Host(bytemuck::cast_slice_mut(values)),
-        })
-    }
-
     fn checksum(&mut self) -> Result<u64> {
         let of_state = self.statistics.checksum(&self.work.comm, (&self.work.arrays.vectors[STATE], 0))?;
         Ok(of_state ^ self.work.offset.to_bits())
     }
 
-    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
+    fn conclude(&mut self) -> Result<Conclusion> {
         let results = self.results();
         let results = self.work.comm.or_abort(results)?;
         let warnings = self.closing_warnings(&results);
-        Ok((results, warnings))
+        let (report, mut lists) = (self.solve.full_report(), Numbers::default());
+        lists.add_list(REPORT[0], report.iter().map(|entry| entry.0 as f64).collect());
+        lists.add_list(REPORT[1], report.iter().map(|entry| entry.1).collect());
+        Ok(Conclusion { results, warnings, lists })
     }
 
     fn close(self: Box<Self>) -> Result<()> {
         self.solver.close().and(self.work.halos.into_iter().try_for_each(|halos| halos.close()))
+    }
+
+    fn as_solver(&self) -> Option<&dyn halite_model::Solver> {
+        Some(self)
+    }
+
+    fn as_series(&mut self) -> Option<&mut dyn Series> {
+        Some(self)
+    }
+
+    fn as_fields(&mut self) -> Option<&mut dyn Fields> {
+        Some(self)
+    }
+}
+
+impl<T: Real, B: Backend<T>> Fields for Conduction<T, B> {
+    fn sources(&self) -> Vec<FieldSource> {
+        let on_nodes = [(TEMPERATURE, NEXT), (RISE, STATE)].map(|(quantity, vector)| {
+            FieldSource::stored(quantity, move |Self { work, .. }, _| {
+                Ok(work.device.stored(&mut work.arrays.vectors[vector], work.block, 0))
+            })
+        });
+        let on_cells = FLUXES.into_iter().chain([MATERIAL]).map(|quantity| {
+            FieldSource::stored(quantity, move |run: &mut Self, _| run.lend_cell_field(quantity.name))
+        });
+        on_nodes.into_iter().chain(on_cells).collect()
+    }
+
+    fn prepare_frame(&mut self) -> Result<Numbers> {
+        let prepared = self.work.fill_halos().and_then(|()| self.show());
+        let prepared = prepared.and_then(|()| self.work.device.drain());
+        self.work.comm.or_abort(prepared).map(|()| [(REFERENCE, self.work.offset)].into())
+    }
+}
+
+impl<T: Real, B: Backend<T>> Series for Conduction<T, B> {
+    fn analyze(&mut self, due: Due) -> Result<Numbers> {
+        let mut entry = Numbers::default();
+        if due.series {
+            let readings = self.readings();
+            let readings = self.work.comm.or_abort(readings)?;
+            entry.add_list(PROBES, readings.probes);
+            entry.add_list(FLOWS, readings.flows);
+        }
+        Ok(entry)
+    }
+}
+
+impl<T: Real, B: Backend<T>> halite_model::Solver for Conduction<T, B> {
+    fn solved(&self) -> Option<Solved> {
+        let (Params { transient, max_iterations, tolerance, .. }, Solve { outcome, measure, .. }) =
+            (&*self.params, &self.solve);
+        if !self.is_unconverged() {
+            return outcome.filter(|_| transient.is_none()).map(|_| Solved::Converged);
+        }
+        let when = transient.map_or(String::new(), |_| format!(" in step {}", self.step));
+        let from =
+            transient.map_or("", |_| ", which goes on from the last checkpoint before that step, if any");
+        let message = format!(
+            "the solver has not converged{when}: after {max_iterations} iterations its measure is {measure:.3e}, and \
+             run.tolerance is {tolerance:e}; raise run.max_iterations and add --resume{from}"
+        );
+        Some(Solved::Unconverged { message, can_go_on: transient.is_none() })
+    }
+
+    fn part_done(&self) -> Option<f64> {
+        let is_steady_residual =
+            self.params.transient.is_none() && self.params.stop == Stop::Residual && self.solve.has_begun;
+        is_steady_residual.then(|| (self.solve.measure.ln() / self.params.tolerance.ln()).min(1.0))
+    }
+
+    fn performance(&self, solve_seconds: f64) -> Results {
+        let mut figures = self.meter.figures(solve_seconds, self.work.backend.occupancy());
+        figures.extend(self.solver.performance());
+        figures
     }
 }

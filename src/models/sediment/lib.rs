@@ -21,7 +21,7 @@ use halite_case::tables::OutputKeys;
 use halite_device::cpu::Pool;
 use halite_grid::{Block, Boundary, Precision, Split};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_sweeps};
 use halite_output::summary::Results;
 
 /// Without files, `check` reads at most this many slabs.
@@ -113,6 +113,6 @@ impl Model for Sediment {
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        start_on_backend!(start, self, site)
+        start_on_sweeps!(start, self, site)
     }
 }

@@ -252,7 +252,7 @@ impl Params {
         if self.classic || self.pace.dt.is_none() { 2 } else { 1 }
     }
 
-    /// The most that share a pass over memory. The sea and each field that varies crowd a card's registers,
+    /// The most that share a pass over memory. The sea and each field that varies crowd a GPU's registers,
     /// and the rivers of all steps must fit among a kernel's arguments.
     pub fn most_steps_per_pass(&self) -> usize {
         let stored = Given::ALL[Given::SeaSand as usize..Given::Basement as usize]

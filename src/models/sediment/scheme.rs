@@ -62,7 +62,7 @@ pub struct Instant<T> {
     /// Steps already done.
     pub step: u64,
     pub layer: i32,
-    /// Set by the pilot on a card, for a step that is not to be taken.
+    /// Set by the pilot on a GPU, for a step that is not to be taken.
     is_idle: i32,
     pub dt: T,
     pub sea_level: [T; 2],

@@ -8,7 +8,9 @@ use serde_json::Value;
 use super::Sediment;
 use super::backend::{Backend, Buffer, Derived, Fields, Findings, Memo, Pass, Supply, record_fields};
 use super::clock::remedy_for_step;
-use super::outputs::{BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION};
+use super::outputs::{
+    BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_FRACTION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION,
+};
 use super::params::{Given, Params};
 use super::scheme::{Instant, Scheme};
 use super::survey::{SLAB_CELLS, Survey, Totals};
@@ -19,10 +21,11 @@ use halite_device::cpu::Pool;
 use halite_device::{Device, Real, StoredField};
 use halite_exchange::{Connections, Halos, Plan, Window};
 use halite_grid::{Block, X, Y};
-use halite_model::{Simulation, Site};
+use halite_model::{Conclusion, FieldSource, Series, Simulation, Site, Stepping};
 use halite_numerics::Statistics;
 use halite_output::Quantity;
 use halite_output::summary::Results;
+use halite_output::{Due, Numbers};
 
 struct Basin<T: Real, B: Backend<T>> {
     comm: Comm,
@@ -157,6 +160,20 @@ fn load<T: Real, D: Device>(
 }
 
 impl<T: Real, B: Backend<T>> Basin<T, B> {
+    fn lend(
+        &mut self,
+        pick: fn(&mut Fields<Buffer<B, T>>) -> &mut Buffer<B, T>,
+        index: usize,
+    ) -> Result<StoredField<'_>> {
+        self.was_exposed = true;
+        Ok(self.device.stored(pick(&mut self.fields), self.block, index))
+    }
+
+    fn lend_derived(&mut self, kind: Derived, layer: usize) -> Result<StoredField<'_>> {
+        self.derive(kind, layer)?;
+        self.lend(|fields| &mut fields.next, 0)
+    }
+
     /// An outer error is this rank's alone; an inner one is met by all.
     fn plan_step(&mut self) -> Result<Result<()>> {
         let clock = self.memo.clock;
@@ -271,12 +288,12 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         Ok(())
     }
 
-    fn memo(&self) -> Value {
+    fn restart_data(&self) -> Value {
         serde_json::json!(self.memo)
     }
 
-    fn restore(&mut self, _step: u64, memo: &Value) -> Result<()> {
-        self.memo = Memo::deserialize(memo).or_refuse("the checkpoint's clock cannot be read")?;
+    fn restore(&mut self, _step: u64, data: &Value) -> Result<()> {
+        self.memo = Memo::deserialize(data).or_refuse("the checkpoint's clock cannot be read")?;
         Ok(())
     }
 
@@ -288,12 +305,8 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         u128::from(steps) * u128::from(self.statistics.active_cells)
     }
 
-    fn steps_per_pass(&self) -> u64 {
-        self.steps_per_pass as u64
-    }
-
-    fn only_queues(&self) -> bool {
-        self.params.pace.dt.is_some()
+    fn stepping(&self) -> Stepping {
+        Stepping { steps_per_pass: self.steps_per_pass as u64, only_queues: self.params.pace.dt.is_some() }
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
@@ -330,32 +343,6 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         )))
     }
 
-    fn series(&mut self) -> Result<Vec<f64>> {
-        self.chosen_series()
-    }
-
-    fn field(&mut self, name: &str, layer: usize) -> Result<StoredField<'_>> {
-        self.was_exposed = true;
-        let in_state = [ELEVATION, SAND_FRACTION].iter().position(|field| field.name == name);
-        let in_record = [
-            (LAYER_THICKNESS, 2 * layer),
-            (LAYER_SAND, 2 * layer + 1),
-            (BASEMENT_EROSION, 2 * self.params.pace.layers as usize),
-        ];
-        let (buffer, index) = match (in_state, in_record.iter().find(|field| field.0.name == name)) {
-            (Some(index), _) => (&mut self.fields.state, index),
-            (_, Some(&(_, index))) => (&mut self.fields.record, index),
-            _ => {
-                self.derive(
-                    if name == DEPOSIT.name { Derived::Deposit } else { Derived::LayerFraction },
-                    layer,
-                )?;
-                (&mut self.fields.next, 0)
-            }
-        };
-        Ok(self.device.stored(buffer, self.block, index))
-    }
-
     fn checksum(&mut self) -> Result<u64> {
         let record =
             (0..record_fields(self.params.pace.layers as usize)).map(|index| (&self.fields.record, index));
@@ -365,12 +352,54 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         })
     }
 
-    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
+    fn conclude(&mut self) -> Result<Conclusion> {
         let warnings = self.warnings()?;
-        Ok((Results::from_iter([("active_cells".into(), self.statistics.active_cells.into())]), warnings))
+        let results = Results::from_iter([("active_cells".into(), self.statistics.active_cells.into())]);
+        Ok(Conclusion { results, warnings, ..Conclusion::default() })
     }
 
     fn close(self: Box<Self>) -> Result<()> {
         self.halos.close()
+    }
+
+    fn as_series(&mut self) -> Option<&mut dyn Series> {
+        Some(self)
+    }
+
+    fn as_fields(&mut self) -> Option<&mut dyn halite_model::Fields> {
+        Some(self)
+    }
+}
+
+impl<T: Real, B: Backend<T>> halite_model::Fields for Basin<T, B> {
+    fn sources(&self) -> Vec<FieldSource> {
+        let basement = 2 * self.params.pace.layers as usize;
+        vec![
+            FieldSource::stored(ELEVATION, |basin: &mut Self, _| basin.lend(|fields| &mut fields.state, 0)),
+            FieldSource::stored(SAND_FRACTION, |basin: &mut Self, _| {
+                basin.lend(|fields| &mut fields.state, 1)
+            }),
+            FieldSource::stored(LAYER_THICKNESS, |basin: &mut Self, layer| {
+                basin.lend(|fields| &mut fields.record, 2 * layer)
+            }),
+            FieldSource::stored(LAYER_SAND, |basin: &mut Self, layer| {
+                basin.lend(|fields| &mut fields.record, 2 * layer + 1)
+            }),
+            FieldSource::stored(BASEMENT_EROSION, move |basin: &mut Self, _| {
+                basin.lend(|fields| &mut fields.record, basement)
+            }),
+            FieldSource::stored(DEPOSIT, |basin: &mut Self, layer| {
+                basin.lend_derived(Derived::Deposit, layer)
+            }),
+            FieldSource::stored(LAYER_FRACTION, |basin: &mut Self, layer| {
+                basin.lend_derived(Derived::LayerFraction, layer)
+            }),
+        ]
+    }
+}
+
+impl<T: Real, B: Backend<T>> Series for Basin<T, B> {
+    fn analyze(&mut self, due: Due) -> Result<Numbers> {
+        if due.series { self.chosen_series() } else { Ok(Numbers::default()) }
     }
 }

@@ -1,4 +1,4 @@
-//! The passes on a card: fused where a line fits in a thread block, and else through cuFFT.
+//! The passes on a GPU: fused where a line fits in a thread block, and else through cuFFT.
 
 mod arguments;
 mod batched;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use num_complex::{Complex, Complex64};
 
-use self::arguments::{CardScene, LinesLayout, program};
+use self::arguments::{GpuScene, LinesLayout, program};
 use self::batched::Batched;
 use self::fused::Fused;
 use super::backend::{Backend, Filters, block_counts};
@@ -38,7 +38,7 @@ pub struct Sweeps<T> {
     project: Kernel,
     block_means: Kernel,
     voxels: DeviceBuffer<f64>,
-    scene: Option<CardScene<T>>,
+    scene: Option<GpuScene<T>>,
 }
 
 fn upload<T: Real>(cuda: &Cuda, table: Vec<Complex64>) -> Result<DeviceBuffer<Complex<T>>> {
@@ -86,7 +86,7 @@ impl<T: Spectral> Backend<T> for Sweeps<T> {
                 .chain([&mut batched.filters])
                 .for_each(|filters| *filters = Filters::default());
         }
-        self.scene = Some(CardScene::new(&self.cuda, scene, self.voxels.address())?);
+        self.scene = Some(GpuScene::new(&self.cuda, scene, self.voxels.address())?);
         Ok(())
     }
 
@@ -105,7 +105,7 @@ impl<T: Spectral> Backend<T> for Sweeps<T> {
             }
             (_, batched) => batched.run(&self.cuda, scene, &lines.sheet, pass, planes),
         }?;
-        if pass.turns { lines.trade_blocks(to) } else { Ok(()) }
+        if pass.turns { lines.finish_transpose(to) } else { Ok(()) }
     }
 
     fn project(&mut self, lines: &Lines<Cuda, T>, to: &mut DeviceBuffer<T>) -> Result<()> {

@@ -31,7 +31,7 @@ use halite_case::tables::{Length, MAX_STEPS};
 use halite_device::cpu::Pool;
 use halite_grid::{Precision, Sheet, Split, Teams, X, Y};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_sweeps};
 use halite_output::summary::Results;
 
 /// Formulas are checked beforehand at up to this many points of a scan.
@@ -146,7 +146,7 @@ impl Model for Xray {
         &self.outline
     }
 
-    /// It holds for either backend: a card has a spare plane where the host has its analysis.
+    /// It holds for either backend: a GPU has a spare plane where the host has its analysis.
     fn needs(&self, split: &Split) -> Needs {
         let sheet = self.sheet(split);
         let [plane, messages] = self.plane_bytes(&sheet);
@@ -165,7 +165,7 @@ impl Model for Xray {
         }
     }
 
-    fn host_bytes_beside_card(&self, split: &Split) -> u64 {
+    fn host_bytes_beside_gpu(&self, split: &Split) -> u64 {
         let sheet = self.sheet(split);
         let [plane, staged] = self.plane_bytes(&sheet);
         whole(self.exit_planes() * plane + staged + self.analysis_bytes(&sheet) + self.replicated_bytes())
@@ -209,6 +209,6 @@ impl Model for Xray {
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        start_on_backend!(start, self, site)
+        start_on_sweeps!(start, self, site)
     }
 }

@@ -22,7 +22,7 @@ use halite_comm::Comm;
 use halite_device::Device;
 use halite_exchange::Connections;
 use halite_grid::Sheet;
-use halite_model::{Model, Simulation, Site};
+use halite_model::{ArrayState, Conclusion, Items, Model, Simulation, Site};
 use halite_numerics::Lines;
 use halite_numerics::fourier::Spectral;
 use halite_output::summary::Results;
@@ -206,37 +206,15 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
         self.restore(0, &serde_json::to_value(Progress::default()).unwrap_or_default())
     }
 
-    fn memo(&self) -> Value {
+    fn restart_data(&self) -> Value {
         serde_json::to_value(&self.progress).unwrap_or_default()
     }
 
-    fn restore(&mut self, _: u64, memo: &Value) -> Result<()> {
-        self.progress = Progress::deserialize(memo).or_fail("its record of the scan is unusable")?;
+    fn restore(&mut self, _: u64, data: &Value) -> Result<()> {
+        self.progress = Progress::deserialize(data).or_fail("its record of the scan is unusable")?;
         self.store = None;
         self.volume.iter_mut().for_each(|(_, volume)| volume.clear());
         if self.progress.slice == 0 { self.begin_round().map_err(Error::into_refusal) } else { Ok(()) }
-    }
-
-    fn state(&self) -> Option<Contents> {
-        Some(outputs::state(&self.params, self.waves_under_way() + self.progress.parked.len()))
-    }
-
-    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
-        let first = self.waves_under_way();
-        self.each_parked_lot(|n, which, lot, values| {
-            file.write(WAVES[which], &[first + n..first + n + 1, lot], &values)
-        })?;
-        if self.team < first { self.waves.save(self.team, file) } else { Ok(()) }
-    }
-
-    fn load_arrays(&mut self, file: ArrayReader) -> Result<()> {
-        if self.waves_under_way() == 0 {
-            return Ok(());
-        }
-        let Progress { round, parked, finished, .. } = &mut self.progress;
-        round.drain(..).rev().for_each(|wave| parked.push_front(wave));
-        self.store = Some((file, finished.len()));
-        self.begin_round()
     }
 
     fn moment(&self) -> Moment {
@@ -277,6 +255,78 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
         self.world.agree(waited)
     }
 
+    fn checksum(&mut self) -> Result<u64> {
+        if self.waves_under_way() > 0 {
+            let own = self.world.agree(self.point().map(|_| self.waves.hash()).transpose())?;
+            let own = own.map(|hash| UnderWay {
+                slice: self.progress.slice,
+                position: self.waves.position,
+                hash: self.waves.team.sum([hash])[0],
+                ..self.progress.round[self.team]
+            });
+            self.progress.round = self.of_teams(own);
+        }
+        let (mut of_parked, samples) = (0u64, self.params.window.shape.iter().product::<usize>());
+        self.world.agree(self.each_parked_lot(|_, which, lot, values| {
+            of_parked = of_parked
+                .wrapping_add(hash_of::<f64>(bytemuck::cast_slice(&values), which * samples + lot.start));
+            Ok(())
+        }))?;
+        let hashes = self
+            .progress
+            .finished
+            .iter()
+            .map(|point| point.hash)
+            .chain(self.progress.round.iter().map(|wave| wave.hash));
+        Ok(hashes.fold(self.world.sum([of_parked])[0], u64::wrapping_add))
+    }
+
+    fn conclude(&mut self) -> Result<Conclusion> {
+        Ok(Conclusion {
+            results: results::list(&self.params, &self.progress.finished),
+            warnings: results::warnings(&self.params, &self.progress.finished),
+            ..Conclusion::default()
+        })
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.waves.lines.close()
+    }
+
+    fn as_items(&mut self) -> Option<&mut dyn Items> {
+        Some(self)
+    }
+
+    fn as_array_state(&mut self) -> Option<&mut dyn ArrayState> {
+        Some(self)
+    }
+}
+
+impl<T: Spectral, B: Backend<T>> ArrayState for Run<T, B> {
+    fn state(&self) -> Contents {
+        outputs::state(&self.params, self.waves_under_way() + self.progress.parked.len())
+    }
+
+    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
+        let first = self.waves_under_way();
+        self.each_parked_lot(|n, which, lot, values| {
+            file.write(WAVES[which], &[first + n..first + n + 1, lot], &values)
+        })?;
+        if self.team < first { self.waves.save(self.team, file) } else { Ok(()) }
+    }
+
+    fn load_arrays(&mut self, file: ArrayReader) -> Result<()> {
+        if self.waves_under_way() == 0 {
+            return Ok(());
+        }
+        let Progress { round, parked, finished, .. } = &mut self.progress;
+        round.drain(..).rev().for_each(|wave| parked.push_front(wave));
+        self.store = Some((file, finished.len()));
+        self.begin_round()
+    }
+}
+
+impl<T: Spectral, B: Backend<T>> Items for Run<T, B> {
     fn seal_parts(&mut self) -> bool {
         self.has_sealed_round = self.progress.slice == self.params.window.slices;
         self.volume.as_mut().is_some_and(|(_, volume)| volume.seal()) || self.has_sealed_round
@@ -304,44 +354,7 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
         self.begin_round().map_err(|error| Error::failed(error.message))
     }
 
-    fn checksum(&mut self) -> Result<u64> {
-        if self.waves_under_way() > 0 {
-            let own = self.world.agree(self.point().map(|_| self.waves.hash()).transpose())?;
-            let own = own.map(|hash| UnderWay {
-                slice: self.progress.slice,
-                position: self.waves.position,
-                hash: self.waves.team.sum([hash])[0],
-                ..self.progress.round[self.team]
-            });
-            self.progress.round = self.of_teams(own);
-        }
-        let (mut of_parked, samples) = (0u64, self.params.window.shape.iter().product::<usize>());
-        self.world.agree(self.each_parked_lot(|_, which, lot, values| {
-            of_parked = of_parked
-                .wrapping_add(hash_of::<f64>(bytemuck::cast_slice(&values), which * samples + lot.start));
-            Ok(())
-        }))?;
-        let hashes = self
-            .progress
-            .finished
-            .iter()
-            .map(|point| point.hash)
-            .chain(self.progress.round.iter().map(|wave| wave.hash));
-        Ok(hashes.fold(self.world.sum([of_parked])[0], u64::wrapping_add))
-    }
-
     fn interim_results(&self) -> Results {
         self.params.scan.map(|_| results::list(&self.params, &self.progress.finished)).unwrap_or_default()
-    }
-
-    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
-        Ok((
-            results::list(&self.params, &self.progress.finished),
-            results::warnings(&self.params, &self.progress.finished),
-        ))
-    }
-
-    fn close(self: Box<Self>) -> Result<()> {
-        self.waves.lines.close()
     }
 }

@@ -1,11 +1,11 @@
-//! The planes of the volume on their way to the file. A card fills some slots of a ring while the host empties others.
+//! The planes of the volume on their way to the file. A GPU fills some slots of a ring while the host empties others.
 
 use std::collections::VecDeque;
 
 use super::backend::{Backend, block_counts};
 use super::outputs::{PlaneWriter, VOLUME};
 use halite_base::Result;
-use halite_device::{Courier, Device};
+use halite_device::{Device, Downloader};
 use halite_grid::{Block, Boundary, Grid, Region, Sheet, Split, X, Y};
 use halite_numerics::fourier::Spectral;
 use halite_numerics::{Lines, Plane};
@@ -25,7 +25,7 @@ pub struct Volume<D: Device, T: Spectral> {
     staged: VecDeque<(usize, usize)>,
     /// How many of them are complete and may be read.
     sealed: usize,
-    courier: Courier,
+    downloader: Downloader,
 }
 
 /// The values in a slot, and the slots. Whole planes get only one: the disk bounds them anyway.
@@ -48,7 +48,7 @@ impl<D: halite_exchange::HasTransport, T: Spectral> Volume<D, T> {
             first_slot: 0,
             staged: VecDeque::new(),
             sealed: 0,
-            courier: Courier::default(),
+            downloader: Downloader::default(),
         })
     }
 
@@ -111,7 +111,7 @@ impl<D: halite_exchange::HasTransport, T: Spectral> Volume<D, T> {
                 .map(|line| (self.first_slot * self.slot_values + 3 * width * line) as isize);
             let ring = lines.device.stored(&mut self.ring, whole, 0);
             let means: &[[T; 3]] =
-                bytemuck::cast_slice(self.courier.fetch(ring, &Region::new([start..end, 0..1, 0..1]))?);
+                bytemuck::cast_slice(self.downloader.fetch(ring, &Region::new([start..end, 0..1, 0..1]))?);
             let across = first + coarse.start..first + coarse.end;
             let (ranges, order): (_, Vec<usize>) = match along {
                 X => ([0..width, across], (0..means.len()).collect()),

@@ -239,7 +239,7 @@ impl<T: Spectral, B: Backend<T>> Waves<T, B> {
         self.lots().into_iter().try_for_each(|(which, lot, samples)| {
             let stored = file.read(WAVES[which], &[place..place + 1, samples])?;
             let values: Vec<_> = bytemuck::cast_slice(&stored).iter().map(|&value| rounded(value)).collect();
-            // A failing card says nothing against the checkpoint.
+            // A failing GPU says nothing against the checkpoint.
             self.lines
                 .write(&mut self.planes[which], self.position.along, &lot, &values)
                 .map_err(|error| error.into_refusal())

@@ -1,4 +1,4 @@
-//! A spectrum's batches on a card: a kernel for each step of the program, with threads across the lines.
+//! A spectrum's batches on a GPU: a kernel for each step of the program, with threads across the lines.
 
 use std::marker::PhantomData;
 
@@ -12,22 +12,22 @@ use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, P
 
 const THREADS: usize = 256;
 
-struct CardMix {
+struct GpuMix {
     taps: DeviceBuffer<Tap>,
     terms: u32,
     samples: usize,
 }
 
-struct CardProgram {
-    entries: Vec<CardMix>,
+struct GpuProgram {
+    entries: Vec<GpuMix>,
     stages: Vec<[usize; 2]>,
     roots: DeviceBuffer<Complex64>,
-    exits: Vec<CardMix>,
+    exits: Vec<GpuMix>,
 }
 
-pub struct CardTransformer<T> {
+pub struct GpuTransformer<T> {
     stream: Stream,
-    programs: Vec<CardProgram>,
+    programs: Vec<GpuProgram>,
     work: [DeviceBuffer<Complex64>; 2],
     pack: Kernel,
     mix: Kernel,
@@ -38,19 +38,19 @@ pub struct CardTransformer<T> {
 }
 
 impl HasTransformer for Cuda {
-    type Transformer<T: Real> = CardTransformer<T>;
+    type Transformer<T: Real> = GpuTransformer<T>;
 }
 
 fn over_block(batch: &Batch) -> Launch {
     Launch::over(batch.ranks * batch.samples * batch.width, THREADS)
 }
 
-impl<T: Real> Transformer<Cuda, T> for CardTransformer<T> {
+impl<T: Real> Transformer<Cuda, T> for GpuTransformer<T> {
     fn new(cuda: &Cuda, programs: Vec<(LineProgram, usize)>) -> Result<Self> {
         let module = Module::load(cuda, &Program::new::<T>("spectrum.cu"))?;
         let mixes = |mixes: &[Mix]| {
             let upload = |mix: &Mix| {
-                Ok(CardMix {
+                Ok(GpuMix {
                     taps: DeviceBuffer::holding(cuda, &mix.taps)?,
                     terms: mix.terms as u32,
                     samples: mix.samples(),
@@ -60,12 +60,7 @@ impl<T: Real> Transformer<Cuda, T> for CardTransformer<T> {
         };
         let upload = |(program, _): &(LineProgram, usize)| {
             let (stages, roots) = (program.stages.clone(), DeviceBuffer::holding(cuda, &program.roots)?);
-            Ok(CardProgram {
-                entries: mixes(&program.entries)?,
-                stages,
-                roots,
-                exits: mixes(&program.exits)?,
-            })
+            Ok(GpuProgram { entries: mixes(&program.entries)?, stages, roots, exits: mixes(&program.exits)? })
         };
         let samples = programs.iter().map(|(program, width)| program.roots.len() * width).max().unwrap_or(0);
         Ok(Self {
@@ -101,7 +96,7 @@ impl<T: Real> Transformer<Cuda, T> for CardTransformer<T> {
     ) -> Result<()> {
         let (program, stream, width) = (&self.programs[axis], &self.stream, batch.width as u32);
         let (roots, length) = (program.roots.address(), program.roots.len());
-        let mix = |mix: &CardMix, from: Address, to: Address| launch!(self.mix, stream, Launch::over(mix.samples * batch.width, THREADS); from, to, width, mix.samples as u32, mix.taps.address(), mix.terms);
+        let mix = |mix: &GpuMix, from: Address, to: Address| launch!(self.mix, stream, Launch::over(mix.samples * batch.width, THREADS); from, to, width, mix.samples as u32, mix.taps.address(), mix.terms);
         let (mut line, mut work) = (lines.address(), self.work.iter().map(DeviceBuffer::address).cycle());
         let mut advance = || {
             let to = work.next().expect("a cycle has no end");

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::line::LineProgram;
 use halite_grid::{Block, Boundary, Grid, Split, X, Y, Z};
 
-/// A batch and its two copies stay in a card's second-level cache.
+/// A batch and its two copies stay in a GPU's second-level cache.
 const BATCH_SAMPLES: usize = 1 << 19;
 /// Lines come in multiples of this, where there are enough.
 pub(super) const LANES: usize = 8;

@@ -33,9 +33,7 @@ impl Ceilings {
     pub fn measure(machine: &Machine, memory: u64, shrink: usize) -> Result<Self> {
         let quads = (COPY_BYTES / shrink.pow(2)).min(memory as usize / 8).div_ceil(16);
         let [copy, gigaflops_f64, gigaflops_f32] = match &machine.cuda {
-            Some(cuda) => {
-                [copy_on_card(cuda, quads)?, flops_on_card::<f64>(cuda)?, flops_on_card::<f32>(cuda)?]
-            }
+            Some(cuda) => [copy_on_gpu(cuda, quads)?, flops_on_gpu::<f64>(cuda)?, flops_on_gpu::<f32>(cuda)?],
             None => [
                 copy_on_host(&machine.cpu, quads)?,
                 flops_on_host::<f64>(&machine.cpu)?,
@@ -63,7 +61,7 @@ fn program<T: Real>() -> Program {
     Program::new::<T>("ceilings.cu").define("CHAINS", CHAINS as i64)
 }
 
-fn copy_on_card(cuda: &Cuda, quads: usize) -> Result<f64> {
+fn copy_on_gpu(cuda: &Cuda, quads: usize) -> Result<f64> {
     let kernel = Module::load(cuda, &program::<f64>())?.kernel("copy_quads")?;
     let (from, to) = (cuda.zeros::<[u32; 4]>(quads)?, cuda.zeros::<[u32; 4]>(quads)?);
     best_rate(|rounds| {
@@ -74,7 +72,7 @@ fn copy_on_card(cuda: &Cuda, quads: usize) -> Result<f64> {
     })
 }
 
-fn flops_on_card<T: Real>(cuda: &Cuda) -> Result<f64> {
+fn flops_on_gpu<T: Real>(cuda: &Cuda) -> Result<f64> {
     let kernel = Module::load(cuda, &program::<T>())?.kernel("multiply_add")?;
     let threads = kernel.resident_blocks(THREADS)? * THREADS;
     let sums = cuda.zeros::<T>(threads)?;

@@ -123,11 +123,11 @@ impl Figures {
                 .collect::<BTreeSet<_>>()
                 .len()
         };
-        let cards = distinct("uuid");
-        if (1..point.ranks).contains(&cards) {
+        let gpus = distinct("uuid");
+        if (1..point.ranks).contains(&gpus) {
             self.warn(format!(
                 "{ranks} share {}, and take turns; their times say nothing about scaling",
-                counted(cards, "GPU")
+                counted(gpus, "GPU")
             ));
         }
         if environment["shares_cores"] == true {
@@ -149,7 +149,7 @@ impl Figures {
             efficiency: 1.0,
             karp_flatt: None,
             halo_share: Spread::of(&summaries, "halo_wait_seconds").median / seconds.median,
-            gpu_hours: cards as f64 * seconds.median / 3600.0,
+            gpu_hours: gpus as f64 * seconds.median / 3600.0,
             repeats: summaries.len(),
             routes: joined(texts(&environment["halo_routes"], None), "+"),
         })

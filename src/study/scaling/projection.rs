@@ -10,7 +10,7 @@ use super::{Plan, cases};
 use halite_base::text::{counted, joined};
 use halite_base::{Error, Result};
 use halite_case::tables::MAX_STEPS;
-use halite_driver::stand_in::{self, StepTimes};
+use halite_driver::emulation::{self, StepTimes};
 use halite_driver::{Case, Machine};
 use halite_exchange::HaloOptions;
 
@@ -113,7 +113,7 @@ impl Plan {
         let candidates = BTreeSet::from([0, split.rank_at(split.parts.map(|parts| parts / 2))]);
         let timings: Vec<_> = candidates
             .into_iter()
-            .map(|rank| stand_in::time_steps(machine, &case, split, rank, halos))
+            .map(|rank| emulation::time_steps(machine, &case, split, rank, halos))
             .collect();
         // One of them may lie in a void, and refuse to start.
         let stepped = timings.iter().flatten().map(|&times| (times, link.step(&times, ranks, reductions)));

@@ -201,7 +201,7 @@ fn a_projection_counts_the_real_messages_and_adds_what_the_interior_cannot_hide(
 }
 
 #[test]
-fn gpu_routes_are_compared_and_a_shared_card_is_named() {
+fn gpu_routes_are_compared_and_a_shared_gpu_is_named() {
     let Some(gpu) = gpu().filter(|_| has_mpi()) else { return };
     let job = Job::melt(&[8, 4, 4], 9, "").on(&gpu);
     let options = "--backend cuda --device 0 --mode strong --ranks 2 --halo peer,staged --steps 4 --repeats 1 --project --latency 1us --bandwidth 1GB/s";

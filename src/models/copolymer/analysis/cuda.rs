@@ -1,4 +1,4 @@
-//! Adding up a spectrum on a card.
+//! Adding up a spectrum on a GPU.
 
 use super::Tally;
 use super::modes::{Column, Modes, SEGMENT, Sums, TERMS, Totals, Wave};
@@ -13,7 +13,7 @@ const THREADS: usize = 128;
 const MOST_COPIES: usize = 32;
 const MOST_COPIED_SHELLS: usize = 1 << 17;
 
-pub struct CardTally {
+pub struct GpuTally {
     stream: Stream,
     tally: Kernel,
     columns: DeviceBuffer<Column>,
@@ -25,7 +25,7 @@ pub struct CardTally {
     downloaded: Vec<Sums>,
 }
 
-impl Tally<Cuda> for CardTally {
+impl Tally<Cuda> for GpuTally {
     fn new(cuda: &Cuda, largest: &Modes, window_sums: usize) -> Result<Self> {
         let program = Program::new::<f64>("copolymer/tally.cu");
         let shells = largest.constants.shells;

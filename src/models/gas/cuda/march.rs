@@ -1,10 +1,10 @@
-//! The shape of the march on a card, and its kernels for one count of moments.
+//! The shape of the march on a GPU, and its kernels for one count of moments.
 
 use crate::params::Params;
 use crate::physics::Layout;
 use halite_base::Result;
 use halite_device::Real;
-use halite_device::cuda::{Card, Cuda, Kernel, Module, Program};
+use halite_device::cuda::{Cuda, Gpu, Kernel, Module, Program};
 use halite_grid::Precision;
 
 /// One for each of a multiprocessor's schedulers.
@@ -119,7 +119,7 @@ impl Kernels {
             vec![("NX", layout.nx), ("V", plan.rays), ("SOURCES", sources), ("MOMENTS", moments)];
         let (source, threads, shared_bytes) = if params.is_duct() {
             let row_bytes = size_of::<T>() * ((sources + WARPS * moments) * 32 * plan.columns + plan.group);
-            let rows = rows_that_fit(cuda.card(), row_bytes);
+            let rows = rows_that_fit(cuda.gpu(), row_bytes);
             let is_plain = sources + moments == 2 && layout.places == 0;
             constants.extend([
                 ("NY", layout.ny),
@@ -145,6 +145,6 @@ impl Kernels {
 }
 
 /// A block has two buffers of this many steps.
-fn rows_that_fit(card: &Card, row_bytes: usize) -> usize {
-    [MOST_ROWS, 4, 2].into_iter().find(|rows| 2 * rows * row_bytes < card.shared_bytes).unwrap_or(1)
+fn rows_that_fit(gpu: &Gpu, row_bytes: usize) -> usize {
+    [MOST_ROWS, 4, 2].into_iter().find(|rows| 2 * rows * row_bytes < gpu.shared_bytes).unwrap_or(1)
 }

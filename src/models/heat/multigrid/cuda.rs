@@ -49,7 +49,7 @@ enum Batch {
     Graph(Graph),
 }
 
-pub struct CardAlgebra {
+pub struct GpuAlgebra {
     batches: Vec<Batch>,
     cuda: Cuda,
     kernel: Kernel,
@@ -58,7 +58,7 @@ pub struct CardAlgebra {
     ops: DeviceBuffer<OpLayout>,
 }
 
-impl Algebra<Cuda> for CardAlgebra {
+impl Algebra<Cuda> for GpuAlgebra {
     fn new(cuda: &Cuda) -> Result<Self> {
         let program = Program::new::<f64>("heat/multigrid.cu").define("THREADS", THREADS as i64);
         let kernel = Module::load(cuda, &program)?.kernel("run")?;
@@ -104,7 +104,7 @@ impl Algebra<Cuda> for CardAlgebra {
     }
 }
 
-impl CardAlgebra {
+impl GpuAlgebra {
     fn launch(&self, launches: &[(Range<usize>, usize)]) -> Result<()> {
         launches.iter().try_for_each(|(ops, blocks)| {
             let (first, count, launch) = (

@@ -108,7 +108,7 @@ impl<T: Real> NamedSweep<Cpu, T> for HostDense<T> {
     }
 }
 
-pub struct CardDense<T> {
+pub struct GpuDense<T> {
     cuda: Cuda,
     nodes: DeviceBuffer<usize>,
     matrix: DeviceBuffer<T>,
@@ -119,7 +119,7 @@ pub struct CardDense<T> {
     occupancy: f64,
 }
 
-impl<T: Real> CardDense<T> {
+impl<T: Real> GpuDense<T> {
     pub fn new(
         cuda: &Cuda,
         params: &Params,
@@ -166,7 +166,7 @@ struct System {
     addresses: [Address; 3],
 }
 
-impl<T: Real> NamedSweep<Cuda, T> for CardDense<T> {
+impl<T: Real> NamedSweep<Cuda, T> for GpuDense<T> {
     fn sweep(&mut self, pass: &Pass, arrays: &mut Arrays<Cuda, T>, _: bool) -> Result<()> {
         let (stencil, system, kind) =
             (StencilLayout::new(&arrays.lattices[0]), self.system(), pass.kind as i32);

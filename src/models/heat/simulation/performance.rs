@@ -29,7 +29,7 @@ impl Meter {
         params: &Params,
         totals: &Totals,
         is_uniform: bool,
-        is_on_card: bool,
+        is_on_gpu: bool,
         upload_seconds: f64,
     ) -> Self {
         let by_dimensions = |counts: [f64; 2]| counts[params.grid.dimensions - 2];
@@ -48,7 +48,7 @@ impl Meter {
             solves: 0,
             time_steps: 0,
             seconds: [f64::INFINITY, 0.0, 0.0],
-            transfer_seconds: is_on_card.then(|| upload_seconds.into()),
+            transfer_seconds: is_on_gpu.then(|| upload_seconds.into()),
         }
     }
 

@@ -11,6 +11,7 @@ use crate::solve::Outcome;
 use halite_base::Result;
 use halite_device::Real;
 use halite_grid::Precision;
+use halite_model::Fields;
 use halite_model::Simulation;
 use halite_numerics::{ExactSum, extremes_over_ranks};
 use halite_output::summary::Results;

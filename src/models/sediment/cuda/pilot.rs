@@ -1,4 +1,4 @@
-//! Automatic steps whose length stays on the card. One rank alone needs no maximum over ranks, so a
+//! Automatic steps whose length stays on the GPU. One rank alone needs no maximum over ranks, so a
 //! kernel of one thread can choose each step, and the host waits only after a batch.
 
 use super::march::{March, Marches, Task};
@@ -105,13 +105,13 @@ impl<T: Real> Pilot<T> {
         self.log.upload(0, &[log])?;
         self.now.upload(0, &[*now])?;
 
-        let (on_card, stream) = (self.now.address(), &sweeps.main);
+        let (on_gpu, stream) = (self.now.address(), &sweeps.main);
         let [log, findings, curves] = [self.log.address(), sweeps.findings.address(), self.curves.address()];
         let mut buffers = [fields.state.address(), fields.next.address()];
         for _ in 0..guess.min(target.step - clock.step) {
             let arguments = &mut [
                 (&log).into(),
-                (&on_card).into(),
+                (&on_gpu).into(),
                 (&findings).into(),
                 (&curves).into(),
                 (&course).into(),
@@ -119,7 +119,7 @@ impl<T: Real> Pilot<T> {
             self.choose.launch(stream, Launch { blocks: [1, 1], threads: [1, 1] }, arguments)?;
             for (n, pass) in self.passes.iter().enumerate() {
                 // A rank alone has no interior.
-                pass.launch(sweeps, (true, stream), [buffers[n], buffers[1 - n]], (&on_card).into())?;
+                pass.launch(sweeps, (true, stream), [buffers[n], buffers[1 - n]], (&on_gpu).into())?;
             }
             buffers.reverse();
         }

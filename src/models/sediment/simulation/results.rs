@@ -8,6 +8,7 @@ use crate::params::Params;
 use halite_base::Result;
 use halite_device::Real;
 use halite_grid::{Precision, X, Y};
+use halite_output::Numbers;
 
 /// A closed basin that is further than this from its supply has lost deposits to rounding.
 const MAX_IMBALANCE: f64 = 1e-3;
@@ -19,23 +20,15 @@ const FEWEST_FORCED_STEPS: u64 = 20;
 
 impl<T: Real, B: Backend<T>> Basin<T, B> {
     /// Collective.
-    pub(super) fn chosen_series(&mut self) -> Result<Vec<f64>> {
-        let mut values = Vec::new();
+    pub(super) fn chosen_series(&mut self) -> Result<Numbers> {
+        let mut entry = Numbers::default();
         for (group, quantities) in SERIES.chunks(3).enumerate() {
-            let is_chosen: Vec<bool> = quantities
-                .iter()
-                .map(|quantity| self.series.iter().any(|chosen| chosen.name == quantity.name))
-                .collect();
-            if is_chosen.contains(&true) {
-                values.extend(
-                    self.series_group(group)?
-                        .into_iter()
-                        .zip(is_chosen)
-                        .filter_map(|(value, chosen)| chosen.then_some(value)),
-                );
+            if quantities.iter().any(|quantity| self.series.iter().any(|chosen| chosen.name == quantity.name))
+            {
+                entry.add_scalars(quantities.iter().copied().zip(self.series_group(group)?));
             }
         }
-        Ok(values)
+        Ok(entry)
     }
 
     /// Collective.

@@ -1,4 +1,4 @@
-//! The scene on the card, and the twins of the kernels' argument types.
+//! The scene on the GPU, and the twins of the kernels' argument types.
 
 use std::sync::Arc;
 
@@ -86,7 +86,7 @@ pub struct ScreenLayout {
     count: u32,
 }
 
-pub struct CardScene<T> {
+pub struct GpuScene<T> {
     pub host: Arc<Scene>,
     pub layout: SceneLayout,
     pub list_starts: DeviceBuffer<u32>,
@@ -94,7 +94,7 @@ pub struct CardScene<T> {
     _lists: (DeviceBuffer<Body>, DeviceBuffer<u32>),
 }
 
-impl<T: Real> CardScene<T> {
+impl<T: Real> GpuScene<T> {
     pub fn new(cuda: &Cuda, scene: &Arc<Scene>, voxels: Address) -> Result<Self> {
         let (bodies, listed) =
             (DeviceBuffer::holding(cuda, &scene.bodies)?, DeviceBuffer::holding(cuda, &scene.listed)?);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use num_complex::Complex;
 
-use super::arguments::{CardScene, LinesLayout};
+use super::arguments::{GpuScene, LinesLayout};
 use super::{MAX_GRID_HEIGHT, THREADS, upload};
 use crate::backend::Filters;
 use crate::march::{Pass, Stage};
@@ -68,7 +68,7 @@ impl<T: Real> Batched<T> {
     pub fn run(
         &mut self,
         cuda: &Cuda,
-        scene: &CardScene<T>,
+        scene: &GpuScene<T>,
         sheet: &Sheet,
         pass: &Pass,
         [from, to]: [Address; 2],

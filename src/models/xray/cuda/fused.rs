@@ -2,7 +2,7 @@
 
 use num_complex::Complex;
 
-use super::arguments::{CardScene, LinesLayout, program};
+use super::arguments::{GpuScene, LinesLayout, program};
 use super::radices::Factoring;
 use super::upload;
 use crate::backend::Filters;
@@ -33,7 +33,7 @@ impl<T: Real> Fused<T> {
     ) -> Result<Option<Self>> {
         let (length, most_lines) = (sheet.shape[along], sheet.tile.div_ceil(2));
         let Some(factoring) =
-            Factoring::best(length, 2 * size_of::<T>(), most_lines, cuda.card().shared_bytes)
+            Factoring::best(length, 2 * size_of::<T>(), most_lines, cuda.gpu().shared_bytes)
         else {
             return Ok(None);
         };
@@ -69,7 +69,7 @@ impl<T: Real> Fused<T> {
     pub fn run(
         &mut self,
         cuda: &Cuda,
-        scene: &CardScene<T>,
+        scene: &GpuScene<T>,
         sheet: &Sheet,
         pass: &Pass,
         [from, to]: [Address; 2],
@@ -88,7 +88,7 @@ impl<T: Real> Fused<T> {
         let (twiddles, turns, ahead) = (
             self.twiddles.address(),
             u32::from(pass.turns),
-            (cuda.card().multiprocessors * factoring.lines) as u32,
+            (cuda.gpu().multiprocessors * factoring.lines) as u32,
         );
         let blocks = Launch {
             blocks: [sheet.own(along).len().div_ceil(factoring.lines), 1],

@@ -1,4 +1,4 @@
-//! Finding the cards, and saying why there are none.
+//! Finding the GPUs, and saying why there are none.
 
 use cudarc::driver::result;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
@@ -11,8 +11,8 @@ use halite_base::{Error, Result};
 const OLDEST_DRIVER: i32 = 12000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Card {
-    /// Its number among the cards that this process sees. Other ranks may number it differently.
+pub struct Gpu {
+    /// Its number among the GPUs that this process sees. Other ranks may number it differently.
     pub number: usize,
     pub uuid: String,
     pub name: String,
@@ -23,12 +23,12 @@ pub struct Card {
     pub threads_per_multiprocessor: usize,
     /// The most that one thread block can have.
     pub shared_bytes: usize,
-    /// Whether a wait can make other cards' earlier writes visible, as it then must.
+    /// Whether a wait can make other GPUs' earlier writes visible, as it then must.
     pub flushes_remote_writes: bool,
 }
 
-/// The visible cards; at least one.
-pub fn cards() -> Result<Vec<Card>> {
+/// The visible GPUs; at least one.
+pub fn gpus() -> Result<Vec<Gpu>> {
     // SAFETY: this loads NVIDIA's library, which every other call would panic without.
     if !unsafe { sys::is_culib_present() } {
         return Err(Error::refused("no NVIDIA driver is installed (libcuda.so was not found)"));
@@ -55,26 +55,26 @@ pub fn cards() -> Result<Vec<Card>> {
             "the NVIDIA driver is for CUDA {major}.{minor}; 12.0 or newer is needed"
         )));
     }
-    match result::device::get_count().or_cuda("count the cards")? {
+    match result::device::get_count().or_cuda("count the GPUs")? {
         0 => Err(none_visible()),
-        count => (0..count)
-            .map(|number| describe(number).or_cuda(format_args!("describe card {number}")))
-            .collect(),
+        count => {
+            (0..count).map(|number| describe(number).or_cuda(format_args!("describe GPU {number}"))).collect()
+        }
     }
 }
 
-fn describe(number: i32) -> std::result::Result<Card, result::DriverError> {
+fn describe(number: i32) -> std::result::Result<Gpu, result::DriverError> {
     let device = result::device::get(number)?;
     // SAFETY: the driver gave us `device`.
     let attribute = |attribute| unsafe { result::device::get_attribute(device, attribute) };
     let mut uuid = sys::CUuuid { bytes: [0; 16] };
-    // SAFETY: as above. This version of the call tells the instances of a divided card apart.
+    // SAFETY: as above. This version of the call tells the instances of a divided GPU apart.
     let memory_bytes = unsafe {
         sys::cuDeviceGetUuid_v2(&mut uuid, device).result()?;
         result::device::total_mem(device)? as u64
     };
     let hex: String = uuid.bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(Card {
+    Ok(Gpu {
         number: number as usize,
         uuid: format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]),
         name: result::device::get_name(device)?,
@@ -90,20 +90,20 @@ fn describe(number: i32) -> std::result::Result<Card, result::DriverError> {
     })
 }
 
-/// A card's primary context, current on this thread. It lasts until the process ends, because a
+/// A GPU's primary context, current on this thread. It lasts until the process ends, because a
 /// CUDA-aware MPI may use it as late as its own shutdown.
 pub struct Context {
-    pub card: Card,
+    pub gpu: Gpu,
 }
 
 impl Context {
-    pub fn open(card: &Card) -> Result<Self> {
+    pub fn open(gpu: &Gpu) -> Result<Self> {
         let activate = || {
-            let device = result::device::get(card.number as i32)?;
+            let device = result::device::get(gpu.number as i32)?;
             // SAFETY: the driver gave us `device`, and the context is never released.
             unsafe { result::ctx::set_current(result::primary_ctx::retain(device)?) }
         };
-        activate().or_cuda(format_args!("open card {}", card.number))?;
-        Ok(Self { card: card.clone() })
+        activate().or_cuda(format_args!("open GPU {}", gpu.number))?;
+        Ok(Self { gpu: gpu.clone() })
     }
 }

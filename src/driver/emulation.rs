@@ -12,7 +12,7 @@ use halite_model::Site;
 
 const LEAST_SECONDS: f64 = 0.1;
 const REPEATS: usize = 3;
-/// The phases are timed apart from the whole, as marking them slows a card.
+/// The phases are timed apart from the whole, as marking them slows a GPU.
 const MOST_METERED_STEPS: u64 = 240;
 
 /// All times are in seconds for each step.
@@ -36,7 +36,7 @@ pub fn time_steps(
     halos: HaloOptions,
 ) -> Result<StepTimes> {
     fit::check_machine(&*case.model, &split, machine)?;
-    let (comm, cpu, cuda) = (&Comm::standing_in(rank, split.ranks()), &machine.cpu, machine.cuda.as_ref());
+    let (comm, cpu, cuda) = (&Comm::emulated(rank, split.ranks()), &machine.cpu, machine.cuda.as_ref());
     let mut simulation =
         case.model.start(&Site { comm, split, cpu, cuda, halos, self_exchange: [false; 3] })?;
     simulation.initialize()?;
@@ -51,7 +51,7 @@ pub fn time_steps(
         while !simulation.moment().reaches(target) {
             simulation.advance(target)?;
             simulation.settle()?;
-            if simulation.solved().is_some() {
+            if simulation.as_solver().and_then(|solver| solver.solved()).is_some() {
                 return Err(Error::failed("its solver ended early"));
             }
         }

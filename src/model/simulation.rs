@@ -1,0 +1,148 @@
+//! One rank's part of a run: what every model has, and what some have besides.
+//!
+//! Methods that say so are collective, and their outcome is the same on all ranks.
+
+use std::any::Any;
+
+use halite_base::Result;
+use halite_case::tables::Moment;
+use halite_exchange::Connections;
+use halite_output::summary::Results;
+use halite_output::{ArrayReader, ArrayWriter, Contents, Due, Numbers};
+use serde_json::Value;
+
+use crate::FieldSource;
+
+/// What every model does. It offers each further trait that it has through the `as_` method of that name.
+pub trait Simulation: Any {
+    fn connections(&self) -> &Connections;
+    /// Sets the case's initial state. Collective.
+    fn initialize(&mut self) -> Result<()>;
+    /// Where the run is, queued steps included.
+    fn moment(&self) -> Moment;
+    fn stepping(&self) -> Stepping {
+        Stepping { steps_per_pass: 1, only_queues: false }
+    }
+    /// Steps until `target` is reached, or queues the steps on the GPU. All ranks must call it,
+    /// but an error is this rank's alone.
+    fn advance(&mut self, target: Moment) -> Result<()>;
+    /// Waits for the steps, and fails if they diverged. Gives the time spent waiting for halos. Collective.
+    fn settle(&mut self) -> Result<f64>;
+    /// The updates of this job, which has taken `steps`.
+    fn updates(&self, steps: u64) -> u128;
+    /// What a checkpoint must keep besides the outline's state. The same on all ranks.
+    fn restart_data(&self) -> Value;
+    /// Goes on from `step`, once the engine has filled the fields of the outline's state.
+    fn restore(&mut self, step: u64, restart_data: &Value) -> Result<()>;
+    /// A hash of the state that does not depend on the split. Collective.
+    fn checksum(&mut self) -> Result<u64>;
+    /// Collective.
+    fn conclude(&mut self) -> Result<Conclusion>;
+    /// Collective.
+    fn close(self: Box<Self>) -> Result<()>;
+
+    fn as_fields(&mut self) -> Option<&mut dyn Fields> {
+        None
+    }
+    fn as_series(&mut self) -> Option<&mut dyn Series> {
+        None
+    }
+    fn as_items(&mut self) -> Option<&mut dyn Items> {
+        None
+    }
+    fn as_solver(&self) -> Option<&dyn Solver> {
+        None
+    }
+    fn as_root_state(&mut self) -> Option<&mut dyn RootState> {
+        None
+    }
+    fn as_array_state(&mut self) -> Option<&mut dyn ArrayState> {
+        None
+    }
+}
+
+/// How the driver may group steps.
+#[derive(Clone, Copy)]
+pub struct Stepping {
+    /// The steps that share a pass over memory. Fewer are taken one by one, which is slower.
+    pub steps_per_pass: u64,
+    /// Whether `advance` only queues work on a GPU, so that it can go into a graph.
+    pub only_queues: bool,
+}
+
+/// What is known only at the end of a run.
+#[derive(Default)]
+pub struct Conclusion {
+    /// Those that are not series.
+    pub results: Results,
+    pub warnings: Vec<String>,
+    /// The outline's final lists. Rank 0's are written.
+    pub lists: Numbers,
+}
+
+/// Fields over the lattice, for frames and checkpoints.
+pub trait Fields {
+    /// Each field of the outline, with the code that gives it. The driver asks once, before any step.
+    fn sources(&self) -> Vec<FieldSource>;
+    /// Readies the fields for being written, and gives the outline's frame scalars. Collective.
+    fn prepare_frame(&mut self) -> Result<Numbers> {
+        Ok(Numbers::default())
+    }
+}
+
+/// Numbers that are recorded as the run goes.
+pub trait Series {
+    /// Gives the values of the outline's series and the new rows of its tables, if an entry is due. For a
+    /// frame, it does the work that computed fields need. Collective.
+    fn analyze(&mut self, due: Due) -> Result<Numbers>;
+}
+
+/// Independent items, such as the points of a scan, whose arrays are written part by part.
+pub trait Items {
+    /// Sets aside the finished parts of the outline's arrays, and says whether there are any. Until they are
+    /// written, `advance` may stop short. The same on all ranks.
+    fn seal_parts(&mut self) -> bool;
+    /// Writes what was set aside, while later steps may be queued. Collective.
+    fn write_parts(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
+    /// The results of the items that have finished.
+    fn interim_results(&self) -> Results;
+}
+
+/// An iteration that may end a run before its last step.
+pub trait Solver {
+    /// Whether it has ended the run, which then takes no more steps. The same on all ranks.
+    fn solved(&self) -> Option<Solved>;
+    /// A guess at its progress, from 0 to 1.
+    fn part_done(&self) -> Option<f64> {
+        None
+    }
+    /// This rank's figures for `performance`, besides the common ones.
+    fn performance(&self, solve_seconds: f64) -> Results;
+}
+
+#[derive(Clone, Debug)]
+pub enum Solved {
+    Converged,
+    /// The results are written all the same. A checkpoint is, if the run could go on from it.
+    Unconverged {
+        message: String,
+        can_go_on: bool,
+    },
+}
+
+/// State that rank 0 alone holds, and that may be too large for the restart data.
+pub trait RootState {
+    fn root_state(&self) -> Option<Vec<u8>>;
+    /// On rank 0, after `restore`.
+    fn restore_root_state(&mut self, bytes: Option<&[u8]>) -> Result<()>;
+}
+
+/// State in arrays whose number changes during a run, in place of fields on the lattice.
+pub trait ArrayState {
+    /// What a checkpoint stores now.
+    fn state(&self) -> Contents;
+    /// Writes this rank's parts of the arrays.
+    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
+    /// Reads them back, after `restore`. Collective.
+    fn load_arrays(&mut self, file: ArrayReader) -> Result<()>;
+}
