@@ -1,11 +1,8 @@
 // The most that a GPU can do: copy memory, and multiply and add in registers.
 #include "block.cuh"
 
-struct alignas(16) Quad {
-    unsigned words[4];
-};
-
-extern "C" __global__ void copy_quads(const Quad* __restrict__ from, Quad* __restrict__ to, u64 count) {
+// A quad is 16 bytes, the most that a thread moves at once.
+extern "C" __global__ void copy_quads(const double2* __restrict__ from, double2* __restrict__ to, u64 count) {
     const u64 index = u64(blockIdx.x) * blockDim.x + threadIdx.x;
     if (index < count) to[index] = from[index];
 }

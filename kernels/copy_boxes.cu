@@ -7,7 +7,7 @@ struct View {
 };
 struct BoxCopy {
     View from, to;
-    u64 width, rows, planes;
+    u64 size[3];
 };
 
 // blockIdx.y strides over the boxes. The host cuts them to fewer than 2^31 cells, so that the
@@ -15,7 +15,7 @@ struct BoxCopy {
 extern "C" __global__ void copy_boxes(const real* from, real* to, const BoxCopy* __restrict__ boxes, unsigned count) {
     for (unsigned b = blockIdx.y; b < count; b += gridDim.y) {
         const BoxCopy box = boxes[b];
-        const unsigned width = box.width, rows = box.rows, cells = width * rows * unsigned(box.planes);
+        const unsigned width = box.size[0], rows = box.size[1], cells = width * rows * unsigned(box.size[2]);
         for (unsigned cell = blockIdx.x * blockDim.x + threadIdx.x; cell < cells; cell += gridDim.x * blockDim.x) {
             const unsigned i = cell % width, j = cell / width % rows, k = cell / width / rows;
             to[box.to.start + k * box.to.plane + j * box.to.row + i] =

@@ -5,7 +5,7 @@
 // of the one that it is given. Strips overlap by their REACH, so warps never wait for each other.
 // The host also defines AHEAD, the rows on their way from memory, and PIECE, the values that are aligned to move at once.
 #pragma once
-#include "block.cuh"
+#include "warp.cuh"
 
 constexpr int STRIP = 32 * CELLS, MARGIN = (REACH + CELLS - 1) / CELLS * CELLS;
 
@@ -24,9 +24,6 @@ struct alignas(PIECE * sizeof(real)) Piece {
 // Rows wait in shared memory, as the stages need all the registers.
 template <int FIELDS>
 using Ring = Cells[AHEAD + 1][FIELDS][32];
-
-__device__ inline real from_west(real value) { return __shfl_up_sync(WHOLE_WARP, value, 1); }
-__device__ inline real from_east(real value) { return __shfl_down_sync(WHOLE_WARP, value, 1); }
 
 // The column of lane 0. It is a multiple of CELLS.
 __device__ inline int strip_start(const Tile& tile) { return tile.x0 / CELLS * CELLS - MARGIN; }

@@ -82,7 +82,7 @@ impl From<String> for Report {
     }
 }
 
-/// Runs the `halite` command with this process's arguments. It can be called once in a process.
+/// Runs the `halite` command with this process's arguments. It must be all that the program's `main` does.
 pub fn main(catalog: &'static Catalog) -> ExitCode {
     let started = Instant::now();
     let parsed = CommandLine::try_parse();
@@ -90,7 +90,9 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
     let listen = || matches!(command, Ok(Command::Run(_))).then(signals::listen);
     listen();
     let has_ranks = matches!(command, Ok(Command::Run(_) | Command::Track(_) | Command::Info(_)));
-    let job = Job::join(!has_ranks);
+    #[allow(unsafe_code)]
+    // SAFETY: this is the program's `main`, and has started no thread.
+    let job = unsafe { Job::join(!has_ranks) };
     // MPICH takes SIGUSR1 for itself as it starts.
     listen();
     let line = match parsed {

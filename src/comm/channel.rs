@@ -1,6 +1,6 @@
 //! A fixed set of non-blocking messages, sent again and again between two buffers.
 
-use std::ops::Range;
+use std::ops::{DerefMut, Range};
 
 use super::Comm;
 use super::mpi::Requests;
@@ -20,7 +20,7 @@ pub unsafe trait MessageMemory {
     fn bytes(&self) -> usize;
 }
 
-// SAFETY: a channel lends its buffers only between messages, and asks for their addresses at each start.
+// SAFETY: a channel never lends the vector itself to be changed, so its values stay in place.
 unsafe impl<T: bytemuck::Pod> MessageMemory for Vec<T> {
     const ON_HOST: bool = true;
 
@@ -41,7 +41,14 @@ pub struct Message {
     pub receive: Range<usize>,
 }
 
-/// Owns its buffers, so that nothing can touch or free them while MPI does.
+/// Owns its buffers, so that nothing can touch or free them while MPI does, nor replace them once their
+/// ranges have been checked.
+///
+/// ```compile_fail
+/// # use halite_comm::{Channel, Comm};
+/// let mut channel = Channel::new(&Comm::alone(), Vec::new(), vec![0u8; 8], vec![0u8; 8]);
+/// *channel.wait().1 = Vec::new();
+/// ```
 pub struct Channel<M: MessageMemory> {
     comm: Comm,
     messages: Vec<Message>,
@@ -52,10 +59,13 @@ pub struct Channel<M: MessageMemory> {
 
 impl<M: MessageMemory> Channel<M> {
     pub fn new(comm: &Comm, messages: Vec<Message>, outbox: M, inbox: M) -> Self {
-        for message in &messages {
-            assert!(message.send.end <= outbox.bytes() && message.receive.end <= inbox.bytes());
-            assert!(comm.group.is_some() || (M::ON_HOST && message.send.len() == message.receive.len()));
+        for Message { rank, send, receive } in &messages {
+            assert!(send.start <= send.end && send.end <= outbox.bytes());
+            assert!(receive.start <= receive.end && receive.end <= inbox.bytes());
+            assert!(M::ON_HOST || comm.is_cuda_aware());
+            assert!(*rank < comm.size && (comm.group.is_some() || send.len() == receive.len()));
         }
+        assert!(messages.is_sorted_by(|first, second| first.receive.end <= second.receive.start));
         Self { comm: comm.clone(), messages, requests: Requests::default(), outbox, inbox }
     }
 
@@ -68,9 +78,18 @@ impl<M: MessageMemory> Channel<M> {
     }
 
     /// The outbox and the inbox, once every message has gone and come.
-    pub fn buffers(&mut self) -> (&mut M, &mut M) {
+    pub fn wait(&mut self) -> (&M, &M) {
         self.requests.wait();
-        (&mut self.outbox, &mut self.inbox)
+        (&self.outbox, &self.inbox)
+    }
+
+    /// The outbox's values, once every message has gone.
+    pub fn outbox<T>(&mut self) -> &mut [T]
+    where
+        M: DerefMut<Target = [T]>,
+    {
+        self.requests.wait();
+        &mut self.outbox
     }
 
     pub fn start(&mut self) {

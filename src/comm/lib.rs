@@ -38,7 +38,10 @@ pub struct Job {
 
 impl Job {
     /// A process that needs no other ranks stays `alone`, also under a launcher.
-    pub fn join(alone: bool) -> Self {
+    ///
+    /// # Safety
+    /// It may set environment variables, so the process must have no other thread.
+    pub unsafe fn join(alone: bool) -> Self {
         let (runtime, group) = (!alone && launcher::is_present()).then(mpi::Runtime::start).flatten().unzip();
         let job = Self { world: Comm::of(group), _runtime: runtime };
         end_job_on_panic(job.world.rank, job.world.size);
@@ -214,7 +217,7 @@ impl Comm {
         let mut channel =
             Channel::new(self, messages.clone(), outbox, vec![T::zeroed(); received / size_of::<T>()]);
         channel.start();
-        let inbox = channel.buffers().1;
+        let inbox = channel.wait().1;
         let part = |Message { receive, .. }: &Message| {
             inbox[receive.start / size_of::<T>()..receive.end / size_of::<T>()].to_vec()
         };

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use super::cpu::simd::Vectorize;
+use super::cuda::CudaType;
 use halite_grid::Precision;
 
 /// A real number, or a vector of them. Rust never fuses operations by itself, so a formula
@@ -19,6 +20,7 @@ pub trait Real:
     + PartialOrd
     + Neg<Output = Self>
     + Vectorize
+    + CudaType
     + bytemuck::Pod
     + Debug
     + Send

@@ -1,15 +1,13 @@
 //! A stored field on either backend, and moving slabs of it to and from the host.
 
-use std::marker::PhantomData;
-
 use super::cpu::HostBuffer;
-use super::cuda::{Address, Cuda, DeviceBuffer, PinnedBuffer, Stream};
+use super::cuda::{Cuda, DeviceBuffer, GpuSlice, PinnedBuffer, Stream};
 use halite_base::Result;
 use halite_grid::{Block, BoxCopy, Precision, Region, View, X};
 
 pub enum Memory<'a> {
     Host(&'a mut [u8]),
-    Gpu(&'a Cuda, Address, PhantomData<&'a mut [u8]>),
+    Gpu(GpuSlice<'a>),
 }
 
 /// Regions are in global cells, and their values are dense, in C order.
@@ -26,7 +24,7 @@ impl StoredField<'_> {
             Memory::Host(field) => {
                 BoxCopy { from: View::dense(0, size), to: view, size }.between(values, field)
             }
-            Memory::Gpu(cuda, field, _) => cuda.stream.upload_box(values, *field, view, size)?,
+            Memory::Gpu(field) => field.upload_box(values, view, size)?,
         }
         Ok(())
     }
@@ -68,11 +66,11 @@ impl Downloader {
                 BoxCopy { from: view, to: View::dense(0, size), size }.between(values, slab);
                 Ok(&slab[..bytes])
             }
-            Memory::Gpu(cuda, address, _) => {
+            Memory::Gpu(field @ GpuSlice { cuda, .. }) => {
                 let gpu = self.gpu.take().filter(|gpu| gpu.1.len() >= bytes);
                 let make = || Ok((cuda.urgent_stream()?, PinnedBuffer::new(cuda, bytes)?));
                 let (stream, slab) = self.gpu.insert(gpu.map_or_else(make, Ok)?);
-                stream.download_box(address, view, size, slab)
+                field.download_box(stream, view, size, slab)
             }
         }
     }
@@ -89,19 +87,22 @@ pub struct Snapshot {
 impl Snapshot {
     /// `None` for a field on the host, or if the GPU has no room.
     pub fn room_for(field: &StoredField<'_>) -> Option<Self> {
-        let Memory::Gpu(cuda, ..) = field.memory else { return None };
+        let Memory::Gpu(GpuSlice { cuda, .. }) = field.memory else { return None };
         let copy = DeviceBuffer::zeros(cuda, field.bytes()).ok()?;
         Some(Self { cuda: cuda.clone(), block: field.block, precision: field.precision, copy })
     }
 
     pub fn take(&mut self, field: &StoredField<'_>) -> Result<()> {
-        let Memory::Gpu(_, address, _) = field.memory else { unreachable!("a field stays on its backend") };
-        self.cuda.stream.copy(address, self.copy.address(), self.copy.len())?;
+        let Memory::Gpu(values) = &field.memory else { unreachable!("a field stays on its backend") };
+        // SAFETY: `pointer` checks the field's length, and the copy ends below.
+        unsafe {
+            self.cuda.stream.copy(values.pointer(self.copy.len()), self.copy.pointer(), self.copy.len())
+        }?;
         self.cuda.stream.synchronize()
     }
 
     pub fn field(&mut self) -> StoredField<'_> {
-        let memory = Memory::Gpu(&self.cuda, self.copy.address(), PhantomData);
+        let memory = Memory::Gpu(GpuSlice::new(&self.cuda, &mut self.copy, 0));
         StoredField { block: self.block, precision: self.precision, memory }
     }
 }

@@ -30,7 +30,7 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
     }
 
     fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {
-        let outbox = self.channel.buffers().0;
+        let outbox = self.channel.outbox();
         self.plan.pack.iter().for_each(|copy| copy.between(field, outbox));
         self.channel.start();
         Ok(())
@@ -44,7 +44,7 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
         self.plan.local.iter().for_each(|copy| copy.within(field));
         if !self.channel.is_empty() {
             let start = Instant::now();
-            let inbox = self.channel.buffers().1;
+            let inbox = self.channel.wait().1;
             self.wait_seconds += start.elapsed().as_secs_f64();
             self.plan.unpack.iter().for_each(|copy| copy.between(inbox, field));
         }

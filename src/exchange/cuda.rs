@@ -1,27 +1,27 @@
 //! Halos between GPUs. One kernel packs and one unpacks for all neighbors, whatever their routes.
 
+#![allow(unsafe_code)]
+
 use super::peer::{PeerLink, flag_offset};
 use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
 use halite_base::{Error, Result};
 use halite_comm::{Channel, Comm, Message};
 use halite_device::Real;
-use halite_device::cuda::{Address, BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
+use halite_device::cuda::{BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
 
-pub struct GpuTransport {
+pub struct GpuTransport<T> {
     comm: Comm,
     main: Stream,
     /// Where the exchange and the border run: an urgent stream if they overlap the interior, else `main`.
     stream: Stream,
     overlaps: bool,
-    pack: BoxCopier,
-    unpack: BoxCopier,
-    local: BoxCopier,
+    pack: BoxCopier<T>,
+    unpack: BoxCopier<T>,
+    local: BoxCopier<T>,
     peers: Vec<PeerLink>,
     staged: Channel<PinnedBuffer>,
     /// Owns the GPU's outbox and inbox, which all routes use.
     direct: Channel<DeviceBuffer<u8>>,
-    outbox: Address,
-    inbox: Address,
     order: Event,
     packed: Event,
     waits: WaitSampler,
@@ -29,7 +29,7 @@ pub struct GpuTransport {
 }
 
 impl HasTransport for Cuda {
-    type Transport<T: Real> = GpuTransport;
+    type Transport<T: Real> = GpuTransport<T>;
 }
 
 /// The routes that a rank's links take.
@@ -45,7 +45,7 @@ fn choose_routes(
     cuda: &Cuda,
     comm: &Comm,
     mut messages: Vec<Message>,
-    inbox: &mut DeviceBuffer<u8>,
+    boxes: [&DeviceBuffer<u8>; 2],
     forced: Option<Route>,
 ) -> Result<Routing> {
     let [any_unaware] = comm.max([u64::from(!comm.is_cuda_aware())]);
@@ -60,7 +60,7 @@ fn choose_routes(
         _ => Route::Staged,
     };
     let (peers, verdict) = match forced {
-        None | Some(Route::Peer) => PeerLink::open_all(cuda, comm, &messages, inbox),
+        None | Some(Route::Peer) => PeerLink::open_all(cuda, comm, &messages, boxes),
         _ => (Vec::new(), Ok(())),
     };
     let fallback = match comm.agree(verdict) {
@@ -79,14 +79,17 @@ fn choose_routes(
     Ok(Routing { peers, others: (messages, route), fallback })
 }
 
-impl<T: Real> Transport<Cuda, T> for GpuTransport {
+impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
     fn connect(cuda: &Cuda, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<(Self, Connections)> {
         let messages: Vec<Message> = plan.links.iter().map(|link| link.message::<T>()).collect();
-        let sizes = [plan.outbox_length() * size_of::<T>(), flag_offset(&messages, messages.len())];
+        let sizes = [
+            messages.iter().map(|message| message.send.end).max().unwrap_or(0),
+            flag_offset(&messages, messages.len()),
+        ];
         let outbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[0]))?;
-        let mut inbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[1]))?;
+        let inbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[1]))?;
         let Routing { peers, others: (others, route), fallback } =
-            choose_routes(cuda, comm, messages, &mut inbox, options.route)?;
+            choose_routes(cuda, comm, messages, [&outbox, &inbox], options.route)?;
 
         let mut neighbors: Vec<_> =
             peers.iter().map(|peer| Neighbor { rank: peer.message.rank, route: Route::Peer }).collect();
@@ -101,13 +104,11 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
                 main: cuda.stream.clone(),
                 stream: if options.overlap { cuda.urgent_stream()? } else { cuda.stream.clone() },
                 overlaps: options.overlap,
-                pack: BoxCopier::new::<T>(cuda, &plan.pack)?,
-                unpack: BoxCopier::new::<T>(cuda, &plan.unpack)?,
-                local: BoxCopier::new::<T>(cuda, &plan.local)?,
+                pack: BoxCopier::new(cuda, &plan.pack)?,
+                unpack: BoxCopier::new(cuda, &plan.unpack)?,
+                local: BoxCopier::new(cuda, &plan.local)?,
                 peers,
                 staged: Channel::new(comm, staged, pinned_outbox?, pinned_inbox?),
-                outbox: outbox.address(),
-                inbox: inbox.address(),
                 direct: Channel::new(comm, direct, outbox, inbox),
                 order: Event::new(cuda)?,
                 packed: Event::new(cuda)?,
@@ -133,19 +134,21 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
         } else {
             self.waits.mark(&self.main, &self.waits.needed)?;
         }
-        self.pack.launch(&self.stream, field.address(), self.outbox)?;
-        let pinned = self.staged.buffers().0.address();
+        let (outbox, pinned) = (self.direct.wait().0, self.staged.wait().0.pointer());
+        self.pack.launch(&self.stream, field, outbox)?;
+        let outbox = outbox.pointer();
         for Message { send, .. } in self.staged.messages() {
-            self.stream.copy(self.outbox.advanced(send.start), pinned.advanced(send.start), send.len())?;
+            // SAFETY: both outboxes have room for all messages, and MPI starts only after the event below.
+            unsafe { self.stream.copy(outbox.offset(send.start), pinned.offset(send.start), send.len()) }?;
         }
         if self.uses_mpi() {
             self.stream.record(&self.packed)?;
         }
-        self.peers.iter().try_for_each(|peer| peer.send(&self.stream, self.outbox, self.exchange))
+        self.peers.iter().try_for_each(|peer| peer.send(&self.stream, self.exchange))
     }
 
     fn receive(&mut self, field: &mut DeviceBuffer<T>) -> Result<&Stream> {
-        self.local.launch(&self.stream, field.address(), field.address())?;
+        self.local.launch(&self.stream, field, field)?;
         if !self.has_links() {
             return Ok(&self.stream);
         }
@@ -156,7 +159,7 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
             self.exchange_through_mpi()?;
         }
         self.peers.iter().try_for_each(|peer| peer.await_data(&self.stream, self.exchange))?;
-        self.unpack.launch(&self.stream, self.inbox, field.address())?;
+        self.unpack.launch(&self.stream, self.direct.wait().1, field)?;
         self.peers.iter().try_for_each(|peer| peer.release(&self.stream, self.exchange))?;
         self.waits.mark(&self.stream, &self.waits.arrived)?;
         Ok(&self.stream)
@@ -175,12 +178,13 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
         self.comm.or_abort(self.main.synchronize())?;
         self.peers.clear();
         self.comm.barrier();
-        self.direct.buffers().1.unshare();
+        // SAFETY: every rank has dropped its links before the barrier.
+        unsafe { self.direct.wait().1.unshare() };
         Ok(())
     }
 }
 
-impl GpuTransport {
+impl<T> GpuTransport<T> {
     fn uses_mpi(&self) -> bool {
         !(self.staged.is_empty() && self.direct.is_empty())
     }
@@ -195,14 +199,12 @@ impl GpuTransport {
         self.packed.synchronize()?;
         self.direct.start();
         self.staged.start();
-        self.direct.buffers();
-        let pinned = self.staged.buffers().1.address();
+        let (inbox, pinned) = (self.direct.wait().1.pointer(), self.staged.wait().1.pointer());
         self.staged.messages().iter().try_for_each(|Message { receive, .. }| {
-            self.stream.copy(
-                pinned.advanced(receive.start),
-                self.inbox.advanced(receive.start),
-                receive.len(),
-            )
+            // SAFETY: both inboxes have room for all messages, and the next exchange awaits this stream.
+            unsafe {
+                self.stream.copy(pinned.offset(receive.start), inbox.offset(receive.start), receive.len())
+            }
         })
     }
 }

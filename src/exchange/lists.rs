@@ -72,14 +72,14 @@ impl Borders {
     }
 
     /// Gives each place of `received` the neighbor's value for its place of `sent`. Collective; for set-up.
-    pub fn trade<T: Value>(&self, comm: &Comm, value_at: impl Fn(usize) -> T) -> Result<Vec<T>> {
+    pub fn exchange<T: Value>(&self, comm: &Comm, value_at: impl Fn(usize) -> T) -> Result<Vec<T>> {
         let mut outbox = comm.agree(HostBuffer::zeros(self.sent().count()))?;
         let inbox = comm.agree(HostBuffer::zeros(self.received().count()))?;
         outbox.iter_mut().zip(self.sent()).for_each(|(value, place)| *value = value_at(place));
         let mut channel =
             Channel::new(comm, self.links().iter().map(Link::message::<T>).collect(), outbox, inbox);
         channel.start();
-        Ok(channel.buffers().1.to_vec())
+        Ok(channel.wait().1.to_vec())
     }
 
     /// For an array that takes the received values together from `ghosts` on, and holds those to be sent after them.

@@ -22,6 +22,17 @@ impl View {
         Self { start: self.row_start(by[Y], by[Z]) + by[X] as usize, ..*self }
     }
 
+    /// The length of an array that holds a box of this size. It saturates, so that it can guard unsafe code.
+    pub fn end(&self, size: [usize; 3]) -> usize {
+        if size.contains(&0) {
+            return 0;
+        }
+        let spans =
+            [size[X], (size[Y] - 1).saturating_mul(self.row), (size[Z] - 1).saturating_mul(self.plane)];
+        spans.into_iter().fold(self.start, usize::saturating_add)
+    }
+
+    #[inline]
     fn row_start(&self, j: isize, k: isize) -> usize {
         self.start + j as usize * self.row + k as usize * self.plane
     }

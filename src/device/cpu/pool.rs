@@ -13,25 +13,22 @@ use halite_grid::{Precision, Region, Tiles, View, X, Y, Z};
 
 /// On a cache line of its own.
 #[repr(align(128))]
-#[derive(Default)]
 struct Cursor(AtomicUsize);
 
 /// The calling thread works too, as thread 0, so that it can keep MPI moving between its items.
 pub struct Pool {
     threads: ThreadPool,
-    /// The next item of each thread's share.
-    cursors: Vec<Cursor>,
 }
 
 impl Pool {
     pub fn new(count: usize) -> Result<Self> {
         let threads = ThreadPoolBuilder::new().num_threads(count).use_current_thread().build();
         let threads = threads.or_refuse(format_args!("cannot start {count} threads; lower --threads"))?;
-        Ok(Self { cursors: (0..threads.current_num_threads()).map(|_| Cursor::default()).collect(), threads })
+        Ok(Self { threads })
     }
 
     pub fn threads(&self) -> usize {
-        self.cursors.len()
+        self.threads.current_num_threads()
     }
 
     /// Runs rayon's parallel iterators on this pool.
@@ -75,11 +72,15 @@ impl Pool {
     /// every time, which keeps data in its cache and memory node, and then helps the others.
     fn share_out(&self, count: usize, between: &mut dyn FnMut(), work: &(dyn Fn(usize, usize) + Sync)) {
         let threads = self.threads().min(count);
-        let cursors = &self.cursors[..threads];
-        let share_start = |thread: usize| thread * count / threads;
-        for (thread, cursor) in cursors.iter().enumerate() {
-            cursor.0.store(share_start(thread), Ordering::Relaxed);
+        if threads <= 1 {
+            return (0..count).for_each(|item| {
+                work(0, item);
+                between();
+            });
         }
+        let share_start = |thread: usize| thread * count / threads;
+        // The next item of each share. They belong to this call alone, so no other can hand an item out again.
+        let cursors: Vec<_> = (0..threads).map(|thread| Cursor(share_start(thread).into())).collect();
         let take_part = |thread: usize, between: &mut dyn FnMut()| {
             for share in (thread..threads).chain(0..thread) {
                 loop {
@@ -92,9 +93,6 @@ impl Pool {
                 }
             }
         };
-        if threads <= 1 {
-            return take_part(0, between);
-        }
         self.threads.in_place_scope(|scope| {
             scope.spawn_broadcast(|_, thread| {
                 if (1..threads).contains(&thread.index()) {
@@ -127,8 +125,9 @@ impl Pool {
                 let place = tile.relative_to(corner);
                 // Distinct cells must have distinct addresses, all within the array.
                 assert!(place.start.iter().all(|&start| start >= 0));
-                assert!(place.end[X] as usize <= view.row && place.end[Y] as usize * view.row <= view.plane);
-                assert!(view.start + place.end[Z] as usize * view.plane <= *length);
+                let [columns, rows, planes] = place.end.map(|end| end as usize);
+                assert!(columns <= view.row && rows.saturating_mul(view.row) <= view.plane);
+                assert!(planes.saturating_mul(view.plane).saturating_add(view.start) <= *length);
                 TileWriter { tile, view: view.advanced(place.start), array, values: PhantomData }
             });
             work(thread, writers);

@@ -1,9 +1,11 @@
 //! A fixed list of box copies, done by one launch of `kernels/copy_boxes.cu`.
 
-use super::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream};
-use crate::Real;
 use halite_base::Result;
-use halite_grid::BoxCopy;
+use halite_comm::MessageMemory;
+use halite_grid::{BoxCopy, View};
+
+use super::{Cuda, DeviceBuffer, Kernel, Launch, Pointer, Program, Stream};
+use crate::{Real, mirror};
 
 const THREADS: usize = 256;
 const CELLS_PER_THREAD: usize = 8;
@@ -11,28 +13,47 @@ const CELLS_PER_THREAD: usize = 8;
 const MAX_BOX_CELLS: usize = 1 << 16;
 const MAX_GRID_HEIGHT: usize = 65_535;
 
-pub struct BoxCopier(Option<(Kernel, Launch, DeviceBuffer<BoxCopy>)>);
+mirror!(View as View { start, row, plane });
+mirror!(BoxCopy as BoxCopy { from, to, size });
 
-impl BoxCopier {
-    pub fn program<T: Real>() -> Program {
-        Program::new::<T>("copy_boxes.cu")
+type CopyBoxes<T> = Kernel<(Pointer<T>, Pointer<T>, Pointer<BoxCopy>, u32)>;
+
+pub struct BoxCopier<T> {
+    /// `None` if there is nothing to copy.
+    work: Option<(CopyBoxes<T>, Launch, DeviceBuffer<BoxCopy>)>,
+    /// How many values the copies reach into their source and their target.
+    ends: [usize; 2],
+}
+
+impl<T: Real> BoxCopier<T> {
+    pub fn kernel(cuda: &Cuda) -> Result<CopyBoxes<T>> {
+        Kernel::load(cuda, Program::new::<T>("copy_boxes.cu"), "copy_boxes")
     }
 
-    pub fn new<T: Real>(cuda: &Cuda, copies: &[BoxCopy]) -> Result<Self> {
+    pub fn new(cuda: &Cuda, copies: &[BoxCopy]) -> Result<Self> {
         let boxes: Vec<BoxCopy> = copies.iter().flat_map(|copy| copy.pieces(MAX_BOX_CELLS)).collect();
-        let Some(largest) = boxes.iter().map(BoxCopy::cells).max() else { return Ok(Self(None)) };
+        let ends = boxes.iter().fold([0; 2], |[from, to], copy| {
+            [from.max(copy.from.end(copy.size)), to.max(copy.to.end(copy.size))]
+        });
+        let Some(largest) = boxes.iter().map(BoxCopy::cells).max() else {
+            return Ok(Self { work: None, ends });
+        };
         let blocks = [largest.div_ceil(THREADS * CELLS_PER_THREAD), boxes.len().min(MAX_GRID_HEIGHT)];
-        let kernel = Module::load(cuda, &Self::program::<T>())?.kernel("copy_boxes")?;
-        Ok(Self(Some((
-            kernel,
-            Launch { blocks, threads: [THREADS, 1] },
-            DeviceBuffer::holding(cuda, &boxes)?,
-        ))))
+        let launch = Launch { blocks, threads: [THREADS, 1] };
+        Ok(Self { work: Some((Self::kernel(cuda)?, launch, DeviceBuffer::holding(cuda, &boxes)?)), ends })
     }
 
-    pub fn launch(&self, stream: &Stream, from: Address, to: Address) -> Result<()> {
-        let Some((kernel, launch, boxes)) = &self.0 else { return Ok(()) };
-        let (list, count) = (boxes.address(), boxes.len() as u32);
-        kernel.launch(stream, *launch, &mut [(&from).into(), (&to).into(), (&list).into(), (&count).into()])
+    /// Either buffer may be one of bytes.
+    pub fn launch<A, B>(&self, stream: &Stream, from: &DeviceBuffer<A>, to: &DeviceBuffer<B>) -> Result<()> {
+        let Some((kernel, launch, boxes)) = &self.work else { return Ok(()) };
+        assert!(self.ends[0] <= from.bytes() / size_of::<T>() && self.ends[1] <= to.bytes() / size_of::<T>());
+        // SAFETY: every box lies in its buffer.
+        unsafe {
+            kernel.launch(
+                stream,
+                *launch,
+                (from.pointer().cast(), to.pointer().cast(), boxes.pointer(), boxes.len() as u32),
+            )
+        }
     }
 }

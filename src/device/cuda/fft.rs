@@ -2,7 +2,7 @@
 
 use cudarc::cufft::{result, sys};
 
-use super::{Address, Cuda, Stream};
+use super::{Cuda, Pointer, Stream};
 use halite_base::{Context, Error, Result};
 use halite_grid::Precision;
 
@@ -35,9 +35,12 @@ impl LibraryFft {
     }
 
     /// Neither direction scales.
-    pub fn launch(&self, lines: Address, is_forward: bool) -> Result<()> {
+    ///
+    /// # Safety
+    /// `lines` must have all the lines of the plan, in its precision.
+    pub unsafe fn launch<T>(&self, lines: Pointer<T>, is_forward: bool) -> Result<()> {
         let direction = if is_forward { -1 } else { 1 };
-        // SAFETY: the plan is live, and addresses come only from the driver's allocations.
+        // SAFETY: the plan is live, and the caller vouches for the lines.
         let status = unsafe {
             match self.precision {
                 Precision::F32 => result::exec_c2c(self.raw, lines.0 as _, lines.0 as _, direction),

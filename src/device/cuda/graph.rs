@@ -30,7 +30,7 @@ impl Drop for Recording {
     }
 }
 
-/// It keeps the arguments as they were, so the kernels and the memory that they name must outlive it.
+/// It keeps the arguments as they were.
 pub struct Graph {
     raw: sys::CUgraphExec,
     stream: Stream,
@@ -49,7 +49,9 @@ impl Graph {
             Some(graph) => graph,
             None => Self::prepare(stream, &recording)?,
         };
-        last.insert(graph).launch()
+        // SAFETY: the graph was recorded just now, from calls that vouched for their memory. CUDA refuses to
+        // free any during a recording.
+        unsafe { last.insert(graph).launch() }
     }
 
     fn prepare(stream: &Stream, recording: &Recording) -> Result<Self> {
@@ -68,7 +70,9 @@ impl Graph {
         unsafe { sys::cuGraphExecUpdate_v2(self.raw, recording.0, details.as_mut_ptr()) }.result().is_ok()
     }
 
-    pub fn launch(&self) -> Result<()> {
+    /// # Safety
+    /// The kernels and the memory that were recorded must still be there.
+    pub unsafe fn launch(&self) -> Result<()> {
         // SAFETY: both handles are live.
         unsafe { sys::cuGraphLaunch(self.raw, self.stream.raw()) }.result().or_cuda("launch a graph")
     }

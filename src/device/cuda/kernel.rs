@@ -2,12 +2,11 @@
 
 use std::ffi::{CString, c_void};
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
 use std::rc::Rc;
 
 use cudarc::driver::{result, sys};
 
-use super::{Context, Cuda, OrCuda, Program, Stream, cache};
+use super::{Context, Cuda, OrCuda, Parameters, Program, Stream, cache};
 use halite_base::Result;
 
 pub struct Module {
@@ -36,12 +35,14 @@ impl Module {
         Ok(Rc::new(Self { raw, context: cuda.context.clone() }))
     }
 
-    pub fn kernel(self: &Rc<Self>, name: &'static str) -> Result<Kernel> {
+    /// # Safety
+    /// The program must have been `expecting` this kernel with these parameters.
+    pub unsafe fn find<P>(self: &Rc<Self>, name: &'static str) -> Result<Kernel<P>> {
         let c_name = CString::new(name).expect("kernel names hold no NUL");
         // SAFETY: the module is live, and the kernel keeps it so.
         let raw =
             unsafe { result::module::get_function(self.raw, c_name) }.or_cuda(format_args!("find {name}"))?;
-        Ok(Kernel { raw, name, shared_bytes: 0, module: self.clone() })
+        Ok(Kernel { raw, name, shared_bytes: 0, module: self.clone(), parameters: PhantomData })
     }
 }
 
@@ -52,44 +53,35 @@ impl Drop for Module {
     }
 }
 
-/// A kernel's argument: a value laid out as the kernel declares it.
-#[repr(transparent)]
-pub struct Argument<'a>(*mut c_void, PhantomData<&'a ()>);
-
-impl<'a, T: Copy> From<&'a T> for Argument<'a> {
-    fn from(value: &'a T) -> Self {
-        Self(std::ptr::from_ref(value).cast_mut().cast(), PhantomData)
-    }
-}
-
-/// For all of a kernel's arguments.
-const MAX_ARGUMENT_BYTES: usize = 4096;
-
-/// An array whose elements the kernel declares shorter than the host does.
-#[repr(align(8))]
-pub struct Shortened([MaybeUninit<u8>; MAX_ARGUMENT_BYTES]);
-
-impl Shortened {
-    pub fn new<T: Copy>(elements: &[T], bytes: usize) -> Self {
-        // SAFETY: any bytes are a `MaybeUninit`, padding included.
-        let whole = unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) };
-        let mut packed = [MaybeUninit::uninit(); MAX_ARGUMENT_BYTES];
-        for (n, element) in whole.chunks(size_of::<T>()).enumerate() {
-            packed[n * bytes..][..bytes].copy_from_slice(&element[..bytes]);
-        }
-        Self(packed)
-    }
-
-    pub fn argument(&self) -> Argument<'_> {
-        Argument(self.0.as_ptr().cast_mut().cast(), PhantomData)
-    }
-}
-
-/// `launch!(kernel, stream, launch; arguments…)` queues a kernel.
+/// Declares the kernels of one source file as a struct, with a field for each and a function `load(cuda, program)`.
+///
+/// ```no_run
+/// # use halite_device::cuda::Pointer;
+/// halite_device::kernels! {
+///     struct Axpy<T> {
+///         add_scaled(factor: T, from: Pointer<T>, to: Pointer<T>, count: u64),
+///     }
+/// }
+/// ```
 #[macro_export]
-macro_rules! launch {
-    ($kernel:expr, $stream:expr, $launch:expr; $($argument:expr),* $(,)?) => {
-        $kernel.launch($stream, $launch, &mut [$((&$argument).into()),*])
+macro_rules! kernels {
+    ($(#[$note:meta])* $visibility:vis struct $name:ident $(<$generic:ident>)? {
+        $($(#[$doc:meta])* $kernel:ident($($parameter:ident: $kind:ty),* $(,)?)),* $(,)?
+    }) => {
+        $(#[$note])*
+        $visibility struct $name $(<$generic: $crate::Real>)? {
+            $($(#[$doc])* pub $kernel: $crate::cuda::Kernel<($($kind,)*)>),*
+        }
+
+        impl $(<$generic: $crate::Real>)? $name $(<$generic>)? {
+            pub fn load(cuda: &$crate::cuda::Cuda, program: $crate::cuda::Program) -> halite_base::Result<Self> {
+                let program = program$(.expecting::<($($kind,)*)>(stringify!($kernel)))*;
+                let module = $crate::cuda::Module::load(cuda, &program)?;
+                #[allow(unsafe_code)]
+                // SAFETY: the program compiled, so each kernel has the parameters that were expected of it.
+                Ok(unsafe { Self { $($kernel: module.find(stringify!($kernel))?),* } })
+            }
+        }
     };
 }
 
@@ -107,14 +99,42 @@ impl Launch {
     }
 }
 
-pub struct Kernel {
+/// A kernel whose parameters are known to be the tuple `P`.
+///
+/// ```compile_fail
+/// # use halite_device::cuda::{Kernel, Launch, Pointer, Stream};
+/// # fn misuse(kernel: Kernel<(Pointer<f64>, u32)>, stream: Stream, values: Pointer<f32>) {
+/// unsafe { kernel.launch(&stream, Launch::over(8, 8), (values, 8)) };
+/// # }
+/// ```
+pub struct Kernel<P = super::untyped::Untyped> {
     raw: sys::CUfunction,
     name: &'static str,
     shared_bytes: u32,
     module: Rc<Module>,
+    parameters: PhantomData<P>,
 }
 
-impl Kernel {
+impl<P: Parameters> Kernel<P> {
+    /// For a program of which one kernel is needed. [`kernels!`](crate::kernels) loads several.
+    pub fn load(cuda: &Cuda, program: Program, name: &'static str) -> Result<Self> {
+        let module = Module::load(cuda, &program.expecting::<P>(name))?;
+        // SAFETY: the program compiled, so the kernel has the parameters that were expected of it.
+        unsafe { module.find(name) }
+    }
+
+    /// Queues the kernel, unless its grid is empty.
+    ///
+    /// # Safety
+    /// With this grid and these arguments, the kernel must reach only memory that is allocated, and that
+    /// work on other streams does not write meanwhile. Freeing a buffer waits for the kernel.
+    pub unsafe fn launch(&self, stream: &Stream, launch: Launch, mut arguments: P) -> Result<()> {
+        // SAFETY: the arguments have the kernel's types, and the caller vouches for their values.
+        unsafe { self.launch_at(stream, launch, arguments.addresses().as_mut().as_mut_ptr()) }
+    }
+}
+
+impl<P> Kernel<P> {
     /// Gives each thread block this much dynamic shared memory.
     pub fn with_shared_bytes(self, bytes: usize) -> Result<Self> {
         let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -125,16 +145,19 @@ impl Kernel {
         Ok(Self { shared_bytes: bytes as u32, ..self })
     }
 
-    /// Queues the kernel, unless its grid is empty. Rust cannot check `arguments` against the
-    /// kernel's declaration; the tests that run every kernel beside its Rust twin do.
-    pub fn launch(&self, stream: &Stream, launch: Launch, arguments: &mut [Argument<'_>]) -> Result<()> {
+    pub(super) unsafe fn launch_at(
+        &self,
+        stream: &Stream,
+        launch: Launch,
+        arguments: *mut *mut c_void,
+    ) -> Result<()> {
         let count = |n: usize| u32::try_from(n).unwrap_or(u32::MAX);
         let ([blocks_x, blocks_y], [threads_x, threads_y]) =
             (launch.blocks.map(count), launch.threads.map(count));
         if blocks_x == 0 || blocks_y == 0 {
             return Ok(());
         }
-        let (arguments, no_extra) = (arguments.as_mut_ptr().cast(), std::ptr::null_mut());
+        let no_extra = std::ptr::null_mut();
         // SAFETY: the driver copies the arguments before it returns, and the kernel is our own source.
         let status = unsafe {
             sys::cuLaunchKernel(

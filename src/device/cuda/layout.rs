@@ -2,6 +2,8 @@
 
 use halite_grid::{Block, Region};
 
+use crate::mirror;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct AxisLayout {
@@ -9,31 +11,53 @@ struct AxisLayout {
     halo: i32,
     origin: i32,
     total: i32,
-    edges: [i32; 2],
+    low: i32,
+    high: i32,
 }
+
+mirror!(AxisLayout as Axis { cells, halo, origin, total, low, high });
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct BlockLayout([AxisLayout; 3]);
+pub struct BlockLayout {
+    x: AxisLayout,
+    y: AxisLayout,
+    z: AxisLayout,
+}
+
+mirror!(BlockLayout as Block { x, y, z });
 
 impl From<&Block> for BlockLayout {
     fn from(block: &Block) -> Self {
-        Self(block.axes.map(|axis| AxisLayout {
+        let [x, y, z] = block.axes.map(|axis| AxisLayout {
             cells: axis.cells as i32,
             halo: axis.halo as i32,
             origin: axis.origin as i32,
             total: axis.total as i32,
-            edges: axis.edges.map(|edge| edge as i32),
-        }))
+            low: axis.edges[0] as i32,
+            high: axis.edges[1] as i32,
+        });
+        Self { x, y, z }
     }
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct TileLayout([[i32; 2]; 3]);
+pub struct TileLayout {
+    x0: i32,
+    x1: i32,
+    y0: i32,
+    y1: i32,
+    z0: i32,
+    z1: i32,
+}
+
+mirror!(TileLayout as Tile { x0, x1, y0, y1, z0, z1 });
 
 impl From<&Region> for TileLayout {
     fn from(tile: &Region) -> Self {
-        Self(std::array::from_fn(|axis| [tile.start[axis] as i32, tile.end[axis] as i32]))
+        let [[x0, y0, z0], [x1, y1, z1]] =
+            [tile.start, tile.end].map(|corner| corner.map(|index| index as i32));
+        Self { x0, x1, y0, y1, z0, z1 }
     }
 }

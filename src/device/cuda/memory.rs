@@ -1,5 +1,6 @@
 //! Device memory, pinned host memory, and other processes' device memory.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
@@ -12,37 +13,64 @@ use halite_base::Result;
 use halite_base::text;
 use halite_comm::MessageMemory;
 
-/// A pointer, as kernels and copies take it.
+/// Where values lie, as kernels and copies take it. Like a raw pointer, it is safe to make and unsafe to use.
 #[repr(transparent)]
-#[derive(Clone, Copy, Debug)]
-pub struct Address(pub(super) sys::CUdeviceptr);
+#[derive(Debug)]
+pub struct Pointer<T>(pub(super) sys::CUdeviceptr, PhantomData<T>);
 
-impl Address {
-    pub const NULL: Self = Self(0);
+impl<T> Clone for Pointer<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
 
-    pub fn advanced(self, bytes: usize) -> Self {
-        Self(self.0 + bytes as u64)
+impl<T> Copy for Pointer<T> {}
+
+impl<T> Pointer<T> {
+    pub const NULL: Self = Self(0, PhantomData);
+
+    /// The place `count` values further on.
+    pub fn offset(self, count: usize) -> Self {
+        Self(self.0 + (count * size_of::<T>()) as u64, PhantomData)
+    }
+
+    pub fn cast<U>(self) -> Pointer<U> {
+        Pointer(self.0, PhantomData)
     }
 }
 
 pub struct DeviceBuffer<T> {
-    address: Address,
+    start: Pointer<T>,
     length: usize,
     /// Exported memory must outlive its importers, so only `unshare` lets it be freed.
-    shared: bool,
+    shared: Cell<bool>,
     stream: Stream,
-    values: PhantomData<T>,
+}
+
+impl<T> DeviceBuffer<T> {
+    pub fn pointer(&self) -> Pointer<T> {
+        self.start
+    }
+
+    /// Where a value lies.
+    pub fn at(&self, index: usize) -> Pointer<T> {
+        assert!(index <= self.length);
+        self.start.offset(index)
+    }
+
+    pub fn len(&self) -> usize {
+        self.length
+    }
 }
 
 impl<T: Copy> DeviceBuffer<T> {
     pub fn zeros(cuda: &Cuda, length: usize) -> Result<Self> {
-        let bytes = (length * size_of::<T>()).max(1);
+        let bytes = length.saturating_mul(size_of::<T>()).max(1);
         // SAFETY: the memory is cleared before use. It is not pool memory, which IPC cannot share.
         let address = unsafe { result::malloc_sync(bytes) }
             .or_cuda(format_args!("allocate {} on the GPU", text::bytes(bytes as u64)))?;
         let stream = cuda.stream.clone();
-        let mut buffer =
-            Self { address: Address(address), length, shared: false, stream, values: PhantomData };
+        let mut buffer = Self { start: Pointer(address, PhantomData), length, shared: false.into(), stream };
         buffer.clear_first(length)?;
         buffer.stream.synchronize()?;
         Ok(buffer)
@@ -55,7 +83,7 @@ impl<T: Copy> DeviceBuffer<T> {
 
     /// Sets the values from `start` on, after the main stream's work, and waits for that.
     pub fn upload(&self, start: usize, values: &[T]) -> Result<()> {
-        assert!(start + values.len() <= self.length);
+        assert!(start <= self.length && values.len() <= self.length - start);
         if !values.is_empty() {
             // SAFETY: the range was checked, and the copy ends before `values` is given back.
             unsafe { result::memcpy_htod_async(self.at(start).0, values, self.stream.raw()) }
@@ -64,25 +92,11 @@ impl<T: Copy> DeviceBuffer<T> {
         self.stream.synchronize()
     }
 
-    pub fn address(&self) -> Address {
-        self.address
-    }
-
-    /// The address of a value.
-    pub fn at(&self, index: usize) -> Address {
-        assert!(index <= self.length);
-        self.address.advanced(index * size_of::<T>())
-    }
-
-    pub fn len(&self) -> usize {
-        self.length
-    }
-
     /// Queues zeroing on the main stream.
     pub fn clear_first(&mut self, count: usize) -> Result<()> {
         assert!(count <= self.length);
         // SAFETY: the range was checked.
-        unsafe { result::memset_d8_async(self.address.0, 0, count * size_of::<T>(), self.stream.raw()) }
+        unsafe { result::memset_d8_async(self.start.0, 0, count * size_of::<T>(), self.stream.raw()) }
             .or_cuda("clear memory")
     }
 
@@ -100,7 +114,7 @@ impl<T: Copy> DeviceBuffer<T> {
     where
         T: Pod,
     {
-        assert!(start + values.len() <= self.length);
+        assert!(start <= self.length && values.len() <= self.length - start);
         if !values.is_empty() {
             // SAFETY: the range was checked, and the copy ends before `values` is given back.
             unsafe { result::memcpy_dtoh_async(values, self.at(start).0, self.stream.raw()) }
@@ -110,27 +124,30 @@ impl<T: Copy> DeviceBuffer<T> {
     }
 
     /// A handle by which another process on this node can open the memory.
-    pub fn share(&mut self) -> Result<IpcHandle> {
+    pub fn share(&self) -> Result<IpcHandle> {
         let mut handle = sys::CUipcMemHandle { reserved: [0; 64] };
         // SAFETY: the address starts an allocation.
-        unsafe { sys::cuIpcGetMemHandle(&mut handle, self.address.0) }
+        unsafe { sys::cuIpcGetMemHandle(&mut handle, self.start.0) }
             .result()
             .or_cuda("share memory through IPC")?;
-        self.shared = true;
+        self.shared.set(true);
         Ok(IpcHandle(bytemuck::cast_slice(&handle.reserved).to_vec()))
     }
 
     /// Declares that every other process has closed the memory.
-    pub fn unshare(&mut self) {
-        self.shared = false;
+    ///
+    /// # Safety
+    /// It must be so, as the memory can then be freed.
+    pub unsafe fn unshare(&self) {
+        self.shared.set(false);
     }
 }
 
 impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
-        if !self.shared {
+        if !self.shared.get() {
             // SAFETY: this is the only owner, and the call waits for the GPU's work.
-            unsafe { result::free_sync(self.address.0) }.ok();
+            unsafe { result::free_sync(self.start.0) }.ok();
         }
     }
 }
@@ -140,7 +157,7 @@ unsafe impl<T> MessageMemory for DeviceBuffer<T> {
     const ON_HOST: bool = false;
 
     fn address(&mut self) -> *mut u8 {
-        self.address.0 as *mut u8
+        self.start.0 as *mut u8
     }
 
     fn bytes(&self) -> usize {
@@ -163,8 +180,8 @@ impl PinnedBuffer {
         Ok(Self { start: start.cast(), bytes, _context: cuda.context.clone() })
     }
 
-    pub fn address(&self) -> Address {
-        Address(self.start as u64)
+    pub fn pointer(&self) -> Pointer<u8> {
+        Pointer(self.start as u64, PhantomData)
     }
 
     pub fn len(&self) -> usize {
@@ -197,7 +214,7 @@ pub struct IpcHandle(Vec<u8>);
 
 /// Another process's device memory, opened here.
 pub struct PeerMemory {
-    address: Address,
+    start: Pointer<u8>,
     _context: Rc<Context>,
 }
 
@@ -210,17 +227,17 @@ impl PeerMemory {
         // SAFETY: the driver checks the handle.
         let status = unsafe { sys::cuIpcOpenMemHandle_v2(&mut address, raw, enable_peer_access) };
         status.result().or_cuda("open a neighbor's memory through IPC")?;
-        Ok(Self { address: Address(address), _context: cuda.context.clone() })
+        Ok(Self { start: Pointer(address, PhantomData), _context: cuda.context.clone() })
     }
 
-    pub fn address(&self) -> Address {
-        self.address
+    pub fn pointer(&self) -> Pointer<u8> {
+        self.start
     }
 }
 
 impl Drop for PeerMemory {
     fn drop(&mut self) {
         // SAFETY: this is the only owner, and the streams that write here have been drained.
-        unsafe { sys::cuIpcCloseMemHandle(self.address.0) };
+        unsafe { sys::cuIpcCloseMemHandle(self.start.0) };
     }
 }

@@ -11,12 +11,13 @@ mod kernel;
 mod layout;
 mod memory;
 mod nvrtc;
+mod signature;
 mod stream;
 mod strips;
 mod transfer;
+mod untyped;
 
 use std::borrow::Cow;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -28,12 +29,15 @@ pub use self::fft::LibraryFft;
 use self::gpu::Context;
 pub use self::gpu::{Gpu, gpus};
 pub use self::graph::Graph;
-pub use self::kernel::{Argument, Kernel, Launch, Module, Shortened};
+pub use self::kernel::{Kernel, Launch, Module};
 pub use self::layout::{BlockLayout, TileLayout};
-pub use self::memory::{Address, DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffer};
+pub use self::memory::{DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffer, Pointer};
 pub use self::nvrtc::{Program, version as nvrtc_version};
+pub use self::signature::{Assertions, CudaType, Parameters};
 pub use self::stream::{Event, Stream};
 pub use self::strips::Strips;
+pub use self::transfer::GpuSlice;
+pub use self::untyped::{Address, Argument, Shortened};
 use super::{Device, Memory, Real, Value};
 pub use crate::launch;
 use halite_base::{Error, Result};
@@ -97,12 +101,12 @@ impl Device for Cuda {
 
     fn copy<T: Value>(&self, from: &DeviceBuffer<T>, to: &mut DeviceBuffer<T>) -> Result<()> {
         assert_eq!(from.len(), to.len());
-        self.stream.copy(from.address(), to.address(), from.len() * size_of::<T>())
+        // SAFETY: both buffers have that many values, and the host reaches them only through this stream.
+        unsafe { self.stream.copy(from.pointer(), to.pointer(), from.len()) }
     }
 
     fn memory<'a, T: Real>(&'a self, buffer: &'a mut DeviceBuffer<T>, start: usize) -> Memory<'a> {
-        assert!(start < buffer.len());
-        Memory::Gpu(self, buffer.address().advanced(start * size_of::<T>()), PhantomData)
+        Memory::Gpu(GpuSlice::new(self, buffer, start))
     }
 }
 

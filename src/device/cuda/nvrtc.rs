@@ -8,6 +8,7 @@ use cudarc::nvrtc::{result, sys};
 
 use include_dir::Dir;
 
+use super::{Assertions, Parameters};
 use crate::Real;
 use halite_base::{Context, Error, Result};
 
@@ -18,12 +19,19 @@ pub struct Program {
     generated: BTreeMap<&'static str, String>,
     definitions: Vec<String>,
     contracts: bool,
+    assertions: Assertions,
 }
 
 impl Program {
     /// `path` is that of a file under `kernels/`.
     pub fn new<T: Real>(path: &'static str) -> Self {
-        let program = Self { path, generated: BTreeMap::new(), definitions: Vec::new(), contracts: false };
+        let program = Self {
+            path,
+            generated: BTreeMap::new(),
+            definitions: Vec::new(),
+            contracts: false,
+            assertions: Assertions::default(),
+        };
         program.define_type("real", T::CUDA_NAME)
     }
 
@@ -47,6 +55,13 @@ impl Program {
         self
     }
 
+    /// Makes the program compile only if it has the kernel `name`, with the parameters `P`.
+    pub fn expecting<P: Parameters>(mut self, name: &str) -> Self {
+        let parameters = P::declare(&mut self.assertions).join(", ");
+        self.assertions.require(format!("signature::alike<decltype({name}), void({parameters})>"));
+        self
+    }
+
     fn with_definition(mut self, name: &str, value: impl Display) -> Self {
         self.definitions.push(format!("-D{name}={value}"));
         self
@@ -56,20 +71,24 @@ impl Program {
         self.path
     }
 
-    /// The source, and then each header that it includes.
-    fn files<'a>(&'a self, kernels: &'a Dir<'_>) -> Result<Vec<(&'a str, &'a str)>> {
-        let (mut paths, mut files) = (vec![self.path], Vec::new());
-        while let Some(&path) = paths.get(files.len()) {
-            let built_in = || kernels.get_file(path)?.contents_utf8();
-            let text = self.generated.get(path).map(String::as_str).or_else(built_in);
-            let text = text.ok_or_else(|| Error::failed(format!("this program lacks kernels/{path}")))?;
-            files.push((path, text));
+    /// The source with the host's assertions at its end, and then each header that it includes.
+    fn files(&self, kernels: &Dir<'_>) -> Result<Vec<(String, String)>> {
+        let (mut paths, mut files) = (vec![self.path.to_owned()], Vec::new());
+        while let Some(path) = paths.get(files.len()).cloned() {
+            let built_in = || kernels.get_file(&path)?.contents_utf8();
+            let text = self.generated.get(&*path).map(String::as_str).or_else(built_in);
+            let mut text =
+                text.ok_or_else(|| Error::failed(format!("this program lacks kernels/{path}")))?.to_owned();
+            if files.is_empty() {
+                text += &self.assertions.to_cuda();
+            }
             for header in text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next())
             {
-                if !paths.contains(&header) {
-                    paths.push(header);
+                if !paths.iter().any(|path| path == header) {
+                    paths.push(header.into());
                 }
             }
+            files.push((path, text));
         }
         Ok(files)
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cudarc::driver::{result, sys};
 
-use super::{Address, Context, Cuda, OrCuda};
+use super::{Context, Cuda, OrCuda, Pointer};
 use halite_base::Result;
 
 struct OwnedStream {
@@ -52,26 +52,36 @@ impl Stream {
     }
 
     /// Copies between any two of device, pinned and peer memory.
-    pub fn copy(&self, from: Address, to: Address, bytes: usize) -> Result<()> {
+    ///
+    /// # Safety
+    /// Both places must have `count` values, which the host leaves alone until the copy is done.
+    pub unsafe fn copy<T>(&self, from: Pointer<T>, to: Pointer<T>, count: usize) -> Result<()> {
+        let bytes = count * size_of::<T>();
         if bytes == 0 {
             return Ok(());
         }
-        // SAFETY: addresses come only from the driver's allocations, which are freed only once idle.
+        // SAFETY: the caller vouches for both places.
         unsafe { sys::cuMemcpyAsync(to.0, from.0, bytes, self.raw()) }.result().or_cuda("copy memory")
     }
 
     /// Sets a 32-bit flag, after everything earlier in this stream has become visible.
-    pub fn raise_flag(&self, flag: Address, value: u32) -> Result<()> {
-        // SAFETY: as for `copy`.
+    ///
+    /// # Safety
+    /// The flag must be allocated.
+    pub unsafe fn raise_flag(&self, flag: Pointer<u32>, value: u32) -> Result<()> {
+        // SAFETY: the caller vouches for the flag.
         unsafe { sys::cuStreamWriteValue32_v2(self.raw(), flag.0, value, 0) }.result().or_cuda("set a flag")
     }
 
     /// Holds this stream until a flag has reached `value`. The comparison survives wrapping around.
-    pub fn await_flag(&self, flag: Address, value: u32) -> Result<()> {
+    ///
+    /// # Safety
+    /// The flag must be allocated.
+    pub unsafe fn await_flag(&self, flag: Pointer<u32>, value: u32) -> Result<()> {
         use sys::CUstreamWaitValue_flags::{CU_STREAM_WAIT_VALUE_FLUSH, CU_STREAM_WAIT_VALUE_GEQ};
         let flush =
             if self.0.context.gpu.flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
-        // SAFETY: as for `copy`.
+        // SAFETY: the caller vouches for the flag.
         unsafe {
             sys::cuStreamWaitValue32_v2(self.raw(), flag.0, value, CU_STREAM_WAIT_VALUE_GEQ as u32 | flush)
         }

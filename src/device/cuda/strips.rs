@@ -53,9 +53,9 @@ impl Strips {
     }
 
     /// The tiles of the interior and of the border. `stretches` cuts a strip where its kind changes.
-    pub fn tiles<C: Copy>(
+    pub fn tiles<P, C: Copy>(
         &self,
-        kernel: &Kernel,
+        kernel: &Kernel<P>,
         parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
         stretches: impl Fn(Region) -> Vec<(Region, C)>,
         cost: impl Fn(C) -> f64,
@@ -69,9 +69,9 @@ impl Strips {
 
     /// Cuts stretches of strips into tiles that take about equally long, and fill the GPU best. Each stretch comes with what a
     /// row of it costs, and so does each tile, the longest first.
-    fn cut<C: Copy>(
+    fn cut<P, C: Copy>(
         &self,
-        kernel: &Kernel,
+        kernel: &Kernel<P>,
         stretches: &[(Region, C)],
         cost: impl Fn(C) -> f64,
     ) -> Result<Vec<(Region, C)>> {

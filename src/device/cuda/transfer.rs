@@ -1,42 +1,63 @@
 //! Copies of a box between the GPU and dense host memory. Along x, everything is in bytes.
 
+use bytemuck::Pod;
 use cudarc::driver::sys;
-
-use super::{Address, OrCuda, PinnedBuffer, Stream};
 use halite_base::Result;
 use halite_grid::{View, X, Y, Z};
 
-impl Stream {
-    pub fn upload_box(&self, values: &[u8], field: Address, view: View, size: [usize; 3]) -> Result<()> {
-        assert_eq!(values.len(), size.iter().product::<usize>());
-        self.copy_box(field, view, size, values.as_ptr().cast_mut(), true)
+use super::{Cuda, DeviceBuffer, OrCuda, PinnedBuffer, Pointer, Stream};
+
+/// Part of a buffer on the GPU, which stays borrowed.
+pub struct GpuSlice<'a> {
+    pub cuda: &'a Cuda,
+    start: Pointer<u8>,
+    bytes: usize,
+}
+
+impl<'a> GpuSlice<'a> {
+    /// The buffer from value `start` on.
+    pub fn new<T: Pod>(cuda: &'a Cuda, buffer: &'a mut DeviceBuffer<T>, start: usize) -> Self {
+        Self { cuda, start: buffer.at(start).cast(), bytes: (buffer.len() - start) * size_of::<T>() }
     }
 
-    pub fn download_box<'a>(
+    /// The start of the slice, which must have `count` values.
+    pub fn pointer<T>(&self, count: usize) -> Pointer<T> {
+        assert!(count <= self.bytes / size_of::<T>());
+        self.start.cast()
+    }
+
+    pub fn upload_box(&self, values: &[u8], view: View, size: [usize; 3]) -> Result<()> {
+        assert_eq!(values.len(), View::dense(0, size).end(size));
+        // SAFETY: the values fill the box, and an upload only reads them.
+        unsafe { self.copy_box(&self.cuda.stream, view, size, values.as_ptr().cast_mut(), true) }
+    }
+
+    pub fn download_box<'b>(
         &self,
-        field: Address,
+        stream: &Stream,
         view: View,
         size: [usize; 3],
-        to: &'a mut PinnedBuffer,
-    ) -> Result<&'a [u8]> {
-        let (start, bytes) = (to.address().0 as *mut u8, size.iter().product());
+        to: &'b mut PinnedBuffer,
+    ) -> Result<&'b [u8]> {
+        let (start, bytes) = (to.pointer().0 as *mut u8, View::dense(0, size).end(size));
         assert!(bytes <= to.len());
-        self.copy_box(field, view, size, start, false)?;
-        // SAFETY: the copy has filled these bytes of a buffer that stays borrowed.
-        Ok(unsafe { std::slice::from_raw_parts(start, bytes) })
+        // SAFETY: the buffer has room for the box, which the copy fills, and it stays borrowed.
+        unsafe {
+            self.copy_box(stream, view, size, start, false).map(|()| std::slice::from_raw_parts(start, bytes))
+        }
     }
 
-    /// Waits for the copy.
-    fn copy_box(
+    /// Waits for the copy. `host` must have the box's bytes.
+    unsafe fn copy_box(
         &self,
-        field: Address,
+        stream: &Stream,
         view: View,
         size: [usize; 3],
         host: *mut u8,
         upload: bool,
     ) -> Result<()> {
         use sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST};
-        let device = field.advanced(view.start).0;
+        let device = self.pointer::<u8>(view.end(size)).offset(view.start).0;
         let on_device = (CU_MEMORYTYPE_DEVICE, view.row, view.plane / view.row);
         let on_host = (CU_MEMORYTYPE_HOST, size[X], size[Y]);
         let (from, to) = if upload { (on_host, on_device) } else { (on_device, on_host) };
@@ -67,16 +88,16 @@ impl Stream {
             Height: size[Y],
             Depth: size[Z],
         };
-        // SAFETY: the callers checked the host's length, and the copy ends before they return.
+        // SAFETY: the box lies in the slice, the caller vouches for the host's bytes, and the copy ends below.
         let status = unsafe {
             // A pitch must be under 2 GiB, which a single row has no need of.
             match (size[Y] * size[Z], upload) {
-                (1, true) => sys::cuMemcpyHtoDAsync_v2(device, host.cast(), copy.WidthInBytes, self.raw()),
-                (1, false) => sys::cuMemcpyDtoHAsync_v2(host.cast(), device, copy.WidthInBytes, self.raw()),
-                _ => sys::cuMemcpy3DAsync_v2(&copy, self.raw()),
+                (1, true) => sys::cuMemcpyHtoDAsync_v2(device, host.cast(), copy.WidthInBytes, stream.raw()),
+                (1, false) => sys::cuMemcpyDtoHAsync_v2(host.cast(), device, copy.WidthInBytes, stream.raw()),
+                _ => sys::cuMemcpy3DAsync_v2(&copy, stream.raw()),
             }
         };
         status.result().or_cuda("copy a field")?;
-        self.synchronize()
+        stream.synchronize()
     }
 }

@@ -41,7 +41,7 @@ struct Melt<T: Real, B: Backend<T>> {
     statistics: Statistics<B::Device, T>,
     /// These two only if the output needs them.
     analysis: Option<Analysis<B::Device, T, B::Tally>>,
-    masker: Option<Masker>,
+    masker: Option<Masker<T>>,
     domains: Domains,
     psi: Buffer<B, T>,
     /// Between steps the analyses work in it.
@@ -79,8 +79,7 @@ pub fn start<T: Real, B: Backend<T>>(
     let analysis = layout
         .map(|layout| Analysis::connect(device, comm, (params, contents), layout, site.halos))
         .transpose()?;
-    let masker =
-        domains::outputs::has_any(contents).then(|| Masker::new::<T>(site.cuda, &block, params.domains));
+    let masker = domains::outputs::has_any(contents).then(|| Masker::new(site.cuda, &block, params.domains));
     Ok(Box::new(Melt {
         analysis,
         masker: comm.agree(masker.transpose())?,
@@ -273,9 +272,9 @@ impl<T: Real, B: Backend<T>> Series for Melt<T, B> {
         let (offset, needs_spectrum) =
             (self.params.flow.offset_at(self.step), needs_spectrum(&self.contents, due));
         if let Some(masker) = self.masker.as_ref().filter(|_| self.domains.has_work(due)) {
-            let mask = self.comm.or_abort(
-                masker.mask::<T>(&self.cpu.pool, self.device.stored(&mut self.psi, self.block, 0)),
-            )?;
+            let mask = self
+                .comm
+                .or_abort(masker.mask(&self.cpu.pool, self.device.stored(&mut self.psi, self.block, 0)))?;
             entry = self.domains.examine(mask, domains::Instant { time: self.moment().time, offset }, due);
         }
         entry.add_scalars([(OFFSET, offset)]);

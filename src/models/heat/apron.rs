@@ -26,7 +26,7 @@ impl Apron {
         let own = |stencil: &Stencil, node| -> [f64; COLUMNS] {
             std::array::from_fn(|column| if column < columns { stencil.lane(node).get(column) } else { 0.0 })
         };
-        let received = borders.trade(comm, |place| own(stencil, padded.cell_at(place)))?;
+        let received = borders.exchange(comm, |place| own(stencil, padded.cell_at(place)))?;
         let received: HashMap<_, _> =
             borders.received().map(|place| padded.cell_at(place)).zip(received).collect();
 

@@ -183,7 +183,8 @@ impl Assembly {
         let (stencil, grid, steps) = (&self.stencil, params.grid, self.stencil.steps());
         let mut is_held = vec![false; stencil.block.stored()];
         self.ledger.held.iter().for_each(|held| is_held[held.node] = true);
-        for (ghost, flag) in borders.received().zip(borders.trade(comm, |node| u32::from(is_held[node]))?) {
+        for (ghost, flag) in borders.received().zip(borders.exchange(comm, |node| u32::from(is_held[node]))?)
+        {
             is_held[ghost] = flag == 1;
         }
         let local = stencil.block.local();

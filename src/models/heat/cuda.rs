@@ -73,7 +73,7 @@ impl<T: Real> PassLayout<T> {
             from: address(pass.from),
             to: address(pass.to),
             loads: pass.loads.map(|load| load.map_or(Address::NULL, address)),
-            tally: arrays.tallies.at(pass.tally),
+            tally: arrays.tallies.at(pass.tally).cast(),
             scale: pass.scale,
             number: T::from_f64(pass.number),
             has_own_load: pass.has_own_load.into(),

@@ -1,14 +1,17 @@
 //! The most that this machine can do, as measured now.
 
+#![allow(unsafe_code)]
+
 use std::hint::black_box;
 use std::time::Instant;
 
+use num_complex::Complex64;
 use serde::Serialize;
 
 use halite_base::Result;
 use halite_device::cpu::Cpu;
 use halite_device::cpu::simd::{Lanes, VectorLoop};
-use halite_device::cuda::{Cuda, Launch, Module, Program, launch};
+use halite_device::cuda::{Cuda, Kernel, Launch, Pointer, Program};
 use halite_device::{Device, Number, Real};
 use halite_driver::Machine;
 
@@ -62,22 +65,27 @@ fn program<T: Real>() -> Program {
 }
 
 fn copy_on_gpu(cuda: &Cuda, quads: usize) -> Result<f64> {
-    let kernel = Module::load(cuda, &program::<f64>())?.kernel("copy_quads")?;
-    let (from, to) = (cuda.zeros::<[u32; 4]>(quads)?, cuda.zeros::<[u32; 4]>(quads)?);
+    let kernel: Kernel<(Pointer<Complex64>, Pointer<Complex64>, usize)> =
+        Kernel::load(cuda, program::<f64>(), "copy_quads")?;
+    let (from, to) = (cuda.zeros(quads)?, cuda.zeros(quads)?);
     best_rate(|rounds| {
         for _ in 0..rounds {
-            launch!(kernel, &cuda.stream, Launch::over(quads, THREADS); from.address(), to.address(), quads as u64)?;
+            let arguments = (from.pointer(), to.pointer(), quads);
+            // SAFETY: both buffers have that many quads.
+            unsafe { kernel.launch(&cuda.stream, Launch::over(quads, THREADS), arguments) }?;
         }
         cuda.drain().map(|()| 32 * quads * rounds)
     })
 }
 
 fn flops_on_gpu<T: Real>(cuda: &Cuda) -> Result<f64> {
-    let kernel = Module::load(cuda, &program::<T>())?.kernel("multiply_add")?;
+    let kernel: Kernel<(Pointer<T>, T, u32)> = Kernel::load(cuda, program::<T>(), "multiply_add")?;
     let threads = kernel.resident_blocks(THREADS)? * THREADS;
     let sums = cuda.zeros::<T>(threads)?;
     best_rate(|rounds| {
-        launch!(kernel, &cuda.stream, Launch::over(threads, THREADS); sums.address(), T::from_f64(0.5), rounds as u32)?;
+        let arguments = (sums.pointer(), T::from_f64(0.5), rounds as u32);
+        // SAFETY: there is a sum for each thread.
+        unsafe { kernel.launch(&cuda.stream, Launch::over(threads, THREADS), arguments) }?;
         cuda.drain().map(|()| 2 * CHAINS * threads * rounds)
     })
 }

@@ -37,7 +37,14 @@ const MPI_ENVIRONMENT: [(&str, &str); 8] = [
 pub const WAVES: &str = "0.6*sin(0.7*x + 1.3*y + 0.4*z)*cos(0.3*x*y - 1.1*z)";
 
 pub fn program() -> String {
-    std::env::var("HALITE_TEST_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_halite").into())
+    std::env::var("HALITE_TEST_PROGRAM").unwrap_or_else(|_| built("halite"))
+}
+
+/// A program of the build that these tests belong to.
+fn built(name: &str) -> String {
+    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    assert!(path.exists(), "{} is missing; scripts/test builds it", path.display());
+    path.to_str().unwrap().into()
 }
 
 /// Says that the calling test is skipped, past the harness's capture.

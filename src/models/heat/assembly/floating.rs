@@ -34,7 +34,7 @@ pub fn drop_or_refuse(
     // Each round carries the news across one more face between blocks.
     while comm.max([is_anchored.contains(&false).into()]) == [1] {
         let news =
-            borders.trade(comm, |node| u32::from(part_at(node).is_some_and(|part| is_anchored[part])))?;
+            borders.exchange(comm, |node| u32::from(part_at(node).is_some_and(|part| is_anchored[part])))?;
         let anchored =
             borders.received().zip(news).filter(|&(_, flag)| flag == 1).filter_map(|(node, _)| part_at(node));
         let fresh = anchored.filter(|&part| !std::mem::replace(&mut is_anchored[part], true)).count();

@@ -100,7 +100,7 @@ impl March {
             block: (&lattice.block).into(),
             bricks: lattice.bricks.address(),
             index: self.index.address(),
-            tallies: std::array::from_fn(|n| arrays.tallies.at(pass(n).tally)),
+            tallies: std::array::from_fn(|n| arrays.tallies.at(pass(n).tally).cast()),
             colors: std::array::from_fn(|n| pass(n).color.unwrap_or(0) as i32),
             number: passes[0].number,
             common: self.common.map(|value| T::from_f64(value) + T::ZERO),

@@ -95,7 +95,7 @@ pub fn coarsen<G: Graph, B: Blocks>(comm: &Comm, pool: &Pool, finer: Finer<'_, G
         }
     }
     let mut parents = assign_parents(pool, finer.is_free.len(), &pieces);
-    let remote = finer.borders.trade(comm, |node| parents[node])?;
+    let remote = finer.borders.exchange(comm, |node| parents[node])?;
     let borders = match is_gathered {
         true => {
             finer.borders.received().zip(remote).for_each(|(ghost, parent)| parents[ghost] = parent);

@@ -99,7 +99,13 @@ impl Algebra<Cuda> for GpuAlgebra {
     fn run(&mut self, batch: usize, _: &mut [DeviceBuffer<f64>], _: &[DeviceBuffer<u32>]) -> Result<()> {
         match &self.batches[batch] {
             Batch::Launches(launches) => self.launch(launches),
-            Batch::Graph(graph) => graph.launch(),
+            Batch::Graph(graph) => {
+                #[allow(unsafe_code)]
+                // SAFETY: the graph is dropped with the vectors that it names.
+                unsafe {
+                    graph.launch()
+                }
+            }
         }
     }
 }
@@ -179,7 +185,7 @@ impl GpuAlgebra {
                 lists[nodes].len(),
                 [0; 2],
                 &[nodes],
-                &[at(vector), vectors[vector].at(start)],
+                &[at(vector), vectors[vector].at(start).cast()],
             ),
             Op::Solve { count, inverse, from, to } => {
                 made(Code::Solve, count, [0; 2], &[], &[at(from), at(to), at(inverse)])

@@ -277,7 +277,7 @@ fn mark_unknowns(comm: &Comm, pool: &Pool, stencil: &Stencil, borders: &Borders)
         flags.iter().map(|&flag| u64::from(flag)).sum::<u64>()
     };
     let unknowns = pool.install(|| is_free.par_chunks_mut(width).enumerate().map(mark_row).sum());
-    for (ghost, flag) in borders.received().zip(borders.trade(comm, |node| u32::from(is_free[node]))?) {
+    for (ghost, flag) in borders.received().zip(borders.exchange(comm, |node| u32::from(is_free[node]))?) {
         is_free[ghost] = flag == 1;
     }
     Ok((is_free, unknowns))

@@ -84,7 +84,11 @@ impl<T: Real> Batched<T> {
             u32::from(pass.turns),
         );
         let transform = |is_forward| {
-            self.transform.as_ref().expect("a pass that transforms has a plan").launch(values, is_forward)
+            #[allow(unsafe_code)]
+            // SAFETY: the plan was made for these lines.
+            unsafe {
+                self.transform.as_ref().expect("a pass that transforms has a plan").launch(values, is_forward)
+            }
         };
         let count = sheet.own(along).len();
         for first in (0..count).step_by(self.lines) {
