@@ -2,6 +2,7 @@
 
 mod buffer;
 pub mod host;
+mod loops;
 mod pool;
 mod rows;
 pub mod simd;
@@ -9,8 +10,6 @@ pub mod simd;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
-
-use rayon::prelude::*;
 
 pub use self::buffer::HostBuffer;
 pub use self::pool::{PerThread, Pool, TileWriter};
@@ -61,8 +60,8 @@ impl Device for Cpu {
     }
 
     fn write<T: Value>(&self, buffer: &mut HostBuffer<T>, start: usize, values: &[T]) -> Result<()> {
-        let pieces = buffer[start..][..values.len()].par_chunks_mut(PIECE).zip(values.par_chunks(PIECE));
-        self.pool.install(|| pieces.for_each(|(to, from)| to.copy_from_slice(from)));
+        let copy = |piece: usize, to: &mut [T]| to.copy_from_slice(&values[piece * PIECE..][..to.len()]);
+        self.pool.for_chunks(&mut buffer[start..][..values.len()], PIECE, 1, copy);
         Ok(())
     }
 

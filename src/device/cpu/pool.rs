@@ -1,15 +1,14 @@
 //! The thread pool, and safe parallel writes to one array.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::Real;
 use halite_base::{Context, Result};
-use halite_grid::{Precision, Region, Tiles, View, X, Y, Z};
+use halite_grid::{Region, Tiles, View, X, Y, Z};
 
 /// On a cache line of its own.
 #[repr(align(128))]
@@ -27,11 +26,12 @@ impl Pool {
         Ok(Self { threads })
     }
 
+    #[inline]
     pub fn threads(&self) -> usize {
         self.threads.current_num_threads()
     }
 
-    /// Runs rayon's parallel iterators on this pool.
+    /// Runs rayon's sorts and joins on this pool. For a loop, `loops.rs` compiles to far less code.
     pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
         let (mut work, mut result) = (Some(work), None);
         self.install_erased(&mut || result = work.take().map(|work| work()));
@@ -41,26 +41,6 @@ impl Pool {
     /// Rayon's entry into a pool is much code, which this compiles once for all callers.
     fn install_erased(&self, work: &mut (dyn FnMut() + Send)) {
         self.threads.install(work);
-    }
-
-    /// `Vec::resize`, by all threads. Where slab follows slab, one thread's clearing would take longer than their work.
-    pub fn resize<T: Copy + Send + Sync>(&self, values: &mut Vec<T>, length: usize, value: T) {
-        match length.saturating_sub(values.len()) {
-            0 => values.truncate(length),
-            more => {
-                self.install(|| values.par_extend(rayon::iter::repeat_n(value, more).with_min_len(1 << 14)))
-            }
-        }
-    }
-
-    /// The values in a run's precision: themselves, or a copy in `room`.
-    pub fn rounded<'a, T: Real>(&self, values: &'a [f64], room: &'a mut Vec<T>) -> &'a [T] {
-        if T::PRECISION == Precision::F64 {
-            return bytemuck::cast_slice(values);
-        }
-        let rounded = values.par_iter().with_min_len(1 << 14).map(|&value| T::from_f64(value));
-        self.install(|| rounded.collect_into_vec(room));
-        room
     }
 
     /// Runs `work(thread)` once on every thread.
@@ -113,9 +93,9 @@ impl Pool {
         between: &mut dyn FnMut(),
         work: impl Fn(usize, [TileWriter<'_, T>; N]) + Sync,
     ) {
-        let arrays = arrays.map(|values| (SharedArray(values.as_mut_ptr()), values.len()));
+        let arrays = arrays.map(|values| (values.len(), SharedArray::new(values)));
         self.share_out(tiles.len(), between, &|thread, index| {
-            let writers = arrays.each_ref().map(|(array, length)| {
+            let writers = arrays.each_ref().map(|(length, array)| {
                 assert!(!stacked || tiles[index].range(Z) == (0..1));
                 let tile = if stacked {
                     tiles[index].with(Z, 0..(length / view.plane) as isize)
@@ -128,24 +108,38 @@ impl Pool {
                 let [columns, rows, planes] = place.end.map(|end| end as usize);
                 assert!(columns <= view.row && rows.saturating_mul(view.row) <= view.plane);
                 assert!(planes.saturating_mul(view.plane).saturating_add(view.start) <= *length);
-                TileWriter { tile, view: view.advanced(place.start), array, values: PhantomData }
+                TileWriter { tile, view: view.advanced(place.start), array }
             });
             work(thread, writers);
         });
     }
 }
 
-struct SharedArray<T>(*mut T);
+/// An array of which several threads write disjoint parts.
+pub(super) struct SharedArray<'a, T>(*mut T, PhantomData<&'a mut [T]>);
 
-// SAFETY: threads reach the array only through writers of disjoint tiles.
-unsafe impl<T: Send> Sync for SharedArray<T> {}
+// SAFETY: threads reach the array only through `part`, whose callers keep the parts apart.
+unsafe impl<T: Send> Sync for SharedArray<'_, T> {}
+
+impl<'a, T> SharedArray<'a, T> {
+    pub fn new(values: &'a mut [T]) -> Self {
+        Self(values.as_mut_ptr(), PhantomData)
+    }
+
+    /// # Safety
+    /// The range must lie in the array, and overlap no other part that is in use.
+    #[inline(always)]
+    pub unsafe fn part(&self, range: Range<usize>) -> &'a mut [T] {
+        // SAFETY: the caller vouches for the range.
+        unsafe { std::slice::from_raw_parts_mut(self.0.add(range.start), range.end - range.start) }
+    }
+}
 
 /// The right to write one tile of an array whose other tiles other threads are writing.
 pub struct TileWriter<'a, T> {
     tile: Region,
     view: View,
-    array: &'a SharedArray<T>,
-    values: PhantomData<&'a mut [T]>,
+    array: &'a SharedArray<'a, T>,
 }
 
 impl<T> TileWriter<'_, T> {
@@ -165,7 +159,7 @@ impl<T> TileWriter<'_, T> {
         let start = self.view.advanced([0, j - self.tile.start[Y], k - self.tile.start[Z]]).start;
         // SAFETY: the row lies in the tile, which `write_tiles` found to lie in the array. `Tiles`
         // never overlap, and each has one writer.
-        unsafe { std::slice::from_raw_parts_mut(self.array.0.add(start), self.tile.range(X).len()) }
+        unsafe { self.array.part(start..start + self.tile.range(X).len()) }
     }
 }
 
@@ -184,5 +178,36 @@ impl<T> PerThread<T> {
 
     pub fn of(&self, thread: usize) -> MutexGuard<'_, T> {
         self.0[thread].lock().expect("a panic ends the job")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nested_walk_hands_no_tile_out_twice() {
+        let pool = Pool::new(3).unwrap();
+        let walk = |values: &mut [u32], also: &(dyn Fn() + Sync)| {
+            let size = [values.len(), 1, 1];
+            let tiles = Tiles::cut(&[Region::of_size(size)], |_| [1; 3]);
+            pool.write_tiles(
+                &tiles,
+                [values],
+                (View::dense(0, size), [0; 3], false),
+                &mut || (),
+                |_, [mut tile]| {
+                    tile.row(0, 0)[0] += 1;
+                    also();
+                },
+            );
+        };
+        let (mut visits, calls) = ([0; 40], AtomicUsize::new(0));
+        walk(&mut visits, &|| {
+            if calls.fetch_add(1, Ordering::Relaxed) == 30 {
+                walk(&mut [0; 3], &|| ());
+            }
+        });
+        assert_eq!(visits, [1; 40]);
     }
 }

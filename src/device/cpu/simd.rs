@@ -28,7 +28,7 @@ impl Simd {
             Level::Avx2(_) => return Self::Avx2,
             _ => {}
         }
-        Self::Sse
+        if cfg!(target_arch = "x86_64") { Self::Scalar } else { Self::Sse }
     }
 
     pub fn name(self) -> &'static str {
@@ -102,9 +102,13 @@ macro_rules! vectorize {
                     }
                 }
                 let _ = level;
-                dispatch!(Level::baseline(), token => match simd {
-                    Simd::Scalar => run_scalar(token, work),
-                    _ => run::<_, $narrow<_>, _, $lanes>(token, work),
+                dispatch!(Level::baseline(), token => {
+                    // Without a fused multiply-add, vectors would only imitate it lane by lane.
+                    #[cfg(not(target_arch = "x86_64"))]
+                    if simd > Simd::Scalar {
+                        return run::<_, $narrow<_>, _, $lanes>(token, work);
+                    }
+                    run_scalar(token, work)
                 })
             }
         }
