@@ -10,7 +10,6 @@ template <class T, bool = __is_enum(T)> struct Plain { using Type = T; };
 template <class T> struct Plain<T, true> { using Type = __underlying_type(T); };
 template <class T> struct Plain<T*, false> { using Type = typename Plain<T>::Type*; };
 template <class T> struct Plain<const T*, false> : Plain<T*> {};
-template <class T> struct Plain<T* __restrict__, false> : Plain<T*> {};
 template <class T, unsigned long long N> struct Plain<T[N], false> { using Type = typename Plain<T>::Type[N]; };
 template <class... T> struct Plain<void(T...), false> { using Type = void(typename Plain<T>::Type...); };
 
