@@ -1,6 +1,7 @@
 // Order-independent reductions over a block. The twin of src/numerics/statistics.rs.
 // Each warp takes pieces of rows; all totals are integers, so atomics do not change them.
-#include "block.cuh"
+#include "fixed_point.cuh"
+#include "warp.cuh"
 
 constexpr int PIECE = 1024;
 
@@ -19,16 +20,6 @@ __device__ void for_each_cell(const real* field, const Block& block, Visit visit
     }
 }
 
-__device__ void add_across_warp(u64* total, u64 value) {
-    for (int distance = 16; distance; distance /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, distance);
-    if (threadIdx.x == 0) atomicAdd(total, value);
-}
-
-__device__ void max_across_warp(u64* total, u64 value) {
-    for (int distance = 16; distance; distance /= 2) value = max(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
-    if (threadIdx.x == 0) atomicMax(total, value);
-}
-
 __device__ u64 ordered_key(double value) {
     const i64 bits = __double_as_longlong(value);
     return u64(bits) ^ (u64(bits >> 63) | 1ull << 63);
@@ -41,10 +32,8 @@ __device__ u64 cell_hash(double value, u64 cell) {
     return h ^ h >> 31;
 }
 
-__device__ u64 fixed_point(double unit_value) { return u64(i64(unit_value * 1152921504606846976.0) + (1ll << 61)); }
-
 // totals: the complement of the lowest key, the highest key, the checksum.
-extern "C" __global__ void survey(const real* field, Block block, u64* totals) {
+extern "C" __global__ void range_and_hash(const real* field, Block block, u64* totals) {
     u64 not_lowest = 0, highest = 0, checksum = 0;
     for_each_cell(field, block, [&](double value, u64 cell) {
         if (value != value) return;
@@ -52,20 +41,26 @@ extern "C" __global__ void survey(const real* field, Block block, u64* totals) {
         highest = max(highest, ordered_key(value));
         checksum += cell_hash(value, cell);
     });
-    max_across_warp(totals, not_lowest);
-    max_across_warp(totals + 1, highest);
+    not_lowest = warp_max(not_lowest);
+    highest = warp_max(highest);
+    if (threadIdx.x == 0) atomicMax(totals, not_lowest), atomicMax(totals + 1, highest);
     add_across_warp(totals + 2, checksum);
 }
 
-// totals: the two sums, each in three limbs of 21 bits that cannot overflow below 2^43 cells.
+// totals: the limbs of the two sums.
 extern "C" __global__ void moments(const real* field, Block block, double center, double scale, u64* totals) {
-    u64 limbs[2][3] = {};
+    constexpr int LIMBS = 3;
+    constexpr double ONE = 1ull << 60;
+    const FixedPoint fixed = FixedPoint::of(40, 20);
+    Limbs<double, LIMBS> first = {}, second = {};
     for_each_cell(field, block, [&](double value, u64) {
         const double deviation = value != value ? 0 : (value - center) * scale;
-        const u64 terms[2] = {fixed_point(deviation), fixed_point(deviation * deviation)};
-#pragma unroll
-        for (int n = 0; n < 6; n++) limbs[n / 3][n % 3] += terms[n / 3] >> 21 * (n % 3) & 0x1FFFFF;
+        first += fixed.split<LIMBS>(trunc(deviation * ONE));
+        second += fixed.split<LIMBS>(trunc(deviation * deviation * ONE));
     });
 #pragma unroll
-    for (int n = 0; n < 6; n++) add_across_warp(totals + n, limbs[n / 3][n % 3]);
+    for (int n = 0; n < LIMBS; n++) {
+        add_across_warp(totals + n, fixed.counts(first).limb[n]);
+        add_across_warp(totals + LIMBS + n, fixed.counts(second).limb[n]);
+    }
 }

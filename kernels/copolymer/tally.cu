@@ -1,6 +1,7 @@
 // Adds a batch of the spectrum's lines to the sums. The twin of src/models/copolymer/analysis/modes.rs,
 // which explains the structs. A thread takes one segment of a line.
 #include "exact_sum.cuh"
+#include "fixed_point.cuh"
 
 constexpr int SEGMENT = 32, TERMS = 6;
 constexpr double SHELL_ROUNDING = 0.5 + 1e-9;
@@ -21,7 +22,8 @@ struct Column {
 };
 
 struct Constants {
-    double c1, c2, c3, electric[3], b, d, longest, units;
+    double c1, c2, c3, electric[3], b, d, longest;
+    FixedPoint fixed;
     u64 shells, samples, rows, first_column;
 };
 
@@ -29,17 +31,7 @@ struct Windows {
     u64 first_line, xz, columns, yz, rows, end;
 };
 
-struct Sums {
-    u64 whole, fractions;
-
-    __device__ static Sums of(double power, double units_per_power) {
-        const double units = power * units_per_power;
-        const i64 whole = i64(units);
-        return {u64(whole), u64(i64((units - double(whole)) * units_per_power))};
-    }
-    __device__ void operator+=(const Sums& other) { whole += other.whole, fractions += other.fractions; }
-    __device__ void add_to(u64* total) const { atomicAdd(total, whole), atomicAdd(total + 1, fractions); }
-};
+using Sums = Limbs<u64, 2>;
 
 // Gives the mode's shell.
 __device__ u64 weights(const Constants& c, const Wave (&k)[3], double (&terms)[TERMS]) {
@@ -75,7 +67,7 @@ extern "C" __global__ void tally(const double2* values, unsigned width, u64 firs
     u64 shell = 0, shell_modes = 0;
     auto leave_shell = [&] {
         u64* total = totals + TERMS * EXACT_SUM_WORDS + 3 * shell;
-        if (shell_modes && shell < c.shells) in_shell.add_to(total), atomicAdd(total + 2, shell_modes);
+        if (shell_modes && shell < c.shells) in_shell.add_atomically(total), atomicAdd(total + 2, shell_modes);
         in_shell = {}, shell_modes = 0;
     };
     for (u64 sample = first; sample < min(first + SEGMENT, c.samples); sample++) {
@@ -88,16 +80,16 @@ extern "C" __global__ void tally(const double2* values, unsigned width, u64 firs
 #pragma unroll
         for (int n = 0; n < TERMS; n++) sums[n] += terms[n] * power;
         if (next_shell != shell) leave_shell(), shell = next_shell;
-        in_shell += Sums::of(power, c.units), shell_modes += column.copies;
+        in_shell += c.fixed.truncate<2>(power), shell_modes += column.copies;
         if (window_sums) {
-            const Sums fixed = Sums::of(own, c.units);
+            const Sums fixed = c.fixed.truncate<2>(own);
             along_line += fixed;
-            fixed.add_to(window_sums + 2 * (windows.xz + sample * windows.columns + column_place));
-            fixed.add_to(window_sums + 2 * (windows.yz + sample * windows.rows + column.window_row + row_place));
+            fixed.add_atomically(window_sums + 2 * (windows.xz + sample * windows.columns + column_place));
+            fixed.add_atomically(window_sums + 2 * (windows.yz + sample * windows.rows + column.window_row + row_place));
         }
     }
     leave_shell();
-    if (window_sums) along_line.add_to(window_sums + 2 * (line - windows.first_line));
+    if (window_sums) along_line.add_atomically(window_sums + 2 * (line - windows.first_line));
 #pragma unroll
     for (int n = 0; n < TERMS; n++) add_exactly(totals + n * EXACT_SUM_WORDS, sums[n]);
 }

@@ -198,6 +198,7 @@ impl Keys<'_> {
 }
 
 /// Right-handed, in radians.
+#[inline]
 fn turned(mut point: Point, about: usize, angle: f64) -> Point {
     let ((sin, cos), first, second) = (libm::sincos(angle), (about + 1) % 3, (about + 2) % 3);
     (point[first], point[second]) =

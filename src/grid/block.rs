@@ -43,6 +43,7 @@ pub struct Axis {
 }
 
 impl Axis {
+    #[inline]
     pub fn stored(&self) -> usize {
         (self.cells + 2 * self.halo) as usize
     }
@@ -61,6 +62,7 @@ impl Axis {
     }
 
     /// The global index of local cell `i`, taking the lattice as periodic.
+    #[inline]
     pub fn global(&self, i: isize) -> isize {
         (self.origin + i).rem_euclid(self.total)
     }
@@ -76,6 +78,7 @@ impl Axis {
     }
 
     /// Whether the block's low or high face is the lattice's.
+    #[inline]
     pub fn ends_lattice(&self, side: usize) -> bool {
         [self.origin == 0, self.origin + self.cells == self.total][side]
     }
@@ -121,6 +124,7 @@ impl Block {
     }
 
     /// The block's own cells, in local indices.
+    #[inline]
     pub fn local(&self) -> Region {
         Region::of_size(self.axes.map(|axis| axis.cells as usize))
     }
@@ -130,11 +134,13 @@ impl Block {
         Region::new(self.axes.map(|axis| axis.padded_range()))
     }
 
+    #[inline]
     pub fn origin(&self) -> [isize; 3] {
         self.axes.map(|axis| axis.origin)
     }
 
     /// The values in one stored field.
+    #[inline]
     pub fn stored(&self) -> usize {
         self.axes.iter().map(Axis::stored).product()
     }

@@ -12,6 +12,7 @@ pub struct View {
 }
 
 impl View {
+    #[inline]
     pub fn dense(start: usize, size: [usize; 3]) -> Self {
         Self { start, row: size[X], plane: size[X] * size[Y] }
     }

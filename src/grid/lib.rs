@@ -57,6 +57,7 @@ impl Grid {
         Self { shape, on_nodes: false, ..self }
     }
 
+    #[inline]
     pub fn cells(&self) -> u64 {
         self.shape.iter().map(|&n| n as u64).product()
     }
@@ -86,12 +87,14 @@ impl Grid {
     }
 
     /// The coordinate of a cell's center, or of a node; z is 0 on a 2D lattice.
+    #[inline]
     pub fn center(&self, axis: usize, index: isize) -> f64 {
         let within = if self.on_nodes { 0.0 } else { 0.5 };
         if axis < self.dimensions { (index as f64 + within) * self.spacing[axis] } else { 0.0 }
     }
 
     /// A cell's place in C order.
+    #[inline]
     pub fn cell_number(&self, [x, y, z]: [isize; 3]) -> u64 {
         (z as u64 * self.shape[Y] as u64 + y as u64) * self.shape[X] as u64 + x as u64
     }

@@ -13,22 +13,27 @@ pub struct Region {
 }
 
 impl Region {
+    #[inline]
     pub fn new(ranges: [Range<isize>; 3]) -> Self {
         Self { start: from_fn(|axis| ranges[axis].start), end: from_fn(|axis| ranges[axis].end) }
     }
 
+    #[inline]
     pub fn of_size(size: [usize; 3]) -> Self {
         Self { start: [0; 3], end: size.map(|n| n as isize) }
     }
 
+    #[inline]
     pub fn range(&self, axis: usize) -> Range<isize> {
         self.start[axis]..self.end[axis]
     }
 
+    #[inline]
     pub fn size(&self) -> [usize; 3] {
         from_fn(|axis| self.range(axis).len())
     }
 
+    #[inline]
     pub fn cells(&self) -> usize {
         self.size().iter().product()
     }
@@ -37,6 +42,7 @@ impl Region {
         self.cells() == 0
     }
 
+    #[inline]
     pub fn contains(&self, cell: [isize; 3]) -> bool {
         (0..3).all(|axis| self.range(axis).contains(&cell[axis]))
     }
@@ -83,6 +89,7 @@ impl Region {
     }
 
     /// The y and z of each row, in C order.
+    #[inline]
     pub fn rows(&self) -> impl Iterator<Item = (isize, isize)> + use<> {
         let rows = self.range(Y);
         self.range(Z).flat_map(move |z| rows.clone().map(move |y| (y, z)))

@@ -40,16 +40,19 @@ impl Sheet {
     }
 
     /// Whether the plane is a single row.
+    #[inline]
     pub fn is_flat(&self) -> bool {
         self.shape[1] == 1
     }
 
     /// This rank's lines of those that run `along` an axis, by their places on the other.
+    #[inline]
     pub fn own(&self, along: usize) -> Range<usize> {
         let (count, share) = (self.shape[1 - along], self.share[1 - along]);
         (self.rank * share).min(count)..((self.rank + 1) * share).min(count)
     }
 
+    #[inline]
     pub fn block(&self) -> usize {
         self.share[0] * self.share[1]
     }
@@ -59,12 +62,14 @@ impl Sheet {
     }
 
     /// The samples of a line that lie in each block.
+    #[inline]
     pub fn stretches(&self, along: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         let (count, share) = (self.shape[along], self.share[along]);
         (0..count).step_by(share).map(move |start| start..count.min(start + share))
     }
 
     /// Where a line starts within a block, counting lines from this rank's first. Its samples lie `tile` apart.
+    #[inline]
     pub fn line_start(&self, along: usize, line: usize) -> usize {
         line / self.tile * self.tile * self.share[along] + line % self.tile
     }

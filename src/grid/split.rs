@@ -106,6 +106,7 @@ impl Split {
     }
 
     /// The part along `axis` that holds global cell `index`.
+    #[inline]
     pub fn part_holding(&self, axis: usize, index: usize) -> usize {
         let (thin, thick_parts) =
             (self.grid.shape[axis] / self.parts[axis], self.grid.shape[axis] % self.parts[axis]);

@@ -22,6 +22,7 @@ impl Tiles {
 impl Deref for Tiles {
     type Target = [Region];
 
+    #[inline]
     fn deref(&self) -> &[Region] {
         &self.0
     }

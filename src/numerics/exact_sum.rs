@@ -1,4 +1,6 @@
 //! Sums that are exact until they are read, and so do not depend on the order of their terms.
+//!
+//! They take terms of any size. Hot loops with bounded terms use [`FixedPoint`](crate::FixedPoint).
 
 use halite_comm::Comm;
 

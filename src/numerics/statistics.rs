@@ -4,17 +4,28 @@
 //! same bits for any split and backend. A first pass finds the range; a second sums in fixed point
 //! within that range.
 
-use std::marker::PhantomData;
+#![allow(unsafe_code)]
 
-use rayon::prelude::*;
+use std::sync::Mutex;
 
+use crate::FixedPoint;
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_device::cpu::simd::widened;
 use halite_device::cpu::{Cpu, HostBuffer};
-use halite_device::cuda::{Argument, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program};
+use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Launch, Pointer, Program};
 use halite_device::{Device, Real};
-use halite_grid::{Block, X};
+use halite_grid::{Block, X, Y, Z};
+
+/// A deviation, scaled to at most 1, is cut to a whole number of these parts of 1.
+const ONE: f64 = (1u64 << 60) as f64;
+/// Three limbs of 20 bits hold the sum of those numbers for 2⁴³ cells of a rank.
+const LIMBS: usize = 3;
+const LIMB_BITS: i32 = 20;
+const FIXED: FixedPoint = FixedPoint::new(2 * LIMB_BITS, LIMB_BITS);
+
+/// The sums of the deviations and of their squares.
+type Moments = [[u64; LIMBS]; 2];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Summary {
@@ -28,9 +39,9 @@ pub struct Summary {
 pub trait Reducer<D: Device, T: Real>: Sized {
     fn new(device: &D, block: &Block) -> Result<Self>;
     /// The complement of the lowest ordered key, the highest key, and the sum of the cells' hashes.
-    fn survey(&mut self, field: (&D::Buffer<T>, usize)) -> Result<[u64; 3]>;
+    fn range_and_hash(&mut self, field: (&D::Buffer<T>, usize)) -> Result<[u64; 3]>;
     /// The fixed-point sums of (value - center) * scale, and of its square.
-    fn moments(&mut self, field: (&D::Buffer<T>, usize), center: f64, scale: f64) -> Result<[u128; 2]>;
+    fn moments(&mut self, field: (&D::Buffer<T>, usize), center: f64, scale: f64) -> Result<Moments>;
 }
 
 pub trait HasReducer: Device {
@@ -39,34 +50,27 @@ pub trait HasReducer: Device {
 
 pub struct Statistics<D: HasReducer, T: Real> {
     reducer: D::Reducer<T>,
-    cells: u64,
     /// The cells that are not NaN.
     pub active_cells: u64,
 }
 
 impl<D: HasReducer, T: Real> Statistics<D, T> {
     pub fn new(device: &D, block: &Block) -> Result<Self> {
-        Ok(Self {
-            reducer: D::Reducer::new(device, block)?,
-            cells: block.grid.cells(),
-            active_cells: block.grid.cells(),
-        })
+        Ok(Self { reducer: D::Reducer::new(device, block)?, active_cells: block.grid.cells() })
     }
 
     /// A field is a buffer and an index in it. It must be finite, or NaN where it is inactive. Collective.
     pub fn summarize(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<Summary> {
-        let [not_lowest, highest, _] = comm.or_abort(self.reducer.survey(field))?;
+        let [not_lowest, highest, _] = comm.or_abort(self.reducer.range_and_hash(field))?;
         let [not_lowest, highest] = comm.max([not_lowest, highest]);
         let (min, max) = (from_ordered_key(!not_lowest), from_ordered_key(highest));
 
         let center = min.midpoint(max);
         let scale = libm::ldexp(1.0, -libm::frexp((max - center).max(center - min)).1.clamp(-1000, 1022));
-        let [first, second] = comm.or_abort(self.reducer.moments(field, center, scale))?;
-        let [first, second] = [first, second].map(|total| sum_over_ranks(comm, total));
-        let [mean, mean_square] = [first, second].map(|total| {
-            (total as i128 - i128::from(self.cells) * i128::from(FIXED_OFFSET)) as f64
-                / self.active_cells as f64
-                / FIXED_ONE
+        let moments = comm.or_abort(self.reducer.moments(field, center, scale))?;
+        let [mean, mean_square] = moments.map(|limbs| {
+            let own = limbs.iter().fold(0, |upper, &limb| (upper << LIMB_BITS) + i128::from(limb as i64));
+            sum_over_ranks(comm, own as u128) as i128 as f64 / self.active_cells as f64 / ONE
         });
         let std = mean.mul_add(-mean, mean_square).max(0.0).sqrt() / scale;
         Ok(Summary { mean: center + mean / scale, std, min, max })
@@ -74,13 +78,15 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
 
     /// A hash of every value and its place. Collective.
     pub fn checksum(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<u64> {
-        let [.., hashes] = comm.or_abort(self.reducer.survey(field))?;
+        let [.., hashes] = comm.or_abort(self.reducer.range_and_hash(field))?;
         Ok(sum_over_ranks(comm, hashes.into()) as u64)
     }
 }
 
+/// Modulo 2¹²⁸. Collective.
 pub fn sum_over_ranks(comm: &Comm, total: u128) -> u128 {
-    from_limbs(&comm.sum([0, 32, 64, 96].map(|shift| u64::from((total >> shift) as u32))), 32)
+    let words = comm.sum([96, 64, 32, 0].map(|shift| u64::from((total >> shift) as u32)));
+    words.iter().fold(0, |upper, &word| (upper << 32).wrapping_add(word.into()))
 }
 
 /// The least and the largest value of each of `count` groups; NaN for an empty one. Collective.
@@ -95,10 +101,6 @@ pub fn extremes_over_ranks(
     }
     comm.max_each(keys.as_flattened_mut());
     keys.into_iter().map(|[not_lowest, highest]| [!not_lowest, highest].map(from_ordered_key)).collect()
-}
-
-fn from_limbs(limbs: &[u64], bits: u32) -> u128 {
-    limbs.iter().rfold(0, |total, &limb| (total << bits) + u128::from(limb))
 }
 
 /// An integer that sorts as the value does.
@@ -120,15 +122,6 @@ pub fn cell_hash(value: f64, cell: u64) -> u64 {
     hash ^ hash >> 31
 }
 
-const FIXED_ONE: f64 = (1u64 << 60) as f64;
-/// Keeps every term positive.
-const FIXED_OFFSET: i64 = 1 << 61;
-
-#[inline(always)]
-fn fixed_point(unit_value: f64) -> u64 {
-    ((unit_value * FIXED_ONE) as i64).wrapping_add(FIXED_OFFSET) as u64
-}
-
 pub struct HostReducer {
     cpu: Cpu,
     block: Block,
@@ -139,26 +132,37 @@ impl HasReducer for Cpu {
 }
 
 impl HostReducer {
-    /// Combines `total(values, number of the first cell)` over all rows.
-    fn over_rows<T: Real, R: Default + Send>(
+    /// The cells that are worth a thread's while.
+    const GRAIN: usize = 1 << 16;
+
+    /// Threads `add` a row's values, with the number of its first cell, to totals of their own, and then
+    /// `merge` those. One set of totals takes under 2³⁰ cells, so sums of `FIXED`'s parts are exact.
+    fn over_rows<T: Real, Own: Default, All: Default + Send>(
         &self,
-        field: &[T],
-        total: impl Fn(&[T], u64) -> R + Sync,
-        combine: impl Fn(R, R) -> R + Sync,
-    ) -> R {
-        let (block, simd, [width, height, depth]) = (&self.block, self.cpu.simd, self.block.local().size());
-        let row_total = |row: usize| {
-            let (j, k, origin) = ((row % height) as isize, (row / height) as isize, block.origin());
-            let values = &field[block.view_from([0, j, k]).start..][..width];
-            let first_cell = block.grid.cell_number([origin[X], origin[1] + j, origin[2] + k]);
-            widened(
+        (buffer, index): (&HostBuffer<T>, usize),
+        add: impl Fn(&mut Own, &[T], u64) + Sync,
+        merge: impl Fn(&mut All, Own) + Sync,
+    ) -> All {
+        let (block, [width, height, depth]) = (&self.block, self.block.local().size());
+        let (field, origin, simd) = (&buffer[index * block.stored()..], block.origin(), self.cpu.simd);
+        let (rows, band, all) = (height * depth, Self::GRAIN.div_ceil(width), Mutex::default());
+        self.cpu.pool.for_each(rows.div_ceil(band), 1, |number| {
+            let own = widened(
                 simd,
                 #[inline(always)]
-                || total(values, first_cell),
-            )
-        };
-        let rows = (0..height * depth).into_par_iter().with_min_len((1usize << 16).div_ceil(width));
-        self.cpu.pool.install(|| rows.map(row_total).reduce(R::default, &combine))
+                || {
+                    let mut own = Own::default();
+                    for row in number * band..rows.min((number + 1) * band) {
+                        let (j, k) = ((row % height) as isize, (row / height) as isize);
+                        let first_cell = block.grid.cell_number([origin[X], origin[Y] + j, origin[Z] + k]);
+                        add(&mut own, &field[block.view_from([0, j, k]).start..][..width], first_cell);
+                    }
+                    own
+                },
+            );
+            merge(&mut all.lock().expect("merging does not panic"), own);
+        });
+        all.into_inner().expect("merging does not panic")
     }
 }
 
@@ -167,52 +171,73 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
         Ok(Self { cpu: cpu.clone(), block: *block })
     }
 
-    fn survey(&mut self, (buffer, index): (&HostBuffer<T>, usize)) -> Result<[u64; 3]> {
+    fn range_and_hash(&mut self, field: (&HostBuffer<T>, usize)) -> Result<[u64; 3]> {
         #[inline(always)]
-        fn combine(a: [u64; 3], b: [u64; 3]) -> [u64; 3] {
-            [a[0].max(b[0]), a[1].max(b[1]), a[2].wrapping_add(b[2])]
+        fn merge(all: &mut [u64; 3], own: [u64; 3]) {
+            *all = [all[0].max(own[0]), all[1].max(own[1]), all[2].wrapping_add(own[2])];
         }
-        #[inline(always)]
-        fn total<T: Real>(values: &[T], first_cell: u64) -> [u64; 3] {
-            let mut totals = [0; 3];
-            for (cell, value) in (first_cell..).zip(values) {
-                let key = ordered_key(value.to_f64());
-                let own = [!key, key, cell_hash(value.to_f64(), cell)];
-                totals = combine(totals, if value.is_nan() { [0; 3] } else { own });
-            }
-            totals
-        }
-        Ok(self.over_rows(&buffer[index * self.block.stored()..], total, combine))
+        Ok(self.over_rows(
+            field,
+            #[inline(always)]
+            |totals, values, first_cell| {
+                for (cell, value) in (first_cell..).zip(values) {
+                    let key = ordered_key(value.to_f64());
+                    let own = [!key, key, cell_hash(value.to_f64(), cell)];
+                    merge(totals, if value.is_nan() { [0; 3] } else { own });
+                }
+            },
+            merge,
+        ))
     }
 
-    fn moments(
-        &mut self,
-        (buffer, index): (&HostBuffer<T>, usize),
-        center: f64,
-        scale: f64,
-    ) -> Result<[u128; 2]> {
-        let total = |values: &[T], _| {
-            let mut sums = [0; 2];
-            for value in values {
-                let deviation = if value.is_nan() { 0.0 } else { (value.to_f64() - center) * scale };
-                sums[0] += u128::from(fixed_point(deviation));
-                sums[1] += u128::from(fixed_point(deviation * deviation));
+    fn moments(&mut self, field: (&HostBuffer<T>, usize), center: f64, scale: f64) -> Result<Moments> {
+        const LANES: usize = 4;
+        type Parts = [[[f64; LANES]; LIMBS]; 2];
+        #[inline(always)]
+        fn add(parts: &mut Parts, lane: usize, deviation: f64) {
+            let deviation = if deviation.is_nan() { 0.0 } else { deviation };
+            for (limbs, term) in parts.iter_mut().zip([deviation, deviation * deviation]) {
+                for (limb, part) in limbs.iter_mut().zip(FIXED.split::<LIMBS>((term * ONE).trunc())) {
+                    limb[lane] += part;
+                }
             }
-            sums
-        };
-        Ok(self.over_rows(&buffer[index * self.block.stored()..], total, |a, b| [a[0] + b[0], a[1] + b[1]]))
+        }
+        Ok(self.over_rows(
+            field,
+            #[inline(always)]
+            |parts: &mut Parts, values, _| {
+                let (vectors, rest) = values.as_chunks::<LANES>();
+                for vector in vectors {
+                    for (lane, value) in vector.iter().enumerate() {
+                        add(parts, lane, (value.to_f64() - center) * scale);
+                    }
+                }
+                for value in rest {
+                    add(parts, 0, (value.to_f64() - center) * scale);
+                }
+            },
+            |moments: &mut Moments, parts| {
+                for (moment, limbs) in moments.iter_mut().zip(parts) {
+                    FixedPoint::add(moment, &FIXED.counts(limbs.map(|lanes| lanes.iter().sum())));
+                }
+            },
+        ))
     }
 }
 
-pub struct GpuReducer<T> {
+halite_device::kernels! {
+    struct Passes<T> {
+        range_and_hash(field: Pointer<T>, block: BlockLayout, totals: Pointer<u64>),
+        moments(field: Pointer<T>, block: BlockLayout, center: f64, scale: f64, totals: Pointer<u64>),
+    }
+}
+
+pub struct GpuReducer<T: Real> {
     cuda: Cuda,
-    block: BlockLayout,
-    field_bytes: usize,
-    survey: Kernel,
-    moments: Kernel,
+    block: Block,
+    passes: Passes<T>,
     launch: Launch,
     totals: DeviceBuffer<u64>,
-    values: PhantomData<T>,
 }
 
 impl HasReducer for Cuda {
@@ -221,57 +246,36 @@ impl HasReducer for Cuda {
 
 impl<T: Real> GpuReducer<T> {
     const WARPS: usize = 8;
-    const LIMB_BITS: u32 = 21;
 
-    fn program() -> Program {
-        Program::new::<T>("statistics.cu")
-    }
-
-    fn run<const N: usize>(
-        &self,
-        kernel: &Kernel,
-        field: (&DeviceBuffer<T>, usize),
-        more: &[f64],
-    ) -> Result<[u64; N]> {
-        let (field, totals) = (field.0.address().advanced(field.1 * self.field_bytes), self.totals.address());
-        let mut arguments: Vec<Argument<'_>> = vec![(&field).into(), (&self.block).into()];
-        arguments.extend(more.iter().map(Argument::from).chain([(&totals).into()]));
-        kernel.launch(&self.cuda.stream, self.launch, &mut arguments)?;
-        self.totals.first()
+    /// Clears the totals, and gives the start of a field that is checked to hold the block.
+    fn begin(&mut self, (buffer, index): (&DeviceBuffer<T>, usize)) -> Result<Pointer<T>> {
+        assert!(index < buffer.len() / self.block.stored(), "the buffer has no such field");
+        self.totals.clear_first(self.totals.len())?;
+        Ok(buffer.at(index * self.block.stored()))
     }
 }
 
 impl<T: Real> Reducer<Cuda, T> for GpuReducer<T> {
     fn new(cuda: &Cuda, block: &Block) -> Result<Self> {
-        let module = Module::load(cuda, &Self::program())?;
-        let (survey, moments) = (module.kernel("survey")?, module.kernel("moments")?);
-        let blocks = block
-            .local()
-            .cells()
-            .div_ceil(1024 * Self::WARPS)
-            .min(moments.resident_blocks(32 * Self::WARPS)?);
+        let passes = Passes::load(cuda, Program::new::<T>("statistics.cu"))?;
+        let resident = passes.moments.resident_blocks(32 * Self::WARPS)?;
+        let blocks = block.local().cells().div_ceil(1024 * Self::WARPS).min(resident);
         let launch = Launch { blocks: [blocks, 1], threads: [32, Self::WARPS] };
-        let totals = DeviceBuffer::zeros(cuda, 6)?;
-        Ok(Self {
-            cuda: cuda.clone(),
-            block: block.into(),
-            field_bytes: block.stored() * size_of::<T>(),
-            survey,
-            moments,
-            launch,
-            totals,
-            values: PhantomData,
-        })
+        let totals = DeviceBuffer::zeros(cuda, 2 * LIMBS)?;
+        Ok(Self { cuda: cuda.clone(), block: *block, passes, launch, totals })
     }
 
-    fn survey(&mut self, field: (&DeviceBuffer<T>, usize)) -> Result<[u64; 3]> {
-        self.totals.clear_first(self.totals.len())?;
-        self.run(&self.survey, field, &[])
+    fn range_and_hash(&mut self, field: (&DeviceBuffer<T>, usize)) -> Result<[u64; 3]> {
+        let arguments = (self.begin(field)?, (&self.block).into(), self.totals.pointer());
+        // SAFETY: `begin` checked that the field holds the block, and there are three totals or more.
+        unsafe { self.passes.range_and_hash.launch(&self.cuda.stream, self.launch, arguments) }?;
+        self.totals.first()
     }
 
-    fn moments(&mut self, field: (&DeviceBuffer<T>, usize), center: f64, scale: f64) -> Result<[u128; 2]> {
-        self.totals.clear_first(self.totals.len())?;
-        let limbs: [u64; 6] = self.run(&self.moments, field, &[center, scale])?;
-        Ok([&limbs[..3], &limbs[3..]].map(|limbs| from_limbs(limbs, Self::LIMB_BITS)))
+    fn moments(&mut self, field: (&DeviceBuffer<T>, usize), center: f64, scale: f64) -> Result<Moments> {
+        let arguments = (self.begin(field)?, (&self.block).into(), center, scale, self.totals.pointer());
+        // SAFETY: `begin` checked that the field holds the block, and there is a total for each limb.
+        unsafe { self.passes.moments.launch(&self.cuda.stream, self.launch, arguments) }?;
+        self.totals.first::<{ 2 * LIMBS }>().map(bytemuck::cast)
     }
 }

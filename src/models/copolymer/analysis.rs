@@ -115,16 +115,16 @@ impl<D: HasTransformer, T: Real, K: Tally<D>> Analysis<D, T, K> {
             totals = totals.plus(own);
             windows.into_iter().for_each(|windows| projections.add(windows, sums));
         }
-        let (units, cells) = (modes::Units::of(params.grid), params.grid.cells() as f64);
+        let (fixed, cells) = (modes::fixed_point(params.grid), params.grid.cells() as f64);
         let unscaled = |power: f64| libm::ldexp(power, 2 * exponent);
-        projections.finish(|sums| unscaled(units.value(sums)));
+        projections.finish(|sums| unscaled(fixed.value(&sums)));
 
         let ([power, radius, energy, stresses @ ..], shells) = totals.over_ranks(comm);
         let has_stress = params.walls[X].is_none() && params.walls[Y].is_none();
         Ok(Findings {
             structure_factor: shells
                 .iter()
-                .map(|&[high, low, count]| unscaled(units.value([high, low])) / count.max(1) as f64)
+                .map(|&[high, low, count]| unscaled(fixed.value(&[high, low])) / count.max(1) as f64)
                 .collect(),
             domain_size: params.longest_axis() as f64 * power / radius,
             long_range_energy: unscaled(energy) / (2.0 * cells),

@@ -4,10 +4,11 @@ use num_complex::Complex64;
 use rayon::prelude::*;
 
 use super::Tally;
-use super::modes::{Line, Modes, SEGMENT, Sums, TERMS, Totals, add_to};
+use super::modes::{Line, Modes, SEGMENT, Sums, TERMS, Totals};
 use super::projections::Windows;
 use halite_base::Result;
 use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_numerics::FixedPoint;
 use halite_numerics::spectrum::Batch;
 
 /// The lines that a thread takes at once.
@@ -31,7 +32,7 @@ fn add_segment(
             (f64::from(copies) * modes.power(line, sample, value), modes.weights(line, sample));
         terms = std::array::from_fn(|n| terms[n] + weights[n] * power);
         if let Some(shell) = totals.shells.get_mut(shell) {
-            let [whole, fractions] = modes.constants.units.sums(power);
+            let [whole, fractions] = modes.constants.fixed.truncate(power);
             *shell = [shell[0] + whole, shell[1] + fractions, shell[2] + u64::from(copies)];
         }
     }
@@ -42,8 +43,8 @@ impl HostTally {
     fn project(&mut self, modes: &Modes, windows: &Windows, values: &[Complex64], batch: &Batch) {
         let (own, places) = (batch.own_lines(), windows.places);
         let lines: Vec<_> = own.clone().map(|line| (modes.line(line), modes.place(line))).collect();
-        let sums = |lane: usize, sample: usize| {
-            modes.constants.units.sums(modes.power(
+        let sums = |lane: usize, sample: usize| -> Sums {
+            modes.constants.fixed.truncate(modes.power(
                 &lines[lane].0,
                 sample,
                 values[sample * batch.width + lane],
@@ -57,7 +58,7 @@ impl HostTally {
                     for sample in 0..modes.constants.samples {
                         (band * BAND..)
                             .zip(&mut *totals)
-                            .for_each(|(lane, total)| add_to(total, sums(lane, sample)));
+                            .for_each(|(lane, total)| FixedPoint::add(total, &sums(lane, sample)));
                     }
                 },
             );
@@ -65,8 +66,8 @@ impl HostTally {
                 |(sample, (xz, yz))| {
                     for (lane, (line, [column, row])) in lines.iter().enumerate() {
                         let sums = sums(lane, sample);
-                        add_to(&mut xz[*column], sums);
-                        add_to(&mut yz[line.column.window_row as usize + row], sums);
+                        FixedPoint::add(&mut xz[*column], &sums);
+                        FixedPoint::add(&mut yz[line.column.window_row as usize + row], &sums);
                     }
                 },
             );

@@ -10,9 +10,9 @@ use num_complex::Complex64;
 use crate::params::Params;
 use halite_comm::Comm;
 use halite_grid::{Grid, X, Y, Z};
-use halite_numerics::ExactSum;
 use halite_numerics::fourier::mode;
 use halite_numerics::spectrum::{Layout, Portion};
+use halite_numerics::{ExactSum, FixedPoint};
 
 /// The modes of a line that are summed in order, before their sum joins the exact one.
 pub const SEGMENT: usize = 32;
@@ -62,35 +62,13 @@ pub struct Column {
     pub window_row: u32,
 }
 
-/// A sum of powers in fixed point: of the whole units, and of their fractions.
+/// A sum of powers, in the limbs of `fixed_point`.
 pub type Sums = [u64; 2];
 
-/// The units in a power of 1, and the fractions in a unit. Sums cannot overflow while the total power is
-/// about the number of cells or less.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Units(f64);
-
-impl Units {
-    pub fn of(grid: Grid) -> Self {
-        Self(libm::ldexp(1.0, 62 - grid.cells().next_power_of_two().ilog2() as i32))
-    }
-
-    #[inline(always)]
-    pub fn sums(self, power: f64) -> Sums {
-        let units = power * self.0;
-        let whole = units as i64;
-        [whole as u64, ((units - whole as f64) * self.0) as i64 as u64]
-    }
-
-    pub fn value(self, [whole, fractions]: Sums) -> f64 {
-        (whole as f64 + fractions as f64 / self.0) / self.0
-    }
-}
-
-#[inline(always)]
-pub fn add_to(total: &mut Sums, sums: Sums) {
-    *total = [total[0] + sums[0], total[1] + sums[1]];
+/// Sums cannot overflow while the total power is about the number of cells or less.
+pub fn fixed_point(grid: Grid) -> FixedPoint {
+    let bits = 62 - grid.cells().next_power_of_two().ilog2() as i32;
+    FixedPoint::new(-bits, bits)
 }
 
 #[repr(C)]
@@ -103,7 +81,7 @@ pub struct Constants {
     b: f64,
     d: f64,
     longest: f64,
-    pub units: Units,
+    pub fixed: FixedPoint,
     pub shells: usize,
     /// Of a line.
     pub samples: usize,
@@ -158,7 +136,7 @@ impl Modes {
             b: params.melt.b,
             d: params.melt.d,
             longest: longest as f64,
-            units: Units::of(grid),
+            fixed: fixed_point(grid),
             shells: longest / 2 + 1,
             samples: grid.shape[last_axis],
             rows,

@@ -3,10 +3,11 @@
 
 use std::ops::Range;
 
-use super::modes::{Column, Sums, add_to};
+use super::modes::{Column, Sums};
 use crate::outputs::PROJECTIONS;
 use halite_comm::Comm;
 use halite_grid::{Grid, Region, Split, X, Y, Z};
+use halite_numerics::FixedPoint;
 use halite_numerics::fourier::mode;
 use halite_numerics::spectrum::{Layout, Portion};
 use halite_output::Contents;
@@ -160,7 +161,10 @@ impl Projections {
             let region = split.region(self.comm.rank());
             own.resize(region.cells(), [0; 2]);
             for [cell, whole, fractions] in self.comm.deliver(parcels).into_iter().flatten() {
-                add_to(&mut own[(cell - split.grid.cell_number(region.start)) as usize], [whole, fractions]);
+                FixedPoint::add(
+                    &mut own[(cell - split.grid.cell_number(region.start)) as usize],
+                    &[whole, fractions],
+                );
             }
         }
     }
