@@ -47,12 +47,14 @@ __device__ inline void await_oldest_row() { asm volatile("cp.async.wait_group %0
 template <int OUT, int LAG, int UNROLL, int FIELDS, class Advance>
 __device__ __forceinline__ void march(const Block& b, const Tile& tile, Ring<FIELDS>& ring, const real* const (&from)[FIELDS],
                                       real* to, Advance advance) {
-    // Memory is reached by pieces lane, lane + 32 and so on, which coalesces. With more than one each, lanes trade them in the ring.
+    // A lane reaches memory by the pieces lane, lane + 32 and so on, which coalesces. If it has more than one,
+    // they are not its own columns, so the lanes pass them through the ring and must wait for each other.
     constexpr int PIECES = CELLS / PIECE, APART = 32 * PIECE;
-    const int lane = threadIdx.x, first = tile.y0 - REACH, last = tile.y1 + REACH - 1, column = strip_start(tile) + lane * PIECE;
+    const int lane = threadIdx.x, first = tile.y0 - REACH, last = tile.y1 + REACH - 1;
+    const int column = strip_start(tile) + lane * PIECE;
     const auto is_within = [&](int n, int reach) { return column + n * APART + PIECE > tile.x0 - reach && column + n * APART < tile.x1 + reach; };
     const auto piece = [&](Cells* cells, int n) { return reinterpret_cast<Piece*>(cells) + lane + 32 * n; };
-    const auto trade = [] { if (PIECES > 1) __syncwarp(); };
+    const auto await_lanes = [] { if (PIECES > 1) __syncwarp(); };
 
     const i64 pitch = b.x.stored();
     i64 fetched = (first + b.y.halo) * pitch + b.x.halo + column;
@@ -77,7 +79,8 @@ __device__ __forceinline__ void march(const Block& b, const Tile& tile, Ring<FIE
             if (UNROLL % (AHEAD + 1) == 0) slot = (j - rows + AHEAD) % (AHEAD + 1);
             fetch(slot, j + AHEAD);
             slot = slot == AHEAD ? 0 : slot + 1;
-            await_oldest_row(), trade();
+            await_oldest_row();
+            await_lanes();
             Cells row[FIELDS];
 #pragma unroll
             for (int f = 0; f < FIELDS; f++) row[f] = ring[slot][f][lane];
@@ -85,7 +88,7 @@ __device__ __forceinline__ void march(const Block& b, const Tile& tile, Ring<FIE
 #pragma unroll
             for (int f = 0; f < OUT; f++)
                 if (PIECES > 1) ring[slot][f][lane] = row[f];
-            trade();
+            await_lanes();
             const bool is_own = unsigned(j - LAG - tile.y0) < unsigned(tile.y1 - tile.y0);
 #pragma unroll
             for (int n = 0; n < OUT * PIECES; n++) {

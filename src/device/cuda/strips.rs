@@ -44,15 +44,16 @@ impl Strips {
         [self.width() - self.cells, self.reach, 0]
     }
 
-    /// Whole strips of a region, as wide as a warp can own.
-    fn across(&self, region: &Region) -> Tiles {
-        let is_aligned = region.start[X] % self.cells as isize == 0;
-        Tiles::cut(&[*region], |region| {
+    /// Whole strips of the regions, as wide as a warp can own.
+    fn across(&self, regions: &[Region]) -> Tiles {
+        Tiles::cut(regions, |region| {
+            let is_aligned = region.start[X] % self.cells as isize == 0;
             [self.width() - if is_aligned { 0 } else { self.cells }, region.size()[Y], 1]
         })
     }
 
-    /// The tiles of the interior and of the border. `stretches` cuts a strip where its kind changes.
+    /// The tiles of the interior and of the border. `stretches` cuts a strip where its kind changes, and
+    /// `cost` gives the relative time that a row of each kind takes.
     pub fn tiles<P, C: Copy>(
         &self,
         kernel: &Kernel<P>,
@@ -60,48 +61,42 @@ impl Strips {
         stretches: impl Fn(Region) -> Vec<(Region, C)>,
         cost: impl Fn(C) -> f64,
     ) -> Result<[Vec<(Region, C)>; 2]> {
-        let [interior, border] = parts(self.margin()).map(|regions| {
-            let strips = regions.iter().flat_map(|region| self.across(region).to_vec());
-            self.cut(kernel, &strips.flat_map(&stretches).collect::<Vec<_>>(), &cost)
-        });
-        Ok([interior?, border?])
+        let resident = kernel.resident_blocks(LANES)?;
+        Ok(parts(self.margin()).map(|regions| {
+            let mut kinds = Vec::new();
+            for &strip in self.across(&regions).iter() {
+                kinds.append(&mut stretches(strip));
+            }
+            let costs: Vec<_> = kinds.iter().map(|&(stretch, kind)| (stretch, cost(kind))).collect();
+            self.cut(resident, &costs).iter().map(|&(tile, stretch)| (tile, kinds[stretch].1)).collect()
+        }))
     }
 
-    /// Cuts stretches of strips into tiles that take about equally long, and fill the GPU best. Each stretch comes with what a
-    /// row of it costs, and so does each tile, the longest first.
-    fn cut<P, C: Copy>(
-        &self,
-        kernel: &Kernel<P>,
-        stretches: &[(Region, C)],
-        cost: impl Fn(C) -> f64,
-    ) -> Result<Vec<(Region, C)>> {
+    /// Cuts stretches into tiles that take about equally long, and best fill a GPU that runs `resident` at
+    /// once. Each stretch comes with the cost of a row, and each tile with the number of its stretch.
+    fn cut(&self, resident: usize, stretches: &[(Region, f64)]) -> Vec<(Region, usize)> {
         // Filling the ring takes about as long as two rows.
-        let (resident, extra) = (kernel.resident_blocks(LANES)?, 2 * self.reach + 2);
-        let pieces = |rows: usize, &(stretch, kind): &(Region, C)| {
-            let own_rows = (((rows + extra) as f64 / cost(kind)) as usize)
-                .saturating_sub(extra)
-                .max(self.reach.min(rows));
-            stretch.size()[Y].div_ceil(own_rows)
+        let extra = 2 * self.reach + 2;
+        let pieces = |rows: usize, &(stretch, cost): &(Region, f64)| {
+            let own_rows = (((rows + extra) as f64 / cost) as usize).saturating_sub(extra);
+            stretch.size()[Y].div_ceil(own_rows.max(self.reach.min(rows)))
         };
         let rows = march_length(self.most_rows, extra, |rows| {
             stretches.iter().map(|stretch| pieces(rows, stretch)).sum::<usize>().div_ceil(resident)
         });
-        let tiles = stretches.iter().flat_map(|entry @ &(stretch, kind)| {
+        let mut tiles = Vec::new();
+        for (number, entry @ (stretch, _)) in stretches.iter().enumerate() {
             let [width, height, _] = stretch.size();
-            stretch.pieces([width, height.div_ceil(pieces(rows, entry)), 1]).map(move |tile| (tile, kind))
+            let size = [width, height.div_ceil(pieces(rows, entry)), 1];
+            tiles.extend(stretch.pieces(size).map(|tile| (tile, number)));
+        }
+        // The longest start first. Tiles side by side share cells in the second-level cache, if they run together.
+        tiles.sort_by_key(|&(tile, number)| {
+            let quarters =
+                4.0 * (tile.size()[Y] + extra) as f64 * stretches[number].1 / (rows + extra) as f64;
+            (Reverse(quarters.min(3.0) as usize), tile.start[Y])
         });
-        // Tiles side by side share cells in the second-level cache, if they run together.
-        let mut tiles: Vec<_> = tiles.collect();
-        tiles.sort_by_key(|&(tile, kind)| {
-            (
-                Reverse(
-                    (4.0 * (tile.size()[Y] + extra) as f64 * cost(kind) / (rows + extra) as f64).min(3.0)
-                        as usize,
-                ),
-                tile.start[Y],
-            )
-        });
-        Ok(tiles)
+        tiles
     }
 
     pub fn launch(tiles: usize) -> Launch {
