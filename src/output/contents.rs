@@ -6,7 +6,7 @@ use halite_case::tables::OutputKeys;
 use halite_grid::{AXIS_NAMES, Grid, Precision};
 use halite_readers::Attribute;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Quantity {
     pub name: &'static str,
     pub long_name: &'static str,
