@@ -1,32 +1,36 @@
 //! A case's text, and where in it a key stands.
 
 use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
 
 use halite_base::text::excerpt;
 use halite_base::{Context, Error, Result};
-use halite_readers::Lines;
 
 const MAX_BYTES: u64 = 16 << 20;
 
-/// Reads a TOML file in any of the encodings and line ends that editors save.
+/// Reads a TOML file with any line ends, in UTF-8 or in the encoding that its byte-order mark names.
 pub fn read_text(path: &Path, kind: &str) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .or_refuse(format_args!("cannot read the {kind} {}", path.display()))?;
-    let refuse = |cause: &str| Err(Error::refused(format!("{}: {cause}", path.display())));
     if bytes.len() as u64 > MAX_BYTES {
-        return refuse(&format!("a {kind} may have at most 16 MiB; put large fields in HDF5 or .npy files"));
+        let cause = format!("a {kind} may have at most 16 MiB; put large fields in HDF5 or .npy files");
+        return Err(Error::refused(cause).prefixed(path.display()));
     }
-    let mut lines = Lines::new(Cursor::new(bytes))?;
-    match lines.try_fold(String::new(), |text, line| line.map(|(_, line)| text + &line + "\n")) {
-        // The last line has no end.
-        Ok(text) => Ok(text[..text.len() - 1].into()),
-        Err(_) => refuse(&format!("this is not a text file; a {kind} is TOML, saved as UTF-8")),
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let is_faulty = |line: &str| line.contains('\0') || (is_malformed && line.contains('\u{FFFD}'));
+    match text.lines().position(is_faulty) {
+        None => Ok(text),
+        Some(index) => Err(Error::refused(format!(
+            "{}:{}: this line is not valid text; a {kind} is TOML, so save it in the UTF-8 encoding",
+            path.display(),
+            index + 1
+        ))),
     }
 }
 

@@ -1,5 +1,9 @@
 //! The cells of a line of text, and numbers as people and programs spell them.
 
+use std::collections::VecDeque;
+
+use csv::{Reader, ReaderBuilder, StringRecord};
+
 use halite_base::text::excerpt;
 use halite_base::{Error, Result};
 
@@ -42,22 +46,24 @@ pub fn content(line: &str) -> &str {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Separator {
-    Semicolon,
-    Comma,
-    Tab,
-    Spaces,
+    Semicolon = b';',
+    Comma = b',',
+    Tab = b'\t',
+    Spaces = b' ',
 }
 
 impl Separator {
     pub fn of(line: &str) -> Self {
         let unquoted = line.split('"').step_by(2).collect::<Vec<_>>().join("0");
-        let words: Vec<&str> = unquoted.split_whitespace().collect();
-        let has_loose_comma = words.iter().any(|word| word.starts_with(',') || word.ends_with(','));
+        let has_loose_comma =
+            || unquoted.split_whitespace().any(|word| word.starts_with(',') || word.ends_with(','));
         let has_tab = unquoted.contains('\t');
         if unquoted.contains(';') {
             Self::Semicolon
-        } else if has_loose_comma || (words.len() == 1 && !has_tab && unquoted.contains(',')) {
+        } else if unquoted.contains(',') && (!(has_tab || unquoted.trim().contains(' ')) || has_loose_comma())
+        {
             Self::Comma
         } else if has_tab && unquoted.split('\t').all(|cell| !cell.trim().contains(' ')) {
             Self::Tab
@@ -70,22 +76,43 @@ impl Separator {
     pub fn goes_with(self, other: Self) -> bool {
         self == other || [self, other].iter().all(|separator| matches!(separator, Self::Tab | Self::Spaces))
     }
+}
 
-    pub fn split(self, line: &str) -> Vec<&str> {
-        let mut quoted = false;
-        let cells = line.split(|letter: char| {
-            quoted ^= letter == '"';
-            !quoted
-                && match self {
-                    Self::Semicolon => letter == ';',
-                    Self::Comma => letter == ',',
-                    Self::Tab => letter == '\t',
-                    Self::Spaces => letter.is_ascii_whitespace(),
-                }
+/// Gives the CSV parser a line at a time, since titles, comments and rows each have their own separators.
+#[derive(Default)]
+pub struct Splitter {
+    parser: Option<(Separator, Reader<VecDeque<u8>>)>,
+    record: StringRecord,
+}
+
+impl Splitter {
+    pub fn split(&mut self, line: &str, separator: Separator) -> Vec<&str> {
+        // An unclosed quote leaves a parser at the end of its input.
+        self.parser.take_if(|(old, parser)| *old != separator || parser.is_done());
+        let (_, parser) = self.parser.get_or_insert_with(|| {
+            let mut options = ReaderBuilder::new();
+            (
+                separator,
+                options.delimiter(separator as u8).has_headers(false).flexible(true).from_reader([].into()),
+            )
         });
-        let cells = cells.filter(|cell| self != Self::Spaces || !cell.trim().is_empty());
-        cells.map(|cell| cell.trim().trim_matches('"').trim()).collect()
+        // CSV knows a quote only at the very start of a cell, where people put spaces.
+        let line = match separator {
+            Separator::Spaces => line.replace('\t', " "),
+            _ => line.split_inclusive('"').flat_map(without_spaces_before_quote).collect(),
+        };
+        parser.get_mut().extend(line.as_bytes().iter().chain(b"\n"));
+        parser.read_record(&mut self.record).expect("text in memory can be read");
+        self.record
+            .iter()
+            .map(str::trim)
+            .filter(|cell| separator != Separator::Spaces || !cell.is_empty())
+            .collect()
     }
+}
+
+fn without_spaces_before_quote(piece: &str) -> [&str; 2] {
+    piece.strip_suffix('"').map_or([piece, ""], |start| [start.trim_end_matches(' '), "\""])
 }
 
 /// What a file's numbers show of its decimal mark.
@@ -109,7 +136,7 @@ impl DecimalMarks {
     /// Semicolons go with decimal commas, and other separators with points.
     pub fn check(&self, separator: Separator) -> Result<()> {
         let unusual = if separator == Separator::Semicolon { &self.point } else { &self.comma };
-        let doubt = match (&self.point, &self.comma, unusual) {
+        let cause = match (&self.point, &self.comma, unusual) {
             (Some((point_line, point)), Some((comma_line, comma)), _) => {
                 format!(
                     "line {point_line} has `{point}`, but line {comma_line} has `{comma}`; use one decimal mark"
@@ -121,6 +148,6 @@ impl DecimalMarks {
             ),
             _ => return Ok(()),
         };
-        Err(Error::refused(format!("{doubt}, and no mark between thousands")))
+        Err(Error::refused(format!("{cause}, and no mark between thousands")))
     }
 }

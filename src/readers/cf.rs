@@ -6,7 +6,7 @@ use ndarray::ArrayD;
 
 use super::cells::number;
 use super::packing::{Packing, as_stored_in_f32};
-use super::placement::{Height, Placement, Ruler, rotated};
+use super::placement::{Height, MapAxis, Placement, rotated};
 use super::{Attribute, Dimension, Variable};
 use halite_base::{Error, Result};
 use halite_grid::{AXIS_NAMES, X, Y};
@@ -133,7 +133,7 @@ impl<S: Stored> Cf<S> {
         })
     }
 
-    fn ruler(&self, index: usize) -> Result<Option<Ruler>> {
+    fn map_axis(&self, index: usize) -> Result<Option<MapAxis>> {
         let Some((name, Some(list))) = self.axis(index) else { return Ok(None) };
         if list.descends() && self.dimension(index).is_none() {
             return Err(Error::refused(format!(
@@ -141,7 +141,7 @@ impl<S: Stored> Cf<S> {
                  give them an `axis` attribute"
             )));
         }
-        Ruler::listed(&name, list.leading(list.0.shape()[0])?, list.0.text("units")).map(Some)
+        MapAxis::listed(&name, list.leading(list.0.shape()[0])?, list.0.text("units")).map(Some)
     }
 
     fn grid_mapping(&self) -> Result<Vec<(String, Attribute)>> {
@@ -193,18 +193,18 @@ impl<S: Stored> Variable for Cf<S> {
     }
 
     fn placement(&self, [x, y]: [usize; 2]) -> Result<Placement> {
-        let rulers = self.ruler(x)?.zip(self.ruler(y)?).map(<[Ruler; 2]>::from);
+        let map_axes = self.map_axis(x)?.zip(self.map_axis(y)?).map(<[MapAxis; 2]>::from);
         let source = |name: &str, index: usize| {
             let length = self.0.shape()[index];
             let list = Self(self.0.sibling(name).filter(|list| list.shape() == [length])?);
-            Ruler::listed(name, list.leading(length).ok()?, list.0.text("units")).ok()
+            MapAxis::listed(name, list.leading(length).ok()?, list.0.text("units")).ok()
         };
-        let source_rulers = source("source_x", x).zip(source("source_y", y)).map(<[Ruler; 2]>::from);
-        Ok(Placement { rulers, source_rulers, grid_mapping: self.grid_mapping()? })
+        let source_axes = source("source_x", x).zip(source("source_y", y)).map(<[MapAxis; 2]>::from);
+        Ok(Placement { map_axes, source_axes, grid_mapping: self.grid_mapping()? })
     }
 
     fn check_axis(&self, index: usize) -> Result<()> {
-        self.ruler(index).map(drop)
+        self.map_axis(index).map(drop)
     }
 
     fn height(&self) -> Height {

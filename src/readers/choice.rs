@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::Wanted;
 use super::cf::{Cf, Stored};
 use super::layout::{Layout, shape_text};
+use super::{Variable, Wanted};
 use halite_base::text::{excerpt, joined, suggestion};
 use halite_base::{Error, Result};
 
@@ -33,6 +33,28 @@ impl Purpose {
         matches!(self, Self::Wave(_))
     }
 
+    /// How a variable's axes lie, if its shape serves.
+    pub fn layout(self, variable: &dyn Variable) -> Option<Layout> {
+        match self {
+            Self::Field(wanted) | Self::Wave(wanted) => Layout::of(variable, wanted),
+            Self::Terrain => Layout::of_plane(variable),
+            Self::Voxels => Layout::of_voxels(variable),
+            Self::Stack(dimensions) => Layout::of_stack(variable, dimensions),
+        }
+    }
+
+    pub fn shape_error(self, variable: &dyn Variable) -> Error {
+        let remedy = match self {
+            Self::Field(wanted) | Self::Wave(wanted) => return wanted.shape_error(variable),
+            Self::Terrain => "terrain lies over (y, x) or (time, y, x), with 1 to 16777216 cells along each",
+            Self::Voxels => "save voxels over (z, y, x) or (z, x)",
+            Self::Stack(Some(2)) => "save frames over (time, y, x) for 2 dimensions",
+            Self::Stack(Some(_)) => "save frames over (time, z, y, x) for 3 dimensions",
+            Self::Stack(None) => "save frames over (time, y, x) or (time, z, y, x)",
+        };
+        Error::refused(format!("the array has shape {}; {remedy}", shape_text(&variable.shape())))
+    }
+
     fn takes(self, stored: &impl Stored) -> bool {
         stored.element().is_some() || (self.takes_complex() && stored.is_complex())
     }
@@ -59,13 +81,7 @@ fn no_such_variable(name: &str, all: &[impl Stored]) -> Error {
 }
 
 fn only_fitting<S: Stored>(all: Vec<S>, purpose: Purpose) -> Result<Cf<S>> {
-    let fits = |variable: &Cf<S>| match purpose {
-        _ if !purpose.takes(&variable.0) => false,
-        Purpose::Voxels => Layout::of_voxels(variable).is_some(),
-        Purpose::Stack(dimensions) => Layout::of_stack(variable, dimensions).is_some(),
-        Purpose::Field(wanted) | Purpose::Wave(wanted) => Layout::of(variable, wanted).is_some(),
-        Purpose::Terrain => Layout::plane_axes(variable).is_some(),
-    };
+    let fits = |variable: &Cf<S>| purpose.takes(&variable.0) && purpose.layout(variable).is_some();
     // The bounds and positions of cells are not data.
     let helpers =
         joined(all.iter().flat_map(|stored| ["bounds", "coordinates"].map(|key| stored.text(key))), " ");

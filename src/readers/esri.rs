@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::cells::{DecimalMarks, Separator, content, number};
-use super::lines::Lines;
+use super::lines::lines;
 use super::packing::as_stored_in_f32;
-use super::placement::Ruler;
+use super::placement::MapAxis;
 use super::raster::Raster;
 use halite_base::text::{excerpt, suggestion};
 use halite_base::{Error, Result};
@@ -48,7 +48,7 @@ fn entry(line: &str) -> (String, &str) {
 
 /// Whether the text has a header's size in it. Any other key could be a table's title.
 pub fn is_grid(path: &Path) -> Result<bool> {
-    for line in Lines::open(path)?.take(MAX_TITLE_LINES + KEYS.len()) {
+    for line in lines(path)?.take(MAX_TITLE_LINES + KEYS.len()) {
         if KEYS[..2].contains(&&*entry(&line?.1).0) {
             return Ok(true);
         }
@@ -57,7 +57,7 @@ pub fn is_grid(path: &Path) -> Result<bool> {
 }
 
 pub fn open(path: &Path, file_bytes: u64) -> Result<Raster> {
-    let mut lines = Lines::open(path)?.peekable();
+    let mut lines = lines(path)?.peekable();
     let (mut header, mut marks) = (Header::default(), DecimalMarks::default());
     while let Some(line) = lines.next_if(|line| !line.as_ref().is_ok_and(|line| header.ends_at(&line.1))) {
         let (line, text) = line?;
@@ -72,9 +72,9 @@ pub fn open(path: &Path, file_bytes: u64) -> Result<Raster> {
     if size[X].saturating_mul(size[Y]) as u64 > file_bytes / 2 {
         return Err(too_few(size));
     }
-    let rulers = [header.ruler(X, size[X])?, header.ruler(Y, size[Y])?];
+    let map_axes = [header.map_axis(X, size[X])?, header.map_axis(Y, size[Y])?];
     let no_data = header.0.get("nodata_value").copied().unwrap_or(NO_DATA);
-    Ok(Raster::top_first(size, Some(rulers), move || read_values(lines, size, no_data, marks)))
+    Ok(Raster::top_first(size, Some(map_axes), move || read_values(lines, size, no_data, marks)))
 }
 
 #[derive(Default)]
@@ -124,11 +124,11 @@ impl Header {
         }
     }
 
-    fn ruler(&self, axis: usize, cells: usize) -> Result<Ruler> {
+    fn map_axis(&self, axis: usize, cells: usize) -> Result<MapAxis> {
         let name = AXIS_NAMES[axis];
         let (step, _) = self.either("cellsize", &format!("d{name}"))?;
         let (start, is_corner) = self.either(&format!("{name}llcorner"), &format!("{name}llcenter"))?;
-        Ruler::stated(if is_corner { start + step / 2.0 } else { start }, step, cells, "")
+        MapAxis::stated(if is_corner { start + step / 2.0 } else { start }, step, cells, "")
     }
 }
 

@@ -10,22 +10,20 @@ use netcdf_reader::NcFormat;
 use super::choice::{Purpose, choose};
 use super::geotiff::GeoTiff;
 use super::table::Table;
-use super::{ArrayName, Variable, esri, hdf5, lines, netcdf, npy, picture};
+use super::{ArrayName, Variable, esri, hdf5, netcdf, npy, picture};
 use halite_base::{Context, Error, Result};
 
-/// No deflate stream unpacks to more than this many times its length.
-pub const MAX_DEFLATE_RATIO: u64 = 1032;
 const CANNOT_OPEN: &str = "cannot open the file (paths are relative to the case file)";
 
 #[derive(Clone, Copy)]
 pub enum Format {
-    /// Also what no other format claims.
     Hdf5,
     NetCdf(NcFormat),
     Npy,
     Tiff,
     Png,
     Esri,
+    /// Also what no other format claims.
     Table,
 }
 
@@ -52,7 +50,7 @@ impl Format {
                 );
             }
             [0x1F, 0x8B, ..] => return refuse("this is a gzip archive; unpack it with gunzip"),
-            _ if has_hdf5_signature(&file) || !lines::is_text(&start) => Self::Hdf5,
+            _ if has_hdf5_signature(&file) => Self::Hdf5,
             _ if esri::is_grid(path)? => Self::Esri,
             _ => Self::Table,
         })
@@ -80,14 +78,10 @@ pub fn open_variable(name: &ArrayName, purpose: Purpose) -> Result<Box<dyn Varia
         _ if variable.is_some() => {
             return Err(Error::refused("a file of this format holds one unnamed array; give no name"));
         }
-        Format::Npy => Box::new(npy::Npy::open(path, purpose.takes_complex())?),
+        Format::Npy => Box::new(npy::Npy::open(path, file_bytes, purpose.takes_complex())?),
         Format::Tiff => Box::new(GeoTiff::open(path, file_bytes)?),
         Format::Png => Box::new(picture::open(path, file_bytes)?),
         Format::Esri => Box::new(esri::open(path, file_bytes)?),
         Format::Table => Box::new(Table::read(path, "give every row the same number")?.into_raster()?),
     })
-}
-
-pub fn ends_early() -> Error {
-    Error::refused("the file ends before its array does; copy or save it again")
 }

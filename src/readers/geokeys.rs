@@ -3,11 +3,14 @@
 use tiff::tags::Tag;
 
 use super::Attribute;
-use super::geotiff::{DAMAGED, Tiff};
-use super::placement::{Height, Ruler, rotated};
+use super::placement::{Height, MapAxis, Placement, rotated};
 use halite_base::{Context, Error, Result};
 use halite_grid::{X, Y};
 
+pub type Tiff = tiff::decoder::Decoder<std::io::BufReader<std::fs::File>>;
+
+pub const DAMAGED: &str =
+    "this TIFF file is damaged or of an unusual kind; save it again, as with gdal_translate";
 const MODEL_TYPE: u16 = 1024;
 const RASTER_TYPE: u16 = 1025;
 const GEOGRAPHIC_SYSTEM: u16 = 2048;
@@ -24,8 +27,7 @@ const USER_DEFINED: u16 = 32767;
 pub struct Georeference {
     /// Whether x falls along a row, and y down the rows.
     pub descending: [bool; 2],
-    pub rulers: Option<[Ruler; 2]>,
-    pub grid_mapping: Vec<(String, Attribute)>,
+    pub placement: Placement,
     pub height: Height,
 }
 
@@ -35,21 +37,17 @@ impl Georeference {
             Keys(tiff.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag).or_refuse(DAMAGED)?.unwrap_or_default());
         let height = keys.height();
         let Some([origin, steps]) = origin_and_steps(tiff)? else {
-            return Ok(Self { descending: [false, true], rulers: None, grid_mapping: Vec::new(), height });
+            return Ok(Self { descending: [false, true], placement: Placement::default(), height });
         };
         let to_center = if keys.get(RASTER_TYPE) == Some(PIXEL_IS_POINT) { 0.0 } else { 0.5 };
-        let ruler = |axis: usize| {
+        let map_axis = |axis: usize| {
             let lowest_cell = if steps[axis] < 0.0 { size[axis] - 1 } else { 0 };
             let lowest = origin[axis] + steps[axis] * (lowest_cell as f64 + to_center);
-            Ruler::stated(lowest, steps[axis].abs(), size[axis], &keys.units(axis))
+            MapAxis::stated(lowest, steps[axis].abs(), size[axis], &keys.units(axis))
         };
-        let rulers = Some([ruler(X)?, ruler(Y)?]);
-        Ok(Self {
-            descending: steps.map(|step| step < 0.0),
-            rulers,
-            grid_mapping: keys.grid_mapping(),
-            height,
-        })
+        let map_axes = Some([map_axis(X)?, map_axis(Y)?]);
+        let placement = Placement { map_axes, source_axes: None, grid_mapping: keys.grid_mapping() };
+        Ok(Self { descending: steps.map(|step| step < 0.0), placement, height })
     }
 }
 

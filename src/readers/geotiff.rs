@@ -12,22 +12,17 @@ use tiff::tags::Tag;
 use tiff::{ColorType, TiffResult};
 
 use super::cells::number;
-use super::format::{MAX_DEFLATE_RATIO, ends_early};
-use super::geokeys::Georeference;
-use super::packing::{Packing, as_stored_in_f32};
+use super::geokeys::{DAMAGED, Georeference, Tiff};
+use super::packing::{MAX_DEFLATE_RATIO, Packing, as_stored_in_f32, ends_early};
 use super::placement::{Height, Placement};
 use super::{Dimension, Variable};
 use halite_base::text::excerpt;
 use halite_base::{Context, Error, Result};
 use halite_grid::{X, Y};
 
-pub const DAMAGED: &str =
-    "this TIFF file is damaged or of an unusual kind; save it again, as with gdal_translate";
 const GDAL_METADATA: u16 = 42112;
 const WHITE_IS_ZERO: u16 = 0;
 const FLOATS: u16 = 3;
-
-pub type Tiff = Decoder<BufReader<File>>;
 
 pub struct GeoTiff {
     /// Columns and rows.
@@ -129,8 +124,7 @@ impl Variable for GeoTiff {
     }
 
     fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
-        let Georeference { rulers, grid_mapping, .. } = &self.georeference;
-        Ok(Placement { rulers: rulers.clone(), source_rulers: None, grid_mapping: grid_mapping.clone() })
+        Ok(self.georeference.placement.clone())
     }
 }
 

@@ -104,9 +104,8 @@ impl Datasets {
     }
 
     fn open(path: &Path, cache_bytes: Option<usize>) -> Result<Self> {
-        let file = open_with_cache(path, cache_bytes).or_refuse(
-            "this is not a whole HDF5, NetCDF, .npy, GeoTIFF, PNG or text file; save the array as one of those",
-        )?;
+        let file = open_with_cache(path, cache_bytes)
+            .or_refuse("this is not a whole HDF5 file; copy or save it again")?;
         let version = file.attr("halite_version").and(file.attr("format_version"));
         refuse_newer("it", version.and_then(|version| version.read_scalar()).ok())?;
         Ok(Self { file, scale_paths: Rc::default() })
@@ -187,12 +186,9 @@ impl Stored for Dataset {
 
     fn attribute(&self, name: &str) -> Option<Attribute> {
         let stored = self.data.attr(name).ok()?;
-        match stored.dtype().ok()?.to_descriptor().ok()? {
-            TypeDescriptor::FixedAscii(_) => text(&stored, FixedAscii::<MAX_TEXT_BYTES>::as_bytes),
-            TypeDescriptor::FixedUnicode(_) => text(&stored, FixedUnicode::<MAX_TEXT_BYTES>::as_bytes),
-            TypeDescriptor::VarLenAscii => text(&stored, VarLenAscii::as_bytes),
-            TypeDescriptor::VarLenUnicode => text(&stored, VarLenUnicode::as_bytes),
-            _ => stored.read_raw().ok().map(Attribute::Numbers),
+        match texts(&stored) {
+            Some(mut texts) => texts.pop().filter(|_| texts.is_empty()).map(Attribute::Text),
+            None => stored.read_raw().ok().map(Attribute::Numbers),
         }
     }
 
@@ -211,14 +207,7 @@ impl Stored for Dataset {
     }
 
     fn label(&self, index: usize) -> Option<String> {
-        let labels = self.data.attr("DIMENSION_LABELS").ok()?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        match labels.dtype().ok()?.to_descriptor().ok()? {
-            TypeDescriptor::VarLenUnicode => {
-                Some(text(labels.read_raw::<VarLenUnicode>().ok()?.get(index)?.as_bytes()))
-            }
-            _ => Some(text(labels.read_raw::<VarLenAscii>().ok()?.get(index)?.as_bytes())),
-        }
+        texts(&self.data.attr("DIMENSION_LABELS").ok()?)?.into_iter().nth(index)
     }
 
     fn is_coordinate(&self) -> bool {
@@ -262,7 +251,16 @@ struct Parts {
     i: f64,
 }
 
-fn text<T: H5Type>(stored: &hdf5::Attribute, bytes: fn(&T) -> &[u8]) -> Option<Attribute> {
-    let texts = (stored.size() == 1).then(|| stored.read_raw::<T>().ok())??;
-    Some(Attribute::Text(String::from_utf8_lossy(bytes(texts.first()?)).into()))
+/// None unless the attribute holds text.
+fn texts(stored: &hdf5::Attribute) -> Option<Vec<String>> {
+    fn read<T: H5Type>(stored: &hdf5::Attribute, bytes: fn(&T) -> &[u8]) -> Option<Vec<String>> {
+        Some(stored.read_raw().ok()?.iter().map(|text| String::from_utf8_lossy(bytes(text)).into()).collect())
+    }
+    match stored.dtype().ok()?.to_descriptor().ok()? {
+        TypeDescriptor::FixedAscii(_) => read(stored, FixedAscii::<MAX_TEXT_BYTES>::as_bytes),
+        TypeDescriptor::FixedUnicode(_) => read(stored, FixedUnicode::<MAX_TEXT_BYTES>::as_bytes),
+        TypeDescriptor::VarLenAscii => read(stored, VarLenAscii::as_bytes),
+        TypeDescriptor::VarLenUnicode => read(stored, VarLenUnicode::as_bytes),
+        _ => None,
+    }
 }

@@ -27,7 +27,7 @@ impl Wanted {
         [None].into_iter().chain(self.layer.map(Some)).map(without).collect()
     }
 
-    pub(super) fn misfit(&self, variable: &dyn Variable) -> Error {
+    pub(super) fn shape_error(&self, variable: &dyn Variable) -> Error {
         let shape_of = |form: &Vec<usize>| form.iter().map(|&axis| self.grid.shape[axis]).collect::<Vec<_>>();
         let (shape, dimensions) = (variable.shape(), variable.dimensions());
         let is_reversed = self.forms().iter().any(|form| shape_of(form).iter().rev().eq(&shape));
@@ -96,18 +96,17 @@ impl Layout {
         })
     }
 
-    /// Which of an array's axes are x and y, if there is a plane grid that it fits.
-    pub fn plane_axes(variable: &dyn Variable) -> Option<[usize; 2]> {
+    /// For an array of any size over x and y.
+    pub fn of_plane(variable: &dyn Variable) -> Option<Self> {
         let shape = Some(variable.shape()).filter(|shape| (2..=3).contains(&shape.len()))?;
         let named = variable.dimensions();
-        let layout = shape.iter().flat_map(|&x| shape.iter().map(move |&y| [x, y, 1])).find_map(|cells| {
+        shape.iter().flat_map(|&x| shape.iter().map(move |&y| [x, y, 1])).find_map(|cells| {
             Self::fitting(&shape, &named, Wanted { grid: Grid::of_cells(cells, [1.0; 3], 2), layer: None })
-        })?;
-        layout.x_and_y()
+        })
     }
 
-    /// For an array of any size over x, z and perhaps y; with its values along each.
-    pub fn of_voxels(variable: &dyn Variable) -> Option<(Self, [usize; 3])> {
+    /// For an array of any size over x, z and perhaps y.
+    pub fn of_voxels(variable: &dyn Variable) -> Option<Self> {
         let (shape, named) = (
             Some(variable.shape()).filter(|shape| shape.len() <= 4 && !shape.contains(&0))?,
             variable.dimensions(),
@@ -128,13 +127,13 @@ impl Layout {
         sizes.find_map(|size| {
             let wanted =
                 Wanted { grid: Grid::of_cells(size, [1.0; 3], 3), layer: (size[Y] == 1).then_some(Y) };
-            Some((Self::fitting(&shape, &named, wanted)?, size))
+            Self::fitting(&shape, &named, wanted)
         })
     }
 
-    /// For frames of any shape; with their grid. Three axes that are not named are time, y and x, unless
+    /// For frames of any shape. Three axes that are not named are time, y and x, unless
     /// `dimensions` is 3.
-    pub fn of_stack(variable: &dyn Variable, dimensions: Option<usize>) -> Option<(Self, Grid)> {
+    pub fn of_stack(variable: &dyn Variable, dimensions: Option<usize>) -> Option<Self> {
         let (shape, named) =
             (Some(variable.shape()).filter(|shape| shape.len() <= 4)?, variable.dimensions());
         dimensions.map_or(2..=3, |count| count..=count).find_map(|dimensions| {
@@ -146,8 +145,15 @@ impl Layout {
                 axis.into_iter().for_each(|axis| size[axis] = length);
             }
             let grid = Grid::of_cells(size, [1.0; 3], dimensions);
-            Some((Self::fitting(&shape, &named, Wanted { grid, layer: None })?, grid))
+            Self::fitting(&shape, &named, Wanted { grid, layer: None }).filter(|_| !size.contains(&0))
         })
+    }
+
+    /// The array's own cells, at unit spacing.
+    pub fn grid(&self) -> Grid {
+        let length =
+            |axis| self.0.iter().find(|entry| entry.0.axis() == Some(axis)).map_or(1, |entry| entry.1);
+        Grid::of_cells([X, Y, Z].map(length), [1.0; 3], self.spatial_axes().count())
     }
 
     /// Which of the array's axes is time.

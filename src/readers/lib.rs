@@ -36,7 +36,6 @@ use self::format::open_variable;
 pub use self::hdf5::{open_to_read, root_names, root_text};
 use self::layout::Layout;
 pub use self::layout::Wanted;
-pub use self::lines::Lines;
 use self::placement::{Height, Placement};
 pub use self::terrain::{Terrain, Units};
 use halite_base::{Error, Result};
@@ -118,56 +117,25 @@ pub struct Array {
 
 impl Array {
     pub fn open(name: &ArrayName, wanted: Wanted) -> Result<Self> {
-        Self::open_for(name, Purpose::Field(wanted), |variable| {
-            Layout::of(variable, wanted).ok_or_else(|| wanted.misfit(variable))
-        })
+        Self::open_for(name, Purpose::Field(wanted))
     }
 
     /// An array that may be complex.
     pub fn open_wave(name: &ArrayName, wanted: Wanted) -> Result<Self> {
-        Self::open_for(name, Purpose::Wave(wanted), |variable| {
-            Layout::of(variable, wanted).ok_or_else(|| wanted.misfit(variable))
-        })
+        Self::open_for(name, Purpose::Wave(wanted))
     }
 
     /// An array of any size over x, z and perhaps y, with its values along each.
     pub fn open_voxels(name: &ArrayName) -> Result<(Self, [usize; 3])> {
-        let mut size = [0; 3];
-        let array = Self::open_for(name, Purpose::Voxels, |variable| {
-            let shape = layout::shape_text(&variable.shape());
-            let misfit = || {
-                Error::refused(format!("the array has shape {shape}; save voxels over (z, y, x) or (z, x)"))
-            };
-            let layout;
-            (layout, size) = Layout::of_voxels(variable).ok_or_else(misfit)?;
-            Ok(layout)
-        })?;
+        let array = Self::open_for(name, Purpose::Voxels)?;
+        let size = array.layout.grid().shape;
         Ok((array, size))
     }
 
     /// Frames of any shape, at the first of them; with their grid.
     pub fn open_stack(name: &ArrayName, dimensions: Option<usize>) -> Result<(Self, Grid)> {
-        let mut grid = Grid::of_cells([0; 3], [1.0; 3], 0);
-        let array = Self::open_for(name, Purpose::Stack(dimensions), |variable| {
-            let shape = layout::shape_text(&variable.shape());
-            let forms = [
-                "(time, y, x) or (time, z, y, x)",
-                "",
-                "(time, y, x) for 2 dimensions",
-                "(time, z, y, x) for 3 dimensions",
-            ];
-            let misfit = || {
-                Error::refused(format!(
-                    "the array has shape {shape}; save frames over {}",
-                    forms[dimensions.unwrap_or(0)]
-                ))
-            };
-            let layout;
-            (layout, grid) = Layout::of_stack(variable, dimensions)
-                .filter(|(_, grid)| !grid.shape.contains(&0))
-                .ok_or_else(misfit)?;
-            Ok(layout)
-        })?;
+        let array = Self::open_for(name, Purpose::Stack(dimensions))?;
+        let grid = array.layout.grid();
         Ok((Self { frame: 0, ..array }, grid))
     }
 
@@ -184,14 +152,10 @@ impl Array {
         self.variable.coordinates(self.layout.time_axis()?)
     }
 
-    fn open_for(
-        name: &ArrayName,
-        purpose: Purpose,
-        layout_of: impl FnOnce(&dyn Variable) -> Result<Layout>,
-    ) -> Result<Self> {
+    fn open_for(name: &ArrayName, purpose: Purpose) -> Result<Self> {
         let open = || {
             let variable = open_variable(name, purpose)?;
-            let layout = layout_of(&*variable)?;
+            let layout = purpose.layout(&*variable).ok_or_else(|| purpose.shape_error(&*variable))?;
             layout.spatial_axes().try_for_each(|index| variable.check_axis(index))?;
             let frame = match (layout.frames(), name.frame) {
                 (Some(count), frame) => frame_index(frame.unwrap_or(-1), count)?,

@@ -12,7 +12,7 @@ use netcdf_reader::{NcFormat, NcSliceInfo, NcSliceInfoElem, NcType, NcVariable};
 use super::Attribute;
 use super::cf::{Element, Stored};
 use super::choice::Catalog;
-use super::format::ends_early;
+use super::packing::ends_early;
 use halite_base::{Context, Result};
 
 #[derive(Clone)]

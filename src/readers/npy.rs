@@ -8,15 +8,15 @@ use std::path::Path;
 
 use half::f16;
 use ndarray::{ArrayD, Dimension};
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::Variable;
-use super::format::ends_early;
+use super::packing::ends_early;
+use halite_base::text::excerpt;
 use halite_base::{Context, Error, Result};
 
 pub const SIGNATURE: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
-const MAX_HEADER_BYTES: usize = 10_000;
+const MAX_HEADER_BYTES: u64 = 10_000;
 
 /// Turns one element, as a little-endian word, into its value.
 type Decoder = fn(u64) -> f64;
@@ -34,38 +34,28 @@ pub struct Npy {
 }
 
 impl Npy {
-    pub fn open(path: &Path, takes_complex: bool) -> Result<Self> {
+    pub fn open(path: &Path, file_bytes: u64, takes_complex: bool) -> Result<Self> {
         let file = File::open(path).or_refuse("cannot open the file")?;
-        let (header, data_start) = read_header(&file)?;
-        let unusable = || {
-            Error::refused(format!(
-                "its type, {}, is no real number of up to 64 bits; save floats",
-                header.dtype().descr()
-            ))
+        let mut start = Vec::new();
+        (&file).take(MAX_HEADER_BYTES).read_to_end(&mut start).or_refuse("cannot read the file")?;
+        let (descr, column_major, shape, data_start) = parse_header(&start).ok_or_else(|| {
+            Error::refused("the .npy header is damaged or not a plain array's; save it with numpy.save")
+        })?;
+        let (part_type, parts) = match descr.trim_start_matches(['<', '>', '|', '=']) {
+            "c8" if takes_complex => ("f4", 2),
+            "c16" if takes_complex => ("f8", 2),
+            other => (other, 1),
         };
-        let DType::Plain(element) = header.dtype() else { return Err(unusable()) };
-        let (kind, part_bytes) = match element.type_char() {
-            TypeChar::Complex if takes_complex => (TypeChar::Float, element.size_field() / 2),
-            kind => (kind, element.size_field()),
-        };
-        let decode = decoder(kind, part_bytes).ok_or_else(unusable)?;
-
-        let length = file.metadata().or_refuse("cannot read the file")?.len();
-        let data_bytes =
-            header.shape().iter().fold(element.size_field(), |bytes, &n| bytes.saturating_mul(n));
-        if length - data_start < data_bytes {
+        let (part_bytes, decode) = decoder(part_type).ok_or_else(|| {
+            let descr = excerpt(descr);
+            Error::refused(format!("its type, '{descr}', is no real number of up to 64 bits; save floats"))
+        })?;
+        let (element_bytes, big_endian) = (parts * part_bytes, descr.starts_with('>'));
+        let data_bytes = shape.iter().fold(element_bytes, |bytes, &length| bytes.saturating_mul(length));
+        if file_bytes.saturating_sub(data_start) < data_bytes as u64 {
             return Err(ends_early());
         }
-        Ok(Self {
-            file,
-            data_start,
-            shape: header.shape().iter().map(|&n| n as usize).collect(),
-            column_major: header.order() == Order::Fortran,
-            element_bytes: element.size_field() as usize,
-            part_bytes: part_bytes as usize,
-            big_endian: element.endianness() == Endianness::Big,
-            decode,
-        })
+        Ok(Self { file, data_start, shape, column_major, element_bytes, part_bytes, big_endian, decode })
     }
 
     fn value(&self, element: &[u8]) -> f64 {
@@ -76,27 +66,7 @@ impl Npy {
             element.iter().rfold(0, shift_in)
         })
     }
-}
 
-impl Variable for Npy {
-    fn shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
-
-    fn is_column_major(&self) -> bool {
-        self.column_major
-    }
-
-    fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
-        self.read_part(ranges, 0)
-    }
-
-    fn read_imaginary(&self, ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
-        (self.part_bytes < self.element_bytes).then(|| self.read_part(ranges, self.part_bytes))
-    }
-}
-
-impl Npy {
     /// The number that starts at byte `part` of each element.
     fn read_part(&self, ranges: &[Range<usize>], part: usize) -> Result<ArrayD<f64>> {
         let (mut shape, mut ranges) = (self.shape.clone(), ranges.to_vec());
@@ -124,39 +94,55 @@ impl Npy {
     }
 }
 
-/// The header and its length.
-fn read_header(file: &File) -> Result<(NpyHeader, u64)> {
-    let damaged =
-        || Error::refused("the .npy header is damaged or not a plain array's; save it with numpy.save");
-    let mut start = Vec::new();
-    file.take(MAX_HEADER_BYTES as u64).read_to_end(&mut start).or_refuse("cannot read the file")?;
-    let length = match start[SIGNATURE.len()..] {
-        [1, _, a, b, ..] => 10 + usize::from(u16::from_le_bytes([a, b])),
-        [_, _, a, b, c, d, ..] => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
-        _ => return Err(damaged()),
-    };
-    let header = start.get(..length).ok_or_else(damaged)?;
-    // The parser takes exponential time on nested brackets, and trusts the product of the shape.
-    let text = String::from_utf8_lossy(&header[10..]);
-    let mut numbers = text.split(|letter: char| !letter.is_ascii_digit()).filter(|digits| !digits.is_empty());
-    let product =
-        numbers.try_fold(1u64, |product, digits| product.checked_mul(digits.parse::<u64>().ok()?.max(1)));
-    if text.matches(['(', '[', '{']).count() > 6 || product.is_none() {
-        return Err(damaged());
+impl Variable for Npy {
+    fn shape(&self) -> Vec<usize> {
+        self.shape.clone()
     }
-    Ok((NpyHeader::from_reader(header).map_err(|_| damaged())?, length as u64))
+
+    fn is_column_major(&self) -> bool {
+        self.column_major
+    }
+
+    fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
+        self.read_part(ranges, 0)
+    }
+
+    fn read_imaginary(&self, ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
+        (self.part_bytes < self.element_bytes).then(|| self.read_part(ranges, self.part_bytes))
+    }
 }
 
-fn decoder(kind: TypeChar, bytes: u64) -> Option<Decoder> {
-    Some(match (kind, bytes) {
-        (TypeChar::Float, 2) => |word| f16::from_bits(word as u16).into(),
-        (TypeChar::Float, 4) => |word| f32::from_bits(word as u32).into(),
-        (TypeChar::Float, 8) => f64::from_bits,
-        (TypeChar::Int, 1) => |word| (word as i8).into(),
-        (TypeChar::Int, 2) => |word| (word as i16).into(),
-        (TypeChar::Int, 4) => |word| (word as i32).into(),
-        (TypeChar::Int, 8) => |word| word as i64 as f64,
-        (TypeChar::Uint | TypeChar::Bool, 1 | 2 | 4 | 8) => |word| word as f64,
+/// The three entries of `{'descr': '<f8', 'fortran_order': False, 'shape': (5, 6), }`, and where the data
+/// start. The crates for this bring in a parser of Python literals, which takes 12 seconds to build.
+fn parse_header(start: &[u8]) -> Option<(&str, bool, Vec<usize>, u64)> {
+    let (offset, length) = match start[SIGNATURE.len()..] {
+        [1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
+        [_, _, a, b, c, d, ..] => (12, u32::from_le_bytes([a, b, c, d]) as usize),
         _ => return None,
-    })
+    };
+    let header = str::from_utf8(start.get(offset..offset + length)?).ok()?;
+    let entry = |key: &str| Some(header.split_once(key)?.1.split_once(':')?.1.trim_start());
+    let descr = entry("descr")?.strip_prefix(['\'', '"'])?.split(['\'', '"']).next()?;
+    let column_major = entry("fortran_order")?.split([',', ' ', '}']).next()?.to_lowercase().parse().ok()?;
+    let lengths = entry("shape")?.strip_prefix('(')?.split_once(')')?.0.split([',', ' ', 'L']);
+    let shape: Vec<usize> =
+        lengths.filter(|text| !text.is_empty()).map(|text| text.parse().ok()).collect::<Option<_>>()?;
+    shape.iter().try_fold(1usize, |cells, &length| cells.checked_mul(length.max(1)))?;
+    Some((descr, column_major, shape, (offset + length) as u64))
+}
+
+/// With the bytes of one number.
+fn decoder(type_code: &str) -> Option<(usize, Decoder)> {
+    let decode: Decoder = match type_code {
+        "f2" => |word| f16::from_bits(word as u16).into(),
+        "f4" => |word| f32::from_bits(word as u32).into(),
+        "f8" => f64::from_bits,
+        "i1" => |word| (word as i8).into(),
+        "i2" => |word| (word as i16).into(),
+        "i4" => |word| (word as i32).into(),
+        "i8" => |word| word as i64 as f64,
+        "b1" | "u1" | "u2" | "u4" | "u8" => |word| word as f64,
+        _ => return None,
+    };
+    Some((type_code[1..].parse().ok()?, decode))
 }

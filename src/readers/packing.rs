@@ -2,6 +2,15 @@
 
 use ndarray::ArrayD;
 
+use halite_base::Error;
+
+/// No deflate stream unpacks to more than this many times its length.
+pub const MAX_DEFLATE_RATIO: u64 = 1032;
+
+pub fn ends_early() -> Error {
+    Error::refused("the file ends before its array does; copy or save it again")
+}
+
 pub struct Packing {
     /// The stored numbers that stand for no data.
     pub missing: Vec<f64>,

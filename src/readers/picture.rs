@@ -6,7 +6,7 @@ use std::path::Path;
 
 use png::{BitDepth, ColorType, Decoder, Reader, Transformations};
 
-use super::format::{MAX_DEFLATE_RATIO, ends_early};
+use super::packing::{MAX_DEFLATE_RATIO, ends_early};
 use super::raster::Raster;
 use halite_base::{Context, Error, Result};
 

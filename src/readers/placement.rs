@@ -3,15 +3,17 @@
 use super::Attribute;
 use halite_base::{Error, Result};
 
+/// A file can claim any length for an axis that it never wrote. This one is far above any real map's.
+pub const MAX_AXIS_CELLS: usize = 1 << 24;
 /// How far a coordinate may be from its even place, in cells.
 const MAX_UNEVENNESS: f64 = 0.01;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Placement {
     /// Along x and y.
-    pub rulers: Option<[Ruler; 2]>,
+    pub map_axes: Option<[MapAxis; 2]>,
     /// In halite's own output, those of the terrain file that the run began with.
-    pub source_rulers: Option<[Ruler; 2]>,
+    pub source_axes: Option<[MapAxis; 2]>,
     pub grid_mapping: Vec<(String, Attribute)>,
 }
 
@@ -25,23 +27,27 @@ pub struct Height {
 
 /// The cell centers along one axis.
 #[derive(Clone, Debug)]
-pub struct Ruler {
-    lowest: f64,
+pub struct MapAxis {
+    /// Ascending, in the file's own units.
+    pub centers: Vec<f64>,
     /// Zero if the file does not tell, as with a single listed center.
     pub step: f64,
-    cells: usize,
-    listed: Option<Vec<f64>>,
+    /// Empty if the file states none.
     pub units: String,
 }
 
-impl Ruler {
+impl MapAxis {
     pub fn stated(lowest: f64, step: f64, cells: usize, units: &str) -> Result<Self> {
-        if !(step > 0.0 && (lowest + step * cells as f64).is_finite()) {
+        if !(step > 0.0 && cells <= MAX_AXIS_CELLS && (lowest + step * cells as f64).is_finite()) {
             return Err(Error::refused(format!(
-                "cells of size {step:?} from {lowest:?} make no grid; give a finite origin and a size above zero"
+                "{cells} cells of size {step:?} from {lowest:?} make no grid; give a finite origin and a size above zero"
             )));
         }
-        Ok(Self { lowest, step, cells, listed: None, units: units.into() })
+        Ok(Self {
+            centers: (0..cells).map(|cell| lowest + step * cell as f64).collect(),
+            step,
+            units: units.into(),
+        })
     }
 
     /// From the values of the coordinate `name`, in either direction.
@@ -60,17 +66,12 @@ impl Ruler {
                  gdalwarp, and store coordinates as 64-bit floats"
             )));
         }
-        Ok(Self { lowest, step, cells, listed: Some(centers), units })
+        Ok(Self { centers, step, units })
     }
 
     /// The lowest center and the highest.
     pub fn ends(&self) -> [f64; 2] {
-        [self.lowest, self.lowest + self.step * (self.cells - 1) as f64]
-    }
-
-    pub fn into_centers(self) -> Vec<f64> {
-        self.listed
-            .unwrap_or_else(|| (0..self.cells).map(|cell| self.lowest + self.step * cell as f64).collect())
+        [self.centers[0], self.centers[self.centers.len() - 1]]
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayView2, s};
 
-use super::placement::{Placement, Ruler};
+use super::placement::{MapAxis, Placement};
 use super::{Dimension, Variable};
 use halite_base::Result;
 use halite_grid::{X, Y};
@@ -20,7 +20,7 @@ pub struct Raster {
     /// Columns and rows.
     size: [usize; 2],
     dimensions: [Dimension; 2],
-    rulers: Option<[Ruler; 2]>,
+    map_axes: Option<[MapAxis; 2]>,
     values: LazyCell<Result<Vec<f64>>, Load>,
 }
 
@@ -28,10 +28,10 @@ impl Raster {
     /// `load` gives the rows from the top down, when they are first needed.
     pub fn top_first(
         size: [usize; 2],
-        rulers: Option<[Ruler; 2]>,
+        map_axes: Option<[MapAxis; 2]>,
         load: impl FnOnce() -> Result<Vec<f64>> + 'static,
     ) -> Self {
-        Self { size, dimensions: TOP_FIRST, rulers, values: LazyCell::new(Box::new(load)) }
+        Self { size, dimensions: TOP_FIRST, map_axes, values: LazyCell::new(Box::new(load)) }
     }
 
     pub fn of_table(size: [usize; 2], values: Vec<f64>) -> Self {
@@ -56,6 +56,6 @@ impl Variable for Raster {
     }
 
     fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
-        Ok(Placement { rulers: self.rulers.clone(), ..Placement::default() })
+        Ok(Placement { map_axes: self.map_axes.clone(), ..Placement::default() })
     }
 }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::cells::{DecimalMarks, Separator, content, number};
-use super::lines::Lines;
+use super::cells::{DecimalMarks, Separator, Splitter, content, number};
+use super::lines::lines;
 use super::raster::Raster;
 use halite_base::text::{counted, excerpt};
 use halite_base::{Error, Result};
@@ -22,7 +22,7 @@ pub struct Table {
     /// For each column, how many of its cells are not empty.
     filled: Vec<usize>,
     /// The first line between rows that has separators and nothing else.
-    hollow_line: Option<usize>,
+    empty_row_line: Option<usize>,
     /// Whether the first row, and the first column, are written 0, 1, 2 and so on, as pandas labels them.
     counts: [bool; 2],
     /// Whether the heading names every column but the first.
@@ -33,15 +33,15 @@ impl Table {
     /// `if_ragged` is the remedy for rows of different lengths.
     pub fn read(path: &Path, if_ragged: &str) -> Result<Self> {
         let (mut table, mut marks) = (Self::default(), DecimalMarks::default());
-        let (mut first_separator, mut hollow_line) = (None, None);
-        let mut titles = Vec::new();
-        for line in Lines::open(path)? {
+        let (mut first_separator, mut empty_row_line) = (None, None);
+        let (mut titles, mut splitter) = (Vec::new(), Splitter::default());
+        for line in lines(path)? {
             let (line, text) = line?;
             let separator = Separator::of(content(&text));
-            let cells = separator.split(content(&text));
+            let cells = splitter.split(content(&text), separator);
             if cells.iter().all(|cell| cell.is_empty()) {
                 if cells.len() > 1 && first_separator.is_some() {
-                    hollow_line.get_or_insert(line);
+                    empty_row_line.get_or_insert(line);
                 }
                 continue;
             }
@@ -62,7 +62,7 @@ impl Table {
                 )));
             }
             cells.iter().for_each(|cell| marks.note(line, cell));
-            table.hollow_line = hollow_line;
+            table.empty_row_line = empty_row_line;
             table.push(line, &cells, row.into_iter().flatten(), if_ragged)?;
         }
         let Some(separator) = first_separator else {
@@ -72,10 +72,11 @@ impl Table {
                 None => Error::refused(format!("{none}; save it again")),
             });
         };
-        if let Some(slip) = titles.iter().find(|title| title.resembles_row(separator, table.columns)) {
-            return Err(not_a_number(slip.line, &slip.first_word));
+        let is_row = |title: &&Title| resembles_row(&splitter.split(&title.text, separator), table.columns);
+        if let Some(row) = titles.iter().find(is_row) {
+            return Err(not_a_number(row.line, &row.first_word));
         }
-        let heading = titles.last().map(|title| separator.split(&title.text)).unwrap_or_default();
+        let heading = titles.last().map(|title| splitter.split(&title.text, separator)).unwrap_or_default();
         table.heading_has_corner = heading.len() == table.columns
             && table.filled[0] == table.lines.len()
             && heading[0].is_empty()
@@ -126,7 +127,7 @@ impl Table {
     /// The table as one value for each cell of a grid, unless it seems to be something else.
     pub fn into_raster(self) -> Result<Raster> {
         let rows = self.lines.len();
-        let doubt = if let Some(line) = self.hollow_line {
+        let cause = if let Some(line) = self.empty_row_line {
             format!(
                 "line {line} has only empty cells; delete it, or write NaN in each for a row without data"
             )
@@ -151,7 +152,7 @@ impl Table {
         } else {
             return Ok(Raster::of_table([self.columns, rows], self.values));
         };
-        Err(Error::refused(doubt))
+        Err(Error::refused(cause))
     }
 
     /// Whether the first cell is empty, and either no other is or the first row and column are in order.
@@ -202,13 +203,10 @@ struct Title {
     first_word: String,
 }
 
-impl Title {
-    /// Whether it may be a row of numbers with a slip in it, or a remark after it.
-    fn resembles_row(&self, separator: Separator, columns: usize) -> bool {
-        let cells = separator.split(&self.text);
-        let numbers = cells.iter().take(columns).filter(|cell| starts_as_number(cell)).count();
-        numbers == columns || (cells.len() == columns && 2 * numbers >= columns)
-    }
+/// Whether a title may be a row of numbers with a typing error in it, or a remark after it.
+fn resembles_row(cells: &[&str], columns: usize) -> bool {
+    let numbers = cells.iter().take(columns).filter(|cell| starts_as_number(cell)).count();
+    numbers == columns || (cells.len() == columns && 2 * numbers >= columns)
 }
 
 fn starts_as_number(cell: &str) -> bool {

@@ -5,15 +5,13 @@ use std::path::PathBuf;
 use super::choice::Purpose;
 use super::format::open_variable;
 use super::layout::{Layout, shape_text};
-use super::placement::{Height, Placement, Ruler};
+use super::placement::{Height, MAX_AXIS_CELLS, MapAxis, Placement};
 use super::{Array, ArrayName, Attribute, Dimension, Variable, Wanted};
 use halite_base::text::excerpt;
 use halite_base::{Error, Result};
 use halite_grid::{Grid, X, Y};
 
 const EARTH_RADIUS: f64 = 6_371_000.0;
-/// A file can claim any length for an axis that it never wrote. This one is far above any real map's.
-const MAX_AXIS_CELLS: usize = 1 << 24;
 /// How far, in cells, another field's cells may lie from the terrain's.
 const MAX_SHIFT: f64 = 0.1;
 
@@ -24,26 +22,16 @@ pub enum Units {
 }
 
 #[derive(Clone, Debug)]
-pub struct Coordinates {
-    /// Ascending, in the file's own units.
-    pub centers: Vec<f64>,
-    /// Empty if the file states none.
-    pub units: String,
-}
-
-#[derive(Clone, Debug)]
 pub struct Terrain {
     /// Cells along x and y.
     pub shape: [usize; 2],
-    pub coordinates: Option<[Coordinates; 2]>,
+    pub coordinates: Option<[MapAxis; 2]>,
     /// The CF attributes of its coordinate system, if it has one.
     pub grid_mapping: Vec<(String, Attribute)>,
     /// What its values are divided by to give meters upward.
     pub values_per_meter: f64,
     /// Its own coordinates, and those of the terrain that it came from.
-    places: Vec<[Ruler; 2]>,
-    /// In the file's own units; zero where it gives none.
-    steps: [f64; 2],
+    places: Vec<[MapAxis; 2]>,
     path: PathBuf,
 }
 
@@ -52,45 +40,29 @@ impl Terrain {
         let open = || {
             let variable = open_variable(name, Purpose::Terrain)?;
             let file_shape = variable.shape();
-            let axes = Layout::plane_axes(&*variable)
+            let axes = Layout::of_plane(&*variable)
+                .and_then(|layout| layout.x_and_y())
                 .filter(|axes| axes.iter().all(|&axis| (1..=MAX_AXIS_CELLS).contains(&file_shape[axis])))
-                .ok_or_else(|| {
-                    Error::refused(format!(
-                        "the array has shape {}, but terrain lies over (y, x) or (time, y, x), with 1 to \
-                         {MAX_AXIS_CELLS} cells along each; save one such layer",
-                        shape_text(&file_shape)
-                    ))
-                })?;
+                .ok_or_else(|| Purpose::Terrain.shape_error(&*variable))?;
             check_third_axis(&*variable, axes, name.frame)?;
             let values_per_meter = values_per_meter(&variable.height())?;
             let placement = variable.placement(axes)?;
             let places = places(&placement);
-            let steps = placement.rulers.as_ref().map_or([0.0; 2], |[x, y]| [x.step, y.step]);
-            let coordinates = placement.rulers.map(|rulers| {
-                rulers.map(|ruler| Coordinates { units: ruler.units.clone(), centers: ruler.into_centers() })
-            });
-            let (shape, grid_mapping) = (axes.map(|axis| file_shape[axis]), placement.grid_mapping);
-            Ok(Self {
-                shape,
-                coordinates,
-                grid_mapping,
-                values_per_meter,
-                places,
-                steps,
-                path: name.path.clone(),
-            })
+            let Placement { map_axes: coordinates, grid_mapping, .. } = placement;
+            let (shape, path) = (axes.map(|axis| file_shape[axis]), name.path.clone());
+            Ok(Self { shape, coordinates, grid_mapping, values_per_meter, places, path })
         };
         open().map_err(|error: Error| error.prefixed(name.path.display()))
     }
 
     /// In meters, if the file gives one. `stated` is what the case says of the file's units.
     pub fn spacing(&self, stated: Option<Units>) -> Result<Option<[f64; 2]>> {
-        let Some(coordinates) = self.coordinates.as_ref().filter(|_| !self.steps.contains(&0.0)) else {
+        let Some(axes) = self.coordinates.as_ref().filter(|[x, y]| x.step != 0.0 && y.step != 0.0) else {
             return Ok(None);
         };
-        let [x, y] = meters_per_unit(coordinates, self.system_code(), stated)
+        let [x, y] = meters_per_unit(axes, self.system_code(), stated)
             .map_err(|error| error.prefixed(self.path.display()))?;
-        Ok(Some([x * self.steps[X], y * self.steps[Y]]))
+        Ok(Some([x * axes[X].step, y * axes[Y].step]))
     }
 
     /// Refuses another field's file if its coordinates are neither the terrain's nor the grid's own,
@@ -101,10 +73,11 @@ impl Terrain {
         let check = || {
             let others = places(&array.variable.placement(axes)?);
             let (Some(own), Some(other)) = (self.places.first(), others.first()) else { return Ok(()) };
-            let from_corner =
-                |axis: usize| Ruler::stated(grid.center(axis, 0), grid.spacing[axis], grid.shape[axis], "m");
+            let from_corner = |axis: usize| {
+                MapAxis::stated(grid.center(axis, 0), grid.spacing[axis], grid.shape[axis], "m")
+            };
             let of_grid = [from_corner(X)?, from_corner(Y)?];
-            let is_known = |other: &[Ruler; 2]| {
+            let is_known = |other: &[MapAxis; 2]| {
                 self.places
                     .iter()
                     .chain([&of_grid])
@@ -113,7 +86,7 @@ impl Terrain {
             if others.iter().any(is_known) {
                 return Ok(());
             }
-            let extent = |[x, y]: &[Ruler; 2]| format!("x = {:?}, y = {:?}", x.ends(), y.ends());
+            let extent = |[x, y]: &[MapAxis; 2]| format!("x = {:?}, y = {:?}", x.ends(), y.ends());
             Err(Error::refused(format!(
                 "its cell centers span {}, but the terrain's span {}; resample it to the terrain's grid, as with \
                  gdalwarp, or save it without coordinates",
@@ -140,7 +113,7 @@ fn check_third_axis(variable: &dyn Variable, axes: [usize; 2], frame: Option<i64
     else {
         return Ok(());
     };
-    let doubt = if shape[2] == 1 && third != 2 && dimensions[2] == Dimension::Unknown {
+    let cause = if shape[2] == 1 && third != 2 && dimensions[2] == Dimension::Unknown {
         "whose last axis has one entry; remove that axis, as with numpy.squeeze"
     } else if shape[third] > 1 && frame.is_none() {
         "but no axis is marked as time; save one layer over (y, x), or if the array is a stack of such layers \
@@ -148,7 +121,7 @@ fn check_third_axis(variable: &dyn Variable, axes: [usize; 2], frame: Option<i64
     } else {
         return Ok(());
     };
-    Err(Error::refused(format!("the array has shape {}, {doubt}", shape_text(&shape))))
+    Err(Error::refused(format!("the array has shape {}, {cause}", shape_text(&shape))))
 }
 
 fn values_per_meter(Height { units, is_depth }: &Height) -> Result<f64> {
@@ -167,11 +140,11 @@ fn values_per_meter(Height { units, is_depth }: &Height) -> Result<f64> {
     Ok(if *is_depth || units.contains("below") { -1.0 } else { 1.0 } / meters)
 }
 
-fn places(placement: &Placement) -> Vec<[Ruler; 2]> {
-    placement.rulers.iter().chain(&placement.source_rulers).cloned().collect()
+fn places(placement: &Placement) -> Vec<[MapAxis; 2]> {
+    placement.map_axes.iter().chain(&placement.source_axes).cloned().collect()
 }
 
-fn coincide(own: &Ruler, other: &Ruler) -> bool {
+fn coincide(own: &MapAxis, other: &MapAxis) -> bool {
     let scale = match (Unit::named(&own.units), Unit::named(&other.units)) {
         (Ok(Some(Unit::Length { meters: own })), Ok(Some(Unit::Length { meters: other }))) => other / own,
         _ => 1.0,
@@ -213,15 +186,14 @@ impl Unit {
 }
 
 fn meters_per_unit(
-    [x, y]: &[Coordinates; 2],
+    [x, y]: &[MapAxis; 2],
     system_code: Option<&str>,
     stated: Option<Units>,
 ) -> Result<[f64; 2]> {
-    let ends = |axis: &Coordinates| [axis.centers[0], axis.centers[axis.centers.len() - 1]];
     // The slack is for a last center that a rounded cell size puts just beyond the limit.
-    let within = |axis: &Coordinates, limit: f64| ends(axis).iter().all(|end| end.abs() <= limit + 1e-3);
+    let within = |axis: &MapAxis, limit: f64| axis.ends().iter().all(|end| end.abs() <= limit + 1e-3);
     let fits_globe = within(x, 360.0) && within(y, 90.0);
-    let [south, north] = ends(y);
+    let [south, north] = y.ends();
     let degree = EARTH_RADIUS.to_radians();
     let degrees = [degree * libm::cos(((south + north) / 2.0).to_radians()), degree];
 

@@ -9,14 +9,14 @@ const CASE: &str = "model = \"copolymer\"\n\n[grid]\nshape = [8, 10]\n\n[run]\ns
 fn files_as_people_save_them_give_the_clean_result() {
     let expected = Job::of_text(CASE).run();
     let utf16: Vec<u8> = format!("\u{FEFF}{CASE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let latin1: Vec<u8> = CASE.chars().map(|letter| letter as u8).collect();
     let edited = [
         format!("\u{FEFF}{}", CASE.replace('\n', "\r\n")),
+        CASE.replace('\n', "\r"),
         CASE.replace("1.0", "1").replace("20", "2e1").replace("[8, 10]", "[8.0, 1e1]"),
         CASE.replace("\"centered", "\"Centred").replace("\"copolymer", "\"COPOLYMER"),
         CASE.replace("steps = 20", "end_time = 20.2"),
     ];
-    for bytes in edited.map(String::into_bytes).into_iter().chain([utf16, latin1]) {
+    for bytes in edited.map(String::into_bytes).into_iter().chain([utf16]) {
         Job::of_text(bytes).run().assert_same_bits(&expected);
     }
 }
@@ -40,7 +40,9 @@ fn mistakes_are_shown_with_their_file_line_and_remedy() {
         Job::of_text(CASE.replace(old, new)).try_run().assert_refused(words);
     }
     Job::of_text(CASE).command(&["run", "absent.toml"]).assert_refused(&["absent.toml"]);
-    Job::of_text(b"\x89HDF\r\n\x1a\n\0\0").try_run().assert_refused(&["not a text file"]);
+    Job::of_text(b"\x89HDF\r\n\x1a\n\0\0").try_run().assert_refused(&["case.toml:1", "not valid text"]);
+    let windows_1252: Vec<u8> = CASE.chars().map(|letter| letter as u8).collect();
+    Job::of_text(windows_1252).try_run().assert_refused(&["case.toml:9", "not valid text", "UTF-8"]);
 }
 
 #[test]

@@ -135,6 +135,17 @@ fn esri_no_data_is_known_however_its_f32_was_printed() {
 }
 
 #[test]
+fn headings_in_windows_1252_leave_the_numbers_alone() {
+    let curve = Sample::new(b"Zeit;\"H\xF6he; \xB0C\"\r\n0;1,5\r\n2;3\r\n").curve().unwrap();
+    assert_eq!((curve.times, curve.values), (vec![0.0, 2.0], vec![1.5, 3.0]));
+}
+
+#[test]
+fn a_stray_quote_in_a_title_ends_with_its_line() {
+    Sample::new("A,\"title\n5,2\n3,4\n").assert_holds([2, 2], &[5.0, 2.0, 3.0, 4.0]);
+}
+
+#[test]
 fn empty_cells_have_no_data() {
     Sample::new("1,,3\n#N/A,5,NaN\n,,\n")
         .assert_holds([3, 2], &[1.0, f64::NAN, 3.0, f64::NAN, 5.0, f64::NAN]);
@@ -177,6 +188,7 @@ fn doubtful_tables_and_curves_are_refused() {
         ("t,h\n0,1\n", "two rows"),
         ("0,1\n1,2,3\n", "keep two columns"),
         ("0,1,2\n1,2,3\n", "keep two columns"),
+        ("0,1\n\0\0\n2,3\n", "line 2 is not text"),
         ("", "is empty"),
     ] {
         assert_refused(Sample::new(text).curve(), words);
