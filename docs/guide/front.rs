@@ -1,21 +1,23 @@
 //! A population that spreads and grows: ∂u/∂t = ∇²u + r·u·(1 − u) (Fisher 1937), in a periodic box.
 
+use halite_base::{Error, Result};
+use halite_case::tables::{self, Clock, Moment, OutputKeys};
+use halite_case::{Field, Limit, Section};
+use halite_comm::Comm;
+use halite_device::Device;
+use halite_device::cpu::{Cpu, HostBuffer, Pool, TileWriter};
+use halite_exchange::{Connections, Halos, Part, Plan, Window};
+use halite_grid::{Block, Boundary, Precision, Split, Tiles, X, Y, Z};
+use halite_model::study::{Growth, Scaling, Sizing, Steps, Workload};
+use halite_model::{Conclusion, FieldSource, Fields, Series, Simulation};
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Site};
+use halite_numerics::{Sampler, Statistics, fill_block};
+use halite_output::figure::{Figure, Image, Palette, Panel};
+use halite_output::summary::Results;
+use halite_output::{Contents, Due, Numbers, Quantity};
 use serde_json::Value;
 
-use crate::case::tables::{self, Clock, Moment, OutputKeys};
-use crate::case::{Field, Limit, Section};
-use crate::comm::Comm;
-use crate::device::cpu::{Cpu, HostBuffer, Pool, TileWriter};
-use crate::device::{Device, StoredField};
-use crate::error::{Error, Result};
-use crate::exchange::{Connections, Halos, Part, Plan, Window};
-use crate::grid::{Block, Boundary, Precision, Split, Tiles, X, Y, Z};
-use crate::models::study::{Growth, Scaling, Sizing, Steps, Workload};
-use crate::models::{Input, Model, Needs, Outline, Simulation, Site};
-use crate::numerics::{Sampler, Statistics, fill_block};
-use crate::output::figure::{Figure, Image, Palette, Panel};
-use crate::output::summary::Results;
-use crate::output::{Contents, Quantity};
+pub const MODEL: ModelEntry = ModelEntry { name: "front", read, figures, workloads };
 
 const DENSITY: Quantity = Quantity::dimensionless("density", "population density");
 const MEAN: Quantity = Quantity::dimensionless("mean_density", "mean population density");
@@ -32,7 +34,7 @@ struct Front {
     initial: Field,
 }
 
-pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let grid = tables::unit_grid(root, 1)?;
     if (grid.dimensions, precision) != (3, Precision::F64) {
         return Err(root.refuse("model", "needs three axes and f64; change grid.shape or precision"));
@@ -50,12 +52,12 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     Ok(Box::new(Front { outline, clock, rate, initial }))
 }
 
-pub fn figures(_case: &toml::Value) -> Vec<Figure> {
+fn figures(_case: &toml::Value) -> Vec<Figure> {
     let slice = Image::new(DENSITY.name, ["x", "y"], Palette::Viridis);
     vec![Figure::new("density", "Density", [Panel::Image(slice)])]
 }
 
-pub fn workloads(_sizing: &Sizing) -> Vec<Workload> {
+fn workloads(_sizing: &Sizing) -> Vec<Workload> {
     Vec::new()
 }
 
@@ -139,6 +141,13 @@ fn update_tile(model: &Front, block: &Block, u: &[f64], mut writer: TileWriter<'
     }
 }
 
+impl Run {
+    /// Collective.
+    fn mean(&mut self) -> Result<f64> {
+        Ok(self.statistics.summarize(&self.comm, (&self.u, 0))?.mean)
+    }
+}
+
 impl Simulation for Run {
     fn connections(&self) -> &Connections {
         &self.halos.connections
@@ -150,11 +159,11 @@ impl Simulation for Run {
         comm.agree(fill_block::<f64>(&cpu.pool, &sampler, &mut cpu.stored(u, *block, 0)))
     }
 
-    fn memo(&self) -> Value {
+    fn restart_data(&self) -> Value {
         Value::Null
     }
 
-    fn restore(&mut self, step: u64, _memo: &Value) -> Result<()> {
+    fn restore(&mut self, step: u64, _restart_data: &Value) -> Result<()> {
         self.step = step;
         Ok(())
     }
@@ -185,29 +194,43 @@ impl Simulation for Run {
     }
 
     fn settle(&mut self) -> Result<f64> {
-        if !self.series()?[0].is_finite() {
+        if !self.mean()?.is_finite() {
             return Err(Error::failed("the density is not finite; lower run.dt"));
         }
         self.comm.or_abort(self.halos.take_wait_seconds())
-    }
-
-    fn series(&mut self) -> Result<Vec<f64>> {
-        Ok(vec![self.statistics.summarize(&self.comm, (&self.u, 0))?.mean])
-    }
-
-    fn field(&mut self, _density: &str, _layer: usize) -> Result<StoredField<'_>> {
-        Ok(self.cpu.stored(&mut self.u, self.block, 0))
     }
 
     fn checksum(&mut self) -> Result<u64> {
         self.statistics.checksum(&self.comm, (&self.u, 0))
     }
 
-    fn conclude(&mut self) -> Result<(Results, Vec<String>)> {
-        Ok(Default::default())
+    fn conclude(&mut self) -> Result<Conclusion> {
+        Ok(Conclusion::default())
     }
 
     fn close(self: Box<Self>) -> Result<()> {
         self.halos.close()
+    }
+
+    fn as_fields(&mut self) -> Option<&mut dyn Fields> {
+        Some(self)
+    }
+
+    fn as_series(&mut self) -> Option<&mut dyn Series> {
+        Some(self)
+    }
+}
+
+impl Fields for Run {
+    fn sources(&self) -> Vec<FieldSource> {
+        vec![FieldSource::stored(DENSITY, |run: &mut Self, _layer| {
+            Ok(run.cpu.stored(&mut run.u, run.block, 0))
+        })]
+    }
+}
+
+impl Series for Run {
+    fn analyze(&mut self, _due: Due) -> Result<Numbers> {
+        Ok([(MEAN, self.mean()?)].into())
     }
 }

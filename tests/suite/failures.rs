@@ -5,11 +5,14 @@ use crate::support::{Job, gpu, has_mpi, program};
 /// Far more than the job needs to start and stop, and far less than its steps would take.
 const PROMPT_SECONDS: f64 = 60.0;
 
+fn endless_faulty_job() -> Job {
+    Job::of_toy("model = 'faulty'\ngrid.shape = [8, 8, 12]\nrun.steps = 1e12\nfaulty.rank = 1")
+}
+
 fn assert_one_rank_ends_the_job(job: &Job) {
-    for kind in ["error", "panic", "worker-panic"] {
-        let run =
-            job.ranks(3).args(&["--threads", "2"]).env("HALITE_TEST_FAULT", &format!("{kind}:1")).try_run();
-        run.assert_error(1, &["rank 1", "HALITE_TEST_FAULT"]);
+    for fault in ["error", "panic", "worker-panic"] {
+        let run = job.ranks(3).args(&["--threads", "2"]).set(&format!("faulty.fault={fault}")).try_run();
+        run.assert_error(1, &["rank 1", "the case asked for this failure"]);
         assert!(run.seconds < PROMPT_SECONDS);
         assert_eq!(run.summary()["status"], "failed");
     }
@@ -18,14 +21,14 @@ fn assert_one_rank_ends_the_job(job: &Job) {
 #[test]
 fn an_error_or_panic_on_one_rank_ends_the_job() {
     if has_mpi() {
-        assert_one_rank_ends_the_job(&Job::melt(&[8, 8, 12], 1 << 40, ""));
+        assert_one_rank_ends_the_job(&endless_faulty_job());
     }
 }
 
 #[test]
 fn an_error_or_panic_on_one_gpu_rank_ends_the_job() {
     if let (Some(gpu), true) = (gpu(), has_mpi()) {
-        assert_one_rank_ends_the_job(&Job::melt(&[8, 8, 12], 1 << 40, "").on(&gpu));
+        assert_one_rank_ends_the_job(&endless_faulty_job().on(&gpu));
     }
 }
 

@@ -1,5 +1,5 @@
 //! Tests through the real program. `scripts/test` prepares what they need; a test that lacks
-//! something says that it is skipped.
+//! something says that it is skipped, or fails under `HALITE_TEST_STRICT`.
 
 mod case_files;
 mod commands;
@@ -8,6 +8,7 @@ mod copolymer;
 mod failures;
 mod gas;
 mod gpu;
+mod guide;
 mod heat;
 mod input_fields;
 mod kills;
@@ -21,4 +22,5 @@ mod slurm;
 mod studies;
 mod support;
 mod tracking;
+mod vectors;
 mod xray;

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Job, Outcome, gpu, has_mpi, ranks_or_one};
+use crate::support::{Job, Outcome, await_condition, gpu, has_mpi, ranks_or_one};
 
 /// Every option is on, and the flow begins after the first stop.
 pub fn eventful(steps: u64) -> Job {
@@ -258,7 +258,10 @@ fn a_moved_fields_file_is_followed_by_a_new_one_and_a_rewritten_one_is_refused()
 
     fs::rename(&fields, job.path("first.h5")).unwrap();
     // This job dies before its new file is in any checkpoint.
-    job.env("HALITE_TEST_FAULT", "panic:0").resume().assert_error(1, &["HALITE_TEST_FAULT"]);
+    let doomed = job.set("run.steps=1e12").set("output.every=1e9").set("output.series_every=1e9").start();
+    let frame_bytes = 8 * 17 * 13 * 11;
+    await_condition(|| fields.metadata().is_ok_and(|file| file.len() > frame_bytes));
+    assert_eq!(doomed.kill_all().checkpoints(), [9]);
     let resumed = job.resume().succeeded();
     assert_eq!(resumed.list("step"), [9.0, 12.0, 16.0, 20.0]);
     assert_eq!(resumed.frames()[1..], job.run().frames()[3..]);

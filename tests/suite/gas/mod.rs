@@ -4,7 +4,7 @@ mod everywhere;
 mod reference;
 mod refusals;
 
-use crate::support::{Gpu, Job, Outcome, assert_close, gpu};
+use crate::support::{Job, Outcome, assert_close};
 
 const MICROCHANNEL: &str = include_str!("../../../inputs/gas/microchannel.toml");
 
@@ -141,12 +141,9 @@ fn the_accelerated_solver_takes_about_ten_sweeps() {
 
 #[test]
 fn every_published_value_holds_on_a_real_gpu() {
-    match gpu() {
-        Some(Gpu::Real) => [check_plates, check_ducts, check_source_iteration, check_acceleration]
-            .iter()
-            .for_each(|check| check(|job: Job| job.on(&Gpu::Real))),
-        Some(_) => crate::support::skip("it takes too long on the imitation"),
-        None => {}
+    let Some(gpu) = crate::support::real_gpu() else { return };
+    for check in [check_plates, check_ducts, check_source_iteration, check_acceleration] {
+        check(|job: Job| job.on(&gpu));
     }
 }
 

@@ -3,6 +3,8 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `HALITE_TEST_PROGRAM` | The program, if the tests have moved away from the build |
+//! | `HALITE_TEST_TOYS` | The same for `halite-toys`, which is built from `tests/toys` |
+//! | `HALITE_TEST_STRICT` | If set, a test that lacks anything but a real GPU fails, and is not skipped |
 //! | `HALITE_TEST_GPU` | `real`, or the folder of a built `tests/cuda-on-cpu` |
 //! | `HALITE_TEST_SLURM` | The folder of a started `tests/local-slurm` |
 //! | `HALITE_TEST_PYTHON` | A Python with the packages of `tests/requirements.txt` |
@@ -47,8 +49,14 @@ fn built(name: &str) -> String {
     path.to_str().unwrap().into()
 }
 
-/// Says that the calling test is skipped, past the harness's capture.
+/// Says that the calling test, or a part of it, is skipped. Where nothing may be lacking, the test fails.
 pub fn skip(reason: &str) {
+    assert!(std::env::var_os("HALITE_TEST_STRICT").is_none(), "this test may not be skipped, but {reason}");
+    announce_skip(reason);
+}
+
+/// Writes past the harness's capture.
+fn announce_skip(reason: &str) {
     let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or_default());
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
@@ -78,6 +86,15 @@ pub fn gpu() -> Option<Gpu> {
     named.map(|name| if name == "real" { Gpu::Real } else { Gpu::OnCpu(name) })
 }
 
+/// For what takes too long on the imitation. This is the only skip that is always allowed.
+pub fn real_gpu() -> Option<Gpu> {
+    let gpu = gpu()?;
+    if gpu != Gpu::Real {
+        announce_skip("it needs a real GPU");
+    }
+    (gpu == Gpu::Real).then_some(gpu)
+}
+
 pub fn python() -> Option<Command> {
     let named = std::env::var("HALITE_TEST_PYTHON").ok();
     if named.is_none() {
@@ -89,6 +106,7 @@ pub fn python() -> Option<Command> {
 /// A command to be run. Its clones share one folder, which holds `case.toml`.
 #[derive(Clone)]
 pub struct Job {
+    program: String,
     folder: Rc<TempDir>,
     ranks: usize,
     backend: &'static str,
@@ -104,6 +122,7 @@ impl Job {
         let folder = Rc::new(TempDir::new().unwrap());
         std::fs::write(folder.path().join("case.toml"), case).unwrap();
         Self {
+            program: program(),
             folder,
             ranks: 1,
             backend: "cpu",
@@ -112,6 +131,12 @@ impl Job {
             odd_rank: None,
             file_limit: None,
         }
+    }
+
+    /// A case of a model in `tests/toys`.
+    pub fn of_toy(case: &str) -> Self {
+        let program = std::env::var("HALITE_TEST_TOYS").unwrap_or_else(|_| built("examples/halite-toys"));
+        Self { program, ..Self::of_text(case) }
     }
 
     /// A copolymer case; `keys` are the lines of its `[copolymer]` table.
@@ -229,7 +254,7 @@ impl Job {
             line.extend(["sh".into(), "-c".into(), script, "sh".into()]);
         }
         line.extend(self.file_limit.iter().flat_map(|bytes| ["prlimit".into(), format!("--fsize={bytes}")]));
-        line.push(program());
+        line.push(self.program.clone());
         let mut command = self.tool(&line[0]);
         command.args(&line[1..]).args(words).args(&self.arguments);
         Running::new(self, command, out)

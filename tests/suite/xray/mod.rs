@@ -9,7 +9,7 @@ use std::f64::consts::{PI, TAU};
 
 use num_complex::Complex64;
 
-use crate::support::{Gpu, Job, Outcome, assert_close, gpu};
+use crate::support::{Job, Outcome, assert_close};
 
 const WAVELENGTH: f64 = 0.1569;
 const MATERIAL: &str = "delta = 8.9e-6, beta = 7e-7";
@@ -188,12 +188,9 @@ fn spheres_scatter_as_mie_theory_says() {
 
 #[test]
 fn spheres_on_a_real_gpu_scatter_as_mie_theory_says() {
-    match gpu() {
-        Some(Gpu::Real) => [check_the_example, check_strong_spheres]
-            .iter()
-            .for_each(|check| check(|job: Job| job.on(&Gpu::Real))),
-        Some(_) => crate::support::skip("it takes too long on the imitation"),
-        None => {}
+    let Some(gpu) = crate::support::real_gpu() else { return };
+    for check in [check_the_example, check_strong_spheres] {
+        check(|job: Job| job.on(&gpu));
     }
 }
 
