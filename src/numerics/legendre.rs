@@ -1,4 +1,7 @@
 //! Gauss–Legendre quadrature.
+//!
+//! The crate `gauss-quad` (0.3) has this rule, but it cannot be had without nalgebra, and the two take 12 CPU-seconds
+//! to build.
 
 use std::f64::consts::PI;
 
