@@ -4,7 +4,7 @@
 // sides of the multiply share one trip through registers. Unused trailing radices are 1. A block has
 // LINES lines along threadIdx.x, and THREADS threads for each along threadIdx.y.
 #pragma once
-#include "fourier.cuh"
+#include "xray/fourier.cuh"
 
 constexpr int M = R0 * R1 * R2 * R3, LAST = R3 > 1 ? 3 : R2 > 1 ? 2 : 1;
 template <int S> constexpr int RADIX = S == 0 ? R0 : S == 1 ? R1 : S == 2 ? R2 : R3;
@@ -29,7 +29,7 @@ template <int S> struct Group {
     INLINE void inverse() { dft<1>(v, up); }
 };
 
-// Between stages S - 1 and S. Equal radices at a short stride trade samples within a warp only.
+// Between stages S - 1 and S. Equal radices at a short stride exchange samples within a warp only.
 template <int S> INLINE void barrier() {
     constexpr int SPAN = STRIDE<S - 1>;
     if constexpr (RADIX<S - 1> == RADIX<S> && 32 % (SPAN * LINES) == 0 && THREADS * LINES % 32 == 0) __syncwarp();

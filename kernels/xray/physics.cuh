@@ -3,9 +3,9 @@
 // The host defines ONE_BODY (the case has exactly one object), VARIES (some material is not uniform),
 // RAYS_X, RAYS_Y and SAMPLES, and prints formula(number, x, y, z).
 #pragma once
-#include "chords.cuh"
+#include "xray/chords.cuh"
 #include "elementary.cuh"
-#include "fourier.cuh"
+#include "xray/fourier.cuh"
 #include "formulas.cuh"
 
 constexpr double NUDGE = 1e-9;
@@ -24,7 +24,7 @@ struct Window {
     }
 };
 
-struct Given {
+struct Property {
     double value;
     u64 formula, first_voxel, voxels[3];
 };
@@ -32,7 +32,7 @@ struct Given {
 struct Body {
     Chords chords;
     double bounds[3][2], axes[3][3], half_sizes[3], zones;
-    Given givens[3];
+    Property properties[3];
     u64 varies;
 };
 
@@ -50,7 +50,7 @@ struct Scene {
 };
 
 // A box of space.
-struct Reach {
+struct Bounds {
     double low[3], high[3];
 
     INLINE bool touches(const Body& body) const {
@@ -66,11 +66,11 @@ struct Nearby {
     unsigned count;
 };
 
-// Those of a list's bodies that touch `reach`, in any order. All of a block's threads call it, with one reach.
-INLINE Nearby find_nearby(const Scene& scene, unsigned first, unsigned count, const Reach& reach) {
+// Those of a list's bodies that touch `bounds`, in any order. All of a block's threads call it, with the same bounds.
+INLINE Nearby find_nearby(const Scene& scene, unsigned first, unsigned count, const Bounds& bounds) {
     if (count == 0) return {nullptr, 0};
 #if ONE_BODY
-    return {nullptr, reach.touches(scene.only)};
+    return {nullptr, bounds.touches(scene.only)};
 #else
     constexpr unsigned ROOM = 240;
     __shared__ unsigned numbers[ROOM], found;
@@ -80,7 +80,7 @@ INLINE Nearby find_nearby(const Scene& scene, unsigned first, unsigned count, co
     __syncthreads();
     for (unsigned n = thread; n < count; n += blockDim.x * blockDim.y) {
         const unsigned number = scene.listed[first + n];
-        if (!reach.touches(scene.bodies[number])) continue;
+        if (!bounds.touches(scene.bodies[number])) continue;
         if (const unsigned place = atomicAdd(&found, 1u); place < ROOM) numbers[place] = number;
     }
     __syncthreads();
@@ -88,16 +88,16 @@ INLINE Nearby find_nearby(const Scene& scene, unsigned first, unsigned count, co
 #endif
 }
 
-INLINE double value_of(const Scene& scene, const Body& body, const Given& given, const double (&own)[3]) {
-    if (given.formula) return formula(given.formula, own[0], own[1], own[2]);
-    if (!given.voxels[0]) return given.value;
+INLINE double value_of(const Scene& scene, const Body& body, const Property& property, const double (&own)[3]) {
+    if (property.formula) return formula(property.formula, own[0], own[1], own[2]);
+    if (!property.voxels[0]) return property.value;
     u64 voxel = 0;
 #pragma unroll
     for (int axis = 2; axis >= 0; axis--) {
-        const double count = given.voxels[axis], place = (own[axis] / (2 * body.half_sizes[axis]) + 0.5) * count;
-        voxel = voxel * given.voxels[axis] + u64(fmin(fmax(place + NUDGE, 0.0), count - 1));
+        const double count = property.voxels[axis], place = (own[axis] / (2 * body.half_sizes[axis]) + 0.5) * count;
+        voxel = voxel * property.voxels[axis] + u64(fmin(fmax(place + NUDGE, 0.0), count - 1));
     }
-    return scene.voxels[given.first_voxel + voxel];
+    return scene.voxels[property.first_voxel + voxel];
 }
 
 INLINE double2 uniform_contrast(const Scene& scene, double delta, double beta, double fill) {
@@ -111,7 +111,7 @@ INLINE double2 contrast(const Scene& scene, const Body& body, double x, double y
 #pragma unroll
     for (int axis = 0; axis < 3; axis++) own[axis] = body.axes[axis][0] * x + body.axes[axis][1] * y + body.axes[axis][2] * z;
 #pragma unroll
-    for (int which = 0; which < 3; which++) values[which] = value_of(scene, body, body.givens[which], own);
+    for (int which = 0; which < 3; which++) values[which] = value_of(scene, body, body.properties[which], own);
     double fill = values[2];
     if (!(isfinite(values[0]) && isfinite(values[1]) && values[1] >= 0 && fill >= 0 && fill <= 1)) fill = twin::number(~0ull);
     if (body.zones > 0) {
@@ -146,7 +146,7 @@ INLINE double2 path(const Scene& scene, Nearby nearby, double x0, double y0, dou
             for (int n = 0; n < samples; n++) {
                 const double2 part = VARIES && body.varies
                     ? contrast(scene, body, x, y, z + (n + 0.5) / SAMPLES * (end - z))
-                    : uniform_contrast(scene, body.givens[0].value, body.givens[1].value, body.givens[2].value);
+                    : uniform_contrast(scene, body.properties[0].value, body.properties[1].value, body.properties[2].value);
                 const double length = (end - z) / samples;
                 sum.x += length * part.x, sum.y += length * part.y;
             }
@@ -189,19 +189,19 @@ struct Screen {
     }
 };
 
-// A rank's lines along one axis, as src/grid/sheet.rs lays them out.
+// A rank's lines along one axis, as src/models/xray/slabs.rs lays them out.
 struct Lines {
     unsigned along, length, share, line_share, tile, first, count;
 
     INLINE u64 start(unsigned line) const { return u64(line / tile) * tile * share + line % tile; }
     INLINE u64 place(unsigned line, unsigned i) const { return start(line) + u64(i / share) * share * line_share + i % share * tile; }
-    INLINE u64 turned_place(unsigned line, unsigned i) const { return u64(i / tile) * tile * line_share + line * tile + i % tile; }
+    INLINE u64 transposed_place(unsigned line, unsigned i) const { return u64(i / tile) * tile * line_share + line * tile + i % tile; }
 
     INLINE double x(const Window& window, unsigned line, unsigned i) const { return window.position(0, along ? first + line : i); }
     INLINE double y(const Window& window, unsigned line, unsigned i) const { return window.position(1, along ? i : first + line); }
 
     // The space of the samples from one corner to another, between two z.
-    INLINE Reach reach(const Window& window, uint2 low, uint2 high, double first_z, double last_z) const {
+    INLINE Bounds bounds(const Window& window, uint2 low, uint2 high, double first_z, double last_z) const {
         const double dx = window.spacing[0] / 2, dy = window.spacing[1] / 2;
         return {{x(window, low.x, low.y) - dx, y(window, low.x, low.y) - dy, first_z},
                 {x(window, high.x, high.y) + dx, y(window, high.x, high.y) + dy, last_z}};

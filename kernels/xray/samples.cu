@@ -16,9 +16,9 @@ extern "C" __global__ void gather(const Batch batch, const Lines lines, const co
     if (i < batch.pitch) batch.sample() = i < lines.length ? from[lines.place(batch.line(), i)] : complex{};
 }
 
-extern "C" __global__ void scatter(const Batch batch, const Lines lines, complex* to, unsigned turns) {
+extern "C" __global__ void scatter(const Batch batch, const Lines lines, complex* to, unsigned transposes) {
     const unsigned i = batch.index();
-    if (i < lines.length) to[turns ? lines.turned_place(batch.line(), i) : lines.place(batch.line(), i)] = batch.sample();
+    if (i < lines.length) to[transposes ? lines.transposed_place(batch.line(), i) : lines.place(batch.line(), i)] = batch.sample();
 }
 
 extern "C" __global__ void filter(const Batch batch, const complex* factors) {
@@ -26,7 +26,7 @@ extern "C" __global__ void filter(const Batch batch, const complex* factors) {
 }
 
 // On columns of a plane that is transformed along both axes.
-extern "C" __global__ void carry_both(const Batch batch, const Lines lines, const Scene scene, double distance) {
+extern "C" __global__ void propagate_both(const Batch batch, const Lines lines, const Scene scene, double distance) {
     if (batch.index() >= lines.length) return;
     const Window& window = scene.window;
     const double qx = window.wavenumber(0, lines.first + batch.line()), qy = window.wavenumber(1, batch.index());
@@ -36,8 +36,8 @@ extern "C" __global__ void carry_both(const Batch batch, const Lines lines, cons
 // It also clears the padding, for the next convolution.
 extern "C" __global__ void transmit(const Batch batch, const Lines lines, const Scene scene, const Screen screen) {
     const unsigned line = batch.line(), i = batch.index(), first = i - threadIdx.x;
-    const Reach reach = lines.reach(scene.window, {line, first}, {line, first + blockDim.x - 1}, screen.span[0], screen.span[1]);
-    const Nearby nearby = find_nearby(scene, screen.first, first < lines.length ? screen.count : 0, reach);
+    const Bounds bounds = lines.bounds(scene.window, {line, first}, {line, first + blockDim.x - 1}, screen.span[0], screen.span[1]);
+    const Nearby nearby = find_nearby(scene, screen.first, first < lines.length ? screen.count : 0, bounds);
     if (i >= batch.pitch) return;
     complex factor = {};
     if (i < lines.length) {
@@ -55,8 +55,8 @@ extern "C" __global__ void project(complex* to, const Lines lines, const Scene s
         double2 sum = {0, 0};
         for (u64 first = 0, run = 0; first < window.slices; first += run_length, run++) {
             const u64 end = min(first + run_length, window.slices);
-            const Reach reach = lines.reach(window, {line, start}, {line, start + blockDim.x - 1}, window.depth(first), window.depth(end));
-            const Nearby nearby = find_nearby(scene, list_starts[run], list_starts[run + 1] - list_starts[run], reach);
+            const Bounds bounds = lines.bounds(window, {line, start}, {line, start + blockDim.x - 1}, window.depth(first), window.depth(end));
+            const Nearby nearby = find_nearby(scene, list_starts[run], list_starts[run + 1] - list_starts[run], bounds);
             // Only where a material varies does the sum depend on the slices.
             bool varies = false;
             double low = 1e308, high = -1e308;

@@ -17,6 +17,6 @@ pub use self::document::{Document, Overrides};
 pub use self::field::{Field, FieldKind};
 pub use self::formula::Formula;
 pub use self::section::{Limit, Section};
-pub use self::shapes::{Chords, Form, Point, Shape};
+pub use self::shapes::{Form, Point, Shape};
 pub use self::source::read_text;
 pub use self::time_function::TimeFunction;

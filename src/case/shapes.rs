@@ -1,10 +1,7 @@
 //! Boxes, spheres, ellipsoids and cylinders, as every model's case gives them.
 
-mod chords;
-
 use std::array::from_fn;
 
-pub use self::chords::Chords;
 use super::{Limit, Section};
 use halite_base::{Error, Result};
 use halite_grid::{X, Y, Z};

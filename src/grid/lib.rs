@@ -5,7 +5,6 @@
 mod block;
 mod boxes;
 mod region;
-mod sheet;
 mod split;
 mod teams;
 mod tiles;
@@ -13,7 +12,6 @@ mod tiles;
 pub use block::{Axis, Block, Boundary};
 pub use boxes::{BoxCopy, View};
 pub use region::Region;
-pub use sheet::Sheet;
 pub use split::Split;
 pub use teams::Teams;
 pub use tiles::{Tiles, march_length};

@@ -1,8 +1,10 @@
 //! cuFFT, which is loaded only when a case needs it.
 
 use cudarc::cufft::{result, sys};
+use num_complex::Complex;
 
-use super::{Cuda, Pointer, Stream};
+use super::{Cuda, DeviceBuffer};
+use crate::Real;
 use halite_base::{Context, Error, Result};
 use halite_grid::Precision;
 
@@ -10,7 +12,8 @@ use halite_grid::Precision;
 pub struct LibraryFft {
     raw: sys::cufftHandle,
     precision: Precision,
-    _stream: Stream,
+    samples: usize,
+    _cuda: Cuda,
 }
 
 impl LibraryFft {
@@ -29,22 +32,20 @@ impl LibraryFft {
         let what = format!("cuFFT cannot plan {lines} transforms of length {length}");
         let raw = result::plan_1d(length.try_into().or_fail(&what)?, kind, lines.try_into().or_fail(&what)?)
             .or_fail(&what)?;
-        let plan = Self { raw, precision, _stream: cuda.stream.clone() };
+        let plan = Self { raw, precision, samples: length * lines, _cuda: cuda.clone() };
         // SAFETY: both handles are live, and the plan keeps the stream so.
         unsafe { result::set_stream(raw, cuda.stream.raw().cast()) }.or_fail(&what).map(|()| plan)
     }
 
     /// Neither direction scales.
-    ///
-    /// # Safety
-    /// `lines` must have all the lines of the plan, in its precision.
-    pub unsafe fn launch<T>(&self, lines: Pointer<T>, is_forward: bool) -> Result<()> {
-        let direction = if is_forward { -1 } else { 1 };
-        // SAFETY: the plan is live, and the caller vouches for the lines.
+    pub fn launch<T: Real>(&self, lines: &DeviceBuffer<Complex<T>>, is_forward: bool) -> Result<()> {
+        assert_eq!((T::PRECISION, lines.len()), (self.precision, self.samples));
+        let (start, direction) = (lines.pointer().0, if is_forward { -1 } else { 1 });
+        // SAFETY: the plan is live, and was made for lines of this size and precision.
         let status = unsafe {
             match self.precision {
-                Precision::F32 => result::exec_c2c(self.raw, lines.0 as _, lines.0 as _, direction),
-                Precision::F64 => result::exec_z2z(self.raw, lines.0 as _, lines.0 as _, direction),
+                Precision::F32 => result::exec_c2c(self.raw, start as _, start as _, direction),
+                Precision::F64 => result::exec_z2z(self.raw, start as _, start as _, direction),
             }
         };
         status.or_fail("cuFFT could not transform")

@@ -85,7 +85,14 @@ macro_rules! built_in {
 
 built_in!(bool = "bool", u8 = "unsigned char", u16 = "unsigned short", i32 = "int", u32 = "unsigned");
 built_in!(i64 = "long long", isize = "long long", u64 = "unsigned long long", usize = "unsigned long long");
-built_in!(f32 = "float", f64 = "double", Complex<f32> = "float2", Complex<f64> = "double2");
+built_in!(f32 = "float", f64 = "double");
+
+// SAFETY: CUDA's `float2` and `double2` are two numbers in a row, as this is.
+unsafe impl<T: CudaType> CudaType for Complex<T> {
+    fn declare(assertions: &mut Assertions) -> String {
+        format!("{}2", T::declare(assertions))
+    }
+}
 
 // SAFETY: arrays lie alike in both languages.
 unsafe impl<T: CudaType, const N: usize> CudaType for [T; N] {

@@ -1,10 +1,12 @@
 //! Coherent X-rays through an object, by the split-step Fourier method. `docs/xray.md` states the scheme.
 
 mod analysis;
-mod backend;
+mod chords;
 mod cpu;
 mod cuda;
-mod doubts;
+mod fourier;
+mod kernels;
+mod lines;
 mod march;
 mod outputs;
 mod params;
@@ -12,26 +14,36 @@ mod physics;
 mod results;
 mod scene;
 mod simulation;
+mod slabs;
 mod source;
 mod study;
 mod volume;
+mod warnings;
 mod waves;
 
 use std::sync::Arc;
 
+use self::cpu::CpuKernels;
+use self::cuda::CudaKernels;
+use self::fourier::FftReal;
+use self::kernels::Kernels;
+use self::lines::Lines;
 use self::outputs::{DETECTOR, Planes};
 use self::params::{Object, Params};
-use self::physics::{Body, Library};
+use self::physics::{Body, Fields};
 use self::scene::Scene;
-use self::simulation::start;
-use self::source::{Entry, check_power};
+use self::simulation::Run;
+use self::slabs::Slabs;
+use self::source::IncidentWave;
+use self::volume::Volume;
+use self::waves::Waves;
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::{Length, MAX_STEPS};
 use halite_device::cpu::Pool;
-use halite_grid::{Precision, Sheet, Split, Teams, X, Y};
+use halite_grid::{Precision, Split, Teams, X, Y};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_sweeps};
+use halite_model::{Backend, Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
 use halite_output::summary::Results;
 
 /// Formulas are checked beforehand at up to this many points of a scan.
@@ -57,45 +69,58 @@ pub const MODEL: ModelEntry =
 
 fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut params = Params::read(root, precision)?;
-    let mut warnings = doubts::warnings(&params);
+    let mut warnings = warnings::warnings(&params);
     let (output, contents, planes) = outputs::read(root, &params, &mut warnings)?;
     params.far_field.take_if(|_| !contents.has_array("far_field"));
     params.detector.take_if(|_| !DETECTOR.iter().any(|name| contents.has_array(name)));
     params.downsample = planes.map_or([1; 2], |_| params.downsample);
-    let length = Length::of_steps((params.shots.len() as u64 * params.window.slices as u64).min(MAX_STEPS));
-    let outline = Outline {
-        length,
-        output,
-        contents,
-        state: outputs::state(&params, 1),
-        halo: 0,
-        limits: Results::new(),
-        warnings,
-    };
+    let length = Length::of_steps((params.points.len() as u64 * params.window.slices as u64).min(MAX_STEPS));
+    let state = outputs::state(&params, 1);
+    let outline = Outline { length, output, contents, state, halo: 0, limits: Results::new(), warnings };
     Ok(Box::new(Xray { params: Arc::new(params), planes, outline }))
+}
+
+fn start<B: Backend, T: FftReal, K: Kernels<B, T>>(
+    model: &Xray,
+    site: &Site<'_>,
+    device: &B,
+) -> Result<Box<dyn Simulation>> {
+    let (world, params) = (site.comm, &model.params);
+    let fields = world.agree(Fields::load(params))?;
+    world.on_root(|| model.check_formulas())?;
+    let team = world.team(site.split.team_of(world.rank()));
+    let slabs =
+        Slabs { tile: if params.window.shape[Y] == 1 { 1 } else { K::TILE }, ..model.slabs(&site.split) };
+    let lines = world.agree(Lines::connect(device, site.cpu, &team, slabs, site.halos))?;
+    let volume = model.volume(lines.slabs);
+    let ring_values = volume.as_ref().map_or(1, Volume::ring_values);
+    let waves = world.agree(Waves::<B, T, K>::new(params, &team, site.cpu, lines, fields, ring_values))?;
+    Ok(Box::new(Run::new(params, &model.outline.contents, site, team, Box::new(waves), volume)))
 }
 
 impl Xray {
     /// Rank 0's. A block of the volume stays on one rank.
-    fn sheet(&self, split: &Split) -> Sheet {
-        Sheet::new(self.params.window.shape, split.team_size(), self.params.downsample)
+    fn slabs(&self, split: &Split) -> Slabs {
+        Slabs::new(self.params.window.shape, split.team_size(), self.params.downsample)
+    }
+
+    fn volume(&self, slabs: Slabs) -> Option<Volume> {
+        self.planes.map(|planes| Volume::new(planes, slabs, self.params.downsample))
     }
 
     fn check_formulas(&self) -> Result<()> {
-        let (params, library) = (&self.params, Arc::new(Library::formulas_of(&self.params)));
-        let shots = params.shots.iter().step_by(params.shots.len().div_ceil(CHECKED_POINTS));
-        let count = shots.len();
-        shots
-            .into_iter()
-            .try_for_each(|shot| Scene::new(params, shot, &library)?.check_formulas(&params.objects, count))
+        let (params, fields) = (&self.params, Arc::new(Fields::formulas_of(&self.params)));
+        let mut points = params.points.iter().step_by(params.points.len().div_ceil(CHECKED_POINTS));
+        let count = points.len();
+        points
+            .try_for_each(|point| Scene::new(params, point, &fields)?.check_formulas(&params.objects, count))
     }
 
-    /// The bytes of one plane, and of the messages that turn it.
-    fn plane_bytes(&self, sheet: &Sheet) -> [f64; 2] {
-        let block = sheet.share.iter().map(|&share| share as f64).product::<f64>()
-            * 2.0
-            * self.params.precision.bytes() as f64;
-        [sheet.ranks as f64 * block, 2.0 * (sheet.ranks - 1) as f64 * block]
+    /// The bytes of one plane, and of the messages that transpose it.
+    fn plane_bytes(&self, slabs: &Slabs) -> [f64; 2] {
+        let block =
+            slabs.share[X] as f64 * slabs.share[Y] as f64 * 2.0 * self.params.precision.bytes() as f64;
+        [slabs.ranks as f64 * block, 2.0 * (slabs.ranks - 1) as f64 * block]
     }
 
     /// The wave and its reference at the exit.
@@ -104,13 +129,13 @@ impl Xray {
     }
 
     /// What the analysis takes beside them.
-    fn analysis_bytes(&self, sheet: &Sheet) -> f64 {
-        let (params, [plane, messages]) = (&self.params, self.plane_bytes(sheet));
+    fn analysis_bytes(&self, slabs: &Slabs) -> f64 {
+        let (params, [plane, messages]) = (&self.params, self.plane_bytes(slabs));
         let of_detector = params.detector.as_ref().map_or(0.0, |detector| {
-            2.0 * plane + working_bytes(sheet.shape.map(|length| detector.padding * length), sheet.shape)
+            2.0 * plane + working_bytes(slabs.shape.map(|length| detector.padding * length), slabs.shape)
         });
         let of_far_field = params.far_field.as_ref().map_or(0.0, |far| {
-            let between = far.sheet(sheet);
+            let between = slabs.with_width(far.kept[X].len());
             let kept = between.share[X] as f64 * (8.0 * far.kept[Y].len() as f64 + COLUMN_BYTES);
             self.plane_bytes(&between).iter().sum::<f64>() + kept + working_bytes(far.points, between.shape)
         });
@@ -121,7 +146,7 @@ impl Xray {
     fn replicated_bytes(&self) -> f64 {
         let (params, shape) = (&self.params, self.params.window.shape);
         let bodies = params.objects.len() * (size_of::<Body>() + 1024);
-        8.0 * Library::voxel_count(params) as f64
+        8.0 * Fields::voxel_count(params) as f64
             + bodies as f64
             + working_bytes(shape.map(|length| 3 * length), shape)
     }
@@ -148,35 +173,26 @@ impl Model for Xray {
 
     /// It holds for either backend: a GPU has a spare plane where the host has its analysis.
     fn needs(&self, split: &Split) -> Needs {
-        let sheet = self.sheet(split);
-        let [plane, messages] = self.plane_bytes(&sheet);
-        let ring = self
-            .planes
-            .map_or(0, |_| volume::ring_size(&sheet, self.params.downsample).iter().product::<usize>());
-        let ring = ring as f64 * self.params.precision.bytes() as f64;
-        Needs {
-            fields: whole(
-                self.exit_planes() * plane
-                    + self.analysis_bytes(&sheet).max(plane)
-                    + ring
-                    + self.replicated_bytes(),
-            ),
-            messages: whole(messages),
-        }
+        let slabs = self.slabs(split);
+        let [plane, messages] = self.plane_bytes(&slabs);
+        let ring_values = self.volume(slabs).map_or(0, |volume| volume.ring_values());
+        let ring = ring_values as f64 * self.params.precision.bytes() as f64;
+        let planes = self.exit_planes() * plane + self.analysis_bytes(&slabs).max(plane);
+        Needs { fields: whole(planes + ring + self.replicated_bytes()), messages: whole(messages) }
     }
 
     fn host_bytes_beside_gpu(&self, split: &Split) -> u64 {
-        let sheet = self.sheet(split);
-        let [plane, staged] = self.plane_bytes(&sheet);
-        whole(self.exit_planes() * plane + staged + self.analysis_bytes(&sheet) + self.replicated_bytes())
+        let slabs = self.slabs(split);
+        let [plane, staged] = self.plane_bytes(&slabs);
+        whole(self.exit_planes() * plane + staged + self.analysis_bytes(&slabs) + self.replicated_bytes())
     }
 
     fn teams(&self) -> Option<Teams> {
         let most = |axis: usize| {
-            let unit = Sheet::least_share(self.params.downsample[axis]);
+            let unit = Slabs::least_share(self.params.downsample[axis]);
             self.params.window.shape[axis].div_ceil(if unit > SMALL_BLOCK { unit } else { 1 })
         };
-        Some(Teams { items: self.params.shots.len(), noun: "scan point", largest: most(X).min(most(Y)) })
+        Some(Teams { items: self.params.points.len(), noun: "scan point", largest: most(X).min(most(Y)) })
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
@@ -189,26 +205,13 @@ impl Model for Xray {
     }
 
     fn check_fields(&self, pool: &Pool) -> Result<Results> {
-        const CHECKED_SAMPLES: usize = 1 << 20;
-        Library::read_voxels(&self.params, |_| ())?;
+        Fields::read_voxels(&self.params, &mut |_| ())?;
         self.check_formulas()?;
-        let (entry, [columns, rows]) =
-            (Entry::open(&self.params, &self.params.shots[0])?, self.params.window.shape);
-        let lot = (CHECKED_SAMPLES / columns).max(1);
-        let is_whole = entry.reads_files() || rows <= lot;
-        let power = match entry.is_plain() {
-            true => entry.plain_power(),
-            false => (0..if is_whole { rows } else { 1 }).step_by(lot).try_fold(0.0, |power, first| {
-                Ok(power + entry.rows::<f64>(pool, &(first..rows.min(first + lot)))?.1.iter().sum::<f64>())
-            })?,
-        };
-        if is_whole || entry.is_plain() {
-            check_power(power)?;
-        }
+        IncidentWave::open(&self.params, &self.params.points[0])?.check(pool)?;
         Ok(Results::new())
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        start_on_sweeps!(start, self, site)
+        start_on_backend!(start, self, site)
     }
 }

@@ -1,7 +1,7 @@
-//! The order of the passes that carry a wave through the slices, told once for both backends.
+//! The order of the passes that take a wave through the slices, told once for both backends.
 //!
 //! The Fresnel step factors into steps Px and Py along the axes, which commute. So the march regroups as
-//! … (Px T₁ Px)(Py T₂ Py) …, where T is a slice's transmission. A bracket needs one line at a time, which
+//! … (Px T₁ Px)(Py T₂ Py) …, where T is a slice's transmission. Each group in parentheses needs one line at a time, which
 //! makes it one pass over memory. Propagation is put off until a slice needs it, so that half steps merge
 //! and empty slices cost nothing.
 
@@ -16,11 +16,11 @@ use halite_grid::{X, Y};
 pub enum Stage {
     Nothing,
     /// Propagates along the line's own axis.
-    Carry(i64),
+    Propagate(i64),
     Forward,
     Inverse,
     /// Propagates a column of a plane whose rows are transformed, and scales for all four transforms.
-    CarryBoth(i64),
+    PropagateBoth(i64),
 }
 
 /// Multiplies each sample.
@@ -39,22 +39,22 @@ pub struct Pass {
     pub screen: Option<Screen>,
     pub closing: Stage,
     /// Whether it leaves the lines along the other axis.
-    pub turns: bool,
+    pub transposes: bool,
 }
 
 impl Pass {
-    pub fn turn(along: usize, opening: Stage) -> Self {
-        Self { along, opening, screen: None, closing: Stage::Nothing, turns: true }
+    pub fn transposing(along: usize, opening: Stage) -> Self {
+        Self { along, opening, screen: None, closing: Stage::Nothing, transposes: true }
     }
 
-    fn in_line(along: usize, opening: Stage, screen: Screen) -> Self {
-        Self { screen: Some(screen), turns: false, ..Self::turn(along, opening) }
+    fn in_place(along: usize, opening: Stage, screen: Screen) -> Self {
+        Self { screen: Some(screen), transposes: false, ..Self::transposing(along, opening) }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
-    /// Brackets along x and y in turn.
+    /// Passes along x and y in turn.
     Alternating,
     /// For the exact propagator, which does not factor: two passes a slice. Between slices the rows are transformed.
     Spectral,
@@ -89,7 +89,9 @@ impl Position {
     /// For a wave that is stored in rows, at the entry.
     pub fn begin(method: Method) -> (Self, Option<Pass>) {
         match method {
-            Method::Spectral => (Self { along: Y, ..Self::default() }, Some(Pass::turn(X, Stage::Forward))),
+            Method::Spectral => {
+                (Self { along: Y, ..Self::default() }, Some(Pass::transposing(X, Stage::Forward)))
+            }
             _ => (Self::default(), None),
         }
     }
@@ -102,36 +104,35 @@ impl Position {
         self.screened = slice + 1;
         match Method::of(params) {
             Method::Alternating => {
-                let catch_up = (self.reached[1 - self.along] != here).then(|| self.turn_at(here, here));
-                let bracket = self.turn_at(here, next.map_or(2 * params.window.slices as i64, place));
-                [catch_up, Some(Pass { screen: Some(screen), ..bracket })]
+                let catch_up =
+                    (self.reached[1 - self.along] != here).then(|| self.transposing_at(here, here));
+                let crossing = self.transposing_at(here, next.map_or(2 * params.window.slices as i64, place));
+                [catch_up, Some(Pass { screen: Some(screen), ..crossing })]
             }
-            Method::Spectral => [
-                Some(Pass::turn(Y, Stage::CarryBoth(self.advance(X, here)))),
-                Some(Pass { screen: Some(screen), closing: Stage::Forward, ..Pass::turn(X, Stage::Inverse) }),
-            ],
-            Method::Flat => [None, Some(Pass::in_line(X, Stage::Carry(self.advance(X, here)), screen))],
-            Method::Straight => [None, Some(Pass::in_line(X, Stage::Nothing, screen))],
+            Method::Spectral => {
+                let rows = Pass { screen: Some(screen), ..Pass::transposing(X, Stage::Inverse) };
+                [Some(self.exact_to(here)), Some(Pass { closing: Stage::Forward, ..rows })]
+            }
+            Method::Flat => [None, Some(Pass::in_place(X, Stage::Propagate(self.advance(X, here)), screen))],
+            Method::Straight => [None, Some(Pass::in_place(X, Stage::Nothing, screen))],
         }
     }
 
     /// The passes that make a copy of the wave as it is where `slice` begins, once the slices before are crossed.
     /// The last gives the axis of the copy's lines.
-    pub fn look(mut self, method: Method, slice: usize) -> (Option<Pass>, Pass) {
+    pub fn snapshot(mut self, method: Method, slice: usize) -> (Option<Pass>, Pass) {
         let here = 2 * slice as i64;
         let screen = Screen { background_slices: slice - self.screened, ..Screen::default() };
         match method {
             // An axis that ran ahead comes back: the Fresnel step loses nothing.
             Method::Alternating => {
-                let first = self.turn_at(here, here);
-                (Some(first), Pass::in_line(self.along, Stage::Carry(self.advance(self.along, here)), screen))
+                let first = self.transposing_at(here, here);
+                let rest = Stage::Propagate(self.advance(self.along, here));
+                (Some(first), Pass::in_place(self.along, rest, screen))
             }
-            Method::Spectral => (
-                Some(Pass::turn(Y, Stage::CarryBoth(self.advance(X, here)))),
-                Pass::in_line(X, Stage::Inverse, screen),
-            ),
-            Method::Flat => (None, Pass::in_line(X, Stage::Carry(self.advance(X, here)), screen)),
-            Method::Straight => (None, Pass::in_line(X, Stage::Nothing, screen)),
+            Method::Spectral => (Some(self.exact_to(here)), Pass::in_place(X, Stage::Inverse, screen)),
+            Method::Flat => (None, Pass::in_place(X, Stage::Propagate(self.advance(X, here)), screen)),
+            Method::Straight => (None, Pass::in_place(X, Stage::Nothing, screen)),
         }
     }
 
@@ -139,13 +140,17 @@ impl Position {
         to - std::mem::replace(&mut self.reached[axis], to)
     }
 
-    fn turn_at(&mut self, here: i64, onward: i64) -> Pass {
+    fn exact_to(&mut self, here: i64) -> Pass {
+        Pass::transposing(Y, Stage::PropagateBoth(self.advance(X, here)))
+    }
+
+    fn transposing_at(&mut self, here: i64, onward: i64) -> Pass {
         let along = self.along;
         self.along = 1 - along;
         let [opening, closing] = [here, onward].map(|to| match self.advance(along, to) {
             0 => Stage::Nothing,
-            distance => Stage::Carry(distance),
+            distance => Stage::Propagate(distance),
         });
-        Pass { closing, ..Pass::turn(along, opening) }
+        Pass { closing, ..Pass::transposing(along, opening) }
     }
 }

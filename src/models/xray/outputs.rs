@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 
 use super::params::{Params, Scan};
+use super::physics::Window;
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::{OUTPUT_KEYS, OutputKeys};
@@ -34,18 +35,31 @@ impl Planes {
     }
 }
 
-fn axis(
-    name: &'static str,
-    long_name: &'static str,
-    units: &'static str,
-    coordinates: Coordinates,
-    drawn_along: Option<usize>,
-) -> ArrayAxis {
-    ArrayAxis { quantity: Quantity::new(name, long_name, units), coordinates, drawn_along }
+/// An axis of lengths.
+fn in_nm(name: &'static str, long_name: &'static str, coordinates: Coordinates) -> ArrayAxis {
+    ArrayAxis { quantity: Quantity::new(name, long_name, "nm"), coordinates, drawn_along: None }
 }
 
 fn counting(name: &'static str, long_name: &'static str, count: usize) -> ArrayAxis {
-    axis(name, long_name, "1", Coordinates::even(count, 0.0, 1.0), None)
+    let coordinates = Coordinates::even(count, 0.0, 1.0);
+    ArrayAxis { quantity: Quantity::new(name, long_name, "1"), coordinates, drawn_along: None }
+}
+
+/// The middles of the blocks of samples along x and y.
+fn block_axes(
+    window: &Window,
+    names: [&'static str; 2],
+    long_name: &'static str,
+    block: [usize; 2],
+) -> [ArrayAxis; 2] {
+    [X, Y].map(|n| {
+        let (count, step) = (window.shape[n].div_ceil(block[n]), block[n] as f64 * window.spacing[n]);
+        let middle =
+            |first: usize, end: usize| window.position(n, first).midpoint(window.position(n, end - 1));
+        let (first, last) = (middle(0, block[n]), middle((count - 1) * block[n], window.shape[n]));
+        let coordinates = Coordinates::Even { count, first, step, last };
+        ArrayAxis { drawn_along: Some(n), ..in_nm(names[n], long_name, coordinates) }
+    })
 }
 
 pub fn read(
@@ -53,146 +67,100 @@ pub fn read(
     params: &Params,
     warnings: &mut Vec<String>,
 ) -> Result<(OutputKeys, Contents, Option<Planes>)> {
-    let (window, slices) = (&params.window, params.window.slices);
-    let planes = root
-        .table("output", &OUTPUT_KEYS)?
-        .count("every", 1)?
-        .map(|every| Planes { every: slices.min(every as usize), slices });
+    let (slices, every) = (params.window.slices, root.table("output", &OUTPUT_KEYS)?.count("every", 1)?);
+    let planes = every.map(|every| Planes { every: slices.min(every as usize), slices });
     let optional = [
         (planes.is_some(), &VOLUME[..], "output.every"),
         (params.far_field.is_some(), &["far_field"], "[xray.far_field]"),
         (params.detector.is_some(), &DETECTOR, "[xray.detector]"),
     ];
-    optional
-        .iter()
-        .filter(|option| !option.0)
-        .try_for_each(|(_, names, needed)| OutputKeys::refuse_fields(root, names, needed))?;
-    if planes.is_none() {
-        root.inline_table("xray")
-            .map_or(Ok(()), |xray| xray.refuse_unused(&["downsample"], "output.every"))?;
+    for (_, names, needed) in optional.into_iter().filter(|option| !option.0) {
+        OutputKeys::refuse_fields(root, names, needed)?;
     }
-
-    let mut contents =
-        Contents { has_frames: false, ..Contents::empty(params.grid, params.precision, ["nm", "1"]) };
-    add_scan(&mut contents, params);
-    let mut add = |leading: Option<ArrayAxis>, [x, y]: [ArrayAxis; 2], arrays: &[(Quantity, bool)]| {
-        let axes: Vec<ArrayAxis> =
-            leading.into_iter().chain((window.axes == 2).then_some(y)).chain([x]).collect();
-        let names: Vec<_> =
-            contents.item_axis.into_iter().chain(axes.iter().map(|axis| axis.quantity.name)).collect();
-        contents.arrays.extend(arrays.iter().map(|&(quantity, is_complex)| Array {
-            quantity,
-            axes: names.clone(),
-            is_complex,
-        }));
-        contents.array_axes.retain(|old| axes.iter().all(|new| new.quantity.name != old.quantity.name));
-        contents.array_axes.extend(axes);
-    };
-    let (real, complex) = (
-        |name, long_name, units| (Quantity::new(name, long_name, units), false),
-        |name, long_name| (Quantity::new(name, long_name, "1"), true),
-    );
-    let block_axes = |names: [&'static str; 2], long_name, block: [usize; 2]| {
-        [X, Y].map(|n| {
-            let (count, block) = (window.shape[n].div_ceil(block[n]), block[n]);
-            let middle =
-                |first: usize, end: usize| window.position(n, first).midpoint(window.position(n, end - 1));
-            let (first, last) = (middle(0, block), middle((count - 1) * block, window.shape[n]));
-            axis(
-                names[n],
-                long_name,
-                "nm",
-                Coordinates::Even { count, first, step: block as f64 * window.spacing[n], last },
-                Some(n),
-            )
-        })
-    };
-    let samples = || block_axes(["x", "y"], "position of the sample", [1, 1]);
-    add(
-        None,
-        samples(),
-        &[
-            complex("exit_field", "wave at the exit"),
-            complex("reference_field", "wave at the exit without objects"),
-            real("exit_intensity", "intensity at the exit", "1"),
-            real("exit_phase", "phase at the exit", "rad"),
-            real(PROJECTED[0], "phase gained along straight rays", "rad"),
-            real(PROJECTED[1], "optical depth along straight rays", "1"),
-        ],
-    );
-    if let Some(far) = &params.far_field {
-        let axes = [X, Y].map(|n| {
-            let step = TAU / (far.points[n] as f64 * window.spacing[n]);
-            let coordinates = Coordinates::Multiples { range: far.kept[n].clone(), step };
-            axis(["qx", "qy"][n], "transverse wavenumber", "nm-1", coordinates, Some(n))
-        });
-        add(
-            None,
-            axes,
-            &[real("far_field", "differential cross-section", ["nm rad-1", "nm2 sr-1"][window.axes - 1])],
-        );
+    if let (None, Some(xray)) = (planes, root.inline_table("xray")) {
+        xray.refuse_unused(&["downsample"], "output.every")?;
     }
-    if let Some(detector) = &params.detector {
-        let distance = axis(
-            "distance",
-            "distance from the exit",
-            "nm",
-            Coordinates::Listed(detector.distances.clone()),
-            None,
-        );
-        add(
-            Some(distance),
-            samples(),
-            &[
-                complex(DETECTOR[0], "wave at the detector"),
-                real(DETECTOR[1], "intensity at the detector", "1"),
-            ],
-        );
-    }
-    if let Some(Planes { every, .. }) = planes {
-        let (first, step, last) = (window.entry, every as f64 * window.thickness, window.depth(slices));
-        let z = axis(
-            "z",
-            "position of the plane",
-            "nm",
-            Coordinates::Even { count: slices.div_ceil(every) + 1, first, step, last },
-            Some(Z),
-        );
-        let axes = block_axes(["volume_x", "volume_y"], "middle of the block", params.downsample);
-        add(
-            Some(z),
-            axes,
-            &[complex(VOLUME[0], "mean wave of a block"), real(VOLUME[1], "mean intensity of a block", "1")],
-        );
-    }
+    let contents = all_arrays(params, planes);
     let output = OutputKeys::read_for_arrays(root, &contents.choices(), params.precision, true, warnings)?;
     let contents = contents.chosen(&output);
     let planes = planes.filter(|_| VOLUME.iter().any(|name| contents.has_array(name)));
     Ok((output, contents, planes))
 }
 
+/// All that the case could write.
+fn all_arrays(params: &Params, planes: Option<Planes>) -> Contents {
+    let (window, empty) = (&params.window, Contents::empty(params.grid, params.precision, ["nm", "1"]));
+    let mut contents = Contents { has_frames: false, ..empty };
+    add_scan(&mut contents, params);
+    let mut add = |leading: Option<ArrayAxis>, [x, y]: [ArrayAxis; 2], arrays: &[(Quantity, bool)]| {
+        let mut names = Vec::from_iter(contents.item_axis);
+        for axis in [leading, (window.axes == 2).then_some(y), Some(x)].into_iter().flatten() {
+            names.push(axis.quantity.name);
+            contents.array_axes.retain(|old| old.quantity.name != axis.quantity.name);
+            contents.array_axes.push(axis);
+        }
+        for &(quantity, is_complex) in arrays {
+            contents.arrays.push(Array { quantity, axes: names.clone(), is_complex });
+        }
+    };
+    let real = |name, long_name, units| (Quantity::new(name, long_name, units), false);
+    let complex = |name, long_name| (Quantity::new(name, long_name, "1"), true);
+    let samples = || block_axes(window, ["x", "y"], "position of the sample", [1, 1]);
+    let at_exit = [
+        complex("exit_field", "wave at the exit"),
+        complex("reference_field", "wave at the exit without objects"),
+        real("exit_intensity", "intensity at the exit", "1"),
+        real("exit_phase", "phase at the exit", "rad"),
+        real(PROJECTED[0], "phase gained along straight rays", "rad"),
+        real(PROJECTED[1], "optical depth along straight rays", "1"),
+    ];
+    add(None, samples(), &at_exit);
+    if let Some(far) = &params.far_field {
+        let axes = [X, Y].map(|n| {
+            let quantity = Quantity::new(["qx", "qy"][n], "transverse wavenumber", "nm-1");
+            let step = TAU / (far.points[n] as f64 * window.spacing[n]);
+            let coordinates = Coordinates::Multiples { range: far.kept[n].clone(), step };
+            ArrayAxis { quantity, coordinates, drawn_along: Some(n) }
+        });
+        let units = ["nm rad-1", "nm2 sr-1"][window.axes - 1];
+        add(None, axes, &[real("far_field", "differential cross-section", units)]);
+    }
+    if let Some(detector) = &params.detector {
+        let distances = Coordinates::Listed(detector.distances.clone());
+        let field = complex(DETECTOR[0], "wave at the detector");
+        let intensity = real(DETECTOR[1], "intensity at the detector", "1");
+        add(Some(in_nm("distance", "distance from the exit", distances)), samples(), &[field, intensity]);
+    }
+    if let Some(Planes { every, slices }) = planes {
+        let (count, step) = (slices.div_ceil(every) + 1, every as f64 * window.thickness);
+        let depths = Coordinates::Even { count, first: window.entry, step, last: window.depth(slices) };
+        let z = ArrayAxis { drawn_along: Some(Z), ..in_nm("z", "position of the plane", depths) };
+        let axes = block_axes(window, ["volume_x", "volume_y"], "middle of the block", params.downsample);
+        let field = complex(VOLUME[0], "mean wave of a block");
+        add(Some(z), axes, &[field, real(VOLUME[1], "mean intensity of a block", "1")]);
+    }
+    contents
+}
+
 fn add_scan(contents: &mut Contents, params: &Params) {
     let Some(scan) = params.scan else { return };
     contents.item_axis = Some("scan");
-    contents.array_axes.push(counting("scan", "number of the scan point", params.shots.len()));
-    let (shots, mut axes) = (params.shots.iter(), vec!["scan"]);
-    let (quantity, values) = match scan {
-        Scan::Energy => {
-            (Quantity::new("scan_energy", "photon energy", "eV"), shots.map(|shot| shot.energy).collect())
-        }
-        Scan::Angle => (
-            Quantity::new("scan_angle", "turn of the objects about y", "degree"),
-            shots.map(|shot| shot.angle).collect(),
-        ),
-        Scan::Shift => {
-            contents.array_axes.push(counting("component", "x, y or z", 3));
-            axes.push("component");
-            (
-                Quantity::new("scan_shift", "shift of the objects", "nm"),
-                shots.flat_map(|shot| shot.shift).collect(),
-            )
-        }
+    contents.array_axes.push(counting("scan", "number of the scan point", params.points.len()));
+    let (points, mut axes) = (params.points.iter(), vec!["scan"]);
+    let quantity = match scan {
+        Scan::Energy => Quantity::new("scan_energy", "photon energy", "eV"),
+        Scan::Angle => Quantity::new("scan_angle", "turn of the objects about y", "degree"),
+        Scan::Shift => Quantity::new("scan_shift", "shift of the objects", "nm"),
     };
+    let values = match scan {
+        Scan::Energy => points.map(|point| point.energy).collect(),
+        Scan::Angle => points.map(|point| point.angle).collect(),
+        Scan::Shift => points.flat_map(|point| point.shift).collect(),
+    };
+    if scan == Scan::Shift {
+        contents.array_axes.push(counting("component", "x, y or z", 3));
+        axes.push("component");
+    }
     contents.array_labels.push(ArrayLabel { array: Array { quantity, axes, is_complex: false }, values });
 }
 
@@ -204,12 +172,11 @@ pub fn state(params: &Params, points: usize) -> Contents {
         axes: axes.clone(),
         is_complex: true,
     };
-    let [columns, rows] = params.window.shape;
     Contents {
         arrays: WAVES[..if points == 0 { 0 } else { params.marching_waves() }].iter().map(wave).collect(),
         array_axes: vec![
             counting("point", "scan point of the round", points.max(1)),
-            ArrayAxis::bare("sample", columns * rows),
+            ArrayAxis::bare("sample", params.window.samples()),
         ],
         ..Contents::empty(params.grid, params.precision, ["nm", "1"])
     }
@@ -219,6 +186,7 @@ pub fn state(params: &Params, points: usize) -> Contents {
 pub struct PlaneWriter<'a, 'b> {
     pub file: &'a mut ArrayWriter<'b>,
     pub params: &'a Params,
+    pub contents: &'a Contents,
     pub point: usize,
 }
 

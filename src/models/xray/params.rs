@@ -41,11 +41,17 @@ const KEYS: [&str; 16] = [
 
 /// What may differ between the points of a scan.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shot {
+pub struct ScanPoint {
     pub wavelength: f64,
     pub energy: f64,
     pub angle: f64,
     pub shift: Point,
+}
+
+impl ScanPoint {
+    pub fn wavenumber(&self) -> f64 {
+        TAU / self.wavelength
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,7 +92,7 @@ pub struct Params {
     pub rays: [usize; 2],
     pub samples: usize,
     pub downsample: [usize; 2],
-    pub shots: Vec<Shot>,
+    pub points: Vec<ScanPoint>,
     pub scan: Option<Scan>,
     pub background: Material,
     pub objects: Vec<Object>,
@@ -99,21 +105,19 @@ pub struct Params {
 impl Params {
     pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Self> {
         if root.has("run") {
-            return Err(root.refuse(
-                "run",
-                "has no effect in this model, whose steps are the slices of grid.shape; remove it",
-            ));
+            let cause = "has no effect in this model, whose steps are the slices of grid.shape; remove it";
+            return Err(root.refuse("run", cause));
         }
         let (grid, window) = read_grid(root)?;
         let mut table = root.table("xray", &KEYS)?;
-        let (shots, scan) = read_shots(&mut table)?;
-        if !shots.iter().all(|shot| (1e-12..=1e12).contains(&shot.wavelength)) {
+        let (points, scan) = read_points(&mut table)?;
+        if !points.iter().all(|point| (1e-12..=1e12).contains(&point.wavelength)) {
             return Err(table
                 .refuse("wavelength", "must be from 1e-12 to 1e12 nm; give it in nm, or the energy in eV"));
         }
-        let energies = shots
+        let energies = points
             .iter()
-            .fold([f64::INFINITY, 0.0], |[low, high], shot| [shot.energy.min(low), shot.energy.max(high)]);
+            .fold([f64::INFINITY, 0.0], |[low, high], point| [point.energy.min(low), point.energy.max(high)]);
         let choices = [
             ("fresnel", Propagator::Fresnel),
             ("exact", Propagator::Exact),
@@ -136,7 +140,7 @@ impl Params {
             absorber: table.has("absorber").then(|| read_absorber(&mut table, &window)).transpose()?,
             far_field: table.has("far_field").then(|| read_far_field(&mut table, &window)).transpose()?,
             detector: table.has("detector").then(|| read_detector(&mut table, &window)).transpose()?,
-            shots,
+            points,
             scan,
         })
     }
@@ -152,10 +156,8 @@ fn read_grid(root: &mut Section<'_>) -> Result<(Grid, Window)> {
     let grid = tables::sized_cells(&table)?;
     let axes = grid.dimensions - 1;
     if grid.shape[..axes].iter().any(|&length| length as u64 > MAX_LENGTH) {
-        return Err(table.refuse(
-            "shape",
-            format_args!("has more than {MAX_LENGTH} samples across the beam; choose fewer"),
-        ));
+        let cause = format!("has more than {MAX_LENGTH} samples across the beam; choose fewer");
+        return Err(table.refuse("shape", cause));
     }
     let size = [0, 1, 2].map(|axis| grid.shape[axis] as f64 * grid.spacing[axis]);
     if !size.iter().chain(&grid.spacing).all(|length| (1e-100..1e100).contains(length)) {
@@ -175,16 +177,12 @@ fn read_grid(root: &mut Section<'_>) -> Result<(Grid, Window)> {
     Ok((grid, window))
 }
 
-fn read_shots(table: &mut Section<'_>) -> Result<(Vec<Shot>, Option<Scan>)> {
+fn read_points(table: &mut Section<'_>) -> Result<(Vec<ScanPoint>, Option<Scan>)> {
     const SCANS: [(&str, Scan); 3] =
         [("energy", Scan::Energy), ("angle", Scan::Angle), ("shift", Scan::Shift)];
     let names = SCANS.map(|scan| scan.0);
-    let scan = match table
-        .has("scan")
-        .then(|| table.table("scan", &names).map(|scan| scan.keys()))
-        .transpose()?
-        .as_deref()
-    {
+    let lists = table.has("scan").then(|| table.table("scan", &names).map(|scan| scan.keys())).transpose()?;
+    let scan = match lists.as_deref() {
         None => None,
         Some([key]) => SCANS.into_iter().find(|scan| scan.0 == key),
         Some(_) => return Err(table.refuse("scan", "must have exactly one list: energy, angle or shift")),
@@ -196,45 +194,39 @@ fn read_shots(table: &mut Section<'_>) -> Result<(Vec<Shot>, Option<Scan>)> {
         }
     }
     table.refuse_both("energy", "wavelength")?;
-    let of_energy = |energy| Shot { energy, wavelength: PLANCK / energy, ..Shot::default() };
-    let beam = match (
-        table.number("energy", Limit::Positive)?,
-        table.number("wavelength", Limit::Positive)?,
-        scan,
-    ) {
+    let of_energy = |energy| ScanPoint { energy, wavelength: PLANCK / energy, ..ScanPoint::default() };
+    let energy = table.number("energy", Limit::Positive)?;
+    let beam = match (energy, table.number("wavelength", Limit::Positive)?, scan) {
         (Some(energy), ..) => of_energy(energy),
-        (_, Some(wavelength), _) => Shot { wavelength, ..of_energy(PLANCK / wavelength) },
-        (.., Some((_, Scan::Energy))) => Shot::default(),
+        (_, Some(wavelength), _) => ScanPoint { wavelength, ..of_energy(PLANCK / wavelength) },
+        (.., Some((_, Scan::Energy))) => ScanPoint::default(),
         _ => return Err(table.refuse("energy", "is missing; give `energy` in eV or `wavelength` in nm")),
     };
     let angle = table.number("angle", Limit::Any)?.unwrap_or(0.0);
-    let shot = Shot { angle, shift: table.vector("shift", 3, Limit::Any)?.unwrap_or_default(), ..beam };
-    let Some((key, kind)) = scan else { return Ok((vec![shot], None)) };
+    let point = ScanPoint { angle, shift: table.vector("shift", 3, Limit::Any)?.unwrap_or_default(), ..beam };
+    let Some((key, kind)) = scan else { return Ok((vec![point], None)) };
 
     let lists = table.table("scan", &names)?;
-    let point = |item: &String| {
+    let read_item = |item: &String| {
+        let number = |limit| lists.number(item, limit).map(Option::unwrap_or_default);
         Ok(match kind {
-            Scan::Energy => Shot {
-                angle,
-                shift: shot.shift,
-                ..of_energy(lists.number(item, Limit::Positive)?.unwrap_or_default())
-            },
-            Scan::Angle => Shot { angle: lists.number(item, Limit::Any)?.unwrap_or_default(), ..shot },
-            Scan::Shift => Shot { shift: lists.vector(item, 3, Limit::Any)?.unwrap_or_default(), ..shot },
+            Scan::Energy => ScanPoint { angle, shift: point.shift, ..of_energy(number(Limit::Positive)?) },
+            Scan::Angle => ScanPoint { angle: number(Limit::Any)?, ..point },
+            Scan::Shift => {
+                ScanPoint { shift: lists.vector(item, 3, Limit::Any)?.unwrap_or_default(), ..point }
+            }
         })
     };
     let items = lists.items(key, "a list that is not empty", 1..)?.unwrap_or_default();
-    Ok((items.iter().map(point).collect::<Result<_>>()?, Some(kind)))
+    Ok((items.iter().map(read_item).collect::<Result<_>>()?, Some(kind)))
 }
 
 /// One count, or one for each axis across the beam.
 fn counts(table: &Section<'_>, key: &str, window: &Window) -> Result<Option<[usize; 2]>> {
     table.one_or_more(key).iter().try_for_each(|item| table.count(item, 1).map(drop))?;
     if table.items(key, "", ..).ok().flatten().is_some_and(|items| items.len() != window.axes) {
-        return Err(table.mistyped(
-            key,
-            &format!("one number, or a list of {} for the axes across the beam", window.axes),
-        ));
+        let wanted = format!("one number, or a list of {} for the axes across the beam", window.axes);
+        return Err(table.mistyped(key, &wanted));
     }
     Ok(per_axis(table, key, window.axes)?.map(|counts| window.across(|axis| counts[axis] as usize, 1)))
 }
@@ -246,10 +238,8 @@ fn read_absorber(xray: &mut Section<'_>, window: &Window) -> Result<Absorber> {
         .ok_or_else(|| table.refuse("width", "is missing; give it in nm"))?;
     let half = (0..window.axes).map(|axis| window.width(axis) / 2.0).fold(f64::INFINITY, f64::min);
     if width >= half {
-        return Err(table.refuse(
-            "width",
-            format_args!("must be less than half the window, {half} nm; narrow it, or widen the grid"),
-        ));
+        let cause = format!("must be less than half the window, {half} nm; narrow it, or widen the grid");
+        return Err(table.refuse("width", cause));
     }
     Ok(Absorber { width, strength: table.number_or("strength", Limit::NotNegative, 6.0)? })
 }
@@ -257,13 +247,11 @@ fn read_absorber(xray: &mut Section<'_>, window: &Window) -> Result<Absorber> {
 fn read_far_field(xray: &mut Section<'_>, window: &Window) -> Result<FarField> {
     let mut table = xray.table("far_field", &["points", "max_q", "subtract_reference"])?;
     let points = counts(&table, "points", window)?.unwrap_or(window.shape);
-    if let Some(axis) =
-        (0..2).find(|&axis| !(window.shape[axis]..=MAX_LENGTH as usize).contains(&points[axis]))
-    {
-        return Err(table.mistyped(
-            "points",
-            &format!("from the grid's {} along {} to {MAX_LENGTH}", window.shape[axis], AXIS_NAMES[axis]),
-        ));
+    for (axis, least) in window.shape.into_iter().enumerate() {
+        if !(least..=MAX_LENGTH as usize).contains(&points[axis]) {
+            let wanted = format!("from the grid's {least} along {} to {MAX_LENGTH}", AXIS_NAMES[axis]);
+            return Err(table.mistyped("points", &wanted));
+        }
     }
     let max_q = table.number("max_q", Limit::Positive)?.unwrap_or(f64::INFINITY);
     let kept = [0, 1].map(|axis| {
@@ -280,20 +268,14 @@ fn read_detector(xray: &mut Section<'_>, window: &Window) -> Result<Detector> {
     let mut table = xray.table("detector", &["distances", "padding"])?;
     let items = table.one_or_more("distances");
     if items.is_empty() {
-        return Err(table.refuse(
-            "distances",
-            "is missing or empty; give a list of distances from the exit plane, in nm",
-        ));
+        let cause = "is missing or empty; give a list of distances from the exit plane, in nm";
+        return Err(table.refuse("distances", cause));
     }
-    let distances = items
-        .iter()
-        .map(|item| {
-            table
-                .number(item, Limit::NotNegative)?
-                .filter(|&distance| distance < 1e100)
-                .ok_or_else(|| table.mistyped(item, "below 1e100 nm"))
-        })
-        .collect::<Result<_>>()?;
+    let mut distances = Vec::new();
+    for item in &items {
+        let distance = table.number(item, Limit::NotNegative)?.filter(|&distance| distance < 1e100);
+        distances.push(distance.ok_or_else(|| table.mistyped(item, "below 1e100 nm"))?);
+    }
     let most = (MAX_LENGTH / window.shape[0].max(window.shape[1]) as u64).max(2);
     let padding = table.count_or("padding", 1..=most, 2)? as usize;
     Ok(Detector { distances, padding })

@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use num_complex::Complex64;
 
-use halite_case::{Chords, Formula, Point};
+use super::chords::Chords;
+use super::fourier::wavenumber;
+use halite_case::{Formula, Point};
 use halite_grid::{X, Y, Z};
-use halite_numerics::fourier::wavenumber;
 
 /// A point on the border between two voxels or zones belongs to the upper one, whatever the rounding.
 const NUDGE: f64 = 1e-9;
@@ -48,8 +49,22 @@ impl Window {
         self.entry + slice as f64 * self.thickness
     }
 
+    /// Where a run of slices begins and ends.
+    pub fn span(&self, slices: Range<usize>) -> [f64; 2] {
+        [self.depth(slices.start), self.depth(slices.end)]
+    }
+
+    /// The length of some half slices.
+    pub fn distance(&self, half_slices: i64) -> f64 {
+        half_slices as f64 * self.thickness / 2.0
+    }
+
     pub fn width(&self, axis: usize) -> f64 {
         self.shape[axis] as f64 * self.spacing[axis]
+    }
+
+    pub fn samples(&self) -> usize {
+        self.shape[X] * self.shape[Y]
     }
 
     pub fn sample_area(&self) -> f64 {
@@ -102,8 +117,8 @@ impl Propagator {
 
 /// One of delta, beta and fill: a number, a formula or voxels.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct Given {
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
+pub struct Property {
     pub value: f64,
     /// Its number, counted from 1; or 0.
     pub formula: usize,
@@ -114,7 +129,7 @@ pub struct Given {
 
 /// An object where one point of a scan puts it.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
 pub struct Body {
     pub chords: Chords,
     /// Along x, y and z, with room for rounding.
@@ -123,13 +138,13 @@ pub struct Body {
     pub half_sizes: Point,
     pub zones: f64,
     /// Delta, beta and fill.
-    pub givens: [Given; 3],
+    pub properties: [Property; 3],
     /// 0 if it is the same all through.
     pub varies: usize,
 }
 
-/// What the bodies' `Given`s refer to.
-pub struct Library {
+/// What the bodies' properties refer to.
+pub struct Fields {
     pub formulas: Vec<Formula>,
     pub voxels: Vec<f64>,
 }
@@ -141,26 +156,26 @@ impl Body {
     }
 
     /// Delta, beta and fill at a point in its own coordinates, before any zones.
-    pub fn values(&self, library: &Library, own: Point) -> [f64; 3] {
-        self.givens.each_ref().map(|given| match given {
-            Given { formula: number @ 1.., .. } => {
-                library.formulas[number - 1].evaluate([own[X], own[Y], own[Z], 0.0])
+    pub fn values(&self, fields: &Fields, own: Point) -> [f64; 3] {
+        self.properties.each_ref().map(|property| match property {
+            Property { formula: number @ 1.., .. } => {
+                fields.formulas[number - 1].evaluate([own[X], own[Y], own[Z], 0.0])
             }
-            Given { voxels: [0, ..], value, .. } => *value,
-            Given { voxels, first_voxel, .. } => {
+            Property { voxels: [0, ..], value, .. } => *value,
+            Property { voxels, first_voxel, .. } => {
                 let [i, j, k] = from_fn(|axis| {
                     let place = (own[axis] / (2.0 * self.half_sizes[axis]) + 0.5) * voxels[axis] as f64;
                     ((place + NUDGE) as usize).min(voxels[axis] - 1)
                 });
-                library.voxels[first_voxel + (k * voxels[Y] + j) * voxels[X] + i]
+                fields.voxels[first_voxel + (k * voxels[Y] + j) * voxels[X] + i]
             }
         })
     }
 
     /// fill (m − m_b) at a point of the grid; NaN where a formula breaks its rule.
-    pub fn contrast(&self, library: &Library, background: Complex64, point: Point) -> Complex64 {
+    pub fn contrast(&self, fields: &Fields, background: Complex64, point: Point) -> Complex64 {
         let own = self.own_point(point);
-        let values @ [delta, beta, mut fill] = self.values(library, own);
+        let values @ [delta, beta, mut fill] = self.values(fields, own);
         if !(0..3).all(|which| RULES[which].2(values[which])) {
             fill = f64::NAN;
         }
@@ -175,7 +190,7 @@ impl Body {
     /// The same for a body that does not vary.
     #[inline(always)]
     pub fn uniform_contrast(&self, background: Complex64) -> Complex64 {
-        let [delta, beta, fill] = self.givens.each_ref().map(|given| given.value);
+        let [delta, beta, fill] = self.properties.each_ref().map(|property| property.value);
         fill * (Complex64::new(beta, delta) - background)
     }
 }

@@ -1,20 +1,33 @@
-//! The results of a finished run, and what is doubtful about them.
+//! The results of a finished run, and the warnings that they give cause for.
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::analysis::Findings;
-use super::params::{Params, Shot};
+use super::params::{Params, ScanPoint};
 use halite_base::Error;
 use halite_output::summary::Results;
 
 /// The share of the power at which the grid is too coarse, or too narrow.
-const DOUBTFUL_SHARE: f64 = 0.01;
+const WARNING_SHARE: f64 = 0.01;
 
-type Column = (&'static str, fn(&Shot, &Findings) -> f64);
+/// The results of one scan point.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Measurements {
+    pub power_in: f64,
+    pub power_out: f64,
+    pub scattered_power: f64,
+    pub absorbed_power: f64,
+    pub nyquist_fraction: f64,
+    pub edge_fraction: f64,
+    /// Of the exit field.
+    pub hash: u64,
+}
+
+type Column = (&'static str, fn(&ScanPoint, &Measurements) -> f64);
 
 const COLUMNS: [Column; 9] = [
-    ("wavelength", |shot, _| shot.wavelength),
-    ("energy", |shot, _| shot.energy),
+    ("wavelength", |point, _| point.wavelength),
+    ("energy", |point, _| point.energy),
     ("power_in", |_, found| found.power_in),
     ("power_out", |_, found| found.power_out),
     ("transmission", |_, found| found.power_out / found.power_in),
@@ -24,18 +37,18 @@ const COLUMNS: [Column; 9] = [
     ("edge_fraction", |_, found| found.edge_fraction),
 ];
 
-pub fn list(params: &Params, points: &[Findings]) -> Results {
+pub fn list(params: &Params, points: &[Measurements]) -> Results {
     let entry = |(name, value): Column| {
         let values: Vec<f64> =
-            params.shots.iter().zip(points).map(|(shot, found)| value(shot, found)).collect();
+            params.points.iter().zip(points).map(|(point, found)| value(point, found)).collect();
         (name.to_owned(), if params.scan.is_some() { Value::from(values) } else { values[0].into() })
     };
     COLUMNS.map(entry).into_iter().collect()
 }
 
-pub fn warnings(params: &Params, points: &[Findings]) -> Vec<String> {
-    let worst = |share: fn(&Findings) -> f64| {
-        Some(points.iter().map(share).fold(0.0, f64::max)).filter(|&share| share > DOUBTFUL_SHARE)
+pub fn warnings(params: &Params, points: &[Measurements]) -> Vec<String> {
+    let worst = |share: fn(&Measurements) -> f64| {
+        Some(points.iter().map(share).fold(0.0, f64::max)).filter(|&share| share > WARNING_SHARE)
     };
     let wave = if params.objects.is_empty() { "power" } else { "scattered power" };
     let coarse = worst(|found| found.nyquist_fraction).map(|share| {

@@ -1,19 +1,20 @@
 //! What the beam meets at one point of a scan, sorted so that a line of samples looks at few objects.
 
 use std::array::from_fn;
-use std::f64::consts::TAU;
 use std::ops::Range;
 use std::sync::Arc;
 
 use num_complex::Complex64;
 
+use super::chords::Chords;
+use super::fourier::filter_over;
 use super::march::Screen;
-use super::params::{Absorber, Object, Params, Shot, uniform_value};
-use super::physics::{Body, Given, Library, Propagator, RULES, Window, each_piece, midpoint};
+use super::params::{Absorber, Object, Params, ScanPoint, uniform_value};
+use super::physics::{Body, Fields, Propagator, Property, RULES, Window, each_piece, midpoint};
+use super::slabs::pieces;
 use halite_base::{Error, Result};
-use halite_case::{Chords, FieldKind, Shape};
+use halite_case::{FieldKind, Shape};
 use halite_grid::{Region, X, Y, Z};
-use halite_numerics::fourier::filter_over;
 use halite_readers::Array;
 
 /// Objects are listed for at most this many runs of slices.
@@ -33,7 +34,7 @@ pub struct Scene {
     pub rays: [usize; 2],
     pub samples: usize,
     pub bodies: Vec<Body>,
-    pub library: Arc<Library>,
+    pub fields: Arc<Fields>,
     /// The slices in a run.
     pub run_length: usize,
     /// Where each run's bodies start in `listed`, and where the last one's end.
@@ -45,12 +46,13 @@ pub struct Scene {
     active: Vec<Range<usize>>,
 }
 
-impl Library {
+impl Fields {
     pub fn formulas_of(params: &Params) -> Self {
-        let fields = params.objects.iter().flat_map(Object::fields).flatten();
-        let formulas = fields.filter_map(|field| {
-            if let FieldKind::Formula(formula) = &field.kind { Some(formula.clone()) } else { None }
-        });
+        let formulas =
+            params.objects.iter().flat_map(Object::fields).filter_map(|field| match &field?.kind {
+                FieldKind::Formula(formula) => Some(formula.clone()),
+                _ => None,
+            });
         Self { formulas: formulas.collect(), voxels: Vec::new() }
     }
 
@@ -60,7 +62,7 @@ impl Library {
     }
 
     /// Hands over the voxels of all objects in turn, a slab at a time, once they are checked.
-    pub fn read_voxels(params: &Params, mut take: impl FnMut(&[f64])) -> Result<()> {
+    pub fn read_voxels(params: &Params, take: &mut dyn FnMut(&[f64])) -> Result<()> {
         for (field, (_, wanted, holds)) in
             params.objects.iter().flat_map(|object| object.fields().into_iter().zip(RULES))
         {
@@ -86,14 +88,14 @@ impl Library {
 
     pub fn load(params: &Params) -> Result<Self> {
         let mut voxels = Vec::with_capacity(Self::voxel_count(params));
-        Self::read_voxels(params, |values| voxels.extend_from_slice(values))?;
+        Self::read_voxels(params, &mut |values| voxels.extend_from_slice(values))?;
         Ok(Self { voxels, ..Self::formulas_of(params) })
     }
 }
 
 /// An object's shape where a point of a scan puts it, and its bounds along each axis.
-pub fn place(object: &Object, shot: &Shot) -> (Shape, [[f64; 2]; 3]) {
-    let shape = object.shape.moved(Y, shot.angle.to_radians(), shot.shift);
+pub fn place(object: &Object, point: &ScanPoint) -> (Shape, [[f64; 2]; 3]) {
+    let shape = object.shape.moved(Y, point.angle.to_radians(), point.shift);
     let [low, high] = shape.bounds();
     let slack = |axis: usize| 1e-11 * (low[axis].abs() + high[axis].abs());
     (shape, from_fn(|axis| [low[axis] - slack(axis), high[axis] + slack(axis)]))
@@ -105,68 +107,51 @@ pub fn is_in_view(window: &Window, bounds: &[[f64; 2]; 3]) -> bool {
 }
 
 impl Scene {
-    pub fn new(params: &Params, shot: &Shot, library: &Arc<Library>) -> Result<Self> {
+    pub fn new(params: &Params, point: &ScanPoint, fields: &Arc<Fields>) -> Result<Self> {
         let (window, mut formulas, mut first_voxel) = (params.window, 0, 0);
-        let body = |object: &Object| {
-            let ((shape, bounds), [delta, beta]) =
-                (place(object, shot), object.material.constants(shot.energy)?);
-            let givens: [Given; 3] = from_fn(|which| {
-                let is_formula =
-                    object.fields()[which].is_some_and(|field| matches!(field.kind, FieldKind::Formula(_)));
+        let (mut bodies, mut spans) = (Vec::with_capacity(params.objects.len()), Vec::new());
+        for object in &params.objects {
+            let (shape @ Shape { axes, half_sizes, .. }, bounds) = place(object, point);
+            let [delta, beta] = object.material.constants(point.energy)?;
+            let properties = from_fn(|which| {
+                let (field, voxels) = (object.fields()[which], object.voxels[which]);
+                let is_formula = field.is_some_and(|field| matches!(field.kind, FieldKind::Formula(_)));
                 formulas += usize::from(is_formula);
-                let (value, voxels) =
-                    ([delta, beta, uniform_value(&object.fill)][which], object.voxels[which]);
-                let given =
-                    Given { value, formula: if is_formula { formulas } else { 0 }, first_voxel, voxels };
+                let formula = if is_formula { formulas } else { 0 };
+                let value = [delta, beta, uniform_value(&object.fill)][which];
+                let property = Property { value, formula, first_voxel, voxels };
                 first_voxel += voxels.iter().product::<usize>();
-                given
+                property
             });
-            let (Shape { axes, half_sizes, .. }, zones) = (shape, object.zones as f64);
-            Ok(Body {
-                chords: Chords::of(&shape),
-                bounds,
-                axes,
-                half_sizes,
-                zones,
-                givens,
-                varies: object.varies().into(),
-            })
-        };
-        let bodies: Vec<Body> = params.objects.iter().map(body).collect::<Result<_>>()?;
-        let spans: Vec<(u32, Range<usize>)> = (0..)
-            .zip(&bodies)
-            .filter(|(_, body)| is_in_view(&window, &body.bounds))
-            .map(|(number, body)| (number, window.touching(Z, body.bounds[Z])))
-            .collect();
+            if is_in_view(&window, &bounds) {
+                spans.push((bodies.len() as u32, window.touching(Z, bounds[Z])));
+            }
+            let (chords, zones, varies) = (Chords::of(&shape), object.zones as f64, object.varies().into());
+            bodies.push(Body { chords, bounds, axes, half_sizes, zones, properties, varies });
+        }
 
         let run_length = window.slices.div_ceil(bodies.len().clamp(1, MAX_RUNS));
         let (mut list_starts, mut listed) = (vec![0], Vec::new());
-        for first in (0..window.slices).step_by(run_length) {
-            listed.extend(
-                spans
-                    .iter()
-                    .filter(|(_, span)| span.start < first + run_length && first < span.end)
-                    .map(|span| span.0),
-            );
+        for run in pieces(0..window.slices, run_length) {
+            let met = spans.iter().filter(|(_, span)| span.start < run.end && run.start < span.end);
+            listed.extend(met.map(|span| span.0));
             list_starts.push(listed.len() as u32);
         }
         let everywhere = params.absorber.map(|_| 0..window.slices);
-        let [delta, beta] = params.background.constants(shot.energy)?;
+        let [delta, beta] = params.background.constants(point.energy)?;
         Ok(Self {
             window,
             propagator: params.propagator,
-            k: TAU / shot.wavelength,
+            k: point.wavenumber(),
             background: Complex64::new(beta, delta),
             rays: params.rays,
             samples: params.samples,
             bodies,
-            library: library.clone(),
+            fields: fields.clone(),
             run_length,
             list_starts,
             listed,
-            damping: params
-                .absorber
-                .map(|absorber| from_fn(|axis| damping(&window, axis, absorber, shot.wavelength))),
+            damping: params.absorber.map(|absorber| from_fn(|axis| damping(&window, axis, absorber, point))),
             active: merged(spans.into_iter().map(|span| span.1).chain(everywhere).collect()),
         })
     }
@@ -190,7 +175,7 @@ impl Scene {
 
     /// What propagates a line by some half slices, through transforms of `length`.
     pub fn filter(&self, along: usize, half_slices: i64, length: usize) -> Vec<Complex64> {
-        let distance = half_slices as f64 * self.window.thickness / 2.0;
+        let distance = self.window.distance(half_slices);
         let transfer =
             |index| self.propagator.transfer(self.k, distance, self.window.wavenumber(along, index).powi(2));
         filter_over(length, (0..self.window.shape[along]).map(transfer).collect())
@@ -208,10 +193,8 @@ impl Scene {
         nearby.clear();
         for &number in &self.listed[self.list_of(slices.start)] {
             let overlap = |axis: usize| {
-                let (own, asked) = (
-                    self.window.touching(axis, self.bodies[number as usize].bounds[axis]),
-                    samples.get(axis).unwrap_or(slices),
-                );
+                let own = self.window.touching(axis, self.bodies[number as usize].bounds[axis]);
+                let asked = samples.get(axis).unwrap_or(slices);
                 Some(own.start.max(asked.start)..own.end.min(asked.end)).filter(|shared| !shared.is_empty())
             };
             if let (Some(_), Some(x), Some(y)) = (overlap(Z), overlap(X), overlap(Y)) {
@@ -230,8 +213,9 @@ impl Scene {
         &self,
         along: usize,
         samples: Range<usize>,
-        (nearby, first): (&mut Vec<u32>, usize),
-        visit: &mut impl FnMut(Range<usize>, &[u32]),
+        nearby: &mut Vec<u32>,
+        first: usize,
+        visit: &mut dyn FnMut(Range<usize>, &[u32]),
     ) {
         let end = nearby.len();
         if end - first <= FEW_BODIES || samples.len() <= SHORT_STRETCH {
@@ -243,19 +227,16 @@ impl Scene {
                 let own = self.window.touching(along, self.bodies[nearby[n] as usize].bounds[along]);
                 nearby.extend((own.start < half.end && half.start < own.end).then_some(nearby[n]));
             }
-            self.each_stretch(along, half, (nearby, end), visit);
+            self.each_stretch(along, half, nearby, end, visit);
             nearby.truncate(end);
         }
     }
 
     #[inline(always)]
     fn ray(&self, sample: [usize; 2], ray: [usize; 2]) -> [f64; 2] {
-        let offset = |axis: usize| {
-            if self.rays[axis] > 1 {
-                (midpoint(ray[axis], self.rays[axis]) - 0.5) * self.window.spacing[axis]
-            } else {
-                0.0
-            }
+        let offset = |axis: usize| match self.rays[axis] {
+            1 => 0.0,
+            rays => (midpoint(ray[axis], rays) - 0.5) * self.window.spacing[axis],
         };
         from_fn(|axis| self.window.position(axis, sample[axis]) + offset(axis))
     }
@@ -265,93 +246,86 @@ impl Scene {
     pub fn path(&self, nearby: &[u32], sample: [usize; 2], span: [f64; 2]) -> Complex64 {
         let mut sum = Complex64::ZERO;
         for ray in (0..self.rays[Y]).flat_map(|b| (0..self.rays[X]).map(move |a| [a, b])) {
-            let at @ [x, y] = self.ray(sample, ray);
+            let at = self.ray(sample, ray);
             each_piece(&self.bodies, nearby, at, span, |number, [low, high]| {
                 let body = &self.bodies[number];
-                let contrast = |n| {
-                    body.contrast(
-                        &self.library,
-                        self.background,
-                        [x, y, low + midpoint(n, self.samples) * (high - low)],
-                    )
+                let mean = match body.varies {
+                    0 => body.uniform_contrast(self.background),
+                    _ => self.mean_contrast(body, at, [low, high]),
                 };
-                sum += (high - low)
-                    * match body.varies {
-                        0 => body.uniform_contrast(self.background),
-                        _ => (0..self.samples).map(contrast).sum::<Complex64>() / self.samples as f64,
-                    };
+                sum += (high - low) * mean;
             });
         }
         if self.rays == [1, 1] { sum } else { sum / (self.rays[X] * self.rays[Y]) as f64 }
     }
 
+    /// Of a body that varies, over a piece of a ray.
+    fn mean_contrast(&self, body: &Body, [x, y]: [f64; 2], [low, high]: [f64; 2]) -> Complex64 {
+        let depths = (0..self.samples).map(|n| low + midpoint(n, self.samples) * (high - low));
+        let contrasts = depths.map(|z| body.contrast(&self.fields, self.background, [x, y, z]));
+        contrasts.sum::<Complex64>() / self.samples as f64
+    }
+
     /// Refuses a formula that breaks its rule at one of the places where the march will evaluate it. It tries
     /// the outermost rays and midpoints of a spread of samples, whose count `scenes` such scenes share.
     pub fn check_formulas(&self, objects: &[Object], scenes: usize) -> Result<()> {
-        let has_formula = |body: &Body| body.givens.iter().any(|given| given.formula > 0);
-        let budget = CHECKED_PLACES / (scenes * self.library.formulas.len()).max(1);
+        let budget = CHECKED_PLACES / (scenes * self.fields.formulas.len()).max(1);
         let most = (budget as f64).powf(1.0 / (self.window.axes + 1) as f64).max(3.0) as usize;
-        let mut corners = [[0, 0], [1, 0], [0, 1], [1, 1]]
-            .map(|corner| from_fn(|axis| corner[axis] * (self.rays[axis] - 1)))
-            .to_vec();
+        let [last_x, last_y] = self.rays.map(|rays| rays - 1);
+        let mut corners = vec![[0, 0], [last_x, 0], [0, last_y], [last_x, last_y]];
         corners.dedup();
-        let (mut nearby, mut fault) = (Vec::new(), None);
-        for (checked, body) in self.bodies.iter().enumerate().filter(|(_, body)| has_formula(body)) {
-            let without_voxels =
-                Body { givens: body.givens.map(|given| Given { voxels: [0; 3], ..given }), ..*body };
-            let [columns, rows, slices]: [Vec<usize>; 3] = from_fn(|axis| {
-                let all = self.window.touching(axis, body.bounds[axis]);
-                let count = all.len().min(most);
-                (0..count).map(|n| all.start + n * (all.len() - 1) / (count - 1).max(1)).collect()
-            });
+        let mut nearby = Vec::new();
+        for (number, body) in self.bodies.iter().enumerate() {
+            if body.properties.iter().all(|property| property.formula == 0) {
+                continue;
+            }
+            let touched: [_; 3] = from_fn(|axis| self.window.touching(axis, body.bounds[axis]));
+            let [columns, rows, slices] = touched.each_ref().map(|all| spread(all, most));
             for (&slice, &row) in slices.iter().flat_map(|slice| rows.iter().map(move |row| (slice, row))) {
-                self.find_nearby(
-                    &(slice..slice + 1),
-                    &[self.window.touching(X, body.bounds[X]), row..row + 1],
-                    &mut nearby,
-                );
-                for at @ [x, y] in columns
-                    .iter()
-                    .flat_map(|&column| corners.iter().map(move |&ray| self.ray([column, row], ray)))
-                {
-                    each_piece(
-                        &self.bodies,
-                        &nearby,
-                        at,
-                        [slice, slice + 1].map(|slice| self.window.depth(slice)),
-                        |number, [low, high]| {
-                            for part in [0, self.samples - 1].into_iter().take(if number == checked {
-                                self.samples
-                            } else {
-                                0
-                            }) {
-                                let own =
-                                    body.own_point([x, y, low + midpoint(part, self.samples) * (high - low)]);
-                                let values = without_voxels.values(&self.library, own);
-                                fault = fault.or((0..3)
-                                    .find(|&which| !RULES[which].2(values[which]))
-                                    .map(|which| (number, which, values[which], own)));
-                            }
-                        },
-                    );
+                self.find_nearby(&(slice..slice + 1), &[touched[X].clone(), row..row + 1], &mut nearby);
+                let (span, mut checked) = (self.window.span(slice..slice + 1), Ok(()));
+                for (&column, &ray) in columns.iter().flat_map(|x| corners.iter().map(move |ray| (x, ray))) {
+                    let at = self.ray([column, row], ray);
+                    each_piece(&self.bodies, &nearby, at, span, |owner, piece| {
+                        if owner == number && checked.is_ok() {
+                            checked = self.check_piece(body, &objects[number].key, at, piece);
+                        }
+                    });
+                }
+                checked?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_piece(&self, body: &Body, key: &str, [x, y]: [f64; 2], [low, high]: [f64; 2]) -> Result<()> {
+        // The voxels may not be loaded, and are checked when they are.
+        let properties = body.properties.map(|property| Property { voxels: [0; 3], ..property });
+        for part in [0, self.samples - 1].into_iter().take(self.samples) {
+            let own @ [x, y, z] = body.own_point([x, y, low + midpoint(part, self.samples) * (high - low)]);
+            let values = Body { properties, ..*body }.values(&self.fields, own);
+            for (value, (name, wanted, holds)) in values.into_iter().zip(RULES) {
+                if !holds(value) {
+                    let fault =
+                        format!("{key}.{name} is {value} at the object's own ({x:.6}, {y:.6}, {z:.6})");
+                    return Err(Error::refused(format!("{fault}; make it {wanted} all through the object")));
                 }
             }
         }
-        fault.map_or(Ok(()), |(number, which, value, [x, y, z])| {
-            let ((name, wanted, _), key) = (RULES[which], &objects[number].key);
-            Err(Error::refused(format!("{key}.{name} is {value} at the object's own ({x:.6}, {y:.6}, {z:.6}); make it {wanted} all through the object")))
-        })
+        Ok(())
     }
 }
 
-fn damping(
-    window: &Window,
-    axis: usize,
-    Absorber { width, strength }: Absorber,
-    wavelength: f64,
-) -> Vec<f64> {
+/// At most `most` of `all`, evenly apart, with both ends.
+fn spread(all: &Range<usize>, most: usize) -> Vec<usize> {
+    let count = all.len().min(most);
+    (0..count).map(|n| all.start + n * (all.len() - 1) / (count - 1).max(1)).collect()
+}
+
+fn damping(window: &Window, axis: usize, absorber: Absorber, point: &ScanPoint) -> Vec<f64> {
+    let Absorber { width, strength } = absorber;
     let (count, spacing) = (window.shape[axis], window.spacing[axis]);
-    let peak = if axis < window.axes { strength * wavelength / (spacing * width) } else { 0.0 };
+    let peak = if axis < window.axes { strength * point.wavelength / (spacing * width) } else { 0.0 };
     let depth = |index: usize| (1.0 - spacing * (index.min(count - 1 - index) as f64 + 0.5) / width).max(0.0);
     (0..count).map(|index| (-peak * depth(index).powi(2) * window.thickness).exp()).collect()
 }

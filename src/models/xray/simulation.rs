@@ -1,38 +1,30 @@
 //! A run: rounds in which each team of ranks marches one scan point, all teams slice for slice.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::analysis::{Findings, hash_of};
-use super::backend::Backend;
+use super::lines::hash_of;
 use super::march::Position;
-use super::outputs::{self, PlaneWriter, Planes, WAVES};
+use super::outputs::{self, PlaneWriter, WAVES};
 use super::params::Params;
-use super::physics::Library;
+use super::results::{self, Measurements};
+use super::slabs::{CHUNK_SAMPLES, pieces};
 use super::volume::Volume;
-use super::waves::Waves;
-use super::{Xray, results};
+use super::waves::March;
 use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
-use halite_device::Device;
 use halite_exchange::Connections;
-use halite_grid::Sheet;
-use halite_model::{ArrayState, Conclusion, Items, Model, Simulation, Site};
-use halite_numerics::Lines;
-use halite_numerics::fourier::Spectral;
+use halite_model::{ArrayState, Conclusion, Items, Simulation, Site};
 use halite_output::summary::Results;
 use halite_output::{ArrayReader, ArrayWriter, Contents};
 
-const LOT_SAMPLES: usize = 1 << 20;
-
 /// What a checkpoint keeps of a wave besides its samples.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct UnderWay {
+struct WaveState {
     /// The slices that it has crossed.
     slice: usize,
     position: Position,
@@ -44,24 +36,24 @@ struct UnderWay {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Progress {
     /// Of the points before the round.
-    finished: Vec<Findings>,
+    finished: Vec<Measurements>,
     /// One for each point of the round, as of the last checksum.
-    round: Vec<UnderWay>,
+    round: Vec<WaveState>,
     /// The slices that the round has crossed.
     slice: usize,
     /// Of the next points, if the run resumed on fewer teams than it had. Their samples stay in a checkpoint.
-    parked: VecDeque<UnderWay>,
+    parked: VecDeque<WaveState>,
 }
 
-struct Run<T: Spectral, B: Backend<T>> {
+pub struct Run {
     params: Arc<Params>,
     contents: Contents,
     world: Comm,
-    /// This rank's.
-    team: usize,
+    team: Comm,
+    team_number: usize,
     teams: usize,
-    waves: Waves<T, B>,
-    volume: Option<(Planes, Volume<B::Device, T>)>,
+    waves: Box<dyn March>,
+    volume: Option<Volume>,
     progress: Progress,
     /// The checkpoint that the run resumed from, while it has parked waves, and the point of its first wave.
     store: Option<(ArrayReader, usize)>,
@@ -69,44 +61,40 @@ struct Run<T: Spectral, B: Backend<T>> {
     slices_done: u64,
 }
 
-pub(super) fn start<T: Spectral, B: Backend<T>>(
-    model: &Xray,
-    site: &Site<'_>,
-    device: &B::Device,
-) -> Result<Box<dyn Simulation>> {
-    let (world, params, number) = (site.comm, &model.params, site.split.team_of(site.comm.rank()));
-    let library = world.agree(Library::load(params))?;
-    world.on_root(|| model.check_formulas())?;
-    let (team, sheet) = (world.team(number), model.sheet(&site.split));
-    let sheet = Sheet { tile: if sheet.is_flat() { 1 } else { B::TILE }, ..sheet };
-    let lines = world.agree(Lines::connect(device, site.cpu, &team, sheet, site.halos))?;
-    let volume = world.agree(
-        model.planes.map(|planes| Ok((planes, Volume::new(&lines, params.downsample)?))).transpose(),
-    )?;
-    Ok(Box::new(Run::<T, B> {
-        params: params.clone(),
-        contents: model.outline().contents.clone(),
-        world: world.clone(),
-        team: number,
-        teams: site.split.teams(),
-        waves: world.agree(Waves::new(params, &team, site.cpu, lines, library))?,
-        volume,
-        progress: Progress::default(),
-        store: None,
-        has_sealed_round: false,
-        slices_done: 0,
-    }))
-}
+impl Run {
+    pub fn new(
+        params: &Arc<Params>,
+        contents: &Contents,
+        site: &Site<'_>,
+        team: Comm,
+        waves: Box<dyn March>,
+        volume: Option<Volume>,
+    ) -> Self {
+        Self {
+            params: params.clone(),
+            contents: contents.clone(),
+            world: site.comm.clone(),
+            team,
+            team_number: site.split.team_of(site.comm.rank()),
+            teams: site.split.teams(),
+            waves,
+            volume,
+            progress: Progress::default(),
+            store: None,
+            has_sealed_round: false,
+            slices_done: 0,
+        }
+    }
 
-impl<T: Spectral, B: Backend<T>> Run<T, B> {
     /// This team's scan point, unless it rests for the round.
     fn point(&self) -> Option<usize> {
-        (self.team < self.progress.round.len()).then(|| self.progress.finished.len() + self.team)
+        (self.team_number < self.progress.round.len())
+            .then(|| self.progress.finished.len() + self.team_number)
     }
 
     /// A value from each team that has a point. Collective.
     fn of_teams<V: Serialize + serde::de::DeserializeOwned>(&self, own: Option<V>) -> Vec<V> {
-        self.world.all_gather(own.filter(|_| self.waves.team.is_root())).into_iter().flatten().collect()
+        self.world.all_gather(own.filter(|_| self.team.is_root())).into_iter().flatten().collect()
     }
 
     /// Gives the teams the parked waves that are as far as the first. Collective.
@@ -115,34 +103,29 @@ impl<T: Spectral, B: Backend<T>> Run<T, B> {
             self.progress.parked.iter().take(self.teams).take_while(|wave| wave.slice == slice).count();
         (self.progress.round, self.progress.slice) = (self.progress.parked.drain(..count).collect(), slice);
         let loaded = self.point().zip(self.store.as_ref()).map_or(Ok(()), |(point, (file, first))| {
-            self.waves.position = self.progress.round[self.team].position;
-            self.waves.set_scene(point).map_err(Error::into_refusal)?;
-            self.waves.load(point - first, file)
+            self.waves.load(point, self.progress.round[self.team_number].position, point - first, file)
         });
         self.store.take_if(|_| self.progress.parked.is_empty());
         self.world.agree(loaded)
     }
 
-    /// Visits the samples of this rank's share of the parked waves: each wave's number, which array, and the range.
-    fn each_parked_lot(
+    /// Visits this rank's share of the parked waves: each wave's number, which array, the first sample and the values.
+    fn each_parked_chunk(
         &self,
-        mut visit: impl FnMut(usize, usize, Range<usize>, Vec<f64>) -> Result<()>,
+        mut visit: impl FnMut(usize, usize, usize, &[f64]) -> Result<()>,
     ) -> Result<()> {
         let Some((file, first)) = &self.store else { return Ok(()) };
-        let (samples, place) = (
-            self.params.window.shape.iter().product(),
-            self.progress.finished.len() + self.progress.round.len() - first,
-        );
-        let arrays = (0..self.progress.parked.len())
-            .flat_map(|n| (0..self.params.marching_waves()).map(move |which| (n, which)));
-        let lots = arrays.flat_map(|array| {
-            (0..samples)
-                .step_by(LOT_SAMPLES)
-                .map(move |start| (array, start..usize::min(samples, start + LOT_SAMPLES)))
-        });
-        lots.skip(self.world.rank()).step_by(self.world.size()).try_for_each(|((n, which), lot)| {
-            visit(n, which, lot.clone(), file.read(WAVES[which], &[place + n..place + n + 1, lot])?)
-        })
+        let place = self.progress.finished.len() + self.progress.round.len() - first;
+        let mut readers = (0..self.world.size()).cycle();
+        for n in 0..self.progress.parked.len() {
+            for (which, name) in WAVES[..self.params.marching_waves()].iter().enumerate() {
+                let chunks = pieces(0..self.params.window.samples(), CHUNK_SAMPLES);
+                for samples in chunks.filter(|_| readers.next() == Some(self.world.rank())) {
+                    visit(n, which, samples.start, &file.read(name, &[place + n..place + n + 1, samples])?)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Collective.
@@ -150,40 +133,22 @@ impl<T: Spectral, B: Backend<T>> Run<T, B> {
         if let Some(wave) = self.progress.parked.front() {
             return self.unpark(wave.slice);
         }
-        let count = self.teams.min(self.params.shots.len() - self.progress.finished.len());
-        (self.progress.round, self.progress.slice) = (vec![UnderWay::default(); count], 0);
+        let count = self.teams.min(self.params.points.len() - self.progress.finished.len());
+        (self.progress.round, self.progress.slice) = (vec![WaveState::default(); count], 0);
         let begun = self.point().map(|point| self.waves.begin(point)).transpose();
         let power_in = self.world.agree(begun)?;
         self.progress.round =
-            self.of_teams(power_in.map(|power_in| UnderWay { power_in, ..UnderWay::default() }));
-        let staged = if count > 0 {
-            self.stage_plane().and_then(|()| self.waves.lines.device.drain())
-        } else {
-            Ok(())
-        };
+            self.of_teams(power_in.map(|power_in| WaveState { power_in, ..WaveState::default() }));
+        if count == 0 {
+            return Ok(());
+        }
+        let staged = self.stage_plane().and_then(|()| self.waves.drain());
         self.world.or_abort(staged)
     }
 
     fn stage_plane(&mut self) -> Result<()> {
         let (slice, is_marching) = (self.progress.slice, self.point().is_some());
-        let Some((number, volume)) =
-            self.volume.as_mut().and_then(|(planes, volume)| Some((planes.at(slice)?, volume)))
-        else {
-            return Ok(());
-        };
-        let along = is_marching.then(|| self.waves.look(slice)).transpose()?;
-        let Waves { backend, lines, spare, .. } = &mut self.waves;
-        volume.stage(number, backend, lines, along.map(|along| (&*spare, along)))
-    }
-
-    /// Where a batch ends at the latest. Empty slices take no time, so the engine cannot judge that from the last one.
-    fn end_of_batch(&self) -> usize {
-        let sheet = &self.waves.lines.sheet;
-        // A launch or a pass of the pool costs as much as this many samples.
-        let passes = (B::BATCH_UPDATES / sheet.stored().max(B::BATCH_UPDATES >> 14)).max(1);
-        let scene = self.waves.scene.as_ref().filter(|_| self.point().is_some());
-        let own = scene.and_then(|scene| scene.active_from(self.progress.slice).nth(passes));
-        self.world.min(own.unwrap_or(self.params.window.slices) as u64) as usize
+        self.volume.as_mut().map_or(Ok(()), |volume| volume.stage(slice, &mut *self.waves, is_marching))
     }
 
     fn waves_under_way(&self) -> usize {
@@ -197,9 +162,9 @@ impl<T: Spectral, B: Backend<T>> Run<T, B> {
     }
 }
 
-impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
+impl Simulation for Run {
     fn connections(&self) -> &Connections {
-        self.waves.lines.connections()
+        self.waves.connections()
     }
 
     fn initialize(&mut self) -> Result<()> {
@@ -213,33 +178,30 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
     fn restore(&mut self, _: u64, data: &Value) -> Result<()> {
         self.progress = Progress::deserialize(data).or_fail("its record of the scan is unusable")?;
         self.store = None;
-        self.volume.iter_mut().for_each(|(_, volume)| volume.clear());
+        self.volume.iter_mut().for_each(Volume::clear);
         if self.progress.slice == 0 { self.begin_round().map_err(Error::into_refusal) } else { Ok(()) }
     }
 
     fn moment(&self) -> Moment {
-        Moment {
-            step: self.other_steps() + (self.progress.round.len() * self.progress.slice) as u64,
-            time: 0.0,
-        }
+        let in_round = self.progress.round.len() * self.progress.slice;
+        Moment { step: self.other_steps() + in_round as u64, time: 0.0 }
     }
 
     fn updates(&self, _: u64) -> u128 {
-        u128::from(self.slices_done) * self.params.window.shape.iter().product::<usize>() as u128
+        u128::from(self.slices_done) * self.params.window.samples() as u128
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
         let (count, slices) = (self.progress.round.len() as u64, self.params.window.slices);
-        let last = target
-            .step
-            .saturating_sub(self.other_steps())
-            .div_ceil(count.max(1))
-            .min(self.end_of_batch() as u64) as usize;
-        while self.progress.slice < last && self.volume.as_ref().is_none_or(|(_, volume)| volume.has_room()) {
+        let wanted = target.step.saturating_sub(self.other_steps()).div_ceil(count.max(1));
+        // Empty slices take no time, so the engine cannot judge the length of a batch from the last one.
+        let own_end = self.point().and_then(|_| self.waves.end_of_batch(self.progress.slice));
+        let last = wanted.min(self.world.min(own_end.unwrap_or(slices) as u64)) as usize;
+        while self.progress.slice < last && self.volume.as_ref().is_none_or(Volume::has_room) {
             let first = self.progress.slice;
-            let end = self.volume.as_ref().map_or(last, |(planes, _)| planes.next_after(first).min(last));
+            let end = self.volume.as_ref().map_or(last, |volume| volume.planes.next_after(first).min(last));
             if self.point().is_some() {
-                self.waves.march(first, end)?;
+                self.waves.cross(first..end)?;
             }
             (self.progress.slice, self.slices_done) = (end, self.slices_done + count * (end - first) as u64);
             self.stage_plane()?;
@@ -251,33 +213,29 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
     }
 
     fn settle(&mut self) -> Result<f64> {
-        let waited = self.waves.lines.device.drain().and_then(|()| self.waves.lines.take_wait_seconds());
+        let waited = self.waves.drain().and_then(|()| self.waves.take_wait_seconds());
         self.world.agree(waited)
     }
 
     fn checksum(&mut self) -> Result<u64> {
         if self.waves_under_way() > 0 {
             let own = self.world.agree(self.point().map(|_| self.waves.hash()).transpose())?;
-            let own = own.map(|hash| UnderWay {
+            let own = own.map(|hash| WaveState {
                 slice: self.progress.slice,
-                position: self.waves.position,
-                hash: self.waves.team.sum([hash])[0],
-                ..self.progress.round[self.team]
+                position: self.waves.position(),
+                hash: self.team.sum([hash])[0],
+                ..self.progress.round[self.team_number]
             });
             self.progress.round = self.of_teams(own);
         }
-        let (mut of_parked, samples) = (0u64, self.params.window.shape.iter().product::<usize>());
-        self.world.agree(self.each_parked_lot(|_, which, lot, values| {
-            of_parked = of_parked
-                .wrapping_add(hash_of::<f64>(bytemuck::cast_slice(&values), which * samples + lot.start));
+        let (mut of_parked, samples) = (0u64, self.params.window.samples());
+        self.world.agree(self.each_parked_chunk(|_, which, first, values| {
+            of_parked =
+                of_parked.wrapping_add(hash_of::<f64>(bytemuck::cast_slice(values), which * samples + first));
             Ok(())
         }))?;
-        let hashes = self
-            .progress
-            .finished
-            .iter()
-            .map(|point| point.hash)
-            .chain(self.progress.round.iter().map(|wave| wave.hash));
+        let Progress { finished, round, .. } = &self.progress;
+        let hashes = finished.iter().map(|point| point.hash).chain(round.iter().map(|wave| wave.hash));
         Ok(hashes.fold(self.world.sum([of_parked])[0], u64::wrapping_add))
     }
 
@@ -290,7 +248,7 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        self.waves.lines.close()
+        self.waves.close()
     }
 
     fn as_items(&mut self) -> Option<&mut dyn Items> {
@@ -302,17 +260,17 @@ impl<T: Spectral, B: Backend<T>> Simulation for Run<T, B> {
     }
 }
 
-impl<T: Spectral, B: Backend<T>> ArrayState for Run<T, B> {
+impl ArrayState for Run {
     fn state(&self) -> Contents {
         outputs::state(&self.params, self.waves_under_way() + self.progress.parked.len())
     }
 
     fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
         let first = self.waves_under_way();
-        self.each_parked_lot(|n, which, lot, values| {
-            file.write(WAVES[which], &[first + n..first + n + 1, lot], &values)
+        self.each_parked_chunk(|n, which, start, values| {
+            file.write(WAVES[which], &[first + n..first + n + 1, start..start + values.len() / 2], values)
         })?;
-        if self.team < first { self.waves.save(self.team, file) } else { Ok(()) }
+        if self.team_number < first { self.waves.save(self.team_number, file) } else { Ok(()) }
     }
 
     fn load_arrays(&mut self, file: ArrayReader) -> Result<()> {
@@ -326,30 +284,27 @@ impl<T: Spectral, B: Backend<T>> ArrayState for Run<T, B> {
     }
 }
 
-impl<T: Spectral, B: Backend<T>> Items for Run<T, B> {
+impl Items for Run {
     fn seal_parts(&mut self) -> bool {
         self.has_sealed_round = self.progress.slice == self.params.window.slices;
-        self.volume.as_mut().is_some_and(|(_, volume)| volume.seal()) || self.has_sealed_round
+        self.volume.as_mut().is_some_and(Volume::seal) || self.has_sealed_round
     }
 
     fn write_parts(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
-        let params = self.params.clone();
-        let mut file = self.point().map(|point| PlaneWriter { file, params: &params, point });
-        if let Some((_, volume)) = &mut self.volume {
-            self.world.or_abort(volume.write_sealed(&self.waves.lines, file.as_mut()))?;
+        let (params, contents) = (&*self.params, &self.contents);
+        let mut file = self.point().map(|point| PlaneWriter { file, params, contents, point });
+        if let Some(volume) = &mut self.volume {
+            self.world.or_abort(volume.write_sealed(&mut *self.waves, file.as_mut()))?;
         }
         if !self.has_sealed_round {
             return Ok(());
         }
-        let analyzed = file.map(|mut file| {
-            self.waves.analyze(&self.contents, self.progress.round[self.team].power_in, &mut file)
-        });
-        for findings in self.of_teams(
-            self.world.or_abort(analyzed.transpose().map_err(|error| Error::failed(error.message)))?,
-        ) {
-            self.progress
-                .finished
-                .push(findings.ok_or_else(|| results::not_finite(&params, self.progress.finished.len()))?);
+        let own = file.map(|mut file| self.waves.analyze(&mut file)).transpose();
+        let all = self.of_teams(self.world.or_abort(own.map_err(|error| Error::failed(error.message)))?);
+        let Progress { finished, round, .. } = &mut self.progress;
+        for (measured, wave) in all.into_iter().zip(round) {
+            let measured = measured.ok_or_else(|| results::not_finite(params, finished.len()))?;
+            finished.push(Measurements { power_in: wave.power_in, ..measured });
         }
         self.begin_round().map_err(|error| Error::failed(error.message))
     }

@@ -1,12 +1,11 @@
 //! The wave at the entry.
 
-use std::f64::consts::TAU;
 use std::ops::Range;
 
 use num_complex::{Complex, Complex64};
-use rayon::prelude::*;
 
-use super::params::{Params, Profile, Shot, uniform_value};
+use super::params::{Params, Profile, ScanPoint, Source, uniform_value};
+use super::slabs::{CHUNK_SAMPLES, pieces};
 use halite_base::{Error, Result};
 use halite_case::{Field, FieldKind};
 use halite_device::Real;
@@ -15,7 +14,7 @@ use halite_grid::{Grid, Region, X, Y};
 use halite_numerics::fourier::{in_f64, rounded};
 use halite_readers::{Array, Wanted};
 
-pub struct Entry<'a> {
+pub struct IncidentWave<'a> {
     params: &'a Params,
     /// The tilt and the Gaussian, as a factor for each axis.
     profiles: [Vec<Complex64>; 2],
@@ -23,39 +22,39 @@ pub struct Entry<'a> {
     files: [Option<Array>; 2],
 }
 
-impl<'a> Entry<'a> {
-    pub fn open(params: &'a Params, shot: &Shot) -> Result<Self> {
+impl<'a> IncidentWave<'a> {
+    pub fn open(params: &'a Params, point: &ScanPoint) -> Result<Self> {
         let (window, source) = (&params.window, &params.source);
         let grid = Grid::of_cells([window.shape[X], window.shape[Y], 1], [1.0; 3], 2);
         let wanted = Wanted { grid, layer: (window.axes == 1).then_some(Y) };
-        let open = |field: &Field, open: fn(_, _) -> Result<Array>| match &field.kind {
-            FieldKind::File(name) => {
-                open(name.clone(), wanted).map(Some).map_err(|error| error.prefixed(&field.key))
-            }
+        let open = |field: &Field, open: fn(&_, _) -> Result<Array>| match &field.kind {
+            FieldKind::File(name) => open(name, wanted).map(Some).map_err(|error| error.prefixed(&field.key)),
             _ => Ok(None),
         };
-        let files = [
-            open(&source.amplitude, |name, wanted| Array::open_wave(&name, wanted))?,
-            open(&source.phase, |name, wanted| Array::open(&name, wanted))?,
-        ];
-        Ok(Self { params, profiles: [X, Y].map(|axis| profile(params, shot, axis)), files })
+        let files = [open(&source.amplitude, Array::open_wave)?, open(&source.phase, Array::open)?];
+        Ok(Self { params, profiles: [X, Y].map(|axis| profile(params, point, axis)), files })
     }
 
     /// Whether it is a product of one profile for each axis, and so needs no look at every sample.
-    pub fn is_plain(&self) -> bool {
-        [&self.params.source.amplitude, &self.params.source.phase]
-            .iter()
-            .all(|field| matches!(field.kind, FieldKind::Uniform(_)))
+    fn is_plain(&self) -> bool {
+        let Source { amplitude, phase, .. } = &self.params.source;
+        matches!((&amplitude.kind, &phase.kind), (FieldKind::Uniform(_), FieldKind::Uniform(_)))
     }
 
-    pub fn reads_files(&self) -> bool {
-        self.files.iter().any(Option::is_some)
-    }
-
-    /// Σ|u|² of a plain source.
-    pub fn plain_power(&self) -> f64 {
-        let sums = self.profiles.iter().map(|profile| profile.iter().map(Complex64::norm_sqr).sum::<f64>());
-        uniform_value(&self.params.source.amplitude).powi(2) * sums.product::<f64>()
+    /// Looks for what would refuse a run. Of a formula on a large grid, it tries only the first rows.
+    pub fn check(&self, pool: &Pool) -> Result<()> {
+        if self.is_plain() {
+            let [x, y] = self.profiles.each_ref().map(|all| all.iter().map(Complex64::norm_sqr).sum::<f64>());
+            return check_power(uniform_value(&self.params.source.amplitude).powi(2) * (x * y));
+        }
+        let (mut power, [columns, rows]) = (0.0, self.params.window.shape);
+        for chunk in pieces(0..rows, (CHUNK_SAMPLES / columns).max(1)) {
+            power += self.rows::<f64>(pool, &chunk)?.1.iter().sum::<f64>();
+            if chunk.end < rows && self.files.iter().all(Option::is_none) {
+                return Ok(());
+            }
+        }
+        check_power(power)
     }
 
     /// Some rows, one after another, and each one's Σ|u|².
@@ -65,7 +64,7 @@ impl<'a> Entry<'a> {
         let uniform = Complex64::from_polar(uniform_value(&source.amplitude), uniform_value(&source.phase));
         let (profiles, is_plain) = (&self.profiles, self.is_plain());
         let mut values = vec![rounded::<T>(Complex64::ZERO); rows.len() * width];
-        let fill = |(n, row): (usize, &mut [Complex<T>])| {
+        let powers = pool.map_chunks(&mut values, width, 1, |n, row| {
             let samples = row.iter_mut().zip(&profiles[X]).enumerate().map(|(column, (sample, profile))| {
                 let place = n * width + column;
                 let factor =
@@ -74,13 +73,10 @@ impl<'a> Entry<'a> {
                 in_f64(*sample).norm_sqr()
             });
             samples.sum::<f64>()
-        };
-        let powers: Vec<f64> = pool.install(|| values.par_chunks_mut(width).enumerate().map(fill).collect());
+        });
         let Some(n) = powers.iter().position(|power| !power.is_finite()) else { return Ok((values, powers)) };
-        let column = values[n * width..][..width]
-            .iter()
-            .position(|&value| !in_f64(value).norm_sqr().is_finite())
-            .unwrap_or(0);
+        let is_broken = |&value: &Complex<T>| !in_f64(value).norm_sqr().is_finite();
+        let column = values[n * width..][..width].iter().position(is_broken).unwrap_or(0);
         Err(Error::refused(format!(
             "xray.source is not finite in {} at x = {}, y = {}; give every sample a finite amplitude and phase",
             T::PRECISION.name(),
@@ -105,11 +101,8 @@ impl<'a> Entry<'a> {
             read.map_err(|error| error.prefixed(&field.key))?;
         } else if let FieldKind::Formula(formula) = &field.kind {
             let xs: Vec<f64> = (0..window.shape[X]).map(|column| window.position(X, column)).collect();
-            let evaluate = |(row, values)| {
-                formula.evaluate_row(&xs, [window.position(Y, row), window.entry, 0.0], values)
-            };
-            pool.install(|| {
-                rows.clone().into_par_iter().zip(real.par_chunks_mut(xs.len())).for_each(evaluate)
+            pool.for_chunks(&mut real, xs.len(), 1, |n, values| {
+                formula.evaluate_row(&xs, [window.position(Y, rows.start + n), window.entry, 0.0], values)
             });
         }
         Ok(real.into_iter().zip(imaginary).map(|(re, im)| Complex64::new(re, im)).collect())
@@ -126,8 +119,8 @@ pub fn check_power(power: f64) -> Result<()> {
     }
 }
 
-fn profile(params: &Params, shot: &Shot, axis: usize) -> Vec<Complex64> {
-    let (window, source, k) = (&params.window, &params.source, TAU / shot.wavelength);
+fn profile(params: &Params, point: &ScanPoint, axis: usize) -> Vec<Complex64> {
+    let (window, source, k) = (&params.window, &params.source, point.wavenumber());
     let (slope, i) = (source.slopes[axis], Complex64::I);
     let value = |index| {
         let offset = window.position(axis, index) - source.center[axis];

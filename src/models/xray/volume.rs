@@ -2,22 +2,21 @@
 
 use std::collections::VecDeque;
 
-use super::backend::{Backend, block_counts};
-use super::outputs::{PlaneWriter, VOLUME};
+use super::outputs::{PlaneWriter, Planes, VOLUME};
+use super::slabs::{Slabs, pieces};
+use super::waves::March;
 use halite_base::Result;
-use halite_device::{Device, Downloader};
-use halite_grid::{Block, Boundary, Grid, Region, Sheet, Split, X, Y};
-use halite_numerics::fourier::Spectral;
-use halite_numerics::{Lines, Plane};
+use halite_device::{Downloader, Real, StoredField};
+use halite_grid::{Block, Boundary, Grid, Precision, Region, Split, X, Y};
 
 const RING_VALUES: usize = 1 << 22;
 const MAX_SLOTS: usize = 1024;
 /// The blocks that come to the host at once.
-const LOT_BLOCKS: usize = 1 << 19;
+const CHUNK_BLOCKS: usize = 1 << 19;
 
-pub struct Volume<D: Device, T: Spectral> {
-    block: [usize; 2],
-    ring: Plane<D, T>,
+pub struct Volume {
+    pub planes: Planes,
+    slabs: Slabs,
     slot_values: usize,
     slots: usize,
     first_slot: usize,
@@ -28,28 +27,18 @@ pub struct Volume<D: Device, T: Spectral> {
     downloader: Downloader,
 }
 
-/// The values in a slot, and the slots. Whole planes get only one: the disk bounds them anyway.
-pub fn ring_size(sheet: &Sheet, block: [usize; 2]) -> [usize; 2] {
-    let blocks = [X, Y]
-        .map(|along| block_counts(&Sheet { rank: 0, ..*sheet }, along, block).iter().product::<usize>());
-    let slot = 3 * blocks[X].max(blocks[Y]);
-    [slot, (RING_VALUES / slot).clamp(if block == [1, 1] { 1 } else { 2 }, MAX_SLOTS)]
-}
+impl Volume {
+    pub fn new(planes: Planes, slabs: Slabs, block: [usize; 2]) -> Self {
+        let [rows, columns] = [X, Y].map(|along| Slabs { rank: 0, ..slabs }.coarse_counts(along, block));
+        let slot_values = 3 * (rows[0] * rows[1]).max(columns[0] * columns[1]);
+        // Whole planes get only one slot: the disk bounds them anyway.
+        let slots = (RING_VALUES / slot_values).clamp(if block == [1, 1] { 1 } else { 2 }, MAX_SLOTS);
+        let (staged, downloader) = Default::default();
+        Self { planes, slabs, slot_values, slots, first_slot: 0, staged, sealed: 0, downloader }
+    }
 
-impl<D: halite_exchange::HasTransport, T: Spectral> Volume<D, T> {
-    pub fn new(lines: &Lines<D, T>, block: [usize; 2]) -> Result<Self> {
-        let [slot_values, slots] = ring_size(&lines.sheet, block);
-        let ring = lines.device.zeros(slot_values * slots)?;
-        Ok(Self {
-            block,
-            ring,
-            slot_values,
-            slots,
-            first_slot: 0,
-            staged: VecDeque::new(),
-            sealed: 0,
-            downloader: Downloader::default(),
-        })
+    pub fn ring_values(&self) -> usize {
+        self.slot_values * self.slots
     }
 
     /// Whether a batch may stage another plane. It leaves half the ring to the next.
@@ -57,17 +46,12 @@ impl<D: halite_exchange::HasTransport, T: Spectral> Volume<D, T> {
         self.staged.len() < self.slots && self.staged.len() - self.sealed < self.slots.div_ceil(2)
     }
 
-    /// A rank whose team rests gives no plane, and only keeps count.
-    pub fn stage<B: Backend<T, Device = D>>(
-        &mut self,
-        number: usize,
-        backend: &mut B,
-        lines: &Lines<D, T>,
-        plane: Option<(&Plane<D, T>, usize)>,
-    ) -> Result<()> {
+    /// Takes the plane where `slice` begins, if there is one. A rank whose team rests only keeps count.
+    pub fn stage(&mut self, slice: usize, waves: &mut dyn March, is_marching: bool) -> Result<()> {
+        let Some(number) = self.planes.at(slice) else { return Ok(()) };
         let start = (self.first_slot + self.staged.len()) % self.slots * self.slot_values;
-        self.staged.push_back((number, plane.map_or(X, |plane| plane.1)));
-        plane.map_or(Ok(()), |plane| backend.block_means(lines, plane, self.block, (&mut self.ring, start)))
+        self.staged.push_back((number, if is_marching { waves.block_means(slice, start)? } else { X }));
+        Ok(())
     }
 
     pub fn clear(&mut self) {
@@ -82,50 +66,50 @@ impl<D: halite_exchange::HasTransport, T: Spectral> Volume<D, T> {
 
     pub fn write_sealed(
         &mut self,
-        lines: &Lines<D, T>,
+        waves: &mut dyn March,
         mut file: Option<&mut PlaneWriter<'_, '_>>,
     ) -> Result<()> {
-        for (number, along) in self.staged.drain(..std::mem::take(&mut self.sealed)).collect::<Vec<_>>() {
-            file.as_deref_mut().map_or(Ok(()), |file| self.write(lines, number, along, file))?;
+        for _ in 0..std::mem::take(&mut self.sealed) {
+            file.as_deref_mut().map_or(Ok(()), |file| self.write_first(waves, file))?;
+            self.staged.pop_front();
             self.first_slot = (self.first_slot + 1) % self.slots;
         }
         Ok(())
     }
 
-    fn write(
-        &mut self,
-        lines: &Lines<D, T>,
-        number: usize,
-        along: usize,
-        file: &mut PlaneWriter<'_, '_>,
-    ) -> Result<()> {
-        let grid = Grid::of_cells([self.slot_values * self.slots, 1, 1], [1.0; 3], 2);
-        let whole = Block::new(&Split { grid, parts: [1; 3] }, 0, [Boundary::Periodic; 3], 0);
-        let ([width, count], first) = (
-            block_counts(&lines.sheet, along, self.block),
-            lines.sheet.own(along).start / self.block[1 - along],
-        );
-        let lot = (LOT_BLOCKS / width).max(1);
-        for coarse in (0..count).step_by(lot).map(|start| start..count.min(start + lot)) {
-            let [start, end] = [coarse.start, coarse.end]
-                .map(|line| (self.first_slot * self.slot_values + 3 * width * line) as isize);
-            let ring = lines.device.stored(&mut self.ring, whole, 0);
-            let means: &[[T; 3]] =
-                bytemuck::cast_slice(self.downloader.fetch(ring, &Region::new([start..end, 0..1, 0..1]))?);
-            let across = first + coarse.start..first + coarse.end;
-            let (ranges, order): (_, Vec<usize>) = match along {
-                X => ([0..width, across], (0..means.len()).collect()),
-                _ => (
-                    [across, 0..width],
-                    (0..width).flat_map(|row| (row..means.len()).step_by(width)).collect(),
-                ),
+    fn write_first(&mut self, waves: &mut dyn March, file: &mut PlaneWriter<'_, '_>) -> Result<()> {
+        let ((number, along), precision) = (self.staged[0], file.params.precision);
+        let [width, count] = self.slabs.coarse_counts(along, file.params.downsample);
+        let first = self.slabs.own(along).start / file.params.downsample[1 - along];
+        // The downloader takes the ring for a field of one row.
+        let grid = Grid::of_cells([self.ring_values(), 1, 1], [1.0; 3], 2);
+        let block = Block::new(&Split { grid, parts: [1; 3] }, 0, [Boundary::Periodic; 3], 0);
+        for lines in pieces(0..count, (CHUNK_BLOCKS / width).max(1)) {
+            let place = |line: usize| (self.first_slot * self.slot_values + 3 * width * line) as isize;
+            let region = Region::new([place(lines.start)..place(lines.end), 0..1, 0..1]);
+            let means =
+                self.downloader.fetch(StoredField { block, precision, memory: waves.ring() }, &region)?;
+            let arrays = match precision {
+                Precision::F32 => in_rows::<f32>(bytemuck::cast_slice(means), along, width),
+                Precision::F64 => in_rows::<f64>(bytemuck::cast_slice(means), along, width),
             };
-            for (name, parts) in VOLUME.into_iter().zip([0..2, 2..3]) {
-                let values: Vec<f64> =
-                    order.iter().flat_map(|&n| &means[n][parts.clone()]).map(|mean| mean.to_f64()).collect();
+            let across = first + lines.start..first + lines.end;
+            let ranges = if along == X { [0..width, across] } else { [across, 0..width] };
+            for (name, values) in VOLUME.into_iter().zip(arrays) {
                 file.write(name, Some(number), ranges.clone(), &values)?;
             }
         }
         Ok(())
     }
+}
+
+/// The field and the intensity of lines of `width` blocks, row by row.
+fn in_rows<T: Real>(means: &[[T; 3]], along: usize, width: usize) -> [Vec<f64>; 2] {
+    let [mut field, mut intensity] = [2, 1].map(|parts| Vec::with_capacity(parts * means.len()));
+    let stride = if along == X { 1 } else { width };
+    for [re, im, square] in (0..stride).flat_map(|first| means[first..].iter().step_by(stride)) {
+        field.extend([re.to_f64(), im.to_f64()]);
+        intensity.push(square.to_f64());
+    }
+    [field, intensity]
 }

@@ -1,257 +1,321 @@
 //! The planes that a team marches for one scan point: the wave, its reference, and a spare one.
 
 use std::mem::swap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use num_complex::Complex64;
 
-use super::analysis::{Exit, Findings, hash_of};
-use super::backend::Backend;
+use super::analysis::{ExitWave, analyze};
+use super::fourier::FftReal;
+use super::kernels::Kernels;
+use super::lines::{Lines, Plane, hash_of};
 use super::march::{Method, Pass, Position, Screen, Stage};
 use super::outputs::{PROJECTED, PlaneWriter, WAVES};
 use super::params::Params;
-use super::physics::Library;
+use super::physics::Fields;
+use super::results::Measurements;
 use super::scene::Scene;
-use super::source::{Entry, check_power};
-use halite_base::Result;
+use super::slabs::Slabs;
+use super::source::{IncidentWave, check_power};
+use halite_base::{Error, Result};
 use halite_comm::Comm;
-use halite_device::Device;
-use halite_device::cpu::Cpu;
-use halite_grid::{Sheet, X};
-use halite_numerics::fourier::{Spectral, in_f64, rounded};
-use halite_numerics::{ExactSum, Lines, Plane};
-use halite_output::{ArrayReader, ArrayWriter, Contents};
+use halite_device::cpu::{Cpu, HostBuffer};
+use halite_device::{Device, Memory};
+use halite_exchange::Connections;
+use halite_grid::X;
+use halite_model::Backend;
+use halite_numerics::ExactSum;
+use halite_numerics::fourier::{in_f64, rounded};
+use halite_output::{ArrayReader, ArrayWriter};
 
 const WAVE: usize = 0;
 const REFERENCE: usize = 1;
 
-/// Methods are collective in the team.
-pub struct Waves<T: Spectral, B: Backend<T>> {
-    pub params: Arc<Params>,
-    pub team: Comm,
-    pub cpu: Cpu,
-    pub lines: Lines<B::Device, T>,
-    pub backend: B,
-    pub library: Arc<Library>,
-    /// The wave, and its reference once that is needed.
-    planes: Vec<Plane<B::Device, T>>,
-    pub spare: Plane<B::Device, T>,
-    pub position: Position,
-    pub scene: Option<Arc<Scene>>,
+/// A team's waves, whatever their backend and precision. What moves or analyzes them is collective in the team.
+pub trait March {
+    fn connections(&self) -> &Connections;
+    fn position(&self) -> Position;
+    /// Puts the waves at the entry. Gives their power.
+    fn begin(&mut self, point: usize) -> Result<f64>;
+    /// The slice where a batch from `first` on ends at the latest, unless that is the exit.
+    fn end_of_batch(&self, first: usize) -> Option<usize>;
+    fn cross(&mut self, slices: Range<usize>) -> Result<()>;
+    /// Puts the block means of the wave where `slice` begins in the ring, from `start` on. Gives the axis of its lines.
+    fn block_means(&mut self, slice: usize, start: usize) -> Result<usize>;
+    fn ring(&mut self) -> Memory<'_>;
+    /// Leaves the marching waves as they are at the exit, in rows.
+    fn leave(&mut self) -> Result<()>;
+    /// Writes the results of a point whose waves have left. Gives `None` if they are not finite.
+    fn analyze(&mut self, file: &mut PlaneWriter<'_, '_>) -> Result<Option<Measurements>>;
+    /// `place` is the team's in its round.
+    fn save(&self, place: usize, file: &mut ArrayWriter<'_>) -> Result<()>;
+    fn load(&mut self, point: usize, position: Position, place: usize, file: &ArrayReader) -> Result<()>;
+    /// Of this rank's part of the marching waves.
+    fn hash(&self) -> Result<u64>;
+    fn drain(&self) -> Result<()>;
+    fn take_wait_seconds(&mut self) -> Result<f64>;
+    fn close(self: Box<Self>) -> Result<()>;
 }
 
-impl<T: Spectral, B: Backend<T>> Waves<T, B> {
+pub struct Waves<B: Backend, T: FftReal, K> {
+    params: Arc<Params>,
+    team: Comm,
+    cpu: Cpu,
+    lines: Lines<B, T>,
+    kernels: K,
+    fields: Arc<Fields>,
+    /// The wave, and its reference once that is needed.
+    planes: Vec<Plane<B, T>>,
+    spare: Plane<B, T>,
+    /// The planes of the volume on their way to the file.
+    ring: Plane<B, T>,
+    position: Position,
+    scene: Option<Arc<Scene>>,
+}
+
+impl<B: Backend, T: FftReal, K: Kernels<B, T>> Waves<B, T, K> {
     pub fn new(
         params: &Arc<Params>,
         team: &Comm,
         cpu: &Cpu,
-        lines: Lines<B::Device, T>,
-        library: Library,
+        lines: Lines<B, T>,
+        fields: Fields,
+        ring_values: usize,
     ) -> Result<Self> {
         Ok(Self {
-            backend: B::new(&lines, params, &library)?,
+            kernels: K::new(&lines, params, &fields)?,
             planes: (0..params.marching_waves()).map(|_| lines.plane()).collect::<Result<_>>()?,
             spare: lines.plane()?,
+            ring: lines.device.zeros(ring_values)?,
             params: params.clone(),
             team: team.clone(),
             cpu: cpu.clone(),
             lines,
-            library: Arc::new(library),
+            fields: Arc::new(fields),
             position: Position::default(),
             scene: None,
         })
     }
 
-    pub fn set_scene(&mut self, point: usize) -> Result<()> {
-        let scene = Arc::new(Scene::new(&self.params, &self.params.shots[point], &self.library)?);
-        self.backend.set_scene(self.scene.insert(scene))
+    fn set_scene(&mut self, point: usize) -> Result<()> {
+        let scene = Arc::new(Scene::new(&self.params, &self.params.points[point], &self.fields)?);
+        self.kernels.set_scene(self.scene.insert(scene))
     }
 
-    /// Puts the waves at the entry. Gives their power.
-    pub fn begin(&mut self, point: usize) -> Result<f64> {
-        let placed = self.set_scene(point);
-        self.team.agree(placed)?;
-        let power = self.enter(WAVE, point)?;
-        if let [wave, reference] = &mut self.planes[..] {
-            self.team.or_abort(self.lines.device.copy(wave, reference))?;
-        }
-        self.position = Position::begin(Method::of(&self.params)).0;
-        Ok(power)
-    }
-
+    /// Puts one wave at the entry. Gives its power.
     fn enter(&mut self, which: usize, point: usize) -> Result<f64> {
         let mut power = ExactSum::default();
-        let filled = Entry::open(&self.params, &self.params.shots[point]).and_then(|entry| {
-            self.lines.lots(X).try_for_each(|rows| {
-                let (values, powers) = entry.rows(&self.cpu.pool, &rows)?;
+        let filled = IncidentWave::open(&self.params, &self.params.points[point]).and_then(|source| {
+            for rows in self.lines.slabs.chunks(X) {
+                let (values, powers) = source.rows(&self.cpu.pool, &rows)?;
                 powers.into_iter().for_each(|row| power.add(row));
-                self.lines.write(&mut self.planes[which], X, &rows, &values)
-            })
+                self.lines.write(&mut self.planes[which], X, &rows, &values)?;
+            }
+            Ok(())
         });
         self.team.agree(filled)?;
         let power = ExactSum::over_ranks(&self.team, [power])[0] * self.params.window.sample_area();
         check_power(power)?;
-        let readied =
-            Position::begin(Method::of(&self.params)).1.map_or(Ok(()), |pass| self.apply(which, &pass));
+        let (position, first_pass) = Position::begin(Method::of(&self.params));
+        self.position = position;
+        let readied = first_pass.map_or(Ok(()), |pass| self.apply(which, &pass));
         self.team.or_abort(readied).map(|()| power)
-    }
-
-    fn has_reference(&self) -> bool {
-        self.planes.get(REFERENCE).is_some()
     }
 
     fn apply(&mut self, which: usize, pass: &Pass) -> Result<()> {
         let plane = &mut self.planes[which];
-        if !pass.turns {
-            return self.backend.pass(&mut self.lines, pass, None, plane);
+        if !pass.transposes {
+            return self.kernels.pass(&mut self.lines, pass, None, plane);
         }
-        self.backend.pass(&mut self.lines, pass, Some(plane), &mut self.spare)?;
+        self.kernels.pass(&mut self.lines, pass, Some(plane), &mut self.spare)?;
         swap(plane, &mut self.spare);
         Ok(())
     }
 
-    /// Takes the waves through the slices that begin before `end`, from `first` on.
-    pub fn march(&mut self, first: usize, end: usize) -> Result<()> {
-        let scene = self.scene.clone().expect("a march starts with its scene");
-        let mut slices = scene.active_from(first).peekable();
-        while let Some(slice) = slices.next_if(|&slice| slice < end) {
-            for pass in self.position.cross(&self.params, slice, slices.peek().copied()).into_iter().flatten()
-            {
-                self.apply(WAVE, &pass)?;
-                if self.has_reference() {
-                    self.apply(
-                        REFERENCE,
-                        &Pass {
-                            screen: pass.screen.map(|screen| Screen { objects: None, ..screen }),
-                            ..pass
-                        },
-                    )?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Puts the wave as it is where `slice` begins in the spare plane. Gives the axis of its lines.
-    pub fn look(&mut self, slice: usize) -> Result<usize> {
-        self.look_at(WAVE, self.position, slice)
-    }
-
-    fn look_at(&mut self, which: usize, position: Position, slice: usize) -> Result<usize> {
-        let (first, last) = position.look(Method::of(&self.params), slice);
+    /// Puts a wave as it is where `slice` begins in the spare plane. Gives the axis of its lines.
+    fn snapshot(&mut self, which: usize, slice: usize) -> Result<usize> {
+        let (first, last) = self.position.snapshot(Method::of(&self.params), slice);
         let mut from = Some(&self.planes[which]);
         for pass in first.iter().chain([&last]) {
-            self.backend.pass(&mut self.lines, pass, from.take(), &mut self.spare)?;
+            self.kernels.pass(&mut self.lines, pass, from.take(), &mut self.spare)?;
         }
         Ok(last.along)
     }
 
-    /// Leaves the marching waves as they are at the exit, in rows.
-    pub fn leave(&mut self) -> Result<()> {
-        (0..self.planes.len()).try_for_each(|which| self.leave_from(which, self.position))
-    }
-
-    fn leave_from(&mut self, which: usize, position: Position) -> Result<()> {
-        let along = self.look_at(which, position, self.params.window.slices)?;
+    fn take_to_exit(&mut self, which: usize) -> Result<()> {
+        let along = self.snapshot(which, self.params.window.slices)?;
         swap(&mut self.planes[which], &mut self.spare);
-        if along == X { Ok(()) } else { self.apply(which, &Pass::turn(along, Stage::Nothing)) }
-    }
-
-    /// Writes the results of a point whose waves have left. Gives `None` if they are not finite.
-    pub fn analyze(
-        &mut self,
-        contents: &Contents,
-        power_in: f64,
-        file: &mut PlaneWriter<'_, '_>,
-    ) -> Result<Option<Findings>> {
-        let params = self.params.clone();
-        if !params.objects.is_empty() && !self.has_reference() {
-            // Without an absorber the whole reference is one propagation.
-            self.planes.push(self.lines.plane()?);
-            self.enter(REFERENCE, file.point)?;
-            self.leave_from(REFERENCE, Position::begin(Method::of(&params)).0)?;
-        }
-        if PROJECTED.iter().any(|name| contents.has_array(name)) {
-            self.write_projection(file)?;
-        }
-        // The analysis has more use for this memory.
-        self.spare = self.lines.device.zeros(1)?;
-        let planes = self
-            .planes
-            .iter()
-            .map(|plane| B::on_host(&self.lines, plane, &self.cpu))
-            .collect::<Result<Vec<_>>>()?;
-        let (sheet, shot) = (Sheet { tile: 1, ..self.lines.sheet }, &params.shots[file.point]);
-        let (wave, reference) = (&*planes[WAVE], &*planes[planes.len() - 1]);
-        let findings =
-            Exit { params: &params, shot, cpu: &self.cpu, team: &self.team, sheet, wave, reference }
-                .analyze(contents, power_in, file);
-        drop(planes);
-        self.planes.truncate(params.marching_waves());
-        self.spare = self.lines.plane()?;
-        findings
+        if along == X { Ok(()) } else { self.apply(which, &Pass::transposing(along, Stage::Nothing)) }
     }
 
     fn write_projection(&mut self, file: &mut PlaneWriter<'_, '_>) -> Result<()> {
         let (scene, window) =
             (self.scene.as_ref().expect("a march starts with its scene"), &self.params.window);
         let background = -scene.exponent(&Screen { background_slices: window.slices, ..Screen::default() });
-        self.backend.project(&self.lines, &mut self.spare)?;
-        for rows in self.lines.lots(X) {
+        self.kernels.project(&self.lines, &mut self.spare)?;
+        for rows in self.lines.slabs.chunks(X) {
             let sums =
                 self.lines.read(&self.spare, X, &rows)?.into_iter().map(|sum| in_f64(sum) + background);
-            let values: (Vec<f64>, Vec<f64>) = sums.map(|sum| (0.0 - sum.im, 2.0 * sum.re)).unzip();
-            for (name, values) in PROJECTED.into_iter().zip([values.0, values.1]) {
-                file.write(name, None, [0..window.shape[X], rows.clone()], &values)?;
+            let (phases, depths): (Vec<_>, Vec<_>) = sums.map(|sum| (0.0 - sum.im, 2.0 * sum.re)).unzip();
+            file.write(PROJECTED[0], None, [0..window.shape[X], rows.clone()], &phases)?;
+            file.write(PROJECTED[1], None, [0..window.shape[X], rows], &depths)?;
+        }
+        Ok(())
+    }
+
+    /// A copy on the host of a plane of rows, laid out as `slabs` says.
+    fn download(&self, plane: &Plane<B, T>, slabs: &Slabs) -> Result<HostBuffer<T>> {
+        let mut copy = self.cpu.zeros(2 * slabs.stored())?;
+        for rows in self.lines.slabs.chunks(X) {
+            let values = self.lines.read(plane, X, &rows)?;
+            rows.zip(values.chunks(slabs.shape[X]))
+                .for_each(|(row, line)| slabs.store(&mut copy, X, row, line));
+        }
+        Ok(copy)
+    }
+
+    /// Each marching wave with each chunk of its lines, and their places among all of its samples.
+    fn chunks(&self) -> Vec<(usize, Range<usize>, Range<usize>)> {
+        let (slabs, along) = (&self.lines.slabs, self.position.along);
+        let mut chunks = Vec::new();
+        for which in 0..self.planes.len() {
+            for lines in slabs.chunks(along) {
+                let samples = lines.start * slabs.shape[along]..lines.end * slabs.shape[along];
+                chunks.push((which, lines, samples));
+            }
+        }
+        chunks
+    }
+}
+
+impl<B: Backend, T: FftReal, K: Kernels<B, T>> March for Waves<B, T, K> {
+    fn connections(&self) -> &Connections {
+        &self.lines.all_to_all.connections
+    }
+
+    fn position(&self) -> Position {
+        self.position
+    }
+
+    fn begin(&mut self, point: usize) -> Result<f64> {
+        let placed = self.set_scene(point);
+        self.team.agree(placed)?;
+        let power = self.enter(WAVE, point)?;
+        if let [wave, reference] = &mut self.planes[..] {
+            self.team.or_abort(self.lines.device.copy(wave, reference))?;
+        }
+        Ok(power)
+    }
+
+    fn end_of_batch(&self, first: usize) -> Option<usize> {
+        // A launch or a pass of the pool costs as much as this many samples.
+        let overhead = K::BATCH_UPDATES >> 14;
+        let passes = (K::BATCH_UPDATES / self.lines.slabs.stored().max(overhead)).max(1);
+        self.scene.as_ref()?.active_from(first).nth(passes)
+    }
+
+    fn cross(&mut self, slices: Range<usize>) -> Result<()> {
+        let scene = self.scene.clone().expect("a march starts with its scene");
+        let mut active = scene.active_from(slices.start).peekable();
+        while let Some(slice) = active.next_if(|&slice| slice < slices.end) {
+            for pass in self.position.cross(&self.params, slice, active.peek().copied()).into_iter().flatten()
+            {
+                self.apply(WAVE, &pass)?;
+                if REFERENCE < self.planes.len() {
+                    let screen = pass.screen.map(|screen| Screen { objects: None, ..screen });
+                    self.apply(REFERENCE, &Pass { screen, ..pass })?;
+                }
             }
         }
         Ok(())
     }
 
-    /// Each marching wave, each lot of its lines, and their places among all of its samples.
-    fn lots(&self) -> Vec<(usize, std::ops::Range<usize>, std::ops::Range<usize>)> {
-        let (along, waves) = (self.position.along, 0..self.planes.len());
-        let length = self.lines.sheet.shape[along];
-        waves
-            .flat_map(|which| {
-                self.lines
-                    .lots(along)
-                    .map(move |lot| (which, lot.clone(), lot.start * length..lot.end * length))
-            })
-            .collect()
+    fn block_means(&mut self, slice: usize, start: usize) -> Result<usize> {
+        let along = self.snapshot(WAVE, slice)?;
+        self.kernels.block_means(&self.lines, &self.spare, along, &mut self.ring, start).map(|()| along)
     }
 
-    /// Not collective. `place` is the team's in its round.
-    pub fn save(&self, place: usize, file: &mut ArrayWriter<'_>) -> Result<()> {
-        self.lots().into_iter().try_for_each(|(which, lot, samples)| {
-            let values: Vec<Complex64> = self
-                .lines
-                .read(&self.planes[which], self.position.along, &lot)?
-                .into_iter()
-                .map(in_f64)
-                .collect();
-            file.write(WAVES[which], &[place..place + 1, samples], bytemuck::cast_slice(&values))
-        })
+    fn ring(&mut self) -> Memory<'_> {
+        self.lines.device.memory(&mut self.ring, 0)
     }
 
-    /// Not collective.
-    pub fn load(&mut self, place: usize, file: &ArrayReader) -> Result<()> {
-        self.lots().into_iter().try_for_each(|(which, lot, samples)| {
+    fn leave(&mut self) -> Result<()> {
+        (0..self.planes.len()).try_for_each(|which| self.take_to_exit(which))
+    }
+
+    fn analyze(&mut self, file: &mut PlaneWriter<'_, '_>) -> Result<Option<Measurements>> {
+        let PlaneWriter { params, contents, point, .. } = *file;
+        if !params.objects.is_empty() && self.planes.len() == REFERENCE {
+            // Without an absorber the whole reference is one propagation.
+            self.planes.push(self.lines.plane()?);
+            self.enter(REFERENCE, point)?;
+            self.take_to_exit(REFERENCE)?;
+        }
+        if PROJECTED.iter().any(|name| contents.has_array(name)) {
+            self.write_projection(file)?;
+        }
+        // The analysis has more use for this memory.
+        self.spare = self.lines.device.zeros(1)?;
+        let (slabs, mut copies) = (Slabs { tile: 1, ..self.lines.slabs }, Vec::new());
+        for plane in self.planes.iter().filter(|_| self.lines.device.as_cuda().is_some()) {
+            copies.push(self.download(plane, &slabs)?);
+        }
+        let on_host = |which: usize| match copies.get(which) {
+            Some(copy) => Ok(copy[..].into()),
+            None => self.lines.device.read(&self.planes[which], 0..2 * slabs.stored()),
+        };
+        let (wave, reference) = (&*on_host(WAVE)?, &*on_host(self.planes.len() - 1)?);
+        let measured = analyze(
+            &ExitWave { params, point, cpu: &self.cpu, team: &self.team, slabs, wave, reference },
+            file,
+        );
+        self.planes.truncate(params.marching_waves());
+        self.spare = self.lines.plane()?;
+        measured
+    }
+
+    fn save(&self, place: usize, file: &mut ArrayWriter<'_>) -> Result<()> {
+        for (which, lines, samples) in self.chunks() {
+            let values = self.lines.read(&self.planes[which], self.position.along, &lines)?;
+            let values: Vec<Complex64> = values.into_iter().map(in_f64).collect();
+            file.write(WAVES[which], &[place..place + 1, samples], bytemuck::cast_slice(&values))?;
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, point: usize, position: Position, place: usize, file: &ArrayReader) -> Result<()> {
+        self.position = position;
+        // A failing GPU says nothing against the checkpoint, so its errors are refusals.
+        self.set_scene(point).map_err(Error::into_refusal)?;
+        for (which, lines, samples) in self.chunks() {
             let stored = file.read(WAVES[which], &[place..place + 1, samples])?;
             let values: Vec<_> = bytemuck::cast_slice(&stored).iter().map(|&value| rounded(value)).collect();
-            // A failing GPU says nothing against the checkpoint.
             self.lines
-                .write(&mut self.planes[which], self.position.along, &lot, &values)
-                .map_err(|error| error.into_refusal())
-        })
+                .write(&mut self.planes[which], position.along, &lines, &values)
+                .map_err(Error::into_refusal)?;
+        }
+        Ok(())
     }
 
-    /// Of this rank's part of the marching waves. Not collective.
-    pub fn hash(&self) -> Result<u64> {
-        let [columns, rows] = self.lines.sheet.shape;
-        self.lots().into_iter().try_fold(0u64, |sum, (which, lot, samples)| {
-            let values = self.lines.read(&self.planes[which], self.position.along, &lot)?;
-            Ok(sum.wrapping_add(hash_of(&values, which * columns * rows + samples.start)))
-        })
+    fn hash(&self) -> Result<u64> {
+        let (mut sum, [columns, rows]) = (0u64, self.lines.slabs.shape);
+        for (which, lines, samples) in self.chunks() {
+            let values = self.lines.read(&self.planes[which], self.position.along, &lines)?;
+            sum = sum.wrapping_add(hash_of(&values, which * columns * rows + samples.start));
+        }
+        Ok(sum)
+    }
+
+    fn drain(&self) -> Result<()> {
+        self.lines.device.drain()
+    }
+
+    fn take_wait_seconds(&mut self) -> Result<f64> {
+        self.lines.all_to_all.take_wait_seconds()
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        self.lines.all_to_all.close()
     }
 }

@@ -132,7 +132,7 @@ fn a_billion_empty_slices_cost_nothing() {
 }
 
 #[test]
-fn doubtful_sampling_is_warned_of() {
+fn poor_sampling_is_warned_of() {
     let job = sphere(40.0, &[64, 64, 10], &[2.0, 2.0, 8.0]);
     assert_eq!(job.run().warnings(), [""; 0]);
     for (change, words) in [

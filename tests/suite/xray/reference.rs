@@ -249,7 +249,7 @@ impl Case {
         self.shape.map(|count| (0..count).map(|n| n as f64).collect())
     }
 
-    fn carried(&self, wave: &[C], propagator: &str, distance: f64, padding: usize) -> Vec<C> {
+    fn propagated(&self, wave: &[C], propagator: &str, distance: f64, padding: usize) -> Vec<C> {
         let lengths = [padding * self.shape[0], if self.axes == 2 { padding * self.shape[1] } else { 1 }];
         let all = || lengths.map(|count| modes(count).collect::<Vec<_>>());
         let mut spectrum = transform(wave, self.places(), all(), lengths, -1.0);
@@ -290,7 +290,7 @@ impl Case {
         ];
         let before = if self.is_strang { 0.5 } else { 1.0 };
         for slice in 0..self.slices {
-            let mut wave = self.carried(&waves[slice], self.propagator, before * self.thickness, 1);
+            let mut wave = self.propagated(&waves[slice], self.propagator, before * self.thickness, 1);
             for (value, at) in wave.iter_mut().zip(self.positions()) {
                 let sigma = |axis: usize, width: f64| {
                     let from_edge = self.shape[axis] as f64 * self.spacing[axis] / 2.0 - at[axis].abs();
@@ -301,7 +301,7 @@ impl Case {
                     self.absorber.map_or(0.0, |width| (0..self.axes).map(|axis| sigma(axis, width)).sum());
                 *value *= (-K * self.path(objects, at, slice) - sigma * self.thickness).exp();
             }
-            waves.push(self.carried(&wave, self.propagator, (1.0 - before) * self.thickness, 1));
+            waves.push(self.propagated(&wave, self.propagator, (1.0 - before) * self.thickness, 1));
         }
         waves
     }
@@ -360,9 +360,9 @@ impl Case {
         let carrier = if self.waist.is_none() { reference.clone() } else { vec![C::ZERO; exit.len()] };
         let propagator = if self.propagator == "exact" { "exact" } else { "fresnel" };
         let detected = [0.0, self.distance].into_iter().flat_map(|distance| {
-            let rest = self.carried(&less(exit, &carrier), propagator, distance, self.padding);
+            let rest = self.propagated(&less(exit, &carrier), propagator, distance, self.padding);
             rest.into_iter()
-                .zip(self.carried(&carrier, propagator, distance, 1))
+                .zip(self.propagated(&carrier, propagator, distance, 1))
                 .map(|(rest, carrier)| rest + carrier)
         });
         check("detector_field", &detected.collect::<Vec<_>>());

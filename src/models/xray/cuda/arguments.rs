@@ -2,35 +2,48 @@
 
 use std::sync::Arc;
 
-use bytemuck::Zeroable;
-use num_complex::Complex64;
+use bytemuck::{Zeroable, cast};
+use num_complex::{Complex, Complex64};
 
-use crate::march::Screen;
+use crate::kernels::Filters;
+use crate::march::{Pass, Stage};
 use crate::params::{Object, Params};
-use crate::physics::{Body, Library, Window};
+use crate::physics::{Body, Fields, Property, Window};
 use crate::scene::Scene;
+use crate::slabs::Slabs;
 use halite_base::Result;
-use halite_device::Real;
-use halite_device::cuda::{Address, Cuda, DeviceBuffer, Program};
-use halite_grid::Sheet;
+use halite_device::cuda::{Cuda, DeviceBuffer, Pointer, Program};
+use halite_device::{Real, mirror};
+use halite_numerics::fourier::rounded;
+
+pub type Samples<T> = Pointer<Complex<T>>;
 
 /// A source file, specialized for a case's objects.
-pub fn program<T: Real>(source: &'static str, params: &Params, library: &Library) -> Program {
-    let cases = (1..)
-        .zip(&library.formulas)
-        .map(|(number, formula)| format!("case {number}: {{\n{}\n}}\n", formula.to_cuda()));
-    let formulas = format!(
-        "__device__ __noinline__ double formula(int number, double x, double y, double z) {{\nswitch (number) {{\n{}}}\nreturn 0;\n}}\n",
-        cases.collect::<String>()
+pub fn program<T: Real>(source: &'static str, params: &Params, fields: &Fields) -> Program {
+    let mut formulas = String::from(
+        "__device__ __noinline__ double formula(int number, double x, double y, double z) {\nswitch (number) {\n",
     );
+    for (number, formula) in (1..).zip(&fields.formulas) {
+        formulas += &format!("case {number}: {{\n{}\n}}\n", formula.to_cuda());
+    }
     Program::new::<T>(source)
-        .with_generated("formulas.cuh", formulas)
+        .with_generated("formulas.cuh", formulas + "}\nreturn 0;\n}\n")
         .contracted()
         .define("ONE_BODY", params.objects.len() <= 1)
         .define("VARIES", params.objects.iter().any(Object::varies))
         .define("RAYS_X", params.rays[0] as i64)
         .define("RAYS_Y", params.rays[1] as i64)
         .define("SAMPLES", params.samples as i64)
+}
+
+pub fn upload<T: Real>(cuda: &Cuda, table: Vec<Complex64>) -> Result<DeviceBuffer<Complex<T>>> {
+    DeviceBuffer::holding(cuda, &table.into_iter().map(rounded).collect::<Vec<_>>())
+}
+
+/// The start of a plane, which is checked to have all that `slabs` lays out.
+pub fn samples<T>(slabs: &Slabs, plane: &DeviceBuffer<T>) -> Samples<T> {
+    assert_eq!(plane.len(), 2 * slabs.stored());
+    plane.pointer().cast()
 }
 
 #[repr(C)]
@@ -46,19 +59,11 @@ pub struct LinesLayout {
 }
 
 impl LinesLayout {
-    pub fn of(sheet: &Sheet, along: usize) -> Self {
-        let own = sheet.own(along);
-        let [along, length, share, line_share, tile, first, count] = [
-            along,
-            sheet.shape[along],
-            sheet.share[along],
-            sheet.share[1 - along],
-            sheet.tile,
-            own.start,
-            own.len(),
-        ]
-        .map(|n| n as u32);
-        Self { along, length, share, line_share, tile, first, count }
+    pub fn of(slabs: &Slabs, along: usize) -> Self {
+        let (first, count) = (slabs.own(along).start as u32, slabs.own(along).len() as u32);
+        let [share, line_share] = [along, 1 - along].map(|axis| slabs.share[axis] as u32);
+        let (length, tile) = (slabs.shape[along] as u32, slabs.tile as u32);
+        Self { along: along as u32, length, share, line_share, tile, first, count }
     }
 }
 
@@ -67,75 +72,94 @@ impl LinesLayout {
 pub struct SceneLayout {
     window: Window,
     k: f64,
-    background: Complex64,
-    bodies: Address,
-    listed: Address,
-    voxels: Address,
+    background: [f64; 2],
+    bodies: Pointer<Body>,
+    listed: Pointer<u32>,
+    voxels: Pointer<f64>,
     only: Body,
 }
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct ScreenLayout {
+pub struct ScreenLayout<T> {
     span: [f64; 2],
-    exponent: Complex64,
-    outside: Complex64,
-    inside: Complex64,
-    damping: [Address; 2],
+    exponent: [f64; 2],
+    outside: [f64; 2],
+    inside: [f64; 2],
+    damping_along: Pointer<T>,
+    damping_across: Pointer<T>,
     first: u32,
     count: u32,
 }
 
+mirror!(Window as Window { shape, spacing, origin, axes, slices, thickness, entry });
+mirror!(Property as Property { value, formula, first_voxel, voxels });
+mirror!(Body as Body { chords, bounds, axes, half_sizes, zones, properties, varies });
+mirror!(LinesLayout as Lines { along, length, share, line_share, tile, first, count });
+mirror!(SceneLayout as Scene { window, k, background, bodies, listed, voxels, only });
+mirror!(ScreenLayout<T> as Screen { span, exponent, outside, inside, damping_along, damping_across, first, count });
+
+/// It owns all that its layouts point to, except the voxels, which last as long as the kernels.
 pub struct GpuScene<T> {
+    pub cuda: Cuda,
     pub host: Arc<Scene>,
     pub layout: SceneLayout,
     pub list_starts: DeviceBuffer<u32>,
     damping: Vec<DeviceBuffer<T>>,
+    filters: [Filters<DeviceBuffer<Complex<T>>>; 2],
     _lists: (DeviceBuffer<Body>, DeviceBuffer<u32>),
 }
 
 impl<T: Real> GpuScene<T> {
-    pub fn new(cuda: &Cuda, scene: &Arc<Scene>, voxels: Address) -> Result<Self> {
-        let (bodies, listed) =
+    pub fn new(cuda: &Cuda, scene: &Arc<Scene>, voxels: &DeviceBuffer<f64>) -> Result<Self> {
+        assert_eq!(voxels.len(), scene.fields.voxels.len());
+        let lists =
             (DeviceBuffer::holding(cuda, &scene.bodies)?, DeviceBuffer::holding(cuda, &scene.listed)?);
-        let upload = |factors: &Vec<f64>| {
-            DeviceBuffer::holding(
-                cuda,
-                &factors.iter().map(|&factor| T::from_f64(factor)).collect::<Vec<_>>(),
-            )
-        };
+        let mut damping = Vec::new();
+        for factors in scene.damping.iter().flatten() {
+            let factors: Vec<T> = factors.iter().map(|&factor| T::from_f64(factor)).collect();
+            damping.push(DeviceBuffer::holding(cuda, &factors)?);
+        }
         let Scene { window, k, background, .. } = **scene;
+        let (bodies, listed, voxels) = (lists.0.pointer(), lists.1.pointer(), voxels.pointer());
         let only = scene.bodies.first().copied().unwrap_or(Body::zeroed());
         Ok(Self {
+            cuda: cuda.clone(),
             host: scene.clone(),
-            layout: SceneLayout {
-                window,
-                k,
-                background,
-                bodies: bodies.address(),
-                listed: listed.address(),
-                voxels,
-                only,
-            },
+            layout: SceneLayout { window, k, background: cast(background), bodies, listed, voxels, only },
             list_starts: DeviceBuffer::holding(cuda, &scene.list_starts)?,
-            damping: scene.damping.iter().flatten().map(upload).collect::<Result<_>>()?,
-            _lists: (bodies, listed),
+            damping,
+            filters: Filters::NONE,
+            _lists: lists,
         })
     }
 
-    pub fn screen(&self, screen: &Screen, along: usize) -> ScreenLayout {
-        let (scene, slice) = (&self.host, screen.objects.unwrap_or(0));
-        let (span, exponent) =
-            ([slice, slice + 1].map(|slice| scene.window.depth(slice)), scene.exponent(screen));
+    /// The filters of the stages that propagate, or else null. `make` must give the same for an axis every time.
+    pub fn filters(
+        &mut self,
+        along: usize,
+        stages: [Stage; 2],
+        make: &dyn Fn(&Scene, i64) -> Vec<Complex64>,
+    ) -> Result<[Samples<T>; 2]> {
+        let filters =
+            self.filters[along].of(stages, &|distance| upload(&self.cuda, make(&self.host, distance)))?;
+        Ok(filters.map(|filter| filter.map_or(Pointer::NULL, DeviceBuffer::pointer)))
+    }
+
+    pub fn screen(&self, pass: &Pass) -> ScreenLayout<T> {
+        let (scene, screen) = (&self.host, pass.screen.unwrap_or_default());
+        let slice = screen.objects.unwrap_or(0);
+        let (span, exponent) = (scene.window.span(slice..slice + 1), scene.exponent(&screen));
         let filled = (span[1] - span[0]) * self.layout.only.uniform_contrast(scene.background);
         let list = screen.objects.map_or(0..0, |slice| scene.list_of(slice));
+        let damping = |axis: usize| if screen.absorbs { self.damping[axis].pointer() } else { Pointer::NULL };
         ScreenLayout {
             span,
-            exponent,
-            outside: exponent.exp(),
-            inside: (exponent - scene.k * filled).exp(),
-            damping: [along, 1 - along]
-                .map(|axis| if screen.absorbs { self.damping[axis].address() } else { Address::NULL }),
+            exponent: cast(exponent),
+            outside: cast(exponent.exp()),
+            inside: cast((exponent - scene.k * filled).exp()),
+            damping_along: damping(pass.along),
+            damping_across: damping(1 - pass.along),
             first: list.start as u32,
             count: list.len() as u32,
         }

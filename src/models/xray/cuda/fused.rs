@@ -1,99 +1,82 @@
-//! A pass as one launch of `kernels/xray/bracket.cu`.
+//! A pass as one launch of `kernels/xray/fresnel.cu`.
 
 use num_complex::Complex;
 
-use super::arguments::{GpuScene, LinesLayout, program};
+use super::arguments::{GpuScene, LinesLayout, Samples, SceneLayout, ScreenLayout, program, samples, upload};
 use super::radices::Factoring;
-use super::upload;
-use crate::backend::Filters;
 use crate::march::{Pass, Stage};
 use crate::params::Params;
-use crate::physics::Library;
+use crate::physics::Fields;
+use crate::scene::Scene;
+use crate::slabs::Slabs;
 use halite_base::Result;
 use halite_device::Real;
-use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, launch};
-use halite_grid::Sheet;
+use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch};
+
+type FresnelPass<T, S = Samples<T>> =
+    Kernel<(S, S, S, S, S, SceneLayout, ScreenLayout<T>, LinesLayout, u32, u32)>;
 
 /// For the lines along one axis.
 pub struct Fused<T> {
+    slabs: Slabs,
+    along: usize,
     factoring: Factoring,
-    kernel: Kernel,
+    kernel: FresnelPass<T>,
     twiddles: DeviceBuffer<Complex<T>>,
-    pub filters: Filters<DeviceBuffer<Complex<T>>>,
 }
 
 impl<T: Real> Fused<T> {
     /// `None` if a line is too long for a block.
     pub fn new(
         cuda: &Cuda,
-        sheet: &Sheet,
+        slabs: Slabs,
         along: usize,
         params: &Params,
-        library: &Library,
+        fields: &Fields,
     ) -> Result<Option<Self>> {
-        let (length, most_lines) = (sheet.shape[along], sheet.tile.div_ceil(2));
-        let Some(factoring) =
-            Factoring::best(length, 2 * size_of::<T>(), most_lines, cuda.gpu().shared_bytes)
-        else {
-            return Ok(None);
-        };
+        let (length, most_lines) = (slabs.shape[along], slabs.tile.div_ceil(2));
+        let best = Factoring::best(length, 2 * size_of::<T>(), most_lines, cuda.gpu().shared_bytes);
+        let Some(factoring) = best else { return Ok(None) };
         log::debug!("lines of {length} samples are fused as {factoring:?}");
-        let radix = |stage: usize| factoring.radices.get(stage).copied().unwrap_or(1);
-        let constants = [
-            ("R0", radix(0)),
-            ("R1", radix(1)),
-            ("R2", radix(2)),
-            ("R3", radix(3)),
-            ("IN_HALVES", factoring.in_halves.into()),
-            ("LINES", factoring.lines),
-            ("THREADS", factoring.threads),
-            ("BLOCKS", factoring.blocks),
-            ("LENGTH", length),
-            ("SHARE", sheet.share[along]),
-            ("LINE_SHARE", sheet.share[1 - along]),
-            ("TILE", sheet.tile),
-        ];
-        let program = program::<T>("xray/bracket.cu", params, library);
-        let program =
-            constants.into_iter().fold(program, |program, (name, value)| program.define(name, value as i64));
+        let program = factoring
+            .defined_in(program::<T>("xray/fresnel.cu", params, fields))
+            .define("LENGTH", length as i64)
+            .define("SHARE", slabs.share[along] as i64)
+            .define("LINE_SHARE", slabs.share[1 - along] as i64)
+            .define("TILE", slabs.tile as i64);
         let kernel =
-            Module::load(cuda, &program)?.kernel("bracket")?.with_shared_bytes(factoring.shared_bytes)?;
-        Ok(Some(Self {
-            twiddles: upload(cuda, factoring.twiddles())?,
-            factoring,
-            kernel,
-            filters: Filters::default(),
-        }))
+            Kernel::load(cuda, program, "fresnel_pass")?.with_shared_bytes(factoring.shared_bytes)?;
+        Ok(Some(Self { slabs, along, twiddles: upload(cuda, factoring.twiddles())?, factoring, kernel }))
     }
 
-    pub fn run(
-        &mut self,
-        cuda: &Cuda,
-        scene: &GpuScene<T>,
-        sheet: &Sheet,
-        pass: &Pass,
-        [from, to]: [Address; 2],
-    ) -> Result<()> {
-        let (factoring, along) = (&self.factoring, pass.along);
+    pub fn run(&self, scene: &mut GpuScene<T>, pass: &Pass, planes: [&DeviceBuffer<T>; 2]) -> Result<()> {
+        let Self { slabs, along, ref factoring, .. } = *self;
+        assert_eq!((pass.along, scene.host.window.shape), (along, slabs.shape));
         // The kernel always convolves twice.
-        let stages = [pass.opening, pass.closing]
-            .map(|stage| if stage == Stage::Nothing { Stage::Carry(0) } else { stage });
-        let make = |distance| {
-            upload(cuda, factoring.arranged(&scene.host.filter(along, distance, factoring.filter_length())))
-        };
-        let [opening, closing] =
-            self.filters.of(stages, make)?.map(|filter| filter.map_or(Address::NULL, DeviceBuffer::address));
-        let (screen, lines) =
-            (scene.screen(&pass.screen.unwrap_or_default(), along), LinesLayout::of(sheet, along));
-        let (twiddles, turns, ahead) = (
-            self.twiddles.address(),
-            u32::from(pass.turns),
-            (cuda.gpu().multiprocessors * factoring.lines) as u32,
+        let or_identity = |stage| if stage == Stage::Nothing { Stage::Propagate(0) } else { stage };
+        let stages = [pass.opening, pass.closing].map(or_identity);
+        let make =
+            |scene: &Scene, by| factoring.arranged(&scene.filter(along, by, factoring.filter_length()));
+        let [opening, closing] = scene.filters(along, stages, &make)?;
+        let ([from, to], twiddles) = (planes.map(|plane| samples(&slabs, plane)), self.twiddles.pointer());
+        let (screen, lines) = (scene.screen(pass), LinesLayout::of(&slabs, along));
+        let ahead = (scene.cuda.gpu().multiprocessors * factoring.lines) as u32;
+        let blocks = [slabs.own(along).len().div_ceil(factoring.lines), 1];
+        let grid = Launch { blocks, threads: [factoring.lines, factoring.threads] };
+        let arguments = (
+            from,
+            to,
+            twiddles,
+            opening,
+            closing,
+            scene.layout,
+            screen,
+            lines,
+            pass.transposes.into(),
+            ahead,
         );
-        let blocks = Launch {
-            blocks: [sheet.own(along).len().div_ceil(factoring.lines), 1],
-            threads: [factoring.lines, factoring.threads],
-        };
-        launch!(self.kernel, &cuda.stream, blocks; from, to, twiddles, opening, closing, scene.layout, screen, lines, turns, ahead)
+        // SAFETY: the kernel was compiled for planes of these slabs, and for the factoring that made its tables.
+        // A Fresnel march has only stages that propagate, so both filters exist.
+        unsafe { self.kernel.launch(&scene.cuda.stream, grid, arguments) }
     }
 }

@@ -4,8 +4,11 @@ use std::f64::consts::TAU;
 
 use num_complex::Complex64;
 
+use halite_device::cuda::Program;
+
 /// What a thread's registers can hold.
 const RADICES: [usize; 16] = [2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 15, 16, 18, 20, 24];
+const STAGES: [&str; 4] = ["R0", "R1", "R2", "R3"];
 const REGISTERS: usize = 1 << 16;
 const MAX_THREADS: usize = 1024;
 const MAX_BLOCKS: usize = 16;
@@ -14,76 +17,72 @@ const RESERVED_SHARED_BYTES: usize = 2048;
 
 #[derive(Clone, Debug)]
 pub struct Factoring {
-    pub radices: Vec<usize>,
+    radices: Vec<usize>,
     /// Whether a padded transform is taken as two of half its length, which need half the shared memory.
-    pub in_halves: bool,
+    in_halves: bool,
     /// In a block.
     pub lines: usize,
     /// For each line.
     pub threads: usize,
     /// On a multiprocessor.
-    pub blocks: usize,
+    blocks: usize,
     pub shared_bytes: usize,
 }
 
 impl Factoring {
     /// The cheapest for lines of `length` samples, if any fits in a block's shared memory. Halves are a last resort.
     pub fn best(length: usize, sample_bytes: usize, most_lines: usize, shared_bytes: usize) -> Option<Self> {
-        let extended = |lists: &Vec<Vec<usize>>| {
-            Some(
-                lists
-                    .iter()
-                    .flat_map(|list| RADICES.map(|radix| [&list[..], &[radix]].concat()))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        let lists = std::iter::successors(Some(vec![Vec::new()]), extended).skip(2).take(3).flatten();
-        let fitting = lists.filter(|list| {
-            let size: usize = list.iter().product();
-            (length..=4 * length).contains(&size)
-        });
-        let shapes = fitting.flat_map(|radices| {
-            let size: usize = radices.iter().product();
-            let in_halves = size != length && size < 2 * length - 1;
-            let most_lines = if in_halves { 1 } else { most_lines };
-            let threads =
-                radices.iter().flat_map(|radix| (1..=4).map(move |rounds| (size / radix).div_ceil(rounds)));
-            let options: Vec<_> =
-                threads.flat_map(|threads| (1..=most_lines).map(move |lines| (lines, threads))).collect();
-            options.into_iter().filter_map(move |shape| {
-                Self::new((radices.clone(), in_halves), shape, sample_bytes, shared_bytes)
-            })
-        });
-        shapes
-            .map(|shape| (shape.cost(sample_bytes), shape))
-            .min_by(|a, b| a.1.in_halves.cmp(&b.1.in_halves).then(a.0.total_cmp(&b.0)))
-            .map(|best| best.1)
+        let (mut lists, mut best) = (vec![Vec::new()], ((true, f64::INFINITY), None));
+        for stage in 0..STAGES.len() {
+            let longer = |list: &Vec<usize>| RADICES.map(|radix| [&list[..], &[radix]].concat());
+            lists = lists.iter().flat_map(longer).collect();
+            for radices in lists.iter().filter(|_| stage > 0) {
+                let size: usize = radices.iter().product();
+                if !(length..=4 * length).contains(&size) {
+                    continue;
+                }
+                let in_halves = size != length && size < 2 * length - 1;
+                let in_rounds = |radix: &usize| [1, 2, 3, 4].map(|rounds| (size / radix).div_ceil(rounds));
+                for threads in radices.iter().flat_map(in_rounds) {
+                    for lines in 1..=if in_halves { 1 } else { most_lines } {
+                        let shape = Self::new(radices, in_halves, lines, threads, sample_bytes, shared_bytes);
+                        let rank = shape.as_ref().map(|shape| (in_halves, shape.cost(sample_bytes)));
+                        if let Some(rank) = rank.filter(|&rank| rank < best.0) {
+                            best = (rank, shape);
+                        }
+                    }
+                }
+            }
+        }
+        best.1
     }
 
     fn new(
-        (radices, in_halves): (Vec<usize>, bool),
-        (lines, threads): (usize, usize),
+        radices: &[usize],
+        in_halves: bool,
+        lines: usize,
+        threads: usize,
         sample_bytes: usize,
         available: usize,
     ) -> Option<Self> {
         let (size, last, largest): (usize, _, _) =
             (radices.iter().product(), *radices.last()?, *radices.iter().max()?);
         let shared_bytes = (size + if last % 2 == 0 { size / last } else { 0 }) * lines * sample_bytes;
-        let (in_block, registers) = (
-            (lines * threads).next_multiple_of(32),
-            (largest * sample_bytes / 4 + 40 + sample_bytes).next_multiple_of(8),
-        );
+        let in_block = (lines * threads).next_multiple_of(32);
+        let registers = (largest * sample_bytes / 4 + 40 + sample_bytes).next_multiple_of(8);
         let blocks = (available / (shared_bytes + RESERVED_SHARED_BYTES))
             .min(REGISTERS / (in_block * registers))
             .min(MAX_BLOCKS);
-        (blocks > 0 && in_block <= MAX_THREADS).then_some(Self {
-            radices,
-            in_halves,
-            lines,
-            threads,
-            blocks,
-            shared_bytes,
-        })
+        let fits = blocks > 0 && in_block <= MAX_THREADS;
+        fits.then(|| Self { radices: radices.to_vec(), in_halves, lines, threads, blocks, shared_bytes })
+    }
+
+    pub fn defined_in(&self, mut program: Program) -> Program {
+        for (stage, name) in STAGES.into_iter().enumerate() {
+            program = program.define(name, *self.radices.get(stage).unwrap_or(&1) as i64);
+        }
+        let program = program.define("IN_HALVES", self.in_halves).define("LINES", self.lines as i64);
+        program.define("THREADS", self.threads as i64).define("BLOCKS", self.blocks as i64)
     }
 
     pub fn filter_length(&self) -> usize {
@@ -113,11 +112,8 @@ impl Factoring {
         // A short last stride meets bank conflicts, and a line alone fills no sector in f32.
         let conflicts = if self.radices[self.radices.len() - 1].is_multiple_of(8) { 1.0 } else { 1.06 };
         let sectors = if self.lines * sample_bytes < 16 { 1.2 } else { 1.0 };
-        size as f64
-            * (self.radices.iter().map(stage).sum::<f64>() - 16.0)
-            * (1.0 + 0.25 / self.blocks as f64)
-            * conflicts
-            * sectors
+        let per_sample = self.radices.iter().map(stage).sum::<f64>() - 16.0;
+        size as f64 * per_sample * (1.0 + 0.25 / self.blocks as f64) * conflicts * sectors
     }
 
     /// After each stage, the lowest frequency of each run of samples that the later stages transform.
@@ -139,10 +135,9 @@ impl Factoring {
         for (&radix, runs) in self.radices.iter().zip(self.frequencies()) {
             let (groups, stride) = (size / radix, size / (radix * runs.len()));
             let places = || (0..radix).flat_map(|power| (0..groups).map(move |group| (power, group)));
-            table
-                .extend(places().map(|(power, run)| {
-                    root(power * runs.get(run).unwrap_or(&0), runs.len() * radix).conj()
-                }));
+            let forward =
+                |(power, run): (usize, usize)| root(power * runs.get(run).unwrap_or(&0), runs.len() * radix);
+            table.extend(places().map(|place| forward(place).conj()));
             table.extend(places().map(|(power, place)| root(power * place, stride * radix)));
         }
         table.extend((0..size).filter(|_| self.in_halves).map(|place| root(place, 2 * size).conj()));

@@ -27,34 +27,23 @@ impl Source {
     pub(super) fn read(xray: &mut Section<'_>, window: &Window, shortest: f64) -> Result<Self> {
         let mut table =
             xray.table("source", &["kind", "amplitude", "phase", "tilt", "center", "waist", "focus"])?;
-        let profile = match table.choice(
-            "kind",
-            &[("plane", Some(Profile::Plane)), ("gaussian", None), ("custom", Some(Profile::Custom))],
-        )? {
-            Some(profile) => {
-                table.refuse_unused(&["waist", "focus"], "kind = \"gaussian\"").map(|()| profile)?
-            }
-            None => Profile::Gaussian {
-                waist: table.number("waist", Limit::Positive)?.ok_or_else(|| {
-                    table.refuse("waist", "is missing; give the 1/e radius of the amplitude, in nm")
-                })?,
-                focus: table.number_or("focus", Limit::Any, 0.0)?,
-            },
+        let kinds = [("plane", Some(Profile::Plane)), ("gaussian", None), ("custom", Some(Profile::Custom))];
+        let profile = if let Some(profile) = table.choice("kind", &kinds)? {
+            table.refuse_unused(&["waist", "focus"], "kind = \"gaussian\"")?;
+            profile
+        } else {
+            let missing = || table.refuse("waist", "is missing; give the 1/e radius of the amplitude, in nm");
+            let waist = table.number("waist", Limit::Positive)?.ok_or_else(missing)?;
+            Profile::Gaussian { waist, focus: table.number_or("focus", Limit::Any, 0.0)? }
         };
         let (amplitude, phase) = (table.field_or("amplitude", 1.0)?, table.field_or("phase", 0.0)?);
         for (key, field) in [("amplitude", &amplitude), ("phase", &phase)] {
-            match field.kind {
-                FieldKind::Uniform(0.0) if key == "amplitude" => {
-                    return Err(table.refuse(key, "is 0, so the source has no power; give another"));
-                }
-                FieldKind::Uniform(_) => {}
-                _ if profile == Profile::Custom => {}
-                _ => {
-                    return Err(table.refuse(
-                        key,
-                        "can be a formula or a file only with kind = \"custom\"; give that, or a number",
-                    ));
-                }
+            if key == "amplitude" && matches!(field.kind, FieldKind::Uniform(0.0)) {
+                return Err(table.refuse(key, "is 0, so the source has no power; give another"));
+            }
+            if profile != Profile::Custom && !matches!(field.kind, FieldKind::Uniform(_)) {
+                let cause = "can be a formula or a file only with kind = \"custom\"; give that, or a number";
+                return Err(table.refuse(key, cause));
             }
         }
         let pair = |key| {
@@ -66,17 +55,12 @@ impl Source {
         };
         let (tilts, center) = (pair("tilt")?, pair("center")?);
         let slopes = tilts.map(|tilt| libm::sin(tilt.to_radians()));
-        if let Some(axis) =
-            (0..window.axes).find(|&axis| slopes[axis].abs() >= shortest / (2.0 * window.spacing[axis]))
-        {
-            return Err(table.refuse(
-                "tilt",
-                format_args!(
-                    "is too steep for the grid; along {} it needs a spacing below {:.4e} nm",
-                    AXIS_NAMES[axis],
-                    shortest / (2.0 * slopes[axis].abs())
-                ),
-            ));
+        for (axis, name) in AXIS_NAMES.iter().enumerate().take(window.axes) {
+            if slopes[axis].abs() >= shortest / (2.0 * window.spacing[axis]) {
+                let needed = shortest / (2.0 * slopes[axis].abs());
+                let remedy = format!("along {name} it needs a spacing below {needed:.4e} nm");
+                return Err(table.refuse("tilt", format_args!("is too steep for the grid; {remedy}")));
+            }
         }
         Ok(Self { profile, amplitude, phase, slopes, center })
     }

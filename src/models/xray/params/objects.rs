@@ -18,7 +18,7 @@ static TABLES: LazyLock<XrayDb> = LazyLock::new(XrayDb::new);
 #[derive(Clone, Debug)]
 pub enum Material {
     /// Delta and beta.
-    Given([Field; 2]),
+    Index([Field; 2]),
     Compound {
         formula: String,
         density: f64,
@@ -40,14 +40,13 @@ pub struct Object {
 impl Material {
     /// `energies` are the lowest and the highest of the run.
     fn read(table: &mut Section<'_>, energies: [f64; 2]) -> Result<Self> {
-        for (literal, named) in
-            ["delta", "beta"].into_iter().flat_map(|key| [(key, "formula"), (key, "density")])
-        {
-            table.refuse_both(named, literal)?;
+        for literal in ["delta", "beta"] {
+            table.refuse_both("formula", literal)?;
+            table.refuse_both("density", literal)?;
         }
         let Some(formula) = table.text("formula")? else {
             table.refuse_unused(&["density"], "a chemical `formula`")?;
-            return Ok(Self::Given([checked_field(table, 0, 0.0)?, checked_field(table, 1, 0.0)?]));
+            return Ok(Self::Index([checked_field(table, 0, 0.0)?, checked_field(table, 1, 0.0)?]));
         };
         let (formula, density) = (formula.trim().to_owned(), table.number("density", Limit::Positive)?);
         let density = density.ok_or_else(|| table.refuse("density", "is missing; give it in g/cm³"))?;
@@ -73,7 +72,7 @@ impl Material {
 
     pub(super) fn read_background(xray: &mut Section<'_>, energies: [f64; 2]) -> Result<Self> {
         if !xray.has("background") {
-            return Ok(Self::Given(
+            return Ok(Self::Index(
                 ["delta", "beta"].map(|key| Field { key: key.into(), kind: FieldKind::Uniform(0.0) }),
             ));
         }
@@ -85,7 +84,7 @@ impl Material {
     /// Delta and beta; 0 where they vary.
     pub fn constants(&self, energy: f64) -> Result<[f64; 2]> {
         match self {
-            Self::Given(fields) => Ok(fields.each_ref().map(uniform_value)),
+            Self::Index(fields) => Ok(fields.each_ref().map(uniform_value)),
             Self::Compound { formula, density } => {
                 let index = TABLES
                     .xray_delta_beta(formula, *density, energy)
@@ -109,12 +108,10 @@ fn likely_slip(formula: &str) -> Option<&'static str> {
         Some("the dot would be read as a decimal point")
     } else if formula == "H20" {
         Some("it ends in a zero, and water is H2O")
+    } else if format!("{formula} ").as_bytes().windows(3).any(has_zero_for_oxygen) {
+        Some("it has a zero where the letter O may be meant")
     } else {
-        format!("{formula} ")
-            .as_bytes()
-            .windows(3)
-            .any(has_zero_for_oxygen)
-            .then_some("it has a zero where the letter O may be meant")
+        None
     }
 }
 
@@ -142,21 +139,14 @@ impl Object {
     fn read(table: &mut Section<'_>, key: String, energies: [f64; 2]) -> Result<Self> {
         table.allow_only(&[&SHAPES[..], &MATERIAL_KEYS, &["fill"]].concat())?;
         let mut given = SHAPES.into_iter().filter(|name| table.has(name));
-        let name = match (given.next(), given.next()) {
-            (Some(name), None) => name,
-            (Some(first), Some(second)) => {
-                return Err(table.refuse(
-                    second,
-                    format_args!("is a second shape beside `{first}`; give each its own [[xray.object]]"),
-                ));
-            }
-            _ => {
-                return Err(table.refuse(
-                    "box",
-                    format_args!("is missing; an object takes one shape: {}", SHAPES.join(", ")),
-                ));
-            }
+        let Some(name) = given.next() else {
+            let cause = format!("is missing; an object takes one shape: {}", SHAPES.join(", "));
+            return Err(table.refuse("box", cause));
         };
+        if let Some(second) = given.next() {
+            let cause = format!("is a second shape beside `{name}`; give each its own [[xray.object]]");
+            return Err(table.refuse(second, cause));
+        }
         let shape = Shape::read(table, name, 3)?;
         if !shape.half_sizes.iter().all(|half| (1e-100..1e100).contains(half)) {
             return Err(table.refuse(name, "must have sizes above 0, and between 1e-100 and 1e100 nm"));
@@ -188,7 +178,7 @@ impl Object {
     /// Delta, beta and fill, where the case gives them.
     pub fn fields(&self) -> [Option<&Field>; 3] {
         match &self.material {
-            Material::Given([delta, beta]) => [Some(delta), Some(beta), Some(&self.fill)],
+            Material::Index([delta, beta]) => [Some(delta), Some(beta), Some(&self.fill)],
             Material::Compound { .. } => [None, None, Some(&self.fill)],
         }
     }

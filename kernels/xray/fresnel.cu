@@ -1,5 +1,5 @@
 // One pass of a Fresnel march. Each line is read once, taken through propagation, transmission and
-// propagation on chip, and written once, turned, so that the next slice works along the other axis.
+// propagation on chip, and written once, transposed, so that the next slice works along the other axis.
 //
 // Either M is the line's LENGTH, or at least twice that less one, and the line is padded with zeros.
 // With IN_HALVES that padded length is 2M, and its even and odd frequencies are convolved in turn.
@@ -15,8 +15,8 @@ INLINE bool is_in_line(unsigned j, int k) { return (k + 1) * GAP <= LENGTH || (k
 // From the start of a line to its sample i.
 INLINE u64 offset(unsigned i) { return SHARE >= LENGTH ? u64(i) * TILE : u64(i / SHARE) * SHARE * LINE_SHARE + i % SHARE * TILE; }
 
-// From the start of the turned plane to sample j + K GAP of a line, with the constant part split off.
-template <int K> INLINE u64 turned_place(unsigned line, unsigned j) {
+// From the start of the transposed plane to sample j + K GAP of a line, with the constant part split off.
+template <int K> INLINE u64 transposed_place(unsigned line, unsigned j) {
     constexpr int REST = K * GAP % TILE;
     const unsigned i = j + REST;
     return u64(i / TILE) * (TILE * LINE_SHARE) + line * TILE + i % TILE + u64(K * GAP - REST) * LINE_SHARE;
@@ -93,10 +93,10 @@ INLINE void transmit(Group<0>& group, Marks marks, Nearby nearby, const Scene& s
     group.load();
 }
 
-// `from` may be `to` if the pass does not turn. `ahead` is how many lines the GPU works on at once.
+// `from` may be `to` if the pass does not transpose. `ahead` is how many lines the GPU works on at once.
 extern "C" __global__ void __launch_bounds__(LINES * THREADS, BLOCKS)
-bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, const complex* __restrict__ opening,
-        const complex* __restrict__ closing, const Scene scene, const Screen screen, const Lines lines, unsigned turns, unsigned ahead) {
+fresnel_pass(const complex* from, complex* to, const complex* __restrict__ twiddles, const complex* __restrict__ opening,
+        const complex* __restrict__ closing, const Scene scene, const Screen screen, const Lines lines, unsigned transposes, unsigned ahead) {
     const unsigned first = blockIdx.x * LINES, last = min(first + LINES, lines.count) - 1, line = min(first + threadIdx.x, last);
     const u64 start = u64(line / TILE) * (TILE * SHARE) + line % TILE;
 
@@ -111,12 +111,12 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
     });
     prefetch(from, first + ahead, lines.count);
     if (HAS_RUNS) __syncthreads();
-    const Reach reach = lines.reach(scene.window, {first, 0}, {last, LENGTH - 1}, screen.span[0], screen.span[1]);
+    const Bounds bounds = lines.bounds(scene.window, {first, 0}, {last, LENGTH - 1}, screen.span[0], screen.span[1]);
 #if IN_HALVES
     // The odd frequencies are those of the line times a ramp. Between the halves, a thread parks its samples
     // in the places that they will end in.
     const complex* const ramp = twiddles + 2 * (LAST + 1) * M;
-    const Nearby nearby = find_nearby(scene, screen.first, screen.count, reach);
+    const Nearby nearby = find_nearby(scene, screen.first, screen.count, bounds);
 #pragma unroll 1
     for (int half = 0; half < 4; half++) {
         convolve<1>(twiddles, (half < 2 ? opening : closing) + half % 2 * M);
@@ -125,7 +125,7 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
                 unroll<R0>([&](auto k) {
                     const unsigned i = group.j + k.value * GAP;
                     if (!is_in_line(group.j, k.value)) group.v[k.value] = {};
-                    else work(group.v[k.value], to[turns ? turned_place<k.value>(line, group.j) : start + offset(i)], i);
+                    else work(group.v[k.value], to[transposes ? transposed_place<k.value>(line, group.j) : start + offset(i)], i);
                 });
             };
             const Marks marks = half == 1 && nearby.count ? mark(runs[threadIdx.x], group.j) : Marks{0, 0};
@@ -146,7 +146,7 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
     }
 #else
     convolve<1>(twiddles, opening);
-    const Nearby nearby = find_nearby(scene, screen.first, screen.count, reach);
+    const Nearby nearby = find_nearby(scene, screen.first, screen.count, bounds);
     each_group<0, 1>(twiddles, [&](auto& group) {
         const Marks marks = nearby.count ? mark(runs[threadIdx.x], group.j) : Marks{0, 0};
         group.load(), group.inverse();
@@ -157,8 +157,8 @@ bracket(const complex* from, complex* to, const complex* __restrict__ twiddles, 
 
     each_group<0, 1>(twiddles, [&](auto& group) {
         group.load(), group.inverse();
-        if (turns) unroll<R0>([&](auto k) {
-            if (is_in_line(group.j, k.value)) put(to + turned_place<k.value>(line, group.j), group.v[k.value]);
+        if (transposes) unroll<R0>([&](auto k) {
+            if (is_in_line(group.j, k.value)) put(to + transposed_place<k.value>(line, group.j), group.v[k.value]);
         });
         else unroll<R0>([&](auto k) {
             if (is_in_line(group.j, k.value)) put(to + start + offset(group.j + k.value * GAP), group.v[k.value]);

@@ -1,8 +1,9 @@
-//! Where rays along z cross a shape. The twin of `kernels/chords.cuh`.
+//! Where rays along z cross a shape. The twin of `kernels/xray/chords.cuh`.
 
 use std::array::from_fn;
 
-use super::{Form, Point, Shape};
+use halite_case::{Form, Point, Shape};
+use halite_device::mirror;
 use halite_grid::{X, Y, Z};
 
 /// A ray counts as parallel to a wall below this slope, and then hits up to this far outside it.
@@ -11,7 +12,7 @@ const GRAZING: f64 = 1e-12;
 /// The unit ball in one, two or three of a shape's scaled coordinates: a slab, a tube or an ellipsoid.
 /// Offsets are a ray's from the shape's center.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Zeroable)]
 struct Wall {
     /// Times the offset, the z of the ray's nearest approach.
     middle: [f64; 2],
@@ -23,12 +24,15 @@ struct Wall {
 
 /// A shape as the walls that enclose it.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
 pub struct Chords {
     pub center: Point,
     walls: [Wall; 3],
     count: u64,
 }
+
+mirror!(Wall as Wall { middle, across, reach });
+mirror!(Chords as Chords { center, walls, count });
 
 fn dot(a: Point, b: Point) -> f64 {
     a[X] * b[X] + a[Y] * b[Y] + a[Z] * b[Z]
@@ -36,12 +40,8 @@ fn dot(a: Point, b: Point) -> f64 {
 
 impl Wall {
     fn of(shape: &Shape, own_axes: &[usize]) -> Self {
-        let scaled =
-            |axis: usize| -> Point {
-                from_fn(|own| {
-                    if own_axes.contains(&own) { shape.axes[own][axis] / shape.half_sizes[own] } else { 0.0 }
-                })
-            };
+        let entry = |own: usize, axis: usize| shape.axes[own][axis] / shape.half_sizes[own];
+        let scaled = |axis| from_fn(|own| if own_axes.contains(&own) { entry(own, axis) } else { 0.0 });
         let is_parallel =
             own_axes.iter().map(|&own| shape.axes[own][Z].powi(2)).sum::<f64>().sqrt() < GRAZING;
         let along = scaled(Z);

@@ -1,4 +1,4 @@
-// Where rays along z cross a shape. The twin of src/case/shapes/chords.rs, which says what the numbers mean.
+// Where rays along z cross a shape. The twin of src/models/xray/chords.rs, which says what the numbers mean.
 #pragma once
 #include "block.cuh"
 

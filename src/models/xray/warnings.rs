@@ -1,0 +1,125 @@
+//! What may make a valid case's results wrong, as far as that is known before the march.
+
+use super::params::{Material, Object, Params, ScanPoint, uniform_value};
+use super::physics::Propagator;
+use super::scene::{is_in_view, place};
+use halite_case::Form;
+use halite_grid::{AXIS_NAMES, Z};
+use halite_numerics::fourier::{next_fast_length, rough_part};
+
+/// In g/cm³; just above osmium's.
+const HIGHEST_DENSITY: f64 = 23.0;
+/// A larger δ is more likely the index itself.
+const LARGEST_DELTA: f64 = 0.5;
+/// In eV. A lower energy is more likely in keV.
+const LOWEST_ENERGY: f64 = 50.0;
+
+pub fn warnings(params: &Params) -> Vec<String> {
+    let soft = params.points.iter().find(|point| point.energy < LOWEST_ENERGY).map(|point| {
+        let energy = point.energy;
+        format!(
+            "photons of {energy:.3} eV are no X-rays; check that the energy is in eV, or the wavelength in nm"
+        )
+    });
+    let materials = params.objects.iter().map(|object| (&*object.key, &object.material));
+    let unlikely = materials.chain([("xray.background", &params.background)]).find_map(of_material);
+    soft.into_iter().chain(unlikely).chain(of_placement(params)).chain(of_sampling(params)).collect()
+}
+
+fn of_material((key, material): (&str, &Material)) -> Option<String> {
+    match material {
+        Material::Compound { density, .. } if *density > HIGHEST_DENSITY => {
+            Some(format!("{key}.density is above that of any element; check that it is in g/cm³"))
+        }
+        Material::Index([delta, _]) if uniform_value(delta) > LARGEST_DELTA => {
+            Some(format!("{key}.delta is far above that of any matter; check that it is 1 − n, and not n"))
+        }
+        _ => None,
+    }
+}
+
+fn of_placement(params: &Params) -> Vec<String> {
+    let window = &params.window;
+    let is_seen = |object: &Object, point: &ScanPoint| is_in_view(window, &place(object, point).1);
+    let is_missed = |object: &Object| !params.points.iter().any(|point| is_seen(object, point));
+    let is_too_thin = |bounds: [[f64; 2]; 3]| {
+        (0..window.axes).any(|axis| {
+            bounds[axis][1] - bounds[axis][0] < window.spacing[axis] / params.rays[axis] as f64 * (1.0 - 1e-9)
+        })
+    };
+    let is_cut = |bounds: [[f64; 2]; 3]| {
+        let (first, slack) = (window.entry, 1e-6 * window.thickness);
+        bounds[Z][0] < first - slack || bounds[Z][1] > first + window.slices as f64 * window.thickness + slack
+    };
+    let is_ever = |object: &Object, has_fault: &dyn Fn([[f64; 2]; 3]) -> bool| {
+        params.points.iter().any(|point| is_seen(object, point) && has_fault(place(object, point).1))
+    };
+    let mut warnings = Vec::new();
+    let mut warn = |fault: &str, remedy: &str, has_fault: &dyn Fn(&Object) -> bool| {
+        let mut faulty = params.objects.iter().filter(|object| has_fault(object));
+        let (Some(first), others) = (faulty.next(), faulty.count()) else { return };
+        let also = if others > 0 { format!(", like {others} more") } else { String::new() };
+        warnings.push(format!("{} {fault}{also}; {remedy}", first.key));
+    };
+    warn(
+        "misses the grid",
+        "move it, or set grid.origin, which by default centers the grid on 0",
+        &is_missed,
+    );
+    let remedy = "check that its sizes are in nm, and refine the grid or raise xray.rays";
+    warn("is thin enough to pass between the rays", remedy, &|object| is_ever(object, &is_too_thin));
+    // Boxes and cylinders are often made too long on purpose.
+    let is_cut_ball = |object: &Object| object.shape.form == Form::Ball && is_ever(object, &is_cut);
+    warn("is cut off at an end of the grid along z", "for all of it, add slices", &is_cut_ball);
+    warnings
+}
+
+fn of_sampling(params: &Params) -> Vec<String> {
+    let (window, mut warnings) = (&params.window, Vec::new());
+    let longest = params.points.iter().map(|point| point.wavelength).fold(0.0, f64::max);
+    let finest = window.spacing[..window.axes].iter().copied().fold(f64::INFINITY, f64::min);
+    let thickest = 4.0 * finest * finest / longest;
+    let scatters = !params.objects.is_empty() && params.propagator != Propagator::Projection;
+    if scatters && window.thickness > thickest {
+        warnings.push(format!(
+            "slices of {} nm are thicker than 4 spacing²/wavelength, {thickest:.3e} nm, so fine detail scatters wrongly; use more slices",
+            window.thickness
+        ));
+    }
+    let padded = params.detector.as_ref().filter(|detector| detector.padding > 1);
+    let farthest = padded.map_or(0.0, |detector| detector.distances.iter().copied().fold(0.0, f64::max));
+    let narrowest = (0..window.axes).map(|axis| window.width(axis)).fold(f64::INFINITY, f64::min);
+    if narrowest * narrowest < 10.0 * longest * farthest {
+        warnings.push(format!(
+            "the detector at {farthest} nm has a Fresnel number of {:.2e}, and below 10 its errors reach 0.01; use xray.far_field, or widen the grid",
+            narrowest * narrowest / (longest * farthest)
+        ));
+    }
+    let coarsest = window.spacing[..window.axes].iter().copied().fold(0.0, f64::max);
+    if params.absorber.is_some_and(|absorber| absorber.width < 2.0 * coarsest) {
+        warnings
+            .push("xray.absorber is under two samples wide, and so absorbs next to nothing; widen it".into());
+    }
+    if params.objects.is_empty() && params.far_field.as_ref().is_some_and(|far| far.subtracts_reference) {
+        warnings.push("without objects the wave is its own reference, so the far field is 0; set xray.far_field.subtract_reference = false".into());
+    }
+    for (axis, name) in AXIS_NAMES.iter().enumerate().take(window.axes) {
+        let periods = |point: &ScanPoint| params.source.slopes[axis] * window.width(axis) / point.wavelength;
+        let broken =
+            params.points.iter().find(|point| (periods(point) - periods(point).round()).abs() > 1e-6);
+        if let Some(point) = broken.filter(|_| params.source.is_plane() && params.absorber.is_none()) {
+            let tilt = (periods(point).round() * point.wavelength / window.width(axis)).asin().to_degrees();
+            warnings.push(format!(
+                "the tilted plane wave is not periodic along {name}, so the window's edge diffracts it; add an xray.absorber, or use the nearest periodic tilt, {tilt}"
+            ));
+        }
+        let length = window.shape[axis];
+        if rough_part(length) > 1 {
+            warnings.push(format!(
+                "{length} samples along {name} have a prime factor above 7, which slows the transforms; {} would be faster",
+                next_fast_length(length)
+            ));
+        }
+    }
+    warnings
+}
