@@ -8,7 +8,7 @@ use halite_device::Device;
 use halite_device::cpu::{Cpu, HostBuffer, Pool, TileWriter};
 use halite_exchange::{Connections, Halos, Part, Plan, Window};
 use halite_grid::{Block, Boundary, Precision, Split, Tiles, X, Y, Z};
-use halite_model::study::{Growth, Scaling, Sizing, Steps, Workload};
+use halite_model::study::{Growth, Known, Scaling, Sizing, Steps, Workload};
 use halite_model::{Conclusion, FieldSource, Fields, Series, Simulation};
 use halite_model::{Input, Model, ModelEntry, Needs, Outline, Site};
 use halite_numerics::{Sampler, Statistics, fill_block};
@@ -57,8 +57,17 @@ fn figures(_case: &toml::Value) -> Vec<Figure> {
     vec![Figure::new("density", "Density", [Panel::Image(slice)])]
 }
 
-fn workloads(_sizing: &Sizing) -> Vec<Workload> {
-    Vec::new()
+fn workloads(sizing: &Sizing) -> Vec<Workload> {
+    let side = 2 * sizing.side(128);
+    let steps = sizing.steps(16.0 * side.pow(3) as f64);
+    let case = format!(
+        "model = 'front'\ngrid.shape = {:?}\nrun.steps = {steps}\nfront.initial = 'sin(pi*x) > 0'",
+        [side; 3]
+    );
+    // A step turns stripes of 1 and 0 into 0.8 and 0.2, and the next adds dt·r·0.8·0.2 to their mean.
+    let set = vec!["run.steps=2".into(), "output.fields=['mean_density']".into()];
+    let known = Known { set, results: vec![(MEAN.name, 0.516)], tolerance: 1e-12 };
+    vec![Workload { work: Some([16.0, 13.0]), ..Workload::new("front", format!("{side}^3"), case, known) }]
 }
 
 fn block_of(split: &Split, rank: usize) -> Block {

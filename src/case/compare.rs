@@ -2,6 +2,7 @@
 
 use toml::{Table, Value};
 
+use super::section::as_number;
 use halite_base::text::excerpt;
 
 pub struct Difference {
@@ -21,7 +22,6 @@ pub fn differences(old: &str, new: &str) -> Vec<Difference> {
 
 fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, found: &mut Vec<Difference>) {
     let inner = |part: &str| if key.is_empty() { part.to_owned() } else { format!("{key}.{part}") };
-    let number = |value: &Value| value.as_float().or_else(|| Some(value.as_integer()? as f64));
     match (old, new) {
         (Some(Value::Table(old)), Some(Value::Table(new))) => {
             for part in new.keys().chain(old.keys().filter(|part| !new.contains_key(*part))) {
@@ -35,7 +35,7 @@ fn compare(key: &str, old: Option<&Value>, new: Option<&Value>, found: &mut Vec<
         }
         (Some(old), Some(new)) if old == new => {}
         (Some(old), Some(new))
-            if !old.same_type(new) && number(old).is_some() && number(old) == number(new) => {}
+            if !old.same_type(new) && as_number(old).is_some() && as_number(old) == as_number(new) => {}
         _ => {
             let [old, new] =
                 [old, new].map(|value| value.map_or("not set".into(), |value| excerpt(&value.to_string())));

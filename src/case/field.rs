@@ -25,11 +25,8 @@ pub enum FieldKind {
 impl Field {
     /// Its formula, if that depends on t.
     pub fn timed(&self) -> Option<&Formula> {
-        if let FieldKind::Formula(formula) = &self.kind {
-            formula.depends_on_time().then_some(formula)
-        } else {
-            None
-        }
+        let FieldKind::Formula(formula) = &self.kind else { return None };
+        formula.depends_on_time().then_some(formula)
     }
 
     pub fn path(&self) -> Option<&PathBuf> {
@@ -61,17 +58,10 @@ impl Section<'_> {
                 FieldKind::Uniform(self.number(key, Limit::Any)?.unwrap_or_default())
             }
             Some(Value::String(text)) => {
-                FieldKind::Formula(Formula::parse_in(variables, text).map_err(|cause| {
-                    let names_file = [".h5", ".hdf5", ".nc", ".npy"].iter().any(|end| text.ends_with(end));
-                    self.refuse(
-                        key,
-                        if names_file {
-                            "text is a formula; name a file as { file = \"...\" }"
-                        } else {
-                            &cause
-                        },
-                    )
-                })?)
+                let names_file = [".h5", ".hdf5", ".nc", ".npy"].iter().any(|end| text.ends_with(end));
+                let advice = names_file.then_some("text is a formula; name a file as { file = \"...\" }");
+                let formula = Formula::parse_in(variables, text);
+                FieldKind::Formula(formula.map_err(|cause| self.refuse(key, advice.unwrap_or(&cause)))?)
             }
             Some(_) => match self.inline_table(key) {
                 Some(mut table) => FieldKind::File(

@@ -137,7 +137,7 @@ impl<'a> Section<'a> {
             Limit::Fraction => ("a number between 0 and 1, both excluded", |x| x > 0.0 && x < 1.0),
         };
         self.typed(key, wanted, |value| {
-            let number = value.as_float().or_else(|| Some(value.as_integer()? as f64))?;
+            let number = as_number(value)?;
             (number.is_finite() && holds(number)).then_some(number)
         })
     }
@@ -240,6 +240,10 @@ impl<'a> Section<'a> {
             Some((0..length).map(|index| format!("{key}.{index}")).collect())
         })
     }
+}
+
+pub(super) fn as_number(value: &Value) -> Option<f64> {
+    value.as_float().or_else(|| Some(value.as_integer()? as f64))
 }
 
 fn whole_number(value: &Value) -> Option<i64> {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use halite_base::Result;
-use halite_base::text::{SIZE_FORMS, TIME_FORMS, joined, parse_bytes, parse_duration};
+use halite_base::text::{joined, parse_duration};
 use halite_case::Overrides;
 use halite_comm::Comm;
 use halite_device::cpu::simd::Simd;
@@ -14,6 +15,15 @@ use halite_exchange::{HaloOptions, Route};
 use halite_grid::AXIS_NAMES;
 use halite_model::Catalog;
 use halite_output::Folder;
+use halite_study::duration_seconds;
+
+pub type Parsed<T> = std::result::Result<T, &'static str>;
+
+const BACKENDS: [(&str, Backend); 2] = [("cpu", Backend::Cpu), ("cuda", Backend::Cuda)];
+const WIDTHS: [(&str, Simd); 4] =
+    [("scalar", Simd::Scalar), ("sse", Simd::Sse), ("avx2", Simd::Avx2), ("avx512", Simd::Avx512)];
+pub const ROUTES: [(&str, Route); 3] =
+    [("peer", Route::Peer), ("direct", Route::Direct), ("staged", Route::Staged)];
 
 #[derive(Args)]
 pub struct CaseArguments {
@@ -48,9 +58,26 @@ impl OverrideArguments {
     }
 }
 
-/// The word for a choice, unless that is left to the program.
-pub fn chosen(choice: &impl ValueEnum) -> Option<String> {
-    Some(choice.to_possible_value()?.get_name().to_owned()).filter(|name| name != "auto")
+/// A word and what it stands for, unless the choice is left to the program.
+#[derive(Clone, Copy)]
+pub struct Choice<T>(Option<(&'static str, T)>);
+
+impl<T> Choice<T> {
+    pub fn word(self) -> Option<String> {
+        self.0.map(|(word, _)| word.into())
+    }
+
+    fn value(self) -> Option<T> {
+        self.0.map(|(_, value)| value)
+    }
+}
+
+pub fn auto_or<T: Copy + Send + Sync>(
+    choices: &'static [(&str, T)],
+) -> impl TypedValueParser<Value = Choice<T>> {
+    let words = ["auto"].into_iter().chain(choices.iter().map(|choice| choice.0));
+    PossibleValuesParser::new(words)
+        .map(|word| Choice(choices.iter().copied().find(|choice| choice.0.eq_ignore_ascii_case(&word))))
 }
 
 pub fn thread_count() -> clap::builder::RangedI64ValueParser<u16> {
@@ -61,27 +88,19 @@ fn words<const N: usize>(options: [(&str, Option<String>); N]) -> Vec<String> {
     options.into_iter().filter_map(|(name, value)| Some([format!("--{name}"), value?])).flatten().collect()
 }
 
-pub fn parse_split(text: &str) -> std::result::Result<Vec<usize>, &'static str> {
+pub fn parse_split(text: &str) -> Parsed<Vec<usize>> {
     let parts: Option<Vec<usize>> =
         text.split(['x', 'X']).map(|part| part.parse().ok().filter(|&ranks| ranks > 0)).collect();
     parts.filter(|parts| (2..=3).contains(&parts.len())).ok_or("give the ranks along each axis, as in 1x2x4")
 }
 
-pub fn size_bytes(text: &str) -> std::result::Result<u64, String> {
-    parse_bytes(text).ok_or(format!("give {SIZE_FORMS}"))
-}
-
-pub fn duration_seconds(text: &str) -> std::result::Result<f64, String> {
-    parse_duration(text).ok_or(format!("give {TIME_FORMS}"))
-}
-
 /// A count, which may be written as in 1e5.
-pub fn step_count(text: &str) -> std::result::Result<u64, &'static str> {
+pub fn step_count(text: &str) -> Parsed<u64> {
     let whole = text.trim().parse::<f64>().ok().filter(|&count| count >= 0.0 && count.fract() == 0.0);
     whole.map(|count| count as u64).ok_or("give a whole number of steps")
 }
 
-fn checkpoint_every(text: &str) -> std::result::Result<CheckpointEvery, &'static str> {
+fn checkpoint_every(text: &str) -> Parsed<CheckpointEvery> {
     let text = text.trim().to_lowercase();
     let every = match text.strip_suffix("steps").or(text.strip_suffix("step")) {
         _ if text == "never" => Some(CheckpointEvery::Never),
@@ -163,7 +182,7 @@ impl RunArguments {
             ("split", self.case.split.as_ref().map(|parts| joined(parts, "x"))),
             ("warmup", Some(self.warmup).filter(|&steps| steps > 0).map(|steps| steps.to_string())),
             ("threads", threads.map(|count| count.to_string())),
-            ("halo", chosen(halo)),
+            ("halo", halo.word()),
             ("self-exchange", Some(self.self_exchange.join(",")).filter(|axes| !axes.is_empty())),
         ];
         [words(options), backend.words(), Vec::from_iter(no_overlap.then(|| "--no-overlap".into()))].concat()
@@ -173,14 +192,14 @@ impl RunArguments {
 #[derive(Args)]
 pub struct BackendArguments {
     /// Where the arithmetic runs; auto takes the GPUs if every rank has one
-    #[arg(long, value_enum, ignore_case = true, default_value_t = BackendChoice::Auto)]
-    backend: BackendChoice,
+    #[arg(long, ignore_case = true, default_value = "auto", value_parser = auto_or(&BACKENDS))]
+    backend: Choice<Backend>,
     /// The GPU to use [default: by the rank's place on its node]
     #[arg(long, value_name = "N")]
     device: Option<usize>,
     /// Cap the vector instructions, for comparisons
-    #[arg(long, value_enum, ignore_case = true, default_value_t = SimdChoice::Auto)]
-    simd: SimdChoice,
+    #[arg(long, ignore_case = true, default_value = "auto", value_parser = auto_or(&WIDTHS))]
+    simd: Choice<Simd>,
 }
 
 #[derive(Args)]
@@ -191,60 +210,29 @@ pub struct MachineArguments {
     #[arg(long, value_name = "N", value_parser = thread_count())]
     threads: Option<u16>,
     /// The route of halos between GPUs
-    #[arg(long, value_enum, ignore_case = true, default_value_t = RouteChoice::Auto)]
-    halo: RouteChoice,
+    #[arg(long, ignore_case = true, default_value = "auto", value_parser = auto_or(&ROUTES))]
+    halo: Choice<Route>,
     /// Finish the exchange of halos before the interior starts
     #[arg(long)]
     no_overlap: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum BackendChoice {
-    Auto,
-    Cpu,
-    Cuda,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum SimdChoice {
-    Auto,
-    Scalar,
-    Sse,
-    Avx2,
-    Avx512,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum RouteChoice {
-    Auto,
-    Peer,
-    Direct,
-    Staged,
-}
-
 impl BackendArguments {
     pub fn machine(&self) -> MachineOptions {
-        let backend = match self.backend {
-            BackendChoice::Auto => None,
-            BackendChoice::Cpu => Some(Backend::Cpu),
-            BackendChoice::Cuda => Some(Backend::Cuda),
-        };
-        let simd = match self.simd {
-            SimdChoice::Auto => None,
-            SimdChoice::Scalar => Some(Simd::Scalar),
-            SimdChoice::Sse => Some(Simd::Sse),
-            SimdChoice::Avx2 => Some(Simd::Avx2),
-            SimdChoice::Avx512 => Some(Simd::Avx512),
-        };
-        MachineOptions { backend, device: self.device, simd, threads: None }
+        MachineOptions {
+            backend: self.backend.value(),
+            device: self.device,
+            simd: self.simd.value(),
+            threads: None,
+        }
     }
 
     /// These arguments again.
     pub fn words(&self) -> Vec<String> {
         words([
-            ("backend", chosen(&self.backend)),
+            ("backend", self.backend.word()),
             ("device", self.device.map(|number| number.to_string())),
-            ("simd", chosen(&self.simd)),
+            ("simd", self.simd.word()),
         ])
     }
 }
@@ -255,12 +243,6 @@ impl MachineArguments {
     }
 
     pub fn halos(&self) -> HaloOptions {
-        let route = match self.halo {
-            RouteChoice::Auto => None,
-            RouteChoice::Peer => Some(Route::Peer),
-            RouteChoice::Direct => Some(Route::Direct),
-            RouteChoice::Staged => Some(Route::Staged),
-        };
-        HaloOptions { route, overlap: !self.no_overlap }
+        HaloOptions { route: self.halo.value(), overlap: !self.no_overlap }
     }
 }

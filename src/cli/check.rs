@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::arguments::{CaseArguments, size_bytes};
+use super::arguments::CaseArguments;
 use super::{aligned, result_rows};
 use halite_base::Result;
 use halite_base::text::{bytes, counted, joined};
@@ -11,8 +11,8 @@ use halite_comm::Comm;
 use halite_device::cpu::Pool;
 use halite_driver::fit;
 use halite_driver::schedule::{frame_count, output_bytes};
-use halite_model::Catalog;
-use halite_model::Outline;
+use halite_model::{Catalog, Outline};
+use halite_study::size_bytes;
 
 #[derive(clap::Args)]
 pub struct Arguments {

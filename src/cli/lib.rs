@@ -17,7 +17,8 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::{ArgAction, Parser, Subcommand};
+use clap::error::ErrorKind::{DisplayHelp, DisplayHelpOnMissingArgumentOrSubcommand};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 use log::{Level, LevelFilter};
 
 use halite_base::{Context, Error, Result};
@@ -28,7 +29,6 @@ use halite_output::summary::{self, Results};
 /// Lattice simulation on MPI clusters with one GPU per rank.
 #[derive(Parser)]
 #[command(name = "halite", version, args_override_self = true)]
-#[command(after_help = "To start:  halite example spheres > case.toml && halite run case.toml")]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
@@ -82,10 +82,29 @@ impl From<String> for Report {
     }
 }
 
+/// The command line with the catalog's names, for help and completions. The commands check those names
+/// themselves, more leniently than clap would.
+fn described(catalog: &'static Catalog) -> clap::Command {
+    let offer = |id: &'static str, names: Vec<&'static str>| {
+        move |command: clap::Command| command.mut_arg(id, |it| it.value_parser(names))
+    };
+    let examples = example::names(catalog);
+    let first = examples.first().unwrap_or(&"NAME");
+    CommandLine::command()
+        .after_help(format!("To start:  halite example {first} > case.toml && halite run case.toml"))
+        .mut_subcommand("example", offer("name", examples))
+        .mut_subcommand("bench", offer("names", halite_study::bench::names(catalog)))
+}
+
 /// Runs the `halite` command with this process's arguments. It must be all that the program's `main` does.
 pub fn main(catalog: &'static Catalog) -> ExitCode {
     let started = Instant::now();
-    let parsed = CommandLine::try_parse();
+    let parsed = CommandLine::try_parse().map_err(|plain| match plain.kind() {
+        kind @ (DisplayHelp | DisplayHelpOnMissingArgumentOrSubcommand) => {
+            described(catalog).try_get_matches().err().filter(|help| help.kind() == kind).unwrap_or(plain)
+        }
+        _ => plain,
+    });
     let command = parsed.as_ref().map(|line| &line.command);
     let listen = || matches!(command, Ok(Command::Run(_))).then(signals::listen);
     listen();
@@ -125,7 +144,7 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
         Command::Bench(arguments) => bench::execute(catalog, arguments),
         Command::Example(arguments) => example::execute(catalog, arguments).map(Report::from),
         Command::Info(arguments) => info::execute(job.world(), catalog, arguments).map(Report::from),
-        Command::Completions(arguments) => Ok(completions::execute(catalog, arguments).into()),
+        Command::Completions(arguments) => Ok(completions::execute(described(catalog), arguments).into()),
     });
     let printed = report.and_then(|report| {
         print(if job.speaks() { &report.text } else { "" })?;

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use halite_base::Result;
 use halite_model::Catalog;
 use halite_output::Folder;
-use halite_report::PlotOptions;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,10 +29,7 @@ pub fn execute(
     // A file stands for its folder.
     let run =
         run.parent().filter(|_| run.is_file()).map_or(run.clone(), |folder| PathBuf::from(".").join(folder));
-    let options = PlotOptions {
-        out: out.unwrap_or(run.clone()),
-        run: Folder(run),
-        animation_frames: animate.then_some(frames.into()),
-    };
-    Ok(halite_report::plot(catalog, &options)?.iter().map(|path| format!("{}\n", path.display())).collect())
+    let out = out.unwrap_or(run.clone());
+    let written = halite_report::plot(catalog, &Folder(run), &out, animate.then_some(frames.into()))?;
+    Ok(written.iter().map(|path| format!("{}\n", path.display())).collect())
 }

@@ -6,7 +6,8 @@ use clap::ValueEnum;
 
 use super::Report;
 use super::arguments::{
-    BackendArguments, OverrideArguments, RouteChoice, chosen, parse_split, step_count, thread_count,
+    BackendArguments, Choice, OverrideArguments, Parsed, ROUTES, auto_or, parse_split, step_count,
+    thread_count,
 };
 use super::slurm_arguments::SlurmArguments;
 use halite_base::text::{joined, parse_bytes};
@@ -14,8 +15,9 @@ use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
 use halite_device::cuda;
 use halite_driver::{Backend, Machine, MachineOptions};
+use halite_exchange::Route;
 use halite_model::Catalog;
-use halite_study::scaling::{self, Cluster, Launcher, Link, Mode, Plan, Variant, Wishes};
+use halite_study::scaling::{self, Cluster, Design, Launcher, Link, Mode, Plan, Variant};
 
 const USUAL_EFFICIENCY: f64 = 0.8;
 
@@ -74,27 +76,13 @@ pub struct Arguments {
 #[command(next_help_heading = "Lists to compare")]
 struct VariantArguments {
     /// Routes of halos between GPUs
-    #[arg(
-        long,
-        value_name = "LIST",
-        value_enum,
-        value_delimiter = ',',
-        ignore_case = true,
-        default_value = "auto"
-    )]
-    halo: Vec<RouteChoice>,
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_value = "auto", value_parser = auto_or(&ROUTES))]
+    halo: Vec<Choice<Route>>,
     /// Threads per rank [default: on CPUs, --cpus-per-task or 1]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = thread_count())]
     threads: Vec<u16>,
     /// Whether the interior is computed while halos travel
-    #[arg(
-        long,
-        value_name = "LIST",
-        value_enum,
-        value_delimiter = ',',
-        ignore_case = true,
-        default_value = "on"
-    )]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_value = "on")]
     overlap: Vec<Switch>,
     /// The same as --overlap off
     #[arg(long, conflicts_with = "overlap")]
@@ -120,8 +108,6 @@ struct ProjectionArguments {
     #[arg(long, value_name = "RATE", requires = "project", value_parser = bytes_per_second)]
     bandwidth: Option<f64>,
 }
-
-type Parsed<T> = std::result::Result<T, &'static str>;
 
 fn rank_count(text: &str) -> Parsed<usize> {
     text.trim().parse().ok().filter(|&ranks| ranks > 0).ok_or("give counts from 1 up, as in 1,2,4,8")
@@ -164,23 +150,19 @@ fn bytes_per_second(text: &str) -> Parsed<f64> {
 
 impl VariantArguments {
     fn all(&self, usual_threads: Option<usize>) -> Vec<Variant> {
-        let threads = if self.threads.is_empty() {
-            vec![usual_threads]
-        } else {
-            self.threads.iter().map(|&count| Some(count.into())).collect()
-        };
+        let mut threads: Vec<_> = self.threads.iter().map(|&count| Some(count.into())).collect();
+        if threads.is_empty() {
+            threads.push(usual_threads);
+        }
         let mut all = Vec::new();
-        for (halo, &threads) in
-            self.halo.iter().flat_map(|halo| threads.iter().map(move |threads| (halo, threads)))
-        {
-            for &switch in &self.overlap {
-                let variant = Variant {
-                    halo: chosen(halo).unwrap_or("auto".into()),
-                    threads,
-                    overlap: switch == Switch::On && !self.no_overlap,
-                };
-                if !all.contains(&variant) {
-                    all.push(variant);
+        for halo in &self.halo {
+            for &threads in &threads {
+                for &switch in &self.overlap {
+                    let overlap = switch == Switch::On && !self.no_overlap;
+                    let variant = Variant { halo: halo.word().unwrap_or("auto".into()), threads, overlap };
+                    if !all.contains(&variant) {
+                        all.push(variant);
+                    }
                 }
             }
         }
@@ -195,17 +177,14 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
     let Arguments { launcher, overwrite, steps, warmup, .. } = arguments;
     let efficiency = arguments.efficiency.unwrap_or(USUAL_EFFICIENCY);
     let (is_dry, uses_slurm) = (arguments.slurm.dry_run, arguments.slurm.has_any());
-    let (resources, site) = arguments.slurm.settle()?;
+    let (resources, site) = arguments.slurm.resolve()?;
     if uses_slurm && launcher == Launcher::Mpirun {
         return Err(Error::refused(
             "Slurm's options have no effect with mpirun; add --launcher slurm, or leave them out",
         ));
     }
-    let link = arguments
-        .projection
-        .latency
-        .zip(arguments.projection.bandwidth)
-        .map(|(latency_seconds, bytes_per_second)| Link { latency_seconds, bytes_per_second });
+    let link = arguments.projection.latency.zip(arguments.projection.bandwidth);
+    let link = link.map(|(latency_seconds, bytes_per_second)| Link { latency_seconds, bytes_per_second });
     if link.is_some() && launcher == Launcher::Slurm {
         return Err(Error::refused(
             "--project times the machine that it runs on; run it on a compute node, without --launcher slurm",
@@ -223,16 +202,18 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
     let threads = variants[0].threads;
 
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let usual_folder = || Path::new("out").join(format!("{name}-{}", chosen(&mode).unwrap_or_default()));
+    let usual_folder = || Path::new("out").join(format!("{name}-{}", format!("{mode:?}").to_lowercase()));
     let folder = std::path::absolute(arguments.out.unwrap_or_else(usual_folder)).or_refuse("--out")?;
     let (ranks, splits, repeats, options) =
         (arguments.ranks, arguments.split, arguments.repeats.into(), arguments.backend.words());
-    let wishes =
-        Wishes { mode, ranks, splits, variants, repeats, steps, warmup, efficiency, expects_gpus, options };
-    let mut plan = Plan::new(&arguments.overrides.load(world, catalog, path)?, name.into(), wishes)?;
+    let design =
+        Design { mode, ranks, splits, variants, repeats, steps, warmup, efficiency, expects_gpus, options };
+    let mut plan = Plan::new(&arguments.overrides.load(world, catalog, path)?, name.into(), design)?;
     let cluster = Cluster { launcher, launcher_arguments: arguments.launcher_arg, resources, site };
     plan.fit_to(&cluster)?;
-    link.map(|_| plan.check_projectable()).transpose()?;
+    if link.is_some() {
+        plan.check_projectable()?;
+    }
 
     if is_dry {
         return plan.describe(&cluster, &folder).map(Report::from);

@@ -24,7 +24,7 @@ pub fn execute(
     Arguments { run, slurm }: Arguments,
 ) -> Result<String> {
     let is_dry = slurm.dry_run;
-    let (resources, site) = slurm.settle()?;
+    let (resources, site) = slurm.resolve()?;
     let (case, options) = (run.case.load(world, catalog)?, run.options());
     check(&case, &options, &resources)?;
     let folder = Folder(std::path::absolute(&options.folder.0).or_refuse("--out")?);
@@ -33,9 +33,7 @@ pub fn execute(
     let inspect = || History::inspect(&folder, &case, existing);
     inspect()?;
 
-    let program = std::env::current_exe().or_refuse("cannot find this program")?;
-    let case_path = folder.case_path();
-    let command = [text_of(&program)?, "run", text_of(&case_path)?, "--out", text_of(&folder.0)?, "--resume"];
+    let words = [vec!["--resume".into()], run.words_for_each_job()].concat();
     let name = folder.0.file_name().unwrap_or("halite".as_ref()).to_string_lossy();
     let job = BatchJob {
         request: Request {
@@ -45,7 +43,7 @@ pub fn execute(
             resources: &resources,
             site: &site,
         },
-        command: command.into_iter().map(String::from).chain(run.words_for_each_job()).collect(),
+        command: study::run_command(&folder.case_path(), &folder, &words)?,
         stop_after: options.stops.stop_after,
         checkpoint_seconds: guess_checkpoint_seconds(
             &*case.model,
@@ -83,17 +81,7 @@ fn check(case: &Case, options: &RunOptions, resources: &Resources) -> Result<()>
     if options.stops.checkpoint_every == CheckpointEvery::Never {
         log::warn!("without checkpoints, the run must finish within one job");
     }
-    if resources.ranks() > fit::MAX_RANKS {
-        return Err(Error::refused(format!(
-            "a job may have at most {} ranks; ask for fewer nodes",
-            fit::MAX_RANKS
-        )));
-    }
-    if resources.ranks() > 1 && !halite_comm::HAS_MPI {
-        return Err(Error::refused(
-            "this halite was built without MPI; rebuild it with MPI, or ask for one rank",
-        ));
-    }
+    study::check_ranks(resources.ranks())?;
     let split = options.split(case, resources.ranks() as usize)?;
     if let Some(memory) = resources.memory_bytes {
         fit::check(&*case.model, &split, memory, "--memory")?;

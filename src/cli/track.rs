@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::arguments::{Parsed, thread_count};
 use super::{aligned, result_rows};
 use halite_base::Result;
 use halite_base::text::{duration, joined};
@@ -15,9 +16,7 @@ use halite_output::Folder;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
-#[command(
-    after_help = "For a copolymer run of halite's, the defaults are those of its case. Lengths are in cells."
-)]
+#[command(after_help = "For a run of halite's, the defaults are those of its case. Lengths are in cells.")]
 pub struct Arguments {
     /// A run's folder, or an HDF5, NetCDF or .npy file with frames over (time, y, x) or (time, z, y, x)
     file: PathBuf,
@@ -70,11 +69,9 @@ pub struct Arguments {
     #[arg(long)]
     no_labels: bool,
     /// Threads per rank [default: OMP_NUM_THREADS, else this rank's share of its cores]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    #[arg(long, value_name = "N", value_parser = thread_count())]
     threads: Option<u16>,
 }
-
-type Parsed<T> = std::result::Result<T, &'static str>;
 
 fn finite(text: &str) -> Parsed<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite()).ok_or("give a finite number")

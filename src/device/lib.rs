@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod ceilings;
 pub mod cpu;
 pub mod cuda;
 mod real;
@@ -11,6 +12,7 @@ mod stored;
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub use self::ceilings::Ceilings;
 pub use self::real::{Number, Real};
 pub use self::stopwatch::Stopwatch;
 pub use self::stored::{Downloader, Memory, Snapshot, StoredField};

@@ -62,8 +62,10 @@ impl Sizing {
 
 #[derive(Clone)]
 pub struct Workload {
-    /// What the command line calls it, and others with it.
+    /// What the command line calls it, and others with it. The part before a hyphen names several groups at once.
     pub group: &'static str,
+    /// Whether it takes so long that it runs only when it is named.
+    pub is_on_request: bool,
     pub name: String,
     pub case: String,
     /// For `halite run`.
@@ -72,25 +74,37 @@ pub struct Workload {
     pub work: Option<[f64; 2]>,
     /// In place of the usual repeats.
     pub passes: Option<usize>,
-    pub check: Check,
-}
-
-#[derive(Clone)]
-pub enum Check {
-    /// With `shorter` set, the CPU's plainest path gives the same `result`, to this relative tolerance.
-    Twin { shorter: &'static str, result: &'static str, tolerance: f64 },
-    /// The timed runs give a known value.
-    Known { result: &'static str, value: f64, tolerance: f64 },
-}
-
-impl Check {
-    pub const fn same_bits(shorter: &'static str) -> Self {
-        Self::Twin { shorter, result: "checksum", tolerance: 0.0 }
-    }
+    pub known: Vec<Known>,
+    pub twin: Option<Twin>,
 }
 
 impl Workload {
-    pub fn new(group: &'static str, name: String, case: String, check: Check) -> Self {
-        Self { group, name, case, options: Vec::new(), work: None, passes: None, check }
+    pub fn new(group: &'static str, name: String, case: String, known: Known) -> Self {
+        let (options, known) = (Vec::new(), vec![known]);
+        Self { group, is_on_request: false, name, case, options, work: None, passes: None, known, twin: None }
+    }
+}
+
+/// An answer that owes nothing to the model's code, such as a closed form or a published value.
+#[derive(Clone)]
+pub struct Known {
+    /// Overrides that make it the case's answer, and keep the case's kernels. With none, it is the timed runs' own.
+    pub set: Vec<String>,
+    pub results: Vec<(&'static str, f64)>,
+    /// Relative.
+    pub tolerance: f64,
+}
+
+/// With `shorter` set, the CPU's plainest path gives the same `result`, to this relative tolerance.
+#[derive(Clone, Copy)]
+pub struct Twin {
+    pub shorter: &'static str,
+    pub result: &'static str,
+    pub tolerance: f64,
+}
+
+impl Twin {
+    pub const fn same_bits(shorter: &'static str) -> Self {
+        Self { shorter, result: "checksum", tolerance: 0.0 }
     }
 }

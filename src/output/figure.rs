@@ -45,12 +45,7 @@ pub enum Panel {
         track: Name,
         center: Name,
     },
-    /// A section along x through layers that lie under a surface, at the y where they are thickest.
-    Strata {
-        surface: Name,
-        thickness: Name,
-        color: Name,
-    },
+    Layers(Layers),
     /// The first of these that can be drawn.
     Either(Vec<Panel>),
 }
@@ -142,6 +137,17 @@ pub struct Surface {
     pub sign: f64,
     /// The cells that are cut off both ends of each axis.
     pub margins: [usize; 3],
+}
+
+/// A section through a stack of layers, where they are thickest.
+pub struct Layers {
+    /// The height of the last layer's upper side.
+    pub top: Name,
+    pub thickness: Name,
+    pub color: Name,
+    /// Along the section, across it, and through the layers from the lowest.
+    pub axes: [Name; 3],
+    pub palette: Palette,
 }
 
 /// A value of a case as it was run, by its dotted key.

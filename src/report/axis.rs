@@ -28,7 +28,7 @@ impl Axis {
     }
 
     /// With a range that is not empty, and this share of it to spare at each end.
-    pub(super) fn settled(&self, spare: f64) -> Self {
+    pub(super) fn padded(&self, spare: f64) -> Self {
         let [low, high] =
             if self.range[0] <= self.range[1] { self.range.map(|end| self.warp(end)) } else { [0.0, 1.0] };
         let low = if self.is_log { low.max(high - MOST_DECADES) } else { low };
@@ -122,7 +122,7 @@ mod tests {
     fn labels(is_log: bool, values: [f64; 2]) -> Vec<String> {
         Axis::new("", is_log)
             .covering(values)
-            .settled(0.0)
+            .padded(0.0)
             .labeled_ticks(5.0)
             .into_iter()
             .map(|tick| tick.1)

@@ -8,7 +8,7 @@ use halite_output::report_files::MAKER;
 
 pub type Color = [u8; 3];
 /// In pixels, from the top left.
-pub type Spot = [f32; 2];
+pub type Pixel = [f32; 2];
 
 pub const INK: Color = [34, 34, 38];
 pub const PAPER: Color = [255; 3];
@@ -46,7 +46,7 @@ impl Canvas {
     /// The line breaks at a spot that is not finite.
     pub fn line(
         &mut self,
-        spots: impl IntoIterator<Item = Spot>,
+        spots: impl IntoIterator<Item = Pixel>,
         color: Color,
         width: f32,
         dash: Option<[f32; 2]>,
@@ -72,7 +72,7 @@ impl Canvas {
         }
     }
 
-    pub fn dot(&mut self, [x, y]: Spot, radius: f32, color: Color) {
+    pub fn dot(&mut self, [x, y]: Pixel, radius: f32, color: Color) {
         if let Some(circle) = PathBuilder::from_circle(x, y, radius) {
             self.pixels.fill_path(&circle, &paint(color), FillRule::Winding, Transform::identity(), None);
         }
@@ -94,14 +94,14 @@ impl Canvas {
     }
 
     /// `at` is at half the letters' height, and at the share `anchor` of the text's length.
-    pub fn text(&mut self, text: &str, at: Spot, size: f32, anchor: f32) {
+    pub fn text(&mut self, text: &str, at: Pixel, size: f32, anchor: f32) {
         self.write(text, (size, anchor), |[along, down]| {
             [at[0].round() as i32 + along, at[1].round() as i32 + down]
         });
     }
 
     /// Centered, and read from below.
-    pub fn upright_text(&mut self, text: &str, at: Spot) {
+    pub fn vertical_text(&mut self, text: &str, at: Pixel) {
         self.write(text, (TEXT_SIZE, 0.5), |[along, down]| {
             [at[0].round() as i32 + down, at[1].round() as i32 - along]
         });
@@ -137,14 +137,8 @@ pub fn png(count: usize, canvases: impl Iterator<Item = Canvas>) -> Result<Vec<u
         }
         let mut writer = encoder.write_header()?;
         for canvas in canvases {
-            let colors: Vec<Color> = canvas
-                .pixels
-                .data()
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&[red, green, blue, _]| [red, green, blue])
-                .collect();
+            let (pixels, _) = canvas.pixels.data().as_chunks();
+            let colors: Vec<Color> = pixels.iter().map(|&[red, green, blue, _]| [red, green, blue]).collect();
             writer.write_image_data(colors.as_flattened())?;
         }
         writer.finish()

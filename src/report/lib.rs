@@ -6,11 +6,12 @@ mod chart;
 mod page;
 mod palette;
 mod panels;
+mod plot_area;
 mod raster;
 mod run;
 mod store;
 
 pub use self::axis::Axis;
 pub use self::chart::{Chart, Curve, Stroke, picture};
-pub use self::page::{Page, Pictures};
-pub use self::run::{PlotOptions, plot};
+pub use self::page::Page;
+pub use self::run::plot;

@@ -28,18 +28,28 @@ fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
-pub struct Page(String);
+pub struct Page {
+    folder: PathBuf,
+    html: String,
+}
 
 impl Page {
-    pub fn new(title: &str) -> Self {
-        Self(format!(
+    /// In place of any earlier report in the folder.
+    pub fn create(folder: &Path, title: &str) -> Result<Self> {
+        std::fs::create_dir_all(folder.join(PICTURES_NAME)).or_refuse(format_args!(
+            "cannot write in {}; choose another folder with --out",
+            folder.display()
+        ))?;
+        report_files::remove(folder)?;
+        let html = format!(
             "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"generator\" content=\"{MAKER}\">{HEAD}<title>{0}</title></head><body>\n<h1>{0}</h1>\n",
             escaped(title)
-        ))
+        );
+        Ok(Self { folder: folder.into(), html })
     }
 
     fn element(&mut self, tag: &str, attributes: &str, text: &str) {
-        self.0 += &format!("<{tag}{attributes}>{}</{tag}>\n", escaped(text));
+        self.html += &format!("<{tag}{attributes}>{}</{tag}>\n", escaped(text));
     }
 
     pub fn heading(&mut self, text: &str) {
@@ -63,48 +73,26 @@ impl Page {
         headings: &[String],
         rows: impl IntoIterator<Item = Row>,
     ) {
-        self.0 += "<div class=\"table\"><table><tr>";
+        self.html += "<div class=\"table\"><table><tr>";
         headings.iter().for_each(|heading| self.element("th", "", heading));
         for row in rows {
-            self.0 += "</tr><tr>";
+            self.html += "</tr><tr>";
             row.into_iter().for_each(|cell| self.element("td", "", &cell));
         }
-        self.0 += "</tr></table></div>\n";
+        self.html += "</tr></table></div>\n";
     }
 
-    pub fn picture(&mut self, description: &str, png: &[u8]) {
-        self.0 += &format!(
-            "<img alt=\"{}\" src=\"data:image/png;base64,{}\">\n",
-            escaped(description),
-            BASE64_STANDARD.encode(png)
-        );
-    }
-
-    pub fn write(self, folder: &Path) -> Result<PathBuf> {
-        let path = folder.join(PAGE_NAME);
-        replace(
-            &path,
-            &format!("{}<footer>Made by halite {HALITE_VERSION}.</footer>\n</body></html>\n", self.0),
-        )
-        .map(|()| path)
-    }
-}
-
-/// The folder beside a page where its pictures also lie by themselves.
-pub struct Pictures(PathBuf);
-
-impl Pictures {
-    /// In place of an earlier report's.
-    pub fn create(folder: &Path) -> Result<Self> {
-        std::fs::create_dir_all(folder.join(PICTURES_NAME)).or_refuse(format_args!(
-            "cannot write in {}; choose another folder with --out",
-            folder.display()
-        ))?;
-        report_files::remove(folder).map(|()| Self(folder.into()))
-    }
-
-    pub fn write(&self, name: &str, png: &[u8]) -> Result<PathBuf> {
-        let path = self.0.join(PICTURES_NAME).join(format!("{name}.png"));
+    /// The picture also goes into a file of its own, whose path this gives.
+    pub fn picture(&mut self, name: &str, description: &str, png: &[u8]) -> Result<PathBuf> {
+        let (description, data) = (escaped(description), BASE64_STANDARD.encode(png));
+        self.html += &format!("<img alt=\"{description}\" src=\"data:image/png;base64,{data}\">\n");
+        let path = self.folder.join(PICTURES_NAME).join(format!("{name}.png"));
         std::fs::write(&path, png).or_fail(format_args!("cannot write {}", path.display())).map(|()| path)
+    }
+
+    pub fn write(mut self) -> Result<PathBuf> {
+        self.html += &format!("<footer>Made by halite {HALITE_VERSION}.</footer>\n</body></html>\n");
+        let path = self.folder.join(PAGE_NAME);
+        replace(&path, &self.html).map(|()| path)
     }
 }

@@ -1,6 +1,6 @@
 //! From a declared panel and a run's output to a chart.
 
-mod strata;
+mod layers;
 mod surface;
 mod tracks;
 
@@ -9,7 +9,7 @@ use ndarray::Ix2;
 use super::axis::Axis;
 use super::chart::{Chart, Content, Curve, Stroke};
 use super::raster::Raster;
-use super::store::{Places, Store, Variable};
+use super::store::{Indices, Store, Variable};
 use halite_base::Result;
 use halite_output::figure::{Curves, Image, Name, Panel};
 
@@ -27,13 +27,13 @@ pub fn chart(store: Store<'_>, panel: &Panel) -> Option<Result<Chart>> {
         Panel::Results { names, labels, is_log } => results(store, names, labels, is_log).map(Ok),
         Panel::Surface(ref declared) => surface::chart(store, declared),
         Panel::Tracks { time, track, center } => tracks::chart(store, [time, track, center]),
-        Panel::Strata { surface, thickness, color } => strata::chart(store, [surface, thickness, color]),
+        Panel::Layers(ref declared) => layers::chart(store, declared),
         Panel::Either(ref panels) => panels.iter().find_map(|panel| chart(store, panel)),
     }
 }
 
 /// An axis that spans the cells around some of these coordinates.
-fn spanning(coordinates: &Variable<'_>, places: Places) -> Result<Axis> {
+fn spanning(coordinates: &Variable<'_>, places: Indices) -> Result<Axis> {
     let values = coordinates.list(&coordinates.name, places)?;
     let (first, last) = (values[0], values[values.len() - 1]);
     let half = if values.len() > 1 { (last - first) / (2 * values.len() - 2) as f64 } else { 0.5 };
@@ -44,14 +44,14 @@ fn image(store: Store<'_>, declared: &Image) -> Option<Result<Chart>> {
     let data = store.variable(declared.data)?;
     let axes = [data.axis(declared.axes[0])?, data.axis(declared.axes[1])?];
     let places = axes.each_ref().map(|&(_, length)| match declared.is_cropped {
-        true => Places::range(0, length.min(CROPPED_SIDE)),
-        false => Places::thinned(length, IMAGE_SIDE),
+        true => Indices::range(0, length.min(CROPPED_SIDE)),
+        false => Indices::thinned(length, IMAGE_SIDE),
     });
     let at = declared
         .at
         .filter(|&(axis, place)| !declared.axes.contains(&axis) && Some(place) < data.length(axis));
     let draw = || {
-        let layer = at.map(|(axis, place)| (axis, Places::range(place, 1)));
+        let layer = at.map(|(axis, place)| (axis, Indices::range(place, 1)));
         let chosen: Vec<_> =
             [(declared.axes[1], places[1]), (declared.axes[0], places[0])].into_iter().chain(layer).collect();
         let values = data
@@ -79,7 +79,7 @@ fn curves(store: Store<'_>, declared: &Curves) -> Option<Result<Chart>> {
     let length = sets.iter().chain([&abscissa]).map(|data| data.length(axis)).min()??;
     let family = declared.family.and_then(|name| first.axis(name));
     let members: Vec<_> = match &family {
-        Some((names, count)) => Places::thinned(*count, FAMILY_CURVES)
+        Some((names, count)) => Indices::thinned(*count, FAMILY_CURVES)
             .each()
             .map(|place| (first, Some(place), names.place_name(place)))
             .collect(),
@@ -88,11 +88,11 @@ fn curves(store: Store<'_>, declared: &Curves) -> Option<Result<Chart>> {
             .map(|data| (data, None, if sets.len() > 1 { data.long_name() } else { String::new() }))
             .collect(),
     };
-    let places = Places::thinned(length, CURVE_POINTS);
+    let places = Indices::thinned(length, CURVE_POINTS);
     let draw = || {
         let (along, mut curves) = (abscissa.list(axis, places)?, Vec::new());
         for (color, (data, place, label)) in members.into_iter().enumerate() {
-            let member = declared.family.zip(place.map(|place| Places::range(place, 1)));
+            let member = declared.family.zip(place.map(|place| Indices::range(place, 1)));
             let values = data.read(&[(axis, places)].into_iter().chain(member).collect::<Vec<_>>())?;
             curves.push(Curve {
                 label,
@@ -133,7 +133,7 @@ fn results(store: Store<'_>, names: [Name; 2], labels: [Name; 2], is_log: [bool;
             Some(values.iter().map(|value| value.as_f64().unwrap_or(f64::NAN)).collect::<Vec<_>>())
         }
         None => store.variable(name).and_then(|data| {
-            data.list(store.frame_axes[0], Places::range(0, data.length(store.frame_axes[0])?)).ok()
+            data.list(store.frame_axes[0], Indices::range(0, data.length(store.frame_axes[0])?)).ok()
         }),
     };
     let mut points: Vec<[f64; 2]> =

@@ -4,8 +4,8 @@ use ndarray::Array2;
 
 use super::axis::Axis;
 use super::canvas::{Canvas, PAPER};
-use super::chart::Plot;
 use super::palette::{NO_DATA, color, shaded};
+use super::plot_area::PlotArea;
 use halite_output::figure::{Overlay, Palette};
 
 /// The powers of ten that a logarithmic color bar spans.
@@ -32,7 +32,7 @@ impl Raster {
             _ if axis.is_log => [low.max(high / 10f64.powi(DECADES)), high],
             _ => [low, high],
         };
-        axis.settled(0.0)
+        axis.padded(0.0)
     }
 
     /// At a place in cells. Values are blended only where that has a meaning.
@@ -47,7 +47,7 @@ impl Raster {
     }
 
     /// Lit from the north-west, with slopes scaled so that a typical one shows.
-    fn light(&self, plot: &Plot) -> Array2<f64> {
+    fn light(&self, plot: &PlotArea) -> Array2<f64> {
         let (values, (rows, columns)) = (&self.values, self.values.dim());
         let cell = [f64::from(plot.size[0]) / columns as f64, f64::from(plot.size[1]) / rows as f64];
         let rise = Array2::from_shape_fn((rows, columns), |(j, i)| {
@@ -67,7 +67,7 @@ impl Raster {
         rise.mapv(|rise| 0.9 + 0.3 * (0.5 * rise / typical).tanh())
     }
 
-    pub(super) fn draw(&self, canvas: &mut Canvas, plot: &Plot) {
+    pub(super) fn draw(&self, canvas: &mut Canvas, plot: &PlotArea) {
         let (scale, (rows, columns), [width, height]) =
             (self.scale(), self.values.dim(), plot.size.map(|side| side as usize));
         let place = |x: usize, y: usize| {
@@ -112,8 +112,8 @@ impl Raster {
         }
     }
 
-    fn draw_bar(&self, canvas: &mut Canvas, plot: &Plot, scale: Axis) {
-        let bar = Plot {
+    fn draw_bar(&self, canvas: &mut Canvas, plot: &PlotArea, scale: Axis) {
+        let bar = PlotArea {
             corner: [plot.corner[0] + plot.size[0] + 12.0, plot.corner[1]],
             size: [16.0, plot.size[1]],
             axes: [scale.clone(), scale],
@@ -126,7 +126,7 @@ impl Raster {
                 1.0,
             );
         }
-        bar.upright_axis(canvas, 1.0, false);
+        bar.y_axis(canvas, 1.0, false);
         bar.outline(canvas);
     }
 }

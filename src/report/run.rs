@@ -1,16 +1,17 @@
 //! The pictures and the page of one run, finished or not.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::chart::{Chart, picture};
-use super::page::{Page, Pictures};
+use super::page::Page;
 use super::panels;
-use super::store::{Places, Store};
+use super::store::{Indices, Store};
 use halite_base::text::{counted, duration, excerpt, rounded};
 use halite_base::version::refuse_newer;
 use halite_base::{Error, Result};
+use halite_device::cpu::{Pool, host};
 use halite_model::Catalog;
 use halite_output::Folder;
 use halite_output::figure::Figure;
@@ -21,17 +22,12 @@ use halite_readers::open_to_read;
 const MOST_CASE_LETTERS: usize = 200_000;
 const MOST_VALUE_LETTERS: usize = 2000;
 
-pub struct PlotOptions {
-    pub run: Folder,
-    pub out: PathBuf,
-    /// The most frames of an animation, if there are to be any.
-    pub animation_frames: Option<usize>,
-}
-
-/// Gives the files that it wrote, the page last.
+/// Gives the files that it wrote in `out`, the page last. An animation has at most `animation_frames`.
 pub fn plot(
     catalog: &Catalog,
-    PlotOptions { run, out, animation_frames }: &PlotOptions,
+    run: &Folder,
+    out: &Path,
+    animation_frames: Option<usize>,
 ) -> Result<Vec<PathBuf>> {
     let summary = read_summary(run)?;
     let (model, case) = (summary["model"].as_str().unwrap_or_default(), run.case().unwrap_or_default());
@@ -43,10 +39,12 @@ pub fn plot(
             excerpt(model)
         ))
     };
-    let (figures, pictures) = (catalog.figures(model, &keys).ok_or_else(unknown)?, Pictures::create(out)?);
+    let figures = catalog.figures(model, &keys).ok_or_else(unknown)?;
+    let pool = &Pool::new(host::parallelism())?;
 
     let name = run.0.canonicalize().unwrap_or_default();
-    let mut page = Page::new(&format!("{}: {model}", name.file_name().unwrap_or_default().display()));
+    let mut page =
+        Page::create(out, &format!("{}: {model}", name.file_name().unwrap_or_default().display()))?;
     page.paragraph(&describe(&summary));
     let warnings =
         [&summary["error"]].into_iter().chain(summary["warnings"].as_array().into_iter().flatten());
@@ -74,13 +72,13 @@ pub fn plot(
             }),
             labels: figure.labels,
             frame: None,
+            pool,
         };
-        match draw(store, figure, *animation_frames) {
+        match draw(store, figure, animation_frames) {
             Ok(drawn) => {
                 drawn.iter().take(1).for_each(|_| page.heading(figure.title));
                 for (png, suffix) in drawn.iter().zip(["", "-animated"]) {
-                    page.picture(figure.title, png);
-                    written.push(pictures.write(&format!("{}{suffix}", figure.name), png)?);
+                    written.push(page.picture(&format!("{}{suffix}", figure.name), figure.title, png)?);
                 }
             }
             Err(error) => complain(
@@ -107,14 +105,14 @@ pub fn plot(
         page.heading("Case");
         page.listing(&case.chars().take(MOST_CASE_LETTERS).collect::<String>());
     }
-    written.push(page.write(out)?);
+    written.push(page.write()?);
     Ok(written)
 }
 
 fn read_summary(run: &Folder) -> Result<Value> {
     let remedy = match run.0.is_dir() {
         true => "name the folder of a run that has started; `halite scale --collect` draws a study",
-        false => "name the folder that `halite run` wrote, as in out/melt",
+        false => "name the folder that `halite run` wrote, as in out/case",
     };
     let summary = run.summary().ok_or_else(|| {
         Error::refused(format!("{} has no summary.json of halite's; {remedy}", run.0.display()))
@@ -172,7 +170,7 @@ fn draw(store: Store<'_>, figure: &Figure, animation_frames: Option<usize>) -> R
     // A chart's title names its frame, so one that stays the same has none.
     let frames = match animation_frames.filter(|_| count > 1) {
         Some(most) if titles(&charts(Some(0))?) != titles(&last) => Some(
-            Places::thinned(count, most).each().map(|frame| charts(Some(frame))).collect::<Result<_>>()?,
+            Indices::thinned(count, most).each().map(|frame| charts(Some(frame))).collect::<Result<_>>()?,
         ),
         _ => None,
     };

@@ -8,18 +8,19 @@ use serde_json::Value;
 use super::axis::superscript;
 use halite_base::text::rounded;
 use halite_base::{Context, Result};
+use halite_device::cpu::Pool;
 use halite_output::MAX_NAME_BYTES;
 use halite_output::figure::Name;
 
 /// Evenly spaced places along an axis.
 #[derive(Clone, Copy)]
-pub struct Places {
+pub struct Indices {
     pub start: usize,
     pub step: usize,
     pub count: usize,
 }
 
-impl Places {
+impl Indices {
     pub fn range(start: usize, count: usize) -> Self {
         Self { start, step: 1, count }
     }
@@ -46,6 +47,7 @@ pub struct Store<'a> {
     pub written: Option<usize>,
     /// Along the first of them, if not the last place.
     pub frame: Option<usize>,
+    pub pool: &'a Pool,
 }
 
 pub struct Variable<'a> {
@@ -142,10 +144,10 @@ impl<'a> Variable<'a> {
     }
 
     /// The chosen places, with the axes in the order given; and the default place along every other axis.
-    pub fn read(&self, chosen: &[(&str, Places)]) -> Result<ArrayD<f64>> {
+    pub fn read(&self, chosen: &[(&str, Indices)]) -> Result<ArrayD<f64>> {
         let position = |axis: &(String, usize)| chosen.iter().position(|choice| choice.0 == axis.0);
         let slices = self.axes.iter().map(|axis| match position(axis).map(|n| chosen[n].1) {
-            Some(Places { start, step, count }) => SliceOrIndex::SliceCount { start, step, block: 1, count },
+            Some(Indices { start, step, count }) => SliceOrIndex::SliceCount { start, step, block: 1, count },
             None => SliceOrIndex::Index(self.default_place(axis)),
         });
         let values: ArrayD<f64> = self
@@ -158,13 +160,13 @@ impl<'a> Variable<'a> {
         Ok(values.permuted_axes(order))
     }
 
-    pub fn list(&self, axis: &str, places: Places) -> Result<Vec<f64>> {
+    pub fn list(&self, axis: &str, places: Indices) -> Result<Vec<f64>> {
         Ok(self.read(&[(axis, places)])?.into_iter().collect())
     }
 
     /// For an axis: what one of its places is called.
     pub fn place_name(&self, place: usize) -> String {
-        match self.list(&self.axes[0].0, Places::range(place, 1)) {
+        match self.list(&self.axes[0].0, Indices::range(place, 1)) {
             Ok(value) => format!(
                 "{} = {} {}",
                 self.name.replace("series_", "").replace('_', " "),

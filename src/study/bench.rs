@@ -1,28 +1,26 @@
 //! The models' standard workloads, run as a user would run them, checked, and held against the machine's ceilings.
 
-mod ceilings;
-
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::ceilings::Ceilings;
 use super::runs::{self, Spread};
-use halite_base::text::{bytes, excerpt, rounded, suggestion};
+use halite_base::text::{bytes, excerpt, joined, rounded, suggestion};
 use halite_base::{Context, Error, Result};
 use halite_case::Overrides;
 use halite_comm::Comm;
+use halite_device::Ceilings;
 use halite_device::cpu::host;
 use halite_driver::{Case, Machine, MachineOptions, fit};
 use halite_grid::Precision;
 use halite_model::Catalog;
-use halite_model::study::{Check, Sizing, Workload};
+use halite_model::study::{Known, Sizing, Twin, Workload};
 use halite_output::Folder;
 
 const USUAL_REPEATS: usize = 3;
-/// These take long, and run only when they are named.
-const ON_REQUEST: [&str; 2] = ["jacobi", "havdal"];
+const NO_OUTPUT: &str = "output.fields=[]";
 pub const MOST_SHRINK: usize = 256;
 
 pub struct Options {
@@ -77,7 +75,8 @@ pub fn run(catalog: &'static Catalog, options: &Options) -> Result<Findings> {
         let is_on_gpu = machine.cuda.is_some();
         let chosen =
             choose(&catalog.workloads(&Sizing { is_on_gpu, shrink: 1, bytes: 1.0 }), &options.names)?;
-        (machine.describe(), is_on_gpu, memory, chosen, Ceilings::measure(&machine, memory, options.shrink)?)
+        let ceilings = Ceilings::measure(&machine.cpu, machine.cuda.as_ref(), memory, options.shrink)?;
+        (machine.describe(), is_on_gpu, memory, chosen, ceilings)
     };
     log::info!("{machine}");
     let scratch = tempfile::tempdir().or_refuse("cannot make a folder for the runs; set TMPDIR")?;
@@ -98,20 +97,13 @@ pub fn run(catalog: &'static Catalog, options: &Options) -> Result<Findings> {
     let mut findings = Findings { machine, ceilings, workloads: Vec::new(), failures: Vec::new() };
     for index in chosen {
         let row = sized_to_fit(catalog, index, sizing, memory).and_then(|(workload, case)| {
-            bench
-                .measure(&workload, &case)
-                .map_err(|error| error.prefixed(format_args!("{}, {}", workload.group, workload.name)))
+            let title = format!("{}, {}", workload.group, workload.name);
+            let row = bench.measure(&workload, &case).map_err(|error| error.prefixed(&title))?;
+            log::info!("{title}: {} updates/s", rounded(row.updates_per_second, 3));
+            Ok(row)
         });
         match row {
-            Ok(row) => {
-                log::info!(
-                    "{}, {}: {} updates/s",
-                    row.workload,
-                    row.name,
-                    rounded(row.updates_per_second, 3)
-                );
-                findings.workloads.push(row);
-            }
+            Ok(row) => findings.workloads.push(row),
             Err(error) => findings.failures.push(error.message),
         }
     }
@@ -123,30 +115,26 @@ pub fn names(catalog: &Catalog) -> Vec<&'static str> {
     names_of(&catalog.workloads(&Sizing { is_on_gpu: true, shrink: 1, bytes: 0.0 }))
 }
 
+fn aliases(workload: &Workload) -> [&'static str; 2] {
+    [workload.group.split('-').next().unwrap_or_default(), workload.group]
+}
+
 fn names_of(workloads: &[Workload]) -> Vec<&'static str> {
-    let mut groups: Vec<_> =
-        workloads.iter().map(|workload| workload.group).chain(["havdal", "all"]).collect();
-    groups.dedup();
-    groups
+    let mut seen = HashSet::new();
+    workloads.iter().flat_map(aliases).chain(["all"]).filter(|&name| seen.insert(name)).collect()
 }
 
 fn choose(workloads: &[Workload], names: &[String]) -> Result<Vec<usize>> {
-    let is_called =
-        |group: &str, name: &str| name == "all" || group == name || group.split('-').next() == Some(name);
-    if let Some(name) =
-        names.iter().find(|name| !workloads.iter().any(|workload| is_called(workload.group, name)))
-    {
-        return Err(Error::refused(format!(
-            "this backend has no workload `{}`; {}",
-            excerpt(name),
-            suggestion(name, &names_of(workloads))
-        )));
+    let valid = names_of(workloads);
+    if let Some(name) = names.iter().find(|name| !valid.contains(&name.as_str())) {
+        let advice = suggestion(name, &valid);
+        return Err(Error::refused(format!("this backend has no workload `{}`; {advice}", excerpt(name))));
     }
-    let is_chosen = |&index: &usize| match names {
-        [] => !ON_REQUEST.iter().any(|name| is_called(workloads[index].group, name)),
-        _ => names.iter().any(|name| is_called(workloads[index].group, name)),
+    let is_chosen = |workload: &Workload| match names {
+        [] => !workload.is_on_request,
+        _ => names.iter().any(|name| name == "all" || aliases(workload).contains(&name.as_str())),
     };
-    Ok((0..workloads.len()).filter(is_chosen).collect())
+    Ok((0..workloads.len()).filter(|&index| is_chosen(&workloads[index])).collect())
 }
 
 fn memory_of(case: &Case) -> Result<u64> {
@@ -161,19 +149,16 @@ fn sized_to_fit(
 ) -> Result<(Workload, Case)> {
     loop {
         let workload = catalog.workloads(&sizing).swap_remove(index);
-        let overrides = Overrides { set: vec!["output.fields=[]".into()], unset: Vec::new() };
+        let overrides = Overrides { set: vec![NO_OUTPUT.into()], unset: Vec::new() };
         let case = Case::parse(catalog, Path::new(workload.group), workload.case.clone(), &overrides)?;
-        match memory_of(&case)? {
-            needed if needed <= memory / 10 * 9 => return Ok((workload, case)),
-            _ if sizing.shrink < MOST_SHRINK => sizing.shrink *= 2,
-            _ => {
-                return Err(Error::failed(format!(
-                    "{} does not fit in the free {}; free some memory",
-                    workload.group,
-                    bytes(memory)
-                )));
-            }
+        if memory_of(&case)? <= memory / 10 * 9 {
+            return Ok((workload, case));
         }
+        if sizing.shrink >= MOST_SHRINK {
+            let (group, free) = (workload.group, bytes(memory));
+            return Err(Error::failed(format!("{group} does not fit in the free {free}; free some memory")));
+        }
+        sizing.shrink *= 2;
     }
 }
 
@@ -186,22 +171,24 @@ struct Bench<'a> {
 }
 
 impl Bench<'_> {
-    fn run(&self, options: &[String]) -> Result<Value> {
+    fn run(&self, options: &[String], set: &[String]) -> Result<Value> {
         let (case, log, out) =
             (self.folder.join("case.toml"), self.folder.join("log"), Folder(self.folder.join("out")));
         out.clear()?;
-        runs::carry_out(&runs::words(&case, &out, options)?, &log)?;
+        let assignments = [NO_OUTPUT].into_iter().chain(set.iter().map(String::as_str));
+        let overrides = assignments.map(|assignment| format!("--set={assignment}")).collect();
+        runs::execute(&runs::timed_command(&case, &out, &[options.to_vec(), overrides].concat())?, &log)?;
         runs::outcome(&out, &log)
     }
 
     fn measure(&self, workload: &Workload, case: &Case) -> Result<Row> {
-        std::fs::write(self.folder.join("case.toml"), &case.text)
+        std::fs::write(self.folder.join("case.toml"), &workload.case)
             .or_fail("cannot write the case; set TMPDIR")?;
         let repeats = self.repeats.or(workload.passes).unwrap_or(USUAL_REPEATS);
         let options: Vec<String> =
             self.words.iter().cloned().chain(workload.options.iter().map(|&word| word.into())).collect();
-        let summaries = (0..repeats).map(|_| self.run(&options)).collect::<Result<Vec<_>>>()?;
-        let check = self.verify(&workload.check, &options, &summaries)?;
+        let summaries = (0..repeats).map(|_| self.run(&options, &[])).collect::<Result<Vec<_>>>()?;
+        let check = self.verify(workload, &options, &summaries)?;
 
         let (rate, seconds) =
             (Spread::of(&summaries, "updates_per_second"), Spread::of(&summaries, "solve_seconds"));
@@ -234,46 +221,46 @@ impl Bench<'_> {
     }
 
     /// Says what was found to hold.
-    fn verify(&self, check: &Check, options: &[String], timed: &[Value]) -> Result<String> {
-        let compare = |summary: &Value, result: &str, expected: &Value, tolerance: f64, whose: &str| {
-            let found = &summary["results"][result];
-            let error = found
-                .as_f64()
-                .or(found[0].as_f64())
-                .zip(expected.as_f64())
-                .map(|(found, expected)| (found / expected - 1.0).abs());
-            match error {
-                Some(error) if error <= tolerance => {
-                    Ok(format!("{result} is within {} of {whose}", rounded(error, 1)))
-                }
-                None if found == expected && found.is_string() => Ok(format!("{result} is {whose}")),
-                _ => Err(Error::failed(format!(
-                    "{result} is {found}, but {whose} is {expected}; do not trust this machine or build"
-                ))),
-            }
-        };
-        timed.iter().try_for_each(|summary| {
-            compare(summary, "checksum", &timed[0]["results"]["checksum"], 0.0, "the first repeat's")
-                .map(drop)
-        })?;
-        match *check {
-            Check::Known { result, value, tolerance } => {
-                compare(&timed[0], result, &value.into(), tolerance, "the known value")
-            }
-            Check::Twin { shorter, result, tolerance } => {
-                // The twin shares no loop with what was timed. A GPU's sizes are too large for the scalar path.
-                let (simd, whose) =
-                    if self.is_on_gpu { ("auto", "the CPU's") } else { ("scalar", "the scalar path's") };
-                let plain =
-                    self.run(&["--set", shorter, "--backend", "cpu", "--simd", simd].map(String::from))?;
-                compare(
-                    &self.run(&[options, &[format!("--set={shorter}")]].concat())?,
-                    result,
-                    &plain["results"][result],
-                    tolerance,
-                    whose,
-                )
+    fn verify(&self, workload: &Workload, options: &[String], timed: &[Value]) -> Result<String> {
+        for summary in timed {
+            compare(summary, "checksum", &timed[0]["results"]["checksum"], 0.0, "the first repeat's")?;
+        }
+        let mut held = Vec::new();
+        for Known { set, results, tolerance } in &workload.known {
+            let summary = if set.is_empty() { timed[0].clone() } else { self.run(options, set)? };
+            for &(result, value) in results {
+                held.push(compare(&summary, result, &value.into(), *tolerance, "the known value")?);
             }
         }
+        if let Some(Twin { shorter, result, tolerance }) = workload.twin {
+            // A GPU's sizes are too large for the scalar path.
+            let (simd, whose) =
+                if self.is_on_gpu { ("auto", "the CPU's") } else { ("scalar", "the scalar path's") };
+            let shorter = [shorter.to_owned()];
+            let plain = self.run(&["--backend", "cpu", "--simd", simd].map(String::from), &shorter)?;
+            held.push(compare(
+                &self.run(options, &shorter)?,
+                result,
+                &plain["results"][result],
+                tolerance,
+                whose,
+            )?);
+        }
+        Ok(joined(held, "; "))
+    }
+}
+
+/// Says how near a run's result is to the one expected, or fails. A list stands for its first entry.
+fn compare(summary: &Value, result: &str, expected: &Value, tolerance: f64, whose: &str) -> Result<String> {
+    let found = &summary["results"][result];
+    let numbers = found.as_f64().or(found[0].as_f64()).zip(expected.as_f64());
+    match numbers.map(|(found, expected)| (found / expected - 1.0).abs()) {
+        Some(error) if error <= tolerance => {
+            Ok(format!("{result} is within {} of {whose}", rounded(error, 1)))
+        }
+        None if found == expected && found.is_string() => Ok(format!("{result} is {whose}")),
+        _ => Err(Error::failed(format!(
+            "{result} is {found}, but {whose} is {expected}; do not trust this machine or build"
+        ))),
     }
 }

@@ -7,6 +7,7 @@ mod site;
 mod slurm;
 mod table;
 
-pub use self::site::{Resources, SiteProfile};
+pub use self::runs::run_command;
+pub use self::site::{Resources, SiteProfile, check_ranks, duration_seconds, size_bytes};
 pub use self::slurm::{BatchJob, LOG_NAME, Request, refuse_predecessor, sbatch, submit, text_of};
 pub use self::table::Table;

@@ -6,29 +6,29 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use super::text_of;
+use crate::slurm::text_of;
 use halite_base::{Context, Error, Result};
 use halite_comm::LAUNCHER_VARIABLES;
 use halite_output::Folder;
 
-/// The command of a run that stores no checkpoint.
-pub fn words(case: &Path, folder: &Folder, options: &[String]) -> Result<Vec<String>> {
+/// The command that runs a case into a folder.
+pub fn run_command(case: &Path, folder: &Folder, options: &[String]) -> Result<Vec<String>> {
     let program = std::env::current_exe().or_refuse("cannot find this program")?;
-    let fixed = [
-        text_of(&program)?,
-        "run",
-        text_of(case)?,
-        "--out",
-        text_of(&folder.0)?,
-        "--overwrite",
-        "--checkpoint-every",
-        "never",
-    ];
-    Ok(fixed.into_iter().map(String::from).chain(options.iter().cloned()).collect())
+    let fixed = [text_of(&program)?, "run", text_of(case)?, "--out", text_of(&folder.0)?].map(String::from);
+    Ok([&fixed, options].concat())
+}
+
+/// The same, for a run that starts afresh and stores no checkpoint.
+pub fn timed_command(case: &Path, folder: &Folder, options: &[String]) -> Result<Vec<String>> {
+    run_command(
+        case,
+        folder,
+        &[&["--overwrite", "--checkpoint-every", "never"].map(String::from), options].concat(),
+    )
 }
 
 /// Carries out a command, which may start with a launcher, and keeps what it says in `log`.
-pub fn carry_out(words: &[String], log: &Path) -> Result<()> {
+pub fn execute(words: &[String], log: &Path) -> Result<()> {
     let open = || File::create(log).and_then(|file| Ok((file.try_clone()?, file)));
     let (output, errors) = open().or_fail(format_args!("cannot write {}", log.display()))?;
     let mut command = Command::new(&words[0]);

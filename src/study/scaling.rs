@@ -15,16 +15,21 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::launch::{Cluster, Launcher};
-pub use self::plan::{Plan, Variant, Wishes};
+pub use self::plan::{Design, Plan, Variant};
 pub use self::projection::Link;
 pub use self::report::collect;
+use halite_base::text::joined;
 use halite_base::version::refuse_newer;
 use halite_base::{Context, Error, Result};
+use halite_grid::Split;
 use halite_output::Folder;
 use halite_output::disk::replace;
 
 const STUDY_NAME: &str = "study.json";
 const RUNS_NAME: &str = "runs";
+/// Of the two parts of a report, each with a table and a picture.
+const MEASURED_NAME: &str = "scaling";
+const PROJECTED_NAME: &str = "projection";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -77,6 +82,10 @@ impl Point {
         let runs = study.join(RUNS_NAME);
         (Folder(runs.join(&name)), runs.join(name + ".log"))
     }
+}
+
+fn split_name(split: &Split) -> String {
+    joined(split.grid.used(&split.parts), "x")
 }
 
 fn case_path(study: &Path, split: &str) -> PathBuf {

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use halite_base::Result;
 use halite_base::text::{SIZE_FORMS, TIME_FORMS, parse_bytes, parse_duration};
+use halite_base::{Error, Result};
 use halite_case::{Document, Overrides, Section, read_text};
+use halite_driver::fit::MAX_RANKS;
 
 const KEYS: [&str; 14] = [
     "modules",
@@ -23,17 +24,53 @@ const KEYS: [&str; 14] = [
     "memory",
 ];
 
-/// What a job asks for.
-#[derive(Clone, Debug, Default)]
+pub fn size_bytes(text: &str) -> std::result::Result<u64, String> {
+    parse_bytes(text).ok_or(format!("give {SIZE_FORMS}"))
+}
+
+pub fn duration_seconds(text: &str) -> std::result::Result<f64, String> {
+    parse_duration(text).ok_or(format!("give {TIME_FORMS}"))
+}
+
+/// Refuses a job that this program could never run.
+pub fn check_ranks(ranks: u64) -> Result<()> {
+    if ranks > MAX_RANKS {
+        return Err(Error::refused(format!("a job may have at most {MAX_RANKS} ranks; ask for fewer")));
+    }
+    if ranks > 1 && !halite_comm::HAS_MPI {
+        return Err(Error::refused(
+            "this halite was built without MPI; rebuild it with MPI, or ask for one rank",
+        ));
+    }
+    Ok(())
+}
+
+// What a job asks for, on the command line or by the site's defaults.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 pub struct Resources {
+    /// The nodes of a job [default: 1], or the most that a study may take
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub nodes: Option<u64>,
+    /// GPUs on each node, with one rank for each
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub gpus_per_node: Option<u64>,
+    /// Ranks on each node, for a job on CPUs [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..), conflicts_with = "gpus_per_node")]
     pub tasks_per_node: Option<u64>,
+    /// Cores, and so threads, for each rank
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub cpus_per_task: Option<u64>,
+    /// The time limit of each job: 30m, 12h, or Slurm's forms
+    #[arg(long = "time", value_name = "T", value_parser = duration_seconds)]
     pub seconds: Option<f64>,
+    /// The partition to queue in
+    #[arg(long, value_name = "NAME")]
     pub partition: Option<String>,
+    /// The account to charge
+    #[arg(long, value_name = "NAME")]
     pub account: Option<String>,
-    /// Of one rank or its GPU. It is checked against, not asked for.
+    /// The memory of one rank or its GPU, as in 80GB; the case is refused if it needs more. Nothing is asked of Slurm
+    #[arg(long = "memory", value_name = "SIZE", value_parser = size_bytes)]
     pub memory_bytes: Option<u64>,
 }
 

@@ -8,14 +8,13 @@ use halite_case::tables::{self, Clock, Moment, OutputKeys};
 use halite_device::cpu::Pool;
 use halite_exchange::{Connections, Halos, Plan, Window};
 use halite_grid::{Block, Boundary, Precision, Split, Z};
-use halite_model::study::{Growth, Scaling};
+use halite_model::study::{Growth, Scaling, Sizing, Workload};
 use halite_model::{Backend, Conclusion, Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
 use halite_output::Contents;
 use halite_output::summary::Results;
 use serde_json::Value;
 
-pub const MODEL: ModelEntry =
-    ModelEntry { name: "faulty", read, figures: |_| Vec::new(), workloads: |_| Vec::new() };
+pub const MODEL: ModelEntry = ModelEntry { name: "faulty", read, figures: |_| Vec::new(), workloads };
 
 /// By this step the driver has timed some batches, and the run is well under way.
 const FAILING_STEP: u64 = 20;
@@ -62,6 +61,17 @@ fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> 
         warnings: Vec::new(),
     };
     Ok(Box::new(Faulty { outline, clock, fault, rank }))
+}
+
+/// The guide's, as if one of its coefficients were off by a millionth.
+fn workloads(sizing: &Sizing) -> Vec<Workload> {
+    let mistaken = |sound: Workload| Workload {
+        group: "faulty-rate",
+        is_on_request: true,
+        case: sound.case + "\nfront.rate = 1.000001",
+        ..sound
+    };
+    (crate::front::MODEL.workloads)(sizing).into_iter().map(mistaken).collect()
 }
 
 impl Faulty {

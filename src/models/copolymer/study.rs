@@ -1,14 +1,17 @@
 //! Its pictures, its benchmarks, and how it scales.
 
+use std::f64::consts::TAU;
+
 use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, PSI, STATISTICS, STRESSES, STRUCTURE_FACTOR};
 use super::params::Params;
 use halite_domains as domains;
 use halite_grid::{AXIS_NAMES, X, Y, Z};
-use halite_model::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
+use halite_model::study::{Growth, Known, Scaling, Sizing, Steps, Twin, Workload};
 use halite_output::figure::{Curves, Figure, Image, Palette, Panel, Surface, key, number};
 
 /// A wall's wetting layer would hide the rest.
 const WETTING_CELLS: usize = 4;
+const SHEAR_RATE: f64 = 0.0005;
 
 pub fn figures(case: &toml::Value) -> Vec<Figure> {
     let (text, value) = (
@@ -87,12 +90,55 @@ pub fn scaling(params: &Params) -> Scaling {
     }
 }
 
+/// One step turns a plane wave of any height into exactly three harmonics, which the formulas and the defaults of
+/// `docs/copolymer.md` give. Their power depends on every coefficient.
+fn wave_after_one_step(side: usize, precision: &str, is_sheared: bool) -> Known {
+    let (tau, f, a, v, u, d, b) = (0.2, 0.4, 1.5, 2.3, 0.38, 0.5, 0.01);
+    let (height, cells, offset): (f64, _, _) = (0.8, side as f64, if is_sheared { 3.0 } else { 0.0 });
+    // No harmonic aliases another along x, and the wave fits the sheared box.
+    let [kx, ky, kz] = [7, 5, 3].map(|wavelength| TAU * (side / wavelength) as f64 / cells);
+    let ky = ky - kx * offset / cells;
+    let [q1, q2, q3] = [1.0, 2.0, 3.0].map(|harmonic| {
+        let [x, y, z] = [kx, ky, kz].map(|k| (harmonic * k).cos());
+        1.0 - (3.0 * (x + y + z) + 3.0 * (x * y + y * z + x * z) + 2.0 * x * y * z) / 20.0
+    });
+    let asymmetry = 1.0 - 2.0 * f;
+    let growth = q1 * (tau - a * asymmetry * asymmetry - 0.75 * u * height.powi(2) - d * q1) - b;
+    let overtones = [q2 * v * asymmetry * height / 2.0, q3 * u * height.powi(2) / 4.0];
+
+    // The flow reads each row's wave from the polynomial through five cells.
+    let power_of_row = |row: usize| {
+        let shift = if is_sheared { SHEAR_RATE * (row as f64 + 0.5 - cells / 2.0) } else { 0.0 };
+        let nodes = [-2.0, -1.0, 0.0, 1.0, 2.0];
+        let (mut real, mut imaginary) = (growth, 0.0);
+        for node in nodes {
+            let others = nodes.into_iter().filter(|&other| other != node);
+            let weight: f64 = others.map(|other| (-shift - other) / (node - other)).product();
+            real += weight * (kx * node).cos();
+            imaginary += weight * (kx * node).sin();
+        }
+        real * real + imaginary * imaginary
+    };
+    let power =
+        (0..side).map(power_of_row).sum::<f64>() / cells + overtones[0].powi(2) + overtones[1].powi(2);
+    Known {
+        set: vec![
+            "run.steps=1".into(),
+            "output.fields=['psi_std']".into(),
+            format!("copolymer.initial='{height} * cos({kx}*x + {ky}*y + {kz}*z)'"),
+            format!("copolymer.shear_offset={offset}"),
+        ],
+        results: vec![("psi_std", height * (power / 2.0).sqrt())],
+        tolerance: if precision == "f32" { 2e-6 } else { 1e-11 },
+    }
+}
+
 pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
     let workload = |group, side: usize, (precision, bytes): (&str, f64), is_sheared: bool, note: &str| {
         let side = sizing.side(side);
         let (steps, flow) = (
             sizing.steps(bytes * side.pow(3) as f64),
-            if is_sheared { "copolymer.shear_rate = 0.0005" } else { "" },
+            if is_sheared { format!("copolymer.shear_rate = {SHEAR_RATE}") } else { String::new() },
         );
         let case = format!(
             "model = 'copolymer'\nprecision = '{precision}'\ngrid.shape = {:?}\nrun.steps = {steps}\n{flow}",
@@ -101,7 +147,8 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
         let name = format!("{side}^3 {precision}{}{note}", if is_sheared { ", sheared" } else { "" });
         Workload {
             work: Some([bytes, if is_sheared { 48.0 } else { 40.0 }]),
-            ..Workload::new(group, name, case, Check::same_bits("run.steps=6"))
+            twin: Some(Twin::same_bits("run.steps=6")),
+            ..Workload::new(group, name, case, wave_after_one_step(side, precision, is_sheared))
         }
     };
     let (side, double, single) = (if sizing.is_on_gpu { 512 } else { 256 }, ("f64", 16.0), ("f32", 8.0));

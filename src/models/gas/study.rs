@@ -1,9 +1,11 @@
 //! Its pictures, its benchmarks, and how it scales.
 
+use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
+
 use super::outputs::FIELDS;
 use super::params::Params;
 use halite_grid::{X, Y};
-use halite_model::study::{Check, Growth, Scaling, Sizing, Workload};
+use halite_model::study::{Growth, Known, Scaling, Sizing, Workload};
 use halite_output::figure::{Curves, Figure, Image, Palette, Panel};
 
 /// Of a square duct at δ = 10, on a fine grid.
@@ -49,6 +51,12 @@ pub fn scaling(params: &Params) -> Scaling {
     }
 }
 
+/// Without collisions, the flow rate of a square duct has a closed form.
+fn free_molecular(tolerance: f64) -> Known {
+    let flow_rate = FRAC_2_SQRT_PI * (SQRT_2.ln_1p() - (SQRT_2 - 1.0) / 3.0);
+    Known { set: vec!["gas.delta=0".into()], results: vec![("flow_rate", flow_rate)], tolerance }
+}
+
 pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
     let (side, speeds) = if sizing.is_on_gpu {
         (sizing.side(256), sizing.side(128))
@@ -61,12 +69,12 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
             4 * sizing.side(32)
         );
         // The errors of the lattice and of the speeds.
-        let check = Check::Known {
-            result: "flow_rate",
-            value: FLOW_RATE,
-            tolerance: 10.0 / side.pow(2) as f64 + 0.5 / speeds.pow(2) as f64 + 1e-4,
-        };
-        Workload::new("gas", format!("{}^2 nodes, {speeds} speeds, {solver}", side + 1), case, check)
+        let tolerance = 10.0 / side.pow(2) as f64 + 0.5 / speeds.pow(2) as f64 + 1e-4;
+        let dense = Known { set: Vec::new(), results: vec![("flow_rate", FLOW_RATE)], tolerance };
+        let mut workload =
+            Workload::new("gas", format!("{}^2 nodes, {speeds} speeds, {solver}", side + 1), case, dense);
+        workload.known.push(free_molecular(tolerance));
+        workload
     };
     ["source", "accelerated"].map(workload).into()
 }

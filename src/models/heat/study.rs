@@ -3,7 +3,7 @@
 use super::outputs::{MATERIAL, PROBES, REPORT, TEMPERATURE};
 use super::params::{Method, Params};
 use halite_grid::{X, Y, Z};
-use halite_model::study::{Check, Growth, Scaling, Sizing, Steps, Workload};
+use halite_model::study::{Growth, Known, Scaling, Sizing, Steps, Twin, Workload};
 use halite_output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};
 
 const HEATED: &str = "model = 'heat'\ngrid.size = 1\nheat = { material = [{ conductivity = 1, source = 1 }], boundary = [{ temperature = 0 }] }";
@@ -80,9 +80,48 @@ pub fn scaling(params: &Params) -> Scaling {
     }
 }
 
+/// Jacobi sweeps spread a spike as a random walk does, so what is left at its node is the chance that the walk
+/// returns there. `load` is q/k. The sweeps are too few to reach a surface from `node`.
+fn spike(spacing: [f64; 2], node: usize, height: f64, load: f64) -> Known {
+    // A pass of eight sweeps and two more, where there is room.
+    let half = ((node - 1) / 2).min(5) as i32;
+    let links = spacing.map(|length| length.powi(-2));
+    let diagonal = 2.0 * (links[0] + links[1]);
+    let factorial = |count: i32| (1..=count).map(f64::from).product::<f64>();
+    let there_and_back = |link: f64, count: i32| (link / diagonal).powi(2 * count) / factorial(count).powi(2);
+    let walks = (0..=half)
+        .map(|along_x| there_and_back(links[0], along_x) * there_and_back(links[1], half - along_x));
+    let left = height * factorial(2 * half) * walks.sum::<f64>();
+    let [dx, dy] = spacing;
+    Known {
+        set: vec![
+            format!("run.max_iterations={}", 2 * half),
+            format!("heat.initial='{height} * (abs(x/{dx} - {node}) < 0.5) * (abs(y/{dy} - {node}) < 0.5)'"),
+        ],
+        results: vec![("temperature_max", left + f64::from(2 * half) * load / diagonal)],
+        tolerance: 1e-11,
+    }
+}
+
+/// If heat leaves the fin only through the faces that look along x, into air that is as much warmer as the
+/// metal there, its temperature is linear in x, which the scheme gives exactly.
+fn linear_fin() -> Known {
+    let (flux, film, conductivity, length) = (40_000.0, 80.0, 166.0, 0.040);
+    let slope = flux / conductivity;
+    let air = format!(
+        "{{ normal = '+x', heat_transfer_coefficient = {film}, ambient = '{slope} * ({length} - x) - {}' }}",
+        flux / film
+    );
+    Known {
+        set: vec![format!("heat.boundary.0={air}")],
+        results: vec![("temperature_max", slope * length)],
+        tolerance: 1e-6,
+    }
+}
+
 pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
     let sweeps =
-        |group, (body, shape): (&str, [usize; 2]), (kernel, block): (&str, usize), step_bytes: f64| {
+        |group, (body, shape): (&str, [usize; 2]), (kernel, block): (&str, usize), step_bytes: f64, known| {
             let keys = format!(
                 "solver = 'jacobi', stop = 'none', kernel = '{kernel}', block = {block}, max_iterations = {}",
                 sizing.steps(step_bytes)
@@ -94,15 +133,22 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
                 if group == "heat" { String::new() } else { format!(", {kernel}, block {block}") }
             );
             let shorter = "run.max_iterations=9";
-            let check = if kernel.starts_with("dense") {
-                Check::Twin { shorter, result: "temperature_mean", tolerance: 1e-12 }
+            let twin = if kernel.starts_with("dense") {
+                Twin { shorter, result: "temperature_mean", tolerance: 1e-12 }
             } else {
-                Check::same_bits(shorter)
+                Twin::same_bits(shorter)
             };
-            Workload::new(group, name, format!("{body}\ngrid.shape = {shape:?}\nrun = {{ {keys} }}"), check)
+            let case = format!("{body}\ngrid.shape = {shape:?}\nrun = {{ {keys} }}");
+            Workload {
+                is_on_request: group != "heat",
+                twin: Some(twin),
+                ..Workload::new(group, name, case, known)
+            }
         };
     let square = |group, side: usize, kernel, cost: f64| {
-        sweeps(group, (HEATED, [side; 2]), kernel, cost * side.pow(2) as f64)
+        let spacing = 1.0 / side as f64;
+        let known = spike([spacing; 2], side / 2, 50.0 * spacing * spacing, 1.0);
+        sweeps(group, (HEATED, [side; 2]), kernel, cost * side.pow(2) as f64, known)
     };
     let (side, large) = if sizing.is_on_gpu {
         (sizing.side(256), sizing.side(8192))
@@ -110,11 +156,13 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
         (sizing.side(128), sizing.side(4096))
     };
     // The scheme errs by about 1.4 h², and an odd side has no node in the middle.
-    let peak =
-        Check::Known { result: "temperature_max", value: CUBE_PEAK, tolerance: 4.0 / side.pow(2) as f64 };
+    let peak = Known {
+        set: Vec::new(),
+        results: vec![("temperature_max", CUBE_PEAK)],
+        tolerance: 4.0 / side.pow(2) as f64,
+    };
     let fin = [5, 2].map(|parts| parts * sizing.side(400));
-    let as_converged =
-        Check::Twin { shorter: "run.tolerance=1e-8", result: "temperature_max", tolerance: 1e-7 };
+    let as_converged = Twin { shorter: "run.tolerance=1e-8", result: "temperature_max", tolerance: 1e-7 };
     let mut all = vec![
         square("heat", large, ("auto", 256), if sizing.is_on_gpu { 2.0 } else { 16.0 }),
         Workload::new(
@@ -123,12 +171,15 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
             format!("{HEATED}\ngrid.shape = {:?}", [side; 3]),
             peak,
         ),
-        Workload::new(
-            "heat",
-            format!("multigrid, fin {}x{}", fin[0], fin[1]),
-            format!("{FIN}\ngrid.shape = {fin:?}"),
-            as_converged,
-        ),
+        Workload {
+            twin: Some(as_converged),
+            ..Workload::new(
+                "heat",
+                format!("multigrid, fin {}x{}", fin[0], fin[1]),
+                format!("{FIN}\ngrid.shape = {fin:?}"),
+                linear_fin(),
+            )
+        },
     ];
     // Only a GPU has the stencil layouts, and `plain` gets its best block.
     let layouts = [
@@ -155,6 +206,8 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
             (FIN, fin),
             (kernel, 64),
             if kernel == "auto" { 200.0 * nodes } else { 8.0 * nodes * nodes },
+            // In the middle of the fin's base, and far hotter than its surfaces get.
+            spike([0.040 / fin[0] as f64, 0.012 / fin[1] as f64], fin[0] / 10, 1e5, 0.0),
         )
     });
     all.into_iter().chain(dense).collect()

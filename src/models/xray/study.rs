@@ -3,11 +3,12 @@
 use std::f64::consts::TAU;
 
 use halite_grid::{X, Y};
-use halite_model::study::{Check, Growth, Scaling, Sizing, Workload};
+use halite_model::study::{Growth, Known, Scaling, Sizing, Workload};
 use halite_output::figure::{Curves, Figure, Image, Palette, Panel, Theory, key, number};
 
 /// The benchmarks' beam and material, in nm, from PaXPro's example of a sphere.
 const WAVELENGTH: f64 = 0.1569;
+const WAVENUMBER: f64 = TAU / WAVELENGTH;
 const SPACING: f64 = 3.0;
 const DELTA: f64 = 8.9e-6;
 const BETA: f64 = 7e-7;
@@ -98,14 +99,58 @@ pub fn scaling() -> Scaling {
     }
 }
 
-/// What straight rays lose in the part of a sphere that lies within `depth`.
-fn absorbed_power(radius: f64, depth: f64) -> f64 {
-    const RINGS: u32 = 10_000;
-    let (width, attenuation) = (radius / f64::from(RINGS), 2.0 * BETA * TAU / WAVELENGTH);
-    let ring = |at: f64| {
-        -TAU * at * width * (-attenuation * depth.min(2.0 * (radius * radius - at * at).sqrt())).exp_m1()
-    };
-    (0..RINGS).map(|n| ring((f64::from(n) + 0.5) * width)).sum()
+/// What straight rays lose and scatter in the part of a sphere that lies within `depth` (van de Hulst 1957).
+fn straight_rays(radius: f64, depth: f64) -> Known {
+    const RINGS: u32 = 1000;
+    let (width, mut absorbed, mut scattered) = (radius / f64::from(RINGS), 0.0, 0.0);
+    for at in (0..RINGS).map(|ring| (f64::from(ring) + 0.5) * width) {
+        let path = WAVENUMBER * depth.min(2.0 * (radius * radius - at * at).sqrt());
+        let (area, amplitude) = (TAU * at * width, (-BETA * path).exp());
+        absorbed += area * (1.0 - amplitude * amplitude);
+        scattered += area * (1.0 + amplitude * amplitude - 2.0 * amplitude * (DELTA * path).cos());
+    }
+    Known {
+        set: Vec::new(),
+        results: vec![("absorbed_power", absorbed), ("scattered_power", scattered)],
+        // Refraction and the samples at the rim move them by less than this.
+        tolerance: 0.01f64.max((SPACING / radius).powi(2) * 2.0),
+    }
+}
+
+/// Those powers hardly depend on diffraction, which this does: one sample's light spreads through a clear slab,
+/// and a speck in the last slice absorbs what is left on the axis. That is a sum over the window's plane waves.
+fn point_source(side: usize, precision: &str) -> Known {
+    const SLICES: f64 = 32.0;
+    const SPECK_BETA: f64 = 0.01;
+    let distance = (SLICES - 0.5) * SPACING;
+    let (mut real, mut imaginary) = (0.0, 0.0);
+    for mode in 0..side {
+        let q = TAU * mode.min(side - mode) as f64 / (side as f64 * SPACING);
+        let phase = distance * q * q / (2.0 * WAVENUMBER);
+        real += phase.cos() / side as f64;
+        imaginary += phase.sin() / side as f64;
+    }
+    // The sums along x and y are alike.
+    let on_axis = real.hypot(imaginary).powi(4);
+    let absorbed = on_axis * -(-2.0 * WAVENUMBER * SPECK_BETA * SPACING).exp_m1();
+    let (half, width) = (SPACING / 2.0, side as f64 * SPACING);
+    let slab = format!(
+        "{{ box = {{ lower = [0, 0, 0], upper = [{width}, {width}, {}] }}, delta = {DELTA}, beta = 0 }}",
+        distance - half
+    );
+    let speck = format!(
+        "{{ sphere = {{ center = [{half}, {half}, {distance}], radius = {half} }}, delta = 0, beta = {SPECK_BETA} }}"
+    );
+    Known {
+        set: vec![
+            format!("grid.shape.2={SLICES}"),
+            "grid.origin=[0, 0, 0]".into(),
+            format!("xray.source={{ kind = 'custom', amplitude = '(x < {SPACING}) * (y < {SPACING})' }}"),
+            format!("xray.object=[{slab}, {speck}]"),
+        ],
+        results: vec![("transmission", 1.0 - absorbed)],
+        tolerance: if precision == "f32" { 2e-4 } else { 1e-10 },
+    }
 }
 
 fn sphere(
@@ -120,15 +165,10 @@ fn sphere(
          xray = {{ wavelength = {WAVELENGTH}, object = [{{ sphere.radius = {radius}, delta = {DELTA}, beta = {BETA} }}] }}",
         [side, side, slices]
     );
-    // Refraction and the samples at the rim move it by less than this.
-    let tolerance = 0.01f64.max((SPACING / radius).powi(2) * 2.0);
-    let check = Check::Known {
-        result: "absorbed_power",
-        value: absorbed_power(radius, slices as f64 * SPACING),
-        tolerance,
-    };
     let work = [if precision == "f32" { 16.0 } else { 32.0 }, 20.0 * (side as f64).log2() + 18.0];
-    Workload { work: Some(work), ..Workload::new(group, name, case, check) }
+    let mut workload = Workload::new(group, name, case, straight_rays(radius, slices as f64 * SPACING));
+    workload.known.push(point_source(side, precision));
+    Workload { work: Some(work), ..workload }
 }
 
 pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
@@ -157,6 +197,7 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
                 [radius + 1, radius].map(|side| {
                     let name = format!("r = {radius} nm on {side}^2");
                     Workload {
+                        is_on_request: true,
                         passes: Some(passes),
                         ..sphere(group, name, [side, radius * 7 / 10], radius as f64, "f64")
                     }

@@ -3,14 +3,14 @@
 use std::array::from_fn;
 
 use ndarray::{Array3, Ix3};
-use rayon::prelude::*;
 
 use crate::axis::Axis;
-use crate::canvas::{Color, PAPER, Spot};
+use crate::canvas::{Color, PAPER, Pixel};
 use crate::chart::{Chart, Content, SCENE_SIDE, Scene};
 use crate::palette::shaded;
-use crate::store::{Places, Store};
+use crate::store::{Indices, Store};
 use halite_base::Result;
+use halite_device::cpu::Pool;
 use halite_grid::{AXIS_NAMES, X, Y, Z};
 use halite_output::figure::Surface;
 
@@ -81,7 +81,7 @@ impl Volume {
         }
     }
 
-    fn scene(&self, start: [usize; 3]) -> Scene {
+    fn scene(&self, pool: &Pool, start: [usize; 3]) -> Scene {
         let reach = [0, 1].map(|n| (0..3).map(|axis| BASIS[n][axis].abs() * self.size[axis]).sum::<f64>());
         let (half, cells_per_pixel) =
             (SCENE_SIDE as f64 / 2.0, reach[0].max(reach[1]) / (0.9 * SCENE_SIDE as f64));
@@ -90,7 +90,7 @@ impl Volume {
                 .map(|pixels| pixels * cells_per_pixel);
             self.look(from_fn(|axis| self.size[axis] / 2.0 + right * BASIS[0][axis] + up * BASIS[1][axis]))
         };
-        let spot = |shares: Vector| -> Spot {
+        let spot = |shares: Vector| -> Pixel {
             let point = from_fn(|axis| (shares[axis] - 0.5) * self.size[axis] / cells_per_pixel);
             [(half + dot(point, BASIS[0])) as f32, (half - dot(point, BASIS[1])) as f32]
         };
@@ -100,7 +100,7 @@ impl Volume {
                 spot(from_fn(|axis| [end, (n % 2) as f64, (n / 2 % 2) as f64][(axis + 3 - n / 4) % 3]))
             })
         };
-        let label = |(axis, middle, [right, down]): (usize, Vector, Spot)| {
+        let label = |(axis, middle, [right, down]): (usize, Vector, Pixel)| {
             let [x, y] = spot(middle);
             (
                 [x + right, y + down],
@@ -114,7 +114,7 @@ impl Volume {
         };
         Scene {
             side: SCENE_SIDE,
-            pixels: (0..SCENE_SIDE * SCENE_SIDE).into_par_iter().map(pixel).collect(),
+            pixels: pool.map(SCENE_SIDE * SCENE_SIDE, SCENE_SIDE, pixel),
             edges: (0..12).filter(|n| n % 4 > 0).map(edge).collect(),
             labels: [
                 (X, [0.5, 0.0, 1.0], [-30.0, 22.0]),
@@ -132,23 +132,19 @@ pub fn chart(store: Store<'_>, declared: &Surface) -> Option<Result<Chart>> {
     let lengths = [data.length("x")?, data.length("y")?, data.length("z")?];
     let start: [usize; 3] = from_fn(|axis| declared.margins[axis].min(lengths[axis] / 4));
     let size: [usize; 3] = from_fn(|axis| (lengths[axis] - 2 * start[axis]).min(MOST_CELLS));
-    Some(data.read(&[X, Y, Z].map(|axis| (AXIS_NAMES[axis], Places::range(start[axis], size[axis])))).map(
-        |values| {
-            let values = values
-                .into_dimensionality::<Ix3>()
-                .expect("three axes were read")
-                .mapv(|value| declared.sign * (value - declared.threshold));
-            let side = if declared.sign < 0.0 { "below" } else { "above" };
-            Chart {
-                title: data.title(&AXIS_NAMES, None).replacen(
-                    &data.long_name(),
-                    &format!("{} {side} {}", data.name, declared.threshold),
-                    1,
-                ),
-                axes: [Axis::new("", false), Axis::new("", false)],
-                content: Content::Scene(Volume { values, size: size.map(|cells| cells as f64) }.scene(start)),
-                is_true_to_shape: false,
-            }
-        },
-    ))
+    let corner =
+        data.read(&[X, Y, Z].map(|axis| (AXIS_NAMES[axis], Indices::range(start[axis], size[axis]))));
+    Some(corner.map(|values| {
+        let values = values.into_dimensionality::<Ix3>().expect("three axes were read");
+        let values = values.mapv(|value| declared.sign * (value - declared.threshold));
+        let volume = Volume { values, size: size.map(|cells| cells as f64) };
+        let side = if declared.sign < 0.0 { "below" } else { "above" };
+        let subject = format!("{} {side} {}", data.name, declared.threshold);
+        Chart {
+            title: data.title(&AXIS_NAMES, None).replacen(&data.long_name(), &subject, 1),
+            axes: [Axis::new("", false), Axis::new("", false)],
+            content: Content::Scene(volume.scene(store.pool, start)),
+            is_true_to_shape: false,
+        }
+    }))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::axis::Axis;
 use crate::chart::{Chart, Curve, Stroke};
-use crate::store::{Places, Store, Variable};
+use crate::store::{Indices, Store, Variable};
 use halite_base::Result;
 use halite_base::text::{counted, rounded};
 use halite_grid::{AXIS_NAMES, X, Y, Z};
@@ -27,7 +27,7 @@ fn first_row(times: &Variable<'_>, axis: &str, rows: usize, time: f64) -> Result
     let (mut low, mut high) = (0, rows);
     while low < high {
         let middle = low.midpoint(high);
-        if times.list(axis, Places::range(middle, 1))?[0] < time { low = middle + 1 } else { high = middle }
+        if times.list(axis, Indices::range(middle, 1))?[0] < time { low = middle + 1 } else { high = middle }
     }
     Ok(low)
 }
@@ -41,14 +41,14 @@ pub fn chart(store: Store<'_>, names: [Name; 3]) -> Option<Result<Chart>> {
     let sides = AXIS_NAMES.map(|name| store.variable(name));
     let draw = || {
         let shown =
-            entries.list("series_time", Places::range(count.saturating_sub(ENTRIES), count.min(ENTRIES)))?;
+            entries.list("series_time", Indices::range(count.saturating_sub(ENTRIES), count.min(ENTRIES)))?;
         // From the last entry back.
         let (mut found, mut end) = (Vec::<Vec<Detection>>::new(), rows);
         for &time in shown.iter().rev() {
             let start = first_row(&times, axis, end, time)?;
-            let places = Places::range(start, (std::mem::replace(&mut end, start) - start).min(MOST_ROWS));
+            let places = Indices::range(start, (std::mem::replace(&mut end, start) - start).min(MOST_ROWS));
             if places.count > 0 {
-                let centers = centers.read(&[(axis, places), ("axis", Places::range(0, dimensions))])?;
+                let centers = centers.read(&[(axis, places), ("axis", Indices::range(0, dimensions))])?;
                 let tracked = tracks
                     .list(axis, places)?
                     .into_iter()

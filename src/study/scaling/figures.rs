@@ -1,4 +1,4 @@
-//! From the summaries of a study's runs to its figures, its fits and its doubts.
+//! From the summaries of a study's runs to its figures, its fits and its warnings.
 
 use std::collections::BTreeSet;
 use std::path::Path;

@@ -32,7 +32,7 @@ impl Cluster {
     /// The fewest nodes that hold the ranks, and no more of each than they fill.
     fn resources_for(&self, ranks: usize, plan: &Plan) -> Result<Resources> {
         let Resources { nodes, gpus_per_node, tasks_per_node, cpus_per_task, .. } = self.resources;
-        let (ranks, most) = (ranks as u64, plan.wishes.ranks.last().map_or(1, |&most| most as u64));
+        let (ranks, most) = (ranks as u64, plan.design.ranks.last().map_or(1, |&most| most as u64));
         let per_node =
             gpus_per_node.or(tasks_per_node).unwrap_or(nodes.map_or(1, |nodes| most.div_ceil(nodes)));
         let needed = ranks.div_ceil(per_node);
@@ -41,7 +41,7 @@ impl Cluster {
                 "{ranks} ranks take {needed} nodes, but --nodes is {nodes}; change one"
             )));
         }
-        let threads = plan.wishes.variants.iter().filter_map(|variant| variant.threads).max();
+        let threads = plan.design.variants.iter().filter_map(|variant| variant.threads).max();
         Ok(Resources {
             nodes: Some(needed),
             gpus_per_node: gpus_per_node.map(|_| ranks.div_ceil(needed)),
@@ -55,17 +55,16 @@ impl Cluster {
     fn launch(&self, point: &Point, plan: &Plan) -> Result<Vec<String>> {
         let words = match self.launcher {
             Launcher::Mpirun if !halite_comm::HAS_MPI => return Ok(Vec::new()),
-            // Open MPI would bind all of a rank's threads to one core.
-            Launcher::Mpirun
-                if point.variant.threads != Some(1)
-                    && !self
-                        .launcher_arguments
-                        .iter()
-                        .any(|word| word.contains("bind") || word.contains("map-by")) =>
-            {
-                ["mpirun", "--bind-to", "none", "-n", &point.ranks.to_string()].map(String::from).into()
+            Launcher::Mpirun => {
+                // Open MPI would bind all of a rank's threads to one core.
+                let is_placed = self
+                    .launcher_arguments
+                    .iter()
+                    .any(|word| word.contains("bind") || word.contains("map-by"));
+                let unbind =
+                    if point.variant.threads == Some(1) || is_placed { "" } else { "--bind-to none" };
+                format!("mpirun {unbind} -n {}", point.ranks).split_whitespace().map(String::from).collect()
             }
-            Launcher::Mpirun => vec!["mpirun".into(), "-n".into(), point.ranks.to_string()],
             Launcher::Srun | Launcher::Slurm => {
                 let mut words = slurm::srun(&self.resources_for(point.ranks, plan)?, &self.site);
                 words.push(format!("--ntasks={}", point.ranks));
@@ -79,7 +78,7 @@ impl Cluster {
 
 impl Plan {
     fn command(&self, cluster: &Cluster, folder: &Path, point: &Point, repeat: usize) -> Result<Vec<String>> {
-        let mut options = self.wishes.options.clone();
+        let mut options = self.design.options.clone();
         options.extend([
             format!("--warmup={}", self.study.warmup),
             format!("--split={}", point.split),
@@ -87,22 +86,17 @@ impl Plan {
         ]);
         options.extend(point.variant.threads.map(|threads| format!("--threads={threads}")));
         options.extend((!point.variant.overlap).then(|| "--no-overlap".into()));
-        let run = runs::words(&case_path(folder, &point.split), &point.place(folder, repeat).0, &options)?;
+        let run =
+            runs::timed_command(&case_path(folder, &point.split), &point.place(folder, repeat).0, &options)?;
         Ok([cluster.launch(point, self)?, run].concat())
     }
 
     /// Finds now what would otherwise be refused after hours in the queue, and places the points on nodes.
     pub fn fit_to(&mut self, cluster: &Cluster) -> Result<()> {
-        if self.wishes.ranks.last() > Some(&1) && !halite_comm::HAS_MPI {
-            return Err(Error::refused(
-                "this halite was built without MPI; rebuild it with MPI, or give --project alone",
-            ));
-        }
-        for (case, split) in self.sized.values() {
-            cluster
-                .resources
-                .memory_bytes
-                .map_or(Ok(()), |memory| fit::check(&*case.model, split, memory, "--memory"))?;
+        if let Some(memory) = cluster.resources.memory_bytes {
+            self.sized
+                .values()
+                .try_for_each(|(case, split)| fit::check(&*case.model, split, memory, "--memory"))?;
         }
         let Resources { nodes, gpus_per_node, tasks_per_node, .. } = cluster.resources;
         if cluster.launcher == Launcher::Slurm
@@ -145,7 +139,7 @@ impl Plan {
             if repeat > 0 && outcome(0).is_err() {
                 continue;
             }
-            runs::carry_out(&self.command(cluster, folder, point, repeat)?, &point.place(folder, repeat).1)?;
+            runs::execute(&self.command(cluster, folder, point, repeat)?, &point.place(folder, repeat).1)?;
             let seconds =
                 outcome(repeat).ok().and_then(|summary| summary["performance"]["solve_seconds"].as_f64());
             let said = seconds.map_or("failed".into(), |seconds| format!("{seconds:.3} s"));
@@ -177,7 +171,7 @@ impl Plan {
             let script = request.plain_script(steps.collect::<Result<_>>()?)?;
             Ok((name, script))
         };
-        self.wishes.ranks.iter().map(job).collect()
+        self.design.ranks.iter().map(job).collect()
     }
 
     /// Gives the jobs' ids.
@@ -193,6 +187,6 @@ impl Plan {
             replace(&folder.join(RUNS_NAME).join(format!("job-{ranks}.sbatch")), script)?;
             slurm::submit(script)
         };
-        self.wishes.ranks.iter().zip(&jobs).map(submit).collect()
+        self.design.ranks.iter().zip(&jobs).map(submit).collect()
     }
 }

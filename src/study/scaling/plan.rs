@@ -5,13 +5,16 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Point, RUNS_NAME, Study, case_path, cases, check_folder};
-use halite_base::text::{counted, joined};
+use super::{
+    MEASURED_NAME, Mode, PROJECTED_NAME, Point, RUNS_NAME, Study, case_path, cases, check_folder, split_name,
+};
+use halite_base::text::counted;
 use halite_base::version::FORMAT_VERSION;
 use halite_base::{Context, Error, Result};
 use halite_driver::{Case, fit};
 use halite_grid::Split;
 use halite_output::disk::replace;
+use halite_output::report_files;
 
 /// Rough updates a second, on a core and on a GPU, from which the default steps follow.
 const NOMINAL_RATES: [f64; 2] = [3e8, 1e11];
@@ -26,7 +29,8 @@ pub struct Variant {
     pub overlap: bool,
 }
 
-pub struct Wishes {
+/// What the user asks of a study.
+pub struct Design {
     pub mode: Mode,
     pub ranks: Vec<usize>,
     /// For some of the counts.
@@ -43,7 +47,7 @@ pub struct Wishes {
 
 pub struct Plan {
     pub(super) study: Study,
-    pub(super) wishes: Wishes,
+    pub(super) design: Design,
     /// As it is timed, before it grows.
     pub(super) case: Case,
     /// By the text of their splits.
@@ -51,50 +55,42 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(case: &Case, case_name: String, mut wishes: Wishes) -> Result<Self> {
-        wishes.ranks.extend(
-            wishes
-                .splits
-                .iter()
-                .map(|parts| parts.iter().fold(1usize, |ranks, &part| ranks.saturating_mul(part))),
-        );
-        wishes.ranks.sort_unstable();
-        wishes.ranks.dedup();
-        if wishes.ranks.last().is_some_and(|&ranks| ranks as u64 > fit::MAX_RANKS) {
-            return Err(Error::refused(format!(
-                "a job may have at most {} ranks; ask for fewer",
-                fit::MAX_RANKS
-            )));
-        }
-        if wishes.ranks.len() * wishes.variants.len() * wishes.repeats > MOST_RUNS {
+    pub fn new(case: &Case, case_name: String, mut design: Design) -> Result<Self> {
+        design
+            .ranks
+            .extend(design.splits.iter().map(|parts| parts.iter().copied().fold(1, usize::saturating_mul)));
+        design.ranks.sort_unstable();
+        design.ranks.dedup();
+        crate::check_ranks(design.ranks.last().map_or(1, |&most| most as u64))?;
+        if design.ranks.len() * design.variants.len() * design.repeats > MOST_RUNS {
             return Err(Error::refused(format!(
                 "a study may have at most {MOST_RUNS} runs; shorten its lists or --repeats"
             )));
         }
         let (scaling, mut warnings) = (case.model.scaling(), Vec::new());
-        let steps = wishes.steps.unwrap_or_else(|| usual_steps(case, &wishes));
-        let warmup = if scaling.steps.is_some() { wishes.warmup.unwrap_or(steps.div_ceil(10)) } else { 0 };
-        if scaling.steps.is_none() && wishes.steps.or(wishes.warmup).is_some() {
+        let steps = design.steps.unwrap_or_else(|| usual_steps(case, &design));
+        let warmup = if scaling.steps.is_some() { design.warmup.unwrap_or(steps.div_ceil(10)) } else { 0 };
+        if scaling.steps.is_none() && design.steps.or(design.warmup).is_some() {
             warnings.push(
                 "this case is timed whole, as its steps differ; --steps and --warmup have no effect".into(),
             );
         }
-        let imbalance = scaling.imbalance.filter(|_| wishes.mode == Mode::Weak);
+        let imbalance = scaling.imbalance.filter(|_| design.mode == Mode::Weak);
         warnings.extend(imbalance.map(|cause| format!("the work of a rank cannot be kept equal: {cause}")));
 
         let case = cases::timed(case, steps.saturating_add(warmup))?;
         let (mut sized, mut points) = (BTreeMap::new(), Vec::new());
-        for &ranks in &wishes.ranks {
-            let (case, split) = wishes.size(&case, ranks)?;
+        for &ranks in &design.ranks {
+            let (case, split) = design.size(&case, ranks)?;
             // A file has one shape, so the first growth shows whether it is in the way.
-            if wishes.mode == Mode::Weak
+            if design.mode == Mode::Weak
                 && !case.model.inputs().is_empty()
                 && points.iter().all(|point: &Point| point.ranks == 1)
             {
                 cases::check_files(&case).map_err(cannot_grow(ranks))?;
             }
             let (name, cells) = (split_name(&split), case.model.outline().contents.grid.case_cells().cells());
-            points.extend(wishes.variants.iter().map(|variant| Point {
+            points.extend(design.variants.iter().map(|variant| Point {
                 ranks,
                 variant: variant.clone(),
                 split: name.clone(),
@@ -103,7 +99,7 @@ impl Plan {
             }));
             sized.insert(name, (case, split));
         }
-        let Wishes { mode, repeats, efficiency, .. } = wishes;
+        let Design { mode, repeats, efficiency, .. } = design;
         let has_same_bits = scaling.has_same_bits && mode == Mode::Strong;
         let study = Study {
             format_version: FORMAT_VERSION,
@@ -118,26 +114,26 @@ impl Plan {
             points,
             projection: None,
         };
-        Ok(Self { study, wishes, case, sized })
+        Ok(Self { study, design, case, sized })
     }
 
     /// Writes the study and its cases, in place of any earlier one.
     pub(super) fn store(&self, folder: &Path, overwrite: bool) -> Result<()> {
         check_folder(folder, overwrite)?;
-        super::report::remove(folder)?;
+        report_files::remove(folder)?;
         let runs = folder.join(RUNS_NAME);
         let renew = || {
-            if runs.exists() { std::fs::remove_dir_all(&runs) } else { Ok(()) }
-                .and_then(|()| std::fs::create_dir_all(&runs))
+            let tables = [MEASURED_NAME, PROJECTED_NAME].map(|name| folder.join(format!("{name}.csv")));
+            tables.iter().filter(|table| table.exists()).try_for_each(std::fs::remove_file)?;
+            if runs.exists() {
+                std::fs::remove_dir_all(&runs)?;
+            }
+            std::fs::create_dir_all(&runs)
         };
         renew().or_refuse(format_args!("cannot write in {}; choose another --out", folder.display()))?;
         self.study.write(folder)?;
         self.sized.iter().try_for_each(|(split, (case, _))| replace(&case_path(folder, split), &case.text))
     }
-}
-
-pub(super) fn split_name(split: &Split) -> String {
-    joined(split.grid.used(&split.parts), "x")
 }
 
 fn cannot_grow(ranks: usize) -> impl Fn(Error) -> Error {
@@ -147,24 +143,18 @@ fn cannot_grow(ranks: usize) -> impl Fn(Error) -> Error {
 }
 
 /// Enough for some seconds on the fewest ranks, and for a second on the most if that takes under ten.
-fn usual_steps(case: &Case, wishes: &Wishes) -> u64 {
-    let [fewest, most] = [wishes.ranks.first(), wishes.ranks.last()]
-        .map(|ranks| *ranks.filter(|_| wishes.mode == Mode::Strong).unwrap_or(&1) as f64);
+fn usual_steps(case: &Case, design: &Design) -> u64 {
+    let [fewest, most] = [design.ranks.first(), design.ranks.last()]
+        .map(|ranks| *ranks.filter(|_| design.mode == Mode::Strong).unwrap_or(&1) as f64);
     // A step of a small lattice takes as long as its launch.
-    let cells = (case.model.outline().contents.grid.cells() as f64 / fewest).max(if wishes.expects_gpus {
-        2e6
-    } else {
-        1e4
-    });
+    let least_cells = if design.expects_gpus { 2e6 } else { 1e4 };
+    let cells = (case.model.outline().contents.grid.cells() as f64 / fewest).max(least_cells);
     let passes = case.model.scaling().steps.map_or(1.0, |steps| steps.passes);
-    ((most / fewest).clamp(2.0, 10.0) * NOMINAL_RATES[usize::from(wishes.expects_gpus)]
-        / (cells * passes)
-        / 10.0)
-        .ceil() as u64
-        * 10
+    let updates = (most / fewest).clamp(2.0, 10.0) * NOMINAL_RATES[usize::from(design.expects_gpus)];
+    (updates / (cells * passes) / 10.0).ceil() as u64 * 10
 }
 
-impl Wishes {
+impl Design {
     /// The case and its split on this many ranks.
     pub(super) fn size(&self, case: &Case, ranks: usize) -> Result<(Case, Split)> {
         let mut given = self.splits.iter().filter(|parts| parts.iter().product::<usize>() == ranks);

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::split_name;
-use super::{Plan, cases};
+use super::{Plan, cases, split_name};
 use halite_base::text::{counted, joined};
 use halite_base::{Error, Result};
 use halite_case::tables::MAX_STEPS;
@@ -69,7 +68,7 @@ impl Link {
 impl Plan {
     pub fn check_projectable(&self) -> Result<u32> {
         self.case.model.scaling().reductions.ok_or_else(|| {
-            Error::refused("--project models steps that exchange halos: copolymer, sediment, and heat by sweeps or explicit steps; measure this case instead")
+            Error::refused("--project models steps that only exchange halos with neighbors, and this case takes others; measure this case instead")
         })
     }
 
@@ -78,7 +77,7 @@ impl Plan {
         let endless = cases::timed(&self.case, MAX_STEPS >> 12)?;
         let counts: BTreeSet<usize> = (0..=MOST_RANKS.ilog2())
             .map(|power| 1 << power)
-            .chain(self.wishes.ranks.iter().copied())
+            .chain(self.design.ranks.iter().copied())
             .collect();
         let (mut rows, mut gaps) = (Vec::<Row>::new(), Vec::new());
         for ranks in counts {
@@ -107,8 +106,8 @@ impl Plan {
     }
 
     fn project_one(&self, machine: &Machine, case: &Case, link: Link, ranks: usize) -> Result<Row> {
-        let ((case, split), reductions) = (self.wishes.size(case, ranks)?, self.check_projectable()?);
-        let halos = HaloOptions { route: None, overlap: self.wishes.variants[0].overlap };
+        let ((case, split), reductions) = (self.design.size(case, ranks)?, self.check_projectable()?);
+        let halos = HaloOptions { route: None, overlap: self.design.variants[0].overlap };
         // The first rank has the most cells and any seam, and the middle one the most neighbors.
         let candidates = BTreeSet::from([0, split.rank_at(split.parts.map(|parts| parts / 2))]);
         let timings: Vec<_> = candidates

@@ -4,26 +4,14 @@ use std::path::Path;
 
 use super::figures::{Figures, Row, Series};
 use super::projection::Projection;
-use super::{Mode, Study};
+use super::{MEASURED_NAME, PROJECTED_NAME, Study};
 use crate::Table;
 use halite_base::text::{bytes, counted, joined, rounded};
-use halite_base::{Context, Error, Result};
+use halite_base::{Error, Result};
 use halite_output::disk::replace;
-use halite_output::report_files;
-use halite_report::{Axis, Chart, Curve, Page, Pictures, Stroke, picture};
+use halite_report::{Axis, Chart, Curve, Page, Stroke, picture};
 
-const TABLE_NAMES: [&str; 2] = ["scaling.csv", "projection.csv"];
-const PICTURE_NAMES: [&str; 2] = ["scaling", "projection"];
 const GREY: usize = 6;
-
-/// Removes what `collect` writes.
-pub(super) fn remove(folder: &Path) -> Result<()> {
-    report_files::remove(folder)?;
-    let files = TABLE_NAMES.into_iter().map(|name| folder.join(name));
-    files.filter(|path| path.exists()).try_for_each(|path| {
-        std::fs::remove_file(&path).or_refuse(format_args!("cannot remove {}", path.display()))
-    })
-}
 
 /// Gives the main figures as text, and an error if the runs disagree, or if `all_have_run` and some failed.
 pub fn collect(
@@ -46,13 +34,8 @@ pub fn collect(
             joined(&figures.checksums, ", ")
         ))
     });
-    let mode = if study.mode == Mode::Strong { "Strong" } else { "Weak" };
-    let mut report = Report {
-        folder,
-        page: Page::new(&format!("{mode} scaling of {}", study.case_name)),
-        pictures: Pictures::create(folder)?,
-        text: String::new(),
-    };
+    let page = Page::create(folder, &format!("{:?} scaling of {}", study.mode, study.case_name))?;
+    let mut report = Report { folder, page, text: String::new() };
     disagreement
         .iter()
         .map(|error| &error.message)
@@ -71,16 +54,12 @@ pub fn collect(
     let failed = study.points.len() * study.repeats - finished;
     let failure = (all_have_run && failed > 0)
         .then(|| Error::failed(format!("{} failed; mend the causes above", counted(failed, "run"))));
-    Ok((
-        format!("{}report: {}\n", report.text, report.page.write(folder)?.display()),
-        disagreement.or(failure),
-    ))
+    Ok((format!("{}report: {}\n", report.text, report.page.write()?.display()), disagreement.or(failure)))
 }
 
 struct Report<'a> {
     folder: &'a Path,
     page: Page,
-    pictures: Pictures,
     text: String,
 }
 
@@ -90,19 +69,12 @@ impl Report<'_> {
         self.text += &format!("{text}\n");
     }
 
-    fn add_part(
-        &mut self,
-        part: usize,
-        charts: Vec<Chart>,
-        table: Table,
-        main_columns: &[&str],
-    ) -> Result<()> {
-        let png = picture(vec![charts])?;
-        self.pictures.write(PICTURE_NAMES[part], &png)?;
-        replace(&self.folder.join(TABLE_NAMES[part]), &table.to_csv())?;
-        self.page.picture(PICTURE_NAMES[part], &png);
-        self.page.table(&table.names, table.cells(4));
-        self.text += &(table.only(main_columns).to_text() + "\n");
+    /// The text shows only `columns`.
+    fn add_part(&mut self, name: &str, charts: Vec<Chart>, table: Table, columns: &[&str]) -> Result<()> {
+        self.page.picture(name, name, &picture(vec![charts])?)?;
+        replace(&self.folder.join(format!("{name}.csv")), &table.to_csv())?;
+        self.page.table(&table.names, table.cells(&table.names, 4));
+        self.text += &(table.to_text(columns, str::to_owned) + "\n");
         Ok(())
     }
 
@@ -129,7 +101,7 @@ impl Report<'_> {
             "efficiency",
             "halo_share",
         ];
-        self.add_part(0, measured_charts(study, &figures.series), Table::of(&rows), &columns)?;
+        self.add_part(MEASURED_NAME, measured_charts(study, &figures.series), Table::of(&rows), &columns)?;
         for series in &figures.series {
             let Some(verdict) = series.verdict(study) else { continue };
             let whose = if figures.series.len() > 1 {
@@ -186,12 +158,9 @@ impl Report<'_> {
                 times.into_iter().flatten().collect(),
             ),
         ];
-        self.add_part(
-            1,
-            charts,
-            Table::of(rows),
-            &["ranks", "split", "projected_seconds", "projected_efficiency", "measured_seconds", "error"],
-        )
+        let columns =
+            ["ranks", "split", "projected_seconds", "projected_efficiency", "measured_seconds", "error"];
+        self.add_part(PROJECTED_NAME, charts, Table::of(rows), &columns)
     }
 }
 
@@ -221,52 +190,43 @@ fn rank_axis(counts: impl Iterator<Item = usize>) -> Axis {
 }
 
 fn measured_charts(study: &Study, all: &[Series]) -> Vec<Chart> {
-    let curve = |series: &Series, label, color, stroke, value: &dyn Fn(&Row, f64) -> f64| {
-        let points = series
+    let longest = all.iter().rev().max_by_key(|series| series.rows.len()).unwrap_or(&all[0]);
+    let ideal_rate = longest.rows[0].updates_per_second;
+    let titles = ["Speedup", "Efficiency", "Rate", "Waiting for halos"];
+    let axes = [
+        Axis::new("speedup", true),
+        Axis::new("efficiency", false).covering([0.0]),
+        Axis::new("updates per second", true),
+        Axis::new("share of the time", false),
+    ];
+    // `values` gives a row's value in each of the first charts, and is told its growth in ranks.
+    let mut curves: [Vec<Curve>; 4] = Default::default();
+    let mut add = |series: &Series, label: String, color, stroke, values: &dyn Fn(&Row, f64) -> Vec<f64>| {
+        let rows = series
             .rows
             .iter()
-            .map(|row| [row.ranks as f64, value(row, row.ranks as f64 / series.rows[0].ranks as f64)]);
-        Curve { label, points: points.collect(), stroke, color }
-    };
-    let longest = all.iter().rev().max_by_key(|series| series.rows.len()).unwrap_or(&all[0]);
-    let chart = |title,
-                 axis,
-                 ideal: &dyn Fn(f64) -> f64,
-                 of_speedup: Option<fn(f64, f64) -> f64>,
-                 value: fn(&Row) -> f64| {
-        let mut curves =
-            vec![curve(longest, "ideal".into(), GREY, Stroke::Dashed, &|_, growth| ideal(growth))];
-        for (color, series) in all.iter().enumerate() {
-            curves.push(curve(series, label(series, all), color, Stroke::Solid, &|row, _| value(row)));
-            if let Some((fit, of_speedup)) = series.fit(study.mode).zip(of_speedup) {
-                let name = if color == 0 { format!("{}'s law", fit.name()) } else { String::new() };
-                curves.push(curve(series, name, color, Stroke::Dashed, &|_, growth| {
-                    of_speedup(fit.speedup(growth), growth)
-                }));
-            }
+            .map(|row| (row.ranks as f64, values(row, row.ranks as f64 / series.rows[0].ranks as f64)));
+        for (chart, curves) in curves.iter_mut().enumerate() {
+            let points =
+                rows.clone().map(|(ranks, values)| Some([ranks, *values.get(chart)?])).collect::<Option<_>>();
+            curves.extend(points.map(|points| Curve { label: label.clone(), points, stroke, color }));
         }
-        Chart::of_curves(title, [rank_axis(study.points.iter().map(|point| point.ranks)), axis], curves)
     };
-    vec![
-        chart("Speedup", Axis::new("speedup", true), &|growth| growth, Some(|speedup, _| speedup), |row| {
-            row.speedup
-        }),
-        chart(
-            "Efficiency",
-            Axis::new("efficiency", false).covering([0.0]),
-            &|_| 1.0,
-            Some(|speedup, growth| speedup / growth),
-            |row| row.efficiency,
-        ),
-        chart(
-            "Rate",
-            Axis::new("updates per second", true),
-            &|growth| growth * longest.rows[0].updates_per_second,
-            None,
-            |row| row.updates_per_second,
-        ),
-        chart("Waiting for halos", Axis::new("share of the time", false), &|_| 0.0, None, |row| {
-            row.halo_share
-        }),
-    ]
+    add(longest, "ideal".into(), GREY, Stroke::Dashed, &|_, growth| {
+        vec![growth, 1.0, growth * ideal_rate, 0.0]
+    });
+    for (color, series) in all.iter().enumerate() {
+        let measured =
+            |row: &Row, _| vec![row.speedup, row.efficiency, row.updates_per_second, row.halo_share];
+        add(series, label(series, all), color, Stroke::Solid, &measured);
+        if let Some(fit) = series.fit(study.mode) {
+            let name = if color == 0 { format!("{}'s law", fit.name()) } else { String::new() };
+            add(series, name, color, Stroke::Dashed, &|_, growth| {
+                vec![fit.speedup(growth), fit.speedup(growth) / growth]
+            });
+        }
+    }
+    let ranks = rank_axis(study.points.iter().map(|point| point.ranks));
+    let chart = |((title, axis), curves)| Chart::of_curves(title, [ranks.clone(), axis], curves);
+    titles.into_iter().zip(axes).zip(curves).map(chart).collect()
 }

@@ -25,7 +25,7 @@ fn every_workload_is_checked_and_held_against_the_measured_ceilings() {
         assert!(
             figure("updates_per_second") > 0.0
                 && figure("spread") >= 0.0
-                && row["check"].as_str().unwrap().contains(" is ")
+                && row["check"].as_str().unwrap().contains("of the known value")
         );
         let precision =
             if row["name"].as_str().unwrap().contains("f32") { "gigaflops_f32" } else { "gigaflops_f64" };
@@ -55,7 +55,23 @@ fn a_group_prints_as_a_table_or_as_csv_and_an_unknown_one_is_refused() {
 }
 
 #[test]
-fn gpu_workloads_give_the_cpus_results() {
+fn a_wrong_answer_gives_no_figure_and_a_long_workload_runs_only_when_named() {
+    let job = Job::of_toy("").args(&QUICK).args(&["--backend", "cpu", "--json"]);
+    for (names, status) in [(&["bench"][..], 0), (&["bench", "front", "faulty"], 1), (&["bench", "all"], 1)] {
+        let run = job.command(names);
+        let rows = run.json()["workloads"].as_array().unwrap().clone();
+        assert_eq!((run.status, rows.len()), (Some(status), 1), "{}", run.stderr);
+        assert_eq!(rows[0]["workload"], "front");
+        if status != 0 {
+            run.assert_error(1, &["faulty-rate", "mean_density is 0.5160000", "the known value is 0.516;"]);
+        }
+    }
+    let help = job.command(&["bench", "--help"]).succeeded().stdout;
+    assert!(help.contains("front, faulty, faulty-rate, all"), "{help}");
+}
+
+#[test]
+fn gpu_workloads_give_the_known_answers_and_the_cpus_bits() {
     let Some(gpu) = gpu() else { return };
     let job = Job::of_text("").on(&gpu).args(&[
         "--backend",
@@ -69,6 +85,12 @@ fn gpu_workloads_give_the_cpus_results() {
     ]);
     let findings = job.command(&["bench", "halo", "--json"]).succeeded().json();
     assert_eq!(findings["workloads"].as_array().unwrap().len(), 5);
+    for row in findings["workloads"].as_array().unwrap() {
+        assert!(
+            row["check"].as_str().unwrap().ends_with("of the known value; checksum is the CPU's"),
+            "{row}"
+        );
+    }
     assert!(
         findings["machine"].as_str().unwrap().contains("cuda")
             && findings["ceilings"]["gigaflops_f32"].as_f64().unwrap() > 0.0

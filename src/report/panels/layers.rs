@@ -1,4 +1,4 @@
-//! A section through strata.
+//! A section through a stack of layers.
 
 use ndarray::{Array2, Axis as Along};
 
@@ -6,38 +6,39 @@ use super::spanning;
 use crate::axis::Axis;
 use crate::chart::{Chart, Content};
 use crate::raster::Raster;
-use crate::store::{Places, Store};
+use crate::store::{Indices, Store};
 use halite_base::Result;
-use halite_output::figure::{Name, Overlay, Palette};
+use halite_output::figure::{Layers, Overlay};
 
 /// Of the picture.
 const SIZE: [usize; 2] = [672, 562];
 /// The most values that are read at once.
 const MOST_VALUES: usize = 1 << 22;
 /// The section is chosen from this many places along each axis.
-const SURVEY_SIDE: usize = 64;
+const SAMPLE_SIDE: usize = 64;
 
-pub fn chart(store: Store<'_>, names: [Name; 3]) -> Option<Result<Chart>> {
+pub fn chart(store: Store<'_>, declared: &Layers) -> Option<Result<Chart>> {
     let [surface, thickness, color] =
-        [store.variable(names[0])?, store.variable(names[1])?, store.variable(names[2])?];
+        [declared.top, declared.thickness, declared.color].map(|name| store.variable(name));
+    let (surface, thickness, color, [along, across, upward]) = (surface?, thickness?, color?, declared.axes);
     let ((x, width), height, layers) =
-        (thickness.axis("x")?, thickness.length("y")?, thickness.length("layer")?);
+        (thickness.axis(along)?, thickness.length(across)?, thickness.length(upward)?);
     let draw = || {
-        let rows = Places::thinned(height, SURVEY_SIDE);
-        let survey = thickness.read(&[
-            ("y", rows),
-            ("x", Places::thinned(width, SURVEY_SIDE)),
-            ("layer", Places::thinned(layers, SURVEY_SIDE)),
+        let rows = Indices::thinned(height, SAMPLE_SIDE);
+        let sample = thickness.read(&[
+            (across, rows),
+            (along, Indices::thinned(width, SAMPLE_SIDE)),
+            (upward, Indices::thinned(layers, SAMPLE_SIDE)),
         ])?;
         let volumes =
-            survey.axis_iter(Along(0)).map(|row| row.iter().filter(|value| value.is_finite()).sum::<f64>());
+            sample.axis_iter(Along(0)).map(|row| row.iter().filter(|value| value.is_finite()).sum::<f64>());
         let row = rows.each().zip(volumes).max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |best| best.0);
 
-        let columns = Places::thinned(width, SIZE[0].min(MOST_VALUES / layers));
-        let cut = [("x", columns), ("y", Places::range(row, 1)), ("layer", Places::range(0, layers))];
+        let columns = Indices::thinned(width, SIZE[0].min(MOST_VALUES / layers));
+        let cut = [(along, columns), (across, Indices::range(row, 1)), (upward, Indices::range(0, layers))];
         let (tops, thicknesses, colors) =
             (surface.read(&cut[..2])?, thickness.read(&cut)?, color.read(&cut)?);
-        // Each column's heights, from its surface down to its basement.
+        // Each column's heights, from its surface down to its base.
         let stack = |column: usize| {
             let below = (0..layers).rev().scan(tops[[column, 0]], |height, layer| {
                 *height -= thicknesses[[column, 0, layer]];
@@ -47,7 +48,7 @@ pub fn chart(store: Store<'_>, names: [Name; 3]) -> Option<Result<Chart>> {
         };
         let stacks: Vec<_> = (0..columns.count).map(stack).collect();
         let heights =
-            Axis::new(surface.label(), false).covering(stacks.iter().flatten().copied()).settled(0.04);
+            Axis::new(surface.label(), false).covering(stacks.iter().flatten().copied()).padded(0.04);
         let mut values = Array2::from_elem((SIZE[1], SIZE[0]), f64::NAN);
         for (pixel, mut values) in values.columns_mut().into_iter().enumerate() {
             let place = ((pixel as f64 + 0.5) * columns.count as f64 / SIZE[0] as f64 - 0.5)
@@ -75,10 +76,10 @@ pub fn chart(store: Store<'_>, names: [Name; 3]) -> Option<Result<Chart>> {
             }
         }
         Ok(Chart {
-            title: color.title(&["x", "layer"], Some(("y", row))),
+            title: color.title(&[along, upward], Some((across, row))),
             axes: [spanning(&x, columns)?, heights],
             content: Content::Raster(
-                Raster::new(values, Axis::new(color.label(), false), Palette::Cividis, Overlay::None).into(),
+                Raster::new(values, Axis::new(color.label(), false), declared.palette, Overlay::None).into(),
             ),
             is_true_to_shape: false,
         })

@@ -8,12 +8,11 @@ use std::time::Instant;
 use num_complex::Complex64;
 use serde::Serialize;
 
+use crate::cpu::Cpu;
+use crate::cpu::simd::{Lanes, VectorLoop};
+use crate::cuda::{Cuda, Kernel, Launch, Pointer, Program};
+use crate::{Device, Number, Real};
 use halite_base::Result;
-use halite_device::cpu::Cpu;
-use halite_device::cpu::simd::{Lanes, VectorLoop};
-use halite_device::cuda::{Cuda, Kernel, Launch, Pointer, Program};
-use halite_device::{Device, Number, Real};
-use halite_driver::Machine;
 
 /// Far more than any cache holds.
 const COPY_BYTES: usize = 1 << 30;
@@ -33,15 +32,11 @@ pub struct Ceilings {
 
 impl Ceilings {
     /// The copy takes at most a quarter of `memory`.
-    pub fn measure(machine: &Machine, memory: u64, shrink: usize) -> Result<Self> {
+    pub fn measure(cpu: &Cpu, cuda: Option<&Cuda>, memory: u64, shrink: usize) -> Result<Self> {
         let quads = (COPY_BYTES / shrink.pow(2)).min(memory as usize / 8).div_ceil(16);
-        let [copy, gigaflops_f64, gigaflops_f32] = match &machine.cuda {
+        let [copy, gigaflops_f64, gigaflops_f32] = match cuda {
             Some(cuda) => [copy_on_gpu(cuda, quads)?, flops_on_gpu::<f64>(cuda)?, flops_on_gpu::<f32>(cuda)?],
-            None => [
-                copy_on_host(&machine.cpu, quads)?,
-                flops_on_host::<f64>(&machine.cpu)?,
-                flops_on_host::<f32>(&machine.cpu)?,
-            ],
+            None => [copy_on_host(cpu, quads)?, flops_on_host::<f64>(cpu)?, flops_on_host::<f32>(cpu)?],
         };
         Ok(Self { copy_gigabytes_per_second: copy, gigaflops_f64, gigaflops_f32 })
     }
