@@ -13,34 +13,39 @@ struct Column {
 
 extern "C" __global__ void __launch_bounds__(32, BLOCKS)
     sweep(const real* old_state, real* new_state, const Tile* __restrict__ tiles, Findings* findings, const Scheme s,
-          const Passed<Instant> passed) {
+          const Passed<Instants> passed) {
     __shared__ Ring<FIELDS> ring;
-    const Instant& now = unwrap(passed);
-    if (PILOTED && now.is_idle) return;
+    const Instant& now = unwrap(passed).of[0];
+    if (DT_ON_GPU && now.head.is_idle) return;
     const Tile tile = tiles[blockIdx.x];
     const int i = strip_start(tile) + threadIdx.x;
 
     // These are the rows that were read last, from the north.
     Cells rows[3][FIELDS] = {};
-    const auto given = [&](Given field, int k) { return s.given(field, rows[k], 0); };
-    const auto supply = [&](int k, int j) { return add_rivers(s, now, 0, i, j, {given(SAND_SOURCE, k), given(MUD_SOURCE, k)}); };
+    const auto input = [&](InputField field, int k) { return s.input(field, rows[k], 0); };
+    const auto supply = [&](int k, int j) { return add_rivers(s, now, 0, i, j, {input(SAND_SOURCE, k), input(MUD_SOURCE, k)}); };
     Column h, diffusivity, sand_flow, risen, p;
     real rise = 0;
     march<2, 2, 3>(s.block, tile, ring, fields_of(s, old_state).from, new_state, [&](int j, Cells (&row)[FIELDS]) {
 #pragma unroll
         for (int f = 0; f < FIELDS; f++) rows[2][f] = rows[1][f], rows[1][f] = rows[0][f], rows[0][f] = row[f];
-        const Mix own = s.diffusivities(row, 0, now.sea_level[0], row[0][0]);
-        h.push(row[0][0]), diffusivity.push(mixed_diffusivity(row[1][0], own.sand, own.mud)), sand_flow.push(own.sand * row[1][0]);
+        const Mix own = s.diffusivities(row, 0, now.head.sea_level[0], row[0][0]);
+        h.push(row[0][0]);
+        diffusivity.push(mixed_diffusivity(row[1][0], own.sand, own.mud));
+        sand_flow.push(own.sand * row[1][0]);
 
         const real south_rise = rise;
-        rise = classic_rise(s.c, now.dt, h.cross(), diffusivity.cross(), supply(1, j - 1));
-        risen.push(s.is_free(i, j - 1, h.center) ? h.center + rise : h.center), p.push(sand_flow.center);
+        rise = classic_rise(s.constants, now.head.dt, h.cross(), diffusivity.cross(), supply(1, j - 1));
+        risen.push(s.is_free(i, j - 1, h.center) ? h.center + rise : h.center);
+        p.push(sand_flow.center);
 
-        j -= 2, row[0] = rows[2][0], row[1] = rows[2][1];
-        const real mixed = classic_fraction(s.c, now.dt, risen.cross(), p.cross(), row[1][0], south_rise, supply(2, j).sand);
+        // The second stage lags two rows behind.
+        j -= 2;
+        row[0] = rows[2][0], row[1] = rows[2][1];
+        const real mixed = classic_fraction(s.constants, now.head.dt, risen.cross(), p.cross(), row[1][0], south_rise, supply(2, j).sand);
         if (!(s.is_free(i, j, h.south) && i >= tile.x0 && i < tile.x1 && j >= tile.y0 && j < tile.y1)) return;
-        row[0][0] = subsided(risen.center, now.dt, given(SUBSIDENCE, 2)), row[1][0] = mixed;
-        if (!(s.c.top_layer + south_rise > 0 && is_finite(row[0][0]) && is_finite(mixed))) report_failure(s, findings, now.step, 0, i, j);
+        row[0][0] = subsided(risen.center, now.head.dt, input(SUBSIDENCE, 2)), row[1][0] = mixed;
+        if (!(s.constants.top_layer + south_rise > 0 && is_finite(row[0][0]) && is_finite(mixed))) report_failure(s, findings, now.head.step, 0, i, j);
         if (mixed < 0 || mixed > 1) findings->left_range = 1;
     });
 }

@@ -7,15 +7,12 @@
 
 constexpr bool MARINE = MARINE_SAND || MARINE_MUD;
 
-struct Instants {
-    Instant of[STEPS ? STEPS : 1];
-};
-
 static_assert(sizeof(Scheme) + sizeof(Instants) + 4 * sizeof(void*) <= 4096, "older GPUs take no more arguments");
 
 __device__ inline real east_of(const Cells& cells, real beyond, int i) { return i + 1 < CELLS ? cells[i + 1] : beyond; }
 
-// Stage k is given row j - k. Rivers and fixed cells are seen only AT_SIDE. Unless it REPORTS, a march only doubts.
+// Stage k is given row j - k. Rivers and fixed cells are seen only AT_SIDE. Only a march that REPORTS finds
+// the step and the cell that failed; any other just tells whether one may have.
 template <bool AT_SIDE, bool REPORTS>
 struct Stages {
     const Scheme& s;
@@ -31,11 +28,11 @@ struct Stages {
     struct { Mix east, south; } conductances[REACH][CELLS] = {};
     // The row that each stage was given last. Its sums lack the northern face.
     struct { real h, s; Mix diffusivities, gained; real bound, along, south; } behind[REACH][CELLS] = {};
-    // Negative once a step may have failed.
-    int doubts[CELLS] = {};
+    // The sign bits of the top layer's sand and mud, joined: negative once a step may have failed.
+    int signs[CELLS] = {};
     real largest_rate = 0;
 
-    __device__ real given(Given field, int k, int i) const { return s.given(field, rows[k], i); }
+    __device__ real input(InputField field, int k, int i) const { return s.input(field, rows[k], i); }
     __device__ bool is_active(int k, int i) const { return active[i] >> k & 1; }
     __device__ bool owns_column(int i) const { return x + i >= tile.x0 && x + i < tile.x1; }
     __device__ bool owns(int j, int i) const { return owns_column(i) && j >= tile.y0 && j < tile.y1; }
@@ -44,7 +41,7 @@ struct Stages {
 
     // Of the row that stage k finishes, which is j.
     __device__ Mix supply(int k, int i, int j, const Instant& instant, int when) const {
-        const Mix source = {given(SAND_SOURCE, k + 1, i), given(MUD_SOURCE, k + 1, i)};
+        const Mix source = {input(SAND_SOURCE, k + 1, i), input(MUD_SOURCE, k + 1, i)};
         return AT_SIDE ? add_rivers(s, instant, when, x + i, j, source) : source;
     }
 
@@ -67,13 +64,13 @@ struct Stages {
     __device__ __forceinline__ void find_conductances(int k, const Cells& h) {
         Mix own[CELLS + 1];
 #pragma unroll
-        for (int i = 0; i < CELLS; i++) own[i] = s.diffusivities(rows[k], i, now.of[k].sea_level[0], h[i]);
+        for (int i = 0; i < CELLS; i++) own[i] = s.diffusivities(rows[k], i, now.of[k].head.sea_level[0], h[i]);
         own[CELLS] = {MARINE_SAND || VARYING >> SAND & 1 ? from_east(own[0].sand) : own[0].sand,
                       MARINE_MUD || VARYING >> MUD & 1 ? from_east(own[0].mud) : own[0].mud};
 #pragma unroll
         for (int i = 0; i < CELLS; i++) {
-            conductances[k][i] = {conductance(if_open_east(k, i, now.of[0].dt * s.c.half_weights[0]), own[i], own[i + 1]),
-                                  conductance(if_open_south(k, i, now.of[0].dt * s.c.half_weights[1]), own[i], behind[k][i].diffusivities)};
+            conductances[k][i] = {conductance(if_open_east(k, i, now.of[0].head.dt * s.constants.half_weights[0]), own[i], own[i + 1]),
+                                  conductance(if_open_south(k, i, now.of[0].head.dt * s.constants.half_weights[1]), own[i], behind[k][i].diffusivities)};
             behind[k][i].diffusivities = own[i];
         }
     }
@@ -93,7 +90,8 @@ struct Stages {
             const real old_h = last.h, old_fraction = last.s;
             const Mix rise = split_rise(old_h, old_fraction, h[i], fraction[i]), face = conductances[k][i].south;
             const Mix gained = with_north(last.gained, face, rise);
-            last.h = h[i], last.s = fraction[i], last.gained = without_north(westward[i], westward[i + 1], face, rise);
+            last.h = h[i], last.s = fraction[i];
+            last.gained = without_north(westward[i], westward[i + 1], face, rise);
             h[i] = old_h, fraction[i] = old_fraction;
             finish(k, i, j, gained, h[i], fraction[i]);
         }
@@ -101,43 +99,50 @@ struct Stages {
 
     __device__ __forceinline__ void finish(int k, int i, int j, Mix gained, real& h, real& fraction) {
         const Instant& instant = now.of[k];
-        if (SOURCES || (AT_SIDE && RIVERS)) gained = with_supply(gained, instant.dt, supply(k, i, j, instant, 0));
-        const bool is_free = !AT_SIDE || s.is_unfixed(x + i, j), counts = is_free && is_active(k + 1, i) && owns(j, i);
+        if (SOURCES || (AT_SIDE && RIVERS)) gained = with_supply(gained, instant.head.dt, supply(k, i, j, instant, 0));
+        const bool is_free = !AT_SIDE || s.is_unfixed(x + i, j);
+        const bool counts = is_free && is_active(k + 1, i) && owns(j, i);
         const real rise = gained.sand + gained.mud;
-        Mix layer = top_layer(s.c, fraction, gained);
-        if (RECORD && counts) layer = remix(s, instant.layer, s.block.row_start(j, 0) + s.block.x.halo + x + i, layer, rise);
-        const real new_h = SUBSIDES ? subsided(h + rise, instant.dt, given(SUBSIDENCE, k + 1, i)) : h + rise, mixed = sand_fraction(layer);
-        if (is_free) h = new_h, fraction = mixed, doubts[i] |= high_word(layer.sand) | high_word(layer.mud);
+        Mix layer = top_layer(s.constants, fraction, gained);
+        if (RECORD && counts) layer = remix(s, instant.head.layer, s.block.row_start(j, 0) + s.block.x.halo + x + i, layer, rise);
+        const real new_h = SUBSIDES ? subsided(h + rise, instant.head.dt, input(SUBSIDENCE, k + 1, i)) : h + rise;
+        const real mixed = sand_fraction(layer);
+        if (is_free) {
+            h = new_h, fraction = mixed;
+            signs[i] |= high_word(layer.sand) | high_word(layer.mud);
+        }
         // What is not finite stays so.
-        if (k == STEPS - 1 && !is_finite(h + fraction)) doubts[i] = -1;
-        if (REPORTS && counts && !(is_sound(layer) && is_finite(h) && is_finite(fraction))) report_failure(s, findings, now.of[0].step, k, x + i, j);
+        if (k == STEPS - 1 && !is_finite(h + fraction)) signs[i] = -1;
+        if (REPORTS && counts && !(is_sound(layer) && is_finite(h) && is_finite(fraction))) report_failure(s, findings, now.of[0].head.step, k, x + i, j);
     }
 
     // Takes the row north of j, and finds the rates in row j.
     __device__ __forceinline__ void find_rates(int j, const Cells& h) {
         // Whether it is the rate at the step's end.
-        constexpr int k = STEPS, LATER = STEPS || PILOTED;
+        constexpr int k = STEPS, LATER = STEPS || DT_ON_GPU;
         Cells bound, to_west;
 #pragma unroll
         for (int i = 0; i < CELLS; i++) {
-            const Mix own = s.diffusivities(rows[k], i, now.of[0].sea_level[LATER], h[i]);
+            const Mix own = s.diffusivities(rows[k], i, now.of[0].head.sea_level[LATER], h[i]);
             bound[i] = larger(own.sand, own.mud);
         }
         const real h_beyond = from_east(h[0]), bound_beyond = from_east(bound[0]);
         real to_east[CELLS];
 #pragma unroll
         for (int i = 0; i < CELLS; i++) {
-            const real face = if_open_east(k, i, s.c.half_weights[0]) * (bound[i] + east_of(bound, bound_beyond, i)), drop = h[i] - east_of(h, h_beyond, i);
-            to_east[i] = face_rate(s.c, face, drop), to_west[(i + 1) % CELLS] = face_rate(s.c, face, -drop);
+            const real face = if_open_east(k, i, s.constants.half_weights[0]) * (bound[i] + east_of(bound, bound_beyond, i));
+            const real drop = h[i] - east_of(h, h_beyond, i);
+            to_east[i] = face_rate(s.constants, face, drop), to_west[(i + 1) % CELLS] = face_rate(s.constants, face, -drop);
         }
         to_west[0] = from_west(to_west[0]);
 #pragma unroll
         for (int i = 0; i < CELLS; i++) {
             auto& last = behind[k][i];
-            const real face = if_open_south(k, i, s.c.half_weights[1]) * (bound[i] + last.bound), drop = last.h - h[i];
-            const real own = rate(s.c, last.along + (last.south + face_rate(s.c, face, drop)), supply(k, i, j, now.of[0], LATER), given(SUBSIDENCE, k + 1, i));
+            const real face = if_open_south(k, i, s.constants.half_weights[1]) * (bound[i] + last.bound), drop = last.h - h[i];
+            const real own = rate(s.constants, last.along + (last.south + face_rate(s.constants, face, drop)), supply(k, i, j, now.of[0], LATER), input(SUBSIDENCE, k + 1, i));
             if (owns(j, i) && is_active(k + 1, i) && (!AT_SIDE || s.is_unfixed(x + i, j))) largest_rate = larger(own, largest_rate);
-            last.h = h[i], last.bound = bound[i], last.along = to_west[i] + to_east[i], last.south = face_rate(s.c, face, -drop);
+            last.h = h[i], last.bound = bound[i];
+            last.along = to_west[i] + to_east[i], last.south = face_rate(s.constants, face, -drop);
         }
     }
 
@@ -153,14 +158,14 @@ struct Stages {
                 if (!is_active(STEPS, i)) row[0][i] = row[1][i] = not_a_number();
         });
         if (RATE) {
-            for (int distance = 16; distance; distance /= 2) largest_rate = larger(__shfl_xor_sync(WHOLE_WARP, largest_rate, distance), largest_rate);
+            largest_rate = warp_reduce(largest_rate, [](real own, real other) { return larger(other, own); });
             // Rates are not negative, so their bits sort as they do.
             if (threadIdx.x == 0) atomicMax(&findings->largest_rate, u64(__double_as_longlong(largest_rate)));
         }
-        bool has_doubt = false;
+        bool may_have_failed = false;
 #pragma unroll
-        for (int i = 0; i < CELLS; i++) has_doubt |= owns_column(i) && doubts[i] < 0;
-        return __any_sync(WHOLE_WARP, has_doubt);
+        for (int i = 0; i < CELLS; i++) may_have_failed |= owns_column(i) && signs[i] < 0;
+        return __any_sync(WHOLE_WARP, may_have_failed);
     }
 };
 
@@ -169,14 +174,14 @@ extern "C" __global__ void __launch_bounds__(32, BLOCKS)
           const Passed<Instants> passed) {
     __shared__ Ring<FIELDS> ring;
     const Instants& now = unwrap(passed);
-    if (PILOTED && now.of[0].is_idle) return;
+    if (DT_ON_GPU && now.of[0].head.is_idle) return;
     const Tile tile = tiles[blockIdx.x];
     const auto [from] = fields_of(s, old_state);
 
     const auto reaches_side = [](const Axis& axis, int first, int end) { return axis.origin + first <= REACH || axis.origin + end + REACH >= axis.total; };
     constexpr bool HAS_SIDES = RIVERS || FIXED_SIDES;
-    // Testing every cell at every step would cost a third. A warp that doubts marches again, and finds the step
-    // and the cell; but a record can be changed only once.
+    // Testing every cell at every step would cost a third. A warp that may have failed marches again, to find the
+    // step and the cell; but a record can be changed only once.
     bool reports = RECORD && STEPS;
     if constexpr (!(RECORD && STEPS)) {
         const bool is_at_side = HAS_SIDES && (reaches_side(s.block.x, tile.x0, tile.x1) || reaches_side(s.block.y, tile.y0, tile.y1));

@@ -3,7 +3,7 @@
 
 enum Derived : int { DEPOSIT, SAND_DEPOSIT, LAYER_FRACTION };
 
-extern "C" __global__ void derive(const real* state, real* result, const Scheme s, int kind, int layer, double time) {
+extern "C" __global__ void derive(const real* state, real* result, const Scheme s, Derived kind, int layer, double time) {
     const Block& b = s.block;
     const i64 cell = i64(blockIdx.x) * blockDim.x + threadIdx.x, field = b.plane_size();
     if (cell >= i64(b.x.cells) * b.y.cells) return;
@@ -16,11 +16,11 @@ extern "C" __global__ void derive(const real* state, real* result, const Scheme 
         const real thickness = s.record[2 * layer * field + at];
         value = thickness > 0 ? smaller(larger(s.record[(2 * layer + 1) * field + at] / thickness, 0), 1) : nothing;
     } else if (s.is_free(i, j, h) && kind == DEPOSIT) {
-        value = (double(h) - s.given(FIRST_H, at)) + s.given(SUBSIDENCE, at) * time;
+        value = (double(h) - s.input(INITIAL_H, at)) + s.input(SUBSIDENCE, at) * time;
     } else if (s.is_free(i, j, h)) {
-        double sand = s.c.top_layer * (double(state[field + at]) - s.given(FIRST_S, at));
+        double sand = s.constants.top_layer * (double(state[field + at]) - s.input(INITIAL_S, at));
         for (int m = 0; m < s.layers; m++) sand += s.record[(2 * m + 1) * field + at];
-        value = sand - double(s.record[2 * s.layers * field + at]) * s.given(BASEMENT, at);
+        value = sand - double(s.record[2 * s.layers * field + at]) * s.input(BASEMENT, at);
     }
     result[at] = h == h ? value : nothing;
 }

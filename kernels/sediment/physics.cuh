@@ -18,7 +18,7 @@ struct Mix {
 __device__ inline real larger(real a, real b) { return a > b ? a : b; }
 __device__ inline real smaller(real a, real b) { return a < b ? a : b; }
 __device__ inline real or_else(real value, real otherwise) { return value != value ? otherwise : value; }
-__device__ inline bool is_finite(real value) { return value * 0 == 0; }
+template <class Real> __device__ inline bool is_finite(Real value) { return value * 0 == 0; }
 
 __device__ inline real wetness(const Constants& c, real sea_level, real h) {
     return smaller(larger((sea_level - h) * c.per_transition_depth, 0), 1);

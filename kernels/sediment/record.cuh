@@ -12,7 +12,7 @@ __device__ inline real erode(const Scheme& s, int open_layer, i64 at, real depth
     }
     if (depth > 0) {
         s.record[2 * s.layers * field + at] += depth;
-        freed += depth * s.given(BASEMENT, at);
+        freed += depth * s.input(BASEMENT, at);
     }
     return freed;
 }

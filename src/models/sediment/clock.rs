@@ -9,6 +9,9 @@ use halite_case::tables::{Length, Moment};
 pub const SAFETY: f64 = 0.9;
 /// A step stretches by up to this part to land on a stop, rather than leave a tiny one.
 pub const STRETCH: f64 = 1e-6;
+const TOO_SHORT: &str =
+    "that is too short to advance time; thicken the top layer, or check the diffusivities and the spacing";
+const UNBOUNDED: &str = "nothing bounds it; give run.dt or run.max_dt, or run.end_time in place of run.steps";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pace {
@@ -22,11 +25,9 @@ pub struct Pace {
 impl Pace {
     pub fn length(&self) -> Length {
         let stops = self.layers.max(1);
+        let between_stops = |dt: f64| (self.end.time / stops as f64 / dt - STRETCH).ceil() as u64;
         let (steps, time) = match self.end.time.is_finite() {
-            true => {
-                let between_stops = |dt: f64| (self.end.time / stops as f64 / dt - STRETCH).ceil() as u64;
-                (self.dt.map(|dt| between_stops(dt).saturating_mul(stops)), Some(self.end.time))
-            }
+            true => (self.dt.map(|dt| between_stops(dt).saturating_mul(stops)), Some(self.end.time)),
             false => (Some(self.end.step), self.dt.map(|dt| self.end.step as f64 * dt)),
         };
         Length { end: self.end, steps, time, may_change: self.layers == 0, is_steady: false }
@@ -36,7 +37,7 @@ impl Pace {
     pub fn first_step(&self, largest_rate: f64) -> Result<f64> {
         match Clock::default().tick(self, largest_rate).0 {
             dt if dt.is_finite() => Ok(dt),
-            dt => Err(Error::refused(format!("run.steps: a step has no length, as {}", remedy_for_step(dt)))),
+            _ => Err(Error::refused(format!("run.steps: a step has no length, as {UNBOUNDED}"))),
         }
     }
 
@@ -58,11 +59,8 @@ pub struct Clock {
 impl Clock {
     /// The length of the next step, and the clock after it. `largest_rate` bounds an automatic step.
     pub fn tick(&self, pace: &Pace, largest_rate: f64) -> (f64, Self) {
-        let (dt, stop, step) = (
-            pace.dt.unwrap_or((SAFETY / largest_rate).min(pace.max_dt)),
-            pace.layer_end(self.layer),
-            self.step + 1,
-        );
+        let dt = pace.dt.unwrap_or((SAFETY / largest_rate).min(pace.max_dt));
+        let (stop, step) = (pace.layer_end(self.layer), self.step + 1);
         if stop - self.time <= dt * (1.0 + STRETCH) {
             let layer = (self.layer + 1).min(pace.layers.saturating_sub(1));
             return (stop - self.time, Self { step, time: stop, layer, last_stop: (step, stop) });
@@ -72,13 +70,15 @@ impl Clock {
         // An automatic step is rounded to what the clock gains, so that the steps sum to the time.
         (pace.dt.unwrap_or(time - self.time), Self { step, time, ..*self })
     }
-}
 
-pub fn remedy_for_step(dt: f64) -> &'static str {
-    match dt.is_finite() {
-        true => {
-            "that is too short to advance time; thicken the top layer, or check the diffusivities and the spacing"
+    /// Counts the next step, and gives its length.
+    pub fn advance(&mut self, pace: &Pace, largest_rate: f64) -> Result<f64> {
+        let (dt, after) = self.tick(pace, largest_rate);
+        if !(after.time.is_finite() && after.time > self.time) {
+            let remedy = if dt.is_finite() { TOO_SHORT } else { UNBOUNDED };
+            return Err(Error::failed(format!("step {} would last {dt:e} years; {remedy}", after.step)));
         }
-        false => "nothing bounds it; give run.dt or run.max_dt, or run.end_time in place of run.steps",
+        *self = after;
+        Ok(dt)
     }
 }

@@ -1,4 +1,4 @@
-//! The CPU backend: cuts the block into bands of rows for the threads.
+//! The passes on the CPU: cuts the block into bands of rows for the threads.
 
 mod band;
 mod crosses;
@@ -6,20 +6,20 @@ mod loops;
 mod record;
 mod stages;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use self::band::Band;
+use self::band::{Band, Scheme};
 use self::stages::Stages;
-use super::backend::{Backend, Derived, Fields, Findings, Pass};
-use super::params::{Given, Params};
-use super::physics::{larger, smaller};
-use super::scheme::{Instant, Scheme};
+use crate::inputs::Slab;
+use crate::kernels::{Derived, Fields, Findings, Kernels, Parts, Pass};
+use crate::params::{InputField::*, Params};
+use crate::physics::{larger, smaller};
+use crate::schedule::{Forcing, Instant};
 use halite_base::Result;
 use halite_device::Real;
-use halite_device::cpu::simd::widened;
-use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_device::cpu::{Cpu, PerThread, simd::Simd};
 use halite_exchange::Part;
-use halite_grid::{Region, Tiles, X, Y};
+use halite_grid::{Block, Region, Tiles, X, Y};
 
 /// The rows of every stage stay in a second-level cache.
 const MAX_WIDTH: usize = 1024;
@@ -29,84 +29,65 @@ const MIN_BAND_CELLS: usize = 1 << 14;
 /// For each thread, so that one that is late can be helped.
 const BANDS: usize = 8;
 
-pub struct Sweeps<T> {
+pub struct CpuKernels<T> {
     cpu: Cpu,
+    block: Block,
     scheme: Scheme<T>,
-    /// By `Given`: a row of each uniform field.
-    uniform_rows: Vec<Vec<T>>,
     parts: [Tiles; 2],
     scratch: PerThread<(crosses::Scratch<T>, stages::Scratch<T>)>,
     findings: Mutex<Findings>,
 }
 
-impl<T: Real> Backend<T> for Sweeps<T> {
-    type Device = Cpu;
+/// The largest rate of the initial state in a part of a slab, so that `check` can show the first step.
+pub fn initial_rate(params: &Arc<Params>, slab: &Slab, tile: Region) -> Result<f64> {
+    let width = slab.region.size()[X];
+    let scheme = &Scheme::new(params, slab.region, [0; 3], width, Simd::Scalar);
+    let now = &Instant { start: Forcing::at(params, 0.0)?, ..Instant::default() };
+    let inputs = &slab.values.each_ref().map(Vec::as_slice);
+    let state = [inputs[InitialElevation as usize], inputs[InitialFraction as usize]];
+    let band = Band { scheme, now, inputs, state, tile };
+    Ok(f64::from_bits(band.find_rate(&mut crosses::Scratch::new(width)?)))
+}
 
-    fn new(
-        cpu: &Cpu,
-        _: &Params,
-        scheme: Scheme<T>,
-        _: &Fields<HostBuffer<T>>,
-        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
-    ) -> Result<Self> {
-        let (steps, halo) = (scheme.steps_per_pass, scheme.block.axes[X].halo as usize);
+impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
+    fn new(cpu: &Cpu, params: &Arc<Params>, block: Block, steps: usize, parts: Parts<'_>) -> Result<Self> {
         let band = |region: &Region| {
             let [width, height, _] = region.size();
             let columns = width.div_ceil(MAX_WIDTH);
             let (width, bands) = (width.div_ceil(columns), (BANDS * cpu.pool.threads()).div_ceil(columns));
             [width, height.div_ceil(bands).max(MIN_BAND_CELLS / width).max(MIN_ROWS_PER_STEP * steps), 1]
         };
-        let width = scheme.block.local().size()[X].min(MAX_WIDTH) + 2 * halo;
+        let halo = block.axes[X].halo as usize;
+        let width = block.local().size()[X].min(MAX_WIDTH) + 2 * halo;
+        let scratch = || Ok((crosses::Scratch::new(width)?, stages::Scratch::new(width, steps)?));
         Ok(Self {
             cpu: cpu.clone(),
-            uniform_rows: scheme.uniform.iter().map(|&value| vec![value; width]).collect(),
-            scheme,
+            block,
+            scheme: Scheme::new(params, block.padded(), block.origin(), width, cpu.simd),
             parts: parts([halo, halo, 0]).map(|regions| Tiles::cut(&regions, band)),
-            scratch: PerThread::new(&cpu.pool, || {
-                Ok((crosses::Scratch::new(width)?, stages::Scratch::new(width, steps)?))
-            })?,
+            scratch: PerThread::new(&cpu.pool, scratch)?,
             findings: Mutex::new(Findings::NONE),
         })
     }
 
-    fn update_finds_rate(&self) -> bool {
-        false
-    }
-
-    fn sweep(
-        &mut self,
-        pass: Pass,
-        fields: &mut Fields<HostBuffer<T>>,
-        instants: &[Instant<T>],
-        part: Part<'_, ()>,
-    ) -> Result<()> {
-        let (Self { scheme, uniform_rows, scratch, findings, .. }, simd) = (&*self, self.cpu.simd);
-        let Fields { given, record, state, next } = fields;
-        let (given, state) = (&*given, &**state);
-        self.cpu.update_tiles(
-            part.of(&self.parts),
-            [next, record],
-            &scheme.block,
-            part.progress,
-            |thread, [new, record]| {
-                let band = Band { scheme, now: &instants[0], given, uniform_rows, state, tile: new.tile() };
-                let (of_band, of_stages) = &mut *scratch.of(thread);
-                let found = if pass == Pass::Rate || scheme.classic {
-                    widened(
-                        simd,
-                        #[inline(always)]
-                        || band.sweep(pass, of_band, new),
-                    )
-                } else {
-                    widened(
-                        simd,
-                        #[inline(always)]
-                        || Stages::new(band, instants, of_stages).sweep(new, record),
-                    )
-                };
-                findings.lock().expect("a panic ends the job").merge(found);
-            },
-        );
+    fn sweep(&mut self, pass: Pass<'_>, fields: &mut Fields<Cpu, T>, part: Part<'_, ()>) -> Result<()> {
+        let Fields { inputs, record, state, next } = fields;
+        let Self { cpu, block, scheme, parts, scratch, findings } = &*self;
+        let (inputs, state) = (&std::array::from_fn(|n| &*inputs[n]), state.split_at(block.stored()).into());
+        cpu.update_tiles(part.of(parts), [next, record], block, part.progress, |thread, [new, record]| {
+            let tile = new.tile();
+            let band = |now| Band { scheme, now, inputs, state, tile };
+            let (of_crosses, of_stages) = &mut *scratch.of(thread);
+            let found = match pass {
+                Pass::Rate(at) => Findings { largest_rate: band(at).find_rate(of_crosses), ..Findings::NONE },
+                Pass::Update([now]) if scheme.params.classic => band(now).classic_step(of_crosses, new),
+                Pass::Update(steps) => Stages::new(band(&steps[0]), steps, of_stages).sweep(new, record),
+            };
+            let mut all = findings.lock().expect("a panic ends the job");
+            all.largest_rate = all.largest_rate.max(found.largest_rate);
+            all.failure = all.failure.min(found.failure);
+            all.left_range |= found.left_range;
+        });
         Ok(())
     }
 
@@ -119,23 +100,12 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         Ok(())
     }
 
-    fn derive(
-        &mut self,
-        kind: Derived,
-        layer: usize,
-        time: f64,
-        fields: &mut Fields<HostBuffer<T>>,
-    ) -> Result<()> {
-        let (Fields { given, record, state, next }, scheme) = (fields, &self.scheme);
-        let (given, record, state, field) = (&*given, &**record, &**state, scheme.block.stored());
-        let value_at = |i: isize, j: isize| {
-            let (at, nothing) = (scheme.block.view_from([i, j, 0]).start, T::from_f32(f32::NAN));
-            let given = |name: Given| {
-                given[name as usize]
-                    .as_ref()
-                    .map_or(scheme.uniform[name as usize], |stored| stored[at])
-                    .to_f64()
-            };
+    fn derive(&mut self, kind: Derived, layer: usize, time: f64, fields: &mut Fields<Cpu, T>) -> Result<()> {
+        let Fields { inputs, record, state, next } = fields;
+        let (scheme, field, nothing) = (&self.scheme, self.block.stored(), T::from_f32(f32::NAN));
+        let layers = scheme.params.pace.layers as usize;
+        let value_at = |at: usize, is_fixed: bool| {
+            let input = |name: usize| inputs[name].get(at).unwrap_or(&scheme.uniform_rows[name][0]).to_f64();
             let recorded = |index: usize| record[index * field + at];
             match kind {
                 _ if state[at].is_nan() => nothing,
@@ -143,31 +113,28 @@ impl<T: Real> Backend<T> for Sweeps<T> {
                     smaller(larger(recorded(2 * layer + 1) / recorded(2 * layer), T::ZERO), T::ONE)
                 }
                 Derived::LayerFraction => nothing,
-                _ if !(scheme.free_box.range(X).contains(&i) && scheme.free_box.range(Y).contains(&j)) => {
-                    T::ZERO
+                _ if is_fixed => T::ZERO,
+                Derived::Deposit => {
+                    let risen = state[at].to_f64() - input(InitialElevation as usize);
+                    T::from_f64(risen + input(Subsidence as usize) * time)
                 }
-                Derived::Deposit => T::from_f64(
-                    (state[at].to_f64() - given(Given::FirstElevation)) + given(Given::Subsidence) * time,
-                ),
                 Derived::SandDeposit => {
-                    let on_top = scheme.constants.top_layer.to_f64()
-                        * (state[field + at].to_f64() - given(Given::FirstFraction));
-                    let sand = (0..scheme.layers)
-                        .fold(on_top, |sand, layer| sand + recorded(2 * layer + 1).to_f64());
-                    T::from_f64(sand - recorded(2 * scheme.layers).to_f64() * given(Given::Basement))
+                    let enriched = state[field + at].to_f64() - input(InitialFraction as usize);
+                    let on_top = scheme.constants.top_layer.to_f64() * enriched;
+                    let sand = (0..layers).fold(on_top, |sand, n| sand + recorded(2 * n + 1).to_f64());
+                    T::from_f64(sand - recorded(2 * layers).to_f64() * input(Basement as usize))
                 }
             }
         };
         for tiles in &self.parts {
-            self.cpu.update_tiles(tiles, [next], &scheme.block, &mut || (), |_, [mut result]| {
-                let tile = result.tile();
-                tile.range(Y).for_each(|j| {
-                    result
-                        .row(j, 0)
-                        .iter_mut()
-                        .zip(tile.range(X))
-                        .for_each(|(value, i)| *value = value_at(i, j))
-                });
+            self.cpu.update_tiles(tiles, [next], &self.block, &mut || (), |_, [mut result]| {
+                let (columns, rows) = (&result.tile().range(X), result.tile().range(Y));
+                for j in rows {
+                    let (first, unfixed) = (scheme.index(columns.start, j), scheme.unfixed(j, columns));
+                    for (n, value) in result.row(j, 0).iter_mut().enumerate() {
+                        *value = value_at(first + n, !unfixed.contains(&n));
+                    }
+                }
             });
         }
         Ok(())

@@ -1,170 +1,93 @@
-//! The GPU backend: specializes `kernels/sediment/` for a case, cuts the block into strips, and launches.
+//! The passes on a GPU, which are the kernels of `kernels/sediment/`.
 
+#![allow(unsafe_code)]
+
+mod layout;
 mod march;
-mod pilot;
+mod step_chooser;
 
-use self::march::{March, Marches, Task};
-use self::pilot::Pilot;
-use super::backend::{Backend, Derived, Fields, Findings, Memo, Pass, Supply};
-use super::params::{Given, Params};
-use super::physics::Constants;
-use super::scheme::{Instant, Scheme};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use self::layout::{Instants, SchemeLayout, Setup, Task};
+use self::march::March;
+use self::step_chooser::StepChooser;
+use crate::kernels::{Derived, Fields, Findings, Kernels, Parts, Pass};
+use crate::params::Params;
+use crate::schedule::Schedule;
 use halite_base::Result;
 use halite_case::tables::Moment;
 use halite_device::Real;
-use halite_device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Shortened, Stream, TileLayout,
-    launch,
-};
+use halite_device::cuda::{Cuda, Kernel, Launch, Pointer, Stream};
 use halite_exchange::Part;
-use halite_grid::Region;
+use halite_grid::Block;
 
 const DERIVE_THREADS: usize = 256;
-/// A failure's stage lies above its cell, from this bit on.
-const STAGE_SHIFT: u32 = 56;
 
-/// `Scheme` in `scheme.cuh`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct SchemeLayout<T> {
-    block: BlockLayout,
-    free_box: TileLayout,
-    layers: i32,
-    constants: Constants<T>,
-    uniform: [T; 10],
-    stored: [Address; 10],
-    record: Address,
-}
+type Derive<T> = Kernel<(Pointer<T>, Pointer<T>, SchemeLayout<T>, i32, i32, f64)>;
 
-pub struct Sweeps<T> {
-    main: Stream,
-    layout: SchemeLayout<T>,
-    cells: usize,
-    instant_bytes: usize,
-    update: March,
+pub struct CudaKernels<T> {
+    setup: Rc<Setup>,
+    update: March<T, Instants<T>>,
     /// With more steps than one in a pass.
-    updates: Option<March>,
+    updates: Option<March<T, Instants<T>>>,
     /// With the automatic step.
-    rate: Option<March>,
-    update_finds_rate: bool,
-    derive: Kernel,
-    pilot: Option<Pilot<T>>,
-    findings: DeviceBuffer<u64>,
+    rate: Option<March<T, Instants<T>>>,
+    derive: Derive<T>,
+    /// With the automatic step, on a rank that is alone.
+    chooser: Option<StepChooser<T>>,
 }
 
-fn program<T: Real>(source: &'static str, scheme: &Scheme<T>, varying: i64, is_piloted: bool) -> Program {
-    let has = |given: Given| varying >> given as usize & 1 == 1 || scheme.uniform[given as usize] != T::ZERO;
-    Program::new::<T>(source)
-        .define("RECORD", scheme.layers > 0)
-        .define("MARINE_SAND", scheme.marine[0])
-        .define("MARINE_MUD", scheme.marine[1])
-        .define("SOURCES", has(Given::SandSource) || has(Given::MudSource))
-        .define("SUBSIDES", has(Given::Subsidence))
-        .define("FIXED_SIDES", scheme.has_fixed_sides())
-        .define("PILOTED", is_piloted)
-        .define("VARYING", varying)
-        .define("RIVERS", scheme.influxes.len() as i64)
-}
-
-impl<T: Real> Backend<T> for Sweeps<T> {
-    type Device = Cuda;
-
-    fn new(
-        cuda: &Cuda,
-        params: &Params,
-        scheme: Scheme<T>,
-        fields: &Fields<DeviceBuffer<T>>,
-        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
-    ) -> Result<Self> {
-        let varying = fields.given.iter().rfold(0, |bits, stored| bits << 1 | i64::from(stored.is_some()));
-        let marches = Marches { cuda, scheme: &scheme, varying, parts: &parts };
-        let march = |steps, finds_rate| marches.load(Task { steps, finds_rate, is_piloted: false });
-        let update_finds_rate = scheme.is_automatic && !scheme.classic;
-        let is_alone = scheme.block.local() == params.grid.region();
-        let record = fields.record.address();
-        let layout = SchemeLayout {
-            block: (&scheme.block).into(),
-            free_box: (&scheme.free_box).into(),
-            layers: scheme.layers as i32,
-            constants: scheme.constants,
-            uniform: scheme.uniform,
-            stored: std::array::from_fn(|n| fields.given[n].as_ref().map_or(record, DeviceBuffer::address)),
-            record,
-        };
+impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
+    fn new(cuda: &Cuda, params: &Arc<Params>, block: Block, steps: usize, parts: Parts<'_>) -> Result<Self> {
+        let setup = Setup::new(cuda, params, block)?;
+        let march = |steps, finds_rate| March::load(&setup, parts, Task { steps, finds_rate });
+        let (is_automatic, is_alone) = (params.pace.dt.is_none(), block.local() == params.grid.region());
         Ok(Self {
-            main: cuda.stream.clone(),
-            layout,
-            cells: scheme.block.local().cells(),
-            instant_bytes: Instant::<T>::bytes(scheme.influxes.len()),
-            update: march(1, update_finds_rate)?,
-            updates: (scheme.steps_per_pass > 1).then(|| march(scheme.steps_per_pass, false)).transpose()?,
-            rate: scheme.is_automatic.then(|| march(0, true)).transpose()?,
-            derive: Module::load(cuda, &program("sediment/derive.cu", &scheme, varying, false))?
-                .kernel("derive")?,
-            update_finds_rate,
-            pilot: (scheme.is_automatic && is_alone).then(|| Pilot::new(params, &marches)).transpose()?,
-            findings: DeviceBuffer::holding(cuda, &[0, u64::MAX, u64::MAX, 0])?,
+            update: march(1, is_automatic && !params.classic)?,
+            updates: (steps > 1).then(|| march(steps, false)).transpose()?,
+            rate: is_automatic.then(|| march(0, true)).transpose()?,
+            derive: Kernel::load(cuda, setup.program::<T>("sediment/derive.cu", Task::default()), "derive")?,
+            chooser: (is_automatic && is_alone).then(|| StepChooser::load(&setup, parts)).transpose()?,
+            setup,
         })
     }
 
     fn update_finds_rate(&self) -> bool {
-        self.update_finds_rate
+        self.rate.is_some() && !self.setup.params.classic
     }
 
-    fn sweep(
-        &mut self,
-        pass: Pass,
-        fields: &mut Fields<DeviceBuffer<T>>,
-        instants: &[Instant<T>],
-        part: Part<'_, Stream>,
-    ) -> Result<()> {
-        let march = if pass == Pass::Rate {
-            self.rate.as_ref()
-        } else {
-            self.updates.as_ref().filter(|_| instants.len() > 1)
+    fn sweep(&mut self, pass: Pass<'_>, fields: &mut Fields<Cuda, T>, part: Part<'_, Stream>) -> Result<()> {
+        let (march, instants) = match pass {
+            Pass::Rate(now) => (self.rate.as_ref(), std::slice::from_ref(now)),
+            Pass::Update(steps) => (self.updates.as_ref().filter(|_| steps.len() > 1), steps),
         };
-        let (buffers, instants) =
-            ([fields.state.address(), fields.next.address()], Shortened::new(instants, self.instant_bytes));
-        march.unwrap_or(&self.update).launch(self, (part.is_border, part.queue), buffers, instants.argument())
+        let instants = Instants::new(&self.setup.params, instants);
+        // SAFETY: the instants are passed by value, and `new` has checked their layers.
+        unsafe { march.unwrap_or(&self.update).launch(&part, fields, instants) }
     }
 
-    fn has_pilot(&self) -> bool {
-        self.pilot.is_some()
-    }
-
-    fn fly(
-        &self,
-        case: (&Params, &Supply, &Instant<T>),
-        target: Moment,
-        memo: &mut Memo,
-        fields: &mut Fields<DeviceBuffer<T>>,
-    ) -> Result<()> {
-        self.pilot.as_ref().map_or(Ok(()), |pilot| pilot.fly(self, case, target, memo, fields))
+    fn take_batch(&self, schedule: &mut Schedule, end: Moment, fields: &mut Fields<Cuda, T>) -> Result<()> {
+        self.chooser.as_ref().map_or(Ok(()), |chooser| chooser.take_batch(schedule, end, fields))
     }
 
     fn findings(&self) -> Result<Findings> {
-        let [largest_rate, pass, place, left_range] = self.findings.first()?;
-        let failure = if pass == u64::MAX {
-            Findings::NONE.failure
-        } else {
-            [pass + (place >> STAGE_SHIFT), place % (1 << STAGE_SHIFT)]
-        };
-        Ok(Findings { largest_rate, failure, left_range: left_range == 1 })
+        self.setup.findings()
     }
 
     fn forget_rate(&mut self) -> Result<()> {
-        self.findings.clear_first(1)
+        self.setup.findings.borrow_mut().clear_first(1)
     }
 
-    fn derive(
-        &mut self,
-        kind: Derived,
-        layer: usize,
-        time: f64,
-        fields: &mut Fields<DeviceBuffer<T>>,
-    ) -> Result<()> {
-        launch!(self.derive, &self.main, Launch::over(self.cells, DERIVE_THREADS);
-            fields.state.address(), fields.next.address(), self.layout, kind as i32, layer as i32, time)?;
-        self.main.synchronize()
+    fn derive(&mut self, kind: Derived, layer: usize, time: f64, fields: &mut Fields<Cuda, T>) -> Result<()> {
+        let Setup { cuda, params, block, .. } = &*self.setup;
+        assert!(kind == Derived::Deposit || layer < params.pace.layers as usize);
+        let (state, result) = (fields.state.pointer(), fields.next.pointer());
+        let arguments = (state, result, self.setup.scheme(fields), kind as i32, layer as i32, time);
+        let launch = Launch::over(block.local().cells(), DERIVE_THREADS);
+        // SAFETY: a thread reaches only its own cell of fields whose lengths `scheme` has checked, and the
+        // record has the layer.
+        unsafe { self.derive.launch(&cuda.stream, launch, arguments) }?;
+        cuda.stream.synchronize()
     }
 }

@@ -1,6 +1,7 @@
 //! What a run can store.
 
-use super::params::Params;
+use crate::kernels::Derived;
+use crate::params::Params;
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::OutputKeys;
@@ -18,7 +19,7 @@ pub const LAYER_FRACTION: Quantity =
     Quantity { layered: true, ..Quantity::new("layer_sand_fraction", "sand fraction of the layer", "1") };
 pub const BASEMENT_EROSION: Quantity = Quantity::new("basement_erosion", "depth cut into the basement", "m");
 /// The last is there only with a record.
-pub const SERIES: [Quantity; 10] = [
+const SERIES: [Quantity; 10] = [
     Quantity::new("elevation_min", "lowest elevation", "m"),
     Quantity::new("elevation_mean", "mean elevation", "m"),
     Quantity::new("elevation_max", "highest elevation", "m"),
@@ -31,25 +32,62 @@ pub const SERIES: [Quantity; 10] = [
     Quantity::new("sand_deposited", "net volume of sand deposited", "m3"),
 ];
 
+/// Series that one pass over the lattice gives, in the order of `SERIES` and of the state's fields.
+#[derive(Clone, Copy)]
+pub enum Group {
+    Elevation,
+    SandFraction,
+    Volumes,
+    SandDeposited,
+}
+
+impl Group {
+    pub fn quantities(self) -> &'static [Quantity] {
+        &SERIES[3 * self as usize..SERIES.len().min(3 * self as usize + 3)]
+    }
+
+    pub fn needed_for(chosen: &[Quantity]) -> Vec<Self> {
+        let all = [Self::Elevation, Self::SandFraction, Self::Volumes, Self::SandDeposited];
+        all.into_iter().filter(|group| group.quantities().iter().any(|it| chosen.contains(it))).collect()
+    }
+}
+
+/// Where a field's values are.
+#[derive(Clone, Copy)]
+pub enum Place {
+    State(usize),
+    /// Its first layer; the others follow at every second field.
+    Record(usize),
+    Derived(Derived),
+}
+
+pub fn places(params: &Params) -> [(Quantity, Place); 7] {
+    [
+        (ELEVATION, Place::State(0)),
+        (SAND_FRACTION, Place::State(1)),
+        (LAYER_THICKNESS, Place::Record(0)),
+        (LAYER_SAND, Place::Record(1)),
+        (BASEMENT_EROSION, Place::Record(2 * params.pace.layers as usize)),
+        (DEPOSIT, Place::Derived(Derived::Deposit)),
+        (LAYER_FRACTION, Place::Derived(Derived::LayerFraction)),
+    ]
+}
+
 pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(Contents, Contents)> {
     let layers = params.pace.layers as usize;
-    let with_record = |quantities: [Quantity; 3]| quantities.into_iter().filter(move |_| layers > 0);
     let empty = Contents { layers, ..Contents::empty(params.grid, params.precision, ["m", "yr"]) };
-    let fields = [ELEVATION, SAND_FRACTION].into_iter().chain(with_record([
-        LAYER_THICKNESS,
-        LAYER_SAND,
-        BASEMENT_EROSION,
-    ]));
-    let state = Contents { fields: fields.collect(), ..empty.clone() };
-    let contents = Contents {
+    let mut state = Contents { fields: vec![ELEVATION, SAND_FRACTION], ..empty.clone() };
+    let mut contents = Contents {
         fields: vec![ELEVATION, SAND_FRACTION, DEPOSIT],
-        final_fields: with_record([LAYER_THICKNESS, LAYER_FRACTION, BASEMENT_EROSION]).collect(),
         series: SERIES[..SERIES.len() - usize::from(layers == 0)].to_vec(),
         axis_lists: axis_lists(params),
-        grid_mapping: params.terrain.iter().flat_map(|terrain| terrain.grid_mapping.clone()).collect(),
+        grid_mapping: params.terrain.as_ref().map_or(Vec::new(), |terrain| terrain.grid_mapping.clone()),
         ..empty
     };
-    if layers == 0 {
+    if layers > 0 {
+        state.fields.extend([LAYER_THICKNESS, LAYER_SAND, BASEMENT_EROSION]);
+        contents.final_fields = vec![LAYER_THICKNESS, LAYER_FRACTION, BASEMENT_EROSION];
+    } else {
         let of_record = [LAYER_THICKNESS, LAYER_FRACTION, BASEMENT_EROSION, SERIES[SERIES.len() - 1]];
         OutputKeys::refuse_fields(root, &of_record.map(|field| field.name), "sediment.layers")?;
     }
@@ -57,26 +95,19 @@ pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(C
 }
 
 fn axis_lists(params: &Params) -> Vec<AxisList> {
-    let coordinates = params
-        .terrain
-        .iter()
-        .filter(|terrain| terrain.shape == params.grid.shape[..2])
-        .flat_map(|terrain| terrain.coordinates.iter().flatten());
-    let sources =
-        coordinates.zip([("source_x", "x"), ("source_y", "y")]).map(|(coordinates, (name, axis))| AxisList {
-            name,
-            long_name: "the terrain file's own coordinate",
-            units: if coordinates.units.is_empty() { "unknown".into() } else { coordinates.units.clone() },
-            axis,
-            values: coordinates.centers.clone(),
-        });
-    let values: Vec<f64> = (0..params.pace.layers).map(|layer| params.pace.layer_end(layer)).collect();
-    let layer_time = AxisList {
-        name: "layer_time",
-        long_name: "time when the layer ends",
-        units: "yr".into(),
-        axis: "layer",
-        values,
-    };
-    sources.chain([layer_time]).filter(|list| !list.values.is_empty()).collect()
+    let mut lists = Vec::new();
+    if let Some(terrain) = params.terrain.as_ref().filter(|it| it.shape == params.grid.shape[..2]) {
+        for (it, (name, axis)) in
+            terrain.coordinates.iter().flatten().zip([("source_x", "x"), ("source_y", "y")])
+        {
+            let long_name = "the terrain file's own coordinate";
+            let units = if it.units.is_empty() { "unknown".into() } else { it.units.clone() };
+            lists.push(AxisList { name, long_name, units, axis, values: it.centers.clone() });
+        }
+    }
+    let values = (0..params.pace.layers).map(|layer| params.pace.layer_end(layer)).collect();
+    let long_name = "time when the layer ends";
+    lists.push(AxisList { name: "layer_time", long_name, units: "yr".into(), axis: "layer", values });
+    lists.retain(|list| !list.values.is_empty());
+    lists
 }

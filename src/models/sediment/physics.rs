@@ -190,14 +190,7 @@ fn classic_transport<T: Real>(c: &Constants<T>, axis: usize, h: &Cross<T>, p: &C
 
 /// s' of the classic scheme, from the risen elevation and p = a s.
 #[inline(always)]
-pub fn classic_fraction<T: Real>(
-    c: &Constants<T>,
-    dt: T,
-    [h, p]: &[Cross<T>; 2],
-    s: T,
-    rise: T,
-    sand_supply: T,
-) -> T {
+pub fn classic_fraction<T: Real>(c: &Constants<T>, dt: T, [h, p]: &[Cross<T>; 2], s: T, rise: T, qs: T) -> T {
     let transport = classic_transport(c, X, h, p) + classic_transport(c, Y, h, p);
-    (c.top_layer * s + dt * (transport + sand_supply)) / (c.top_layer + rise)
+    (c.top_layer * s + dt * (transport + qs)) / (c.top_layer + rise)
 }

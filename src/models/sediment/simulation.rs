@@ -1,49 +1,44 @@
-//! A rank's part of a run, and one step, told once for both backends.
+//! A rank's part of a run, told once for both backends.
 
-mod results;
+use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Sediment;
-use super::backend::{Backend, Buffer, Derived, Fields, Findings, Memo, Pass, Supply, record_fields};
-use super::clock::remedy_for_step;
-use super::outputs::{
-    BASEMENT_EROSION, DEPOSIT, ELEVATION, LAYER_FRACTION, LAYER_SAND, LAYER_THICKNESS, SAND_FRACTION,
-};
-use super::params::{Given, Params};
-use super::scheme::{Instant, Scheme};
-use super::survey::{SLAB_CELLS, Survey, Totals};
+use crate::inputs::{InputReader, slabs};
+use crate::kernels::{Derived, Fields, Kernels, Pass};
+use crate::outputs::{self, Group, Place};
+use crate::params::{InputField, InputField::*, Params};
+use crate::schedule::{Instant, Progress, Schedule};
+use crate::totals::Totals;
+use crate::warnings::warnings;
 use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
-use halite_device::cpu::Pool;
-use halite_device::{Device, Real, StoredField};
+use halite_device::{Real, StoredField, cpu::Pool};
 use halite_exchange::{Connections, Halos, Plan, Window};
-use halite_grid::{Block, X, Y};
-use halite_model::{Conclusion, FieldSource, Series, Simulation, Site, Stepping};
-use halite_numerics::Statistics;
-use halite_output::Quantity;
-use halite_output::summary::Results;
-use halite_output::{Due, Numbers};
+use halite_grid::{Block, Grid, X, Y};
+use halite_model::{self as model, Backend, Conclusion, FieldSource, Series, Simulation, Site, Stepping};
+use halite_numerics::{Statistics, Summary};
+use halite_output::{Due, Numbers, Quantity};
 
-struct Basin<T: Real, B: Backend<T>> {
+pub struct Basin<B: Backend, T: Real> {
     comm: Comm,
-    device: B::Device,
-    pool: std::rc::Rc<Pool>,
-    block: Block,
-    params: Params,
-    series: Vec<Quantity>,
     backend: B,
-    halos: Halos<B::Device, T>,
-    statistics: Statistics<B::Device, T>,
-    fields: Fields<Buffer<B, T>>,
-    supply: Supply,
-    memo: Memo,
-    now: Instant<T>,
+    pool: Rc<Pool>,
+    block: Block,
+    params: Arc<Params>,
+    series: Vec<Group>,
+    kernels: Box<dyn Kernels<B, T>>,
+    halos: Halos<B, T>,
+    statistics: Statistics<B, T>,
+    fields: Fields<B, T>,
+    schedule: Schedule,
     steps_per_pass: usize,
     /// Steps that the clock has counted, and that wait to fill a pass.
-    planned: Vec<Instant<T>>,
+    planned: Vec<Instant>,
+    /// Whether the kernels' findings hold the rate of the state.
     knows_rate: bool,
     /// Whether the engine has had the fields, and so may have changed them.
     was_exposed: bool,
@@ -53,196 +48,103 @@ struct Basin<T: Real, B: Backend<T>> {
     failure: Option<Error>,
 }
 
-pub fn start<T: Real, B: Backend<T>>(
-    model: &Sediment,
-    site: &Site<'_>,
-    device: &B::Device,
-) -> Result<Box<dyn Simulation>> {
-    let (params, comm) = (&model.params, site.comm);
-    let block_of = |rank| model.block(&site.split, rank);
-    let block = block_of(comm.rank());
-    let zeros = |count: usize| comm.agree(device.zeros::<T>(count * block.stored()));
-    let given = Given::ALL
-        .iter()
-        .map(|&given| params.stores(given).then(|| zeros(1)).transpose())
-        .collect::<Result<_>>()?;
-    let mut fields = Fields {
-        given,
-        record: zeros(record_fields(params.pace.layers as usize))?,
-        state: zeros(2)?,
-        next: zeros(2)?,
-    };
-    let totals =
-        comm.agree(load::<T, _>(params, &site.cpu.pool, device, block, &mut fields))?.over_ranks(comm);
-    totals.check(params)?;
-
-    let steps_per_pass = model.steps_per_pass(&site.split);
-    let (scheme, mut statistics) =
-        (Scheme::<T>::new(params, block, steps_per_pass), comm.agree(Statistics::new(device, &block))?);
-    let mut source_volumes = [0.0; 2];
-    for (volume, source) in source_volumes.iter_mut().zip([Given::SandSource, Given::MudSource]) {
-        let sum = match &fields.given[source as usize] {
-            Some(stored) => statistics.summarize(comm, (stored, 0))?.mean * params.grid.cells() as f64,
-            None => scheme.uniform[source as usize].to_f64() * totals.free_cells as f64,
-        };
-        *volume = sum * params.grid.spacing[X] * params.grid.spacing[Y];
-    }
-    statistics.active_cells = totals.active_cells;
-
-    let windows_of = |block: &Block| {
-        Window::halos(block).into_iter().flat_map(|window| [window, window.of_field(1, block)]).collect()
-    };
-    let halos = Halos::connect(
-        device,
-        comm,
-        Plan::new(&site.split, &block_of, &windows_of, comm.rank()),
-        site.halos,
-    )?;
-    let backend =
-        comm.agree(B::new(device, params, scheme, &fields, |margin| halos.parts(&block, margin)))?;
-    Ok(Box::new(Basin {
-        comm: comm.clone(),
-        device: device.clone(),
-        pool: site.cpu.pool.clone(),
-        block,
-        params: params.clone(),
-        series: model.outline.contents.series.clone(),
-        backend,
-        halos,
-        statistics,
-        fields,
-        supply: Supply { open_lengths: totals.open_lengths(params), source_volumes },
-        memo: Memo::default(),
-        now: Instant::new(params),
-        steps_per_pass,
-        planned: Vec::new(),
-        knows_rate: false,
-        was_exposed: false,
-        derived: None,
-        failure: None,
-    }))
-}
-
-/// Sets every field to what the case gives, halos included.
-fn load<T: Real, D: Device>(
-    params: &Params,
-    pool: &Pool,
-    device: &D,
-    block: Block,
-    fields: &mut Fields<D::Buffer<T>>,
-) -> Result<Totals> {
-    let (mut survey, mut values) = (Survey::open(params, pool)?, Vec::new());
-    for region in block.padded().moved(block.origin()).slabs(SLAB_CELLS) {
-        let slab = survey.read(&region, &block.local().moved(block.origin()))?;
-        let write = |buffer: &mut D::Buffer<T>, index, values: &[T]| {
-            device.stored(buffer, block, index).write(&region, bytemuck::cast_slice(values))
-        };
-        for (given, buffer) in Given::ALL
-            .into_iter()
-            .zip(&mut fields.given)
-            .filter_map(|(given, buffer)| Some((given, buffer.as_mut()?)))
-        {
-            slab.copy_part(pool, given, &region, &mut values);
-            write(buffer, 0, &values)?;
+impl<B: Backend, T: Real> Basin<B, T> {
+    pub fn start<K: Kernels<B, T>>(
+        params: &Arc<Params>,
+        series: &[Quantity],
+        site: &Site<'_>,
+        backend: &B,
+    ) -> Result<Self> {
+        let (comm, pool) = (site.comm, site.cpu.pool.clone());
+        let block_of = |rank| params.block(&site.split, rank);
+        let block = block_of(comm.rank());
+        let zeros = |count: usize| comm.agree(backend.zeros::<T>(count * block.stored()));
+        let mut inputs = Vec::new();
+        for field in InputField::ALL {
+            inputs.push(zeros(params.stores(field).into())?);
         }
-        for (index, given) in [(1, Given::FirstFraction), (0, Given::FirstElevation)] {
-            slab.copy_part(pool, given, &region, &mut values);
-            write(&mut fields.state, index, &values)?;
-        }
-        if params.pace.layers > 0 {
-            values.iter_mut().filter(|h| !h.is_nan()).for_each(|h| *h = T::ZERO);
-            (0..record_fields(params.pace.layers as usize))
-                .try_for_each(|index| write(&mut fields.record, index, &values))?;
-        }
-    }
-    device.copy(&fields.state, &mut fields.next)?;
-    Ok(survey.totals)
-}
+        let record = zeros(params.record_fields())?;
+        let mut fields = Fields { inputs, record, state: zeros(2)?, next: zeros(2)? };
+        let totals = comm.agree(load(params, &pool, backend, block, &mut fields))?.over_ranks(params, comm);
+        totals.check(params)?;
 
-impl<T: Real, B: Backend<T>> Basin<T, B> {
-    fn lend(
-        &mut self,
-        pick: fn(&mut Fields<Buffer<B, T>>) -> &mut Buffer<B, T>,
-        index: usize,
-    ) -> Result<StoredField<'_>> {
-        self.was_exposed = true;
-        Ok(self.device.stored(pick(&mut self.fields), self.block, index))
-    }
+        let mut statistics = comm.agree(Statistics::new(backend, &block))?;
+        let mut source_volumes = [0.0; 2];
+        for (volume, source) in source_volumes.iter_mut().zip([SandSource, MudSource]) {
+            let stored = (&fields.inputs[source as usize], 0);
+            let sum = match params.uniform(source) {
+                Some(value) => T::from_f64(value).to_f64() * totals.free_cells as f64,
+                None => statistics.summarize(comm, stored)?.mean * params.grid.cells() as f64,
+            };
+            *volume = sum * params.grid.spacing[X] * params.grid.spacing[Y];
+        }
+        statistics.active_cells = totals.active_cells;
 
-    fn lend_derived(&mut self, kind: Derived, layer: usize) -> Result<StoredField<'_>> {
-        self.derive(kind, layer)?;
-        self.lend(|fields| &mut fields.next, 0)
+        let plan = Plan::new(&site.split, &block_of, &halo_windows, comm.rank());
+        let halos = Halos::connect(backend, comm, plan, site.halos)?;
+        let steps_per_pass = params.steps_per_pass(&site.split);
+        let kernels = K::new(backend, params, block, steps_per_pass, &|margin| halos.parts(&block, margin));
+        Ok(Self {
+            comm: comm.clone(),
+            backend: backend.clone(),
+            pool,
+            block,
+            params: params.clone(),
+            series: Group::needed_for(series),
+            kernels: Box::new(comm.agree(kernels)?),
+            halos,
+            statistics,
+            fields,
+            schedule: Schedule::new(params, totals.open_lengths(params), source_volumes),
+            steps_per_pass,
+            planned: Vec::new(),
+            knows_rate: false,
+            was_exposed: false,
+            derived: None,
+            failure: None,
+        })
     }
 
     /// An outer error is this rank's alone; an inner one is met by all.
     fn plan_step(&mut self) -> Result<Result<()>> {
-        let clock = self.memo.clock;
-        let river_volumes = match self.now.set_forcing(&self.params, 0, clock.time, &self.supply.open_lengths)
-        {
-            Ok(volumes) => volumes,
-            Err(error) => return Ok(Err(error)),
-        };
-        let largest_rate = if self.params.pace.dt.is_none() { self.largest_rate()? } else { 0.0 };
-        let (dt, after) = clock.tick(&self.params.pace, largest_rate);
-        if !(after.time.is_finite() && after.time > clock.time) {
-            return Ok(Err(Error::failed(format!(
-                "step {} would last {dt:e} years; {}",
-                after.step,
-                remedy_for_step(dt)
-            ))));
+        let begun = self.schedule.begin_step();
+        let rate = if begun.is_ok() && self.params.pace.dt.is_none() { self.largest_rate()? } else { 0.0 };
+        if let Err(error) = begun.and_then(|()| self.schedule.count_step(rate)) {
+            return Ok(Err(error));
         }
         // If the forcing fails at the step's end, the next step says so.
-        self.knows_rate = self.backend.update_finds_rate()
-            && self.now.set_forcing(&self.params, 1, after.time, &self.supply.open_lengths).is_ok();
-        (self.now.step, self.now.layer, self.now.dt) = (clock.step, clock.layer as i32, T::from_f64(dt));
-        if self.planned.first().is_some_and(|first| first.dt != self.now.dt) {
+        self.knows_rate = self.kernels.update_finds_rate() && self.schedule.end_step().is_ok();
+        let dt = T::from_f64(self.schedule.now.dt);
+        if self.planned.first().is_some_and(|first| T::from_f64(first.dt) != dt) {
             self.take_planned()?;
         }
-        self.planned.push(self.now);
-        (self.memo.clock, self.derived) = (after, None);
-        for (kind, [sum, lost]) in self.memo.supplied.iter_mut().enumerate() {
-            let (before, added) =
-                (*sum, dt * (self.supply.source_volumes[kind] + river_volumes[kind]) + *lost);
-            *sum += added;
-            *lost = added - (*sum - before);
-        }
+        self.planned.push(self.schedule.now);
+        self.derived = None;
         Ok(Ok(()))
     }
 
+    /// Steps that do not fill a pass are taken one by one.
     fn take_planned(&mut self) -> Result<()> {
         let mut planned = std::mem::take(&mut self.planned);
         for instants in planned.chunks(if planned.len() == self.steps_per_pass { planned.len() } else { 1 }) {
-            self.sweep(Pass::Update, instants)?;
-            std::mem::swap(&mut self.fields.state, &mut self.fields.next);
+            self.sweep(Pass::Update(instants))?;
+            self.fields.swap();
         }
         planned.clear();
         self.planned = planned;
         Ok(())
     }
 
-    fn sweep(&mut self, pass: Pass, instants: &[Instant<T>]) -> Result<()> {
-        let Self { backend, halos, fields, .. } = self;
-        halos.overlap(
-            fields,
-            |fields| &mut fields.state,
-            |fields, part| backend.sweep(pass, fields, instants, part),
-        )
-    }
-
-    fn fly(&mut self, target: Moment) -> Result<()> {
-        // The host's next step reports a forcing that fails.
-        if self.now.set_forcing(&self.params, 0, self.memo.clock.time, &self.supply.open_lengths).is_err() {
-            return Ok(());
-        }
-        self.find_rate()?;
-        (self.now.layer, self.derived) = (self.memo.clock.layer as i32, None);
-        self.backend.fly((&self.params, &self.supply, &self.now), target, &mut self.memo, &mut self.fields)
+    fn sweep(&mut self, pass: Pass<'_>) -> Result<()> {
+        let Self { kernels, halos, fields, .. } = self;
+        halos.overlap(fields, |fields| &mut fields.state, |fields, part| kernels.sweep(pass, fields, part))
     }
 
     fn find_rate(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.knows_rate, true) {
-            self.backend.forget_rate()?;
-            self.sweep(Pass::Rate, &[self.now])?;
+            let now = self.schedule.now;
+            self.kernels.forget_rate()?;
+            self.sweep(Pass::Rate(&now))?;
         }
         Ok(())
     }
@@ -251,19 +153,87 @@ impl<T: Real, B: Backend<T>> Basin<T, B> {
     fn largest_rate(&mut self) -> Result<f64> {
         self.find_rate()?;
         self.knows_rate = false;
-        let [bits] = self.comm.max([self.backend.findings()?.largest_rate]);
-        self.backend.forget_rate().map(|()| f64::from_bits(bits))
+        let [bits] = self.comm.max([self.kernels.findings()?.largest_rate]);
+        self.kernels.forget_rate().map(|()| f64::from_bits(bits))
     }
 
     fn derive(&mut self, kind: Derived, layer: usize) -> Result<()> {
         if self.derived.replace((kind, layer)) == Some((kind, layer)) {
             return Ok(());
         }
-        self.backend.derive(kind, layer, self.memo.clock.time, &mut self.fields)
+        self.kernels.derive(kind, layer, self.moment().time, &mut self.fields)
+    }
+
+    /// Collective.
+    fn summarize_derived(&mut self, kind: Derived) -> Result<Summary> {
+        let derived = self.derive(kind, 0);
+        self.comm.or_abort(derived)?;
+        self.statistics.summarize(&self.comm, (&self.fields.next, 0))
+    }
+
+    fn active_area(&self) -> f64 {
+        self.statistics.active_cells as f64 * self.params.grid.spacing[X] * self.params.grid.spacing[Y]
+    }
+
+    fn lend(&mut self, place: Place, layer: usize) -> Result<StoredField<'_>> {
+        self.was_exposed = true;
+        let (buffer, index) = match place {
+            Place::State(index) => (&mut self.fields.state, index),
+            Place::Record(first) => (&mut self.fields.record, first + 2 * layer),
+            Place::Derived(kind) => self.derive(kind, layer).map(|()| (&mut self.fields.next, 0))?,
+        };
+        Ok(self.backend.stored(buffer, self.block, index))
     }
 }
 
-impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
+/// The halos of both fields of the state.
+fn halo_windows(block: &Block) -> Vec<Window> {
+    Window::halos(block).into_iter().flat_map(|window| [window, window.of_field(1, block)]).collect()
+}
+
+/// Sets every field to what the case gives, halos included.
+fn load<B: Backend, T: Real>(
+    params: &Params,
+    pool: &Pool,
+    backend: &B,
+    block: Block,
+    fields: &mut Fields<B, T>,
+) -> Result<Totals> {
+    let (mut reader, mut totals) = (InputReader::open(params, pool)?, Totals::default());
+    let mut values = Vec::new();
+    for region in slabs(block.padded().moved(block.origin())) {
+        let slab = reader.read(&region)?;
+        totals.add_cells(params, pool, slab, &region.intersection(&block.local().moved(block.origin())));
+        let write = |buffer: &mut B::Buffer<T>, index, values: &[T]| {
+            backend.stored(buffer, block, index).write(&region, bytemuck::cast_slice(values))
+        };
+        for field in InputField::ALL.into_iter().filter(|&field| params.stores(field)) {
+            slab.copy_part(pool, field, &region, &mut values);
+            write(&mut fields.inputs[field as usize], 0, &values)?;
+        }
+        for (index, field) in [(1, InitialFraction), (0, InitialElevation)] {
+            slab.copy_part(pool, field, &region, &mut values);
+            write(&mut fields.state, index, &values)?;
+        }
+        // The record starts empty, and is NaN where the elevation is.
+        if params.pace.layers > 0 {
+            values.iter_mut().filter(|h| !h.is_nan()).for_each(|h| *h = T::ZERO);
+            (0..params.record_fields()).try_for_each(|index| write(&mut fields.record, index, &values))?;
+        }
+    }
+    backend.copy(&fields.state, &mut fields.next).map(|()| totals)
+}
+
+fn emptied_top_layer(grid: &Grid, step: u64, cell: u64) -> Error {
+    let [i, j, _] = grid.region().cell_at(cell as usize);
+    let (x, y) = (grid.center(X, i), grid.center(Y, j));
+    Error::failed(format!(
+        "step {step} empties the top layer, or gives a value that is not finite, in cell ({i}, {j}) at x = {x}, y = {y}; \
+         omit run.dt, or raise sediment.top_layer_thickness"
+    ))
+}
+
+impl<B: Backend, T: Real> Simulation for Basin<B, T> {
     fn connections(&self) -> &Connections {
         &self.halos.connections
     }
@@ -271,17 +241,11 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     fn initialize(&mut self) -> Result<()> {
         // `start` has set the initial state, unless a damaged checkpoint has been read over it.
         if self.was_exposed {
-            self.comm.agree(load::<T, _>(
-                &self.params,
-                &self.pool,
-                &self.device,
-                self.block,
-                &mut self.fields,
-            ))?;
-            (self.memo, self.derived) = (Memo::default(), None);
+            self.comm.agree(load(&self.params, &self.pool, &self.backend, self.block, &mut self.fields))?;
+            (self.schedule.progress, self.derived) = (Progress::default(), None);
         }
         if self.params.pace.dt.is_none() {
-            self.now.set_forcing(&self.params, 0, 0.0, &self.supply.open_lengths)?;
+            self.schedule.begin_step()?;
             let rate = self.largest_rate();
             self.params.pace.first_step(self.comm.or_abort(rate)?)?;
         }
@@ -289,16 +253,16 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     }
 
     fn restart_data(&self) -> Value {
-        serde_json::json!(self.memo)
+        serde_json::json!(self.schedule.progress)
     }
 
     fn restore(&mut self, _step: u64, data: &Value) -> Result<()> {
-        self.memo = Memo::deserialize(data).or_refuse("the checkpoint's clock cannot be read")?;
-        Ok(())
+        let progress = Progress::deserialize(data).or_refuse("the checkpoint's clock cannot be read");
+        progress.map(|progress| self.schedule.progress = progress)
     }
 
     fn moment(&self) -> Moment {
-        Moment { step: self.memo.clock.step, time: self.memo.clock.time }
+        Moment { step: self.schedule.progress.clock.step, time: self.schedule.progress.clock.time }
     }
 
     fn updates(&self, steps: u64) -> u128 {
@@ -310,51 +274,50 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
-        while self.failure.is_none() && !self.moment().reaches(target) {
+        let goes_on = |basin: &Self| basin.failure.is_none() && !basin.moment().reaches(target);
+        while goes_on(self) {
             self.failure = self.plan_step()?.err();
             if self.planned.len() == self.steps_per_pass {
                 self.take_planned()?;
             }
-            if self.backend.has_pilot() && self.failure.is_none() && !self.moment().reaches(target) {
-                self.fly(target)?;
+            // If the forcing fails here, the next `plan_step` says so.
+            if self.params.pace.dt.is_none() && goes_on(self) && self.schedule.begin_step().is_ok() {
+                self.find_rate()?;
+                self.kernels.take_batch(&mut self.schedule, target, &mut self.fields)?;
             }
         }
         self.take_planned()
     }
 
     fn settle(&mut self) -> Result<f64> {
-        let Findings { failure: [step, cell], left_range, .. } =
-            self.comm.or_abort(self.backend.findings())?;
+        let found = self.comm.or_abort(self.kernels.findings())?;
         let wait_seconds = self.comm.or_abort(self.halos.take_wait_seconds())?;
-        let [not_first, left_range] = self.comm.max([!step, left_range.into()]);
-        self.memo.left_range |= left_range == 1;
+        let [step, cell] = found.failure;
+        // The largest complement is that of the least number.
+        let [not_first, left_range] = self.comm.max([!step, found.left_range]);
+        self.schedule.progress.left_range |= left_range == 1;
         if not_first == 0 {
             return self.failure.take().map_or(Ok(wait_seconds), Err);
         }
-        let cell = !self.comm.max([if step == !not_first { !cell } else { 0 }])[0];
-        let (grid, width) = (self.params.grid, self.params.grid.shape[X] as u64);
-        let [i, j] = [cell % width, cell / width].map(|index| index as isize);
-        Err(Error::failed(format!(
-            "step {} empties the top layer, or gives a value that is not finite, in cell ({i}, {j}) at x = {}, y = {}; \
-             omit run.dt, or raise sediment.top_layer_thickness",
-            !not_first,
-            grid.center(X, i),
-            grid.center(Y, j)
-        )))
+        let [not_cell] = self.comm.max([if step == !not_first { !cell } else { 0 }]);
+        Err(emptied_top_layer(&self.params.grid, !not_first, !not_cell))
     }
 
     fn checksum(&mut self) -> Result<u64> {
-        let record =
-            (0..record_fields(self.params.pace.layers as usize)).map(|index| (&self.fields.record, index));
-        let mut fields = [(&self.fields.state, 0), (&self.fields.state, 1)].into_iter().chain(record);
-        fields.try_fold(0u64, |hash, field| {
-            Ok(hash.rotate_left(7).wrapping_mul(31) ^ self.statistics.checksum(&self.comm, field)?)
-        })
+        let mut hash = 0u64;
+        for (buffer, count) in [(&self.fields.state, 2), (&self.fields.record, self.params.record_fields())] {
+            for index in 0..count {
+                let of_field = self.statistics.checksum(&self.comm, (buffer, index))?;
+                hash = hash.rotate_left(7).wrapping_mul(31) ^ of_field;
+            }
+        }
+        Ok(hash)
     }
 
     fn conclude(&mut self) -> Result<Conclusion> {
-        let warnings = self.warnings()?;
-        let results = Results::from_iter([("active_cells".into(), self.statistics.active_cells.into())]);
+        let deposit = self.summarize_derived(Derived::Deposit)?;
+        let warnings = warnings(&self.params, &self.schedule.progress, deposit, self.active_area());
+        let results = [("active_cells".into(), self.statistics.active_cells.into())].into_iter().collect();
         Ok(Conclusion { results, warnings, ..Conclusion::default() })
     }
 
@@ -366,40 +329,34 @@ impl<T: Real, B: Backend<T>> Simulation for Basin<T, B> {
         Some(self)
     }
 
-    fn as_fields(&mut self) -> Option<&mut dyn halite_model::Fields> {
+    fn as_fields(&mut self) -> Option<&mut dyn model::Fields> {
         Some(self)
     }
 }
 
-impl<T: Real, B: Backend<T>> halite_model::Fields for Basin<T, B> {
+impl<B: Backend, T: Real> model::Fields for Basin<B, T> {
     fn sources(&self) -> Vec<FieldSource> {
-        let basement = 2 * self.params.pace.layers as usize;
-        vec![
-            FieldSource::stored(ELEVATION, |basin: &mut Self, _| basin.lend(|fields| &mut fields.state, 0)),
-            FieldSource::stored(SAND_FRACTION, |basin: &mut Self, _| {
-                basin.lend(|fields| &mut fields.state, 1)
-            }),
-            FieldSource::stored(LAYER_THICKNESS, |basin: &mut Self, layer| {
-                basin.lend(|fields| &mut fields.record, 2 * layer)
-            }),
-            FieldSource::stored(LAYER_SAND, |basin: &mut Self, layer| {
-                basin.lend(|fields| &mut fields.record, 2 * layer + 1)
-            }),
-            FieldSource::stored(BASEMENT_EROSION, move |basin: &mut Self, _| {
-                basin.lend(|fields| &mut fields.record, basement)
-            }),
-            FieldSource::stored(DEPOSIT, |basin: &mut Self, layer| {
-                basin.lend_derived(Derived::Deposit, layer)
-            }),
-            FieldSource::stored(LAYER_FRACTION, |basin: &mut Self, layer| {
-                basin.lend_derived(Derived::LayerFraction, layer)
-            }),
-        ]
+        let source = |(name, place)| FieldSource::stored(name, move |it, layer| Self::lend(it, place, layer));
+        outputs::places(&self.params).into_iter().map(source).collect()
     }
 }
 
-impl<T: Real, B: Backend<T>> Series for Basin<T, B> {
+impl<B: Backend, T: Real> Series for Basin<B, T> {
     fn analyze(&mut self, due: Due) -> Result<Numbers> {
-        if due.series { self.chosen_series() } else { Ok(Numbers::default()) }
+        let mut entry = Numbers::default();
+        for group in if due.series { self.series.clone() } else { Vec::new() } {
+            let ([[sand, _], [mud, _]], area) = (self.schedule.progress.supplied, self.active_area());
+            let values = match group {
+                Group::Elevation | Group::SandFraction => {
+                    let field =
+                        self.statistics.summarize(&self.comm, (&self.fields.state, group as usize))?;
+                    [field.min, field.mean, field.max]
+                }
+                Group::Volumes => [sand, mud, self.summarize_derived(Derived::Deposit)?.mean * area],
+                Group::SandDeposited => [self.summarize_derived(Derived::SandDeposit)?.mean * area; 3],
+            };
+            entry.add_scalars(group.quantities().iter().copied().zip(values));
+        }
+        Ok(entry)
     }
 }

@@ -1,114 +1,139 @@
 //! A band of rows, and what the passes over it read.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::params::{Given, unfixed_columns};
-use crate::physics;
-use crate::scheme::{Instant, Scheme};
+use super::loops::vectorized;
+use crate::kernels::Findings;
+use crate::params::{Influx, InputField, InputField::*, Params, unfixed_columns};
+use crate::physics::{self, Constants};
+use crate::schedule::Instant;
 use halite_device::Real;
-use halite_device::cpu::{HostBuffer, Rows};
+use halite_device::cpu::{Rows, simd::Simd};
 use halite_grid::{Region, X, Y};
+
+/// What is fixed for the run.
+pub struct Scheme<T> {
+    pub params: Arc<Params>,
+    pub simd: Simd,
+    pub constants: Constants<T>,
+    /// By `InputField`: a row of each field that is one number.
+    pub uniform_rows: Vec<Vec<T>>,
+    /// The local cells that a field holds.
+    stored: Region,
+    /// The global cell that is local cell 0.
+    origin: [isize; 3],
+    /// The local cells that no fixed side holds.
+    free_box: Region,
+}
+
+impl<T: Real> Scheme<T> {
+    pub fn new(params: &Arc<Params>, stored: Region, origin: [isize; 3], width: usize, simd: Simd) -> Self {
+        let uniform_rows = params.uniform_values().iter().map(|&value| vec![value; width]).collect();
+        let (constants, free_box) = (params.constants(), params.free_box.relative_to(origin));
+        Self { params: params.clone(), simd, constants, uniform_rows, stored, origin, free_box }
+    }
+
+    pub fn index(&self, i: isize, j: isize) -> usize {
+        let Region { start, end } = &self.stored;
+        ((j - start[Y]) * (end[X] - start[X]) + (i - start[X])) as usize
+    }
+
+    /// The cells of a row that no fixed side holds, counted from the first of `columns`.
+    pub fn unfixed(&self, j: isize, columns: &Range<isize>) -> Range<usize> {
+        let free = unfixed_columns(&self.free_box, columns.clone(), j);
+        (free.start - columns.start) as usize..(free.end - columns.start) as usize
+    }
+
+    /// Those of `columns` in row `j` that lie on a river's side.
+    fn along_side(&self, influx: &Influx, j: isize, columns: &Range<isize>) -> Range<isize> {
+        match (influx.axis, influx.index - self.origin[influx.axis]) {
+            (X, i) => i.max(columns.start)..(i + 1).min(columns.end),
+            (_, row) if row == j => columns.clone(),
+            _ => 0..0,
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Band<'a, T> {
     pub scheme: &'a Scheme<T>,
-    pub now: &'a Instant<T>,
-    pub given: &'a [Option<HostBuffer<T>>],
-    pub uniform_rows: &'a [Vec<T>],
-    pub state: &'a [T],
+    pub now: &'a Instant,
+    /// By `InputField`. One that is not stored is empty.
+    pub inputs: &'a [&'a [T]; InputField::COUNT],
+    pub state: [&'a [T]; 2],
     pub tile: Region,
 }
 
 impl<T: Real> Band<'_, T> {
     /// A row of the elevation (0) or the sand fraction (1).
-    #[inline(always)]
     pub fn old(&self, field: usize, j: isize, columns: &Range<isize>) -> &[T] {
-        let block = &self.scheme.block;
-        &self.state[field * block.stored() + block.view_from([columns.start, j, 0]).start..][..columns.len()]
+        &self.state[field][self.scheme.index(columns.start, j)..][..columns.len()]
     }
 
-    #[inline(always)]
-    pub fn given(&self, name: Given, j: isize, columns: &Range<isize>) -> &[T] {
-        let start = self.scheme.block.view_from([columns.start, j, 0]).start;
-        &self.given[name as usize]
-            .as_ref()
-            .map_or(&self.uniform_rows[name as usize][..], |stored| &stored[start..])[..columns.len()]
+    pub fn input(&self, field: InputField, j: isize, columns: &Range<isize>) -> &[T] {
+        match self.inputs[field as usize] {
+            [] => &self.scheme.uniform_rows[field as usize][..columns.len()],
+            stored => &stored[self.scheme.index(columns.start, j)..][..columns.len()],
+        }
     }
 
-    /// The cells of a row that no fixed side holds, counted from the first of `columns`.
-    #[inline(always)]
-    pub fn unfixed(&self, j: isize, columns: &Range<isize>) -> Range<usize> {
-        let free = unfixed_columns(&self.scheme.free_box, columns.clone(), j);
-        (free.start - columns.start) as usize..(free.end - columns.start) as usize
-    }
-
-    #[inline(always)]
     pub fn diffusivities(&self, j: isize, columns: &Range<isize>, h: &[T], rows: [&mut [T]; 2]) {
-        let (c, sea_level) = (self.scheme.constants, self.now.sea_level[0]);
-        let kinds =
-            [[Given::Sand, Given::SeaSand], [Given::Mud, Given::SeaMud]].into_iter().zip(self.scheme.marine);
-        for (row, ([land, marine], has_marine)) in rows.into_iter().zip(kinds) {
-            let (land, marine) = (self.given(land, j, columns), self.given(marine, j, columns));
-            if !has_marine {
-                row.copy_from_slice(land);
+        let (constants, sea_level) = (self.scheme.constants, T::from_f64(self.now.start.sea_level));
+        for (row, (land, marine)) in rows.into_iter().zip([(Sand, MarineSand), (Mud, MarineMud)]) {
+            let land = self.input(land, j, columns);
+            if self.scheme.params.field(marine).is_none() {
+                row[..land.len()].copy_from_slice(land);
                 continue;
             }
-            for (((value, &land), &marine), &h) in row.iter_mut().zip(land).zip(marine).zip(h) {
-                *value = physics::blend(land, marine, physics::wetness(&c, sea_level, h));
-            }
+            let marine = self.input(marine, j, columns);
+            vectorized!(self.scheme.simd, {
+                for (((value, &land), &marine), &h) in row.iter_mut().zip(land).zip(marine).zip(h) {
+                    *value = physics::blend(land, marine, physics::wetness(&constants, sea_level, h));
+                }
+            });
         }
     }
 
     /// Whether these cells have no supply, subsidence or record.
-    #[inline(always)]
     pub fn only_transports(&self, j: isize, columns: &Range<isize>) -> bool {
-        let (scheme, origin) = (self.scheme, self.scheme.block.origin());
-        let is_zero =
-            |name: Given| self.given[name as usize].is_none() && scheme.uniform[name as usize] == T::ZERO;
-        let has_river = scheme.influxes.iter().any(|influx| match influx.axis {
-            X => columns.contains(&(influx.index - origin[X])),
-            _ => influx.index - origin[Y] == j,
-        });
-        scheme.layers == 0
-            && !has_river
-            && [Given::SandSource, Given::MudSource, Given::Subsidence].into_iter().all(is_zero)
+        let Scheme { params, uniform_rows, .. } = self.scheme;
+        let is_zero = |field: usize| self.inputs[field].is_empty() && uniform_rows[field][0] == T::ZERO;
+        params.pace.layers == 0
+            && params.influxes.iter().all(|influx| self.scheme.along_side(influx, j, columns).is_empty())
+            && [SandSource, MudSource, Subsidence].into_iter().all(|field| is_zero(field as usize))
     }
 
     /// The sources, and the rivers on the grid's sides.
-    #[inline(always)]
     pub fn supply<'a>(&'a self, j: isize, columns: &Range<isize>, rows: &'a mut Rows<T>) -> [&'a [T]; 2] {
-        let sources = [self.given(Given::SandSource, j, columns), self.given(Given::MudSource, j, columns)];
-        let (origin, count, mut copied) = (self.scheme.block.origin(), columns.len(), false);
-        let [sand, mud] = rows.first_mut().map(|row| &mut row[..count]);
-        for (influx, river) in self.scheme.influxes.iter().zip(&self.now.rivers) {
-            let index = influx.index - origin[influx.axis];
-            let fed = match influx.axis {
-                X => index.max(columns.start)..(index + 1).min(columns.end),
-                _ => {
-                    if index == j {
-                        columns.clone()
-                    } else {
-                        0..0
-                    }
-                }
-            };
-            for i in fed {
+        let Scheme { params, origin, .. } = self.scheme;
+        let sources = [self.input(SandSource, j, columns), self.input(MudSource, j, columns)];
+        let ([sand, mud], count, mut copied) = (rows.pair_mut(0), columns.len(), false);
+        for (influx, &flux) in params.influxes.iter().zip(&self.now.start.fluxes) {
+            for i in self.scheme.along_side(influx, j, columns) {
                 let (n, cover) = ((i - columns.start) as usize, influx.cover([origin[X] + i, origin[Y] + j]));
                 if cover > 0.0 {
                     if !std::mem::replace(&mut copied, true) {
-                        sand.copy_from_slice(sources[0]);
-                        mud.copy_from_slice(sources[1]);
+                        sand[..count].copy_from_slice(sources[0]);
+                        mud[..count].copy_from_slice(sources[1]);
                     }
-                    sand[n] = sand[n] + river.supply[0].sand * T::from_f64(cover);
-                    mud[n] = mud[n] + river.supply[0].mud * T::from_f64(cover);
+                    let supply = params.river_supply::<T>(influx, flux);
+                    sand[n] = sand[n] + supply.sand * T::from_f64(cover);
+                    mud[n] = mud[n] + supply.mud * T::from_f64(cover);
                 }
             }
         }
         if copied { [sand, mud] } else { sources }
     }
 
-    pub fn failure_at(&self, i: isize, j: isize) -> [u64; 2] {
-        let (block, origin) = (&self.scheme.block, self.scheme.block.origin());
-        [self.now.step + 1, block.grid.cell_number([origin[X] + i, origin[Y] + j, 0])]
+    /// Notes the first free cell of the band's row `j` whose new state is not finite.
+    pub fn find_failure(&self, j: isize, [h, s]: [&[T]; 2], found: &mut Findings) {
+        let (Scheme { params, origin, .. }, columns) = (self.scheme, &self.tile.range(X));
+        let old = self.old(0, j, columns);
+        let has_failed = |&n: &usize| !(old[n].is_nan() || h[n].is_finite() && s[n].is_finite());
+        if let Some(n) = self.scheme.unfixed(j, columns).find(has_failed) {
+            let cell = params.grid.cell_number([origin[X] + columns.start + n as isize, origin[Y] + j, 0]);
+            found.failure = found.failure.min([self.now.step + 1, cell]);
+        }
     }
 }

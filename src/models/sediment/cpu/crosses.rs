@@ -4,10 +4,10 @@
 use std::ops::Range;
 
 use super::band::Band;
-use super::loops::{RUN, cut, request};
-use crate::backend::{Findings, Pass};
-use crate::params::Given;
-use crate::physics::{self, Cross, Mix};
+use super::loops::{RUN, cut, mix, prefetch_run, slot, vectorized};
+use crate::kernels::Findings;
+use crate::params::InputField::*;
+use crate::physics::{self, Cross, larger};
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::{Rows, TileWriter};
@@ -27,39 +27,24 @@ pub struct Scratch<T> {
 impl<T: Real> Scratch<T> {
     pub fn new(width: usize) -> Result<Self> {
         let rows = || Rows::new(width, 3);
-        Ok(Self {
-            coefficients: [rows()?, rows()?],
-            risen: [rows()?, rows()?, rows()?],
-            supply: rows()?,
-            result: rows()?,
-        })
+        let (coefficients, risen) = ([rows()?, rows()?], [rows()?, rows()?, rows()?]);
+        Ok(Self { coefficients, risen, supply: rows()?, result: rows()? })
     }
 }
 
-fn slot(j: isize) -> usize {
-    j.rem_euclid(3) as usize
-}
-
-/// A run of cells and their four neighbors, all cut to one length so that loops need no bounds checks.
+/// A run of cells and their four neighbors. A loop first cuts all to one length, so that it needs no bounds checks.
 struct Crosses<'a, T>([&'a [T]; 5]);
 
 impl<'a, T: Copy> Crosses<'a, T> {
     /// The rows start one cell before the run.
-    #[inline(always)]
-    fn new([south, middle, north]: [&'a [T]; 3], count: usize) -> Self {
-        Self([
-            &middle[1..][..count],
-            &middle[..count],
-            &middle[2..][..count],
-            &south[1..][..count],
-            &north[1..][..count],
-        ])
+    fn new([south, middle, north]: [&'a [T]; 3]) -> Self {
+        Self([&middle[1..], middle, &middle[2..], &south[1..], &north[1..]])
     }
 
     #[inline(always)]
     fn cut(&self, start: usize, count: usize) -> Self {
-        let ([center, west], [east, south]) =
-            (cut([self.0[0], self.0[1]], start, count), cut([self.0[2], self.0[3]], start, count));
+        let [center, west] = cut([self.0[0], self.0[1]], start, count);
+        let [east, south] = cut([self.0[2], self.0[3]], start, count);
         Self([center, west, east, south, &self.0[4][start..][..count]])
     }
 
@@ -70,152 +55,142 @@ impl<'a, T: Copy> Crosses<'a, T> {
 }
 
 impl<T: Real> Band<'_, T> {
-    #[inline(always)]
-    pub fn sweep(&self, pass: Pass, scratch: &mut Scratch<T>, mut new: TileWriter<'_, T>) -> Findings {
-        let mut found = Findings::NONE;
-        let (columns, rows) = (self.tile.range(X), self.tile.range(Y));
-        let reach = 1 + isize::from(pass == Pass::Update);
-        for row in rows.start - reach..rows.end + reach {
-            self.coefficients(pass, row, columns.start - reach..columns.end + reach, scratch);
-            if pass == Pass::Update && row >= rows.start {
-                self.classic_rise(row - 1, scratch);
-            }
-            let j = row - reach;
-            match pass {
-                _ if j < rows.start => {}
-                Pass::Rate => found.largest_rate = found.largest_rate.max(self.largest_rate(j, scratch)),
-                Pass::Update => {
-                    self.classic_fraction(j, scratch);
-                    self.store(j, &scratch.result, &mut new, &mut found);
-                }
-            }
-        }
-        found
-    }
-
-    #[inline(always)]
-    fn old_crosses(&self, field: usize, j: isize, columns: &Range<isize>) -> Crosses<'_, T> {
-        let wider = &(columns.start - 1..columns.end + 1);
-        Crosses::new(
-            [self.old(field, j - 1, wider), self.old(field, j, wider), self.old(field, j + 1, wider)],
-            columns.len(),
-        )
-    }
-
-    #[inline(always)]
-    fn coefficients(&self, pass: Pass, j: isize, columns: Range<isize>, scratch: &mut Scratch<T>) {
-        let (count, [first, second]) = (columns.len(), &mut scratch.coefficients);
-        let (a, b) = (&mut first.row_mut(slot(j))[..count], &mut second.row_mut(slot(j))[..count]);
-        let s = self.old(1, j, &columns);
-        self.diffusivities(j, &columns, self.old(0, j, &columns), [a, b]);
-        if pass == Pass::Rate {
-            (0..count).for_each(|n| a[n] = physics::larger(a[n], b[n]));
-        } else {
-            (0..count)
-                .for_each(|n| (a[n], b[n]) = (physics::mixed_diffusivity(s[n], a[n], b[n]), a[n] * s[n]));
-        }
-    }
-
     /// As the bits of an f64, which sort as the rates do.
-    #[inline(always)]
-    fn largest_rate(&self, j: isize, scratch: &mut Scratch<T>) -> u64 {
-        let (columns, count) = (&self.tile.range(X), self.tile.size()[X]);
-        let (h, k) =
-            (self.old_crosses(0, j, columns), Crosses::new(scratch.coefficients[0].ring(slot(j - 1)), count));
-        let [sand, mud] = self.supply(j, columns, &mut scratch.supply);
-        let (subsidence, unfixed) = (self.given(Given::Subsidence, j, columns), self.unfixed(j, columns));
-        // The next row to be read arrives meanwhile.
-        let next = (j + 2).min(self.tile.end[Y]);
-        let upcoming = [
-            self.old(0, next, columns),
-            self.given(Given::Sand, next, columns),
-            self.given(Given::Mud, next, columns),
-        ]
-        .map(<[T]>::as_ptr);
-        let mut largest = 0;
-        for start in unfixed.clone().step_by(RUN) {
-            request(&upcoming, start);
-            let count = RUN.min(unfixed.end - start);
-            let (h, k, [sand, mud]) =
-                (h.cut(start, count), k.cut(start, count), cut([sand, mud], start, count));
-            let subsidence = &subsidence[start..][..count];
-            for n in 0..count {
-                let supply = Mix { sand: sand[n], mud: mud[n] };
-                let rate = physics::rate(&self.scheme.constants, &h.at(n), &k.at(n), supply, subsidence[n]);
-                let rate = if h.at(n).center.is_nan() { T::ZERO } else { physics::larger(rate, T::ZERO) };
-                largest = rate.to_f64().to_bits().max(largest);
+    pub fn find_rate(&self, scratch: &mut Scratch<T>) -> u64 {
+        let (mut largest, rows) = (0, self.tile.range(Y));
+        let columns = &(self.tile.start[X] - 1..self.tile.end[X] + 1);
+        for j in rows.start - 1..rows.end + 1 {
+            let [a, b] = self.coefficients(j, columns, scratch);
+            vectorized!(self.scheme.simd, a.iter_mut().zip(b).for_each(|(a, b)| *a = larger(*a, *b)));
+            if j > rows.start {
+                largest = largest.max(self.largest_rate(j - 1, scratch));
             }
         }
         largest
     }
 
-    /// The classic scheme's first stage, one cell beyond the band.
-    #[inline(always)]
-    fn classic_rise(&self, j: isize, scratch: &mut Scratch<T>) {
-        let (columns, count) = (&(self.tile.start[X] - 1..self.tile.end[X] + 1), self.tile.size()[X] + 2);
-        let (h, k) =
-            (self.old_crosses(0, j, columns), Crosses::new(scratch.coefficients[0].ring(slot(j - 1)), count));
-        let [sand, mud] = self.supply(j, columns, &mut scratch.supply).map(|row| &row[..count]);
-        let [risen, p, rise] = scratch.risen.each_mut().map(|ring| &mut ring.row_mut(slot(j))[..count]);
-        for n in 0..count {
-            rise[n] = physics::classic_rise(
-                &self.scheme.constants,
-                self.now.dt,
-                &h.at(n),
-                &k.at(n),
-                Mix { sand: sand[n], mud: mud[n] },
-            );
+    pub fn classic_step(&self, scratch: &mut Scratch<T>, mut new: TileWriter<'_, T>) -> Findings {
+        let (mut found, rows) = (Findings::NONE, self.tile.range(Y));
+        let columns = &(self.tile.start[X] - 2..self.tile.end[X] + 2);
+        for j in rows.start - 2..rows.end + 2 {
+            let ([a, b], s) = (self.coefficients(j, columns, scratch), self.old(1, j, columns));
+            vectorized!(self.scheme.simd, {
+                for ((a, b), &s) in a.iter_mut().zip(b).zip(s) {
+                    (*a, *b) = (physics::mixed_diffusivity(s, *a, *b), *a * s);
+                }
+            });
+            if j >= rows.start {
+                self.classic_rise(j - 1, scratch);
+            }
+            if j - 2 >= rows.start {
+                self.classic_fraction(j - 2, scratch);
+                self.store(j - 2, scratch.result.pair(0), &mut new, &mut found);
+            }
         }
-        p.copy_from_slice(&scratch.coefficients[1].row(slot(j))[1..][..count]);
-        risen.copy_from_slice(self.old(0, j, columns));
-        self.unfixed(j, columns).for_each(|n| risen[n] = risen[n] + rise[n]);
+        found
     }
 
-    #[inline(always)]
+    fn elevations(&self, j: isize, columns: &Range<isize>) -> Crosses<'_, T> {
+        let wider = &(columns.start - 1..columns.end + 1);
+        Crosses::new([self.old(0, j - 1, wider), self.old(0, j, wider), self.old(0, j + 1, wider)])
+    }
+
+    /// Fills row `j` of both rings with the diffusivities, from which the coefficients are then made.
+    fn coefficients<'a>(&self, j: isize, columns: &Range<isize>, of: &'a mut Scratch<T>) -> [&'a mut [T]; 2] {
+        let ([a, b], count) = (&mut of.coefficients, columns.len());
+        let (a, b) = (&mut a.row_mut(slot(j, 3))[..count], b.row_mut(slot(j, 3)));
+        self.diffusivities(j, columns, self.old(0, j, columns), [a, b]);
+        [a, b]
+    }
+
+    fn largest_rate(&self, j: isize, scratch: &mut Scratch<T>) -> u64 {
+        let (columns, h) = (&self.tile.range(X), self.elevations(j, &self.tile.range(X)));
+        let k = Crosses::new(scratch.coefficients[0].ring(slot(j - 1, 3)));
+        let supply = self.supply(j, columns, &mut scratch.supply);
+        let (subsidence, unfixed) = (self.input(Subsidence, j, columns), self.scheme.unfixed(j, columns));
+        // The next row to be read arrives meanwhile.
+        let next = (j + 2).min(self.tile.end[Y]);
+        let (sand, mud) = (self.input(Sand, next, columns), self.input(Mud, next, columns));
+        let upcoming = [self.old(0, next, columns).as_ptr(), sand.as_ptr(), mud.as_ptr()];
+        let constants = self.scheme.constants;
+        vectorized!(self.scheme.simd, {
+            let mut largest = 0;
+            for start in unfixed.clone().step_by(RUN) {
+                prefetch_run(&upcoming, start);
+                let count = RUN.min(unfixed.end - start);
+                let (h, k, supply) = (h.cut(start, count), k.cut(start, count), cut(supply, start, count));
+                for (n, &subsidence) in (0..count).zip(&subsidence[start..][..count]) {
+                    let rate = physics::rate(&constants, &h.at(n), &k.at(n), mix(supply, n), subsidence);
+                    let rate = if h.at(n).center.is_nan() { T::ZERO } else { larger(rate, T::ZERO) };
+                    largest = rate.to_f64().to_bits().max(largest);
+                }
+            }
+            largest
+        })
+    }
+
+    /// The classic scheme's first stage, one cell beyond the band.
+    fn classic_rise(&self, j: isize, scratch: &mut Scratch<T>) {
+        let (constants, dt) = (self.scheme.constants, T::from_f64(self.now.dt));
+        let columns = &(self.tile.start[X] - 1..self.tile.end[X] + 1);
+        let (count, h) = (columns.len(), self.elevations(j, columns));
+        let k = Crosses::new(scratch.coefficients[0].ring(slot(j - 1, 3)));
+        let supply = self.supply(j, columns, &mut scratch.supply);
+        let [risen, p, rise] = scratch.risen.each_mut().map(|ring| &mut ring.row_mut(slot(j, 3))[..count]);
+        p.copy_from_slice(&scratch.coefficients[1].row(slot(j, 3))[1..][..count]);
+        risen.copy_from_slice(self.old(0, j, columns));
+        let unfixed = self.scheme.unfixed(j, columns);
+        vectorized!(self.scheme.simd, {
+            let (h, k, supply) = (h.cut(0, rise.len()), k.cut(0, rise.len()), cut(supply, 0, rise.len()));
+            for (n, rise) in (0..rise.len()).zip(&mut *rise) {
+                *rise = physics::classic_rise(&constants, dt, &h.at(n), &k.at(n), mix(supply, n));
+            }
+            risen[unfixed.clone()].iter_mut().zip(&rise[unfixed]).for_each(|(h, &rise)| *h = *h + rise);
+        });
+    }
+
     fn classic_fraction(&self, j: isize, scratch: &mut Scratch<T>) {
-        let (c, dt, columns, count) =
-            (&self.scheme.constants, self.now.dt, &self.tile.range(X), self.tile.size()[X]);
-        let (h, p) = (
-            Crosses::new(scratch.risen[0].ring(slot(j - 1)), count),
-            Crosses::new(scratch.risen[1].ring(slot(j - 1)), count),
-        );
-        let (rise, sand) = (
-            &scratch.risen[2].row(slot(j))[1..][..count],
-            &self.supply(j, columns, &mut scratch.supply)[0][..count],
-        );
-        let (s, subsidence) = (self.old(1, j, columns), self.given(Given::Subsidence, j, columns));
-        let [new_h, new_s] = scratch.result.first_mut().map(|row| &mut row[..count]);
-        for n in 0..count {
-            let mixed = physics::classic_fraction(c, dt, &[h.at(n), p.at(n)], s[n], rise[n], sand[n]);
-            new_s[n] = if c.top_layer + rise[n] > T::ZERO { mixed } else { T::from_f32(f32::NAN) };
-            new_h[n] = physics::subsided(h.at(n).center, dt, subsidence[n]);
-        }
+        let (c, dt) = (self.scheme.constants, T::from_f64(self.now.dt));
+        let (columns, count) = (&self.tile.range(X), self.tile.size()[X]);
+        let ([h, p, rise], south) = (&scratch.risen, slot(j - 1, 3));
+        let (h, p, rise) = (Crosses::new(h.ring(south)), Crosses::new(p.ring(south)), rise.row(slot(j, 3)));
+        let [sand, _] = self.supply(j, columns, &mut scratch.supply);
+        let (s, subsidence) = (self.old(1, j, columns), self.input(Subsidence, j, columns));
+        let [new_h, new_s] = scratch.result.pair_mut(0);
+        vectorized!(self.scheme.simd, {
+            let (h, p, rise) = (h.cut(0, count), p.cut(0, count), &rise[1..][..count]);
+            let ([s, sand], subsidence) = (cut([s, sand], 0, count), &subsidence[..count]);
+            let (new_h, new_s) = (&mut new_h[..count], &mut new_s[..count]);
+            for n in 0..count {
+                let mixed = physics::classic_fraction(&c, dt, &[h.at(n), p.at(n)], s[n], rise[n], sand[n]);
+                new_s[n] = if c.top_layer + rise[n] > T::ZERO { mixed } else { T::from_f32(f32::NAN) };
+                new_h[n] = physics::subsided(h.at(n).center, dt, subsidence[n]);
+            }
+        });
     }
 
     /// Free cells take their results, and the others keep their values.
-    #[inline(always)]
-    fn store(&self, j: isize, result: &Rows<T>, new: &mut TileWriter<'_, T>, found: &mut Findings) {
-        let (columns, unfixed) = (&self.tile.range(X), self.unfixed(j, &self.tile.range(X)));
-        let (h, mut is_sound) = (&self.old(0, j, columns)[unfixed.clone()], true);
-        for field in 0..2 {
+    fn store(&self, j: isize, result: [&[T]; 2], new: &mut TileWriter<'_, T>, found: &mut Findings) {
+        let (columns, unfixed) = (&self.tile.range(X), self.scheme.unfixed(j, &self.tile.range(X)));
+        let h = &self.old(0, j, columns)[unfixed.clone()];
+        for (field, values) in cut(result, unfixed.start, unfixed.len()).into_iter().enumerate() {
             let (row, old) = (new.row(j, field as isize), self.old(field, j, columns));
             row[..unfixed.start].copy_from_slice(&old[..unfixed.start]);
             row[unfixed.end..].copy_from_slice(&old[unfixed.end..]);
-            for ((stored, &value), &h) in
-                row[unfixed.clone()].iter_mut().zip(&result.row(field)[unfixed.clone()]).zip(h)
-            {
-                *stored = if h.is_nan() { h } else { value };
-                is_sound &= h.is_nan() | value.is_finite();
+            let row = &mut row[unfixed.clone()];
+            let (is_sound, left_range) = vectorized!(self.scheme.simd, {
+                let (mut is_sound, mut left_range) = (true, false);
+                for ((stored, &value), &h) in row.iter_mut().zip(values).zip(h) {
+                    *stored = if h.is_nan() { h } else { value };
+                    is_sound &= h.is_nan() | value.is_finite();
+                    left_range |= (*stored < T::ZERO) | (*stored > T::ONE);
+                }
+                (is_sound, left_range)
+            });
+            found.left_range |= u64::from(field == 1 && left_range);
+            if !is_sound {
+                self.find_failure(j, result, found);
             }
-        }
-        found.left_range |=
-            new.row(j, 1)[unfixed.clone()].iter().fold(false, |left, &s| left | (s < T::ZERO) | (s > T::ONE));
-        if !is_sound {
-            let has_failed = |&(n, h): &(usize, &T)| {
-                !(h.is_nan() || result.row(0)[n].is_finite() && result.row(1)[n].is_finite())
-            };
-            let first = unfixed.zip(h).find(has_failed).map_or(0, |failed| failed.0) as isize;
-            found.failure = found.failure.min(self.failure_at(columns.start + first, j));
         }
     }
 }

@@ -1,17 +1,38 @@
 //! The conservative scheme's loops over one row. Each is a function of its own, so that the compiler knows
 //! that its results overlap no input, and vectorizes it.
 
+use super::record::Strata;
 use crate::physics::{self, Constants, Mix};
 use halite_device::Real;
 use halite_device::cpu::simd::prefetch;
+
+/// Runs a loop with the processor's vectors. It is compiled for each width, so it should hold nothing else.
+macro_rules! vectorized {
+    ($simd:expr, $work:expr) => {
+        halite_device::cpu::simd::widened(
+            $simd,
+            #[inline(always)]
+            move || $work,
+        )
+    };
+}
+pub(super) use vectorized;
 
 /// The cells between requests for memory.
 pub const RUN: usize = 64;
 const CACHE_LINE_BYTES: usize = 64;
 
+/// Rows of h and s, or of sand and mud.
+type Pair<'a, T> = [&'a [T]; 2];
+
+/// Where a ring of `length` rows holds row `j`.
+pub fn slot(j: isize, length: usize) -> usize {
+    j.rem_euclid(length as isize) as usize
+}
+
 /// Asks for a run of each row, from `start` on.
 #[inline(always)]
-pub fn request<T>(rows: &[*const T], start: usize) {
+pub fn prefetch_run<T>(rows: &[*const T], start: usize) {
     for row in rows {
         for n in (0..RUN).step_by(CACHE_LINE_BYTES / size_of::<T>()) {
             prefetch(row.wrapping_add(start + n));
@@ -20,7 +41,7 @@ pub fn request<T>(rows: &[*const T], start: usize) {
 }
 
 #[inline(always)]
-fn mix<T: Copy>([sand, mud]: [&[T]; 2], n: usize) -> Mix<T> {
+pub fn mix<T: Copy>([sand, mud]: [&[T]; 2], n: usize) -> Mix<T> {
     Mix { sand: sand[n], mud: mud[n] }
 }
 
@@ -31,14 +52,12 @@ pub fn cut<T>([first, second]: [&[T]; 2], start: usize, count: usize) -> [&[T]; 
 
 /// The sand fraction is NaN if the top layer has run out.
 #[inline(always)]
-fn new_state<T: Real>(
-    constants: &Constants<T>,
-    [h, s]: [T; 2],
-    gained: Mix<T>,
-    remix: impl FnOnce(Mix<T>, T) -> Mix<T>,
-) -> (T, T) {
+fn new_state<T: Real>(c: &Constants<T>, [h, s]: [T; 2], gained: Mix<T>, strata: Option<Strata<T>>) -> (T, T) {
     let rise = gained.sand + gained.mud;
-    let layer = remix(physics::top_layer(constants, s, gained), rise);
+    let mut layer = physics::top_layer(c, s, gained);
+    if let Some(mut strata) = strata {
+        layer = strata.remix(layer, rise);
+    }
     let fraction = physics::sand_fraction(layer);
     (h + rise, if physics::is_sound(layer) { fraction } else { T::from_f32(f32::NAN) })
 }
@@ -46,10 +65,10 @@ fn new_state<T: Real>(
 /// What a stage reads when it is given a row.
 pub struct Step<'a, T> {
     pub constants: Constants<T>,
-    pub own: [&'a [T]; 2],
-    pub south: [&'a [T]; 2],
+    pub own: Pair<'a, T>,
+    pub south: Pair<'a, T>,
     /// The eastern and the southern conductances of `own`.
-    pub faces: [[&'a [T]; 2]; 2],
+    pub faces: [Pair<'a, T>; 2],
     /// Rows of memory that the next row will need. They arrive while this one is computed.
     pub upcoming: &'a [*const T],
 }
@@ -59,15 +78,11 @@ impl<T: Real> Step<'_, T> {
     /// `count` columns are left out. The result is that row's whole gain, or its new state if this `FINISHES` it.
     /// Gives whether that state is finite.
     #[inline(always)]
-    pub fn take<const FINISHES: bool>(
-        &self,
-        count: usize,
-        [sand, mud]: [&mut [T]; 2],
-        [first, second]: [&mut [T]; 2],
-    ) -> bool {
+    pub fn take<const FINISHES: bool>(&self, count: usize, gains: [&mut [T]; 2], out: [&mut [T]; 2]) -> bool {
+        let ([sand, mud], [first, second]) = (gains, out);
         let (mut start, mut is_finite) = (1, true);
         while start + RUN < count {
-            request(self.upcoming, start);
+            prefetch_run(self.upcoming, start);
             is_finite &= self.run::<FINISHES>(start, RUN, sand, mud, first, second);
             start += RUN;
         }
@@ -90,10 +105,8 @@ impl<T: Real> Step<'_, T> {
         let (sand, mud) = (&mut sand[start..][..count], &mut mud[start..][..count]);
         let (first, second) = (&mut first[start..][..count], &mut second[start..][..count]);
         let (constants, mut is_finite) = (self.constants, true);
-        let ([west, center, east], [western, eastern]) = (
-            [cut(own, 0, count), cut(own, 1, count), cut(own, 2, count)],
-            [cut(eastern, 0, count), cut(eastern, 1, count)],
-        );
+        let [west, center, east] = [cut(own, 0, count), cut(own, 1, count), cut(own, 2, count)];
+        let [western, eastern] = [cut(eastern, 0, count), cut(eastern, 1, count)];
         for n in 0..count {
             let (here, below) = ([center[0][n], center[1][n]], [south[0][n], south[1][n]]);
             let along = [
@@ -103,11 +116,8 @@ impl<T: Real> Step<'_, T> {
             let (face, rise) = (mix(southern, n), physics::split_rise(below, here));
             let whole = physics::with_north(Mix { sand: sand[n], mud: mud[n] }, face, rise);
             Mix { sand: sand[n], mud: mud[n] } = physics::without_north(along, face, rise);
-            (first[n], second[n]) = if FINISHES {
-                new_state(&constants, below, whole, |layer, _| layer)
-            } else {
-                (whole.sand, whole.mud)
-            };
+            (first[n], second[n]) =
+                if FINISHES { new_state(&constants, below, whole, None) } else { (whole.sand, whole.mud) };
             is_finite &= !FINISHES || (first[n] + second[n]).is_finite();
         }
         is_finite
@@ -118,16 +128,16 @@ impl<T: Real> Step<'_, T> {
 pub struct Row<'a, T> {
     pub constants: Constants<T>,
     pub dt: T,
-    pub old: [&'a [T]; 2],
-    pub supply: [&'a [T]; 2],
+    pub old: Pair<'a, T>,
+    pub supply: Pair<'a, T>,
     pub subsidence: &'a [T],
 }
 
 impl<T: Real> Row<'_, T> {
     #[inline(always)]
-    pub fn finish(&self, n: usize, gained: Mix<T>, remix: impl FnOnce(Mix<T>, T) -> Mix<T>) -> (T, T) {
+    pub fn finish(&self, n: usize, gained: Mix<T>, strata: Option<Strata<'_, '_, T>>) -> (T, T) {
         let gained = physics::with_supply(gained, self.dt, mix(self.supply, n));
-        let (h, s) = new_state(&self.constants, [self.old[0][n], self.old[1][n]], gained, remix);
+        let (h, s) = new_state(&self.constants, [self.old[0][n], self.old[1][n]], gained, strata);
         (physics::subsided(h, self.dt, self.subsidence[n]), s)
     }
 
@@ -135,17 +145,10 @@ impl<T: Real> Row<'_, T> {
     #[inline(always)]
     pub fn finish_all(&self, h: &mut [T], s: &mut [T]) -> bool {
         let (count, mut is_finite) = (h.len(), true);
-        let (row, s) = (
-            Row {
-                old: cut(self.old, 0, count),
-                supply: cut(self.supply, 0, count),
-                subsidence: &self.subsidence[..count],
-                ..*self
-            },
-            &mut s[..count],
-        );
+        let (old, supply, s) = (cut(self.old, 0, count), cut(self.supply, 0, count), &mut s[..count]);
+        let row = Row { old, supply, subsidence: &self.subsidence[..count], ..*self };
         for n in 0..count {
-            (h[n], s[n]) = row.finish(n, Mix { sand: h[n], mud: s[n] }, |layer, _| layer);
+            (h[n], s[n]) = row.finish(n, Mix { sand: h[n], mud: s[n] }, None);
             is_finite &= (h[n] + s[n]).is_finite();
         }
         is_finite
@@ -161,21 +164,10 @@ pub fn without_nan<T: Real>(old_h: &[T], old_s: &[T], h: &mut [T], s: &mut [T], 
 
 /// For as many faces as the first of `active` has cells.
 #[inline(always)]
-pub fn conductances<T: Real>(
-    weight: T,
-    active: [&[T]; 2],
-    [one, other]: [[&[T]; 2]; 2],
-    sand: &mut [T],
-    mud: &mut [T],
-) {
+pub fn conductances<T: Real>(weight: T, active: Pair<T>, of: [Pair<T>; 2], sand: &mut [T], mud: &mut [T]) {
     let count = active[0].len();
-    let (active, one, other, sand, mud) = (
-        cut(active, 0, count),
-        cut(one, 0, count),
-        cut(other, 0, count),
-        &mut sand[..count],
-        &mut mud[..count],
-    );
+    let (active, one, other) = (cut(active, 0, count), cut(of[0], 0, count), cut(of[1], 0, count));
+    let (sand, mud) = (&mut sand[..count], &mut mud[..count]);
     for n in 0..count {
         let face = physics::conductance(weight * (active[0][n] * active[1][n]), mix(one, n), mix(other, n));
         (sand[n], mud[n]) = (face.sand, face.mud);

@@ -4,11 +4,11 @@ use crate::physics::{self, Mix};
 use halite_device::Real;
 use halite_device::cpu::TileWriter;
 
-/// Column `n` of a tile's row `j`.
+/// A cell of a tile's row `j`.
 pub struct Strata<'a, 'b, T> {
     pub record: &'a mut TileWriter<'b, T>,
     pub j: isize,
-    pub n: usize,
+    pub column: usize,
     pub layers: usize,
     pub open_layer: usize,
     pub basement: T,
@@ -17,7 +17,7 @@ pub struct Strata<'a, 'b, T> {
 impl<T: Real> Strata<'_, '_, T> {
     #[inline(always)]
     fn stored(&mut self, field: usize) -> &mut T {
-        &mut self.record.row(self.j, field as isize)[self.n]
+        &mut self.record.row(self.j, field as isize)[self.column]
     }
 
     #[inline(always)]
