@@ -2,6 +2,7 @@
 
 mod everywhere;
 mod inputs;
+mod reference;
 
 use std::f64::consts::PI;
 
