@@ -26,9 +26,9 @@ __device__ inline void add_across_warp(u64* total, u64 count) {
     if (threadIdx.x == 0 && count) atomicAdd(total, count);
 }
 
-// Thread 0 gets the sum of each value over a block of THREADS threads along x, in a fixed order.
-template <int THREADS, int COUNT> __device__ inline void block_sums(double (&values)[COUNT]) {
-    __shared__ double of_warps[COUNT][THREADS / 32];
+// Thread 0 gets the sum of each value over a block of BLOCK_THREADS threads along x, in a fixed order.
+template <int BLOCK_THREADS, int COUNT> __device__ inline void block_sums(double (&values)[COUNT]) {
+    __shared__ double of_warps[COUNT][BLOCK_THREADS / 32];
     __syncthreads();  // thread 0 may still be reading an earlier call's
 #pragma unroll
     for (int n = 0; n < COUNT; n++) {
@@ -39,5 +39,5 @@ template <int THREADS, int COUNT> __device__ inline void block_sums(double (&val
     if (threadIdx.x != 0) return;
 #pragma unroll
     for (int n = 0; n < COUNT; n++)
-        for (int warp = 1; warp < THREADS / 32; warp++) values[n] += of_warps[n][warp];
+        for (int warp = 1; warp < BLOCK_THREADS / 32; warp++) values[n] += of_warps[n][warp];
 }
