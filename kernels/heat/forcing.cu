@@ -1,11 +1,11 @@
-// Loads and temperatures that depend on t, and picking out nodes. The twin of src/models/heat/cpu/forcing.rs.
-#include "heat/physics.cuh"
+// Loads and temperatures that depend on t, and gathering nodes. The twin of src/models/heat/cpu.rs and cpu/sources.rs.
+#include "block.cuh"
 
 // `formula(field, x, y, z, t)` is generated, and so is `source_of(material)`, which is -1 unless that depends on t.
 #include "heat/formulas.cuh"
 
 struct Term {
-    u64 node, account, field;
+    u64 node, boundary, field;
     double point[3], factor;
 };
 
@@ -15,8 +15,7 @@ struct Spacing {
 
 __device__ inline i64 thread() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
-extern "C" __global__ void cell_sources(const Stencil s, const unsigned short* materials, real* cells, const Spacing spacing, double t) {
-    const Block& b = s.block;
+extern "C" __global__ void cell_sources(const Block b, const unsigned short* materials, real* cells, const Spacing spacing, double t) {
     const i64 at = thread();
     if (at >= b.plane_size() * b.z.stored()) return;
     const auto center = [&](const Axis& axis, i64 slot, int n) { return (double(axis.origin + slot - axis.halo) + 0.5) * spacing.along[n]; };
@@ -25,22 +24,22 @@ extern "C" __global__ void cell_sources(const Stencil s, const unsigned short* m
     cells[at] = field < 0 ? 0 : formula(field, x, y, DIMENSIONS == 3 ? center(b.z, at / b.plane_size(), 2) : 0, t) * spacing.share;
 }
 
-extern "C" __global__ void node_sources(const Stencil s, const real* cells, real* loads) {
-    const Block& b = s.block;
+extern "C" __global__ void node_sources(const Block b, const real* cells, real* loads) {
     const i64 row = thread() / b.x.cells;
     if (row >= i64(b.y.cells) * b.z.cells) return;
-    const i64 at = s.offset(thread() % b.x.cells, row % b.y.cells, row / b.y.cells);
+    const i64 at = b.row_start(row % b.y.cells, row / b.y.cells) + b.x.halo + thread() % b.x.cells;
+    const i64 steps[3] = {1, b.x.stored(), b.plane_size()};
     real sum = 0;
     for (int corner = 0; corner < 1 << DIMENSIONS; corner++) {
         i64 cell = at;
-        for (int axis = 0; axis < DIMENSIONS; axis++) cell += corner >> axis & 1 ? 0 : s.step(2 * axis);
+        for (int axis = 0; axis < DIMENSIONS; axis++) cell -= corner >> axis & 1 ? 0 : steps[axis];
         sum += cells[cell];
     }
     loads[at] = sum;
 }
 
 // The first term of each node sums all of them.
-extern "C" __global__ void add_terms(const Term* terms, u64 count, real* to, int keeps_old, double start, double t) {
+extern "C" __global__ void add_terms(const Term* terms, u64 count, real* to, bool keeps_old, double start, double t) {
     u64 n = thread();
     if (n >= count || (n > 0 && terms[n - 1].node == terms[n].node)) return;
     const u64 node = terms[n].node;
@@ -50,6 +49,6 @@ extern "C" __global__ void add_terms(const Term* terms, u64 count, real* to, int
     to[node] = sum;
 }
 
-extern "C" __global__ void pick(const u64* nodes, u64 count, const real* from, real* to) {
+extern "C" __global__ void gather(const u64* nodes, u64 count, const real* from, real* to) {
     if (u64(thread()) < count) to[thread()] = from[nodes[thread()]];
 }

@@ -2,19 +2,19 @@
 #include "march.cuh"
 #include "heat/physics.cuh"
 
-// How a tile's coefficients vary, within its reach. The twin of `Texture` in src/models/heat/cuda/textures.rs.
-enum Texture : int {
+// How a tile's coefficients vary, within its reach. The twin of `Pattern` in src/models/heat/cuda/patterns.rs.
+enum Pattern : int {
     PLAIN,    // all nodes are the common one, which is free and has no sink
     STRIPED,  // all rows are alike, so a lane keeps its nodes in registers
     MIXED,
 };
 
-struct TexturedTile {
+struct PatternedTile {
     Tile tile;
-    Texture texture;
+    Pattern pattern;
 };
 
-// The twin of `SweepsLayout` in march.rs. The bricks' index covers the halo too, with a segment more at either end of a row.
+// The bricks' index covers the halo too, with a segment more at either end of a row.
 struct Sweeps {
     Block block;
     const real* bricks;
@@ -39,7 +39,7 @@ struct Sweeps {
     }
 };
 
-template <Kind KIND, Texture TEXTURE>
+template <Kind KIND, Pattern PATTERN>
 __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>& ring, const real* from, real* to) {
     const int x = strip_start(tile) + CELLS * threadIdx.x, parity = s.block.x.origin + x + s.block.y.origin;
     // The row that each stage was given last, and the rise to it from the south.
@@ -48,30 +48,31 @@ __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>
     Node nodes[CELLS];
     // Those of the rows from j south.
     unsigned bricks[REACH + 1] = {};
-    if (TEXTURE == STRIPED) s.load(s.brick_of(x, tile.y0), x, nodes);
+    if (PATTERN == STRIPED) s.load(s.brick_of(x, tile.y0), x, nodes);
 
-    march<1, REACH, TEXTURE == PLAIN ? AHEAD + 1 : TEXTURE == STRIPED ? 2 : 1>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
+    march<1, REACH, PATTERN == PLAIN ? AHEAD + 1 : PATTERN == STRIPED ? 2 : 1>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
         Cells& north = fields[0];
 #pragma unroll
         for (int k = REACH; k > 0; k--) bricks[k] = bricks[k - 1];
-        if (TEXTURE == MIXED) bricks[0] = s.brick_of(x, row);
+        if (PATTERN == MIXED) bricks[0] = s.brick_of(x, row);
 #pragma unroll
         for (int k = 0; k < REACH; k++) {
             const int j = row - k - 1;
             const Cells center = centers[k];
-            if (TEXTURE == MIXED) s.load(bricks[k + 1], x, nodes);
+            if (PATTERN == MIXED) s.load(bricks[k + 1], x, nodes);
             real eastward[CELLS + 1];
 #pragma unroll
             for (int i = 0; i < CELLS; i++) eastward[i + 1] = (i + 1 < CELLS ? center[i + 1] : from_east(center[0])) - center[i];
             eastward[0] = from_west(eastward[CELLS]);
 #pragma unroll
             for (int i = 0; i < CELLS; i++) {
-                const Node& node = TEXTURE == PLAIN ? s.common : nodes[i];
+                const Node& node = PATTERN == PLAIN ? s.common : nodes[i];
                 const real rise = north[i] - center[i];
                 const real r = add_flows(node, {eastward[i], eastward[i + 1], rises[k][i], rise},
-                                         TEXTURE == PLAIN ? node.load : fma(-node.sink, center[i], node.load));
-                const bool is_active = (TEXTURE == PLAIN || node.weight > 0) && (!COLORED || (parity + i + j & 1) == s.colors[k]);
-                centers[k][i] = north[i], rises[k][i] = rise;
+                                         PATTERN == PLAIN ? node.load : fma(-node.sink, center[i], node.load));
+                const bool is_active = (PATTERN == PLAIN || node.weight > 0) && (!COLORED || (parity + i + j & 1) == s.colors[k]);
+                centers[k][i] = north[i];
+                rises[k][i] = rise;
                 north[i] = is_active ? fma(node.weight, r, center[i]) : center[i];
                 if (tallies(KIND) && is_active && x + i >= tile.x0 && x + i < tile.x1 && j >= tile.y0 && j < tile.y1)
                     largest[k] = max(largest[k], magnitude(KIND == RELAX_CHANGE ? north[i] - center[i] : north[i] + real(s.number)));
@@ -85,10 +86,10 @@ __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>
 
 // Eight warps to a multiprocessor leave each all the registers that it can name.
 extern "C" __global__ void __launch_bounds__(32, 8)
-    sweeps(const Sweeps s, const real* from, real* to, const TexturedTile* __restrict__ tiles) {
+    sweeps(const Sweeps s, const real* from, real* to, const PatternedTile* __restrict__ tiles) {
     __shared__ Ring<1> ring;
-    const auto [tile, texture] = tiles[blockIdx.x];
-    if (texture == PLAIN) relax<Kind(PASS_KIND), PLAIN>(s, tile, ring, from, to);
-    else if (texture == STRIPED) relax<Kind(PASS_KIND), STRIPED>(s, tile, ring, from, to);
+    const auto [tile, pattern] = tiles[blockIdx.x];
+    if (pattern == PLAIN) relax<Kind(PASS_KIND), PLAIN>(s, tile, ring, from, to);
+    else if (pattern == STRIPED) relax<Kind(PASS_KIND), STRIPED>(s, tile, ring, from, to);
     else relax<Kind(PASS_KIND), MIXED>(s, tile, ring, from, to);
 }

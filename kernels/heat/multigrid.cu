@@ -1,11 +1,15 @@
 // The operations of multigrid on vectors and on coarse levels; src/models/heat/multigrid/program.rs says
 // what each does. Several in one launch read what the earlier ones wrote, so no load may be read-only.
-#include "block.cuh"
+#include "warp.cuh"
 
 constexpr int DOTS = 3, RHO = 3, ALPHA = 4, BETA = 5;
 constexpr unsigned NO_PARENT = ~0u;
 
-enum Code : int { RELAX, RESIDUAL, RESTRICT, PROLONG, RESTRICT_NESTED, PROLONG_NESTED, PACK, SOLVE, TAKE_DOTS, ADD_DOTS, DECIDE, UPDATE };
+enum Code : int { RELAX, RESIDUAL, RESTRICT, PROLONG, RESTRICT_NESTED, PROLONG_NESTED, PACK, SOLVE, TAKE_DOTS, ADD_DOTS, STEP_SIZE, UPDATE };
+
+struct Nesting {
+    unsigned nodes[3], halving[3], first[2], strides[2][2];
+};
 
 // Most operations read vector 0 and write vector 1.
 struct Op {
@@ -13,6 +17,7 @@ struct Op {
     unsigned count, numbers[2];
     const unsigned* lists[2];
     double* vectors[7];
+    const Nesting* nesting;
 };
 
 template <class Work>
@@ -35,24 +40,11 @@ __device__ inline double row_sum(const unsigned* starts, unsigned row, Term term
     return sum;
 }
 
-__device__ inline double warp_sum(double value) {
-    for (int distance = 16; distance; distance /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, distance);
-    return value;
-}
-
-// In a fixed order, so that a run repeats exactly.
-__device__ inline void store_block_sums(const double (&sums)[DOTS], double* to) {
-    __shared__ double of_warps[DOTS][THREADS / 32];
+__device__ inline void store_block_sums(double (&sums)[DOTS], double* to) {
+    block_sums<THREADS>(sums);
+    if (threadIdx.x != 0) return;
 #pragma unroll
-    for (int n = 0; n < DOTS; n++) {
-        const double sum = warp_sum(sums[n]);
-        if (threadIdx.x % 32 == 0) of_warps[n][threadIdx.x / 32] = sum;
-    }
-    __syncthreads();
-    if (threadIdx.x >= DOTS) return;
-    double sum = 0;
-    for (int warp = 0; warp < THREADS / 32; warp++) sum += of_warps[threadIdx.x][warp];
-    to[threadIdx.x] = sum;
+    for (int n = 0; n < DOTS; n++) to[n] = sums[n];
 }
 
 // Lists: row starts and columns. Vectors 2 to 5: the load, links, sinks and weights. Numbers: the nodes that are due.
@@ -70,14 +62,10 @@ __device__ inline void apply_matrix(const Op& op) {
     });
 }
 
-struct Nesting {
-    unsigned nodes[3], halving[3], first[2], strides[2][2];
-};
-
-// A thread for each block of a lattice. Lists: the nesting, and the bits of the free fine nodes.
+// A thread for each block of a lattice. List: the bits of the free fine nodes.
 template <bool RESTRICTS>
 __device__ inline void transfer(const Op& op) {
-    const Nesting s = *reinterpret_cast<const Nesting*>(op.lists[0]);
+    const Nesting s = *op.nesting;
     double *coarse = op.vectors[RESTRICTS], *fine = op.vectors[!RESTRICTS];
     for_each(s.nodes[0] * s.nodes[1] * s.nodes[2], [&](unsigned node) {
         const unsigned i = node % s.nodes[0], j = node / s.nodes[0] % s.nodes[1], k = node / s.nodes[0] / s.nodes[1];
@@ -91,7 +79,7 @@ __device__ inline void transfer(const Op& op) {
 #pragma unroll
         for (int n = 0; n < 8; n++) {
             if (RESTRICTS) sum += values[n];
-            else if (exists(n) && __ldg(op.lists[1] + at(n) / 32) >> at(n) % 32 & 1) fine[at(n)] = values[n] + sum;
+            else if (exists(n) && __ldg(op.lists[0] + at(n) / 32) >> at(n) % 32 & 1) fine[at(n)] = values[n] + sum;
         }
         if (RESTRICTS) parent = sum;
     });
@@ -106,14 +94,19 @@ __device__ inline void update(const Op& op) {
         const double x = old(0, !is_first), r = old(1, !is_last);
         const double p = old(2, true) - beta * old(4, !is_first), q = old(3, !is_last) - beta * old(5, !is_first && !is_last);
         op.vectors[0][n] = fma(alpha, p, x);
-        if (!is_last) op.vectors[1][n] = fma(alpha, q, r), op.vectors[4][n] = p, op.vectors[5][n] = q;
+        if (is_last) return;
+        op.vectors[1][n] = fma(alpha, q, r);
+        op.vectors[4][n] = p;
+        op.vectors[5][n] = q;
     });
 }
 
-__device__ inline void decide(double* scalars, bool is_first) {
+__device__ inline void set_step_size(double* scalars, bool is_first) {
     const double energy = -scalars[0], along = scalars[1], overlap = is_first ? 0 : -scalars[2];
     const double beta = scalars[RHO] > 0 ? overlap / scalars[RHO] : 0, rho = energy - beta * overlap;
-    scalars[BETA] = beta, scalars[RHO] = rho, scalars[ALPHA] = rho > 0 ? along / rho : 0;
+    scalars[BETA] = beta;
+    scalars[RHO] = rho;
+    scalars[ALPHA] = rho > 0 ? along / rho : 0;
 }
 
 __device__ inline void execute(const Op& op) {
@@ -150,7 +143,7 @@ __device__ inline void execute(const Op& op) {
                 for (int dot = 0; dot < DOTS; dot++) sums[dot] += from[DOTS * n + dot];
             });
             return store_block_sums(sums, to);
-        case DECIDE: return for_each(1, [&](u64) { decide(from, op.numbers[0]); });
+        case STEP_SIZE: return for_each(1, [&](u64) { set_step_size(from, op.numbers[0]); });
         case UPDATE: return update(op);
     }
 }

@@ -3,7 +3,7 @@
 #include "heat/physics.cuh"
 
 template <Kind KIND>
-__device__ void visit_tile(const Stencil& s, const Pass& pass, const Tile& tile, u64& largest, double (&limbs)[LIMBS]) {
+__device__ void visit_tile(const Stencil& s, const Pass& pass, const Tile& tile, u64& largest, Limbs<double, LIMBS>& limbs) {
     // Lanes and rows beyond the tile repeat its last, and keep nothing.
     const int i = min(tile.x0 + int(threadIdx.x), tile.x1 - 1), k = tile.z0, rows = tile.y1 - tile.y0;
     const bool owns_column = tile.x0 + int(threadIdx.x) < tile.x1;
@@ -31,7 +31,7 @@ __device__ void visit_tile(const Stencil& s, const Pass& pass, const Tile& tile,
         const Visit result = visit(KIND, node, pass.load(node, added[n]), column[n + 1], around[n], pass.number, is_due);
         if (is_own && !sums_squares(KIND)) pass.to[first + n * pitch] = result.value;
         if (tallies(KIND)) largest = max(largest, magnitude(result.tallied));
-        if (sums_squares(KIND)) add_square(limbs, result.tallied * pass.scale);
+        if (sums_squares(KIND)) limbs += split_square(result.tallied * pass.scale);
     }
 }
 
@@ -39,7 +39,7 @@ __device__ void visit_tile(const Stencil& s, const Pass& pass, const Tile& tile,
 template <Kind KIND>
 __device__ void run(const Stencil& s, const Pass& pass, const Tile* __restrict__ tiles, unsigned count) {
     u64 largest = 0;
-    double limbs[LIMBS] = {};
+    Limbs<double, LIMBS> limbs = {};
     for (unsigned n = blockIdx.x * WARPS + __shfl_sync(WHOLE_WARP, threadIdx.y, 0); n < count; n += gridDim.x * WARPS) {
         visit_tile<KIND>(s, pass, tiles[n], largest, limbs);
         if (!tallies(KIND)) return;
@@ -47,13 +47,9 @@ __device__ void run(const Stencil& s, const Pass& pass, const Tile* __restrict__
     if (!tallies(KIND)) return;
     tally_across_warp(pass.tally, largest);
     if (!sums_squares(KIND)) return;
-    double per_unit = 1 / unit(0);
+    const Limbs<u64, LIMBS> counts = squares().counts(limbs);
 #pragma unroll
-    for (int n = 0; n < LIMBS; n++, per_unit *= unit(0) / unit(1)) {
-        u64 units = i64(limbs[n] * per_unit);
-        for (int distance = 16; distance; distance /= 2) units += __shfl_xor_sync(WHOLE_WARP, units, distance);
-        if (threadIdx.x == 0 && units) atomicAdd(pass.tally + 1 + n, units);
-    }
+    for (int n = 0; n < LIMBS; n++) add_across_warp(pass.tally + 1 + n, counts.limb[n]);
 }
 
 #define KERNEL(KIND) \
@@ -61,4 +57,4 @@ __device__ void run(const Stencil& s, const Pass& pass, const Tile* __restrict__
         pass_##KIND(const Stencil s, const Pass pass, const Tile* tiles, unsigned count) { run<KIND>(s, pass, tiles, count); }
 
 KERNEL(RELAX) KERNEL(RELAX_CHANGE) KERNEL(RELAX_VALUE) KERNEL(START) KERNEL(RESIDUAL) KERNEL(BALANCE)
-KERNEL(HISTORY) KERNEL(RESET) KERNEL(SHOW) KERNEL(ABSORB) KERNEL(NORM) KERNEL(ROUNDING)
+KERNEL(HISTORY) KERNEL(RESET) KERNEL(ADD_OFFSET) KERNEL(SUBTRACT_OFFSET) KERNEL(NORM) KERNEL(ROUNDING)

@@ -1,11 +1,12 @@
 // Conduction at one node. The twin of src/models/heat/physics.rs, which explains each kind of pass,
 // and of the bricks in stencil.rs. The host defines DIMENSIONS, and COLUMNS of a brick.
 #pragma once
-#include "block.cuh"
+#include "fixed_point.cuh"
+#include "warp.cuh"
 
 constexpr int LANES = 16, SINK = 0, LOAD = 1, WEIGHT = 2, LINKS = 3, NEIGHBORS = 2 * DIMENSIONS;
 
-enum Kind { RELAX, RELAX_CHANGE, RELAX_VALUE, START, RESIDUAL, BALANCE, HISTORY, RESET, SHOW, ABSORB, NORM, ROUNDING };
+enum Kind { RELAX, RELAX_CHANGE, RELAX_VALUE, START, RESIDUAL, BALANCE, HISTORY, RESET, ADD_OFFSET, SUBTRACT_OFFSET, NORM, ROUNDING };
 
 __device__ constexpr bool sums_squares(Kind kind) { return kind == NORM || kind == ROUNDING; }
 __device__ constexpr bool tallies(Kind kind) { return sums_squares(kind) || kind == RELAX_CHANGE || kind == RELAX_VALUE; }
@@ -39,7 +40,6 @@ struct Stencil {
     }
 };
 
-// The twin of `PassLayout` in cuda.rs.
 struct Pass {
     const real* from;
     real* to;
@@ -89,8 +89,8 @@ __device__ inline Visit visit(Kind kind, const Node& node, real load, real cente
         case BALANCE: return {r, 0};
         case HISTORY: return {if_active(fma(number, r + stored, stored), 0), 0};
         case RESET: return {if_active(0, center), 0};
-        case SHOW: return {exists ? center + number : not_a_number(), 0};
-        case ABSORB: return {exists ? center - number : 0, 0};
+        case ADD_OFFSET: return {exists ? center + number : not_a_number(), 0};
+        case SUBTRACT_OFFSET: return {exists ? center - number : 0, 0};
         default: return {0, if_active((node.sink + links) * center, 0)};
     }
 }
@@ -104,19 +104,14 @@ __device__ inline void tally_largest(u64* tally, u64 bits) {
 }
 
 __device__ inline void tally_across_warp(u64* tally, u64 bits) {
-    for (int distance = 16; distance; distance /= 2) bits = max(bits, __shfl_xor_sync(WHOLE_WARP, bits, distance));
+    bits = warp_max(bits);
     if (threadIdx.x == 0) tally_largest(tally, bits);
 }
 
 constexpr int LIMBS = 5;
-__device__ constexpr double unit(int limb) { return limb ? unit(limb - 1) / (1 << 28) : 1.0 / 256; }
+__device__ constexpr FixedPoint squares() { return FixedPoint::of(-8, 28); }
 
-__device__ inline void add_square(double (&limbs)[LIMBS], double value) {
-    constexpr double LARGEST_SQUARE = 1 << 20, ROUNDER = 3ull << 51;
-    double rest = value * value < LARGEST_SQUARE ? value * value : LARGEST_SQUARE, rounder = ROUNDER * unit(0);
-#pragma unroll
-    for (int n = 0; n < LIMBS; n++, rounder *= unit(1) / unit(0)) {
-        const double part = (rest + rounder) - rounder;
-        limbs[n] += part, rest -= part;
-    }
+__device__ inline Limbs<double, LIMBS> split_square(double value) {
+    constexpr double LARGEST_SQUARE = 1 << 20;
+    return squares().split<LIMBS>(value * value < LARGEST_SQUARE ? value * value : LARGEST_SQUARE);
 }

@@ -26,7 +26,11 @@ extern "C" __global__ void fill(const Stencil s, const System system) {
     if (LAYOUT == DENSE) system.matrix[row * system.count + row] = diagonal(node);
     for (int link = 0; link < NEIGHBORS; link++) {
         i64 low = 0, high = system.count - 1;
-        while (low < high) system.nodes[(low + high) / 2] < system.nodes[row] + s.step(link) ? low = (low + high) / 2 + 1 : high = (low + high) / 2;
+        while (low < high) {  // a binary search for the neighbor's row
+            const i64 middle = (low + high) / 2;
+            if (system.nodes[middle] < system.nodes[row] + s.step(link)) low = middle + 1;
+            else high = middle;
+        }
         if (node.links[link] > 0) system.matrix[row * system.count + low] = -node.links[link];
     }
 }

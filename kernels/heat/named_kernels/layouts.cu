@@ -26,7 +26,7 @@ __device__ void sweep_nodes(const Stencil& s, const Pass& pass, int kind, Index 
 }
 
 // A thread block for each tile, which it first loads into shared memory.
-__device__ void sweep_tile(const Stencil& s, const Pass& pass, int kind, const real* old_tiles, real* new_tiles, bool publish) {
+__device__ void sweep_tile(const Stencil& s, const Pass& pass, int kind, const real* old_tiles, real* new_tiles, bool writes_all) {
     __shared__ real tile[TILE_STORED];
     const Axis axes[3] = {s.block.x, s.block.y, s.block.z};
     const unsigned across = (axes[0].cells + TILE - 1) / TILE, along = (axes[1].cells + TILE - 1) / TILE;
@@ -47,7 +47,7 @@ __device__ void sweep_tile(const Stencil& s, const Pass& pass, int kind, const r
         if (node[0] >= axes[0].cells || node[1] >= axes[1].cells || node[2] >= axes[2].cells) continue;
         const int slot = ((within[2] + Z_HALO) * EDGE + within[1] + 1) * EDGE + within[0] + 1;
         const real value = relax(s, pass, kind, node[0], node[1], node[2], tile + slot, EDGE, EDGE * EDGE);
-        bool is_published = publish || LAYOUT == SHARED;
+        bool is_written = writes_all || LAYOUT == SHARED;
         if (LAYOUT == REGROUPED) {
             new_tiles[own + slot] = value;
 #pragma unroll
@@ -57,17 +57,17 @@ __device__ void sweep_tile(const Stencil& s, const Pass& pass, int kind, const r
                 const bool is_first = node[axis] == 0, is_last = node[axis] == axes[axis].cells - 1;
                 if (within[axis] == 0 && !is_first) new_tiles[own - next_tile + slot + over_tile] = value;
                 if (within[axis] == TILE - 1 && !is_last) new_tiles[own + next_tile + slot - over_tile] = value;
-                is_published |= is_first || is_last;
+                is_written |= is_first || is_last;
             }
         }
-        if (is_published) pass.to[s.offset(node[0], node[1], node[2])] = value;
+        if (is_written) pass.to[s.offset(node[0], node[1], node[2])] = value;
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    sweep(const Stencil s, const Pass pass, int kind, const real* old_tiles, real* new_tiles, int publish) {
+    sweep(const Stencil s, const Pass pass, int kind, const real* old_tiles, real* new_tiles, int writes_all) {
     const i64 nodes = i64(s.block.x.cells) * s.block.y.cells * s.block.z.cells;
-    if constexpr (LAYOUT >= SHARED) sweep_tile(s, pass, kind, old_tiles, new_tiles, publish);
+    if constexpr (LAYOUT >= SHARED) sweep_tile(s, pass, kind, old_tiles, new_tiles, writes_all);
     // Division is far quicker in 32 bits.
     else if (thread() < nodes) nodes >> 32 ? sweep_nodes<u64>(s, pass, kind, thread()) : sweep_nodes<unsigned>(s, pass, kind, thread());
 }

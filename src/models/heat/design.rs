@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::given::{FieldId, Givens, Rule};
+use super::case_fields::{CaseFields, FieldId, Rule};
 use halite_base::Result;
 use halite_base::text::{excerpt, suggestion};
 use halite_case::{Field, FieldKind, Limit, Point, Section, Shape};
@@ -10,6 +10,9 @@ use halite_grid::{Grid, Region};
 use halite_output::MAX_NAME_BYTES;
 
 const KEYS: [&str; 7] = ["initial", "probes", "floating", "material", "boundary", "fixed", "spot"];
+/// Of a boundary.
+const FLUX_KEYS: [&str; 4] = ["flux", "heat_transfer_coefficient", "ambient", "smooth"];
+const SELECTOR_KEYS: [&str; 4] = ["side", "normal", "material", "facing"];
 const SIDES: [&str; 6] = ["x_min", "x_max", "y_min", "y_max", "z_min", "z_max"];
 const NORMALS: [&str; 6] = ["-x", "+x", "-y", "+y", "-z", "+z"];
 /// Of each list. A cell names its material with 16 bits.
@@ -75,7 +78,7 @@ pub struct Patch {
 
 #[derive(Clone, Debug)]
 pub struct Design {
-    pub givens: Givens,
+    pub fields: CaseFields,
     pub materials: Vec<Material>,
     pub surfaces: Vec<Surface>,
     pub fixed: Vec<Patch>,
@@ -107,50 +110,37 @@ impl Entry {
 }
 
 impl Solid {
-    pub fn fields(&self) -> impl Iterator<Item = FieldId> {
-        self.conductivity.iter().copied().chain([self.source]).chain(self.capacity)
+    pub fn is_uniform(&self, fields: &CaseFields) -> bool {
+        self.conductivity.iter().chain([&self.source]).chain(&self.capacity).all(|&id| fields.is_uniform(id))
+    }
+
+    pub fn conductivity_along(&self, axis: usize) -> FieldId {
+        *self.conductivity.get(axis).unwrap_or(&self.conductivity[0])
     }
 }
 
 impl Design {
     pub fn read(root: &mut Section<'_>, grid: Grid, is_transient: bool) -> Result<Self> {
         let table = &mut root.table("heat", &KEYS)?;
-        let mut givens = Givens::new(grid, is_transient);
+        let mut fields = CaseFields::new(grid, is_transient);
         let keys = ["name", "conductivity", "void", "source", "heat_capacity", "mask"];
         let materials = read_list(table, "material", &keys, grid, &mut BTreeSet::new(), |table, entry| {
-            Ok(Material {
-                entry,
-                solid: read_solid(table, &mut givens, grid, is_transient)?,
-                mask: read_mask(table)?,
-            })
+            let solid = read_solid(table, &mut fields, grid, is_transient)?;
+            Ok(Material { entry, solid, mask: read_mask(table)? })
         })?;
         if materials.iter().all(|material| material.solid.is_none()) {
             return Err(table.refuse("material", "has no solid; add a [[heat.material]] with a conductivity"));
         }
-        let keys = [
-            "name",
-            "temperature",
-            "flux",
-            "heat_transfer_coefficient",
-            "ambient",
-            "smooth",
-            "side",
-            "normal",
-            "material",
-            "facing",
-        ];
+        let keys = [&["name", "temperature"][..], &FLUX_KEYS, &SELECTOR_KEYS].concat();
         let mut names = BTreeSet::new();
         let surfaces = read_list(table, "boundary", &keys, grid, &mut names, |table, entry| {
-            read_surface(table, entry, &mut givens, &materials, grid)
+            read_surface(table, entry, &mut fields, &materials, grid)
         })?;
         let mut read_patches = |list, keys: &[&str], names: &mut BTreeSet<String>, rule| {
             read_list(table, list, keys, grid, names, |table, entry| {
-                let temperature = givens.required(table, "temperature", rule)?;
-                Ok(Patch {
-                    entry,
-                    temperature,
-                    material: find_material(table, "material", &materials, None)?,
-                })
+                let temperature = fields.required(table, "temperature", rule)?;
+                let material = find_material(table, "material", &materials, None)?;
+                Ok(Patch { entry, temperature, material })
             })
         };
         let fixed =
@@ -161,33 +151,38 @@ impl Design {
             true if table.has("floating") => {
                 return Err(table.refuse("floating", "has no effect in a transient; remove it"));
             }
-            true => (Some(givens.required(table, "initial", Rule::Start)?), false),
+            true => (Some(fields.required(table, "initial", Rule::Start)?), false),
             false => (
-                givens.read(table, "initial", Rule::Start)?,
+                fields.read(table, "initial", Rule::Start)?,
                 table.choice("floating", &[("refuse", false), ("drop", true)])?,
             ),
         };
         let probes = read_probes(table, grid)?;
-        Ok(Self { givens, materials, surfaces, fixed, spots, initial, probes, drops_floating })
+        Ok(Self { fields, materials, surfaces, fixed, spots, initial, probes, drops_floating })
     }
 
     /// The boundaries and then the fixed regions: those that have a heat flow.
-    pub fn accounts(&self) -> impl Iterator<Item = &Entry> + Clone {
+    pub fn boundaries(&self) -> impl Iterator<Item = &Entry> + Clone {
         self.surfaces.iter().map(|surface| &surface.entry).chain(self.fixed.iter().map(|patch| &patch.entry))
+    }
+
+    /// Each with its place among the materials.
+    pub fn solids(&self) -> impl Iterator<Item = (usize, &Solid)> {
+        self.materials.iter().enumerate().filter_map(|(n, material)| Some((n, material.solid.as_ref()?)))
+    }
+
+    pub fn masks(&self) -> impl Iterator<Item = &Field> {
+        self.materials.iter().filter_map(|material| Some(&material.mask.as_ref()?.0))
     }
 
     /// Each material whose source depends on t, and that source.
     pub fn timed_sources(&self) -> impl Iterator<Item = (usize, FieldId)> {
-        let sources = self
-            .materials
-            .iter()
-            .enumerate()
-            .filter_map(|(n, material)| Some((n, material.solid.as_ref()?.source)));
-        sources.filter(|source| self.givens.timed(source.1).is_some())
+        let sources = self.solids().map(|(material, solid)| (material, solid.source));
+        sources.filter(|source| self.fields.timed(source.1).is_some())
     }
 
     pub fn has_timed_loads(&self) -> bool {
-        self.givens.fields.iter().any(|(field, rule)| *rule == Rule::Load && field.timed().is_some())
+        self.fields.list.iter().any(|(field, rule)| *rule == Rule::Load && field.timed().is_some())
     }
 
     /// Whether that is certain without painting.
@@ -214,54 +209,57 @@ fn read_list<T>(
 ) -> Result<Vec<T>> {
     let wanted = format!("at most {MAX_ENTRIES} tables, each headed [[heat.{list}]]");
     let items = parent.items(list, &wanted, ..=MAX_ENTRIES)?.unwrap_or_default();
-    let read_item = |item: String| {
-        if parent.inline_table(&item).is_none() {
+    let mut entries = Vec::new();
+    for item in items {
+        let key = parent.name(&item);
+        let Some(table) = &mut parent.inline_table(&item) else {
             return Err(parent.mistyped(&item, "a table"));
-        }
-        let (key, table) = (parent.name(&item), &mut parent.inline_table(&item).expect("checked above"));
+        };
         table.allow_only(&[keys, &Shape::KEYS].concat())?;
-        let name = table.text("name")?.unwrap_or(item.replace('.', "_"));
-        check_name(table, "name", &name)?;
-        if !names.insert(name.clone()) {
-            return Err(
-                table.refuse("name", format_args!("`{}` is taken; give each entry its own", excerpt(&name)))
-            );
-        }
-        let shapes: Vec<_> = Shape::read_all(table, grid.dimensions)?
-            .into_iter()
-            .map(|shape| shape.grown(slack(&grid)))
-            .collect();
-        let bounds = shapes.iter().map(Shape::bounds).fold(grid.region(), |bounds, [low, high]| {
-            let index = |length: f64, axis: usize| (length / grid.spacing[axis]).clamp(-2.0, 1e10) as isize;
-            bounds.intersection(&Region::new(std::array::from_fn(|axis| {
-                index(low[axis], axis) - 1..index(high[axis], axis) + 2
-            })))
-        });
-        read(table, Entry { key, name, shapes, bounds })
-    };
-    items.into_iter().map(read_item).collect()
+        let entry = read_entry(table, key, item.replace('.', "_"), grid, names)?;
+        entries.push(read(table, entry)?);
+    }
+    Ok(entries)
+}
+
+fn read_entry(
+    table: &mut Section<'_>,
+    key: String,
+    default_name: String,
+    grid: Grid,
+    names: &mut BTreeSet<String>,
+) -> Result<Entry> {
+    let name = table.text("name")?.unwrap_or(default_name);
+    check_name(table, "name", &name)?;
+    if !names.insert(name.clone()) {
+        return Err(table.refuse("name", format!("`{}` is taken; give each entry its own", excerpt(&name))));
+    }
+    let shapes = Shape::read_all(table, grid.dimensions)?.into_iter();
+    let shapes: Vec<_> = shapes.map(|shape| shape.grown(slack(&grid))).collect();
+    let bounds = shapes.iter().map(Shape::bounds).fold(grid.region(), |bounds, [low, high]| {
+        let index = |length: f64, axis: usize| (length / grid.spacing[axis]).clamp(-2.0, 1e10) as isize;
+        let ranges = std::array::from_fn(|axis| index(low[axis], axis) - 1..index(high[axis], axis) + 2);
+        bounds.intersection(&Region::new(ranges))
+    });
+    Ok(Entry { key, name, shapes, bounds })
 }
 
 fn check_name(table: &Section<'_>, key: &str, name: &str) -> Result<()> {
-    match (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control) {
-        true => Ok(()),
-        false => {
-            Err(table.refuse(key, format_args!("a name must be one line of 1 to {MAX_NAME_BYTES} bytes")))
-        }
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+        return Err(table.refuse(key, format!("a name must be one line of 1 to {MAX_NAME_BYTES} bytes")));
     }
+    Ok(())
 }
 
 fn read_solid(
     table: &mut Section<'_>,
-    givens: &mut Givens,
+    fields: &mut CaseFields,
     grid: Grid,
     is_transient: bool,
 ) -> Result<Option<Solid>> {
     if table.flag("void")? == Some(true) {
-        return ["conductivity", "source", "heat_capacity"]
-            .iter()
-            .try_for_each(|key| table.refuse_both("void", key))
-            .map(|()| None);
+        let keys = ["conductivity", "source", "heat_capacity"];
+        return keys.iter().try_for_each(|key| table.refuse_both("void", key)).map(|()| None);
     }
     let keys = table.one_or_more("conductivity");
     if keys != ["conductivity"] && keys.len() != grid.dimensions {
@@ -269,7 +267,7 @@ fn read_solid(
         return Err(table.mistyped("conductivity", &wanted));
     }
     let conductivity =
-        keys.iter().map(|key| givens.required(table, key, Rule::Property)).collect::<Result<_>>()?;
+        keys.iter().map(|key| fields.required(table, key, Rule::Property)).collect::<Result<_>>()?;
     if !table.has("source") {
         table.record("source", 0.0);
     }
@@ -277,8 +275,8 @@ fn read_solid(
         table.refuse_unused(&["heat_capacity"], "run.dt, which makes a case transient")?;
     }
     let capacity =
-        is_transient.then(|| givens.required(table, "heat_capacity", Rule::Property)).transpose()?;
-    Ok(Some(Solid { conductivity, source: givens.required(table, "source", Rule::Load)?, capacity }))
+        is_transient.then(|| fields.required(table, "heat_capacity", Rule::Property)).transpose()?;
+    Ok(Some(Solid { conductivity, source: fields.required(table, "source", Rule::Load)?, capacity }))
 }
 
 fn read_mask(table: &mut Section<'_>) -> Result<Option<(Field, f64)>> {
@@ -295,32 +293,28 @@ fn read_mask(table: &mut Section<'_>) -> Result<Option<(Field, f64)>> {
 fn read_surface(
     table: &mut Section<'_>,
     entry: Entry,
-    givens: &mut Givens,
+    fields: &mut CaseFields,
     materials: &[Material],
     grid: Grid,
 ) -> Result<Surface> {
-    ["flux", "heat_transfer_coefficient", "ambient", "smooth"]
-        .iter()
-        .try_for_each(|key| table.refuse_both("temperature", key))?;
-    let film = match givens.read(table, "heat_transfer_coefficient", Rule::Film)? {
-        Some(coefficient) => Some([coefficient, givens.required(table, "ambient", Rule::Load)?]),
+    FLUX_KEYS.iter().try_for_each(|key| table.refuse_both("temperature", key))?;
+    let film = match fields.read(table, "heat_transfer_coefficient", Rule::Film)? {
+        Some(coefficient) => Some([coefficient, fields.required(table, "ambient", Rule::Load)?]),
         None => table.refuse_unused(&["ambient"], "heat_transfer_coefficient").map(|()| None)?,
     };
-    let directions = |key, words: &[&str]| match table.one_or_more(key) {
-        items if items.is_empty() && table.has(key) => {
-            Err(table.refuse(key, "is an empty list; fill it, or remove it"))
+    let directions = |key, words: &[&str]| {
+        let items = table.one_or_more(key);
+        if items.is_empty() && table.has(key) {
+            return Err(table.refuse(key, "is an empty list; fill it, or remove it"));
         }
-        items => items
-            .iter()
-            .filter_map(|item| table.word(item, &words[..2 * grid.dimensions]).transpose())
-            .collect(),
+        items.iter().filter_map(|item| table.word(item, &words[..2 * grid.dimensions]).transpose()).collect()
     };
     Ok(Surface {
         entry,
         sides: directions("side", &SIDES)?,
         normals: directions("normal", &NORMALS)?,
-        temperature: givens.read(table, "temperature", Rule::FaceTemperature)?,
-        flux: givens.read(table, "flux", Rule::Load)?,
+        temperature: fields.read(table, "temperature", Rule::FaceTemperature)?,
+        flux: fields.read(table, "flux", Rule::Load)?,
         film,
         is_smooth: table.flag("smooth")?,
         material: find_material(table, "material", materials, Some(true))?,
@@ -335,18 +329,14 @@ fn find_material(
     is_solid: Option<bool>,
 ) -> Result<Option<u16>> {
     let Some(name) = table.text(key)? else { return Ok(None) };
+    let refuse = |why: &str| Err(table.refuse(key, why));
     let Some(index) = materials.iter().position(|material| material.entry.name == name) else {
         let names: Vec<_> = materials.iter().map(|material| &*material.entry.name).collect();
-        return Err(table.refuse(
-            key,
-            format_args!("no material is named `{}`; {}", excerpt(&name), suggestion(&name, &names)),
-        ));
+        return refuse(&format!("no material is named `{}`; {}", excerpt(&name), suggestion(&name, &names)));
     };
     match (is_solid, materials[index].solid.is_some()) {
-        (Some(true), false) => Err(table.refuse(key, "names a void; pick the faces toward it with `facing`")),
-        (Some(false), true) => {
-            Err(table.refuse(key, "names a solid; pick its exposed faces with `material`"))
-        }
+        (Some(true), false) => refuse("names a void; pick the faces toward it with `facing`"),
+        (Some(false), true) => refuse("names a solid; pick its exposed faces with `material`"),
         _ => Ok(Some(index as u16)),
     }
 }

@@ -1,19 +1,19 @@
 //! Heat conduction, and Laplace and Poisson problems. `docs/heat.md` states the scheme and the solvers.
 
-mod apron;
 mod assembly;
-mod backend;
 mod body;
+mod boundary_nodes;
+mod case_fields;
+mod check_interval;
 mod cpu;
 mod cuda;
 mod design;
-mod given;
-mod leaps;
+mod kernels;
 mod multigrid;
-mod named_kernels;
 mod outputs;
 mod params;
 mod physics;
+mod rows;
 mod simulation;
 mod solve;
 mod stencil;
@@ -21,22 +21,25 @@ mod study;
 mod sweeps;
 mod workspace;
 
+use std::rc::Rc;
+
 use self::assembly::Assembly;
-use self::backend::Backend;
-use self::body::slabs;
-use self::multigrid::Multigrid;
+use self::body::block_of;
+use self::case_fields::Rule;
+use self::cpu::CpuKernels;
+use self::cuda::CudaKernels;
+use self::kernels::Kernels;
+use self::multigrid::{Algebra, CpuAlgebra, CudaAlgebra};
 use self::params::{Layout, Method, Params, Stop};
+use self::rows::slabs;
 use self::simulation::start;
-use self::sweeps::Sweeps;
 use halite_base::Result;
 use halite_case::Section;
 use halite_comm::Comm;
-use halite_device::Real;
 use halite_device::cpu::Pool;
-use halite_exchange::Borders;
-use halite_grid::{Block, Boundary, Precision, Split, Z};
+use halite_grid::{Precision, Split};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
+use halite_model::{Backend, Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
 use halite_numerics::Sampler;
 use halite_output::summary::Results;
 
@@ -45,13 +48,13 @@ const CHECKED_NODES: u64 = 1 << 21;
 /// For each node: the members and parents of the first coarsening, and the levels with the host's copies.
 /// Where materials vary from cell to cell, blocks split more.
 const LEVEL_BYTES: [f64; 2] = [60.0, 90.0];
-/// The ledger's entries, and the values that are picked for the results.
+/// A fixed node's entries in the lists, and its values that are gathered for the results.
 const FIXED_NODE_BYTES: f64 = 130.0;
 /// Materials that are given by shapes have bricks of their own only along their surfaces.
 const SURFACE_SHARE: f64 = 0.1;
 
 struct Heat {
-    params: Params,
+    params: Rc<Params>,
     outline: Outline,
 }
 
@@ -62,44 +65,26 @@ fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> 
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
     let (output, contents, state) = outputs::read(root, &params, precision)?;
-    let outline = Outline {
-        length: params.length(),
-        output,
-        contents,
-        state,
-        halo: 1,
-        limits: Results::new(),
-        warnings,
-    };
-    Ok(Box::new(Heat { params, outline }))
-}
-
-/// Every block has halos all round. No link leads to those off the grid.
-fn block(split: &Split, rank: usize, halo: usize) -> Block {
-    let boundary =
-        |axis| if axis == Z && split.grid.dimensions == 2 { Boundary::Periodic } else { Boundary::Supplied };
-    Block::new(split, rank, std::array::from_fn(boundary), halo)
+    let length = params.length();
+    let outline = Outline { length, output, contents, state, halo: 1, limits: Results::new(), warnings };
+    Ok(Box::new(Heat { params: Rc::new(params), outline }))
 }
 
 impl Heat {
-    fn start_on<B32, B64>(&self, site: &Site<'_>, device: &B64::Device) -> Result<Box<dyn Simulation>>
-    where
-        B64: Backend<f64>,
-        B32: Backend<f32, Device = B64::Device>,
-    {
-        match (self.params.method, self.params.precision) {
-            (Method::Multigrid, _) => start::<f64, B64>(self, site, device, Multigrid::start),
-            (_, Precision::F64) => self.start_sweeps::<f64, B64>(site, device),
-            (_, Precision::F32) => self.start_sweeps::<f32, B32>(site, device),
-        }
-    }
-
-    fn start_sweeps<T: Real, B: Backend<T>>(
+    /// The solver chooses the precision, so the engine's `start_on_backend!` does not serve.
+    fn start_on<B: Backend, Single: Kernels<B, f32>, Double: Kernels<B, f64>, A: Algebra<B>>(
         &self,
         site: &Site<'_>,
-        device: &B::Device,
+        backend: &B,
     ) -> Result<Box<dyn Simulation>> {
-        start::<T, B>(self, site, device, |stencil, _, work| Sweeps::start(&self.params, stencil, work))
+        let Self { params, outline } = self;
+        match (params.method, params.precision) {
+            (Method::Multigrid, _) => {
+                start::<B, f64, Double>(params, outline, site, backend, multigrid::start::<B, A>)
+            }
+            (_, Precision::F64) => start::<B, f64, Double>(params, outline, site, backend, sweeps::start),
+            (_, Precision::F32) => start::<B, f32, Single>(params, outline, site, backend, sweeps::start),
+        }
     }
 }
 
@@ -113,16 +98,11 @@ impl Model for Heat {
     }
 
     fn needs(&self, split: &Split) -> Needs {
-        let (params, design, block) =
-            (&self.params, &self.params.design, block(split, 0, self.params.steps_per_pass(split)));
-        let bytes = params.precision.bytes() as f64;
-        let varies = design.materials.iter().any(|material| {
-            material.mask.is_some()
-                || material
-                    .solid
-                    .as_ref()
-                    .is_some_and(|solid| !solid.fields().all(|id| design.givens.is_uniform(id)))
-        });
+        let (params, design) = (&self.params, &self.params.design);
+        let (block, bytes) =
+            (block_of(split, 0, params.steps_per_pass(split)), params.precision.bytes() as f64);
+        let varies =
+            design.masks().next().is_some() || design.solids().any(|it| !it.1.is_uniform(&design.fields));
         let of_solver = match params.method {
             Method::Multigrid => 6.0 * bytes + LEVEL_BYTES[usize::from(varies)],
             _ => bytes * f64::from(params.stop != Stop::Never),
@@ -139,10 +119,10 @@ impl Model for Heat {
         let bricks = stencil::columns(params) as f64 * bytes * if varies { 1.0 } else { SURFACE_SHARE };
         let for_each_node = vectors * bytes + bricks + of_solver + of_named + size_of::<u16>() as f64;
         let fixed: usize = design.fixed.iter().map(|patch| patch.entry.bounds.cells()).sum();
-        let ledger = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;
+        let lists = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;
         let received = if split.ranks() > 1 { block.stored() - block.local().cells() } else { 0 };
         Needs {
-            fields: ((for_each_node * block.stored() as f64 + ledger) as u64).min(1 << 62),
+            fields: ((for_each_node * block.stored() as f64 + lists) as u64).min(1 << 62),
             messages: (2.0 * bytes) as u64 * received as u64,
         }
     }
@@ -162,42 +142,32 @@ impl Model for Heat {
 
     fn inputs(&self) -> Vec<Input<'_>> {
         let design = &self.params.design;
-        let givens = design.givens.fields.iter().map(|(field, rule)| (field, *rule != given::Rule::Start));
-        let masks = design.materials.iter().filter_map(|material| Some((&material.mask.as_ref()?.0, true)));
-        givens
-            .chain(masks)
-            .filter_map(|(field, lasting)| Some(Input { key: &field.key, path: field.path()?, lasting }))
+        let fields = design.fields.list.iter().map(|(field, rule)| (field, *rule != Rule::Start));
+        let all = fields.chain(design.masks().map(|mask| (mask, true)));
+        all.filter_map(|(field, lasting)| Some(Input { key: &field.key, path: field.path()?, lasting }))
             .collect()
     }
 
     fn check_fields(&self, pool: &Pool) -> Result<Results> {
         let (params, design) = (&self.params, &self.params.design);
         if params.grid.cells() > CHECKED_NODES {
-            let files = design.givens.open(|_, _| true)?;
-            for (mask, _) in design.materials.iter().filter_map(|material| material.mask.as_ref()) {
+            let files = design.fields.open(&|_, _| true)?;
+            for mask in design.masks() {
                 Sampler::open(mask, params.grid.case_cells(), Precision::F64, None)?;
             }
-            let mut to_read = slabs(params.grid.region()).take_while(|_| !files.is_empty());
-            return to_read
-                .try_for_each(|nodes| files.around(pool, &nodes).map(drop))
-                .map(|()| Results::new());
+            for nodes in slabs(params.grid.region()).take_while(|_| !files.is_empty()) {
+                files.around(pool, &nodes)?;
+            }
+            return Ok(Results::new());
         }
-        let (comm, borders) = (Comm::alone(), Borders::default());
-        let mut assembly = Assembly::new(
-            &comm,
-            pool,
-            params,
-            block(&Split { grid: params.grid, parts: [1; 3] }, 0, 1),
-            &borders,
-        )?;
-        assembly.prepare(&comm, pool, params, &borders)?;
+        let split = Split { grid: params.grid, parts: [1; 3] };
+        let (assembly, _) = Assembly::new(&Comm::alone(), pool, params, &split, 1)?;
         assembly.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        assembly.body.starting_field(pool, design, 0.0, |_, _| Ok(()))?;
+        assembly.starting_field(pool, &mut |_, _| Ok(()))?;
         let totals = assembly.totals;
-        let mut limits = Results::from_iter([
-            ("nodes".into(), totals.nodes.into()),
-            ("unknowns".into(), totals.unknowns.into()),
-        ]);
+        let mut limits = Results::new();
+        limits.insert("nodes".into(), totals.nodes.into());
+        limits.insert("unknowns".into(), totals.unknowns.into());
         limits.extend(totals.explicit_limit.map(|limit| ("explicit_limit".into(), limit.into())));
         let matrix_bytes = totals.nodes.pow(2) * params.precision.bytes() as u64;
         limits.extend(params.is_dense().then(|| ("dense_matrix_bytes".into(), matrix_bytes.into())));
@@ -206,8 +176,8 @@ impl Model for Heat {
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
         match site.cuda {
-            Some(cuda) => self.start_on::<cuda::Passes, cuda::Passes>(site, cuda),
-            None => self.start_on::<cpu::Passes, cpu::Passes>(site, site.cpu),
+            Some(cuda) => self.start_on::<_, CudaKernels<f32>, CudaKernels<f64>, CudaAlgebra>(site, cuda),
+            None => self.start_on::<_, CpuKernels<f32>, CpuKernels<f64>, CpuAlgebra>(site, site.cpu),
         }
     }
 }

@@ -7,16 +7,13 @@ use halite_case::tables::{OUTPUT_KEYS, OutputKeys};
 use halite_grid::Precision;
 use halite_output::{Contents, NamedAxis, Quantity, Support};
 
-const fn on_cells(name: &'static str, long_name: &'static str, units: &'static str) -> Quantity {
+type Text = &'static str;
+
+const fn on_cells(name: Text, long_name: Text, units: Text) -> Quantity {
     Quantity { support: Support::Cells, ..Quantity::new(name, long_name, units) }
 }
 
-const fn along(
-    axis: &'static str,
-    name: &'static str,
-    long_name: &'static str,
-    units: &'static str,
-) -> Quantity {
+const fn along(axis: Text, name: Text, long_name: Text, units: Text) -> Quantity {
     Quantity { axis: Some(axis), ..Quantity::new(name, long_name, units) }
 }
 
@@ -64,23 +61,15 @@ pub fn read(
 
     let changing = [&[TEMPERATURE], grid.used(&FLUXES)].concat();
     let (fields, final_fields) = if has_frames { (changing, Vec::new()) } else { (Vec::new(), changing) };
+    let probes = design.probes.iter().map(|probe| probe.0.clone()).collect();
+    let boundaries = design.boundaries().map(|entry| entry.name.clone()).collect();
     let named_axes = vec![
-        NamedAxis {
-            name: "probe",
-            long_name: "probe",
-            names: design.probes.iter().map(|probe| probe.0.clone()).collect(),
-        },
-        NamedAxis {
-            name: "boundary",
-            long_name: "boundary or fixed region",
-            names: design.accounts().map(|entry| entry.name.clone()).collect(),
-        },
+        NamedAxis { name: "probe", long_name: "probe", names: probes },
+        NamedAxis { name: "boundary", long_name: "boundary or fixed region", names: boundaries },
     ];
     let flows = if grid.dimensions == 2 { Quantity { units: "W m-1", ..FLOWS } } else { FLOWS };
-    let series = [PROBES, flows]
-        .into_iter()
-        .zip(&named_axes)
-        .filter(|(_, axis)| is_transient && !axis.names.is_empty());
+    let series = [PROBES, flows].into_iter().zip(&named_axes);
+    let series = series.filter(|(_, axis)| is_transient && !axis.names.is_empty());
     let contents = Contents {
         has_frames,
         fields,

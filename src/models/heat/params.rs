@@ -21,15 +21,13 @@ const MAX_BLOCK_THREADS: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
+    /// Conjugate gradients with a multigrid preconditioner.
     Multigrid,
-    Jacobi {
-        relaxation: f64,
-        named: Option<NamedKernel>,
-    },
+    /// `None` takes the production kernel.
+    Jacobi { relaxation: f64, named: Option<NamedKernel> },
     /// `None` derives ω from the problem.
-    Sor {
-        relaxation: Option<f64>,
-    },
+    Sor { relaxation: Option<f64> },
+    /// Time steps that solve nothing.
     Explicit,
 }
 
@@ -41,8 +39,8 @@ pub enum Stop {
     Never,
 }
 
-/// The twin of `Layout` in `named.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The twin of `Layout` in `named.cuh`. The dense ones come last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
 pub enum Layout {
     Plain,
     Strided,
@@ -88,9 +86,8 @@ impl Params {
         let keys = [&SOLVER_KEYS[..], &SWEEP_KEYS, &JACOBI_KEYS, &TIME_KEYS, &["dt"]].concat();
         let transient = read_transient(&mut root.table("run", &keys)?)?;
         if transient.is_some_and(|transient| transient.clock.steps == 0) {
-            warnings.push(
-                "the run has no step, and writes only its start; check run.dt against its length".into(),
-            );
+            let warning = "the run has no step, and writes only its start; check run.dt against its length";
+            warnings.push(warning.into());
         }
         let design = Design::read(root, grid, transient.is_some())?;
         let run = &mut root.table("run", &keys)?;
@@ -110,17 +107,15 @@ impl Params {
             return Ok(explicit);
         }
         let method = read_method(run, grid, precision, warnings)?;
-        let (stop, [max_iterations, report_every]) = match method {
-            Method::Multigrid => (Stop::Residual, [200, 1]),
-            _ => {
-                let stops = [
-                    ("residual", Stop::Residual),
-                    ("max_change", Stop::MaxChange),
-                    ("max_value", Stop::MaxValue),
-                    ("none", Stop::Never),
-                ];
-                (run.choice("stop", &stops)?, [10_000_000, 1000])
-            }
+        let stops = [
+            ("residual", Stop::Residual),
+            ("max_change", Stop::MaxChange),
+            ("max_value", Stop::MaxValue),
+            ("none", Stop::Never),
+        ];
+        let (stop, max_iterations, report_every) = match method {
+            Method::Multigrid => (Stop::Residual, 200, 1),
+            _ => (run.choice("stop", &stops)?, 10_000_000, 1000),
         };
         Ok(Self {
             // Conjugate gradients need f64, and their preconditioner shares its arrays.
@@ -137,7 +132,7 @@ impl Params {
     /// On a GPU. A march knows no loads but the stencil's, and takes no norms, which only Jacobi can do without.
     pub fn steps_per_pass(&self, split: &Split) -> usize {
         let is_plain = self.implicit().is_none()
-            && !self.design.givens.depend_on_time()
+            && !self.design.fields.depend_on_time()
             && self.named_kernel().is_none();
         let takes_norms = self.stop == Stop::Residual && !matches!(self.method, Method::Jacobi { .. });
         split.steps_per_pass(match is_plain && self.grid.dimensions == 2 && !takes_norms {
@@ -154,14 +149,17 @@ impl Params {
         self.transient.map_or(steady, |transient| transient.clock.length())
     }
 
+    /// A steady case counts its iterations as time.
+    pub fn moment(&self, step: u64) -> Moment {
+        self.transient.map_or(Moment { step, time: step as f64 }, |transient| transient.clock.moment(step))
+    }
+
     pub fn named_kernel(&self) -> Option<NamedKernel> {
         if let Method::Jacobi { named, .. } = self.method { named } else { None }
     }
 
     pub fn is_dense(&self) -> bool {
-        self.named_kernel().is_some_and(|named| {
-            matches!(named.layout, Layout::Dense | Layout::DenseSplit | Layout::DenseTiled)
-        })
+        self.named_kernel().is_some_and(|named| named.layout >= Layout::Dense)
     }
 
     /// The steps of a transient that solves for each.
@@ -239,20 +237,16 @@ fn read_named_kernel(
         |tile: u64| (tile + 2).pow(grid.dimensions as u32) * precision.bytes() as u64 <= MAX_TILE_BYTES;
     let largest = (1..).take_while(|&tile| fits(tile)).count() as u64;
     if has_tiles && tile > largest {
-        return Err(
-            run.mistyped("tile", &format!("at most {largest}, to fit 48 KiB of shared memory with its halo"))
-        );
+        let wanted = format!("at most {largest}, to fit 48 KiB of shared memory with its halo");
+        return Err(run.mistyped("tile", &wanted));
     }
     // These only warn, so that a study can go through the kernels with one case.
     for (key, is_idle) in [("tile", !has_tiles && tile != 16), ("block", layout.is_none() && threads != 256)]
     {
         warnings.extend(is_idle.then(|| format!("run.{key} has no effect with this run.kernel")));
     }
-    Ok(layout.map(|layout| NamedKernel {
-        layout,
-        tile: tile.min(largest) as usize,
-        threads: threads as usize,
-    }))
+    let (tile, threads) = (tile.min(largest) as usize, threads as usize);
+    Ok(layout.map(|layout| NamedKernel { layout, tile, threads }))
 }
 
 impl Stop {

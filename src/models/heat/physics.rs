@@ -8,6 +8,7 @@
 //! `kernels/heat/physics.cuh` is this file's twin: the same operations in the same order.
 
 use halite_device::Real;
+use halite_numerics::FixedPoint;
 
 /// What a pass makes of each node's value v. Only free nodes have a residual, unless it says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,9 +29,9 @@ pub enum Kind {
     /// 0 in free nodes, and v in the others.
     Reset,
     /// v plus the number, or NaN where no node exists.
-    Show,
+    AddOffset,
     /// v less the number, or 0 where no node exists.
-    Absorb,
+    SubtractOffset,
     /// Only tallies r.
     Norm,
     /// Only tallies D v, which is what rounding leaves of r, over ε.
@@ -40,7 +41,7 @@ pub enum Kind {
 impl Kind {
     #[inline(always)]
     pub const fn reads_neighbors(self) -> bool {
-        !matches!(self, Self::Start | Self::Reset | Self::Show | Self::Absorb | Self::Rounding)
+        !matches!(self, Self::Start | Self::Reset | Self::AddOffset | Self::SubtractOffset | Self::Rounding)
     }
 
     /// Such a pass writes no field.
@@ -98,31 +99,20 @@ pub fn visit<T: Real, const LINKS: usize>(
         Kind::Balance => (r, T::ZERO),
         Kind::History => (if_active(number.fma(r + stored, stored), T::ZERO), T::ZERO),
         Kind::Reset => (if_active(T::ZERO, center), T::ZERO),
-        Kind::Show => (if exists { center + number } else { T::from_f32(f32::NAN) }, T::ZERO),
-        Kind::Absorb => (if exists { center - number } else { T::ZERO }, T::ZERO),
+        Kind::AddOffset => (if exists { center + number } else { T::from_f32(f32::NAN) }, T::ZERO),
+        Kind::SubtractOffset => (if exists { center - number } else { T::ZERO }, T::ZERO),
         Kind::Rounding => (T::ZERO, (node.sink + links) * center),
     };
     (value, if_active(tallied, T::ZERO))
 }
 
-/// The units of the limbs that squares are summed in. Each limb's sum is exact, and so independent of its order.
-pub const UNITS: [f64; 5] = {
-    let step = 1.0 / (1 << 28) as f64;
-    let first = 1.0 / 256.0;
-    [first, first * step, first * step * step, first * step * step * step, first * step * step * step * step]
-};
+/// Squares are summed in fixed point, so that a norm does not depend on the order of the nodes.
+pub const SQUARES: FixedPoint = FixedPoint::new(-8, 28);
+pub const LIMBS: usize = 5;
 const LARGEST_SQUARE: f64 = (1 << 20) as f64;
-/// Adding this many units rounds a number to a whole count of them.
-const ROUNDER: f64 = (3u64 << 51) as f64;
 
-/// The square of a value near 1 or below, as a multiple of each unit.
+/// The square of a value near 1 or below, as a multiple of each limb's unit.
 #[inline(always)]
-pub fn split_square(value: f64) -> [f64; 5] {
-    let mut rest = if value * value < LARGEST_SQUARE { value * value } else { LARGEST_SQUARE };
-    let mut limbs = [0.0; 5];
-    for (limb, unit) in limbs.iter_mut().zip(UNITS) {
-        *limb = (rest + ROUNDER * unit) - ROUNDER * unit;
-        rest -= *limb;
-    }
-    limbs
+pub fn split_square(value: f64) -> [f64; LIMBS] {
+    SQUARES.split(if value * value < LARGEST_SQUARE { value * value } else { LARGEST_SQUARE })
 }

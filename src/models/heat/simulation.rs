@@ -4,115 +4,87 @@ mod cells;
 mod performance;
 mod results;
 
+use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::performance::Meter;
-use super::assembly::{Assembly, Ledger, ProbeShare, Totals};
-use super::backend::{Backend, NEXT, Pass, STATE};
-use super::body::Body;
-use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, REPORT, RISE, TEMPERATURE};
+use self::cells::CellField;
+use self::performance::Performance;
+use self::results::Readings;
+use super::assembly::{Assembly, Totals};
+use super::kernels::{Kernels, NEXT, Pass, STATE};
+use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, RISE, TEMPERATURE};
 use super::params::{MOST_SWEEPS_PER_PASS, Params, Stop, Transient};
 use super::physics::Kind;
-use super::solve::{Outcome, Solve, Solver};
+use super::solve::{AnySolver, Outcome, Solve};
 use super::stencil::Stencil;
 use super::workspace::Workspace;
-use super::{Heat, block};
 use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
-use halite_device::{Device, Memory, Real, StoredField};
-use halite_exchange::{Borders, Connections};
-use halite_model::{Conclusion, FieldSource, Fields, Series, Simulation, Site, Solved, Stepping};
+use halite_device::{Memory, Real, StoredField};
+use halite_exchange::{Connections, Halos};
+use halite_model::{
+    Backend, Conclusion, FieldSource, Fields, Outline, Series, Simulation, Site, Solved, Solver, Stepping,
+};
 use halite_numerics::Statistics;
-use halite_output::Contents;
 use halite_output::summary::Results;
 use halite_output::{Due, Numbers};
 
-struct Conduction<T: Real, B: Backend<T>> {
-    params: Rc<Params>,
-    body: Body,
-    ledger: Ledger,
-    probes: Vec<ProbeShare>,
-    totals: Totals,
-    warnings: Vec<String>,
-    solver: Box<dyn Solver<T, B>>,
-    work: Workspace<T, B>,
-    statistics: Statistics<B::Device, T>,
+struct Conduction<B: Backend, T: Real> {
+    assembly: Assembly,
+    solver: AnySolver<B, T>,
+    work: Workspace<B, T>,
+    statistics: Statistics<B, T>,
     step: u64,
     solve: Solve,
     /// Whether `NEXT` holds the temperatures as they are written.
-    is_shown: bool,
-    /// A field over the cells, and which it is.
-    derived: Option<(String, Vec<T>)>,
-    meter: Meter,
+    has_temperatures: bool,
+    /// The one that was last asked for.
+    cell_field: Option<(CellField, Vec<T>)>,
+    performance: Performance,
 }
 
 /// Collective.
-pub fn start<T: Real, B: Backend<T>>(
-    model: &Heat,
+pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
+    params: &Rc<Params>,
+    outline: &Outline,
     site: &Site<'_>,
-    device: &B::Device,
-    start_solver: impl FnOnce(Stencil, &Totals, &mut Workspace<T, B>) -> Result<Box<dyn Solver<T, B>>>,
+    backend: &B,
+    start_solver: StartSolver<B, T>,
 ) -> Result<Box<dyn Simulation>> {
-    let (params, comm, pool) = (&model.params, site.comm, &site.cpu.pool);
-    let block = block(&site.split, comm.rank(), site.cuda.map_or(1, |_| params.steps_per_pass(&site.split)));
-    let borders = Borders::of_block(&site.split, comm.rank(), &block);
-    let mut assembly = Assembly::new(comm, pool, params, block, &borders)?;
-    assembly.prepare(comm, pool, params, &borders)?;
-
-    let watched = results::watched_nodes(&assembly.ledger, &assembly.probes);
-    let mut work = Workspace::new(params, site, device, &mut assembly, &watched)?;
-    let Assembly { body, stencil, ledger, probes, totals, warnings } = assembly;
-    let meter =
-        Meter::new(params, &totals, stencil.is_mostly_uniform(), site.cuda.is_some(), work.upload_seconds);
-    let Contents { final_lists, .. } = &model.outline.contents;
+    let halo = site.cuda.map_or(1, |_| params.steps_per_pass(&site.split));
+    let (assembly, mut stencil) = Assembly::new(site.comm, &site.cpu.pool, params, &site.split, halo)?;
+    let mut work = Workspace::new::<K>(site, backend, &assembly, &mut stencil)?;
     Ok(Box::new(Conduction {
-        params: Rc::new(params.clone()),
-        solver: start_solver(stencil, &totals, &mut work)?,
-        statistics: comm.agree(Statistics::new(device, &block))?,
-        solve: Solve { report: (!final_lists.is_empty()).then(Vec::new), ..Solve::default() },
-        body,
-        ledger,
-        probes,
-        totals,
-        warnings,
+        performance: Performance::new(params, &assembly.totals, stencil.is_mostly_uniform()),
+        solver: start_solver(&mut work, stencil, &assembly.totals)?,
+        statistics: site.comm.agree(Statistics::new(backend, &work.block))?,
+        solve: Solve {
+            report: (!outline.contents.final_lists.is_empty()).then(Vec::new),
+            ..Solve::default()
+        },
+        assembly,
         work,
         step: 0,
-        is_shown: false,
-        derived: None,
-        meter,
+        has_temperatures: false,
+        cell_field: None,
     }))
 }
 
-impl<T: Real, B: Backend<T>> Conduction<T, B> {
-    fn lend_cell_field(&mut self, name: &str) -> Result<StoredField<'_>> {
-        if self.derived.as_ref().is_none_or(|derived| derived.0 != name) {
-            self.derived = None;
-            self.derived = Some((name.into(), self.cell_field(name)?));
-        }
-        let values = &mut self.derived.as_mut().expect("it was made above").1;
-        let memory = Memory::Host(bytemuck::cast_slice_mut(values));
-        Ok(StoredField { block: self.work.block, precision: T::PRECISION, memory })
-    }
+type StartSolver<B, T> = fn(&mut Workspace<B, T>, Stencil, &Totals) -> Result<AnySolver<B, T>>;
 
-    fn show(&mut self) -> Result<()> {
-        if !std::mem::replace(&mut self.is_shown, true) {
-            self.work.run(Pass { number: self.work.offset, ..self.work.pass(Kind::Show) })?;
-        }
-        Ok(())
-    }
-
+impl<B: Backend, T: Real> Conduction<B, T> {
     /// Goes on with the present solve for at most `most` iterations.
     fn iterate(&mut self, most: u64) -> Result<()> {
-        let Self { params, solver, work, solve, meter, .. } = self;
+        let Self { assembly: Assembly { params, .. }, solver, work, solve, performance, .. } = self;
         let end = solve.iterations.saturating_add(most).min(params.max_iterations);
         while solve.outcome.is_none() && solve.iterations < end {
             let (start, before) = (Instant::now(), solve.iterations);
-            solver.iterate(work, params, solve, end - before)?;
-            meter.note_iterations(solve.iterations - before, start.elapsed().as_secs_f64());
+            solver.iterate(work, solve, end - before)?;
+            performance.note_iterations(solve.iterations - before, start.elapsed().as_secs_f64());
         }
         if solve.iterations >= params.max_iterations {
             solve.outcome.get_or_insert(Outcome::OutOfIterations);
@@ -121,7 +93,7 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
             let is_known = params.stop == Stop::Residual && solve.outcome != Some(Outcome::OutOfIterations);
             solve.relative_residual = if is_known { solve.measure } else { solve.residual_now(work)? };
             solve.was_roundoff_limited |= solve.outcome == Some(Outcome::RoundoffLimited);
-            meter.solves += 1;
+            performance.solves += 1;
         }
         Ok(())
     }
@@ -130,74 +102,108 @@ impl<T: Real, B: Backend<T>> Conduction<T, B> {
     fn take_time_steps(&mut self, Transient { clock, theta }: Transient, target: Moment) -> Result<()> {
         let work = &mut self.work;
         let Some(history) = work.history else {
-            let most = work.steps_per_pass();
-            let count = 1
-                + (1..most)
-                    .take_while(|&ahead| !clock.moment(self.step + ahead as u64).reaches(target))
-                    .count();
+            let falls_short = |&ahead: &u64| !clock.moment(self.step + ahead).reaches(target);
+            let count = 1 + (1..work.steps_per_pass() as u64).take_while(falls_short).count();
             work.relax(&[work.pass(Kind::Relax); MOST_SWEEPS_PER_PASS][..count])?;
-            (self.step, self.meter.time_steps) =
-                (self.step + count as u64, self.meter.time_steps + count as u64);
-            return work.force(clock.moment(self.step).time);
+            self.step += count as u64;
+            self.performance.time_steps += count as u64;
+            return work.apply_forcing(clock.moment(self.step).time);
         };
         self.step += 1;
-        work.run(Pass {
-            to: history,
-            loads: [work.timed, None],
-            number: (1.0 - theta) / theta,
-            ..work.pass(Kind::History)
-        })?;
-        work.force(clock.moment(self.step).time)?;
-        self.solver.restart(work)?;
+        let number = (1.0 - theta) / theta;
+        work.run(Pass { loads: [work.timed, None], number, ..Pass::new(Kind::History, STATE, history) })?;
+        work.apply_forcing(clock.moment(self.step).time)?;
+        self.solver.restart(work);
         self.solve.begin(work)?;
         self.iterate(u64::MAX)
     }
 
+    /// Brings all that follows from the state up to date, once that has been set. Collective.
+    fn adopt_state(&mut self) -> Result<()> {
+        (self.has_temperatures, self.cell_field) = (false, None);
+        self.solver.restart(&mut self.work);
+        let forced = self.work.apply_forcing(self.moment().time);
+        self.work.comm.or_abort(forced)
+    }
+
     fn is_unconverged(&self) -> bool {
-        self.solve.outcome == Some(Outcome::OutOfIterations) && self.params.stop != Stop::Never
+        self.solve.outcome == Some(Outcome::OutOfIterations) && self.work.params.stop != Stop::Never
+    }
+
+    /// Fills the state's halos, and puts the temperatures into `NEXT`. All ranks must call it.
+    fn prepare_temperatures(&mut self) -> Result<()> {
+        let work = &mut self.work;
+        work.halos[0].exchange(&mut work.arrays.vectors[STATE])?;
+        if !std::mem::replace(&mut self.has_temperatures, true) {
+            work.run(Pass { number: work.offset, ..work.pass(Kind::AddOffset) })?;
+        }
+        work.backend.drain()
+    }
+
+    fn lend_cell_field(&mut self, field: CellField) -> Result<StoredField<'_>> {
+        let pool = self.work.pool.clone();
+        let values = match (self.cell_field.take().filter(|last| last.0 == field), field) {
+            (Some((_, values)), _) => values,
+            (None, CellField::Material) => cells::material_numbers(&pool, &self.assembly.body),
+            (None, CellField::Flux(axis)) => {
+                cells::fluxes(&pool, &self.assembly, &host_state(&mut self.work)?, axis)?
+            }
+        };
+        let memory = Memory::Host(bytemuck::cast_slice_mut(&mut self.cell_field.insert((field, values)).1));
+        Ok(StoredField { block: self.work.block, precision: T::PRECISION, memory })
+    }
+
+    /// All ranks must call it.
+    fn readings(&mut self) -> Result<Readings> {
+        let Self { assembly, work, .. } = self;
+        let count = assembly.boundary_nodes.contacts.len() + assembly.boundary_nodes.fixed.len();
+        self.has_temperatures = false;
+        work.run(work.pass(Kind::Balance))?;
+        let (balances, state) =
+            (work.gather(NEXT, count)?, work.gather(STATE, count + assembly.probes.len())?);
+        Ok(Readings::new(&work.comm, assembly, self.step, work.offset, &balances, &state))
+    }
+
+    /// All ranks must call it.
+    fn conclusion(&mut self) -> Result<Conclusion> {
+        let (readings, time, pool) = (self.readings()?, self.moment().time, self.work.pool.clone());
+        self.prepare_temperatures()?;
+        let range = self.statistics.summarize(&self.work.comm, (&self.work.arrays.vectors[NEXT], 0))?;
+        let sums = cells::sums(&pool, &self.assembly, &host_state(&mut self.work)?, time);
+        Ok(readings.conclude(&self.work.comm, &self.assembly, &self.solve, [range.min, range.max], sums))
     }
 }
 
-impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
+/// With its halos, which must be filled.
+fn host_state<B: Backend, T: Real>(work: &mut Workspace<B, T>) -> Result<Cow<'_, [T]>> {
+    let start = Instant::now();
+    let state = work.backend.read(&work.arrays.vectors[STATE], 0..work.block.stored());
+    work.transfer_seconds += start.elapsed().as_secs_f64();
+    state
+}
+
+impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     fn connections(&self) -> &Connections {
         &self.work.halos[0].connections
     }
 
     fn initialize(&mut self) -> Result<()> {
-        let Self { params, body, ledger, totals, work, .. } = self;
-        let (stored, mut held) = (body.stored_region(), ledger.held.iter().peekable());
-        let mut field = work.device.stored(&mut work.arrays.vectors[NEXT], work.block, 0);
-        let mut rounded = Vec::new();
-        let filled = body.starting_field(
-            &work.pool,
-            &params.design,
-            totals.reference.unwrap_or(0.0),
-            |slab, values| {
-                while let Some(held) = held.next_if(|held| slab.contains(stored.cell_at(held.node))) {
-                    values[slab.index_of(stored.cell_at(held.node))] = held.temperature;
-                }
-                field.write(slab, bytemuck::cast_slice(work.pool.rounded::<T>(values, &mut rounded)))
-            },
-        );
-        work.comm.agree(filled)?;
+        let (work, mut rounded) = (&mut self.work, Vec::new());
+        let mut field = work.backend.stored(&mut work.arrays.vectors[NEXT], work.block, 0);
+        work.comm.agree(self.assembly.starting_field(&work.pool, &mut |slab, values| {
+            field.write(slab, bytemuck::cast_slice(work.pool.rounded::<T>(values, &mut rounded)))
+        }))?;
         let range = self.statistics.summarize(&work.comm, (&work.arrays.vectors[NEXT], 0))?;
         if !(range.max - range.min).is_finite() {
-            return Err(Error::refused(format!(
-                "a starting or fixed temperature leaves the range of {}",
-                T::PRECISION.name()
-            )));
+            let why = format!("a starting or fixed temperature leaves the range of {}", T::PRECISION.name());
+            return Err(Error::refused(why));
         }
-        work.offset = totals.reference.unwrap_or(range.min.midpoint(range.max));
-        self.solve = Solve {
-            reference: work.offset,
-            report: self.solve.report.as_ref().map(|_| Vec::new()),
-            ..Solve::default()
-        };
-        (self.step, self.is_shown, self.derived) = (0, false, None);
-        let started =
-            work.run(Pass { from: NEXT, to: STATE, number: work.offset, ..work.pass(Kind::Absorb) });
-        let started = started.and_then(|()| work.force(0.0)).and_then(|()| self.solver.restart(work));
-        work.comm.or_abort(started)
+        work.offset = self.assembly.totals.reference.unwrap_or(range.min.midpoint(range.max));
+        let report = self.solve.report.as_ref().map(|_| Vec::new());
+        (self.step, self.solve) = (0, Solve { reference: work.offset, report, ..Solve::default() });
+        let shifted = work.run(Pass { number: work.offset, ..Pass::new(Kind::SubtractOffset, NEXT, STATE) });
+        work.comm.or_abort(shifted)?;
+        self.adopt_state()
     }
 
     fn restart_data(&self) -> Value {
@@ -205,25 +211,21 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 
     fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
-        let report = self.solve.report.take();
-        (self.step, self.solve) =
-            (step, Solve::deserialize(data).or_refuse("the checkpoint's solve cannot be read")?);
-        self.solve.report = self.solve.report.take().or(report);
-        if self.solve.iterations < self.params.max_iterations {
-            self.solve.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
+        let mut solve = Solve::deserialize(data).or_refuse("the checkpoint's solve cannot be read")?;
+        solve.report = solve.report.or(self.solve.report.take());
+        if solve.iterations < self.work.params.max_iterations {
+            solve.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
         }
-        (self.work.offset, self.is_shown, self.derived) = (self.solve.reference, false, None);
-        let restored = self.work.force(self.moment().time).and_then(|()| self.solver.restart(&mut self.work));
-        self.work.comm.or_abort(restored)
+        (self.step, self.work.offset, self.solve) = (step, solve.reference, solve);
+        self.adopt_state()
     }
 
     fn moment(&self) -> Moment {
-        let iterations = Moment { step: self.step, time: self.step as f64 };
-        self.params.transient.map_or(iterations, |transient| transient.clock.moment(self.step))
+        self.work.params.moment(self.step)
     }
 
     fn updates(&self, _steps: u64) -> u128 {
-        self.meter.updates()
+        self.performance.updates()
     }
 
     fn stepping(&self) -> Stepping {
@@ -231,8 +233,8 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
-        (self.is_shown, self.derived) = (false, None);
-        let Some(transient) = self.params.transient else {
+        (self.has_temperatures, self.cell_field) = (false, None);
+        let Some(transient) = self.work.params.transient else {
             if !self.solve.has_begun {
                 self.solve.begin(&mut self.work)?;
             }
@@ -252,27 +254,14 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     fn settle(&mut self) -> Result<f64> {
         let work = &mut self.work;
         // Only a measure tells a solver that its values are not finite.
-        let largest = if self.params.stop == Stop::Never {
-            work.largest(work.pass(Kind::Norm))
-        } else {
-            work.device.drain().map(|()| 0.0)
+        let largest = match work.params.stop {
+            Stop::Never => work.largest(work.pass(Kind::Norm)),
+            _ => work.backend.drain().map(|()| 0.0),
         };
         let largest = work.comm.or_abort(largest)?;
-        let waits = work
-            .halos
-            .iter_mut()
-            .map(|halos| halos.take_wait_seconds())
-            .chain([self.solver.take_wait_seconds()])
-            .sum();
-        let wait_seconds = work.comm.or_abort(waits)?;
+        let wait_seconds = work.comm.or_abort(work.halos.iter_mut().map(Halos::take_wait_seconds).sum())?;
         if !largest.is_finite() || self.solve.outcome == Some(Outcome::NotFinite) {
-            let timed = self.params.design.givens.fields.iter().filter(|field| field.0.timed().is_some());
-            let formulas: String =
-                timed.take(8).map(|field| format!("{} finite at all times, and ", field.0.key)).collect();
-            let (step, precision) = (self.step, T::PRECISION.name());
-            return Err(Error::failed(format!(
-                "a temperature is not finite by step {step}; keep {formulas}all values within the range of {precision}"
-            )));
+            return Err(results::not_finite(&work.params, self.step));
         }
         Ok(wait_seconds)
     }
@@ -283,20 +272,15 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 
     fn conclude(&mut self) -> Result<Conclusion> {
-        let results = self.results();
-        let results = self.work.comm.or_abort(results)?;
-        let warnings = self.closing_warnings(&results);
-        let (report, mut lists) = (self.solve.full_report(), Numbers::default());
-        lists.add_list(REPORT[0], report.iter().map(|entry| entry.0 as f64).collect());
-        lists.add_list(REPORT[1], report.iter().map(|entry| entry.1).collect());
-        Ok(Conclusion { results, warnings, lists })
+        let conclusion = self.conclusion();
+        self.work.comm.or_abort(conclusion)
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        self.solver.close().and(self.work.halos.into_iter().try_for_each(|halos| halos.close()))
+        self.work.halos.into_iter().try_for_each(Halos::close)
     }
 
-    fn as_solver(&self) -> Option<&dyn halite_model::Solver> {
+    fn as_solver(&self) -> Option<&dyn Solver> {
         Some(self)
     }
 
@@ -309,27 +293,29 @@ impl<T: Real, B: Backend<T>> Simulation for Conduction<T, B> {
     }
 }
 
-impl<T: Real, B: Backend<T>> Fields for Conduction<T, B> {
+impl<B: Backend, T: Real> Fields for Conduction<B, T> {
     fn sources(&self) -> Vec<FieldSource> {
-        let on_nodes = [(TEMPERATURE, NEXT), (RISE, STATE)].map(|(quantity, vector)| {
+        let on_nodes = |quantity, vector: usize| {
             FieldSource::stored(quantity, move |Self { work, .. }, _| {
-                Ok(work.device.stored(&mut work.arrays.vectors[vector], work.block, 0))
+                Ok(work.backend.stored(&mut work.arrays.vectors[vector], work.block, 0))
             })
-        });
-        let on_cells = FLUXES.into_iter().chain([MATERIAL]).map(|quantity| {
-            FieldSource::stored(quantity, move |run: &mut Self, _| run.lend_cell_field(quantity.name))
-        });
-        on_nodes.into_iter().chain(on_cells).collect()
+        };
+        let on_cells = |quantity, field| {
+            FieldSource::stored(quantity, move |run: &mut Self, _| run.lend_cell_field(field))
+        };
+        let mut sources = vec![on_nodes(TEMPERATURE, NEXT), on_nodes(RISE, STATE)];
+        sources.extend((0..3).map(|axis| on_cells(FLUXES[axis], CellField::Flux(axis))));
+        sources.push(on_cells(MATERIAL, CellField::Material));
+        sources
     }
 
     fn prepare_frame(&mut self) -> Result<Numbers> {
-        let prepared = self.work.fill_halos().and_then(|()| self.show());
-        let prepared = prepared.and_then(|()| self.work.device.drain());
+        let prepared = self.prepare_temperatures();
         self.work.comm.or_abort(prepared).map(|()| [(REFERENCE, self.work.offset)].into())
     }
 }
 
-impl<T: Real, B: Backend<T>> Series for Conduction<T, B> {
+impl<B: Backend, T: Real> Series for Conduction<B, T> {
     fn analyze(&mut self, due: Due) -> Result<Numbers> {
         let mut entry = Numbers::default();
         if due.series {
@@ -342,32 +328,26 @@ impl<T: Real, B: Backend<T>> Series for Conduction<T, B> {
     }
 }
 
-impl<T: Real, B: Backend<T>> halite_model::Solver for Conduction<T, B> {
+impl<B: Backend, T: Real> Solver for Conduction<B, T> {
     fn solved(&self) -> Option<Solved> {
-        let (Params { transient, max_iterations, tolerance, .. }, Solve { outcome, measure, .. }) =
-            (&*self.params, &self.solve);
-        if !self.is_unconverged() {
-            return outcome.filter(|_| transient.is_none()).map(|_| Solved::Converged);
+        let params = &self.work.params;
+        if self.is_unconverged() {
+            return Some(results::unconverged(params, self.step, self.solve.measure));
         }
-        let when = transient.map_or(String::new(), |_| format!(" in step {}", self.step));
-        let from =
-            transient.map_or("", |_| ", which goes on from the last checkpoint before that step, if any");
-        let message = format!(
-            "the solver has not converged{when}: after {max_iterations} iterations its measure is {measure:.3e}, and \
-             run.tolerance is {tolerance:e}; raise run.max_iterations and add --resume{from}"
-        );
-        Some(Solved::Unconverged { message, can_go_on: transient.is_none() })
+        (self.solve.outcome.is_some() && params.transient.is_none()).then_some(Solved::Converged)
     }
 
     fn part_done(&self) -> Option<f64> {
-        let is_steady_residual =
-            self.params.transient.is_none() && self.params.stop == Stop::Residual && self.solve.has_begun;
-        is_steady_residual.then(|| (self.solve.measure.ln() / self.params.tolerance.ln()).min(1.0))
+        let params = &self.work.params;
+        let is_known = params.transient.is_none() && params.stop == Stop::Residual && self.solve.has_begun;
+        is_known.then(|| (self.solve.measure.ln() / params.tolerance.ln()).min(1.0))
     }
 
     fn performance(&self, solve_seconds: f64) -> Results {
-        let mut figures = self.meter.figures(solve_seconds, self.work.backend.occupancy());
-        figures.extend(self.solver.performance());
+        let transfer_seconds = self.work.backend.as_cuda().map_or(0.0, |_| self.work.transfer_seconds);
+        let mut figures =
+            self.performance.figures(solve_seconds, transfer_seconds, self.work.kernels.occupancy());
+        figures.extend(self.work.sweeper.as_ref().map(|sweeper| sweeper.performance()).unwrap_or_default());
         figures
     }
 }

@@ -1,45 +1,27 @@
-//! The course of a solve, whatever its solver: the stopping measure, its history and the outcome.
+//! The progress of a solve, whatever its solver: the stopping measure, its history and the outcome.
 
 use serde::{Deserialize, Serialize};
 
-use super::backend::{Backend, NEXT, Pass, STATE};
+use super::kernels::{NEXT, Pass, STATE};
 use super::params::Params;
 use super::physics::Kind;
 use super::workspace::Workspace;
 use halite_base::Result;
 use halite_device::Real;
-use halite_output::summary::Results;
+use halite_model::Backend;
 
 /// A transient keeps at least this many of the latest entries, as every checkpoint holds them all.
 const KEPT_REPORTS: usize = 10_000;
 
+pub type AnySolver<B, T> = Box<dyn Solver<B, T>>;
+
 /// Every method is collective.
-pub trait Solver<T: Real, B: Backend<T>> {
+pub trait Solver<B: Backend, T: Real> {
     /// Says that the state or the loads have changed since the last iteration.
-    fn restart(&mut self, work: &mut Workspace<T, B>) -> Result<()>;
+    fn restart(&mut self, work: &mut Workspace<B, T>);
 
     /// Takes at least one iteration and at most `most`, and notes them in `solve`.
-    fn iterate(
-        &mut self,
-        work: &mut Workspace<T, B>,
-        params: &Params,
-        solve: &mut Solve,
-        most: u64,
-    ) -> Result<()>;
-
-    /// The time spent waiting for halos of its own since the last call.
-    fn take_wait_seconds(&mut self) -> Result<f64> {
-        Ok(0.0)
-    }
-
-    /// Figures of its own for `performance`.
-    fn performance(&self) -> Results {
-        Results::new()
-    }
-
-    fn close(self: Box<Self>) -> Result<()> {
-        Ok(())
-    }
+    fn iterate(&mut self, work: &mut Workspace<B, T>, solve: &mut Solve, most: u64) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +58,7 @@ pub struct Solve {
 
 impl Solve {
     /// Collective.
-    pub fn begin<T: Real, B: Backend<T>>(&mut self, work: &mut Workspace<T, B>) -> Result<()> {
+    pub fn begin<B: Backend, T: Real>(&mut self, work: &mut Workspace<B, T>) -> Result<()> {
         let at_start = work.norm(work.pass(Kind::Norm))?;
         work.run(work.pass(Kind::Reset))?;
         let at_reference = work.norm(Pass { from: NEXT, to: STATE, ..work.pass(Kind::Norm) })?;
@@ -93,12 +75,13 @@ impl Solve {
         Ok(())
     }
 
-    /// Counts an iteration, and its measure if that was taken.
-    pub fn note(&mut self, params: &Params, measure: Option<f64>) {
-        (self.iterations, self.total_iterations) = (self.iterations + 1, self.total_iterations + 1);
+    /// Counts some iterations, and the last one's measure if that was taken. Only the last may be due for the report.
+    pub fn note(&mut self, params: &Params, count: u64, measure: Option<f64>) {
+        self.iterations += count;
+        self.total_iterations += count;
         self.measure = measure.unwrap_or(self.measure);
-        if let Some(report) =
-            self.report.as_mut().filter(|_| self.total_iterations.is_multiple_of(params.report_every))
+        if let Some(report) = &mut self.report
+            && self.total_iterations.is_multiple_of(params.report_every)
         {
             if params.transient.is_some() && report.len() == 2 * KEPT_REPORTS {
                 report.drain(..KEPT_REPORTS);
@@ -115,17 +98,8 @@ impl Solve {
         params.report_every - self.total_iterations % params.report_every
     }
 
-    /// A relative residual over what rounding the state alone could explain. Collective.
-    pub fn over_roundoff<T: Real, B: Backend<T>>(
-        &self,
-        work: &mut Workspace<T, B>,
-        relative_residual: f64,
-    ) -> Result<f64> {
-        Ok(relative_residual * self.divisor / (2.0 * T::EPSILON * work.norm(work.pass(Kind::Rounding))?))
-    }
-
     /// The true one. Collective.
-    pub fn residual_now<T: Real, B: Backend<T>>(&self, work: &mut Workspace<T, B>) -> Result<f64> {
+    pub fn residual_now<B: Backend, T: Real>(&self, work: &mut Workspace<B, T>) -> Result<f64> {
         Ok(work.norm(work.pass(Kind::Norm))? / self.divisor)
     }
 

@@ -7,13 +7,16 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
 
-use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::params::{Method, Params};
+use halite_base::text::bytes;
 use halite_base::{Error, Result};
 use halite_device::cpu::Pool;
 use halite_grid::{Block, X, Y};
+
+/// The bricks that are worth a thread's while.
+const GRAIN: usize = 256;
 
 /// This and the columns are the twins of those in `physics.cuh`.
 pub const LANES: usize = 16;
@@ -64,7 +67,7 @@ pub fn segments_in_row(block: &Block) -> usize {
 
 /// The number of each brick that is stored, by its hash. With 128 bits, no two hashes are equal by chance.
 #[derive(Default)]
-pub struct Known(HashMap<u128, u32, BuildHasherDefault<LowBits>>);
+pub struct BrickTable(HashMap<u128, u32, BuildHasherDefault<LowBits>>);
 
 /// A hash needs no second hashing.
 #[derive(Default)]
@@ -80,8 +83,8 @@ impl Hasher for LowBits {
     }
 }
 
-impl Known {
-    pub fn learn(&mut self, stencil: &Stencil, numbers: &[u32]) {
+impl BrickTable {
+    pub fn add(&mut self, stencil: &Stencil, numbers: &[u32]) {
         self.0.extend(numbers.iter().map(|&number| (hash(stencil.brick(number)), number)));
     }
 }
@@ -91,44 +94,36 @@ pub fn hash(brick: &[f64]) -> u128 {
 }
 
 impl Stencil {
-    pub fn empty(params: &Params, block: Block) -> Self {
-        Self { block, columns: columns(params), bricks: Vec::new(), index: Vec::new() }
+    pub fn empty(block: Block, columns: usize) -> Self {
+        Self { block, columns, bricks: Vec::new(), index: Vec::new() }
     }
 
-    /// Adds the next `segments`, which all have this brick.
-    pub fn push(&mut self, known: &mut Known, (hash, brick): (u128, &[f64]), segments: usize) {
-        let number = self.number(known, (hash, brick));
-        self.index.extend(std::iter::repeat_n(number, segments));
-    }
-
-    /// The same for many, each with its hash. All threads store the new ones, as touching fresh pages is most of the work.
+    /// Adds runs of segments, each with its hash, its brick and its length. All threads store the new bricks,
+    /// as touching fresh pages is most of the work.
     pub fn extend<'a>(
         &mut self,
         pool: &Pool,
-        known: &mut Known,
+        table: &mut BrickTable,
         runs: impl Iterator<Item = (u128, &'a [f64], usize)>,
     ) {
         let (length, mut fresh) = (self.columns * LANES, Vec::new());
         let first = self.bricks.len() / length;
         for (hash, brick, segments) in runs {
-            let number = *known.0.entry(hash).or_insert_with(|| {
+            let number = *table.0.entry(hash).or_insert_with(|| {
                 fresh.push(brick);
                 (first + fresh.len() - 1) as u32
             });
             self.index.extend(std::iter::repeat_n(number, segments));
         }
         pool.resize(&mut self.bricks, (first + fresh.len()) * length, 0.0);
-        pool.install(|| {
-            self.bricks[first * length..]
-                .par_chunks_mut(length)
-                .zip(fresh)
-                .for_each(|(to, from)| to.copy_from_slice(from));
+        pool.for_chunks(&mut self.bricks[first * length..], length, GRAIN, |n, to| {
+            to.copy_from_slice(fresh[n])
         });
     }
 
     /// Stores the brick, unless it is known.
-    pub fn number(&mut self, known: &mut Known, (hash, brick): (u128, &[f64])) -> u32 {
-        *known.0.entry(hash).or_insert_with(|| {
+    pub fn number(&mut self, table: &mut BrickTable, brick: &[f64]) -> u32 {
+        *table.0.entry(hash(brick)).or_insert_with(|| {
             self.bricks.extend(brick);
             (self.bricks.len() / brick.len() - 1) as u32
         })
@@ -150,7 +145,7 @@ impl Stencil {
     }
 
     /// Whether all lanes of a brick are alike.
-    pub fn is_level(&self, brick: u32) -> bool {
+    pub fn is_uniform(&self, brick: u32) -> bool {
         let columns = &self.bricks.as_chunks::<LANES>().0[brick as usize * self.columns..][..self.columns];
         columns.iter().all(|column| column.iter().all(|&value| value == column[0]))
     }
@@ -176,24 +171,36 @@ impl Stencil {
         4 * self.bricks.len() < self.index.len() * self.columns * LANES
     }
 
-    /// The least C/D of a free node.
-    pub fn explicit_limit(&self) -> f64 {
-        let dimensions = self.block.grid.dimensions;
-        let lanes = self
-            .bricks
-            .chunks(self.columns * LANES)
-            .flat_map(|brick| (0..LANES).map(|lane| Lane(&brick[lane..])));
-        let limits = lanes
-            .filter(|lane| lane.is_free())
-            .map(|lane| lane.get(LINKS + 2 * dimensions) / lane.diagonal(dimensions));
-        limits.fold(f64::INFINITY, f64::min)
+    /// The least and the largest of a positive value over the free nodes.
+    pub fn range_over_free(&self, pool: &Pool, value: impl Fn(Lane<'_>) -> f64 + Sync) -> [f64; 2] {
+        let (length, empty) = (self.columns * LANES, [f64::INFINITY, 0.0]);
+        let join = |a: [f64; 2], b: [f64; 2]| [a[0].min(b[0]), a[1].max(b[1])];
+        let pieces: Vec<_> = self.bricks.chunks(GRAIN * length).collect();
+        let ranges = pool.map(pieces.len(), 1, |piece| {
+            let lanes = pieces[piece].chunks(length).flat_map(|brick| (0..LANES).map(|n| Lane(&brick[n..])));
+            lanes.filter(|lane| lane.is_free()).map(|lane| [value(lane); 2]).fold(empty, join)
+        });
+        ranges.into_iter().fold(empty, join)
+    }
+
+    /// The offsets of the nodes that exist, if a dense matrix of them fits the memory that is free.
+    pub fn dense_nodes(&self, value_bytes: usize, free: Option<u64>) -> Result<Vec<usize>> {
+        let exists = |&node: &[isize; 3]| self.lane(node).diagonal(self.block.grid.dimensions) > 0.0;
+        let nodes = self.block.local().each_cell().filter(exists);
+        let nodes: Vec<usize> = nodes.map(|node| self.block.view_from(node).start).collect();
+        let needed = (nodes.len() as u64).saturating_pow(2).saturating_mul(value_bytes as u64);
+        let Some(free) = free.filter(|&free| needed > free) else { return Ok(nodes) };
+        let (count, needed, free) = (nodes.len(), bytes(needed), bytes(free));
+        Err(Error::refused(format!(
+            "run.kernel: the dense matrix of {count} nodes needs {needed}, and {free} is free; use a coarser grid, or a stencil kernel"
+        )))
     }
 
     /// Gives the columns their meaning for sweeps with `relaxation` on temperatures less `offset`.
     pub fn prepare(&mut self, pool: &Pool, params: &Params, relaxation: f64, offset: f64) -> Result<()> {
         let (dimensions, precision) = (params.grid.dimensions, params.precision);
         let inertia = (LINKS + 2 * dimensions) * LANES;
-        let prepare = |brick: &mut [f64]| {
+        let prepare = |_, brick: &mut [f64]| {
             let mut is_usable = true;
             for lane in 0..LANES {
                 let node = &mut brick[lane..];
@@ -213,11 +220,12 @@ impl Stencil {
             }
             is_usable && brick.iter().all(|&value| precision.holds(value))
         };
-        pool.install(|| self.bricks.par_chunks_mut(self.columns * LANES).all(prepare)).then_some(()).ok_or_else(|| {
-            Error::refused(format!(
+        if pool.map_chunks(&mut self.bricks, self.columns * LANES, GRAIN, prepare).contains(&false) {
+            return Err(Error::refused(format!(
                 "the conductances or loads leave the range of {}; check the units of the grid and the materials",
                 precision.name()
-            ))
-        })
+            )));
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,10 @@
 //! The properties of a solid's cells.
 
-use rayon::prelude::*;
-
 use crate::body::Body;
-use crate::design::Solid;
-use crate::given::{FieldId, Values, cells_around, point_of};
+use crate::case_fields::{Values, cells_around};
+use crate::design::{Design, Solid};
 use crate::params::Params;
+use crate::rows::map_rows;
 use halite_base::Result;
 use halite_device::cpu::Pool;
 use halite_grid::{Region, X};
@@ -21,48 +20,39 @@ pub struct Cell {
     pub capacity: f64,
 }
 
-/// `values` gives a field's values in the cells, in a `row` of as many.
+/// Fills a run of a solid's cells from the global cell `first` on. `xs` are their centers, and `room` is as long.
 fn fill(
-    params: &Params,
     solid: &Solid,
-    (cells, row): (&mut [Cell], &mut [f64]),
-    values: impl Fn(FieldId, &mut [f64]) -> Result<()>,
+    values: &Values<'_>,
+    first: [isize; 3],
+    xs: &[f64],
+    cells: &mut [Cell],
+    room: &mut [f64],
 ) -> Result<()> {
-    let mut held = None;
-    let mut set = |id: FieldId, store: &dyn Fn(&mut [Cell], &[f64])| {
-        if held.replace(id) != Some(id) {
-            values(id, row)?;
-        }
-        store(cells, row);
-        Ok(())
-    };
     for axis in 0..3 {
-        let id = *solid.conductivity.get(axis).unwrap_or(&solid.conductivity[X]);
-        set(id, &|cells, row| cells.iter_mut().zip(row).for_each(|(cell, &k)| cell.conductivity[axis] = k))?;
+        if axis == 0 || solid.conductivity_along(axis) != solid.conductivity_along(axis - 1) {
+            values.along(solid.conductivity_along(axis), first, xs, room)?;
+        }
+        cells.iter_mut().zip(&*room).for_each(|(cell, &value)| cell.conductivity[axis] = value);
     }
-    let steady = f64::from(params.design.givens.timed(solid.source).is_none());
-    set(solid.source, &|cells, row| {
-        cells.iter_mut().zip(row).for_each(|(cell, q)| cell.source = q * steady)
-    })?;
-    solid.capacity.map_or(Ok(()), |id| {
-        set(id, &|cells, row| cells.iter_mut().zip(row).for_each(|(cell, &c)| cell.capacity = c))
-    })
+    let steady = f64::from(values.fields.timed(solid.source).is_none());
+    values.along(solid.source, first, xs, room)?;
+    cells.iter_mut().zip(&*room).for_each(|(cell, value)| cell.source = value * steady);
+    if let Some(capacity) = solid.capacity {
+        values.along(capacity, first, xs, room)?;
+        cells.iter_mut().zip(&*room).for_each(|(cell, &value)| cell.capacity = value);
+    }
+    Ok(())
 }
 
 /// By material: its cells, if they are solid and all alike.
-pub fn uniform_cells(params: &Params) -> Result<Vec<Option<Cell>>> {
-    let givens = &params.design.givens;
-    let cell_of = |solid: &Solid| {
-        let mut cell = [Cell::default()];
-        fill(params, solid, (&mut cell, &mut [0.0]), |id, row| {
-            givens.without_files().along(id, [0; 3], (&[0.0], [0.0; 3]), row)
-        })?;
-        Ok(cell[0])
-    };
-    let solids = params.design.materials.iter().map(|material| material.solid.as_ref());
-    solids
-        .map(|solid| solid.filter(|it| it.fields().all(|id| givens.is_uniform(id))).map(cell_of).transpose())
-        .collect()
+pub fn uniform_cells(design: &Design) -> Result<Vec<Option<Cell>>> {
+    let mut cells = vec![None; design.materials.len()];
+    for (material, solid) in design.solids().filter(|(_, solid)| solid.is_uniform(&design.fields)) {
+        let cell = std::slice::from_mut(cells[material].insert(Cell::default()));
+        fill(solid, &design.fields.without_files(), [0; 3], &[0.0], cell, &mut [0.0])?;
+    }
+    Ok(cells)
 }
 
 /// The cells of the other solids, around a slab of nodes.
@@ -89,25 +79,28 @@ impl Varying {
             return Ok(Self { region, cells: Vec::new() });
         }
         let xs: Vec<f64> = region.range(X).map(|x| grid.center(X, x)).collect();
-        let fill_row = |(row, cells): (usize, &mut [Cell])| {
-            let materials = &body.materials[stored.index_of(region.cell_at(row * xs.len()))..][..xs.len()];
+        let mut cells = Vec::new();
+        pool.resize(&mut cells, region.cells(), Cell::default());
+        let filled = map_rows(pool, (&mut cells, &region), &region, &|first @ [x, y, z], cells| {
+            let materials = &body.materials[stored.index_of(first)..][..xs.len()];
             let (mut start, mut room) = (0, [0.0; RUN_CELLS]);
             for run in materials.chunk_by(|a, b| a == b).flat_map(|run| run.chunks(RUN_CELLS)) {
-                let (first, range) = (region.cell_at(row * xs.len() + start), start..start + run.len());
+                let (first, range) = ([x + start as isize, y, z], start..start + run.len());
                 if let Some(solid) = varying(run[0]) {
-                    let points = (&xs[range.clone()], point_of(&grid, first));
-                    fill(params, solid, (&mut cells[range], &mut room[..run.len()]), |id, row| {
-                        values.along(id, first, points, row)
-                    })?;
+                    fill(
+                        solid,
+                        values,
+                        first,
+                        &xs[range.clone()],
+                        &mut cells[range],
+                        &mut room[..run.len()],
+                    )?;
                 }
                 start += run.len();
             }
             Ok(())
-        };
-        let mut cells = Vec::new();
-        pool.resize(&mut cells, region.cells(), Cell::default());
-        let filled = cells.par_chunks_mut(xs.len()).enumerate().map(fill_row);
-        pool.install(|| filled.find_first(Result::is_err)).transpose()?;
+        });
+        filled.into_iter().collect::<Result<()>>()?;
         Ok(Self { region, cells })
     }
 

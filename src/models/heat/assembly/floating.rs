@@ -1,9 +1,9 @@
 //! Parts of a steady case that have no fixed node and no film, and so no temperature.
 
-use super::Ledger;
 use crate::body::{Body, UNPAINTED};
+use crate::boundary_nodes::BoundaryNodes;
+use crate::case_fields::{point_of, point_text};
 use crate::design::Design;
-use crate::given::{point_of, point_text};
 use crate::stencil::{LOAD, Stencil};
 use halite_base::{Error, Result};
 use halite_comm::Comm;
@@ -17,7 +17,7 @@ pub fn drop_or_refuse(
     borders: &Borders,
     body: &mut Body,
     stencil: &Stencil,
-    ledger: &Ledger,
+    nodes: &BoundaryNodes,
 ) -> Result<bool> {
     let stored = body.stored_region();
     let is_solid: Vec<bool> = (0..=UNPAINTED).map(|material| design.solid(material).is_some()).collect();
@@ -27,8 +27,8 @@ pub fn drop_or_refuse(
         |node: usize| body.solid_cell_at(design, node).and_then(|cell| parts.at(cell / width, cell % width));
 
     let mut is_anchored = vec![false; parts.count];
-    let films = ledger.contacts.iter().filter(|contact| contact.film > 0.0).map(|contact| contact.node);
-    for part in films.chain(ledger.held.iter().map(|held| held.node)).filter_map(part_at) {
+    let films = nodes.contacts.iter().filter(|contact| contact.film > 0.0).map(|contact| contact.node);
+    for part in films.chain(nodes.fixed.iter().map(|fixed| fixed.node)).filter_map(part_at) {
         is_anchored[part] = true;
     }
     // Each round carries the news across one more face between blocks.
@@ -48,14 +48,10 @@ pub fn drop_or_refuse(
         runs.map(move |run| row * width + run.start as usize..row * width + run.end as usize)
     });
     let is_loaded = |&cell: &usize| {
-        let mut corners = body
-            .steps_back
-            .iter()
-            .map(|back| stored.cell_at(cell + back))
-            .filter(|&node| body.own_nodes().contains(node));
-        corners.any(|node| {
-            stencil.lane(std::array::from_fn(|axis| node[axis] - body.block.origin()[axis])).get(LOAD) != 0.0
-        })
+        let corners = body.steps_back.iter().map(|back| body.block.padded().cell_at(cell + back));
+        corners
+            .filter(|&node| body.block.local().contains(node))
+            .any(|node| stencil.lane(node).get(LOAD) != 0.0)
     };
     let fault = floating.clone().flatten().find(|cell| !design.drops_floating || is_loaded(cell));
     comm.agree(fault.map_or(Ok(()), |cell| {

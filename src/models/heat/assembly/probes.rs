@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use crate::body::Body;
+use crate::case_fields::{cells_around, point_text};
 use crate::design::{Design, slack};
-use crate::given::{cells_around, point_text};
 use halite_base::text::excerpt;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
@@ -29,11 +29,9 @@ pub fn locate(comm: &Comm, design: &Design, body: &Body) -> Result<Vec<ProbeShar
         let near = Region::new(from_fn(|axis| {
             index(axis, point[axis] - slack(&grid))..index(axis, point[axis] + slack(&grid)) + 1
         }));
-        let solid = near
-            .intersection(&known)
-            .each_cell()
-            .filter(|&cell| design.solid(body.materials[stored.index_of(cell)]).is_some());
-        solid.last().map_or(0, |cell| cells.index_of(cell) as u64 + 1)
+        let is_solid = |&cell: &[isize; 3]| design.solid(body.materials[stored.index_of(cell)]).is_some();
+        let last = near.intersection(&known).each_cell().filter(is_solid).last();
+        last.map_or(0, |cell| cells.index_of(cell) as u64 + 1)
     });
     let mut homes: Vec<u64> = homes.collect();
     comm.max_each(&mut homes);
@@ -52,11 +50,8 @@ pub fn locate(comm: &Comm, design: &Design, body: &Body) -> Result<Vec<ProbeShar
                 let part = (point[axis] / grid.spacing[axis] - cell[axis] as f64).clamp(0.0, 1.0);
                 if node[axis] == cell[axis] { 1.0 - part } else { part }
             };
-            ProbeShare {
-                probe,
-                node: stored.index_of(node),
-                weight: (0..grid.dimensions).map(along).product(),
-            }
+            let weight = (0..grid.dimensions).map(along).product();
+            ProbeShare { probe, node: stored.index_of(node), weight }
         }));
     }
     Ok(shares)

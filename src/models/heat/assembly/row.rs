@@ -7,15 +7,15 @@ mod faces;
 use std::array::from_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::Sums;
 use super::cells::{Cell, Varying, uniform_cells};
-use super::{Contact, Held, Ledger, Sums, Term};
 use crate::body::{Body, cell_at_corner};
+use crate::boundary_nodes::{BoundaryNodes, Contact, FixedNode, Term};
+use crate::case_fields::{FieldId, Values, point_of};
 use crate::design::Patch;
-use crate::given::{FieldId, Values, point_of};
 use crate::params::Params;
 use crate::stencil::{self, LANES, LINKS, LOAD, WEIGHT};
 use halite_base::Result;
-use halite_device::cpu::Pool;
 use halite_grid::{Grid, Region, X, Y, Z};
 
 /// What all rows share.
@@ -27,18 +27,18 @@ pub struct Rows<'a> {
     share: f64,
     per_conductivity: [f64; 3],
     /// By material: its cells, if they are solid and all alike.
-    uniform: Vec<Option<Cell>>,
-    /// By account: whether its selectors have matched anything.
+    pub uniform: Vec<Option<Cell>>,
+    /// By boundary or fixed region: whether its selectors have matched anything.
     selects: Vec<AtomicBool>,
     /// By boundary: whether it passes heat through a staircase, and leaves `smooth` open.
     has_steps: Vec<AtomicBool>,
 }
 
 pub struct Slab<'a> {
-    rows: &'a Rows<'a>,
-    body: &'a Body,
-    values: Values<'a>,
-    cells: Varying,
+    pub rows: &'a Rows<'a>,
+    pub body: &'a Body,
+    pub values: Values<'a>,
+    pub cells: Varying,
 }
 
 /// Some rows, assembled.
@@ -47,7 +47,7 @@ pub struct Piece {
     pub bricks: Vec<f64>,
     /// For each of the bricks: its hash, and how many segments in a row have it.
     pub runs: Vec<(u128, usize)>,
-    pub ledger: Ledger,
+    pub boundary_nodes: BoundaryNodes,
     pub sums: Sums,
 }
 
@@ -59,7 +59,7 @@ struct Node {
     materials: [u16; 8],
     /// A brick's columns.
     terms: [f64; LINKS + 7],
-    /// The last account that fixes it, and its temperature.
+    /// The last boundary that fixes it, and its temperature.
     fixed_by: Option<(usize, FieldId)>,
 }
 
@@ -73,8 +73,8 @@ impl<'a> Rows<'a> {
             per_conductivity: grid.spacing.map(|spacing| 2.0 * share / (spacing * spacing)),
             cells: grid.case_cells(),
             volume: grid.cell_volume(),
-            uniform: uniform_cells(params)?,
-            selects: design.accounts().map(|_| false.into()).collect(),
+            uniform: uniform_cells(design)?,
+            selects: design.boundaries().map(|_| false.into()).collect(),
             has_steps: design.surfaces.iter().map(|_| false.into()).collect(),
         })
     }
@@ -106,25 +106,14 @@ impl<'a> Rows<'a> {
         add(LINKS + 2 * dimensions, cells.map(|cell| cell.capacity), self.share);
     }
 
-    fn note_match(&self, account: usize, matches: impl FnOnce() -> bool) {
-        if !self.selects[account].load(Ordering::Relaxed) && matches() {
-            self.selects[account].store(true, Ordering::Relaxed);
+    fn note_match(&self, boundary: usize, matches: impl FnOnce() -> bool) {
+        if !self.selects[boundary].load(Ordering::Relaxed) && matches() {
+            self.selects[boundary].store(true, Ordering::Relaxed);
         }
     }
 }
 
-impl<'a> Slab<'a> {
-    pub fn new(
-        pool: &Pool,
-        rows: &'a Rows<'a>,
-        body: &'a Body,
-        nodes: &Region,
-        values: Values<'a>,
-    ) -> Result<Self> {
-        let cells = Varying::around(pool, rows.params, &rows.uniform, body, nodes, &values)?;
-        Ok(Self { rows, body, values, cells })
-    }
-
+impl Slab<'_> {
     /// Whole rows of this slab.
     pub fn assemble(&self, nodes: &Region) -> Result<Piece> {
         let (design, stored, mut piece) =
@@ -218,28 +207,24 @@ impl<'a> Slab<'a> {
         if solids < corners {
             self.add_faces(&mut node, piece)?;
         }
-        for &(account, patch) in regions {
+        for &(boundary, patch) in regions {
             let has_material = patch.material.is_none_or(|material| materials.contains(&material));
             if has_material
                 && patch.entry.bounds.contains(place)
                 && patch.entry.contains(point_of(grid, place))
             {
-                self.rows.note_match(account, || true);
-                piece.ledger.contacts.push(Contact { node: offset, account, ..Contact::default() });
-                node.fixed_by = Some((account, patch.temperature));
+                self.rows.note_match(boundary, || true);
+                piece.boundary_nodes.contacts.push(Contact { node: offset, boundary, ..Contact::default() });
+                node.fixed_by = Some((boundary, patch.temperature));
             }
         }
         node.terms[WEIGHT] = node.fixed_by.is_none().into();
-        if let Some((account, field)) = node.fixed_by {
+        if let Some((boundary, field)) = node.fixed_by {
             let (point, capacity) = (point_of(grid, place), node.terms[LINKS + 2 * grid.dimensions]);
-            piece.ledger.held.push(Held {
-                node: offset,
-                account,
-                temperature: self.values.at(field, place, point)?,
-                capacity,
-            });
-            let term = Term { node: offset, account, field, point, factor: 1.0 };
-            piece.ledger.timed_temperatures.extend(design.givens.timed(field).map(|_| term));
+            let temperature = self.values.at(field, place, point)?;
+            piece.boundary_nodes.fixed.push(FixedNode { node: offset, boundary, temperature, capacity });
+            let term = Term { node: offset, boundary, field, point, factor: 1.0 };
+            piece.boundary_nodes.timed_temperatures.extend(design.fields.timed(field).map(|_| term));
         }
         Ok(node.terms)
     }
@@ -248,11 +233,10 @@ impl<'a> Slab<'a> {
     fn add_cells(&self, node: &mut Node, sums: &mut Sums) -> usize {
         let (Params { grid, design, .. }, corners) = (self.rows.params, self.body.steps_back.len());
         let mut solids = 0;
-        for (corner, &material) in node.materials[..corners]
-            .iter()
-            .enumerate()
-            .filter(|(_, material)| design.solid(**material).is_some())
-        {
+        for (corner, &material) in node.materials[..corners].iter().enumerate() {
+            if design.solid(material).is_none() {
+                continue;
+            }
             let own = || &self.cells.from(cell_at_corner(node.place, corner, grid.dimensions))[0];
             let cell = self.rows.uniform[usize::from(material)].as_ref().unwrap_or_else(own);
             self.rows.add_corner(corner, [cell], node.terms.as_chunks_mut().0);

@@ -1,112 +1,166 @@
 //! Several sweeps of a 2D lattice in one launch of `kernels/heat/march.cu`.
 
-use super::program;
-use super::textures::{Survey, Texture, common_brick};
-use crate::apron::Apron;
-use crate::backend::{Arrays, Pass};
+use std::array::from_fn;
+
+use super::arguments::{PassLayout, program};
+use super::padded_index::PaddedIndex;
+use super::patterns::{Pattern, common_brick, stretches};
+use crate::kernels::{Arrays, NEXT, Pass, STATE, Sweeper};
 use crate::params::{MOST_SWEEPS_PER_PASS, Method, Params};
 use crate::physics::Kind;
 use crate::stencil::{LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
 use halite_base::Result;
-use halite_device::Real;
-use halite_device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Module, Stream, Strips, TileLayout, launch,
-};
-use halite_exchange::Part;
+use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Kernel, Pointer, Stream, Strips, TileLayout};
+use halite_device::{Real, mirror};
+use halite_exchange::{Halos, Part};
 use halite_grid::{Region, Y};
+use halite_model::Site;
+use halite_output::summary::Results;
 
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-struct TexturedTile {
+#[repr(C, align(8))]
+#[derive(Clone, Copy)]
+struct PatternedTile {
     tile: TileLayout,
-    texture: i32,
-    padding: i32,
+    pattern: i32,
 }
 
-/// `Sweeps` in `march.cu`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct SweepsLayout<T> {
+struct Node<T> {
+    sink: T,
+    load: T,
+    weight: T,
+    inertia: T,
+    links: [T; 4],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Sweeps<T> {
     block: BlockLayout,
-    bricks: Address,
-    index: Address,
-    tallies: [Address; MOST_SWEEPS_PER_PASS],
+    bricks: Pointer<T>,
+    index: Pointer<u32>,
+    tallies: [Pointer<u64>; MOST_SWEEPS_PER_PASS],
     colors: [i32; MOST_SWEEPS_PER_PASS],
     number: f64,
-    common: [T; 8],
+    common: Node<T>,
 }
 
-pub struct March {
-    kernel: Kernel,
+mirror!(PatternedTile as PatternedTile { tile, pattern });
+mirror!(Node<T> as Node { sink, load, weight, inertia, links });
+mirror!(Sweeps<T> as Sweeps { block, bricks, index, tallies, colors, number, common });
+
+type SweepsKernel<T> = Kernel<(Sweeps<T>, Pointer<T>, Pointer<T>, Pointer<PatternedTile>)>;
+
+pub struct March<T> {
+    /// The sweeps in a launch, which are as many as the halo is deep.
+    depth: usize,
+    kernel: SweepsKernel<T>,
     /// The same with the stopping measure, if a sweep can tally that.
-    tallying: Option<Kernel>,
+    tallying: Option<SweepsKernel<T>>,
     index: DeviceBuffer<u32>,
-    /// As `Node` in `physics.cuh`.
-    common: [f64; 8],
-    parts: [DeviceBuffer<TexturedTile>; 2],
-    pub occupancy: f64,
+    common: Node<T>,
+    parts: [DeviceBuffer<PatternedTile>; 2],
+    occupancy: f64,
 }
 
-impl March {
-    /// For passes with no loads but the stencil's. It takes as many as the halo is deep.
-    pub fn new<T: Real>(
+impl<T: Real> March<T> {
+    /// For passes with no loads but the stencil's. Collective.
+    pub fn new(
         cuda: &Cuda,
+        site: &Site<'_>,
         params: &Params,
-        stencil: &Stencil,
-        apron: &Apron,
-        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
+        stencil: &mut Stencil,
+        halos: &Halos<Cuda, T>,
     ) -> Result<Self> {
-        let strips =
-            Strips { cells: 4, reach: stencil.block.axes[Y].halo as usize, ahead: 3, most_rows: 1024 };
+        let index = PaddedIndex::exchange(site.comm, &site.split, stencil)?;
+        let (depth, common) = (stencil.block.axes[Y].halo as usize, common_brick(stencil));
+        let strips = Strips { cells: 4, reach: depth, ahead: 3, most_rows: 1024 };
         let load = |kind: Kind| {
             let program = strips
                 .specialize::<T>(program::<T>("heat/march.cu", params), &stencil.block)
                 .define("MOST_STAGES", MOST_SWEEPS_PER_PASS as i64)
                 .define("PASS_KIND", kind as i64)
                 .define("COLORED", matches!(params.method, Method::Sor { .. }));
-            Module::load(cuda, &program)?.kernel("sweeps")
+            SweepsKernel::load(cuda, program, "sweeps")
         };
         let (kernel, measured) = (load(Kind::Relax)?, params.stop.kind_of_sweep());
-        let survey = Survey { apron, reach: strips.reach, common: common_brick(stencil) };
-        let textured = |&(tile, texture): &(Region, Texture)| TexturedTile {
-            tile: (&tile).into(),
-            texture: texture as i32,
-            padding: 0,
+        let parts = |margin| halos.parts(&stencil.block, margin);
+        let tiles =
+            strips.tiles(&kernel, parts, |strip| stretches(&index, common, depth, &strip), Pattern::cost)?;
+        let layout = |(tile, pattern): &(Region, Pattern)| PatternedTile {
+            tile: tile.into(),
+            pattern: *pattern as i32,
         };
-        let [interior, border] = strips
-            .tiles(&kernel, parts, |strip| survey.stretches(&strip), Texture::cost)?
-            .map(|tiles| DeviceBuffer::holding(cuda, &tiles.iter().map(textured).collect::<Vec<_>>()));
-        let value = |column: usize| survey.common.map_or(0.0, |brick| stencil.brick(brick)[column * LANES]);
+        let upload =
+            |part: usize| DeviceBuffer::holding(cuda, &Vec::from_iter(tiles[part].iter().map(layout)));
+        // Adding zero turns −0 into 0, as the general pass does with its load.
+        let value =
+            |column| T::from_f64(common.map_or(0.0, |brick| stencil.brick(brick)[column * LANES])) + T::ZERO;
+        let links = from_fn(|link| value(LINKS + link));
         Ok(Self {
+            depth,
             occupancy: kernel.occupancy(32)?,
             kernel,
             tallying: measured.tallies().then(|| load(measured)).transpose()?,
-            index: DeviceBuffer::holding(cuda, &apron.index)?,
-            common: [SINK, LOAD, WEIGHT, SINK, LINKS, LINKS + 1, LINKS + 2, LINKS + 3].map(value),
-            parts: [interior?, border?],
+            index: DeviceBuffer::holding(cuda, &index.bricks)?,
+            common: Node {
+                sink: value(SINK),
+                load: value(LOAD),
+                weight: value(WEIGHT),
+                inertia: T::ZERO,
+                links,
+            },
+            parts: [upload(0)?, upload(1)?],
         })
     }
 
     /// The passes differ only in their colors and tallies.
-    pub fn launch<T: Real>(
-        &self,
-        passes: &[Pass],
-        arrays: &Arrays<Cuda, T>,
-        part: Part<'_, Stream>,
-    ) -> Result<()> {
-        let (pass, lattice, tiles) =
-            (|n: usize| passes[n.min(passes.len() - 1)], &arrays.lattices[0], part.of(&self.parts));
-        let stages = SweepsLayout {
-            block: (&lattice.block).into(),
-            bricks: lattice.bricks.address(),
-            index: self.index.address(),
-            tallies: std::array::from_fn(|n| arrays.tallies.at(pass(n).tally).cast()),
-            colors: std::array::from_fn(|n| pass(n).color.unwrap_or(0) as i32),
+    fn launch(&self, passes: &[Pass], arrays: &Arrays<Cuda, T>, part: Part<'_, Stream>) -> Result<()> {
+        let (first, tiles) = (PassLayout::new(&passes[0], arrays), part.of(&self.parts));
+        let pass = |n: usize| &passes[n.min(passes.len() - 1)];
+        let sweeps = Sweeps {
+            block: (&arrays.lattices[0].block).into(),
+            bricks: arrays.lattices[0].bricks.pointer(),
+            index: self.index.pointer(),
+            tallies: from_fn(|n| arrays.tallies.at(pass(n).tally).cast()),
+            colors: from_fn(|n| pass(n).color.unwrap_or(0) as i32),
             number: passes[0].number,
-            common: self.common.map(|value| T::from_f64(value) + T::ZERO),
+            common: self.common,
         };
-        let [from, to] = [passes[0].from, passes[0].to].map(|vector| arrays.vectors[vector].address());
+        assert!(passes.iter().all(|pass| pass.tally < arrays.tallies.len()));
         let kernel = self.tallying.as_ref().filter(|_| passes[0].kind.tallies()).unwrap_or(&self.kernel);
-        launch!(kernel, part.queue, Strips::launch(tiles.len()); stages, from, to, tiles.address())
+        // SAFETY: a tile reaches no further than the halo, which the index and the vectors cover. The bricks were
+        // uploaded after the index added to them, and the interior reads no halo that is in flight.
+        unsafe {
+            kernel.launch(
+                part.queue,
+                Strips::launch(tiles.len()),
+                (sweeps, first.from, first.to, tiles.pointer()),
+            )
+        }
+    }
+}
+
+impl<T: Real> Sweeper<Cuda, T> for March<T> {
+    fn relax(
+        &mut self,
+        passes: &[Pass],
+        arrays: &mut Arrays<Cuda, T>,
+        halos: &mut Halos<Cuda, T>,
+    ) -> Result<usize> {
+        for passes in passes.chunks_exact(self.depth) {
+            halos.overlap(
+                arrays,
+                |arrays| &mut arrays.vectors[STATE],
+                |arrays, part| self.launch(passes, arrays, part),
+            )?;
+            arrays.vectors.swap(STATE, NEXT);
+        }
+        Ok(passes.len() / self.depth * self.depth)
+    }
+
+    fn performance(&self) -> Results {
+        Results::from_iter([("occupancy".into(), self.occupancy.into())])
     }
 }

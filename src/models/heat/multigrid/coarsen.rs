@@ -2,10 +2,9 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::graph::{Blocks, Graph, Place, Sparse};
+use super::graph::{Blocks, GRAIN, Graph, Place, Sparse};
 use super::splitter::Splitter;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
@@ -20,8 +19,10 @@ const GATHERED_NODES: u64 = 5000;
 const PIECES_PER_THREAD: usize = 8;
 
 /// Some coarse nodes of one color.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Piece {
+    /// The number of its first node.
+    first: usize,
     places: Vec<Place>,
     /// Empty for another rank's nodes.
     #[serde(skip)]
@@ -48,9 +49,7 @@ pub struct Coarsened {
 }
 
 /// The finer level.
-pub struct Finer<'a, G, B> {
-    pub graph: &'a G,
-    pub blocks: &'a B,
+pub struct Finer<'a> {
     pub borders: &'a Borders,
     /// By node, other ranks' included.
     pub is_free: &'a [bool],
@@ -59,13 +58,19 @@ pub struct Finer<'a, G, B> {
 }
 
 /// Collective.
-pub fn coarsen<G: Graph, B: Blocks>(comm: &Comm, pool: &Pool, finer: Finer<'_, G, B>) -> Result<Coarsened> {
-    let count = (PIECES_PER_THREAD * pool.threads()).min(finer.is_free.len().div_ceil(4096));
-    let split = |piece| {
+pub fn coarsen(
+    comm: &Comm,
+    pool: &Pool,
+    graph: &impl Graph,
+    blocks: &impl Blocks,
+    finer: Finer<'_>,
+) -> Result<Coarsened> {
+    let count = (PIECES_PER_THREAD * pool.threads()).min(finer.is_free.len().div_ceil(GRAIN));
+    let split = pool.map(count, 1, |piece| {
         let (mut splitter, mut colors) = (Splitter::default(), <[Piece; 2]>::default());
-        finer.blocks.visit(piece, count, |place, nodes, is_like_last| {
+        blocks.visit(piece, count, |place, nodes, is_like_last| {
             if !is_like_last {
-                splitter.split(finer.graph, finer.is_free, nodes);
+                splitter.split(graph, finer.is_free, nodes);
             }
             let piece = &mut colors[place.iter().sum::<u32>() as usize % 2];
             for group in splitter.groups.chunk_by(|a, b| a.0 == b.0) {
@@ -74,57 +79,58 @@ pub fn coarsen<G: Graph, B: Blocks>(comm: &Comm, pool: &Pool, finer: Finer<'_, G
                 piece.members.extend(group.iter().map(|&(_, own)| nodes[own] as u32));
             }
         });
-        let [red, black] = colors;
-        (red, black)
-    };
-    let (reds, blacks): (Vec<_>, Vec<_>) = pool.install(|| (0..count).into_par_iter().map(split).unzip());
-    let own = [&reds, &blacks].map(|pieces| pieces.iter().map(|piece| piece.places.len()).sum::<usize>());
+        colors
+    });
+    join_pieces(comm, pool, split, finer, &|piece, parents| piece.add_rows(graph, parents))
+}
+
+/// Numbers the nodes of the red and the black pieces, and gives them their rows. Collective.
+fn join_pieces(
+    comm: &Comm,
+    pool: &Pool,
+    mut split: Vec<[Piece; 2]>,
+    finer: Finer<'_>,
+    add_rows: &(dyn Fn(&mut Piece, &[u32]) + Sync),
+) -> Result<Coarsened> {
+    let own = [0, 1].map(|color| split.iter().map(|pair| pair[color].places.len()).sum::<usize>());
     let [total] = comm.sum([(own[0] + own[1]) as u64]);
     let is_gathered = comm.size() > 1 && (total <= GATHERED_NODES || finer.must_gather);
 
     // A gathered level is numbered by color, and then by rank.
     let (counts, rank) = if is_gathered { (comm.all_gather(own), comm.rank()) } else { (vec![own], 0) };
     let sum = |color: usize, ranks: usize| counts[..ranks].iter().map(|count| count[color]).sum::<usize>();
-    let mut pieces: Vec<(usize, Piece)> = Vec::new();
-    for (color, mut first) in
-        [reds, blacks].into_iter().zip([sum(0, rank), sum(0, counts.len()) + sum(1, rank)])
-    {
-        for piece in color {
-            first += piece.places.len();
-            pieces.push((first - piece.places.len(), piece));
+    let (reds, mut pieces) = (sum(0, counts.len()), Vec::new());
+    for (color, mut first) in [(0, sum(0, rank)), (1, reds + sum(1, rank))] {
+        for piece in split.iter_mut().map(|pair| std::mem::take(&mut pair[color])) {
+            let next = first + piece.places.len();
+            pieces.push(Piece { first, ..piece });
+            first = next;
         }
     }
     let mut parents = assign_parents(pool, finer.is_free.len(), &pieces);
     let remote = finer.borders.exchange(comm, |node| parents[node])?;
-    let borders = match is_gathered {
-        true => {
-            finer.borders.received().zip(remote).for_each(|(ghost, parent)| parents[ghost] = parent);
-            Borders::default()
-        }
-        false => number_ghosts(finer.borders, &remote, &mut parents, own[0] + own[1]),
-    };
-    pool.install(|| {
-        pieces.par_iter_mut().for_each(|(first, piece)| piece.add_rows(finer.graph, &parents, *first))
-    });
+    let mut borders = Borders::default();
+    match is_gathered {
+        true => finer.borders.received().zip(remote).for_each(|(ghost, parent)| parents[ghost] = parent),
+        false => borders = number_ghosts(finer.borders, &remote, &mut parents, own[0] + own[1]),
+    }
+    pool.for_chunks(&mut pieces, 1, 1, |_, piece| add_rows(&mut piece[0], &parents));
     if is_gathered {
-        let all = comm.all_gather(serde_json::to_value(&pieces).expect("a level is plain data"));
-        let others = all.into_iter().enumerate().filter(|&(other, _)| other != rank);
-        pieces.extend(others.flat_map(|(_, theirs)| {
-            Vec::<(usize, Piece)>::deserialize(theirs).expect("its numbers are finite")
-        }));
-        pieces.iter_mut().for_each(|(_, piece)| piece.member_counts.resize(piece.places.len(), 0));
-        pieces.sort_by_key(|piece| piece.0);
+        let all = comm.all_gather(pieces.clone()).into_iter().enumerate();
+        pieces.extend(all.filter(|&(other, _)| other != rank).flat_map(|(_, theirs)| theirs));
+        pieces.iter_mut().for_each(|piece| piece.member_counts.resize(piece.places.len(), 0));
+        pieces.sort_unstable_by_key(|piece| piece.first);
     }
     let level = Sparse {
-        reds: sum(0, counts.len()),
+        reds,
         places: joined(pool, &pieces, |piece| &piece.places)?,
         starts: starts(&pieces, |piece| &piece.link_counts)?,
         columns: joined(pool, &pieces, |piece| &piece.columns)?,
         links: joined(pool, &pieces, |piece| &piece.links)?,
         sinks: joined(pool, &pieces, |piece| &piece.sinks)?,
     };
-    let (member_starts, members) =
-        (starts(&pieces, |piece| &piece.member_counts)?, joined(pool, &pieces, |piece| &piece.members)?);
+    let member_starts = starts(&pieces, |piece| &piece.member_counts)?;
+    let members = joined(pool, &pieces, |piece| &piece.members)?;
     Ok(Coarsened { level, member_starts, members, parents, borders, is_gathered, total })
 }
 
@@ -133,12 +139,12 @@ impl Piece {
         counts.iter().filter_map(move |&count| members.split_off(..count as usize))
     }
 
-    /// Sinks add, and so do the links between two groups. `first` is the number of its first node.
-    fn add_rows(&mut self, graph: &impl Graph, parents: &[u32], first: usize) {
-        let Self { member_counts, members, link_counts, columns, links, sinks, .. } = self;
+    /// Sinks add, and so do the links between two groups.
+    fn add_rows(&mut self, graph: &impl Graph, parents: &[u32]) {
+        let Self { first, member_counts, members, link_counts, columns, links, sinks, .. } = self;
         columns.reserve(6 * member_counts.len());
         links.reserve(6 * member_counts.len());
-        for (own, group) in (first as u32..).zip(Self::groups(member_counts, members)) {
+        for (own, group) in (*first as u32..).zip(Self::groups(member_counts, members)) {
             let (start, mut sink, mut grounded) = (columns.len(), 0.0, 0.0);
             for &member in group {
                 sink += graph.row(member as usize, |other, link| match parents[other] {
@@ -159,16 +165,13 @@ impl Piece {
     }
 }
 
-fn assign_parents(pool: &Pool, nodes: usize, pieces: &[(usize, Piece)]) -> Vec<u32> {
-    let parents: Vec<_> =
-        pool.install(|| (0..nodes).into_par_iter().map(|_| AtomicU32::new(NO_PARENT)).collect());
-    pool.install(|| {
-        pieces.par_iter().for_each(|(first, piece)| {
-            for (parent, group) in (*first as u32..).zip(Piece::groups(&piece.member_counts, &piece.members))
-            {
-                group.iter().for_each(|&member| parents[member as usize].store(parent, Relaxed));
-            }
-        });
+fn assign_parents(pool: &Pool, nodes: usize, pieces: &[Piece]) -> Vec<u32> {
+    let parents = pool.map(nodes, GRAIN, |_| AtomicU32::new(NO_PARENT));
+    pool.for_each(pieces.len(), 1, |piece| {
+        let Piece { first, member_counts, members, .. } = &pieces[piece];
+        for (parent, group) in (*first as u32..).zip(Piece::groups(member_counts, members)) {
+            group.iter().for_each(|&member| parents[member as usize].store(parent, Relaxed));
+        }
     });
     parents.into_iter().map(AtomicU32::into_inner).collect()
 }
@@ -197,23 +200,19 @@ fn number_ghosts(finer: &Borders, mut remote: &[u32], parents: &mut [u32], mut n
     Borders(coarse.filter(|border| !(border.send.is_empty() && border.receive.is_empty())).collect())
 }
 
-fn joined<T: Value>(
-    pool: &Pool,
-    pieces: &[(usize, Piece)],
-    list: impl Fn(&Piece) -> &Vec<T>,
-) -> Result<HostBuffer<T>> {
-    let lists: Vec<&Vec<T>> = pieces.iter().map(|piece| list(&piece.1)).collect();
-    let mut all = HostBuffer::zeros(lists.iter().map(|list| list.len()).sum())?;
+fn joined<T: Value>(pool: &Pool, pieces: &[Piece], list: fn(&Piece) -> &[T]) -> Result<HostBuffer<T>> {
+    let mut all = HostBuffer::zeros(pieces.iter().map(|piece| list(piece).len()).sum())?;
     let mut rest = &mut all[..];
-    let places: Vec<_> = lists.iter().filter_map(|list| rest.split_off_mut(..list.len())).collect();
-    pool.install(|| places.into_par_iter().zip(lists).for_each(|(place, list)| place.copy_from_slice(list)));
+    let mut places: Vec<_> =
+        pieces.iter().filter_map(|piece| rest.split_off_mut(..list(piece).len())).collect();
+    pool.for_chunks(&mut places, 1, 1, |piece, place| place[0].copy_from_slice(list(&pieces[piece])));
     Ok(all)
 }
 
-fn starts(pieces: &[(usize, Piece)], counts: impl Fn(&Piece) -> &Vec<u32>) -> Result<HostBuffer<u32>> {
-    let mut starts = HostBuffer::zeros(1 + pieces.iter().map(|piece| piece.1.places.len()).sum::<usize>())?;
+fn starts(pieces: &[Piece], counts: fn(&Piece) -> &[u32]) -> Result<HostBuffer<u32>> {
+    let mut starts = HostBuffer::zeros(1 + pieces.iter().map(|piece| piece.places.len()).sum::<usize>())?;
     let mut end = 0u32;
-    for (start, &count) in starts[1..].iter_mut().zip(pieces.iter().flat_map(|piece| counts(&piece.1))) {
+    for (start, &count) in starts[1..].iter_mut().zip(pieces.iter().flat_map(counts)) {
         end = end.checked_add(count).ok_or_else(|| {
             Error::failed("a multigrid level has over 2^32 links on one rank; use more ranks")
         })?;

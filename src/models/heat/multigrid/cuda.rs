@@ -1,13 +1,16 @@
 //! Multigrid's operations on a GPU. One kernel runs them all: a large one by itself, and small ones that
 //! follow each other in one thread block. A long batch of launches becomes a graph.
 
+#![allow(unsafe_code)]
+
+use std::array::from_fn;
 use std::ops::Range;
 
-use super::Algebra;
-use super::program::{DOTS, Matrix, Op, Vectors};
+use super::program::{Algebra, DOTS, List, Matrix, Op, Vectors};
+use super::regular::Nesting;
 use halite_base::Result;
-use halite_device::Device;
-use halite_device::cuda::{Address, Cuda, DeviceBuffer, Graph, Kernel, Launch, Module, Program};
+use halite_device::cuda::{Cuda, DeviceBuffer, Graph, Kernel, Launch, Pointer, Program};
+use halite_device::{Device, mirror};
 
 const THREADS: usize = 512;
 /// Up to this many threads' work, one block is quicker than a launch.
@@ -15,8 +18,6 @@ const SMALL: usize = 4 * THREADS;
 const FEWEST_IN_GRAPH: usize = 8;
 
 /// The twin of `Code` in `multigrid.cu`.
-#[derive(Clone, Copy)]
-#[repr(i32)]
 enum Code {
     Relax,
     Residual,
@@ -28,41 +29,43 @@ enum Code {
     Solve,
     Dots,
     AddDots,
-    Decide,
+    StepSize,
     Update,
 }
 
-/// `Op` in `multigrid.cu`, where each operation says what its lists and vectors are.
+/// In `multigrid.cu`, each operation says what its lists and vectors are.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct OpLayout {
-    code: Code,
+    code: i32,
     count: u32,
     numbers: [u32; 2],
-    lists: [Address; 2],
-    vectors: [Address; 7],
+    lists: [Pointer<u32>; 2],
+    vectors: [Pointer<f64>; 7],
+    nesting: Pointer<Nesting>,
 }
 
-enum Batch {
-    /// Each launch's operations and thread blocks.
-    Launches(Vec<(Range<usize>, usize)>),
-    Graph(Graph),
-}
+mirror!(OpLayout as Op { code, count, numbers, lists, vectors, nesting });
+mirror!(Nesting as Nesting { nodes, halving, first, strides });
 
-pub struct GpuAlgebra {
-    batches: Vec<Batch>,
+/// Each launch's operations and thread blocks.
+type Launches = Vec<(Range<usize>, usize)>;
+
+pub struct CudaAlgebra {
+    batches: Vec<(Launches, Option<Graph>)>,
     cuda: Cuda,
-    kernel: Kernel,
+    kernel: Kernel<(Pointer<OpLayout>, i32)>,
     most_blocks: usize,
     partial_dots: DeviceBuffer<f64>,
     ops: DeviceBuffer<OpLayout>,
 }
 
-impl Algebra<Cuda> for GpuAlgebra {
+impl Algebra<Cuda> for CudaAlgebra {
     fn new(cuda: &Cuda) -> Result<Self> {
         let program = Program::new::<f64>("heat/multigrid.cu").define("THREADS", THREADS as i64);
-        let kernel = Module::load(cuda, &program)?.kernel("run")?;
-        let most_blocks = kernel.resident_blocks(THREADS)?;
+        let kernel = Kernel::load(cuda, program, "run")?;
+        // One block must add up the dot products of them all.
+        let most_blocks = kernel.resident_blocks(THREADS)?.min(SMALL);
         let (partial_dots, ops) = (cuda.zeros(DOTS * most_blocks)?, DeviceBuffer::zeros(cuda, 0)?);
         Ok(Self { batches: Vec::new(), cuda: cuda.clone(), kernel, most_blocks, partial_dots, ops })
     }
@@ -75,140 +78,104 @@ impl Algebra<Cuda> for GpuAlgebra {
     ) -> Result<()> {
         let (mut ops, mut all_launches) = (Vec::new(), Vec::new());
         for batch in batches {
-            let mut launches: Vec<(Range<usize>, usize)> = Vec::new();
-            for (op, blocks) in batch.into_iter().flat_map(|op| self.lower(op, vectors, lists)) {
-                ops.push(op);
-                match launches.last_mut() {
-                    Some((small, 1)) if blocks == 1 => small.end += 1,
-                    _ => launches.push((ops.len() - 1..ops.len(), blocks)),
+            let mut launches = Launches::new();
+            for op in batch.into_iter().flat_map(|op| self.lower(op, vectors, lists)) {
+                match (launches.last_mut(), self.blocks(&op)) {
+                    (Some((small, 1)), 1) => small.end += 1,
+                    (_, blocks) => launches.push((ops.len()..ops.len() + 1, blocks)),
                 }
+                ops.push(op);
             }
             all_launches.push(launches);
         }
         self.ops = DeviceBuffer::holding(&self.cuda, &ops)?;
-        let prepare = |launches: Vec<_>| match launches.len() {
-            FEWEST_IN_GRAPH.. => {
-                Graph::record(&self.cuda.stream, || self.launch(&launches)).map(Batch::Graph)
-            }
-            _ => Ok(Batch::Launches(launches)),
-        };
-        self.batches = all_launches.into_iter().map(prepare).collect::<Result<_>>()?;
+        for launches in all_launches {
+            let record = || Graph::record(&self.cuda.stream, || self.launch(&launches));
+            let graph = (launches.len() >= FEWEST_IN_GRAPH).then(record).transpose()?;
+            self.batches.push((launches, graph));
+        }
         Ok(())
     }
 
     fn run(&mut self, batch: usize, _: &mut [DeviceBuffer<f64>], _: &[DeviceBuffer<u32>]) -> Result<()> {
         match &self.batches[batch] {
-            Batch::Launches(launches) => self.launch(launches),
-            Batch::Graph(graph) => {
-                #[allow(unsafe_code)]
-                // SAFETY: the graph is dropped with the vectors that it names.
-                unsafe {
-                    graph.launch()
-                }
-            }
+            // SAFETY: this owns the kernel and the operations, and the caller still lends the buffers that it loaded.
+            (_, Some(graph)) => unsafe { graph.launch() },
+            (launches, None) => self.launch(launches),
         }
     }
 }
 
-impl GpuAlgebra {
-    fn launch(&self, launches: &[(Range<usize>, usize)]) -> Result<()> {
-        launches.iter().try_for_each(|(ops, blocks)| {
-            let (first, count, launch) = (
-                self.ops.at(ops.start),
-                ops.len() as i32,
-                Launch { blocks: [*blocks, 1], threads: [THREADS, 1] },
-            );
-            self.kernel.launch(&self.cuda.stream, launch, &mut [(&first).into(), (&count).into()])
-        })
+impl CudaAlgebra {
+    fn launch(&self, launches: &Launches) -> Result<()> {
+        for (ops, blocks) in launches {
+            let launch = Launch { blocks: [*blocks, 1], threads: [THREADS, 1] };
+            // SAFETY: the operations name the buffers that were loaded, which the levels made long enough for them.
+            unsafe {
+                self.kernel.launch(&self.cuda.stream, launch, (self.ops.at(ops.start), ops.len() as i32))
+            }?;
+        }
+        Ok(())
     }
 
-    /// The kernel's operations for one of the program's, each with its thread blocks.
-    fn lower(
-        &self,
-        op: Op,
-        vectors: &[DeviceBuffer<f64>],
-        lists: &[DeviceBuffer<u32>],
-    ) -> Vec<(OpLayout, usize)> {
-        let at = |vector: usize| vectors[vector].address();
-        let maybe = |vector: Option<usize>| vector.map_or(Address::NULL, at);
-        let made = |code, count: usize, numbers: [usize; 2], own_lists: &[usize], own_vectors: &[Address]| {
-            let threads = if matches!(code, Code::Solve) { 32 * count } else { count };
-            let layout = OpLayout {
-                code,
-                count: count as u32,
-                numbers: numbers.map(|number| number as u32),
-                lists: std::array::from_fn(|n| {
-                    own_lists.get(n).map_or(Address::NULL, |&list| lists[list].address())
-                }),
-                vectors: std::array::from_fn(|n| own_vectors.get(n).copied().unwrap_or(Address::NULL)),
-            };
-            (layout, if threads <= SMALL { 1 } else { threads.div_ceil(THREADS).min(self.most_blocks) })
+    fn blocks(&self, op: &OpLayout) -> usize {
+        let threads = op.count as usize * if op.code == Code::Solve as i32 { 32 } else { 1 };
+        if threads <= SMALL { 1 } else { threads.div_ceil(THREADS).min(self.most_blocks) }
+    }
+
+    /// The kernel's operations for one of the program's.
+    fn lower(&self, op: Op, vectors: &[DeviceBuffer<f64>], lists: &[DeviceBuffer<u32>]) -> Vec<OpLayout> {
+        let at = |vector: usize| vectors[vector].pointer();
+        let maybe = |vector: Option<usize>| vector.map_or(Pointer::NULL, at);
+        let layout = |code: Code, count: usize, own_lists: &[List], own_vectors: &[Pointer<f64>]| OpLayout {
+            code: code as i32,
+            count: count as u32,
+            numbers: [0; 2],
+            lists: from_fn(|n| own_lists.get(n).map_or(Pointer::NULL, |&list| lists[list].pointer())),
+            vectors: from_fn(|n| own_vectors.get(n).copied().unwrap_or(Pointer::NULL)),
+            nesting: Pointer::NULL,
         };
-        let with_matrix = |code,
-                           count,
-                           numbers,
-                           Matrix { starts, columns, links, sinks, weights, .. },
-                           [load, from, to]: [Address; 3]| {
-            made(
-                code,
-                count,
-                numbers,
-                &[starts, columns],
-                &[from, to, load, at(links), at(sinks), at(weights)],
-            )
+        let with_matrix = |code, count, matrix, [load, from, to]: [Pointer<f64>; 3]| {
+            let Matrix { starts, columns, links, sinks, weights, .. } = matrix;
+            layout(code, count, &[starts, columns], &[from, to, load, at(links), at(sinks), at(weights)])
         };
+        let nested = |nesting: List, op| OpLayout { nesting: lists[nesting].pointer().cast(), ..op };
         vec![match op {
-            Op::Relax { count, matrix, color, load, from, to } => with_matrix(
-                Code::Relax,
-                count,
-                [[0, matrix.reds], [matrix.reds, count]][color],
-                matrix,
-                [at(load), maybe(from), at(to)],
-            ),
+            Op::Relax { count, matrix, color, load, from, to } => OpLayout {
+                numbers: [[0, matrix.reds], [matrix.reds, count]][color].map(|node| node as u32),
+                ..with_matrix(Code::Relax, count, matrix, [at(load), maybe(from), at(to)])
+            },
             Op::Residual { count, matrix, load, from, to } => {
-                with_matrix(Code::Residual, count, [0; 2], matrix, [maybe(load), at(from), at(to)])
+                with_matrix(Code::Residual, count, matrix, [maybe(load), at(from), at(to)])
             }
             Op::Restrict { count, starts, members, from, to } => {
-                made(Code::Restrict, count, [0; 2], &[starts, members], &[at(from), at(to)])
+                layout(Code::Restrict, count, &[starts, members], &[at(from), at(to)])
             }
             Op::Prolong { count, parents, from, to } => {
-                made(Code::Prolong, count, [0; 2], &[parents], &[at(from), at(to)])
+                layout(Code::Prolong, count, &[parents], &[at(from), at(to)])
             }
             Op::RestrictNested { count, nesting, from, to } => {
-                made(Code::RestrictNested, count, [0; 2], &[nesting], &[at(from), at(to)])
+                nested(nesting, layout(Code::RestrictNested, count, &[], &[at(from), at(to)]))
             }
             Op::ProlongNested { count, nesting, free, from, to } => {
-                made(Code::ProlongNested, count, [0; 2], &[nesting, free], &[at(from), at(to)])
+                nested(nesting, layout(Code::ProlongNested, count, &[free], &[at(from), at(to)]))
             }
-            Op::Pack { nodes, vector, start } => made(
-                Code::Pack,
-                lists[nodes].len(),
-                [0; 2],
-                &[nodes],
-                &[at(vector), vectors[vector].at(start).cast()],
-            ),
+            Op::Pack { nodes, vector, start } => {
+                layout(Code::Pack, lists[nodes].len(), &[nodes], &[at(vector), vectors[vector].at(start)])
+            }
             Op::Solve { count, inverse, from, to } => {
-                made(Code::Solve, count, [0; 2], &[], &[at(from), at(to), at(inverse)])
+                layout(Code::Solve, count, &[], &[from, to, inverse].map(at))
+            }
+            Op::Dots { count, of, with: [a, b, c], scalars, .. } if count <= SMALL => {
+                layout(Code::Dots, count, &[], &[of, scalars, a, b, c].map(at))
             }
             Op::Dots { count, of, with: [a, b, c], scalars, .. } => {
-                let partial = self.partial_dots.address();
-                let dots = made(
-                    Code::Dots,
-                    count,
-                    [0; 2],
-                    &[],
-                    &[at(of), if count <= SMALL { at(scalars) } else { partial }, at(a), at(b), at(c)],
-                );
-                if count > SMALL {
-                    return vec![
-                        dots,
-                        (made(Code::AddDots, dots.1, [0; 2], &[], &[partial, at(scalars)]).0, 1),
-                    ];
-                }
-                dots
+                let partial = self.partial_dots.pointer();
+                let dots = layout(Code::Dots, count, &[], &[at(of), partial, at(a), at(b), at(c)]);
+                return vec![dots, layout(Code::AddDots, self.blocks(&dots), &[], &[partial, at(scalars)])];
             }
-            Op::Decide { scalars, is_first } => {
-                made(Code::Decide, 1, [is_first.into(), 0], &[], &[at(scalars)])
+            Op::StepSize { scalars, is_first } => {
+                OpLayout { numbers: [is_first.into(), 0], ..layout(Code::StepSize, 1, &[], &[at(scalars)]) }
             }
             Op::Update {
                 count,
@@ -216,13 +183,10 @@ impl GpuAlgebra {
                 is_first,
                 is_last,
                 ..
-            } => made(
-                Code::Update,
-                count,
-                [is_first.into(), is_last.into()],
-                &[],
-                &[x, r, w, y, p, q, scalars].map(at),
-            ),
+            } => OpLayout {
+                numbers: [is_first.into(), is_last.into()],
+                ..layout(Code::Update, count, &[], &[x, r, w, y, p, q, scalars].map(at))
+            },
         }]
     }
 }

@@ -3,12 +3,15 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::stencil::{self, LANES, LINKS, SINK, Stencil};
 use halite_device::cpu::{HostBuffer, Pool};
 use halite_grid::{Region, X, Y};
+
+/// The nodes that are worth a thread's while, in a loop that does little with each.
+pub const GRAIN: usize = 4096;
 
 /// A node's coordinates, with z first so that they sort in C order.
 pub type Place = [u32; 3];
@@ -77,10 +80,9 @@ impl Lattice<'_> {
         let members = self.members(coarse.cell_at(row * coarse.size()[X]));
         members.rows().fold(members.size()[Y] as u128, |hash, (j, k)| {
             let (start, width) = (block.row_start(j, k), block.axes[X].stored());
-            let flags = [0]
-                .iter()
-                .chain(&self.steps[2..])
-                .map(|step| bytemuck::cast_slice(&self.is_free[start.wrapping_add(*step)..][..width]));
+            let row_at =
+                |step: &usize| bytemuck::cast_slice(&self.is_free[start.wrapping_add(*step)..][..width]);
+            let flags = [0].iter().chain(&self.steps[2..]).map(row_at);
             let parts = flags.chain([bytemuck::cast_slice(self.stencil.row_index(j, k))]);
             parts.fold(hash, |hash, bytes| xxh3_128(bytemuck::bytes_of(&[hash, xxh3_128(bytes)])))
         })
@@ -117,18 +119,17 @@ impl Lattice<'_> {
         let (stencil, start) = (self.stencil, self.stencil.block.view_from([0, j, k]).start);
         let mut last = None;
         for (segment, (&brick, differs)) in stencil.row_index(j, k).iter().zip(differs).enumerate() {
-            let is_level = last
-                .filter(|last: &(u32, bool)| last.0 == brick)
-                .map_or_else(|| stencil.is_level(brick), |last| last.1);
+            let is_uniform = match last {
+                Some((last, is_uniform)) if last == brick => is_uniform,
+                _ => stencil.is_uniform(brick),
+            };
             let is_same = |step: &usize| {
-                let marks = self
-                    .is_free
-                    .get((start + segment * LANES).wrapping_add(*step).wrapping_sub(1)..)
-                    .and_then(<[bool]>::first_chunk::<{ LANES + 1 }>);
+                let before = (start + segment * LANES).wrapping_add(*step).wrapping_sub(1);
+                let marks = self.is_free.get(before..).and_then(<[bool]>::first_chunk::<{ LANES + 1 }>);
                 marks.is_some_and(|marks| marks.iter().fold(true, |all, &mark| all & (mark == marks[0])))
             };
             *differs |=
-                !(last.replace((brick, is_level)) == Some((brick, true)) && self.steps.iter().all(is_same));
+                !(last.replace((brick, is_uniform)) == Some((brick, true)) && self.steps.iter().all(is_same));
         }
     }
 }
@@ -154,10 +155,9 @@ impl Graph for Sparse {
     #[inline]
     fn row(&self, node: usize, mut link: impl FnMut(usize, f64)) -> f64 {
         let entries = self.starts[node] as usize..self.starts[node + 1] as usize;
-        self.columns[entries.clone()]
-            .iter()
-            .zip(&self.links[entries])
-            .for_each(|(&column, &value)| link(column as usize, value));
+        for (&column, &value) in self.columns[entries.clone()].iter().zip(&self.links[entries]) {
+            link(column as usize, value);
+        }
         self.sinks[node]
     }
 }
@@ -167,14 +167,14 @@ pub struct Sorted(Vec<(Place, u32)>);
 
 impl Sorted {
     pub fn new(pool: &Pool, level: &Sparse, halving: Halving) -> Self {
-        let halved = |(node, place): (usize, &Place)| (from_fn(|n| place[n] >> halving[2 - n]), node as u32);
-        pool.install(|| {
-            let mut nodes: Vec<(Place, u32)> = level.places.par_iter().enumerate().map(halved).collect();
-            nodes.par_sort_unstable_by_key(|&([z, y, x], node)| {
-                u128::from(z) << 96 | u128::from(y) << 64 | u128::from(x) << 32 | u128::from(node)
-            });
-            Self(nodes)
-        })
+        let places = &*level.places;
+        let halved = |node: usize| (from_fn(|n| places[node][n] >> halving[2 - n]), node as u32);
+        let mut nodes = pool.map(places.len(), GRAIN, halved);
+        let key = |&([z, y, x], node): &(Place, u32)| {
+            u128::from(z) << 96 | u128::from(y) << 64 | u128::from(x) << 32 | u128::from(node)
+        };
+        pool.install(|| nodes.par_sort_unstable_by_key(key));
+        Self(nodes)
     }
 }
 

@@ -3,22 +3,22 @@
 use std::array::from_fn;
 use std::ops::ControlFlow::{Break, Continue};
 
-use rayon::prelude::*;
-
 use super::coarsen::{Coarsened, Finer, coarsen};
 use super::direct::inverse;
-use super::graph::{Graph, Halving, Lattice, Sorted};
-use super::program::{Down, Level, List, Matrix, Operator, SCALARS, Transfer, Vectors};
+use super::graph::{GRAIN, Graph, Halving, Lattice, Sorted};
+use super::program::{Coarser, Level, List, Matrix, Operator, SCALARS, Transfer, Vectors};
 use super::regular::{self, Nesting};
-use crate::backend::{Backend, STATE, Vector};
+use crate::assembly::fill_ghosts;
+use crate::kernels::{STATE, Vector};
+use crate::rows::map_rows;
 use crate::stencil::{LANES, Stencil};
 use crate::workspace::Workspace;
 use halite_base::Result;
 use halite_comm::Comm;
-use halite_device::Device;
 use halite_device::cpu::Pool;
 use halite_exchange::{Borders, HaloOptions, Halos, Plan};
-use halite_grid::{Grid, X};
+use halite_grid::Grid;
+use halite_model::Backend;
 
 const DIRECT_NODES: u64 = 400;
 /// Below this a level is coarsened into sparse rows, which can be gathered and share launches.
@@ -31,11 +31,9 @@ const LARGE_NODES: u64 = 20_000;
 /// Axes are halved together while their lengths are within this factor.
 const ALIKE: f64 = 1.5;
 
-pub struct Hierarchy<B: Backend<f64>> {
+pub struct Hierarchy<B: Backend> {
     pub levels: Vec<Level>,
-    pub lists: Vec<<B::Device as Device>::Buffer<u32>>,
-    /// Of the sparse levels.
-    pub halos: Vec<Halos<B::Device, f64>>,
+    pub lists: Vec<B::Buffer<u32>>,
     last_two_step: u64,
 }
 
@@ -51,10 +49,8 @@ impl Extent {
     }
 
     fn halve(&mut self) -> Halving {
-        let least = (0..3)
-            .filter(|&axis| self.nodes[axis] > 1)
-            .map(|axis| self.lengths[axis])
-            .fold(f64::INFINITY, f64::min);
+        let lengths = (0..3).filter(|&axis| self.nodes[axis] > 1).map(|axis| self.lengths[axis]);
+        let least = lengths.fold(f64::INFINITY, f64::min);
         let halving: Halving =
             from_fn(|axis| (self.nodes[axis] > 1 && self.lengths[axis] < ALIKE * least).into());
         self.nodes = from_fn(|axis| self.nodes[axis].div_ceil(1 << halving[axis]));
@@ -63,20 +59,20 @@ impl Extent {
     }
 }
 
-impl<B: Backend<f64>> Hierarchy<B> {
+impl<B: Backend> Hierarchy<B> {
     pub fn empty() -> Self {
-        Self { levels: Vec::new(), lists: Vec::new(), halos: Vec::new(), last_two_step: u64::MAX }
+        Self { levels: Vec::new(), lists: Vec::new(), last_two_step: u64::MAX }
     }
 
     /// Collective.
     pub fn build(
         &mut self,
-        work: &mut Workspace<f64, B>,
+        work: &mut Workspace<B, f64>,
         stencil: Stencil,
         conductivity: [f64; 3],
     ) -> Result<()> {
-        let (mut comm, pool, mut extent) =
-            (work.comm.clone(), work.pool.clone(), Extent::new(&stencil.block.grid, conductivity));
+        let (mut comm, pool) = (work.comm.clone(), work.pool.clone());
+        let mut extent = Extent::new(&stencil.block.grid, conductivity);
         let mut coarse = self.add_lattices(work, stencil, &mut extent)?;
         while coarse.total > 0 {
             if coarse.is_gathered {
@@ -87,16 +83,9 @@ impl<B: Backend<f64>> Hierarchy<B> {
                 break;
             }
             let Coarsened { level, borders, .. } = { coarse };
-            let must_gather = extent.nodes == [1; 3];
-            let (blocks, is_free) = (
-                Sorted::new(&pool, &level, extent.halve()),
-                &vec![true; level.sinks.len() + borders.received().count()],
-            );
-            coarse = coarsen(
-                &comm,
-                &pool,
-                Finer { graph: &level, blocks: &blocks, borders: &borders, is_free, must_gather },
-            )?;
+            let is_free = &vec![true; level.sinks.len() + borders.received().count()];
+            let finer = Finer { borders: &borders, is_free, must_gather: extent.nodes == [1; 3] };
+            coarse = coarsen(&comm, &pool, &level, &Sorted::new(&pool, &level, extent.halve()), finer)?;
         }
         Ok(())
     }
@@ -104,57 +93,35 @@ impl<B: Backend<f64>> Hierarchy<B> {
     /// Adds the finest level, and those after it that are lattices too. Gives the first that is not.
     fn add_lattices(
         &mut self,
-        work: &mut Workspace<f64, B>,
+        work: &mut Workspace<B, f64>,
         mut stencil: Stencil,
         extent: &mut Extent,
     ) -> Result<Coarsened> {
         let (comm, pool, split, mut transfer) = (work.comm.clone(), work.pool.clone(), work.split, None);
         loop {
             let (block, borders) = (stencil.block, Borders::of_block(&split, comm.rank(), &stencil.block));
-            let (is_free, own_unknowns) = mark_unknowns(&comm, &pool, &stencil, &borders)?;
-            let [total] = comm.sum([own_unknowns]);
-            let bits = is_free
-                .par_chunks(32)
-                .map(|flags| flags.iter().rfold(0, |bits, &flag| bits << 1 | u32::from(flag)));
-            let free = self.add_list(work, &pool.install(|| bits.collect::<Vec<_>>()))?;
-            let (lattice, x) = match transfer {
-                None => (0, Some(STATE)),
-                Some(_) => (work.add_lattice(&stencil, Plan::of_faces(&split, comm.rank(), &block))?, None),
-            };
-            let fine = Lattice {
-                stencil: &stencil,
-                steps: stencil.steps(),
-                halving: extent.halve(),
-                is_free: &is_free,
-            };
-            let least = REGULAR_NODES[usize::from(comm.size() == 1 && work.device.as_cuda().is_none())];
+            let (is_free, bits, total) = mark_unknowns(&comm, &pool, &stencil, &borders)?;
+            let free = self.add_list(work, &bits)?;
+            let (mut lattice, mut x) = (0, Some(STATE));
+            if transfer.is_some() {
+                let halos = work.connect(Plan::of_faces(&split, comm.rank(), &block))?;
+                (lattice, x) = (work.add_lattice(&stencil, halos)?, None);
+            }
+            let (steps, halving) = (stencil.steps(), extent.halve());
+            let fine = Lattice { stencil: &stencil, steps, halving, is_free: &is_free };
+            let least = REGULAR_NODES[usize::from(comm.size() == 1 && work.backend.as_cuda().is_none())];
             let regular = (total >= least).then(|| regular::coarsen(&pool, &fine)).flatten();
             let [any_splits] = comm.max([regular.is_none().into()]);
+            let finer = Finer { borders: &borders, is_free: &is_free, must_gather: false };
             let next = match regular.filter(|_| any_splits == 0) {
                 Some(coarse) => Continue((Nesting::new(&fine, &coarse.block), coarse)),
-                None => Break(coarsen(
-                    &comm,
-                    &pool,
-                    Finer {
-                        graph: &fine,
-                        blocks: &fine,
-                        borders: &borders,
-                        is_free: &is_free,
-                        must_gather: false,
-                    },
-                )?),
+                None => Break(coarsen(&comm, &pool, &fine, &fine, finer)?),
             };
             // The host's copy goes before the vectors come, which lowers the peak on a CPU.
             drop(stencil);
             let vectors = add_vectors(work, block.stored() + LANES, x, true)?;
-            let level = Level {
-                operator: Operator::Lattice(lattice),
-                vectors,
-                count: block.stored(),
-                free: Some(free),
-                is_spread: comm.size() > 1,
-                down: None,
-            };
+            let (operator, count, is_spread) = (Operator::Lattice(lattice), block.stored(), comm.size() > 1);
+            let level = Level { operator, vectors, count, free: Some(free), is_spread, coarser: None };
             self.add_level(level, total, transfer);
             match next {
                 Continue((nesting, coarse)) => {
@@ -167,56 +134,42 @@ impl<B: Backend<f64>> Hierarchy<B> {
     }
 
     /// `comm` has the ranks that the new level is spread over.
-    fn add_sparse(&mut self, work: &mut Workspace<f64, B>, comm: &Comm, coarse: &Coarsened) -> Result<()> {
-        let (device, Coarsened { level, borders, .. }) = (work.device.clone(), coarse);
+    fn add_sparse(&mut self, work: &mut Workspace<B, f64>, comm: &Comm, coarse: &Coarsened) -> Result<()> {
+        let Coarsened { level, borders, is_gathered, .. } = coarse;
         let (count, is_spread) = (level.sinks.len(), comm.size() > 1);
-        let [starts, members, parents] = [&coarse.member_starts, &coarse.members, &coarse.parents[..]]
-            .map(|list| self.add_list(work, list));
         let transfer = Transfer::Listed {
-            starts: starts?,
-            members: members?,
-            parents: parents?,
-            is_gathered: coarse.is_gathered,
+            starts: self.add_list(work, &coarse.member_starts)?,
+            members: self.add_list(work, &coarse.members)?,
+            parents: self.add_list(work, &coarse.parents)?,
+            is_gathered: *is_gathered,
         };
 
         let outgoing = count + borders.received().count();
         let operator = if coarse.total <= DIRECT_NODES {
-            Operator::Inverse(work.add(device.holding(&inverse(level))?))
+            Operator::Inverse(add_values(work, &inverse(level))?)
         } else {
-            let weight = |node: usize| {
+            let weights = work.pool.map(count, GRAIN, |node| {
                 let mut links = 0.0;
                 1.0 / (level.row(node, |_, link| links += link) + links)
-            };
-            let weights: Vec<f64> = work.pool.install(|| (0..count).into_par_iter().map(weight).collect());
-            let [links, sinks, weights] = [&level.links[..], &level.sinks, &weights]
-                .map(|values| device.holding(values).map(|it| work.add(it)));
-            let sent: Vec<u32> = borders.sent().map(|node| node as u32).collect();
-            let [starts, columns, sent] =
-                [&level.starts, &level.columns, &sent[..]].map(|list| self.add_list(work, list));
+            });
             let matrix = Matrix {
                 reds: level.reds,
-                starts: starts?,
-                columns: columns?,
-                links: links?,
-                sinks: sinks?,
-                weights: weights?,
+                starts: self.add_list(work, &level.starts)?,
+                columns: self.add_list(work, &level.columns)?,
+                links: add_values(work, &level.links)?,
+                sinks: add_values(work, &level.sinks)?,
+                weights: add_values(work, &weights)?,
             };
+            let sent = self.add_list(work, &Vec::from_iter(borders.sent().map(|node| node as u32)))?;
             if is_spread {
-                self.halos.push(Halos::connect(
-                    &device,
-                    comm,
-                    borders.plan(count),
-                    HaloOptions { overlap: false, ..work.halo_options },
-                )?);
+                let options = HaloOptions { overlap: false, ..work.halo_options };
+                work.halos.push(Halos::connect(&work.backend, comm, borders.plan(count), options)?);
             }
-            Operator::Sparse { matrix, halos: is_spread.then(|| self.halos.len() - 1), sent: sent?, outgoing }
+            Operator::Sparse { matrix, halos: is_spread.then(|| work.halos.len() - 1), sent, outgoing }
         };
         let vectors = add_vectors(work, outgoing + borders.sent().count(), None, false)?;
-        self.add_level(
-            Level { operator, vectors, count, free: None, is_spread, down: None },
-            coarse.total,
-            Some(transfer),
-        );
+        let level = Level { operator, vectors, count, free: None, is_spread, coarser: None };
+        self.add_level(level, coarse.total, Some(transfer));
         Ok(())
     }
 
@@ -228,57 +181,50 @@ impl<B: Backend<f64>> Hierarchy<B> {
             self.last_two_step as f64 >= TWO_STEP_RATIOS[usize::from(total > LARGE_NODES)] * total as f64;
         self.last_two_step = if takes_two_steps { total } else { self.last_two_step };
         if let Some((last, transfer)) = self.levels.last_mut().zip(transfer) {
-            last.down = Some(Down { transfer, takes_two_steps });
+            last.coarser = Some(Coarser { transfer, takes_two_steps });
         }
         self.levels.push(level);
     }
 
-    fn add_list(&mut self, work: &Workspace<f64, B>, values: &[u32]) -> Result<List> {
-        self.lists.push(work.device.holding(values)?);
+    fn add_list(&mut self, work: &Workspace<B, f64>, values: &[u32]) -> Result<List> {
+        self.lists.push(work.backend.holding(values)?);
         Ok(self.lists.len() - 1)
     }
 }
 
-fn add_vectors<B: Backend<f64>>(
-    work: &mut Workspace<f64, B>,
+fn add_values<B: Backend>(work: &mut Workspace<B, f64>, values: &[f64]) -> Result<Vector> {
+    work.backend.holding(values).map(|vector| work.add(vector))
+}
+
+fn add_vectors<B: Backend>(
+    work: &mut Workspace<B, f64>,
     length: usize,
     x: Option<Vector>,
     has_halo: bool,
 ) -> Result<Vectors> {
-    let mut zeros = |length: usize| work.device.zeros(length).map(|vector| work.add(vector));
-    let [r, w, z, p, q] = from_fn(|_| zeros(length));
-    let (x, z) = (x.map_or_else(|| zeros(length), Ok)?, z?);
-    Ok(Vectors {
-        x,
-        r: r?,
-        w: w?,
-        z,
-        y: if has_halo { zeros(length)? } else { z },
-        p: p?,
-        q: q?,
-        scalars: zeros(SCALARS)?,
-    })
+    let mut zeros = |length: usize| work.backend.zeros(length).map(|vector| work.add(vector));
+    let [r, w, z, p, q] = [zeros(length)?, zeros(length)?, zeros(length)?, zeros(length)?, zeros(length)?];
+    let x = x.map_or_else(|| zeros(length), Ok)?;
+    let y = if has_halo { zeros(length)? } else { z };
+    Ok(Vectors { x, r, w, z, y, p, q, scalars: zeros(SCALARS)? })
 }
 
-/// Whether each stored node is free, and the number of own ones that are. Collective.
-fn mark_unknowns(comm: &Comm, pool: &Pool, stencil: &Stencil, borders: &Borders) -> Result<(Vec<bool>, u64)> {
-    let (local, stored) = (stencil.block.local(), stencil.block.padded());
-    let (mut is_free, width) = (vec![false; stored.cells()], stored.size()[X]);
-    let mark_row = |(row, flags): (usize, &mut [bool])| {
-        let [_, j, k] = stored.cell_at(row * width);
-        let segments =
-            flags[1..width - 1].chunks_mut(LANES).enumerate().filter(|_| local.contains([0, j, k]));
-        for (segment, flags) in segments {
-            flags
-                .iter_mut()
-                .zip(stencil.weights(stencil.row_index(j, k)[segment]))
-                .for_each(|(flag, &weight)| *flag = weight > 0.0);
+/// Whether each stored node is free, as flags and as bits; and the unknowns on all ranks. Collective.
+fn mark_unknowns(
+    comm: &Comm,
+    pool: &Pool,
+    stencil: &Stencil,
+    borders: &Borders,
+) -> Result<(Vec<bool>, Vec<u32>, u64)> {
+    let (block, mut is_free) = (stencil.block, vec![false; stencil.block.stored()]);
+    let counts = map_rows(pool, (&mut is_free, &block.padded()), &block.local(), &|[_, j, k], flags| {
+        for (flags, &brick) in flags.chunks_mut(LANES).zip(stencil.row_index(j, k)) {
+            flags.iter_mut().zip(stencil.weights(brick)).for_each(|(flag, &weight)| *flag = weight > 0.0);
         }
         flags.iter().map(|&flag| u64::from(flag)).sum::<u64>()
-    };
-    let unknowns = pool.install(|| is_free.par_chunks_mut(width).enumerate().map(mark_row).sum());
-    for (ghost, flag) in borders.received().zip(borders.exchange(comm, |node| u32::from(is_free[node]))?) {
-        is_free[ghost] = flag == 1;
-    }
-    Ok((is_free, unknowns))
+    });
+    fill_ghosts(comm, borders, &mut is_free)?;
+    let word = |_, flags: &mut [bool]| flags.iter().rfold(0, |bits, &flag| bits << 1 | u32::from(flag));
+    let bits = pool.map_chunks(&mut is_free, 32, GRAIN, word);
+    Ok((is_free, bits, comm.sum([counts.iter().sum()])[0]))
 }

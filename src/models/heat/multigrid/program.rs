@@ -1,9 +1,9 @@
 //! One iteration, written out as a list of operations. The cycle is told here, once for both backends.
 
-use std::collections::HashMap;
-
-use crate::backend::{Pass, Vector};
+use crate::kernels::{Pass, Vector};
 use crate::physics::Kind;
+use halite_base::Result;
+use halite_model::Backend;
 
 /// A place among `Hierarchy::lists`.
 pub type List = usize;
@@ -18,7 +18,7 @@ pub const SCALARS: usize = 6;
 const RED: usize = 0;
 const BLACK: usize = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Vectors {
     /// The solution and its residual.
     pub x: Vector,
@@ -34,7 +34,7 @@ pub struct Vectors {
     pub scalars: Vector,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Matrix {
     pub reds: usize,
     pub starts: List,
@@ -50,18 +50,14 @@ pub enum Operator {
     /// A place among the workspace's lattices.
     Lattice(usize),
     /// The values of the nodes in `sent` go to other ranks from place `outgoing` of a vector on.
-    Sparse {
-        matrix: Matrix,
-        halos: Option<usize>,
-        sent: List,
-        outgoing: usize,
-    },
+    Sparse { matrix: Matrix, halos: Option<usize>, sent: List, outgoing: usize },
+    /// The dense inverse of the coarsest level's matrix.
     Inverse(Vector),
 }
 
 /// The way to the next level.
 #[derive(Clone, Copy, Debug)]
-pub struct Down {
+pub struct Coarser {
     pub transfer: Transfer,
     pub takes_two_steps: bool,
 }
@@ -69,16 +65,9 @@ pub struct Down {
 #[derive(Clone, Copy, Debug)]
 pub enum Transfer {
     /// Between lattices: a `Nesting`, and the finer one's free nodes.
-    Nested {
-        nesting: List,
-        free: List,
-    },
-    Listed {
-        starts: List,
-        members: List,
-        parents: List,
-        is_gathered: bool,
-    },
+    Nested { nesting: List, free: List },
+    /// To sparse rows: the finer nodes of each node, and the node of each finer one.
+    Listed { starts: List, members: List, parents: List, is_gathered: bool },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -90,89 +79,47 @@ pub struct Level {
     /// On a lattice: a bit for each entry, set if its node is free. Work on the others may be skipped.
     pub free: Option<List>,
     pub is_spread: bool,
-    pub down: Option<Down>,
+    pub coarser: Option<Coarser>,
 }
 
 /// The twins of those in `multigrid.cu`. Each covers the first `count` entries of what it writes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
     /// Gauss–Seidel on one color, from zero or from a vector. The other color is copied.
-    Relax {
-        count: usize,
-        matrix: Matrix,
-        color: usize,
-        load: Vector,
-        from: Option<Vector>,
-        to: Vector,
-    },
+    Relax { count: usize, matrix: Matrix, color: usize, load: Vector, from: Option<Vector>, to: Vector },
     /// The load, if any, less A times a vector.
-    Residual {
-        count: usize,
-        matrix: Matrix,
-        load: Option<Vector>,
-        from: Vector,
-        to: Vector,
-    },
-    Restrict {
-        count: usize,
-        starts: List,
-        members: List,
-        from: Vector,
-        to: Vector,
-    },
+    Residual { count: usize, matrix: Matrix, load: Option<Vector>, from: Vector, to: Vector },
+    /// Sums the values of each node's members.
+    Restrict { count: usize, starts: List, members: List, from: Vector, to: Vector },
     /// Adds each node's parent's value.
-    Prolong {
-        count: usize,
-        parents: List,
-        from: Vector,
-        to: Vector,
-    },
-    /// The same two between lattices. `count` is the coarse level's.
-    RestrictNested {
-        count: usize,
-        nesting: List,
-        from: Vector,
-        to: Vector,
-    },
-    ProlongNested {
-        count: usize,
-        nesting: List,
-        free: List,
-        from: Vector,
-        to: Vector,
-    },
+    Prolong { count: usize, parents: List, from: Vector, to: Vector },
+    /// `Restrict` between lattices. `count` is the coarse level's.
+    RestrictNested { count: usize, nesting: List, from: Vector, to: Vector },
+    /// `Prolong` between lattices, likewise.
+    ProlongNested { count: usize, nesting: List, free: List, from: Vector, to: Vector },
     /// Copies the listed entries to those from `start` on.
-    Pack {
-        nodes: List,
-        vector: Vector,
-        start: usize,
-    },
-    Solve {
-        count: usize,
-        inverse: Vector,
-        from: Vector,
-        to: Vector,
-    },
-    Dots {
-        count: usize,
-        free: Option<List>,
-        of: Vector,
-        with: [Vector; DOTS],
-        scalars: Vector,
-    },
+    Pack { nodes: List, vector: Vector, start: usize },
+    /// Multiplies by the dense inverse.
+    Solve { count: usize, inverse: Vector, from: Vector, to: Vector },
+    /// Sets the first scalars to the dot products of one vector with others.
+    Dots { count: usize, free: Option<List>, of: Vector, with: [Vector; DOTS], scalars: Vector },
     /// From w·y, w·r and w·q, where y = −A w, to the step's scalars.
-    Decide {
-        scalars: Vector,
-        is_first: bool,
-    },
+    StepSize { scalars: Vector, is_first: bool },
     /// p = w − β p, q = y − β q, x += α p, r += α q. A first step starts from zeros; a last one writes only x.
-    Update {
-        count: usize,
-        free: Option<List>,
-        vectors: Vectors,
-        is_first: bool,
-        is_last: bool,
-    },
+    Update { count: usize, free: Option<List>, vectors: Vectors, is_first: bool, is_last: bool },
+}
+
+/// Runs batches of operations on a backend.
+pub trait Algebra<B: Backend>: Sized + 'static {
+    fn new(backend: &B) -> Result<Self>;
+    /// `run` must be given these same buffers.
+    fn load(
+        &mut self,
+        batches: Vec<Vec<Op>>,
+        vectors: &[B::Buffer<f64>],
+        lists: &[B::Buffer<u32>],
+    ) -> Result<()>;
+    fn run(&mut self, batch: usize, vectors: &mut [B::Buffer<f64>], lists: &[B::Buffer<u32>]) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -183,34 +130,26 @@ pub enum Step {
     SumOverRanks { vector: Vector, count: usize },
 }
 
+#[derive(Default)]
 pub struct Program {
     pub steps: Vec<Step>,
-    pub batches: Vec<Vec<Op>>,
-}
-
-#[derive(Default)]
-struct Writer<'a> {
-    levels: &'a [Level],
-    steps: Vec<Step>,
     /// Equal batches are kept once.
-    batches: HashMap<Vec<Op>, usize>,
+    pub batches: Vec<Vec<Op>>,
+    levels: Vec<Level>,
+    /// The batch that is being written.
     open: Vec<Op>,
 }
 
 impl Program {
     /// It leaves r·r in the finest level's first scalar.
     pub fn of_iteration(levels: &[Level]) -> Self {
-        let (mut writer, Vectors { r, .. }) = (Writer { levels, ..Writer::default() }, levels[0].vectors);
-        writer.gradient_step(0, [false; 2]);
-        writer.dots(0, r, [r; DOTS]);
-        writer.close_batch();
-        let mut batches: Vec<_> = writer.batches.into_iter().collect();
-        batches.sort_by_key(|batch| batch.1);
-        Self { steps: writer.steps, batches: batches.into_iter().map(|batch| batch.0).collect() }
+        let (mut program, r) = (Self { levels: levels.to_vec(), ..Self::default() }, levels[0].vectors.r);
+        program.gradient_step(0, [false; 2]);
+        program.dots(0, r, [r; DOTS]);
+        program.close_batch();
+        program
     }
-}
 
-impl Writer<'_> {
     /// One step of flexible conjugate gradients.
     fn gradient_step(&mut self, level: usize, [is_first, is_last]: [bool; 2]) {
         let Level { vectors: vectors @ Vectors { r, w, y, q, scalars, .. }, count, free, .. } =
@@ -218,18 +157,16 @@ impl Writer<'_> {
         self.cycle(level);
         self.residual(level, None, w, y);
         self.dots(level, w, [y, r, q]);
-        self.open.extend([
-            Op::Decide { scalars, is_first },
-            Op::Update { count, free, vectors, is_first, is_last },
-        ]);
+        self.open.push(Op::StepSize { scalars, is_first });
+        self.open.push(Op::Update { count, free, vectors, is_first, is_last });
     }
 
     /// From r to w.
     fn cycle(&mut self, level: usize) {
-        let Level { vectors: Vectors { r, w, z, y, .. }, count, down, .. } = self.levels[level];
+        let Level { vectors: Vectors { r, w, z, y, .. }, count, coarser, .. } = self.levels[level];
         self.relax(level, RED, None, z);
         self.relax(level, BLACK, Some(z), w);
-        if let Some(Down { transfer, takes_two_steps }) = down {
+        if let Some(Coarser { transfer, takes_two_steps }) = coarser {
             let Level { vectors: Vectors { r: load, x: correction, .. }, count: nodes, operator, .. } =
                 self.levels[level + 1];
             let [restrict, prolong] = match transfer {
@@ -251,9 +188,10 @@ impl Writer<'_> {
                 Operator::Inverse(inverse) => {
                     self.open.push(Op::Solve { count: nodes, inverse, from: load, to: correction })
                 }
-                _ if takes_two_steps => [[true, false], [false, true]]
-                    .into_iter()
-                    .for_each(|ends| self.gradient_step(level + 1, ends)),
+                _ if takes_two_steps => {
+                    self.gradient_step(level + 1, [true, false]);
+                    self.gradient_step(level + 1, [false, true]);
+                }
                 _ => self.gradient_step(level + 1, [true; 2]),
             }
             self.open.push(prolong);
@@ -263,28 +201,27 @@ impl Writer<'_> {
     }
 
     fn relax(&mut self, level: usize, color: usize, from: Option<Vector>, to: Vector) {
-        let Level { vectors: Vectors { r, .. }, count, .. } = self.levels[level];
-        match (self.matrix_for(level, from), from) {
-            (Some(matrix), _) => self.open.push(Op::Relax { count, matrix, color, load: r, from, to }),
-            (None, Some(from)) => self.pass(level, Kind::Relax, Some(color), Some(r), from, to),
-            (None, None) => self.pass(level, Kind::Start, Some(color), Some(r), r, to),
+        let Level { vectors: Vectors { r, .. }, count, operator, .. } = self.levels[level];
+        if let Operator::Lattice(lattice) = operator {
+            let pass = from.map_or(Pass::new(Kind::Start, r, to), |from| Pass::new(Kind::Relax, from, to));
+            self.pass(lattice, Some(r), Pass { color: Some(color), ..pass });
+        } else if let Some(matrix) = self.matrix_for(operator, from) {
+            self.open.push(Op::Relax { count, matrix, color, load: r, from, to });
         }
     }
 
     fn residual(&mut self, level: usize, load: Option<Vector>, from: Vector, to: Vector) {
-        match self.matrix_for(level, Some(from)) {
-            Some(matrix) => {
-                self.open.push(Op::Residual { count: self.levels[level].count, matrix, load, from, to })
-            }
-            None => self.pass(level, Kind::Residual, None, load, from, to),
+        let Level { count, operator, .. } = self.levels[level];
+        if let Operator::Lattice(lattice) = operator {
+            self.pass(lattice, load, Pass::new(Kind::Residual, from, to));
+        } else if let Some(matrix) = self.matrix_for(operator, Some(from)) {
+            self.open.push(Op::Residual { count, matrix, load, from, to });
         }
     }
 
-    /// A coarse level's matrix, once the vector that it is to multiply has its other ranks' values.
-    fn matrix_for(&mut self, level: usize, vector: Option<Vector>) -> Option<Matrix> {
-        let Operator::Sparse { matrix, halos, sent, outgoing } = self.levels[level].operator else {
-            return None;
-        };
+    /// A sparse level's matrix, once the vector that it is to multiply has its other ranks' values.
+    fn matrix_for(&mut self, operator: Operator, vector: Option<Vector>) -> Option<Matrix> {
+        let Operator::Sparse { matrix, halos, sent, outgoing } = operator else { return None };
         if let Some((halos, vector)) = halos.zip(vector) {
             self.open.push(Op::Pack { nodes: sent, vector, start: outgoing });
             self.step(Step::Exchange { halos, vector });
@@ -300,30 +237,8 @@ impl Writer<'_> {
         }
     }
 
-    fn pass(
-        &mut self,
-        level: usize,
-        kind: Kind,
-        color: Option<usize>,
-        load: Option<Vector>,
-        from: Vector,
-        to: Vector,
-    ) {
-        let Operator::Lattice(lattice) = self.levels[level].operator else {
-            unreachable!("the last level has no cycle")
-        };
-        self.step(Step::Pass(Pass {
-            lattice,
-            kind,
-            from,
-            to,
-            has_own_load: false,
-            loads: [load, None],
-            color,
-            number: 0.0,
-            scale: 0.0,
-            tally: 0,
-        }));
+    fn pass(&mut self, lattice: usize, load: Option<Vector>, pass: Pass) {
+        self.step(Step::Pass(Pass { lattice, has_own_load: false, loads: [load, None], ..pass }));
     }
 
     fn step(&mut self, step: Step) {
@@ -333,8 +248,10 @@ impl Writer<'_> {
 
     fn close_batch(&mut self) {
         if !self.open.is_empty() {
-            let next = self.batches.len();
-            self.steps.push(Step::Batch(*self.batches.entry(std::mem::take(&mut self.open)).or_insert(next)));
+            let batch = std::mem::take(&mut self.open);
+            let earlier = self.batches.iter().position(|other| *other == batch);
+            self.steps.push(Step::Batch(earlier.unwrap_or(self.batches.len())));
+            self.batches.extend(earlier.is_none().then_some(batch));
         }
     }
 }

@@ -3,16 +3,15 @@
 
 use std::array::from_fn;
 use std::collections::HashMap;
-
-use rayon::prelude::*;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::graph::{Graph, Lattice};
 use super::splitter::Splitter;
-use crate::stencil::{self, Known, LANES, LINKS, SINK, Stencil, WEIGHT};
+use crate::stencil::{self, BrickTable, LANES, LINKS, SINK, Stencil, WEIGHT};
 use halite_device::cpu::Pool;
 use halite_grid::{Axis, Block, X, Z};
 
-/// How the nodes of two lattices belong together. The twin of `Nesting` in `multigrid.cu`.
+/// How the nodes of two lattices belong together.
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 pub struct Nesting {
@@ -41,52 +40,44 @@ impl Nesting {
     /// The offsets of a coarse row's first node, and of the first nodes of its fine rows.
     pub fn rows(&self, j: usize, k: usize) -> (usize, impl Iterator<Item = usize>) {
         let at = move |level: usize, j: usize, k: usize| {
-            self.first[level] as usize
-                + j * self.strides[level][0] as usize
-                + k * self.strides[level][1] as usize
+            let [row, plane] = self.strides[level].map(|stride| stride as usize);
+            self.first[level] as usize + j * row + k * plane
         };
         let [_, along_y, along_z] = self.halving.map(|shift| 1usize << shift);
-        (
-            at(0, j, k),
-            (0..along_y * along_z).map(move |n| at(1, j * along_y + n % along_y, k * along_z + n / along_y)),
-        )
+        let fine = move |n| at(1, j * along_y + n % along_y, k * along_z + n / along_y);
+        (at(0, j, k), (0..along_y * along_z).map(fine))
     }
 }
 
 /// `None` if a block splits, or a node is left out.
 pub fn coarsen(pool: &Pool, fine: &Lattice<'_>) -> Option<Stencil> {
     let (nodes, block) = (fine.coarse_nodes(), fine.stencil.block);
-    let axes = from_fn(|axis| Axis {
-        cells: nodes.size()[axis] as isize,
-        origin: nodes.start[axis],
-        ..block.axes[axis]
-    });
-    let mut coarse = Stencil {
-        block: Block { axes, ..block },
-        columns: fine.stencil.columns,
-        bricks: Vec::new(),
-        index: Vec::new(),
-    };
+    let axis = |n: usize| Axis { cells: nodes.size()[n] as isize, origin: nodes.start[n], ..block.axes[n] };
+    let mut coarse = Stencil::empty(Block { axes: from_fn(axis), ..block }, fine.stencil.columns);
 
     // Rows whose fine rows are alike are built once.
-    let rows = 0..nodes.cells() / nodes.size()[X];
-    let keys: Vec<u128> =
-        pool.install(|| rows.clone().into_par_iter().map(|row| fine.fingerprint(row)).collect());
+    let keys = pool.map(nodes.cells() / nodes.size()[X], 1, |row| fine.fingerprint(row));
     let mut firsts = HashMap::new();
-    let distinct: Vec<usize> = rows.filter(|&row| *firsts.entry(keys[row]).or_insert(row) == row).collect();
-    let built: Vec<Vec<f64>> =
-        pool.install(|| distinct.par_iter().map(|&row| bricks_of_row(fine, row)).collect::<Option<_>>())?;
+    let distinct: Vec<usize> =
+        (0..keys.len()).filter(|&row| *firsts.entry(keys[row]).or_insert(row) == row).collect();
+    let is_regular = AtomicBool::new(true);
+    let built = pool.map(distinct.len(), 1, |n| {
+        // One block that splits settles it, so the other rows are spared.
+        let bricks = is_regular.load(Relaxed).then(|| bricks_of_row(fine, distinct[n]))?;
+        is_regular.fetch_and(bricks.is_some(), Relaxed);
+        bricks
+    });
+    let mut built = built.into_iter().collect::<Option<Vec<_>>>()?.into_iter();
 
-    let (mut known, mut built, segments) =
-        (Known::default(), built.into_iter(), stencil::segments_in_row(&coarse.block));
+    let (mut table, segments) = (BrickTable::default(), stencil::segments_in_row(&coarse.block));
     for (row, first) in keys.iter().map(|key| firsts[key]).enumerate() {
         if first < row {
             coarse.index.extend_from_within(first * segments..(first + 1) * segments);
-        } else {
-            built
-                .next()?
-                .chunks(coarse.columns * LANES)
-                .for_each(|brick| coarse.push(&mut known, (stencil::hash(brick), brick), 1));
+            continue;
+        }
+        for brick in built.next()?.chunks(coarse.columns * LANES) {
+            let number = coarse.number(&mut table, brick);
+            coarse.index.push(number);
         }
     }
     Some(coarse)
@@ -98,10 +89,8 @@ fn bricks_of_row(fine: &Lattice<'_>, row: usize) -> Option<Vec<f64>> {
     let (mut splitter, mut terms, mut is_regular) = (Splitter::default(), [0.0; LINKS + 6], true);
     fine.visit_rows(row..row + 1, |place, members, is_like_last| {
         if !is_like_last {
-            let (groups, free) = (
-                splitter.split(fine, fine.is_free, members),
-                members.iter().filter(|&&node| fine.is_free[node]),
-            );
+            let groups = splitter.split(fine, fine.is_free, members);
+            let free = members.iter().filter(|&&node| fine.is_free[node]);
             is_regular &=
                 groups.len() == free.clone().count() && groups.iter().all(|member| member.0 == groups[0].0);
             terms = [0.0; _];

@@ -1,7 +1,5 @@
 //! The figures that Kritikos (2019) and Gummadi (2014) report, from counts of a sweep's nominal work.
 
-use std::cell::Cell;
-
 use serde_json::json;
 
 use crate::assembly::Totals;
@@ -9,7 +7,7 @@ use crate::params::{Method, Params};
 use halite_output::summary::Results;
 
 /// Of this job.
-pub struct Meter {
+pub struct Performance {
     method: Method,
     unknowns: u64,
     /// For each unknown in a sweep or an iteration.
@@ -20,18 +18,10 @@ pub struct Meter {
     pub time_steps: u64,
     /// The least and the most that an iteration took, as a mean over its batch; and the sum of all.
     seconds: [f64; 3],
-    /// `None` on the CPU.
-    transfer_seconds: Option<Cell<f64>>,
 }
 
-impl Meter {
-    pub fn new(
-        params: &Params,
-        totals: &Totals,
-        is_uniform: bool,
-        is_on_gpu: bool,
-        upload_seconds: f64,
-    ) -> Self {
+impl Performance {
+    pub fn new(params: &Params, totals: &Totals, is_uniform: bool) -> Self {
         let by_dimensions = |counts: [f64; 2]| counts[params.grid.dimensions - 2];
         let (values, flops) = match params.method {
             Method::Multigrid => (50.0, by_dimensions([150.0, 170.0])),
@@ -48,18 +38,13 @@ impl Meter {
             solves: 0,
             time_steps: 0,
             seconds: [f64::INFINITY, 0.0, 0.0],
-            transfer_seconds: is_on_gpu.then(|| upload_seconds.into()),
         }
     }
 
     pub fn note_iterations(&mut self, count: u64, seconds: f64) {
         let ([least, most, sum], each) = (self.seconds, seconds / count as f64);
-        (self.iterations, self.seconds) =
-            (self.iterations + count, [least.min(each), most.max(each), sum + seconds]);
-    }
-
-    pub fn note_transfer(&self, seconds: f64) {
-        self.transfer_seconds.iter().for_each(|total| total.set(total.get() + seconds));
+        self.iterations += count;
+        self.seconds = [least.min(each), most.max(each), sum + seconds];
     }
 
     pub fn updates(&self) -> u128 {
@@ -71,7 +56,7 @@ impl Meter {
         u128::from(count) * u128::from(self.unknowns)
     }
 
-    pub fn figures(&self, solve_seconds: f64, occupancy: Option<f64>) -> Results {
+    pub fn figures(&self, solve_seconds: f64, transfer_seconds: f64, occupancy: Option<f64>) -> Results {
         let (sweeps, [least, most, sum]) = match self.method {
             // These are queued without a pause, so only their mean is known.
             Method::Explicit => (self.time_steps as f64, [f64::NAN, f64::NAN, solve_seconds]),
@@ -80,7 +65,7 @@ impl Meter {
         let rate = sweeps * self.unknowns as f64 / solve_seconds / 1e9;
         let figures = json!({
             "regroup_seconds": 0.0,
-            "transfer_seconds": self.transfer_seconds.as_ref().map_or(0.0, Cell::get),
+            "transfer_seconds": transfer_seconds,
             "sweep_seconds": { "min": least, "mean": sum / sweeps, "max": most },
             "gigabytes_per_second": rate * self.bytes,
             "gigaflops": rate * self.flops,

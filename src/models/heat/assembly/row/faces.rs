@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering;
 
 use super::{Node, Piece, Slab};
-use crate::assembly::{Contact, Term};
 use crate::body::{UNPAINTED, cell_at_corner};
+use crate::boundary_nodes::{Contact, Term};
+use crate::case_fields::point_of;
 use crate::design::Surface;
-use crate::given::point_of;
 use crate::params::Params;
 use crate::stencil::{LOAD, SINK};
 use halite_base::Result;
@@ -37,54 +37,45 @@ impl Surface {
     }
 }
 
-impl<'a> Slab<'a> {
+impl Slab<'_> {
+    /// Adds the exposed faces that have the node as a corner.
     pub(super) fn add_faces(&self, node: &mut Node, piece: &mut Piece) -> Result<()> {
-        self.faces(node).try_for_each(|face| self.add_face(node, &face, piece))
-    }
-
-    /// The exposed faces that have the node as a corner.
-    fn faces(&self, node: &Node) -> impl Iterator<Item = Face> + use<'_, 'a> {
-        let (Params { grid, design, .. }, place, materials) = (self.rows.params, node.place, node.materials);
-        let pairs = (0..grid.dimensions).flat_map(|axis| {
-            (0..1usize << grid.dimensions)
-                .filter(move |below| below >> axis & 1 == 0)
-                .map(move |below| (axis, [below, below | 1 << axis]))
-        });
-        pairs.filter_map(move |(axis, corners)| {
-            let [is_below, is_above] = corners.map(|corner| design.solid(materials[corner]).is_some());
-            (is_below != is_above).then(|| {
-                let (solid, void) = (corners[usize::from(is_above)], corners[usize::from(is_below)]);
+        let (Params { grid, design, .. }, place, around) = (self.rows.params, node.place, node.materials);
+        for axis in 0..grid.dimensions {
+            for below in (0..1 << grid.dimensions).filter(|corner| corner >> axis & 1 == 0) {
+                let above = below | 1 << axis;
+                let (solid, void, normal) = match [below, above].map(|corner| design.solid(around[corner])) {
+                    [Some(_), None] => (below, above, 2 * axis + 1),
+                    [None, Some(_)] => (above, below, 2 * axis),
+                    _ => continue,
+                };
                 let solid_cell = cell_at_corner(place, solid, grid.dimensions);
                 let mut center = point_of(&self.rows.cells, solid_cell);
                 center[axis] = grid.center(axis, place[axis]);
                 let is_on_side = place[axis] == 0 || place[axis] == grid.shape[axis] as isize - 1;
-                Face {
-                    normal: 2 * axis + usize::from(is_below),
-                    is_on_side,
-                    center,
-                    solid_cell,
-                    materials: [materials[solid], materials[void]],
-                }
-            })
-        })
+                let materials = [around[solid], around[void]];
+                self.add_face(node, &Face { normal, is_on_side, center, solid_cell, materials }, piece)?;
+            }
+        }
+        Ok(())
     }
 
     fn add_face(&self, node: &mut Node, face: &Face, piece: &mut Piece) -> Result<()> {
-        let (Params { grid, design, .. }, ledger) = (self.rows.params, &mut piece.ledger);
-        let Some(account) = design.surfaces.iter().rposition(|surface| surface.matches(face)) else {
+        let (Params { grid, design, .. }, nodes) = (self.rows.params, &mut piece.boundary_nodes);
+        let Some(boundary) = design.surfaces.iter().rposition(|surface| surface.matches(face)) else {
             return Ok(());
         };
-        (0..=account)
+        (0..=boundary)
             .for_each(|earlier| self.rows.note_match(earlier, || design.surfaces[earlier].matches(face)));
-        let surface = &design.surfaces[account];
-        node.fixed_by = node.fixed_by.max(surface.temperature.map(|field| (account, field)));
+        let surface = &design.surfaces[boundary];
+        node.fixed_by = node.fixed_by.max(surface.temperature.map(|field| (boundary, field)));
 
         let mut area =
             self.rows.volume / grid.spacing[face.normal / 2] / (self.body.steps_back.len() / 2) as f64;
         match surface.is_smooth {
             Some(true) => area *= self.true_share(face),
             None if (surface.flux.is_some() || surface.film.is_some()) && self.true_share(face) < FLAT => {
-                self.rows.has_steps[account].store(true, Ordering::Relaxed);
+                self.rows.has_steps[boundary].store(true, Ordering::Relaxed);
             }
             _ => {}
         }
@@ -94,29 +85,20 @@ impl<'a> Slab<'a> {
             film = value(coefficient)? * area;
             piece.sums.ambient.add(film * value(ambient)?);
         }
-        for (field, factor) in surface
-            .flux
-            .map(|flux| (flux, area))
-            .into_iter()
-            .chain(surface.film.map(|[_, ambient]| (ambient, film)))
-        {
-            match (value(field)?, design.givens.timed(field)) {
-                (_, Some(_)) => ledger.timed_loads.push(Term {
-                    node: node.offset,
-                    account,
-                    field,
-                    point: face.center,
-                    factor,
-                }),
+        let loads = [surface.flux.map(|flux| (flux, area)), surface.film.map(|[_, ambient]| (ambient, film))];
+        for (field, factor) in loads.into_iter().flatten() {
+            let term = Term { node: node.offset, boundary, field, point: face.center, factor };
+            match (value(field)?, design.fields.timed(field)) {
+                (_, Some(_)) => nodes.timed_loads.push(term),
                 (value, None) => load += value * factor,
             }
         }
         node.terms[SINK] += film;
         node.terms[LOAD] += load;
-        let own = ledger.contacts.iter_mut().rev().take_while(|contact| contact.node == node.offset);
-        match own.into_iter().find(|contact| contact.account == account) {
+        let own = nodes.contacts.iter_mut().rev().take_while(|contact| contact.node == node.offset);
+        match own.into_iter().find(|contact| contact.boundary == boundary) {
             Some(contact) => (contact.film, contact.load) = (contact.film + film, contact.load + load),
-            None => ledger.contacts.push(Contact { node: node.offset, account, film, load }),
+            None => nodes.contacts.push(Contact { node: node.offset, boundary, film, load }),
         }
         Ok(())
     }

@@ -1,9 +1,8 @@
 //! Restriction and prolongation between two lattices. A block may reach into the finer one's halo, where
 //! residuals are 0 and corrections do no harm.
 
-use rayon::prelude::*;
-
 use crate::multigrid::regular::Nesting;
+use halite_device::cpu::Pool;
 use halite_grid::{X, Y, Z};
 
 const COARSE: usize = 0;
@@ -14,49 +13,39 @@ const FEWEST_ENTRIES: usize = 8192;
 /// Runs `work(j, k, offset, row)` on the stored rows of one level that belong to coarse row (j, k), each
 /// from its first such node on.
 fn for_rows(
+    pool: &Pool,
     nesting: &Nesting,
     level: usize,
     values: &mut [f64],
     work: impl Fn(usize, usize, usize, &mut [f64]) + Sync,
 ) {
-    let (first, [row, plane]) =
-        (nesting.first[level] as usize, nesting.strides[level].map(|stride| stride as usize));
+    let first = nesting.first[level] as usize;
+    let [row, plane] = nesting.strides[level].map(|stride| stride as usize);
     let shift = if level == FINE { nesting.halving } else { [0; 3] };
-    let rows = values[first / row * row..]
-        .par_chunks_exact_mut(row)
-        .with_min_len(FEWEST_ENTRIES.div_ceil(row))
-        .enumerate();
-    rows.for_each(|(n, values)| {
+    let width = (nesting.nodes[X] as usize) << shift[X];
+    pool.for_chunks(&mut values[first / row * row..], row, FEWEST_ENTRIES.div_ceil(row), |n, values| {
         let (j, k) = ((n % (plane / row)) >> shift[Y], (n / (plane / row)) >> shift[Z]);
         if j < nesting.nodes[Y] as usize && k < nesting.nodes[Z] as usize {
-            work(
-                j,
-                k,
-                first + n * row,
-                &mut values[first % row..][..(nesting.nodes[X] as usize) << shift[X]],
-            );
+            work(j, k, first + n * row, &mut values[first % row..][..width]);
         }
     });
 }
 
-pub fn restrict(nesting: &Nesting, fine: &[f64], coarse: &mut [f64]) {
-    for_rows(nesting, COARSE, coarse, |j, k, _, sums| {
+pub fn restrict(pool: &Pool, nesting: &Nesting, fine: &[f64], coarse: &mut [f64]) {
+    for_rows(pool, nesting, COARSE, coarse, |j, k, _, sums| {
         sums.fill(0.0);
         for row in nesting.rows(j, k).1.map(|start| &fine[start..]) {
             match nesting.halving[X] {
                 0 => sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value),
-                _ => sums
-                    .iter_mut()
-                    .zip(row.as_chunks().0)
-                    .for_each(|(sum, [first, second])| *sum += first + second),
+                _ => sums.iter_mut().zip(row.as_chunks().0).for_each(|(sum, [a, b])| *sum += a + b),
             }
         }
     });
 }
 
-pub fn prolong(nesting: &Nesting, free: &[u32], coarse: &[f64], fine: &mut [f64]) {
+pub fn prolong(pool: &Pool, nesting: &Nesting, free: &[u32], coarse: &[f64], fine: &mut [f64]) {
     let shift = nesting.halving[X];
-    for_rows(nesting, FINE, fine, |j, k, start, row| {
+    for_rows(pool, nesting, FINE, fine, |j, k, start, row| {
         let parents = coarse[nesting.rows(j, k).0..].chunks(32 >> shift);
         for ((values, parents), start) in row.chunks_mut(32).zip(parents).zip((start..).step_by(32)) {
             let words =
@@ -64,15 +53,15 @@ pub fn prolong(nesting: &Nesting, free: &[u32], coarse: &[f64], fine: &mut [f64]
             match (words >> (start % 32)) as u32 {
                 0 => {}
                 u32::MAX if shift == 1 => {
-                    values.as_chunks_mut().0.iter_mut().zip(parents).for_each(
-                        |(pair, parent): (&mut [f64; 2], _)| *pair = pair.map(|value| value + parent),
-                    )
+                    for (pair, parent) in values.as_chunks_mut::<2>().0.iter_mut().zip(parents) {
+                        *pair = pair.map(|value| value + parent);
+                    }
                 }
-                bits => values
-                    .iter_mut()
-                    .enumerate()
-                    .filter(|(n, _)| bits >> n & 1 == 1)
-                    .for_each(|(n, value)| *value += parents[n >> shift]),
+                bits => {
+                    for (n, value) in values.iter_mut().enumerate().filter(|(n, _)| bits >> n & 1 == 1) {
+                        *value += parents[n >> shift];
+                    }
+                }
             }
         }
     });

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::stencil::{Known, LANES, Stencil, hash, segments_in_row};
+use crate::stencil::{BrickTable, LANES, Stencil, segments_in_row};
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_exchange::Borders;
@@ -12,17 +12,17 @@ use halite_grid::{Split, X, Y};
 const COLUMNS: usize = 8;
 
 /// An index of a 2D stencil's bricks over all stored rows, with one segment more at either end of each.
-pub struct Apron {
-    pub index: Vec<u32>,
+pub struct PaddedIndex {
+    pub bricks: Vec<u32>,
     pub segments: usize,
 }
 
-impl Apron {
+impl PaddedIndex {
     /// Adds the bricks that it needs to the stencil's. Off the lattice, no node exists. Collective.
-    pub fn trade(comm: &Comm, split: &Split, stencil: &mut Stencil) -> Result<Self> {
+    pub fn exchange(comm: &Comm, split: &Split, stencil: &mut Stencil) -> Result<Self> {
         let (block, columns) = (stencil.block, stencil.columns);
-        let (local, padded, borders) =
-            (block.local(), block.padded(), Borders::of_halos(split, comm.rank(), &block));
+        let (local, padded) = (block.local(), block.padded());
+        let borders = Borders::of_halos(split, comm.rank(), &block);
         let own = |stencil: &Stencil, node| -> [f64; COLUMNS] {
             std::array::from_fn(|column| if column < columns { stencil.lane(node).get(column) } else { 0.0 })
         };
@@ -31,11 +31,10 @@ impl Apron {
             borders.received().map(|place| padded.cell_at(place)).zip(received).collect();
 
         // A neighbor's rows may then be seen to continue the block's own.
-        let mut known = Known::default();
-        [0, local.end[Y] - 1].into_iter().for_each(|j| known.learn(stencil, stencil.row_index(j, 0)));
+        let mut table = BrickTable::default();
+        [0, local.end[Y] - 1].into_iter().for_each(|j| table.add(stencil, stencil.row_index(j, 0)));
         let (segments, whole) = (segments_in_row(&block) + 2, local.size()[X] / LANES);
-        let (mut index, mut brick) =
-            (Vec::with_capacity(segments * padded.size()[Y]), vec![0.0; columns * LANES]);
+        let (mut index, mut brick) = (Vec::new(), vec![0.0; columns * LANES]);
         for j in padded.range(Y) {
             for segment in -1..segments as isize - 1 {
                 if local.range(Y).contains(&j) && (0..whole as isize).contains(&segment) {
@@ -44,16 +43,13 @@ impl Apron {
                 }
                 for lane in 0..LANES {
                     let node = [segment * LANES as isize + lane as isize, j, 0];
-                    let values = if local.contains(node) {
-                        own(stencil, node)
-                    } else {
-                        received.get(&node).copied().unwrap_or_default()
-                    };
+                    let of_neighbor = || received.get(&node).copied().unwrap_or_default();
+                    let values = if local.contains(node) { own(stencil, node) } else { of_neighbor() };
                     (0..columns).for_each(|column| brick[column * LANES + lane] = values[column]);
                 }
-                index.push(stencil.number(&mut known, (hash(&brick), &brick)));
+                index.push(stencil.number(&mut table, &brick));
             }
         }
-        Ok(Self { index, segments })
+        Ok(Self { bricks: index, segments })
     }
 }

@@ -50,37 +50,32 @@ impl Rule {
 }
 
 #[derive(Clone, Debug)]
-pub struct Givens {
-    pub fields: Vec<(Field, Rule)>,
+pub struct CaseFields {
+    pub list: Vec<(Field, Rule)>,
     grid: Grid,
+    cells: Grid,
     is_transient: bool,
 }
 
-impl Givens {
+impl CaseFields {
     pub fn new(grid: Grid, is_transient: bool) -> Self {
-        Self { fields: Vec::new(), grid, is_transient }
+        Self { list: Vec::new(), grid, cells: grid.case_cells(), is_transient }
     }
 
     pub fn read(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<Option<FieldId>> {
         let Some(field) = table.field_in(&["x", "y", "z", "t"], key)? else { return Ok(None) };
-        match (&field.kind, field.timed()) {
-            (&FieldKind::Uniform(value), _) if !rule.accepts(value) => {
-                return Err(table.mistyped(key, rule.wanted()));
-            }
-            (_, Some(_)) if matches!(rule, Rule::Property | Rule::Film | Rule::Start) => {
-                return Err(table.refuse(
-                    key,
-                    "cannot depend on t; only sources, fluxes, ambient and fixed temperatures can",
-                ));
-            }
-            (_, Some(_)) if !self.is_transient => {
-                return Err(
-                    table.refuse(key, "depends on t, but the case is steady; give run.dt, or remove t")
-                );
-            }
-            _ => self.fields.push((field, rule)),
+        if matches!(field.kind, FieldKind::Uniform(value) if !rule.accepts(value)) {
+            return Err(table.mistyped(key, rule.wanted()));
         }
-        Ok(Some(self.fields.len() - 1))
+        if field.timed().is_some() && matches!(rule, Rule::Property | Rule::Film | Rule::Start) {
+            let why = "cannot depend on t; only sources, fluxes, ambient and fixed temperatures can";
+            return Err(table.refuse(key, why));
+        }
+        if field.timed().is_some() && !self.is_transient {
+            return Err(table.refuse(key, "depends on t, but the case is steady; give run.dt, or remove t"));
+        }
+        self.list.push((field, rule));
+        Ok(Some(self.list.len() - 1))
     }
 
     pub fn required(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<FieldId> {
@@ -91,42 +86,37 @@ impl Givens {
     /// A field's formula, if that depends on t.
     #[inline]
     pub fn timed(&self, id: FieldId) -> Option<&Formula> {
-        self.fields[id].0.timed()
+        self.list[id].0.timed()
     }
 
     pub fn depend_on_time(&self) -> bool {
-        self.fields.iter().any(|field| field.0.timed().is_some())
+        self.list.iter().any(|field| field.0.timed().is_some())
     }
 
     pub fn is_uniform(&self, id: FieldId) -> bool {
-        matches!(self.fields[id].0.kind, FieldKind::Uniform(_))
+        matches!(self.list[id].0.kind, FieldKind::Uniform(_))
     }
 
     /// Opens the files of the fields that are `wanted`.
-    pub fn open(&self, wanted: impl Fn(FieldId, Rule) -> bool) -> Result<Files<'_>> {
-        let files = self
-            .fields
-            .iter()
-            .enumerate()
-            .filter(|&(id, (field, rule))| field.path().is_some() && wanted(id, *rule));
-        let samplers = files.map(|(id, (field, rule))| {
-            Ok((id, Sampler::open(field, self.grid_of(*rule), Precision::F64, None)?))
-        });
-        Ok(Files { givens: self, samplers: samplers.collect::<Result<_>>()? })
-    }
-
-    fn grid_of(&self, rule: Rule) -> Grid {
-        if rule.is_on_nodes() { self.grid } else { self.grid.case_cells() }
+    pub fn open(&self, wanted: &dyn Fn(FieldId, Rule) -> bool) -> Result<Files<'_>> {
+        let mut samplers = Vec::new();
+        for (id, (field, rule)) in self.list.iter().enumerate() {
+            if field.path().is_some() && wanted(id, *rule) {
+                let grid = if rule.is_on_nodes() { self.grid } else { self.cells };
+                samplers.push((id, Sampler::open(field, grid, Precision::F64, None)?));
+            }
+        }
+        Ok(Files { fields: self, samplers })
     }
 
     /// For the fields that are numbers or formulas.
     pub fn without_files(&self) -> Values<'_> {
-        Values { givens: self, arrays: Vec::new() }
+        Values { fields: self, arrays: Vec::new() }
     }
 }
 
 pub struct Files<'a> {
-    givens: &'a Givens,
+    fields: &'a CaseFields,
     samplers: Vec<(FieldId, Sampler<'a>)>,
 }
 
@@ -139,11 +129,11 @@ impl<'a> Files<'a> {
     pub fn around(&self, pool: &Pool, nodes: &Region) -> Result<Values<'a>> {
         let mut arrays = vec![None; self.samplers.last().map_or(0, |last| last.0 + 1)];
         for (id, sampler) in &self.samplers {
-            let rule = self.givens.fields[*id].1;
-            let region = if rule.is_on_nodes() { *nodes } else { cells_around(nodes, &self.givens.grid) };
+            let rule = self.fields.list[*id].1;
+            let region = if rule.is_on_nodes() { *nodes } else { cells_around(nodes, &self.fields.grid) };
             arrays[*id] = Some((region, sampler.sample_where(pool, &region, |_, _| true, "")?));
         }
-        Ok(Values { givens: self.givens, arrays })
+        Ok(Values { fields: self.fields, arrays })
     }
 }
 
@@ -153,20 +143,15 @@ pub fn cells_around(nodes: &Region, grid: &Grid) -> Region {
 }
 
 pub struct Values<'a> {
-    givens: &'a Givens,
+    pub fields: &'a CaseFields,
     arrays: Vec<Option<(Region, Vec<f64>)>>,
 }
 
 impl Values<'_> {
-    /// `at` for the places from `first` on along x, whose points have the coordinates `xs` and those of `point`.
-    pub fn along(
-        &self,
-        id: FieldId,
-        first: [isize; 3],
-        (xs, point): (&[f64], Point),
-        row: &mut [f64],
-    ) -> Result<()> {
-        let ((field, rule), [_, y, z]) = (&self.givens.fields[id], point);
+    /// `at` for the cells from `first` on along x, whose centers lie at `xs`.
+    pub fn along(&self, id: FieldId, first: [isize; 3], xs: &[f64], row: &mut [f64]) -> Result<()> {
+        let (field, rule) = &self.fields.list[id];
+        let [_, y, z] = point_of(&self.fields.cells, first);
         match &field.kind {
             FieldKind::Uniform(value) => row.fill(*value),
             FieldKind::Formula(formula) if row.len() < SHORT_ROW => {
@@ -184,7 +169,7 @@ impl Values<'_> {
     /// At t = 0. A formula is taken at `point`, and a file at the global node or cell `place`.
     #[inline]
     pub fn at(&self, id: FieldId, place: [isize; 3], point @ [x, y, z]: Point) -> Result<f64> {
-        let (field, rule) = &self.givens.fields[id];
+        let (field, rule) = &self.fields.list[id];
         let value = match &field.kind {
             FieldKind::Uniform(value) => return Ok(*value),
             FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0]),
@@ -201,7 +186,7 @@ impl Values<'_> {
     }
 
     fn unusable(&self, id: FieldId, value: f64, point: Point) -> Error {
-        let ((field, rule), point) = (&self.givens.fields[id], point_text(&self.givens.grid, point));
+        let ((field, rule), point) = (&self.fields.list[id], point_text(&self.fields.grid, point));
         Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted()))
     }
 }

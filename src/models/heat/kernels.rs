@@ -1,0 +1,166 @@
+//! The passes that each backend implements, and the arrays that they work on.
+
+use std::rc::Rc;
+
+use super::boundary_nodes::Term;
+use super::params::Params;
+use super::physics::{Kind, LIMBS};
+use super::stencil::Stencil;
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cpu::{HostBuffer, Pool};
+use halite_exchange::{Halos, Part};
+use halite_grid::{Block, Region};
+use halite_model::{Backend, Site};
+use halite_output::summary::Results;
+
+/// A place among `Arrays::vectors`.
+pub type Vector = usize;
+/// The temperatures, less T_ref, so that their zero costs no digits.
+pub const STATE: Vector = 0;
+/// Where a sweep writes; between steps, room for derived fields.
+pub const NEXT: Vector = 1;
+const UPLOAD_VALUES: usize = 1 << 22;
+
+/// The bits of the largest magnitude, and then the sum of squares in fixed point.
+pub type Tally = [u64; 1 + LIMBS];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pass {
+    /// 0 is the case's own; multigrid may add coarser ones.
+    pub lattice: usize,
+    pub kind: Kind,
+    pub from: Vector,
+    /// Another than those that are read, even if the pass writes nothing.
+    pub to: Vector,
+    /// Whether b has the stencil's load, besides `loads`. Without it, all vectors are 0 where no node is free.
+    pub has_own_load: bool,
+    pub loads: [Option<Vector>; 2],
+    /// The parity of the global i + j + k of the nodes that are due; `None` for all.
+    pub color: Option<usize>,
+    pub number: f64,
+    /// What a tallied value is multiplied by before it is squared.
+    pub scale: f64,
+    /// A place among `Arrays::tallies`.
+    pub tally: usize,
+}
+
+impl Pass {
+    /// On all nodes of the case's lattice, with only the stencil's load.
+    pub fn new(kind: Kind, from: Vector, to: Vector) -> Self {
+        let loads = [None; 2];
+        Self {
+            lattice: 0,
+            kind,
+            from,
+            to,
+            has_own_load: true,
+            loads,
+            color: None,
+            number: 0.0,
+            scale: 0.0,
+            tally: 0,
+        }
+    }
+}
+
+/// A `Stencil` on a backend.
+pub struct Lattice<B: Backend, T: Real> {
+    pub block: Block,
+    pub bricks: B::Buffer<T>,
+    pub index: B::Buffer<u32>,
+}
+
+impl<B: Backend, T: Real> Lattice<B, T> {
+    pub fn upload(backend: &B, pool: &Pool, stencil: &Stencil) -> Result<Self> {
+        let (mut bricks, mut room) = (backend.zeros(stencil.bricks.len())?, Vec::new());
+        for (n, values) in stencil.bricks.chunks(UPLOAD_VALUES).enumerate() {
+            backend.write(&mut bricks, n * UPLOAD_VALUES, pool.rounded::<T>(values, &mut room))?;
+        }
+        Ok(Self { block: stencil.block, bricks, index: backend.holding(&stencil.index)? })
+    }
+}
+
+pub struct Arrays<B: Backend, T: Real> {
+    pub lattices: Vec<Lattice<B, T>>,
+    pub vectors: Vec<B::Buffer<T>>,
+    pub tallies: B::Buffer<Tally>,
+}
+
+/// All vectors on the host but the one that is being written.
+pub struct Inputs<'a, T>([&'a [HostBuffer<T>]; 2]);
+
+impl<'a, T: Real> Inputs<'a, T> {
+    pub fn get(&self, vector: Vector) -> &'a [T] {
+        let [before, after] = self.0;
+        before.get(vector).unwrap_or_else(|| &after[vector - before.len() - 1])
+    }
+}
+
+pub fn split_off<T: Real>(vectors: &mut [HostBuffer<T>], to: Vector) -> (&mut [T], Inputs<'_, T>) {
+    let (before, rest) = vectors.split_at_mut(to);
+    let (to, after) = rest.split_first_mut().expect("the vector exists");
+    (to, Inputs([before, after]))
+}
+
+/// How a backend walks its block.
+pub trait Kernels<B: Backend, T: Real>: 'static {
+    fn new(backend: &B, params: &Rc<Params>, block: Block) -> Result<Self>
+    where
+        Self: Sized;
+
+    /// Readies the passes over the next lattice. `parts` are those of `Halos::parts`, in whole rows.
+    fn add_lattice(&mut self, parts: [Vec<Region>; 2]) -> Result<()>;
+
+    fn pass(&self, pass: &Pass, arrays: &mut Arrays<B, T>, part: Part<'_, B::Queue>) -> Result<()>;
+
+    /// Sets the second vector to the loads of the sources that depend on t. It overwrites the first.
+    fn set_sources(
+        &self,
+        materials: &B::Buffer<u16>,
+        vectors: [&mut B::Buffer<T>; 2],
+        time: f64,
+    ) -> Result<()>;
+
+    /// Sets each node that has terms to their sum plus `start`, or else plus its old value.
+    fn add_terms(
+        &self,
+        terms: &B::Buffer<Term>,
+        to: &mut B::Buffer<T>,
+        start: Option<f64>,
+        time: f64,
+    ) -> Result<()>;
+
+    /// Copies the values at the listed nodes of the block.
+    fn gather(&self, nodes: &B::Buffer<usize>, from: &B::Buffer<T>, to: &mut B::Buffer<T>) -> Result<()>;
+
+    /// A kernel of its own for this case's sweeps, if the backend has one. It may add bricks. Collective.
+    fn sweeper(
+        &self,
+        site: &Site<'_>,
+        stencil: &mut Stencil,
+        halos: &Halos<B, T>,
+    ) -> Result<AnySweeper<B, T>>;
+
+    /// The share of a GPU's threads that a general sweep keeps resident.
+    fn occupancy(&self) -> Option<f64> {
+        None
+    }
+}
+
+pub type AnySweeper<B, T> = Option<Box<dyn Sweeper<B, T>>>;
+
+/// Sweeps that do not go through `Kernels::pass`: several in one trip through memory, or those of a named kernel.
+pub trait Sweeper<B: Backend, T: Real> {
+    /// Takes the first passes, which each relax `STATE` further, and says how many. All ranks must call it.
+    fn relax(&mut self, passes: &[Pass], arrays: &mut Arrays<B, T>, halos: &mut Halos<B, T>)
+    -> Result<usize>;
+
+    /// Says that the next sweep's input is not the last one's output.
+    fn forget_state(&mut self) {}
+
+    /// Figures that replace the common ones.
+    fn performance(&self) -> Results {
+        Results::new()
+    }
+}
