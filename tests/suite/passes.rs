@@ -100,14 +100,14 @@ fn jacobi_stops_where_it_would_with_every_sweep_measured_on_cpu_and_gpu() {
     for (row, keys) in rows.into_iter().enumerate() {
         let job = keys.iter().fold(Job::of_text(case).env("RUST_LOG", "trace"), |job, key| job.set(key));
         let expected = job.set("run.report_every=1").run();
-        assert!(!expected.stderr.contains("a leap"));
+        assert!(!expected.stderr.contains("unchecked sweeps"));
         let reported: Vec<f64> =
             expected.list("report_measure").chunks(100).map(|some| some[some.len() - 1]).collect();
         job.args(&["--stop-after", if row < 4 { "150" } else { "2" }]).resume().stopped();
         let others = [has_mpi().then(|| job.split("2x1")), gpu().filter(|_| row < 2).map(|gpu| job.on(&gpu))];
         for run in others.into_iter().flatten().map(|job| job.run()).chain([job.resume().succeeded()]) {
             assert!(
-                run.stderr.contains(if keys.contains(&"precision=f32") { "a leap" } else { "sweeps stands" }),
+                run.stderr.contains(if keys.contains(&"precision=f32") { "unchecked sweeps" } else { "sweeps stands" }),
                 "{keys:?}"
             );
             assert_eq!((run.checksum(), run.list("report_measure")), (expected.checksum(), reported.clone()));
