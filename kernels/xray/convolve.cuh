@@ -53,17 +53,28 @@ template <int S, int AFTER, typename Work> INLINE void each_group(const complex*
     }
 }
 
-// Forward stages S to LAST, the multiply by a filter in the spectrum's order, and the inverse stages back to S.
-template <int S> INLINE void convolve(const complex* twiddles, const complex* filter) {
-    if constexpr (S == LAST) {
-        each_group<S, S - 1>(twiddles, [&](auto& group) {
-            group.load(), group.forward();
-            unroll<RADIX<S>>([&](auto k) { group.v[k.value] = group.v[k.value] * filter[k.value * Group<S>::COUNT + group.j]; });
-            group.inverse(), group.store();
-        });
-    } else {
+// The stages between the first and the last, which only shared memory feeds.
+INLINE void forward_inner_stages(const complex* twiddles) {
+    unroll<LAST, 1>([&](auto s) {
+        constexpr int S = decltype(s)::value;
         each_group<S, S - 1>(twiddles, [&](auto& group) { group.load(), group.forward(), group.store(); });
-        convolve<S + 1>(twiddles, filter);
+    });
+}
+
+INLINE void inverse_inner_stages(const complex* twiddles) {
+    unroll<LAST, 1>([&](auto s) {
+        constexpr int S = LAST - decltype(s)::value;
         each_group<S, S + 1>(twiddles, [&](auto& group) { group.load(), group.inverse(), group.store(); });
-    }
+    });
+}
+
+// All stages but the first, around a multiply by a filter in the spectrum's order.
+INLINE void convolve(const complex* twiddles, const complex* filter) {
+    forward_inner_stages(twiddles);
+    each_group<LAST, LAST - 1>(twiddles, [&](auto& group) {
+        group.load(), group.forward();
+        unroll<RADIX<LAST>>([&](auto k) { group.v[k.value] = group.v[k.value] * filter[k.value * Group<LAST>::COUNT + group.j]; });
+        group.inverse(), group.store();
+    });
+    inverse_inner_stages(twiddles);
 }

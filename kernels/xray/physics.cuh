@@ -162,11 +162,13 @@ INLINE complex exponential(double log_size, double phase) {
     return {real(size * cosine), real(size * sine)};
 }
 
-// H of the exact propagator, times a scale.
-INLINE complex exact_transfer(double k, double distance, double q_squared, double scale) {
-    const double root = sqrt(fabs(k * k - q_squared));
+// H of the exact propagator for an entry of the plane's spectrum, with the scale of all four transforms.
+INLINE complex exact_transfer(const Scene& scene, double distance, u64 column, u64 row) {
+    const double qx = scene.window.wavenumber(0, column), qy = scene.window.wavenumber(1, row);
+    const double k = scene.k, q_squared = qx * qx + qy * qy, root = sqrt(fabs(k * k - q_squared));
     const bool travels = q_squared <= k * k;
-    return real(scale) * exponential(travels ? 0 : -distance * root, -distance * (travels ? q_squared / (k + root) : k));
+    const real scale = 1.0 / (scene.window.shape[0] * scene.window.shape[1]);
+    return scale * exponential(travels ? 0 : -distance * root, -distance * (travels ? q_squared / (k + root) : k));
 }
 
 // What a slice does to the samples.

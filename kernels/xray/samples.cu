@@ -28,9 +28,7 @@ extern "C" __global__ void filter(const Batch batch, const complex* factors) {
 // On columns of a plane that is transformed along both axes.
 extern "C" __global__ void propagate_both(const Batch batch, const Lines lines, const Scene scene, double distance) {
     if (batch.index() >= lines.length) return;
-    const Window& window = scene.window;
-    const double qx = window.wavenumber(0, lines.first + batch.line()), qy = window.wavenumber(1, batch.index());
-    batch.sample() = batch.sample() * exact_transfer(scene.k, distance, qx * qx + qy * qy, 1.0 / (window.shape[0] * window.shape[1]));
+    batch.sample() = batch.sample() * exact_transfer(scene, distance, lines.first + batch.line(), batch.index());
 }
 
 // It also clears the padding, for the next convolution.

@@ -45,15 +45,16 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
     fn new(lines: &Lines<Cuda, T>, params: &Params, fields: &Fields) -> Result<Self> {
         let (cuda, slabs, method) = (&lines.device, lines.slabs, Method::of(params));
         let kernels = SampleKernels::load(cuda, program::<T>("xray/samples.cu", params, fields))?;
-        let may_fuse = matches!(method, Method::Alternating | Method::Flat)
-            && std::env::var_os(LIBRARY_SWITCH).is_none_or(|value| value != "1");
+        let may_fuse =
+            method != Method::Straight && std::env::var_os(LIBRARY_SWITCH).is_none_or(|value| value != "1");
         let mut routes = Vec::new();
         for along in 0..if matches!(method, Method::Flat | Method::Straight) { 1 } else { 2 } {
             let fused = if may_fuse { Fused::new(cuda, slabs, along, params, fields)? } else { None };
             let pitch = match method {
                 Method::Straight => None,
+                _ if fused.is_some() => None,
                 Method::Spectral => Some(slabs.shape[along]),
-                _ => fused.is_none().then(|| convolution_length(slabs.shape[along], 1)),
+                _ => Some(convolution_length(slabs.shape[along], 1)),
             };
             routes.push((fused, Batched::new(cuda, slabs, along, pitch)?));
         }

@@ -88,10 +88,9 @@ pub struct Position {
 impl Position {
     /// For a wave that is stored in rows, at the entry.
     pub fn begin(method: Method) -> (Self, Option<Pass>) {
+        let transform = Pass { closing: Stage::Forward, ..Pass::transposing(X, Stage::Nothing) };
         match method {
-            Method::Spectral => {
-                (Self { along: Y, ..Self::default() }, Some(Pass::transposing(X, Stage::Forward)))
-            }
+            Method::Spectral => (Self { along: Y, ..Self::default() }, Some(transform)),
             _ => (Self::default(), None),
         }
     }

@@ -150,6 +150,7 @@ fn gpu_passes_follow_the_scheme() {
         (&[24, 13, 6][..], "fresnel", 1),
         (&[17, 17, 7], "fresnel", 3),
         (&[11, 20, 5], "exact", 2),
+        (&[18, 10, 4], "exact", 3),
         (&[37, 9], "exact", 1),
         (&[9, 6, 4], "projection", 1),
     ];
@@ -157,10 +158,10 @@ fn gpu_passes_follow_the_scheme() {
         let case = Case::random(dice, shape).with_propagator(propagator);
         let job = case.job().on(&gpu).ranks(ranks_or_one(ranks));
         case.check(&job.run(), 1e-10);
-        if propagator == "fresnel" {
+        if propagator == "fresnel" || shape[0] == 18 {
             case.check(&job.env("HALITE_CUFFT_ONLY", "1").args(&["--halo", "staged"]).run(), 1e-10);
         }
-        if shape[0] == 17 || shape[0] == 11 {
+        if matches!(shape[0], 11 | 17 | 18) {
             case.check(&job.set("precision=f32").run(), case.single_tolerance());
         }
     }
@@ -175,7 +176,7 @@ fn gpu_passes_follow_the_scheme() {
 fn gpu_lines_of_every_kind_agree_with_the_cpu() {
     let Some(gpu) = gpu() else { return };
     // Three and four stages, padded and not, in halves, and a line too long for a block.
-    let mut shapes = vec![[1260, 5, 4], [7411, 2, 3], [3, 7411, 4], [15_013, 2, 2]];
+    let mut shapes = vec![[1260, 5, 4], [7411, 2, 3], [3, 7411, 4], [4, 7875, 2], [15_013, 2, 2]];
     shapes.extend(
         (gpu == Gpu::Real)
             .then_some([[2001, 4096, 5], [12_000, 509, 3], [7411, 750, 3]])
@@ -189,6 +190,10 @@ fn gpu_lines_of_every_kind_agree_with_the_cpu() {
         let job =
             beam(&shape, &[1.0, 1.5, 20.0], &keys).set("output.fields=['exit_field', 'projected_phase']");
         assert_agree(&job.on(&gpu).run(), &job.run(), 1e-10);
+        if matches!(shape[0], 1260 | 4 | 2001) {
+            let job = job.set("xray.propagator=exact");
+            assert_agree(&job.on(&gpu).run(), &job.run(), 1e-10);
+        }
     }
 }
 

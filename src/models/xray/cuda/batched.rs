@@ -1,8 +1,8 @@
 //! A pass as a chain of kernels around cuFFT. It takes a few lines at a time, so that they stay in the
 //! L2 cache between kernels, and so that cuFFT needs little memory whatever their length.
 //!
-//! The library serves what the fused kernel cannot: lines too long for shared memory, and the exact propagator,
-//! whose filter differs from line to line and so needs true transforms of any length, and not padded ones.
+//! The library serves only what the fused kernels cannot hold: lines too long for shared memory, and lengths with
+//! large prime factors under the exact propagator, whose filter differs from line to line and so cannot be padded.
 
 use num_complex::Complex;
 

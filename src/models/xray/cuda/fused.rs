@@ -1,10 +1,10 @@
-//! A pass as one launch of `kernels/xray/fresnel.cu`.
+//! A pass as one launch of `kernels/xray/fresnel.cu` or `exact.cu`.
 
 use num_complex::Complex;
 
 use super::arguments::{GpuScene, LinesLayout, Samples, SceneLayout, ScreenLayout, program, samples, upload};
 use super::radices::Factoring;
-use crate::march::{Pass, Stage};
+use crate::march::{Method, Pass, Stage};
 use crate::params::Params;
 use crate::physics::Fields;
 use crate::scene::Scene;
@@ -13,20 +13,23 @@ use halite_base::Result;
 use halite_device::Real;
 use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch};
 
-type FresnelPass<T, S = Samples<T>> =
-    Kernel<(S, S, S, S, S, SceneLayout, ScreenLayout<T>, LinesLayout, u32, u32)>;
+#[allow(clippy::type_complexity)]
+enum PassKernel<T, S = Samples<T>> {
+    Fresnel(Kernel<(S, S, S, S, S, SceneLayout, ScreenLayout<T>, LinesLayout, u32, u32)>),
+    Exact(Kernel<(S, S, S, bool, bool, f64, SceneLayout, ScreenLayout<T>, LinesLayout, u32)>),
+}
 
 /// For the lines along one axis.
 pub struct Fused<T> {
     slabs: Slabs,
     along: usize,
     factoring: Factoring,
-    kernel: FresnelPass<T>,
+    kernel: PassKernel<T>,
     twiddles: DeviceBuffer<Complex<T>>,
 }
 
 impl<T: Real> Fused<T> {
-    /// `None` if a line is too long for a block.
+    /// `None` if a line is too long for a block, or if the exact propagator would have to pad it.
     pub fn new(
         cuda: &Cuda,
         slabs: Slabs,
@@ -35,48 +38,60 @@ impl<T: Real> Fused<T> {
         fields: &Fields,
     ) -> Result<Option<Self>> {
         let (length, most_lines) = (slabs.shape[along], slabs.tile.div_ceil(2));
-        let best = Factoring::best(length, 2 * size_of::<T>(), most_lines, cuda.gpu().shared_bytes);
+        let is_exact = Method::of(params) == Method::Spectral;
+        let sizes = length..=if is_exact { length } else { 4 * length };
+        let best = Factoring::best(sizes, 2 * size_of::<T>(), most_lines, cuda.gpu().shared_bytes);
         let Some(factoring) = best else { return Ok(None) };
         log::debug!("lines of {length} samples are fused as {factoring:?}");
+        let source = if is_exact { "xray/exact.cu" } else { "xray/fresnel.cu" };
         let program = factoring
-            .defined_in(program::<T>("xray/fresnel.cu", params, fields))
+            .defined_in(program::<T>(source, params, fields))
+            .define("ALONG", along as i64)
             .define("LENGTH", length as i64)
             .define("SHARE", slabs.share[along] as i64)
             .define("LINE_SHARE", slabs.share[1 - along] as i64)
             .define("TILE", slabs.tile as i64);
-        let kernel =
-            Kernel::load(cuda, program, "fresnel_pass")?.with_shared_bytes(factoring.shared_bytes)?;
+        let bytes = factoring.shared_bytes;
+        let kernel = match is_exact {
+            true => PassKernel::Exact(Kernel::load(cuda, program, "exact_pass")?.with_shared_bytes(bytes)?),
+            false => {
+                PassKernel::Fresnel(Kernel::load(cuda, program, "fresnel_pass")?.with_shared_bytes(bytes)?)
+            }
+        };
         Ok(Some(Self { slabs, along, twiddles: upload(cuda, factoring.twiddles())?, factoring, kernel }))
     }
 
     pub fn run(&self, scene: &mut GpuScene<T>, pass: &Pass, planes: [&DeviceBuffer<T>; 2]) -> Result<()> {
         let Self { slabs, along, ref factoring, .. } = *self;
         assert_eq!((pass.along, scene.host.window.shape), (along, slabs.shape));
-        // The kernel always convolves twice.
-        let or_identity = |stage| if stage == Stage::Nothing { Stage::Propagate(0) } else { stage };
-        let stages = [pass.opening, pass.closing].map(or_identity);
-        let make =
-            |scene: &Scene, by| factoring.arranged(&scene.filter(along, by, factoring.filter_length()));
-        let [opening, closing] = scene.filters(along, stages, &make)?;
         let ([from, to], twiddles) = (planes.map(|plane| samples(&slabs, plane)), self.twiddles.pointer());
         let (screen, lines) = (scene.screen(pass), LinesLayout::of(&slabs, along));
         let ahead = (scene.cuda.gpu().multiprocessors * factoring.lines) as u32;
         let blocks = [slabs.own(along).len().div_ceil(factoring.lines), 1];
         let grid = Launch { blocks, threads: [factoring.lines, factoring.threads] };
-        let arguments = (
-            from,
-            to,
-            twiddles,
-            opening,
-            closing,
-            scene.layout,
-            screen,
-            lines,
-            pass.transposes.into(),
-            ahead,
-        );
-        // SAFETY: the kernel was compiled for planes of these slabs, and for the factoring that made its tables.
-        // A Fresnel march has only stages that propagate, so both filters exist.
-        unsafe { self.kernel.launch(&scene.cuda.stream, grid, arguments) }
+        let (layout, transposes) = (scene.layout, pass.transposes.into());
+        match &self.kernel {
+            PassKernel::Fresnel(kernel) => {
+                // The kernel always convolves twice.
+                let or_identity = |stage| if stage == Stage::Nothing { Stage::Propagate(0) } else { stage };
+                let length = factoring.filter_length();
+                let make = |scene: &Scene, by| factoring.arranged(&scene.filter(along, by, length));
+                let stages = [pass.opening, pass.closing].map(or_identity);
+                let [opening, closing] = scene.filters(along, stages, &make)?;
+                let arguments =
+                    (from, to, twiddles, opening, closing, layout, screen, lines, transposes, ahead);
+                // SAFETY: the kernel was compiled for planes of these slabs, and for the factoring that made its
+                // tables. A Fresnel march has only stages that propagate, so both filters exist.
+                unsafe { kernel.launch(&scene.cuda.stream, grid, arguments) }
+            }
+            PassKernel::Exact(kernel) => {
+                let (opens, closes) = (pass.opening == Stage::Inverse, pass.closing == Stage::Forward);
+                let half_slices = if let Stage::PropagateBoth(by) = pass.opening { by } else { 0 };
+                let distance = scene.host.window.distance(half_slices);
+                let arguments = (from, to, twiddles, opens, closes, distance, layout, screen, lines, ahead);
+                // SAFETY: the kernel was compiled for planes of these slabs, and for the factoring of its twiddles.
+                unsafe { kernel.launch(&scene.cuda.stream, grid, arguments) }
+            }
+        }
     }
 }

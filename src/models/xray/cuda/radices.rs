@@ -1,6 +1,7 @@
 //! How the fused kernel factors a line's transform and shapes its blocks, and the tables that go with that.
 
 use std::f64::consts::TAU;
+use std::ops::RangeInclusive;
 
 use num_complex::Complex64;
 
@@ -30,18 +31,24 @@ pub struct Factoring {
 }
 
 impl Factoring {
-    /// The cheapest for lines of `length` samples, if any fits in a block's shared memory. Halves are a last resort.
-    pub fn best(length: usize, sample_bytes: usize, most_lines: usize, shared_bytes: usize) -> Option<Self> {
+    /// The cheapest of `sizes`, whose least is a line's length, if any fits in a block's shared memory.
+    /// Halves are a last resort.
+    pub fn best(
+        sizes: RangeInclusive<usize>,
+        sample_bytes: usize,
+        most_lines: usize,
+        shared_bytes: usize,
+    ) -> Option<Self> {
         let (mut lists, mut best) = (vec![Vec::new()], ((true, f64::INFINITY), None));
         for stage in 0..STAGES.len() {
             let longer = |list: &Vec<usize>| RADICES.map(|radix| [&list[..], &[radix]].concat());
             lists = lists.iter().flat_map(longer).collect();
             for radices in lists.iter().filter(|_| stage > 0) {
                 let size: usize = radices.iter().product();
-                if !(length..=4 * length).contains(&size) {
+                if !sizes.contains(&size) {
                     continue;
                 }
-                let in_halves = size != length && size < 2 * length - 1;
+                let in_halves = (sizes.start() + 1..2 * sizes.start() - 1).contains(&size);
                 let in_rounds = |radix: &usize| [1, 2, 3, 4].map(|rounds| (size / radix).div_ceil(rounds));
                 for threads in radices.iter().flat_map(in_rounds) {
                     for lines in 1..=if in_halves { 1 } else { most_lines } {
