@@ -139,10 +139,10 @@ impl Block {
         self.axes.map(|axis| axis.origin)
     }
 
-    /// The values in one stored field.
+    /// The values in one stored field. It saturates, so that it can guard unsafe code.
     #[inline]
     pub fn stored(&self) -> usize {
-        self.axes.iter().map(Axis::stored).product()
+        self.axes.iter().map(Axis::stored).fold(1, usize::saturating_mul)
     }
 
     /// Where the stored row that stands for local row (`j`, `k`) begins, its padding included.

@@ -29,6 +29,13 @@ mirror!(BlockLayout as Block { x, y, z });
 
 impl From<&Block> for BlockLayout {
     fn from(block: &Block) -> Self {
+        // Kernels add these up in 32 bits, and rely on finding the length that `Block::stored` gives.
+        assert!(
+            block
+                .axes
+                .iter()
+                .all(|axis| (0..1 << 30).contains(&axis.cells) && (0..1 << 28).contains(&axis.halo))
+        );
         let [x, y, z] = block.axes.map(|axis| AxisLayout {
             cells: axis.cells as i32,
             halo: axis.halo as i32,
