@@ -10,10 +10,11 @@ struct alignas(2 * sizeof(real)) Stored {
     real x, y;
 };
 
-struct Reading {
+struct Packing {
     double center, scale;
     u64 first_mode, first_row, width;
-    unsigned fine_bits, is_complex;
+    unsigned fine_bits;
+    bool is_complex;
 };
 
 struct Batch {
@@ -46,28 +47,28 @@ struct Place {
     }
 };
 
-__device__ double2 turn(const Reading& r, const double2* ramp, u64 index, unsigned sample) {
-    const bool is_negative = index >= (r.width + 1) / 2;
-    const u64 power = (is_negative ? r.width - index : index) * (r.first_row + sample), fine = 1ull << r.fine_bits;
-    const double2 turn = ramp[fine + (power >> r.fine_bits)] * ramp[power & (fine - 1)];
+__device__ double2 turn(const Packing& p, const double2* ramp, u64 index, unsigned sample) {
+    const bool is_negative = index >= (p.width + 1) / 2;
+    const u64 power = (is_negative ? p.width - index : index) * (p.first_row + sample), fine = 1ull << p.fine_bits;
+    const double2 turn = ramp[fine + (power >> p.fine_bits)] * ramp[power & (fine - 1)];
     return {turn.x, is_negative ? -turn.y : turn.y};
 }
 
-extern "C" __global__ void pack(const real* from, Reading r, const double2* ramp, Batch batch, double2* to) {
+extern "C" __global__ void pack(const real* from, Packing p, const double2* ramp, Batch batch, double2* to) {
     const Place at(batch);
     if (!at.exists) return;
-    if (r.is_complex) {
+    if (p.is_complex) {
         const Stored stored = reinterpret_cast<const Stored*>(from)[at.in_field];
         const double2 value = {stored.x, stored.y};
-        to[at.in_batch] = r.fine_bits ? value * turn(r, ramp, r.first_mode + at.outer, at.sample) : value;
+        to[at.in_batch] = p.fine_bits ? value * turn(p, ramp, p.first_mode + at.outer, at.sample) : value;
     } else {
-        to[at.in_batch] = {(from[at.in_field] - r.center) * r.scale, 0};
+        to[at.in_batch] = {(from[at.in_field] - p.center) * p.scale, 0};
     }
 }
 
-extern "C" __global__ void unpack(const double2* from, Batch batch, Stored* to) {
+extern "C" __global__ void unpack(const double2* from, Batch batch, real* to) {
     const Place at(batch);
-    if (at.exists) to[at.in_field] = {real(from[at.in_batch].x), real(from[at.in_batch].y)};
+    if (at.exists) reinterpret_cast<Stored*>(to)[at.in_field] = {real(from[at.in_batch].x), real(from[at.in_batch].y)};
 }
 
 extern "C" __global__ void mix(const double2* from, double2* to, unsigned width, unsigned samples, const Tap* taps, unsigned terms) {

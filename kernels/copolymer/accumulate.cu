@@ -1,4 +1,4 @@
-// Adds a batch of the spectrum's lines to the sums. The twin of src/models/copolymer/analysis/modes.rs,
+// Adds a batch of the spectrum's lines to the sums. The twin of src/models/copolymer/spectrum/modes.rs,
 // which explains the structs. A thread takes one segment of a line.
 #include "exact_sum.cuh"
 #include "fixed_point.cuh"
@@ -22,12 +22,12 @@ struct Column {
 };
 
 struct Constants {
-    double c1, c2, c3, electric[3], b, d, longest;
+    double laplacian[3], electric[3], b, d, longest;
     FixedPoint fixed;
     u64 shells, samples, rows, first_column;
 };
 
-struct Windows {
+struct Places {
     u64 first_line, xz, columns, yz, rows, end;
 };
 
@@ -40,9 +40,10 @@ __device__ u64 weights(const Constants& c, const Wave (&k)[3], double (&terms)[T
 #pragma unroll
     for (int axis = 0; axis < 3; axis++)
         s[axis] = 2 * k[axis].half_sine * k[axis].half_sine, sine[axis] = 2 * k[axis].half_sine * k[axis].half_cosine;
-    auto slope = [&](double a, double b) { return c.c1 - c.c2 * (a + b) + c.c3 * a * b; };
+    const double c1 = c.laplacian[0], c2 = c.laplacian[1], c3 = c.laplacian[2];
+    auto slope = [&](double a, double b) { return c1 - c2 * (a + b) + c3 * a * b; };
     const double slopes[3] = {slope(s[1], s[2]), slope(s[0], s[2]), slope(s[0], s[1])};
-    const double q = s[0] * slopes[0] + c.c1 * (s[1] + s[2]) - c.c2 * s[1] * s[2];
+    const double q = s[0] * slopes[0] + c1 * (s[1] + s[2]) - c2 * s[1] * s[2];
     const double inverse = q > 0 ? 1 / q : 0, stiffness = c.d - c.b * inverse * inverse;
     auto stress = [&](int a, int b) { return sine[a] * sine[b] * slopes[b] * stiffness; };
     terms[0] = 1, terms[1] = radius;
@@ -52,8 +53,8 @@ __device__ u64 weights(const Constants& c, const Wave (&k)[3], double (&terms)[T
 }
 
 // `window_sums` is null without projections.
-extern "C" __global__ void tally(const double2* values, unsigned width, u64 first_line, unsigned lines, Constants c, const Column* columns,
-                                 const Wave* waves, u64* totals, unsigned copies, Windows windows, u64* window_sums) {
+extern "C" __global__ void accumulate(const double2* values, unsigned width, u64 first_line, unsigned lines, Constants c, const Column* columns,
+                                 const Wave* waves, u64* totals, unsigned copies, Places places, u64* window_sums) {
     const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x, lane = thread % lines;
     const u64 first = u64(thread / lines) * SEGMENT, line = first_line + lane, rows = max(c.rows, 1ull);
     if (first >= c.samples) return;
@@ -79,17 +80,19 @@ extern "C" __global__ void tally(const double2* values, unsigned width, u64 firs
         const u64 next_shell = weights(c, k, terms);
 #pragma unroll
         for (int n = 0; n < TERMS; n++) sums[n] += terms[n] * power;
-        if (next_shell != shell) leave_shell(), shell = next_shell;
-        in_shell += c.fixed.truncate<2>(power), shell_modes += column.copies;
+        if (next_shell != shell) leave_shell();
+        shell = next_shell;
+        in_shell += c.fixed.truncate<2>(power);
+        shell_modes += column.copies;
         if (window_sums) {
             const Sums fixed = c.fixed.truncate<2>(own);
             along_line += fixed;
-            fixed.add_atomically(window_sums + 2 * (windows.xz + sample * windows.columns + column_place));
-            fixed.add_atomically(window_sums + 2 * (windows.yz + sample * windows.rows + column.window_row + row_place));
+            fixed.add_atomically(window_sums + 2 * (places.xz + sample * places.columns + column_place));
+            fixed.add_atomically(window_sums + 2 * (places.yz + sample * places.rows + column.window_row + row_place));
         }
     }
     leave_shell();
-    if (window_sums) along_line.add_atomically(window_sums + 2 * (line - windows.first_line));
+    if (window_sums) along_line.add_atomically(window_sums + 2 * (line - places.first_line));
 #pragma unroll
     for (int n = 0; n < TERMS; n++) add_exactly(totals + n * EXACT_SUM_WORDS, sums[n]);
 }

@@ -1,5 +1,6 @@
 // The local free energy of each cell. The twin of src/models/copolymer/cpu/energy.rs.
 // It is not specialized: every axis is looked at for walls.
+constexpr bool THREE_D = true, WALLS_X = true, WALLS_Y = true, WALLS_Z = true;
 #include "copolymer/scheme.cuh"
 
 constexpr int PIECE = 256;
@@ -7,6 +8,7 @@ constexpr int PIECE = 256;
 // A thread block takes pieces of rows. Here the planes of L are those across x.
 extern "C" __global__ void energy(const real* __restrict__ psi, real* __restrict__ energy, Scheme s) {
     const Block& b = s.block;
+    const Coefficients& c = s.coefficients;
     const i64 pieces_per_row = (b.x.cells + PIECE - 1) / PIECE, pieces = pieces_per_row * b.y.cells * b.z.cells;
     for (i64 piece = blockIdx.x; piece < pieces; piece += gridDim.x) {
         const i64 row = piece / pieces_per_row;
@@ -18,8 +20,8 @@ extern "C" __global__ void energy(const real* __restrict__ psi, real* __restrict
                                  (value(-1, -1) + value(1, -1)) + (value(-1, 1) + value(1, 1))};
             };
             const PlaneSums own = sums(i);
-            const real lent = lent_to_next_planes(s.c.gradient, sums(i - 1)) + lent_to_next_planes(s.c.gradient, sums(i + 1));
-            const real local = energy_density(s.c, own.center, add_own_plane(s.c.gradient, own, 0) + lent);
+            const real lent = lent_to_next_planes(c.gradient, sums(i - 1)) + lent_to_next_planes(c.gradient, sums(i + 1));
+            const real local = energy_density(c, own.center, add_own_plane(c.gradient, own, 0) + lent);
             energy[b.row_start(j, k) + b.x.slot(i)] = local - own.center * add_walls(s, i, j, k, real(0.5) * own.center, 0);
         }
     }

@@ -25,9 +25,8 @@ struct Faces {
     float x, y, z;
 };
 
-__device__ inline PlaneSums plane_sums(real south, real center, real north, real south_pair, real pair,
-                                       real north_pair) {
-    return {center, pair + (south + north), south_pair + north_pair};
+__device__ inline PlaneSums plane_sums(const real (&column)[3], const real (&pairs)[3]) {
+    return {column[1], pairs[1] + (column[0] + column[2]), pairs[0] + pairs[2]};
 }
 
 __device__ inline real lent_to_next_planes(const Weights& w, const PlaneSums& s) {

@@ -14,7 +14,7 @@
 // Fixed for the run.
 struct Scheme {
     Block block;
-    Coefficients c;
+    Coefficients coefficients;
     u64 seed;
     const real* walls[3][2];    // affinities over the block's face and one cell beyond it
     const real* seam_walls[2];  // the z walls' affinities along the rows Ny-1 and 0, whole
@@ -46,7 +46,7 @@ __device__ inline real add_wall(const Scheme& s, int axis, const Axis& normal, i
     const int side = normal.wall_side(at);
     if (side < 0) return sum;
     const i64 place = i64(clamp(b, -1, second.cells) + 1) * (first.cells + 2) + clamp(a, -1, first.cells) + 1;
-    return add_wall_attraction(s.c, (side ? s.walls[axis][1] : s.walls[axis][0])[place], psi, sum);
+    return add_wall_attraction(s.coefficients, (side ? s.walls[axis][1] : s.walls[axis][0])[place], psi, sum);
 }
 
 __device__ inline real add_walls(const Scheme& s, int i, int j, int k, real psi, real sum) {

@@ -1,4 +1,4 @@
-// Fills the ghost rows at the sheared boundary; src/models/copolymer/seam.rs describes the strip
+// Fills the ghost rows at the sheared boundary; src/models/copolymer/scheme.rs describes the strip
 // that they are made from. blockIdx.y is the side: 0 below the block, 1 above it.
 #include "copolymer/scheme.cuh"
 
@@ -16,8 +16,8 @@ __device__ inline PlaneSums sums_beyond(const real* strip, const Block& b, const
     const Shift back = side ? now.shifts[0] : now.shifts[1];
     const auto across = [&](int i) { return shifted(back, i, b.x.total, [&](int source) { return own[source]; }); };
     const int west = x ? x - 1 : b.x.total - 1, east = x + 1 == b.x.total ? 0 : x + 1;
-    return plane_sums(outer[x], middle[x], across(x), outer[west] + outer[east], middle[west] + middle[east],
-                      across(west) + across(east));
+    return plane_sums({outer[x], middle[x], across(x)},
+                      {outer[west] + outer[east], middle[west] + middle[east], across(west) + across(east)});
 }
 
 // Computes the chemical potential on the row beyond each side, whole along x.
@@ -28,12 +28,12 @@ extern "C" __global__ void seam_potential(real* strip, const Scheme s, const Ins
     if (!(side ? s.at_seam[1] : s.at_seam[0]) || cell >= i64(b.x.total) * b.z.stored()) return;
     const int x = cell % b.x.total, plane = cell / b.x.total, k = plane - b.z.halo;
 
-    const auto lent_by = [&](int k) { return lent_to_next_planes(s.c.gradient, sums_beyond(strip, b, now, side, x, k)); };
+    const auto lent_by = [&](int k) { return lent_to_next_planes(s.coefficients.gradient, sums_beyond(strip, b, now, side, x, k)); };
     const PlaneSums psi = sums_beyond(strip, b, now, side, x, k);
-    real gamma = add_chemical_potential(s.c, psi, THREE_D ? lent_by(k - 1) : 0);
+    real gamma = add_chemical_potential(s.coefficients, psi, THREE_D ? lent_by(k - 1) : 0);
     if (const int wall = b.z.wall_side(k); WALLS_Z && wall >= 0) {
         const real* affinities = wall ? s.seam_walls[1] : s.seam_walls[0];
-        gamma = add_wall_attraction(s.c, affinities[i64(side) * b.x.total + x], psi.center, gamma);
+        gamma = add_wall_attraction(s.coefficients, affinities[i64(side) * b.x.total + x], psi.center, gamma);
     }
     if (THREE_D) gamma += lent_by(k + 1);
     strip[(i64(plane) * STRIP_ROWS + FIRST_POTENTIAL_ROW + side) * b.x.total + x] = gamma;

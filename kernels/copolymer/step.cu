@@ -6,13 +6,11 @@
 // its share to running sums for itself and the planes beside it. Plane k of psi thus completes
 // plane k-1 of the potential, which completes plane k-2 of the result.
 #include "copolymer/scheme.cuh"
+#include "warp.cuh"
 
 struct alignas(2 * sizeof(real)) Pair {
     real cell[2];
 };
-
-__device__ inline real from_west(real value) { return __shfl_up_sync(WHOLE_WARP, value, 1); }
-__device__ inline real from_east(real value) { return __shfl_down_sync(WHOLE_WARP, value, 1); }
 
 // COUNT rows of one plane, with each cell's x neighbors.
 template <int COUNT>
@@ -31,7 +29,7 @@ struct Patch {
     __device__ __forceinline__ real pair(int r, int i) const { return west[r].cell[i] + east[r].cell[i]; }
 
     __device__ __forceinline__ PlaneSums sums(int r, int i) const {
-        return plane_sums(at[r - 1].cell[i], at[r].cell[i], at[r + 1].cell[i], pair(r - 1, i), pair(r, i), pair(r + 1, i));
+        return plane_sums({at[r - 1].cell[i], at[r].cell[i], at[r + 1].cell[i]}, {pair(r - 1, i), pair(r, i), pair(r + 1, i)});
     }
 };
 
@@ -73,7 +71,7 @@ struct Cursor {
     }
 
     // Registers hold only one plane in flight, which is too little to keep memory busy. The next waits in the cache.
-    __device__ __forceinline__ void announce(const real* plane) const {
+    __device__ __forceinline__ void prefetch_rows(const real* plane) const {
 #pragma unroll
         for (int r = 2; r < ROWS + 2; r++) prefetch(plane + rows[r]);
     }
@@ -145,7 +143,7 @@ __device__ __forceinline__ void add_plane_noise(const Scheme& s, const Instant& 
 #pragma unroll
         for (int i = 0; i < 2; i++) {
             const real high[3] = {faces[i].x, faces[i].y, faces[i].z}, low[3] = {x_faces[i], y_faces[i], z_faces[r][i]};
-            sums[r].cell[i] = add_noise(s.c, high, low, sums[r].cell[i]);
+            sums[r].cell[i] = add_noise(s.coefficients, high, low, sums[r].cell[i]);
             y_faces[i] = faces[i].y;
             z_faces[r][i] = faces[i].z;
         }
@@ -193,7 +191,7 @@ template <bool AT_BOUNDARY, bool NARROW>
 __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Scheme& s,
                                       const Instant& now, const Tile& tile, FlowWeights flow) {
     constexpr int LAG = THREE_D ? 1 : 0;  // planes from psi to the potential, and from there to the result
-    const Coefficients& c = s.c;
+    const Coefficients& c = s.coefficients;
     const Share share = Share::of<NARROW>(tile);
     const Cursor at(s.block, tile, share.lane);
     // The last teams may have nothing to do.
@@ -217,7 +215,7 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
         const int k = first + n;
         const Patch<ROWS + 4> psi(incoming);
         if (n + 1 < count) fetch(k + 1);  // in flight while this plane is worked on
-        if (n + 2 < count) at.announce(old_psi + plane_start(k + 2));
+        if (n + 2 < count) at.prefetch_rows(old_psi + plane_start(k + 2));
 
         Pair gamma_rows[ROWS + 2];
 #pragma unroll

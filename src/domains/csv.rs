@@ -1,6 +1,6 @@
 //! Detections and events as text, with the columns that trackpy and pandas expect.
 
-use super::tracker::Entry;
+use super::tracker::{Detection, Entry, Event};
 use halite_grid::AXIS_NAMES;
 
 pub const CSV_NAMES: [&str; 2] = ["detections.csv", "events.csv"];
@@ -8,7 +8,7 @@ pub const CSV_NAMES: [&str; 2] = ["detections.csv", "events.csv"];
 /// A particle that percolates has no place and no track, and so no line.
 pub fn lines(entry: &Entry, frame: usize, dimensions: usize, has_heading: bool) -> [String; 2] {
     let mut writers = [(); 2].map(|()| csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new()));
-    let ([detections, events], time) = (&mut writers, entry.time);
+    let [detections, events] = &mut writers;
     let mut write = || {
         if has_heading {
             let axes = |prefix| AXIS_NAMES.map(|axis| format!("{prefix}{axis}"))[..dimensions].to_vec();
@@ -17,16 +17,16 @@ pub fn lines(entry: &Entry, frame: usize, dimensions: usize, has_heading: bool) 
                 .serialize(("frame", "particle", center, "size", "time", "label", "mixed", unwrapped, arm))?;
             events.write_record(["frame", "time", "kind", "particle", "partner"])?;
         }
-        for (label, (particle, head)) in (1u64..).zip(&entry.detections) {
-            let Some(head) = head else { continue };
+        for detection in entry.detections.iter().filter(|detection| detection.track >= 0) {
+            let Detection { time, label, particle, track, unwrapped } = detection;
             let [center, unwrapped, arm] =
-                [&particle.center, &head.unwrapped, &particle.arm].map(|vector| &vector[..dimensions]);
+                [&particle.center, unwrapped, &particle.arm].map(|vector| &vector[..dimensions]);
             let (size, mixed) = (particle.size, u8::from(particle.is_mixed));
-            detections.serialize((frame, head.track, center, size, time, label, mixed, unwrapped, arm))?;
+            detections.serialize((frame, track, center, size, time, label, mixed, unwrapped, arm))?;
         }
-        entry.events.iter().try_for_each(|event| {
-            let kind = ["merge", "split", "birth", "death"][event.kind as usize - 1];
-            events.serialize((frame, time, kind, event.track, event.partner.map_or(-1, |track| track as i64)))
+        entry.events.iter().try_for_each(|&Event { time, kind, track, partner }| {
+            let kind = ["merge", "split", "birth", "death"][kind as usize - 1];
+            events.serialize((frame, time, kind, track, partner))
         })
     };
     write().expect("all rows are equally long");

@@ -1,13 +1,14 @@
 //! The pictures of domains and tracks.
 
-use super::outputs::LABEL;
+use super::outputs::{COUNTS, FUNCTIONALS, LABEL};
+use halite_output::Quantity;
 use halite_output::figure::{Curves, Figure, Image, Palette, Panel};
 
 /// Each over time.
 pub fn series() -> impl Iterator<Item = Panel> {
-    ["volume_fraction", "euler_characteristic", "particle_count", "percolating_fraction"]
-        .into_iter()
-        .map(|name| Panel::Curves(Curves::new(&[name], "series_time")))
+    let ([volume, _, euler, _], [particles, _, percolating, _]) = (FUNCTIONALS, COUNTS);
+    let over_time = |series: Quantity| Panel::Curves(Curves::new(&[series.name], "series_time"));
+    [volume, euler, particles, percolating].into_iter().map(over_time)
 }
 
 pub fn particles() -> Figure {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Mask;
+use super::mask::Mask;
 use super::space::{Image, Space};
 use halite_comm::Comm;
 use halite_grid::{Split, X, Y, Z};
@@ -26,9 +26,9 @@ pub struct Ghosts {
     pub received: Vec<Vec<Ghost>>,
 }
 
-/// A block along one axis that sees a cell, at this index and in this image.
+/// A block along one axis that holds a cell or its ghost, at this index and in this image.
 #[derive(Clone, Copy)]
-struct Sight {
+struct Holder {
     part: usize,
     index: isize,
     image: i32,
@@ -38,18 +38,18 @@ impl Ghosts {
     /// Collective.
     pub fn fill(comm: &Comm, split: &Split, space: &Space, mask: &mut Mask) -> Self {
         let (own, place) = (mask.region, split.place(comm.rank()));
-        let sights = |axis: usize, index: isize| {
+        let holders = |axis: usize, index: isize| {
             let next = match index + 1 == space.cells.end[axis] {
-                true => space.periodic[axis].then_some(Sight { part: 0, index: -1, image: -1 }),
+                true => space.periodic[axis].then_some(Holder { part: 0, index: -1, image: -1 }),
                 false => {
-                    (index + 1 == own.end[axis]).then_some(Sight { part: place[axis] + 1, index, image: 0 })
+                    (index + 1 == own.end[axis]).then_some(Holder { part: place[axis] + 1, index, image: 0 })
                 }
             };
-            [Sight { part: place[axis], index, image: 0 }].into_iter().chain(next).enumerate()
+            [Holder { part: place[axis], index, image: 0 }].into_iter().chain(next).enumerate()
         };
         let (mut sent, mut parcels) = (vec![Vec::new(); comm.size()], vec![Vec::new(); comm.size()]);
-        let mut send = |run: Range<isize>, home: [isize; 2], y: Sight, z: Sight| {
-            for (x, length) in sights_along_x(split, space, &run, y.image) {
+        let mut send = |run: Range<isize>, home: [isize; 2], y: Holder, z: Holder| {
+            for (x, length) in holders_along_x(split, space, &run, y.image) {
                 let (rank, image) = (split.rank_at([x.part, y.part, z.part]), [x.image, y.image, z.image]);
                 if rank != comm.rank() || image != [0; 3] {
                     let first = [x.index, y.index, z.index].map(|index| index as i32);
@@ -59,7 +59,7 @@ impl Ghosts {
             }
         };
         for (j, k) in own.rows() {
-            for ((y_away, y), (z_away, z)) in sights(Y, j).flat_map(|y| sights(Z, k).map(move |z| (y, z))) {
+            for ((y_away, y), (z_away, z)) in holders(Y, j).flat_map(|y| holders(Z, k).map(move |z| (y, z))) {
                 if y_away + z_away > 0 {
                     let global = |bit: usize| own.start[X] - 1 + bit as isize;
                     mask.runs(j, k).for_each(|run| send(global(run.start)..global(run.end), [j, k], y, z));
@@ -78,12 +78,12 @@ impl Ghosts {
 }
 
 /// The pieces of a run that blocks see along x, with their lengths, in the images `above` the box.
-fn sights_along_x(
+fn holders_along_x(
     split: &Split,
     space: &Space,
     run: &Range<isize>,
     above: i32,
-) -> impl Iterator<Item = (Sight, isize)> {
+) -> impl Iterator<Item = (Holder, isize)> {
     let (width, wraps) = (space.cells.end[X], i32::from(space.periodic[X]));
     (-wraps..=wraps).flat_map(move |image| {
         let shift = image as isize * width + above as isize * space.whole_offset();
@@ -93,7 +93,7 @@ fn sights_along_x(
         (first..=last).filter_map(move |part| {
             let cells = split.range(X, part);
             let (index, end) = (start.max(cells.start - 1), end.min(cells.end));
-            (index < end).then_some((Sight { part, index, image }, end - index))
+            (index < end).then_some((Holder { part, index, image }, end - index))
         })
     })
 }

@@ -13,6 +13,7 @@ mod minkowski;
 mod nearest;
 pub mod outputs;
 mod particles;
+mod settings;
 mod space;
 mod tracker;
 
@@ -25,77 +26,15 @@ pub use self::mask::Mask;
 pub use self::masker::Masker;
 use self::outputs::{COUNTS, FUNCTIONALS, LABEL};
 use self::particles::Particle;
+pub use self::settings::{DEFAULT_SEARCH_RANGE, PHASES, Phase, Settings, Shear, Slice};
 use self::space::Space;
 use self::tracker::{Entry, Tracker};
 use halite_base::Result;
-use halite_base::text::joined;
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
-use halite_grid::{AXIS_NAMES, Region, Split};
+use halite_grid::{Region, Split};
 use halite_output::summary::Results;
 use halite_output::{Contents, Due, Numbers, Quantity, Slabs, Values};
-
-pub const DEFAULT_SEARCH_RANGE: f64 = 4.0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Negative,
-    Positive,
-}
-
-pub const PHASES: [(&str, Phase); 2] = [("negative", Phase::Negative), ("positive", Phase::Positive)];
-
-#[derive(Clone, Copy, Debug)]
-pub struct Slice {
-    pub axis: usize,
-    pub index: usize,
-}
-
-/// A flow along x that varies along y.
-#[derive(Clone, Copy, Debug)]
-pub struct Shear {
-    pub rate: f64,
-    /// The y of zero velocity.
-    pub origin: f64,
-    /// The time when it begins.
-    pub start: f64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    pub threshold: f64,
-    pub phase: Phase,
-    pub periodic: [bool; 3],
-    pub shear: Shear,
-    /// Where particles are looked for, if not in the whole box.
-    pub slice: Option<Slice>,
-    /// `None` follows each frame's median.
-    pub mixed_size: Option<f64>,
-    pub search_range: f64,
-}
-
-impl Settings {
-    /// In words, for a log.
-    pub fn describe(&self, dimensions: usize) -> String {
-        let side = if self.phase == Phase::Negative { "below" } else { "above" };
-        let slice =
-            self.slice.map(|Slice { axis, index }| format!(" in the layer {}={index}", AXIS_NAMES[axis]));
-        let periodic =
-            joined((0..dimensions).filter(|&axis| self.periodic[axis]).map(|axis| AXIS_NAMES[axis]), "");
-        let periodic = if periodic.is_empty() { "no axis" } else { &periodic };
-        format!(
-            "particles are {side} {}{}; periodic along {periodic}; shear rate {}",
-            self.threshold,
-            slice.unwrap_or_default(),
-            self.shear.rate
-        )
-    }
-
-    #[inline(always)]
-    pub fn is_inside(&self, value: f64) -> bool {
-        if self.phase == Phase::Negative { value < self.threshold } else { value > self.threshold }
-    }
-}
 
 /// When a field was taken.
 #[derive(Clone, Copy, Debug)]
@@ -143,16 +82,15 @@ impl Domains {
     /// The host memory for a block. Runs take the most, and a random field has one in four cells.
     pub fn host_bytes(contents: &Contents, settings: &Settings, block: &Region) -> u64 {
         let labeled = settings.slice.map_or(block.cells(), |slice| block.cells() / block.size()[slice.axis]);
-        let is_labeled = outputs::has_tracks(contents) || contents.has_any([&LABEL]);
-        (usize::from(outputs::has_any(contents)) * Mask::bytes(block)
-            + if is_labeled { 4 * labeled } else { 0 }) as u64
+        let mask = usize::from(outputs::has_any(contents)) * Mask::bytes(block);
+        (mask + usize::from(outputs::has_particles(contents)) * 4 * labeled) as u64
     }
 
     /// A warning, if the table of particles may outgrow a node. In a melt of spheres it takes about a byte for each cell.
-    pub fn crowding(contents: &Contents, settings: &Settings) -> Option<String> {
+    pub fn memory_warning(contents: &Contents, settings: &Settings) -> Option<String> {
         let cells =
             contents.grid.cells() / settings.slice.map_or(1, |slice| contents.grid.shape[slice.axis] as u64);
-        ((outputs::has_tracks(contents) || contents.has_any([&LABEL])) && cells > 1 << 33).then(|| {
+        (outputs::has_particles(contents) && cells > 1 << 33).then(|| {
             format!("rank 0 holds all particles, for which a melt of spheres needs about {} more; track a slice if its node has less", halite_base::text::bytes(cells))
         })
     }
@@ -182,7 +120,7 @@ impl Domains {
         }
         let ghosts = ghosts.unwrap_or_else(|| Ghosts::fill(&self.comm, &self.split, &space, &mut mask));
         let (labels, particles) =
-            Labels::find(&self.comm, &self.pool, &space, (&mask, &ghosts), self.settings.mixed_size);
+            Labels::find(&self.comm, &self.pool, &space, &mask, &ghosts, self.settings.mixed_size);
         self.labels = keeps_labels.then_some(labels);
         if tracks {
             self.follow(particles, &space, now.time, &mut numbers);
@@ -191,30 +129,20 @@ impl Domains {
     }
 
     fn follow(&mut self, particles: Vec<Particle>, space: &Space, time: f64, numbers: &mut Numbers) {
-        let count =
-            |holds: fn(&Particle) -> bool| particles.iter().filter(|particle| holds(particle)).count() as u64;
-        let cells = |only_percolating: bool| {
-            particles
-                .iter()
-                .filter(|particle| particle.percolates() || !only_percolating)
-                .map(|particle| particle.size)
-                .sum()
-        };
-        let totals = [
-            count(|one| !one.percolates()),
-            count(Particle::percolates),
-            count(|one| one.is_mixed),
-            cells(true),
-            cells(false),
-        ];
+        let mut totals = [0; 5];
+        for particle @ &Particle { size, is_mixed, .. } in &particles {
+            let percolates = u64::from(particle.percolates());
+            let own = [1 - percolates, percolates, is_mixed.into(), percolates * size, size];
+            totals = std::array::from_fn(|n| totals[n] + own[n]);
+        }
         let [free, percolating, mixed, percolating_cells, all_cells] =
             self.comm.max(totals).map(|total| total as f64);
         let values = [free, percolating, percolating_cells / all_cells.max(1.0), mixed];
         numbers.add_scalars(COUNTS.into_iter().zip(values));
         if self.comm.is_root() {
-            let (tracker, settings) = (&mut self.tracker, &self.settings);
+            let (tracker, settings, pool) = (&mut self.tracker, &self.settings, &*self.pool);
             let [before, ..] = tracker.totals();
-            self.entry = self.pool.install(|| tracker.link(particles, space, settings, time));
+            self.entry = pool.install(|| tracker.link(pool, &particles, space, settings, time));
             self.is_lost = before > 0 && 2 * (tracker.totals()[0] - before) > (free as u64).max(2);
             outputs::add_columns(numbers, &self.entry, self.split.grid.dimensions);
         }

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use halite_device::cpu::Pool;
 use halite_grid::{Region, X, Y, Z};
 
@@ -15,6 +13,9 @@ pub struct Mask {
 }
 
 impl Mask {
+    /// The words that are worth a thread's while.
+    pub(super) const GRAIN: usize = 1024;
+
     pub fn row_words(region: &Region) -> usize {
         (region.size()[X] + 2).div_ceil(64)
     }
@@ -33,9 +34,7 @@ impl Mask {
     }
 
     fn row_start(&self, j: isize, k: isize) -> usize {
-        let padded = self.padded();
-        ((k - padded.start[Z]) as usize * padded.size()[Y] + (j - padded.start[Y]) as usize)
-            * Self::row_words(&self.region)
+        self.padded().row_of(j, k) * Self::row_words(&self.region)
     }
 
     pub fn row(&self, j: isize, k: isize) -> &[u64] {
@@ -76,16 +75,12 @@ impl Mask {
         };
         let (first, height) = (self.row_start(part.start[Y], part.start[Z]), padded.size()[Y]);
         let last = self.row_start(part.end[Y] - 1, part.end[Z] - 1);
-        let rows = self.words[first..last + row_words].par_chunks_mut(row_words).enumerate();
-        pool.install(|| {
-            rows.with_min_len(1024usize.div_ceil(row_words)).for_each(|(n, words)| {
-                if n % height < part.size()[Y] {
-                    paint_row(
-                        words,
-                        row_of(part.start[Y] + (n % height) as isize, part.start[Z] + (n / height) as isize),
-                    );
-                }
-            });
+        let rows = &mut self.words[first..last + row_words];
+        pool.for_chunks(rows, row_words, Self::GRAIN.div_ceil(row_words), |n, words| {
+            let (j, k) = (part.start[Y] + (n % height) as isize, part.start[Z] + (n / height) as isize);
+            if j < part.end[Y] {
+                paint_row(words, row_of(j, k));
+            }
         });
     }
 

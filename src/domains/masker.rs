@@ -2,7 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use super::{Mask, Phase, Settings};
+use super::mask::Mask;
+use super::settings::{Phase, Settings};
 use halite_base::Result;
 use halite_device::cpu::Pool;
 use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Pointer, Program};

@@ -2,10 +2,9 @@
 //! (Michielsen and De Raedt 2001).
 
 use std::array::from_fn;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use rayon::prelude::*;
-
-use super::Mask;
+use super::mask::Mask;
 use super::space::Space;
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
@@ -32,10 +31,9 @@ fn count(pool: &Pool, space: &Space, mask: &Mask) -> [u64; 4] {
     });
     let nothing = vec![0; Mask::row_words(&own)];
     let row = |j: isize, k: isize| if j < own.end[Y] && k < own.end[Z] { mask.row(j, k) } else { &nothing };
-    let count_row = |n: usize| {
+    let count_row = |mut counts: [u64; 4], n: usize| {
         let (j, k) = (own.start[Y] + (n % size[Y]) as isize, own.start[Z] + (n / size[Y]) as isize);
-        let (rows, mut counts, mut carries) =
-            ([row(j, k), row(j - 1, k), row(j, k - 1), row(j - 1, k - 1)], [0; 4], [0; 4]);
+        let (rows, mut carries) = ([row(j, k), row(j - 1, k), row(j, k - 1), row(j - 1, k - 1)], [0; 4]);
         for word in 0..nothing.len() {
             let counted = u64::MAX.unbounded_shr((64 * word + 63).saturating_sub(size[X]) as u32)
                 & !u64::from(word == 0);
@@ -51,6 +49,11 @@ fn count(pool: &Pool, space: &Space, mask: &Mask) -> [u64; 4] {
         }
         counts
     };
-    let rows = (0..size[Y] * size[Z]).into_par_iter().with_min_len(1024usize.div_ceil(nothing.len()));
-    pool.install(|| rows.map(count_row).reduce(|| [0; 4], |a, b| from_fn(|n| a[n] + b[n])))
+    let totals: [AtomicU64; 4] = Default::default();
+    pool.for_ranges(size[Y] * size[Z], Mask::GRAIN.div_ceil(nothing.len()), &|rows| {
+        for (total, count) in totals.iter().zip(rows.fold([0; 4], count_row)) {
+            total.fetch_add(count, Ordering::Relaxed);
+        }
+    });
+    totals.map(AtomicU64::into_inner)
 }

@@ -1,9 +1,5 @@
 //! Finding the nearest of many particles, at any distance, while they are taken away: a k-d tree.
 
-use std::ops::Range;
-
-use rayon::prelude::*;
-
 use super::space::{Point, Space};
 use halite_grid::{X, Y, Z};
 
@@ -17,7 +13,8 @@ struct Node {
     free_points: usize,
 }
 
-/// Node n has the children 2n + 1 and 2n + 2, which take the halves of its points.
+/// A subtree is a list of nodes and a list of points. The first node is its root, and its two children take
+/// the halves of the other nodes, and of the points.
 pub struct Tree<'a> {
     space: &'a Space,
     /// Each with its particle.
@@ -30,6 +27,7 @@ pub struct Tree<'a> {
 
 struct Search {
     from: Point,
+    image: Point,
     only_free: bool,
     /// The least squared distance so far, and its particle.
     best: (f64, usize),
@@ -37,59 +35,39 @@ struct Search {
     reach: f64,
 }
 
-fn halves(points: Range<usize>) -> [Range<usize>; 2] {
-    let middle = points.start.midpoint(points.end);
-    [points.start..middle, middle..points.end]
+fn halves<T>(list: &[T]) -> [&[T]; 2] {
+    list.split_at(list.len() / 2).into()
 }
 
-/// Orders the points, and fills in their nodes level by level.
+/// Halves the points across their widest extent, again and again, and fills in their nodes.
 fn build(nodes: &mut [Node], points: &mut [(Point, usize)]) {
-    let (mut level, mut first) = (vec![(0, points)], 0);
-    while !level.is_empty() {
-        let made: Vec<Node> = level.par_iter_mut().map(|(_, points)| partition(points)).collect();
-        level.iter().zip(made).for_each(|((place, _), node)| nodes[first + place] = node);
-        let parents = level.into_iter().filter(|(_, points)| points.len() > LEAF_POINTS);
-        let children = parents.flat_map(|(place, points)| {
-            let (low, high) = points.split_at_mut(points.len() / 2);
-            [(2 * place, low), (2 * place + 1, high)]
-        });
-        (level, first) = (children.collect(), 2 * first + 1);
-    }
-}
-
-/// Halves the points across their widest extent, unless they make a leaf.
-fn partition(points: &mut [(Point, usize)]) -> Node {
     let mut bounds = [[f64::INFINITY; 3], [f64::NEG_INFINITY; 3]];
     for (axis, at) in points.iter().flat_map(|point| point.0.into_iter().enumerate()) {
         (bounds[0][axis], bounds[1][axis]) = (bounds[0][axis].min(at), bounds[1][axis].max(at));
     }
+    nodes[0] = Node { bounds, free_points: points.len() };
     if points.len() > LEAF_POINTS {
         let extent = |axis: usize| bounds[1][axis] - bounds[0][axis];
-        let axis = [Y, Z]
-            .into_iter()
-            .fold(X, |widest, axis| if extent(axis) > extent(widest) { axis } else { widest });
-        points.select_nth_unstable_by(points.len() / 2, |a, b| a.0[axis].total_cmp(&b.0[axis]));
+        let axis = (Y..=Z).fold(X, |widest, axis| if extent(axis) > extent(widest) { axis } else { widest });
+        let (half_nodes, half_points) = (nodes.len() / 2, points.len() / 2);
+        points.select_nth_unstable_by(half_points, |a, b| a.0[axis].total_cmp(&b.0[axis]));
+        let (nodes, points) = (nodes[1..].split_at_mut(half_nodes), points.split_at_mut(half_points));
+        rayon::join(|| build(nodes.0, points.0), || build(nodes.1, points.1));
     }
-    Node { bounds, free_points: points.len() }
 }
 
 impl<'a> Tree<'a> {
-    /// Each particle has up to three anchors, which lie in the box.
-    pub fn new(space: &'a Space, particles: impl Iterator<Item = impl Iterator<Item = Point>>) -> Self {
-        let mut points: Vec<_> = particles
-            .enumerate()
-            .flat_map(|(particle, anchors)| anchors.map(move |at| (at, particle)))
-            .collect();
+    /// Each particle has up to three points, which lie in the box. They come in the order of their particles.
+    pub fn new(space: &'a Space, mut points: Vec<(Point, usize)>) -> Self {
         let count = points.last().map_or(0, |last| last.1 + 1);
-        let mut nodes = vec![Node::default(); 2 * points.len().div_ceil(LEAF_POINTS).next_power_of_two()];
+        let mut nodes = vec![Node::default(); 2 * points.len().div_ceil(LEAF_POINTS).next_power_of_two() - 1];
         build(&mut nodes, &mut points);
-        let mut tree =
-            Self { space, points, nodes, places: vec![[None; 3]; count], is_free: vec![true; count] };
-        for (place, &(_, particle)) in (0..).zip(&tree.points) {
-            tree.places[particle].rotate_right(1);
-            tree.places[particle][0] = Some(place);
+        let mut places = vec![[None; 3]; count];
+        for (place, &(_, particle)) in (0..).zip(&points) {
+            places[particle].rotate_right(1);
+            places[particle][0] = Some(place);
         }
-        tree
+        Self { space, points, nodes, places, is_free: vec![true; count] }
     }
 
     pub fn is_free(&self, particle: usize) -> bool {
@@ -99,12 +77,15 @@ impl<'a> Tree<'a> {
     pub fn take(&mut self, particle: usize) {
         self.is_free[particle] = false;
         for place in self.places[particle].into_iter().flatten() {
-            let (mut node, mut range) = (0, 0..self.points.len());
+            let (mut node, mut nodes, mut points) = (0, self.nodes.len(), 0..self.points.len());
             self.nodes[0].free_points -= 1;
-            while range.len() > LEAF_POINTS {
-                let [low, high] = halves(range);
-                (node, range) =
-                    if low.contains(&(place as usize)) { (2 * node + 1, low) } else { (2 * node + 2, high) };
+            while points.len() > LEAF_POINTS {
+                let middle = points.start.midpoint(points.end);
+                nodes /= 2;
+                (node, points) = match (place as usize) < middle {
+                    true => (node + 1, points.start..middle),
+                    false => (node + 1 + nodes, middle..points.end),
+                };
                 self.nodes[node].free_points -= 1;
             }
         }
@@ -112,12 +93,9 @@ impl<'a> Tree<'a> {
 
     /// The nearest particle within `range` of one of `other`'s; of several, the first.
     pub fn nearest(&self, other: &Self, particle: usize, range: f64, only_free: bool) -> Option<usize> {
-        let mut search = Search {
-            from: [0.0; 3],
-            only_free,
-            best: (f64::INFINITY, 0),
-            reach: (range + SLACK).powi(2).min(f64::MAX),
-        };
+        let reach = (range + SLACK).powi(2).min(f64::MAX);
+        let mut search =
+            Search { from: [0.0; 3], image: [0.0; 3], only_free, best: (f64::INFINITY, 0), reach };
         for place in other.places[particle].into_iter().flatten() {
             search.from = other.points[place as usize].0;
             self.search_images(&mut search);
@@ -138,32 +116,29 @@ impl<'a> Tree<'a> {
                 let x = search.from[X] + above * space.offset;
                 let x = if above != 0.0 && space.periodic[X] { x.rem_euclid(space.length(X)) } else { x };
                 for image in boxes[X].iter().map(|&count| [moved(x, X, count), y, z]) {
-                    self.visit((0, squared_distance(root, image)), 0..self.points.len(), image, search);
+                    search.image = image;
+                    self.visit(&self.nodes, &self.points, squared_distance(root, image), search);
                 }
             }
         }
     }
 
     /// Nodes are judged from one image of the searching point, but points by the box's own rule.
-    fn visit(&self, (node, distance): (usize, f64), range: Range<usize>, image: Point, search: &mut Search) {
-        if distance > search.reach || (search.only_free && self.nodes[node].free_points == 0) {
+    fn visit(&self, nodes: &[Node], points: &[(Point, usize)], distance: f64, search: &mut Search) {
+        if distance > search.reach || (search.only_free && nodes[0].free_points == 0) {
             return;
         }
-        if range.len() > LEAF_POINTS {
-            let mut children = [1, 2]
-                .map(|child| (2 * node + child, squared_distance(&self.nodes[2 * node + child], image)));
-            let mut halves = halves(range);
-            if children[1].1 < children[0].1 {
-                children.reverse();
-                halves.reverse();
+        if points.len() > LEAF_POINTS {
+            let (nodes, points) = (halves(&nodes[1..]), halves(points));
+            let distances = nodes.map(|nodes| squared_distance(&nodes[0], search.image));
+            for child in if distances[1] < distances[0] { [1, 0] } else { [0, 1] } {
+                self.visit(nodes[child], points[child], distances[child], search);
             }
-            return children
-                .into_iter()
-                .zip(halves)
-                .for_each(|(child, half)| self.visit(child, half, image, search));
+            return;
         }
-        for &(at, particle) in &self.points[range] {
-            let found = (self.space.way(search.from, at).iter().map(|part| part * part).sum(), particle);
+        for &(at, particle) in points {
+            let found =
+                (self.space.displacement(search.from, at).iter().map(|part| part * part).sum(), particle);
             if found < search.best && (self.is_free[particle] || !search.only_free) {
                 (search.best, search.reach) = (found, search.reach.min((found.0.sqrt() + SLACK).powi(2)));
             }

@@ -2,9 +2,10 @@
 
 use std::array::from_fn;
 
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 
 use super::space::{Image, Point, Space};
+use halite_device::cpu::Pool;
 use halite_grid::{Grid, X, Y, Z};
 use halite_numerics::eigen;
 
@@ -106,6 +107,7 @@ impl Assembly {
 
 /// Gives the labels of each rank's parts, and the particles.
 pub fn assemble(
+    pool: &Pool,
     space: &Space,
     parts: &[Vec<Part>],
     joins: &[Vec<Join>],
@@ -114,66 +116,50 @@ pub fn assemble(
     let all: Vec<&Part> = parts.iter().flatten().collect();
     let starts: Vec<usize> =
         parts.iter().scan(0, |next, list| Some(std::mem::replace(next, *next + list.len()))).collect();
-    let mut assembly = Assembly {
-        links: (0..all.len()).map(|part| (part, [0; 3])).collect(),
-        percolates: vec![false; all.len()],
-    };
-    for (start, join) in
-        starts.iter().zip(joins).flat_map(|(start, joins)| joins.iter().map(move |join| (start, join)))
-    {
-        assembly.join(
-            start + join.own as usize,
-            starts[join.rank as usize] + join.other as usize,
-            join.image,
-        );
+    let links = (0..all.len()).map(|part| (part, [0; 3])).collect();
+    let mut assembly = Assembly { links, percolates: vec![false; all.len()] };
+    for (start, joins) in starts.iter().zip(joins) {
+        for &Join { own, rank, other, image } in joins {
+            assembly.join(start + own as usize, starts[rank as usize] + other as usize, image);
+        }
     }
     let placed: Vec<(usize, Image)> = (0..all.len()).map(|part| assembly.root(part)).collect();
     let mut first_cells = vec![u64::MAX; all.len()];
     for (part, &(root, _)) in all.iter().zip(&placed) {
         first_cells[root] = first_cells[root].min(part.first_cell);
     }
-    let mut order: Vec<(u64, u64, usize)> =
+    // By the particle's first cell, and then by the part's.
+    let mut order: Vec<_> =
         (0..all.len()).map(|n| (first_cells[placed[n].0], all[n].first_cell, n)).collect();
-    order.par_sort_unstable();
+    pool.install(|| order.par_sort_unstable());
     let members: Vec<_> = order.chunk_by(|a, b| a.0 == b.0).collect();
+    let parts_of = |particle: usize| members[particle].iter().map(|member| member.2);
 
-    let mut labels = vec![0; all.len()];
-    for (label, members) in (1..).zip(&members) {
-        members.iter().for_each(|member| labels[member.2] = label);
+    let (mut labels, mut sizes) = (vec![0; all.len()], vec![0; members.len()]);
+    for (particle, size) in sizes.iter_mut().enumerate() {
+        for part in parts_of(particle) {
+            labels[part] = particle as i32 + 1;
+            *size += all[part].size;
+        }
     }
-    let size_of =
-        |members: &[(u64, u64, usize)]| members.iter().map(|member| all[member.2].size).sum::<u64>();
-    let percolates = |members: &[(u64, u64, usize)]| assembly.percolates[placed[members[0].2].0];
-    let mixed_size = mixed_size.unwrap_or_else(|| {
-        MIXED_RATIO
-            * median(
-                members
-                    .iter()
-                    .filter(|members| !percolates(members))
-                    .map(|members| size_of(members))
-                    .collect(),
-            )
+    let percolates = |particle: usize| assembly.percolates[placed[members[particle][0].2].0];
+    let bounded_sizes = (0..sizes.len()).filter(|&n| !percolates(n)).map(|n| sizes[n]);
+    let mixed_size = mixed_size.unwrap_or_else(|| MIXED_RATIO * median(bounded_sizes.collect()));
+    let particles = pool.map(sizes.len(), 1, |particle| {
+        let (size, parts) = (sizes[particle], parts_of(particle).map(|part| (all[part], placed[part].1)));
+        match percolates(particle) {
+            true => Particle { size, center: [f64::NAN; 3], is_mixed: false, arm: [f64::NAN; 3] },
+            false => measure(space, parts, size, size as f64 > mixed_size),
+        }
     });
-    let particles = members.par_iter().map(|members| match (percolates(members), size_of(members)) {
-        (true, size) => Particle { size, center: [f64::NAN; 3], is_mixed: false, arm: [f64::NAN; 3] },
-        (false, size) => measure(
-            space,
-            members.iter().map(|member| (all[member.2], placed[member.2].1)),
-            size,
-            size as f64 > mixed_size,
-        ),
-    });
-    let particles = particles.collect();
-    (
-        starts.iter().zip(parts).map(|(&start, list)| labels[start..][..list.len()].to_vec()).collect(),
-        particles,
-    )
+    let of_ranks = starts.iter().zip(parts).map(|(&start, list)| labels[start..][..list.len()].to_vec());
+    (of_ranks.collect(), particles)
 }
 
 fn median(mut sizes: Vec<u64>) -> f64 {
-    sizes.par_sort_unstable();
     let middle = [sizes.len().saturating_sub(1) / 2, sizes.len() / 2];
-    middle.map(|n| sizes.get(n).map_or(0.0, |&size| size as f64)).iter().sum::<f64>() / 2.0
+    let [low, high] = middle.map(|n| if sizes.is_empty() { 0 } else { *sizes.select_nth_unstable(n).1 });
+    (low + high) as f64 / 2.0
 }
 
 /// The first member has the particle's first cell, which all is measured from. A cell has a fourth

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::Slice;
+use super::settings::Slice;
 use halite_grid::{Grid, Region, X, Y, Z};
 
 pub type Point = [f64; 3];
@@ -20,12 +20,8 @@ pub struct Space {
 
 impl Space {
     pub fn new(grid: Grid, periodic: [bool; 3], offset: f64) -> Self {
-        Self {
-            grid,
-            cells: grid.region(),
-            periodic: from_fn(|axis| periodic[axis] && axis < grid.dimensions),
-            offset,
-        }
+        let periodic = from_fn(|axis| periodic[axis] && axis < grid.dimensions);
+        Self { grid, cells: grid.region(), periodic, offset }
     }
 
     pub fn sliced(mut self, Slice { axis, index }: Slice) -> Self {
@@ -44,24 +40,18 @@ impl Space {
 
     /// The image of a point that lies in the box.
     pub fn wrap(&self, point: Point) -> Point {
-        let wrapped =
-            self.reduce(
-                point,
-                |at, length| if (0.0..length).contains(&at) { 0.0 } else { (at / length).floor() },
-            );
+        let boxes = |at: f64, length| if (0.0..length).contains(&at) { 0.0 } else { (at / length).floor() };
+        let mut wrapped = self.reduce(point, boxes);
         // A tiny negative coordinate rounds up to the length itself.
-        from_fn(|axis| {
-            if self.periodic[axis] {
-                wrapped[axis].clamp(0.0, self.length(axis).next_down())
-            } else {
-                wrapped[axis]
-            }
-        })
+        for axis in (0..3).filter(|&axis| self.periodic[axis]) {
+            wrapped[axis] = wrapped[axis].clamp(0.0, self.length(axis).next_down());
+        }
+        wrapped
     }
 
-    /// The way from one point to the nearest image of another. The way back is its exact negative.
+    /// From one point to the nearest image of another. The reverse is its exact negative.
     #[inline]
-    pub fn way(&self, from: Point, to: Point) -> Point {
+    pub fn displacement(&self, from: Point, to: Point) -> Point {
         let boxes = |at: f64, length: f64| {
             if 2.0 * at.abs() <= length { 0.0 } else { (at / length).round_ties_even() }
         };

@@ -2,14 +2,16 @@
 
 use std::array::from_fn;
 
-use rayon::prelude::*;
-
-use super::Settings;
 use super::nearest::Tree;
 use super::particles::Particle;
+use super::settings::Settings;
 use super::space::{Point, Space};
 use halite_base::{Error, Result};
+use halite_device::cpu::Pool;
 use halite_grid::{X, Y};
+
+/// The searches that are worth a thread's while.
+const GRAIN: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
@@ -21,35 +23,47 @@ pub enum EventKind {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Event {
+    pub time: f64,
     pub kind: EventKind,
     pub track: u64,
-    pub partner: Option<u64>,
+    /// −1 for none.
+    pub partner: i64,
 }
 
 /// The end of a track. Checkpoints store it as it lies in memory.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct Head {
-    pub track: u64,
+struct Head {
+    track: u64,
     center: Point,
     arm: Point,
-    pub unwrapped: Point,
+    unwrapped: Point,
 }
 
-impl Head {
-    fn anchors(&self) -> impl Iterator<Item = Point> + use<> {
-        let Self { center, arm, .. } = *self;
-        let sides = [0.0, -1.0, 1.0].into_iter().take(if arm == [0.0; 3] { 1 } else { 3 });
-        sides.map(move |side| from_fn(|axis| center[axis] + side * arm[axis]))
+/// The centers and sub-centers of `heads`, as `place` puts them in the box.
+fn tree_of<'a>(space: &'a Space, heads: &[Head], place: &dyn Fn(Point) -> Point) -> Tree<'a> {
+    let mut points = Vec::new();
+    for (particle, &Head { center, arm, .. }) in heads.iter().enumerate() {
+        for side in [0.0, -1.0, 1.0].into_iter().take(if arm == [0.0; 3] { 1 } else { 3 }) {
+            points.push((place(from_fn(|axis| center[axis] + side * arm[axis])), particle));
+        }
     }
+    Tree::new(space, points)
+}
+
+pub struct Detection {
+    pub time: f64,
+    pub label: u32,
+    pub particle: Particle,
+    /// −1 and NaN if it percolates.
+    pub track: i64,
+    pub unwrapped: Point,
 }
 
 /// What one frame adds to the tables.
 #[derive(Default)]
 pub struct Entry {
-    pub time: f64,
-    /// By label. One that percolates has no track.
-    pub detections: Vec<(Particle, Option<Head>)>,
+    pub detections: Vec<Detection>,
     pub events: Vec<Event>,
 }
 
@@ -78,7 +92,14 @@ impl Tracker {
         [self.totals.tracks, self.totals.merges, self.totals.splits]
     }
 
-    pub fn link(&mut self, particles: Vec<Particle>, space: &Space, settings: &Settings, time: f64) -> Entry {
+    pub fn link(
+        &mut self,
+        pool: &Pool,
+        particles: &[Particle],
+        space: &Space,
+        settings: &Settings,
+        time: f64,
+    ) -> Entry {
         let (shear, range, old) = (settings.shear, settings.search_range, std::mem::take(&mut self.heads));
         let strain = shear.rate * (time.max(shear.start) - self.totals.time.max(shear.start));
         let drift = |at: Point| strain * (at[Y] - shear.origin);
@@ -89,18 +110,18 @@ impl Tracker {
             .collect();
 
         let mut trees: [Tree<'_>; 2] = rayon::join(
-            || Tree::new(space, old.iter().map(|head| head.anchors().map(|at| space.wrap(carried(at))))),
-            || Tree::new(space, new.iter().map(|head| head.anchors().map(|at| space.wrap(at)))),
+            || tree_of(space, &old, &|at| space.wrap(carried(at))),
+            || tree_of(space, &new, &|at| space.wrap(at)),
         )
         .into();
-        let partners = pair_up(&mut trees, [old.len(), new.len()], range);
+        let partners = pair_up(pool, &mut trees, [old.len(), new.len()], range);
         for (head, before) in new.iter_mut().zip(partners) {
             match before.map(|before| &old[before]) {
                 Some(before) => {
-                    let mut way = space.way(carried(before.center), head.center);
-                    way[X] += drift(before.center);
+                    let mut step = space.displacement(carried(before.center), head.center);
+                    step[X] += drift(before.center);
                     (head.track, head.unwrapped) =
-                        (before.track, from_fn(|axis| before.unwrapped[axis] + way[axis]));
+                        (before.track, from_fn(|axis| before.unwrapped[axis] + step[axis]));
                 }
                 None => {
                     self.totals.tracks += 1;
@@ -108,17 +129,20 @@ impl Tracker {
                 }
             }
         }
-        let events = if self.totals.frames > 0 { events(&trees, [&old, &new], range) } else { Vec::new() };
+        let events =
+            if self.totals.frames > 0 { events(pool, &trees, [&old, &new], range, time) } else { Vec::new() };
         let count = |kind| events.iter().filter(|event| event.kind == kind).count() as u64;
         self.totals.merges += count(EventKind::Merge);
         self.totals.splits += count(EventKind::Split);
         (self.totals.frames, self.totals.time, self.heads) = (self.totals.frames + 1, time, new);
 
-        let mut heads = self.heads.iter().copied();
-        let detections = particles
-            .into_iter()
-            .map(|particle| (particle, if particle.percolates() { None } else { heads.next() }));
-        Entry { time, detections: detections.collect(), events }
+        let mut heads = self.heads.iter().map(|head| (head.track as i64, head.unwrapped));
+        let detections = (1..).zip(particles).map(|(label, &particle)| {
+            let head = if particle.percolates() { None } else { heads.next() };
+            let (track, unwrapped) = head.unwrap_or((-1, [f64::NAN; 3]));
+            Detection { time, label, particle, track, unwrapped }
+        });
+        Entry { detections: detections.collect(), events }
     }
 
     /// `None` before the first frame.
@@ -142,19 +166,16 @@ impl Tracker {
 /// A pair is taken that way exactly when its two are each other's nearest among the free. Going from
 /// nearest to nearest ends at such a pair, and visits each particle only a few times in all, whatever the
 /// range (Murtagh 1983).
-fn pair_up(trees: &mut [Tree<'_>; 2], [old, new]: [usize; 2], range: f64) -> Vec<Option<usize>> {
+fn pair_up(pool: &Pool, trees: &mut [Tree<'_>; 2], [old, new]: [usize; 2], range: f64) -> Vec<Option<usize>> {
     let mut partners = vec![None; new];
     // Most pairs are each other's nearest from the start, and all threads can find those.
     let mutual = |before: usize| {
         let after = trees[1].nearest(&trees[0], before, range, false)?;
         (trees[0].nearest(&trees[1], after, range, false) == Some(before)).then_some([before, after])
     };
-    let pairs: Vec<[usize; 2]> = (0..old).into_par_iter().filter_map(mutual).collect();
+    let pairs: Vec<[usize; 2]> = pool.map(old, GRAIN, mutual).into_iter().flatten().collect();
     pairs.iter().for_each(|&[before, after]| partners[after] = Some(before));
-    trees
-        .par_iter_mut()
-        .enumerate()
-        .for_each(|(side, tree)| pairs.iter().for_each(|pair| tree.take(pair[side])));
+    pool.for_chunks(trees, 1, 1, |side, tree| pairs.iter().for_each(|pair| tree[0].take(pair[side])));
     // Old and new particles in turn.
     let mut chain = Vec::new();
     for start in 0..old {
@@ -178,17 +199,16 @@ fn pair_up(trees: &mut [Tree<'_>; 2], [old, new]: [usize; 2], range: f64) -> Vec
 }
 
 /// Of the old particles that are left over, and then of the new ones.
-fn events(trees: &[Tree<'_>; 2], heads: [&[Head]; 2], range: f64) -> Vec<Event> {
+fn events(pool: &Pool, trees: &[Tree<'_>; 2], heads: [&[Head]; 2], range: f64, time: f64) -> Vec<Event> {
     let kinds = [[EventKind::Death, EventKind::Merge], [EventKind::Birth, EventKind::Split]];
     let of_side = |side: usize| {
-        heads[side].par_iter().enumerate().filter(move |&(n, _)| trees[side].is_free(n)).map(
-            move |(n, head)| {
-                let partner = trees[1 - side]
-                    .nearest(&trees[side], n, range, false)
-                    .map(|other| heads[1 - side][other].track);
-                Event { kind: kinds[side][usize::from(partner.is_some())], track: head.track, partner }
-            },
-        )
+        let left: Vec<usize> = (0..heads[side].len()).filter(|&n| trees[side].is_free(n)).collect();
+        pool.map(left.len(), GRAIN, |n| {
+            let nearest = trees[1 - side].nearest(&trees[side], left[n], range, false);
+            let partner = nearest.map_or(-1, |other| heads[1 - side][other].track as i64);
+            let kind = kinds[side][usize::from(nearest.is_some())];
+            Event { time, kind, track: heads[side][left[n]].track, partner }
+        })
     };
-    of_side(0).chain(of_side(1)).collect()
+    [0, 1].map(of_side).concat()
 }

@@ -41,6 +41,11 @@ impl Grid {
         Self { shape, spacing, dimensions, on_nodes: false }
     }
 
+    /// With cells of unit size.
+    pub fn of_shape(shape: [usize; 3]) -> Self {
+        Self::of_cells(shape, [1.0; 3], if shape[Z] == 1 { 2 } else { 3 })
+    }
+
     /// The corners of these cells.
     pub fn nodes(self) -> Self {
         let shape = std::array::from_fn(|axis| self.shape[axis] + usize::from(axis < self.dimensions));
@@ -125,12 +130,5 @@ impl Precision {
             Self::F32 => (value as f32).is_finite(),
             Self::F64 => value.is_finite(),
         }
-    }
-}
-
-impl Grid {
-    /// With cells of unit size.
-    pub fn of_shape(shape: [usize; 3]) -> Self {
-        Self::of_cells(shape, [1.0; 3], if shape[Z] == 1 { 2 } else { 3 })
     }
 }

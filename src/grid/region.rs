@@ -52,12 +52,16 @@ impl Region {
         self.rows().flat_map(move |(y, z)| self.range(X).map(move |x| [x, y, z]))
     }
 
+    /// A row's place in C order.
+    #[inline]
+    pub fn row_of(&self, j: isize, k: isize) -> usize {
+        (k - self.start[Z]) as usize * self.size()[Y] + (j - self.start[Y]) as usize
+    }
+
     /// A cell's place in C order.
     #[inline]
-    pub fn index_of(&self, cell: [isize; 3]) -> usize {
-        let ([width, height, _], along) =
-            (self.size(), |axis: usize| (cell[axis] - self.start[axis]) as usize);
-        (along(Z) * height + along(Y)) * width + along(X)
+    pub fn index_of(&self, [i, j, k]: [isize; 3]) -> usize {
+        self.row_of(j, k) * self.size()[X] + (i - self.start[X]) as usize
     }
 
     /// The cell at a place in C order.

@@ -1,4 +1,8 @@
 //! The largest eigenpair of a symmetric 3 × 3 matrix, by Jacobi's rotations.
+//!
+//! It is our own because tracks depend on which vector is chosen where the largest eigenvalue is double,
+//! as for a triangle of three cells. linfa-linalg 0.3 chooses another there, 30° away, and takes 1.4 µs
+//! where this takes 0.5. glamx takes 11 CPU-seconds to build.
 
 /// They converge quadratically, in four or five sweeps.
 const SWEEPS: usize = 8;

@@ -1,7 +1,5 @@
 //! Putting a case's fields on a block, a slab at a time.
 
-use rayon::prelude::*;
-
 use halite_base::text::joined;
 use halite_base::{Error, Result};
 use halite_case::{Field, FieldKind, Formula};
@@ -12,7 +10,7 @@ use halite_readers::{Array, Wanted};
 
 /// The most cells of a field that the host holds at once.
 const SLAB_CELLS: usize = 1 << 21;
-/// The most cells of a row that a thread takes at once.
+/// The cells that a thread takes at once.
 const RUN_CELLS: usize = 4096;
 
 /// Gives the values of the cells from a global cell onward along x.
@@ -90,24 +88,18 @@ impl<'a> Sampler<'a> {
         values: &mut Vec<f64>,
     ) -> Result<()> {
         pool.resize(values, region.cells(), 0.0);
-        let computed = match &self.source {
-            Source::Rows(rows) => Some(rows),
-            Source::File(array) => {
-                array.read(region, values).map(|()| None).map_err(|error| error.prefixed(self.key))?
-            }
-        };
-        let first_unusable = |first: usize, values: &mut [f64]| {
-            if let Some(rows) = computed {
-                rows(region.cell_at(first), values);
+        if let Source::File(array) = &self.source {
+            array.read(region, values).map_err(|error| error.prefixed(self.key))?;
+        }
+        let rows = if let Source::Rows(rows) = &self.source { Some(rows) } else { None };
+        let unusable = pool.map_chunks(values, RUN_CELLS, 1, |run, values| {
+            let first = run * RUN_CELLS;
+            if let Some(rows) = rows {
+                compute_run(rows, region, first, values);
             }
             (first..).zip(values).find(|(n, value)| !accepts(*n, **value)).map(|found| found.0)
-        };
-        let width = region.size()[X];
-        let rows = values.par_chunks_mut(width).enumerate().map(|(row, values)| {
-            let runs = values.par_chunks_mut(RUN_CELLS).enumerate();
-            runs.find_map_first(|(run, values)| first_unusable(row * width + run * RUN_CELLS, values))
         });
-        match pool.install(|| rows.find_map_first(|found| found)) {
+        match unusable.into_iter().flatten().next() {
             Some(n) => Err(self.unusable(values[n], region.cell_at(n), also)),
             None => Ok(()),
         }
@@ -142,6 +134,16 @@ impl<'a> Sampler<'a> {
             joined(self.grid.used(&center), ", "),
             self.precision.name()
         ))
+    }
+}
+
+/// Fills `values` with a region's cells from its cell `first` on, row by row.
+fn compute_run(rows: &RowFunction<'_>, region: &Region, mut first: usize, mut values: &mut [f64]) {
+    while !values.is_empty() {
+        let cell = region.cell_at(first);
+        let (row, rest) = values.split_at_mut(values.len().min((region.end[X] - cell[X]) as usize));
+        rows(cell, row);
+        (first, values) = (first + row.len(), rest);
     }
 }
 

@@ -1,5 +1,6 @@
 //! The CPU backend: cuts the block into tiles whose running sums stay in a core's cache.
 
+mod accumulator;
 mod energy;
 mod march;
 mod noise;
@@ -8,14 +9,16 @@ mod seam;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use self::accumulator::CpuAccumulator;
 use self::march::March;
 use self::seam::Seam;
-use super::backend::Backend;
-use super::scheme::{Instant, Scheme};
+use crate::kernels::Kernels;
+use crate::scheme::{HALO, Instant, Scheme};
+use crate::spectrum::{Accumulator, Modes};
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::{Cpu, HostBuffer, PerThread};
-use halite_exchange::Part;
+use halite_exchange::{Halos, Part};
 use halite_grid::{Region, Tiles, X, Y};
 
 /// Seven rows of this length stay in a first-level cache.
@@ -25,7 +28,7 @@ const MAX_SUMS_BYTES: usize = 320 << 10;
 /// With less work than this, waking a thread costs more than it gives.
 const MIN_CELLS_PER_THREAD: usize = 1 << 15;
 
-pub struct Sweeps<T> {
+pub struct CpuKernels<T> {
     cpu: Cpu,
     scheme: Scheme<T>,
     parts: [Tiles; 2],
@@ -51,13 +54,11 @@ fn tile_size<T>(region: &Region, threads: usize) -> [usize; 3] {
     sizes.min_by_key(cost).expect("a region has cells")
 }
 
-impl<T: Real> Backend<T> for Sweeps<T> {
-    type Device = Cpu;
-    type Tally = super::analysis::cpu::HostTally;
-
-    fn new(cpu: &Cpu, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
-        let parts = parts([super::HALO; 3])
-            .map(|regions| Tiles::cut(&regions, |region| tile_size::<T>(region, cpu.pool.threads())));
+impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
+    fn new(cpu: &Cpu, scheme: Scheme<T>, halos: &Halos<Cpu, T>) -> Result<Self> {
+        let parts = halos.parts(&scheme.block, [HALO; 3]);
+        let parts =
+            parts.map(|regions| Tiles::cut(&regions, |region| tile_size::<T>(region, cpu.pool.threads())));
         let [width, rows] = [X, Y].map(|axis| {
             parts.iter().flat_map(|tiles| &**tiles).map(|tile| tile.size()[axis]).max().unwrap_or(0)
         });
@@ -71,31 +72,34 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         })
     }
 
+    fn accumulator(&self, _: &Modes, _: usize) -> Result<Box<dyn Accumulator<Cpu>>> {
+        Ok(Box::new(CpuAccumulator::new(&self.cpu)?))
+    }
+
     fn update(
-        &mut self,
+        &self,
         old: &HostBuffer<T>,
         new: &mut HostBuffer<T>,
         now: &Instant<T>,
-        part: Part<'_, ()>,
+        part: Part<()>,
     ) -> Result<()> {
-        let Self { scheme, scratch, first_non_finite_step, .. } = &*self;
+        let Self { scheme, scratch, first_non_finite_step, .. } = self;
         let (simd, old) = (self.cpu.simd, &**old);
         self.cpu.update_tiles(part.of(&self.parts), [new], &scheme.block, part.progress, |thread, [new]| {
-            let all_finite =
-                T::vectorize(simd, March { scheme, now, old, new, scratch: &mut scratch.of(thread) });
-            if !all_finite {
+            let march = March { simd, scheme, now, old, new, scratch: &mut scratch.of(thread) };
+            if !T::vectorize(simd, march) {
                 first_non_finite_step.fetch_min(now.step + 1, Ordering::Relaxed);
             }
         });
         Ok(())
     }
 
-    fn fill_seam(&mut self, psi: &mut HostBuffer<T>, now: &Instant<T>, (): &()) -> Result<()> {
+    fn fill_seam(&self, psi: &mut HostBuffer<T>, now: &Instant<T>, (): &()) -> Result<()> {
         self.seam.fill(&self.cpu, &self.scheme, now, psi);
         Ok(())
     }
 
-    fn fill_energy(&self, psi: &HostBuffer<T>, energy: &mut HostBuffer<T>) -> Result<()> {
+    fn fill_energy(&mut self, psi: &HostBuffer<T>, energy: &mut HostBuffer<T>) -> Result<()> {
         energy::fill(&self.cpu, &self.scheme, psi, energy);
         Ok(())
     }

@@ -1,19 +1,22 @@
 //! The GPU backend: specializes `kernels/copolymer/` for a case, cuts the block into tiles, and launches.
 
+#![allow(unsafe_code)]
+
+mod accumulator;
+
 use std::array::from_fn;
 use std::cmp::Reverse;
 
-use super::backend::Backend;
-use super::flow::Flow;
-use super::physics::Coefficients;
-use super::scheme::{Instant, Scheme, Strip, at_seam};
+use self::accumulator::CudaAccumulator;
+use crate::kernels::Kernels;
+use crate::physics::Coefficients;
+use crate::scheme::{HALO, Instant, Scheme, Strip, at_seam};
+use crate::spectrum::{Accumulator, Modes};
 use halite_base::Result;
-use halite_device::Real;
-use halite_device::cuda::{
-    Address, BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, Stream, TileLayout, launch,
-};
-use halite_exchange::Part;
-use halite_grid::{Block, Boundary, Precision, Region, X, Y, Z, march_length};
+use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Launch, Pointer, Program, Stream, TileLayout};
+use halite_device::{Real, kernels, mirror};
+use halite_exchange::{Halos, Part};
+use halite_grid::{Boundary, Precision, Region, X, Y, Z, march_length};
 
 /// The cells that a warp's 30 inner lanes own along x.
 const TILE_WIDTH: usize = 60;
@@ -27,34 +30,55 @@ const MAX_DEPTH: usize = 96;
 const SEAM_THREADS: usize = 128;
 const ENERGY_THREADS: usize = 128;
 
-/// `Scheme` in `scheme.cuh`.
+/// What the kernels are told of the scheme.
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct SchemeLayout<T> {
     block: BlockLayout,
     coefficients: Coefficients<T>,
     seed: u64,
-    walls: [[Address; 2]; 3],
-    seam_walls: [Address; 2],
+    walls: [[Pointer<T>; 2]; 3],
+    seam_walls: [Pointer<T>; 2],
     at_seam: [i32; 2],
 }
 
-pub struct Sweeps<T> {
-    flow: Flow,
+mirror!(SchemeLayout<T> as Scheme { block, coefficients, seed, walls, seam_walls, at_seam });
+
+kernels! {
+    struct Step<T> {
+        step(
+            old_psi: Pointer<T>, new_psi: Pointer<T>, tiles: Pointer<TileLayout>, tile_count: u32,
+            row_weights: Pointer<T>, first_non_finite_step: Pointer<u64>, scheme: SchemeLayout<T>, now: Instant<T>,
+        ),
+    }
+}
+
+kernels! {
+    struct Seam<T> {
+        seam_potential(strip: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
+        seam_ghosts(strip: Pointer<T>, psi: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
+    }
+}
+
+kernels! {
+    struct Energy<T> {
+        energy(psi: Pointer<T>, energy: Pointer<T>, scheme: SchemeLayout<T>),
+    }
+}
+
+pub struct CudaKernels<T: Real> {
+    cuda: Cuda,
+    scheme: Scheme<T>,
     layout: SchemeLayout<T>,
-    step: Kernel,
-    seam: Option<Seam>,
-    energy: Option<(Kernel, Launch, Stream)>,
+    step: Step<T>,
+    seam: Option<Seam<T>>,
+    /// Compiled when it is first needed.
+    energy: Option<Energy<T>>,
     parts: [DeviceBuffer<TileLayout>; 2],
     row_weights: Vec<DeviceBuffer<T>>,
     first_non_finite_step: DeviceBuffer<u64>,
+    /// What `layout` points to.
     _wall_tables: Vec<DeviceBuffer<T>>,
-}
-
-struct Seam {
-    strip: Strip,
-    potential: (Kernel, Launch),
-    ghosts: (Kernel, Launch),
 }
 
 /// Whether the options take many of a thread's registers.
@@ -90,17 +114,6 @@ fn program<T: Real>(source: &'static str, scheme: &Scheme<T>) -> Program {
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
 }
 
-fn energy_kernel<T: Real>(cuda: &Cuda, block: &Block) -> Result<(Kernel, Launch, Stream)> {
-    let program = Program::new::<T>("copolymer/energy.cu");
-    let program = ["THREE_D", "WALLS_X", "WALLS_Y", "WALLS_Z"]
-        .into_iter()
-        .fold(program, |program, name| program.define(name, true));
-    let kernel = Module::load(cuda, &program)?.kernel("energy")?;
-    let blocks =
-        block.local().cells().div_ceil(8 * ENERGY_THREADS).min(kernel.resident_blocks(ENERGY_THREADS)?);
-    Ok((kernel, Launch { blocks: [blocks, 1], threads: [ENERGY_THREADS, 1] }, cuda.stream.clone()))
-}
-
 /// How many teams share the planes of a region's last tile along x, as `Share` in `step.cu` has it.
 fn teams_in_last(region: &Region) -> usize {
     let ([width, _, planes], lanes) = (region.size(), |width: usize| width.div_ceil(2) + 2);
@@ -130,14 +143,19 @@ fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout
     tiles.iter().map(|(_, tile)| tile.into()).collect()
 }
 
-impl<T: Real> Backend<T> for Sweeps<T> {
-    type Device = Cuda;
-    type Tally = super::analysis::cuda::GpuTally;
+impl<T: Real> CudaKernels<T> {
+    /// The start of a field, which must hold the block and the strip.
+    fn checked(&self, field: &DeviceBuffer<T>) -> Pointer<T> {
+        assert!(field.len() >= Strip::of(&self.scheme.block).end());
+        field.pointer()
+    }
+}
 
-    fn new(cuda: &Cuda, scheme: Scheme<T>, parts: impl Fn([usize; 3]) -> [Vec<Region>; 2]) -> Result<Self> {
+impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
+    fn new(cuda: &Cuda, scheme: Scheme<T>, halos: &Halos<Cuda, T>) -> Result<Self> {
         let (block, rows) = (&scheme.block, tile_rows(cuda, &scheme));
         // A thinner border would cost as much, as it would leave rows idle.
-        let parts = parts([TILE_WIDTH, rows, super::HALO]);
+        let parts = halos.parts(block, [TILE_WIDTH, rows, HALO]);
         let has_narrow_tiles =
             parts.iter().flatten().any(|region| !region.is_empty() && teams_in_last(region) > 1);
         // In plain f32, the registers of three blocks fit a multiprocessor, if the compiler is told to make them.
@@ -150,8 +168,8 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             .define("WARPS", WARPS as i64)
             .define("BLOCKS", if is_light { 3 } else { 1 })
             .define("NARROW_TILES", has_narrow_tiles);
-        let step = Module::load(cuda, &step)?.kernel("step")?;
-        let resident = step.resident_blocks(32 * WARPS)? * WARPS;
+        let step = Step::load(cuda, step)?;
+        let resident = step.step.resident_blocks(32 * WARPS)? * WARPS;
         let [interior, border] =
             parts.map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&regions, rows, resident)));
 
@@ -163,77 +181,78 @@ impl<T: Real> Backend<T> for Sweeps<T> {
             block: block.into(),
             coefficients: scheme.coefficients,
             seed: scheme.seed,
-            walls: from_fn(|axis| from_fn(|side| wall_tables[2 * axis + side].address())),
-            seam_walls: from_fn(|side| wall_tables[6 + side].address()),
+            walls: from_fn(|axis| from_fn(|side| wall_tables[2 * axis + side].pointer())),
+            seam_walls: from_fn(|side| wall_tables[6 + side].pointer()),
             at_seam: at_seam(block).map(i32::from),
         };
+        let seam =
+            at_seam(block).contains(&true).then(|| Seam::load(cuda, program("copolymer/seam.cu", &scheme)));
         Ok(Self {
-            flow: scheme.flow,
+            cuda: cuda.clone(),
             layout,
             step,
-            seam: at_seam(block).contains(&true).then(|| Seam::new(cuda, block, &scheme)).transpose()?,
-            energy: scheme.has_energy.then(|| energy_kernel::<T>(cuda, block)).transpose()?,
+            seam: seam.transpose()?,
+            energy: None,
             parts: [interior?, border?],
             row_weights: upload(&scheme.row_weights.each_ref().map(|weights| weights.concat()))?,
             first_non_finite_step: DeviceBuffer::holding(cuda, &[u64::MAX])?,
             _wall_tables: wall_tables,
+            scheme,
         })
     }
 
+    fn accumulator(&self, largest: &Modes, window_sums: usize) -> Result<Box<dyn Accumulator<Cuda>>> {
+        Ok(Box::new(CudaAccumulator::new(&self.cuda, largest, window_sums)?))
+    }
+
     fn update(
-        &mut self,
+        &self,
         old: &DeviceBuffer<T>,
         new: &mut DeviceBuffer<T>,
         now: &Instant<T>,
-        part: Part<'_, Stream>,
+        part: Part<Stream>,
     ) -> Result<()> {
-        let tiles = part.of(&self.parts);
-        self.step.launch(
-            part.queue,
-            Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] },
-            &mut [
-                (&old.address()).into(),
-                (&new.address()).into(),
-                (&tiles.address()).into(),
-                (&(tiles.len() as u32)).into(),
-                (&self.row_weights[now.phase(&self.flow)].address()).into(),
-                (&self.first_non_finite_step.address()).into(),
-                (&self.layout).into(),
-                now.into(),
-            ],
-        )
+        let (old, new, tiles) = (self.checked(old), self.checked(new), part.of(&self.parts));
+        let weights = self.row_weights[now.phase(&self.scheme.flow)].pointer();
+        let non_finite = self.first_non_finite_step.pointer();
+        let arguments =
+            (old, new, tiles.pointer(), tiles.len() as u32, weights, non_finite, self.layout, *now);
+        let launch = Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] };
+        // SAFETY: both fields hold the block that the tiles and tables were made for. The two parts write
+        // different tiles, and the interior's are too far in to read the halos that arrive meanwhile.
+        unsafe { self.step.step.launch(part.queue, launch, arguments) }
     }
 
-    fn fill_seam(&mut self, psi: &mut DeviceBuffer<T>, now: &Instant<T>, stream: &Stream) -> Result<()> {
-        let Some(Seam { strip, potential, ghosts }) = &self.seam else { return Ok(()) };
-        let (psi, layout) = (psi.address(), &self.layout);
-        let strip = psi.advanced(strip.start * size_of::<T>());
-        potential.0.launch(stream, potential.1, &mut [(&strip).into(), layout.into(), now.into()])?;
-        ghosts.0.launch(stream, ghosts.1, &mut [(&strip).into(), (&psi).into(), layout.into(), now.into()])
+    fn fill_seam(&self, psi: &mut DeviceBuffer<T>, now: &Instant<T>, stream: &Stream) -> Result<()> {
+        let Some(Seam { seam_potential, seam_ghosts }) = &self.seam else { return Ok(()) };
+        let (psi, Strip { start, width, planes }) = (self.checked(psi), Strip::of(&self.scheme.block));
+        let (strip, stored_width) = (psi.offset(start), self.scheme.block.axes[X].stored());
+        let over = |width: usize| Launch {
+            blocks: [(width * planes).div_ceil(SEAM_THREADS), 2],
+            threads: [SEAM_THREADS, 1],
+        };
+        // SAFETY: ψ holds the block and the strip. Both kernels write only ghost rows and the strip, which the
+        // interior does not read, and follow the halos on their stream.
+        unsafe {
+            seam_potential.launch(stream, over(width), (strip, self.layout, *now))?;
+            seam_ghosts.launch(stream, over(stored_width), (strip, psi, self.layout, *now))
+        }
     }
 
-    fn fill_energy(&self, psi: &DeviceBuffer<T>, energy: &mut DeviceBuffer<T>) -> Result<()> {
-        let (kernel, shape, stream) =
-            self.energy.as_ref().expect("the scheme said that it would be asked for");
-        launch!(kernel, stream, *shape; psi.address(), energy.address(), self.layout)
+    fn fill_energy(&mut self, psi: &DeviceBuffer<T>, energy: &mut DeviceBuffer<T>) -> Result<()> {
+        let arguments = (self.checked(psi), self.checked(energy), self.layout);
+        let Energy { energy: kernel } = match &mut self.energy {
+            Some(loaded) => loaded,
+            empty => empty.insert(Energy::load(&self.cuda, Program::new::<T>("copolymer/energy.cu"))?),
+        };
+        let blocks = self.scheme.block.local().cells().div_ceil(8 * ENERGY_THREADS);
+        let blocks = blocks.min(kernel.resident_blocks(ENERGY_THREADS)?);
+        let launch = Launch { blocks: [blocks, 1], threads: [ENERGY_THREADS, 1] };
+        // SAFETY: both fields hold the block that the tables were made for, and no exchange is under way.
+        unsafe { kernel.launch(&self.cuda.stream, launch, arguments) }
     }
 
     fn first_non_finite_step(&self) -> Result<u64> {
         self.first_non_finite_step.first().map(|[step]| step)
-    }
-}
-
-impl Seam {
-    fn new<T: Real>(cuda: &Cuda, block: &Block, scheme: &Scheme<T>) -> Result<Self> {
-        let (strip, module) = (Strip::of(block), Module::load(cuda, &program("copolymer/seam.cu", scheme))?);
-        let over = |width: usize| Launch {
-            blocks: [(width * strip.planes).div_ceil(SEAM_THREADS), 2],
-            threads: [SEAM_THREADS, 1],
-        };
-        Ok(Self {
-            strip,
-            potential: (module.kernel("seam_potential")?, over(strip.width)),
-            ghosts: (module.kernel("seam_ghosts")?, over(block.axes[X].stored())),
-        })
     }
 }

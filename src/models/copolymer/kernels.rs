@@ -1,47 +1,35 @@
 //! What the simulation asks of the CPU and of a GPU.
 
-use super::analysis::Tally;
-use super::scheme::{Instant, Scheme};
+use crate::scheme::{Instant, Scheme};
+use crate::spectrum::{Accumulator, Modes};
 use halite_base::Result;
-use halite_device::{Device, Real};
-use halite_exchange::Part;
-use halite_grid::Region;
-use halite_numerics::HasReducer;
-use halite_numerics::spectrum::HasTransformer;
+use halite_device::Real;
+use halite_exchange::{Halos, Part};
+use halite_model::Backend;
 
-pub type Buffer<S, T> = <<S as Backend<T>>::Device as Device>::Buffer<T>;
-pub type Queue<S, T> = <<S as Backend<T>>::Device as Device>::Queue;
+/// The model's passes over a block. A field has the block with its halos, and then the `Strip`.
+pub trait Kernels<B: Backend, T: Real>: 'static {
+    fn new(backend: &B, scheme: Scheme<T>, halos: &Halos<B, T>) -> Result<Self>
+    where
+        Self: Sized;
 
-/// How a backend walks its block.
-pub trait Backend<T: Real>: Sized + 'static {
-    type Device: HasTransformer + HasReducer;
-    type Tally: Tally<Self::Device>;
+    /// With room for the `largest` portion of a spectrum, and for `window_sums` of its projections.
+    fn accumulator(&self, largest: &Modes, window_sums: usize) -> Result<Box<dyn Accumulator<B>>>;
 
-    /// `parts` is `Halos::parts`, given the margin.
-    fn new(
-        device: &Self::Device,
-        scheme: Scheme<T>,
-        parts: impl Fn([usize; 3]) -> [Vec<Region>; 2],
-    ) -> Result<Self>;
-
+    /// Takes one step of the interior or of the border.
     fn update(
-        &mut self,
-        old: &Buffer<Self, T>,
-        new: &mut Buffer<Self, T>,
+        &self,
+        old: &B::Buffer<T>,
+        new: &mut B::Buffer<T>,
         now: &Instant<T>,
-        part: Part<'_, Queue<Self, T>>,
+        part: Part<B::Queue>,
     ) -> Result<()>;
 
     /// Fills the ghost rows at the sheared boundary from the strip.
-    fn fill_seam(
-        &mut self,
-        psi: &mut Buffer<Self, T>,
-        now: &Instant<T>,
-        queue: &Queue<Self, T>,
-    ) -> Result<()>;
+    fn fill_seam(&self, psi: &mut B::Buffer<T>, now: &Instant<T>, queue: &B::Queue) -> Result<()>;
 
     /// Sets each cell's local free energy. ψ must have its halos.
-    fn fill_energy(&self, psi: &Buffer<Self, T>, energy: &mut Buffer<Self, T>) -> Result<()>;
+    fn fill_energy(&mut self, psi: &B::Buffer<T>, energy: &mut B::Buffer<T>) -> Result<()>;
 
     /// The first step that gave a value that is not finite, or `u64::MAX`. Waits for queued work.
     fn first_non_finite_step(&self) -> Result<u64>;

@@ -5,7 +5,7 @@ use std::f64::consts::{PI, TAU};
 use super::params::Params;
 use halite_domains as domains;
 use halite_grid::{X, Y, Z};
-use halite_output::{ArrayAxis, Contents, Coordinates, Quantity, Support};
+use halite_output::{ArrayAxis, Contents, Coordinates, Due, Quantity, Support};
 
 pub const PSI: Quantity = Quantity::dimensionless("psi", "composition");
 pub const PSI_OFFSET: Quantity =
@@ -49,6 +49,17 @@ pub const PROJECTIONS: [(Quantity, [usize; 2]); 3] = [
     projection("structure_factor_yz", "power of psi, summed over kx", [Y, Z]),
 ];
 
+pub fn has_projections(contents: &Contents) -> bool {
+    contents.has_any(PROJECTIONS.iter().map(|projection| &projection.0))
+}
+
+/// Whether the spectrum is needed for what is due.
+pub fn needs_spectrum(contents: &Contents, due: Due) -> bool {
+    let series = [FREE_ENERGY, DOMAIN_SIZE, STRUCTURE_FACTOR];
+    (due.series && contents.has_any(series.iter().chain(&STRESSES)))
+        || (due.frame && has_projections(contents))
+}
+
 /// What a checkpoint stores.
 pub fn state(params: &Params) -> Contents {
     Contents {
@@ -62,26 +73,22 @@ pub fn state(params: &Params) -> Contents {
 pub fn available(params: &Params) -> Contents {
     let (mut contents, grid) = (state(params), params.grid);
     let longest = params.longest_axis();
-    contents.series = [
-        &STATISTICS[..],
-        &[FREE_ENERGY, DOMAIN_SIZE],
-        &STRESSES[..grid.dimensions],
-        &[OFFSET, STRUCTURE_FACTOR],
-    ]
-    .concat();
+    let stresses = &STRESSES[..grid.dimensions];
+    contents.series =
+        [&STATISTICS[..], &[FREE_ENERGY, DOMAIN_SIZE], stresses, &[OFFSET, STRUCTURE_FACTOR]].concat();
     let multiples =
         |quantity, range, step| ArrayAxis::undrawn(quantity, Coordinates::Multiples { range, step });
     contents.number_axes.push(multiples(SHELLS, 0..longest as isize / 2 + 1, TAU / longest as f64));
     if grid.dimensions == 3 {
         contents.fields.extend(PROJECTIONS.map(|projection| projection.0));
-        contents.number_axes.extend((0..3).map(|axis| {
-            match (grid.shape[axis] as isize, &params.walls[axis]) {
-                (cells, Some(_)) => multiples(WAVENUMBERS[axis], 0..cells, PI / cells as f64),
-                (cells, None) => {
-                    multiples(WAVENUMBERS[axis], -(cells / 2)..cells - cells / 2, TAU / cells as f64)
-                }
-            }
-        }));
+        for (axis, cells) in grid.shape.map(|cells| cells as isize).into_iter().enumerate() {
+            let (first, span) = if params.walls[axis].is_some() { (0, PI) } else { (-(cells / 2), TAU) };
+            contents.number_axes.push(multiples(
+                WAVENUMBERS[axis],
+                first..first + cells,
+                span / cells as f64,
+            ));
+        }
     }
     domains::outputs::declare_functionals(&mut contents);
     if params.has_particles {

@@ -7,6 +7,7 @@ use halite_case::{Field, Limit, Section};
 use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Shear, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use halite_numerics::Sampler;
+use halite_numerics::random::{philox, symmetric_uniform};
 
 const KEYS: [&str; 19] = [
     "tau",
@@ -33,11 +34,13 @@ const MAX_COURANT: f64 = 0.6;
 /// Beyond this, centered advection amplifies waves enough to change the morphology.
 const MAX_SAFE_CENTERED_COURANT: f64 = 0.1;
 const MAX_STIFFNESS: f64 = 2.0;
+/// The random start draws from a step that no run reaches.
+const START_STEP: u64 = u64::MAX;
 
 #[derive(Clone, Debug)]
 pub enum Initial {
     Random { amplitude: f64 },
-    Given(Field),
+    Field(Field),
 }
 
 #[derive(Clone, Debug)]
@@ -106,13 +109,13 @@ impl Params {
         let walls = read_walls(table, grid)?;
         // A case as it was run has its offset, and so resumes without the file that it started from.
         let stored_offset = match &initial {
-            Initial::Given(field) => match Sampler::open(field, grid, precision, None) {
+            Initial::Field(field) => match Sampler::open(field, grid, precision, None) {
                 Err(error) if !table.has("shear_offset") => return Err(error),
                 sampler => sampler.ok().and_then(|sampler| sampler.companion("shear_offset")),
             },
             Initial::Random { .. } => None,
         };
-        let flow = read_flow(table, (grid, clock), &walls, stored_offset, warnings)?;
+        let flow = read_flow(table, grid, clock.dt, &walls, stored_offset, warnings)?;
         let noise = table.number_or("noise", Limit::NotNegative, 0.0)?;
         let (electric_strength, electric_axis) = read_electric(table, grid, warnings)?;
         let has_particles = table.has("particles");
@@ -144,6 +147,19 @@ impl Params {
         };
         params.check_stability(run, warnings)?;
         Ok(params)
+    }
+
+    pub fn initial_sampler(&self) -> Result<Sampler<'_>> {
+        let Self { grid, precision, seed, .. } = *self;
+        let amplitude = match self.initial {
+            Initial::Field(ref field) => return Sampler::open(field, grid, precision, None),
+            Initial::Random { amplitude } => amplitude,
+        };
+        Ok(Sampler::computed("copolymer.initial_amplitude", grid, precision, move |first, values| {
+            for (cell, value) in (grid.cell_number(first)..).zip(values) {
+                *value = amplitude * symmetric_uniform(philox(seed, START_STEP, cell));
+            }
+        }))
     }
 
     pub fn longest_axis(&self) -> usize {
@@ -190,7 +206,7 @@ impl Params {
 
     /// The fields that the case gives, each with the wall that it lies on as (axis, side).
     pub fn fields(&self) -> impl Iterator<Item = (&Field, Option<(usize, usize)>)> {
-        let initial = if let Initial::Given(field) = &self.initial { Some((field, None)) } else { None };
+        let initial = if let Initial::Field(field) = &self.initial { Some((field, None)) } else { None };
         let on_walls =
             (0..6).filter_map(|n| Some((&self.walls[n / 2].as_ref()?[n % 2], Some((n / 2, n % 2)))));
         initial.into_iter().chain(on_walls)
@@ -204,7 +220,7 @@ fn run_table<'a>(root: &'a mut Section<'_>) -> Result<Section<'a>> {
 fn read_initial(table: &mut Section<'_>) -> Result<Initial> {
     table.refuse_both("initial", "initial_amplitude")?;
     Ok(match table.field("initial")? {
-        Some(field) => Initial::Given(field),
+        Some(field) => Initial::Field(field),
         None => Initial::Random { amplitude: table.number_or("initial_amplitude", Limit::NotNegative, 0.9)? },
     })
 }
@@ -236,34 +252,26 @@ fn read_switch(
 ) -> Result<f64> {
     let given = table.has(key);
     let value = table.number_or(key, limit, 0.0)?;
-    match dependents.iter().find(|dependent| value == 0.0 && table.has(dependent)) {
-        Some(ignored) if given => {
-            warnings.push(format!("{} has no effect, as {key} is 0", table.name(ignored)))
+    if let Some(ignored) = dependents.iter().find(|dependent| value == 0.0 && table.has(dependent)) {
+        if !given {
+            let cause = format!("has no effect without {key}; give that, or remove this");
+            return Err(table.refuse(ignored, cause));
         }
-        Some(ignored) => {
-            return Err(
-                table.refuse(ignored, format_args!("has no effect without {key}; give that, or remove this"))
-            );
-        }
-        None => {}
+        warnings.push(format!("{} has no effect, as {key} is 0", table.name(ignored)));
     }
     Ok(value)
 }
 
 fn read_flow(
     table: &mut Section<'_>,
-    (grid, clock): (Grid, Clock),
+    grid: Grid,
+    dt: f64,
     walls: &[Option<[Field; 2]>; 3],
     stored_offset: Option<f64>,
     warnings: &mut Vec<String>,
 ) -> Result<Flow> {
-    let rate = read_switch(
-        table,
-        "shear_rate",
-        Limit::Any,
-        &["shear_start", "shear_origin", "advection"],
-        warnings,
-    )?;
+    let dependents = ["shear_start", "shear_origin", "advection"];
+    let rate = read_switch(table, "shear_rate", Limit::Any, &dependents, warnings)?;
     let schemes = [("quartic", Advection::Quartic), ("centered", Advection::Centered)];
     let (mut start, mut origin, mut advection) = (0.0, grid.shape[Y] as f64 / 2.0, None);
     if rate != 0.0 || table.has("shear_start") {
@@ -282,20 +290,15 @@ fn read_flow(
         warnings.push(format!("copolymer.shear_offset is {offset}, but the initial frame has {stored}; unset the key to continue that state"));
     }
     if walls[X].is_some() && rate != 0.0 {
-        return Err(
-            table.refuse("shear_rate", "the flow runs along x, so it cannot meet walls.x; remove one")
-        );
+        let cause = "the flow runs along x, so it cannot meet walls.x; remove one";
+        return Err(table.refuse("shear_rate", cause));
     }
     if offset != 0.0 && (walls[X].is_some() || !slides) {
-        return Err(table.refuse(
-            "shear_offset",
-            format_args!(
-                "is {offset}, but an offset needs periodic x and y; set it to 0, or remove those walls"
-            ),
-        ));
+        let cause = "an offset needs periodic x and y; set it to 0, or remove those walls";
+        return Err(table.refuse("shear_offset", format_args!("is {offset}, but {cause}")));
     }
-    let first_step = (start / clock.dt).round() as u64;
-    Ok(Flow { grid, dt: clock.dt, rate, first_step, origin, offset, advection, slides })
+    let first_step = (start / dt).round() as u64;
+    Ok(Flow { grid, dt, rate, first_step, origin, offset, advection, slides })
 }
 
 fn read_electric(

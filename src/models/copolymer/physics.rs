@@ -12,7 +12,7 @@
 
 use super::params::Params;
 use halite_device::cpu::simd::Lanes;
-use halite_device::{Number, Real};
+use halite_device::{Number, Real, mirror};
 use halite_numerics::random::{normal_pair, philox};
 
 /// A multiple of the weights of the neighbors that share a face, an edge or a corner with a cell.
@@ -22,6 +22,19 @@ pub struct Weights<T> {
     face: T,
     edge: T,
     corner: T,
+}
+
+mirror!(Weights<T> as Weights { face, edge, corner });
+
+impl<T: Copy> Weights<T> {
+    #[inline(always)]
+    fn splat<L: Lanes<T, N>, const N: usize>(&self, lanes: L) -> Weights<L::Vector> {
+        Weights {
+            face: lanes.splat(self.face),
+            edge: lanes.splat(self.edge),
+            corner: lanes.splat(self.corner),
+        }
+    }
 }
 
 #[repr(C)]
@@ -45,6 +58,8 @@ pub struct Coefficients<T> {
     /// The amplitude times √dt.
     noise: T,
 }
+
+mirror!(Coefficients<T> as Coefficients { gradient, diffusion, linear, quadratic, cubic, block_fraction, mobility, retention, electric, noise });
 
 impl<T: Real> Coefficients<T> {
     pub fn new(params: &Params) -> Self {
@@ -76,18 +91,9 @@ impl<T: Real> Coefficients<T> {
     /// The same coefficients in every lane of a vector.
     #[inline(always)]
     pub fn splat<L: Lanes<T, N>, const N: usize>(&self, lanes: L) -> Coefficients<L::Vector> {
-        let (gradient, diffusion) = (&self.gradient, &self.diffusion);
         Coefficients {
-            gradient: Weights {
-                face: lanes.splat(gradient.face),
-                edge: lanes.splat(gradient.edge),
-                corner: lanes.splat(gradient.corner),
-            },
-            diffusion: Weights {
-                face: lanes.splat(diffusion.face),
-                edge: lanes.splat(diffusion.edge),
-                corner: lanes.splat(diffusion.corner),
-            },
+            gradient: self.gradient.splat(lanes),
+            diffusion: self.diffusion.splat(lanes),
             linear: lanes.splat(self.linear),
             quadratic: lanes.splat(self.quadratic),
             cubic: lanes.splat(self.cubic),
@@ -108,25 +114,11 @@ pub struct PlaneSums<V> {
     pub diagonal: V,
 }
 
-/// Reads a periodic row at x + `whole` + a fraction, from the four cells around that place.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Shift<T> {
-    pub whole: i32,
-    pub weights: [T; 4],
-}
-
-/// A `pair` is the sum of a cell's two neighbors along x.
+/// From a cell's column and the `pairs` of its rows, both south to north. A pair is the sum of a cell's two
+/// neighbors along x.
 #[inline(always)]
-pub fn plane_sums<V: Number>(
-    south: V,
-    center: V,
-    north: V,
-    south_pair: V,
-    pair: V,
-    north_pair: V,
-) -> PlaneSums<V> {
-    PlaneSums { center, cross: pair + (south + north), diagonal: south_pair + north_pair }
+pub fn plane_sums<V: Number>([south, center, north]: [V; 3], pairs: [V; 3]) -> PlaneSums<V> {
+    PlaneSums { center, cross: pairs[1] + (south + north), diagonal: pairs[0] + pairs[2] }
 }
 
 #[inline(always)]

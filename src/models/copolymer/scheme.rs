@@ -1,17 +1,19 @@
 //! All that a rank's step depends on besides ψ, prepared on the host for either backend.
 
 use std::array::from_fn;
-use std::ops::Range;
 
-use super::flow::Flow;
+use super::flow::{Flow, Shift};
 use super::params::Params;
-use super::physics::{Coefficients, Shift};
+use super::physics::Coefficients;
 use halite_base::Result;
-use halite_device::Real;
 use halite_device::cpu::Pool;
+use halite_device::{Real, mirror};
 use halite_exchange::Window;
 use halite_grid::{Axis, Block, Boundary, BoxCopy, Region, View, X, Y, Z};
 use halite_numerics::Sampler;
+
+/// Two Laplacians reach this far, and so does quartic advection.
+pub const HALO: usize = 2;
 
 /// Fixed for the run.
 pub struct Scheme<T> {
@@ -20,8 +22,6 @@ pub struct Scheme<T> {
     pub seed: u64,
     pub flow: Flow,
     pub noise: bool,
-    /// Whether the free energy will be asked for.
-    pub has_energy: bool,
     pub electric_axis: Option<usize>,
     /// The affinities of each wall that the block touches, over its face and one cell beyond: see `wall_place`.
     pub walls: [[Vec<T>; 2]; 3],
@@ -42,22 +42,23 @@ pub struct Instant<T> {
     pub shifts: [Shift<T>; 2],
 }
 
+mirror!(Instant<T> as Instant { step, shifts });
+
 impl<T: Real> Scheme<T> {
-    pub fn new(params: &Params, block: Block, pool: &Pool, has_energy: bool) -> Result<Self> {
+    pub fn new(params: &Params, block: Block, pool: &Pool) -> Result<Self> {
         let (coefficients, flow) = (Coefficients::<T>::new(params), params.flow);
         let (mut walls, mut seam_walls) = <([[Vec<T>; 2]; 3], [Vec<T>; 2])>::default();
+        let rounded = |values: Vec<f64>| values.into_iter().map(T::from_f64).collect::<Vec<T>>();
         for (field, wall) in params.fields() {
             let Some((axis, side)) = wall.filter(|&(axis, side)| block.axes[axis].ends_lattice(side)) else {
                 continue;
             };
             let sampler = Sampler::open(field, params.grid, params.precision, Some(axis))?;
-            let layer = params.grid.layer(axis, side);
-            walls[axis][side] = wall_table(&sampler, pool, &block, axis, layer.range(axis))?;
+            walls[axis][side] = rounded(wall_table(&sampler, pool, &block, axis, side)?);
             if axis == Z && at_seam(&block).contains(&true) {
-                for row in [params.grid.layer(Y, 1), params.grid.layer(Y, 0)] {
-                    seam_walls[side].extend(
-                        sampler.sample(pool, &row.intersection(&layer))?.into_iter().map(T::from_f64),
-                    );
+                for end in [1, 0] {
+                    let row = params.grid.layer(Y, end).intersection(&params.grid.layer(Z, side));
+                    seam_walls[side].extend(rounded(sampler.sample(pool, &row)?));
                 }
             }
         }
@@ -71,18 +72,7 @@ impl<T: Real> Scheme<T> {
         let row_weights =
             [vec![weights_at(0.0); rows.len()], rows.map(|j| weights_at(flow.courant(j))).collect()];
         let (seed, noise, electric_axis) = (params.seed, params.noise > 0.0, params.electric_axis);
-        Ok(Self {
-            block,
-            coefficients,
-            seed,
-            flow,
-            noise,
-            has_energy,
-            electric_axis,
-            walls,
-            seam_walls,
-            row_weights,
-        })
+        Ok(Self { block, coefficients, seed, flow, noise, electric_axis, walls, seam_walls, row_weights })
     }
 
     /// The place of local cell `cell` in the table of a wall across `normal`.
@@ -119,13 +109,13 @@ pub fn wall_table_length(block: &Block, normal: usize) -> usize {
     transverse(normal).iter().map(|&axis| block.axes[axis].cells as usize + 2).product()
 }
 
-fn wall_table<T: Real>(
+fn wall_table(
     sampler: &Sampler<'_>,
     pool: &Pool,
     block: &Block,
     normal: usize,
-    layer: Range<isize>,
-) -> Result<Vec<T>> {
+    side: usize,
+) -> Result<Vec<f64>> {
     // The global cells that stand for the local cell before a block, its own cells, and the one after.
     let stretches = |axis: &Axis| {
         let image = |i: isize| match axis.boundary {
@@ -135,14 +125,13 @@ fn wall_table<T: Real>(
         [(-1, 1), (0, axis.cells), (axis.cells, 1)].map(|(i, count)| (i + 1, image(i)..image(i) + count))
     };
     let [first, second] = transverse(normal);
-    let mut table = vec![T::ZERO; wall_table_length(block, normal)];
+    let mut table = vec![0.0; wall_table_length(block, normal)];
     let whole = View::dense(0, [block.axes[first].cells as usize + 2, 1, 1]);
     for (row, rows) in stretches(&block.axes[second]) {
         for (column, columns) in stretches(&block.axes[first]) {
             let size = [columns.len(), rows.len(), 1];
-            let region =
-                block.local().with(normal, layer.clone()).with(first, columns).with(second, rows.clone());
-            let values: Vec<T> = sampler.sample(pool, &region)?.into_iter().map(T::from_f64).collect();
+            let region = block.grid.layer(normal, side).with(first, columns).with(second, rows.clone());
+            let values = sampler.sample(pool, &region)?;
             BoxCopy { from: View::dense(0, size), to: whole.advanced([column, row, 0]), size }
                 .between(&values, &mut table);
         }
@@ -179,11 +168,8 @@ impl Strip {
     /// The cells of ψ that the strip holds, and their place in the buffer.
     pub fn window(&self, block: &Block) -> Option<Window> {
         let (planes, z) = (block.axes[Z].padded_range(), &block.axes[Z]);
-        let to = View::dense(self.start, [self.width, Self::ROWS, 1]).advanced([
-            0,
-            0,
-            z.slot(planes.start) as isize,
-        ]);
+        let start = self.start + z.slot(planes.start) * Self::ROWS * self.width;
+        let to = View::dense(start, [self.width, Self::ROWS, 1]);
         let cells = Region::new([0..self.width as isize, -2..2, planes]).moved([0, 0, z.origin]);
         (self.planes > 0).then_some(Window { cells, to, field: 0 })
     }

@@ -1,8 +1,12 @@
 //! Which rank has which lines and modes of a spectrum, and where.
 
+use std::f64::consts::TAU;
 use std::ops::Range;
 
-use super::line::LineProgram;
+use num_complex::Complex64;
+
+use super::line::{LineProgram, cis};
+use halite_device::mirror;
 use halite_grid::{Block, Boundary, Grid, Split, X, Y, Z};
 
 /// A batch and its two copies stay in a GPU's second-level cache.
@@ -30,7 +34,14 @@ pub struct Portion {
     pub rows: usize,
 }
 
-/// Some of a block's lines along one axis. `Batch` in `kernels/spectrum.cu`.
+impl Portion {
+    /// Those of `modes`, counted from the first, that its lines have.
+    pub fn columns(&self) -> Range<usize> {
+        self.lines.start / self.rows..self.lines.end.div_ceil(self.rows)
+    }
+}
+
+/// Some of a block's lines along one axis.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Batch {
@@ -44,7 +55,7 @@ pub struct Batch {
     pub(super) samples: usize,
     pub(super) share: usize,
     /// The block's lines, which are dealt to the ranks along the axis in stretches of `per_rank`.
-    lines: usize,
+    pub(super) lines: usize,
     per_rank: usize,
     pub(super) ranks: usize,
     rank: usize,
@@ -52,6 +63,27 @@ pub struct Batch {
     first: usize,
     pub width: usize,
 }
+
+mirror!(Batch as Batch { start, inner, inner_stride, outer_stride, sample_stride, samples, share, lines, per_rank, ranks, rank, first, width });
+
+/// What is done to values on their way into a batch.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Packing {
+    /// A real value becomes (value − center) × scale.
+    pub(super) center: f64,
+    pub(super) scale: f64,
+    /// A complex one is turned by the ramp to the power of its x mode times its row.
+    pub(super) first_mode: usize,
+    pub(super) first_row: usize,
+    /// The cells along x, whose upper half are negative modes.
+    pub(super) width: usize,
+    /// The ramp has its first 2^this powers, and then those of that one. 0 without a ramp.
+    pub(super) fine_bits: u32,
+    pub(super) is_complex: bool,
+}
+
+mirror!(Packing as Packing { center, scale, first_mode, first_row, width, fine_bits, is_complex });
 
 impl Batch {
     pub(super) fn lines_for(&self, rank: usize) -> Range<usize> {
@@ -78,7 +110,16 @@ impl Layout {
         self.block.axes[axis].boundary == Boundary::Wall
     }
 
-    fn last_axis(&self) -> usize {
+    /// Whether an x mode stands for its conjugate too.
+    pub fn has_conjugate(&self, mode: usize) -> bool {
+        !self.is_walled(X) && mode > 0 && 2 * mode < self.split.grid.shape[X]
+    }
+
+    pub(super) fn axes(&self) -> Range<usize> {
+        0..self.split.grid.dimensions
+    }
+
+    pub fn last_axis(&self) -> usize {
         self.split.grid.dimensions - 1
     }
 
@@ -94,8 +135,8 @@ impl Layout {
 
     /// The first is the largest.
     pub fn portions(&self) -> Vec<Portion> {
-        let (rows, last) =
-            (if self.last_axis() == Z { self.block.local().size()[Y] } else { 1 }, self.last_axis());
+        let last = self.last_axis();
+        let rows = if last == Z { self.block.local().size()[Y] } else { 1 };
         let portion = |number: usize| {
             let modes = self.x_modes(self.place[X], number);
             let (lines, per_rank) = self.lines(last, modes.len());
@@ -144,14 +185,14 @@ impl Layout {
 
     /// Of the batches, the messages and the tables.
     pub fn working_bytes(&self) -> u64 {
-        let (axes, length) =
-            (0..=self.last_axis(), |axis: usize| LineProgram::length_for(self.split.grid.shape[axis]));
-        let batches =
-            axes.clone().map(|axis| 8 * self.batch_values(axis) + 32 * length(axis) * self.width(axis));
-        let kept = axes.map(|axis| {
-            128 * length(axis) + 16 * self.batch_values(axis) * usize::from(self.split.parts[axis] > 1)
-        });
-        (batches.max().unwrap_or(0) + kept.sum::<usize>()) as u64
+        let (mut batches, mut kept) = (0, 0);
+        for axis in self.axes() {
+            let (length, values) =
+                (LineProgram::length_for(self.split.grid.shape[axis]), self.batch_values(axis));
+            batches = batches.max(8 * values + 32 * length * self.width(axis));
+            kept += 128 * length + 16 * values * usize::from(self.split.parts[axis] > 1);
+        }
+        (batches + kept) as u64
     }
 
     /// Two tables of 2^this powers reach the largest x mode times the last row.
@@ -160,28 +201,42 @@ impl Layout {
         (shape[X] * shape[Y]).ilog2().div_ceil(2).max(1)
     }
 
+    /// The powers of the phase that undoes the shear, in the two tables of `Packing`.
+    pub(super) fn ramp(&self, offset: f64) -> Vec<Complex64> {
+        let ([width, height, _], bits) = (self.split.grid.shape, self.fine_bits());
+        let power = |exponent: u64| cis(TAU * (exponent as f64 * offset / (width * height) as f64).fract());
+        (0..1 << bits).chain((0..1 << bits).map(|n| n << bits)).map(power).collect()
+    }
+
+    pub(super) fn packing(&self, axis: usize, portion: &Portion, has_ramp: bool) -> Packing {
+        Packing {
+            center: 0.0,
+            scale: 1.0,
+            first_mode: portion.modes.start,
+            first_row: self.block.origin()[Y] as usize,
+            width: self.split.grid.shape[X],
+            fine_bits: if axis == Y && has_ramp { self.fine_bits() } else { 0 },
+            is_complex: axis != X,
+        }
+    }
+
     pub(super) fn program(&self, axis: usize) -> LineProgram {
-        let (length, share, parts) =
-            (self.split.grid.shape[axis], self.share(axis), 0..self.split.parts[axis]);
-        let cells = |part: usize| {
-            self.split.range(axis, part).start as usize..self.split.range(axis, part).end as usize
+        let (length, share) = (self.split.grid.shape[axis], self.share(axis));
+        // Each rank has `share` slots, and its own indices take the first of them.
+        let dealt = |indices_of: &dyn Fn(usize) -> Range<usize>| -> Vec<_> {
+            let slots = 0..self.split.parts[axis] * share;
+            slots.map(|slot| indices_of(slot / share).nth(slot % share)).collect()
         };
-        let slots: Vec<usize> =
-            parts.clone().flat_map(|part| (part * share..).take(cells(part).len())).collect();
-        let dealt = |modes_of: &dyn Fn(usize) -> Range<usize>| {
-            parts
-                .clone()
-                .flat_map(|part| modes_of(part).map(Some).chain(std::iter::repeat(None)).take(share))
-                .collect::<Vec<_>>()
-        };
+        let cells = dealt(&|part| {
+            let Range { start, end } = self.split.range(axis, part);
+            start as usize..end as usize
+        });
+        let slots: Vec<usize> = (0..cells.len()).filter(|&slot| cells[slot].is_some()).collect();
+        let x_modes = |portion: &Portion| dealt(&|part| self.x_modes(part, portion.number));
         let mut outputs = match axis {
-            X => self
-                .portions()
-                .iter()
-                .map(|portion| dealt(&|part| self.x_modes(part, portion.number)))
-                .collect(),
+            X => self.portions().iter().map(x_modes).collect(),
             _ if axis == self.last_axis() => vec![(0..length).map(Some).collect()],
-            _ => vec![dealt(&cells)],
+            _ => vec![cells],
         };
         for modes in &mut outputs {
             modes.truncate(modes.iter().rposition(Option::is_some).map_or(0, |last| last + 1));

@@ -19,10 +19,20 @@ pub fn cis(angle: f64) -> Complex64 {
 }
 
 #[repr(C)]
-#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Default)]
 pub struct Tap {
-    sample: usize,
-    weight: Complex64,
+    pub sample: usize,
+    /// The weight, in parts, as a `double2` would be padded.
+    re: f64,
+    im: f64,
+}
+
+halite_device::mirror!(Tap as Tap { sample, re, im });
+
+impl Tap {
+    fn new(sample: usize, Complex64 { re, im }: Complex64) -> Self {
+        Self { sample, re, im }
+    }
 }
 
 /// Each new sample is the sum of `terms` old ones, weighted.
@@ -39,8 +49,8 @@ impl Mix {
     #[inline(always)]
     pub fn sample<const N: usize>(&self, n: usize, from: &[Lanes<N>]) -> Lanes<N> {
         let (first, last) = (self.taps[self.terms * n], self.taps[self.terms * (n + 1) - 1]);
-        let sum = from[first.sample] * first.weight;
-        if self.terms == 1 { sum } else { sum + from[last.sample] * last.weight }
+        let sum = from[first.sample] * Complex64::new(first.re, first.im);
+        if self.terms == 1 { sum } else { sum + from[last.sample] * Complex64::new(last.re, last.im) }
     }
 }
 
@@ -78,14 +88,13 @@ impl LineProgram {
             cis(if is_convolved { -PI * (n * n % (2 * samples)) as f64 / samples as f64 } else { 0.0 })
         };
         let source = |n: usize| if is_cosine { (2 * n).min(2 * (samples - n) - 1) } else { n };
-        let mut taps: Vec<Tap> =
-            (0..samples).map(|n| Tap { sample: slots[source(n)], weight: chirp(n) }).collect();
+        let mut taps: Vec<Tap> = (0..samples).map(|n| Tap::new(slots[source(n)], chirp(n))).collect();
         taps.resize(length, Tap::default());
 
         // A second forward transform stands in for the inverse, and leaves the samples reversed.
-        let tap = |mode: usize, weight: Complex64| Tap {
-            sample: if is_convolved { (length - mode) % length } else { mode },
-            weight: weight * chirp(mode) / (samples as f64).sqrt(),
+        let tap = |mode: usize, weight: Complex64| {
+            let sample = if is_convolved { (length - mode) % length } else { mode };
+            Tap::new(sample, weight * chirp(mode) / (samples as f64).sqrt())
         };
         let taps_of = |mode: &Option<usize>| match *mode {
             Some(mode) if is_cosine => {
@@ -108,16 +117,12 @@ impl LineProgram {
             exits: outputs.iter().map(exit).collect(),
         };
         if is_convolved {
-            let lag = |n: usize| {
-                Some(n.min(length - n))
-                    .filter(|&lag| lag < samples)
-                    .map_or(Complex64::ZERO, |lag| chirp(lag).conj())
-            };
-            let mut kernel: Vec<Lanes<1>> =
-                (0..length).map(|n| Lanes::load(&[lag(n) / length as f64])).collect();
+            let at_lag = |lag: usize| if lag < samples { chirp(lag).conj() } else { Complex64::ZERO };
+            let sample = |n: usize| Lanes::<1>::load(&[at_lag(n.min(length - n)) / length as f64]);
+            let mut kernel: Vec<_> = (0..length).map(sample).collect();
             let mut spare = kernel.clone();
             program.run_stages(&mut kernel, &mut spare);
-            let taps = kernel.iter().enumerate().map(|(sample, value)| Tap { sample, weight: value.lane(0) });
+            let taps = kernel.iter().enumerate().map(|(sample, value)| Tap::new(sample, value.lane(0)));
             program.entries.push(Mix { taps: taps.collect(), terms: 1 });
         }
         program

@@ -1,9 +1,7 @@
 //! The local free energy of each cell, row by row.
 
-use super::super::physics::{
-    PlaneSums, add_own_plane, add_wall_attraction, energy_density, lent_to_next_planes,
-};
-use super::super::scheme::Scheme;
+use crate::physics::{PlaneSums, add_own_plane, add_wall_attraction, energy_density, lent_to_next_planes};
+use crate::scheme::Scheme;
 use halite_device::Real;
 use halite_device::cpu::Cpu;
 use halite_device::cpu::simd::widened;
@@ -37,18 +35,13 @@ pub fn fill<T: Real>(cpu: &Cpu, scheme: &Scheme<T>, psi: &[T], energy: &mut [T])
                         let cross = (south[n] + north[n]) + (below[n] + above[n]);
                         let diagonal = (corners[0][n] + corners[1][n]) + (corners[2][n] + corners[3][n]);
                         let sums = PlaneSums { center: center[n], cross, diagonal };
-                        (*own, *lent) = (
-                            add_own_plane(&c.gradient, &sums, T::ZERO),
-                            lent_to_next_planes(&c.gradient, &sums),
-                        );
+                        *own = add_own_plane(&c.gradient, &sums, T::ZERO);
+                        *lent = lent_to_next_planes(&c.gradient, &sums);
                     }
                     let first = x.halo as usize;
                     [lent[first], lent[first + width + 1]] = [-1, x.cells].map(|i| lent[x.slot(i) + 1]);
-                    for ((to, around), (&psi, &own)) in to
-                        .iter_mut()
-                        .zip(lent[first..].windows(3))
-                        .zip(center[first..].iter().zip(&own[first..]))
-                    {
+                    let cells = center[first..].iter().zip(&own[first..]).zip(lent[first..].windows(3));
+                    for (to, ((&psi, &own), around)) in to.iter_mut().zip(cells) {
                         *to = energy_density(c, psi, own + (around[0] + around[2]));
                     }
                 },
@@ -63,15 +56,12 @@ fn add_walls<T: Real>(scheme: &Scheme<T>, [j, k]: [isize; 2], psi: &[T], energy:
     let is_on_wall = axes[Y].wall_side(j).or(axes[Z].wall_side(k)).is_some();
     for i in (0..energy.len()).step_by(if is_on_wall { 1 } else { energy.len() - 1 }) {
         let (cell, half) = ([i as isize, j, k], T::from_f32(0.5) * psi[i]);
-        let attraction = (0..3).fold(T::ZERO, |sum, axis| match axes[axis].wall_side(cell[axis]) {
-            Some(side) => add_wall_attraction(
-                &scheme.coefficients,
-                scheme.walls[axis][side][scheme.wall_place(axis, cell)],
-                half,
-                sum,
-            ),
-            None => sum,
-        });
+        let mut attraction = T::ZERO;
+        for axis in 0..3 {
+            let Some(side) = axes[axis].wall_side(cell[axis]) else { continue };
+            let affinity = scheme.walls[axis][side][scheme.wall_place(axis, cell)];
+            attraction = add_wall_attraction(&scheme.coefficients, affinity, half, attraction);
+        }
         energy[i] = energy[i] - psi[i] * attraction;
     }
 }

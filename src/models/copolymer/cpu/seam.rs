@@ -1,8 +1,9 @@
 //! Fills the ghost rows at the sheared boundary from the [`Strip`]. The twin of `kernels/copolymer/seam.cu`.
 
-use rayon::prelude::*;
+use std::cmp::Ordering;
 
-use crate::physics::{self, PlaneSums, Shift};
+use crate::flow::Shift;
+use crate::physics::{self, PlaneSums};
 use crate::scheme::{Instant, Scheme, Strip, at_seam};
 use halite_base::Result;
 use halite_device::Real;
@@ -30,33 +31,30 @@ impl<T: Real> Seam<T> {
         }
         let (field, strip) = psi.split_at_mut(self.strip.start);
         let (simd, strip) = (cpu.simd, &*strip);
-        let planes = field.par_chunks_mut(self.strip.start / self.strip.planes).enumerate();
-        cpu.pool.install(|| {
-            planes.with_min_len(MIN_CELLS_PER_TASK.div_ceil(self.strip.width)).for_each(|(slot, plane)| {
-                let scratch = &mut self.scratch.of(rayon::current_thread_index().unwrap_or(0));
-                let k = slot as isize - scheme.block.axes[Z].halo;
-                for side in (0..2).filter(|&side| at_seam(&scheme.block)[side]) {
-                    let beyond = Beyond { scheme, now, strip, side };
-                    widened(
-                        simd,
-                        #[inline(always)]
-                        || beyond.fill_ghosts(k, plane, scratch),
-                    );
-                }
-            });
+        let (plane_size, grain) =
+            (field.len() / self.strip.planes, MIN_CELLS_PER_TASK.div_ceil(self.strip.width));
+        cpu.pool.for_chunks(field, plane_size, grain, |slot, plane| {
+            let (k, scratch) = (slot as isize - scheme.block.axes[Z].halo, &mut self.scratch.own());
+            for side in (0..2).filter(|&side| at_seam(&scheme.block)[side]) {
+                widened(
+                    simd,
+                    #[inline(always)]
+                    || FarRow { scheme, now, strip, side }.fill_ghosts(k, plane, scratch),
+                );
+            }
         });
     }
 }
 
 /// The row beyond the low or high end of y: row Ny-1 or row 0.
-struct Beyond<'a, T> {
+struct FarRow<'a, T> {
     scheme: &'a Scheme<T>,
     now: &'a Instant<T>,
     strip: &'a [T],
     side: usize,
 }
 
-impl<T: Real> Beyond<'_, T> {
+impl<T: Real> FarRow<'_, T> {
     #[inline(always)]
     fn fill_ghosts(&self, k: isize, plane: &mut [T], scratch: &mut Rows<T>) {
         let [x, y, _] = &self.scheme.block.axes;
@@ -75,29 +73,21 @@ impl<T: Real> Beyond<'_, T> {
     fn potential(&self, k: isize, gamma: &mut [T], [wrapped, outer, middle, across]: [&mut [T]; 4]) {
         let (scheme, c, width) = (self.scheme, &self.scheme.coefficients, gamma.len());
         let lag = isize::from(scheme.block.grid.dimensions == 3);
-        let rows = [&mut outer[..width + 2], &mut middle[..width + 2], &mut across[..width + 2]];
-        let [outer, middle, across] = rows;
+        let [outer, middle, across] = [outer, middle, across].map(|row| &mut row[..width + 2]);
+        let back = &self.now.shifts[1 - self.side];
         gamma.fill(T::ZERO);
         for plane in k - lag..=k + lag {
             gather_wrapped(self.strip_row(3 * self.side, plane), -1, outer);
             gather_wrapped(self.strip_row(1 + self.side, plane), -1, middle);
-            shift_row(
-                &self.now.shifts[1 - self.side],
-                self.strip_row(2 - self.side, plane),
-                -1,
-                wrapped,
-                across,
-            );
+            shift_row(back, self.strip_row(2 - self.side, plane), -1, wrapped, across);
             for (i, gamma) in gamma.iter_mut().enumerate() {
                 let sums = sums_at([outer, middle, across], i + 1);
                 let lent = physics::lent_to_next_planes(&c.gradient, &sums);
                 let own = physics::add_chemical_potential(c, &sums, *gamma);
-                *gamma = if plane < k {
-                    lent
-                } else if plane == k {
-                    own
-                } else {
-                    *gamma + lent
+                *gamma = match plane.cmp(&k) {
+                    Ordering::Less => lent,
+                    Ordering::Equal => own,
+                    Ordering::Greater => *gamma + lent,
                 };
             }
             if let (Some(wall), true) = (scheme.block.axes[Z].wall_side(k), plane == k) {
@@ -119,11 +109,11 @@ impl<T: Real> Beyond<'_, T> {
 #[inline(always)]
 fn sums_at<T: Real>([south, middle, north]: [&[T]; 3], i: usize) -> PlaneSums<T> {
     let pair = |row: &[T]| row[i - 1] + row[i + 1];
-    physics::plane_sums(south[i], middle[i], north[i], pair(south), pair(middle), pair(north))
+    physics::plane_sums([south[i], middle[i], north[i]], [pair(south), pair(middle), pair(north)])
 }
 
 /// Fills `values` from a periodic row, starting at its cell `first`.
-#[inline(always)]
+#[inline(never)]
 fn gather_wrapped<T: Copy>(row: &[T], first: isize, values: &mut [T]) {
     let from_first = &row[first.rem_euclid(row.len() as isize) as usize..];
     let (head, rest) = values.split_at_mut(from_first.len().min(values.len()));
@@ -136,12 +126,6 @@ fn gather_wrapped<T: Copy>(row: &[T], first: isize, values: &mut [T]) {
 fn shift_row<T: Real>(shift: &Shift<T>, row: &[T], first: isize, scratch: &mut [T], values: &mut [T]) {
     let nodes = &mut scratch[..values.len() + 3];
     gather_wrapped(row, first + shift.whole as isize - 1, nodes);
-    interpolate_row(shift, nodes, values);
-}
-
-/// `nodes` starts at the first of the four cells that give the first value.
-#[inline(always)]
-pub fn interpolate_row<T: Real>(shift: &Shift<T>, nodes: &[T], values: &mut [T]) {
     for (value, nodes) in values.iter_mut().zip(nodes.windows(4)) {
         *value = physics::interpolate(shift.weights, [nodes[0], nodes[1], nodes[2], nodes[3]]);
     }

@@ -1,144 +1,111 @@
-//! What ψ's spectrum tells: the structure factor and its projections, the domain size, the long-range
-//! energy and the stress.
-//!
-//! All sums across lines are taken in integers, so they have the same bits for any split and backend.
+//! From ψ to the sums over its spectrum, and from those to the series.
 
-pub mod cpu;
-pub mod cuda;
-mod modes;
-mod projections;
-
-use self::modes::{Modes, Sums, Totals};
-use self::projections::{Projections, Windows};
-use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, STRESSES, STRUCTURE_FACTOR};
-use super::params::Params;
+use super::modes::{Modes, Sums, TERMS, Totals, fixed_point};
+use super::projections::Projections;
+use super::windows::Windows;
+use crate::outputs::{DOMAIN_SIZE, STRESSES, STRUCTURE_FACTOR, has_projections};
+use crate::params::Params;
 use halite_base::Result;
 use halite_comm::Comm;
-use halite_device::{Device, Real};
-use halite_exchange::HaloOptions;
-use halite_grid::{Region, X, Y};
-use halite_numerics::Summary;
-use halite_numerics::spectrum::{Batch, HasTransformer, Layout, Spectrum};
-use halite_output::{Contents, Due, Values};
+use halite_device::Real;
+use halite_grid::{X, Y};
+use halite_model::Backend;
+use halite_numerics::spectrum::{Batch, Layout, Spectrum};
+use halite_numerics::{ExactSum, Summary};
+use halite_output::{Contents, Numbers};
 
-/// How a backend adds up the lines of a spectrum.
-pub trait Tally<D: Device>: Sized {
-    /// With room for the largest portion's modes, and for `window_sums` of projections.
-    fn new(device: &D, largest: &Modes, window_sums: usize) -> Result<Self>;
+/// How a backend adds up the lines of one portion of a spectrum.
+pub trait Accumulator<B: Backend> {
     /// Starts from zero.
-    fn begin(&mut self, modes: &Modes, windows: Option<&Windows>) -> Result<()>;
-    fn add(
-        &mut self,
-        modes: &Modes,
-        windows: Option<&Windows>,
-        lines: &D::Buffer<f64>,
-        batch: &Batch,
-    ) -> Result<()>;
+    fn begin(&mut self, modes: &Modes) -> Result<()>;
+    fn add(&mut self, modes: &Modes, lines: &B::Buffer<f64>, batch: &Batch) -> Result<()>;
     /// The totals, and the windows' sums.
-    fn finish(&mut self, windows: Option<&Windows>) -> Result<(Totals, &[Sums])>;
+    fn finish(&mut self) -> Result<(Totals, &[Sums])>;
 }
 
-#[derive(Default)]
-pub struct Findings {
-    pub structure_factor: Vec<f64>,
-    pub domain_size: f64,
-    /// Per cell, with the electric term's.
-    pub long_range_energy: f64,
-    pub stresses: [f64; 3],
+fn window_sums(layout: &Layout, contents: &Contents) -> usize {
+    if has_projections(contents) { Windows::most_sums(layout) } else { 0 }
 }
 
-/// Whether the spectrum is needed for what is due.
-pub fn needs_spectrum(contents: &Contents, due: Due) -> bool {
-    let series = [FREE_ENERGY, DOMAIN_SIZE, STRUCTURE_FACTOR];
-    (due.series && contents.has_any(series.iter().chain(&STRESSES)))
-        || (due.frame && has_projections(contents))
-}
-
-fn has_projections(contents: &Contents) -> bool {
-    contents.has_any(PROJECTIONS.iter().map(|projection| &projection.0))
+/// What an accumulator needs room for: the largest portion's modes, and the most sums of any windows.
+pub fn room(params: &Params, layout: &Layout, contents: &Contents) -> (Modes, usize) {
+    (Modes::new(params, layout, &layout.portions()[0], 0.0, false), window_sums(layout, contents))
 }
 
 /// Besides the spare field.
 pub fn bytes(layout: &Layout, contents: &Contents) -> u64 {
-    let window_sums = if has_projections(contents) { Windows::most_sums(layout) } else { 0 };
-    layout.working_bytes() + (window_sums * size_of::<Sums>()) as u64
+    layout.working_bytes() + (window_sums(layout, contents) * size_of::<Sums>()) as u64
 }
 
-pub struct Analysis<D: HasTransformer, T: Real, K: Tally<D>> {
-    comm: Comm,
-    spectrum: Spectrum<D, T>,
-    tally: K,
-    projections: Projections,
+/// What is known of ψ before its transform.
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    pub comm: &'a Comm,
+    pub params: &'a Params,
+    pub summary: Summary,
+    pub offset: f64,
 }
 
-impl<D: HasTransformer, T: Real, K: Tally<D>> Analysis<D, T, K> {
-    /// Collective.
-    pub fn connect(
-        device: &D,
-        comm: &Comm,
-        (params, contents): (&Params, &Contents),
-        layout: Layout,
-        options: HaloOptions,
-    ) -> Result<Self> {
-        let largest = Modes::new(params, &layout, &layout.portions()[0], 0.0);
-        let window_sums = if has_projections(contents) { Windows::most_sums(&layout) } else { 0 };
-        Ok(Self {
-            comm: comm.clone(),
-            spectrum: Spectrum::connect(device, comm, layout, options)?,
-            tally: comm.agree(K::new(device, &largest, window_sums))?,
-            projections: Projections::new(comm, layout, contents),
-        })
+impl Snapshot<'_> {
+    /// ψ is divided by 2^this. Its deviation becomes less than 1, so the total power is less than the cells.
+    fn exponent(&self) -> i32 {
+        libm::frexp(self.summary.std).1.max(-1000)
     }
 
-    /// `fields` are ψ and a spare one. The projections are made if a frame is due. Collective.
-    pub fn examine(
-        &mut self,
-        params: &Params,
-        (psi, spare): (&D::Buffer<T>, &mut D::Buffer<T>),
-        (summary, offset): (Summary, f64),
-        due: Due,
-    ) -> Result<Findings> {
-        let Self { comm, spectrum, tally, projections } = self;
-        // The deviation becomes less than 1, so the total power is less than the number of cells.
-        let exponent = libm::frexp(summary.std).1.max(-1000);
-        let (layout, scale) = (spectrum.layout, libm::ldexp(1.0, -exponent));
-        let (mut totals, projects) = (Totals::default(), due.frame && projections.are_wanted());
-        for portion in layout.portions() {
-            let mut modes = Modes::new(params, &layout, &portion, offset);
-            let windows = projects.then(|| Windows::new(&layout, &portion, offset, &mut modes.columns));
-            let (windows, tally) = (windows.as_ref(), &mut *tally);
-            let (own, sums) = comm.or_abort(tally.begin(&modes, windows).and_then(|()| {
-                let add = |lines: &D::Buffer<f64>, batch: &Batch| tally.add(&modes, windows, lines, batch);
-                spectrum.transform((psi, spare), [summary.mean, scale, offset], &portion, add)?;
-                tally.finish(windows)
-            }))?;
-            totals = totals.plus(own);
-            windows.into_iter().for_each(|windows| projections.add(windows, sums));
-        }
-        let (fixed, cells) = (modes::fixed_point(params.grid), params.grid.cells() as f64);
-        let unscaled = |power: f64| libm::ldexp(power, 2 * exponent);
-        projections.finish(|sums| unscaled(fixed.value(&sums)));
+    fn unscaled(&self, power: f64) -> f64 {
+        libm::ldexp(power, 2 * self.exponent())
+    }
 
-        let ([power, radius, energy, stresses @ ..], shells) = totals.over_ranks(comm);
+    /// Gives the long-range energy per cell, with the electric term's. Collective.
+    pub fn add_series(&self, mut totals: Totals, entry: &mut Numbers) -> f64 {
+        let (params, fixed) = (self.params, fixed_point(self.params.grid));
+        self.comm.sum_each(totals.shells.as_flattened_mut());
+        let terms = ExactSum::over_ranks(self.comm, totals.terms);
+        let [power, radius, energy, stresses @ ..]: [f64; TERMS] = std::array::from_fn(|n| terms[n]);
+        let mean = |[sums @ .., modes]: [u64; 3]| self.unscaled(fixed.value(&sums)) / modes.max(1) as f64;
+        entry.add_list(STRUCTURE_FACTOR, totals.shells.into_iter().map(mean).collect());
+        entry.add_scalars([(DOMAIN_SIZE, params.longest_axis() as f64 * power / radius)]);
+
+        let per_cell = |sum: f64| self.unscaled(sum) / (2.0 * params.grid.cells() as f64);
         let has_stress = params.walls[X].is_none() && params.walls[Y].is_none();
-        Ok(Findings {
-            structure_factor: shells
-                .iter()
-                .map(|&[high, low, count]| unscaled(fixed.value(&[high, low])) / count.max(1) as f64)
-                .collect(),
-            domain_size: params.longest_axis() as f64 * power / radius,
-            long_range_energy: unscaled(energy) / (2.0 * cells),
-            stresses: stresses
-                .map(|sum| if has_stress { 0.0 - unscaled(sum) / (2.0 * cells) } else { f64::NAN }),
-        })
+        let stresses = stresses.map(|sum| if has_stress { 0.0 - per_cell(sum) } else { f64::NAN });
+        entry.add_scalars(STRESSES.into_iter().zip(stresses));
+        per_cell(energy)
     }
+}
 
-    pub fn projection(&self, name: &str, region: &Region) -> Values<'static> {
-        Values::F64(self.projections.slab(name, region).into())
-    }
+pub struct Analysis<B: Backend, T: Real> {
+    pub spectrum: Spectrum<B, T>,
+    pub accumulator: Box<dyn Accumulator<B>>,
+}
 
-    /// Collective.
-    pub fn close(self) -> Result<()> {
-        self.spectrum.close()
+impl<B: Backend, T: Real> Analysis<B, T> {
+    /// Gives this rank's totals, and makes the `projections`. Collective.
+    pub fn add_up(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        psi: &B::Buffer<T>,
+        spare: &mut B::Buffer<T>,
+        projections: Option<&mut Projections>,
+    ) -> Result<Totals> {
+        let (Self { spectrum, accumulator }, Snapshot { comm, params, summary, offset }) = (self, *snapshot);
+        let (layout, scale) = (spectrum.layout(), libm::ldexp(1.0, -snapshot.exponent()));
+        let (mut totals, mut projections) = (Totals::default(), projections.filter(|it| it.are_wanted()));
+        for portion in layout.portions() {
+            let modes = Modes::new(params, &layout, &portion, offset, projections.is_some());
+            comm.or_abort(accumulator.begin(&modes))?;
+            let add = &mut |lines: &_, batch: &_| accumulator.add(&modes, lines, batch);
+            comm.or_abort(spectrum.transform(psi, spare, [summary.mean, scale, offset], &portion, add))?;
+            let (own, window_sums) = comm.or_abort(accumulator.finish())?;
+            totals.add(own);
+            if let (Some(projections), Some(windows)) = (&mut projections, &modes.windows) {
+                projections.add(comm, windows, window_sums);
+            }
+        }
+        if let Some(projections) = projections {
+            let fixed = fixed_point(params.grid);
+            projections.finish(&|sums| snapshot.unscaled(fixed.value(&sums)));
+        }
+        Ok(totals)
     }
 }

@@ -1,4 +1,4 @@
-//! The wavevector of each coefficient, and what it adds to the sums. `kernels/copolymer/tally.cu` is the twin.
+//! The wavevector of each coefficient, and what it adds to the sums. `kernels/copolymer/accumulate.cu` is the twin.
 //!
 //! With sₐ = 1 − cos kₐ, the eigenvalue of −L is q = c₁ Σs − c₂ Σss + c₃ sss, which keeps its digits for long waves.
 
@@ -7,8 +7,9 @@ use std::f64::consts::PI;
 
 use num_complex::Complex64;
 
+use super::windows::Windows;
 use crate::params::Params;
-use halite_comm::Comm;
+use halite_device::mirror;
 use halite_grid::{Grid, X, Y, Z};
 use halite_numerics::fourier::mode;
 use halite_numerics::spectrum::{Layout, Portion};
@@ -22,13 +23,15 @@ pub const TERMS: usize = 6;
 const SHELL_ROUNDING: f64 = 0.5 + 1e-9;
 
 #[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug)]
 pub struct Wave {
     /// In shells.
     number: f64,
     half_sine: f64,
     half_cosine: f64,
 }
+
+mirror!(Wave as Wave { number, half_sine, half_cosine });
 
 impl Wave {
     /// Of `periods` in `cells`, on a lattice with `longest` cells along an axis.
@@ -51,7 +54,7 @@ impl Wave {
 
 /// One x mode.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug)]
 pub struct Column {
     wave: Wave,
     /// What the offset takes from its ky.
@@ -61,6 +64,8 @@ pub struct Column {
     /// Where its first row goes in the window of the yz projection.
     pub window_row: u32,
 }
+
+mirror!(Column as Column { wave, slip, copies, window_row });
 
 /// A sum of powers, in the limbs of `fixed_point`.
 pub type Sums = [u64; 2];
@@ -88,8 +93,10 @@ pub struct Constants {
     /// The lines of each column; 0 in 2D, where a column is one line along y.
     rows: usize,
     /// The portion's x mode that `columns` start with.
-    pub first_column: usize,
+    first_column: usize,
 }
+
+mirror!(Constants as Constants { laplacian, electric, b, d, longest, fixed, shells, samples, rows, first_column });
 
 /// The modes of one rank's lines.
 pub struct Modes {
@@ -97,6 +104,8 @@ pub struct Modes {
     pub columns: Vec<Column>,
     /// Those along a line, and in 3D then the block's along y.
     pub waves: Vec<Wave>,
+    /// If the projections are made.
+    pub windows: Option<Windows>,
 }
 
 /// What a line's modes share.
@@ -107,32 +116,32 @@ pub struct Line {
 }
 
 impl Modes {
-    pub fn new(params: &Params, layout: &Layout, portion: &Portion, offset: f64) -> Self {
+    pub fn new(params: &Params, layout: &Layout, portion: &Portion, offset: f64, projects: bool) -> Self {
         let (grid, longest) = (params.grid, params.longest_axis());
         let periods = |axis: usize, index: usize| {
             if layout.is_walled(axis) { index as f64 / 2.0 } else { mode(index, grid.shape[axis]) as f64 }
         };
         let wave = |axis: usize, index: usize| Wave::new(periods(axis, index), grid.shape[axis], longest);
-        let column = |index: usize| {
+        let windows = projects.then(|| Windows::new(layout, portion, offset));
+        let (first_column, last_axis) = (portion.columns().start, layout.last_axis());
+        let column = |n: usize| {
+            let index = portion.modes.start + n;
             let (slip, height) = (periods(X, index) * offset / grid.shape[X] as f64, grid.shape[Y]);
-            let slip = Wave::new(slip - height as f64 * (slip / height as f64).round(), height, longest);
-            let has_conjugate = !layout.is_walled(X) && index > 0 && 2 * index < grid.shape[X];
-            Column { wave: wave(X, index), slip, copies: 1 + u32::from(has_conjugate), window_row: 0 }
+            Column {
+                wave: wave(X, index),
+                slip: Wave::new(slip - height as f64 * (slip / height as f64).round(), height, longest),
+                copies: 1 + u32::from(layout.has_conjugate(index)),
+                window_row: windows.as_ref().map_or(0, |windows| windows.first_rows[n - first_column] as u32),
+            }
         };
-        let (first_column, last_axis) = (portion.lines.start / portion.rows, grid.dimensions - 1);
-        let columns =
-            (first_column..portion.lines.end.div_ceil(portion.rows)).map(|n| column(portion.modes.start + n));
+        let columns = portion.columns().map(column).collect();
         let rows = if last_axis == Z { portion.rows } else { 0 };
         let across = (layout.block.origin()[Y] as usize..).take(rows).map(|index| wave(Y, index));
+        let (parts, whole) = if last_axis == Z { ([11.0, 5.0, 2.0], 20.0) } else { ([2.0, 1.0, 0.0], 3.0) };
+        let electric = |axis| if params.electric_axis == Some(axis) { params.electric_strength } else { 0.0 };
         let constants = Constants {
-            laplacian: if last_axis == Z {
-                [11.0, 5.0, 2.0].map(|c| c / 20.0)
-            } else {
-                [2.0, 1.0, 0.0].map(|c| c / 3.0)
-            },
-            electric: from_fn(|axis| {
-                if params.electric_axis == Some(axis) { 2.0 * params.electric_strength } else { 0.0 }
-            }),
+            laplacian: parts.map(|part| part / whole),
+            electric: from_fn(|axis| 2.0 * electric(axis)),
             b: params.melt.b,
             d: params.melt.d,
             longest: longest as f64,
@@ -143,7 +152,12 @@ impl Modes {
             first_column,
         };
         let waves = (0..constants.samples).map(|index| wave(last_axis, index)).chain(across).collect();
-        Self { constants, columns: columns.collect(), waves }
+        Self { constants, columns, waves, windows }
+    }
+
+    /// The sums in the windows of the projections.
+    pub fn window_sums(&self) -> usize {
+        self.windows.as_ref().map_or(0, |windows| windows.places.end)
     }
 
     /// A line's place among `columns`, and among the block's rows.
@@ -199,23 +213,11 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn plus(mut self, other: Self) -> Self {
+    pub fn add(&mut self, other: Self) {
         self.shells.resize(self.shells.len().max(other.shells.len()), [0; 3]);
-        self.shells
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(other.shells.as_flattened())
-            .for_each(|(sum, term)| *sum += term);
+        FixedPoint::add(self.shells.as_flattened_mut(), other.shells.as_flattened());
         for (sum, term) in self.terms.iter_mut().zip(other.terms) {
             *sum = std::mem::take(sum).plus(term);
         }
-        self
-    }
-
-    /// Collective.
-    pub fn over_ranks(mut self, comm: &Comm) -> ([f64; TERMS], Vec<[u64; 3]>) {
-        comm.sum_each(self.shells.as_flattened_mut());
-        let terms = ExactSum::over_ranks(comm, self.terms);
-        (from_fn(|n| terms[n]), self.shells)
     }
 }

@@ -1,0 +1,66 @@
+//! How domains are found and followed.
+
+use halite_base::text::joined;
+use halite_grid::AXIS_NAMES;
+
+pub const DEFAULT_SEARCH_RANGE: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Negative,
+    Positive,
+}
+
+pub const PHASES: [(&str, Phase); 2] = [("negative", Phase::Negative), ("positive", Phase::Positive)];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slice {
+    pub axis: usize,
+    pub index: usize,
+}
+
+/// A flow along x that varies along y.
+#[derive(Clone, Copy, Debug)]
+pub struct Shear {
+    pub rate: f64,
+    /// The y of zero velocity.
+    pub origin: f64,
+    /// The time when it begins.
+    pub start: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub threshold: f64,
+    pub phase: Phase,
+    pub periodic: [bool; 3],
+    pub shear: Shear,
+    /// Where particles are looked for, if not in the whole box.
+    pub slice: Option<Slice>,
+    /// `None` follows each frame's median.
+    pub mixed_size: Option<f64>,
+    pub search_range: f64,
+}
+
+impl Settings {
+    /// In words, for a log.
+    pub fn describe(&self, dimensions: usize) -> String {
+        let side = if self.phase == Phase::Negative { "below" } else { "above" };
+        let slice =
+            self.slice.map(|Slice { axis, index }| format!(" in the layer {}={index}", AXIS_NAMES[axis]));
+        let periodic =
+            joined((0..dimensions).filter(|&axis| self.periodic[axis]).map(|axis| AXIS_NAMES[axis]), "");
+        let periodic = if periodic.is_empty() { "no axis" } else { &periodic };
+        format!(
+            "particles are {side} {}{}; periodic along {periodic}; shear rate {}",
+            self.threshold,
+            slice.unwrap_or_default(),
+            self.shear.rate
+        )
+    }
+
+    #[inline(always)]
+    pub fn is_inside(&self, value: f64) -> bool {
+        if self.phase == Phase::Negative { value < self.threshold } else { value > self.threshold }
+    }
+}
