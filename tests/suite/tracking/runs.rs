@@ -91,14 +91,14 @@ fn only_what_is_chosen_is_stored_and_it_does_not_change() {
 }
 
 #[test]
-fn a_damaged_ledger_is_passed_over() {
+fn a_checkpoint_with_damaged_tracks_is_passed_over() {
     let job = restless(FEW).args(&["--checkpoint-every", "3steps"]);
     let stopped = job.args(&["--stop-after", "6"]).resume().stopped();
     let file = hdf5::File::open_rw(stopped.folder.join("checkpoint-6.h5")).unwrap();
     file.dataset("resume_ledger").unwrap().write_slice(&[0xffu8], 9..10).unwrap();
     drop(file);
     let resumed = job.resume().succeeded();
-    assert!(resumed.warns("ledger"));
+    assert!(resumed.warns("extra state does not match"));
     resumed.assert_same_bits(&job.run());
 }
 
