@@ -1,7 +1,6 @@
 //! The conservative scheme's loops over one row. Each is a function of its own, so that the compiler knows
 //! that its results overlap no input, and vectorizes it.
 
-use super::record::Strata;
 use crate::physics::{self, Constants, Mix};
 use halite_device::Real;
 use halite_device::cpu::simd::prefetch;
@@ -23,7 +22,7 @@ pub const RUN: usize = 64;
 const CACHE_LINE_BYTES: usize = 64;
 
 /// Rows of h and s, or of sand and mud.
-type Pair<'a, T> = [&'a [T]; 2];
+pub type Pair<'a, T> = [&'a [T]; 2];
 
 /// Where a ring of `length` rows holds row `j`.
 pub fn slot(j: isize, length: usize) -> usize {
@@ -50,16 +49,16 @@ pub fn cut<T>([first, second]: [&[T]; 2], start: usize, count: usize) -> [&[T]; 
     [&first[start..][..count], &second[start..][..count]]
 }
 
-/// The sand fraction is NaN if the top layer has run out.
+/// It is NaN if the top layer has run out.
 #[inline(always)]
-fn new_state<T: Real>(c: &Constants<T>, [h, s]: [T; 2], gained: Mix<T>, strata: Option<Strata<T>>) -> (T, T) {
-    let rise = gained.sand + gained.mud;
-    let mut layer = physics::top_layer(c, s, gained);
-    if let Some(mut strata) = strata {
-        layer = strata.remix(layer, rise);
-    }
+pub fn new_fraction<T: Real>(layer: Mix<T>) -> T {
     let fraction = physics::sand_fraction(layer);
-    (h + rise, if physics::is_sound(layer) { fraction } else { T::from_f32(f32::NAN) })
+    if physics::is_sound(layer) { fraction } else { T::from_f32(f32::NAN) }
+}
+
+#[inline(always)]
+fn new_state<T: Real>(constants: &Constants<T>, [h, s]: [T; 2], gained: Mix<T>) -> (T, T) {
+    (h + (gained.sand + gained.mud), new_fraction(physics::top_layer(constants, s, gained)))
 }
 
 /// What a stage reads when it is given a row.
@@ -117,7 +116,7 @@ impl<T: Real> Step<'_, T> {
             let whole = physics::with_north(Mix { sand: sand[n], mud: mud[n] }, face, rise);
             Mix { sand: sand[n], mud: mud[n] } = physics::without_north(along, face, rise);
             (first[n], second[n]) =
-                if FINISHES { new_state(&constants, below, whole, None) } else { (whole.sand, whole.mud) };
+                if FINISHES { new_state(&constants, below, whole) } else { (whole.sand, whole.mud) };
             is_finite &= !FINISHES || (first[n] + second[n]).is_finite();
         }
         is_finite
@@ -125,6 +124,7 @@ impl<T: Real> Step<'_, T> {
 }
 
 /// What turns a row's gains into its new state.
+#[derive(Clone, Copy)]
 pub struct Row<'a, T> {
     pub constants: Constants<T>,
     pub dt: T,
@@ -134,21 +134,16 @@ pub struct Row<'a, T> {
 }
 
 impl<T: Real> Row<'_, T> {
-    #[inline(always)]
-    pub fn finish(&self, n: usize, gained: Mix<T>, strata: Option<Strata<'_, '_, T>>) -> (T, T) {
-        let gained = physics::with_supply(gained, self.dt, mix(self.supply, n));
-        let (h, s) = new_state(&self.constants, [self.old[0][n], self.old[1][n]], gained, strata);
-        (physics::subsided(h, self.dt, self.subsidence[n]), s)
-    }
-
-    /// Without a record. Gives whether all results are finite.
+    /// As if there were no record. Gives whether all results are finite.
     #[inline(always)]
     pub fn finish_all(&self, h: &mut [T], s: &mut [T]) -> bool {
         let (count, mut is_finite) = (h.len(), true);
         let (old, supply, s) = (cut(self.old, 0, count), cut(self.supply, 0, count), &mut s[..count]);
-        let row = Row { old, supply, subsidence: &self.subsidence[..count], ..*self };
-        for n in 0..count {
-            (h[n], s[n]) = row.finish(n, Mix { sand: h[n], mud: s[n] }, None);
+        let Self { constants, dt, .. } = *self;
+        for (n, &subsidence) in (0..count).zip(&self.subsidence[..count]) {
+            let gained = physics::with_supply(Mix { sand: h[n], mud: s[n] }, dt, mix(supply, n));
+            let (risen, fraction) = new_state(&constants, [old[0][n], old[1][n]], gained);
+            (h[n], s[n]) = (physics::subsided(risen, dt, subsidence), fraction);
             is_finite &= (h[n] + s[n]).is_finite();
         }
         is_finite

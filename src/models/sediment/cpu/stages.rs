@@ -7,10 +7,9 @@ use std::ops::Range;
 
 use super::band::Band;
 use super::loops::{Row, Step, conductances, cut, slot, vectorized, without_nan};
-use super::record::Strata;
+use super::record::record_row;
 use crate::kernels::Findings;
 use crate::params::InputField::*;
-use crate::physics::Mix;
 use crate::schedule::Instant;
 use halite_base::Result;
 use halite_device::Real;
@@ -30,6 +29,8 @@ pub struct Scratch<T> {
     /// A ring of 1 for an active cell, and else 0.
     active: Rows<T>,
     supply: Rows<T>,
+    /// A row's gains, kept for the record.
+    kept: Rows<T>,
 }
 
 impl<T: Real> Scratch<T> {
@@ -44,6 +45,7 @@ impl<T: Real> Scratch<T> {
             faces: fours(steps)?,
             active: rows(steps + 1)?,
             supply: rows(2)?,
+            kept: rows(2)?,
         })
     }
 }
@@ -127,16 +129,16 @@ impl<'a, T: Real> Stages<'a, T> {
 
     /// Takes row `north`, and puts the new state of the row before it where the next stage finds that.
     fn step(&mut self, stage: usize, north: isize, upcoming: &[*const T], record: &mut TileWriter<'_, T>) {
-        let (steps, Self { band, columns, scratch, found, .. }) = (self.instants.len(), self);
+        let (band, columns, scratch) = (&self.band, &self.columns, &mut *self.scratch);
         let (j, count, constants) = (north - 1, columns.len(), band.scheme.constants);
+        let steps = self.instants.len();
         let [taken, finished] = scratch.states.get_disjoint_mut([stage, stage + 1]).expect("they differ");
         let (own, old) = (taken.pair(slot(north, 2)), taken.pair(slot(j, 2)));
         let faces = &scratch.faces[slot(north, steps)];
         let step = Step { constants, own, south: old, faces: [faces.pair(0), faces.pair(1)], upcoming };
         let (gains, [h, s]) = (scratch.gains.pair_mut(stage), finished.pair_mut(slot(j, 2)));
         let (unfixed, is_own_row) = (band.scheme.unfixed(j, columns), band.tile.range(Y).contains(&j));
-        let (layers, simd) = (band.scheme.params.pace.layers as usize, band.scheme.simd);
-        let result = [&mut *h, &mut *s];
+        let (simd, result) = (band.scheme.simd, [&mut *h, &mut *s]);
 
         // The row before the first is of no use, and may not be stored.
         let is_sound = if j < band.tile.start[Y] - steps as isize || band.only_transports(j, columns) {
@@ -147,28 +149,20 @@ impl<'a, T: Real> Stages<'a, T> {
             let supply = band.supply(j, columns, &mut scratch.supply);
             let subsidence = band.input(Subsidence, j, columns);
             let row = Row { constants, dt: T::from_f64(band.now.dt), old, supply, subsidence };
-            let (h, s) = (&mut h[..count], &mut s[..count]);
-            if layers == 0 {
-                vectorized!(simd, row.finish_all(h, s))
-            } else {
-                let (basement, open_layer) = (band.input(Basement, j, columns), band.now.layer as usize);
-                let active = scratch.active.row(slot(j, steps + 1));
-                let own = unfixed.start.max(steps)..unfixed.end.min(count - steps);
-                // No vectors fit this loop, but it needs their fused multiply-add.
-                vectorized!(simd, {
-                    let mut is_finite = true;
-                    for n in own.filter(|&n| is_own_row && active[n] > T::ZERO) {
-                        let (column, basement) = (n - steps, basement[n]);
-                        let strata = Strata { record, j, column, layers, open_layer, basement };
-                        (h[n], s[n]) = row.finish(n, Mix { sand: h[n], mud: s[n] }, Some(strata));
-                        is_finite &= (h[n] + s[n]).is_finite();
-                    }
-                    is_finite
-                })
+            let is_recorded = is_own_row && band.scheme.params.pace.layers > 0;
+            if is_recorded {
+                scratch.kept.row_mut(0).copy_from_slice(h);
+                scratch.kept.row_mut(1).copy_from_slice(s);
             }
+            let (new_h, new_s) = (&mut h[..count], &mut *s);
+            let is_finite = vectorized!(simd, row.finish_all(new_h, new_s));
+            if is_recorded {
+                record_row(band, j, &row, scratch.kept.pair(0), record, s);
+            }
+            is_finite
         };
         if !is_sound && is_own_row {
-            band.find_failure(j, [&h[steps..], &s[steps..]], found);
+            band.find_failure(j, [&h[steps..], &s[steps..]], &mut self.found);
         }
         for kept in [0..unfixed.start.max(1), unfixed.end.min(count - 1)..count] {
             h[kept.clone()].copy_from_slice(&old[0][kept.clone()]);
