@@ -5,17 +5,17 @@
 enum Mirror : u64 { UNMIRRORED, EVEN, ODD };
 
 struct Layout {
-    i64 nx, ny, rays, places, carried;
+    u64 nx, ny, rays, wall_nodes, solved_moments;
     Mirror mirror;
 
     i64 rows() const { return ny > 0 ? ny : 1; }
     i64 cells() const { return nx * rows(); }
     i64 nodes() const { return (nx + 1) * (ny + 1); }
-    i64 first_inflow() const { return carried * cells(); }
+    i64 first_inflow() const { return solved_moments * cells(); }
     i64 node(i64 i, i64 j) const { return j * (nx + 1) + i; }
     double images() const { return mirror == UNMIRRORED ? 1 : ny == 0 ? 2 : 4; }
-    i64 column_of_place(i64 place) const { return place <= ny ? 0 : place - ny; }
-    i64 row_of_place(i64 place) const { return place <= ny ? place : 0; }
+    i64 wall_column(i64 wall_node) const { return wall_node <= ny ? 0 : wall_node - ny; }
+    i64 wall_row(i64 wall_node) const { return wall_node <= ny ? wall_node : 0; }
 
     template <typename Value> double mirrored(i64 i, i64 j, Value value) const {
         if (mirror == UNMIRRORED) return value(i, j);
@@ -33,25 +33,25 @@ struct Layout {
         return (node > 0 ? value(node - 1) : 0) + (node < cells ? value(node) : 0);
     }
 
-    double diffusion_source(i64 i, i64 j, double delta, const double* shares, const double* residual, const double* fluxes) const {
+    double diffusion_source(i64 i, i64 j, double delta, const double* fractions, const double* residual, const double* fluxes) const {
         const double inside = around(j, rows(), [&](i64 row) {
-            return around(i, nx, [&](i64 column) { return shares[row * nx + column] * residual[row * nx + column]; });
+            return around(i, nx, [&](i64 column) { return fractions[row * nx + column] * residual[row * nx + column]; });
         }) / (ny == 0 ? 2 : 4);
         auto flux_x = [&](i64 j) { return fluxes[2 * j]; };
         auto flux_y = [&](i64 i) { return fluxes[2 * (i == 0 ? 0 : ny + i) + 1]; };
         double at_wall = 0;
-        if (places > 0 && i == 0) at_wall += ny == 0 ? flux_x(0) : around(j, ny, [&](i64 cell) { return flux_x(cell) + flux_x(cell + 1); }) / 4;
-        if (places > 0 && j == 0 && ny > 0) at_wall += around(i, nx, [&](i64 cell) { return flux_y(cell) + flux_y(cell + 1); }) / 4;
+        if (wall_nodes > 0 && i == 0) at_wall += ny == 0 ? flux_x(0) : around(j, ny, [&](i64 cell) { return flux_x(cell) + flux_x(cell + 1); }) / 4;
+        if (wall_nodes > 0 && j == 0 && ny > 0) at_wall += around(i, nx, [&](i64 cell) { return flux_y(cell) + flux_y(cell + 1); }) / 4;
         return 2 * delta * (delta * inside + images() * at_wall);
     }
 };
 
 struct Terms {
-    double delta, half_pressure, theta, of_heat_flux, wall, reflection, less, tolerance;
+    double delta, half_pressure, theta, of_heat_flux, wall, reflection, minus_old, tolerance;
 
-    double source(int which, const Layout& layout, double share, const double* unknowns, i64 cell) const {
-        if (which == 0) return share * (delta * unknowns[cell] + half_pressure);
-        return share * (of_heat_flux * (layout.carried == 2 ? unknowns[layout.cells() + cell] : 0) - theta);
+    double source(int which, const Layout& layout, double fraction, const double* unknowns, i64 cell) const {
+        if (which == 0) return fraction * (delta * unknowns[cell] + half_pressure);
+        return fraction * (of_heat_flux * (layout.solved_moments == 2 ? unknowns[layout.cells() + cell] : 0) - theta);
     }
 };
 
@@ -59,14 +59,17 @@ struct Ray {
     double diagonal, west, south, heat, weights[2], scale, norm, to_march, from_march, fluxes[2];
 
     double inflow(const Terms& terms, double unknown) const { return to_march * unknown + scale * terms.wall; }
+    double reflected(const Terms& terms, double outflow, double unknown) const {
+        return terms.reflection * from_march * outflow - terms.minus_old * unknown;
+    }
 };
 
-// Sweep `turn` of a batch runs only if all before it have changed u.
-struct Gate {
+// A sweep of a batch runs only if all before it have changed u.
+struct Batch {
     unsigned* changes;
-    unsigned turn;
+    unsigned sweep;
 
-    bool is_shut() const { return turn > *changes; }
+    bool has_converged() const { return sweep > *changes; }
 };
 
 inline i64 thread_number() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }

@@ -9,26 +9,30 @@ constexpr i64 SKEWED = i64(STRETCH) * THREADS;
 
 i64 cell_of(i64 at) { return at < SKEWED ? at % THREADS * STRETCH + at / THREADS : NX; }
 
-extern "C" __global__ void sources(const Layout layout, const Terms terms, const Gate gate, unsigned, const double* __restrict__,
+extern "C" __global__ void sources(const Layout layout, const Terms terms, const Batch batch, unsigned, const double* __restrict__,
                                    const double* __restrict__ unknowns, real* __restrict__ skewed) {
     const i64 at = thread_number(), cell = cell_of(at);
-    if (gate.is_shut() || cell >= NX) return;
+    if (batch.has_converged() || cell >= NX) return;
     for (int which = 0; which < SOURCES; which++) skewed[which * SKEWED + at] = terms.source(which, layout, 1, unknowns, cell);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-march(const Layout, const Gate gate, const real* __restrict__ skewed, const Ray* __restrict__ rays, i64 first_ray,
-      const real* __restrict__ inflow, real* __restrict__ outflow, unsigned*, void*, real* __restrict__ partial) {
+march(const Layout, const Batch batch, const real* __restrict__ skewed, const Ray* __restrict__ rays, i64 first_ray,
+      const real* __restrict__ inflow, real* __restrict__ outflow, unsigned*, real*, real* __restrict__ partial) {
     __shared__ real ends[V][THREADS];
-    if (gate.is_shut()) return;
-    first_ray += blockIdx.x * V, partial += blockIdx.x * MOMENTS * SKEWED;
+    if (batch.has_converged()) return;
+    first_ray += blockIdx.x * V;
+    partial += blockIdx.x * MOMENTS * SKEWED;
     const int me = threadIdx.x, cells = max(0, min(STRETCH, NX - me * STRETCH));
     real west[V], heat[V], weights[V][MOMENTS], y[V];
     // What a value is multiplied by across some stretches.
     double carry[V];
     for (int v = 0; v < V; v++) {
         const Ray& ray = rays[first_ray + v];
-        west[v] = ray.west, heat[v] = ray.heat, y[v] = me == 0 ? inflow[first_ray + v] : 0, carry[v] = 1;
+        west[v] = ray.west;
+        heat[v] = ray.heat;
+        y[v] = me == 0 ? inflow[first_ray + v] : 0;
+        carry[v] = 1;
         for (int m = 0; m < MOMENTS; m++) weights[v][m] = ray.weights[m];
     }
     auto step = [&](int cell) {
@@ -59,10 +63,10 @@ march(const Layout, const Gate gate, const real* __restrict__ skewed, const Ray*
     for (int v = 0; v < V && me == (NX - 1) / STRETCH; v++) outflow[first_ray + v] = y[v];
 }
 
-extern "C" __global__ void gather(const Layout layout, const Gate gate, unsigned, const real* __restrict__ partial, unsigned groups,
+extern "C" __global__ void gather(const Layout layout, const Batch batch, unsigned, const real* __restrict__ partial, unsigned groups,
                                   double* __restrict__ sums) {
     const i64 at = thread_number(), cell = cell_of(at);
-    if (gate.is_shut() || cell >= NX) return;
+    if (batch.has_converged() || cell >= NX) return;
     double sum = 0;
 #pragma unroll 8
     for (unsigned group = 0; group < groups; group++) sum += partial[(group * MOMENTS + blockIdx.y) * SKEWED + at];

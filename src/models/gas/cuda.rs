@@ -1,222 +1,179 @@
-//! The sweep and the solvers' passes on a GPU. The host reads only a batch's verdict, and GMRES's dot products.
+//! The sweep and the solvers' passes on a GPU. The host reads only a batch's count of changes, and GMRES's dot products.
+
+#![allow(unsafe_code)]
 
 mod march;
 
 use std::ops::Range;
 
 pub use self::march::march_bytes;
-use self::march::{Kernels, Plan};
-use super::backend::{Backend, Phase, RESTART, Sweep};
-use super::diffusion::{Diffusion, Shape};
+use self::march::{Batch, MarchKernels, Plan};
+use super::diffusion::Shape;
+use super::kernels::{Arrays, Kernels, RESTART, Sweep};
 use super::params::Params;
 use super::physics::{Layout, Ray, Terms};
+use super::timing::Phase;
 use halite_base::Result;
-use halite_device::cuda::{Address, Cuda, DeviceBuffer, Kernel, Launch, Module, Program, launch};
-use halite_device::{Device, Real, Stopwatch};
+use halite_device::cuda::{Cuda, DeviceBuffer, Launch, Pointer, Program};
+use halite_device::{Device, Real, kernels, mirror};
 
 const THREADS: usize = 256;
 const TILE: usize = 32;
 const DOT_BLOCKS: usize = 128;
 const MOST_VECTORS: usize = RESTART + 2;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Gate {
-    changes: Address,
-    turn: u32,
-}
+type Vector = DeviceBuffer<f64>;
+type Values = Pointer<f64>;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct Basis {
-    vectors: [Address; MOST_VECTORS],
-    shares: [f64; MOST_VECTORS],
+    vectors: [Values; MOST_VECTORS],
+    factors: [f64; MOST_VECTORS],
 }
 
+mirror!(Basis as Basis { vectors, factors });
+
 impl Basis {
-    fn of<'a>(vectors: impl IntoIterator<Item = &'a DeviceBuffer<f64>>, shares: &[f64]) -> Self {
-        let mut basis = Self { vectors: [Address::NULL; MOST_VECTORS], shares: [0.0; MOST_VECTORS] };
-        basis.vectors.iter_mut().zip(vectors).for_each(|(address, vector)| *address = vector.address());
-        basis.shares[..shares.len()].copy_from_slice(shares);
+    /// The vectors must have this length.
+    fn of<'a>(length: usize, terms: impl Iterator<Item = (f64, &'a Vector)>) -> Self {
+        let mut basis = Self { vectors: [Pointer::NULL; MOST_VECTORS], factors: [0.0; MOST_VECTORS] };
+        for (n, (factor, vector)) in terms.enumerate() {
+            assert_eq!(vector.len(), length);
+            (basis.factors[n], basis.vectors[n]) = (factor, vector.pointer());
+        }
         basis
     }
 }
 
-/// The kernels of `solver.cu`.
-struct Passes {
-    admit: Kernel,
-    reflect: Kernel,
-    finish: Kernel,
-    diffusion_source: Kernel,
-    transform: Kernel,
-    solve_modes: Kernel,
-    add_correction: Kernel,
-    dots: Kernel,
-    combine: Kernel,
-}
-
-impl Passes {
-    fn load<T: Real>(cuda: &Cuda) -> Result<Self> {
-        let program = Program::new::<T>("gas/solver.cu");
-        let module = Module::load(
-            cuda,
-            &program.define("THREADS", THREADS as i64).define("MOST_VECTORS", MOST_VECTORS as i64),
-        )?;
-        Ok(Self {
-            admit: module.kernel("admit")?,
-            reflect: module.kernel("reflect")?,
-            finish: module.kernel("finish")?,
-            diffusion_source: module.kernel("diffusion_source")?,
-            transform: module.kernel("transform")?,
-            solve_modes: module.kernel("solve_modes")?,
-            add_correction: module.kernel("add_correction")?,
-            dots: module.kernel("dots")?,
-            combine: module.kernel("combine")?,
-        })
+kernels! {
+    /// The kernels of `solver.cu`.
+    struct Passes<T> {
+        find_inflow(layout: Layout, terms: Terms, batch: Batch, rays: Pointer<Ray>, from: Values, to: Pointer<T>),
+        reflect(layout: Layout, terms: Terms, batch: Batch, rays: Pointer<Ray>, from: Values,
+            outflow: Pointer<T>, result: Values, sums: Values),
+        finish(layout: Layout, terms: Terms, batch: Batch, sums: Values, from: Values, moments: Values,
+            result: Values),
+        diffusion_source(layout: Layout, terms: Terms, shape: Shape, fractions: Values, residual: Values,
+            sums: Values, nodes: Values),
+        transform(shape: Shape, eigenvectors: Values, to_modes: u32, from: Values, to: Values),
+        solve_modes(shape: Shape, off_diagonals: Values, pivots: Values, values: Values),
+        add_correction(layout: Layout, terms: Terms, shape: Shape, rays: Pointer<Ray>, nodes: Values,
+            residual: Values),
+        dots(vector: Values, basis: Basis, first: i64, end: i64, parts: Values),
+        combine(vector: Values, own: f64, basis: Basis, count: u32, length: i64),
     }
 }
 
-pub struct Sweeps<T> {
+pub struct CudaKernels<T: Real> {
     cuda: Cuda,
-    layout: Layout,
     plan: Plan,
-    /// From the count of moments that the unknowns need, up to two.
-    marches: Vec<Kernels>,
-    passes: Passes,
-    shares: DeviceBuffer<f64>,
-    rays: DeviceBuffer<Ray>,
-    has_correction: bool,
-    /// The eigenvectors, sides and pivots; and the correction at the nodes and in modes.
-    diffusion: [DeviceBuffer<f64>; 5],
+    /// For each count of moments, from those among the unknowns up to two.
+    marches: Vec<MarchKernels<T>>,
+    passes: Passes<T>,
     sources: DeviceBuffer<T>,
-    moments_so_far: DeviceBuffer<u8>,
+    partial_sums: DeviceBuffer<T>,
+    /// Bytes, as the march takes a value whose bits are all ones for one that is not yet written.
     edges: DeviceBuffer<u8>,
     inflow: DeviceBuffer<T>,
     outflow: DeviceBuffer<T>,
-    sums: DeviceBuffer<f64>,
-    moments: DeviceBuffer<f64>,
-    dots: DeviceBuffer<f64>,
+    dots: Vector,
     /// The batch's changes, and the march's tickets.
     counters: DeviceBuffer<u32>,
-    stopwatch: Stopwatch<Phase>,
 }
 
-impl<T: Real> Sweeps<T> {
-    fn gate(&self, sweep: &Sweep) -> Gate {
-        Gate { changes: self.counters.address(), turn: sweep.turn as u32 }
-    }
+/// The rays, and the fractions, sums, moments and result, once all arrays are known to have the layout's lengths.
+fn checked(layout: &Layout, arrays: &Arrays<Cuda>) -> (Pointer<Ray>, [Values; 4]) {
+    let values = [&arrays.fractions, &arrays.sums, &arrays.moments, &arrays.result];
+    let tables = arrays.diffusion.iter().chain(&arrays.correction);
+    let lengths = [layout.cells(), layout.sums(), 2 * layout.nodes(), layout.unknowns()];
+    assert_eq!(values.map(Vector::len), lengths);
+    assert!(arrays.rays.len() == layout.rays && tables.map(Vector::len).eq(Shape::of(layout).lengths()));
+    (arrays.rays.pointer(), values.map(Vector::pointer))
+}
 
-    fn march_quadrant(&mut self, sweep: &Sweep, unknowns: Address, quadrant: u32) -> Result<()> {
-        let (gate, Self { layout, plan, .. }, stream) = (self.gate(sweep), &*self, &self.cuda.stream);
-        let (kernels, over_skewed) =
-            (&self.marches[sweep.moments - layout.carried], Launch::over(plan.skewed, THREADS));
-        let (layout, plan, sources, moments_so_far) =
-            (*layout, *plan, self.sources.address(), self.moments_so_far.address());
-        launch!(kernels.sources, stream, over_skewed; layout, sweep.terms, gate, quadrant, self.shares.address(), unknowns, sources)?;
-        self.stopwatch.lap(Phase::Sources)?;
+fn blocks_of(along_x: usize, along_y: usize) -> Launch {
+    Launch { blocks: [along_x, along_y], threads: [THREADS, 1] }
+}
 
-        let groups = layout.rays / plan.group;
-        let at_once =
-            groups.div_ceil(groups.div_ceil(plan.groups_at_once(&layout, size_of::<T>(), sweep.moments)));
-        for first in (0..groups).step_by(at_once) {
-            let count = at_once.min(groups - first);
-            let blocks = Launch { blocks: [count * plan.panels, 1], threads: [kernels.threads, 1] };
-            launch!(kernels.march, stream, blocks; layout, gate, sources, self.rays.address(), first * plan.group,
-                self.inflow.address(), self.outflow.address(), self.counters.at(1), self.edges.address(), moments_so_far)?;
-            self.stopwatch.lap(Phase::March)?;
-            let over_moments = Launch { blocks: [over_skewed.blocks[0], sweep.moments], ..over_skewed };
-            launch!(kernels.gather, stream, over_moments; layout, gate, quadrant, moments_so_far, count as u32, self.sums.address())?;
-            self.stopwatch.lap(Phase::Moments)?;
-        }
-        Ok(())
+impl<T: Real> CudaKernels<T> {
+    /// What a sweep's kernels share, once the sweep and its unknowns are known to fit the layout.
+    fn inputs(&self, sweep: &Sweep, from: &Vector) -> (Layout, Terms, Batch, Values) {
+        assert!(sweep.moments <= 2 && from.len() == self.plan.layout.unknowns());
+        let batch = Batch { changes: self.counters.pointer(), sweep: sweep.number as u32 };
+        (self.plan.layout, sweep.terms, batch, from.pointer())
     }
 }
 
-impl<T: Real> Backend<T> for Sweeps<T> {
-    type Device = Cuda;
-    const BATCH_UPDATES: u64 = 1 << 38;
-
-    fn new(cuda: &Cuda, params: &Params, rays: usize, shares: &[f64]) -> Result<Self> {
-        let plan = Plan::new(&Layout::of(params, rays), params.has_heat(), cuda.gpu().multiprocessors);
-        let layout = Layout::of(params, rays.next_multiple_of(plan.group));
-        let Shape { short, long, modes, .. } = Shape::of(&layout);
-        let [vectors, sides, pivots, nodes, transform] =
-            [short * modes, modes, long * modes, long * short, long * modes].map(|length| cuda.zeros(length));
-        Ok(Self {
+impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
+    fn new(cuda: &Cuda, params: &Params, rays: usize) -> Result<(Self, Layout)> {
+        let plan = Plan::new(Layout::of(params, rays), params.has_heat(), cuda.gpu().multiprocessors);
+        let (layout, bytes) = (plan.layout, size_of::<T>());
+        let marches = (layout.solved_moments..=2).map(|moments| plan.load(cuda, moments));
+        let program = Program::new::<T>("gas/solver.cu").define("BLOCK", THREADS as i64);
+        let kernels = Self {
             cuda: cuda.clone(),
-            layout,
             plan,
-            marches: (layout.carried..=2)
-                .map(|moments| Kernels::load::<T>(cuda, params, &layout, &plan, moments))
-                .collect::<Result<_>>()?,
-            passes: Passes::load::<T>(cuda)?,
-            shares: cuda.holding(shares)?,
-            rays: cuda.zeros(layout.rays)?,
-            has_correction: false,
-            diffusion: [vectors?, sides?, pivots?, nodes?, transform?],
+            marches: marches.collect::<Result<_>>()?,
+            passes: Passes::load(cuda, program.define("MOST_VECTORS", MOST_VECTORS as i64))?,
             sources: cuda.zeros(2 * plan.skewed)?,
-            moments_so_far: cuda.zeros(plan.moment_bytes(&layout, size_of::<T>()))?,
-            edges: cuda
-                .holding(&vec![u8::MAX; plan.edge_values(&layout, size_of::<T>()) * size_of::<T>()])?,
-            inflow: cuda.zeros(layout.places * layout.rays)?,
-            outflow: cuda.zeros(layout.places * layout.rays)?,
-            sums: cuda.zeros(layout.sums())?,
-            moments: cuda.zeros(2 * layout.nodes())?,
+            partial_sums: cuda.zeros(plan.partial_sum_values(bytes))?,
+            edges: cuda.holding(&vec![u8::MAX; plan.edge_values(bytes) * bytes])?,
+            inflow: cuda.zeros(layout.wall_nodes * layout.rays)?,
+            outflow: cuda.zeros(layout.wall_nodes * layout.rays)?,
             dots: cuda.zeros(DOT_BLOCKS * MOST_VECTORS)?,
             counters: cuda.zeros(2)?,
-            stopwatch: Stopwatch::new(Some(cuda)),
-        })
+        };
+        Ok((kernels, layout))
     }
 
-    fn layout(&self) -> &Layout {
-        &self.layout
+    fn march(&mut self, arrays: &mut Arrays<Cuda>, sweep: &Sweep, from: &Vector) -> Result<()> {
+        let (layout, terms, batch, from) = self.inputs(sweep, from);
+        let (rays, [fractions, sums, _, result]) = checked(&layout, arrays);
+        let (plan, passes, stream) = (&self.plan, &self.passes, &self.cuda.stream);
+        let kernels = &self.marches[sweep.moments - layout.solved_moments];
+        let (inflow, outflow) = (self.inflow.pointer(), self.outflow.pointer());
+        let (sources, partial) = (self.sources.pointer(), self.partial_sums.pointer());
+        let (tickets, edges) = (self.counters.at(1), self.edges.pointer().cast());
+        let (groups, skewed_blocks) = (layout.rays / plan.group, plan.skewed.div_ceil(THREADS));
+        let launches = groups.div_ceil(plan.groups_at_once(size_of::<T>(), sweep.moments));
+        let at_once = groups.div_ceil(launches);
+
+        arrays.sums.clear_first(layout.sums())?;
+        let arguments = (layout, terms, batch, rays, from, inflow);
+        // SAFETY: the arrays fit the layout, and the inflow has a value for each wall node and ray.
+        unsafe { passes.find_inflow.launch(stream, Launch::over(self.inflow.len(), THREADS), arguments) }?;
+        for quadrant in 0..layout.quadrants() as u32 {
+            let arguments = (layout, terms, batch, quadrant, fractions, from, sources);
+            // SAFETY: the sources were sized by the plan that the kernel was compiled for.
+            unsafe { kernels.sources.launch(stream, blocks_of(skewed_blocks, 1), arguments) }?;
+            arrays.stopwatch.lap(Phase::Sources)?;
+            for first in (0..groups).step_by(at_once) {
+                let (count, first_ray) = (at_once.min(groups - first), (first * plan.group) as i64);
+                let blocks = Launch { blocks: [count * plan.panels, 1], threads: [plan.threads, 1] };
+                let arguments =
+                    (layout, batch, sources, rays, first_ray, inflow, outflow, tickets, edges, partial);
+                // SAFETY: the groups lie among the rays, and the edges and partial sums have room for that many.
+                unsafe { kernels.march.launch(stream, blocks, arguments) }?;
+                arrays.stopwatch.lap(Phase::March)?;
+                let arguments = (layout, batch, quadrant, partial, count as u32, sums);
+                // SAFETY: it reads what the march wrote, and the sums have two moments at each node.
+                unsafe { kernels.gather.launch(stream, blocks_of(skewed_blocks, sweep.moments), arguments) }?;
+                arrays.stopwatch.lap(Phase::Moments)?;
+            }
+        }
+        let arguments = (layout, terms, batch, rays, from, outflow, result, sums);
+        // SAFETY: the outflow is as long as the inflow, and there is a block for each wall node.
+        unsafe { passes.reflect.launch(stream, blocks_of(layout.wall_nodes, 1), arguments) }
     }
 
-    fn prepare(&mut self, rays: Vec<Ray>, diffusion: Option<Diffusion>) -> Result<()> {
-        self.has_correction = diffusion.is_some();
-        let tables =
-            diffusion.iter().flat_map(|diffusion| [&diffusion.vectors, &diffusion.sides, &diffusion.pivots]);
-        self.diffusion.iter().zip(tables).try_for_each(|(buffer, table)| buffer.upload(0, table))?;
-        self.moments.clear_first(self.layout.nodes())?;
-        self.counters.clear_first(1)?;
-        self.rays.upload(0, &rays)
-    }
-
-    fn march(
-        &mut self,
-        sweep: &Sweep,
-        unknowns: &DeviceBuffer<f64>,
-        result: &mut DeviceBuffer<f64>,
-    ) -> Result<()> {
-        let (layout, gate, stream, unknowns, rays) = (
-            self.layout,
-            self.gate(sweep),
-            &self.cuda.stream.clone(),
-            unknowns.address(),
-            self.rays.address(),
-        );
-        self.sums.clear_first(layout.sums())?;
-        launch!(self.passes.admit, stream, Launch::over(layout.places * layout.rays, THREADS); layout, sweep.terms, gate, rays, unknowns, self.inflow.address())?;
-        (0..layout.quadrants() as u32)
-            .try_for_each(|quadrant| self.march_quadrant(sweep, unknowns, quadrant))?;
-        launch!(self.passes.reflect, stream, Launch::over(layout.places * THREADS, THREADS);
-            layout, sweep.terms, gate, rays, unknowns, self.outflow.address(), result.address(), self.sums.address())
-    }
-
-    fn sums(&mut self) -> &mut DeviceBuffer<f64> {
-        &mut self.sums
-    }
-
-    fn finish(
-        &mut self,
-        sweep: &Sweep,
-        unknowns: &DeviceBuffer<f64>,
-        result: &mut DeviceBuffer<f64>,
-    ) -> Result<()> {
-        let blocks =
-            Launch { blocks: [self.layout.nodes().div_ceil(THREADS), sweep.moments], threads: [THREADS, 1] };
-        launch!(self.passes.finish, &self.cuda.stream, blocks;
-            self.layout, sweep.terms, self.gate(sweep), self.sums.address(), unknowns.address(), self.moments.address(), result.address())
+    fn finish(&mut self, arrays: &mut Arrays<Cuda>, sweep: &Sweep, from: &Vector) -> Result<()> {
+        let (layout, terms, batch, from) = self.inputs(sweep, from);
+        let (_, [_, sums, moments, result]) = checked(&layout, arrays);
+        let blocks = blocks_of(layout.nodes().div_ceil(THREADS), sweep.moments);
+        let arguments = (layout, terms, batch, sums, from, moments, result);
+        // SAFETY: the arrays fit the layout, which has two moments.
+        unsafe { self.passes.finish.launch(&self.cuda.stream, blocks, arguments) }
     }
 
     fn take_changes(&mut self) -> Result<usize> {
@@ -224,70 +181,59 @@ impl<T: Real> Backend<T> for Sweeps<T> {
         self.counters.clear_first(1).map(|()| changes as usize)
     }
 
-    fn correct(&mut self, terms: &Terms, residual: &mut DeviceBuffer<f64>) -> Result<()> {
-        if !self.has_correction {
-            return Ok(());
+    fn correct(&self, arrays: &mut Arrays<Cuda>, &terms: &Terms) -> Result<()> {
+        let (layout, passes, stream) = (self.plan.layout, &self.passes, &self.cuda.stream);
+        let (shape, (rays, [fractions, sums, _, residual])) = (Shape::of(&layout), checked(&layout, arrays));
+        let [vectors, off_diagonals, pivots] = arrays.diffusion.each_ref().map(Vector::pointer);
+        let [nodes, modes] = arrays.correction.each_ref().map(Vector::pointer);
+        let tiles = |columns: usize| blocks_of(shape.long_nodes.div_ceil(TILE), columns.div_ceil(TILE));
+        let over_unknowns = Launch::over(layout.cells() + self.inflow.len(), THREADS);
+        // SAFETY: the arrays fit the layout and its shape. `solve_modes` has a block for each mode, and the other
+        // kernels check their threads' indices.
+        unsafe {
+            let arguments = (layout, terms, shape, fractions, residual, sums, nodes);
+            passes.diffusion_source.launch(stream, Launch::over(layout.nodes(), THREADS), arguments)?;
+            passes.transform.launch(stream, tiles(shape.modes), (shape, vectors, 1, nodes, modes))?;
+            passes.solve_modes.launch(
+                stream,
+                blocks_of(shape.modes, 1),
+                (shape, off_diagonals, pivots, modes),
+            )?;
+            passes.transform.launch(stream, tiles(shape.short_nodes), (shape, vectors, 0, modes, nodes))?;
+            passes.add_correction.launch(stream, over_unknowns, (layout, terms, shape, rays, nodes, residual))
         }
-        let (layout, shape, passes, stream) =
-            (self.layout, Shape::of(&self.layout), &self.passes, &self.cuda.stream);
-        let ([vectors, sides, pivots, nodes, modes], residual) =
-            (self.diffusion.each_ref().map(DeviceBuffer::address), residual.address());
-        let tiles = |columns: usize| Launch {
-            blocks: [shape.long.div_ceil(TILE), columns.div_ceil(TILE)],
-            threads: [THREADS, 1],
-        };
-        launch!(passes.diffusion_source, stream, Launch::over(layout.nodes(), THREADS);
-            layout, *terms, shape, self.shares.address(), residual, self.sums.address(), nodes)?;
-        launch!(passes.transform, stream, tiles(shape.modes); shape, vectors, 1u32, nodes, modes)?;
-        launch!(passes.solve_modes, stream, Launch::over(shape.modes * THREADS, THREADS); shape, sides, pivots, modes)?;
-        launch!(passes.transform, stream, tiles(shape.short); shape, vectors, 0u32, modes, nodes)?;
-        launch!(passes.add_correction, stream, Launch::over(layout.cells() + layout.places * layout.rays, THREADS);
-            layout, *terms, shape, self.rays.address(), nodes, residual)
     }
 
-    fn dots(
-        &mut self,
-        vector: &DeviceBuffer<f64>,
-        basis: &[DeviceBuffer<f64>],
-        over: Range<usize>,
-    ) -> Result<Vec<f64>> {
-        let blocks = [over.len().div_ceil(4 * THREADS).clamp(1, DOT_BLOCKS), basis.len() + 1];
-        launch!(self.passes.dots, &self.cuda.stream, Launch { blocks, threads: [THREADS, 1] };
-            vector.address(), Basis::of(basis.iter().chain([vector]), &[]), over.start, over.end, self.dots.address())?;
-        Ok(self
-            .cuda
-            .read(&self.dots, 0..blocks[0] * blocks[1])?
-            .chunks(blocks[0])
-            .map(|parts| parts.iter().sum())
-            .collect())
+    fn dots(&self, vector: &Vector, basis: &[Vector], over: Range<usize>) -> Result<Vec<f64>> {
+        assert!(over.start <= over.end && over.end <= vector.len());
+        let (blocks, count) = (over.len().div_ceil(4 * THREADS).clamp(1, DOT_BLOCKS), basis.len() + 1);
+        let all = Basis::of(vector.len(), basis.iter().chain([vector]).map(|other| (1.0, other)));
+        let arguments = (vector.pointer(), all, over.start as i64, over.end as i64, self.dots.pointer());
+        // SAFETY: the range lies in every vector, and `dots` has room for the most blocks and vectors.
+        unsafe { self.passes.dots.launch(&self.cuda.stream, blocks_of(blocks, count), arguments) }?;
+        let parts = self.cuda.read(&self.dots, 0..blocks * count)?;
+        Ok(parts.chunks(blocks).map(|parts| parts.iter().sum()).collect())
     }
 
-    fn combine(
-        &mut self,
-        vector: &mut DeviceBuffer<f64>,
-        own: f64,
-        basis: &[DeviceBuffer<f64>],
-        shares: &[f64],
-    ) -> Result<()> {
-        launch!(self.passes.combine, &self.cuda.stream, Launch::over(vector.len(), THREADS);
-            vector.address(), own, Basis::of(basis, shares), basis.len() as u32, vector.len())
-    }
-
-    fn moments(&self) -> Result<Vec<f64>> {
-        Ok(self.cuda.read(&self.moments, 0..self.moments.len())?.into_owned())
+    fn combine(&self, to: &mut Vector, own: f64, terms: &[(f64, &Vector)]) -> Result<()> {
+        let basis = Basis::of(to.len(), terms.iter().copied());
+        let arguments = (to.pointer(), own, basis, terms.len() as u32, to.len() as i64);
+        // SAFETY: all the vectors have that length.
+        unsafe { self.passes.combine.launch(&self.cuda.stream, Launch::over(to.len(), THREADS), arguments) }
     }
 
     fn outflow(&self) -> Result<Vec<f64>> {
-        let count = if self.layout.ny == 0 { self.layout.rays } else { 0 };
-        Ok(self.cuda.read(&self.outflow, 0..count)?.iter().map(|value| value.to_f64()).collect())
+        Ok(self
+            .cuda
+            .read(&self.outflow, 0..self.plan.layout.rays)?
+            .iter()
+            .map(|value| value.to_f64())
+            .collect())
     }
 
     fn traffic(&self, moments: usize) -> f64 {
-        let arrays = self.layout.quadrants() * self.layout.rays / self.plan.group * (1 + 2 * moments);
+        let arrays =
+            self.plan.layout.quadrants() * self.plan.layout.rays / self.plan.group * (1 + 2 * moments);
         arrays as f64 * (self.plan.skewed * size_of::<T>()) as f64
-    }
-
-    fn stopwatch(&mut self) -> &mut Stopwatch<Phase> {
-        &mut self.stopwatch
     }
 }

@@ -6,8 +6,9 @@
 
 use std::f64::consts::PI;
 
-use super::params::Params;
+use super::params::{Method, Params};
 use super::physics::{Layout, UNMIRRORED};
+use halite_device::mirror;
 use halite_grid::{X, Y};
 
 /// Below this there is nothing to correct, and K is nearly singular.
@@ -19,73 +20,65 @@ const CHECKERBOARD: f64 = 1e-9;
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    /// Nodes.
-    pub short: usize,
-    pub long: usize,
+    pub short_nodes: usize,
+    pub long_nodes: usize,
     pub modes: usize,
     /// Of φ, along x and y.
     pub strides: [usize; 2],
 }
 
+mirror!(Shape as Shape { short_nodes, long_nodes, modes, strides });
+
 impl Shape {
     pub fn of(layout: &Layout) -> Self {
         let (short, long) = (layout.nx.min(layout.ny) + 1, layout.nx.max(layout.ny) + 1);
         let modes = if layout.mirror == UNMIRRORED { short } else { short.div_ceil(2) };
-        Self { short, long, modes, strides: if layout.nx <= layout.ny { [1, short] } else { [short, 1] } }
+        let strides = if layout.nx <= layout.ny { [1, short] } else { [short, 1] };
+        Self { short_nodes: short, long_nodes: long, modes, strides }
+    }
+
+    /// Of the three tables, of φ, and of its transform.
+    pub fn lengths(&self) -> [usize; 5] {
+        let Self { short_nodes: short, long_nodes: long, modes, .. } = *self;
+        [short * modes, modes, long * modes, long * short, long * modes]
     }
 
     #[inline(always)]
-    pub fn place(&self, [i, j]: [usize; 2]) -> usize {
+    pub fn index(&self, [i, j]: [usize; 2]) -> usize {
         i * self.strides[X] + j * self.strides[Y]
     }
 }
 
-pub struct Diffusion {
-    /// As [short][modes], with vᵀKv = 1.
-    pub vectors: Vec<f64>,
-    /// Each mode's entry beside the diagonal.
-    pub sides: Vec<f64>,
-    /// One over the pivots, as [long][modes].
-    pub pivots: Vec<f64>,
-}
-
-impl Diffusion {
-    pub fn new(params: &Params, layout: &Layout, delta: f64) -> Option<Self> {
-        if delta < LEAST_DELTA {
-            return None;
-        }
-        let (Shape { short, long, modes, .. }, widths, alpha) =
-            (Shape::of(layout), params.widths(), params.accommodation);
-        let (across, along) =
-            if layout.nx <= layout.ny { (widths[X], widths[Y]) } else { (widths[Y], widths[X]) };
-        let beta = 2.0 * delta * alpha / ((2.0 - alpha) * PI.sqrt());
-        let order = |mode: usize| if layout.mirror == UNMIRRORED { mode } else { 2 * mode };
-        let (eigenvalues, columns): (Vec<f64>, Vec<Vec<f64>>) = (0..modes)
-            .map(|mode| {
-                if params.is_duct() {
-                    eigenpair(short - 1, across, beta, order(mode))
-                } else {
-                    (1.0, vec![1.0])
-                }
-            })
-            .unzip();
-        // Between plates K stands alone.
-        let mass = if params.is_duct() { 0.25 } else { 0.0 };
-        let sides: Vec<f64> = eigenvalues.iter().map(|lambda| mass - lambda / (along * along)).collect();
-        let mut pivots = vec![0.0; long * modes];
-        for (mode, lambda) in eigenvalues.iter().enumerate() {
-            let half = mass + lambda / (along * along);
-            (0..long).fold(0.0, |last, node| {
-                let diagonal =
-                    half + if node == 0 || node + 1 == long { lambda * beta / along } else { half };
-                pivots[node * modes + mode] = 1.0 / (diagonal - sides[mode] * sides[mode] * last);
-                pivots[node * modes + mode]
-            });
-        }
-        let vectors = (0..short).flat_map(|node| columns.iter().map(move |column| column[node])).collect();
-        Some(Self { vectors, sides, pivots })
-            .filter(|tables| tables.pivots.iter().all(|pivot| pivot.is_normal() && *pivot > 0.0))
+/// The eigenvectors, as [short][modes] and with vᵀKv = 1; each mode's entry beside the diagonal; and one over the
+/// pivots, as [long][modes]. There are none where no correction is to be made.
+pub fn tables(params: &Params, layout: &Layout, delta: f64) -> Option<[Vec<f64>; 3]> {
+    if params.method == Method::Source || delta < LEAST_DELTA {
+        return None;
     }
+    let Shape { short_nodes: short, long_nodes: long, modes, .. } = Shape::of(layout);
+    let ([width, height], alpha) = (params.widths(), params.accommodation);
+    let (across, along) = if layout.nx <= layout.ny { (width, height) } else { (height, width) };
+    let beta = 2.0 * delta * alpha / ((2.0 - alpha) * PI.sqrt());
+    // Between plates K stands alone.
+    let mass = if params.is_duct() { 0.25 } else { 0.0 };
+    let [mut eigenvectors, mut off_diagonals, mut pivots] =
+        [short, 1, long].map(|rows| vec![0.0; rows * modes]);
+    for mode in 0..modes {
+        let order = if layout.mirror == UNMIRRORED { mode } else { 2 * mode };
+        let (lambda, vector) =
+            if params.is_duct() { eigenpair(short - 1, across, beta, order) } else { (1.0, vec![1.0]) };
+        (0..short).for_each(|node| eigenvectors[node * modes + mode] = vector[node]);
+        let (half, off_diagonal) = (mass + lambda / (along * along), mass - lambda / (along * along));
+        off_diagonals[mode] = off_diagonal;
+        let mut last = 0.0;
+        for node in 0..long {
+            let diagonal = half + if node == 0 || node + 1 == long { lambda * beta / along } else { half };
+            last = 1.0 / (diagonal - off_diagonal * off_diagonal * last);
+            pivots[node * modes + mode] = last;
+        }
+    }
+    let is_definite = pivots.iter().all(|pivot| pivot.is_normal() && *pivot > 0.0);
+    is_definite.then_some([eigenvectors, off_diagonals, pivots])
 }
 
 /// The vector cos(θi − ψ) with `order` sign changes. The wall asks for tan ψ = βh/(2 tan(θ/2)), and the far wall

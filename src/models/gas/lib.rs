@@ -1,10 +1,9 @@
 //! Rarefied gas flow along long channels, by discrete velocities. `docs/gas.md` states the scheme and the solvers.
 
-mod backend;
 mod cpu;
 mod cuda;
 mod diffusion;
-mod doubts;
+mod kernels;
 mod outputs;
 mod params;
 mod physics;
@@ -14,13 +13,15 @@ mod solver;
 mod study;
 mod timing;
 mod velocities;
+mod warnings;
 
-use std::sync::Arc;
-
-use self::backend::cycle_length;
+use self::cpu::CpuKernels;
+use self::cuda::CudaKernels;
+use self::kernels::Kernels;
 use self::params::{Method, Params};
 use self::physics::{Layout, Ray};
-use self::simulation::start;
+use self::simulation::Run;
+use self::solver::cycle_length;
 use self::velocities::Velocities;
 use halite_base::Result;
 use halite_case::Section;
@@ -28,7 +29,7 @@ use halite_case::tables::{Length, OutputKeys};
 use halite_device::cpu::Pool;
 use halite_grid::{Precision, Split, Teams};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_sweeps};
+use halite_model::{Backend, Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
 use halite_output::summary::Results;
 
 /// For each node: χ, the sources, the sums, the moments and their copies, and the diffusion correction.
@@ -37,8 +38,8 @@ const NODE_VALUES: f64 = 14.0;
 const PADDING_RAYS: usize = 24;
 
 struct Gas {
-    params: Arc<Params>,
-    velocities: Arc<Velocities>,
+    params: Params,
+    rays: usize,
     outline: Outline,
 }
 
@@ -47,18 +48,23 @@ pub const MODEL: ModelEntry =
 
 fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let params = Params::read(root, precision)?;
-    let (contents, state) = outputs::available_and_state(&params, precision);
+    let (contents, state) = outputs::available_and_state(&params);
     let velocities = Velocities::of(&params);
-    let mut warnings = doubts::warnings(&params, &velocities);
+    let mut warnings = warnings::of(&params, &velocities);
     let output = OutputKeys::read_for_arrays(root, &contents.choices(), precision, false, &mut warnings)?;
     let (length, contents) = (Length::of_steps(params.steps().len() as u64), contents.chosen(&output));
     let outline = Outline { length, output, contents, state, halo: 0, limits: Results::new(), warnings };
-    Ok(Box::new(Gas { velocities: Arc::new(velocities), params: Arc::new(params), outline }))
+    Ok(Box::new(Gas { rays: velocities.rays(), params, outline }))
+}
+
+#[expect(clippy::extra_unused_type_parameters, reason = "only the kernels have the run's precision")]
+fn start<B: Backend, T, K: Kernels<B>>(gas: &Gas, site: &Site, backend: &B) -> Result<Box<dyn Simulation>> {
+    Ok(Box::new(Run::new::<K>(&gas.params, site, backend)?))
 }
 
 impl Gas {
     fn layout(&self, split: &Split) -> Layout {
-        Layout::of(&self.params, self.velocities.rays().div_ceil(split.team_size()) + PADDING_RAYS)
+        Layout::of(&self.params, self.rays.div_ceil(split.team_size()) + PADDING_RAYS)
     }
 }
 
@@ -74,17 +80,15 @@ impl Model for Gas {
     /// With a whole Krylov basis, though most runs fill a fifth of it.
     fn needs(&self, split: &Split) -> Needs {
         let (params, layout) = (&self.params, self.layout(split));
-        let basis = if params.method == Method::Source {
-            0
-        } else {
-            params.max_iterations.min(cycle_length(&layout) as u64 + 1)
+        let basis = match params.method {
+            Method::Source => 0,
+            Method::Accelerated => params.max_iterations.min(cycle_length(&layout) as u64 + 1),
         };
-        let vectors =
-            (2 + basis) as f64 * layout.unknowns() as f64 + 2.0 * (layout.places * layout.rays) as f64;
+        let vectors = (2 + basis) as f64 * layout.unknowns() as f64;
+        let values =
+            vectors + 2.0 * (layout.wall_nodes * layout.rays) as f64 + NODE_VALUES * layout.nodes() as f64;
         let march = cpu::march_bytes(&layout).max(cuda::march_bytes(&layout, params.precision));
-        let bytes = 8.0 * (vectors + NODE_VALUES * layout.nodes() as f64)
-            + march
-            + (3 * layout.rays * size_of::<Ray>()) as f64;
+        let bytes = 8.0 * values + march + (3 * layout.rays * size_of::<Ray>()) as f64;
         Needs { fields: (bytes as u64).min(1 << 62), messages: 0 }
     }
 
@@ -93,11 +97,7 @@ impl Model for Gas {
     }
 
     fn teams(&self) -> Option<Teams> {
-        Some(Teams {
-            items: self.outline.length.end.step as usize,
-            noun: "δ value",
-            largest: self.velocities.rays(),
-        })
+        Some(Teams { items: self.outline.length.end.step as usize, noun: "δ value", largest: self.rays })
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
@@ -109,6 +109,6 @@ impl Model for Gas {
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        start_on_sweeps!(start, self, site)
+        start_on_backend!(start, self, site)
     }
 }

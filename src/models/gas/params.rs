@@ -1,24 +1,23 @@
 //! The keys of a gas case, their defaults and their checks.
 
 mod channel;
+mod deltas;
 mod section;
 
 pub use self::channel::Channel;
+pub use self::deltas::{EXTRAPOLATE_FROM, MAX_DELTA};
 pub use self::section::CrossSection;
 use halite_base::Result;
 use halite_case::tables::{self, per_axis};
 use halite_case::{Limit, Section};
 use halite_grid::{Grid, Precision, X, Y};
 
-/// Above this the slip limit holds, and the solvers lose their accuracy.
-pub const MAX_DELTA: f64 = 1e4;
-/// A channel's flow rate above `MAX_DELTA` is the straight line through its values at these.
-pub const ANCHORS: [f64; 2] = [MAX_DELTA / 2.0, MAX_DELTA];
-const MAX_SINGLE_DELTA: f64 = 100.0;
 const MAX_SPEEDS: u64 = 4096;
 const MAX_ANGLES: u64 = 4096;
 const KEYS: [&str; 9] =
     ["delta", "collision", "drive", "accommodation", "speeds", "angles", "section", "vertices", "channel"];
+const DRIVES: [(&str, Drive); 3] =
+    [("pressure", Drive::Pressure), ("temperature", Drive::Temperature), ("wall", Drive::Wall)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Drive {
@@ -58,42 +57,29 @@ impl Params {
         let mut run = root.table("run", &["solver", "tolerance", "max_iterations"])?;
         let method =
             run.choice("solver", &[("accelerated", Method::Accelerated), ("source", Method::Source)])?;
-        let tolerance = run.number_or(
-            "tolerance",
-            Limit::Positive,
-            if precision == Precision::F32 { 1e-4 } else { 1e-8 },
-        )?;
-        let max_iterations = run.count_or(
-            "max_iterations",
-            1..=i64::MAX as u64,
-            if method == Method::Source { 1_000_000 } else { 500 },
-        )?;
+        let tolerance = if precision == Precision::F32 { 1e-4 } else { 1e-8 };
+        let tolerance = run.number_or("tolerance", Limit::Positive, tolerance)?;
+        let max_iterations = if method == Method::Source { 1_000_000 } else { 500 };
+        let max_iterations = run.count_or("max_iterations", 1..=i64::MAX as u64, max_iterations)?;
         if !has_size && root.inline_table("gas").is_some_and(|gas| gas.has("channel")) {
             return Err(root.refuse("grid", "needs a `size` in meters, as there is a gas.channel"));
         }
 
         let (mut table, is_duct) = (root.table("gas", &KEYS)?, grid.dimensions == 2);
-        let drive = table.choice(
-            "drive",
-            &[("pressure", Drive::Pressure), ("temperature", Drive::Temperature), ("wall", Drive::Wall)],
-        )?;
+        let drive = table.choice("drive", &DRIVES)?;
         if drive == Drive::Wall && is_duct {
-            return Err(
-                table.refuse("drive", "can be \"wall\" only between plates; give grid.shape one entry")
-            );
+            let cause = "can be \"wall\" only between plates; give grid.shape one entry";
+            return Err(table.refuse("drive", cause));
         }
         if !is_duct {
-            table.refuse_unused(
-                &["angles", "section", "vertices"],
-                "a duct, whose grid.shape has two entries",
-            )?;
+            let user = "a duct, whose grid.shape has two entries";
+            table.refuse_unused(&["angles", "section", "vertices"], user)?;
         }
         let accommodation = table.number_or("accommodation", Limit::Positive, 1.0)?;
         let section = if is_duct { CrossSection::read(&mut table, &grid)? } else { CrossSection::Rectangle };
         if accommodation > 1.0 || (accommodation < 1.0 && section != CrossSection::Rectangle) {
-            return Err(
-                table.mistyped("accommodation", "at most 1, and exactly 1 on an ellipse or a polygon")
-            );
+            let wanted = "at most 1, and exactly 1 on an ellipse or a polygon";
+            return Err(table.mistyped("accommodation", wanted));
         }
         let angles = if is_duct { table.count_or("angles", 4..=MAX_ANGLES, 128)? as usize } else { 2 };
         if is_duct && angles % 4 != 0 {
@@ -101,8 +87,8 @@ impl Params {
         }
         table.refuse_both("delta", "channel")?;
         if table.has("channel") && drive != Drive::Pressure {
-            return Err(table
-                .refuse("drive", "must be \"pressure\" with a gas.channel; change it, or give gas.delta"));
+            let cause = "must be \"pressure\" with a gas.channel; change it, or give gas.delta";
+            return Err(table.refuse("drive", cause));
         }
         let channel =
             table.has("channel").then(|| Channel::read(&mut table, height(&grid), precision)).transpose()?;
@@ -112,10 +98,10 @@ impl Params {
             method,
             tolerance,
             max_iterations,
-            deltas: channel.as_ref().map_or_else(
-                || read_deltas(&table, is_duct, precision),
-                |channel| Ok(channel.deltas.clone()),
-            )?,
+            deltas: match &channel {
+                Some(channel) => channel.deltas.clone(),
+                None => deltas::read(&table, is_duct, precision)?,
+            },
             is_shakhov: table.choice("collision", &[("bgk", false), ("shakhov", true)])?,
             drive,
             accommodation,
@@ -142,14 +128,12 @@ impl Params {
 
     /// The δ of each step, and its place in the output if it has one.
     pub fn steps(&self) -> Vec<(f64, Option<usize>)> {
-        let solved = self
-            .deltas
-            .iter()
-            .enumerate()
-            .filter(|(_, delta)| **delta <= MAX_DELTA)
-            .map(|(place, &delta)| (delta, Some(place)));
-        let anchors = ANCHORS.into_iter().filter(|_| self.deltas.iter().any(|&delta| delta > MAX_DELTA));
-        solved.chain(anchors.map(|delta| (delta, None))).collect()
+        let mut steps: Vec<_> = self.deltas.iter().copied().zip((0..).map(Some)).collect();
+        steps.retain(|step| step.0 <= MAX_DELTA);
+        if steps.len() < self.deltas.len() {
+            steps.extend(EXTRAPOLATE_FROM.map(|delta| (delta, None)));
+        }
+        steps
     }
 }
 
@@ -172,40 +156,8 @@ fn read_grid(root: &mut Section<'_>) -> Result<(Grid, bool)> {
     };
     let grid = Grid::of_cells(shape, std::array::from_fn(width), dimensions);
     if !grid.used(&grid.spacing).iter().all(|spacing| (1e-12..1e12).contains(&(spacing / height(&grid)))) {
-        return Err(table.refuse(
-            "shape",
-            "makes cells that are under 1e-12 or over 1e12 of the height; check the sizes",
-        ));
+        let cause = "makes cells that are under 1e-12 or over 1e12 of the height; check the sizes";
+        return Err(table.refuse("shape", cause));
     }
     Ok((grid, spacing.or(size).is_some()))
-}
-
-fn read_deltas(table: &Section<'_>, is_duct: bool, precision: Precision) -> Result<Vec<f64>> {
-    let items = table.one_or_more("delta");
-    if items.is_empty() {
-        return Err(table.refuse("delta", "is missing or empty; give one or more values, or a [gas.channel]"));
-    }
-    let read = |item: &String| match table.number(item, Limit::NotNegative)?.unwrap_or_default() {
-        0.0 if !is_duct => Err(table.refuse(
-            item,
-            "cannot be 0 between plates, where the flow rate then diverges; give a small value",
-        )),
-        delta if delta > MAX_DELTA => Err(table.refuse(
-            item,
-            format_args!(
-                "must be at most {MAX_DELTA}; above that the flow rate is linear in δ, so extrapolate"
-            ),
-        )),
-        delta if delta > MAX_SINGLE_DELTA && precision == Precision::F32 => {
-            Err(table.refuse(item, too_dense_for_f32(delta)))
-        }
-        delta => Ok(delta),
-    };
-    items.iter().map(read).collect()
-}
-
-fn too_dense_for_f32(delta: f64) -> String {
-    format!(
-        "makes δ = {delta:.1}, and f32 is accurate only up to {MAX_SINGLE_DELTA}; use precision = \"f64\""
-    )
 }

@@ -7,10 +7,11 @@
 //! c·∇Z + δZ = κ S₁                 q = ⟨eY + Z⟩
 //! ```
 //!
-//! W = Y + Z is marched in place of Z, as its equation and its walls are Y's with another share of S₁. A *ray*
+//! W = Y + Z is marched in wall_node of Z, as its equation and its walls are Y's with another share of S₁. A *ray*
 //! is one velocity of either.
 
 use super::params::{Drive, Params};
+use halite_device::mirror;
 use halite_grid::{X, Y};
 
 /// How the velocities that are marched stand for the others.
@@ -18,9 +19,9 @@ pub const UNMIRRORED: usize = 0;
 pub const EVEN: usize = 1;
 pub const ODD: usize = 2;
 
-/// The unknowns are the cell means of u, then any of q, and then the reflected inflow, place by place and ray by ray.
-/// The places are the corner, the other nodes of x = 0, and the other nodes of y = 0. Each reflects the node across from it;
-/// the corner, the far end of y = 0.
+/// The unknowns are the cell means of u, then any of q, and then the reflected inflow, as [wall node][ray].
+/// The wall nodes are the corner, the other nodes of x = 0, and the other nodes of y = 0. Each reflects the node across
+/// from it; the corner, the far end of y = 0.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -30,16 +31,18 @@ pub struct Layout {
     /// This rank's, with padding.
     pub rays: usize,
     /// 0 in a duct with diffuse walls.
-    pub places: usize,
+    pub wall_nodes: usize,
     /// The moments among the unknowns.
-    pub carried: usize,
+    pub solved_moments: usize,
     pub mirror: usize,
 }
+
+mirror!(Layout as Layout { nx, ny, rays, wall_nodes, solved_moments, mirror });
 
 impl Layout {
     pub fn of(params: &Params, rays: usize) -> Self {
         let (nx, ny) = (params.grid.shape[X], if params.is_duct() { params.grid.shape[Y] } else { 0 });
-        let places = match params.is_duct() {
+        let wall_nodes = match params.is_duct() {
             true if params.accommodation == 1.0 => 0,
             true => 1 + ny + nx,
             false => 1,
@@ -49,7 +52,7 @@ impl Layout {
             _ if params.section.is_mirrored() => EVEN,
             _ => UNMIRRORED,
         };
-        Self { nx, ny, rays, places, carried: 1 + usize::from(params.is_shakhov), mirror }
+        Self { nx, ny, rays, wall_nodes, solved_moments: 1 + usize::from(params.is_shakhov), mirror }
     }
 
     pub fn rows(&self) -> usize {
@@ -65,16 +68,16 @@ impl Layout {
     }
 
     pub fn first_inflow(&self) -> usize {
-        self.carried * self.cells()
+        self.solved_moments * self.cells()
     }
 
     pub fn unknowns(&self) -> usize {
-        self.first_inflow() + self.places * self.rays
+        self.first_inflow() + self.wall_nodes * self.rays
     }
 
-    /// What a team adds up: two moments at the nodes, and at each place the residual's flux along x and y.
+    /// What a team adds up: two moments at the nodes, and at each wall node the residual's flux along x and y.
     pub fn sums(&self) -> usize {
-        2 * (self.nodes() + self.places)
+        2 * (self.nodes() + self.wall_nodes)
     }
 
     pub fn quadrants(&self) -> usize {
@@ -90,8 +93,8 @@ impl Layout {
         }
     }
 
-    pub fn node_of_place(&self, place: usize) -> [usize; 2] {
-        if place <= self.ny { [0, place] } else { [place - self.ny, 0] }
+    pub fn wall_position(&self, wall_node: usize) -> [usize; 2] {
+        if wall_node <= self.ny { [0, wall_node] } else { [wall_node - self.ny, 0] }
     }
 
     /// The sum over a node's images. Its order makes the result symmetric to the bit.
@@ -117,29 +120,27 @@ impl Layout {
         j * (self.nx + 1) + i
     }
 
-    /// The right-hand side of the diffusion equation, from the residual of u in the cells and the fluxes at the places.
+    /// The right-hand side of the diffusion equation, from the residual of u in the cells and the fluxes at the wall nodes.
     #[inline(always)]
     pub fn diffusion_source(
         &self,
         [i, j]: [usize; 2],
         delta: f64,
-        (shares, residual, fluxes): (&[f64], &[f64], &[f64]),
+        fractions: &[f64],
+        residual: &[f64],
+        fluxes: &[f64],
     ) -> f64 {
-        let cells = around(j, self.rows())
-            .flat_map(|row| around(i, self.nx).map(move |column| row * self.nx + column));
-        let inside = cells.map(|cell| shares[cell] * residual[cell]).sum::<f64>()
-            / if self.ny == 0 { 2.0 } else { 4.0 };
+        let row = |j: usize| around(i, self.nx).map(move |i| j * self.nx + i);
+        let inside: f64 =
+            around(j, self.rows()).flat_map(row).map(|cell| fractions[cell] * residual[cell]).sum();
+        let inside = inside / if self.ny == 0 { 2.0 } else { 4.0 };
         let flux_x = |j: usize| fluxes[2 * j];
         let flux_y = |i: usize| fluxes[2 * if i == 0 { 0 } else { self.ny + i } + 1];
-        let mut at_wall = 0.0;
-        if self.places > 0 && i == 0 {
-            at_wall += if self.ny == 0 {
-                flux_x(0)
-            } else {
-                around(j, self.ny).map(|cell| flux_x(cell) + flux_x(cell + 1)).sum::<f64>() / 4.0
-            };
+        let mut at_wall = if self.ny == 0 && i == 0 { flux_x(0) } else { 0.0 };
+        if self.ny > 0 && self.wall_nodes > 0 && i == 0 {
+            at_wall += around(j, self.ny).map(|cell| flux_x(cell) + flux_x(cell + 1)).sum::<f64>() / 4.0;
         }
-        if self.places > 0 && j == 0 && self.ny > 0 {
+        if self.ny > 0 && self.wall_nodes > 0 && j == 0 {
             at_wall += around(i, self.nx).map(|cell| flux_y(cell) + flux_y(cell + 1)).sum::<f64>() / 4.0;
         }
         // The solution is symmetrized, which spreads these two walls' sources over all four.
@@ -167,14 +168,15 @@ pub struct Terms {
     /// 1 − α, negated where the mirror image is.
     pub reflection: f64,
     /// 1 if the sweep gives its change to the unknowns, and 0 if it gives their new values.
-    pub less: f64,
+    pub minus_old: f64,
     pub tolerance: f64,
 }
 
+mirror!(Terms as Terms { delta, half_pressure, theta, of_heat_flux, wall, reflection, minus_old, tolerance });
+
 impl Terms {
-    /// Without the drive a sweep is linear.
-    pub fn of(params: &Params, delta: f64, is_driven: bool, gives_change: bool) -> Self {
-        let (of, alpha) = (|drive| f64::from(is_driven && params.drive == drive), params.accommodation);
+    pub fn of(params: &Params, delta: f64) -> Self {
+        let (of, alpha) = (|drive| f64::from(params.drive == drive), params.accommodation);
         Self {
             delta,
             half_pressure: of(Drive::Pressure) / 2.0,
@@ -182,18 +184,18 @@ impl Terms {
             of_heat_flux: if params.is_shakhov { 4.0 / 15.0 * delta } else { 0.0 },
             wall: -of(Drive::Wall) * alpha / 2.0,
             reflection: if params.drive == Drive::Wall { alpha - 1.0 } else { 1.0 - alpha },
-            less: gives_change.into(),
+            minus_old: 0.0,
             tolerance: params.tolerance,
         }
     }
 
     /// S₀ and S₁.
     #[inline(always)]
-    pub fn sources(&self, layout: &Layout, share: f64, unknowns: &[f64], cell: usize) -> [f64; 2] {
-        let heat_flux = if layout.carried == 2 { unknowns[layout.cells() + cell] } else { 0.0 };
+    pub fn sources(&self, layout: &Layout, fraction: f64, unknowns: &[f64], cell: usize) -> [f64; 2] {
+        let heat_flux = if layout.solved_moments == 2 { unknowns[layout.cells() + cell] } else { 0.0 };
         [
-            share * (self.delta * unknowns[cell] + self.half_pressure),
-            share * (self.of_heat_flux * heat_flux - self.theta),
+            fraction * (self.delta * unknowns[cell] + self.half_pressure),
+            fraction * (self.of_heat_flux * heat_flux - self.theta),
         ]
     }
 }
@@ -221,9 +223,17 @@ pub struct Ray {
     pub fluxes: [f64; 2],
 }
 
+mirror!(Ray as Ray { diagonal, west, south, heat, weights, scale, norm, to_march, from_march, fluxes });
+
 impl Ray {
     #[inline(always)]
     pub fn inflow(&self, terms: &Terms, unknown: f64) -> f64 {
         self.to_march * unknown + self.scale * terms.wall
+    }
+
+    /// The unknown's new value, or its change, from what the march brought to the wall.
+    #[inline(always)]
+    pub fn reflected(&self, terms: &Terms, outflow: f64, unknown: f64) -> f64 {
+        terms.reflection * self.from_march * outflow - terms.minus_old * unknown
     }
 }

@@ -2,146 +2,178 @@
 
 use std::mem::swap;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::backend::{BATCH, Backend, Phase, Sweep, Vector, cycle_length};
-use super::diffusion::Diffusion;
+use super::diffusion;
+use super::kernels::{Arrays, Kernels, RESTART, Sweep};
 use super::params::{Method, Params};
-use super::physics::{Ray, Terms};
-use super::timing::Timing;
+use super::physics::{Layout, Ray, Terms};
+use super::timing::{Phase, Timing};
 use super::velocities::Velocities;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::cuda::Graph;
-use halite_device::{Device, Real};
-use halite_grid::Precision;
+use halite_model::Backend;
 use halite_numerics::gmres::Hessenberg;
 
-pub fn not_finite(delta: f64, precision: Precision) -> Error {
-    Error::failed(format!(
-        "the flow at δ = {delta} is not finite in {}; use f64, or less extreme values",
-        precision.name()
-    ))
+/// The most source iterations that are queued before their changes are read.
+const BATCH: usize = 32;
+/// The updates that take a rank a fraction of a second.
+const CPU_UPDATES: u128 = 1 << 31;
+const GPU_UPDATES: u128 = 1 << 38;
+/// However small the grid, a sweep takes some microseconds.
+const MAX_SWEEPS_AT_ONCE: u128 = 4096;
+
+/// Shakhov's vectors are twice as long, so on a large grid its cycles are shorter, to stay within 100 values a node.
+pub fn cycle_length(layout: &Layout) -> usize {
+    if layout.solved_moments == 2 && layout.cells() > 1 << 18 { 28 } else { RESTART }
+}
+
+pub fn not_finite(params: &Params, delta: f64) -> Error {
+    let remedy = "use f64, or less extreme values";
+    Error::failed(format!("the flow at δ = {delta} is not finite in {}; {remedy}", params.precision.name()))
 }
 
 enum Stage {
     /// Source iteration, or the start of a cycle of GMRES.
     Fresh,
-    Cycle(Hessenberg),
-    Done {
-        converged: bool,
-    },
+    Cycle,
+    /// Whether it has converged.
+    Done(bool),
 }
 
 /// Methods are collective in the team.
-pub struct Solver<T: Real, B: Backend<T>> {
+pub struct TeamSolver<B: Backend> {
     /// First, so that it is dropped before the memory that it names.
     graph: Option<Graph>,
-    params: Arc<Params>,
-    device: B::Device,
+    pub params: Params,
+    backend: B,
+    pub velocities: Velocities,
+    kernels: Box<dyn Kernels<B>>,
+    arrays: Arrays<B>,
+    pub layout: Layout,
     pub team: Comm,
-    pub backend: B,
-    pub rays: Vec<Ray>,
     pub timing: Timing,
     pub iterations: u64,
     delta: f64,
+    has_correction: bool,
     stage: Stage,
     first_residual: Option<f64>,
-    unknowns: Vector<B::Device>,
-    /// What the latest sweep gave.
-    latest: Vector<B::Device>,
+    hessenberg: Hessenberg,
+    unknowns: B::Buffer<f64>,
     /// It grows as far as a cycle needs.
-    basis: Vec<Vector<B::Device>>,
+    basis: Vec<B::Buffer<f64>>,
 }
 
-impl<T: Real, B: Backend<T>> Solver<T, B> {
-    pub fn new(params: &Arc<Params>, device: &B::Device, team: Comm, backend: B) -> Result<Self> {
-        let length = backend.layout().unknowns();
+impl<B: Backend> TeamSolver<B> {
+    pub fn new<K: Kernels<B>>(params: &Params, fractions: &[f64], team: Comm, backend: &B) -> Result<Self> {
+        let velocities = Velocities::of(params);
+        let (kernels, layout) = K::new(backend, params, velocities.share(&team).len())?;
         Ok(Self {
+            graph: None,
             params: params.clone(),
-            device: device.clone(),
+            backend: backend.clone(),
+            velocities,
+            kernels: Box::new(kernels),
+            arrays: Arrays::new(backend, &layout, fractions)?,
+            layout,
             team,
-            backend,
-            rays: Vec::new(),
             timing: Timing::default(),
             iterations: 0,
             delta: 0.0,
-            stage: Stage::Done { converged: false },
-            graph: None,
+            has_correction: false,
+            stage: Stage::Done(false),
             first_residual: None,
-            unknowns: device.zeros(length)?,
-            latest: device.zeros(length)?,
+            hessenberg: Hessenberg::new(0.0),
+            unknowns: backend.zeros(layout.unknowns())?,
             basis: Vec::new(),
         })
     }
 
-    pub fn begin(&mut self, velocities: &Velocities, delta: f64) -> Result<()> {
-        let (params, layout) = (&self.params, *self.backend.layout());
-        self.rays = velocities
-            .share(self.team.rank(), self.team.size())
-            .map(|number| velocities.ray(params, &layout, delta, number))
-            .collect();
-        self.rays.resize(layout.rays, Ray::default());
-        let diffusion =
-            (params.method == Method::Accelerated).then(|| Diffusion::new(params, &layout, delta)).flatten();
+    pub fn begin(&mut self, delta: f64) -> Result<()> {
+        let ray = |number| self.velocities.ray(&self.params, &self.layout, delta, number);
+        let mut rays: Vec<Ray> = self.velocities.share(&self.team).map(ray).collect();
+        rays.resize(self.layout.rays, Ray::default());
+        self.kernels.set_rays(&rays);
+        self.backend.write(&mut self.arrays.rays, 0, &rays)?;
+        let tables = diffusion::tables(&self.params, &self.layout, delta);
+        self.has_correction = tables.is_some();
+        for (buffer, table) in self.arrays.diffusion.iter_mut().zip(tables.iter().flatten()) {
+            self.backend.write(buffer, 0, table)?;
+        }
         (self.delta, self.stage, self.iterations, self.first_residual) = (delta, Stage::Fresh, 0, None);
-        self.backend.prepare(self.rays.clone(), diffusion)?;
-        self.backend.combine(&mut self.unknowns, 0.0, &[], &[])
+        self.kernels.take_changes()?;
+        self.kernels.combine(&mut self.arrays.moments, 0.0, &[])?;
+        self.kernels.combine(&mut self.unknowns, 0.0, &[])
     }
 
-    /// Whether it has converged, once it has ended.
-    pub fn verdict(&self) -> Option<bool> {
-        if let Stage::Done { converged } = self.stage { Some(converged) } else { None }
+    /// In one sweep.
+    pub fn updates_of(&self, rays: usize) -> u128 {
+        self.layout.cells() as u128 * (self.layout.quadrants() * rays) as u128
     }
 
-    /// Takes about this many sweeps, or fewer if it ends. The backend then has the moments.
-    pub fn work(&mut self, sweeps: u64) -> Result<()> {
-        let limit = self.iterations.saturating_add(sweeps);
-        while self.iterations < limit {
-            self.stage = match std::mem::replace(&mut self.stage, Stage::Fresh) {
+    /// Sweeps for a fraction of a second. Once it has ended, it says whether it converged.
+    pub fn work(&mut self) -> Result<Option<bool>> {
+        let updates = if self.backend.as_cuda().is_some() { GPU_UPDATES } else { CPU_UPDATES };
+        let sweeps = updates * self.team.size() as u128 / self.updates_of(self.velocities.rays());
+        let limit = self.iterations.saturating_add(sweeps.clamp(1, MAX_SWEEPS_AT_ONCE) as u64);
+        loop {
+            self.stage = match self.stage {
+                Stage::Done(converged) => return Ok(Some(converged)),
+                _ if self.iterations >= limit => return Ok(None),
                 Stage::Fresh if self.params.method == Method::Source => self.iterate(limit)?,
                 Stage::Fresh => self.start_cycle()?,
-                Stage::Cycle(hessenberg) => self.extend_cycle(hessenberg)?,
-                done => {
-                    self.stage = done;
-                    break;
-                }
+                Stage::Cycle => self.extend_cycle()?,
             };
         }
-        Ok(())
     }
 
-    /// From the unknowns, or from a vector of the basis, to `latest`.
-    fn sweep(&mut self, from: Option<usize>, gives_change: bool, moments: usize, turn: usize) -> Result<()> {
-        let sweep =
-            Sweep { terms: Terms::of(&self.params, self.delta, from.is_none(), gives_change), moments, turn };
-        let (from, backend) = (from.map_or(&self.unknowns, |n| &self.basis[n]), &mut self.backend);
-        backend.march(&sweep, from, &mut self.latest)?;
-        if self.team.size() > 1 {
-            let length = backend.layout().sums();
-            let mut sums = self.device.read(backend.sums(), 0..length)?.into_owned();
-            self.team.sum_each(&mut sums);
-            self.device.write(backend.sums(), 0, &sums)?;
+    /// u and then q at the nodes, once it has ended.
+    pub fn moments(&self) -> Result<Vec<f64>> {
+        Ok(self.backend.read(&self.arrays.moments, 0..2 * self.layout.nodes())?.into_owned())
+    }
+
+    /// Between plates, from the momentum that the molecules bring to a wall.
+    pub fn shear_stress(&self) -> Result<f64> {
+        if self.params.is_duct() {
+            return Ok(0.0);
         }
-        backend.finish(&sweep, from, &mut self.latest)?;
-        backend.stopwatch().lap(Phase::Moments)
+        let rays = self.backend.read(&self.arrays.rays, 0..self.layout.rays)?;
+        let leaving = rays.iter().zip(self.kernels.outflow()?).filter(|(ray, _)| ray.scale > 0.0);
+        let mut momentum: [f64; 1] =
+            [leaving.map(|(ray, value)| ray.fluxes[0] * ray.norm * (0.5 - value / ray.scale)).sum()];
+        self.team.sum_each(&mut momentum);
+        Ok(2.0 * self.params.accommodation * self.params.widths()[0] * momentum[0])
     }
 
-    /// Counts the sweep that was timed for `count` alike.
-    fn note_time(&mut self, count: u64, moments: usize) -> Result<()> {
-        self.backend.stopwatch().stop();
-        self.timing.add(&self.backend.stopwatch().laps()?, count, moments, self.backend.traffic(moments));
+    /// From the unknowns, or from a vector of the basis, to the result.
+    fn sweep(&mut self, from: Option<usize>, sweep: Sweep) -> Result<()> {
+        let from = from.map_or(&self.unknowns, |n| &self.basis[n]);
+        self.kernels.march(&mut self.arrays, &sweep, from)?;
+        if self.team.size() > 1 {
+            let mut sums = self.backend.read(&self.arrays.sums, 0..self.layout.sums())?.into_owned();
+            self.team.sum_each(&mut sums);
+            self.backend.write(&mut self.arrays.sums, 0, &sums)?;
+        }
+        self.kernels.finish(&mut self.arrays, &sweep, from)?;
+        self.arrays.stopwatch.lap(Phase::Moments)
+    }
+
+    /// Counts `count` sweeps, each like the one that was timed.
+    fn count_sweeps(&mut self, count: u64, moments: usize) -> Result<()> {
+        self.iterations += count;
+        self.arrays.stopwatch.stop();
+        self.timing.add(&self.arrays.stopwatch.laps()?, count, moments, self.kernels.traffic(moments));
         Ok(())
     }
 
     /// A batch of source iterations.
     fn iterate(&mut self, limit: u64) -> Result<Stage> {
-        let (carried, most) = (self.backend.layout().carried, self.params.max_iterations);
+        let most = self.params.max_iterations;
         let count = (limit.min(most) - self.iterations).min(BATCH as u64) as usize;
-        self.backend.stopwatch().start()?;
+        self.arrays.stopwatch.start()?;
         self.source_sweeps(0..1)?;
         // The first is timed, and a team adds its moments on the host.
-        match self.device.as_cuda().filter(|_| count == BATCH && self.team.size() == 1).cloned() {
+        match self.backend.as_cuda().filter(|_| count == BATCH && self.team.size() == 1).cloned() {
             Some(cuda) => {
                 let mut graph = self.graph.take();
                 Graph::replay(&mut graph, &cuda.stream, || self.source_sweeps(1..count))?;
@@ -149,42 +181,40 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
             }
             None => self.source_sweeps(1..count)?,
         }
-        let changes = self.team.min(self.backend.take_changes()? as u64) as usize;
+        let changes = self.team.min(self.kernels.take_changes()? as u64) as usize;
         let taken = count.min(changes + 1);
-        self.iterations += taken as u64;
-        self.note_time(taken as u64, carried)?;
+        self.count_sweeps(taken as u64, self.layout.solved_moments)?;
         if changes == count && self.iterations < most {
             return Ok(Stage::Fresh);
         }
         // BGK needs q only at the end, so the last sweep is taken again to find it. The sweeps that did
         // nothing swapped the vectors too.
-        if carried == 1 {
+        if self.layout.solved_moments == 1 {
             if (count - taken).is_multiple_of(2) {
-                swap(&mut self.unknowns, &mut self.latest);
+                swap(&mut self.unknowns, &mut self.arrays.result);
             }
-            self.last_sweep()?;
+            // It has been counted once.
+            self.iterations -= 1;
+            return self.end(changes < count);
         }
-        Ok(Stage::Done { converged: changes < count })
+        Ok(Stage::Done(changes < count))
     }
 
-    fn source_sweeps(&mut self, turns: Range<usize>) -> Result<()> {
-        for turn in turns {
-            self.sweep(None, false, self.backend.layout().carried, turn)?;
-            self.backend.stopwatch().stop();
-            swap(&mut self.unknowns, &mut self.latest);
+    fn source_sweeps(&mut self, numbers: Range<usize>) -> Result<()> {
+        let (terms, moments) = (Terms::of(&self.params, self.delta), self.layout.solved_moments);
+        for number in numbers {
+            self.sweep(None, Sweep { terms, moments, number })?;
+            self.arrays.stopwatch.stop();
+            swap(&mut self.unknowns, &mut self.arrays.result);
         }
         Ok(())
     }
 
-    fn last_sweep(&mut self) -> Result<()> {
-        self.backend.stopwatch().start()?;
-        self.sweep(None, false, 2, 0)?;
-        self.note_time(1, 2)
-    }
-
+    /// The last sweep gives both moments.
     fn end(&mut self, converged: bool) -> Result<Stage> {
-        self.iterations += 1;
-        self.last_sweep().map(|()| Stage::Done { converged })
+        self.arrays.stopwatch.start()?;
+        self.sweep(None, Sweep { terms: Terms::of(&self.params, self.delta), moments: 2, number: 0 })?;
+        self.count_sweeps(1, 2).map(|()| Stage::Done(converged))
     }
 
     /// The limit counts the last sweep, which gives the fields.
@@ -192,42 +222,47 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
         self.iterations + 1 >= self.params.max_iterations
     }
 
-    /// Puts the corrected change that a sweep makes in `latest`, less its parts along the first `count` vectors of
-    /// the basis, and appends it to them. Gives those parts and its length.
+    /// Finds the corrected change that a sweep makes, less its parts along the first `count` vectors of the basis,
+    /// and appends it to them. Gives those parts and its length.
     fn next_direction(&mut self, count: usize) -> Result<(Vec<f64>, f64)> {
-        let layout = *self.backend.layout();
-        self.backend.stopwatch().start()?;
-        self.sweep(count.checked_sub(1), true, layout.carried, 0)?;
-        self.iterations += 1;
-        self.backend.correct(&Terms::of(&self.params, self.delta, false, true), &mut self.latest)?;
-        self.backend.stopwatch().lap(Phase::Correction)?;
+        let terms = Terms { minus_old: 1.0, ..Terms::of(&self.params, self.delta) };
+        // Without the drive a sweep is linear.
+        let terms =
+            if count == 0 { terms } else { Terms { half_pressure: 0.0, theta: 0.0, wall: 0.0, ..terms } };
+        self.arrays.stopwatch.start()?;
+        self.sweep(count.checked_sub(1), Sweep { terms, moments: self.layout.solved_moments, number: 0 })?;
+        let Self { kernels, arrays, basis, layout, .. } = self;
+        if self.has_correction {
+            kernels.correct(arrays, &terms)?;
+        }
+        arrays.stopwatch.lap(Phase::Correction)?;
 
         // Every rank has the cells, and its own rays' inflow.
         let over = if self.team.is_root() { 0 } else { layout.first_inflow() }..layout.unknowns();
         let (mut parts, mut length) = (vec![0.0; count], 0.0);
         // Gram and Schmidt's sums all at once, and again for what rounding has left.
         for _ in 0..if count == 0 { 1 } else { 2 } {
-            let mut dots = self.backend.dots(&self.latest, &self.basis[..count], over.clone())?;
+            let mut dots = kernels.dots(&arrays.result, &basis[..count], over.clone())?;
             self.team.sum_each(&mut dots);
             if !dots[count].is_finite() {
-                return Err(not_finite(self.delta, T::PRECISION));
+                return Err(not_finite(&self.params, self.delta));
             }
-            let shares: Vec<f64> = dots[..count].iter().map(|dot| -dot).collect();
-            length = (dots[count] - shares.iter().map(|share| share * share).sum::<f64>()).max(0.0).sqrt();
+            length = (dots[count] - dots[..count].iter().map(|dot| dot * dot).sum::<f64>()).max(0.0).sqrt();
             parts.iter_mut().zip(&dots).for_each(|(part, dot)| *part += dot);
-            self.backend.combine(&mut self.latest, 1.0, &self.basis[..count], &shares)?;
+            kernels.combine(&mut arrays.result, 1.0, &subtracting(&dots[..count], basis))?;
         }
-        if self.basis.len() == count {
-            self.basis.push(self.device.zeros(layout.unknowns())?);
+        if basis.len() == count {
+            basis.push(self.backend.zeros(layout.unknowns())?);
         }
-        self.backend.combine(&mut self.latest, if length > 0.0 { 1.0 / length } else { 0.0 }, &[], &[])?;
-        swap(&mut self.basis[count], &mut self.latest);
-        self.backend.stopwatch().lap(Phase::Krylov)?;
-        self.note_time(1, layout.carried).map(|()| (parts, length))
+        kernels.combine(&mut arrays.result, if length > 0.0 { 1.0 / length } else { 0.0 }, &[])?;
+        swap(&mut basis[count], &mut arrays.result);
+        arrays.stopwatch.lap(Phase::Krylov)?;
+        self.count_sweeps(1, self.layout.solved_moments).map(|()| (parts, length))
     }
 
-    fn is_small(&self, residual: f64) -> bool {
-        residual <= self.params.tolerance * self.first_residual.unwrap_or_default()
+    /// Beside the first residual of all.
+    fn is_small(&mut self, residual: f64) -> bool {
+        residual <= self.params.tolerance * *self.first_residual.get_or_insert(residual)
     }
 
     fn start_cycle(&mut self) -> Result<Stage> {
@@ -235,22 +270,31 @@ impl<T: Real, B: Backend<T>> Solver<T, B> {
             return self.end(false);
         }
         let (_, residual) = self.next_direction(0)?;
-        self.first_residual.get_or_insert(residual);
-        if self.is_small(residual) { self.end(true) } else { Ok(Stage::Cycle(Hessenberg::new(residual))) }
+        self.hessenberg = Hessenberg::new(residual);
+        if self.is_small(residual) { self.end(true) } else { Ok(Stage::Cycle) }
     }
 
-    fn extend_cycle(&mut self, mut hessenberg: Hessenberg) -> Result<Stage> {
+    fn extend_cycle(&mut self) -> Result<Stage> {
         let mut converged = false;
         if !self.is_out_of_sweeps() {
-            let (parts, rest) = self.next_direction(hessenberg.len() + 1)?;
-            converged = self.is_small(hessenberg.push(parts, rest));
-            if !converged && hessenberg.len() < cycle_length(self.backend.layout()) {
-                return Ok(Stage::Cycle(hessenberg));
+            let (parts, rest) = self.next_direction(self.hessenberg.len() + 1)?;
+            let residual = self.hessenberg.push(parts, rest);
+            converged = self.is_small(residual);
+            if !converged && self.hessenberg.len() < cycle_length(&self.layout) {
+                return Ok(Stage::Cycle);
             }
         }
         // The cycle's operator is T − I, the negative of the one to invert.
-        let shares: Vec<f64> = hessenberg.solution().into_iter().map(|share| -share).collect();
-        self.backend.combine(&mut self.unknowns, 1.0, &self.basis[..shares.len()], &shares)?;
+        self.kernels.combine(
+            &mut self.unknowns,
+            1.0,
+            &subtracting(&self.hessenberg.solution(), &self.basis),
+        )?;
         if converged { self.end(true) } else { Ok(Stage::Fresh) }
     }
+}
+
+/// The terms of a combination that takes away so much of each vector.
+fn subtracting<'a, V>(factors: &[f64], vectors: &'a [V]) -> Vec<(f64, &'a V)> {
+    factors.iter().map(|factor| -factor).zip(vectors).collect()
 }

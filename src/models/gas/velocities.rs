@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::params::Params;
 use super::physics::{Layout, Ray};
+use halite_comm::Comm;
 use halite_grid::{X, Y};
 use halite_numerics::legendre;
 
@@ -24,18 +25,12 @@ impl Velocities {
             let c = (1.0 + node) / (1.0 - node);
             (c, weight * libm::exp(-c * c) / (1.0 - node).powi(2) * if params.is_duct() { c } else { 1.0 })
         };
-        let mut speeds: Vec<_> = legendre::nodes(params.speeds)
-            .into_iter()
-            .map(speed)
-            .filter(|speed| speed.0 < TOP_SPEED)
-            .collect();
+        let mut speeds: Vec<_> = legendre::nodes(params.speeds).into_iter().map(speed).collect();
+        speeds.retain(|speed| speed.0 < TOP_SPEED);
         let total = params.angles as f64 * speeds.iter().map(|speed| speed.1).sum::<f64>();
         speeds.iter_mut().for_each(|speed| speed.1 /= total);
-        Self {
-            speeds,
-            directions: params.angles.div_ceil(4),
-            distributions: 1 + usize::from(params.has_heat()),
-        }
+        let (directions, distributions) = (params.angles.div_ceil(4), 1 + usize::from(params.has_heat()));
+        Self { speeds, directions, distributions }
     }
 
     pub fn rays(&self) -> usize {
@@ -49,9 +44,9 @@ impl Velocities {
         mean_square - params.grid.dimensions as f64 / 2.0
     }
 
-    /// The rays of one rank of a team.
-    pub fn share(&self, rank: usize, ranks: usize) -> Range<usize> {
-        rank * self.rays() / ranks..(rank + 1) * self.rays() / ranks
+    /// The rays of this rank.
+    pub fn share(&self, team: &Comm) -> Range<usize> {
+        team.rank() * self.rays() / team.size()..(team.rank() + 1) * self.rays() / team.size()
     }
 
     pub fn ray(&self, params: &Params, layout: &Layout, delta: f64, number: usize) -> Ray {
@@ -69,14 +64,12 @@ impl Velocities {
             false => (2.0 * (a + d), [0.0, -delta, 0.0]),
         };
         // q = ⟨eY + Z⟩ = ⟨(e − 1)Y + W⟩.
-        let (heat, weights) = if is_sum {
-            (e / 2.0 + kappa, [0.0, weight])
-        } else {
-            (e / 2.0, [weight, weight * (e - (self.distributions - 1) as f64)])
+        let (heat, weights) = match is_sum {
+            true => (e / 2.0 + kappa, [0.0, weight]),
+            false => (e / 2.0, [weight, weight * (e - (self.distributions - 1) as f64)]),
         };
-        let norm = (weight * layout.images() * layout.cells() as f64
-            / (layout.places.max(1) * self.distributions) as f64)
-            .sqrt();
+        let unknowns = (layout.wall_nodes.max(1) * self.distributions) as f64;
+        let norm = (weight * layout.images() * layout.cells() as f64 / unknowns).sqrt();
         Ray {
             diagonal: diagonal / scale,
             west: west / scale,

@@ -1,6 +1,6 @@
 //! `[gas.channel]`: isothermal flow between two pressures, in SI units.
 
-use super::{MAX_SINGLE_DELTA, too_dense_for_f32};
+use super::deltas::check_precision;
 use halite_base::Result;
 use halite_case::{Limit, Section};
 use halite_grid::Precision;
@@ -49,9 +49,8 @@ impl Channel {
     pub(super) fn read(gas: &mut Section<'_>, height: f64, precision: Precision) -> Result<Self> {
         let mut table = gas.table("channel", &KEYS)?;
         let required = |key, limit, units| {
-            table
-                .number(key, limit)?
-                .ok_or_else(|| table.refuse(key, format_args!("is missing; give it in {units}")))
+            let missing = || table.refuse(key, format_args!("is missing; give it in {units}"));
+            table.number(key, limit)?.ok_or_else(missing)
         };
         let (length, inlet) =
             (required("length", Limit::Positive, "m")?, required("inlet_pressure", Limit::Positive, "Pa")?);
@@ -62,22 +61,16 @@ impl Channel {
         let temperature = table.number_or("temperature", Limit::Positive, ROOM_TEMPERATURE)?;
         let species = table.word("species", &SPECIES.map(|species| species.0))?.map(|n| SPECIES[n].1);
         let property = |key, tabled: Option<f64>| {
-            let missing = || {
-                table.refuse(
-                    key,
-                    "is missing; give a `species`, or `molar_mass` in kg/mol and `viscosity` in Pa s",
-                )
-            };
-            table.number(key, Limit::Positive)?.or(tabled).ok_or_else(missing)
+            let missing = "is missing; give a `species`, or `molar_mass` in kg/mol and `viscosity` in Pa s";
+            table.number(key, Limit::Positive)?.or(tabled).ok_or_else(|| table.refuse(key, missing))
         };
         let molar_mass = property("molar_mass", species.map(|[grams, ..]| grams / 1e3))?;
-        let viscosity = property(
-            "viscosity",
-            species.map(|[_, micro, power]| micro / 1e6 * libm::pow(temperature / ROOM_TEMPERATURE, power)),
-        )?;
+        let warming = temperature / ROOM_TEMPERATURE;
+        let viscosity =
+            property("viscosity", species.map(|[_, micro, power]| micro / 1e6 * libm::pow(warming, power)))?;
         let speed = (2.0 * GAS_CONSTANT * temperature / molar_mass).sqrt();
 
-        let doubts = [
+        let checks = [
             (
                 length < 20.0 * height,
                 "the channel is under 20 times as long as it is high, and end effects, which lower the flow, are ignored; take the result as an upper bound",
@@ -89,7 +82,7 @@ impl Channel {
                 "the tabled viscosities hold from 250 to 450 K; check that gas.channel.temperature is in kelvin, or give a viscosity",
             ),
         ];
-        let warnings = doubts.into_iter().filter(|doubt| doubt.0).map(|doubt| doubt.1.into()).collect();
+        let warnings = checks.into_iter().filter(|check| check.0).map(|check| check.1.into()).collect();
 
         let point = |(node, weight): (f64, f64)| {
             let t = (1.0 + node) / 2.0;
@@ -97,14 +90,10 @@ impl Channel {
         };
         let points = table.count_or("points", 1..=MAX_POINTS, 16)? as usize;
         let (deltas, weights): (Vec<f64>, _) = legendre::nodes(points).into_iter().map(point).unzip();
-        match deltas[points - 1] {
-            _ if !deltas.iter().all(|delta| delta.is_normal()) => {
-                Err(table.refuse("inlet_pressure", "makes a δ that is 0 or not finite; check the units"))
-            }
-            delta if delta > MAX_SINGLE_DELTA && precision == Precision::F32 => {
-                Err(table.refuse("inlet_pressure", too_dense_for_f32(delta)))
-            }
-            _ => Ok(Self { length, pressure_drop: inlet - outlet, speed, deltas, weights, warnings }),
+        if !deltas.iter().all(|delta| delta.is_normal()) {
+            return Err(table.refuse("inlet_pressure", "makes a δ that is 0 or not finite; check the units"));
         }
+        check_precision(&table, "inlet_pressure", deltas[points - 1], precision)?;
+        Ok(Self { length, pressure_drop: inlet - outlet, speed, deltas, weights, warnings })
     }
 }

@@ -1,4 +1,4 @@
-//! A duct's cross-section, and the exact share of each cell that it covers.
+//! A duct's cross-section, and the exact fraction of each cell that it covers.
 
 use std::f64::consts::TAU;
 
@@ -6,8 +6,8 @@ use halite_base::Result;
 use halite_case::{Limit, Section};
 use halite_grid::{Grid, X, Y};
 
-/// A smaller share is rounding.
-const LEAST_SHARE: f64 = 1e-12;
+/// A smaller fraction is rounding.
+const LEAST_FRACTION: f64 = 1e-12;
 const MAX_VERTICES: usize = 10_000;
 
 type Vertex = [f64; 2];
@@ -35,19 +35,22 @@ impl CrossSection {
     }
 
     /// χ of every cell.
-    pub fn shares(&self, grid: &Grid) -> Vec<f64> {
+    pub fn fractions(&self, grid: &Grid) -> Vec<f64> {
         let [columns, rows, _] = grid.shape;
         let row = |j: usize| -> Vec<f64> {
             match self {
                 Self::Rectangle => vec![1.0; columns],
-                Self::Ellipse => (0..columns).map(|i| share_of_disc([i, j], [columns, rows])).collect(),
+                Self::Ellipse => (0..columns).map(|i| fraction_of_disc([i, j], [columns, rows])).collect(),
                 Self::Polygon(vertices) => {
                     let strip = between(vertices, Y, j);
                     (0..columns).map(|i| area(&between(&strip, X, i))).collect()
                 }
             }
         };
-        (0..rows).flat_map(row).map(|share| if share < LEAST_SHARE { 0.0 } else { share.min(1.0) }).collect()
+        (0..rows)
+            .flat_map(row)
+            .map(|fraction| if fraction < LEAST_FRACTION { 0.0 } else { fraction.min(1.0) })
+            .collect()
     }
 }
 
@@ -71,22 +74,17 @@ fn read_polygon(table: &Section<'_>, grid: &Grid) -> Result<Vec<Vertex>> {
         vertices.pop();
     }
     let sides: Vec<Vertex> = sides(&vertices).map(|(from, to)| [to[X] - from[X], to[Y] - from[Y]]).collect();
-    let turns =
-        self::sides(&sides).map(|(a, b)| libm::atan2(a[X] * b[Y] - a[Y] * b[X], a[X] * b[X] + a[Y] * b[Y]));
+    let turns = self::sides(&sides).map(|(a, b)| libm::atan2(cross(a, b), a[X] * b[X] + a[Y] * b[Y]));
+    let refuse = |cause| Err(table.refuse("vertices", cause));
     // Only a convex polygon turns through no more than one circle in all.
     if turns.map(f64::abs).sum::<f64>() > TAU + 1e-6 {
-        return Err(table.refuse(
-            "vertices",
-            "must make a convex polygon that does not cross itself; list them in order around it",
-        ));
+        return refuse("must make a convex polygon that does not cross itself; list them in order around it");
     }
     if area(&vertices) < 1e-14 {
-        return Err(table.refuse("vertices", "enclose no area; give points that are not on one line"));
+        return refuse("enclose no area; give points that are not on one line");
     }
     if area(&vertices) < 0.01 {
-        return Err(
-            table.refuse("vertices", "enclose under a hundredth of a cell; give grid.size in their units")
-        );
+        return refuse("enclose under a hundredth of a cell; give grid.size in their units");
     }
     Ok(vertices)
 }
@@ -96,12 +94,12 @@ fn sides(vertices: &[Vertex]) -> impl Iterator<Item = (&Vertex, &Vertex)> {
 }
 
 fn area(vertices: &[Vertex]) -> f64 {
-    let from_first = |vertex: &Vertex, axis: usize| vertex[axis] - vertices[0][axis];
-    sides(vertices)
-        .map(|(a, b)| from_first(a, X) * from_first(b, Y) - from_first(a, Y) * from_first(b, X))
-        .sum::<f64>()
-        .abs()
-        / 2.0
+    let from_first = |vertex: &Vertex| [X, Y].map(|axis| vertex[axis] - vertices[0][axis]);
+    sides(vertices).map(|(a, b)| cross(&from_first(a), &from_first(b))).sum::<f64>().abs() / 2.0
+}
+
+fn cross(a: &Vertex, b: &Vertex) -> f64 {
+    a[X] * b[Y] - a[Y] * b[X]
 }
 
 /// The part of a polygon within one row or column of cells (Sutherland and Hodgman 1974).
@@ -111,10 +109,8 @@ fn between(vertices: &[Vertex], axis: usize, index: usize) -> Vec<Vertex> {
         for (from, to) in sides(vertices) {
             let [start, end] = [from, to].map(|vertex| sign * (vertex[axis] - limit));
             kept.extend((start >= 0.0).then_some(*from));
-            kept.extend(
-                (start * end < 0.0)
-                    .then(|| [X, Y].map(|n| from[n] + start / (start - end) * (to[n] - from[n]))),
-            );
+            let crossing = || [X, Y].map(|n| from[n] + start / (start - end) * (to[n] - from[n]));
+            kept.extend((start * end < 0.0).then(crossing));
         }
         kept
     };
@@ -122,7 +118,7 @@ fn between(vertices: &[Vertex], axis: usize, index: usize) -> Vec<Vertex> {
 }
 
 /// Of a cell of a grid over the square around the unit disc.
-fn share_of_disc(cell: [usize; 2], shape: [usize; 2]) -> f64 {
+fn fraction_of_disc(cell: [usize; 2], shape: [usize; 2]) -> f64 {
     let [xs, ys] = [X, Y].map(|axis| {
         [0, 2].map(|side| ((2 * cell[axis] + side) as f64 - shape[axis] as f64) / shape[axis] as f64)
     });

@@ -7,24 +7,20 @@ use halite_grid::{Precision, X, Y};
 /// A relative error that is worth a warning.
 const NOTABLE_ERROR: f64 = 1e-3;
 
-pub fn warnings(params: &Params, velocities: &Velocities) -> Vec<String> {
-    let densest = params.deltas.iter().fold(0.0, |most: f64, &delta| most.max(delta.min(MAX_DELTA)));
-    // A channel's most rarefied points weigh next to nothing.
-    let thinnest = if params.channel.is_some() {
-        densest
-    } else {
-        params.deltas.iter().copied().fold(f64::INFINITY, f64::min)
-    };
-    let doubts = [
+pub fn of(params: &Params, velocities: &Velocities) -> Vec<String> {
+    let densest = params.deltas.iter().copied().fold(0.0, f64::max).min(MAX_DELTA);
+    let thinnest = params.deltas.iter().copied().fold(f64::INFINITY, f64::min);
+    let warnings = [
         of_cells(params, densest),
         of_height(params),
         of_rounding(params),
         of_dense_quadrature(params, velocities, densest),
-        of_thin_quadrature(params, thinnest),
+        // A channel's most rarefied points weigh next to nothing.
+        of_thin_quadrature(params, if params.channel.is_some() { densest } else { thinnest }),
         of_tolerance(params, densest),
     ];
     let of_channel = params.channel.iter().flat_map(|channel| channel.warnings.iter().cloned());
-    doubts.into_iter().flatten().chain(of_channel).collect()
+    warnings.into_iter().flatten().chain(of_channel).collect()
 }
 
 fn of_cells(params: &Params, delta: f64) -> Option<String> {
