@@ -123,7 +123,7 @@ impl<B: Backend> Simulation for Run<B> {
     }
 
     fn settle(&mut self) -> Result<f64> {
-        Ok(0.0)
+        self.world.agree(self.solver.backend.drain()).map(|()| 0.0)
     }
 
     fn checksum(&mut self) -> Result<u64> {

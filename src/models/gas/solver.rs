@@ -46,7 +46,7 @@ pub struct TeamSolver<B: Backend> {
     /// First, so that it is dropped before the memory that it names.
     graph: Option<Graph>,
     pub params: Params,
-    backend: B,
+    pub backend: B,
     pub velocities: Velocities,
     kernels: Box<dyn Kernels<B>>,
     arrays: Arrays<B>,
