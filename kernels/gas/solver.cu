@@ -1,5 +1,5 @@
 // The passes around the march: the walls, the moments, the diffusion correction and the Krylov sums.
-// Blocks have BLOCK threads.
+// Blocks have THREADS threads.
 #include "gas/physics.cuh"
 #include "warp.cuh"
 
@@ -16,7 +16,7 @@ extern "C" __global__ void reflect(const Layout layout, const Terms terms, const
     const i64 wall_node = blockIdx.x, first = layout.first_inflow() + wall_node * layout.rays;
     const bool is_corner = wall_node == 0 && layout.ny > 0;
     double totals[4] = {};
-    for (i64 n = threadIdx.x; n < layout.rays; n += BLOCK) {
+    for (i64 n = threadIdx.x; n < layout.rays; n += THREADS) {
         const Ray& ray = rays[n];
         const double unknown = unknowns[first + n], inflow = ray.inflow(terms, unknown);
         const double leaving = is_corner ? ray.inflow(terms, unknowns[first + (layout.wall_nodes - 1) * layout.rays + n]) : outflow[wall_node * layout.rays + n];
@@ -25,7 +25,7 @@ extern "C" __global__ void reflect(const Layout layout, const Terms terms, const
         for (int k = 0; k < 2; k++) totals[k] += ray.weights[k] * inflow;
         for (int k = 0; k < 2; k++) totals[2 + k] += ray.fluxes[k] * change;
     }
-    block_sums<BLOCK>(totals);
+    block_sums<THREADS>(totals);
     for (int k = 0; k < 2 && threadIdx.x == 0; k++) {
         sums[k * layout.nodes() + layout.node(layout.wall_column(wall_node), layout.wall_row(wall_node))] = totals[k];
         sums[2 * (layout.nodes() + wall_node) + k] = totals[2 + k];
@@ -62,7 +62,7 @@ extern "C" __global__ void diffusion_source(const Layout layout, const Terms ter
 // From nodes to modes along the shorter axis, or back: a matrix product, in tiles of 32 by 32.
 extern "C" __global__ void transform(const Shape shape, const double* __restrict__ eigenvectors, unsigned to_modes, const double* __restrict__ from,
                                      double* __restrict__ to) {
-    constexpr int SIDE = 32, EACH = SIDE * SIDE / BLOCK;
+    constexpr int SIDE = 32, EACH = SIDE * SIDE / THREADS;
     __shared__ double left[SIDE][SIDE], right[SIDE][SIDE + 1];
     const i64 inner = to_modes ? shape.short_nodes : shape.modes, columns = to_modes ? shape.modes : shape.short_nodes;
     const i64 first_row = i64(blockIdx.x) * SIDE, first_column = i64(blockIdx.y) * SIDE;
@@ -92,8 +92,8 @@ extern "C" __global__ void solve_modes(const Shape shape, const double* __restri
         double factor, offset;
         Map after(Map first) const { return {factor * first.factor, fma(factor, first.offset, offset)}; }
     };
-    __shared__ Map maps[BLOCK];
-    const i64 me = threadIdx.x, stretch = (shape.long_nodes + BLOCK - 1) / BLOCK, first = me * stretch;
+    __shared__ Map maps[THREADS];
+    const i64 me = threadIdx.x, stretch = (shape.long_nodes + THREADS - 1) / THREADS, first = me * stretch;
     const i64 end = min(first + stretch, i64(shape.long_nodes));
     const double off_diagonal = off_diagonals[blockIdx.x];
     for (int is_back = 0; is_back < 2; is_back++) {
@@ -105,7 +105,7 @@ extern "C" __global__ void solve_modes(const Shape shape, const double* __restri
         };
         Map own = {1, 0};
         each_node([&](i64, double a, double b) { own = Map{a, b}.after(own); });
-        for (int reach = 1; reach < 2 * BLOCK; reach *= 2) {
+        for (int reach = 1; reach < 2 * THREADS; reach *= 2) {
             __syncthreads();
             maps[me] = own;
             __syncthreads();
@@ -137,8 +137,8 @@ extern "C" __global__ void dots(const double* vector, const Basis basis, i64 fir
     const double* const other = basis.vectors[blockIdx.y];
     double sum[1] = {};
 #pragma unroll 4
-    for (i64 at = first + thread_number(); at < end; at += i64(gridDim.x) * BLOCK) sum[0] = fma(vector[at], other[at], sum[0]);
-    block_sums<BLOCK>(sum);
+    for (i64 at = first + thread_number(); at < end; at += i64(gridDim.x) * THREADS) sum[0] = fma(vector[at], other[at], sum[0]);
+    block_sums<THREADS>(sum);
     if (threadIdx.x == 0) parts[blockIdx.y * gridDim.x + blockIdx.x] = sum[0];
 }
 

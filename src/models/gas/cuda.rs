@@ -110,7 +110,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
         let plan = Plan::new(Layout::of(params, rays), params.has_heat(), cuda.gpu().multiprocessors);
         let (layout, bytes) = (plan.layout, size_of::<T>());
         let marches = (layout.solved_moments..=2).map(|moments| plan.load(cuda, moments));
-        let program = Program::new::<T>("gas/solver.cu").define("BLOCK", THREADS as i64);
+        let program = Program::new::<T>("gas/solver.cu").define("THREADS", THREADS as i64);
         let kernels = Self {
             cuda: cuda.clone(),
             plan,

@@ -119,7 +119,8 @@ fn gpu_corrections_take_the_cpus_sweeps() {
     let Some(gpu) = gpu() else { return };
     let mut jobs = vec![
         flow(&[34, 300], "delta = 200\nspeeds = 8\nangles = 8\naccommodation = 0.9"),
-        flow(&[600], "delta = 200"),
+        // The driver queues the second δ while it writes the first.
+        flow(&[600], "delta = [200, 3]"),
     ];
     jobs.extend(
         (gpu == Gpu::Real)
