@@ -42,12 +42,44 @@ impl Document {
         Ok(Self { source, table })
     }
 
+    /// Gives each key that the case leaves out the value that it has in the case `stored`, but for the dotted keys in `except`.
+    pub fn inherit(&mut self, stored: &str, except: &[&str]) {
+        let mut stored = Value::Table(stored.parse().unwrap_or_default());
+        // The stored case need not have these keys.
+        except.iter().for_each(|key| drop(unset(&mut stored, key)));
+        let mut own = Value::Table(std::mem::take(&mut self.table));
+        inherit(&mut own, stored);
+        self.table = std::mem::take(own.as_table_mut().expect("it was made a table"));
+    }
+
+    /// Whether the case sets a key of one of its top tables, as in `run.steps`.
+    pub fn sets(&self, key: &str) -> bool {
+        key.split_once('.').and_then(|(table, key)| self.table.get(table)?.get(key)).is_some()
+    }
+
     pub fn root(&mut self) -> Section<'_> {
         Section::root(&self.source, &mut self.table)
     }
 
     pub fn to_toml(&self) -> String {
         self.table.to_string()
+    }
+}
+
+fn inherit(own: &mut Value, stored: Value) {
+    match (own, stored) {
+        (Value::Table(own), Value::Table(stored)) => {
+            for (key, stored) in stored {
+                match own.get_mut(&key) {
+                    Some(own) => inherit(own, stored),
+                    None => drop(own.insert(key, stored)),
+                }
+            }
+        }
+        (Value::Array(own), Value::Array(stored)) if own.len() == stored.len() => {
+            own.iter_mut().zip(stored).for_each(|(own, stored)| inherit(own, stored))
+        }
+        _ => {}
     }
 }
 

@@ -37,8 +37,9 @@ pub struct CaseArguments {
 }
 
 impl CaseArguments {
-    pub fn load(&self, world: &Comm, catalog: &'static Catalog) -> Result<Case> {
-        self.overrides.load(world, catalog, &self.case)
+    /// `resumed` is the folder of a run that the case is to go on with.
+    pub fn load(&self, world: &Comm, catalog: &'static Catalog, resumed: Option<&Folder>) -> Result<Case> {
+        Case::load(world, catalog, (&self.case, &self.overrides.all()), resumed)
     }
 }
 
@@ -53,8 +54,8 @@ pub struct OverrideArguments {
 }
 
 impl OverrideArguments {
-    pub fn load(&self, world: &Comm, catalog: &'static Catalog, case: &Path) -> Result<Case> {
-        Case::load(world, catalog, case, &Overrides { set: self.set.clone(), unset: self.unset.clone() })
+    pub fn all(&self) -> Overrides {
+        Overrides { set: self.set.clone(), unset: self.unset.clone() }
     }
 }
 

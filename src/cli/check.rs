@@ -30,7 +30,7 @@ pub struct Arguments {
 }
 
 pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) -> Result<String> {
-    let case = arguments.case.load(world, catalog)?;
+    let case = arguments.case.load(world, catalog, None)?;
     let (model, asked) = (&*case.model, arguments.case.split.as_deref());
     let Outline { length, contents, state, limits, warnings, .. } = model.outline();
     let ranks_of_split =

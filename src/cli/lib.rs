@@ -6,6 +6,7 @@ mod check;
 mod completions;
 mod example;
 mod info;
+mod mend;
 mod plot;
 mod run;
 mod scale;
@@ -50,6 +51,8 @@ enum Command {
     Check(check::Arguments),
     /// Draw a run's pictures, and one page with them, its results and its case
     Plot(plot::Arguments),
+    /// Make the files of a killed or failed run sound again, as of its last checkpoint, without a step
+    Mend(mend::Arguments),
     /// Find and track the domains in stored frames, halite's or another program's
     Track(track::Arguments),
     /// Measure how a case scales with the ranks, strongly or weakly
@@ -109,9 +112,7 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
     let listen = || matches!(command, Ok(Command::Run(_))).then(signals::listen);
     listen();
     let has_ranks = matches!(command, Ok(Command::Run(_) | Command::Track(_) | Command::Info(_)));
-    #[allow(unsafe_code)]
-    // SAFETY: this is the program's `main`, and has started no thread.
-    let job = unsafe { Job::join(!has_ranks) };
+    let job = Job::join(!has_ranks);
     // MPICH takes SIGUSR1 for itself as it starts.
     listen();
     let line = match parsed {
@@ -139,6 +140,7 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
         Command::Track(arguments) => {
             track::execute(job.world(), catalog, arguments, started).map(Report::from)
         }
+        Command::Mend(arguments) => mend::execute(catalog, arguments).map(Report::from),
         Command::Plot(arguments) => plot::execute(catalog, arguments).map(Report::from),
         Command::Scale(arguments) => scale::execute(job.world(), catalog, *arguments),
         Command::Bench(arguments) => bench::execute(catalog, arguments),
@@ -160,7 +162,7 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
 }
 
 fn print(report: &str) -> Result<()> {
-    match std::io::stdout().write_all(report.as_bytes()) {
+    match std::io::stdout().write_all(&halite_study::bytes_of(report)) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.or_fail("cannot write to standard output"),
     }

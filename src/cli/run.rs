@@ -7,7 +7,7 @@ use super::{Report, aligned, result_rows};
 use halite_base::Result;
 use halite_base::text;
 use halite_comm::Comm;
-use halite_driver::{self as driver, Ending, RunOptions};
+use halite_driver::{self as driver, Ending, Existing, RunOptions};
 use halite_model::Catalog;
 
 pub fn execute(
@@ -16,7 +16,12 @@ pub fn execute(
     arguments: RunArguments,
     started: Instant,
 ) -> Result<Report> {
-    let (case, options) = (arguments.case.load(world, catalog)?, arguments.options());
+    let options = arguments.options();
+    let case = arguments.case.load(
+        world,
+        catalog,
+        (options.existing == Existing::Resume).then_some(&options.folder),
+    )?;
     world.among_first(options.split(&case, world.size())?.ranks(), |working| {
         Ok(report(driver::run(working, &case, &options, world.size() - working.size(), started)?, &options))
     })

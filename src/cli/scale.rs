@@ -14,7 +14,7 @@ use halite_base::text::{joined, parse_bytes};
 use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
 use halite_device::cuda;
-use halite_driver::{Backend, Machine, MachineOptions};
+use halite_driver::{Backend, Case, Machine, MachineOptions};
 use halite_exchange::Route;
 use halite_model::Catalog;
 use halite_study::scaling::{self, Cluster, Design, Launcher, Link, Mode, Plan, Variant};
@@ -208,7 +208,8 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
         (arguments.ranks, arguments.split, arguments.repeats.into(), arguments.backend.words());
     let design =
         Design { mode, ranks, splits, variants, repeats, steps, warmup, efficiency, expects_gpus, options };
-    let mut plan = Plan::new(&arguments.overrides.load(world, catalog, path)?, name.into(), design)?;
+    let case = Case::load(world, catalog, (path, &arguments.overrides.all()), None)?;
+    let mut plan = Plan::new(&case, name.into(), design)?;
     let cluster = Cluster { launcher, launcher_arguments: arguments.launcher_arg, resources, site };
     plan.fit_to(&cluster)?;
     if link.is_some() {

@@ -7,7 +7,7 @@ use halite_comm::Comm;
 use halite_device::cpu::Pool;
 use halite_driver::{Case, CheckpointEvery, Existing, History, RunOptions, fit, guess_checkpoint_seconds};
 use halite_model::Catalog;
-use halite_output::{Folder, Lock};
+use halite_output::{Folder, JOB, Lock};
 use halite_study::{self as study, BatchJob, LOG_NAME, Request, Resources, sbatch, text_of};
 
 #[derive(clap::Args)]
@@ -25,20 +25,22 @@ pub fn execute(
 ) -> Result<String> {
     let is_dry = slurm.dry_run;
     let (resources, site) = slurm.resolve()?;
-    let (case, options) = (run.case.load(world, catalog)?, run.options());
-    check(&case, &options, &resources)?;
+    let options = run.options();
     let folder = Folder(std::path::absolute(&options.folder.0).or_refuse("--out")?);
     let existing =
         if options.existing == Existing::Overwrite { Existing::Overwrite } else { Existing::Resume };
+    let case = run.case.load(world, catalog, (existing == Existing::Resume).then_some(&folder))?;
+    check(&case, &options, &resources)?;
     let inspect = || History::inspect(&folder, &case, existing);
     inspect()?;
+    JOB.claim(&folder.job_path())?;
 
     let words = [vec!["--resume".into()], run.words_for_each_job()].concat();
     let name = folder.0.file_name().unwrap_or("halite".as_ref()).to_string_lossy();
     let job = BatchJob {
         request: Request {
             name: &name,
-            folder: text_of(&folder.0)?,
+            folder: &text_of(&folder.0),
             log: LOG_NAME,
             resources: &resources,
             site: &site,
@@ -55,7 +57,7 @@ pub fn execute(
         return Ok(script);
     }
 
-    study::refuse_predecessor(&name, text_of(&folder.0)?)?;
+    study::refuse_predecessor(&name, &text_of(&folder.0))?;
     sbatch("--test-only", &script)?;
     {
         let _lock = Lock::take(world, &folder)?;
@@ -69,7 +71,7 @@ pub fn execute(
             folder.clear()?;
         }
         folder.write_case(&case.text)?;
-        folder.write_job(&script)?;
+        folder.write_job(&study::bytes_of(&script))?;
     }
     let id = study::submit(&script)?;
     log::info!("submitted; the log is {}", folder.0.join(LOG_NAME).display());

@@ -5,25 +5,25 @@
 
 #![allow(unsafe_code)]
 
+mod abort;
 mod channel;
 mod launcher;
 #[cfg_attr(not(feature = "mpi"), path = "without_mpi.rs")]
 mod mpi;
 pub mod signals;
 
-use std::io::Write;
 use std::rc::Rc;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::abort::before_abort;
 pub use self::channel::{Channel, Message, MessageMemory};
 pub use self::launcher::{LAUNCHER_VARIABLES, refuse_copies};
 use self::mpi::Group;
 pub use self::mpi::library_version;
-use halite_base::{Error, Exit, Result};
+use halite_base::{Error, Result};
 
 pub const HAS_MPI: bool = cfg!(feature = "mpi");
 
@@ -38,13 +38,11 @@ pub struct Job {
 
 impl Job {
     /// A process that needs no other ranks stays `alone`, also under a launcher.
-    ///
-    /// # Safety
-    /// It may set environment variables, so the process must have no other thread.
-    pub unsafe fn join(alone: bool) -> Self {
+    pub fn join(alone: bool) -> Self {
         let (runtime, group) = (!alone && launcher::is_present()).then(mpi::Runtime::start).flatten().unzip();
         let job = Self { world: Comm::of(group), _runtime: runtime };
-        end_job_on_panic(job.world.rank, job.world.size);
+        abort::watch(job.world.rank, job.world.size);
+        signals::ignore_file_size_signal();
         job
     }
 
@@ -252,17 +250,9 @@ impl Comm {
     /// ends the whole job at once.
     pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
         if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_emulated) {
-            report_abort(&format!("rank {}: {error}", self.rank));
-            mpi::abort(error.exit as i32);
+            abort::end_job(&format!("rank {}: {error}", self.rank), error.exit);
         }
         outcome
-    }
-
-    /// Makes HDF5 open a file for all ranks together, through MPI-IO.
-    pub fn share_file(&self, access: &mut hdf5::plist::FileAccessBuilder) {
-        if let (Some(group), true) = (&self.group, self.size > 1) {
-            group.share_file(access);
-        }
     }
 
     fn broadcast<T: Serialize + DeserializeOwned>(&self, from: usize, value: Option<&T>) -> T {
@@ -280,37 +270,4 @@ fn encode<T: Serialize>(value: &T) -> Vec<u8> {
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
     serde_json::from_slice(bytes).expect("all ranks run the same program")
-}
-
-type AbortHook = Box<dyn FnOnce(&str) + Send>;
-static ABORT_HOOK: Mutex<Option<AbortHook>> = Mutex::new(None);
-
-/// Sets what this rank does with the cause, should it have to abort the job.
-pub fn before_abort(action: impl FnOnce(&str) + Send + 'static) {
-    if let Ok(mut slot) = ABORT_HOOK.lock() {
-        *slot = Some(Box::new(action));
-    }
-}
-
-fn report_abort(cause: &str) {
-    std::io::stderr().write_all(format!("error: {cause}\n").as_bytes()).ok();
-    if let Some(action) = ABORT_HOOK.try_lock().ok().and_then(|mut slot| slot.take()) {
-        action(cause);
-    }
-}
-
-/// Unwinding would run collective destructors on one rank alone, and hang.
-fn end_job_on_panic(rank: usize, size: usize) {
-    std::panic::set_hook(Box::new(move |panic| {
-        let trace = std::backtrace::Backtrace::capture();
-        report_abort(&format!("rank {rank}: a bug in halite ended the job: {panic}"));
-        if trace.status() == std::backtrace::BacktraceStatus::Captured {
-            eprintln!("{trace}");
-        }
-        if size > 1 {
-            mpi::abort(Exit::Failed as i32);
-        }
-        // SAFETY: always safe. Exit handlers are skipped, as they may need locks that this thread holds.
-        unsafe { libc::_exit(Exit::Failed as i32) }
-    }));
 }

@@ -19,12 +19,6 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn start() -> Option<(Self, Group)> {
-        // Open MPI's shared file pointers, which HDF5 does not use, take a semaphore that outlives a
-        // killed job and then blocks every later open of a file with the same name.
-        if std::env::var_os("OMPI_MCA_sharedfp").is_none() {
-            // SAFETY: the process has no other thread yet.
-            unsafe { std::env::set_var("OMPI_MCA_sharedfp", "^sm") };
-        }
         let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled)?;
         let world = Group(universe.world());
         Some((Self { _universe: universe }, world))
@@ -102,10 +96,6 @@ impl Group {
         let mut received = vec![0; values.len()];
         self.0.all_to_all_into(values, &mut received[..]);
         received
-    }
-
-    pub fn share_file(&self, access: &mut hdf5::plist::FileAccessBuilder) {
-        access.mpio(self.0.as_raw(), None).all_coll_metadata_ops(true).coll_metadata_write(true);
     }
 }
 

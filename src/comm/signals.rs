@@ -3,8 +3,12 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
-const NAMES: [(c_int, &str); 3] =
-    [(libc::SIGUSR1, "SIGUSR1"), (libc::SIGTERM, "SIGTERM"), (libc::SIGINT, "SIGINT")];
+const NAMES: [(c_int, &str); 4] = [
+    (libc::SIGUSR1, "SIGUSR1"),
+    (libc::SIGHUP, "SIGHUP"),
+    (libc::SIGTERM, "SIGTERM"),
+    (libc::SIGINT, "SIGINT"),
+];
 /// One interrupt often arrives twice: for the process, and for its group.
 const ECHO_MILLISECONDS: u64 = 50;
 
@@ -17,11 +21,20 @@ pub fn listen() {
         let mut action: libc::sigaction = std::mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (note as *const () as usize, libc::SA_RESTART);
         for (signal, _) in NAMES {
-            libc::sigaction(signal, &action, std::ptr::null_mut());
+            // `nohup` asks for the run to outlive its terminal.
+            let mut before: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut before);
+            if !(signal == libc::SIGHUP && before.sa_sigaction == libc::SIG_IGN) {
+                libc::sigaction(signal, &action, std::ptr::null_mut());
+            }
         }
-        // A limit on file size is then an error that can be reported.
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
     }
+}
+
+/// Makes a write beyond `ulimit -f` an error that can be reported.
+pub(super) fn ignore_file_size_signal() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
 }
 
 /// The number of the last signal that this rank got, or 0.

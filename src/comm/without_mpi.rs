@@ -54,10 +54,6 @@ impl Group {
     pub fn all_to_all(&self, _: &[u64]) -> Vec<u64> {
         match *self {}
     }
-
-    pub fn share_file(&self, _: &mut hdf5::plist::FileAccessBuilder) {
-        match *self {}
-    }
 }
 
 #[derive(Default)]

@@ -15,11 +15,11 @@ use halite_comm::Comm;
 use halite_model::{Outline, Simulation};
 use halite_output::checkpoint::{self, Record};
 use halite_output::summary::Results;
-use halite_output::{ArrayReader, Folder, Journal};
-use halite_readers::{fingerprint, root_names};
+use halite_output::{ArrayReader, Folder, Journal, last_frame};
+use halite_readers::{fingerprint, root_names, root_text};
 
 /// A resumed run may change these keys.
-const FREE_KEYS: [&str; 5] =
+pub const FREE_KEYS: [&str; 5] =
     ["run.steps", "run.end_time", "output.every", "output.interval", "output.series_every"];
 
 /// What to do with a run that is already in the folder.
@@ -41,8 +41,6 @@ pub struct History {
     /// A hash of each file that the case reads, by its key.
     pub inputs: BTreeMap<String, u64>,
     pub warnings: Vec<String>,
-    /// Whether an earlier job is known to have got past step 0.
-    had_progress: bool,
 }
 
 /// Where a job begins.
@@ -54,21 +52,28 @@ pub struct Start {
     /// On rank 0, if it does.
     journal: Option<Journal>,
     existing: Existing,
-    /// Whether the run starts again although it had got somewhere.
-    abandons: bool,
+    /// On rank 0: whether `fields.h5` has later frames that this job would not write again.
+    keeps_later_frames: bool,
 }
 
 impl History {
     /// Refuses a folder that the case must not run in. Changes nothing.
     pub fn inspect(folder: &Folder, case: &Case, existing: Existing) -> Result<Self> {
         let inputs = case.model.inputs();
-        folder.check_usable(&inputs.iter().map(|input| input.path).collect::<Vec<_>>())?;
+        folder.check_usable(
+            &inputs.iter().map(|input| input.path).collect::<Vec<_>>(),
+            existing == Existing::Resume,
+        )?;
         let inputs = inputs
             .iter()
             .filter_map(|input| Some((input.key.to_owned(), fingerprint(input.path)?)))
             .collect();
         let mut history = Self { inputs, ..Self::default() };
-        match (folder.run_files().first(), existing) {
+        let files = folder.run_files();
+        // A job that could not even store its case leaves only the summary that says so.
+        let never_began =
+            files.len() == 1 && folder.summary().is_some_and(|summary| summary["status"] == "failed");
+        match (files.first().filter(|_| !never_began), existing) {
             (None, _) | (_, Existing::Overwrite) => Ok(()),
             (Some(file), Existing::Refuse) => Err(Error::refused(format!(
                 "{} already exists; add --resume to go on with that run, or --overwrite, or choose another --out",
@@ -121,8 +126,6 @@ impl History {
             .cloned();
         // Without a checkpoint, the folder's case.toml may be the very file that the user has edited.
         self.finished.take_if(|_| newest.is_none() && summary["case_hash"] != case.hash());
-        self.had_progress =
-            !folder.checkpoints().is_empty() || summary["results"]["steps"].as_u64() > Some(0);
         self.invocations = summary["invocations"]
             .as_array()
             .cloned()
@@ -217,17 +220,28 @@ impl History {
                         Ok(None)
                     })?;
                     let appends = world.max([journal.is_some().into()]) == [1];
-                    return Ok(Start { record: Some(record), appends, journal, existing, abandons: false });
+                    let keeps_later_frames =
+                        journal.is_some() && has_frames_off_course(folder, case, record.step);
+                    if keeps_later_frames {
+                        self.warnings.push(format!("this case would not write the frames after step {} again, so the old file is kept as fields.h5.abandoned", record.step));
+                    }
+                    return Ok(Start {
+                        record: Some(record),
+                        appends,
+                        journal,
+                        existing,
+                        keeps_later_frames,
+                    });
                 }
                 Err(cause) => self.pass_over(folder, record.step, cause)?,
             }
         }
         simulation.initialize()?;
-        let abandons = self.had_progress;
-        if abandons {
-            self.warnings.push("no sound checkpoint is left, so the run starts again; any old frames are kept as fields.h5.abandoned".into());
+        let has_run = || folder.fields_path().exists() || !folder.checkpoints().is_empty();
+        if existing == Existing::Resume && world.on_root(|| Ok(has_run()))? {
+            self.warnings.push("there is no sound checkpoint, so the run starts again; any old frames are kept as fields.h5.abandoned".into());
         }
-        Ok(Start { record: None, appends: false, journal: None, existing, abandons })
+        Ok(Start { record: None, appends: false, journal: None, existing, keeps_later_frames: false })
     }
 }
 
@@ -249,7 +263,7 @@ impl Start {
             let step = self.record.as_ref().map(|record| record.step);
             let damaged: Vec<u64> =
                 folder.checkpoints().into_iter().filter(|&newer| Some(newer) > step).collect();
-            if self.abandons {
+            if self.record.is_none() {
                 folder.abandon_fields()?;
             }
             damaged
@@ -263,7 +277,7 @@ impl Start {
         mark_running()?;
         folder.write_case(&case.text)?;
         match &self.journal {
-            Some(journal) => journal.roll_back(&folder.fields_path()),
+            Some(journal) => journal.roll_back(&folder.fields_path(), self.keeps_later_frames),
             None => folder.start_new_fields(self.step()),
         }
     }
@@ -326,11 +340,25 @@ fn usable_journal(folder: &Folder, case: &Case, record: &Record) -> Result<Optio
             )),
         };
     }
-    let own = case.model.outline().contents.dataset_names();
-    match root_names(&path).into_iter().find(|name| !own.contains(&&**name)) {
+    match added_name(folder, case) {
         Some(name) => {
             Err(refusal(folder, format!("`{name}` was added to fields.h5, and would be lost; {remedy}")))
         }
         None => Ok(Some(journal)),
     }
+}
+
+/// Something at the root of `fields.h5` that halite did not put there.
+pub fn added_name(folder: &Folder, case: &Case) -> Option<String> {
+    let own = case.model.outline().contents.dataset_names();
+    root_names(&folder.fields_path()).into_iter().find(|name| !own.contains(&&**name))
+}
+
+/// Whether `fields.h5` has frames after `step` that the case, by its end or its cadence, might not come to.
+fn has_frames_off_course(folder: &Folder, case: &Case, step: u64) -> bool {
+    let path = folder.fields_path();
+    let Some((_, last)) = last_frame(&path).filter(|(_, last)| last.step > step) else { return false };
+    let changes = differences(&root_text(&path, "case").unwrap_or_default(), &case.text);
+    last.passes(case.model.outline().length.end)
+        || changes.iter().any(|change| change.key.starts_with("output."))
 }

@@ -4,6 +4,7 @@ pub mod emulation;
 pub mod fit;
 mod history;
 mod machine;
+mod mend;
 mod progress;
 mod recorder;
 mod run;
@@ -17,13 +18,17 @@ use std::path::Path;
 
 pub use self::history::{Existing, History};
 pub use self::machine::{Backend, Machine, MachineOptions};
+pub use self::mend::mend;
 pub use self::run::{Ending, RunOptions, run};
 pub use self::stops::{CheckpointEvery, StopOptions, guess_checkpoint_seconds};
 use halite_base::Result;
-use halite_case::{Document, Overrides, read_text};
+use halite_case::{Difference, Document, Overrides, differences, read_text};
 use halite_comm::Comm;
 use halite_model::{Catalog, Model};
-use halite_output::{CASE_HEADING, Labels};
+use halite_output::{CASE_HEADING, Folder, Labels, mending};
+
+/// Each pair says one thing in two ways, and a resumed run may switch between them.
+const ALTERNATIVES: [[&str; 2]; 2] = [["run.steps", "run.end_time"], ["output.every", "output.interval"]];
 
 /// A case that has passed its checks.
 pub struct Case {
@@ -35,10 +40,37 @@ pub struct Case {
 }
 
 impl Case {
-    /// Collective.
-    pub fn load(comm: &Comm, catalog: &'static Catalog, path: &Path, overrides: &Overrides) -> Result<Self> {
-        let text = comm.on_root(|| read_text(path, "case file"))?;
-        comm.agree(Self::parse(catalog, path, text, overrides))
+    /// If the case is to go on with a run in `resumed`, a key that it leaves out takes the value stored with that run.
+    /// So a later release's defaults do not change it. Collective.
+    pub fn load(
+        comm: &Comm,
+        catalog: &'static Catalog,
+        (path, overrides): (&Path, &Overrides),
+        resumed: Option<&Folder>,
+    ) -> Result<Self> {
+        let stored_in = |folder: &Folder| {
+            mending::last_checkpoint(folder).ok().flatten().map(|last| last.0.case).or_else(|| folder.case())
+        };
+        let (text, stored) =
+            comm.on_root(|| Ok((read_text(path, "case file")?, resumed.and_then(stored_in))))?;
+        let alone = Self::parse(catalog, path, text.clone(), overrides);
+        let inheriting = |stored: String| {
+            let mut document = Document::parse(path, text, overrides).ok()?;
+            let replaced =
+                ALTERNATIVES.iter().filter(|pair| pair.iter().any(|key| document.sets(key))).flatten();
+            let dropped =
+                history::FREE_KEYS.iter().filter(|&key| overrides.unset.iter().any(|unset| unset == key));
+            let except: Vec<&str> = replaced.chain(dropped).copied().collect();
+            document.inherit(&stored, &except);
+            Self::read(catalog, document).ok()
+        };
+        // A case that does not agree with the stored keys is another case, and is refused later by the key that differs.
+        let Some(case) = stored.and_then(inheriting) else { return comm.agree(alone) };
+        for Difference { key, new, .. } in alone.iter().flat_map(|alone| differences(&alone.text, &case.text))
+        {
+            log::info!("the case leaves out {key}, which stays {new}, as stored with the run");
+        }
+        comm.agree(Ok(case))
     }
 
     pub fn parse(
@@ -47,7 +79,10 @@ impl Case {
         text: String,
         overrides: &Overrides,
     ) -> Result<Self> {
-        let mut document = Document::parse(path, text, overrides)?;
+        Self::read(catalog, Document::parse(path, text, overrides)?)
+    }
+
+    fn read(catalog: &'static Catalog, mut document: Document) -> Result<Self> {
         let (model_name, model) = catalog.read(&mut document.root())?;
         Ok(Self { catalog, model_name, model, text: format!("{CASE_HEADING}{}", document.to_toml()) })
     }

@@ -82,7 +82,7 @@ pub fn run(
     summary.warn(warnings.concat());
     summary.warn(Vec::from_iter(fit::warning_of_waiting(&split, world.size() + waiting_ranks)));
     if start.step() > 0 && !start.appends && !outline.contents.arrays.is_empty() {
-        summary.warn(vec![format!("what the first {} gave is in the fields.h5 that was moved away, and reads as 0 in the new one; keep both, or use --overwrite", counted(start.step() as usize, "step"))]);
+        summary.warn(vec![format!("what the first {} gave is in the fields.h5 that was moved away, and reads as NaN in the new one; keep both, or use --overwrite", counted(start.step() as usize, "step"))]);
     }
     if machine.no_cuda_because.is_some() && std::env::var_os("SLURM_JOB_GPUS").is_some() {
         summary

@@ -2,8 +2,6 @@
 
 mod stack;
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -11,7 +9,7 @@ use self::stack::Stack;
 pub use self::stack::StackOptions;
 use super::{Backend, Machine, MachineOptions};
 use halite_base::text::{bytes, counted, joined};
-use halite_base::{Context, Error, Result};
+use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_device::cpu::host;
@@ -20,12 +18,16 @@ use halite_exchange::Connections;
 use halite_grid::{Precision, Split};
 use halite_model::Catalog;
 use halite_output::summary::{Performance, Status, Summary};
-use halite_output::{Contents, Due, FieldsFile, Folder, Labels, Lock};
+use halite_output::{Contents, Due, FieldsFile, Folder, Labels, Lock, Signature, disk};
 
 /// What stands for the model in the files.
 const MODEL_NAME: &str = "track";
 /// Labels are mostly runs of one number, which the quickest level shrinks well.
 const COMPRESSION: u8 = 1;
+const CSV_SIGNATURES: [Signature; 2] = [
+    Signature { start: b"frame,particle,x,y", marks: &[",size,time,label,mixed,unwrapped_x,"] },
+    Signature::starting("frame,time,kind,particle,partner\n"),
+];
 const PROGRESS_SECONDS: f64 = 30.0;
 
 pub struct TrackOptions {
@@ -46,6 +48,8 @@ pub fn track(
     started: Instant,
 ) -> Result<Summary> {
     let (mut stack, folder) = (world.agree(Stack::open(catalog, &options.stack))?, &options.folder);
+    // A run that goes on may have shown some ranks a frame more.
+    stack.instants.truncate(world.min(stack.instants.len() as u64) as usize);
     let (split, contents) = (Split::choose(stack.grid, world.size(), 1, None)?, contents(&stack, options));
     let machine = Machine::open(
         world,
@@ -66,12 +70,18 @@ pub fn track(
         Summary::running(MODEL_NAME, String::new(), machine.environment(&split, &Connections::default()));
     summary.warn(std::mem::take(&mut stack.warnings));
     summary.performance.setup_seconds = started.elapsed().as_secs_f64();
-    world.on_root(|| folder.clear().and_then(|()| folder.write_summary(&summary)))?;
+    world.on_root(|| {
+        csv_files(folder).iter().try_for_each(|(path, signature)| signature.remove(path))?;
+        folder.clear()?;
+        folder.write_summary(&summary)
+    })?;
 
     let labels = Labels { model: MODEL_NAME, case: &options.command };
     let mut file = FieldsFile::open(world, folder, &split, &contents, labels, false)?;
-    let outcome = track_frames(&machine, (&mut stack, split, &contents), (&mut file, folder), &mut summary)
-        .and(file.close());
+    let outcome = track_frames(&machine, (&mut stack, split, &contents), (&mut file, folder), &mut summary);
+    let closed = file.close();
+    summary.fields_open = closed.is_err();
+    let outcome = outcome.and(closed);
     let updates = u128::from(stack.grid.cells()) * stack.instants.len() as u128;
     summary.performance =
         Performance { total_seconds: started.elapsed().as_secs_f64(), ..summary.performance }
@@ -102,22 +112,24 @@ fn check_memory(machine: &Machine, needed: u64) -> Result<()> {
     }
 }
 
-fn csv_paths(folder: &Folder) -> [PathBuf; 2] {
-    CSV_NAMES.map(|name| folder.0.join(name))
+fn csv_files(folder: &Folder) -> [(PathBuf, Signature); 2] {
+    std::array::from_fn(|n| (folder.0.join(CSV_NAMES[n]), CSV_SIGNATURES[n]))
 }
 
 /// Only earlier tracks can be replaced, and never a run.
 fn check_folder(TrackOptions { folder, overwrite, .. }: &TrackOptions, stack: &Stack) -> Result<()> {
     let holds_tracks = folder.summary().is_some_and(|summary| summary["model"] == MODEL_NAME);
-    match folder.run_files().into_iter().chain(csv_paths(folder)).find(|path| path.symlink_metadata().is_ok())
-    {
+    let tables = csv_files(folder);
+    let mut files = folder.run_files().into_iter().chain(tables.iter().map(|table| table.0.clone()));
+    match files.find(|path| path.symlink_metadata().is_ok()) {
         Some(file) if !(holds_tracks && *overwrite) => Err(Error::refused(format!(
             "{} already exists{} choose another --out",
             file.display(),
             if holds_tracks { "; add --overwrite, or" } else { ", and is not from `halite track`;" }
         ))),
-        _ => folder.check_usable(&[&stack.path]),
-    }
+        _ => folder.check_usable(&[&stack.path], false),
+    }?;
+    tables.iter().try_for_each(|(path, signature)| signature.claim(path))
 }
 
 /// Reading counts as solving. Collective.
@@ -127,11 +139,10 @@ fn track_frames(
     (file, folder): (&mut FieldsFile, &Folder),
     summary: &mut Summary,
 ) -> Result<()> {
-    let (world, pool, paths) = (&machine.world, &machine.cpu.pool, csv_paths(folder));
-    let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
-    let create =
-        paths.iter().filter(|_| world.is_root()).map(|path| File::create(path).or_fail(cannot_write(path)));
-    let mut tables: Vec<File> = world.agree(create.collect())?;
+    let (world, pool) = (&machine.world, &machine.cpu.pool);
+    // Rank 0's files, each with its length.
+    let mut tables: Vec<_> =
+        csv_files(folder).into_iter().filter(|_| world.is_root()).map(|file| (file, 0)).collect();
     let mut domains = Domains::new(world, pool, split, stack.settings, contents);
     let (frames, mut clock, mut last_shown) = (stack.instants.len(), Instant::now(), Instant::now());
     let mut lap =
@@ -149,9 +160,14 @@ fn track_frames(
         let moment = Moment { step: frame as u64, time: now.time };
         summary.results.extend(file.append_series(moment, &entry)?);
         file.append_frame(moment, &[], &mut domains)?;
-        let mut lines = tables.iter_mut().zip(&paths).zip(domains.csv_lines(frame, frame == 0));
-        world.agree(lines.try_for_each(|((table, path), lines)| {
-            table.write_all(lines.as_bytes()).or_fail(cannot_write(path))
+        let mut lines = tables.iter_mut().zip(domains.csv_lines(frame, frame == 0));
+        world.agree(lines.try_for_each(|(((path, signature), length), lines)| {
+            let start = std::mem::replace(length, *length + lines.len() as u64);
+            if frame == 0 {
+                signature.write(path, lines)
+            } else {
+                disk::write_at(path, start, lines.as_bytes())
+            }
         }))?;
         lap(&mut summary.performance.output_seconds);
         if last_shown.elapsed().as_secs_f64() > PROGRESS_SECONDS {
@@ -159,6 +175,7 @@ fn track_frames(
             last_shown = Instant::now();
         }
     }
+    world.agree(tables.iter().filter(|table| table.1 > 0).try_for_each(|((path, _), _)| disk::sync(path)))?;
     summary.results.extend(domains.results());
     summary.results.insert("frames".into(), frames.into());
     let lack = match (has_phases, has_particles) {

@@ -1,7 +1,7 @@
 //! Arrays with axes of their own, which ranks fill part by part, each by itself.
 //!
 //! They are contiguous and have their room from the start, so a write changes no metadata, and a
-//! resumed run simply writes a part again.
+//! resumed run simply writes a part again. In `fields.h5`, a part is NaN until it is written.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,15 +11,19 @@ use std::time::Instant;
 use bytemuck::Pod;
 use hdf5::plist::dataset_create::{AllocTime, FillTime};
 use hdf5::types::{CompoundField, CompoundType, TypeDescriptor};
-use hdf5::{Dataset, File, H5Type, Hyperslab, SliceOrIndex};
+use hdf5::{File, H5Type, Hyperslab, SliceOrIndex};
+use serde::{Deserialize, Serialize};
 
 use super::checkpoint::unreadable;
-use super::h5::{self, Transfer};
+use super::labels::write_list;
 use super::shared_file::SharedFile;
-use super::{Contents, Quantity};
+use super::{Contents, Quantity, Values, h5};
 use halite_base::Result;
 use halite_grid::Precision;
 use halite_readers::open_to_read;
+
+/// So many NaNs are written at once.
+const FILL_VALUES: usize = 1 << 19;
 
 #[derive(Clone, Debug)]
 pub enum Coordinates {
@@ -76,11 +80,10 @@ impl ArrayAxis {
         Self { quantity, coordinates, drawn_along: None }
     }
 
-    pub(super) fn write(&self, shared: &SharedFile) -> hdf5::Result<()> {
-        let Self { quantity, coordinates, .. } = self;
-        shared.write_axis(quantity.name, (quantity.long_name, quantity.units), coordinates.len(), |index| {
-            coordinates.at(index)
-        })
+    pub(super) fn write(&self, file: &File) -> hdf5::Result<()> {
+        let Self { quantity: Quantity { name, long_name, units, .. }, coordinates, .. } = self;
+        let values: Vec<f64> = (0..coordinates.len()).map(|index| coordinates.at(index)).collect();
+        h5::make_dimension(&write_list(file, name, (long_name, units), &values)?, name)
     }
 
     pub fn bare(name: &'static str, count: usize) -> Self {
@@ -120,16 +123,16 @@ unsafe impl<T: H5Type> H5Type for Pair<T> {
 }
 
 /// Creates the axes and the arrays of `contents`.
-pub(super) fn lay_out(shared: &SharedFile, contents: &Contents) -> hdf5::Result<()> {
-    contents.array_axes.iter().filter(|axis| contents.uses(axis)).try_for_each(|axis| axis.write(shared))?;
+pub(super) fn lay_out(file: &File, contents: &Contents) -> hdf5::Result<()> {
+    contents.array_axes.iter().filter(|axis| contents.uses(axis)).try_for_each(|axis| axis.write(file))?;
     let create = |array: &Array, precision| {
         let stored = array.axes.iter().take_while(|name| contents.uses(contents.axis(name)));
-        let axes = stored.map(|name| shared.file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
+        let axes = stored.map(|name| file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
         let builder = match (precision, array.is_complex) {
-            (Precision::F32, false) => shared.file.new_dataset::<f32>(),
-            (Precision::F64, false) => shared.file.new_dataset::<f64>(),
-            (Precision::F32, true) => shared.file.new_dataset::<Pair<f32>>(),
-            (Precision::F64, true) => shared.file.new_dataset::<Pair<f64>>(),
+            (Precision::F32, false) => file.new_dataset::<f32>(),
+            (Precision::F64, false) => file.new_dataset::<f64>(),
+            (Precision::F32, true) => file.new_dataset::<Pair<f32>>(),
+            (Precision::F64, true) => file.new_dataset::<Pair<f64>>(),
         };
         let builder = builder.fill_time(FillTime::Never).alloc_time(Some(AllocTime::Early));
         let data = builder.shape(contents.shape_of(array)).create(array.quantity.name)?;
@@ -137,38 +140,63 @@ pub(super) fn lay_out(shared: &SharedFile, contents: &Contents) -> hdf5::Result<
         h5::attach_dimensions(&data, &axes.iter().collect::<Vec<_>>()).map(|()| data)
     };
     for ArrayLabel { array, values } in &contents.array_labels {
-        let whole: Vec<_> = contents.shape_of(array).into_iter().map(|count| 0..count).collect();
-        shared.transfer.write(
-            &create(array, Precision::F64)?,
-            &whole,
-            if shared.comm.is_root() { values } else { &[] },
-        )?;
+        create(array, Precision::F64)?.write_raw(values)?;
     }
     contents.arrays.iter().try_for_each(|array| create(array, contents.precision).map(drop))
 }
 
-/// The open arrays of a file.
+/// Where the arrays of a file lie.
+#[derive(Serialize, Deserialize)]
 pub(super) struct OpenArrays {
-    datasets: BTreeMap<&'static str, (Dataset, bool)>,
-    precision: Precision,
-    alone: Transfer,
-    /// Where the arrays lie in the file, and where their axes do.
-    pub extents: [Vec<Range<u64>>; 2],
+    /// By name, each with its address and shape.
+    places: BTreeMap<String, (Range<u64>, Vec<usize>)>,
+    axes: Vec<Range<u64>>,
+    is_single: bool,
 }
 
 impl OpenArrays {
-    pub fn open(file: &File, contents: &Contents) -> hdf5::Result<Self> {
-        let open =
-            |array: &Array| Ok((array.quantity.name, (file.dataset(array.quantity.name)?, array.is_complex)));
-        let datasets: BTreeMap<_, _> = contents.arrays.iter().map(open).collect::<hdf5::Result<_>>()?;
-        let extent = |data: &Dataset| data.offset().map(|start| start..start + data.storage_size());
-        let axes = contents.array_axes.iter().filter(|axis| contents.uses(axis));
-        let axes = axes.map(|axis| file.dataset(axis.quantity.name)).collect::<hdf5::Result<Vec<_>>>()?;
-        let extents = [
-            datasets.values().filter_map(|(data, _)| extent(data)).collect(),
-            axes.iter().filter_map(extent).collect(),
-        ];
-        Ok(Self { datasets, precision: contents.precision, alone: Transfer::new(false)?, extents })
+    /// Collective.
+    pub fn open(shared: &SharedFile, contents: &Contents) -> Result<Self> {
+        shared.edit(|structure| {
+            let place = |name: &str| {
+                let data = structure.file.dataset(name)?;
+                let start = data.offset().unwrap_or_default();
+                hdf5::Result::<_>::Ok((start..start + data.storage_size(), data.shape()))
+            };
+            let names = contents.arrays.iter().map(|array| array.quantity.name);
+            let axes = contents.array_axes.iter().filter(|axis| contents.uses(axis));
+            Ok(Self {
+                places: names.map(|name| Ok((name.into(), place(name)?))).collect::<hdf5::Result<_>>()?,
+                axes: axes.map(|axis| Ok(place(axis.quantity.name)?.0)).collect::<hdf5::Result<_>>()?,
+                is_single: contents.precision == Precision::F32,
+            })
+        })
+    }
+
+    /// The bytes of the arrays, and those of their axes.
+    pub fn extents(&self) -> [Vec<Range<u64>>; 2] {
+        let arrays = self.places.values().map(|place| place.0.clone()).collect();
+        [arrays, self.axes.clone()]
+            .map(|extents: Vec<_>| extents.into_iter().filter(|bytes| !bytes.is_empty()).collect())
+    }
+
+    fn stored<'a>(&self, values: &'a [f64]) -> Values<'a> {
+        Values::F64(values.into())
+            .stored_as(false, if self.is_single { Precision::F32 } else { Precision::F64 })
+    }
+
+    /// Each rank takes a share. Collective.
+    pub fn fill_with_nan(&self, shared: &SharedFile) -> Result<()> {
+        let nans = vec![f64::NAN; if self.places.is_empty() { 0 } else { FILL_VALUES }];
+        let (nans, comm) = (self.stored(&nans), &shared.comm);
+        let nans = nans.bytes();
+        comm.agree(self.places.values().try_for_each(|(extent, _)| {
+            let starts = extent.clone().step_by(nans.len());
+            let share = starts.clone().count().div_ceil(comm.size());
+            starts.skip(comm.rank() * share).take(share).try_for_each(|start| {
+                shared.write(start, &nans[..nans.len().min((extent.end - start) as usize)])
+            })
+        }))
     }
 
     pub fn writer<'a>(&'a self, shared: &'a SharedFile) -> ArrayWriter<'a> {
@@ -185,23 +213,18 @@ pub struct ArrayWriter<'a> {
 
 impl ArrayWriter<'_> {
     /// Sets a box of an array, if the file has that array. Values are in C order, and a complex one takes
-    /// two. The boxes of different ranks must not overlap.
+    /// two. The boxes of different ranks must not overlap. Others may be waiting for this rank, so a failure aborts
+    /// the job.
     pub fn write(&mut self, name: &str, ranges: &[Range<usize>], values: &[f64]) -> Result<()> {
-        let Some((data, is_complex)) = self.arrays.datasets.get(name).filter(|_| !values.is_empty()) else {
+        let Some((extent, shape)) = self.arrays.places.get(name).filter(|_| !values.is_empty()) else {
             return Ok(());
         };
-        let (transfer, start) = (&self.arrays.alone, Instant::now());
-        let rounded = || values.iter().map(|&value| value as f32).collect::<Vec<_>>();
-        let written = match (self.arrays.precision, is_complex) {
-            (Precision::F32, false) => transfer.write(data, ranges, &rounded()),
-            (Precision::F64, false) => transfer.write(data, ranges, values),
-            (Precision::F32, true) => {
-                transfer.write::<Pair<f32>>(data, ranges, bytemuck::cast_slice(&rounded()))
-            }
-            (Precision::F64, true) => transfer.write::<Pair<f64>>(data, ranges, bytemuck::cast_slice(values)),
-        };
+        let (start, values) = (Instant::now(), self.arrays.stored(values));
+        let width = (extent.end - extent.start) as usize / shape.iter().product::<usize>();
+        assert_eq!(values.bytes().len(), width * ranges.iter().map(Range::len).product::<usize>());
+        let written = self.shared.write_box(extent.start, shape, ranges, values.bytes());
         self.seconds += start.elapsed().as_secs_f64();
-        self.shared.guard(written)
+        self.shared.comm.or_abort(written)
     }
 }
 

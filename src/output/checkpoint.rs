@@ -7,13 +7,16 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use hdf5::plist::FileAccessBuilder;
 use hdf5::{H5Type, Hyperslab, OpenMode, SliceOrIndex};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::arrays::OpenArrays;
-use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, slab_size};
+use super::labels::write_list;
+use super::shared_file::{ALIGNMENT, SharedFile};
+use super::slabs::{file_ranges, slab_size, write_whole_field};
 use super::summary::Results;
 use super::{Contents, Folder, Journal, Labels, Slabs};
 use halite_base::version::refuse_newer;
@@ -55,52 +58,34 @@ pub struct Checkpoint<'a> {
 }
 
 impl Checkpoint<'_> {
-    /// Writes under another name, and renames the file once it is on the disk. Collective.
+    /// The file gets its name, and older ones go, only once every rank has synced its part and read it back. Collective.
     pub fn write(self, comm: &Comm, folder: &Folder, split: &Split, source: &mut dyn Slabs) -> Result<()> {
-        let draft = folder.draft_checkpoint_path(self.record.step);
-        let shared = SharedFile::open(comm, &draft, OpenMode::Create, |access| {
-            // This format has checksums on its metadata.
-            access.libver_v18().alignment(16 * ALIGNMENT, ALIGNMENT);
-        })?;
-        let written = self.fill(&shared, split, source).and(shared.close());
-        comm.on_root(|| match written {
-            Ok(()) => folder.adopt_checkpoint(self.record.step),
-            Err(error) => {
-                std::fs::remove_file(&draft).ok();
-                Err(error)
-            }
-        })
+        let (state, step, mut access) = (self.state, self.record.step, FileAccessBuilder::new());
+        // This format has checksums on its metadata.
+        access.libver_v18().alignment(16 * ALIGNMENT, ALIGNMENT);
+        comm.on_root(|| folder.make_way_for_checkpoint(step))?;
+        let shared =
+            SharedFile::open(comm, &folder.checkpoint_path(step), OpenMode::Create, &access)?.verified();
+        shared.edit(|structure| self.write_small_parts(&structure.file))?;
+        state
+            .fields
+            .iter()
+            .try_for_each(|field| write_whole_field(&shared, field, (state, split), source))?;
+        comm.or_abort(source.save_arrays(&mut OpenArrays::open(&shared, state)?.writer(&shared)))?;
+        shared.close()?;
+        comm.on_root(|| folder.retire_checkpoints_before(step))
     }
 
-    fn fill(&self, shared: &SharedFile, split: &Split, source: &mut dyn Slabs) -> Result<()> {
-        let (file, state, comm) = (&shared.file, self.state, &shared.comm);
-        let record = self.journal.as_ref().map(|journal| encode(self.record, journal)).unwrap_or_default();
-        let root_state = self.root_state.as_deref().unwrap_or_default();
-        let [record_bytes, root_state_bytes] =
-            comm.max([record.len(), root_state.len()].map(|length| length as u64));
-        shared.reserve(
-            state.state_bytes()
-                + 2 * record_bytes
-                + root_state_bytes
-                + 8 * state.grid.shape.iter().sum::<usize>() as u64,
-        )?;
-
-        shared.guard(shared.label(Labels { model: self.model, case: &self.record.case }, state))?;
-        let write_small = || {
-            file.new_attr::<i64>().create("step")?.write_scalar(&self.record.step)?;
-            for (scalar, value) in state.frame_scalars.iter().zip(self.scalars) {
-                shared.write_list(scalar.name, (scalar.long_name, scalar.units), &[*value])?;
-            }
-            if root_state_bytes > 0 {
-                shared.write_bytes(ROOT_STATE_NAME, root_state_bytes as usize, root_state)?;
-            }
-            shared.write_bytes(RECORD_NAME, record_bytes as usize, &record)
-        };
-        shared.guard(write_small())?;
-
-        state.fields.iter().try_for_each(|field| shared.write_whole_field(field, state, split, source))?;
-        let arrays = shared.guard(OpenArrays::open(file, state))?;
-        comm.or_abort(source.save_arrays(&mut arrays.writer(shared)))
+    fn write_small_parts(&self, file: &hdf5::File) -> hdf5::Result<()> {
+        Labels { model: self.model, case: &self.record.case }.write(file, self.state)?;
+        file.new_attr::<i64>().create("step")?.write_scalar(&self.record.step)?;
+        for (scalar, value) in self.state.frame_scalars.iter().zip(self.scalars) {
+            write_list(file, scalar.name, (scalar.long_name, scalar.units), &[*value])?;
+        }
+        let write =
+            |name, bytes: &[u8]| file.new_dataset::<u8>().shape(bytes.len()).create(name)?.write_raw(bytes);
+        self.root_state.iter().try_for_each(|bytes| write(ROOT_STATE_NAME, bytes))?;
+        self.journal.iter().try_for_each(|journal| write(RECORD_NAME, &encode(self.record, journal)))
     }
 }
 
@@ -158,7 +143,7 @@ pub fn read_root_state(path: &Path, hash: u64) -> Result<Vec<u8>> {
         .ok_or_else(|| Error::failed("its extra state does not match its checksum"))
 }
 
-/// Fills this rank's block of a field. Each rank reads by itself, since MPI-IO can hang on a damaged file.
+/// Fills this rank's block of a field. Each rank reads by itself.
 pub fn read_field(path: &Path, name: &str, layer: Option<usize>, field: &mut StoredField<'_>) -> Result<()> {
     fn read<T: H5Type + bytemuck::Pod>(
         data: &hdf5::Dataset,

@@ -88,9 +88,19 @@ fn unknown_format() -> io::Error {
     io::Error::other("its chunk index is not in HDF5's earliest format")
 }
 
-pub(super) fn read(file: &File, start: u64, length: usize) -> io::Result<Vec<u8>> {
+pub(super) fn read_range(file: &File, range: &Range<u64>) -> io::Result<Vec<u8>> {
+    read(file, range.start, (range.end - range.start) as usize)
+}
+
+fn read(file: &File, start: u64, length: usize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; length];
     file.read_exact_at(&mut bytes, start).map(|()| bytes)
+}
+
+/// Where the file's superblock says that it ends.
+pub(super) fn recorded_end(file: &File) -> Option<u64> {
+    let superblock = read(file, 0, 48).ok().filter(|head| head.starts_with(b"\x89HDF\r\n\x1a\n\0"))?;
+    Some(number(&superblock[40..]))
 }
 
 fn number(little_endian: &[u8]) -> u64 {

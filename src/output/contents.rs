@@ -299,10 +299,14 @@ impl Contents {
         if field.layered { (0..self.layers).map(Some).collect() } else { vec![None] }
     }
 
+    /// Of one stored value of a field.
+    pub fn value_bytes(&self, field: &Quantity) -> usize {
+        if field.is_whole { 4 } else { self.precision.bytes() }
+    }
+
     pub fn bytes_of(&self, fields: &[Quantity]) -> u64 {
         let bytes = |field: &Quantity| {
-            let each = if field.layered { self.layers } else { 1 }
-                * if field.is_whole { 4 } else { self.precision.bytes() };
+            let each = if field.layered { self.layers } else { 1 } * self.value_bytes(field);
             (self.place_of(field).region.cells() as u64).saturating_mul(each as u64)
         };
         fields.iter().map(bytes).fold(0, u64::saturating_add)

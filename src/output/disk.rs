@@ -1,12 +1,15 @@
-//! Room on the disk, and writes that last.
+//! Writes that last, and whose every failure is heard.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, IntoRawFd};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use halite_base::text;
-use halite_base::{Context, Result};
+use halite_base::{Context, Error, Result};
+
+pub(super) const DRAFT_EXTENSION: &str = "halite-part";
 
 /// The bytes that this user may still write on the file system of `path`, if it says.
 pub fn free_bytes(path: &Path) -> Option<u64> {
@@ -19,69 +22,114 @@ pub fn free_bytes(path: &Path) -> Option<u64> {
     (status.f_blocks > 0).then(|| u128::from(status.f_bavail) * u128::from(status.f_frsize))?.try_into().ok()
 }
 
-/// Makes sure that the file can grow by `bytes`.
-pub(super) fn reserve(path: &Path, bytes: u64) -> Result<()> {
-    let claim = || {
-        let file = OpenOptions::new().write(true).open(path)?;
-        let length = file.metadata()?.len();
-        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
-        // SAFETY: the call fills a plain struct.
-        unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-        if length + bytes > limit.rlim_cur {
-            return Err(io::Error::from_raw_os_error(libc::EFBIG));
-        }
-        match allocate_beyond_end(&file, length, bytes) {
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG)) => {
-                // Gives back the part that was granted.
-                file.set_len(length).and(Err(error))
-            }
-            Err(_) if free_bytes(path).is_some_and(|free| free < bytes) => {
-                Err(io::Error::from_raw_os_error(libc::ENOSPC))
-            }
-            _ => Ok(()),
-        }
-    };
-    claim().or_fail(format_args!(
-        "no room for {} more in {}; free some disk space, then --resume",
-        text::bytes(bytes),
-        path.display()
-    ))
+/// Says of a failure which file it hit.
+pub(super) fn writing<T>(path: &Path, outcome: io::Result<T>) -> Result<T> {
+    outcome.map_err(|cause| {
+        Error::failed(match cause.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => format!(
+                "no room for {}: {cause}; free some disk space, then try again, with --resume for a run",
+                path.display()
+            ),
+            _ => format!("cannot write {}: {cause}", path.display()),
+        })
+    })
 }
 
-#[cfg(target_os = "linux")]
-fn allocate_beyond_end(file: &File, end: u64, bytes: u64) -> io::Result<()> {
-    // SAFETY: the call touches no memory of ours.
-    match unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, end as i64, bytes as i64) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
+/// A network file system may report a failed write only here, and dropping a `File` would not pass that on.
+fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is ours, and is not used again.
+    if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Returns once the file is on the disk.
+fn finish(file: File) -> io::Result<()> {
+    file.sync_all()?;
+    close(file)
+}
+
+/// The same for a file that an overlay has read.
+pub(super) fn finish_shared(file: Arc<File>) -> io::Result<()> {
+    finish(Arc::into_inner(file).expect("the overlay has been dropped"))
+}
+
+/// Writes into a file that exists. A crash of the machine may undo it, until `sync`.
+pub fn write_at(path: &Path, start: u64, bytes: &[u8]) -> Result<()> {
+    let write = |file: File| file.write_all_at(bytes, start).and(close(file));
+    writing(path, OpenOptions::new().write(true).open(path).and_then(write))
+}
+
+pub fn sync(path: &Path) -> Result<()> {
+    writing(path, OpenOptions::new().write(true).open(path).and_then(finish))
+}
+
+pub(super) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome.or_fail(format_args!("cannot remove {}", path.display())),
     }
 }
 
-#[cfg(not(target_os = "linux"))]
-fn allocate_beyond_end(_: &File, _: u64, _: u64) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+/// A file under another name, which is removed unless it is published.
+pub(super) struct Draft {
+    pub path: PathBuf,
+    target: PathBuf,
 }
 
-/// Gives back what was reserved and not used, and waits until the file is on the disk.
-pub(super) fn settle(path: &Path) -> Result<()> {
-    let settle = || {
-        let file = OpenOptions::new().write(true).open(path)?;
-        file.set_len(file.metadata()?.len())?;
-        file.sync_all()
-    };
-    settle().or_fail(format_args!("cannot finish {}", path.display()))
+impl Draft {
+    pub fn path_for(target: &Path) -> PathBuf {
+        target.with_added_extension(DRAFT_EXTENSION)
+    }
+
+    pub fn create(target: &Path) -> io::Result<(Self, File)> {
+        Self::create_at(Self::path_for(target), target)
+    }
+
+    pub fn create_at(path: PathBuf, target: &Path) -> io::Result<(Self, File)> {
+        let file = OpenOptions::new().read(true).write(true).create(true).truncate(true).open(&path)?;
+        Ok((Self { path, target: target.into() }, file))
+    }
+
+    /// Gives the target these bytes, so that it holds either all of the old or all of the new.
+    pub fn publish_as((draft, file): (Self, File), bytes: &[u8]) -> io::Result<()> {
+        file.write_all_at(bytes, 0)?;
+        finish(file)?;
+        draft.publish()
+    }
+
+    /// Returns once the new name is on the disk.
+    pub fn publish(self) -> io::Result<()> {
+        fs::rename(&self.path, &self.target)?;
+        let folder = File::open(Path::new(".").join(self.target.with_file_name("")));
+        match folder.and_then(finish) {
+            // Some file systems cannot sync a folder, and some folders may be written but not read.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::PermissionDenied
+                ) =>
+            {
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
 }
 
-/// Gives a file new text, so that it holds either all of the old or all of the new.
-pub fn replace(path: &Path, text: &str) -> Result<()> {
-    let draft = path.with_added_extension("part");
-    let write = || {
-        let mut file = File::create(&draft)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    };
-    write()
-        .inspect_err(|_| drop(fs::remove_file(&draft)))
-        .or_fail(format_args!("cannot write {}", path.display()))
+impl Drop for Draft {
+    fn drop(&mut self) {
+        fs::remove_file(&self.path).ok();
+    }
+}
+
+/// Whether another program has the file open for writing. HDF5's lock tells that across nodes, unless it is
+/// switched off; on this node, Linux tells it too.
+pub(super) fn has_other_writer(real_path: &Path) -> bool {
+    let entries =
+        |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let may_write =
+        |link: &Path| link.symlink_metadata().is_ok_and(|link| link.permissions().mode() & 0o200 != 0);
+    File::open(real_path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        || entries("/proc".into())
+            .flat_map(|process| entries(process.join("fd")))
+            .any(|link| link.read_link().is_ok_and(|target| target == real_path) && may_write(&link))
 }

@@ -3,20 +3,24 @@
 //! The file is only ever appended to, and its chunks are one frame deep, so a full chunk never
 //! changes. With that, a [`Journal`] can take the file back to an earlier state.
 
-use hdf5::plist::dataset_create::AllocTime;
+use std::path::Path;
+
+use hdf5::plist::FileAccessBuilder;
 use hdf5::types::FixedUnicode;
-use hdf5::{Dataset, Extent, OpenMode};
+use hdf5::{Dataset, Extent, File, OpenMode};
 
 use super::Numbers;
 use super::arrays::{ArrayWriter, OpenArrays};
 use super::chunk_index::ChunkIndex;
-use super::shared_file::{ALIGNMENT, SharedFile, describe_field, rounds, slab_size};
+use super::labels::{axes_of, describe_field, field_builder, write_list};
+use super::shared_file::{ALIGNMENT, SharedFile};
+use super::slabs::{Destination, slab_size, write_field, write_whole_field};
 use super::summary::Results;
 use super::table::Table;
-use super::timeline::{FRAMES, SERIES, Timeline};
+use super::timeline::{self, FRAMES, SERIES};
 use super::xdmf::Xdmf;
 use super::{Contents, Folder, Journal, Labels, MAX_NAME_BYTES, NamedAxis, Quantity, Rows, Slabs, h5};
-use halite_base::Result;
+use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_grid::{Region, Split, X, Y, Z};
@@ -30,20 +34,64 @@ const COMPRESSED_CHUNK_CELLS: usize = 1 << 20;
 const CELLS_PER_CHUNK_ROW: u64 = 4096;
 const CHUNK_ROWS: [u64; 2] = [512, 1 << 16];
 /// Rows wait in memory until they take this much.
-const MAX_PENDING_BYTES: u64 = 64 << 20;
+const MAX_PENDING_BYTES: usize = 64 << 20;
 
 /// Every method is collective.
 pub struct FieldsFile {
     contents: Contents,
-    /// Each with the slabs that this rank writes.
-    fields: Vec<(Dataset, Vec<Region>)>,
+    split: Split,
+    /// Of each field, along its stored axes.
+    chunks: Vec<Vec<usize>>,
     arrays: OpenArrays,
-    tables: Vec<Table>,
-    frames: Option<Timeline>,
-    series: Option<Timeline>,
-    /// On rank 0.
+    frames: usize,
+    last_frame_step: Option<u64>,
+    last_series_step: Option<u64>,
+    /// On rank 0, as is the next.
+    growing: Option<Growing>,
     xdmf: Option<Xdmf>,
+    /// Whether a change was begun and not finished. It must then never be committed.
+    is_torn: bool,
     shared: SharedFile,
+}
+
+/// The data sets that grow.
+struct Growing {
+    fields: Vec<Dataset>,
+    tables: Vec<Table>,
+    frames: Option<Table>,
+    series: Option<Table>,
+}
+
+impl Growing {
+    fn open(file: &File, contents: &Contents) -> hdf5::Result<Self> {
+        let frames = contents.has_frames.then(|| timeline::open(file, FRAMES, &contents.frame_scalars));
+        let series = contents.has_series().then(|| timeline::open(file, SERIES, &contents.series));
+        let tables = contents.tables.iter().map(|rows| Table::open(file, &columns(rows)));
+        Ok(Self {
+            fields: contents
+                .fields
+                .iter()
+                .map(|field| file.dataset(field.name))
+                .collect::<hdf5::Result<_>>()?,
+            tables: tables.collect::<hdf5::Result<_>>()?,
+            frames: frames.transpose()?,
+            series: series.transpose()?,
+        })
+    }
+
+    fn all_tables(&mut self) -> impl Iterator<Item = &mut Table> {
+        self.tables.iter_mut().chain(&mut self.series).chain(&mut self.frames)
+    }
+
+    fn chunk_indexes(&self) -> hdf5::Result<Vec<ChunkIndex>> {
+        let tables = self.tables.iter().chain(&self.series).chain(&self.frames);
+        self.fields.iter().chain(tables.flat_map(Table::datasets)).map(ChunkIndex::of).collect()
+    }
+}
+
+/// The number of frames in a file and the last one's moment, if it has any and can be read.
+pub fn last_frame(path: &Path) -> Option<(usize, Moment)> {
+    timeline::last(&open_to_read(path).ok()?, FRAMES).ok()?
 }
 
 impl FieldsFile {
@@ -67,89 +115,83 @@ impl FieldsFile {
                 .map(|field| stored(field).unwrap_or_else(|| chunk_size(split, contents, field)))
                 .collect())
         })?;
-        let chunk_bytes = contents.fields.iter().zip(&chunks).map(|(field, chunk)| {
-            (chunk.iter().product::<usize>() * if field.is_whole { 4 } else { contents.precision.bytes() })
-                as u64
-        });
-        let chunk_bytes: Vec<u64> = chunk_bytes.collect();
         let mode = if append { OpenMode::ReadWrite } else { OpenMode::Create };
-        let shared = SharedFile::open(comm, &folder.fields_path(), mode, |access| {
-            // `ChunkIndex` reads this format, and it has no flag that a killed writer would leave set.
-            access.libver_earliest();
-            // Padding would land in the journal, so align only where everything else comes in whole units too.
-            if contents.compression == 0
-                && chunk_bytes.iter().any(|&bytes| bytes >= ALIGNMENT)
-                && chunk_bytes.iter().all(|&bytes| bytes.is_multiple_of(ALIGNMENT) || bytes.is_power_of_two())
-            {
-                access
-                    .alignment(ALIGNMENT, ALIGNMENT)
-                    .meta_block_size(ALIGNMENT)
-                    .small_data_block_size(ALIGNMENT);
-            }
+        let mut shared = SharedFile::open(comm, &folder.fields_path(), mode, &access(contents, &chunks))?;
+        let [last_frame, last_entry] = shared.edit(|structure| {
+            let file = &structure.file;
+            if append {
+                h5::set_text(file, "case", labels.case)
+            } else {
+                lay_out(file, contents, labels, &chunks)
+            }?;
+            let last = [timeline::last(file, FRAMES)?, timeline::last(file, SERIES)?];
+            Ok(last.map(|last| last.map(|(count, moment)| (count, moment.step))))
         })?;
-        shared.reserve(
-            labels.case.len() as u64
-                + if append { 0 } else { contents.array_bytes() }
-                + (32 * usize::from(contents.has_lattice()) * contents.grid.shape.iter().sum::<usize>()
-                    + MAX_NAME_BYTES * contents.named_axes.iter().map(|axis| axis.names.len()).sum::<usize>())
-                    as u64,
-        )?;
-        let file = &shared.file;
-        shared.guard(if append {
-            h5::set_text(file, "case", labels.case)
-        } else {
-            lay_out(&shared, contents, labels, &chunks)
+        let arrays = OpenArrays::open(&shared, contents)?;
+        if !append {
+            arrays.fill_with_nan(&shared)?;
+            shared.publish()?;
+        }
+        let times = shared.keep(|structure| match contents.has_frames {
+            true => structure.file.dataset(FRAMES[0])?.read_raw(),
+            false => Ok(Vec::new()),
         })?;
-
-        let open_field = |(field, chunk): (&Quantity, &Vec<usize>)| {
-            let place = contents.place_of(field);
-            Ok((file.dataset(field.name)?, rounds(&place.split(split), comm.rank(), place.widened(chunk))))
-        };
-        let fields = shared.guard(contents.fields.iter().zip(&chunks).map(open_field).collect())?;
-        let frames = shared.guard(
-            contents.has_frames.then(|| Timeline::open(file, FRAMES, &contents.frame_scalars)).transpose(),
-        )?;
-        let series = shared.guard(
-            contents.has_series().then(|| Timeline::open(file, SERIES, &contents.series)).transpose(),
-        )?;
-        let tables =
-            shared.guard(contents.tables.iter().map(|rows| Table::open(file, &columns(rows))).collect())?;
-        let times =
-            shared.guard(frames.as_ref().map_or(Ok(Vec::new()), |_| file.dataset(FRAMES[0])?.read_raw()))?;
-        let xdmf = comm.agree(comm.is_root().then(|| Xdmf::create(folder, contents, times)).transpose())?;
-
-        let arrays = shared.guard(OpenArrays::open(file, contents))?;
-        Ok(Self { contents: contents.clone(), fields, arrays, tables, frames, series, xdmf, shared })
+        Ok(Self {
+            contents: contents.clone(),
+            split: *split,
+            chunks,
+            arrays,
+            frames: last_frame.map_or(0, |last| last.0),
+            last_frame_step: last_frame.map(|last| last.1),
+            last_series_step: last_entry.map(|last| last.1),
+            growing: shared.keep(|structure| Growing::open(&structure.file, contents))?,
+            xdmf: comm.agree(times.map(|times| Xdmf::create(folder, contents, times)).transpose())?,
+            is_torn: false,
+            shared,
+        })
     }
 
     pub fn last_frame_step(&self) -> Option<u64> {
-        self.frames.as_ref()?.last_step
+        self.last_frame_step
     }
 
     pub fn last_series_step(&self) -> Option<u64> {
-        self.series.as_ref()?.last_step
+        self.last_series_step
+    }
+
+    fn change<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outcome = work(self);
+        self.is_torn |= outcome.is_err();
+        outcome
     }
 
     pub fn append_frame(&mut self, moment: Moment, scalars: &[f64], source: &mut dyn Slabs) -> Result<()> {
-        let frames = self.frames.as_mut().expect("the contents have frames");
-        let (frame, shared) = (frames.table.rows(), &self.shared);
-        shared.reserve(self.contents.bytes(1, 0))?;
-        for ((data, rounds), field) in self.fields.iter().zip(&self.contents.fields) {
-            let place = self.contents.place_of(field);
-            shared.guard(data.resize([vec![frame + 1], place.stored(place.grid.shape)].concat()))?;
-            shared.write_field(data, (field, Some(frame)), &self.contents, rounds, source)?;
-        }
-        frames.push(moment, scalars);
+        self.change(|Self { contents, split, chunks, frames, growing, shared, .. }| {
+            shared.keep(|_| {
+                let Growing { fields, frames: table, .. } =
+                    growing.as_mut().expect("rank 0 has the data sets");
+                timeline::push(table.as_mut().expect("the contents have frames"), moment, scalars);
+                fields.iter().try_for_each(|data| data.resize([&[*frames + 1], &data.shape()[1..]].concat()))
+            })?;
+            contents.fields.iter().zip(&*chunks).try_for_each(|(field, chunk)| {
+                write_field(
+                    shared,
+                    (field, Destination::Frame { frame: *frames, chunk }),
+                    (contents, split),
+                    source,
+                )
+            })
+        })?;
+        (self.frames, self.last_frame_step) = (self.frames + 1, Some(moment.step));
         self.flush()?;
         self.shared.comm.agree(self.xdmf.as_mut().map_or(Ok(()), |xdmf| xdmf.append(moment.time)))
     }
 
     /// Writes fields that have no time axis.
-    pub fn write_fields(&mut self, fields: &[Quantity], split: &Split, source: &mut dyn Slabs) -> Result<()> {
-        self.shared.reserve(self.contents.bytes_of(fields))?;
-        fields
-            .iter()
-            .try_for_each(|field| self.shared.write_whole_field(field, &self.contents, split, source))
+    pub fn write_fields(&mut self, fields: &[Quantity], source: &mut dyn Slabs) -> Result<()> {
+        self.change(|Self { contents, split, shared, .. }| {
+            fields.iter().try_for_each(|field| write_whole_field(shared, field, (contents, split), source))
+        })
     }
 
     /// Not collective.
@@ -157,88 +199,105 @@ impl FieldsFile {
         self.arrays.writer(&self.shared)
     }
 
+    /// Takes rank 0's values.
     pub fn write_list(&mut self, list: &Quantity, values: &[f64]) -> Result<()> {
-        let (shared, axis) = (&self.shared, list.axis.expect("a list has an axis"));
-        shared.reserve(16 * values.len() as u64)?;
-        let write = || {
-            if !shared.file.link_exists(axis) {
+        let axis = list.axis.expect("a list has an axis");
+        let write = |file: &File| {
+            if !file.link_exists(axis) {
                 let numbers: Vec<i64> = (0..values.len() as i64).collect();
-                h5::make_dimension(&shared.write_list(axis, ("number of the entry", "1"), &numbers)?, axis)?;
+                h5::make_dimension(&write_list(file, axis, ("number of the entry", "1"), &numbers)?, axis)?;
             }
             let words = (list.long_name, list.units);
             let data = match list.is_whole {
-                true => shared.write_list(
+                true => write_list(
+                    file,
                     list.name,
                     words,
-                    &values.iter().map(|&value| value as i64).collect::<Vec<_>>(),
+                    &Vec::from_iter(values.iter().map(|&value| value as i64)),
                 ),
-                false => shared.write_list(list.name, words, values),
+                false => write_list(file, list.name, words, values),
             };
-            h5::attach_dimensions(&data?, &[&shared.file.dataset(axis)?])
+            h5::attach_dimensions(&data?, &[&file.dataset(axis)?])
         };
-        shared.guard(write())
+        self.change(|this| this.shared.edit(|structure| write(&structure.file)))
     }
 
-    /// The tables take rank 0's rows. The entry reaches the file with the next frame or `flush`. Gives its
-    /// scalars, as results.
+    /// The file takes rank 0's entry, with the next frame or `flush`. Gives the entry's scalars, as results.
     pub fn append_series(&mut self, moment: Moment, entry: &Numbers) -> Result<Results> {
-        let (contents, comm) = (&self.contents, &self.shared.comm);
-        self.series.iter_mut().for_each(|series| series.push(moment, &entry.row(&contents.series)));
-        for (table, rows) in self.tables.iter_mut().zip(&contents.tables) {
-            let columns = if comm.is_root() { &rows.columns[..] } else { &[] };
-            let own = columns.first().map_or(0, |first| entry.of(first).len() / contents.width_of(first));
-            let numbers = (table.rows()..table.rows() + own).map(|number| number as f64);
-            table.push(comm.max([own as u64])[0] as usize, numbers.chain(entry.row(columns)));
+        let (contents, mut pending_bytes) = (&self.contents, 0);
+        if let Some(growing) = &mut self.growing {
+            growing
+                .series
+                .iter_mut()
+                .for_each(|table| timeline::push(table, moment, &entry.row(&contents.series)));
+            for (table, Rows { columns, .. }) in growing.tables.iter_mut().zip(&contents.tables) {
+                let count =
+                    columns.first().map_or(0, |first| entry.of(first).len() / contents.width_of(first));
+                let numbers = (table.rows()..table.rows() + count).map(|number| number as f64);
+                table.push(count, numbers.chain(entry.row(columns)));
+            }
+            pending_bytes = growing.all_tables().map(|table| table.pending_bytes()).sum();
         }
+        self.last_series_step = contents.has_series().then_some(moment.step);
         let scalars = contents.series.iter().filter(|series| series.axis.is_none());
         let results = scalars.map(|series| series.result(entry.of(series)[0])).collect();
-        if self.pending_bytes() > MAX_PENDING_BYTES {
+        if self.shared.comm.max([(pending_bytes > MAX_PENDING_BYTES).into()]) == [1] {
             self.flush()?;
         }
         Ok(results)
     }
 
-    fn growing_tables(&self) -> impl Iterator<Item = &Table> {
-        self.series.iter().chain(&self.frames).map(|timeline| &timeline.table).chain(&self.tables)
-    }
-
-    fn pending_bytes(&self) -> u64 {
-        self.growing_tables().map(Table::pending_bytes).sum()
-    }
-
     pub fn flush(&mut self) -> Result<()> {
-        let shared = &self.shared;
-        shared.reserve(self.pending_bytes())?;
-        let timelines = self.series.iter_mut().chain(&mut self.frames).map(|timeline| &mut timeline.table);
-        for table in self.tables.iter_mut().chain(timelines) {
-            shared.guard(table.write_pending(&shared.transfer, shared.comm.is_root()))?;
-        }
-        shared.guard(shared.file.flush())
+        self.change(|Self { growing, shared, .. }| {
+            shared.keep(|_| {
+                growing.iter_mut().flat_map(Growing::all_tables).try_for_each(Table::write_pending)
+            })?;
+            shared.commit()
+        })
     }
 
     /// Puts the file on the disk, and gives rank 0 the means to return to this state.
     pub fn journal(&mut self) -> Result<Option<Journal>> {
         self.flush()?;
-        let growing =
-            self.fields.iter().map(|field| &field.0).chain(self.growing_tables().flat_map(Table::datasets));
-        let indexes: Vec<ChunkIndex> = self.shared.guard(growing.map(ChunkIndex::of).collect())?;
-        let comm = &self.shared.comm;
-        comm.barrier();
-        comm.agree(
-            comm.is_root()
-                .then(|| Journal::record(&self.shared.path, &indexes, &self.arrays.extents))
-                .transpose(),
-        )
+        self.change(|this| this.shared.sync())?;
+        let Self { growing, arrays, shared, .. } = self;
+        let indexes = shared.keep(|_| growing.as_ref().expect("rank 0 has the data sets").chunk_indexes())?;
+        let record = |indexes: Vec<_>| Journal::record(&shared.path, &indexes, &arrays.extents());
+        shared.comm.agree(indexes.map(record).transpose())
     }
 
+    /// After a failed write, the file stays as it was at its last commit.
     pub fn close(mut self) -> Result<()> {
-        let flushed = self.flush();
-        let Self { fields, arrays, tables, frames, series, xdmf, shared, .. } = self;
-        drop((fields, arrays, tables, frames, series));
+        let flushed =
+            if self.is_torn { Err(Error::failed("a write to fields.h5 has failed")) } else { self.flush() };
+        let Self { growing, xdmf, shared, .. } = self;
+        drop(growing);
+        if flushed.is_err() {
+            shared.abandon();
+            return flushed;
+        }
         let comm = shared.comm.clone();
-        flushed.and(shared.close())?;
+        shared.close()?;
         comm.agree(xdmf.map_or(Ok(()), Xdmf::finish))
     }
+}
+
+fn access(contents: &Contents, chunks: &[Vec<usize>]) -> FileAccessBuilder {
+    let mut access = FileAccessBuilder::new();
+    // `ChunkIndex` reads this format, and it has no flag that a killed writer would leave set.
+    access.libver_earliest();
+    let bytes_of = |(field, chunk): (_, &Vec<usize>)| {
+        (chunk.iter().product::<usize>() * contents.value_bytes(field)) as u64
+    };
+    let chunk_bytes: Vec<u64> = contents.fields.iter().zip(chunks).map(bytes_of).collect();
+    // Padding would land in the journal, so align only where everything else comes in whole units too.
+    if contents.compression == 0
+        && chunk_bytes.iter().any(|&bytes| bytes >= ALIGNMENT)
+        && chunk_bytes.iter().all(|&bytes| bytes.is_multiple_of(ALIGNMENT) || bytes.is_power_of_two())
+    {
+        access.alignment(ALIGNMENT, ALIGNMENT).meta_block_size(ALIGNMENT).small_data_block_size(ALIGNMENT);
+    }
+    access
 }
 
 fn columns(rows: &Rows) -> Vec<Quantity> {
@@ -258,47 +317,36 @@ fn chunk_size(split: &Split, contents: &Contents, field: &Quantity) -> Vec<usize
 }
 
 /// Creates every data set, still empty.
-fn lay_out(
-    shared: &SharedFile,
-    contents: &Contents,
-    labels: Labels<'_>,
-    chunks: &[Vec<usize>],
-) -> hdf5::Result<()> {
-    let file = &shared.file;
-    shared.label(labels, contents)?;
+fn lay_out(file: &File, contents: &Contents, labels: Labels<'_>, chunks: &[Vec<usize>]) -> hdf5::Result<()> {
+    labels.write(file, contents)?;
     for NamedAxis { name, long_name, names } in &contents.named_axes {
-        // Text of varying length cannot be written through MPI-IO.
         let names = names.iter().map(|name| name.parse().map_err(|error| format!("{name}: {error}")));
         let names: Vec<FixedUnicode<MAX_NAME_BYTES>> = names.collect::<std::result::Result<_, _>>()?;
-        h5::make_dimension(&shared.write_list(name, (long_name, "1"), &names)?, name)?;
+        h5::make_dimension(&write_list(file, name, (long_name, "1"), &names)?, name)?;
     }
     if contents.has_frames {
-        Timeline::create(file, FRAMES, contents.time_units, &contents.frame_scalars)?;
+        timeline::create(file, FRAMES, contents.time_units, &contents.frame_scalars)?;
     }
     if contents.has_series() {
-        Timeline::create(file, SERIES, contents.time_units, &contents.series)?;
+        timeline::create(file, SERIES, contents.time_units, &contents.series)?;
     }
     let chunk_rows =
         (contents.grid.cells() / CELLS_PER_CHUNK_ROW).next_power_of_two().clamp(CHUNK_ROWS[0], CHUNK_ROWS[1]);
     contents.tables.iter().try_for_each(|rows| Table::create(file, &columns(rows), chunk_rows as usize))?;
     for (field, chunk) in contents.fields.iter().zip(chunks) {
-        let names =
-            [FRAMES[0]].into_iter().chain(contents.place_of(field).axes.into_iter().map(|axis| axis.1));
-        let axes = names.map(|name| file.dataset(name)).collect::<hdf5::Result<Vec<_>>>()?;
+        let axes = axes_of(file, field, contents, Some(FRAMES[0]))?;
         let extents: Vec<Extent> = [Extent::resizable(0)]
             .into_iter()
             .chain(axes[1..].iter().map(|axis| Extent::fixed(axis.size())))
             .collect();
-        let builder = shared.field_builder(field, contents);
+        let builder = field_builder(file, field, contents);
         let builder =
             if contents.compression > 0 { builder.shuffle().deflate(contents.compression) } else { builder };
-        // Several ranks can go on only with a data set that is allocated as it grows.
-        let builder = builder.alloc_time(Some(AllocTime::Early));
         let data = builder.chunk([&[1], &chunk[..]].concat()).shape(extents).create(field.name)?;
-        describe_field(&data, field, contents, &axes.iter().collect::<Vec<_>>())?;
+        describe_field(&data, field, contents, &axes)?;
     }
     for list in &contents.axis_lists {
-        let data = shared.write_list(list.name, (list.long_name, &list.units), &list.values)?;
+        let data = write_list(file, list.name, (list.long_name, &list.units), &list.values)?;
         h5::attach_dimensions(&data, &[&file.dataset(list.axis)?])?;
     }
     if !contents.grid_mapping.is_empty() {

@@ -3,14 +3,21 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use serde_json::Value;
 
-use super::disk::replace;
+use super::disk::{DRAFT_EXTENSION, Draft, remove};
 use super::summary::{Status, Summary};
+use super::{Signature, xdmf};
 use halite_base::{Context, Error, Result};
 
 /// Tells a `case.toml` that halite wrote from one of the user's.
 pub const CASE_HEADING: &str = "# The case as halite ran it.\n";
+pub const CASE: Signature = Signature::starting(CASE_HEADING);
+pub const JOB: Signature = Signature { start: b"#!/bin/bash", marks: &["# Written by `halite submit`."] };
+const SUMMARY: Signature = Signature { start: b"{", marks: &["\"halite_version\"", "\"case_hash\""] };
+/// The root's attributes come first, so the name is found without HDF5, even in a file that a kill has torn.
+const HDF5: Signature = Signature { start: b"\x89HDF", marks: &["halite_version"] };
 
 pub(super) const FIELDS_NAME: &str = "fields.h5";
 const XDMF_NAME: &str = "fields.xdmf";
@@ -19,6 +26,7 @@ const CASE_NAME: &str = "case.toml";
 const JOB_NAME: &str = "halite.sbatch";
 /// Holds the step of a checkpoint whose `fields.h5` was moved away, until the new file is in a checkpoint.
 const NEW_FIELDS_NAME: &str = ".new-fields";
+const NEW_FIELDS: Signature = Signature::starting("");
 const KEPT_CHECKPOINTS: usize = 2;
 
 #[derive(Clone, Debug)]
@@ -45,10 +53,6 @@ impl Folder {
         self.0.join(format!("checkpoint-{step}.h5"))
     }
 
-    pub(super) fn draft_checkpoint_path(&self, step: u64) -> PathBuf {
-        self.checkpoint_path(step).with_added_extension("part")
-    }
-
     fn names(&self) -> Vec<String> {
         fs::read_dir(&self.0)
             .into_iter()
@@ -64,24 +68,31 @@ impl Folder {
         steps
     }
 
-    /// The files of a run that are here, in the order in which it is safe to remove them.
-    pub fn run_files(&self) -> Vec<PathBuf> {
-        let checkpoints = self.checkpoints().into_iter().map(|step| self.checkpoint_path(step));
-        let others = [XDMF_NAME, FIELDS_NAME, CASE_NAME].map(|name| self.0.join(name));
-        let all = [self.0.join(SUMMARY_NAME)].into_iter().chain(checkpoints).chain(others);
-        all.filter(|path| path.symlink_metadata().is_ok()).collect()
+    /// The names of a run's files, in the order in which it is safe to remove them. The case is last.
+    fn signed_paths(&self) -> Vec<(PathBuf, Signature)> {
+        let checkpoints = self.checkpoints().into_iter().map(|step| (self.checkpoint_path(step), HDF5));
+        let others =
+            [(self.xdmf_path(), xdmf::SIGNATURE), (self.fields_path(), HDF5), (self.case_path(), CASE)];
+        [(self.0.join(SUMMARY_NAME), SUMMARY)].into_iter().chain(checkpoints).chain(others).collect()
     }
 
-    /// Refuses a folder whose use would lose a case of the user's, or one of the files that this case reads.
-    pub fn check_usable(&self, inputs: &[&Path]) -> Result<()> {
+    /// The files here that have the names of a run's.
+    pub fn run_files(&self) -> Vec<PathBuf> {
+        self.signed_paths()
+            .into_iter()
+            .map(|file| file.0)
+            .filter(|path| path.symlink_metadata().is_ok())
+            .collect()
+    }
+
+    /// Refuses a folder whose use would lose a file that halite did not write, or one that this case reads. A job that
+    /// `resumes` sets aside the HDF5 files that it cannot use, so those may be damaged beyond recognition.
+    pub fn check_usable(&self, inputs: &[&Path], resumes: bool) -> Result<()> {
         let refuse = |cause: String| {
             Err(Error::refused(format!("{}: {cause}; choose another --out", self.0.display())))
         };
         if self.0.exists() && !self.0.is_dir() {
             return refuse("this is not a folder".into());
-        }
-        if self.case_path().is_file() && self.case().is_none() {
-            return refuse(format!("{CASE_NAME} there is not halite's own, and this run would replace it"));
         }
         for path in self.run_files() {
             let is_this = |input: &&Path| {
@@ -95,7 +106,9 @@ impl Folder {
                 return refuse(format!("{name} there is an input of this run, which would replace it"));
             }
         }
-        Ok(())
+        let mut replaced =
+            self.signed_paths().into_iter().filter(|file| !(resumes && file.1.start == HDF5.start));
+        replaced.try_for_each(|(path, signature)| signature.claim(&path))
     }
 
     /// The case that halite stored here.
@@ -104,49 +117,51 @@ impl Folder {
     }
 
     pub fn summary(&self) -> Option<Value> {
-        serde_json::from_slice(&fs::read(self.0.join(SUMMARY_NAME)).ok()?).ok()
+        let summary: Value = serde_json::from_slice(&fs::read(self.0.join(SUMMARY_NAME)).ok()?).ok()?;
+        summary["halite_version"].is_string().then_some(summary)
     }
 
     pub fn write_case(&self, case: &str) -> Result<()> {
-        replace(&self.case_path(), case)
+        CASE.write(&self.case_path(), case)
     }
 
-    pub fn write_job(&self, script: &str) -> Result<()> {
-        replace(&self.job_path(), script)
+    pub fn write_job(&self, script: &[u8]) -> Result<()> {
+        JOB.write(&self.job_path(), script)
     }
 
-    pub fn write_summary(&self, summary: &Summary) -> Result<()> {
-        replace(&self.0.join(SUMMARY_NAME), &summary.to_json())
+    pub fn write_summary(&self, summary: &impl Serialize) -> Result<()> {
+        SUMMARY.write(&self.0.join(SUMMARY_NAME), to_json(summary))
     }
 
     /// Marks the run as failed, if it can. Any rank may call it, and several at once.
     pub fn write_abort_summary(&self, mut summary: Summary, cause: &str) {
         (summary.status, summary.error) = (Status::Failed, Some(cause.into()));
-        let draft = self.0.join(format!(".{SUMMARY_NAME}.{}", std::process::id()));
-        fs::write(&draft, summary.to_json())
-            .and_then(|()| fs::rename(&draft, self.0.join(SUMMARY_NAME)))
-            .ok();
-        fs::remove_file(draft).ok();
+        let path = self.0.join(SUMMARY_NAME);
+        if SUMMARY.is_on(&path) {
+            let own_draft = Draft::path_for(&path.with_added_extension(std::process::id().to_string()));
+            let draft = Draft::create_at(own_draft, &path);
+            draft.and_then(|draft| Draft::publish_as(draft, to_json(&summary).as_bytes())).ok();
+        }
     }
 
     /// Removes a run, but leaves its case to be replaced. Unlinking leaves a reader of an old file undisturbed.
     pub fn clear(&self) -> Result<()> {
-        self.run_files()
-            .iter()
-            .filter(|path| **path != self.case_path())
-            .try_for_each(|path| remove(path))?;
+        self.tidy()?;
+        let mut files = self.signed_paths().into_iter().filter(|file| file.0 != self.case_path());
+        files.try_for_each(|(path, signature)| signature.remove(&path))?;
         super::report_files::remove(&self.0)?;
         remove(&self.0.join(NEW_FIELDS_NAME))
     }
 
-    /// Removes what a killed job leaves: drafts, and the lock files of Open MPI.
+    /// Removes the drafts that a killed job leaves.
     pub fn tidy(&self) -> Result<()> {
-        let is_leftover = |name: &&String| {
-            let (file, suffix) = name.split_at(name.find(".h5").map_or(0, |dot| dot + 3));
-            let is_ours = file == FIELDS_NAME || checkpoint_step(file).is_some();
-            is_ours && (suffix == ".part" || suffix.ends_with(".lock") || suffix.contains(".locktest."))
+        // Release 0.1 gave its drafts a common ending, and wrote their heads last.
+        let was_killed = self.summary().is_some_and(|summary| summary["status"] == "running");
+        let is_draft = |name: &&String| match name.rsplit_once('.') {
+            Some((target, "part")) => was_killed && checkpoint_step(target).is_some(),
+            parts => parts.is_some_and(|parts| parts.1 == DRAFT_EXTENSION),
         };
-        self.names().iter().filter(is_leftover).try_for_each(|name| remove(&self.0.join(name)))
+        self.names().iter().filter(is_draft).try_for_each(|name| remove(&self.0.join(name)))
     }
 
     /// Keeps a file that the run can no longer use, under a name that says why.
@@ -171,32 +186,29 @@ impl Folder {
 
     pub fn start_new_fields(&self, step: u64) -> Result<()> {
         self.abandon_fields()?;
-        replace(&self.0.join(NEW_FIELDS_NAME), &step.to_string())
+        NEW_FIELDS.write(&self.0.join(NEW_FIELDS_NAME), step.to_string())
     }
 
-    /// Gives a finished draft its name, and only then removes the checkpoints that are no longer kept.
-    pub(super) fn adopt_checkpoint(&self, step: u64) -> Result<()> {
+    /// Sets aside whatever has come to bear the name of the next checkpoint.
+    pub(super) fn make_way_for_checkpoint(&self, step: u64) -> Result<()> {
         let path = self.checkpoint_path(step);
-        fs::rename(self.draft_checkpoint_path(step), &path)
-            .or_fail(format_args!("cannot write {}", path.display()))?;
-        // Not every file system can sync a folder.
-        fs::File::open(&self.0).and_then(|folder| folder.sync_all()).ok();
-        remove(&self.0.join(NEW_FIELDS_NAME))?;
-        self.checkpoints()
-            .into_iter()
-            .skip(KEPT_CHECKPOINTS)
-            .try_for_each(|old| remove(&self.checkpoint_path(old)))
+        HDF5.claim(&path).or_else(|_| Self::set_aside(&path, "foreign"))
     }
+
+    /// Removes the checkpoints that are no longer kept, once that of `step` is known to be sound.
+    pub(super) fn retire_checkpoints_before(&self, step: u64) -> Result<()> {
+        remove(&self.0.join(NEW_FIELDS_NAME))?;
+        let older =
+            self.checkpoints().into_iter().filter(|&old| old < step).map(|old| self.checkpoint_path(old));
+        older.filter(|path| HDF5.is_on(path)).skip(KEPT_CHECKPOINTS - 1).try_for_each(|path| remove(&path))
+    }
+}
+
+fn to_json(summary: &impl Serialize) -> String {
+    serde_json::to_string_pretty(summary).expect("a summary is plain data") + "\n"
 }
 
 fn checkpoint_step(name: &str) -> Option<u64> {
     let digits = name.strip_prefix("checkpoint-")?.strip_suffix(".h5")?;
     digits.parse().ok().filter(|step: &u64| step.to_string() == digits)
-}
-
-fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome.or_fail(format_args!("cannot remove {}", path.display())),
-    }
 }

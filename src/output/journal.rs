@@ -5,19 +5,28 @@
 //! cutting the file to its old length restores it exactly, and may itself be interrupted.
 
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
+use hdf5::OpenMode;
+use hdf5::plist::FileAccessBuilder;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::chunk_index::{ChunkIndex, read};
+use super::Folder;
+use super::chunk_index::{ChunkIndex, read_range, recorded_end};
+use super::disk::{self, Draft};
+use super::file_driver::OverlaidFile;
+use super::overlay::Overlay;
 use halite_base::{Context, Result};
 
 const SAMPLES: usize = 32;
 const SAMPLE_BYTES: u64 = 256 << 10;
+/// The slots, a prime, and the bytes of the cache that saves a reader from inflating a chunk twice.
+const CHUNK_CACHE: (usize, usize) = (100_003, 256 << 20);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Journal {
@@ -31,7 +40,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// The file must have been flushed. Parts of `arrays` may still be written, and so only `axes` can be sampled.
+    /// The file must be on the disk. Parts of `arrays` may still be written, and so only `axes` can be sampled.
     pub(super) fn record(
         path: &Path,
         indexes: &[ChunkIndex],
@@ -39,7 +48,6 @@ impl Journal {
     ) -> Result<Self> {
         let record = || -> io::Result<Self> {
             let file = File::open(path)?;
-            file.sync_all()?;
             let mut chunks = indexes
                 .iter()
                 .map(|index| index.full_chunks(&file))
@@ -71,30 +79,68 @@ impl Journal {
     /// Whether the file at `path` still has the chunks that this journal relies on.
     pub fn fits(&self, path: &Path) -> Result<bool> {
         let file = File::open(path).or_refuse(format_args!("cannot read {}", path.display()))?;
-        // Closing the file may have cut unused space from its end.
-        let needed =
-            self.kept.last().filter(|last| last.end == self.length).map_or(self.length, |last| last.start);
         let intact = |(range, hash): &(Range<u64>, u64)| {
             read_range(&file, range).is_ok_and(|bytes| xxh3_64(&bytes) == *hash)
         };
-        Ok(file.metadata().is_ok_and(|file| file.len() >= needed) && self.samples.iter().all(intact))
+        Ok(file.metadata().is_ok_and(|file| file.len() >= self.needed_length())
+            && self.samples.iter().all(intact))
     }
 
-    pub fn roll_back(&self, path: &Path) -> Result<()> {
-        let restore = || {
-            let (file, mut bytes) = (OpenOptions::new().write(true).open(path)?, &self.bytes[..]);
-            for gap in &self.kept {
-                let (here, rest) = bytes.split_at((gap.end - gap.start) as usize);
-                file.write_all_at(here, gap.start)?;
-                bytes = rest;
-            }
-            file.set_len(self.length)?;
-            file.sync_all()
+    /// Closing the file may have cut unused space from its end.
+    fn needed_length(&self) -> u64 {
+        self.kept.last().filter(|last| last.end == self.length).map_or(self.length, |last| last.start)
+    }
+
+    /// Whether the file claims to end before this journal's chunks do.
+    pub(super) fn is_beyond_recorded_end(&self, path: &Path) -> bool {
+        File::open(path)
+            .ok()
+            .and_then(|file| recorded_end(&file))
+            .is_some_and(|end| end < self.needed_length())
+    }
+
+    fn laid_over(&self, file: Arc<File>) -> io::Result<Overlay> {
+        let (mut overlay, mut bytes) = (Overlay::of(file)?, &self.bytes[..]);
+        for gap in &self.kept {
+            let kept = bytes.split_off(..(gap.end - gap.start) as usize).expect("the record's hash has held");
+            overlay.write(gap.start, kept);
+        }
+        overlay.set_length(self.length);
+        Ok(overlay)
+    }
+
+    /// The file as `roll_back` would leave it, though nothing is written.
+    pub(super) fn view(&self, path: &Path) -> Option<hdf5::File> {
+        let overlay = self.laid_over(File::open(path).ok()?.into()).ok()?;
+        let mut access = FileAccessBuilder::new();
+        access.chunk_cache(CHUNK_CACHE.0, CHUNK_CACHE.1, 0.0);
+        Some(OverlaidFile::open(overlay, OpenMode::Read, &access).ok()?.file)
+    }
+
+    /// The run goes on in a copy if it `keeps_old`, and if another program has the file open for writing. That program
+    /// would write its stale idea of the file as it closes, and then harms only the old one.
+    pub fn roll_back(&self, path: &Path, keeps_old: bool) -> Result<()> {
+        let path = &disk::writing(path, path.canonicalize())?;
+        let restore = |file: File| {
+            let file = Arc::new(file);
+            self.laid_over(file.clone())?.commit(|bytes, start| file.write_all_at(bytes, start))?;
+            disk::finish_shared(file)
         };
-        restore().or_fail(format_args!("cannot take {} back to the checkpoint", path.display()))
+        if !keeps_old && !disk::has_other_writer(path) {
+            return disk::writing(path, OpenOptions::new().write(true).open(path).and_then(restore));
+        }
+        if !keeps_old {
+            log::info!("another program has {} open for writing, so a copy takes its place", path.display());
+        }
+        let copy = || {
+            let (draft, mut file) = Draft::create(path)?;
+            io::copy(&mut File::open(path)?.take(self.length), &mut file)?;
+            restore(file).map(|()| draft)
+        };
+        let draft = disk::writing(path, copy())?;
+        if keeps_old {
+            Folder::set_aside(path, "abandoned")?;
+        }
+        disk::writing(path, draft.publish())
     }
-}
-
-fn read_range(file: &File, range: &Range<u64>) -> io::Result<Vec<u8>> {
-    read(file, range.start, (range.end - range.start) as usize)
 }

@@ -14,6 +14,7 @@ use super::Folder;
 use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
 
+const NAME: &str = ".halite.lock";
 const LEADER_BYTE: i64 = 0;
 const RANKS_BYTE: i64 = 1;
 /// The ranks of a killed `mpirun` live on for a second.
@@ -28,7 +29,7 @@ pub struct Lock {
 impl Lock {
     /// Makes the folder if there is none. Collective.
     pub fn take(comm: &Comm, folder: &Folder) -> Result<Self> {
-        let path = folder.0.join(".halite.lock");
+        let path = folder.0.join(NAME);
         let leader = comm.agree(comm.is_root().then(|| lead(folder, &path)).transpose())?;
         let mut lock = Self { file: leader, path: comm.is_root().then(|| path.clone()) };
         let unseen = format!("cannot open {}; choose an --out that all nodes share", path.display());
@@ -40,6 +41,12 @@ impl Lock {
             lock.file = Some(file);
         }
         Ok(lock)
+    }
+
+    /// Whether a job is at work in the folder. A process that holds the lock would lose it by asking.
+    pub fn is_taken(folder: &Folder) -> bool {
+        let holder = |file: File| ask(&file, libc::F_GETLK, RANKS_BYTE, libc::F_WRLCK.into());
+        File::open(folder.0.join(NAME)).and_then(holder).is_ok_and(|kind| kind != i64::from(libc::F_UNLCK))
     }
 
     /// Whether the folder at its path is still the one that was locked. For rank 0.
@@ -54,7 +61,7 @@ impl Drop for Lock {
     }
 }
 
-fn is_at(file: &File, path: &Path) -> bool {
+pub(super) fn is_at(file: &File, path: &Path) -> bool {
     file.metadata().ok().map(|file| file.ino()) == path.metadata().ok().map(|file| file.ino())
 }
 
@@ -100,11 +107,16 @@ fn lead(folder: &Folder, path: &Path) -> Result<File> {
 }
 
 fn lock_byte(file: &File, byte: i64, kind: i64) -> io::Result<()> {
-    // SAFETY: the call reads a plain struct, for which zeros are valid.
-    let status = unsafe {
+    ask(file, libc::F_SETLK, byte, kind).map(drop)
+}
+
+/// Gives the kind of lock that the system answers with.
+fn ask(file: &File, command: i32, byte: i64, kind: i64) -> io::Result<i64> {
+    // SAFETY: the call reads and fills a plain struct, for which zeros are valid.
+    let (status, answer) = unsafe {
         let mut request: libc::flock = std::mem::zeroed();
         (request.l_type, request.l_start, request.l_len) = (kind as i16, byte, 1);
-        libc::fcntl(file.as_raw_fd(), libc::F_SETLK, &request)
+        (libc::fcntl(file.as_raw_fd(), command, &mut request), request.l_type)
     };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if status == 0 { Ok(answer.into()) } else { Err(io::Error::last_os_error()) }
 }

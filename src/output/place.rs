@@ -1,7 +1,6 @@
 //! Where a field's values lie: in its file, and among the ranks.
 
 use std::array::from_fn;
-use std::ops::Range;
 
 use super::{Contents, Quantity};
 use halite_grid::{AXIS_NAMES, Grid, Region, Split, X, Y};
@@ -70,7 +69,8 @@ impl Place {
         })
     }
 
-    pub fn file_ranges(&self, region: &Region) -> Vec<Range<usize>> {
-        self.axes.iter().map(|&(axis, _)| region.start[axis] as usize..region.end[axis] as usize).collect()
+    /// A box, cut to the stored layer along the axis that is not stored.
+    pub fn flattened(&self, region: Region) -> Region {
+        self.axes.iter().fold(self.region, |flat, &(axis, _)| flat.with(axis, region.range(axis)))
     }
 }

@@ -1,28 +1,34 @@
 //! Where a folder's report and pictures lie, and how they are told from a user's files.
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use halite_base::{Context, Result};
+use super::Signature;
+use halite_base::Result;
 
 pub const PAGE_NAME: &str = "report.html";
 pub const PICTURES_NAME: &str = "plots";
-/// Each page and picture names its maker within its first bytes.
+/// Each page and picture names its maker.
 pub const MAKER: &str = "halite's report";
-const FIRST_BYTES: u64 = 256;
+pub const PAGE: Signature = Signature {
+    start: b"<!DOCTYPE html>",
+    marks: &["<meta name=\"generator\" content=\"halite's report\">"],
+};
+pub const PICTURE: Signature = Signature { start: b"\x89PNG", marks: &["Software\0halite's report"] };
 
-fn is_ours(path: &Path) -> bool {
-    let mut start = Vec::new();
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(FIRST_BYTES).read_to_end(&mut start)).is_ok()
-        && start.windows(MAKER.len()).any(|bytes| bytes == MAKER.as_bytes())
+pub fn picture_path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(PICTURES_NAME).join(format!("{name}.png"))
+}
+
+/// Refuses a folder in which a report with these pictures would replace another's file.
+pub fn claim(folder: &Path, pictures: &[&str]) -> Result<()> {
+    PAGE.claim(&folder.join(PAGE_NAME))?;
+    pictures.iter().try_for_each(|name| PICTURE.claim(&picture_path(folder, name)))
 }
 
 /// Removes the report, which would else pass for that of the folder's new data.
 pub fn remove(folder: &Path) -> Result<()> {
-    let pictures =
-        fs::read_dir(folder.join(PICTURES_NAME)).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut ours = pictures.chain([folder.join(PAGE_NAME)]).filter(|path| is_ours(path));
-    ours.try_for_each(|path| fs::remove_file(&path).or_fail(format_args!("cannot remove {}", path.display())))
+    let mut pictures = fs::read_dir(folder.join(PICTURES_NAME)).into_iter().flatten().flatten();
+    pictures.try_for_each(|picture| PICTURE.remove(&picture.path()))?;
+    PAGE.remove(&folder.join(PAGE_NAME))
 }

@@ -29,6 +29,9 @@ pub struct Summary {
     /// Why the run failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Whether `fields.h5` has yet to be closed in good order.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fields_open: bool,
     pub results: Results,
     pub warnings: Vec<String>,
     pub performance: Performance,
@@ -38,10 +41,6 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(super) fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a summary is plain data") + "\n"
-    }
-
     pub fn warn(&mut self, warnings: Vec<String>) {
         warnings.iter().for_each(|warning| log::warn!("{warning}"));
         self.warnings.extend(warnings);
@@ -55,6 +54,7 @@ impl Summary {
             case_hash,
             status: Status::Running,
             error: None,
+            fields_open: true,
             results: Results::new(),
             warnings: Vec::new(),
             performance: Performance::default(),

@@ -1,29 +1,24 @@
 //! Lists of `fields.h5` that grow together along one axis.
 
 use hdf5::plist::dataset_create::AllocTime;
-use hdf5::{Dataset, Extent, File};
+use hdf5::{Dataset, Extent, File, Hyperslab, SliceOrIndex};
+use ndarray::ArrayViewD;
 
-use super::Quantity;
-use super::h5::{self, Transfer};
+use super::{Quantity, h5};
 
 /// A chunk of a wide list has no more values than this, as a journal keeps the unfinished one.
 const CHUNK_VALUES: usize = 1 << 17;
-/// The most values of one write.
-const SLAB_VALUES: usize = 1 << 23;
 
 struct Column {
     data: Dataset,
     /// The length of its second axis, if it has one.
     width: Option<usize>,
-    is_whole: bool,
-    /// On the rank that writes.
     pending: Vec<f64>,
 }
 
 /// The first column is the axis.
 pub struct Table {
     columns: Vec<Column>,
-    chunk_rows: usize,
     written_rows: usize,
     pending_rows: usize,
 }
@@ -53,17 +48,10 @@ impl Table {
     pub fn open(file: &File, columns: &[Quantity]) -> hdf5::Result<Self> {
         let open = |column: &Quantity| {
             let data = file.dataset(column.name)?;
-            Ok(Column {
-                width: data.shape().get(1).copied(),
-                data,
-                is_whole: column.is_whole,
-                pending: Vec::new(),
-            })
+            Ok(Column { width: data.shape().get(1).copied(), data, pending: Vec::new() })
         };
         let columns: Vec<Column> = columns.iter().map(open).collect::<hdf5::Result<_>>()?;
-        let (written_rows, chunk_rows) =
-            (columns[0].data.size(), columns[0].data.chunk().map_or(1, |chunk| chunk[0]));
-        Ok(Self { columns, chunk_rows, written_rows, pending_rows: 0 })
+        Ok(Self { written_rows: columns[0].data.size(), columns, pending_rows: 0 })
     }
 
     /// The pending ones included.
@@ -75,7 +63,7 @@ impl Table {
         self.columns.iter().map(|column| &column.data)
     }
 
-    /// Adds `count` rows, given column after column. Only the rank that writes needs the values.
+    /// Adds `count` rows, given column after column.
     pub fn push(&mut self, count: usize, mut values: impl Iterator<Item = f64>) {
         self.pending_rows += count;
         for Column { pending, width, .. } in &mut self.columns {
@@ -83,37 +71,22 @@ impl Table {
         }
     }
 
-    /// The most that the file grows by when the pending rows are written.
-    pub fn pending_bytes(&self) -> u64 {
-        let values = |width: usize| {
-            self.pending_rows.next_multiple_of((CHUNK_VALUES / width).clamp(1, self.chunk_rows)) * width
-        };
-        8 * self.columns.iter().map(|column| values(column.width.unwrap_or(1)) as u64).sum::<u64>()
+    pub fn pending_bytes(&self) -> usize {
+        self.columns.iter().map(|column| size_of_val(&column.pending[..])).sum()
     }
 
-    /// Collective, though only the rank that `writes` gives values.
-    pub fn write_pending(&mut self, transfer: &Transfer, writes: bool) -> hdf5::Result<()> {
+    /// HDF5 turns the values of whole columns into integers.
+    pub fn write_pending(&mut self) -> hdf5::Result<()> {
         let (old, new) = (self.written_rows, self.rows());
-        for Column { data, width, is_whole, pending } in self.columns.iter_mut().filter(|_| new > old) {
-            data.resize([new].into_iter().chain(*width).collect::<Vec<_>>())?;
-            let (pending, across) = (std::mem::take(pending), width.unwrap_or(1));
-            let slab_rows = SLAB_VALUES.div_ceil(across);
-            for rows in (old..new).step_by(slab_rows).map(|start| start..new.min(start + slab_rows)) {
-                let values = if writes {
-                    &pending[(rows.start - old) * across..(rows.end - old) * across]
-                } else {
-                    &[]
-                };
-                let ranges: Vec<_> = [rows].into_iter().chain(width.map(|width| 0..width)).collect();
-                match is_whole {
-                    true => transfer.write(
-                        data,
-                        &ranges,
-                        &values.iter().map(|&value| value as i64).collect::<Vec<_>>(),
-                    ),
-                    false => transfer.write(data, &ranges, values),
-                }?;
-            }
+        for Column { data, width, pending } in self.columns.iter_mut().filter(|_| new > old) {
+            let shape = |rows: usize| [rows].into_iter().chain(*width).collect::<Vec<_>>();
+            let ranges = std::iter::once(old..new).chain(width.map(|width| 0..width));
+            let values = std::mem::take(pending);
+            data.resize(shape(new))?;
+            data.write_slice(
+                ArrayViewD::from_shape(shape(new - old), &values)?,
+                Hyperslab::from(ranges.map(SliceOrIndex::from).collect::<Vec<_>>()),
+            )?;
         }
         (self.written_rows, self.pending_rows) = (new, 0);
         Ok(())

@@ -4,18 +4,26 @@
 
 mod arrays;
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::disk::replace;
 use super::folder::FIELDS_NAME;
-use super::{Contents, Folder, Quantity, Support};
+use super::{Contents, Folder, Quantity, Signature, Support, disk};
+use halite_base::Result;
 use halite_base::text::joined;
-use halite_base::{Context, Result};
 use halite_grid::{X, Y};
 
+const HEAD: &str = "<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\"><Domain>\n";
+pub const SIGNATURE: Signature = Signature::starting(HEAD);
+const FRAME_START: &str = "<Grid Name=\"lattice\"";
 const TAIL: &str = "</Grid>\n</Domain></Xdmf>\n";
+
+/// Drops the later frames from a folder's file. It needs no case, whose input files may be gone.
+pub fn keep_frames(folder: &Folder, frames: usize) -> Result<()> {
+    let text = std::fs::read_to_string(folder.xdmf_path()).unwrap_or_default();
+    let first_dropped = text.match_indices(FRAME_START).nth(frames);
+    first_dropped
+        .map_or(Ok(()), |(end, _)| SIGNATURE.write(&folder.xdmf_path(), format!("{}{TAIL}", &text[..end])))
+}
 
 pub struct Xdmf {
     path: PathBuf,
@@ -37,9 +45,7 @@ impl Xdmf {
     pub fn append(&mut self, time: f64) -> Result<()> {
         self.times.push(time);
         let frame = self.frame(self.times.len() - 1);
-        let file = OpenOptions::new().write(true).open(&self.path);
-        file.and_then(|file| file.write_all_at(format!("{frame}{TAIL}").as_bytes(), self.tail_start))
-            .or_fail(format_args!("cannot write {}", self.path.display()))?;
+        disk::write_at(&self.path, self.tail_start, format!("{frame}{TAIL}").as_bytes())?;
         self.tail_start += frame.len() as u64;
         Ok(())
     }
@@ -51,8 +57,7 @@ impl Xdmf {
 
     fn rewrite(&mut self) -> Result<()> {
         let mut text = format!(
-            "<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\"><Domain>\n{}\n\
-             <Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n",
+            "{HEAD}{}\n<Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n",
             if self.contents.has_lattice() { self.mesh() } else { String::new() }
         );
         text.extend((0..self.times.len()).map(|frame| self.frame(frame)));
@@ -62,7 +67,7 @@ impl Xdmf {
             text += &self.lattice(0.0, self.contents.all_fields().map(|field| self.attribute(field, None)));
         }
         self.tail_start = text.len() as u64;
-        replace(&self.path, &(text + TAIL))
+        SIGNATURE.write(&self.path, text + TAIL)
     }
 
     /// Lists run z, y, x. A 2D mesh needs its node positions, or VTK puts it in the y-z plane.
@@ -102,7 +107,7 @@ impl Xdmf {
 
     fn lattice(&self, time: f64, attributes: impl Iterator<Item = String>) -> String {
         format!(
-            "<Grid Name=\"lattice\" GridType=\"Uniform\"><Time Value=\"{time:?}\"/>\n  \
+            "{FRAME_START} GridType=\"Uniform\"><Time Value=\"{time:?}\"/>\n  \
              <Topology Reference=\"/Xdmf/Domain/Topology[1]\"/><Geometry Reference=\"/Xdmf/Domain/Geometry[1]\"/>\n{}</Grid>\n",
             attributes.collect::<String>()
         )

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -56,7 +57,13 @@ fn open_with_cache(path: &Path, cache_bytes: Option<usize>) -> hdf5::Result<File
     if let Some(bytes) = cache_bytes {
         options.fapl().chunk_cache(CACHE_SLOTS, bytes, 0.0);
     }
-    options.open(path)
+    if path.to_str().is_some() {
+        return options.open(path);
+    }
+    // The crate takes only names in UTF-8, which the name of a descriptor always is.
+    let file = std::fs::File::open(path)
+        .map_err(|error| format!("{error}, errno {}", error.raw_os_error().unwrap_or(0)))?;
+    options.open(format!("/dev/fd/{}", file.as_raw_fd()))
 }
 
 /// The names at the root of a file; none if it cannot be read.
@@ -86,6 +93,11 @@ pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Data
     // The cache is sized when a file is first opened, so all of it must be closed.
     drop(variable);
     choose(&Datasets::open(path, Some(bytes))?, name, purpose)
+}
+
+/// A variable of a file that is already open.
+pub fn choose_in(file: File, name: Option<&str>, purpose: Purpose) -> Result<Cf<Dataset>> {
+    choose(&Datasets { file, scale_paths: Rc::default() }, name, purpose)
 }
 
 /// Opened by name, as HDF5 must otherwise search the whole file for each one's path.

@@ -132,9 +132,23 @@ impl Array {
         Ok((array, size))
     }
 
-    /// Frames of any shape, at the first of them; with their grid.
-    pub fn open_stack(name: &ArrayName, dimensions: Option<usize>) -> Result<(Self, Grid)> {
-        let array = Self::open_for(name, Purpose::Stack(dimensions))?;
+    /// Frames of any shape, at the first of them; with their grid. They come from `opened`, if that is given.
+    pub fn open_stack(
+        name: &ArrayName,
+        dimensions: Option<usize>,
+        opened: Option<::hdf5::File>,
+    ) -> Result<(Self, Grid)> {
+        let purpose = Purpose::Stack(dimensions);
+        let array = Self::laid_out(
+            name,
+            purpose,
+            match opened {
+                Some(file) => {
+                    hdf5::choose_in(file, name.variable.as_deref(), purpose).map(|data| Box::new(data) as _)
+                }
+                None => open_variable(name, purpose),
+            },
+        )?;
         let grid = array.layout.grid();
         Ok((Self { frame: 0, ..array }, grid))
     }
@@ -153,8 +167,12 @@ impl Array {
     }
 
     fn open_for(name: &ArrayName, purpose: Purpose) -> Result<Self> {
+        Self::laid_out(name, purpose, open_variable(name, purpose))
+    }
+
+    fn laid_out(name: &ArrayName, purpose: Purpose, variable: Result<Box<dyn Variable>>) -> Result<Self> {
         let open = || {
-            let variable = open_variable(name, purpose)?;
+            let variable = variable?;
             let layout = purpose.layout(&*variable).ok_or_else(|| purpose.shape_error(&*variable))?;
             layout.spatial_axes().try_for_each(|index| variable.check_axis(index))?;
             let frame = match (layout.frames(), name.frame) {

@@ -6,8 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use halite_base::version::HALITE_VERSION;
 use halite_base::{Context, Result};
-use halite_output::disk::replace;
-use halite_output::report_files::{self, MAKER, PAGE_NAME, PICTURES_NAME};
+use halite_output::report_files::{self, MAKER, PAGE, PAGE_NAME, PICTURE, PICTURES_NAME, picture_path};
 
 const HEAD: &str = r#"<meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -31,21 +30,22 @@ fn escaped(text: &str) -> String {
 pub struct Page {
     folder: PathBuf,
     html: String,
+    /// By name. They wait here, so that a report that is refused changes nothing.
+    pictures: Vec<(String, Vec<u8>)>,
 }
 
 impl Page {
-    /// In place of any earlier report in the folder.
     pub fn create(folder: &Path, title: &str) -> Result<Self> {
+        report_files::claim(folder, &[])?;
         std::fs::create_dir_all(folder.join(PICTURES_NAME)).or_refuse(format_args!(
             "cannot write in {}; choose another folder with --out",
             folder.display()
         ))?;
-        report_files::remove(folder)?;
         let html = format!(
             "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"generator\" content=\"{MAKER}\">{HEAD}<title>{0}</title></head><body>\n<h1>{0}</h1>\n",
             escaped(title)
         );
-        Ok(Self { folder: folder.into(), html })
+        Ok(Self { folder: folder.into(), html, pictures: Vec::new() })
     }
 
     fn element(&mut self, tag: &str, attributes: &str, text: &str) {
@@ -83,16 +83,23 @@ impl Page {
     }
 
     /// The picture also goes into a file of its own, whose path this gives.
-    pub fn picture(&mut self, name: &str, description: &str, png: &[u8]) -> Result<PathBuf> {
+    pub fn picture(&mut self, name: &str, description: &str, png: &[u8]) -> PathBuf {
         let (description, data) = (escaped(description), BASE64_STANDARD.encode(png));
         self.html += &format!("<img alt=\"{description}\" src=\"data:image/png;base64,{data}\">\n");
-        let path = self.folder.join(PICTURES_NAME).join(format!("{name}.png"));
-        std::fs::write(&path, png).or_fail(format_args!("cannot write {}", path.display())).map(|()| path)
+        self.pictures.push((name.into(), png.into()));
+        picture_path(&self.folder, name)
     }
 
+    /// In place of any earlier report in the folder.
     pub fn write(mut self) -> Result<PathBuf> {
+        let names: Vec<&str> = self.pictures.iter().map(|picture| &*picture.0).collect();
+        report_files::claim(&self.folder, &names)?;
+        report_files::remove(&self.folder)?;
+        self.pictures
+            .iter()
+            .try_for_each(|(name, png)| PICTURE.write(&picture_path(&self.folder, name), png))?;
         self.html += &format!("<footer>Made by halite {HALITE_VERSION}.</footer>\n</body></html>\n");
         let path = self.folder.join(PAGE_NAME);
-        replace(&path, &self.html).map(|()| path)
+        PAGE.write(&path, &self.html).map(|()| path)
     }
 }

@@ -13,9 +13,9 @@ use halite_base::version::refuse_newer;
 use halite_base::{Error, Result};
 use halite_device::cpu::{Pool, host};
 use halite_model::Catalog;
-use halite_output::Folder;
 use halite_output::figure::Figure;
 use halite_output::summary::rows;
+use halite_output::{Folder, mending};
 use halite_readers::open_to_read;
 
 /// A page shows this much of a case, and of a list of results.
@@ -50,15 +50,17 @@ pub fn plot(
         [&summary["error"]].into_iter().chain(summary["warnings"].as_array().into_iter().flatten());
     warnings.filter_map(Value::as_str).for_each(|warning| page.warning(warning));
 
-    let (file, mut written) = (open_to_read(&run.fields_path()).ok(), Vec::new());
+    let (file, cut_off) = mending::view(run).unzip();
+    let (file, mut written) = (file.or_else(|| open_to_read(&run.fields_path()).ok()), Vec::new());
     let complain = |page: &mut Page, text: &str| {
         log::warn!("{text}");
         page.warning(text);
     };
+    cut_off.iter().for_each(|note| complain(&mut page, note));
     if file.is_none() {
         complain(
             &mut page,
-            "fields.h5 is missing or cannot be read; if the run is writing it, try again, and if it was killed, resume it",
+            "fields.h5 is missing or cannot be read; if the run is writing it, try again, and if it was killed before any checkpoint, resume it",
         );
     }
     for figure in &figures {
@@ -78,7 +80,7 @@ pub fn plot(
             Ok(drawn) => {
                 drawn.iter().take(1).for_each(|_| page.heading(figure.title));
                 for (png, suffix) in drawn.iter().zip(["", "-animated"]) {
-                    written.push(page.picture(&format!("{}{suffix}", figure.name), figure.title, png)?);
+                    written.push(page.picture(&format!("{}{suffix}", figure.name), figure.title, png));
                 }
             }
             Err(error) => complain(

@@ -9,5 +9,5 @@ mod table;
 
 pub use self::runs::run_command;
 pub use self::site::{Resources, SiteProfile, check_ranks, duration_seconds, size_bytes};
-pub use self::slurm::{BatchJob, LOG_NAME, Request, refuse_predecessor, sbatch, submit, text_of};
+pub use self::slurm::{BatchJob, LOG_NAME, Request, bytes_of, refuse_predecessor, sbatch, submit, text_of};
 pub use self::table::Table;

@@ -1,12 +1,14 @@
 //! Runs of this program in processes of their own, as a user would start them, and their timings.
 
+use std::ffi::OsString;
 use std::fs::File;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::slurm::text_of;
+use crate::slurm::{bytes_of, text_of};
 use halite_base::{Context, Error, Result};
 use halite_comm::LAUNCHER_VARIABLES;
 use halite_output::Folder;
@@ -14,7 +16,7 @@ use halite_output::Folder;
 /// The command that runs a case into a folder.
 pub fn run_command(case: &Path, folder: &Folder, options: &[String]) -> Result<Vec<String>> {
     let program = std::env::current_exe().or_refuse("cannot find this program")?;
-    let fixed = [text_of(&program)?, "run", text_of(case)?, "--out", text_of(&folder.0)?].map(String::from);
+    let fixed = [text_of(&program), "run".into(), text_of(case), "--out".into(), text_of(&folder.0)];
     Ok([&fixed, options].concat())
 }
 
@@ -31,7 +33,8 @@ pub fn timed_command(case: &Path, folder: &Folder, options: &[String]) -> Result
 pub fn execute(words: &[String], log: &Path) -> Result<()> {
     let open = || File::create(log).and_then(|file| Ok((file.try_clone()?, file)));
     let (output, errors) = open().or_fail(format_args!("cannot write {}", log.display()))?;
-    let mut command = Command::new(&words[0]);
+    let raw: Vec<_> = words.iter().map(|word| OsString::from_vec(bytes_of(word))).collect();
+    let mut command = Command::new(&raw[0]);
     // This process may itself have been started by a launcher.
     for name in LAUNCHER_VARIABLES.concat() {
         command.env_remove(name);
@@ -42,7 +45,7 @@ pub fn execute(words: &[String], log: &Path) -> Result<()> {
         ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
     ];
     command.envs(allowances.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
-    let status = command.args(&words[1..]).stdin(Stdio::null()).stdout(output).stderr(errors).status();
+    let status = command.args(&raw[1..]).stdin(Stdio::null()).stdout(output).stderr(errors).status();
     status
         .map(drop)
         .or_refuse(format_args!("cannot run {}; load its module, or choose another --launcher", words[0]))

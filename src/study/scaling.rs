@@ -5,6 +5,7 @@
 
 mod cases;
 mod figures;
+mod files;
 mod launch;
 mod plan;
 mod projection;
@@ -20,16 +21,12 @@ pub use self::projection::Link;
 pub use self::report::collect;
 use halite_base::text::joined;
 use halite_base::version::refuse_newer;
-use halite_base::{Context, Error, Result};
+use halite_base::{Context, Result};
 use halite_grid::Split;
 use halite_output::Folder;
-use halite_output::disk::replace;
 
 const STUDY_NAME: &str = "study.json";
 const RUNS_NAME: &str = "runs";
-/// Of the two parts of a report, each with a table and a picture.
-const MEASURED_NAME: &str = "scaling";
-const PROJECTED_NAME: &str = "projection";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -103,21 +100,9 @@ impl Study {
     }
 
     fn write(&self, folder: &Path) -> Result<()> {
-        replace(
+        files::STUDY.write(
             &folder.join(STUDY_NAME),
-            &(serde_json::to_string_pretty(self).expect("a study is plain data") + "\n"),
+            serde_json::to_string_pretty(self).expect("a study is plain data") + "\n",
         )
     }
-}
-
-/// Refuses a folder in which the study would replace anything but an earlier study, and that only to `overwrite` it.
-fn check_folder(folder: &Path, overwrite: bool) -> Result<()> {
-    let is_empty = !folder.exists() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-    let cause = match Study::read(folder) {
-        _ if is_empty => return Ok(()),
-        Ok(_) if overwrite => return Ok(()),
-        Ok(_) => "holds a study; give --overwrite, --collect or another --out",
-        Err(_) => "is not empty, and a study needs a folder of its own; choose another --out",
-    };
-    Err(Error::refused(format!("{} {cause}", folder.display())))
 }

@@ -13,6 +13,8 @@ pub const LOG_NAME: &str = "slurm.log";
 /// For the ranks to notice the signal, finish a frame, and exit.
 const BASE_SIGNAL_SECONDS: f64 = 120.0;
 const MAX_SIGNAL_SECONDS: u64 = 65_535;
+/// In the text of a command, this and the next 255 letters, which are for private use, stand for raw bytes.
+const RAW_BYTES: u32 = 0x10_FE00;
 
 const OVERRIDING_VARIABLES: [(&str, &str); 10] = [
     ("JOB_NAME", "job-name="),
@@ -222,7 +224,7 @@ pub fn sbatch(option: &str, script: &str) -> Result<String> {
         .spawn()
         .or_refuse(missing)?;
     // If sbatch ends without reading, its status says why.
-    child.stdin.take().map(|mut input| input.write_all(script.as_bytes()));
+    child.stdin.take().map(|mut input| input.write_all(&bytes_of(script)));
     let output = child.wait_with_output().or_refuse(missing)?;
     if !output.status.success() {
         let cause = String::from_utf8_lossy(&output.stderr).replace("sbatch: error: ", "");
@@ -246,7 +248,11 @@ pub fn refuse_predecessor(name: &str, folder: &str) -> Result<()> {
         .args(["--noheader", "--me", "--states=PENDING,RUNNING", "--format=%i %j %Z"])
         .output();
     let (queue, ours) = (queue.map(|queue| queue.stdout).unwrap_or_default(), format!(" {name} {folder}"));
-    match String::from_utf8_lossy(&queue).lines().find_map(|line| line.strip_suffix(&ours)) {
+    match queue
+        .split(|&byte| byte == b'\n')
+        .find_map(|line| line.strip_suffix(&bytes_of(&ours)[..]))
+        .map(String::from_utf8_lossy)
+    {
         Some(id) => Err(Error::refused(format!(
             "job {id} is already queued or running for {folder}; let it go on, or scancel it first"
         ))),
@@ -254,8 +260,22 @@ pub fn refuse_predecessor(name: &str, folder: &str) -> Result<()> {
     }
 }
 
-pub fn text_of(path: &Path) -> Result<&str> {
-    path.to_str().ok_or_else(|| {
-        Error::refused(format!("{} is not UTF-8, as a job script must be; rename it", path.display()))
-    })
+/// A path need not be UTF-8. `bytes_of` gives it back exactly, from this text or any that holds it.
+pub fn text_of(path: &Path) -> String {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let letter = |&byte: &u8| {
+        if byte.is_ascii() { Some(byte.into()) } else { char::from_u32(RAW_BYTES + u32::from(byte)) }
+    };
+    match str::from_utf8(bytes) {
+        Ok(text) if bytes_of(text) == bytes => text.into(),
+        _ => bytes.iter().filter_map(letter).collect(),
+    }
+}
+
+/// What a command or a script is to the system.
+pub fn bytes_of(text: &str) -> Vec<u8> {
+    let raw = |letter: char| u8::try_from(u32::from(letter).checked_sub(RAW_BYTES)?).ok();
+    text.chars()
+        .flat_map(|letter| raw(letter).map_or_else(|| letter.to_string().into(), |byte| vec![byte]))
+        .collect()
 }

@@ -119,6 +119,7 @@ impl<'a> RunLoop<'a> {
         let constant_fields = if start.appends { &[][..] } else { &self.outline.contents.constant_fields };
         let outcome = self.write_fields(&mut file, constant_fields).and_then(|()| self.take_steps(&mut file));
         let closed = timed(&mut self.seconds.output_seconds, || file.close());
+        self.summary.fields_open = closed.is_err();
         outcome.and_then(|stop| closed.map(|()| stop))
     }
 
@@ -239,7 +240,7 @@ impl<'a> RunLoop<'a> {
             return Ok(());
         }
         timed(&mut self.seconds.output_seconds, || {
-            let write = |_: &[f64], source: &mut dyn Slabs| file.write_fields(fields, &self.split, source);
+            let write = |_: &[f64], source: &mut dyn Slabs| file.write_fields(fields, source);
             self.recorder.record(&mut self.stepper, &self.outline.contents, Moment::default(), write)
         })
     }

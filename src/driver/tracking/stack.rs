@@ -9,7 +9,7 @@ use halite_device::cpu::Pool;
 use halite_domains::{DEFAULT_SEARCH_RANGE, Instant, Mask, Phase, Settings, Shear, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
 use halite_model::Catalog;
-use halite_output::Folder;
+use halite_output::{Folder, mending};
 use halite_readers::{Array, ArrayName, root_text};
 
 /// The most cells that are read at once.
@@ -44,8 +44,8 @@ pub struct Stack {
 }
 
 /// The field with domains and its settings, if halite wrote the file for a model that has them.
-fn own_settings(catalog: &'static Catalog, path: &Path) -> Option<(&'static str, Settings)> {
-    Case::parse(catalog, path, root_text(path, "case")?, &Overrides::default()).ok()?.model.domains()
+fn own_settings(catalog: &'static Catalog, path: &Path, case: String) -> Option<(&'static str, Settings)> {
+    Case::parse(catalog, path, case, &Overrides::default()).ok()?.model.domains()
 }
 
 impl Stack {
@@ -67,16 +67,23 @@ impl Stack {
                 path.display()
             )));
         }
-        let own = own_settings(catalog, &path);
+        let run = Folder(Path::new(".").join(path.with_file_name("")));
+        let is_of_run = run.fields_path().file_name() == path.file_name();
+        let (file, cut_off) = is_of_run.then(|| mending::view(&run)).flatten().unzip();
+        let case = if file.is_some() { run.case() } else { root_text(&path, "case") };
+        let own = case.and_then(|case| own_settings(catalog, &path, case));
         let variable = options.variable.clone().or(own.map(|own| own.0.into()));
-        let (mut array, grid) =
-            Array::open_stack(&ArrayName { path: path.clone(), variable, frame: None }, options.dimensions)
-                .map_err(|error| match own {
-                Some((name, _)) if options.variable.is_none() => error.prefixed(format_args!(
-                    "the run must have stored frames of {name}, which output.fields must list"
-                )),
-                _ => error,
-            })?;
+        let (mut array, grid) = Array::open_stack(
+            &ArrayName { path: path.clone(), variable, frame: None },
+            options.dimensions,
+            file,
+        )
+        .map_err(|error| match own {
+            Some((name, _)) if options.variable.is_none() => error.prefixed(format_args!(
+                "the run must have stored frames of {name}, which output.fields must list"
+            )),
+            _ => error,
+        })?;
         if grid.shape.iter().any(|&cells| cells as u64 > Grid::MAX_AXIS_CELLS)
             || grid.shape.iter().map(|&cells| cells as f64).product::<f64>() > Grid::MAX_CELLS as f64
         {
@@ -85,7 +92,8 @@ impl Stack {
                 path.display()
             )));
         }
-        let (settings, mut warnings) = (options.settings(own.map(|own| own.1), grid)?, Vec::new());
+        let (settings, mut warnings) =
+            (options.settings(own.map(|own| own.1), grid)?, Vec::from_iter(cut_off));
         let times = match (options.dt, array.times()) {
             (None, Some(times))
                 if times.iter().all(|time| time.is_finite()) && times.is_sorted_by(|a, b| a < b) =>

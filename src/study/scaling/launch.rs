@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
-use super::{Plan, Point, RUNS_NAME, case_path, check_folder};
+use super::{Plan, Point, case_path, files};
 use crate::slurm::{self, quoted};
 use crate::{Request, Resources, SiteProfile, runs, sbatch, text_of};
 use halite_base::text::{counted, joined};
 use halite_base::{Error, Result};
 use halite_driver::fit;
-use halite_output::disk::replace;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Launcher {
@@ -152,10 +151,9 @@ impl Plan {
     fn jobs(&self, cluster: &Cluster, folder: &Path) -> Result<Vec<(String, String)>> {
         let job = |&ranks: &usize| {
             let name = format!("{}-{ranks}", folder.file_name().unwrap_or_default().display());
-            let (log, resources) =
-                (format!("{RUNS_NAME}/slurm-{ranks}.log"), cluster.resources_for(ranks, self)?);
+            let (log, resources) = (files::job_log(ranks), cluster.resources_for(ranks, self)?);
             let steps = self.runs().filter(|run| run.0.ranks == ranks).map(|(point, repeat)| {
-                let log = quoted(text_of(&point.place(folder, repeat).1)?);
+                let log = quoted(&text_of(&point.place(folder, repeat).1));
                 Ok(format!(
                     "{} >{log} 2>&1",
                     slurm::command_line(&self.command(cluster, folder, point, repeat)?)
@@ -163,7 +161,7 @@ impl Plan {
             });
             let request = Request {
                 name: &name,
-                folder: text_of(folder)?,
+                folder: &text_of(folder),
                 log: &log,
                 resources: &resources,
                 site: &cluster.site,
@@ -177,14 +175,14 @@ impl Plan {
     /// Gives the jobs' ids.
     pub fn submit(&self, cluster: &Cluster, folder: &Path, overwrite: bool) -> Result<Vec<String>> {
         let jobs = self.jobs(cluster, folder)?;
-        check_folder(folder, overwrite)?;
+        self.study.check_folder(folder, overwrite)?;
         for (name, script) in &jobs {
-            slurm::refuse_predecessor(name, text_of(folder)?)?;
+            slurm::refuse_predecessor(name, &text_of(folder))?;
             sbatch("--test-only", script)?;
         }
         self.store(folder, overwrite)?;
         let submit = |(ranks, (_, script)): (&usize, &(String, String))| {
-            replace(&folder.join(RUNS_NAME).join(format!("job-{ranks}.sbatch")), script)?;
+            files::JOB.write(&files::job_path(folder, *ranks), slurm::bytes_of(script))?;
             slurm::submit(script)
         };
         self.design.ranks.iter().zip(&jobs).map(submit).collect()

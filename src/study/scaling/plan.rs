@@ -5,16 +5,13 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    MEASURED_NAME, Mode, PROJECTED_NAME, Point, RUNS_NAME, Study, case_path, cases, check_folder, split_name,
-};
+use super::{Mode, Point, RUNS_NAME, Study, case_path, cases, split_name};
 use halite_base::text::counted;
 use halite_base::version::FORMAT_VERSION;
 use halite_base::{Context, Error, Result};
 use halite_driver::{Case, fit};
 use halite_grid::Split;
-use halite_output::disk::replace;
-use halite_output::report_files;
+use halite_output::CASE;
 
 /// Rough updates a second, on a core and on a GPU, from which the default steps follow.
 const NOMINAL_RATES: [f64; 2] = [3e8, 1e11];
@@ -119,20 +116,12 @@ impl Plan {
 
     /// Writes the study and its cases, in place of any earlier one.
     pub(super) fn store(&self, folder: &Path, overwrite: bool) -> Result<()> {
-        check_folder(folder, overwrite)?;
-        report_files::remove(folder)?;
-        let runs = folder.join(RUNS_NAME);
-        let renew = || {
-            let tables = [MEASURED_NAME, PROJECTED_NAME].map(|name| folder.join(format!("{name}.csv")));
-            tables.iter().filter(|table| table.exists()).try_for_each(std::fs::remove_file)?;
-            if runs.exists() {
-                std::fs::remove_dir_all(&runs)?;
-            }
-            std::fs::create_dir_all(&runs)
-        };
-        renew().or_refuse(format_args!("cannot write in {}; choose another --out", folder.display()))?;
+        self.study.check_folder(folder, overwrite)?;
+        Study::read(folder).iter().try_for_each(|earlier| earlier.remove_files(folder))?;
+        std::fs::create_dir_all(folder.join(RUNS_NAME))
+            .or_refuse(format_args!("cannot write in {}; choose another --out", folder.display()))?;
         self.study.write(folder)?;
-        self.sized.iter().try_for_each(|(split, (case, _))| replace(&case_path(folder, split), &case.text))
+        self.sized.iter().try_for_each(|(split, (case, _))| CASE.write(&case_path(folder, split), &case.text))
     }
 }
 

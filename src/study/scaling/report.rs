@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use super::Study;
 use super::figures::{Figures, Row, Series};
+use super::files::{self, MEASURED, PROJECTED, Part};
 use super::projection::Projection;
-use super::{MEASURED_NAME, PROJECTED_NAME, Study};
 use crate::Table;
 use halite_base::text::{bytes, counted, joined, rounded};
 use halite_base::{Error, Result};
-use halite_output::disk::replace;
 use halite_report::{Axis, Chart, Curve, Page, Stroke, picture};
 
 const GREY: usize = 6;
@@ -34,6 +34,7 @@ pub fn collect(
             joined(&figures.checksums, ", ")
         ))
     });
+    files::claim_report(folder)?;
     let page = Page::create(folder, &format!("{:?} scaling of {}", study.mode, study.case_name))?;
     let mut report = Report { folder, page, text: String::new() };
     disagreement
@@ -70,9 +71,9 @@ impl Report<'_> {
     }
 
     /// The text shows only `columns`.
-    fn add_part(&mut self, name: &str, charts: Vec<Chart>, table: Table, columns: &[&str]) -> Result<()> {
-        self.page.picture(name, name, &picture(vec![charts])?)?;
-        replace(&self.folder.join(format!("{name}.csv")), &table.to_csv())?;
+    fn add_part(&mut self, part: Part, charts: Vec<Chart>, table: Table, columns: &[&str]) -> Result<()> {
+        self.page.picture(part.name, part.name, &picture(vec![charts])?);
+        part.table.write(&part.table_path(self.folder), table.to_csv())?;
         self.page.table(&table.names, table.cells(&table.names, 4));
         self.text += &(table.to_text(columns, str::to_owned) + "\n");
         Ok(())
@@ -101,7 +102,7 @@ impl Report<'_> {
             "efficiency",
             "halo_share",
         ];
-        self.add_part(MEASURED_NAME, measured_charts(study, &figures.series), Table::of(&rows), &columns)?;
+        self.add_part(MEASURED, measured_charts(study, &figures.series), Table::of(&rows), &columns)?;
         for series in &figures.series {
             let Some(verdict) = series.verdict(study) else { continue };
             let whose = if figures.series.len() > 1 {
@@ -160,7 +161,7 @@ impl Report<'_> {
         ];
         let columns =
             ["ranks", "split", "projected_seconds", "projected_efficiency", "measured_seconds", "error"];
-        self.add_part(PROJECTED_NAME, charts, Table::of(rows), &columns)
+        self.add_part(PROJECTED, charts, Table::of(rows), &columns)
     }
 }
 

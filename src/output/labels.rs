@@ -1,0 +1,101 @@
+//! What makes a file describe itself: its root attributes, its axes, and the names and units of its fields.
+
+use hdf5::plist::dataset_create::{AllocTime, FillTime};
+use hdf5::{Dataset, DatasetBuilderEmpty, File, H5Type};
+
+use super::place::CELL_AXIS_NAMES;
+use super::{Contents, Quantity, Support, h5};
+use halite_base::text::joined;
+use halite_base::version::{FORMAT_VERSION, HALITE_VERSION};
+use halite_grid::{AXIS_NAMES, Grid, Precision};
+
+/// What a file says of its run.
+#[derive(Clone, Copy)]
+pub struct Labels<'a> {
+    pub model: &'a str,
+    pub case: &'a str,
+}
+
+impl Labels<'_> {
+    /// Writes the root attributes and the coordinates, and makes room for any arrays.
+    pub(super) fn write(self, file: &File, contents: &Contents) -> hdf5::Result<()> {
+        file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
+        for (name, text) in [("halite_version", HALITE_VERSION), ("model", self.model), ("case", self.case)] {
+            h5::set_text(file, name, text)?;
+        }
+        if !contents.has_lattice() {
+            return super::arrays::lay_out(file, contents);
+        }
+        write_coordinates(file, contents.grid, AXIS_NAMES, contents.length_units)?;
+        if contents.all_fields().any(|field| field.support == Support::Cells) {
+            write_coordinates(file, contents.grid.case_cells(), CELL_AXIS_NAMES, contents.length_units)?;
+        }
+        contents.number_axes.iter().try_for_each(|axis| axis.write(file))?;
+        if contents.layers > 0 {
+            let numbers: Vec<i64> = (0..contents.layers as i64).collect();
+            h5::make_dimension(&write_list(file, "layer", ("layer, oldest first", "1"), &numbers)?, "layer")?;
+        }
+        Ok(())
+    }
+}
+
+fn write_coordinates(file: &File, grid: Grid, names: [&str; 3], units: &str) -> hdf5::Result<()> {
+    let place = if grid.on_nodes { "node" } else { "cell center" };
+    (0..grid.dimensions).rev().try_for_each(|axis| {
+        let words = (&*format!("{place} along {}", AXIS_NAMES[axis]), units);
+        let centers: Vec<f64> = (0..grid.shape[axis]).map(|i| grid.center(axis, i as isize)).collect();
+        h5::make_dimension(&write_list(file, names[axis], words, &centers)?, names[axis])
+    })
+}
+
+pub(super) fn write_list<T: H5Type>(
+    file: &File,
+    name: &str,
+    (long_name, units): (&str, &str),
+    values: &[T],
+) -> hdf5::Result<Dataset> {
+    let data = file.new_dataset::<T>().shape(values.len()).create(name)?;
+    data.write_raw(values)?;
+    h5::describe(&data, long_name, units).map(|()| data)
+}
+
+/// The axes of a field, with `first` before those of its place.
+pub(super) fn axes_of(
+    file: &File,
+    field: &Quantity,
+    contents: &Contents,
+    first: Option<&str>,
+) -> hdf5::Result<Vec<Dataset>> {
+    let stored = contents.place_of(field).axes.into_iter().map(|axis| axis.1);
+    first.into_iter().chain(stored).map(|name| file.dataset(name)).collect()
+}
+
+/// Of a data set whose room is set aside at once, and left for the ranks to fill.
+pub(super) fn field_builder(file: &File, field: &Quantity, contents: &Contents) -> DatasetBuilderEmpty {
+    let builder = match contents.precision {
+        _ if field.is_whole => file.new_dataset::<i32>(),
+        Precision::F32 => file.new_dataset::<f32>(),
+        Precision::F64 => file.new_dataset::<f64>(),
+    };
+    builder.fill_time(FillTime::Never).alloc_time(Some(AllocTime::Early))
+}
+
+pub(super) fn describe_field(
+    data: &Dataset,
+    field: &Quantity,
+    contents: &Contents,
+    axes: &[Dataset],
+) -> hdf5::Result<()> {
+    h5::describe(data, field.long_name, field.units)?;
+    // xarray keeps these with a frame that is saved on its own.
+    let lists =
+        contents.axis_lists.iter().filter(|list| field.layered || list.axis != "layer").map(|list| list.name);
+    let coordinates = joined(contents.frame_scalars.iter().map(|scalar| scalar.name).chain(lists), " ");
+    if !coordinates.is_empty() {
+        h5::set_text(data, "coordinates", &coordinates)?;
+    }
+    if !contents.grid_mapping.is_empty() {
+        h5::set_text(data, "grid_mapping", "crs")?;
+    }
+    h5::attach_dimensions(data, &axes.iter().collect::<Vec<_>>())
+}
