@@ -35,13 +35,15 @@ fn kill_and_resume(seed: u64, rank_counts: &[usize]) {
             }
             assert!(!matches!(killed.status, Some(1 | 2)), "{}", killed.stderr);
             kills += 1;
-            within_checkpoints += usize::from(killed.names().iter().any(|name| name.ends_with(".h5.part")));
+            within_checkpoints += usize::from(
+                killed.names().iter().any(|name| name.starts_with("checkpoint") && name.ends_with("part")),
+            );
         }
         let resumed = job.ranks(rank_counts[dice.below(rank_counts.len())]).resume().succeeded();
         resumed.assert_same_bits(&unbroken);
-        assert!(
-            resumed.warnings().is_empty() && resumed.text("fields.xdmf").matches("<Time ").count() == frames
-        );
+        assert!(resumed.warnings().iter().all(|warning| warning.contains("no sound checkpoint")));
+        assert!(!resumed.names().iter().any(|name| name.contains("damaged")));
+        assert_eq!(resumed.text("fields.xdmf").matches("<Time ").count(), frames);
         assert_eq!(resumed.checkpoints(), [145, 150]);
     }
     println!("{kills} kills, {within_checkpoints} of them within a checkpoint");

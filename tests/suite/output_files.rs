@@ -1,8 +1,10 @@
 //! The files that a run writes, and the folder that it writes them to.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 
-use crate::support::{Job, assert_close, has_mpi, python};
+use crate::support::{Job, assert_close, has_mpi, program, python, ranks_or_one};
 
 #[test]
 fn frames_and_series_keep_their_own_cadences() {
@@ -134,6 +136,76 @@ fn nothing_is_replaced_without_overwrite_and_never_an_input() {
 
     assert_eq!(replacing.set("run.steps=4").run_into("out/case").succeeded().result("steps"), 4.0);
     assert_eq!(fs::read_to_string(notes).unwrap(), "mine");
+}
+
+#[test]
+fn a_folder_may_have_any_name() {
+    // The shell puts the name in the place of the word DIR.
+    let script = r#"for word; do shift; [ "$word" != DIR ] || word=$(printf "$NAME"); set -- "$@" "$word"; done; exec "$@""#;
+    let long = ["a".repeat(250), "b".repeat(250)].join("/");
+    for (escaped, name) in [(&*long, long.as_bytes()), (r"caf\351 \377", b"caf\xe9 \xff")] {
+        let plain = Job::melt(&[8, 6, 5], 4, "").set("output.every=1");
+        let job = plain.under(&["sh", "-c", script, "sh"]).env("NAME", escaped);
+        let both = job.ranks(ranks_or_one(2));
+        both.args(&["--stop-after", "2"]).run_into("DIR").stopped();
+        let mut resumed = both.args(&["--resume"]).run_into("DIR").succeeded();
+        for words in [&["plot", "DIR"][..], &["track", "DIR", "--out", "tracks"], &["mend", "DIR"]] {
+            assert!(!job.without_arguments().command(words).succeeded().stderr.contains("fields.h5"));
+        }
+        resumed.folder = job.path("renamed");
+        fs::rename(job.path(OsStr::from_bytes(name)), &resumed.folder).unwrap();
+        resumed.assert_same_bits(&plain.run());
+        assert_eq!(resumed.steps_of_jobs(), [[0, 2], [2, 4]]);
+
+        let study = "scale case.toml --mode strong --ranks 1 --steps 2 --repeats 1 --backend cpu --out DIR";
+        job.without_arguments().command(&study.split(' ').collect::<Vec<_>>()).succeeded();
+        assert!(job.path(OsStr::from_bytes(name)).join("scaling.csv").exists());
+        let mut submit = job.tool(&program());
+        let script = submit.args(["submit", "case.toml", "--dry-run", "--out"]).arg(OsStr::from_bytes(name));
+        let script = script.output().unwrap().stdout;
+        assert!(script.windows(name.len()).any(|bytes| bytes == name));
+    }
+}
+
+#[test]
+fn what_is_not_computed_yet_is_nan() {
+    let gas = Job::of_text("model = 'gas'\ngrid.shape = [9]\ngas.delta = [0.5, 1.0, 2.0]");
+    let xray = Job::of_text(Job::of_text("").command(&["example", "edge-scan"]).stdout);
+    for (job, name) in [(gas, "velocity"), (xray, "exit_intensity")] {
+        let finished = job.run();
+        let (places, values) = (finished.file().dataset(name).unwrap().shape()[0], finished.list(name));
+        let steps = (finished.result("steps") as usize / places).to_string();
+        for ranks in [1, ranks_or_one(2)] {
+            let stopped =
+                job.split(&format!("1x{ranks}")).args(&["--stop-after", &steps]).try_run().stopped();
+            let found = stopped.list(name);
+            let (first, rest) = found.split_at(values.len() / places);
+            assert!(
+                first.iter().all(|value| value.is_finite()) && rest.iter().all(|value| value.is_nan()),
+                "{name}"
+            );
+        }
+        assert!(values.iter().all(|value| value.is_finite()));
+    }
+}
+
+#[test]
+fn running_out_of_memory_is_an_error_with_a_remedy() {
+    // The lattice fits in this limit, and the buffers that the frame is converted and compressed in do not all fit beside it.
+    let job = Job::melt(&[256, 256, 128], 0, "")
+        .set("precision=f32")
+        .set("output.precision=f64")
+        .args(&["--threads", "1"]);
+    let mut failures = (100..600).step_by(25).map(|megabytes| {
+        job.under(&["prlimit", &format!("--data={megabytes}000000")])
+            .args(&["--overwrite"])
+            .run_into("limited")
+    });
+    let failures: Vec<_> = failures.by_ref().take_while(|run| run.status != Some(0)).collect();
+    for run in &failures {
+        assert!(matches!(run.status, Some(1 | 2)) && run.stderr.contains("more nodes"), "{}", run.stderr);
+    }
+    assert!(failures.iter().any(|run| run.status == Some(1) && run.stderr.contains("out of memory")));
 }
 
 #[test]

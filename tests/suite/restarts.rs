@@ -100,6 +100,30 @@ fn a_changed_case_is_refused_by_its_key() {
 }
 
 #[test]
+fn a_key_that_is_left_out_keeps_the_value_stored_with_the_run() {
+    // To the resumed case, these are what the defaults of another release would be.
+    let bare = Job::melt(&[8, 6, 5], 12, "particles.phase = 'negative'");
+    let keys = [
+        "copolymer.tau=0.25",
+        "run.dt=0.5",
+        "precision=f32",
+        "output.every=5",
+        "copolymer.particles.threshold=0.1",
+    ];
+    let full = keys.iter().fold(bare.clone(), |job, key| job.set(key));
+    stop_after(&full, "3");
+    let resumed = stop_after(&bare.ranks(ranks_or_one(2)), "7");
+    assert!(resumed.stderr.contains("copolymer.tau, which stays 0.25"), "{}", resumed.stderr);
+    bare.set("copolymer.tau=0.2").resume().assert_error(2, &["copolymer.tau was 0.25 and is now 0.2"]);
+    bare.resume().succeeded().assert_same_bits(&full.run());
+
+    let by_time = bare.set("output.interval=1").set("run.steps=16").resume().succeeded();
+    assert_eq!(by_time.list("step"), [0.0, 5.0, 10.0, 14.0, 16.0]);
+    let anew = bare.args(&["--overwrite"]).run_into("kept").succeeded();
+    anew.assert_same_bits(&bare.run());
+}
+
+#[test]
 fn input_files_are_known_by_their_content() {
     let job = Job::melt(
         &[8, 6],
@@ -237,7 +261,7 @@ fn a_disk_that_fills_during_a_checkpoint_keeps_the_earlier_ones() {
     let resumed = mount("remount,size=40m").then(|| job.resume()).map(|run| (run.status, run.summary()));
     job.tool("umount").arg("kept").status().unwrap();
     failed.assert_error(1, &["no room", "checkpoint-9"]);
-    assert!(checkpoints == [3, 6] && !names.iter().any(|name| name.ends_with(".part")));
+    assert!(checkpoints == [3, 6] && !names.iter().any(|name| name.ends_with("part")));
     assert_eq!(
         resumed.map(|(status, summary)| (status, summary["results"].clone())),
         Some((Some(0), job.run().summary()["results"].clone()))
@@ -286,7 +310,7 @@ fn large_aligned_chunks_survive_a_resume_on_another_split() {
 fn a_signal_to_any_one_rank_stops_all_with_a_checkpoint() {
     let job = eventful(1 << 40).set("output.every=1000").set("output.series_every=100");
     let mut step = 0;
-    for (signal, ranks) in [(libc::SIGUSR1, 3), (libc::SIGTERM, 2), (libc::SIGINT, 1)] {
+    for (signal, ranks) in [(libc::SIGUSR1, 3), (libc::SIGTERM, 2), (libc::SIGHUP, 2), (libc::SIGINT, 1)] {
         let running = job.ranks(ranks_or_one(ranks)).start();
         running.await_summary(|summary| summary["status"] == "running");
         running.signal_rank(ranks_or_one(ranks) - 1, signal);
@@ -297,6 +321,22 @@ fn a_signal_to_any_one_rank_stops_all_with_a_checkpoint() {
     }
     let job = job.set(&format!("run.steps={}", step + 5));
     job.resume().succeeded().assert_same_bits(&job.run());
+}
+
+#[test]
+fn under_nohup_a_hangup_does_not_stop_the_run() {
+    let job = eventful(1 << 40).set("output.every=1e9").set("output.series_every=1e9");
+    let running = job.args(&["--checkpoint-every", "20steps"]).under(&["nohup"]).start();
+    running.await_summary(|summary| summary["status"] == "running");
+    running.signal_rank(0, libc::SIGHUP);
+    let summary: serde_json::Value =
+        serde_json::from_slice(&fs::read(job.path("kept/summary.json")).unwrap()).unwrap();
+    let later = summary["results"]["steps"].as_u64().unwrap() + 60;
+    running.await_summary(|summary| {
+        summary["status"] != "running" || summary["results"]["steps"].as_u64() > Some(later)
+    });
+    running.signal_rank(0, libc::SIGUSR1);
+    assert!(running.finish().stopped().stderr.contains("on SIGUSR1"));
 }
 
 #[test]

@@ -114,7 +114,8 @@ pub struct Job {
     environment: Vec<(String, String)>,
     /// A rank, and a shell command that it alone runs first.
     odd_rank: Option<(usize, String)>,
-    file_limit: Option<u64>,
+    /// A command that starts each rank.
+    wrapper: Vec<String>,
 }
 
 impl Job {
@@ -129,7 +130,7 @@ impl Job {
             arguments: Vec::new(),
             environment: Vec::new(),
             odd_rank: None,
-            file_limit: None,
+            wrapper: Vec::new(),
         }
     }
 
@@ -180,6 +181,11 @@ impl Job {
         job
     }
 
+    /// For another command than the one that the arguments were for.
+    pub fn without_arguments(&self) -> Self {
+        Self { arguments: Vec::new(), ..self.clone() }
+    }
+
     pub fn set(&self, assignment: &str) -> Self {
         self.args(&["--set", assignment])
     }
@@ -201,7 +207,12 @@ impl Job {
 
     /// As a full disk would.
     pub fn limit_files_to(&self, bytes: u64) -> Self {
-        Self { file_limit: Some(bytes), ..self.clone() }
+        self.under(&["prlimit", &format!("--fsize={bytes}")])
+    }
+
+    /// Each rank is started by this command.
+    pub fn under(&self, words: &[&str]) -> Self {
+        Self { wrapper: words.iter().map(|word| word.to_string()).collect(), ..self.clone() }
     }
 
     /// Runs the case into a new folder, and expects it to finish.
@@ -253,7 +264,7 @@ impl Job {
             let script = format!("[ $OMPI_COMM_WORLD_RANK != {rank} ] || {prelude}; exec \"$@\"");
             line.extend(["sh".into(), "-c".into(), script, "sh".into()]);
         }
-        line.extend(self.file_limit.iter().flat_map(|bytes| ["prlimit".into(), format!("--fsize={bytes}")]));
+        line.extend(self.wrapper.clone());
         line.push(self.program.clone());
         let mut command = self.tool(&line[0]);
         command.args(&line[1..]).args(words).args(&self.arguments);
