@@ -4,6 +4,7 @@
 Both include the wait until the bytes are on the disk. The run's steps overlap its middle frame.
 """
 
+import argparse
 import json
 import os
 import shutil
@@ -29,21 +30,26 @@ def plain_rate(folder: Path, size: int) -> float:
     return written / seconds
 
 
-def halite_rate(program: str, folder: Path, side: int, steps: int, ranks: int) -> float:
+def halite_rate(arguments: argparse.Namespace, folder: Path, ranks: int) -> float:
+    """Of the frames and any checkpoints, as they are before compression."""
+    side, steps = arguments.side, arguments.steps
     case, out = folder / "frames.toml", folder / "out"
     case.write_text(
         f'model = "copolymer"\nprecision = "f32"\ngrid.shape = {[side] * 3}\n'
-        f"run.steps = {(FRAMES - 1) * steps}\noutput.every = {steps}\n"
+        f"run.steps = {(FRAMES - 1) * steps}\noutput.every = {steps}\noutput.compression = {arguments.compression}\n"
     )
     launcher = ["mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(ranks)] if ranks > 1 else []
-    command = [*launcher, program, "run", str(case), "--out", str(out), "--checkpoint-every", "never", "-q"]
+    command = [*launcher, arguments.program, "run", str(case), "--out", str(out), "-q"]
+    command += ["--checkpoint-every", f"{steps}steps" if arguments.checkpoints else "never"]
+    command += ["--split", f"{ranks}x1x1"] if arguments.along_x else []
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     seconds = json.loads((out / "summary.json").read_text())["performance"]
     size = (out / "fields.h5").stat().st_size
     shutil.rmtree(out)
     parts = (f"{part} {seconds[f'{part}_seconds']:.1f} s" for part in ("setup", "solve", "output", "total"))
     print(f"  {size / 1e9:.1f} GB; {', '.join(parts)}")
-    return float(size / seconds["output_seconds"])
+    copies = 2 * FRAMES - 1 if arguments.checkpoints else FRAMES
+    return float(copies * 4 * side**3 / seconds["output_seconds"])
 
 
 def main() -> None:
@@ -51,11 +57,14 @@ def main() -> None:
     command_line.add_argument("--side", type=int, default=1024, help="cells along each axis")
     command_line.add_argument("--steps", type=int, default=600, help="between frames")
     command_line.add_argument("--ranks", type=int, nargs="+", default=[1, 4])
+    command_line.add_argument("--along-x", action="store_true", help="split the rows among the ranks")
+    command_line.add_argument("--compression", type=int, default=0, help="the deflate level")
+    command_line.add_argument("--checkpoints", action="store_true", help="write one with each frame but the first")
     arguments = command_line.parse_args()
     with tempfile.TemporaryDirectory() as name:
         for ranks in arguments.ranks:
             plain = plain_rate(Path(name), FRAMES * 4 * arguments.side**3)
-            frames = halite_rate(arguments.program, Path(name), arguments.side, arguments.steps, ranks)
+            frames = halite_rate(arguments, Path(name), ranks)
             print(f"{ranks} ranks: frames {frames / 1e9:.2f} GB/s, plain {plain / 1e9:.2f} GB/s, {frames / plain:.0%}")
 
 
