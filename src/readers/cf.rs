@@ -1,13 +1,15 @@
 //! The CF conventions, which give meaning to the variables of NetCDF and HDF5 files.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use ndarray::ArrayD;
 
-use super::cells::number;
+use super::attribute::Attributes;
+use super::crs::{self, system::Crs};
 use super::packing::{Packing, as_stored_in_f32};
-use super::placement::{Height, MapAxis, Placement, rotated};
-use super::{Attribute, Dimension, Variable};
+use super::placement::{MapAxis, Placement, cross_date_line, rotated};
+use super::units::Unit;
+use super::variable::{Dimension, Variable};
 use halite_base::{Error, Result};
 use halite_grid::{AXIS_NAMES, X, Y};
 
@@ -25,13 +27,11 @@ pub enum Element {
 }
 
 /// A variable as its file holds it.
-pub trait Stored: Sized {
+pub trait Stored: Attributes + Sized {
     fn name(&self) -> String;
     fn shape(&self) -> Vec<usize>;
     /// None unless it holds real numbers.
     fn element(&self) -> Option<Element>;
-    fn attribute_names(&self) -> Vec<String>;
-    fn attribute(&self, name: &str) -> Option<Attribute>;
     /// The name of an axis, if it has one, and the variable with its coordinates, if there is one.
     fn axis(&self, index: usize) -> Option<(String, Option<Self>)>;
     fn is_coordinate(&self) -> bool;
@@ -52,62 +52,21 @@ pub trait Stored: Sized {
     fn label(&self, _index: usize) -> Option<String> {
         None
     }
-
-    fn text(&self, attribute: &str) -> String {
-        match self.attribute(attribute) {
-            Some(Attribute::Text(text)) => text.trim().into(),
-            _ => String::new(),
-        }
-    }
-
-    fn numbers(&self, attribute: &str) -> Vec<f64> {
-        match self.attribute(attribute) {
-            Some(Attribute::Numbers(numbers)) => numbers,
-            Some(Attribute::Text(text)) => {
-                // CDL marks the type of a number with a last letter, which some writers leave in.
-                let marked = |word: &str| {
-                    number(word).or_else(|| number(word.strip_suffix(['f', 'F', 'd', 'D', 's', 'S'])?))
-                };
-                text.split_whitespace().filter_map(marked).collect()
-            }
-            None => Vec::new(),
-        }
-    }
 }
 
 /// A stored variable, read by the conventions.
 pub struct Cf<S>(pub S);
 
 impl<S: Stored> Cf<S> {
-    fn packing(&self) -> Packing {
-        let (stored, element) = (&self.0, self.0.element());
-        let wrap = match element {
-            Some(Element::Signed { bits }) if stored.text("_Unsigned").eq_ignore_ascii_case("true") => {
-                Some(libm::ldexp(1.0, bits))
-            }
-            _ => None,
-        };
-        let mut missing = stored.numbers("_FillValue");
-        // Plain HDF5, which names no axes, has no default fills.
-        if missing.is_empty() && wrap.is_none() && stored.axis(0).is_some() {
-            missing.extend(element.and_then(unwritten_integer));
-        }
-        missing.extend(stored.numbers("missing_value"));
-        if element == Some(Element::Single) {
-            missing = missing.into_iter().flat_map(as_stored_in_f32).collect();
-        }
-        missing.push(UNWRITTEN_FLOAT);
-        let first = |name| stored.numbers(name).first().copied();
-        Packing { missing, wrap, scale: first("scale_factor"), offset: first("add_offset") }
-    }
-
     /// The first values of a coordinate variable.
     fn leading(&self, count: usize) -> Result<Vec<f64>> {
         Ok(self.read(std::slice::from_ref(&(0..count)))?.into_iter().collect())
     }
 
     fn descends(&self) -> bool {
-        self.0.shape()[0] > 1 && self.leading(2).is_ok_and(|first| first[0] > first[1])
+        let mut first = self.leading(self.0.shape()[0].min(3)).unwrap_or_default();
+        cross_date_line(&mut first, &self.0.text("units"));
+        first.len() > 1 && first[0] > first[1]
     }
 
     /// The name of an axis and its coordinates.
@@ -144,18 +103,37 @@ impl<S: Stored> Cf<S> {
         MapAxis::listed(&name, list.leading(list.0.shape()[0])?, list.0.text("units")).map(Some)
     }
 
-    fn grid_mapping(&self) -> Result<Vec<(String, Attribute)>> {
+    /// xarray often drops the attribute that names rioxarray's grid mapping.
+    fn grid_mapping(&self) -> Result<Option<S>> {
         let name = self.0.text("grid_mapping");
-        let name = name.split([':', ' ']).next().filter(|name| !name.is_empty());
-        let Some(mapping) = name.and_then(|name| self.0.sibling(name)) else { return Ok(Vec::new()) };
-        if let [_, _, x_shear, _, y_shear, _] = mapping.numbers("GeoTransform")[..]
-            && (x_shear != 0.0 || y_shear != 0.0)
-        {
-            return Err(rotated());
+        let name = name.split([':', ' ']).next().filter(|name| !name.is_empty()).unwrap_or("spatial_ref");
+        let mapping = self.0.sibling(name);
+        match mapping.as_ref().map(|mapping| mapping.numbers("GeoTransform")).as_deref() {
+            Some(&[_, _, x_shear, _, y_shear, _]) if x_shear != 0.0 || y_shear != 0.0 => Err(rotated()),
+            _ => Ok(mapping),
         }
-        let mut names = mapping.attribute_names();
-        names.retain(|name| !name.starts_with('_') && !NOT_OF_A_MAPPING.contains(&&**name));
-        Ok(names.into_iter().filter_map(|name| mapping.attribute(&name).map(|value| (name, value))).collect())
+    }
+
+    /// For stored numbers, and for values. CF wants the first, but floats beside packed integers mean the second.
+    fn valid_ranges(&self, wrap: Option<f64>, is_packed: bool) -> [Option<RangeInclusive<f64>>; 2] {
+        let (stored, element) = (&self.0, self.0.element());
+        let bound = |name: &str| stored.numbers(name).first().copied();
+        let [low, high] = match stored.numbers("valid_range")[..] {
+            [low, high] => [Some(low), Some(high)],
+            _ => [bound("valid_min"), bound("valid_max")],
+        };
+        let is_of_values = is_packed
+            && matches!(element, Some(Element::Signed { .. } | Element::Unsigned { .. }))
+            && ["valid_range", "valid_min", "valid_max"].iter().any(|name| stored.is_float_attribute(name));
+        let as_stored = |bound: f64| match wrap {
+            Some(wrap) if bound < 0.0 && !is_of_values => bound + wrap,
+            _ if element == Some(Element::Single) => f64::from(bound as f32),
+            _ => bound,
+        };
+        let range = low
+            .or(high)
+            .map(|_| low.map_or(f64::NEG_INFINITY, as_stored)..=high.map_or(f64::INFINITY, as_stored));
+        if is_of_values { [None, range] } else { [range, None] }
     }
 }
 
@@ -200,15 +178,47 @@ impl<S: Stored> Variable for Cf<S> {
             MapAxis::listed(name, list.leading(length).ok()?, list.0.text("units")).ok()
         };
         let source_axes = source("source_x", x).zip(source("source_y", y)).map(<[MapAxis; 2]>::from);
-        Ok(Placement { map_axes, source_axes, grid_mapping: self.grid_mapping()? })
+        let mapping = self.grid_mapping()?;
+        let meters = match map_axes.as_ref().map(|[x, _]| Unit::named(&x.units)) {
+            Some(Ok(Some(Unit::Length { meters }))) => meters,
+            _ => 1.0,
+        };
+        // In halite's own output the system is that of the source's axes, and all else is in meters.
+        let own_mapping = mapping.as_ref().filter(|_| source_axes.is_none());
+        let crs = own_mapping.map_or_else(Crs::default, |mapping| crs::cf::read(mapping, meters));
+        let height = crs.height.clone().overridden_by(|name| self.0.text(name));
+        let mut names = mapping.as_ref().map(S::attribute_names).unwrap_or_default();
+        names.retain(|name| !name.starts_with('_') && !NOT_OF_A_MAPPING.contains(&&**name));
+        let with_value = |name: String| mapping.as_ref()?.attribute(&name).map(|value| (name, value));
+        let grid_mapping = names.into_iter().filter_map(with_value).collect();
+        Ok(Placement { source_axes, grid_mapping, ..Placement::new(map_axes, crs, height) })
     }
 
     fn check_axis(&self, index: usize) -> Result<()> {
         self.map_axis(index).map(drop)
     }
 
-    fn height(&self) -> Height {
-        Height { units: self.0.text("units"), is_depth: self.0.text("positive").eq_ignore_ascii_case("down") }
+    fn packing(&self) -> Packing {
+        let (stored, element) = (&self.0, self.0.element());
+        let wrap = match element {
+            Some(Element::Signed { bits }) if stored.text("_Unsigned").eq_ignore_ascii_case("true") => {
+                Some(libm::ldexp(1.0, bits))
+            }
+            _ => None,
+        };
+        let mut missing = stored.numbers("_FillValue");
+        // Plain HDF5, which names no axes, has no default fills.
+        if missing.is_empty() && wrap.is_none() && stored.axis(0).is_some() {
+            missing.extend(element.and_then(unwritten_integer));
+        }
+        missing.extend(stored.numbers("missing_value"));
+        if element == Some(Element::Single) {
+            missing = missing.into_iter().flat_map(as_stored_in_f32).collect();
+        }
+        missing.push(UNWRITTEN_FLOAT);
+        let first = |name| stored.numbers(name).first().copied();
+        let (scale, offset) = (first("scale_factor"), first("add_offset"));
+        Packing { missing, wrap, valid: self.valid_ranges(wrap, scale.or(offset).is_some()), scale, offset }
     }
 }
 

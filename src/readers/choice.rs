@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::cf::{Cf, Stored};
-use super::layout::{Layout, shape_text};
-use super::{Variable, Wanted};
+use super::layout::{Layout, Wanted, shape_text};
+use super::variable::Variable;
 use halite_base::text::{excerpt, joined, suggestion};
 use halite_base::{Error, Result};
 

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::cells::{DecimalMarks, Separator, content, number};
 use super::lines::lines;
 use super::packing::as_stored_in_f32;
-use super::placement::MapAxis;
-use super::raster::Raster;
+use super::placement::{Georeference, MapAxis};
+use super::raster::{Metadata, Raster};
+use super::whole::WholeGrid;
 use halite_base::text::{excerpt, suggestion};
 use halite_base::{Error, Result};
 use halite_grid::{AXIS_NAMES, X, Y};
@@ -42,7 +43,13 @@ fn entry(line: &str) -> (String, &str) {
     let (key, rest) =
         line.split_at(line.find([' ', '\t', '\u{A0}', ';', ',', '=', ':']).unwrap_or(line.len()));
     let key = key.to_lowercase().replace("centre", "center");
-    let rest = rest.trim_matches(|letter: char| letter.is_whitespace() || ";,=:".contains(letter));
+    let is_separator = |letter: char| letter.is_whitespace() || ";,=:".contains(letter);
+    let value = rest.trim_start_matches(is_separator);
+    // After another separator, as in `cellsize ,5`, a comma is a decimal mark.
+    let separators = rest[..rest.len() - value.len()]
+        .strip_suffix(',')
+        .filter(|before| !before.is_empty() && !before.contains(','));
+    let rest = separators.map_or(value, |before| &rest[before.len()..]).trim_end_matches(is_separator);
     (if key == "nodata" { "nodata_value".into() } else { key }, rest)
 }
 
@@ -74,7 +81,9 @@ pub fn open(path: &Path, file_bytes: u64) -> Result<Raster> {
     }
     let map_axes = [header.map_axis(X, size[X])?, header.map_axis(Y, size[Y])?];
     let no_data = header.0.get("nodata_value").copied().unwrap_or(NO_DATA);
-    Ok(Raster::top_first(size, Some(map_axes), move || read_values(lines, size, no_data, marks)))
+    let values = WholeGrid::new(size, move || read_values(lines, size, no_data, marks));
+    let georeference = Some(Georeference { map_axes, descending: [false, true] });
+    Raster::open(path, Box::new(values), Metadata { georeference, ..Metadata::default() })
 }
 
 #[derive(Default)]

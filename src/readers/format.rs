@@ -8,9 +8,10 @@ use std::path::Path;
 use netcdf_reader::NcFormat;
 
 use super::choice::{Purpose, choose};
-use super::geotiff::GeoTiff;
+use super::slices::{Slices, names_slices};
 use super::table::Table;
-use super::{ArrayName, Variable, esri, hdf5, netcdf, npy, picture};
+use super::variable::Variable;
+use super::{ArrayName, esri, geotiff, hdf5, netcdf, npy, picture};
 use halite_base::{Context, Error, Result};
 
 const CANNOT_OPEN: &str = "cannot open the file (paths are relative to the case file)";
@@ -67,7 +68,16 @@ fn has_hdf5_signature(file: &File) -> bool {
 }
 
 pub fn open_variable(name: &ArrayName, purpose: Purpose) -> Result<Box<dyn Variable>> {
-    let (path, variable) = (&*name.path, name.variable.as_deref());
+    let variable = name.variable.clone();
+    let open = move |path: &Path| open_file(path, variable.as_deref(), purpose);
+    if names_slices(&name.path) {
+        Ok(Box::new(Slices::open(&name.path, Box::new(open))?))
+    } else {
+        open(&name.path)
+    }
+}
+
+fn open_file(path: &Path, variable: Option<&str>, purpose: Purpose) -> Result<Box<dyn Variable>> {
     let format = Format::of(path)?;
     let file_bytes = path.metadata().or_refuse(CANNOT_OPEN)?.len();
     Ok(match format {
@@ -79,9 +89,9 @@ pub fn open_variable(name: &ArrayName, purpose: Purpose) -> Result<Box<dyn Varia
             return Err(Error::refused("a file of this format holds one unnamed array; give no name"));
         }
         Format::Npy => Box::new(npy::Npy::open(path, file_bytes, purpose.takes_complex())?),
-        Format::Tiff => Box::new(GeoTiff::open(path, file_bytes)?),
+        Format::Tiff => Box::new(geotiff::open(path)?),
         Format::Png => Box::new(picture::open(path, file_bytes)?),
         Format::Esri => Box::new(esri::open(path, file_bytes)?),
-        Format::Table => Box::new(Table::read(path, "give every row the same number")?.into_raster()?),
+        Format::Table => Box::new(Table::read(path, "give every row the same number")?.into_grid()?),
     })
 }

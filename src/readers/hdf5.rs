@@ -1,6 +1,6 @@
 //! Data sets in HDF5 files, NetCDF-4 and halite's own output among them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -13,9 +13,10 @@ use hdf5::types::{
 use hdf5::{File, Group, H5Type, Hyperslab, Location, ObjectReference1, ReferencedObject, SliceOrIndex};
 use ndarray::ArrayD;
 
-use super::Attribute;
+use super::attribute::{Attribute, Attributes};
 use super::cf::{Cf, Element, Stored};
 use super::choice::{Catalog, Purpose, choose};
+use super::hdf5_filters::{filters, register_zstandard};
 use halite_base::version::refuse_newer;
 use halite_base::{Context, Error, Result};
 
@@ -35,6 +36,8 @@ struct Datasets {
     file: File,
     /// By `identity`. HDF5 searches the whole file for the path of a dimension's scale.
     scale_paths: Rc<RefCell<HashMap<String, String>>>,
+    /// The name of an object whose format the library does not know.
+    too_new: Rc<Cell<Option<String>>>,
 }
 
 pub struct Dataset {
@@ -51,6 +54,7 @@ pub fn open_to_read(path: &Path) -> hdf5::Result<File> {
 fn open_with_cache(path: &Path, cache_bytes: Option<usize>) -> hdf5::Result<File> {
     // A damaged file can crash the library, and then only this line names it.
     log::debug!("opening {} with the HDF5 library", path.display());
+    register_zstandard();
     let mut options = File::with_options();
     options.fapl().file_locking(false);
     if let Some(bytes) = cache_bytes {
@@ -70,7 +74,11 @@ pub fn root_text(path: &Path, name: &str) -> Option<String> {
 }
 
 pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Dataset>> {
-    let variable = choose(&Datasets::open(path, None)?, name, purpose)?;
+    let file = Datasets::open(path, None)?;
+    let variable = choose(&file, name, purpose);
+    // The search passes over what it cannot open, which may be the very array that was meant.
+    let variable = file.too_new.take().map_or(variable, |name| Err(too_new(&format!("`{name}`"))))?;
+    drop(file);
     if variable.0.is_unwritten() {
         return Err(Error::refused(format!(
             "`{}` has a shape, but no values were ever written to it; save the file again",
@@ -88,9 +96,16 @@ pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Data
     choose(&Datasets::open(path, Some(bytes))?, name, purpose)
 }
 
-/// Opened by name, as HDF5 must otherwise search the whole file for each one's path.
-fn members<T>(group: &Group, open: fn(&Group, &str) -> hdf5::Result<T>) -> Vec<T> {
-    group.member_names().iter().flatten().filter_map(|name| open(group, name).ok()).collect()
+fn is_too_new(error: &hdf5::Error) -> bool {
+    error.stack().is_some_and(|causes| causes.iter().any(|cause| cause.desc().contains("version number")))
+}
+
+fn too_new(what: &str) -> Error {
+    let (major, minor, release) = hdf5::library_version();
+    Error::refused(format!(
+        "{what} is in a newer format than halite's HDF5 library, {major}.{minor}.{release}, reads; save it in an older \
+         one, as with h5py's `libver=\"earliest\"`, or build halite with a newer library"
+    ))
 }
 
 /// The same for every link to one object. HDF5's own token cannot be hashed.
@@ -103,12 +118,31 @@ impl Datasets {
         Dataset { home: self.clone(), path: data.name(), data }
     }
 
+    fn opened<T>(&self, name: &str, object: hdf5::Result<T>) -> Option<T> {
+        if object.as_ref().is_err_and(is_too_new) {
+            self.too_new.set(Some(name.into()));
+        }
+        object.ok()
+    }
+
+    /// Opened by name, as HDF5 must otherwise search the whole file for each one's path.
+    fn members<T>(&self, group: &Group, open: fn(&Group, &str) -> hdf5::Result<T>) -> Vec<T> {
+        group
+            .member_names()
+            .iter()
+            .flatten()
+            .filter_map(|name| self.opened(name, open(group, name)))
+            .collect()
+    }
+
     fn open(path: &Path, cache_bytes: Option<usize>) -> Result<Self> {
-        let file = open_with_cache(path, cache_bytes)
-            .or_refuse("this is not a whole HDF5 file; copy or save it again")?;
+        let file = match open_with_cache(path, cache_bytes) {
+            Err(error) if is_too_new(&error) => return Err(too_new("this file")),
+            file => file.or_refuse("this is not a whole HDF5 file; copy or save it again")?,
+        };
         let version = file.attr("halite_version").and(file.attr("format_version"));
         refuse_newer("it", version.and_then(|version| version.read_scalar()).ok())?;
-        Ok(Self { file, scale_paths: Rc::default() })
+        Ok(Self { file, scale_paths: Rc::default(), too_new: Rc::default() })
     }
 }
 
@@ -116,7 +150,7 @@ impl Catalog for Datasets {
     type Entry = Dataset;
 
     fn named(&self, name: &str) -> Option<Dataset> {
-        self.file.dataset(name).ok().map(|data| self.entry(data))
+        self.opened(name, self.file.dataset(name)).map(|data| self.entry(data))
     }
 
     fn all(&self) -> Vec<Dataset> {
@@ -125,10 +159,11 @@ impl Catalog for Datasets {
         let mut groups: Vec<Group> = self.file.group("/").into_iter().filter(|root| is_new(root)).collect();
         let mut next = 0;
         while next < groups.len() && groups.len() < MAX_GROUPS {
-            groups.extend(members(&groups[next], Group::group).into_iter().filter(|group| is_new(group)));
+            groups
+                .extend(self.members(&groups[next], Group::group).into_iter().filter(|group| is_new(group)));
             next += 1;
         }
-        let all = groups.iter().flat_map(|group| members(group, Group::dataset));
+        let all = groups.iter().flat_map(|group| self.members(group, Group::dataset));
         all.filter(|data| is_new(data)).map(|data| self.entry(data)).collect()
     }
 }
@@ -137,7 +172,20 @@ impl Dataset {
     fn values<T: H5Type>(&self, ranges: &[Range<usize>]) -> Result<ArrayD<T>> {
         let part = Hyperslab::from(ranges.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>());
         let values = if ranges.is_empty() { self.data.read_dyn() } else { self.data.read_slice(part) };
-        values.or_refuse(format_args!("cannot read `{}`", self.name()))
+        let is_failure = values.is_err();
+        match is_failure
+            .then(|| filters(&self.data).into_iter().find(|filter| !filter.is_available))
+            .flatten()
+        {
+            Some(filter) => Err(Error::refused(format!(
+                "`{}` is compressed with the HDF5 filter `{}` (number {}), which halite does not have; save it with \
+                 gzip, as with `h5repack -f GZIP=4`, or set HDF5_PLUGIN_PATH to the filter's folder",
+                self.name(),
+                filter.name,
+                filter.number
+            ))),
+            None => values.or_refuse(format_args!("cannot read `{}`", self.name())),
+        }
     }
 
     /// A virtual data set has its values elsewhere, and one with no frame yet needs none.
@@ -150,12 +198,33 @@ impl Dataset {
     /// Room for the two rows of compressed chunks that a slab may straddle, whichever way slabs run, so
     /// that each chunk is inflated once.
     fn cache_bytes(&self, dimensions: usize) -> Option<usize> {
-        let chunk = self.data.chunk().filter(|_| !self.data.filters().is_empty())?;
+        let chunk = self.data.chunk().filter(|_| !filters(&self.data).is_empty())?;
         let counts = self.shape().into_iter().zip(&chunk).map(|(length, &side)| length.div_ceil(side.max(1)));
         let mut counts: Vec<usize> = counts.rev().take(dimensions).collect();
         counts.sort_unstable();
         let factors = counts.into_iter().skip(1).chain(chunk);
         Some(factors.fold(2 * self.data.dtype().ok()?.size(), usize::saturating_mul).min(MAX_CACHE_BYTES))
+    }
+}
+
+impl Attributes for Dataset {
+    fn attribute_names(&self) -> Vec<String> {
+        self.data.attr_names().unwrap_or_default()
+    }
+
+    fn attribute(&self, name: &str) -> Option<Attribute> {
+        let stored = self.data.attr(name).ok()?;
+        match texts(&stored) {
+            Some(mut texts) => texts.pop().filter(|_| texts.is_empty()).map(Attribute::Text),
+            None => stored.read_raw().ok().map(Attribute::Numbers),
+        }
+    }
+
+    fn is_float_attribute(&self, name: &str) -> bool {
+        matches!(
+            self.data.attr(name).and_then(|stored| stored.dtype()?.to_descriptor()),
+            Ok(TypeDescriptor::Float(_))
+        )
     }
 }
 
@@ -178,18 +247,6 @@ impl Stored for Dataset {
             }
             _ => return None,
         })
-    }
-
-    fn attribute_names(&self) -> Vec<String> {
-        self.data.attr_names().unwrap_or_default()
-    }
-
-    fn attribute(&self, name: &str) -> Option<Attribute> {
-        let stored = self.data.attr(name).ok()?;
-        match texts(&stored) {
-            Some(mut texts) => texts.pop().filter(|_| texts.is_empty()).map(Attribute::Text),
-            None => stored.read_raw().ok().map(Attribute::Numbers),
-        }
     }
 
     fn axis(&self, index: usize) -> Option<(String, Option<Self>)> {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, Axis};
 
-use super::{Dimension, Variable};
+use super::variable::{Dimension, Variable};
 use halite_base::Error;
 use halite_base::text::joined;
 use halite_grid::{AXIS_NAMES, Grid, Region, X, Y, Z};

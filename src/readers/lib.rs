@@ -1,15 +1,18 @@
 //! Arrays and curves in users' files. Formats are told apart by content, and where a format allows it
 //! only the part asked for is read.
 
+mod attribute;
 mod cells;
 mod cf;
 mod choice;
+mod crs;
 mod curve;
 mod esri;
+mod fingerprint;
 mod format;
-mod geokeys;
 mod geotiff;
 mod hdf5;
+mod hdf5_filters;
 mod layout;
 mod lines;
 mod netcdf;
@@ -18,26 +21,34 @@ mod packing;
 mod picture;
 mod placement;
 mod raster;
+mod slices;
 mod table;
 mod terrain;
 #[cfg(test)]
 mod tests;
+mod tiff_blocks;
+mod tiff_pages;
+mod units;
+mod variable;
+mod voids;
+mod whole;
+mod zstandard;
 
-use std::fs::File;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ndarray::ArrayD;
 
+pub use self::attribute::Attribute;
 use self::choice::Purpose;
 pub use self::curve::Curve;
+pub use self::fingerprint::fingerprint;
 use self::format::open_variable;
 pub use self::hdf5::{open_to_read, root_names, root_text};
 use self::layout::Layout;
 pub use self::layout::Wanted;
-use self::placement::{Height, Placement};
+pub use self::slices::has_slices;
 pub use self::terrain::{Terrain, Units};
+use self::variable::Variable;
 use halite_base::{Error, Result};
 use halite_grid::{Grid, Region};
 
@@ -50,69 +61,13 @@ pub struct ArrayName {
     pub frame: Option<i64>,
 }
 
-#[derive(Clone, Debug)]
-pub enum Attribute {
-    Text(String),
-    Numbers(Vec<f64>),
-}
-
-/// What one axis of a stored array runs along, as far as its file says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Dimension {
-    Unknown,
-    Time,
-    Space { axis: usize, descending: bool },
-}
-
-/// One variable of an open file. Shapes and ranges are in the file's own order of axes.
-trait Variable {
-    fn shape(&self) -> Vec<usize>;
-    fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>>;
-
-    /// If the variable is complex; `read` then gives the real parts.
-    fn read_imaginary(&self, _ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
-        None
-    }
-
-    fn dimensions(&self) -> Vec<Dimension> {
-        vec![Dimension::Unknown; self.shape().len()]
-    }
-
-    fn is_column_major(&self) -> bool {
-        false
-    }
-
-    /// A number stored beside a frame of this variable.
-    fn companion(&self, _name: &str, _frame: usize) -> Option<f64> {
-        None
-    }
-
-    /// Of an axis, if the file lists them.
-    fn coordinates(&self, _index: usize) -> Option<Vec<f64>> {
-        None
-    }
-
-    /// Where the cells lie, given which of the array's axes are x and y.
-    fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
-        Ok(Placement::default())
-    }
-
-    /// Refuses listed coordinates that are uneven, or whose direction cannot be followed.
-    fn check_axis(&self, _index: usize) -> Result<()> {
-        Ok(())
-    }
-
-    fn height(&self) -> Height {
-        Height::default()
-    }
-}
-
 /// A variable, or one frame of it, that is known to fit a grid.
 pub struct Array {
     path: PathBuf,
     variable: Box<dyn Variable>,
     layout: Layout,
     frame: usize,
+    finds_voids: bool,
 }
 
 impl Array {
@@ -139,6 +94,11 @@ impl Array {
         Ok((Self { frame: 0, ..array }, grid))
     }
 
+    /// Takes the array for terrain, whose usual marks for no data count even if the file does not declare them.
+    pub fn find_voids(&mut self) {
+        self.finds_voids = true;
+    }
+
     pub fn frames(&self) -> usize {
         self.layout.frames().unwrap_or(1)
     }
@@ -162,14 +122,19 @@ impl Array {
                 (None, None) => 0,
                 (None, Some(_)) => return Err(Error::refused("the array has no time axis; remove `frame`")),
             };
-            Ok(Self { path: name.path.clone(), variable, layout, frame })
+            Ok(Self { path: name.path.clone(), variable, layout, frame, finds_voids: false })
         };
         open().map_err(|error: Error| error.prefixed(name.path.display()))
     }
 
     /// The values of a region of the grid, in C order.
     pub fn read(&self, region: &Region, values: &mut [f64]) -> Result<()> {
-        self.arrange(self.variable.read(&self.layout.ranges(region, self.frame)), values)
+        let ranges = self.layout.ranges(region, self.frame);
+        let part = match self.layout.x_and_y().filter(|_| self.finds_voids) {
+            Some(plane) => voids::read(&*self.variable, &ranges, plane),
+            None => self.variable.read(&ranges),
+        };
+        self.arrange(part, values)
     }
 
     /// The same for the imaginary parts. A real array leaves `values` alone.
@@ -196,20 +161,6 @@ impl Array {
     pub fn companion(&self, name: &str) -> Option<f64> {
         self.variable.companion(name, self.frame)
     }
-}
-
-/// A hash of a file: all of it up to 64 MiB, and beyond that its length and 64 pieces spread over it.
-pub fn fingerprint(path: &Path) -> Option<u64> {
-    const PIECES: u64 = 64;
-    const PIECE_BYTES: u64 = 1 << 20;
-    let length = path.metadata().ok().filter(|file| file.is_file())?.len();
-    let file = File::open(path).ok()?;
-    (0..length).step_by((length / PIECES).max(PIECE_BYTES) as usize).try_fold(length, |hash, start| {
-        let mut piece = vec![0; PIECE_BYTES.min(length - start) as usize];
-        file.read_exact_at(&mut piece, start)
-            .ok()
-            .map(|()| xxhash_rust::xxh3::xxh3_64_with_seed(&piece, hash))
-    })
 }
 
 fn frame_index(frame: i64, count: usize) -> Result<usize> {

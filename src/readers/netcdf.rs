@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 use ndarray::ArrayD;
 use netcdf_reader::classic::ClassicFile;
-use netcdf_reader::{NcFormat, NcSliceInfo, NcSliceInfoElem, NcType, NcVariable};
+use netcdf_reader::{NcAttrValue, NcFormat, NcSliceInfo, NcSliceInfoElem, NcType, NcVariable};
 
-use super::Attribute;
+use super::attribute::{Attribute, Attributes};
 use super::cf::{Element, Stored};
 use super::choice::Catalog;
 use super::packing::ends_early;
@@ -77,6 +77,24 @@ impl ClassicVariable {
     }
 }
 
+impl Attributes for ClassicVariable {
+    fn attribute_names(&self) -> Vec<String> {
+        self.header().attributes.iter().map(|attribute| attribute.name.clone()).collect()
+    }
+
+    fn attribute(&self, name: &str) -> Option<Attribute> {
+        let value = &self.header().attribute(name)?.value;
+        let text = value.as_string().map(|text| Attribute::Text(text.trim_end_matches('\0').into()));
+        text.or_else(|| value.as_f64_vec().map(Attribute::Numbers))
+    }
+
+    fn is_float_attribute(&self, name: &str) -> bool {
+        self.header().attribute(name).is_some_and(|attribute| {
+            matches!(attribute.value, NcAttrValue::Floats(_) | NcAttrValue::Doubles(_))
+        })
+    }
+}
+
 impl Stored for ClassicVariable {
     fn name(&self) -> String {
         self.header().name.clone()
@@ -95,16 +113,6 @@ impl Stored for ClassicVariable {
             NcType::Double => Element::OtherReal,
             _ => return None,
         })
-    }
-
-    fn attribute_names(&self) -> Vec<String> {
-        self.header().attributes.iter().map(|attribute| attribute.name.clone()).collect()
-    }
-
-    fn attribute(&self, name: &str) -> Option<Attribute> {
-        let value = &self.header().attribute(name)?.value;
-        let text = value.as_string().map(|text| Attribute::Text(text.trim_end_matches('\0').into()));
-        text.or_else(|| value.as_f64_vec().map(Attribute::Numbers))
     }
 
     fn axis(&self, index: usize) -> Option<(String, Option<Self>)> {

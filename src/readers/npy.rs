@@ -6,20 +6,16 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use half::f16;
 use ndarray::{ArrayD, Dimension};
 
-use super::Variable;
-use super::packing::ends_early;
+use super::packing::{Decoder, decoder, ends_early};
+use super::variable::Variable;
 use halite_base::text::excerpt;
 use halite_base::{Context, Error, Result};
 
 pub const SIGNATURE: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
-
-/// Turns one element, as a little-endian word, into its value.
-type Decoder = fn(u64) -> f64;
 
 pub struct Npy {
     file: File,
@@ -129,20 +125,4 @@ fn parse_header(start: &[u8]) -> Option<(&str, bool, Vec<usize>, u64)> {
         lengths.filter(|text| !text.is_empty()).map(|text| text.parse().ok()).collect::<Option<_>>()?;
     shape.iter().try_fold(1usize, |cells, &length| cells.checked_mul(length.max(1)))?;
     Some((descr, column_major, shape, (offset + length) as u64))
-}
-
-/// With the bytes of one number.
-fn decoder(type_code: &str) -> Option<(usize, Decoder)> {
-    let decode: Decoder = match type_code {
-        "f2" => |word| f16::from_bits(word as u16).into(),
-        "f4" => |word| f32::from_bits(word as u32).into(),
-        "f8" => f64::from_bits,
-        "i1" => |word| (word as i8).into(),
-        "i2" => |word| (word as i16).into(),
-        "i4" => |word| (word as i32).into(),
-        "i8" => |word| word as i64 as f64,
-        "b1" | "u1" | "u2" | "u4" | "u8" => |word| word as f64,
-        _ => return None,
-    };
-    Some((type_code[1..].parse().ok()?, decode))
 }

@@ -1,5 +1,8 @@
 //! From stored numbers to values.
 
+use std::ops::RangeInclusive;
+
+use half::f16;
 use ndarray::ArrayD;
 
 use halite_base::Error;
@@ -11,11 +14,18 @@ pub fn ends_early() -> Error {
     Error::refused("the file ends before its array does; copy or save it again")
 }
 
+pub fn has_colors() -> Error {
+    Error::refused("the picture has colors, which have no one value; save it as grayscale, or with a palette")
+}
+
+#[derive(Default)]
 pub struct Packing {
     /// The stored numbers that stand for no data.
     pub missing: Vec<f64>,
     /// For unsigned integers stored as signed: what to add to a negative one.
     pub wrap: Option<f64>,
+    /// Outside these there are no data: the first is for stored numbers, and the second for values.
+    pub valid: [Option<RangeInclusive<f64>>; 2],
     pub scale: Option<f64>,
     pub offset: Option<f64>,
 }
@@ -24,11 +34,15 @@ impl Packing {
     pub fn unpack(&self, values: &mut ArrayD<f64>) {
         values.mapv_inplace(|stored| {
             let number = self.wrap.filter(|_| stored < 0.0).map_or(stored, |wrap| stored + wrap);
-            if self.missing.iter().any(|&missing| missing == stored || missing == number) {
-                return f64::NAN;
-            }
             let scaled = self.scale.map_or(number, |scale| number * scale);
-            self.offset.map_or(scaled, |offset| scaled + offset)
+            let value = self.offset.map_or(scaled, |offset| scaled + offset);
+            let is_missing = self.missing.iter().any(|&missing| missing == stored || missing == number);
+            let is_valid = self
+                .valid
+                .iter()
+                .zip([number, value])
+                .all(|(valid, it)| valid.as_ref().is_none_or(|valid| valid.contains(&it)));
+            if is_valid && !is_missing { value } else { f64::NAN }
         });
     }
 }
@@ -38,4 +52,23 @@ pub fn as_stored_in_f32(mark: f64) -> [f64; 2] {
     let largest = f64::from(f32::MAX).copysign(mark);
     let rounded = f64::from(mark as f32);
     [rounded, if (mark / largest - 1.0).abs() < 1e-5 { largest } else { rounded }]
+}
+
+/// Turns the bits of a number into its value.
+pub type Decoder = fn(u64) -> f64;
+
+/// By NumPy's code for a type, with the bytes of one number.
+pub fn decoder(type_code: &str) -> Option<(usize, Decoder)> {
+    let decode: Decoder = match type_code {
+        "f2" => |word| f16::from_bits(word as u16).into(),
+        "f4" => |word| f32::from_bits(word as u32).into(),
+        "f8" => f64::from_bits,
+        "i1" => |word| (word as i8).into(),
+        "i2" => |word| (word as i16).into(),
+        "i4" => |word| (word as i32).into(),
+        "i8" => |word| word as i64 as f64,
+        "b1" | "u1" | "u2" | "u4" | "u8" => |word| word as f64,
+        _ => return None,
+    };
+    Some((type_code[1..].parse().ok()?, decode))
 }

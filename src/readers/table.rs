@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::cells::{DecimalMarks, Separator, Splitter, content, number};
 use super::lines::lines;
-use super::raster::Raster;
+use super::whole::WholeGrid;
 use halite_base::text::{counted, excerpt};
 use halite_base::{Error, Result};
 
@@ -125,7 +125,7 @@ impl Table {
     }
 
     /// The table as one value for each cell of a grid, unless it seems to be something else.
-    pub fn into_raster(self) -> Result<Raster> {
+    pub fn into_grid(self) -> Result<WholeGrid> {
         let rows = self.lines.len();
         let cause = if let Some(line) = self.empty_row_line {
             format!(
@@ -150,7 +150,7 @@ impl Table {
              `index=False`, or write 0.0 in its first cell if it holds values"
                 .into()
         } else {
-            return Ok(Raster::of_table([self.columns, rows], self.values));
+            return Ok(WholeGrid::new([self.columns, rows], || Ok(self.values)));
         };
         Err(Error::refused(cause))
     }

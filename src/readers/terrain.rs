@@ -3,17 +3,22 @@
 use std::path::PathBuf;
 
 use super::choice::Purpose;
+use super::crs::projection::{EARTH_RADIUS, Ellipsoid};
+use super::crs::system::Crs;
 use super::format::open_variable;
 use super::layout::{Layout, shape_text};
-use super::placement::{Height, MAX_AXIS_CELLS, MapAxis, Placement};
-use super::{Array, ArrayName, Attribute, Dimension, Variable, Wanted};
+use super::placement::{MAX_AXIS_CELLS, MapAxis, Placement};
+use super::units::Unit;
+use super::variable::{Dimension, Variable};
+use super::{Array, ArrayName, Attribute, Wanted};
 use halite_base::text::excerpt;
 use halite_base::{Error, Result};
 use halite_grid::{Grid, X, Y};
 
-const EARTH_RADIUS: f64 = 6_371_000.0;
 /// How far, in cells, another field's cells may lie from the terrain's.
 const MAX_SHIFT: f64 = 0.1;
+/// In degrees, for a last center that a rounded cell size puts just beyond a pole or a full turn.
+const LIMIT_SLACK: f64 = 1e-3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Units {
@@ -32,6 +37,7 @@ pub struct Terrain {
     pub values_per_meter: f64,
     /// Its own coordinates, and those of the terrain that it came from.
     places: Vec<[MapAxis; 2]>,
+    crs: Crs,
     path: PathBuf,
 }
 
@@ -45,12 +51,18 @@ impl Terrain {
                 .filter(|axes| axes.iter().all(|&axis| (1..=MAX_AXIS_CELLS).contains(&file_shape[axis])))
                 .ok_or_else(|| Purpose::Terrain.shape_error(&*variable))?;
             check_third_axis(&*variable, axes, name.frame)?;
-            let values_per_meter = values_per_meter(&variable.height())?;
             let placement = variable.placement(axes)?;
+            if let Some(name) = &placement.crs.unknown_vertical {
+                return Err(Error::refused(format!(
+                    "halite does not know its vertical system, `{name}`, which may be in feet or of depths; convert \
+                     it to heights in meters, and remove that system, as with `gdal_edit -a_srs`"
+                )));
+            }
+            let values_per_meter = placement.height.values_per_meter()?;
             let places = places(&placement);
-            let Placement { map_axes: coordinates, grid_mapping, .. } = placement;
+            let Placement { map_axes: coordinates, grid_mapping, crs, .. } = placement;
             let (shape, path) = (axes.map(|axis| file_shape[axis]), name.path.clone());
-            Ok(Self { shape, coordinates, grid_mapping, values_per_meter, places, path })
+            Ok(Self { shape, coordinates, grid_mapping, values_per_meter, places, crs, path })
         };
         open().map_err(|error: Error| error.prefixed(name.path.display()))
     }
@@ -60,8 +72,8 @@ impl Terrain {
         let Some(axes) = self.coordinates.as_ref().filter(|[x, y]| x.step != 0.0 && y.step != 0.0) else {
             return Ok(None);
         };
-        let [x, y] = meters_per_unit(axes, self.system_code(), stated)
-            .map_err(|error| error.prefixed(self.path.display()))?;
+        let [x, y] =
+            meters_per_unit(axes, &self.crs, stated).map_err(|error| error.prefixed(self.path.display()))?;
         Ok(Some([x * axes[X].step, y * axes[Y].step]))
     }
 
@@ -96,13 +108,6 @@ impl Terrain {
         };
         check().map_err(|error: Error| error.prefixed(name.path.display()))
     }
-
-    fn system_code(&self) -> Option<&str> {
-        self.grid_mapping.iter().find_map(|(name, value)| match value {
-            Attribute::Text(code) if name == "epsg_code" => Some(&**code),
-            _ => None,
-        })
-    }
 }
 
 /// An unmarked third axis may as well hold bands or colors as time.
@@ -124,115 +129,81 @@ fn check_third_axis(variable: &dyn Variable, axes: [usize; 2], frame: Option<i64
     Err(Error::refused(format!("the array has shape {}, {cause}", shape_text(&shape))))
 }
 
-fn values_per_meter(Height { units, is_depth }: &Height) -> Result<f64> {
-    // A datum may follow, as in "meters above sea level".
-    let first_word = units.split([' ', '(', ',']).next().unwrap_or_default();
-    let meters = match Unit::named(units).or_else(|_| Unit::named(first_word)) {
-        Ok(None) => 1.0,
-        Ok(Some(Unit::Length { meters })) => meters,
-        _ => {
-            return Err(Error::refused(format!(
-                "its elevations are in `{}`; convert them to m, km or ft, and state that as their units",
-                excerpt(units)
-            )));
-        }
-    };
-    Ok(if *is_depth || units.contains("below") { -1.0 } else { 1.0 } / meters)
-}
-
 fn places(placement: &Placement) -> Vec<[MapAxis; 2]> {
     placement.map_axes.iter().chain(&placement.source_axes).cloned().collect()
 }
 
 fn coincide(own: &MapAxis, other: &MapAxis) -> bool {
-    let scale = match (Unit::named(&own.units), Unit::named(&other.units)) {
-        (Ok(Some(Unit::Length { meters: own })), Ok(Some(Unit::Length { meters: other }))) => other / own,
+    let units = [own, other].map(|axis| Unit::named(&axis.units).ok().flatten());
+    let scale = match units {
+        [Some(Unit::Length { meters: own }), Some(Unit::Length { meters: other })] => other / own,
         _ => 1.0,
     };
-    own.ends()
-        .into_iter()
-        .zip(other.ends())
-        .all(|(end, other)| (end - scale * other).abs() <= MAX_SHIFT * own.step)
+    let is_near = |(end, other_end): (f64, f64)| {
+        let shift = end - scale * other_end;
+        let turns = if units.contains(&Some(Unit::DEGREE)) { (shift / 360.0).round() } else { 0.0 };
+        (shift - 360.0 * turns).abs() <= MAX_SHIFT * own.step + own.rounding + scale * other.rounding
+    };
+    own.ends().into_iter().zip(other.ends()).all(is_near)
 }
 
-#[derive(Clone, Copy)]
-enum Unit {
-    Degree,
-    Length { meters: f64 },
-}
-
-impl Unit {
-    fn named(name: &str) -> Result<Option<Self>> {
-        let word = name.to_lowercase().replace([' ', '_', '-', '.'], "").replace("metre", "meter");
-        let meters = match &*word {
-            "" | "1" | "none" | "unknown" => return Ok(None),
-            "deg" | "dege" | "degn" | "decimaldegrees" | "°" | "°e" | "°n" => {
-                return Ok(Some(Self::Degree));
-            }
-            _ if word.starts_with("degree") => return Ok(Some(Self::Degree)),
-            "m" | "meter" | "meters" | "masl" => 1.0,
-            "km" | "kilometer" | "kilometers" => 1000.0,
-            "ft" | "foot" | "feet" | "internationalfoot" | "internationalfeet" => 0.3048,
-            "ussurveyfoot" | "ussurveyfeet" | "usft" | "ftus" | "footus" => 1200.0 / 3937.0,
-            _ => {
+/// On the ground, at the center of the map.
+fn meters_per_unit([x, y]: &[MapAxis; 2], crs: &Crs, stated: Option<Units>) -> Result<[f64; 2]> {
+    if let (Some(name), None) = (&crs.unknown_horizontal, stated) {
+        return Err(Error::refused(format!(
+            "halite cannot interpret its coordinate system, `{name}`; reproject it, as with gdalwarp to a UTM zone, \
+             give `[grid] spacing`, or if its map is true to scale set `[grid] units = \"meters\"`"
+        )));
+    }
+    let center = |axis: &MapAxis| (axis.ends()[0] + axis.ends()[1]) / 2.0;
+    match units([x, y], stated)? {
+        [Unit::Length { meters: along_x }, Unit::Length { meters: along_y }] => {
+            let scales = match crs.projection.as_ref().zip(crs.ellipsoid) {
+                Some((projection, ellipsoid)) => {
+                    projection.ground_scales(ellipsoid, [along_x * center(x), along_y * center(y)])?
+                }
+                None => [1.0; 2],
+            };
+            Ok([along_x * scales[X], along_y * scales[Y]])
+        }
+        [Unit::Angle { degrees: along_x }, Unit::Angle { degrees: along_y }] => {
+            let [south, north] = y.ends().map(|end| along_y * end);
+            if south.abs().max(north.abs()) > 90.0 + LIMIT_SLACK {
                 return Err(Error::refused(format!(
-                    "its coordinates are in `{}`; convert them to degrees, m, km or ft",
-                    excerpt(name)
+                    "its latitudes run from {south} to {north} degrees; correct its coordinates or their units"
                 )));
             }
-        };
-        Ok(Some(Self::Length { meters }))
-    }
-}
-
-fn meters_per_unit(
-    [x, y]: &[MapAxis; 2],
-    system_code: Option<&str>,
-    stated: Option<Units>,
-) -> Result<[f64; 2]> {
-    // The slack is for a last center that a rounded cell size puts just beyond the limit.
-    let within = |axis: &MapAxis, limit: f64| axis.ends().iter().all(|end| end.abs() <= limit + 1e-3);
-    let fits_globe = within(x, 360.0) && within(y, 90.0);
-    let [south, north] = y.ends();
-    let degree = EARTH_RADIUS.to_radians();
-    let degrees = [degree * libm::cos(((south + north) / 2.0).to_radians()), degree];
-
-    let (x_unit, y_unit) = (Unit::named(&x.units)?, Unit::named(&y.units)?);
-    let fault = match (x_unit.or(y_unit).zip(y_unit.or(x_unit)), stated) {
-        (None, None) if fits_globe => "it states no units, and its coordinates could be degrees or meters; \
-                                       set `[grid] units` to \"degrees\" or \"meters\""
-            .into(),
-        // One projection in six is in feet.
-        (None, None) if system_code.is_some() => format!(
-            "it names its coordinate system, {}, but not that system's units; if they are meters set \
-             `[grid] units = \"meters\"`, else reproject it to meters, as with gdalwarp",
-            excerpt(system_code.unwrap_or_default())
-        ),
-        (None, None | Some(Units::Meters)) => return Ok([1.0; 2]),
-        (None, Some(Units::Degrees)) if fits_globe => return Ok(degrees),
-        (None, Some(Units::Degrees)) => {
-            "its coordinates go beyond ±360 by ±90, so they are not degrees; remove `[grid] units`".into()
+            let degree = crs.ellipsoid.map_or(EARTH_RADIUS, Ellipsoid::radius).to_radians();
+            Ok([along_x * degree * libm::cos((along_y * center(y)).to_radians()), along_y * degree])
         }
-        (Some((Unit::Degree, Unit::Degree)), None | Some(Units::Degrees)) if within(y, 90.0) => {
-            return Ok(degrees);
-        }
-        (Some((Unit::Degree, Unit::Degree)), None | Some(Units::Degrees)) => {
-            format!(
-                "its latitudes run from {south} to {north} degrees; correct its coordinates or their units"
-            )
-        }
-        (Some((Unit::Length { meters: x }, Unit::Length { meters: y })), None | Some(Units::Meters)) => {
-            return Ok([x, y]);
-        }
-        (Some((Unit::Degree, Unit::Degree) | (Unit::Length { .. }, Unit::Length { .. })), _) => format!(
-            "it states its coordinates in `{}`, which `[grid] units` contradicts; remove that key",
-            excerpt(if x_unit.is_some() { &x.units } else { &y.units })
-        ),
-        (Some(_), _) => format!(
+        _ => Err(Error::refused(format!(
             "x is in `{}` but y in `{}`; give both in degrees, or both as lengths",
             excerpt(&x.units),
             excerpt(&y.units)
+        ))),
+    }
+}
+
+/// Of x and y, by the file or else by the case.
+fn units([x, y]: [&MapAxis; 2], stated: Option<Units>) -> Result<[Unit; 2]> {
+    let within = |axis: &MapAxis, limit: f64| axis.ends().iter().all(|end| end.abs() <= limit + LIMIT_SLACK);
+    let fits_globe = within(x, 360.0) && within(y, 90.0);
+    let (x_unit, y_unit) = (Unit::named(&x.units)?, Unit::named(&y.units)?);
+    let cause = match (x_unit.or(y_unit).zip(y_unit.or(x_unit)), stated) {
+        (None, None) if fits_globe => "it states no units, and its coordinates could be degrees or meters; \
+                                       set `[grid] units` to \"degrees\" or \"meters\""
+            .into(),
+        (None, None | Some(Units::Meters)) => return Ok([Unit::METER; 2]),
+        (None, Some(Units::Degrees)) if fits_globe => return Ok([Unit::DEGREE; 2]),
+        (None, Some(Units::Degrees)) => {
+            "its coordinates go beyond ±360 by ±90, so they are not degrees; remove `[grid] units`".into()
+        }
+        (Some((Unit::Angle { .. }, _)), Some(Units::Meters))
+        | (Some((Unit::Length { .. }, _)), Some(Units::Degrees)) => format!(
+            "it states its coordinates in `{}`, which `[grid] units` contradicts; remove that key",
+            excerpt(if x_unit.is_some() { &x.units } else { &y.units })
         ),
+        (Some(both), _) => return Ok(both.into()),
     };
-    Err(Error::refused(fault))
+    Err(Error::refused(cause))
 }

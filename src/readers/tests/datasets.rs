@@ -75,3 +75,13 @@ fn terrain_needs_a_frame_of_an_unmarked_third_axis() {
     assert_eq!(sample(&[1, 5, 3]).terrain().unwrap().shape, [3, 5]);
     assert_refused(first_frame(sample(&[3, 4, 1])), "squeeze");
 }
+
+#[test]
+fn a_zstandard_checksum_is_verified() {
+    let noise: Vec<u8> = (0..=255).collect();
+    let mut packed =
+        ruzstd::encoding::compress_to_vec(&noise[..], ruzstd::encoding::CompressionLevel::Uncompressed);
+    assert_eq!(crate::zstandard::decompress(&packed, 256), Ok(noise));
+    packed[100] ^= 1;
+    assert_eq!(crate::zstandard::decompress(&packed, 256), Err("the checksum is wrong".into()));
+}

@@ -26,7 +26,7 @@ fn in_strips(compression: Compression, placement: &[(Tag, &[f64])], keys: &[u16]
     placement.iter().for_each(|&(tag, numbers)| tags.write_tag(tag, numbers).unwrap());
     tags.write_tag(Tag::GeoKeyDirectoryTag, keys).unwrap();
     tags.write_tag(Tag::GdalNodata, "-1").unwrap();
-    tags.write_tag(Tag::Unknown(42112), r#"<Item role="offset">10</Item><Item role="scale">2</Item>"#)
+    tags.write_tag(Tag::Unknown(42112), r#"<M><Item role="offset">10</Item><Item role="scale">2</Item></M>"#)
         .unwrap();
     image.write_data(&TOP_FIRST).unwrap();
     bytes.into_inner()
@@ -114,11 +114,17 @@ fn tiles_are_joined_and_may_not_claim_more_than_they_hold() {
 }
 
 #[test]
-fn a_projection_of_unknown_units_needs_them_stated() {
+fn a_projection_is_known_by_its_code_or_needs_its_units_stated() {
     let sample = |code| Sample::new(in_strips(Compression::Lzw, &NORTH_UP, &[1, 1, 1, 1, 3072, 0, 1, code]));
     assert_eq!(sample(32605).spacing(None), Ok(Some([30.0, 20.0])));
-    assert_refused(sample(2227).spacing(None), "EPSG:2227");
-    assert_eq!(sample(2227).spacing(Some(Units::Meters)), Ok(Some([30.0, 20.0])));
+    assert_refused(sample(1999).spacing(None), "EPSG:1999");
+    assert_eq!(sample(1999).spacing(Some(Units::Meters)), Ok(Some([30.0, 20.0])));
+}
+
+#[test]
+fn an_unknown_vertical_system_is_refused_by_its_code() {
+    let sample = Sample::new(in_strips(Compression::Lzw, &NORTH_UP, &[1, 1, 1, 1, 4096, 0, 1, 1999]));
+    assert_refused(sample.terrain(), "EPSG:1999");
 }
 
 #[test]
@@ -132,8 +138,7 @@ fn vertical_units_are_known_by_key_or_by_system() {
 #[test]
 fn pictures_give_gray_levels_from_the_bottom_row() {
     let sample = |color, depth, pixels: &[u8]| Sample::new(picture(color, depth, pixels));
-    sample(ColorType::Grayscale, BitDepth::One, &[0x80, 0x40])
-        .assert_holds([2, 2], &[0.0, 255.0, 255.0, 0.0]);
+    sample(ColorType::Grayscale, BitDepth::One, &[0x80, 0x40]).assert_holds([2, 2], &[0.0, 1.0, 1.0, 0.0]);
     sample(ColorType::Grayscale, BitDepth::Sixteen, &[1, 0, 0, 2, 0, 3, 0, 4])
         .assert_holds([2, 2], &[3.0, 4.0, 256.0, 2.0]);
     sample(ColorType::GrayscaleAlpha, BitDepth::Eight, &[1, 0, 2, 9, 3, 9, 4, 9])

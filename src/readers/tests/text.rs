@@ -123,6 +123,16 @@ fn faulty_esri_grids_are_refused() {
 }
 
 #[test]
+fn a_comma_before_a_cell_size_is_a_separator_or_a_decimal_mark() {
+    for (entry, size) in
+        [("cellsize ,5", 0.5), ("cellsize;,5", 0.5), ("cellsize,5", 5.0), ("cellsize , 5", 5.0)]
+    {
+        let sample = Sample::new(GRID.replace("cellsize 1", entry).replace("6.5", "6,5"));
+        assert_eq!(sample.spacing(Some(Units::Meters)), Ok(Some([size; 2])), "{entry}");
+    }
+}
+
+#[test]
 fn esri_no_data_is_known_however_its_f32_was_printed() {
     for (mark, cell) in [
         ("-9999.9", "-9999.900390625"),
