@@ -54,6 +54,13 @@ impl<'a> Sampler<'a> {
         Self { key, grid, precision, source: Source::Rows(Box::new(rows)) }
     }
 
+    /// Takes a file for terrain, whose usual marks for no data count even if it does not declare them.
+    pub fn find_voids(&mut self) {
+        if let Source::File(array) = &mut self.source {
+            array.find_voids();
+        }
+    }
+
     /// A number that halite stored beside the frame that this field is read from.
     pub fn companion(&self, name: &str) -> Option<f64> {
         match &self.source {

@@ -72,8 +72,9 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn open(params: &'a Params, pool: &'a Pool) -> Result<Self> {
         let open = |field| Sampler::open(field, params.grid, params.precision, None);
-        let samplers =
+        let mut samplers: Vec<_> =
             params.fields.iter().map(|field| field.as_ref().map(open).transpose()).collect::<Result<_>>()?;
+        samplers[Given::FirstElevation as usize].iter_mut().for_each(Sampler::find_voids);
         Ok(Self {
             params,
             pool,
