@@ -19,7 +19,7 @@ use halite_output::Folder;
     after_help = "For a copolymer run of halite's, the defaults are those of its case. Lengths are in cells."
 )]
 pub struct Arguments {
-    /// A run's folder, or an HDF5, NetCDF or .npy file with frames over (time, y, x) or (time, z, y, x)
+    /// A run's folder, an HDF5, NetCDF, .npy or TIFF file over (time, y, x) or (time, z, y, x), or numbered frames
     file: PathBuf,
     /// The variable, if the file has several
     #[arg(long)]

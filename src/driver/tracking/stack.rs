@@ -10,7 +10,7 @@ use halite_domains::{DEFAULT_SEARCH_RANGE, Instant, Mask, Phase, Settings, Shear
 use halite_grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
 use halite_model::Catalog;
 use halite_output::Folder;
-use halite_readers::{Array, ArrayName, root_text};
+use halite_readers::{Array, ArrayName, has_slices, root_text};
 
 /// The most cells that are read at once.
 const SLAB_CELLS: usize = 1 << 21;
@@ -50,14 +50,12 @@ fn own_settings(catalog: &'static Catalog, path: &Path) -> Option<(&'static str,
 
 impl Stack {
     pub fn open(catalog: &'static Catalog, options: &StackOptions) -> Result<Self> {
-        let path = if options.path.is_dir() {
-            Folder(options.path.clone()).fields_path()
-        } else {
-            options.path.clone()
-        };
-        if !path.is_file() {
+        let fields = Folder(options.path.clone()).fields_path();
+        let has_slices = !fields.exists() && has_slices(&options.path);
+        let path = if options.path.is_dir() && !has_slices { fields } else { options.path.clone() };
+        if !(path.is_file() || has_slices) {
             return Err(Error::refused(format!(
-                "there is no file {}; name a run's folder, or a file of frames",
+                "there is no file {}; name a run's folder, a file of frames, or a folder or pattern of numbered frames",
                 path.display()
             )));
         }
