@@ -15,6 +15,7 @@ mod manual;
 mod output_files;
 mod passes;
 mod ranks;
+mod readers;
 mod restarts;
 mod sediment;
 mod slurm;
