@@ -115,7 +115,8 @@ fn default_folder(file: &Path) -> PathBuf {
     let run = whole.parent().filter(|folder| Folder(folder.into()).fields_path() == whole);
     let name =
         if whole.is_dir() { whole.file_name() } else { run.map_or(whole.file_stem(), Path::file_name) };
-    Path::new("out").join(format!("{}-tracks", name.unwrap_or_default().display()))
+    let name = name.unwrap_or_default().to_string_lossy().replace(['*', '?'], "");
+    Path::new("out").join(format!("{name}-tracks"))
 }
 
 pub fn execute(
