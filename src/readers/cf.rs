@@ -130,8 +130,10 @@ impl<S: Stored> Cf<S> {
             _ if element == Some(Element::Single) => f64::from(bound as f32),
             _ => bound,
         };
+        // Longitudes often overstep the range that they state.
         let range = low
             .or(high)
+            .filter(|_| !stored.is_coordinate())
             .map(|_| low.map_or(f64::NEG_INFINITY, as_stored)..=high.map_or(f64::INFINITY, as_stored));
         if is_of_values { [None, range] } else { [range, None] }
     }

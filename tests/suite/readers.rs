@@ -28,8 +28,8 @@ fn make_files(job: &Job, script: &str) -> Option<Vec<u8>> {
 
 fn assert_flavor(run: Outcome, flavor: &Value) {
     let list = |key: &str| flavor[key].as_array().into_iter().flatten();
-    let refusal = if run.folder.join("fields.h5").exists() { "refusal" } else { "or_refusal" };
-    let words: Vec<&str> = list("refusal").chain(list(refusal)).filter_map(Value::as_str).collect();
+    let may_refuse = list("or_refusal").filter(|_| !run.folder.join("fields.h5").exists());
+    let words: Vec<&str> = list("refusal").chain(may_refuse).filter_map(Value::as_str).collect();
     if !words.is_empty() {
         return run.assert_refused(&words);
     }
@@ -142,14 +142,14 @@ fn heat_xrays_and_track_take_stacks_and_slices() {
         let expected = run("volume.npy").checksum();
         assert_eq!([run("imagej.tif").checksum(), run("pngs").checksum()], [expected.clone(), expected]);
     }
-    let sizes = |file: &str, ranks| {
+    let centers = |file: &str, ranks| {
         let words = ["track", file, "--threshold", "0.5", "--out", "out", "--overwrite"];
         files.ranks(ranks_or_one(ranks)).command(&words).succeeded().list("particle_center")
     };
-    let expected = sizes("volume.npy", 1);
+    let expected = centers("volume.npy", 1);
     assert!(!expected.is_empty());
     for (file, ranks) in [("volume.tif", 1), ("tiffs", 2), ("mixed/*_c0.png", 1)] {
-        assert_eq!(format!("{:?}", sizes(file, ranks)), format!("{expected:?}"), "{file}");
+        assert_eq!(format!("{:?}", centers(file, ranks)), format!("{expected:?}"), "{file}");
     }
 }
 
