@@ -137,7 +137,7 @@ impl Datasets {
 
     fn open(path: &Path, cache_bytes: Option<usize>) -> Result<Self> {
         let file = match open_with_cache(path, cache_bytes) {
-            Err(error) if is_too_new(&error) => return Err(too_new("this file")),
+            Err(error) if is_too_new(&error) => return Err(too_new("this is not a whole HDF5 file, or it")),
             file => file.or_refuse("this is not a whole HDF5 file; copy or save it again")?,
         };
         let version = file.attr("halite_version").and(file.attr("format_version"));

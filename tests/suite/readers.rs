@@ -154,11 +154,11 @@ fn heat_xrays_and_track_take_stacks_and_slices() {
 }
 
 #[test]
-fn a_run_is_not_resumed_on_changed_slices() {
+fn a_resumed_run_notices_changed_slices() {
     let Some(job) = with_volumes() else { return };
     let job = starting_from(&job, "pngs");
     job.set("run.steps=1").resume().succeeded();
-    job.set("run.steps=2").resume().succeeded();
+    assert!(!job.set("run.steps=2").resume().succeeded().warns("has changed"));
     std::fs::copy(job.path("pngs/3.png"), job.path("pngs/7.png")).unwrap();
-    job.set("run.steps=3").resume().assert_refused(&["copolymer.initial", "changed"]);
+    assert!(job.set("run.steps=3").resume().succeeded().warns("has changed"));
 }

@@ -73,6 +73,10 @@ pub fn read(mapping: &dyn Attributes, meters: f64) -> Crs {
             definition += &format!(" +lat_0={}", 90f64.copysign(*first));
         }
     }
+    // Many files with coordinates in kilometers give the false origin in meters all the same.
+    let is_beyond_any_map = |name| number(&[name]).is_some_and(|origin| (meters * origin).abs() >= 1e8);
+    let meters =
+        if ["false_easting", "false_northing"].into_iter().any(is_beyond_any_map) { 1.0 } else { meters };
     definition.extend(PARAMETERS.iter().filter_map(|(key, names)| {
         let factor = if ["x_0", "y_0"].contains(key) { meters } else { 1.0 };
         Some(format!(" +{key}={}", factor * number(names)?))
