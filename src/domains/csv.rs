@@ -1,46 +1,34 @@
 //! Detections and events as text, with the columns that trackpy and pandas expect.
 
-use std::fmt::Write;
-
-use super::tracker::Entry;
+use super::tracker::{Detection, Entry, Event};
 use halite_grid::AXIS_NAMES;
 
 pub const CSV_NAMES: [&str; 2] = ["detections.csv", "events.csv"];
 
 /// A particle that percolates has no place and no track, and so no line.
 pub fn lines(entry: &Entry, frame: usize, dimensions: usize, has_heading: bool) -> [String; 2] {
-    let (mut detections, mut events, time) = (String::new(), String::new(), entry.time);
-    if has_heading {
-        let [center, unwrapped, arm] = ["", "unwrapped_", "arm_"].map(|prefix| {
-            AXIS_NAMES[..dimensions]
-                .iter()
-                .map(|axis| format!(",{prefix}{axis}"))
-                .collect::<Vec<_>>()
-                .concat()
-        });
-        detections = format!("frame,particle{center},size,time,label,mixed{unwrapped}{arm}\n");
-        events = "frame,time,kind,particle,partner\n".into();
-    }
+    let mut writers = [(); 2].map(|()| csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new()));
+    let [detections, events] = &mut writers;
     let mut write = || {
-        for (label, (particle, head)) in (1..).zip(&entry.detections) {
-            let Some(head) = head else { continue };
-            write!(detections, "{frame},{}", head.track)?;
-            particle.center[..dimensions].iter().try_for_each(|at| write!(detections, ",{at:?}"))?;
-            write!(detections, ",{},{time:?},{label},{}", particle.size, u8::from(particle.is_mixed))?;
-            head.unwrapped[..dimensions]
-                .iter()
-                .chain(&particle.arm[..dimensions])
-                .try_for_each(|at| write!(detections, ",{at:?}"))?;
-            detections.push('\n');
+        if has_heading {
+            let axes = |prefix| AXIS_NAMES.map(|axis| format!("{prefix}{axis}"))[..dimensions].to_vec();
+            let [center, unwrapped, arm] = ["", "unwrapped_", "arm_"].map(axes);
+            detections
+                .serialize(("frame", "particle", center, "size", "time", "label", "mixed", unwrapped, arm))?;
+            events.write_record(["frame", "time", "kind", "particle", "partner"])?;
         }
-        entry.events.iter().try_for_each(|event| {
-            let (kind, partner) = (
-                ["merge", "split", "birth", "death"][event.kind as usize - 1],
-                event.partner.map_or(-1, |track| track as i64),
-            );
-            writeln!(events, "{frame},{time:?},{kind},{},{partner}", event.track)
+        for detection in entry.detections.iter().filter(|detection| detection.track >= 0) {
+            let Detection { time, label, particle, track, unwrapped } = detection;
+            let [center, unwrapped, arm] =
+                [&particle.center, unwrapped, &particle.arm].map(|vector| &vector[..dimensions]);
+            let (size, mixed) = (particle.size, u8::from(particle.is_mixed));
+            detections.serialize((frame, track, center, size, time, label, mixed, unwrapped, arm))?;
+        }
+        entry.events.iter().try_for_each(|&Event { time, kind, track, partner }| {
+            let kind = ["merge", "split", "birth", "death"][kind as usize - 1];
+            events.serialize((frame, time, kind, track, partner))
         })
     };
-    write().expect("a string takes any text");
-    [detections, events]
+    write().expect("all rows are equally long");
+    writers.map(|writer| String::from_utf8_lossy(&writer.into_inner().expect("memory takes any text")).into())
 }

@@ -1,0 +1,202 @@
+//! The fields that a case gives, what each may be, and their values on a slab of the lattice.
+
+use halite_base::text::joined;
+use halite_base::{Error, Result};
+use halite_case::{Field, FieldKind, Formula, Point, Section};
+use halite_device::cpu::Pool;
+use halite_grid::{Grid, Precision, Region};
+use halite_numerics::Sampler;
+
+/// Below this, as within a grain, a formula is quicker point by point.
+const SHORT_ROW: usize = 8;
+
+/// A place among a case's fields.
+pub type FieldId = usize;
+
+/// What a field is for, which settles its values, whether it may use t, and the shape of its file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// Conductivity and capacity.
+    Property,
+    Film,
+    /// Source, flux and ambient temperature.
+    Load,
+    FaceTemperature,
+    FixedTemperature,
+    Start,
+}
+
+impl Rule {
+    fn accepts(self, value: f64) -> bool {
+        value.is_finite()
+            && match self {
+                Self::Property => value > 0.0,
+                Self::Film => value >= 0.0,
+                _ => true,
+            }
+    }
+
+    fn wanted(self) -> &'static str {
+        match self {
+            Self::Property => "finite and above 0",
+            Self::Film => "finite and not negative",
+            _ => "finite",
+        }
+    }
+
+    pub fn is_on_nodes(self) -> bool {
+        matches!(self, Self::FaceTemperature | Self::FixedTemperature | Self::Start)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CaseFields {
+    pub list: Vec<(Field, Rule)>,
+    grid: Grid,
+    cells: Grid,
+    is_transient: bool,
+}
+
+impl CaseFields {
+    pub fn new(grid: Grid, is_transient: bool) -> Self {
+        Self { list: Vec::new(), grid, cells: grid.case_cells(), is_transient }
+    }
+
+    pub fn read(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<Option<FieldId>> {
+        let Some(field) = table.field_in(&["x", "y", "z", "t"], key)? else { return Ok(None) };
+        if matches!(field.kind, FieldKind::Uniform(value) if !rule.accepts(value)) {
+            return Err(table.mistyped(key, rule.wanted()));
+        }
+        if field.timed().is_some() && matches!(rule, Rule::Property | Rule::Film | Rule::Start) {
+            let why = "cannot depend on t; only sources, fluxes, ambient and fixed temperatures can";
+            return Err(table.refuse(key, why));
+        }
+        if field.timed().is_some() && !self.is_transient {
+            return Err(table.refuse(key, "depends on t, but the case is steady; give run.dt, or remove t"));
+        }
+        self.list.push((field, rule));
+        Ok(Some(self.list.len() - 1))
+    }
+
+    pub fn required(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<FieldId> {
+        self.read(table, key, rule)?
+            .ok_or_else(|| table.refuse(key, "is missing; give a number, a formula or a file"))
+    }
+
+    /// A field's formula, if that depends on t.
+    #[inline]
+    pub fn timed(&self, id: FieldId) -> Option<&Formula> {
+        self.list[id].0.timed()
+    }
+
+    pub fn depend_on_time(&self) -> bool {
+        self.list.iter().any(|field| field.0.timed().is_some())
+    }
+
+    pub fn is_uniform(&self, id: FieldId) -> bool {
+        matches!(self.list[id].0.kind, FieldKind::Uniform(_))
+    }
+
+    /// Opens the files of the fields that are `wanted`.
+    pub fn open(&self, wanted: &dyn Fn(FieldId, Rule) -> bool) -> Result<Files<'_>> {
+        let mut samplers = Vec::new();
+        for (id, (field, rule)) in self.list.iter().enumerate() {
+            if field.path().is_some() && wanted(id, *rule) {
+                let grid = if rule.is_on_nodes() { self.grid } else { self.cells };
+                samplers.push((id, Sampler::open(field, grid, Precision::F64, None)?));
+            }
+        }
+        Ok(Files { fields: self, samplers })
+    }
+
+    /// For the fields that are numbers or formulas.
+    pub fn without_files(&self) -> Values<'_> {
+        Values { fields: self, arrays: Vec::new() }
+    }
+}
+
+pub struct Files<'a> {
+    fields: &'a CaseFields,
+    samplers: Vec<(FieldId, Sampler<'a>)>,
+}
+
+impl<'a> Files<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.samplers.is_empty()
+    }
+
+    /// The values at some global nodes, and in the cells that touch them.
+    pub fn around(&self, pool: &Pool, nodes: &Region) -> Result<Values<'a>> {
+        let mut arrays = vec![None; self.samplers.last().map_or(0, |last| last.0 + 1)];
+        for (id, sampler) in &self.samplers {
+            let rule = self.fields.list[*id].1;
+            let region = if rule.is_on_nodes() { *nodes } else { cells_around(nodes, &self.fields.grid) };
+            arrays[*id] = Some((region, sampler.sample_where(pool, &region, |_, _| true, "")?));
+        }
+        Ok(Values { fields: self.fields, arrays })
+    }
+}
+
+/// The global cells that touch some nodes.
+pub fn cells_around(nodes: &Region, grid: &Grid) -> Region {
+    Region { start: nodes.start.map(|start| start - 1), ..*nodes }.intersection(&grid.case_cells().region())
+}
+
+pub struct Values<'a> {
+    pub fields: &'a CaseFields,
+    arrays: Vec<Option<(Region, Vec<f64>)>>,
+}
+
+impl Values<'_> {
+    /// `at` for the cells from `first` on along x, whose centers lie at `xs`.
+    pub fn along(&self, id: FieldId, first: [isize; 3], xs: &[f64], row: &mut [f64]) -> Result<()> {
+        let (field, rule) = &self.fields.list[id];
+        let [_, y, z] = point_of(&self.fields.cells, first);
+        match &field.kind {
+            FieldKind::Uniform(value) => row.fill(*value),
+            FieldKind::Formula(formula) if row.len() < SHORT_ROW => {
+                row.iter_mut().zip(xs).for_each(|(value, &x)| *value = formula.evaluate([x, y, z, 0.0]));
+            }
+            FieldKind::Formula(formula) => formula.evaluate_row(xs, [y, z, 0.0], row),
+            FieldKind::File(_) => row.copy_from_slice(&self.of_file(id, first)[..row.len()]),
+        }
+        match row.iter().position(|&value| !rule.accepts(value)) {
+            Some(n) => Err(self.unusable(id, row[n], [xs[n], y, z])),
+            None => Ok(()),
+        }
+    }
+
+    /// At t = 0. A formula is taken at `point`, and a file at the global node or cell `place`.
+    #[inline]
+    pub fn at(&self, id: FieldId, place: [isize; 3], point @ [x, y, z]: Point) -> Result<f64> {
+        let (field, rule) = &self.fields.list[id];
+        let value = match &field.kind {
+            FieldKind::Uniform(value) => return Ok(*value),
+            FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0]),
+            FieldKind::File(_) => self.of_file(id, place)[0],
+        };
+        if rule.accepts(value) { Ok(value) } else { Err(self.unusable(id, value, point)) }
+    }
+
+    /// From a place on.
+    #[inline]
+    fn of_file(&self, id: FieldId, place: [isize; 3]) -> &[f64] {
+        let (region, values) = self.arrays[id].as_ref().expect("its file was opened");
+        &values[region.index_of(place)..]
+    }
+
+    fn unusable(&self, id: FieldId, value: f64, point: Point) -> Error {
+        let ((field, rule), point) = (&self.fields.list[id], point_text(&self.fields.grid, point));
+        Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted()))
+    }
+}
+
+/// Where a global node lies, or a cell's center if the grid is of cells.
+#[inline]
+pub fn point_of(grid: &Grid, place: [isize; 3]) -> Point {
+    std::array::from_fn(|axis| grid.center(axis, place[axis]))
+}
+
+pub fn point_text(grid: &Grid, point: Point) -> String {
+    format!("({})", joined(grid.used(&point).iter().map(|&length| length as f32), ", "))
+}
