@@ -18,7 +18,7 @@ use halite_output::Folder;
 #[command(allow_negative_numbers = true)]
 #[command(after_help = "For a run of halite's, the defaults are those of its case. Lengths are in cells.")]
 pub struct Arguments {
-    /// A run's folder, or an HDF5, NetCDF or .npy file with frames over (time, y, x) or (time, z, y, x)
+    /// A run's folder, an HDF5, NetCDF, .npy or TIFF file over (time, y, x) or (time, z, y, x), or numbered frames
     file: PathBuf,
     /// The variable, if the file has several
     #[arg(long)]
@@ -112,7 +112,8 @@ fn default_folder(file: &Path) -> PathBuf {
     let run = whole.parent().filter(|folder| Folder(folder.into()).fields_path() == whole);
     let name =
         if whole.is_dir() { whole.file_name() } else { run.map_or(whole.file_stem(), Path::file_name) };
-    Path::new("out").join(format!("{}-tracks", name.unwrap_or_default().display()))
+    let name = name.unwrap_or_default().to_string_lossy().replace(['*', '?'], "");
+    Path::new("out").join(format!("{name}-tracks"))
 }
 
 pub fn execute(

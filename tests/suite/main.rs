@@ -19,6 +19,7 @@ mod output_files;
 mod own_files;
 mod passes;
 mod ranks;
+mod readers;
 mod restarts;
 mod sediment;
 mod slurm;

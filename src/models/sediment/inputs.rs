@@ -51,8 +51,9 @@ pub struct InputReader<'a> {
 impl<'a> InputReader<'a> {
     pub fn open(params: &'a Params, pool: &'a Pool) -> Result<Self> {
         let open = |field| Sampler::open(field, params.grid, params.precision, None);
-        let samplers =
+        let mut samplers: Vec<_> =
             params.fields.iter().map(|it| it.as_ref().map(open).transpose()).collect::<Result<_>>()?;
+        samplers[InitialElevation as usize].iter_mut().for_each(Sampler::find_voids);
         let slab = Slab { region: Region::of_size([0; 3]), values: Default::default() };
         Ok(Self { params, pool, samplers, slab, elevation: Vec::new(), sampled: Vec::new() })
     }
