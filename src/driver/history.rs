@@ -12,11 +12,11 @@ use halite_base::{Error, Exit, Result};
 use halite_case::tables::{Length, Moment};
 use halite_case::{Difference, Overrides, differences};
 use halite_comm::Comm;
-use halite_model::{Outline, Simulation};
+use halite_model::{Input, Outline, Simulation};
 use halite_output::checkpoint::{self, Record};
 use halite_output::summary::Results;
 use halite_output::{ArrayReader, Folder, Journal, last_frame};
-use halite_readers::{fingerprint, root_names, root_text};
+use halite_readers::{fingerprint, fingerprint_of_sidecars, root_names, root_text};
 
 /// A resumed run may change these keys.
 pub const FREE_KEYS: [&str; 5] =
@@ -64,11 +64,7 @@ impl History {
             &inputs.iter().map(|input| input.path).collect::<Vec<_>>(),
             existing == Existing::Resume,
         )?;
-        let inputs = inputs
-            .iter()
-            .filter_map(|input| Some((input.key.to_owned(), fingerprint(input.path)?)))
-            .collect();
-        let mut history = Self { inputs, ..Self::default() };
+        let mut history = Self { inputs: fingerprints(&inputs), ..Self::default() };
         let files = folder.run_files();
         // A job that could not even store its case leaves only the summary that says so.
         let never_began =
@@ -145,12 +141,10 @@ impl History {
         let reread = Case::parse(case.catalog, &folder.case_path(), old_case.into(), &Overrides::default());
         let has_fields = folder.fields_path().exists()
             && !newest.is_some_and(|record| folder.has_new_fields_since(record.step));
-        let same_content = |input: &str| {
-            self.inputs
-                .get(input)
-                .zip(newest.and_then(|old| old.inputs.get(input)))
-                .map(|(new, old)| new == old)
-        };
+        let is_same = |key: &str| Some(self.inputs.get(key)? == newest?.inputs.get(key)?);
+        // Older runs have no hash of the files beside a raster.
+        let same_content =
+            |input: &str| Some(is_same(input)? && is_same(&sidecars_key(input)) != Some(false));
         for Difference { key, old, new } in
             differences(reread.as_ref().map_or(old_case, |old| &old.text), &case.text)
         {
@@ -176,11 +170,12 @@ impl History {
         let changed: Vec<_> =
             case.model.inputs().into_iter().filter(|input| same_content(input.key) == Some(false)).collect();
         for input in changed {
-            let change = format!(
-                "the file of {}, {}, has changed since the run began",
-                input.key,
-                input.path.display()
-            );
+            let what = match is_same(input.key) {
+                Some(true) => "a .prj, .aux.xml, .msk or world file beside the file",
+                _ => "the file",
+            };
+            let change =
+                format!("{what} of {}, {}, has changed since the run began", input.key, input.path.display());
             if input.lasting {
                 return Err(refusal(folder, format!("{change}; put the old one back")));
             }
@@ -281,6 +276,22 @@ impl Start {
             None => folder.start_new_fields(self.step()),
         }
     }
+}
+
+/// A file that many keys name is read once.
+fn fingerprints(inputs: &[Input<'_>]) -> BTreeMap<String, u64> {
+    let (mut by_path, mut by_key) = (BTreeMap::new(), BTreeMap::new());
+    for &Input { key, path, .. } in inputs {
+        let hashes =
+            by_path.entry(path).or_insert_with(|| [fingerprint(path), fingerprint_of_sidecars(path)]);
+        let named = [key.to_owned(), sidecars_key(key)].into_iter().zip(*hashes);
+        by_key.extend(named.filter_map(|(key, hash)| Some((key, hash?))));
+    }
+    by_key
+}
+
+fn sidecars_key(key: &str) -> String {
+    format!("{key} sidecars")
 }
 
 fn refusal(folder: &Folder, cause: impl std::fmt::Display) -> Error {

@@ -18,6 +18,7 @@ use super::attribute::{Attribute, Attributes};
 use super::cf::{Cf, Element, Stored};
 use super::choice::{Catalog, Purpose, choose};
 use super::hdf5_filters::{filters, register_zstandard};
+use super::virtual_sources::missing_source;
 use halite_base::version::refuse_newer;
 use halite_base::{Context, Error, Result};
 
@@ -89,6 +90,12 @@ pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Data
     if variable.0.is_unwritten() {
         return Err(Error::refused(format!(
             "`{}` has a shape, but no values were ever written to it; save the file again",
+            variable.0.name()
+        )));
+    }
+    if let Some(source) = missing_source(&variable.0.data) {
+        return Err(Error::refused(format!(
+            "`{}` is a virtual data set whose source, {source}, is missing; copy that file along with this one",
             variable.0.name()
         )));
     }

@@ -58,12 +58,26 @@ pub(super) fn shape_text(shape: &[usize]) -> String {
     format!("({})", joined(shape, ", "))
 }
 
-/// Each axis of the array, in the file's order, with its length. None is `Unknown`.
+/// Each axis of the array, in the file's order, with its length. Only a lone channel is `Unknown`.
 pub(super) struct Layout(Vec<(Dimension, usize)>);
 
 impl Layout {
     pub fn of(variable: &dyn Variable, wanted: Wanted) -> Option<Self> {
-        Self::fitting(&variable.shape(), &variable.dimensions(), wanted)
+        let fit = |shape: &[usize], named: &[Dimension]| Self::fitting(shape, named, wanted);
+        fit(&variable.shape(), &variable.dimensions()).or_else(|| Self::with_channel(variable, fit))
+    }
+
+    /// For four axes or more that end in a lone channel, as programs for segmentation save a volume.
+    fn with_channel(
+        variable: &dyn Variable,
+        fit: impl Fn(&[usize], &[Dimension]) -> Option<Self>,
+    ) -> Option<Self> {
+        let (mut shape, mut named) = (variable.shape(), variable.dimensions());
+        let channel = named
+            .pop()
+            .zip(shape.pop())
+            .filter(|&last| last == (Dimension::Unknown, 1) && shape.len() >= 3)?;
+        Some(Self(fit(&shape, &named)?.0.into_iter().chain([channel]).collect()))
     }
 
     fn fitting(shape: &[usize], named: &[Dimension], wanted: Wanted) -> Option<Self> {
@@ -107,10 +121,14 @@ impl Layout {
 
     /// For an array of any size over x, z and perhaps y.
     pub fn of_voxels(variable: &dyn Variable) -> Option<Self> {
-        let (shape, named) = (
-            Some(variable.shape()).filter(|shape| shape.len() <= 4 && !shape.contains(&0))?,
-            variable.dimensions(),
-        );
+        Self::with_channel(variable, Self::fitting_voxels)
+            .or_else(|| Self::fitting_voxels(&variable.shape(), &variable.dimensions()))
+    }
+
+    fn fitting_voxels(shape: &[usize], named: &[Dimension]) -> Option<Self> {
+        if shape.len() > 4 || shape.contains(&0) {
+            return None;
+        }
         // A picture's rows are its y, which here runs along z.
         let as_depth = |dimension| match dimension {
             Dimension::Space { axis: Y, descending } if shape.len() == 2 => {
@@ -118,7 +136,7 @@ impl Layout {
             }
             other => other,
         };
-        let named: Vec<Dimension> = named.into_iter().map(as_depth).collect();
+        let named: Vec<Dimension> = named.iter().copied().map(as_depth).collect();
         // Three unnamed axes are z, y and x, and not time, z and x.
         let heights = shape.iter().copied().filter(|&y| y > 1).chain([1]);
         let mut sizes = heights.flat_map(|y| {
@@ -127,25 +145,28 @@ impl Layout {
         sizes.find_map(|size| {
             let wanted =
                 Wanted { grid: Grid::of_cells(size, [1.0; 3], 3), layer: (size[Y] == 1).then_some(Y) };
-            Self::fitting(&shape, &named, wanted)
+            Self::fitting(shape, &named, wanted)
         })
     }
 
     /// For frames of any shape. Three axes that are not named are time, y and x, unless
     /// `dimensions` is 3.
     pub fn of_stack(variable: &dyn Variable, dimensions: Option<usize>) -> Option<Self> {
-        let (shape, named) =
-            (Some(variable.shape()).filter(|shape| shape.len() <= 4)?, variable.dimensions());
+        let fit = |shape: &[usize], named: &[Dimension]| Self::fitting_stack(shape, named, dimensions);
+        Self::with_channel(variable, fit).or_else(|| fit(&variable.shape(), &variable.dimensions()))
+    }
+
+    fn fitting_stack(shape: &[usize], named: &[Dimension], dimensions: Option<usize>) -> Option<Self> {
         dimensions.map_or(2..=3, |count| count..=count).find_map(|dimensions| {
             let mut unclaimed =
                 (0..dimensions).filter(|&axis| named.iter().all(|name| name.axis() != Some(axis)));
             let mut size = [1; 3];
-            for (name, &length) in named.iter().zip(&shape).rev() {
+            for (name, &length) in named.iter().zip(shape).rev() {
                 let axis = if *name == Dimension::Unknown { unclaimed.next() } else { name.axis() };
                 axis.into_iter().for_each(|axis| size[axis] = length);
             }
             let grid = Grid::of_cells(size, [1.0; 3], dimensions);
-            Self::fitting(&shape, &named, Wanted { grid, layer: None }).filter(|_| !size.contains(&0))
+            Self::fitting(shape, named, Wanted { grid, layer: None }).filter(|_| !size.contains(&0))
         })
     }
 
@@ -188,7 +209,8 @@ impl Layout {
                 let (start, end) = (region.start[axis] as usize, region.end[axis] as usize);
                 if descending { length - end..length - start } else { start..end }
             }
-            _ => frame..frame + 1,
+            Dimension::Time => frame..frame + 1,
+            Dimension::Unknown => 0..1,
         };
         self.0.iter().map(range).collect()
     }

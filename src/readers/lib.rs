@@ -21,6 +21,7 @@ mod packing;
 mod picture;
 mod placement;
 mod raster;
+mod sidecars;
 mod slices;
 mod table;
 mod terrain;
@@ -30,6 +31,7 @@ mod tiff_blocks;
 mod tiff_pages;
 mod units;
 mod variable;
+mod virtual_sources;
 mod voids;
 mod whole;
 mod zstandard;
@@ -41,7 +43,7 @@ use ndarray::ArrayD;
 pub use self::attribute::Attribute;
 use self::choice::Purpose;
 pub use self::curve::Curve;
-pub use self::fingerprint::fingerprint;
+pub use self::fingerprint::{fingerprint, fingerprint_of_sidecars};
 use self::format::open_variable;
 pub use self::hdf5::{open_to_read, root_names, root_text};
 use self::layout::Layout;
@@ -53,7 +55,7 @@ use halite_base::{Error, Result};
 use halite_grid::{Grid, Region};
 
 /// Which array of a file is meant.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ArrayName {
     pub path: PathBuf,
     pub variable: Option<String>,

@@ -9,14 +9,14 @@ use ndarray::ArrayD;
 use super::cells::number;
 use super::crs::system::Crs;
 use super::crs::{cf, wkt};
-use super::lines::lines;
 use super::packing::{Packing, as_stored_in_f32};
 use super::placement::{Georeference, Placement};
+use super::sidecars::{Sidecars, auxiliary_items, read_beside};
 use super::tiff_pages::Pages;
 use super::units::{Height, Unit};
 use super::variable::{Dimension, Variable};
 use halite_base::text::excerpt;
-use halite_base::{Context, Error, Result};
+use halite_base::{Error, Result};
 use halite_grid::{X, Y};
 
 #[derive(Default)]
@@ -53,22 +53,14 @@ impl Metadata {
 
     /// What GDAL keeps in an `.aux.xml` counts for more than the raster's own tags.
     fn add_auxiliary(&mut self, xml: &str, size: [usize; 2]) -> Result<()> {
-        let document = roxmltree::Document::parse(xml)
-            .or_refuse("this is not whole XML; save it again, or delete it")?;
-        for node in document.root_element().children() {
-            let text = node.text().unwrap_or_default().trim();
-            match node.tag_name().name() {
-                "SRS" if !text.is_empty() => self.crs = wkt::read(text),
-                "GeoTransform" => {
+        for (name, text) in auxiliary_items(xml)? {
+            match &*name {
+                "srs" if !text.is_empty() => self.crs = wkt::read(&text),
+                "geotransform" => {
                     self.georeference =
                         Some(Georeference::of_transform(six_numbers(text.split(','))?, 0.5, size)?)
                 }
-                "PAMRasterBand" if node.attribute("band") == Some("1") => {
-                    for item in node.children() {
-                        self.set(&item.tag_name().name().to_lowercase(), item.text().unwrap_or_default())?;
-                    }
-                }
-                _ => {}
+                _ => self.set(&name, &text)?,
             }
         }
         Ok(())
@@ -84,30 +76,25 @@ pub struct Raster {
 
 impl Raster {
     pub fn open(path: &Path, samples: Box<dyn Variable>, mut metadata: Metadata) -> Result<Self> {
-        let size = samples.size();
-        let extension = path.extension().unwrap_or_default().to_string_lossy();
+        let (size, sidecars) = (samples.size(), Sidecars::of(path));
         if metadata.georeference.is_none() {
-            let short: String = extension.chars().take(1).chain(extension.chars().last()).collect();
-            let world_file =
-                [short + "w", format!("{extension}w"), "wld".into()].iter().find_map(|end| beside(path, end));
-            metadata.georeference = read_beside(world_file, |text| {
+            metadata.georeference = read_beside(sidecars.world, |text| {
                 let [dx, y_shear, x_shear, dy, x, y] = six_numbers(text.split_whitespace())?;
                 Georeference::of_transform([x, dx, x_shear, y, y_shear, dy], 0.0, size)
             })?;
         }
         if metadata.crs.unit.is_none() && metadata.georeference.is_some() {
             metadata.crs =
-                read_beside(beside(path, "prj"), |text| Ok(projection_file(text)))?.unwrap_or(metadata.crs);
+                read_beside(sidecars.projection, |text| Ok(projection_file(text)))?.unwrap_or(metadata.crs);
         }
-        let appended = |end: &str| beside(&path.with_added_extension(end), end.rsplit('.').next()?);
-        read_beside(appended("aux.xml"), |xml| metadata.add_auxiliary(xml, size))?;
+        read_beside(sidecars.auxiliary, |xml| metadata.add_auxiliary(xml, size))?;
         let open_mask = |path: PathBuf| {
             let mask = Pages::open(&path).map_err(|error| error.prefixed(path.display()))?;
             let fault =
                 || format!("its mask, {}, has another shape; save it again, or delete it", path.display());
             (mask.shape() == samples.shape()).then_some(mask).ok_or_else(|| Error::refused(fault()))
         };
-        let mask = appended("msk").map(open_mask).transpose()?;
+        let mask = sidecars.mask.map(open_mask).transpose()?;
         Ok(Self { samples, mask, metadata })
     }
 }
@@ -164,22 +151,6 @@ impl Variable for Raster {
         let grid_mapping = if map_axes.is_some() { cf::attributes(crs) } else { Vec::new() };
         Ok(Placement { grid_mapping, ..Placement::new(map_axes, crs.clone(), height) })
     }
-}
-
-/// The file of the same name with another extension, in either case.
-fn beside(path: &Path, extension: &str) -> Option<PathBuf> {
-    [extension.to_lowercase(), extension.to_uppercase()]
-        .map(|end| path.with_extension(end))
-        .into_iter()
-        .find(|other| other.is_file())
-}
-
-fn read_beside<T>(path: Option<PathBuf>, read: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
-    let Some(path) = path else { return Ok(None) };
-    let text =
-        lines(&path).and_then(|lines| lines.map(|line| Ok(line?.1 + "\n")).collect::<Result<String>>());
-    let value = text.and_then(|text| if text.trim().is_empty() { Ok(None) } else { read(&text).map(Some) });
-    value.map_err(|error| error.prefixed(path.display()))
 }
 
 fn six_numbers<'a>(words: impl Iterator<Item = &'a str>) -> Result<[f64; 6]> {

@@ -20,20 +20,26 @@ type Open = Box<dyn Fn(&Path) -> Result<Box<dyn Variable>>>;
 
 /// Whether a path is a folder, or has wildcards in its last part and is no file's own name.
 pub fn names_slices(path: &Path) -> bool {
-    path.is_dir() || (!path.exists() && pattern_of(path).contains(['*', '?']))
+    path.is_dir() || (!path.exists() && pattern_of(path).0.contains(['*', '?', '[']))
 }
 
 pub fn has_slices(path: &Path) -> bool {
     names_slices(path) && matching_names(path).is_ok()
 }
 
-/// With `%04d` and its like as `*`.
-fn pattern_of(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let parts = name.split_once('%').and_then(|(start, rest)| {
-        Some((start, rest.trim_start_matches(|letter: char| letter.is_ascii_digit()).strip_prefix('d')?))
+/// With `%04d` and its like as `*`, and what stands before and after that number.
+fn pattern_of(path: &Path) -> (String, Option<[&str; 2]>) {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let ends = name.split_once('%').and_then(|(start, rest)| {
+        Some([start, rest.trim_start_matches(|letter: char| letter.is_ascii_digit()).strip_prefix('d')?])
     });
-    parts.map_or(name.to_string(), |(start, end)| format!("{start}*{end}"))
+    (ends.map_or(name.into(), |ends| ends.join("*")), ends)
+}
+
+/// Whether a name has more than digits in the place of `%d`, as the previews that scanners leave among slices do.
+fn lacks_number(name: &str, [start, end]: [&str; 2]) -> bool {
+    let middle = name.strip_prefix(start).and_then(|rest| rest.strip_suffix(end));
+    middle.is_some_and(|middle| middle.parse::<u64>().is_err())
 }
 
 /// The slices, in the order of their numbers.
@@ -44,19 +50,24 @@ pub fn list(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// At least one, sorted, with their folder.
 fn matching_names(path: &Path) -> Result<(&Path, Vec<String>)> {
+    let (pattern_text, ends) = pattern_of(path);
     let (folder, pattern) = match path.is_dir() {
         true => (path, None),
         false => {
             let folder =
                 path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-            (folder, Some(glob::Pattern::new(&pattern_of(path)).or_refuse("this is no valid pattern")?))
+            (folder, Some(glob::Pattern::new(&pattern_text).or_refuse("this is no valid pattern")?))
         }
     };
     let is_slice = |name: &String| {
         let extension = name.rsplit('.').next().unwrap_or_default().to_lowercase();
         !name.starts_with('.')
             && match &pattern {
-                Some(pattern) => pattern.matches(name) && !SIDECAR_EXTENSIONS.contains(&&*extension),
+                Some(pattern) => {
+                    pattern.matches(name)
+                        && !ends.is_some_and(|ends| lacks_number(name, ends))
+                        && !SIDECAR_EXTENSIONS.contains(&&*extension)
+                }
                 None => SLICE_EXTENSIONS.contains(&&*extension),
             }
     };
@@ -91,7 +102,7 @@ fn in_numbered_order(names: &[String]) -> Result<Vec<&str>> {
         numbered.push((number.ok_or_else(|| {
             let other = if name == first { last } else { name };
             Error::refused(format!(
-                "`{first}` and `{other}` differ in more than one number; choose the slices with a pattern, such as `slice_*.tif`"
+                "`{first}` and `{other}` differ in more than one number; choose the slices with a pattern, such as `slice_%d.tif`"
             ))
         })?, &**name));
     }

@@ -18,6 +18,7 @@ const OVERVIEW: u64 = 1;
 const MASK: u64 = 4;
 const DESCRIPTION: u16 = 270;
 const EXTRA_SAMPLES: u16 = 338;
+const IMAGE_DEPTH: u16 = 32997;
 const PIXEL_SCALE: u16 = 33550;
 const RGB: u16 = 2;
 const MAX_PAGES: usize = 1 << 20;
@@ -67,6 +68,9 @@ impl Pages {
             found if found == count => stated_shape,
             // ImageJ counts all of a file's pages, whereas tifffile can append more.
             found if found < count && description.starts_with("ImageJ=") => return Err(ends_early()),
+            found if found > count && description.matches("<Pixels ").count() > 1 => {
+                return Err(Error::refused("the file holds several OME images; save one of them alone"));
+            }
             found => vec![found],
         };
         Ok(Self { file, pages, stack_shape, left_out: 0.0, cache: RefCell::default() })
@@ -142,6 +146,9 @@ fn pages(file: &TiffFile, is_from_tifffile: bool) -> Result<Vec<Page>> {
                 index + 1
             )));
         }
+        if ifd.tag(IMAGE_DEPTH).is_some_and(|depth| depth.value.as_u64() != Some(1)) {
+            return Err(Error::refused("a page holds a whole volume; save one page for each slice"));
+        }
         let image = Image::new(file, ifd)?;
         match pages.last_mut() {
             Some(page) if kind & MASK != 0 => page.mask = Some((image, 0)),
@@ -184,6 +191,7 @@ fn stated_shape(description: &str) -> Result<Vec<usize>> {
     } else if let Some(lengths) = after("{\"shape\": [", ']') {
         let lengths: Vec<usize> =
             lengths.split(',').filter_map(|length| length.trim().parse().ok()).collect();
+        check_axes(after("\"axes\": \"", '"').unwrap_or_default(), &lengths)?;
         let is_truncated = description.contains("\"truncated\": true");
         let outer = lengths.split_last_chunk::<2>().filter(|(outer, _)| outer.len() > 1 || is_truncated);
         return Ok(outer
@@ -194,13 +202,24 @@ fn stated_shape(description: &str) -> Result<Vec<usize>> {
     };
     let time_is_faster =
         after(" DimensionOrder=\"", '"').is_some_and(|order| order.find('T') < order.find('Z'));
-    if channels > 1 && (frames > 1 || slices > 1) {
-        return Err(Error::refused(format!("the stack has {channels} channels; save one channel alone")));
+    if time_is_faster {
+        check_axes("ZTC", &[slices, frames, channels])?;
     }
-    if time_is_faster && frames > 1 && slices > 1 {
-        return Err(Error::refused(
-            "the stack's pages run through time before z; save it in the order XYZCT",
-        ));
-    }
+    check_axes("TZC", &[frames, slices, channels])?;
     Ok([frames, slices, channels].into_iter().filter(|&length| length > 1).collect())
+}
+
+/// Refuses a stack whose channels would be taken for z or time, or those for each other. `axes` has a letter for
+/// each length, slowest first.
+fn check_axes(axes: &str, lengths: &[usize]) -> Result<()> {
+    let long: Vec<_> = axes.chars().zip(lengths).filter(|&(_, &length)| length > 1).collect();
+    match ['T', 'Z', 'C'].map(|letter| long.iter().position(|axis| axis.0 == letter)) {
+        [time, z, Some(channel)] if time.or(z).is_some() => {
+            Err(Error::refused(format!("the stack has {} channels; save one channel alone", long[channel].1)))
+        }
+        [Some(time), Some(z), _] if z < time => {
+            Err(Error::refused("the stack's pages run through time before z; save it in the order XYZCT"))
+        }
+        _ => Ok(()),
+    }
 }

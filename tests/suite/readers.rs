@@ -95,6 +95,9 @@ fn stacks_slices_and_labels_give_what_their_npy_file_does() {
         "pngs",
         "mixed/z*_c0.png",
         "tiffs/scan2_%04d.tif",
+        "preview/rec%04d.tif",
+        "one-channel.h5",
+        "virtual.h5",
     ];
     let pictures = [
         "picture-boolean.tif",
@@ -105,7 +108,7 @@ fn stacks_slices_and_labels_give_what_their_npy_file_does() {
     ];
     for (shape, npy, files) in [
         ("[11, 6, 12]", "volume.npy", &volumes[..]),
-        ("[11, 6, 4]", "four.npy", &["four.tif"]),
+        ("[11, 6, 4]", "four.npy", &["four.tif", "pngs/[1-4].png"]),
         ("[11, 6, 4]", "movie.npy", &["movie.tif", "volumes"]),
         ("[11, 6]", "picture.npy", &pictures),
     ] {
@@ -119,6 +122,11 @@ fn stacks_slices_and_labels_give_what_their_npy_file_does() {
     }
     for (file, words) in [
         ("channels.tif", &["2 channels"][..]),
+        ("ZCYX.tif", &["4 channels"]),
+        ("ZTYX.tif", &["time before z"]),
+        ("samples.ome.tif", &["several OME images"]),
+        ("volumetric.tif", &["whole volume"]),
+        ("orphan.h5", &["absent.h5", "missing"]),
         ("mixed", &["`z0_c0.png` and `z0_c1.png`", "pattern"]),
         ("gap", &["`6.tif` to `8.tif`", "missing"]),
         ("uneven", &["9.tif", "(6, 10)"]),
@@ -140,7 +148,9 @@ fn heat_xrays_and_track_take_stacks_and_slices() {
     for case in [heat, xray] {
         let run = |file: &str| Job::of_text(case.replace("FILE", files.path(file).to_str().unwrap())).run();
         let expected = run("volume.npy").checksum();
-        assert_eq!([run("imagej.tif").checksum(), run("pngs").checksum()], [expected.clone(), expected]);
+        for file in ["imagej.tif", "pngs", "one-channel.h5"] {
+            assert_eq!(run(file).checksum(), expected, "{file}");
+        }
     }
     let centers = |file: &str, ranks| {
         let words = ["track", file, "--threshold", "0.5", "--out", "out", "--overwrite"];
@@ -148,7 +158,7 @@ fn heat_xrays_and_track_take_stacks_and_slices() {
     };
     let expected = centers("volume.npy", 1);
     assert!(!expected.is_empty());
-    for (file, ranks) in [("volume.tif", 1), ("tiffs", 2), ("mixed/*_c0.png", 1)] {
+    for (file, ranks) in [("volume.tif", 1), ("tiffs", 2), ("one-channel.h5", 1), ("mixed/*_c0.png", 1)] {
         assert_eq!(format!("{:?}", centers(file, ranks)), format!("{expected:?}"), "{file}");
     }
 }
@@ -161,4 +171,34 @@ fn a_resumed_run_notices_changed_slices() {
     assert!(!job.set("run.steps=2").resume().succeeded().warns("has changed"));
     std::fs::copy(job.path("pngs/3.png"), job.path("pngs/7.png")).unwrap();
     assert!(job.set("run.steps=3").resume().succeeded().warns("has changed"));
+}
+
+#[test]
+fn a_resumed_run_notices_changed_files_beside_a_raster_but_not_a_viewers_statistics() {
+    let job = Job::of_text(BASIN).set("sediment.elevation.file='dem.tif'");
+    let script = "import numpy, tifffile\n\
+                  tifffile.imwrite('dem.tif', numpy.arange(30.0).reshape(5, 6))\n\
+                  tifffile.imwrite('mask.tif', numpy.eye(5, 6) == 0)";
+    let Some(_) = make_files(&job, script) else { return };
+    let write = |name: &str, bytes: &[u8]| std::fs::write(job.path(name), bytes).unwrap();
+    let band =
+        |item: &str| format!("<PAMDataset><PAMRasterBand band='1'>{item}</PAMRasterBand></PAMDataset>");
+    let world = b"30 0 0 -30 500000 5000000";
+    write("dem.tfw", world);
+    job.set("run.steps=1").resume().succeeded();
+    for (name, bytes) in [
+        ("dem.prj", &b"Projection UTM\nZunits FEET\nUnits METERS"[..]),
+        ("dem.tif.aux.xml", band("<Scale>2</Scale>").as_bytes()),
+        ("dem.tif.msk", &std::fs::read(job.path("mask.tif")).unwrap()),
+        ("dem.tfw", b"30 0 0 -30 600000 5000000"),
+    ] {
+        write(name, bytes);
+        job.set("run.steps=2")
+            .resume()
+            .assert_error(2, &["beside the file of sediment.elevation", "has changed"]);
+        std::fs::remove_file(job.path(name)).unwrap();
+    }
+    write("dem.tfw", world);
+    write("dem.tif.aux.xml", band("<Metadata><MDI key='STATISTICS_MEAN'>14.5</MDI></Metadata>").as_bytes());
+    assert!(!job.set("run.steps=2").resume().succeeded().warns("has changed"));
 }

@@ -6,6 +6,18 @@ use super::wkt::Node;
 /// The codes that the register gives to coordinate systems.
 const SYSTEM_CODES: std::ops::Range<u16> = 2000..32767;
 
+/// The only current vertical systems that the crate lacks, each the twin in feet of a depth in meters.
+const MISSING_DEPTHS: [(u16, &str); 4] = [
+    (5614, "KOC WD depth (ft)"),
+    (6358, "NAVD88 depth (ftUS)"),
+    (8051, "MSL depth (ft)"),
+    (8053, "MSL depth (ftUS)"),
+];
+
+pub fn name_of_missing(code: u16) -> Option<&'static str> {
+    MISSING_DEPTHS.iter().find(|depth| depth.0 == code).map(|depth| depth.1)
+}
+
 fn text(code: u16) -> Option<&'static str> {
     epsg_utils::epsg_to_wkt2(code.into()).ok()
 }

@@ -223,7 +223,7 @@ impl Keys<'_> {
             Some(code) => epsg::system(code)
                 .map(|crs| crs.height)
                 .filter(|height| !height.units.is_empty())
-                .or_else(|| height_by_name(name))
+                .or_else(|| height_by_name(epsg::name_of_missing(code).unwrap_or(name)))
                 .ok_or(format!("EPSG:{code}"))?,
         };
         let units = match self.unit_factor(VERTICAL_UNITS) {
@@ -246,4 +246,30 @@ fn height_by_name(name: &str) -> Option<Height> {
         unit.filter(|unit| unit.contains("ft") || Unit::named(unit).is_ok()).unwrap_or_default().into();
     let is_depth = name.contains("depth");
     (is_depth || name.contains("height")).then_some(Height { units, is_depth })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_vertical_code_alone_gives_the_unit_and_the_direction() {
+        // In meters upward, as PROJ has them.
+        let (foot, survey_foot) = (0.3048, 1200.0 / 3937.0);
+        for (code, meters) in [
+            (5614, -foot),
+            (5831, -1.0),
+            (5866, -1.0),
+            (6358, -survey_foot),
+            (6359, -survey_foot),
+            (8050, foot),
+            (8051, -foot),
+            (8052, survey_foot),
+            (8053, -survey_foot),
+        ] {
+            let crs =
+                Keys { directory: &[1, 1, 1, 1, VERTICAL_SYSTEM, 0, 1, code], numbers: &[], texts: "" }.crs();
+            assert_eq!(crs.height.values_per_meter(), Ok(1.0 / meters), "{code}");
+        }
+    }
 }
