@@ -62,8 +62,30 @@ impl Document {
     }
 
     pub fn to_toml(&self) -> String {
-        self.table.to_string()
+        let mut table = self.table.clone();
+        put_values_first(&mut table);
+        table.to_string()
     }
+}
+
+/// Puts each table's values before its inner tables, as TOML's text has them. The writer would otherwise move
+/// all of its text once for each table with a default that was recorded last.
+fn put_values_first(table: &mut Table) {
+    let has_heading = |value: &Value| match value {
+        Value::Array(items) => !items.is_empty() && items.iter().all(Value::is_table),
+        other => other.is_table(),
+    };
+    let (mut headed, values): (Vec<_>, Vec<_>) =
+        std::mem::take(table).into_iter().partition(|(_, value)| has_heading(value));
+    for (_, value) in &mut headed {
+        match value {
+            Value::Array(items) => {
+                items.iter_mut().filter_map(Value::as_table_mut).for_each(put_values_first)
+            }
+            other => other.as_table_mut().into_iter().for_each(put_values_first),
+        }
+    }
+    table.extend(values.into_iter().chain(headed));
 }
 
 fn inherit(own: &mut Value, stored: Value) {

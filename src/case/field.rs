@@ -63,12 +63,12 @@ impl Section<'_> {
                 let formula = Formula::parse_in(variables, text);
                 FieldKind::Formula(formula.map_err(|cause| self.refuse(key, advice.unwrap_or(&cause)))?)
             }
-            Some(_) => match self.inline_table(key) {
-                Some(mut table) => FieldKind::File(
-                    table.allow_only(&["file", "name", "frame"]).and_then(|()| table.array_name())?,
-                ),
-                None => return Err(self.mistyped(key, "a number, a formula in quotes or { file = \"...\" }")),
-            },
+            Some(_) => {
+                let mut table =
+                    self.inline_table(key, "a number, a formula in quotes or { file = \"...\" }")?;
+                table.allow_only(&["file", "name", "frame"])?;
+                FieldKind::File(table.array_name()?)
+            }
         };
         Ok(Some(Field { key: self.name(key), kind }))
     }

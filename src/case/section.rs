@@ -74,16 +74,19 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// The inline table at `key`, which may be an item of a list.
-    pub fn inline_table(&mut self, key: &str) -> Option<Section<'_>> {
+    /// The inline table at `key`, which may be an item of a list. Any other value is not what is `wanted`.
+    pub fn inline_table(&mut self, key: &str, wanted: &str) -> Result<Section<'_>> {
+        if !self.get(key).is_some_and(Value::is_table) {
+            return Err(self.mistyped(key, wanted));
+        }
         let value = match key.split_once('.') {
-            Some((list, index)) => self.table.get_mut(list)?.get_mut(index.parse::<usize>().ok()?),
-            None => self.table.get_mut(key),
+            Some((list, index)) => &mut self.table[list][index.parse::<usize>().expect("an item's index")],
+            None => &mut self.table[key],
         };
-        Some(Section {
+        Ok(Section {
             source: self.source,
             prefix: format!("{}{key}.", self.prefix),
-            table: value?.as_table_mut()?,
+            table: value.as_table_mut().expect("checked above"),
         })
     }
 
@@ -96,6 +99,7 @@ impl<'a> Section<'a> {
         format!("{}{}", self.prefix, excerpt(key))
     }
 
+    /// This parses the whole case again to find the key's line, so make no error that is not returned.
     pub fn refuse(&self, key: &str, cause: impl Display) -> Error {
         Error::refused(format!(
             "{}: {}: {cause}",
@@ -170,7 +174,11 @@ impl<'a> Section<'a> {
 
     /// The keys of a list's items, or the key itself if it holds one value, or none if it is absent.
     pub fn one_or_more(&self, key: &str) -> Vec<String> {
-        self.items(key, "", ..).map_or_else(|_| vec![key.into()], Option::unwrap_or_default)
+        match self.get(key) {
+            None => Vec::new(),
+            Some(Value::Array(items)) => item_keys(key, items.len()),
+            Some(_) => vec![key.into()],
+        }
     }
 
     /// Refuses any of `keys`, which have no effect without what is `needed`.
@@ -210,7 +218,7 @@ impl<'a> Section<'a> {
     /// The place of the key's word in `words`. Letter case and British spelling do not matter.
     pub fn word(&self, key: &str, words: &[&str]) -> Result<Option<usize>> {
         let Some(given) = self.text(key)? else { return Ok(None) };
-        let word = given.trim().to_lowercase().replace("centred", "centered").replace("metres", "meters");
+        let word = plain_word(&given);
         let unknown = || {
             self.refuse(
                 key,
@@ -237,13 +245,21 @@ impl<'a> Section<'a> {
     ) -> Result<Option<Vec<String>>> {
         self.typed(key, wanted, |value| {
             let length = value.as_array().map(Vec::len).filter(|length| lengths.contains(length))?;
-            Some((0..length).map(|index| format!("{key}.{index}")).collect())
+            Some(item_keys(key, length))
         })
     }
 }
 
+fn item_keys(list: &str, length: usize) -> Vec<String> {
+    (0..length).map(|index| format!("{list}.{index}")).collect()
+}
+
 pub(super) fn as_number(value: &Value) -> Option<f64> {
     value.as_float().or_else(|| Some(value.as_integer()? as f64))
+}
+
+pub(super) fn plain_word(given: &str) -> String {
+    given.trim().to_lowercase().replace("centred", "centered").replace("metres", "meters")
 }
 
 fn whole_number(value: &Value) -> Option<i64> {

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::section::plain_word;
 use super::{Limit, Section};
 use halite_base::text::joined;
 use halite_base::{Error, Result};
@@ -217,10 +218,12 @@ impl OutputKeys {
     pub fn refuse_fields(root: &mut Section<'_>, names: &[&str], needed: &str) -> Result<()> {
         let table = root.table("output", &OUTPUT_KEYS)?;
         for item in table.items("fields", "a list of names, in brackets", ..)?.unwrap_or_default() {
-            if let Ok(Some(n)) = table.word(&item, names) {
+            if let Some(name) =
+                table.text(&item)?.map(|name| plain_word(&name)).filter(|name| names.contains(&&**name))
+            {
                 return Err(table.refuse(
                     &item,
-                    format_args!("there is no {} without {needed}; give that, or remove this", names[n]),
+                    format_args!("there is no {name} without {needed}; give that, or remove this"),
                 ));
             }
         }

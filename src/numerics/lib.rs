@@ -3,6 +3,7 @@
 mod components;
 pub mod eigen;
 mod exact_sum;
+mod finder;
 mod fixed_point;
 pub mod fourier;
 pub mod gmres;
@@ -15,6 +16,7 @@ mod statistics;
 
 pub use self::components::{Components, Forest};
 pub use self::exact_sum::ExactSum;
+pub use self::finder::{Finder, Scope};
 pub use self::fixed_point::FixedPoint;
 pub use self::sample::{Sampler, fill_block};
 pub use self::statistics::{HasReducer, Statistics, Summary, cell_hash, extremes_over_ranks, sum_over_ranks};

@@ -13,6 +13,7 @@ mod guide;
 mod heat;
 mod input_fields;
 mod kills;
+mod long_lists;
 mod manual;
 mod mending;
 mod output_files;

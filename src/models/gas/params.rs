@@ -61,7 +61,7 @@ impl Params {
         let tolerance = run.number_or("tolerance", Limit::Positive, tolerance)?;
         let max_iterations = if method == Method::Source { 1_000_000 } else { 500 };
         let max_iterations = run.count_or("max_iterations", 1..=i64::MAX as u64, max_iterations)?;
-        if !has_size && root.inline_table("gas").is_some_and(|gas| gas.has("channel")) {
+        if !has_size && root.table("gas", &KEYS)?.has("channel") {
             return Err(root.refuse("grid", "needs a `size` in meters, as there is a gas.channel"));
         }
 

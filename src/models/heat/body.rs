@@ -2,14 +2,12 @@
 //!
 //! A cell is stored where its lowest node is, so cells and nodes share one block and its offsets.
 
-use super::case_fields::{cells_around, point_of};
-use super::design::{Design, Entry, Material};
-use super::rows::{map_rows, slabs};
+use super::design::{Design, Entry};
+use super::paint::paint;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
-use halite_grid::{Block, Boundary, Precision, Region, Split, Z};
-use halite_numerics::Sampler;
+use halite_grid::{Block, Boundary, Region, Split, Z};
 
 pub const UNPAINTED: u16 = u16::MAX;
 
@@ -48,34 +46,10 @@ impl Body {
     pub fn paint(comm: &Comm, pool: &Pool, design: &Design, block: Block) -> Result<Self> {
         let materials = vec![UNPAINTED; block.stored()];
         let mut body = Self { block, materials, steps_back: steps_back(&block) };
-        let painted = (0..design.materials.len()).map(|material| body.paint_material(pool, design, material));
-        let painted = comm.agree(painted.collect())?;
+        let painted = comm.agree(paint(pool, design, &mut body))?;
         let what = "no cell; its shapes must hold a cell's center, and its mask the value";
         refuse_empty(comm, design.materials.iter().map(|material| &material.entry), painted, what)?;
         Ok(body)
-    }
-
-    /// Whether it reached any cell.
-    fn paint_material(&mut self, pool: &Pool, design: &Design, index: usize) -> Result<bool> {
-        let Material { entry, mask, .. } = &design.materials[index];
-        let (cells, stored) = (self.block.grid.case_cells(), self.stored_region());
-        let sampler =
-            mask.as_ref().map(|(field, _)| Sampler::open(field, cells, Precision::F64, None)).transpose()?;
-        let mut has_painted = false;
-        for slab in slabs(cells_around(&self.own_nodes(), &self.block.grid).intersection(&entry.bounds)) {
-            let marks = sampler.as_ref().map(|mask| mask.sample_where(pool, &slab, |_, _| true, ""));
-            let marks = marks.transpose()?.zip(mask.as_ref().map(|mask| mask.1));
-            let picks = |cell: [isize; 3]| {
-                marks.as_ref().is_none_or(|(marks, value)| is_same(marks[slab.index_of(cell)], *value))
-                    && (entry.is_everywhere() || entry.contains(point_of(&cells, cell)))
-            };
-            let painted = map_rows(pool, (&mut self.materials, &stored), &slab, &|[first, y, z], row| {
-                let picked = (first..).zip(row).filter(|&(x, _)| picks([x, y, z]));
-                picked.map(|(_, material)| *material = index as u16).count() > 0
-            });
-            has_painted |= painted.contains(&true);
-        }
-        Ok(has_painted)
     }
 
     /// In global indices.
@@ -97,11 +71,6 @@ impl Body {
         let mut cells = self.steps_back.iter().filter_map(|&back| node.checked_sub(back));
         cells.find(|&cell| design.solid(self.materials[cell]).is_some())
     }
-}
-
-/// A mask in f32 holds a value such as 0.1 only nearly.
-fn is_same(mark: f64, value: f64) -> bool {
-    mark == value || (value.fract() != 0.0 && mark == f64::from(value as f32))
 }
 
 /// Refuses the first entry that selected nothing on any rank. Collective.

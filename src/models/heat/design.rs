@@ -1,6 +1,6 @@
 //! The `[heat]` keys: materials, boundaries, fixed regions, the start and the probes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::case_fields::{CaseFields, FieldId, Rule};
 use halite_base::Result;
@@ -88,6 +88,9 @@ pub struct Design {
     pub drops_floating: bool,
 }
 
+/// Materials, each with its place in the list.
+type ByName<'a> = BTreeMap<&'a str, (u16, &'a Material)>;
+
 impl Entry {
     #[inline]
     pub fn contains(&self, point: Point) -> bool {
@@ -132,14 +135,18 @@ impl Design {
             return Err(table.refuse("material", "has no solid; add a [[heat.material]] with a conductivity"));
         }
         let keys = [&["name", "temperature"][..], &FLUX_KEYS, &SELECTOR_KEYS].concat();
+        let by_name: ByName<'_> = (0..)
+            .zip(&materials)
+            .map(|(index, material)| (&*material.entry.name, (index, material)))
+            .collect();
         let mut names = BTreeSet::new();
         let surfaces = read_list(table, "boundary", &keys, grid, &mut names, |table, entry| {
-            read_surface(table, entry, &mut fields, &materials, grid)
+            read_surface(table, entry, &mut fields, &by_name, grid)
         })?;
         let mut read_patches = |list, keys: &[&str], names: &mut BTreeSet<String>, rule| {
             read_list(table, list, keys, grid, names, |table, entry| {
                 let temperature = fields.required(table, "temperature", rule)?;
-                let material = find_material(table, "material", &materials, None)?;
+                let material = find_material(table, "material", &by_name, None)?;
                 Ok(Patch { entry, temperature, material })
             })
         };
@@ -212,9 +219,7 @@ fn read_list<T>(
     let mut entries = Vec::new();
     for item in items {
         let key = parent.name(&item);
-        let Some(table) = &mut parent.inline_table(&item) else {
-            return Err(parent.mistyped(&item, "a table"));
-        };
+        let table = &mut parent.inline_table(&item, "a table")?;
         table.allow_only(&[keys, &Shape::KEYS].concat())?;
         let entry = read_entry(table, key, item.replace('.', "_"), grid, names)?;
         entries.push(read(table, entry)?);
@@ -294,7 +299,7 @@ fn read_surface(
     table: &mut Section<'_>,
     entry: Entry,
     fields: &mut CaseFields,
-    materials: &[Material],
+    materials: &ByName<'_>,
     grid: Grid,
 ) -> Result<Surface> {
     FLUX_KEYS.iter().try_for_each(|key| table.refuse_both("temperature", key))?;
@@ -307,7 +312,9 @@ fn read_surface(
         if items.is_empty() && table.has(key) {
             return Err(table.refuse(key, "is an empty list; fill it, or remove it"));
         }
-        items.iter().filter_map(|item| table.word(item, &words[..2 * grid.dimensions]).transpose()).collect()
+        let chosen =
+            items.iter().filter_map(|item| table.word(item, &words[..2 * grid.dimensions]).transpose());
+        Ok(Vec::from_iter(chosen.collect::<Result<BTreeSet<_>>>()?))
     };
     Ok(Surface {
         entry,
@@ -325,28 +332,27 @@ fn read_surface(
 fn find_material(
     table: &Section<'_>,
     key: &str,
-    materials: &[Material],
+    materials: &ByName<'_>,
     is_solid: Option<bool>,
 ) -> Result<Option<u16>> {
     let Some(name) = table.text(key)? else { return Ok(None) };
     let refuse = |why: &str| Err(table.refuse(key, why));
-    let Some(index) = materials.iter().position(|material| material.entry.name == name) else {
-        let names: Vec<_> = materials.iter().map(|material| &*material.entry.name).collect();
+    let Some(&(index, material)) = materials.get(&*name) else {
+        let names: Vec<_> = materials.keys().copied().collect();
         return refuse(&format!("no material is named `{}`; {}", excerpt(&name), suggestion(&name, &names)));
     };
-    match (is_solid, materials[index].solid.is_some()) {
+    match (is_solid, material.solid.is_some()) {
         (Some(true), false) => refuse("names a void; pick the faces toward it with `facing`"),
         (Some(false), true) => refuse("names a solid; pick its exposed faces with `material`"),
-        _ => Ok(Some(index as u16)),
+        _ => Ok(Some(index)),
     }
 }
 
 fn read_probes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<(String, Point)>> {
-    let mistyped = table.mistyped("probes", "a table of points, as in { tip = [0.1, 0.2] }");
     if !table.has("probes") {
         return Ok(Vec::new());
     }
-    let probes = table.inline_table("probes").ok_or(mistyped)?;
+    let probes = table.inline_table("probes", "a table of points, as in { tip = [0.1, 0.2] }")?;
     let read = |name: String| {
         check_name(&probes, &name, &name)?;
         let point = probes.vector(&name, grid.dimensions, Limit::Any)?.unwrap_or_default();

@@ -11,6 +11,7 @@ mod design;
 mod kernels;
 mod multigrid;
 mod outputs;
+mod paint;
 mod params;
 mod physics;
 mod rows;

@@ -403,8 +403,8 @@ fn read_influxes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<Influx>> {
     let wanted = format!("at most {MAX_RIVERS} tables, each headed [[sediment.influx]]");
     let items = table.items("influx", &wanted, ..=MAX_RIVERS)?.unwrap_or_default();
     let read = |item: String| {
-        let (key, mistyped) = (table.name(&item), table.mistyped(&item, "a table"));
-        let mut influx = table.inline_table(&item).ok_or(mistyped)?;
+        let key = table.name(&item);
+        let mut influx = table.inline_table(&item, "a table")?;
         influx.allow_only(&["side", "range", "sand", "mud"])?;
         let (axis, side) = read_side(&influx, "side")?
             .ok_or_else(|| influx.refuse("side", "is missing; give one, such as \"west\""))?;

@@ -77,8 +77,8 @@ pub fn read(
     for (_, names, needed) in optional.into_iter().filter(|option| !option.0) {
         OutputKeys::refuse_fields(root, names, needed)?;
     }
-    if let (None, Some(xray)) = (planes, root.inline_table("xray")) {
-        xray.refuse_unused(&["downsample"], "output.every")?;
+    if planes.is_none() {
+        root.inline_table("xray", "a table")?.refuse_unused(&["downsample"], "output.every")?;
     }
     let contents = all_arrays(params, planes);
     let output = OutputKeys::read_for_arrays(root, &contents.choices(), params.precision, true, warnings)?;

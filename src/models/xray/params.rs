@@ -223,8 +223,9 @@ fn read_points(table: &mut Section<'_>) -> Result<(Vec<ScanPoint>, Option<Scan>)
 
 /// One count, or one for each axis across the beam.
 fn counts(table: &Section<'_>, key: &str, window: &Window) -> Result<Option<[usize; 2]>> {
-    table.one_or_more(key).iter().try_for_each(|item| table.count(item, 1).map(drop))?;
-    if table.items(key, "", ..).ok().flatten().is_some_and(|items| items.len() != window.axes) {
+    let items = table.one_or_more(key);
+    items.iter().try_for_each(|item| table.count(item, 1).map(drop))?;
+    if table.has(key) && items != [key] && items.len() != window.axes {
         let wanted = format!("one number, or a list of {} for the axes across the beam", window.axes);
         return Err(table.mistyped(key, &wanted));
     }

@@ -15,6 +15,7 @@ use super::slabs::pieces;
 use halite_base::{Error, Result};
 use halite_case::{FieldKind, Shape};
 use halite_grid::{Region, X, Y, Z};
+use halite_numerics::{Finder, Scope};
 use halite_readers::Array;
 
 /// Objects are listed for at most this many runs of slices.
@@ -274,15 +275,23 @@ impl Scene {
         let [last_x, last_y] = self.rays.map(|rays| rays - 1);
         let mut corners = vec![[0, 0], [last_x, 0], [0, last_y], [last_x, last_y]];
         corners.dedup();
+        let touched_by =
+            |body: &Body| -> [_; 3] { from_fn(|axis| self.window.touching(axis, body.bounds[axis])) };
+        let scope_of = |ranges: [Range<usize>; 3]| {
+            Scope::new(&Region::new(ranges.map(|range| range.start as isize..range.end as isize)), [None; 2])
+        };
+        let finder = Finder::new(self.bodies.iter().map(touched_by).map(scope_of).zip(0..));
         let mut nearby = Vec::new();
         for (number, body) in self.bodies.iter().enumerate() {
             if body.properties.iter().all(|property| property.formula == 0) {
                 continue;
             }
-            let touched: [_; 3] = from_fn(|axis| self.window.touching(axis, body.bounds[axis]));
+            let touched = touched_by(body);
             let [columns, rows, slices] = touched.each_ref().map(|all| spread(all, most));
             for (&slice, &row) in slices.iter().flat_map(|slice| rows.iter().map(move |row| (slice, row))) {
-                self.find_nearby(&(slice..slice + 1), &[touched[X].clone(), row..row + 1], &mut nearby);
+                nearby.clear();
+                let line = scope_of([touched[X].clone(), row..row + 1, slice..slice + 1]);
+                finder.each(&line, &mut |other| nearby.push(other as u32));
                 let (span, mut checked) = (self.window.span(slice..slice + 1), Ok(()));
                 for (&column, &ray) in columns.iter().flat_map(|x| corners.iter().map(move |ray| (x, ray))) {
                     let at = self.ray([column, row], ray);

@@ -12,11 +12,11 @@ use super::cells::{Cell, Varying, uniform_cells};
 use crate::body::{Body, cell_at_corner};
 use crate::boundary_nodes::{BoundaryNodes, Contact, FixedNode, Term};
 use crate::case_fields::{FieldId, Values, point_of};
-use crate::design::Patch;
 use crate::params::Params;
 use crate::stencil::{self, LANES, LINKS, LOAD, WEIGHT};
 use halite_base::Result;
 use halite_grid::{Grid, Region, X, Y, Z};
+use halite_numerics::{Finder, Scope};
 
 /// What all rows share.
 pub struct Rows<'a> {
@@ -28,6 +28,9 @@ pub struct Rows<'a> {
     per_conductivity: [f64; 3],
     /// By material: its cells, if they are solid and all alike.
     pub uniform: Vec<Option<Cell>>,
+    /// Their labels are the material, and for a boundary the void that it faces.
+    surfaces: Finder,
+    regions: Finder,
     /// By boundary or fixed region: whether its selectors have matched anything.
     selects: Vec<AtomicBool>,
     /// By boundary: whether it passes heat through a staircase, and leaves `smooth` open.
@@ -67,8 +70,17 @@ impl<'a> Rows<'a> {
     pub fn new(params: &'a Params) -> Result<Self> {
         let (design, grid) = (&params.design, params.grid);
         let share = grid.cell_volume() / f64::from(1 << grid.dimensions);
+        let surfaces = design.surfaces.iter().map(|surface| {
+            Scope::new(&surface.entry.bounds, [surface.material, surface.facing].map(|it| it.map(u32::from)))
+        });
+        let regions = design
+            .fixed
+            .iter()
+            .map(|patch| Scope::new(&patch.entry.bounds, [patch.material.map(u32::from), None]));
         Ok(Self {
             params,
+            surfaces: Finder::new(surfaces.zip(0..)),
+            regions: Finder::new(regions.zip(0..)),
             share,
             per_conductivity: grid.spacing.map(|spacing| 2.0 * share / (spacing * spacing)),
             cells: grid.case_cells(),
@@ -118,14 +130,10 @@ impl Slab<'_> {
     pub fn assemble(&self, nodes: &Region) -> Result<Piece> {
         let (design, stored, mut piece) =
             (&self.rows.params.design, self.body.stored_region(), Piece::default());
-        let regions: Vec<_> = (design.surfaces.len()..)
-            .zip(&design.fixed)
-            .filter(|(_, patch)| !patch.entry.bounds.intersection(nodes).is_empty())
-            .collect();
         let mut last_plain = None;
         for segment in nodes.pieces([LANES, 1, 1]) {
             let (first, count) = (stored.index_of(segment.start), segment.cells());
-            let inner = self.inner_material(&segment, first, &regions);
+            let inner = self.inner_material(&segment, first);
             let plain = inner
                 .filter(|&it| design.solid(it).is_none() || self.rows.uniform[usize::from(it)].is_some());
             if let (true, Some((material, run))) = (plain == last_plain, plain.zip(piece.runs.last_mut())) {
@@ -139,7 +147,7 @@ impl Slab<'_> {
             if inner == plain {
                 for lane in 0..count {
                     let place = [segment.start[X] + lane as isize, segment.start[Y], segment.start[Z]];
-                    let terms = self.node(place, first + lane, &regions, &mut piece)?;
+                    let terms = self.node(place, first + lane, &mut piece)?;
                     columns.iter_mut().zip(terms).for_each(|(column, term)| column[lane] = term);
                 }
             } else {
@@ -154,19 +162,15 @@ impl Slab<'_> {
     }
 
     /// The one material around a whole segment, if none of its nodes can be fixed.
-    fn inner_material(&self, segment: &Region, first: usize, regions: &[(usize, &Patch)]) -> Option<u16> {
+    fn inner_material(&self, segment: &Region, first: usize) -> Option<u16> {
         let (Body { materials, steps_back, .. }, material) = (self.body, self.body.materials[first]);
         let is_alone = |&back: &usize| {
             materials[first - back..][..=LANES].iter().fold(true, |all, &other| all & (other == material))
         };
-        let may_fix = |patch: &Patch| {
-            patch.material.is_none_or(|it| it == material)
-                && !patch.entry.bounds.intersection(segment).is_empty()
-        };
         let is_inner = segment.cells() == LANES
             && steps_back.iter().step_by(2).all(is_alone)
             && (self.rows.params.design.solid(material).is_none()
-                || !regions.iter().any(|region| may_fix(region.1)));
+                || !self.rows.regions.has_any(&Scope::new(segment, [Some(material.into()), None])));
         is_inner.then_some(material)
     }
 
@@ -188,13 +192,7 @@ impl Slab<'_> {
         sums.conductivity = from_fn(|axis| sums.conductivity[axis] + cell.conductivity[axis] * count as f64);
     }
 
-    fn node(
-        &self,
-        place: [isize; 3],
-        offset: usize,
-        regions: &[(usize, &Patch)],
-        piece: &mut Piece,
-    ) -> Result<[f64; LINKS + 7]> {
+    fn node(&self, place: [isize; 3], offset: usize, piece: &mut Piece) -> Result<[f64; LINKS + 7]> {
         let (Params { grid, design, .. }, corners) = (self.rows.params, self.body.steps_back.len());
         let materials =
             from_fn(|corner| self.body.materials[offset - self.body.steps_back[corner % corners]]);
@@ -207,12 +205,9 @@ impl Slab<'_> {
         if solids < corners {
             self.add_faces(&mut node, piece)?;
         }
-        for &(boundary, patch) in regions {
-            let has_material = patch.material.is_none_or(|material| materials.contains(&material));
-            if has_material
-                && patch.entry.bounds.contains(place)
-                && patch.entry.contains(point_of(grid, place))
-            {
+        for region in self.regions_near(&node) {
+            let (boundary, patch) = (design.surfaces.len() + region, &design.fixed[region]);
+            if patch.entry.contains(point_of(grid, place)) {
                 self.rows.note_match(boundary, || true);
                 piece.boundary_nodes.contacts.push(Contact { node: offset, boundary, ..Contact::default() });
                 node.fixed_by = Some((boundary, patch.temperature));
@@ -227,6 +222,20 @@ impl Slab<'_> {
             piece.boundary_nodes.timed_temperatures.extend(design.fields.timed(field).map(|_| term));
         }
         Ok(node.terms)
+    }
+
+    /// The fixed regions whose bounds and material a node has, in the case's order.
+    fn regions_near(&self, node: &Node) -> Vec<usize> {
+        let mut found = Vec::new();
+        if self.rows.regions.has_any(&Scope::at(node.place, [None; 2])) {
+            for run in node.materials.chunk_by(|a, b| a == b) {
+                let scope = Scope::at(node.place, [Some(run[0].into()), None]);
+                self.rows.regions.each(&scope, &mut |region| found.push(region));
+            }
+            found.sort_unstable();
+            found.dedup();
+        }
+        found
     }
 
     /// Gives the number of solid ones.

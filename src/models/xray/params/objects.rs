@@ -129,9 +129,9 @@ fn checked_field(table: &mut Section<'_>, which: usize, default: f64) -> Result<
 impl Object {
     pub(super) fn read_all(xray: &mut Section<'_>, energies: [f64; 2]) -> Result<Vec<Self>> {
         let items = xray.one_or_more("object");
-        let read = |item: &String| match (xray.name(item), xray.inline_table(item)) {
-            (key, Some(mut table)) => Self::read(&mut table, key, energies),
-            _ => Err(xray.mistyped(item, "a table, under [[xray.object]]")),
+        let read = |item: &String| {
+            let key = xray.name(item);
+            Self::read(&mut xray.inline_table(item, "a table, under [[xray.object]]")?, key, energies)
         };
         items.iter().map(read).collect()
     }
@@ -151,11 +151,14 @@ impl Object {
         if !shape.half_sizes.iter().all(|half| (1e-100..1e100).contains(half)) {
             return Err(table.refuse(name, "must have sizes above 0, and between 1e-100 and 1e100 nm"));
         }
-        let zones = match table.inline_table("zone_plate") {
-            Some(plate) => plate
-                .count("zones", 1)?
-                .ok_or_else(|| plate.refuse("zones", "is missing; give their number"))?,
-            None => 0,
+        let zones = match name {
+            "zone_plate" => {
+                let plate = table.inline_table(name, "a table")?;
+                plate
+                    .count("zones", 1)?
+                    .ok_or_else(|| plate.refuse("zones", "is missing; give their number"))?
+            }
+            _ => 0,
         };
         let material = Material::read(table, energies)?;
         let mut object =

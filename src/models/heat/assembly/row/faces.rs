@@ -11,6 +11,7 @@ use crate::params::Params;
 use crate::stencil::{LOAD, SINK};
 use halite_base::Result;
 use halite_case::Point;
+use halite_numerics::Scope;
 
 /// A face that has this share of true area is no step of a staircase.
 const FLAT: f64 = 0.99;
@@ -27,12 +28,10 @@ struct Face {
 }
 
 impl Surface {
+    /// Given that the face has its materials.
     fn matches(&self, face: &Face) -> bool {
-        let is_wanted = |wanted: Option<u16>, found| wanted.is_none_or(|wanted| wanted == found);
         (self.sides.is_empty() || (face.is_on_side && self.sides.contains(&face.normal)))
             && (self.normals.is_empty() || self.normals.contains(&face.normal))
-            && is_wanted(self.material, face.materials[0])
-            && is_wanted(self.facing, face.materials[1])
             && self.entry.contains(face.center)
     }
 }
@@ -62,11 +61,10 @@ impl Slab<'_> {
 
     fn add_face(&self, node: &mut Node, face: &Face, piece: &mut Piece) -> Result<()> {
         let (Params { grid, design, .. }, nodes) = (self.rows.params, &mut piece.boundary_nodes);
-        let Some(boundary) = design.surfaces.iter().rposition(|surface| surface.matches(face)) else {
-            return Ok(());
-        };
-        (0..=boundary)
-            .for_each(|earlier| self.rows.note_match(earlier, || design.surfaces[earlier].matches(face)));
+        let scope = Scope::at(node.place, face.materials.map(|material| Some(material.into())));
+        let matches = |boundary: usize| design.surfaces[boundary].matches(face);
+        let Some(boundary) = self.rows.surfaces.last(&scope, matches) else { return Ok(()) };
+        self.rows.surfaces.each(&scope, &mut |other| self.rows.note_match(other, || matches(other)));
         let surface = &design.surfaces[boundary];
         node.fixed_by = node.fixed_by.max(surface.temperature.map(|field| (boundary, field)));
 
