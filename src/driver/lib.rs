@@ -58,8 +58,10 @@ impl Case {
             let mut document = Document::parse(path, text, overrides).ok()?;
             let replaced =
                 ALTERNATIVES.iter().filter(|pair| pair.iter().any(|key| document.sets(key))).flatten();
-            let dropped =
-                history::FREE_KEYS.iter().filter(|&key| overrides.unset.iter().any(|unset| unset == key));
+            // `--unset` really removes a key that a resumed run may change.
+            let free =
+                history::FREE_KEYS.iter().chain(alone.iter().flat_map(|alone| alone.model.free_keys()));
+            let dropped = free.filter(|&key| overrides.unset.iter().any(|unset| unset == key));
             let except: Vec<&str> = replaced.chain(dropped).copied().collect();
             document.inherit(&stored, &except);
             Self::read(catalog, document).ok()

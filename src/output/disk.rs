@@ -41,6 +41,12 @@ fn close(file: File) -> io::Result<()> {
     if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
+/// Lets other nodes see, and write over, what this process has written. An NFS client sends that on whenever a
+/// descriptor is closed; elsewhere it is so already, and this costs nothing.
+pub(super) fn hand_over(file: &File) -> io::Result<()> {
+    close(file.try_clone()?)
+}
+
 /// Returns once the file is on the disk.
 fn finish(file: File) -> io::Result<()> {
     file.sync_all()?;

@@ -138,6 +138,9 @@ impl SharedFile {
 
     /// Writes the structure, which shows readers the values that the ranks have written.
     pub fn commit(&self) -> Result<()> {
+        if self.comm.size() > 1 {
+            self.comm.agree(disk::writing(&self.path, disk::hand_over(&self.writer.file)))?;
+        }
         let commit = |structure: &OverlaidFile| {
             if self.draft.is_none() && !is_at(&self.writer.file, &self.path) {
                 return Err(Error::failed(format!(

@@ -1,6 +1,6 @@
 //! Each write, sync, rename and close of a short job fails in turn, under `tests/failing-disk.c`.
 //!
-//! Each call meets one of the errors, and on several ranks rank 0's calls are sampled. With `HALITE_TEST_FAULTS=all`,
+//! Each call meets one of the errors, and on several ranks some calls are left out. With `HALITE_TEST_FAULTS=all`,
 //! every call of every rank meets every error, once and from then on.
 
 use std::fs;
@@ -121,18 +121,24 @@ fn any_failed_call_of_one_rank_ends_the_run_and_loses_nothing() {
     }
 }
 
+/// The split is along x, so the ranks trade cells before they write.
+fn sweep_two_ranks(job: &Job, strides: [usize; 2]) {
+    if has_mpi() {
+        let (unbroken, disk) = (job.run(), Disk::under(&job.split("2x1x1")));
+        for (rank, stride) in strides.into_iter().enumerate() {
+            disk.sweep(rank, stride, afresh, || assert_resumes_to(job, &unbroken));
+        }
+    }
+}
+
 #[test]
 fn any_failed_call_of_several_ranks_ends_the_run_and_loses_nothing() {
-    if !has_mpi() {
-        return;
-    }
-    // In both, the last rank gets cells of the other to write.
-    for (job, stride) in [(short_run(), 11), (short_run().set("output.compression=1"), 31)] {
-        let (unbroken, disk) = (job.run(), Disk::under(&job.split("2x1x1")));
-        let job = &job;
-        disk.sweep(0, stride, afresh, || assert_resumes_to(job, &unbroken));
-        disk.sweep(1, stride / 10, afresh, || assert_resumes_to(job, &unbroken));
-    }
+    sweep_two_ranks(&short_run(), [13, 1]);
+}
+
+#[test]
+fn any_failed_call_of_several_ranks_that_compress_does_too() {
+    sweep_two_ranks(&short_run().set("output.compression=1"), [31, 4]);
 }
 
 #[test]

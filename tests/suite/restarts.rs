@@ -119,6 +119,10 @@ fn a_key_that_is_left_out_keeps_the_value_stored_with_the_run() {
 
     let by_time = bare.set("output.interval=1").set("run.steps=16").resume().succeeded();
     assert_eq!(by_time.list("step"), [0.0, 5.0, 10.0, 14.0, 16.0]);
+    let sparse = full.args(&["--overwrite", "--stop-after", "7"]).run_into("kept").stopped();
+    fs::copy(sparse.folder.join("case.toml"), bare.path("stored.toml")).unwrap();
+    bare.command(&["run", "stored.toml", "--out", "kept", "--resume", "--unset", "output.every"]).succeeded();
+    assert_eq!(sparse.list("step"), [0.0, 5.0, 12.0]);
     let anew = bare.args(&["--overwrite"]).run_into("kept").succeeded();
     anew.assert_same_bits(&bare.run());
 }

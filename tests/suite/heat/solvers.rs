@@ -34,7 +34,7 @@ fn an_unconverged_run_says_so_writes_its_results_and_can_go_on() {
             short.list("temperature")[0] > 288.0
                 && short.list("report_iteration").last() == Some(&f64::from(few))
         );
-        let resumed = job.resume().succeeded();
+        let resumed = job.set("run.max_iterations=100000").resume().succeeded();
         assert_eq!(resumed.steps_of_jobs()[1][0], few as u64);
         assert_close(resumed.result("temperature_max"), job.run().result("temperature_max"), 1e-5);
         assert!(job.resume().succeeded().stderr.contains("already finished"));
@@ -50,7 +50,7 @@ fn an_unconverged_time_step_ends_the_run_and_is_not_checkpointed() {
     let run = job.set("run.max_iterations=2").resume();
     run.assert_error(1, &["not converged in step 1"]);
     assert!(run.summary()["status"] == "unconverged" && run.checkpoints().is_empty());
-    job.resume().succeeded().assert_same_bits(&job.run());
+    job.set("run.max_iterations=500").resume().succeeded().assert_same_bits(&job.run());
 }
 
 #[test]
