@@ -41,11 +41,14 @@ pub struct SharedFile {
     draft: Option<Draft>,
 }
 
+/// Some bytes of the file, and their hash.
+type Hashed = (Range<u64>, u64);
+
 /// One rank's way into the file.
 struct Writer {
     file: Arc<File>,
     /// What it wrote, if that is to be read back.
-    hashes: Option<RefCell<Vec<(Range<u64>, u64)>>>,
+    hashes: Option<RefCell<Vec<Hashed>>>,
 }
 
 impl Writer {
@@ -190,7 +193,7 @@ fn publish(comm: &Comm, path: &Path, draft: Option<Draft>) -> Result<()> {
     comm.agree(disk::writing(path, draft.map_or(Ok(()), Draft::publish)))
 }
 
-fn read_back(path: &Path, hashes: &[(Range<u64>, u64)]) -> io::Result<()> {
+fn read_back(path: &Path, hashes: &[Hashed]) -> io::Result<()> {
     let file = File::open(path)?;
     hashes.iter().try_for_each(|(range, hash)| match xxh3_64(&read_range(&file, range)?) == *hash {
         true => Ok(()),
