@@ -12,7 +12,9 @@ struct BoxCopy {
 
 // blockIdx.y strides over the boxes. The host cuts them to fewer than 2^31 cells, so that the
 // divisions are 32 bits wide.
-extern "C" __global__ void copy_boxes(const real* from, real* to, const BoxCopy* __restrict__ boxes, unsigned count) {
+extern "C" __global__ void copy_boxes(const unsigned char* source, unsigned char* target, const BoxCopy* __restrict__ boxes, unsigned count) {
+    const real* from = reinterpret_cast<const real*>(source);
+    real* to = reinterpret_cast<real*>(target);
     for (unsigned b = blockIdx.y; b < count; b += gridDim.y) {
         const BoxCopy box = boxes[b];
         const unsigned width = box.size[0], rows = box.size[1], cells = width * rows * unsigned(box.size[2]);

@@ -238,24 +238,28 @@ impl Comm {
 
     /// The verdict on a phase: if any rank failed, all return the first one's error. Collective.
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        let failure = if outcome.is_err() { self.size - self.rank } else { 0 };
-        let [earliest, any_succeeded] = self.max([failure as u64, outcome.is_ok().into()]);
-        if earliest == 0 {
-            return outcome;
-        }
-        let rank = self.size - earliest as usize;
-        let error: Error = self.broadcast(rank, outcome.as_ref().err());
-        Err(if any_succeeded == 1 { error.prefixed(format_args!("rank {rank}")) } else { error })
+        self.first_error(outcome.as_ref().err()).map_or(outcome, Err)
+    }
+
+    fn first_error(&self, own: Option<&Error>) -> Option<Error> {
+        let failure = if own.is_some() { self.size - self.rank } else { 0 };
+        let [earliest, any_succeeded] = self.max([failure as u64, own.is_none().into()]);
+        let rank = (earliest > 0).then(|| self.size - earliest as usize)?;
+        let error: Error = self.broadcast(rank, own);
+        Some(if any_succeeded == 1 { error.prefixed(format_args!("rank {rank}")) } else { error })
     }
 
     /// For work that other ranks may be waiting inside, where no verdict can be reached: an error
     /// ends the whole job at once.
     pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
-        if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_emulated) {
+        outcome.inspect_err(|error| self.abort_if_shared(error))
+    }
+
+    fn abort_if_shared(&self, error: &Error) {
+        if self.size > 1 && !self.is_emulated {
             report_abort(&format!("rank {}: {error}", self.rank));
             mpi::abort(error.exit as i32);
         }
-        outcome
     }
 
     /// Makes HDF5 open a file for all ranks together, through MPI-IO.

@@ -14,49 +14,28 @@ impl Runtime {
 
 pub enum Group {}
 
+/// Methods that can never be called.
+macro_rules! absent {
+    ($(fn $name:ident $(<$generic:ident>)? ($($parameter:ty),*) $(-> $result:ty)?;)*) => {$(
+        pub fn $name $(<$generic>)? (&self, $(_: $parameter),*) $(-> $result)? {
+            match *self {}
+        }
+    )*};
+}
+
 impl Group {
-    pub fn rank(&self) -> usize {
-        match *self {}
-    }
-
-    pub fn size(&self) -> usize {
-        match *self {}
-    }
-
-    pub fn node(&self) -> Self {
-        match *self {}
-    }
-
-    pub fn part(&self, _: usize) -> Self {
-        match *self {}
-    }
-
-    pub fn sleep_until_all_arrive(&self) {
-        match *self {}
-    }
-
-    pub fn max(&self, _: &mut [u64]) {
-        match *self {}
-    }
-
-    pub fn sum<T: Summand>(&self, _: &mut [T]) {
-        match *self {}
-    }
-
-    pub fn broadcast(&self, _: usize, _: &mut Vec<u8>) {
-        match *self {}
-    }
-
-    pub fn all_gather(&self, _: &[u8]) -> Vec<Vec<u8>> {
-        match *self {}
-    }
-
-    pub fn all_to_all(&self, _: &[u64]) -> Vec<u64> {
-        match *self {}
-    }
-
-    pub fn share_file(&self, _: &mut hdf5::plist::FileAccessBuilder) {
-        match *self {}
+    absent! {
+        fn rank() -> usize;
+        fn size() -> usize;
+        fn node() -> Self;
+        fn part(usize) -> Self;
+        fn sleep_until_all_arrive();
+        fn max(&mut [u64]);
+        fn sum<T>(&mut [T]);
+        fn broadcast(usize, &mut Vec<u8>);
+        fn all_gather(&[u8]) -> Vec<Vec<u8>>;
+        fn all_to_all(&[u64]) -> Vec<u64>;
+        fn share_file(&mut hdf5::plist::FileAccessBuilder);
     }
 }
 

@@ -10,6 +10,7 @@ use halite_case::tables::Moment;
 use halite_device::{Downloader, Snapshot};
 use halite_grid::Region;
 use halite_model::Access;
+use halite_output::checkpoint::State;
 use halite_output::{ArrayWriter, Contents, Quantity, Slabs, Values};
 
 pub struct Recorder {
@@ -33,7 +34,7 @@ impl Recorder {
         stepper: &mut Stepper<'_>,
         contents: &Contents,
         limit: Moment,
-        write: impl FnOnce(&[f64], &mut dyn Slabs) -> Result<T>,
+        write: impl FnOnce(&[f64], &mut dyn State) -> Result<T>,
     ) -> Result<T> {
         let scalars = stepper.simulation.as_fields().map(|fields| fields.prepare_frame()).transpose()?;
         let scalars = scalars.unwrap_or_default().row(&contents.frame_scalars);
@@ -86,11 +87,13 @@ impl Source<'_, '_> {
     }
 }
 
-impl Slabs for Source<'_, '_> {
+impl State for Source<'_, '_> {
     fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
         self.stepper.simulation.as_array_state().map_or(Ok(()), |state| state.save_arrays(file))
     }
+}
 
+impl Slabs for Source<'_, '_> {
     fn fetch(&mut self, field: &Quantity, layer: usize, region: &Region) -> Result<Values<'_>> {
         self.note_slab_time();
         let Recorder { sources, downloader, snapshots, slab_seconds } = &mut *self.recorder;

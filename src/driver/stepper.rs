@@ -134,8 +134,11 @@ impl<'a> Stepper<'a> {
 
     /// The other ranks may be waiting for this one's halos, so an error ends the job.
     fn advance(&mut self, steps: u64, limit: Moment) -> Result<()> {
-        let steps =
-            steps.checked_next_multiple_of(self.simulation.stepping().steps_per_pass).unwrap_or(steps);
+        // Where graphs were asked for, a batch fills one however slow its steps are.
+        let passes = if self.longest_pass_in_graph.is_infinite() { PASSES_IN_GRAPH } else { 1 };
+        let steps = steps
+            .checked_next_multiple_of(passes * self.simulation.stepping().steps_per_pass)
+            .unwrap_or(steps);
         let target =
             limit.earlier(Moment { step: self.simulation.moment().step.saturating_add(steps), ..limit });
         self.machine.world.or_abort(self.advance_to(target))

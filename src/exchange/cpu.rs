@@ -22,7 +22,7 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
     fn connect(_: &Cpu, comm: &Comm, plan: Plan, _: HaloOptions) -> Result<(Self, Connections)> {
         let outbox = comm.agree(HostBuffer::zeros(plan.outbox_length()))?;
         let inbox = comm.agree(HostBuffer::zeros(plan.inbox_length()))?;
-        let messages = plan.links.iter().map(|link| link.message::<T>()).collect();
+        let messages = plan.links.iter().map(|link| link.message(size_of::<T>())).collect();
         let neighbors =
             plan.links.iter().map(|link| Neighbor { rank: link.rank, route: Route::Mpi }).collect();
         let channel = Channel::new(comm, messages, outbox, inbox);

@@ -8,16 +8,17 @@ use halite_base::{Error, Result};
 use halite_comm::{Channel, Comm, Message};
 use halite_device::Real;
 use halite_device::cuda::{BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
+use halite_grid::Precision;
 
-pub struct GpuTransport<T> {
+pub struct GpuTransport {
     comm: Comm,
     main: Stream,
     /// Where the exchange and the border run: an urgent stream if they overlap the interior, else `main`.
     stream: Stream,
     overlaps: bool,
-    pack: BoxCopier<T>,
-    unpack: BoxCopier<T>,
-    local: BoxCopier<T>,
+    pack: BoxCopier,
+    unpack: BoxCopier,
+    local: BoxCopier,
     peers: Vec<PeerLink>,
     staged: Channel<PinnedBuffer>,
     /// Owns the GPU's outbox and inbox, which all routes use.
@@ -29,7 +30,7 @@ pub struct GpuTransport<T> {
 }
 
 impl HasTransport for Cuda {
-    type Transport<T: Real> = GpuTransport<T>;
+    type Transport<T: Real> = GpuTransport;
 }
 
 /// The routes that a rank's links take.
@@ -79,48 +80,9 @@ fn choose_routes(
     Ok(Routing { peers, others: (messages, route), fallback })
 }
 
-impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
+impl<T: Real> Transport<Cuda, T> for GpuTransport {
     fn connect(cuda: &Cuda, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<(Self, Connections)> {
-        let messages: Vec<Message> = plan.links.iter().map(|link| link.message::<T>()).collect();
-        let sizes = [
-            messages.iter().map(|message| message.send.end).max().unwrap_or(0),
-            flag_offset(&messages, messages.len()),
-        ];
-        let outbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[0]))?;
-        let inbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[1]))?;
-        let Routing { peers, others: (others, route), fallback } =
-            choose_routes(cuda, comm, messages, [&outbox, &inbox], options.route)?;
-
-        let mut neighbors: Vec<_> =
-            peers.iter().map(|peer| Neighbor { rank: peer.message.rank, route: Route::Peer }).collect();
-        neighbors.extend(others.iter().map(|message| Neighbor { rank: message.rank, route }));
-        let (direct, staged) =
-            if route == Route::Direct { (others, Vec::new()) } else { (Vec::new(), others) };
-        let [pinned_outbox, pinned_inbox] =
-            sizes.map(|bytes| PinnedBuffer::new(cuda, if staged.is_empty() { 0 } else { bytes }));
-        let build = || {
-            Ok(Self {
-                comm: comm.clone(),
-                main: cuda.stream.clone(),
-                stream: if options.overlap { cuda.urgent_stream()? } else { cuda.stream.clone() },
-                overlaps: options.overlap,
-                pack: BoxCopier::new(cuda, &plan.pack)?,
-                unpack: BoxCopier::new(cuda, &plan.unpack)?,
-                local: BoxCopier::new(cuda, &plan.local)?,
-                peers,
-                staged: Channel::new(comm, staged, pinned_outbox?, pinned_inbox?),
-                direct: Channel::new(comm, direct, outbox, inbox),
-                order: Event::new(cuda)?,
-                packed: Event::new(cuda)?,
-                waits: WaitSampler {
-                    needed: Event::timed(cuda)?,
-                    arrived: Event::timed(cuda)?,
-                    exchanges: 0,
-                },
-                exchange: 0,
-            })
-        };
-        Ok((comm.agree(build())?, Connections { neighbors, fallback, meter: None }))
+        Self::open(cuda, comm, &plan, T::PRECISION, options)
     }
 
     fn send(&mut self, field: &DeviceBuffer<T>) -> Result<()> {
@@ -184,7 +146,56 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
     }
 }
 
-impl<T> GpuTransport<T> {
+impl GpuTransport {
+    fn open(
+        cuda: &Cuda,
+        comm: &Comm,
+        plan: &Plan,
+        precision: Precision,
+        options: HaloOptions,
+    ) -> Result<(Self, Connections)> {
+        let messages: Vec<Message> = plan.links.iter().map(|link| link.message(precision.bytes())).collect();
+        let sizes = [
+            messages.iter().map(|message| message.send.end).max().unwrap_or(0),
+            flag_offset(&messages, messages.len()),
+        ];
+        let outbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[0]))?;
+        let inbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[1]))?;
+        let Routing { peers, others: (others, route), fallback } =
+            choose_routes(cuda, comm, messages, [&outbox, &inbox], options.route)?;
+
+        let mut neighbors: Vec<_> =
+            peers.iter().map(|peer| Neighbor { rank: peer.message.rank, route: Route::Peer }).collect();
+        neighbors.extend(others.iter().map(|message| Neighbor { rank: message.rank, route }));
+        let (direct, staged) =
+            if route == Route::Direct { (others, Vec::new()) } else { (Vec::new(), others) };
+        let [pinned_outbox, pinned_inbox] =
+            sizes.map(|bytes| PinnedBuffer::new(cuda, if staged.is_empty() { 0 } else { bytes }));
+        let build = || {
+            Ok(Self {
+                comm: comm.clone(),
+                main: cuda.stream.clone(),
+                stream: if options.overlap { cuda.urgent_stream()? } else { cuda.stream.clone() },
+                overlaps: options.overlap,
+                pack: BoxCopier::new(cuda, precision, &plan.pack)?,
+                unpack: BoxCopier::new(cuda, precision, &plan.unpack)?,
+                local: BoxCopier::new(cuda, precision, &plan.local)?,
+                peers,
+                staged: Channel::new(comm, staged, pinned_outbox?, pinned_inbox?),
+                direct: Channel::new(comm, direct, outbox, inbox),
+                order: Event::new(cuda)?,
+                packed: Event::new(cuda)?,
+                waits: WaitSampler {
+                    needed: Event::timed(cuda)?,
+                    arrived: Event::timed(cuda)?,
+                    exchanges: 0,
+                },
+                exchange: 0,
+            })
+        };
+        Ok((comm.agree(build())?, Connections { neighbors, fallback, meter: None }))
+    }
+
     fn uses_mpi(&self) -> bool {
         !(self.staged.is_empty() && self.direct.is_empty())
     }

@@ -50,8 +50,8 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn message<T>(&self) -> Message {
-        let bytes = |values: &Range<usize>| values.start * size_of::<T>()..values.end * size_of::<T>();
+    pub fn message(&self, value_bytes: usize) -> Message {
+        let bytes = |values: &Range<usize>| values.start * value_bytes..values.end * value_bytes;
         Message { rank: self.rank, send: bytes(&self.send), receive: bytes(&self.receive) }
     }
 }
@@ -116,7 +116,7 @@ impl Plan {
         plan
     }
 
-    /// Trades the nth run of `block` values with rank n, in place.
+    /// Exchanges the nth run of `block` values with rank n, in place.
     pub fn all_to_all(block: usize, ranks: usize, rank: usize) -> Self {
         let mut plan = Self::default();
         // Each starts with its next neighbor, so that no rank is everyone's first.

@@ -25,15 +25,3 @@ macro_rules! start_on_backend {
         }
     };
 }
-
-#[macro_export]
-macro_rules! start_on_sweeps {
-    ($start:ident, $model:expr, $site:expr) => {
-        match ($site.cuda, $model.outline().state.precision) {
-            (Some(cuda), Precision::F32) => $start::<f32, cuda::Sweeps<f32>>($model, $site, cuda),
-            (Some(cuda), Precision::F64) => $start::<f64, cuda::Sweeps<f64>>($model, $site, cuda),
-            (None, Precision::F32) => $start::<f32, cpu::Sweeps<f32>>($model, $site, $site.cpu),
-            (None, Precision::F64) => $start::<f64, cpu::Sweeps<f64>>($model, $site, $site.cpu),
-        }
-    };
-}

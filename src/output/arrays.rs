@@ -13,8 +13,7 @@ use hdf5::plist::dataset_create::{AllocTime, FillTime};
 use hdf5::types::{CompoundField, CompoundType, TypeDescriptor};
 use hdf5::{Dataset, File, H5Type, Hyperslab, SliceOrIndex};
 
-use super::checkpoint::unreadable;
-use super::h5::{self, Transfer};
+use super::h5::{self, Transfer, unreadable};
 use super::shared_file::SharedFile;
 use super::{Contents, Quantity};
 use halite_base::Result;

@@ -13,9 +13,10 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::arrays::OpenArrays;
+use super::h5::unreadable;
 use super::shared_file::{ALIGNMENT, SharedFile, file_ranges, slab_size};
 use super::summary::Results;
-use super::{Contents, Folder, Journal, Labels, Slabs};
+use super::{ArrayWriter, Contents, Folder, Journal, Labels, Slabs};
 use halite_base::version::refuse_newer;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
@@ -44,6 +45,12 @@ pub struct Record {
     pub invocations: Vec<Value>,
 }
 
+/// Where a checkpoint's fields and arrays come from.
+pub trait State: Slabs {
+    /// Writes this rank's parts of the arrays.
+    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
+}
+
 /// What rank 0 alone has is `None` on the others.
 pub struct Checkpoint<'a> {
     pub model: &'a str,
@@ -56,7 +63,7 @@ pub struct Checkpoint<'a> {
 
 impl Checkpoint<'_> {
     /// Writes under another name, and renames the file once it is on the disk. Collective.
-    pub fn write(self, comm: &Comm, folder: &Folder, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+    pub fn write(self, comm: &Comm, folder: &Folder, split: &Split, source: &mut dyn State) -> Result<()> {
         let draft = folder.draft_checkpoint_path(self.record.step);
         let shared = SharedFile::open(comm, &draft, OpenMode::Create, |access| {
             // This format has checksums on its metadata.
@@ -72,7 +79,7 @@ impl Checkpoint<'_> {
         })
     }
 
-    fn fill(&self, shared: &SharedFile, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+    fn fill(&self, shared: &SharedFile, split: &Split, source: &mut dyn State) -> Result<()> {
         let (file, state, comm) = (&shared.file, self.state, &shared.comm);
         let record = self.journal.as_ref().map(|journal| encode(self.record, journal)).unwrap_or_default();
         let root_state = self.root_state.as_deref().unwrap_or_default();
@@ -124,16 +131,6 @@ fn decode(bytes: &[u8]) -> Option<(Record, Journal)> {
     let Text { run, mut journal } = serde_json::from_slice(text).ok()?;
     journal.bytes = journal_bytes.to_vec();
     Some((run, journal))
-}
-
-/// What the system refuses, perhaps on one node or for a moment, says nothing against the checkpoint.
-pub(super) fn unreadable(path: &Path, error: hdf5::Error) -> Error {
-    match error.to_string() {
-        cause if cause.contains("errno") => {
-            Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display()))
-        }
-        cause => Error::failed(cause),
-    }
 }
 
 /// An error of `Exit::Failed` means that the checkpoint is damaged; a refusal, that it must not be passed over.

@@ -2,7 +2,9 @@
 
 use std::ffi::{CString, c_char, c_int, c_uint};
 use std::ops::Range;
+use std::path::Path;
 
+use halite_base::Error;
 use hdf5::types::VarLenUnicode;
 use hdf5::{Dataset, Dataspace, Datatype, H5Type, Hyperslab, Location, Selection, SliceOrIndex};
 use hdf5_sys::h5d::H5Dwrite;
@@ -104,5 +106,15 @@ impl Transfer {
                 values.as_ptr().cast(),
             )
         })
+    }
+}
+
+/// What the system refuses, perhaps on one node or for a moment, says nothing against the checkpoint.
+pub(super) fn unreadable(path: &Path, error: hdf5::Error) -> Error {
+    match error.to_string() {
+        cause if cause.contains("errno") => {
+            Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display()))
+        }
+        cause => Error::failed(cause),
     }
 }

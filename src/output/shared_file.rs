@@ -12,7 +12,7 @@ use hdf5::{Dataset, File, H5Type, OpenMode};
 
 use super::h5::{self, Transfer};
 use super::place::CELL_AXIS_NAMES;
-use super::{ArrayWriter, Contents, Quantity, Support, disk};
+use super::{Contents, Quantity, Support, disk};
 use halite_base::text::joined;
 use halite_base::version::{FORMAT_VERSION, HALITE_VERSION};
 use halite_base::{Context, Error, Result};
@@ -57,10 +57,6 @@ pub trait Slabs {
     /// The values of some global cells of this rank's block, in C order. Collective: all ranks are
     /// asked equally often, some for an empty region.
     fn fetch(&mut self, field: &Quantity, layer: usize, region: &Region) -> Result<Values<'_>>;
-    /// Writes this rank's parts of a checkpoint's arrays.
-    fn save_arrays(&mut self, _file: &mut ArrayWriter<'_>) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// What a file says of its run.

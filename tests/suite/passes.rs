@@ -107,7 +107,11 @@ fn jacobi_stops_where_it_would_with_every_sweep_measured_on_cpu_and_gpu() {
         let others = [has_mpi().then(|| job.split("2x1")), gpu().filter(|_| row < 2).map(|gpu| job.on(&gpu))];
         for run in others.into_iter().flatten().map(|job| job.run()).chain([job.resume().succeeded()]) {
             assert!(
-                run.stderr.contains(if keys.contains(&"precision=f32") { "unchecked sweeps" } else { "sweeps stands" }),
+                run.stderr.contains(if keys.contains(&"precision=f32") {
+                    "unchecked sweeps"
+                } else {
+                    "sweeps stands"
+                }),
                 "{keys:?}"
             );
             assert_eq!((run.checksum(), run.list("report_measure")), (expected.checksum(), reported.clone()));

@@ -2,10 +2,10 @@
 
 use halite_base::Result;
 use halite_comm::MessageMemory;
-use halite_grid::{BoxCopy, View};
+use halite_grid::{BoxCopy, Precision, View};
 
 use super::{Cuda, DeviceBuffer, Kernel, Launch, Pointer, Program, Stream};
-use crate::{Real, mirror};
+use crate::mirror;
 
 const THREADS: usize = 256;
 const CELLS_PER_THREAD: usize = 8;
@@ -16,37 +16,41 @@ const MAX_GRID_HEIGHT: usize = 65_535;
 mirror!(View as View { start, row, plane });
 mirror!(BoxCopy as BoxCopy { from, to, size });
 
-type CopyBoxes<T> = Kernel<(Pointer<T>, Pointer<T>, Pointer<BoxCopy>, u32)>;
+type CopyBoxes = Kernel<(Pointer<u8>, Pointer<u8>, Pointer<BoxCopy>, u32)>;
 
-pub struct BoxCopier<T> {
+pub struct BoxCopier {
     /// `None` if there is nothing to copy.
-    work: Option<(CopyBoxes<T>, Launch, DeviceBuffer<BoxCopy>)>,
-    /// How many values the copies reach into their source and their target.
+    work: Option<(CopyBoxes, Launch, DeviceBuffer<BoxCopy>)>,
+    /// How many bytes the copies reach into their source and their target.
     ends: [usize; 2],
 }
 
-impl<T: Real> BoxCopier<T> {
-    pub fn kernel(cuda: &Cuda) -> Result<CopyBoxes<T>> {
-        Kernel::load(cuda, Program::new::<T>("copy_boxes.cu"), "copy_boxes")
+impl BoxCopier {
+    pub fn kernel(cuda: &Cuda, precision: Precision) -> Result<CopyBoxes> {
+        let program = if precision == Precision::F32 { Program::new::<f32> } else { Program::new::<f64> };
+        Kernel::load(cuda, program("copy_boxes.cu"), "copy_boxes")
     }
 
-    pub fn new(cuda: &Cuda, copies: &[BoxCopy]) -> Result<Self> {
+    pub fn new(cuda: &Cuda, precision: Precision, copies: &[BoxCopy]) -> Result<Self> {
         let boxes: Vec<BoxCopy> = copies.iter().flat_map(|copy| copy.pieces(MAX_BOX_CELLS)).collect();
         let ends = boxes.iter().fold([0; 2], |[from, to], copy| {
             [from.max(copy.from.end(copy.size)), to.max(copy.to.end(copy.size))]
         });
+        let ends = ends.map(|end| end.saturating_mul(precision.bytes()));
         let Some(largest) = boxes.iter().map(BoxCopy::cells).max() else {
             return Ok(Self { work: None, ends });
         };
         let blocks = [largest.div_ceil(THREADS * CELLS_PER_THREAD), boxes.len().min(MAX_GRID_HEIGHT)];
         let launch = Launch { blocks, threads: [THREADS, 1] };
-        Ok(Self { work: Some((Self::kernel(cuda)?, launch, DeviceBuffer::holding(cuda, &boxes)?)), ends })
+        Ok(Self {
+            work: Some((Self::kernel(cuda, precision)?, launch, DeviceBuffer::holding(cuda, &boxes)?)),
+            ends,
+        })
     }
 
-    /// Either buffer may be one of bytes.
     pub fn launch<A, B>(&self, stream: &Stream, from: &DeviceBuffer<A>, to: &DeviceBuffer<B>) -> Result<()> {
         let Some((kernel, launch, boxes)) = &self.work else { return Ok(()) };
-        assert!(self.ends[0] <= from.bytes() / size_of::<T>() && self.ends[1] <= to.bytes() / size_of::<T>());
+        assert!(self.ends[0] <= from.bytes() && self.ends[1] <= to.bytes());
         // SAFETY: every box lies in its buffer.
         unsafe {
             kernel.launch(

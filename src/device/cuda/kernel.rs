@@ -97,6 +97,25 @@ impl Launch {
     pub fn over(count: usize, threads: usize) -> Self {
         Self { blocks: [count.div_ceil(threads), 1], threads: [threads, 1] }
     }
+
+    /// The part of a launch that is the same for all parameters, and so is compiled once.
+    unsafe fn queue(
+        self,
+        (kernel, name, shared_bytes): (sys::CUfunction, &str, u32),
+        stream: &Stream,
+        arguments: &mut [*mut c_void],
+    ) -> Result<()> {
+        let [blocks, threads] = [self.blocks, self.threads].map(|sides| {
+            let [x, y] = sides.map(|count| u32::try_from(count).unwrap_or(u32::MAX));
+            (x, y, 1)
+        });
+        if self.blocks.contains(&0) {
+            return Ok(());
+        }
+        // SAFETY: the kernel is live, and the driver copies the arguments before it returns.
+        unsafe { result::launch_kernel(kernel, blocks, threads, shared_bytes, stream.raw(), arguments) }
+            .or_cuda(format_args!("launch {name}"))
+    }
 }
 
 /// A kernel whose parameters are known to be the tuple `P`.
@@ -107,7 +126,7 @@ impl Launch {
 /// unsafe { kernel.launch(&stream, Launch::over(8, 8), (values, 8)) };
 /// # }
 /// ```
-pub struct Kernel<P = super::untyped::Untyped> {
+pub struct Kernel<P> {
     raw: sys::CUfunction,
     name: &'static str,
     shared_bytes: u32,
@@ -129,8 +148,9 @@ impl<P: Parameters> Kernel<P> {
     /// With this grid and these arguments, the kernel must reach only memory that is allocated, and that
     /// work on other streams does not write meanwhile. Freeing a buffer waits for the kernel.
     pub unsafe fn launch(&self, stream: &Stream, launch: Launch, mut arguments: P) -> Result<()> {
+        let mut addresses = arguments.addresses();
         // SAFETY: the arguments have the kernel's types, and the caller vouches for their values.
-        unsafe { self.launch_at(stream, launch, arguments.addresses().as_mut().as_mut_ptr()) }
+        unsafe { launch.queue((self.raw, self.name, self.shared_bytes), stream, addresses.as_mut()) }
     }
 }
 
@@ -143,38 +163,6 @@ impl<P> Kernel<P> {
             .result()
             .or_cuda(format_args!("give {} its shared memory", self.name))?;
         Ok(Self { shared_bytes: bytes as u32, ..self })
-    }
-
-    pub(super) unsafe fn launch_at(
-        &self,
-        stream: &Stream,
-        launch: Launch,
-        arguments: *mut *mut c_void,
-    ) -> Result<()> {
-        let count = |n: usize| u32::try_from(n).unwrap_or(u32::MAX);
-        let ([blocks_x, blocks_y], [threads_x, threads_y]) =
-            (launch.blocks.map(count), launch.threads.map(count));
-        if blocks_x == 0 || blocks_y == 0 {
-            return Ok(());
-        }
-        let no_extra = std::ptr::null_mut();
-        // SAFETY: the driver copies the arguments before it returns, and the kernel is our own source.
-        let status = unsafe {
-            sys::cuLaunchKernel(
-                self.raw,
-                blocks_x,
-                blocks_y,
-                1,
-                threads_x,
-                threads_y,
-                1,
-                self.shared_bytes,
-                stream.raw(),
-                arguments,
-                no_extra,
-            )
-        };
-        status.result().or_cuda(format_args!("launch {}", self.name))
     }
 
     /// The share of the GPU's threads that this kernel can keep resident.

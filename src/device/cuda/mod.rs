@@ -15,7 +15,6 @@ mod signature;
 mod stream;
 mod strips;
 mod transfer;
-mod untyped;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -37,9 +36,7 @@ pub use self::signature::{Assertions, CudaType, Parameters};
 pub use self::stream::{Event, Stream};
 pub use self::strips::Strips;
 pub use self::transfer::GpuSlice;
-pub use self::untyped::{Address, Argument, Shortened};
 use super::{Device, Memory, Real, Value};
-pub use crate::launch;
 use halite_base::{Error, Result};
 
 #[derive(Clone)]

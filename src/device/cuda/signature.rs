@@ -20,17 +20,21 @@ impl Assertions {
         self.0.insert(condition);
     }
 
-    /// The closure only names the field's type.
-    pub fn require_field<S, F: CudaType>(
+    pub fn require_field(
         &mut self,
         owner: &str,
         field: &str,
         offset: usize,
-        _: fn(&S) -> &F,
+        declare: fn(&mut Self) -> String,
     ) {
-        let kind = F::declare(self);
+        let kind = declare(self);
         self.require(format!("signature::alike<decltype({owner}::{field}), {kind}>"));
         self.require(format!("OFFSET_OF({owner}, {field}) == {offset}"));
+    }
+
+    /// The `declare` of the field that the closure names.
+    pub fn of_field<S, F: CudaType>(_: fn(&S) -> &F) -> fn(&mut Self) -> String {
+        F::declare
     }
 
     pub(super) fn to_cuda(&self) -> String {
@@ -63,7 +67,7 @@ macro_rules! mirror {
         unsafe impl<$($($generic: $crate::cuda::CudaType),*)?> $crate::cuda::CudaType for $rust<$($($generic),*)?> {
             fn declare(assertions: &mut $crate::cuda::Assertions) -> String {
                 let (name, _no_field_is_missing) = (stringify!($cuda), |Self { $($field: _),* }: Self| ());
-                $(assertions.require_field(name, stringify!($field), std::mem::offset_of!(Self, $field), |it: &Self| &it.$field);)*
+                $(assertions.require_field(name, stringify!($field), std::mem::offset_of!(Self, $field), $crate::cuda::Assertions::of_field(|it: &Self| &it.$field));)*
                 assertions.require(format!("sizeof({name}) == {}", size_of::<Self>()));
                 name.into()
             }

@@ -20,9 +20,9 @@ use halite_case::tables::{Cadence, Moment};
 use halite_comm as comm;
 use halite_grid::Split;
 use halite_model::{Conclusion, Outline, Simulation, Solved};
-use halite_output::checkpoint::{Checkpoint, Record};
+use halite_output::checkpoint::{Checkpoint, Record, State};
 use halite_output::summary::{Invocation, Performance, Status, Summary};
-use halite_output::{Due, FieldsFile, Folder, Lock, Quantity, Slabs};
+use halite_output::{Due, FieldsFile, Folder, Lock, Quantity};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;
@@ -239,7 +239,7 @@ impl<'a> RunLoop<'a> {
             return Ok(());
         }
         timed(&mut self.seconds.output_seconds, || {
-            let write = |_: &[f64], source: &mut dyn Slabs| file.write_fields(fields, &self.split, source);
+            let write = |_: &[f64], source: &mut dyn State| file.write_fields(fields, &self.split, source);
             self.recorder.record(&mut self.stepper, &self.outline.contents, Moment::default(), write)
         })
     }
