@@ -90,34 +90,19 @@ fn describe(info: &Info) -> String {
         ("vectors", info.simd.into()),
         ("NVRTC", info.nvrtc.clone().unwrap_or("not found".into())),
     ];
-    rows.extend(info.gpus.iter().map(|gpu| {
-        (
-            "GPU",
-            format!(
-                "{}: {}, {}, sm_{}, {}",
-                gpu.number,
-                gpu.name,
-                bytes(gpu.memory_bytes),
-                gpu.architecture,
-                gpu.uuid
-            ),
-        )
-    }));
+    for Gpu { number, name, memory_bytes, architecture, uuid, .. } in &info.gpus {
+        rows.push(("GPU", format!("{number}: {name}, {}, sm_{architecture}, {uuid}", bytes(*memory_bytes))));
+    }
     rows.extend(info.gpus_unusable_because.iter().map(|cause| ("GPU", format!("unusable: {cause}"))));
     rows.push(("backend", info.backend.into()));
-    rows.extend(info.ranks.iter().map(|Rank { rank, device, threads, halo_routes }| {
+    for Rank { rank, device, threads, halo_routes } in &info.ranks {
         let routes = halo_routes.iter().map(|Neighbor { rank, route }| format!(", {route} to rank {rank}"));
         let gpu = format!("{} {}", device.name, device.uuid);
-        (
+        let place = format!("{}, {}", device.host, gpu.trim_end());
+        rows.push((
             "rank",
-            format!(
-                "{rank}: {}, {}, {}{}",
-                device.host,
-                gpu.trim_end(),
-                counted(*threads, "thread"),
-                joined(routes, "")
-            ),
-        )
-    }));
+            format!("{rank}: {place}, {}{}", counted(*threads, "thread"), joined(routes, "")),
+        ));
+    }
     aligned(&rows)
 }

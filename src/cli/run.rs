@@ -4,8 +4,7 @@ use std::time::Instant;
 
 use super::arguments::RunArguments;
 use super::{Report, aligned, result_rows};
-use halite_base::Result;
-use halite_base::text;
+use halite_base::{Result, text};
 use halite_comm::Comm;
 use halite_driver::{self as driver, Ending, RunOptions};
 use halite_model::Catalog;

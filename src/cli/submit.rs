@@ -35,6 +35,7 @@ pub fn execute(
 
     let words = [vec!["--resume".into()], run.words_for_each_job()].concat();
     let name = folder.0.file_name().unwrap_or("halite".as_ref()).to_string_lossy();
+    let split = options.split(&case, resources.ranks() as usize)?;
     let job = BatchJob {
         request: Request {
             name: &name,
@@ -45,10 +46,7 @@ pub fn execute(
         },
         command: study::run_command(&folder.case_path(), &folder, &words)?,
         stop_after: options.stops.stop_after,
-        checkpoint_seconds: guess_checkpoint_seconds(
-            &*case.model,
-            &options.split(&case, resources.ranks() as usize)?,
-        ),
+        checkpoint_seconds: guess_checkpoint_seconds(&*case.model, &split),
     };
     let script = job.script(catalog.job_template)?;
     if is_dry {

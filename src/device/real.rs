@@ -27,7 +27,6 @@ pub trait Real:
     + Sync
 {
     const PRECISION: Precision;
-    const CUDA_NAME: &'static str;
     const EPSILON: f64;
     const ZERO: Self;
     const ONE: Self;
@@ -40,7 +39,7 @@ pub trait Real:
 }
 
 macro_rules! real {
-    ($type:ty, $precision:expr, $cuda_name:literal) => {
+    ($type:ty, $precision:expr) => {
         impl Number for $type {
             #[inline(always)]
             fn fma(self, factor: Self, term: Self) -> Self {
@@ -50,7 +49,6 @@ macro_rules! real {
 
         impl Real for $type {
             const PRECISION: Precision = $precision;
-            const CUDA_NAME: &'static str = $cuda_name;
             const EPSILON: f64 = <$type>::EPSILON as f64;
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
@@ -83,5 +81,5 @@ macro_rules! real {
     };
 }
 
-real!(f32, Precision::F32, "float");
-real!(f64, Precision::F64, "double");
+real!(f32, Precision::F32);
+real!(f64, Precision::F64);

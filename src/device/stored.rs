@@ -3,6 +3,7 @@
 use super::cpu::HostBuffer;
 use super::cuda::{Cuda, DeviceBuffer, GpuSlice, PinnedBuffer, Stream};
 use halite_base::Result;
+use halite_comm::MessageMemory;
 use halite_grid::{Block, BoxCopy, Precision, Region, View, X};
 
 pub enum Memory<'a> {
@@ -67,7 +68,7 @@ impl Downloader {
                 Ok(&slab[..bytes])
             }
             Memory::Gpu(field @ GpuSlice { cuda, .. }) => {
-                let gpu = self.gpu.take().filter(|gpu| gpu.1.len() >= bytes);
+                let gpu = self.gpu.take().filter(|gpu| gpu.1.bytes() >= bytes);
                 let make = || Ok((cuda.urgent_stream()?, PinnedBuffer::new(cuda, bytes)?));
                 let (stream, slab) = self.gpu.insert(gpu.map_or_else(make, Ok)?);
                 field.download_box(stream, view, size, slab)

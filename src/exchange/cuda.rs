@@ -97,7 +97,8 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
             self.waits.mark(&self.main, &self.waits.needed)?;
         }
         let (outbox, pinned) = (self.direct.wait().0, self.staged.wait().0.pointer());
-        self.pack.launch(&self.stream, field, outbox)?;
+        // SAFETY: this stream follows the main one, whose later work only reads the field until `join`.
+        unsafe { self.pack.launch(&self.stream, field, outbox) }?;
         let outbox = outbox.pointer();
         for Message { send, .. } in self.staged.messages() {
             // SAFETY: both outboxes have room for all messages, and MPI starts only after the event below.
@@ -110,7 +111,8 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
     }
 
     fn receive(&mut self, field: &mut DeviceBuffer<T>) -> Result<&Stream> {
-        self.local.launch(&self.stream, field, field)?;
+        // SAFETY: it fills only windows, which work on the interior does not reach.
+        unsafe { self.local.launch(&self.stream, field, field) }?;
         if !self.has_links() {
             return Ok(&self.stream);
         }
@@ -121,7 +123,8 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
             self.exchange_through_mpi()?;
         }
         self.peers.iter().try_for_each(|peer| peer.await_data(&self.stream, self.exchange))?;
-        self.unpack.launch(&self.stream, self.direct.wait().1, field)?;
+        // SAFETY: as above, and the inbox has been filled by all routes.
+        unsafe { self.unpack.launch(&self.stream, self.direct.wait().1, field) }?;
         self.peers.iter().try_for_each(|peer| peer.release(&self.stream, self.exchange))?;
         self.waits.mark(&self.stream, &self.waits.arrived)?;
         Ok(&self.stream)

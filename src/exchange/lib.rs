@@ -22,7 +22,7 @@ pub use self::meter::Phase;
 pub use self::plan::{Plan, Window};
 use halite_base::Result;
 use halite_comm::Comm;
-use halite_device::{Device, Real};
+use halite_device::{Device, Real, Stopwatch};
 use halite_grid::{Block, Boundary, Grid, Region, Split};
 
 /// How halos get from one rank to another.
@@ -120,8 +120,8 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
         let overlaps = options.overlap && !plan.links.is_empty();
         let (transport, connections) = if comm.is_emulated() {
             // Its phases follow one another on one queue, so that each can be timed.
-            let meter =
-                Meter::new(device.as_cuda(), plan.outbox_length().max(plan.inbox_length()) * size_of::<T>());
+            let message_bytes = plan.outbox_length().max(plan.inbox_length()) * size_of::<T>();
+            let meter = Meter { message_bytes, watch: Stopwatch::new(device.as_cuda()) };
             let serial = HaloOptions { route: None, overlap: false };
             let (transport, connections) =
                 D::Transport::connect(device, &Comm::alone(), plan.looped_back(), serial)?;

@@ -76,12 +76,8 @@ impl Borders {
         let mut outbox = comm.agree(HostBuffer::zeros(self.sent().count()))?;
         let inbox = comm.agree(HostBuffer::zeros(self.received().count()))?;
         outbox.iter_mut().zip(self.sent()).for_each(|(value, place)| *value = value_at(place));
-        let mut channel = Channel::new(
-            comm,
-            self.links().iter().map(|link| link.message(size_of::<T>())).collect(),
-            outbox,
-            inbox,
-        );
+        let messages = self.links().iter().map(|link| link.message(size_of::<T>())).collect();
+        let mut channel = Channel::new(comm, messages, outbox, inbox);
         channel.start();
         Ok(channel.wait().1.to_vec())
     }

@@ -2,7 +2,6 @@
 
 use halite_base::Result;
 use halite_device::Stopwatch;
-use halite_device::cuda::Cuda;
 
 #[derive(Clone, Copy)]
 pub enum Phase {
@@ -22,10 +21,6 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(cuda: Option<&Cuda>, message_bytes: usize) -> Self {
-        Self { message_bytes, watch: Stopwatch::new(cuda) }
-    }
-
     /// The exchanges since the watch was started, and the seconds of each phase in all of them.
     pub fn totals(&self) -> Result<(usize, [f64; 5])> {
         let (laps, mut seconds) = (self.watch.laps()?, [0.0; 5]);

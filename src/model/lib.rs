@@ -100,9 +100,13 @@ pub trait Model {
     fn free_keys(&self) -> &'static [&'static str] {
         &[]
     }
-    fn inputs(&self) -> Vec<Input<'_>>;
+    fn inputs(&self) -> Vec<Input<'_>> {
+        Vec::new()
+    }
     /// Looks for unusable values in the case's fields, without starting it. Gives the limits that they set.
-    fn check_fields(&self, pool: &Pool) -> Result<Results>;
+    fn check_fields(&self, _pool: &Pool) -> Result<Results> {
+        Ok(Results::new())
+    }
     /// Allocates and connects. The state comes from `initialize` or `restore`. Collective.
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>>;
 }

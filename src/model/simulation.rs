@@ -61,6 +61,16 @@ pub trait Simulation: Any {
     }
 }
 
+/// Writes the `as_` methods of a simulation that implements those traits itself.
+#[macro_export]
+macro_rules! offers {
+    ($($method:ident: $capability:path),+) => {$(
+        fn $method(&mut self) -> Option<&mut dyn $capability> {
+            Some(self)
+        }
+    )+};
+}
+
 /// How the driver may group steps.
 #[derive(Clone, Copy)]
 pub struct Stepping {

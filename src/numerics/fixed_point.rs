@@ -5,17 +5,15 @@
 //! among them for each term. That is too slow for every cell of a lattice, and too large for every bin of a
 //! histogram. Where the terms are bounded, a few limbs with fixed units do, and they stay in registers.
 
-/// The units of the limbs. A sum is an array of counts of them, largest first, in two's complement.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct FixedPoint {
-    /// The first limb's units in 1.
-    scale: f64,
-    /// A limb's units in one of the limb before it.
-    base: f64,
+halite_device::mirror! {
+    /// The units of the limbs. A sum is an array of counts of them, largest first, in two's complement.
+    pub struct FixedPoint as FixedPoint {
+        /// The first limb's units in 1.
+        scale: f64,
+        /// A limb's units in one of the limb before it.
+        base: f64,
+    }
 }
-
-halite_device::mirror!(FixedPoint as FixedPoint { scale, base });
 
 /// Adding this many units rounds a number to a whole count of them.
 const ROUNDER: f64 = (3u64 << 51) as f64;

@@ -238,13 +238,8 @@ impl Bench<'_> {
                 if self.is_on_gpu { ("auto", "the CPU's") } else { ("scalar", "the scalar path's") };
             let shorter = [shorter.to_owned()];
             let plain = self.run(&["--backend", "cpu", "--simd", simd].map(String::from), &shorter)?;
-            held.push(compare(
-                &self.run(options, &shorter)?,
-                result,
-                &plain["results"][result],
-                tolerance,
-                whose,
-            )?);
+            let tuned = self.run(options, &shorter)?;
+            held.push(compare(&tuned, result, &plain["results"][result], tolerance, whose)?);
         }
         Ok(joined(held, "; "))
     }

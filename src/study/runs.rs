@@ -20,11 +20,8 @@ pub fn run_command(case: &Path, folder: &Folder, options: &[String]) -> Result<V
 
 /// The same, for a run that starts afresh and stores no checkpoint.
 pub fn timed_command(case: &Path, folder: &Folder, options: &[String]) -> Result<Vec<String>> {
-    run_command(
-        case,
-        folder,
-        &[&["--overwrite", "--checkpoint-every", "never"].map(String::from), options].concat(),
-    )
+    let afresh = ["--overwrite", "--checkpoint-every", "never"].map(String::from);
+    run_command(case, folder, &[&afresh, options].concat())
 }
 
 /// Carries out a command, which may start with a launcher, and keeps what it says in `log`.

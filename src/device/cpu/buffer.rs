@@ -6,8 +6,7 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::Pod;
 use memmap2::MmapMut;
 
-use halite_base::text;
-use halite_base::{Context, Result};
+use halite_base::{Context, Result, text};
 use halite_comm::MessageMemory;
 
 /// Page-aligned values, on huge pages where the system has them. Unlike a `Vec`, it reports a
@@ -19,7 +18,7 @@ pub struct HostBuffer<T> {
 
 impl<T: Pod> HostBuffer<T> {
     pub fn zeros(length: usize) -> Result<Self> {
-        let bytes = length * size_of::<T>();
+        let bytes = length.saturating_mul(size_of::<T>());
         let map = MmapMut::map_anon(bytes).or_fail(format_args!(
             "cannot allocate {}; use more nodes or a smaller grid",
             text::bytes(bytes as u64)

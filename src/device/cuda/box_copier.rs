@@ -48,16 +48,18 @@ impl BoxCopier {
         })
     }
 
-    pub fn launch<A, B>(&self, stream: &Stream, from: &DeviceBuffer<A>, to: &DeviceBuffer<B>) -> Result<()> {
+    /// # Safety
+    /// Work on other streams must not write the boxes that it reads, nor touch those that it writes.
+    pub unsafe fn launch<A: Copy, B: Copy>(
+        &self,
+        stream: &Stream,
+        from: &DeviceBuffer<A>,
+        to: &DeviceBuffer<B>,
+    ) -> Result<()> {
         let Some((kernel, launch, boxes)) = &self.work else { return Ok(()) };
         assert!(self.ends[0] <= from.bytes() && self.ends[1] <= to.bytes());
-        // SAFETY: every box lies in its buffer.
-        unsafe {
-            kernel.launch(
-                stream,
-                *launch,
-                (from.pointer().cast(), to.pointer().cast(), boxes.pointer(), boxes.len() as u32),
-            )
-        }
+        let arguments = (from.pointer().cast(), to.pointer().cast(), boxes.pointer(), boxes.len() as u32);
+        // SAFETY: every box lies in its buffer, and the caller vouches for the other streams.
+        unsafe { kernel.launch(stream, *launch, arguments) }
     }
 }

@@ -90,20 +90,12 @@ fn describe(number: i32) -> std::result::Result<Gpu, result::DriverError> {
     })
 }
 
-/// A GPU's primary context, current on this thread. It lasts until the process ends, because a
-/// CUDA-aware MPI may use it as late as its own shutdown.
-pub struct Context {
-    pub gpu: Gpu,
-}
-
-impl Context {
-    pub fn open(gpu: &Gpu) -> Result<Self> {
-        let activate = || {
-            let device = result::device::get(gpu.number as i32)?;
-            // SAFETY: the driver gave us `device`, and the context is never released.
-            unsafe { result::ctx::set_current(result::primary_ctx::retain(device)?) }
-        };
-        activate().or_cuda(format_args!("open GPU {}", gpu.number))?;
-        Ok(Self { gpu: gpu.clone() })
+impl Gpu {
+    /// Makes its primary context current on this thread. That lasts until the process ends, because a
+    /// CUDA-aware MPI may use it as late as its own shutdown.
+    pub(super) fn activate(&self) -> std::result::Result<(), result::DriverError> {
+        let device = result::device::get(self.number as i32)?;
+        // SAFETY: the driver gave us `device`, and the context is never released.
+        unsafe { result::ctx::set_current(result::primary_ctx::retain(device)?) }
     }
 }

@@ -6,12 +6,12 @@ use std::rc::Rc;
 
 use cudarc::driver::{result, sys};
 
-use super::{Context, Cuda, OrCuda, Parameters, Program, Stream, cache};
+use super::{Cuda, Gpu, OrCuda, Parameters, Program, Stream, cache};
 use halite_base::Result;
 
 pub struct Module {
     raw: sys::CUmodule,
-    context: Rc<Context>,
+    gpu: Rc<Gpu>,
 }
 
 impl Module {
@@ -20,10 +20,10 @@ impl Module {
         let architecture = cuda.gpu().architecture;
         let fingerprint = program.fingerprint(cuda.kernels, architecture)?;
         if let Some(Ok(module)) = cache::load(fingerprint).map(|image| Self::from_image(cuda, &image)) {
-            log::debug!("{} comes from the kernel cache", program.name());
+            log::debug!("{} comes from the kernel cache", program.path);
             return Ok(module);
         }
-        log::debug!("compiling {}", program.name());
+        log::debug!("compiling {}", program.path);
         let image = program.compile(cuda.kernels, architecture)?;
         cache::store(fingerprint, &image);
         Self::from_image(cuda, &image)
@@ -32,7 +32,7 @@ impl Module {
     fn from_image(cuda: &Cuda, image: &[u8]) -> Result<Rc<Self>> {
         // SAFETY: the image is NVRTC's output, whole.
         let raw = unsafe { result::module::load_data(image.as_ptr().cast()) }.or_cuda("load a kernel")?;
-        Ok(Rc::new(Self { raw, context: cuda.context.clone() }))
+        Ok(Rc::new(Self { raw, gpu: cuda.gpu.clone() }))
     }
 
     /// # Safety
@@ -167,7 +167,7 @@ impl<P> Kernel<P> {
 
     /// The share of the GPU's threads that this kernel can keep resident.
     pub fn occupancy(&self, threads: usize) -> Result<f64> {
-        let gpu = &self.module.context.gpu;
+        let gpu = &self.module.gpu;
         Ok((self.resident_blocks(threads)? * threads.next_multiple_of(32)) as f64
             / (gpu.multiprocessors * gpu.threads_per_multiprocessor) as f64)
     }
@@ -182,7 +182,6 @@ impl<P> Kernel<P> {
                 self.shared_bytes as usize,
             )
         };
-        Ok(each.or_cuda("tell a kernel's occupancy")?.max(1) as usize
-            * self.module.context.gpu.multiprocessors)
+        Ok(each.or_cuda("tell a kernel's occupancy")?.max(1) as usize * self.module.gpu.multiprocessors)
     }
 }

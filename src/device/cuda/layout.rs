@@ -4,28 +4,22 @@ use halite_grid::{Block, Region};
 
 use crate::mirror;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct AxisLayout {
-    cells: i32,
-    halo: i32,
-    origin: i32,
-    total: i32,
-    low: i32,
-    high: i32,
+mirror! {
+    struct AxisLayout as Axis {
+        cells: i32,
+        halo: i32,
+        origin: i32,
+        total: i32,
+        low: i32,
+        high: i32,
+    }
+
+    pub struct BlockLayout as Block {
+        x: AxisLayout,
+        y: AxisLayout,
+        z: AxisLayout,
+    }
 }
-
-mirror!(AxisLayout as Axis { cells, halo, origin, total, low, high });
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct BlockLayout {
-    x: AxisLayout,
-    y: AxisLayout,
-    z: AxisLayout,
-}
-
-mirror!(BlockLayout as Block { x, y, z });
 
 impl From<&Block> for BlockLayout {
     fn from(block: &Block) -> Self {
@@ -48,18 +42,17 @@ impl From<&Block> for BlockLayout {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct TileLayout {
-    x0: i32,
-    x1: i32,
-    y0: i32,
-    y1: i32,
-    z0: i32,
-    z1: i32,
+mirror! {
+    #[derive(bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct TileLayout as Tile {
+        x0: i32,
+        x1: i32,
+        y0: i32,
+        y1: i32,
+        z0: i32,
+        z1: i32,
+    }
 }
-
-mirror!(TileLayout as Tile { x0, x1, y0, y1, z0, z1 });
 
 impl From<&Region> for TileLayout {
     fn from(tile: &Region) -> Self {

@@ -2,29 +2,19 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::rc::Rc;
 
 use bytemuck::Pod;
 use cudarc::driver::{result, sys};
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Cuda, OrCuda, Stream};
-use halite_base::Result;
-use halite_base::text;
+use super::{Cuda, OrCuda, Stream};
+use halite_base::{Result, text};
 use halite_comm::MessageMemory;
 
 /// Where values lie, as kernels and copies take it. Like a raw pointer, it is safe to make and unsafe to use.
 #[repr(transparent)]
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Pointer<T>(pub(super) sys::CUdeviceptr, PhantomData<T>);
-
-impl<T> Clone for Pointer<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Pointer<T> {}
 
 impl<T> Pointer<T> {
     pub const NULL: Self = Self(0, PhantomData);
@@ -47,7 +37,7 @@ pub struct DeviceBuffer<T> {
     stream: Stream,
 }
 
-impl<T> DeviceBuffer<T> {
+impl<T: Copy> DeviceBuffer<T> {
     pub fn pointer(&self) -> Pointer<T> {
         self.start
     }
@@ -61,9 +51,7 @@ impl<T> DeviceBuffer<T> {
     pub fn len(&self) -> usize {
         self.length
     }
-}
 
-impl<T: Copy> DeviceBuffer<T> {
     pub fn zeros(cuda: &Cuda, length: usize) -> Result<Self> {
         let bytes = length.saturating_mul(size_of::<T>()).max(1);
         // SAFETY: the memory is cleared before use. It is not pool memory, which IPC cannot share.
@@ -169,7 +157,7 @@ unsafe impl<T> MessageMemory for DeviceBuffer<T> {
 pub struct PinnedBuffer {
     start: *mut u8,
     bytes: usize,
-    _context: Rc<Context>,
+    _cuda: Cuda,
 }
 
 impl PinnedBuffer {
@@ -177,15 +165,11 @@ impl PinnedBuffer {
         // SAFETY: no byte is read before a copy or MPI has written it.
         let start = unsafe { result::malloc_host(bytes.max(1), 0) }
             .or_cuda(format_args!("pin {} of host memory", text::bytes(bytes as u64)))?;
-        Ok(Self { start: start.cast(), bytes, _context: cuda.context.clone() })
+        Ok(Self { start: start.cast(), bytes, _cuda: cuda.clone() })
     }
 
     pub fn pointer(&self) -> Pointer<u8> {
         Pointer(self.start as u64, PhantomData)
-    }
-
-    pub fn len(&self) -> usize {
-        self.bytes
     }
 }
 
@@ -215,7 +199,7 @@ pub struct IpcHandle(Vec<u8>);
 /// Another process's device memory, opened here.
 pub struct PeerMemory {
     start: Pointer<u8>,
-    _context: Rc<Context>,
+    _cuda: Cuda,
 }
 
 impl PeerMemory {
@@ -227,7 +211,7 @@ impl PeerMemory {
         // SAFETY: the driver checks the handle.
         let status = unsafe { sys::cuIpcOpenMemHandle_v2(&mut address, raw, enable_peer_access) };
         status.result().or_cuda("open a neighbor's memory through IPC")?;
-        Ok(Self { start: Pointer(address, PhantomData), _context: cuda.context.clone() })
+        Ok(Self { start: Pointer(address, PhantomData), _cuda: cuda.clone() })
     }
 
     pub fn pointer(&self) -> Pointer<u8> {

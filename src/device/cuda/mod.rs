@@ -1,6 +1,6 @@
 //! The CUDA backend. The driver and NVRTC are loaded at run time, so the program starts without them.
 //!
-//! Only the thread that opened a GPU may use it, which the `Rc` inside every handle enforces.
+//! Only the thread that opened a GPU may use it, so no handle is `Send`.
 
 mod box_copier;
 mod cache;
@@ -25,7 +25,6 @@ use include_dir::Dir;
 
 pub use self::box_copier::BoxCopier;
 pub use self::fft::LibraryFft;
-use self::gpu::Context;
 pub use self::gpu::{Gpu, gpus};
 pub use self::graph::Graph;
 pub use self::kernel::{Kernel, Launch, Module};
@@ -41,7 +40,7 @@ use halite_base::{Error, Result};
 
 #[derive(Clone)]
 pub struct Cuda {
-    context: Rc<Context>,
+    gpu: Rc<Gpu>,
     kernels: &'static Dir<'static>,
     /// Where all work is ordered, except an exchange in flight.
     pub stream: Stream,
@@ -49,12 +48,12 @@ pub struct Cuda {
 
 impl Cuda {
     pub fn open(gpu: &Gpu, kernels: &'static Dir<'static>) -> Result<Self> {
-        let context = Rc::new(Context::open(gpu)?);
-        Ok(Self { stream: Stream::new(&context, false)?, context, kernels })
+        gpu.activate().or_cuda(format_args!("open GPU {}", gpu.number))?;
+        Ok(Self { gpu: Rc::new(gpu.clone()), kernels, stream: Stream::new(gpu, false)? })
     }
 
     pub fn gpu(&self) -> &Gpu {
-        &self.context.gpu
+        &self.gpu
     }
 
     pub fn free_memory(&self) -> Result<u64> {
@@ -63,7 +62,7 @@ impl Cuda {
 
     /// A stream whose kernels start ahead of the main stream's.
     pub fn urgent_stream(&self) -> Result<Stream> {
-        Stream::new(&self.context, true)
+        Stream::new(&self.gpu, true)
     }
 }
 

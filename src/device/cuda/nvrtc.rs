@@ -13,9 +13,9 @@ use crate::Real;
 use halite_base::{Context, Error, Result};
 
 /// One source file, and the definitions that specialize it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Program {
-    path: &'static str,
+    pub(super) path: &'static str,
     generated: BTreeMap<&'static str, String>,
     definitions: Vec<String>,
     contracts: bool,
@@ -25,14 +25,7 @@ pub struct Program {
 impl Program {
     /// `path` is that of a file under `kernels/`.
     pub fn new<T: Real>(path: &'static str) -> Self {
-        let program = Self {
-            path,
-            generated: BTreeMap::new(),
-            definitions: Vec::new(),
-            contracts: false,
-            assertions: Assertions::default(),
-        };
-        program.define_type("real", T::CUDA_NAME)
+        Self { path, ..Self::default() }.with_definition("real", T::declare(&mut Assertions::default()))
     }
 
     /// Only numbers and our own names can be defined, so no user's text reaches a kernel.
@@ -65,10 +58,6 @@ impl Program {
     fn with_definition(mut self, name: &str, value: impl Display) -> Self {
         self.definitions.push(format!("-D{name}={value}"));
         self
-    }
-
-    pub fn name(&self) -> &'static str {
-        self.path
     }
 
     /// The source with the host's assertions at its end, and then each header that it includes.
@@ -113,7 +102,7 @@ impl Program {
     /// Machine code for one architecture. Needs no driver.
     pub(super) fn compile(&self, kernels: &Dir<'_>, architecture: u32) -> Result<Vec<u8>> {
         let version = version()?;
-        let what = format!("NVRTC {version} cannot compile {} for sm_{architecture}", self.name());
+        let what = format!("NVRTC {version} cannot compile {} for sm_{architecture}", self.path);
         let c_text = |text: &str| CString::new(text).expect("kernel sources hold no NUL");
         let mut headers: Vec<_> =
             self.files(kernels)?.iter().map(|(name, text)| (c_text(name), c_text(text))).collect();

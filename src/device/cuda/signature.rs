@@ -52,7 +52,9 @@ pub unsafe trait CudaType: Copy {
     fn declare(assertions: &mut Assertions) -> String;
 }
 
-/// `mirror!(Rust<T> as Cuda { fields })` pairs a struct with the CUDA struct that has the same fields.
+/// Declares structs whose CUDA twins have the same fields: `pub struct Rust<T> as Cuda { .. }`.
+///
+/// For one that is declared elsewhere, `mirror!(Rust<T> as Cuda { fields })` must name every field:
 ///
 /// ```compile_fail
 /// #[derive(Clone, Copy)]
@@ -73,6 +75,17 @@ macro_rules! mirror {
             }
         }
     };
+    ($($(#[$note:meta])* $visibility:vis struct $rust:ident $(<$generic:ident>)? as $cuda:ident {
+        $($(#[$doc:meta])* $access:vis $field:ident: $kind:ty),* $(,)?
+    })+) => {$(
+        $(#[$note])*
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug)]
+        $visibility struct $rust $(<$generic>)? {
+            $($(#[$doc])* $access $field: $kind),*
+        }
+        $crate::mirror!($rust $(<$generic>)? as $cuda { $($field),* });
+    )+};
 }
 
 macro_rules! built_in {

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use cudarc::driver::{result, sys};
 
-use super::{Context, Cuda, OrCuda, Pointer};
+use super::{Cuda, Gpu, OrCuda, Pointer};
 use halite_base::Result;
 
 struct OwnedStream {
     raw: sys::CUstream,
-    context: Rc<Context>,
+    flushes_remote_writes: bool,
 }
 
 impl Drop for OwnedStream {
@@ -23,11 +23,12 @@ impl Drop for OwnedStream {
 pub struct Stream(Rc<OwnedStream>);
 
 impl Stream {
-    pub(super) fn new(context: &Rc<Context>, urgent: bool) -> Result<Self> {
+    pub(super) fn new(gpu: &Gpu, urgent: bool) -> Result<Self> {
         let (least, greatest) = result::stream::get_priority_range().or_cuda("list stream priorities")?;
         let priority = if urgent { greatest } else { least };
         let raw = result::stream::create_with_priority(result::stream::StreamKind::NonBlocking, priority);
-        Ok(Self(Rc::new(OwnedStream { raw: raw.or_cuda("create a stream")?, context: context.clone() })))
+        let raw = raw.or_cuda("create a stream")?;
+        Ok(Self(Rc::new(OwnedStream { raw, flushes_remote_writes: gpu.flushes_remote_writes })))
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {
@@ -79,8 +80,7 @@ impl Stream {
     /// The flag must be allocated.
     pub unsafe fn await_flag(&self, flag: Pointer<u32>, value: u32) -> Result<()> {
         use sys::CUstreamWaitValue_flags::{CU_STREAM_WAIT_VALUE_FLUSH, CU_STREAM_WAIT_VALUE_GEQ};
-        let flush =
-            if self.0.context.gpu.flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
+        let flush = if self.0.flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
         // SAFETY: the caller vouches for the flag.
         unsafe {
             sys::cuStreamWaitValue32_v2(self.raw(), flag.0, value, CU_STREAM_WAIT_VALUE_GEQ as u32 | flush)
@@ -90,26 +90,23 @@ impl Stream {
     }
 }
 
+/// Making one takes a `Cuda`, as proof that this thread has opened a GPU.
 pub struct Event {
     raw: sys::CUevent,
-    _context: Rc<Context>,
 }
 
 impl Event {
-    pub fn new(cuda: &Cuda) -> Result<Self> {
-        Self::with_flags(cuda, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    pub fn new(_: &Cuda) -> Result<Self> {
+        Self::with_flags(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING)
     }
 
     /// An event that also notes the time, and is slower to record.
-    pub fn timed(cuda: &Cuda) -> Result<Self> {
-        Self::with_flags(cuda, sys::CUevent_flags::CU_EVENT_DEFAULT)
+    pub fn timed(_: &Cuda) -> Result<Self> {
+        Self::with_flags(sys::CUevent_flags::CU_EVENT_DEFAULT)
     }
 
-    fn with_flags(cuda: &Cuda, flags: sys::CUevent_flags) -> Result<Self> {
-        Ok(Self {
-            raw: result::event::create(flags).or_cuda("create an event")?,
-            _context: cuda.context.clone(),
-        })
+    fn with_flags(flags: sys::CUevent_flags) -> Result<Self> {
+        Ok(Self { raw: result::event::create(flags).or_cuda("create an event")? })
     }
 
     pub fn synchronize(&self) -> Result<()> {

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use cudarc::driver::sys;
 use halite_base::Result;
+use halite_comm::MessageMemory;
 use halite_grid::{View, X, Y, Z};
 
 use super::{Cuda, DeviceBuffer, OrCuda, PinnedBuffer, Pointer, Stream};
@@ -40,7 +41,7 @@ impl<'a> GpuSlice<'a> {
         to: &'b mut PinnedBuffer,
     ) -> Result<&'b [u8]> {
         let (start, bytes) = (to.pointer().0 as *mut u8, View::dense(0, size).end(size));
-        assert!(bytes <= to.len());
+        assert!(bytes <= to.bytes());
         // SAFETY: the buffer has room for the box, which the copy fills, and it stays borrowed.
         unsafe {
             self.copy_box(stream, view, size, start, false).map(|()| std::slice::from_raw_parts(start, bytes))

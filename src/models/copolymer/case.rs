@@ -8,7 +8,7 @@ use halite_case::Section;
 use halite_case::tables::OutputKeys;
 use halite_domains::{self as domains, Domains, Mask};
 use halite_grid::{Block, Boundary, Precision, Split, Y};
-use halite_model::{Needs, Outline};
+use halite_model::{Model, Needs, Outline};
 use halite_numerics::spectrum::Layout;
 use halite_output::Due;
 
@@ -17,27 +17,25 @@ pub struct Copolymer {
     pub outline: Outline,
 }
 
-impl Copolymer {
-    pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Self> {
-        let mut warnings = Vec::new();
-        let params = Params::read(root, precision, &mut warnings)?;
-        let (state, contents) = (outputs::state(&params), outputs::available(&params));
-        if !params.has_particles {
-            let names = domains::outputs::particle_names();
-            OutputKeys::refuse_fields(root, &names, "the table [copolymer.particles]")?;
-        }
-        let output = OutputKeys::read(root, &contents.choices(), precision)?;
-        let contents = contents.chosen(&output);
-        warnings.extend(Domains::memory_warning(&contents, &params.domains));
-        let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
-        let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let length = params.clock.length();
-        Ok(Self {
-            params,
-            outline: Outline { length, output, contents, state, halo: HALO, limits, warnings },
-        })
+pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
+    let mut warnings = Vec::new();
+    let params = Params::read(root, precision, &mut warnings)?;
+    let (state, contents) = (outputs::state(&params), outputs::available(&params));
+    if !params.has_particles {
+        let names = domains::outputs::particle_names();
+        OutputKeys::refuse_fields(root, &names, "the table [copolymer.particles]")?;
     }
+    let output = OutputKeys::read(root, &contents.choices(), precision)?;
+    let contents = contents.chosen(&output);
+    warnings.extend(Domains::memory_warning(&contents, &params.domains));
+    let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
+    let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let length = params.clock.length();
+    let outline = Outline { length, output, contents, state, halo: HALO, limits, warnings };
+    Ok(Box::new(Copolymer { params, outline }))
+}
 
+impl Copolymer {
     pub fn block(&self, split: &Split, rank: usize, self_exchange: [bool; 3]) -> Block {
         let boundaries = std::array::from_fn(|axis| match &self.params.walls[axis] {
             Some(_) => Boundary::Wall,

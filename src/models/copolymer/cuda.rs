@@ -30,19 +30,17 @@ const MAX_DEPTH: usize = 96;
 const SEAM_THREADS: usize = 128;
 const ENERGY_THREADS: usize = 128;
 
-/// What the kernels are told of the scheme.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct SchemeLayout<T> {
-    block: BlockLayout,
-    coefficients: Coefficients<T>,
-    seed: u64,
-    walls: [[Pointer<T>; 2]; 3],
-    seam_walls: [Pointer<T>; 2],
-    at_seam: [i32; 2],
+mirror! {
+    /// What the kernels are told of the scheme.
+    struct SchemeLayout<T> as Scheme {
+        block: BlockLayout,
+        coefficients: Coefficients<T>,
+        seed: u64,
+        walls: [[Pointer<T>; 2]; 3],
+        seam_walls: [Pointer<T>; 2],
+        at_seam: [i32; 2],
+    }
 }
-
-mirror!(SchemeLayout<T> as Scheme { block, coefficients, seed, walls, seam_walls, at_seam });
 
 kernels! {
     struct Step<T> {

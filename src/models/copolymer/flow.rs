@@ -4,15 +4,13 @@ use halite_device::{Real, mirror};
 use halite_grid::{Grid, X, Y};
 use halite_numerics::lagrange;
 
-/// Reads a periodic row at x + `whole` + a fraction, from the four cells around that place.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Shift<T> {
-    pub whole: i32,
-    pub weights: [T; 4],
+mirror! {
+    /// Reads a periodic row at x + `whole` + a fraction, from the four cells around that place.
+    pub struct Shift<T> as Shift {
+        pub whole: i32,
+        pub weights: [T; 4],
+    }
 }
-
-mirror!(Shift<T> as Shift { whole, weights });
 
 /// The value is how many cells the scheme reaches along x.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

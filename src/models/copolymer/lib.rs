@@ -13,13 +13,12 @@ mod simulation;
 mod spectrum;
 mod study;
 
-use self::case::Copolymer;
+use self::case::{Copolymer, read};
 use self::cpu::CpuKernels;
 use self::cuda::CudaKernels;
 use self::params::Params;
 use self::simulation::start;
 use halite_base::Result;
-use halite_case::Section;
 use halite_device::cpu::Pool;
 use halite_domains::{self as domains, Domains};
 use halite_grid::{Precision, Split};
@@ -30,10 +29,6 @@ use halite_output::summary::Results;
 
 pub const MODEL: ModelEntry =
     ModelEntry { name: "copolymer", read, figures: study::figures, workloads: study::workloads };
-
-fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
-    Ok(Box::new(Copolymer::read(root, precision)?))
-}
 
 impl Model for Copolymer {
     fn scaling(&self) -> Scaling {

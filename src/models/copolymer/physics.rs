@@ -15,16 +15,14 @@ use halite_device::cpu::simd::Lanes;
 use halite_device::{Number, Real, mirror};
 use halite_numerics::random::{normal_pair, philox};
 
-/// A multiple of the weights of the neighbors that share a face, an edge or a corner with a cell.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Weights<T> {
-    face: T,
-    edge: T,
-    corner: T,
+mirror! {
+    /// A multiple of the weights of the neighbors that share a face, an edge or a corner with a cell.
+    pub struct Weights<T> as Weights {
+        face: T,
+        edge: T,
+        corner: T,
+    }
 }
-
-mirror!(Weights<T> as Weights { face, edge, corner });
 
 impl<T: Copy> Weights<T> {
     #[inline(always)]
@@ -37,29 +35,27 @@ impl<T: Copy> Weights<T> {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Coefficients<T> {
-    /// d times the weights.
-    pub gradient: Weights<T>,
-    /// −dt times the weights.
-    pub diffusion: Weights<T>,
-    /// τe − d, −ve and −u.
-    linear: T,
-    quadratic: T,
-    cubic: T,
-    block_fraction: T,
-    /// dt.
-    mobility: T,
-    /// 1 − (b + 2α) dt.
-    pub retention: T,
-    /// α dt.
-    electric: T,
-    /// The amplitude times √dt.
-    noise: T,
+mirror! {
+    pub struct Coefficients<T> as Coefficients {
+        /// d times the weights.
+        pub gradient: Weights<T>,
+        /// −dt times the weights.
+        pub diffusion: Weights<T>,
+        /// τe − d, −ve and −u.
+        linear: T,
+        quadratic: T,
+        cubic: T,
+        block_fraction: T,
+        /// dt.
+        mobility: T,
+        /// 1 − (b + 2α) dt.
+        pub retention: T,
+        /// α dt.
+        electric: T,
+        /// The amplitude times √dt.
+        noise: T,
+    }
 }
-
-mirror!(Coefficients<T> as Coefficients { gradient, diffusion, linear, quadratic, cubic, block_fraction, mobility, retention, electric, noise });
 
 impl<T: Real> Coefficients<T> {
     pub fn new(params: &Params) -> Self {

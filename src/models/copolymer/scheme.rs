@@ -32,17 +32,15 @@ pub struct Scheme<T> {
     pub row_weights: [Vec<[T; 5]>; 2],
 }
 
-/// Changes with each step.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Instant<T> {
-    /// Steps already done.
-    pub step: u64,
-    /// Give row -1 from row Ny-1, and row Ny from row 0.
-    pub shifts: [Shift<T>; 2],
+mirror! {
+    /// Changes with each step.
+    pub struct Instant<T> as Instant {
+        /// Steps already done.
+        pub step: u64,
+        /// Give row -1 from row Ny-1, and row Ny from row 0.
+        pub shifts: [Shift<T>; 2],
+    }
 }
-
-mirror!(Instant<T> as Instant { step, shifts });
 
 impl<T: Real> Scheme<T> {
     pub fn new(params: &Params, block: Block, pool: &Pool) -> Result<Self> {

@@ -198,17 +198,7 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
         self.spectrum.map_or(Ok(()), |analysis| analysis.spectrum.close()).and(self.halos.close())
     }
 
-    fn as_root_state(&mut self) -> Option<&mut dyn RootState> {
-        Some(self)
-    }
-
-    fn as_series(&mut self) -> Option<&mut dyn Series> {
-        Some(self)
-    }
-
-    fn as_fields(&mut self) -> Option<&mut dyn Fields> {
-        Some(self)
-    }
+    halite_model::offers!(as_root_state: RootState, as_series: Series, as_fields: Fields);
 }
 
 impl<B: Backend, T: Real> Fields for Melt<B, T> {

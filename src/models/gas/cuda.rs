@@ -25,14 +25,12 @@ const MOST_VECTORS: usize = RESTART + 2;
 type Vector = DeviceBuffer<f64>;
 type Values = Pointer<f64>;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Basis {
-    vectors: [Values; MOST_VECTORS],
-    factors: [f64; MOST_VECTORS],
+mirror! {
+    struct Basis as Basis {
+        vectors: [Values; MOST_VECTORS],
+        factors: [f64; MOST_VECTORS],
+    }
 }
-
-mirror!(Basis as Basis { vectors, factors });
 
 impl Basis {
     /// The vectors must have this length.
@@ -194,11 +192,8 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
             let arguments = (layout, terms, shape, fractions, residual, sums, nodes);
             passes.diffusion_source.launch(stream, Launch::over(layout.nodes(), THREADS), arguments)?;
             passes.transform.launch(stream, tiles(shape.modes), (shape, vectors, 1, nodes, modes))?;
-            passes.solve_modes.launch(
-                stream,
-                blocks_of(shape.modes, 1),
-                (shape, off_diagonals, pivots, modes),
-            )?;
+            let arguments = (shape, off_diagonals, pivots, modes);
+            passes.solve_modes.launch(stream, blocks_of(shape.modes, 1), arguments)?;
             passes.transform.launch(stream, tiles(shape.short_nodes), (shape, vectors, 0, modes, nodes))?;
             passes.add_correction.launch(stream, over_unknowns, (layout, terms, shape, rays, nodes, residual))
         }
@@ -223,12 +218,8 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
     }
 
     fn outflow(&self) -> Result<Vec<f64>> {
-        Ok(self
-            .cuda
-            .read(&self.outflow, 0..self.plan.layout.rays)?
-            .iter()
-            .map(|value| value.to_f64())
-            .collect())
+        let outflow = self.cuda.read(&self.outflow, 0..self.plan.layout.rays)?;
+        Ok(outflow.iter().map(|value| value.to_f64()).collect())
     }
 
     fn traffic(&self, moments: usize) -> f64 {

@@ -16,18 +16,16 @@ const LEAST_DELTA: f64 = 1e-6;
 /// The checkerboard has λ = 0, and M alone is singular. This many h² in its place drop the null vector.
 const CHECKERBOARD: f64 = 1e-9;
 
-/// φ lies as [long][short], and its transform as [long][modes].
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    pub short_nodes: usize,
-    pub long_nodes: usize,
-    pub modes: usize,
-    /// Of φ, along x and y.
-    pub strides: [usize; 2],
+mirror! {
+    /// φ lies as [long][short], and its transform as [long][modes].
+    pub struct Shape as Shape {
+        pub short_nodes: usize,
+        pub long_nodes: usize,
+        pub modes: usize,
+        /// Of φ, along x and y.
+        pub strides: [usize; 2],
+    }
 }
-
-mirror!(Shape as Shape { short_nodes, long_nodes, modes, strides });
 
 impl Shape {
     pub fn of(layout: &Layout) -> Self {

@@ -26,10 +26,9 @@ use self::velocities::Velocities;
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::{Length, OutputKeys};
-use halite_device::cpu::Pool;
 use halite_grid::{Precision, Split, Teams};
 use halite_model::study::Scaling;
-use halite_model::{Backend, Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_model::{Backend, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
 use halite_output::summary::Results;
 
 /// For each node: χ, the sources, the sums, the moments and their copies, and the diffusion correction.
@@ -98,14 +97,6 @@ impl Model for Gas {
 
     fn teams(&self) -> Option<Teams> {
         Some(Teams { items: self.outline.length.end.step as usize, noun: "δ value", largest: self.rays })
-    }
-
-    fn inputs(&self) -> Vec<Input<'_>> {
-        Vec::new()
-    }
-
-    fn check_fields(&self, _: &Pool) -> Result<Results> {
-        Ok(Results::new())
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {

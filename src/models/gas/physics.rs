@@ -19,25 +19,23 @@ pub const UNMIRRORED: usize = 0;
 pub const EVEN: usize = 1;
 pub const ODD: usize = 2;
 
-/// The unknowns are the cell means of u, then any of q, and then the reflected inflow, as [wall node][ray].
-/// The wall nodes are the corner, the other nodes of x = 0, and the other nodes of y = 0. Each reflects the node across
-/// from it; the corner, the far end of y = 0.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Layout {
-    pub nx: usize,
-    /// 0 between plates.
-    pub ny: usize,
-    /// This rank's, with padding.
-    pub rays: usize,
-    /// 0 in a duct with diffuse walls.
-    pub wall_nodes: usize,
-    /// The moments among the unknowns.
-    pub solved_moments: usize,
-    pub mirror: usize,
+mirror! {
+    /// The unknowns are the cell means of u, then any of q, and then the reflected inflow, as
+    /// [wall node][ray]. The wall nodes are the corner, the other nodes of x = 0, and the other nodes of y = 0.
+    /// Each reflects the node across from it; the corner, the far end of y = 0.
+    pub struct Layout as Layout {
+        pub nx: usize,
+        /// 0 between plates.
+        pub ny: usize,
+        /// This rank's, with padding.
+        pub rays: usize,
+        /// 0 in a duct with diffuse walls.
+        pub wall_nodes: usize,
+        /// The moments among the unknowns.
+        pub solved_moments: usize,
+        pub mirror: usize,
+    }
 }
-
-mirror!(Layout as Layout { nx, ny, rays, wall_nodes, solved_moments, mirror });
 
 impl Layout {
     pub fn of(params: &Params, rays: usize) -> Self {
@@ -120,7 +118,8 @@ impl Layout {
         j * (self.nx + 1) + i
     }
 
-    /// The right-hand side of the diffusion equation, from the residual of u in the cells and the fluxes at the wall nodes.
+    /// The right-hand side of the diffusion equation, from the residual of u in the cells and the fluxes at
+    /// the wall nodes.
     #[inline(always)]
     pub fn diffusion_source(
         &self,
@@ -154,25 +153,23 @@ pub fn around(node: usize, cells: usize) -> std::ops::Range<usize> {
     node.saturating_sub(1)..(node + 1).min(cells)
 }
 
-/// The numbers of one sweep.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Terms {
-    pub delta: f64,
-    pub half_pressure: f64,
-    pub theta: f64,
-    /// b's share of q.
-    pub of_heat_flux: f64,
-    /// α u_wall at x = 0.
-    pub wall: f64,
-    /// 1 − α, negated where the mirror image is.
-    pub reflection: f64,
-    /// 1 if the sweep gives its change to the unknowns, and 0 if it gives their new values.
-    pub minus_old: f64,
-    pub tolerance: f64,
+mirror! {
+    /// The numbers of one sweep.
+    pub struct Terms as Terms {
+        pub delta: f64,
+        pub half_pressure: f64,
+        pub theta: f64,
+        /// b's share of q.
+        pub of_heat_flux: f64,
+        /// α u_wall at x = 0.
+        pub wall: f64,
+        /// 1 − α, negated where the mirror image is.
+        pub reflection: f64,
+        /// 1 if the sweep gives its change to the unknowns, and 0 if it gives their new values.
+        pub minus_old: f64,
+        pub tolerance: f64,
+    }
 }
-
-mirror!(Terms as Terms { delta, half_pressure, theta, of_heat_flux, wall, reflection, minus_old, tolerance });
 
 impl Terms {
     pub fn of(params: &Params, delta: f64) -> Self {
@@ -200,30 +197,29 @@ impl Terms {
     }
 }
 
-/// The march holds a ray's distribution times `scale`, which leaves three multiply-adds in an update:
-/// Y₁₁ = S + diagonal Y₀₀ + west Y₀₁ + south Y₁₀. Between plates it is Y₁ = Y₀ + (S + west Y₀), as f32 cannot
-/// hold a factor that near to 1. Zeros make a ray of padding.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct Ray {
-    pub diagonal: f64,
-    pub west: f64,
-    pub south: f64,
-    /// Its share of S₁.
-    pub heat: f64,
-    /// In u and in q, over the scale.
-    pub weights: [f64; 2],
-    pub scale: f64,
-    /// An unknown is the inflow times this, so that plain sums of squares weigh the rays rightly.
-    pub norm: f64,
-    /// From an unknown to the march, and back.
-    pub to_march: f64,
-    pub from_march: f64,
-    /// w|c|/h along x and y, over the norm.
-    pub fluxes: [f64; 2],
+mirror! {
+    /// The march holds a ray's distribution times `scale`, which leaves three multiply-adds in an update:
+    /// Y₁₁ = S + diagonal Y₀₀ + west Y₀₁ + south Y₁₀. Between plates it is Y₁ = Y₀ + (S + west Y₀), as f32
+    /// cannot hold a factor that near to 1. Zeros make a ray of padding.
+    #[derive(Default, bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Ray as Ray {
+        pub diagonal: f64,
+        pub west: f64,
+        pub south: f64,
+        /// Its share of S₁.
+        pub heat: f64,
+        /// In u and in q, over the scale.
+        pub weights: [f64; 2],
+        pub scale: f64,
+        /// An unknown is the inflow times this, so that plain sums of squares weigh the rays rightly.
+        pub norm: f64,
+        /// From an unknown to the march, and back.
+        pub to_march: f64,
+        pub from_march: f64,
+        /// w|c|/h along x and y, over the norm.
+        pub fluxes: [f64; 2],
+    }
 }
-
-mirror!(Ray as Ray { diagonal, west, south, heat, weights, scale, norm, to_march, from_march, fluxes });
 
 impl Ray {
     #[inline(always)]

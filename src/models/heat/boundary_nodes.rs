@@ -25,18 +25,17 @@ pub struct FixedNode {
     pub capacity: f64,
 }
 
-/// A formula in t, at one point, that adds to a node's load or is its temperature.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct Term {
-    pub node: usize,
-    pub boundary: usize,
-    pub field: FieldId,
-    pub point: Point,
-    pub factor: f64,
+halite_device::mirror! {
+    /// A formula in t, at one point, that adds to a node's load or is its temperature.
+    #[derive(bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Term as Term {
+        pub node: usize,
+        pub boundary: usize,
+        pub field: FieldId,
+        pub point: Point,
+        pub factor: f64,
+    }
 }
-
-halite_device::mirror!(Term as Term { node, boundary, field, point, factor });
 
 impl Term {
     pub fn value(&self, design: &Design, time: f64) -> f64 {

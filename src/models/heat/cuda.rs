@@ -50,14 +50,12 @@ const LIST_THREADS: usize = 256;
 
 type PassParameters<T> = (StencilLayout<T>, PassLayout<T>, Pointer<TileLayout>, u32);
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Spacing {
-    along: [f64; 3],
-    share: f64,
+mirror! {
+    struct Spacing as Spacing {
+        along: [f64; 3],
+        share: f64,
+    }
 }
-
-mirror!(Spacing as Spacing { along, share });
 
 kernels! {
     struct Forcing<T> {
@@ -173,11 +171,8 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             [block.stored(), block.local().cells()].map(|count| Launch::over(count, LIST_THREADS));
         // SAFETY: both kernels keep to the stored block, which all three buffers cover.
         unsafe {
-            cell_sources.launch(
-                &cuda.stream,
-                stored,
-                (block.into(), materials.pointer(), cells, spacing, time),
-            )?;
+            let arguments = (block.into(), materials.pointer(), cells, spacing, time);
+            cell_sources.launch(&cuda.stream, stored, arguments)?;
             node_sources.launch(&cuda.stream, own, (block.into(), cells, loads.pointer()))
         }
     }

@@ -25,7 +25,7 @@ const UPLOAD_VALUES: usize = 1 << 22;
 /// The bits of the largest magnitude, and then the sum of squares in fixed point.
 pub type Tally = [u64; 1 + LIMBS];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Pass {
     /// 0 is the case's own; multigrid may add coarser ones.
     pub lattice: usize,
@@ -48,19 +48,7 @@ pub struct Pass {
 impl Pass {
     /// On all nodes of the case's lattice, with only the stencil's load.
     pub fn new(kind: Kind, from: Vector, to: Vector) -> Self {
-        let loads = [None; 2];
-        Self {
-            lattice: 0,
-            kind,
-            from,
-            to,
-            has_own_load: true,
-            loads,
-            color: None,
-            number: 0.0,
-            scale: 0.0,
-            tally: 0,
-        }
+        Self { kind, from, to, has_own_load: true, ..Self::default() }
     }
 }
 

@@ -11,9 +11,10 @@ use halite_device::Real;
 use halite_numerics::FixedPoint;
 
 /// What a pass makes of each node's value v. Only free nodes have a residual, unless it says otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
 pub enum Kind {
     /// v + weight · r: Jacobi, one color of SOR, or an explicit step.
+    #[default]
     Relax,
     /// The same, tallying the largest change.
     RelaxChange,

@@ -284,13 +284,7 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
         Some(self)
     }
 
-    fn as_series(&mut self) -> Option<&mut dyn Series> {
-        Some(self)
-    }
-
-    fn as_fields(&mut self) -> Option<&mut dyn Fields> {
-        Some(self)
-    }
+    halite_model::offers!(as_series: Series, as_fields: Fields);
 }
 
 impl<B: Backend, T: Real> Fields for Conduction<B, T> {

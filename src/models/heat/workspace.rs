@@ -173,18 +173,11 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         let Self { kernels, arrays: Arrays { vectors, .. }, materials, .. } = self;
         if let Some(loads) = self.timed {
             if let Some(materials) = materials {
-                kernels.set_sources(
-                    materials,
-                    vectors.get_disjoint_mut([NEXT, loads]).expect("they differ"),
-                    time,
-                )?;
+                let room_and_loads = vectors.get_disjoint_mut([NEXT, loads]).expect("they differ");
+                kernels.set_sources(materials, room_and_loads, time)?;
             }
-            kernels.add_terms(
-                &self.timed_loads,
-                &mut vectors[loads],
-                materials.is_none().then_some(0.0),
-                time,
-            )?;
+            let start = materials.is_none().then_some(0.0);
+            kernels.add_terms(&self.timed_loads, &mut vectors[loads], start, time)?;
         }
         kernels.add_terms(&self.timed_temperatures, &mut vectors[STATE], Some(-self.offset), time)
     }

@@ -27,16 +27,17 @@ pub enum Pass<'a> {
     Update(&'a [Instant]),
 }
 
-/// What the passes have found on one rank.
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct Findings {
-    /// The bits of an f64.
-    pub largest_rate: u64,
-    /// The first step that failed, and its first cell that did.
-    pub failure: [u64; 2],
-    /// 1 once a sand fraction has left [0, 1].
-    pub left_range: u64,
+halite_device::mirror! {
+    /// What the passes have found on one rank.
+    #[derive(bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Findings as Findings {
+        /// The bits of an f64.
+        pub largest_rate: u64,
+        /// The first step that failed, and its first cell that did.
+        pub failure: [u64; 2],
+        /// 1 once a sand fraction has left [0, 1].
+        pub left_range: u64,
+    }
 }
 
 impl Findings {

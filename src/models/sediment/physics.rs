@@ -12,14 +12,14 @@
 use halite_device::Real;
 use halite_grid::{X, Y};
 
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Constants<T> {
-    /// 1/(2Δx²) and 1/(2Δy²); the half makes a sum of two cells' coefficients their mean.
-    pub half_weights: [T; 2],
-    pub top_layer: T,
-    pub per_top_layer: T,
-    pub per_transition_depth: T,
+halite_device::mirror! {
+    pub struct Constants<T> as Constants {
+        /// 1/(2Δx²) and 1/(2Δy²); the half makes a sum of two cells' coefficients their mean.
+        pub half_weights: [T; 2],
+        pub top_layer: T,
+        pub per_top_layer: T,
+        pub per_transition_depth: T,
+    }
 }
 
 /// A cell's value, and its neighbors': west, east, south, north.
@@ -29,11 +29,11 @@ pub struct Cross<T> {
     pub around: [T; 4],
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Mix<T> {
-    pub sand: T,
-    pub mud: T,
+halite_device::mirror! {
+    pub struct Mix<T> as Mix {
+        pub sand: T,
+        pub mud: T,
+    }
 }
 
 /// `b` if either is NaN.

@@ -325,13 +325,7 @@ impl<B: Backend, T: Real> Simulation for Basin<B, T> {
         self.halos.close()
     }
 
-    fn as_series(&mut self) -> Option<&mut dyn Series> {
-        Some(self)
-    }
-
-    fn as_fields(&mut self) -> Option<&mut dyn model::Fields> {
-        Some(self)
-    }
+    halite_model::offers!(as_series: Series, as_fields: model::Fields);
 }
 
 impl<B: Backend, T: Real> model::Fields for Basin<B, T> {

@@ -9,30 +9,27 @@ use halite_grid::{X, Y, Z};
 /// A ray counts as parallel to a wall below this slope, and then hits up to this far outside it.
 const GRAZING: f64 = 1e-12;
 
-/// The unit ball in one, two or three of a shape's scaled coordinates: a slab, a tube or an ellipsoid.
-/// Offsets are a ray's from the shape's center.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, bytemuck::Zeroable)]
-struct Wall {
-    /// Times the offset, the z of the ray's nearest approach.
-    middle: [f64; 2],
-    /// [a, b, c] put that approach at a scaled distance of |(a x + b y, c y)|.
-    across: [f64; 3],
-    /// Half the chord through the middle; infinite for parallel rays.
-    reach: f64,
-}
+mirror! {
+    /// The unit ball in one, two or three of a shape's scaled coordinates: a slab, a tube or an ellipsoid.
+    /// Offsets are a ray's from the shape's center.
+    #[derive(Default, bytemuck::Zeroable)]
+    struct Wall as Wall {
+        /// Times the offset, the z of the ray's nearest approach.
+        middle: [f64; 2],
+        /// [a, b, c] put that approach at a scaled distance of |(a x + b y, c y)|.
+        across: [f64; 3],
+        /// Half the chord through the middle; infinite for parallel rays.
+        reach: f64,
+    }
 
-/// A shape as the walls that enclose it.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
-pub struct Chords {
-    pub center: Point,
-    walls: [Wall; 3],
-    count: u64,
+    /// A shape as the walls that enclose it.
+    #[derive(bytemuck::Zeroable)]
+    pub struct Chords as Chords {
+        pub center: Point,
+        walls: [Wall; 3],
+        count: u64,
+    }
 }
-
-mirror!(Wall as Wall { middle, across, reach });
-mirror!(Chords as Chords { center, walls, count });
 
 fn dot(a: Point, b: Point) -> f64 {
     a[X] * b[X] + a[Y] * b[Y] + a[Z] * b[Z]

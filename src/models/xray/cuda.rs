@@ -90,14 +90,9 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let blocks = [slabs.own(X).len(), slabs.shape[X].div_ceil(THREADS).min(MAX_GRID_HEIGHT)];
         let (rows, starts) = (LinesLayout::of(slabs, X), scene.list_starts.pointer());
         let arguments = (samples(slabs, to), rows, scene.layout, starts, scene.host.run_length);
+        let launch = Launch { blocks, threads: [THREADS, 1] };
         // SAFETY: each block writes one of the plane's rows, and the scene lists bodies for every run of slices.
-        unsafe {
-            self.kernels.project.launch(
-                &self.cuda.stream,
-                Launch { blocks, threads: [THREADS, 1] },
-                arguments,
-            )
-        }
+        unsafe { self.kernels.project.launch(&self.cuda.stream, launch, arguments) }
     }
 
     fn block_means(

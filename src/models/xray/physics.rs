@@ -24,18 +24,18 @@ pub const RULES: [Rule; 3] = [
     ("fill", "from 0 to 1", |fill| (0.0..=1.0).contains(&fill)),
 ];
 
-/// The grid, as the beam sees it. A 2D one is a single row at y = 0, of unit height.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Window {
-    pub shape: [usize; 2],
-    pub spacing: [f64; 2],
-    pub origin: [f64; 2],
-    /// Across the beam.
-    pub axes: usize,
-    pub slices: usize,
-    pub thickness: f64,
-    pub entry: f64,
+halite_device::mirror! {
+    /// The grid, as the beam sees it. A 2D one is a single row at y = 0, of unit height.
+    pub struct Window as Window {
+        pub shape: [usize; 2],
+        pub spacing: [f64; 2],
+        pub origin: [f64; 2],
+        /// Across the beam.
+        pub axes: usize,
+        pub slices: usize,
+        pub thickness: f64,
+        pub entry: f64,
+    }
 }
 
 impl Window {
@@ -115,32 +115,32 @@ impl Propagator {
     }
 }
 
-/// One of delta, beta and fill: a number, a formula or voxels.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
-pub struct Property {
-    pub value: f64,
-    /// Its number, counted from 1; or 0.
-    pub formula: usize,
-    pub first_voxel: usize,
-    /// Zeros without voxels.
-    pub voxels: [usize; 3],
-}
+halite_device::mirror! {
+    /// One of delta, beta and fill: a number, a formula or voxels.
+    #[derive(bytemuck::Zeroable)]
+    pub struct Property as Property {
+        pub value: f64,
+        /// Its number, counted from 1; or 0.
+        pub formula: usize,
+        pub first_voxel: usize,
+        /// Zeros without voxels.
+        pub voxels: [usize; 3],
+    }
 
-/// An object where one point of a scan puts it.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
-pub struct Body {
-    pub chords: Chords,
-    /// Along x, y and z, with room for rounding.
-    pub bounds: [[f64; 2]; 3],
-    pub axes: [Point; 3],
-    pub half_sizes: Point,
-    pub zones: f64,
-    /// Delta, beta and fill.
-    pub properties: [Property; 3],
-    /// 0 if it is the same all through.
-    pub varies: usize,
+    /// An object where one point of a scan puts it.
+    #[derive(bytemuck::Zeroable)]
+    pub struct Body as Body {
+        pub chords: Chords,
+        /// Along x, y and z, with room for rounding.
+        pub bounds: [[f64; 2]; 3],
+        pub axes: [Point; 3],
+        pub half_sizes: Point,
+        pub zones: f64,
+        /// Delta, beta and fill.
+        pub properties: [Property; 3],
+        /// 0 if it is the same all through.
+        pub varies: usize,
+    }
 }
 
 /// What the bodies' properties refer to.

@@ -251,13 +251,7 @@ impl Simulation for Run {
         self.waves.close()
     }
 
-    fn as_items(&mut self) -> Option<&mut dyn Items> {
-        Some(self)
-    }
-
-    fn as_array_state(&mut self) -> Option<&mut dyn ArrayState> {
-        Some(self)
-    }
+    halite_model::offers!(as_items: Items, as_array_state: ArrayState);
 }
 
 impl ArrayState for Run {

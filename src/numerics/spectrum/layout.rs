@@ -41,49 +41,43 @@ impl Portion {
     }
 }
 
-/// Some of a block's lines along one axis.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Batch {
-    /// Line n starts at `start` + n % `inner` × `inner_stride` + n / `inner` × `outer_stride`.
-    pub(super) start: usize,
-    pub(super) inner: usize,
-    pub(super) inner_stride: usize,
-    pub(super) outer_stride: usize,
-    pub(super) sample_stride: usize,
-    /// Of each line, in this block and at most in any.
-    pub(super) samples: usize,
-    pub(super) share: usize,
-    /// The block's lines, which are dealt to the ranks along the axis in stretches of `per_rank`.
-    pub(super) lines: usize,
-    per_rank: usize,
-    pub(super) ranks: usize,
-    rank: usize,
-    /// The batch has up to `width` lines of each stretch, from `first` on.
-    first: usize,
-    pub width: usize,
+mirror! {
+    /// Some of a block's lines along one axis.
+    pub struct Batch as Batch {
+        /// Line n starts at `start` + n % `inner` × `inner_stride` + n / `inner` × `outer_stride`.
+        pub(super) start: usize,
+        pub(super) inner: usize,
+        pub(super) inner_stride: usize,
+        pub(super) outer_stride: usize,
+        pub(super) sample_stride: usize,
+        /// Of each line, in this block and at most in any.
+        pub(super) samples: usize,
+        pub(super) share: usize,
+        /// The block's lines, which are dealt to the ranks along the axis in stretches of `per_rank`.
+        pub(super) lines: usize,
+        per_rank: usize,
+        pub(super) ranks: usize,
+        rank: usize,
+        /// The batch has up to `width` lines of each stretch, from `first` on.
+        first: usize,
+        pub width: usize,
+    }
+
+    /// What is done to values on their way into a batch.
+    pub struct Packing as Packing {
+        /// A real value becomes (value − center) × scale.
+        pub(super) center: f64,
+        pub(super) scale: f64,
+        /// A complex one is turned by the ramp to the power of its x mode times its row.
+        pub(super) first_mode: usize,
+        pub(super) first_row: usize,
+        /// The cells along x, whose upper half are negative modes.
+        pub(super) width: usize,
+        /// The ramp has its first 2^this powers, and then those of that one. 0 without a ramp.
+        pub(super) fine_bits: u32,
+        pub(super) is_complex: bool,
+    }
 }
-
-mirror!(Batch as Batch { start, inner, inner_stride, outer_stride, sample_stride, samples, share, lines, per_rank, ranks, rank, first, width });
-
-/// What is done to values on their way into a batch.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Packing {
-    /// A real value becomes (value − center) × scale.
-    pub(super) center: f64,
-    pub(super) scale: f64,
-    /// A complex one is turned by the ramp to the power of its x mode times its row.
-    pub(super) first_mode: usize,
-    pub(super) first_row: usize,
-    /// The cells along x, whose upper half are negative modes.
-    pub(super) width: usize,
-    /// The ramp has its first 2^this powers, and then those of that one. 0 without a ramp.
-    pub(super) fine_bits: u32,
-    pub(super) is_complex: bool,
-}
-
-mirror!(Packing as Packing { center, scale, first_mode, first_row, width, fine_bits, is_complex });
 
 impl Batch {
     pub(super) fn lines_for(&self, rank: usize) -> Range<usize> {

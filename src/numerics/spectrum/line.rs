@@ -18,16 +18,15 @@ pub fn cis(angle: f64) -> Complex64 {
     Complex64::new(libm::cos(angle), libm::sin(angle))
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Tap {
-    pub sample: usize,
-    /// The weight, in parts, as a `double2` would be padded.
-    re: f64,
-    im: f64,
+halite_device::mirror! {
+    #[derive(Default)]
+    pub struct Tap as Tap {
+        pub sample: usize,
+        /// The weight, in parts, as a `double2` would be padded.
+        re: f64,
+        im: f64,
+    }
 }
-
-halite_device::mirror!(Tap as Tap { sample, re, im });
 
 impl Tap {
     fn new(sample: usize, Complex64 { re, im }: Complex64) -> Self {

@@ -67,12 +67,8 @@ pub fn grown(case: &Case, factors: [usize; 3]) -> Result<Case> {
             .or(number(&keys, name))
             .map(|length| length * (factors[axis] as f64).powi(power))
     };
-    set.extend(
-        (0..cells.len())
-            .map(length)
-            .collect::<Option<Vec<f64>>>()
-            .map(|lengths| format!("{name}={lengths:?}")),
-    );
+    let lengths: Option<Vec<f64>> = (0..cells.len()).map(length).collect();
+    set.extend(lengths.map(|lengths| format!("{name}={lengths:?}")));
     if let (Growth::Refine { dt_power }, Some(dt)) = (growth, number(&keys, "run.dt")) {
         set.push(format!(
             "run.dt={:?}",

@@ -22,16 +22,14 @@ pub const TERMS: usize = 6;
 /// A mode exactly between two shells goes to the outer one, however its radius was rounded.
 const SHELL_ROUNDING: f64 = 0.5 + 1e-9;
 
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Wave {
-    /// In shells.
-    number: f64,
-    half_sine: f64,
-    half_cosine: f64,
+mirror! {
+    pub struct Wave as Wave {
+        /// In shells.
+        number: f64,
+        half_sine: f64,
+        half_cosine: f64,
+    }
 }
-
-mirror!(Wave as Wave { number, half_sine, half_cosine });
 
 impl Wave {
     /// Of `periods` in `cells`, on a lattice with `longest` cells along an axis.
@@ -52,20 +50,18 @@ impl Wave {
     }
 }
 
-/// One x mode.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Column {
-    wave: Wave,
-    /// What the offset takes from its ky.
-    slip: Wave,
-    /// 2 if it stands for its conjugate too, else 1.
-    pub copies: u32,
-    /// Where its first row goes in the window of the yz projection.
-    pub window_row: u32,
+mirror! {
+    /// One x mode.
+    pub struct Column as Column {
+        wave: Wave,
+        /// What the offset takes from its ky.
+        slip: Wave,
+        /// 2 if it stands for its conjugate too, else 1.
+        pub copies: u32,
+        /// Where its first row goes in the window of the yz projection.
+        pub window_row: u32,
+    }
 }
-
-mirror!(Column as Column { wave, slip, copies, window_row });
 
 /// A sum of powers, in the limbs of `fixed_point`.
 pub type Sums = [u64; 2];
@@ -76,27 +72,25 @@ pub fn fixed_point(grid: Grid) -> FixedPoint {
     FixedPoint::new(-bits, bits)
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Constants {
-    /// c₁, c₂ and c₃.
-    laplacian: [f64; 3],
-    /// 2α on the field's axis.
-    electric: [f64; 3],
-    b: f64,
-    d: f64,
-    longest: f64,
-    pub fixed: FixedPoint,
-    pub shells: usize,
-    /// Of a line.
-    pub samples: usize,
-    /// The lines of each column; 0 in 2D, where a column is one line along y.
-    rows: usize,
-    /// The portion's x mode that `columns` start with.
-    first_column: usize,
+mirror! {
+    pub struct Constants as Constants {
+        /// c₁, c₂ and c₃.
+        laplacian: [f64; 3],
+        /// 2α on the field's axis.
+        electric: [f64; 3],
+        b: f64,
+        d: f64,
+        longest: f64,
+        pub fixed: FixedPoint,
+        pub shells: usize,
+        /// Of a line.
+        pub samples: usize,
+        /// The lines of each column; 0 in 2D, where a column is one line along y.
+        rows: usize,
+        /// The portion's x mode that `columns` start with.
+        first_column: usize,
+    }
 }
-
-mirror!(Constants as Constants { laplacian, electric, b, d, longest, fixed, shells, samples, rows, first_column });
 
 /// The modes of one rank's lines.
 pub struct Modes {

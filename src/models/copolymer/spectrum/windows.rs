@@ -6,21 +6,20 @@ use halite_grid::{X, Y, Z};
 use halite_numerics::fourier::mode;
 use halite_numerics::spectrum::{Layout, Portion};
 
-/// Where the three windows lie in one list of sums.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct Places {
-    /// xy comes first, with a sum for each line.
-    pub first_line: usize,
-    /// Then xz, as [z][column], and yz, as [z][row].
-    pub xz: usize,
-    pub columns: usize,
-    pub yz: usize,
-    pub rows: usize,
-    pub end: usize,
+halite_device::mirror! {
+    /// Where the three windows lie in one list of sums.
+    #[derive(Default)]
+    pub struct Places as Places {
+        /// xy comes first, with a sum for each line.
+        pub first_line: usize,
+        /// Then xz, as [z][column], and yz, as [z][row].
+        pub xz: usize,
+        pub columns: usize,
+        pub yz: usize,
+        pub rows: usize,
+        pub end: usize,
+    }
 }
-
-halite_device::mirror!(Places as Places { first_line, xz, columns, yz, rows, end });
 
 /// An x mode, the rows by which the offset moves its ky, and whether it stands for its conjugate too.
 #[derive(Clone, Copy)]

@@ -21,15 +21,13 @@ const EDGE_VALUES: usize = 4;
 const MOST_GROUPS: usize = 4096;
 const MOST_ROWS: usize = 8;
 
-/// How many sweeps of a batch have changed u, and this one's number.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Batch {
-    pub changes: Pointer<u32>,
-    pub sweep: u32,
+mirror! {
+    /// How many sweeps of a batch have changed u, and this one's number.
+    pub struct Batch as Batch {
+        pub changes: Pointer<u32>,
+        pub sweep: u32,
+    }
 }
-
-mirror!(Batch as Batch { changes, sweep });
 
 kernels! {
     /// The kernels of `duct.cu` or `plates.cu`.

@@ -6,30 +6,24 @@ use crate::stencil;
 use halite_device::cuda::{BlockLayout, Cuda, Pointer, Program};
 use halite_device::{Real, mirror};
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct StencilLayout<T> {
-    block: BlockLayout,
-    bricks: Pointer<T>,
-    index: Pointer<u32>,
+mirror! {
+    pub struct StencilLayout<T> as Stencil {
+        block: BlockLayout,
+        bricks: Pointer<T>,
+        index: Pointer<u32>,
+    }
+
+    pub struct PassLayout<T> as Pass {
+        pub from: Pointer<T>,
+        pub to: Pointer<T>,
+        loads: [Pointer<T>; 2],
+        tally: Pointer<u64>,
+        scale: f64,
+        number: T,
+        has_own_load: i32,
+        color: i32,
+    }
 }
-
-mirror!(StencilLayout<T> as Stencil { block, bricks, index });
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct PassLayout<T> {
-    pub from: Pointer<T>,
-    pub to: Pointer<T>,
-    loads: [Pointer<T>; 2],
-    tally: Pointer<u64>,
-    scale: f64,
-    number: T,
-    has_own_load: i32,
-    color: i32,
-}
-
-mirror!(PassLayout<T> as Pass { from, to, loads, tally, scale, number, has_own_load, color });
 
 impl<T: Real> StencilLayout<T> {
     pub fn new(Lattice { block, bricks, index }: &Lattice<Cuda, T>) -> Self {

@@ -11,16 +11,14 @@ use halite_device::{Device, Real, kernels, mirror};
 use halite_exchange::Halos;
 use halite_output::summary::Results;
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct System<T> {
-    count: i64,
-    nodes: Pointer<i64>,
-    matrix: Pointer<T>,
-    old: Pointer<T>,
+mirror! {
+    struct System<T> as System {
+        count: i64,
+        nodes: Pointer<i64>,
+        matrix: Pointer<T>,
+        old: Pointer<T>,
+    }
 }
-
-mirror!(System<T> as System { count, nodes, matrix, old });
 
 kernels! {
     struct Dense<T> {

@@ -17,38 +17,31 @@ use halite_grid::{Region, Y};
 use halite_model::Site;
 use halite_output::summary::Results;
 
-#[repr(C, align(8))]
-#[derive(Clone, Copy)]
-struct PatternedTile {
-    tile: TileLayout,
-    pattern: i32,
-}
+mirror! {
+    #[repr(align(8))]
+    struct PatternedTile as PatternedTile {
+        tile: TileLayout,
+        pattern: i32,
+    }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Node<T> {
-    sink: T,
-    load: T,
-    weight: T,
-    inertia: T,
-    links: [T; 4],
-}
+    struct Node<T> as Node {
+        sink: T,
+        load: T,
+        weight: T,
+        inertia: T,
+        links: [T; 4],
+    }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Sweeps<T> {
-    block: BlockLayout,
-    bricks: Pointer<T>,
-    index: Pointer<u32>,
-    tallies: [Pointer<u64>; MOST_SWEEPS_PER_PASS],
-    colors: [i32; MOST_SWEEPS_PER_PASS],
-    number: f64,
-    common: Node<T>,
+    struct Sweeps<T> as Sweeps {
+        block: BlockLayout,
+        bricks: Pointer<T>,
+        index: Pointer<u32>,
+        tallies: [Pointer<u64>; MOST_SWEEPS_PER_PASS],
+        colors: [i32; MOST_SWEEPS_PER_PASS],
+        number: f64,
+        common: Node<T>,
+    }
 }
-
-mirror!(PatternedTile as PatternedTile { tile, pattern });
-mirror!(Node<T> as Node { sink, load, weight, inertia, links });
-mirror!(Sweeps<T> as Sweeps { block, bricks, index, tallies, colors, number, common });
 
 type SweepsKernel<T> = Kernel<(Sweeps<T>, Pointer<T>, Pointer<T>, Pointer<PatternedTile>)>;
 
@@ -130,15 +123,10 @@ impl<T: Real> March<T> {
         };
         assert!(passes.iter().all(|pass| pass.tally < arrays.tallies.len()));
         let kernel = self.tallying.as_ref().filter(|_| passes[0].kind.tallies()).unwrap_or(&self.kernel);
+        let arguments = (sweeps, first.from, first.to, tiles.pointer());
         // SAFETY: a tile reaches no further than the halo, which the index and the vectors cover. The bricks were
         // uploaded after the index added to them, and the interior reads no halo that is in flight.
-        unsafe {
-            kernel.launch(
-                part.queue,
-                Strips::launch(tiles.len()),
-                (sweeps, first.from, first.to, tiles.pointer()),
-            )
-        }
+        unsafe { kernel.launch(part.queue, Strips::launch(tiles.len()), arguments) }
     }
 }
 

@@ -33,20 +33,17 @@ enum Code {
     Update,
 }
 
-/// In `multigrid.cu`, each operation says what its lists and vectors are.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct OpLayout {
-    code: i32,
-    count: u32,
-    numbers: [u32; 2],
-    lists: [Pointer<u32>; 2],
-    vectors: [Pointer<f64>; 7],
-    nesting: Pointer<Nesting>,
+mirror! {
+    /// In `multigrid.cu`, each operation says what its lists and vectors are.
+    struct OpLayout as Op {
+        code: i32,
+        count: u32,
+        numbers: [u32; 2],
+        lists: [Pointer<u32>; 2],
+        vectors: [Pointer<f64>; 7],
+        nesting: Pointer<Nesting>,
+    }
 }
-
-mirror!(OpLayout as Op { code, count, numbers, lists, vectors, nesting });
-mirror!(Nesting as Nesting { nodes, halving, first, strides });
 
 /// Each launch's operations and thread blocks.
 type Launches = Vec<(Range<usize>, usize)>;

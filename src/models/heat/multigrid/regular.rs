@@ -11,17 +11,18 @@ use crate::stencil::{self, BrickTable, LANES, LINKS, SINK, Stencil, WEIGHT};
 use halite_device::cpu::Pool;
 use halite_grid::{Axis, Block, X, Z};
 
-/// How the nodes of two lattices belong together.
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-pub struct Nesting {
-    /// The coarse block's own nodes along each axis.
-    pub nodes: [u32; 3],
-    pub halving: [u32; 3],
-    /// The offsets of the first coarse node and of the first fine node of its block, which may lie in the halo.
-    pub first: [u32; 2],
-    /// To the next row and the next plane: coarse, then fine.
-    pub strides: [[u32; 2]; 2],
+halite_device::mirror! {
+    /// How the nodes of two lattices belong together.
+    #[derive(bytemuck::Pod, bytemuck::Zeroable)]
+    pub struct Nesting as Nesting {
+        /// The coarse block's own nodes along each axis.
+        pub nodes: [u32; 3],
+        pub halving: [u32; 3],
+        /// The offsets of the first coarse node and of its block's first fine node, which may lie in the halo.
+        pub first: [u32; 2],
+        /// To the next row and the next plane: coarse, then fine.
+        pub strides: [[u32; 2]; 2],
+    }
 }
 
 impl Nesting {

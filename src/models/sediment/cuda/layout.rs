@@ -90,44 +90,33 @@ impl Setup {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct SchemeLayout<T> {
-    block: BlockLayout,
-    free_box: TileLayout,
-    layers: i32,
-    constants: Constants<T>,
-    uniform: [T; InputField::COUNT],
-    stored: [Pointer<T>; InputField::COUNT],
-    record: Pointer<T>,
-}
+mirror! {
+    pub struct SchemeLayout<T> as Scheme {
+        block: BlockLayout,
+        free_box: TileLayout,
+        layers: i32,
+        constants: Constants<T>,
+        uniform: [T; InputField::COUNT],
+        stored: [Pointer<T>; InputField::COUNT],
+        record: Pointer<T>,
+    }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct River<T> {
-    range: [f64; 2],
-    axis: i32,
-    index: i32,
-    supply: [Mix<T>; 2],
-}
+    struct River<T> as River {
+        range: [f64; 2],
+        axis: i32,
+        index: i32,
+        supply: [Mix<T>; 2],
+    }
 
-/// The part of a kernel's `Instant` that comes before its rivers.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct InstantHead<T> {
-    step: u64,
-    layer: i32,
-    is_idle: i32,
-    dt: T,
-    sea_level: [T; 2],
+    /// The part of a kernel's `Instant` that comes before its rivers.
+    struct InstantHead<T> as InstantHead {
+        step: u64,
+        layer: i32,
+        is_idle: i32,
+        dt: T,
+        sea_level: [T; 2],
+    }
 }
-
-mirror!(Constants<T> as Constants { half_weights, top_layer, per_top_layer, per_transition_depth });
-mirror!(Mix<T> as Mix { sand, mud });
-mirror!(SchemeLayout<T> as Scheme { block, free_box, layers, constants, uniform, stored, record });
-mirror!(Findings as Findings { largest_rate, failure, left_range });
-mirror!(River<T> as River { range, axis, index, supply });
-mirror!(InstantHead<T> as InstantHead { step, layer, is_idle, dt, sea_level });
 
 /// The steps of a pass, each with only as many rivers as the case has, so that all fit among the arguments.
 #[repr(C, align(8))]

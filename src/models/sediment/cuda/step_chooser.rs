@@ -16,34 +16,28 @@ use halite_device::{Real, mirror};
 use halite_exchange::Part;
 use halite_grid::{X, Y};
 
-/// What is fixed for a batch of steps.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Batch {
-    last_step: u64,
-    last_time: f64,
-    stop: f64,
-    max_dt: f64,
-    safety: f64,
-    stretch: f64,
-    compaction: [f64; 2],
-    spacing: [f64; 2],
-    source_volumes: [f64; 2],
-    open_lengths: [f64; MAX_RIVERS],
-}
+mirror! {
+    /// What is fixed for a batch of steps.
+    struct Batch as Batch {
+        last_step: u64,
+        last_time: f64,
+        stop: f64,
+        max_dt: f64,
+        safety: f64,
+        stretch: f64,
+        compaction: [f64; 2],
+        spacing: [f64; 2],
+        source_volumes: [f64; 2],
+        open_lengths: [f64; MAX_RIVERS],
+    }
 
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-struct ProgressLayout {
-    step: u64,
-    time: f64,
-    supplied: [[f64; 2]; 2],
+    #[derive(bytemuck::Pod, bytemuck::Zeroable)]
+    struct ProgressLayout as Progress {
+        step: u64,
+        time: f64,
+        supplied: [[f64; 2]; 2],
+    }
 }
-
-mirror!(Batch as Batch {
-    last_step, last_time, stop, max_dt, safety, stretch, compaction, spacing, source_volumes, open_lengths
-});
-mirror!(ProgressLayout as Progress { step, time, supplied });
 
 type ChooseStep<T> =
     Kernel<(Pointer<ProgressLayout>, Pointer<Instants<T>>, Pointer<Findings>, Pointer<f64>, Batch)>;

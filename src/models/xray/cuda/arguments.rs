@@ -8,7 +8,7 @@ use num_complex::{Complex, Complex64};
 use crate::kernels::Filters;
 use crate::march::{Pass, Stage};
 use crate::params::{Object, Params};
-use crate::physics::{Body, Fields, Property, Window};
+use crate::physics::{Body, Fields, Window};
 use crate::scene::Scene;
 use crate::slabs::Slabs;
 use halite_base::Result;
@@ -41,21 +41,21 @@ pub fn upload<T: Real>(cuda: &Cuda, table: Vec<Complex64>) -> Result<DeviceBuffe
 }
 
 /// The start of a plane, which is checked to have all that `slabs` lays out.
-pub fn samples<T>(slabs: &Slabs, plane: &DeviceBuffer<T>) -> Samples<T> {
+pub fn samples<T: Real>(slabs: &Slabs, plane: &DeviceBuffer<T>) -> Samples<T> {
     assert_eq!(plane.len(), 2 * slabs.stored());
     plane.pointer().cast()
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct LinesLayout {
-    along: u32,
-    length: u32,
-    share: u32,
-    line_share: u32,
-    tile: u32,
-    first: u32,
-    count: u32,
+mirror! {
+    pub struct LinesLayout as Lines {
+        along: u32,
+        length: u32,
+        share: u32,
+        line_share: u32,
+        tile: u32,
+        first: u32,
+        count: u32,
+    }
 }
 
 impl LinesLayout {
@@ -67,37 +67,28 @@ impl LinesLayout {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct SceneLayout {
-    window: Window,
-    k: f64,
-    background: [f64; 2],
-    bodies: Pointer<Body>,
-    listed: Pointer<u32>,
-    voxels: Pointer<f64>,
-    only: Body,
-}
+mirror! {
+    pub struct SceneLayout as Scene {
+        window: Window,
+        k: f64,
+        background: [f64; 2],
+        bodies: Pointer<Body>,
+        listed: Pointer<u32>,
+        voxels: Pointer<f64>,
+        only: Body,
+    }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct ScreenLayout<T> {
-    span: [f64; 2],
-    exponent: [f64; 2],
-    outside: [f64; 2],
-    inside: [f64; 2],
-    damping_along: Pointer<T>,
-    damping_across: Pointer<T>,
-    first: u32,
-    count: u32,
+    pub struct ScreenLayout<T> as Screen {
+        span: [f64; 2],
+        exponent: [f64; 2],
+        outside: [f64; 2],
+        inside: [f64; 2],
+        damping_along: Pointer<T>,
+        damping_across: Pointer<T>,
+        first: u32,
+        count: u32,
+    }
 }
-
-mirror!(Window as Window { shape, spacing, origin, axes, slices, thickness, entry });
-mirror!(Property as Property { value, formula, first_voxel, voxels });
-mirror!(Body as Body { chords, bounds, axes, half_sizes, zones, properties, varies });
-mirror!(LinesLayout as Lines { along, length, share, line_share, tile, first, count });
-mirror!(SceneLayout as Scene { window, k, background, bodies, listed, voxels, only });
-mirror!(ScreenLayout<T> as Screen { span, exponent, outside, inside, damping_along, damping_across, first, count });
 
 /// It owns all that its layouts point to, except the voxels, which last as long as the kernels.
 pub struct GpuScene<T> {
