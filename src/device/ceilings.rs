@@ -67,7 +67,7 @@ fn copy_on_gpu(cuda: &Cuda, quads: usize) -> Result<f64> {
         for _ in 0..rounds {
             let arguments = (from.pointer(), to.pointer(), quads);
             // SAFETY: both buffers have that many quads.
-            unsafe { kernel.launch(&cuda.stream, Launch::over(quads, THREADS), arguments) }?;
+            unsafe { kernel.launch(cuda.stream(), Launch::over(quads, THREADS), arguments) }?;
         }
         cuda.drain().map(|()| 32 * quads * rounds)
     })
@@ -80,7 +80,7 @@ fn flops_on_gpu<T: Real>(cuda: &Cuda) -> Result<f64> {
     best_rate(|rounds| {
         let arguments = (sums.pointer(), T::from_f64(0.5), rounds as u32);
         // SAFETY: there is a sum for each thread.
-        unsafe { kernel.launch(&cuda.stream, Launch::over(threads, THREADS), arguments) }?;
+        unsafe { kernel.launch(cuda.stream(), Launch::over(threads, THREADS), arguments) }?;
         cuda.drain().map(|()| 2 * CHAINS * threads * rounds)
     })
 }

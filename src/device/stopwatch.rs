@@ -66,6 +66,6 @@ impl<Phase: Copy> Stopwatch<Phase> {
         if self.events.len() == self.phases.len() {
             self.events.push(Event::timed(cuda)?);
         }
-        cuda.stream.record(&self.events[self.phases.len()])
+        cuda.stream().record(&self.events[self.phases.len()])
     }
 }

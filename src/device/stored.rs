@@ -97,9 +97,9 @@ impl Snapshot {
         let Memory::Gpu(values) = &field.memory else { unreachable!("a field stays on its backend") };
         // SAFETY: `pointer` checks the field's length, and the copy ends below.
         unsafe {
-            self.cuda.stream.copy(values.pointer(self.copy.len()), self.copy.pointer(), self.copy.len())
+            self.cuda.stream().copy(values.pointer(self.copy.len()), self.copy.pointer(), self.copy.len())
         }?;
-        self.cuda.stream.synchronize()
+        self.cuda.stream().synchronize()
     }
 
     pub fn field(&mut self) -> StoredField<'_> {

@@ -50,7 +50,7 @@ impl<T: Real> Masker<T> {
                     (Launch { blocks: [blocks, 1], threads: [32, WARPS] }, values.pointer(block.stored()));
                 let arguments = (field, (&block).into(), sign, settings.threshold, words.pointer().cast());
                 // SAFETY: the field has the whole block, and the words were counted for a block of its size.
-                unsafe { kernel.launch(&values.cuda.stream, launch, arguments) }?;
+                unsafe { kernel.launch(values.cuda.stream(), launch, arguments) }?;
                 words.download(0, &mut mask.words)?;
             }
         }

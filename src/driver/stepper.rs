@@ -103,7 +103,7 @@ impl<'a> Stepper<'a> {
         let has_steps = !self.simulation.moment().reaches(limit) && self.solved().is_none();
         let Some(cuda) = self.machine.cuda.as_ref().filter(|_| has_steps) else { return Ok(()) };
         let mark = || {
-            world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream.record(&event).map(|()| event)))
+            world.or_abort(Event::timed(cuda).and_then(|event| cuda.stream().record(&event).map(|()| event)))
         };
         let start = mark()?;
         self.advance(self.steps_in(seconds), limit)?;
@@ -155,7 +155,7 @@ impl<'a> Stepper<'a> {
                 if self.graph.is_none() {
                     log::debug!("passes run in graphs");
                 }
-                Graph::replay(&mut self.graph, &cuda.stream, || {
+                Graph::replay(&mut self.graph, cuda.stream(), || {
                     simulation.advance(Moment { step, ..target })
                 })?;
                 if simulation.moment().step < step {

@@ -29,7 +29,7 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
         Ok((Self { plan, channel, wait_seconds: 0.0 }, Connections { neighbors, ..Connections::default() }))
     }
 
-    fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {
+    unsafe fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {
         let outbox = self.channel.outbox();
         self.plan.pack.iter().for_each(|copy| copy.between(field, outbox));
         self.channel.start();
@@ -40,7 +40,7 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
         self.channel.progress();
     }
 
-    fn receive(&mut self, field: &mut HostBuffer<T>) -> Result<&()> {
+    unsafe fn receive(&mut self, field: &mut HostBuffer<T>) -> Result<&()> {
         self.plan.local.iter().for_each(|copy| copy.within(field));
         if !self.channel.is_empty() {
             let start = Instant::now();

@@ -1,7 +1,5 @@
 //! Halos between GPUs. One kernel packs and one unpacks for all neighbors, whatever their routes.
 
-#![allow(unsafe_code)]
-
 use super::peer::{PeerLink, flag_offset};
 use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
 use halite_base::{Error, Result};
@@ -85,7 +83,7 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
         Self::open(cuda, comm, &plan, T::PRECISION, options)
     }
 
-    fn send(&mut self, field: &DeviceBuffer<T>) -> Result<()> {
+    unsafe fn send(&mut self, field: &DeviceBuffer<T>) -> Result<()> {
         if !self.has_links() {
             return Ok(());
         }
@@ -110,7 +108,7 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
         self.peers.iter().try_for_each(|peer| peer.send(&self.stream, self.exchange))
     }
 
-    fn receive(&mut self, field: &mut DeviceBuffer<T>) -> Result<&Stream> {
+    unsafe fn receive(&mut self, field: &mut DeviceBuffer<T>) -> Result<&Stream> {
         // SAFETY: it fills only windows, which work on the interior does not reach.
         unsafe { self.local.launch(&self.stream, field, field) }?;
         if !self.has_links() {
@@ -149,6 +147,13 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport {
     }
 }
 
+impl Drop for GpuTransport {
+    fn drop(&mut self) {
+        // After an error, copies into a neighbor's memory may still be queued.
+        self.stream.synchronize().ok();
+    }
+}
+
 impl GpuTransport {
     fn open(
         cuda: &Cuda,
@@ -177,8 +182,8 @@ impl GpuTransport {
         let build = || {
             Ok(Self {
                 comm: comm.clone(),
-                main: cuda.stream.clone(),
-                stream: if options.overlap { cuda.urgent_stream()? } else { cuda.stream.clone() },
+                main: cuda.stream().clone(),
+                stream: if options.overlap { cuda.urgent_stream()? } else { cuda.stream().clone() },
                 overlaps: options.overlap,
                 pack: BoxCopier::new(cuda, precision, &plan.pack)?,
                 unpack: BoxCopier::new(cuda, precision, &plan.unpack)?,

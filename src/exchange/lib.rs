@@ -3,6 +3,8 @@
 //! A step starts the exchange of its old field, computes the interior while the halos travel,
 //! and computes the border once they are in.
 
+#![allow(unsafe_code)]
+
 mod cpu;
 mod cuda;
 mod lists;
@@ -72,10 +74,15 @@ pub struct Connections {
 pub trait Transport<D: Device, T: Real>: Sized {
     /// Collective. `options.overlap` is false for a plan without links.
     fn connect(device: &D, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<(Self, Connections)>;
-    fn send(&mut self, field: &D::Buffer<T>) -> Result<()>;
+    /// # Safety
+    /// `receive` and `join` must follow, before other work writes the field's halos or reads them.
+    unsafe fn send(&mut self, field: &D::Buffer<T>) -> Result<()>;
     fn progress(&mut self) {}
     /// Fills the windows. Returns the queue on which work finds them filled.
-    fn receive(&mut self, field: &mut D::Buffer<T>) -> Result<&D::Queue>;
+    ///
+    /// # Safety
+    /// As for `send`.
+    unsafe fn receive(&mut self, field: &mut D::Buffer<T>) -> Result<&D::Queue>;
     /// Orders all later work after that queue's.
     fn join(&mut self) -> Result<()> {
         Ok(())
@@ -149,11 +156,14 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
         let (transport, meter) = (&mut self.transport, &self.connections.meter);
         let ends = |phase| meter.as_ref().map_or(Ok(()), |meter| meter.borrow_mut().watch.lap(phase));
         ends(Phase::Between)?;
-        transport.send(pick(data))?;
+        // SAFETY: `receive` and `join` follow, or else an error ends the run. Only unsafe launches reach the
+        // halos from `work`.
+        unsafe { transport.send(pick(data)) }?;
         ends(Phase::Pack)?;
         work(data, Part { is_border: false, queue: &self.main, progress: &mut || transport.progress() })?;
         ends(Phase::Interior)?;
-        let queue = transport.receive(pick(data))?;
+        // SAFETY: as above.
+        let queue = unsafe { transport.receive(pick(data)) }?;
         ends(Phase::Unpack)?;
         work(data, Part { is_border: true, queue, progress: &mut || () })?;
         ends(Phase::Border)?;

@@ -4,8 +4,6 @@
 //! `free` >= n - 1, copies, and sets the receiver's `ready` to n. The receiver awaits that, unpacks,
 //! and sets the sender's `free` to n. Without `free`, a sender that is owed nothing could run ahead.
 
-#![allow(unsafe_code)]
-
 use serde::{Deserialize, Serialize};
 
 use halite_base::{Error, Result};

@@ -268,14 +268,14 @@ impl<T: Real> Reducer<Cuda, T> for GpuReducer<T> {
     fn range_and_hash(&mut self, field: (&DeviceBuffer<T>, usize)) -> Result<[u64; 3]> {
         let arguments = (self.begin(field)?, (&self.block).into(), self.totals.pointer());
         // SAFETY: `begin` checked that the field holds the block, and there are three totals or more.
-        unsafe { self.passes.range_and_hash.launch(&self.cuda.stream, self.launch, arguments) }?;
+        unsafe { self.passes.range_and_hash.launch(self.cuda.stream(), self.launch, arguments) }?;
         self.totals.first()
     }
 
     fn moments(&mut self, field: (&DeviceBuffer<T>, usize), center: f64, scale: f64) -> Result<Moments> {
         let arguments = (self.begin(field)?, (&self.block).into(), center, scale, self.totals.pointer());
         // SAFETY: `begin` checked that the field holds the block, and there is a total for each limb.
-        unsafe { self.passes.moments.launch(&self.cuda.stream, self.launch, arguments) }?;
+        unsafe { self.passes.moments.launch(self.cuda.stream(), self.launch, arguments) }?;
         self.totals.first::<{ 2 * LIMBS }>().map(bytemuck::cast)
     }
 }

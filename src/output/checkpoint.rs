@@ -93,6 +93,7 @@ impl Checkpoint<'_> {
         )?;
 
         shared.guard(shared.label(Labels { model: self.model, case: &self.record.case }, state))?;
+        shared.guard(super::arrays::lay_out(shared, state))?;
         let write_small = || {
             file.new_attr::<i64>().create("step")?.write_scalar(&self.record.step)?;
             for (scalar, value) in state.frame_scalars.iter().zip(self.scalars) {

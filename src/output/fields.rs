@@ -266,6 +266,7 @@ fn lay_out(
 ) -> hdf5::Result<()> {
     let file = &shared.file;
     shared.label(labels, contents)?;
+    super::arrays::lay_out(shared, contents)?;
     for NamedAxis { name, long_name, names } in &contents.named_axes {
         // Text of varying length cannot be written through MPI-IO.
         let names = names.iter().map(|name| name.parse().map_err(|error| format!("{name}: {error}")));

@@ -118,7 +118,7 @@ impl SharedFile {
         })
     }
 
-    /// Writes the root attributes and the coordinates, and makes room for any arrays.
+    /// Writes the root attributes and the lattice's coordinates.
     pub fn label(&self, labels: Labels<'_>, contents: &Contents) -> hdf5::Result<()> {
         let file = &self.file;
         file.new_attr::<i32>().create("format_version")?.write_scalar(&FORMAT_VERSION)?;
@@ -128,7 +128,7 @@ impl SharedFile {
             h5::set_text(file, name, text)?;
         }
         if !contents.has_lattice() {
-            return super::arrays::lay_out(self, contents);
+            return Ok(());
         }
         self.write_coordinates(contents.grid, AXIS_NAMES, contents.length_units)?;
         if contents.all_fields().any(|field| field.support == Support::Cells) {

@@ -33,6 +33,14 @@ fn an_error_or_panic_on_one_gpu_rank_ends_the_job() {
 }
 
 #[test]
+fn a_gpu_kernel_that_disagrees_with_the_host_does_not_load() {
+    let Some(gpu) = gpu() else { return };
+    let job = endless_faulty_job().set("run.steps=1").on(&gpu);
+    job.set("faulty.fault=swapped-fields").try_run().assert_refused(&["OFFSET_OF(View, plane) == 8"]);
+    job.set("faulty.fault=wider-count").try_run().assert_refused(&["the host needs", "decltype(copy_boxes)"]);
+}
+
+#[test]
 fn one_diverging_cell_stops_the_run_at_its_step_and_keeps_the_frames() {
     // The cubic term takes 1e30 to 1e90, 1e270, and beyond f64.
     let job =

@@ -6,8 +6,10 @@ use halite_base::{Error, Result};
 use halite_case::Section;
 use halite_case::tables::{self, Clock, Moment, OutputKeys};
 use halite_device::cpu::Pool;
+use halite_device::cuda::{Cuda, CudaType, Kernel, Pointer, Program};
+use halite_device::mirror;
 use halite_exchange::{Connections, Halos, Plan, Window};
-use halite_grid::{Block, Boundary, Precision, Split, Z};
+use halite_grid::{Block, Boundary, BoxCopy, Precision, Split, Z};
 use halite_model::study::{Growth, Scaling, Sizing, Workload};
 use halite_model::{Backend, Conclusion, Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
 use halite_output::Contents;
@@ -25,6 +27,33 @@ enum Fault {
     Error,
     Panic,
     WorkerPanic,
+    /// A kernel is loaded as if it took other parameters than it does.
+    Mismatch(fn(&Cuda) -> Result<()>),
+}
+
+/// The kernels' `View` has `row` before `plane`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct SwappedView {
+    start: usize,
+    plane: usize,
+    row: usize,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct SwappedCopy {
+    from: SwappedView,
+    to: SwappedView,
+    size: [usize; 3],
+}
+
+mirror!(SwappedView as View { start, plane, row });
+mirror!(SwappedCopy as BoxCopy { from, to, size });
+
+fn load_copier<Boxes: CudaType, Count: CudaType>(cuda: &Cuda) -> Result<()> {
+    let program = Program::new::<f64>("copy_boxes.cu");
+    Kernel::<(Pointer<u8>, Pointer<u8>, Pointer<Boxes>, Count)>::load(cuda, program, "copy_boxes").map(drop)
 }
 
 impl Fault {
@@ -33,6 +62,7 @@ impl Fault {
             Self::Error => return Err(Error::failed(CAUSE)),
             Self::Panic => panic!("{CAUSE}"),
             Self::WorkerPanic => pool.on_each_thread(|thread| assert!(thread == 0, "{CAUSE}")),
+            Self::Mismatch(_) => {}
         }
         Ok(())
     }
@@ -49,7 +79,13 @@ fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> 
     let state = Contents::empty(tables::unit_grid(root, 1)?, precision, ["1", "1"]);
     let clock = Clock::read(&mut root.table("run", &["steps", "dt"])?, 1.0)?;
     let table = &mut root.table("faulty", &["fault", "rank"])?;
-    let faults = [("error", Fault::Error), ("panic", Fault::Panic), ("worker-panic", Fault::WorkerPanic)];
+    let faults = [
+        ("error", Fault::Error),
+        ("panic", Fault::Panic),
+        ("worker-panic", Fault::WorkerPanic),
+        ("swapped-fields", Fault::Mismatch(load_copier::<SwappedCopy, u32>)),
+        ("wider-count", Fault::Mismatch(load_copier::<BoxCopy, u64>)),
+    ];
     let (fault, rank) = (table.choice("fault", &faults)?, table.count_or("rank", 0..=1000, 0)?);
     let outline = Outline {
         length: clock.length(),
@@ -76,6 +112,9 @@ fn workloads(sizing: &Sizing) -> Vec<Workload> {
 
 impl Faulty {
     fn start_on<B: Backend + 'static>(&self, site: &Site<'_>, backend: &B) -> Result<Box<dyn Simulation>> {
+        if let (Fault::Mismatch(load), Some(cuda)) = (self.fault, site.cuda) {
+            load(cuda)?;
+        }
         let (comm, rank) = (site.comm, site.comm.rank());
         let block_of = |rank| Block::new(&site.split, rank, [Boundary::Periodic; 3], 1);
         let plan = Plan::new(&site.split, &block_of, &Window::halos, rank);

@@ -221,7 +221,7 @@ impl PeerMemory {
 
 impl Drop for PeerMemory {
     fn drop(&mut self) {
-        // SAFETY: this is the only owner, and the streams that write here have been drained.
+        // SAFETY: this is the only owner, and whoever queued a copy here has vouched that it is done.
         unsafe { sys::cuIpcCloseMemHandle(self.start.0) };
     }
 }

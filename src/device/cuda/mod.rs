@@ -42,8 +42,7 @@ use halite_base::{Error, Result};
 pub struct Cuda {
     gpu: Rc<Gpu>,
     kernels: &'static Dir<'static>,
-    /// Where all work is ordered, except an exchange in flight.
-    pub stream: Stream,
+    stream: Stream,
 }
 
 impl Cuda {
@@ -54,6 +53,11 @@ impl Cuda {
 
     pub fn gpu(&self) -> &Gpu {
         &self.gpu
+    }
+
+    /// Where all work is ordered, except an exchange in flight.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
     }
 
     pub fn free_memory(&self) -> Result<u64> {

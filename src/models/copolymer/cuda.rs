@@ -247,7 +247,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let blocks = blocks.min(kernel.resident_blocks(ENERGY_THREADS)?);
         let launch = Launch { blocks: [blocks, 1], threads: [ENERGY_THREADS, 1] };
         // SAFETY: both fields hold the block that the tables were made for, and no exchange is under way.
-        unsafe { kernel.launch(&self.cuda.stream, launch, arguments) }
+        unsafe { kernel.launch(self.cuda.stream(), launch, arguments) }
     }
 
     fn first_non_finite_step(&self) -> Result<u64> {

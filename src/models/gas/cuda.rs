@@ -128,7 +128,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
     fn march(&mut self, arrays: &mut Arrays<Cuda>, sweep: &Sweep, from: &Vector) -> Result<()> {
         let (layout, terms, batch, from) = self.inputs(sweep, from);
         let (rays, [fractions, sums, _, result]) = checked(&layout, arrays);
-        let (plan, passes, stream) = (&self.plan, &self.passes, &self.cuda.stream);
+        let (plan, passes, stream) = (&self.plan, &self.passes, self.cuda.stream());
         let kernels = &self.marches[sweep.moments - layout.solved_moments];
         let (inflow, outflow) = (self.inflow.pointer(), self.outflow.pointer());
         let (sources, partial) = (self.sources.pointer(), self.partial_sums.pointer());
@@ -171,7 +171,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
         let blocks = blocks_of(layout.nodes().div_ceil(THREADS), sweep.moments);
         let arguments = (layout, terms, batch, sums, from, moments, result);
         // SAFETY: the arrays fit the layout, which has two moments.
-        unsafe { self.passes.finish.launch(&self.cuda.stream, blocks, arguments) }
+        unsafe { self.passes.finish.launch(self.cuda.stream(), blocks, arguments) }
     }
 
     fn take_changes(&mut self) -> Result<usize> {
@@ -180,7 +180,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
     }
 
     fn correct(&self, arrays: &mut Arrays<Cuda>, &terms: &Terms) -> Result<()> {
-        let (layout, passes, stream) = (self.plan.layout, &self.passes, &self.cuda.stream);
+        let (layout, passes, stream) = (self.plan.layout, &self.passes, self.cuda.stream());
         let (shape, (rays, [fractions, sums, _, residual])) = (Shape::of(&layout), checked(&layout, arrays));
         let [vectors, off_diagonals, pivots] = arrays.diffusion.each_ref().map(Vector::pointer);
         let [nodes, modes] = arrays.correction.each_ref().map(Vector::pointer);
@@ -205,7 +205,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
         let all = Basis::of(vector.len(), basis.iter().chain([vector]).map(|other| (1.0, other)));
         let arguments = (vector.pointer(), all, over.start as i64, over.end as i64, self.dots.pointer());
         // SAFETY: the range lies in every vector, and `dots` has room for the most blocks and vectors.
-        unsafe { self.passes.dots.launch(&self.cuda.stream, blocks_of(blocks, count), arguments) }?;
+        unsafe { self.passes.dots.launch(self.cuda.stream(), blocks_of(blocks, count), arguments) }?;
         let parts = self.cuda.read(&self.dots, 0..blocks * count)?;
         Ok(parts.chunks(blocks).map(|parts| parts.iter().sum()).collect())
     }
@@ -214,7 +214,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
         let basis = Basis::of(to.len(), terms.iter().copied());
         let arguments = (to.pointer(), own, basis, terms.len() as u32, to.len() as i64);
         // SAFETY: all the vectors have that length.
-        unsafe { self.passes.combine.launch(&self.cuda.stream, Launch::over(to.len(), THREADS), arguments) }
+        unsafe { self.passes.combine.launch(self.cuda.stream(), Launch::over(to.len(), THREADS), arguments) }
     }
 
     fn outflow(&self) -> Result<Vec<f64>> {

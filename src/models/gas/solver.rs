@@ -176,7 +176,7 @@ impl<B: Backend> TeamSolver<B> {
         match self.backend.as_cuda().filter(|_| count == BATCH && self.team.size() == 1).cloned() {
             Some(cuda) => {
                 let mut graph = self.graph.take();
-                Graph::replay(&mut graph, &cuda.stream, || self.source_sweeps(1..count))?;
+                Graph::replay(&mut graph, cuda.stream(), || self.source_sweeps(1..count))?;
                 self.graph = graph;
             }
             None => self.source_sweeps(1..count)?,

@@ -172,8 +172,8 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         // SAFETY: both kernels keep to the stored block, which all three buffers cover.
         unsafe {
             let arguments = (block.into(), materials.pointer(), cells, spacing, time);
-            cell_sources.launch(&cuda.stream, stored, arguments)?;
-            node_sources.launch(&cuda.stream, own, (block.into(), cells, loads.pointer()))
+            cell_sources.launch(cuda.stream(), stored, arguments)?;
+            node_sources.launch(cuda.stream(), own, (block.into(), cells, loads.pointer()))
         }
     }
 
@@ -189,7 +189,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let arguments =
             (terms.pointer(), terms.len(), to.pointer(), start.is_none(), start.unwrap_or(0.0), time);
         // SAFETY: the assembly gives terms only to nodes of the block, which `to` covers.
-        unsafe { self.forcing.add_terms.launch(&self.cuda.stream, launch, arguments) }
+        unsafe { self.forcing.add_terms.launch(self.cuda.stream(), launch, arguments) }
     }
 
     fn gather(
@@ -202,7 +202,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let arguments = (nodes.pointer(), nodes.len(), from.pointer(), to.pointer());
         // SAFETY: the assembly lists only nodes of the block, which `from` covers, and `to` has room for them.
         unsafe {
-            self.forcing.gather.launch(&self.cuda.stream, Launch::over(nodes.len(), LIST_THREADS), arguments)
+            self.forcing.gather.launch(self.cuda.stream(), Launch::over(nodes.len(), LIST_THREADS), arguments)
         }
     }
 

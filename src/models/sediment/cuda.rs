@@ -87,7 +87,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let launch = Launch::over(block.local().cells(), DERIVE_THREADS);
         // SAFETY: a thread reaches only its own cell of fields whose lengths `scheme` has checked, and the
         // record has the layer.
-        unsafe { self.derive.launch(&cuda.stream, launch, arguments) }?;
-        cuda.stream.synchronize()
+        unsafe { self.derive.launch(cuda.stream(), launch, arguments) }?;
+        cuda.stream().synchronize()
     }
 }

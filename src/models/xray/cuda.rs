@@ -92,7 +92,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let arguments = (samples(slabs, to), rows, scene.layout, starts, scene.host.run_length);
         let launch = Launch { blocks, threads: [THREADS, 1] };
         // SAFETY: each block writes one of the plane's rows, and the scene lists bodies for every run of slices.
-        unsafe { self.kernels.project.launch(&self.cuda.stream, launch, arguments) }
+        unsafe { self.kernels.project.launch(self.cuda.stream(), launch, arguments) }
     }
 
     fn block_means(
@@ -109,6 +109,8 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let arguments = (samples(slabs, plane), LinesLayout::of(slabs, along), in_line, across, to.at(start));
         // SAFETY: the kernel reads the plane's lines and writes three values for each block, which were checked to
         // fit. The host downloads only other slots of the ring meanwhile.
-        unsafe { self.kernels.block_means.launch(&self.cuda.stream, Launch::over(count, THREADS), arguments) }
+        unsafe {
+            self.kernels.block_means.launch(self.cuda.stream(), Launch::over(count, THREADS), arguments)
+        }
     }
 }

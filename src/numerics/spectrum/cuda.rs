@@ -99,7 +99,7 @@ impl<T: Real> Transformer<Cuda, T> for GpuTransformer<T> {
         let values = layout.axes().map(|axis| 2 * programs[axis].roots.len() * layout.width(axis)).max();
         let work = || DeviceBuffer::zeros(cuda, values.unwrap_or(0));
         Ok(Self {
-            stream: cuda.stream.clone(),
+            stream: cuda.stream().clone(),
             steps: Steps::load(cuda, Program::new::<T>("spectrum.cu"))?,
             programs,
             ramp: DeviceBuffer::zeros(cuda, 2 << layout.fine_bits())?,

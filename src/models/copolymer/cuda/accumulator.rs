@@ -44,7 +44,7 @@ impl CudaAccumulator {
         let shells = largest.constants.shells;
         let copies = (MOST_COPIED_SHELLS / shells).clamp(1, MOST_COPIES);
         Ok(Self {
-            stream: cuda.stream.clone(),
+            stream: cuda.stream().clone(),
             kernel: Accumulate::load(cuda, Program::new::<f64>("copolymer/accumulate.cu"))?,
             // No portion has more x modes than there are shells.
             columns: DeviceBuffer::zeros(cuda, shells)?,

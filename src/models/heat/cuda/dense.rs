@@ -59,8 +59,8 @@ impl<T: Real> DenseSweeper<T> {
         let (launch, occupancy) =
             (Launch::over(count, kernel.threads), kernels.sweep.occupancy(kernel.threads)?);
         // SAFETY: the nodes are the lattice's, and the matrix has a row and a column for each.
-        unsafe { kernels.fill.launch(&cuda.stream, launch, (StencilLayout::new(&lattice), system)) }?;
-        cuda.stream.synchronize()?;
+        unsafe { kernels.fill.launch(cuda.stream(), launch, (StencilLayout::new(&lattice), system)) }?;
+        cuda.stream().synchronize()?;
         Ok(Self { cuda: cuda.clone(), kernels, launch, occupancy, system, _buffers: (nodes, [matrix, old]) })
     }
 }
@@ -72,7 +72,7 @@ impl<T: Real> Sweeper<Cuda, T> for DenseSweeper<T> {
         arrays: &mut Arrays<Cuda, T>,
         _: &mut Halos<Cuda, T>,
     ) -> Result<usize> {
-        let Self { cuda: Cuda { stream, .. }, kernels, launch, system, .. } = &*self;
+        let (Self { kernels, launch, system, .. }, stream) = (&*self, self.cuda.stream());
         for pass in passes {
             let (stencil, layout) = (StencilLayout::new(&arrays.lattices[0]), PassLayout::new(pass, arrays));
             // SAFETY: this owns the system's buffers, and its nodes are those of the lattice, which the vectors cover.

@@ -61,7 +61,7 @@ impl<T: Real> LayoutSweeper<T> {
 
     /// On the host, as Gummadi does it. The time includes the copies to and fro.
     fn regroup(&mut self, state: &DeviceBuffer<T>) -> Result<()> {
-        self.cuda.stream.synchronize()?;
+        self.cuda.stream().synchronize()?;
         let (start, padded) = (Instant::now(), self.block.padded());
         let state = self.cuda.read(state, 0..self.block.stored())?;
         let mut tiles = vec![T::ZERO; self.regrouped[0].len()];
@@ -99,7 +99,7 @@ impl<T: Real> Sweeper<Cuda, T> for LayoutSweeper<T> {
             // Until the last sweep, `regrouped` writes only the faces of the block to the plain vector.
             let arguments = (stencil, layout, pass.kind as i32, old, new, i32::from(n + 1 == passes.len()));
             // SAFETY: the launch and the regrouped copies were sized for the block, which the vectors cover.
-            unsafe { self.sweep.launch(&self.cuda.stream, self.launch, arguments) }?;
+            unsafe { self.sweep.launch(self.cuda.stream(), self.launch, arguments) }?;
             self.regrouped.reverse();
             arrays.vectors.swap(STATE, NEXT);
         }

@@ -87,7 +87,7 @@ impl Algebra<Cuda> for CudaAlgebra {
         }
         self.ops = DeviceBuffer::holding(&self.cuda, &ops)?;
         for launches in all_launches {
-            let record = || Graph::record(&self.cuda.stream, || self.launch(&launches));
+            let record = || Graph::record(self.cuda.stream(), || self.launch(&launches));
             let graph = (launches.len() >= FEWEST_IN_GRAPH).then(record).transpose()?;
             self.batches.push((launches, graph));
         }
@@ -109,7 +109,7 @@ impl CudaAlgebra {
             let launch = Launch { blocks: [*blocks, 1], threads: [THREADS, 1] };
             // SAFETY: the operations name the buffers that were loaded, which the levels made long enough for them.
             unsafe {
-                self.kernel.launch(&self.cuda.stream, launch, (self.ops.at(ops.start), ops.len() as i32))
+                self.kernel.launch(self.cuda.stream(), launch, (self.ops.at(ops.start), ops.len() as i32))
             }?;
         }
         Ok(())

@@ -105,7 +105,7 @@ impl<T: Real> StepChooser<T> {
         self.now.upload(0, &[Instants::new(params, &[run.now])])?;
 
         // A rank that is alone has no interior.
-        let part = Part { is_border: true, queue: &setup.cuda.stream, progress: &mut || () };
+        let part = Part { is_border: true, queue: setup.cuda.stream(), progress: &mut || () };
         let (now, findings) = (self.now.pointer(), setup.findings.borrow().pointer().cast());
         let arguments = (self.progress.pointer(), now, findings, self.curves.pointer(), batch);
         for _ in 0..queued {

@@ -73,7 +73,7 @@ impl<T: Real> Batched<T> {
             scene.filters(along, stages, &|scene, distance| scene.filter(along, distance, pitch))?;
         let ([from, to], lines) =
             (planes.map(|plane| samples(&slabs, plane)), LinesLayout::of(&slabs, along));
-        let (stream, layout, screen) = (&scene.cuda.stream, scene.layout, scene.screen(pass));
+        let (stream, layout, screen) = (scene.cuda.stream(), scene.layout, scene.screen(pass));
         let transform = |is_forward| {
             self.transform
                 .as_ref()

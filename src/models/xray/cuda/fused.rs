@@ -82,7 +82,7 @@ impl<T: Real> Fused<T> {
                     (from, to, twiddles, opening, closing, layout, screen, lines, transposes, ahead);
                 // SAFETY: the kernel was compiled for planes of these slabs, and for the factoring that made its
                 // tables. A Fresnel march has only stages that propagate, so both filters exist.
-                unsafe { kernel.launch(&scene.cuda.stream, grid, arguments) }
+                unsafe { kernel.launch(scene.cuda.stream(), grid, arguments) }
             }
             PassKernel::Exact(kernel) => {
                 let (opens, closes) = (pass.opening == Stage::Inverse, pass.closing == Stage::Forward);
@@ -90,7 +90,7 @@ impl<T: Real> Fused<T> {
                 let distance = scene.host.window.distance(half_slices);
                 let arguments = (from, to, twiddles, opens, closes, distance, layout, screen, lines, ahead);
                 // SAFETY: the kernel was compiled for planes of these slabs, and for the factoring of its twiddles.
-                unsafe { kernel.launch(&scene.cuda.stream, grid, arguments) }
+                unsafe { kernel.launch(scene.cuda.stream(), grid, arguments) }
             }
         }
     }
