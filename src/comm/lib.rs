@@ -236,14 +236,15 @@ impl Comm {
 
     /// The verdict on a phase: if any rank failed, all return the first one's error. Collective.
     pub fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        let failure = if outcome.is_err() { self.size - self.rank } else { 0 };
-        let [earliest, any_succeeded] = self.max([failure as u64, outcome.is_ok().into()]);
-        if earliest == 0 {
-            return outcome;
-        }
-        let rank = self.size - earliest as usize;
-        let error: Error = self.broadcast(rank, outcome.as_ref().err());
-        Err(if any_succeeded == 1 { error.prefixed(format_args!("rank {rank}")) } else { error })
+        self.first_error(outcome.as_ref().err()).map_or(outcome, Err)
+    }
+
+    fn first_error(&self, own: Option<&Error>) -> Option<Error> {
+        let failure = if own.is_some() { self.size - self.rank } else { 0 };
+        let [earliest, any_succeeded] = self.max([failure as u64, own.is_none().into()]);
+        let rank = (earliest > 0).then(|| self.size - earliest as usize)?;
+        let error: Error = self.broadcast(rank, own);
+        Some(if any_succeeded == 1 { error.prefixed(format_args!("rank {rank}")) } else { error })
     }
 
     /// For work that other ranks may be waiting inside, where no verdict can be reached: an error

@@ -3,6 +3,7 @@
 use super::cpu::HostBuffer;
 use super::cuda::{Cuda, DeviceBuffer, GpuSlice, PinnedBuffer, Stream};
 use halite_base::Result;
+use halite_comm::MessageMemory;
 use halite_grid::{Block, BoxCopy, Precision, Region, View, X};
 
 pub enum Memory<'a> {
@@ -67,7 +68,7 @@ impl Downloader {
                 Ok(&slab[..bytes])
             }
             Memory::Gpu(field @ GpuSlice { cuda, .. }) => {
-                let gpu = self.gpu.take().filter(|gpu| gpu.1.len() >= bytes);
+                let gpu = self.gpu.take().filter(|gpu| gpu.1.bytes() >= bytes);
                 let make = || Ok((cuda.urgent_stream()?, PinnedBuffer::new(cuda, bytes)?));
                 let (stream, slab) = self.gpu.insert(gpu.map_or_else(make, Ok)?);
                 field.download_box(stream, view, size, slab)
@@ -96,9 +97,9 @@ impl Snapshot {
         let Memory::Gpu(values) = &field.memory else { unreachable!("a field stays on its backend") };
         // SAFETY: `pointer` checks the field's length, and the copy ends below.
         unsafe {
-            self.cuda.stream.copy(values.pointer(self.copy.len()), self.copy.pointer(), self.copy.len())
+            self.cuda.stream().copy(values.pointer(self.copy.len()), self.copy.pointer(), self.copy.len())
         }?;
-        self.cuda.stream.synchronize()
+        self.cuda.stream().synchronize()
     }
 
     pub fn field(&mut self) -> StoredField<'_> {

@@ -14,8 +14,8 @@ use hdf5::types::{CompoundField, CompoundType, TypeDescriptor};
 use hdf5::{File, H5Type, Hyperslab, SliceOrIndex};
 use serde::{Deserialize, Serialize};
 
-use super::checkpoint::unreadable;
-use super::labels::write_list;
+use super::h5::unreadable;
+use super::h5::write_list;
 use super::shared_file::SharedFile;
 use super::{Contents, Quantity, Values, h5};
 use halite_base::Result;

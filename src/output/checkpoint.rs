@@ -14,11 +14,12 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::arrays::OpenArrays;
-use super::labels::write_list;
+use super::h5::unreadable;
+use super::h5::write_list;
 use super::shared_file::{ALIGNMENT, SharedFile};
 use super::slabs::{file_ranges, slab_size, write_whole_field};
 use super::summary::Results;
-use super::{Contents, Folder, Journal, Labels, Slabs};
+use super::{ArrayWriter, Contents, Folder, Journal, Labels, Slabs};
 use halite_base::version::refuse_newer;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
@@ -47,6 +48,12 @@ pub struct Record {
     pub invocations: Vec<Value>,
 }
 
+/// Where a checkpoint's fields and arrays come from.
+pub trait State: Slabs {
+    /// Writes this rank's parts of the arrays.
+    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
+}
+
 /// What rank 0 alone has is `None` on the others.
 pub struct Checkpoint<'a> {
     pub model: &'a str,
@@ -59,7 +66,7 @@ pub struct Checkpoint<'a> {
 
 impl Checkpoint<'_> {
     /// The file gets its name, and older ones go, only once every rank has synced its part and read it back. Collective.
-    pub fn write(self, comm: &Comm, folder: &Folder, split: &Split, source: &mut dyn Slabs) -> Result<()> {
+    pub fn write(self, comm: &Comm, folder: &Folder, split: &Split, source: &mut dyn State) -> Result<()> {
         let (state, step, mut access) = (self.state, self.record.step, FileAccessBuilder::new());
         // This format has checksums on its metadata.
         access.libver_v18().alignment(16 * ALIGNMENT, ALIGNMENT);
@@ -109,16 +116,6 @@ fn decode(bytes: &[u8]) -> Option<(Record, Journal)> {
     let Text { run, mut journal } = serde_json::from_slice(text).ok()?;
     journal.bytes = journal_bytes.to_vec();
     Some((run, journal))
-}
-
-/// What the system refuses, perhaps on one node or for a moment, says nothing against the checkpoint.
-pub(super) fn unreadable(path: &Path, error: hdf5::Error) -> Error {
-    match error.to_string() {
-        cause if cause.contains("errno") => {
-            Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display()))
-        }
-        cause => Error::failed(cause),
-    }
 }
 
 /// An error of `Exit::Failed` means that the checkpoint is damaged; a refusal, that it must not be passed over.

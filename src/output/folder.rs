@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Signature;
 use super::disk::{DRAFT_EXTENSION, Draft, remove};
 use super::summary::{Status, Summary};
-use super::{Signature, xdmf};
 use halite_base::{Context, Error, Result};
 
 /// Tells a `case.toml` that halite wrote from one of the user's.
@@ -17,6 +17,8 @@ pub const CASE: Signature = Signature::starting(CASE_HEADING);
 pub const JOB: Signature = Signature { start: b"#!/bin/bash", marks: &["# Written by `halite submit`."] };
 const SUMMARY: Signature = Signature { start: b"{", marks: &["\"halite_version\"", "\"case_hash\""] };
 /// The root's attributes come first, so the name is found without HDF5, even in a file that a kill has torn.
+pub(super) const XDMF_HEAD: &str = "<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\"><Domain>\n";
+pub(super) const XDMF: Signature = Signature::starting(XDMF_HEAD);
 const HDF5: Signature = Signature { start: b"\x89HDF", marks: &["halite_version"] };
 
 pub(super) const FIELDS_NAME: &str = "fields.h5";
@@ -71,8 +73,7 @@ impl Folder {
     /// The names of a run's files, in the order in which it is safe to remove them. The case is last.
     fn signed_paths(&self) -> Vec<(PathBuf, Signature)> {
         let checkpoints = self.checkpoints().into_iter().map(|step| (self.checkpoint_path(step), HDF5));
-        let others =
-            [(self.xdmf_path(), xdmf::SIGNATURE), (self.fields_path(), HDF5), (self.case_path(), CASE)];
+        let others = [(self.xdmf_path(), XDMF), (self.fields_path(), HDF5), (self.case_path(), CASE)];
         [(self.0.join(SUMMARY_NAME), SUMMARY)].into_iter().chain(checkpoints).chain(others).collect()
     }
 

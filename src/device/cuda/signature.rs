@@ -20,17 +20,21 @@ impl Assertions {
         self.0.insert(condition);
     }
 
-    /// The closure only names the field's type.
-    pub fn require_field<S, F: CudaType>(
+    pub fn require_field(
         &mut self,
         owner: &str,
         field: &str,
         offset: usize,
-        _: fn(&S) -> &F,
+        declare: fn(&mut Self) -> String,
     ) {
-        let kind = F::declare(self);
+        let kind = declare(self);
         self.require(format!("signature::alike<decltype({owner}::{field}), {kind}>"));
         self.require(format!("OFFSET_OF({owner}, {field}) == {offset}"));
+    }
+
+    /// The `declare` of the field that the closure names.
+    pub fn of_field<S, F: CudaType>(_: fn(&S) -> &F) -> fn(&mut Self) -> String {
+        F::declare
     }
 
     pub(super) fn to_cuda(&self) -> String {
@@ -48,7 +52,9 @@ pub unsafe trait CudaType: Copy {
     fn declare(assertions: &mut Assertions) -> String;
 }
 
-/// `mirror!(Rust<T> as Cuda { fields })` pairs a struct with the CUDA struct that has the same fields.
+/// Declares structs whose CUDA twins have the same fields: `pub struct Rust<T> as Cuda { .. }`.
+///
+/// For one that is declared elsewhere, `mirror!(Rust<T> as Cuda { fields })` must name every field:
 ///
 /// ```compile_fail
 /// #[derive(Clone, Copy)]
@@ -63,12 +69,23 @@ macro_rules! mirror {
         unsafe impl<$($($generic: $crate::cuda::CudaType),*)?> $crate::cuda::CudaType for $rust<$($($generic),*)?> {
             fn declare(assertions: &mut $crate::cuda::Assertions) -> String {
                 let (name, _no_field_is_missing) = (stringify!($cuda), |Self { $($field: _),* }: Self| ());
-                $(assertions.require_field(name, stringify!($field), std::mem::offset_of!(Self, $field), |it: &Self| &it.$field);)*
+                $(assertions.require_field(name, stringify!($field), std::mem::offset_of!(Self, $field), $crate::cuda::Assertions::of_field(|it: &Self| &it.$field));)*
                 assertions.require(format!("sizeof({name}) == {}", size_of::<Self>()));
                 name.into()
             }
         }
     };
+    ($($(#[$note:meta])* $visibility:vis struct $rust:ident $(<$generic:ident>)? as $cuda:ident {
+        $($(#[$doc:meta])* $access:vis $field:ident: $kind:ty),* $(,)?
+    })+) => {$(
+        $(#[$note])*
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug)]
+        $visibility struct $rust $(<$generic>)? {
+            $($(#[$doc])* $access $field: $kind),*
+        }
+        $crate::mirror!($rust $(<$generic>)? as $cuda { $($field),* });
+    )+};
 }
 
 macro_rules! built_in {

@@ -33,20 +33,17 @@ enum Code {
     Update,
 }
 
-/// In `multigrid.cu`, each operation says what its lists and vectors are.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct OpLayout {
-    code: i32,
-    count: u32,
-    numbers: [u32; 2],
-    lists: [Pointer<u32>; 2],
-    vectors: [Pointer<f64>; 7],
-    nesting: Pointer<Nesting>,
+mirror! {
+    /// In `multigrid.cu`, each operation says what its lists and vectors are.
+    struct OpLayout as Op {
+        code: i32,
+        count: u32,
+        numbers: [u32; 2],
+        lists: [Pointer<u32>; 2],
+        vectors: [Pointer<f64>; 7],
+        nesting: Pointer<Nesting>,
+    }
 }
-
-mirror!(OpLayout as Op { code, count, numbers, lists, vectors, nesting });
-mirror!(Nesting as Nesting { nodes, halving, first, strides });
 
 /// Each launch's operations and thread blocks.
 type Launches = Vec<(Range<usize>, usize)>;
@@ -90,7 +87,7 @@ impl Algebra<Cuda> for CudaAlgebra {
         }
         self.ops = DeviceBuffer::holding(&self.cuda, &ops)?;
         for launches in all_launches {
-            let record = || Graph::record(&self.cuda.stream, || self.launch(&launches));
+            let record = || Graph::record(self.cuda.stream(), || self.launch(&launches));
             let graph = (launches.len() >= FEWEST_IN_GRAPH).then(record).transpose()?;
             self.batches.push((launches, graph));
         }
@@ -112,7 +109,7 @@ impl CudaAlgebra {
             let launch = Launch { blocks: [*blocks, 1], threads: [THREADS, 1] };
             // SAFETY: the operations name the buffers that were loaded, which the levels made long enough for them.
             unsafe {
-                self.kernel.launch(&self.cuda.stream, launch, (self.ops.at(ops.start), ops.len() as i32))
+                self.kernel.launch(self.cuda.stream(), launch, (self.ops.at(ops.start), ops.len() as i32))
             }?;
         }
         Ok(())
