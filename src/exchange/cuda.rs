@@ -1,23 +1,22 @@
 //! Halos between GPUs. One kernel packs and one unpacks for all neighbors, whatever their routes.
 
-#![allow(unsafe_code)]
-
 use super::peer::{PeerLink, flag_offset};
 use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
 use halite_base::{Error, Result};
 use halite_comm::{Channel, Comm, Message};
 use halite_device::Real;
 use halite_device::cuda::{BoxCopier, Cuda, DeviceBuffer, Event, PinnedBuffer, Stream};
+use halite_grid::Precision;
 
-pub struct GpuTransport<T> {
+pub struct GpuTransport {
     comm: Comm,
     main: Stream,
     /// Where the exchange and the border run: an urgent stream if they overlap the interior, else `main`.
     stream: Stream,
     overlaps: bool,
-    pack: BoxCopier<T>,
-    unpack: BoxCopier<T>,
-    local: BoxCopier<T>,
+    pack: BoxCopier,
+    unpack: BoxCopier,
+    local: BoxCopier,
     peers: Vec<PeerLink>,
     staged: Channel<PinnedBuffer>,
     /// Owns the GPU's outbox and inbox, which all routes use.
@@ -29,7 +28,7 @@ pub struct GpuTransport<T> {
 }
 
 impl HasTransport for Cuda {
-    type Transport<T: Real> = GpuTransport<T>;
+    type Transport<T: Real> = GpuTransport;
 }
 
 /// The routes that a rank's links take.
@@ -79,51 +78,12 @@ fn choose_routes(
     Ok(Routing { peers, others: (messages, route), fallback })
 }
 
-impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
+impl<T: Real> Transport<Cuda, T> for GpuTransport {
     fn connect(cuda: &Cuda, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<(Self, Connections)> {
-        let messages: Vec<Message> = plan.links.iter().map(|link| link.message::<T>()).collect();
-        let sizes = [
-            messages.iter().map(|message| message.send.end).max().unwrap_or(0),
-            flag_offset(&messages, messages.len()),
-        ];
-        let outbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[0]))?;
-        let inbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[1]))?;
-        let Routing { peers, others: (others, route), fallback } =
-            choose_routes(cuda, comm, messages, [&outbox, &inbox], options.route)?;
-
-        let mut neighbors: Vec<_> =
-            peers.iter().map(|peer| Neighbor { rank: peer.message.rank, route: Route::Peer }).collect();
-        neighbors.extend(others.iter().map(|message| Neighbor { rank: message.rank, route }));
-        let (direct, staged) =
-            if route == Route::Direct { (others, Vec::new()) } else { (Vec::new(), others) };
-        let [pinned_outbox, pinned_inbox] =
-            sizes.map(|bytes| PinnedBuffer::new(cuda, if staged.is_empty() { 0 } else { bytes }));
-        let build = || {
-            Ok(Self {
-                comm: comm.clone(),
-                main: cuda.stream.clone(),
-                stream: if options.overlap { cuda.urgent_stream()? } else { cuda.stream.clone() },
-                overlaps: options.overlap,
-                pack: BoxCopier::new(cuda, &plan.pack)?,
-                unpack: BoxCopier::new(cuda, &plan.unpack)?,
-                local: BoxCopier::new(cuda, &plan.local)?,
-                peers,
-                staged: Channel::new(comm, staged, pinned_outbox?, pinned_inbox?),
-                direct: Channel::new(comm, direct, outbox, inbox),
-                order: Event::new(cuda)?,
-                packed: Event::new(cuda)?,
-                waits: WaitSampler {
-                    needed: Event::timed(cuda)?,
-                    arrived: Event::timed(cuda)?,
-                    exchanges: 0,
-                },
-                exchange: 0,
-            })
-        };
-        Ok((comm.agree(build())?, Connections { neighbors, fallback, meter: None }))
+        Self::open(cuda, comm, &plan, T::PRECISION, options)
     }
 
-    fn send(&mut self, field: &DeviceBuffer<T>) -> Result<()> {
+    unsafe fn send(&mut self, field: &DeviceBuffer<T>) -> Result<()> {
         if !self.has_links() {
             return Ok(());
         }
@@ -135,7 +95,8 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
             self.waits.mark(&self.main, &self.waits.needed)?;
         }
         let (outbox, pinned) = (self.direct.wait().0, self.staged.wait().0.pointer());
-        self.pack.launch(&self.stream, field, outbox)?;
+        // SAFETY: this stream follows the main one, whose later work only reads the field until `join`.
+        unsafe { self.pack.launch(&self.stream, field, outbox) }?;
         let outbox = outbox.pointer();
         for Message { send, .. } in self.staged.messages() {
             // SAFETY: both outboxes have room for all messages, and MPI starts only after the event below.
@@ -147,8 +108,9 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
         self.peers.iter().try_for_each(|peer| peer.send(&self.stream, self.exchange))
     }
 
-    fn receive(&mut self, field: &mut DeviceBuffer<T>) -> Result<&Stream> {
-        self.local.launch(&self.stream, field, field)?;
+    unsafe fn receive(&mut self, field: &mut DeviceBuffer<T>) -> Result<&Stream> {
+        // SAFETY: it fills only windows, which work on the interior does not reach.
+        unsafe { self.local.launch(&self.stream, field, field) }?;
         if !self.has_links() {
             return Ok(&self.stream);
         }
@@ -159,7 +121,8 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
             self.exchange_through_mpi()?;
         }
         self.peers.iter().try_for_each(|peer| peer.await_data(&self.stream, self.exchange))?;
-        self.unpack.launch(&self.stream, self.direct.wait().1, field)?;
+        // SAFETY: as above, and the inbox has been filled by all routes.
+        unsafe { self.unpack.launch(&self.stream, self.direct.wait().1, field) }?;
         self.peers.iter().try_for_each(|peer| peer.release(&self.stream, self.exchange))?;
         self.waits.mark(&self.stream, &self.waits.arrived)?;
         Ok(&self.stream)
@@ -184,7 +147,63 @@ impl<T: Real> Transport<Cuda, T> for GpuTransport<T> {
     }
 }
 
-impl<T> GpuTransport<T> {
+impl Drop for GpuTransport {
+    fn drop(&mut self) {
+        // After an error, copies into a neighbor's memory may still be queued.
+        self.stream.synchronize().ok();
+    }
+}
+
+impl GpuTransport {
+    fn open(
+        cuda: &Cuda,
+        comm: &Comm,
+        plan: &Plan,
+        precision: Precision,
+        options: HaloOptions,
+    ) -> Result<(Self, Connections)> {
+        let messages: Vec<Message> = plan.links.iter().map(|link| link.message(precision.bytes())).collect();
+        let sizes = [
+            messages.iter().map(|message| message.send.end).max().unwrap_or(0),
+            flag_offset(&messages, messages.len()),
+        ];
+        let outbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[0]))?;
+        let inbox = comm.agree(DeviceBuffer::zeros(cuda, sizes[1]))?;
+        let Routing { peers, others: (others, route), fallback } =
+            choose_routes(cuda, comm, messages, [&outbox, &inbox], options.route)?;
+
+        let mut neighbors: Vec<_> =
+            peers.iter().map(|peer| Neighbor { rank: peer.message.rank, route: Route::Peer }).collect();
+        neighbors.extend(others.iter().map(|message| Neighbor { rank: message.rank, route }));
+        let (direct, staged) =
+            if route == Route::Direct { (others, Vec::new()) } else { (Vec::new(), others) };
+        let [pinned_outbox, pinned_inbox] =
+            sizes.map(|bytes| PinnedBuffer::new(cuda, if staged.is_empty() { 0 } else { bytes }));
+        let build = || {
+            Ok(Self {
+                comm: comm.clone(),
+                main: cuda.stream().clone(),
+                stream: if options.overlap { cuda.urgent_stream()? } else { cuda.stream().clone() },
+                overlaps: options.overlap,
+                pack: BoxCopier::new(cuda, precision, &plan.pack)?,
+                unpack: BoxCopier::new(cuda, precision, &plan.unpack)?,
+                local: BoxCopier::new(cuda, precision, &plan.local)?,
+                peers,
+                staged: Channel::new(comm, staged, pinned_outbox?, pinned_inbox?),
+                direct: Channel::new(comm, direct, outbox, inbox),
+                order: Event::new(cuda)?,
+                packed: Event::new(cuda)?,
+                waits: WaitSampler {
+                    needed: Event::timed(cuda)?,
+                    arrived: Event::timed(cuda)?,
+                    exchanges: 0,
+                },
+                exchange: 0,
+            })
+        };
+        Ok((comm.agree(build())?, Connections { neighbors, fallback, meter: None }))
+    }
+
     fn uses_mpi(&self) -> bool {
         !(self.staged.is_empty() && self.direct.is_empty())
     }

@@ -1,9 +1,11 @@
-//! The HDF5 calls that the `hdf5` crate does not wrap: dimension scales and addresses.
+//! Small steps with HDF5, and the calls that the `hdf5` crate does not wrap: dimension scales and addresses.
 
 use std::ffi::{CString, c_char, c_int, c_uint};
+use std::path::Path;
 
+use halite_base::Error;
 use hdf5::types::VarLenUnicode;
-use hdf5::{Dataset, Location};
+use hdf5::{Dataset, File, H5Type, Location};
 use hdf5_sys::h5i::hid_t;
 
 /// HDF5 has renamed this constant between versions, but kept its value.
@@ -43,6 +45,17 @@ pub fn header_address(data: &Dataset) -> hdf5::Result<u64> {
     Ok(address)
 }
 
+pub fn write_list<T: H5Type>(
+    file: &File,
+    name: &str,
+    (long_name, units): (&str, &str),
+    values: &[T],
+) -> hdf5::Result<Dataset> {
+    let data = file.new_dataset::<T>().shape(values.len()).create(name)?;
+    data.write_raw(values)?;
+    describe(&data, long_name, units).map(|()| data)
+}
+
 pub fn describe(data: &Dataset, long_name: &str, units: &str) -> hdf5::Result<()> {
     set_text(data, "long_name", long_name)?;
     set_text(data, "units", units)
@@ -52,4 +65,14 @@ pub fn describe(data: &Dataset, long_name: &str, units: &str) -> hdf5::Result<()
 pub fn set_text(owner: &Location, name: &str, text: &str) -> hdf5::Result<()> {
     let text: VarLenUnicode = text.parse().map_err(|error| format!("{name}: {error}"))?;
     owner.attr(name).or_else(|_| owner.new_attr::<VarLenUnicode>().create(name))?.write_scalar(&text)
+}
+
+/// What the system refuses, perhaps on one node or for a moment, says nothing against the checkpoint.
+pub(super) fn unreadable(path: &Path, error: hdf5::Error) -> Error {
+    match error.to_string() {
+        cause if cause.contains("errno") => {
+            Error::refused(format!("cannot read {}: {cause}; resume once it can be read", path.display()))
+        }
+        cause => Error::failed(cause),
+    }
 }

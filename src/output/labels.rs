@@ -1,8 +1,9 @@
 //! What makes a file describe itself: its root attributes, its axes, and the names and units of its fields.
 
 use hdf5::plist::dataset_create::{AllocTime, FillTime};
-use hdf5::{Dataset, DatasetBuilderEmpty, File, H5Type};
+use hdf5::{Dataset, DatasetBuilderEmpty, File};
 
+use super::h5::write_list;
 use super::place::CELL_AXIS_NAMES;
 use super::{Contents, Quantity, Support, h5};
 use halite_base::text::joined;
@@ -46,17 +47,6 @@ fn write_coordinates(file: &File, grid: Grid, names: [&str; 3], units: &str) -> 
         let centers: Vec<f64> = (0..grid.shape[axis]).map(|i| grid.center(axis, i as isize)).collect();
         h5::make_dimension(&write_list(file, names[axis], words, &centers)?, names[axis])
     })
-}
-
-pub(super) fn write_list<T: H5Type>(
-    file: &File,
-    name: &str,
-    (long_name, units): (&str, &str),
-    values: &[T],
-) -> hdf5::Result<Dataset> {
-    let data = file.new_dataset::<T>().shape(values.len()).create(name)?;
-    data.write_raw(values)?;
-    h5::describe(&data, long_name, units).map(|()| data)
 }
 
 /// The axes of a field, with `first` before those of its place.

@@ -1,6 +1,6 @@
 //! How the ranks' blocks of a field get into a shared file, slab by slab.
 //!
-//! A rank writes its slab as it is if that has whole rows of the file's array. Ranks that lie along x first trade
+//! A rank writes its slab as it is if that has whole rows of the file's array. Ranks that lie along x first exchange
 //! parts, so that each has whole rows, and the parts of a compressed chunk go to the rank with most of it.
 
 use std::array::from_fn;
@@ -12,7 +12,7 @@ use zlib_rs::{DeflateConfig, ReturnCode};
 
 use super::labels::{axes_of, describe_field, field_builder};
 use super::shared_file::SharedFile;
-use super::{ArrayWriter, Contents, Quantity};
+use super::{Contents, Quantity};
 use halite_base::Result;
 use halite_comm::{Channel, Comm, Message};
 use halite_grid::{Grid, Precision, Region, Split, X, Y, Z};
@@ -69,10 +69,6 @@ pub trait Slabs {
     /// The values of some global cells of this rank's block, in C order. Collective: all ranks are
     /// asked equally often, some for an empty region.
     fn fetch(&mut self, field: &Quantity, layer: usize, region: &Region) -> Result<Values<'_>>;
-    /// Writes this rank's parts of a checkpoint's arrays.
-    fn save_arrays(&mut self, _file: &mut ArrayWriter<'_>) -> Result<()> {
-        Ok(())
-    }
 }
 
 /// Where in its data set a field goes.
@@ -137,13 +133,13 @@ pub(super) fn write_field(
             (true, _) => (own, Cow::default()),
             (false, true) => {
                 let team = Team::holding(&split, array, &place.region);
-                let (share, bytes) = team.trade(comm, &team.all_to_largest(), values.bytes());
+                let (share, bytes) = team.exchange(comm, &team.all_to_largest(), values.bytes());
                 (share, deflated(&bytes, width, contents.compression).into())
             }
             (false, false) => {
                 let team =
                     Team::holding(&split, own.with(X, array.intersection(&tile).range(X)), &place.region);
-                team.trade(comm, &team.even_shares(), values.bytes())
+                team.exchange(comm, &team.even_shares(), values.bytes())
             }
         };
         let address = match destination {
@@ -212,7 +208,7 @@ impl Team {
     }
 
     /// Turns the bytes of this rank's cells into those of its share. Each member must call it.
-    fn trade<'a>(&self, comm: &Comm, shares: &[Region], bytes: &'a [u8]) -> (Region, Cow<'a, [u8]>) {
+    fn exchange<'a>(&self, comm: &Comm, shares: &[Region], bytes: &'a [u8]) -> (Region, Cow<'a, [u8]>) {
         let index = self.members.iter().position(|member| member.0 == comm.rank()).expect("it has cells");
         let (own, share) = (self.members[index].1, shares[index]);
         if own == self.whole {

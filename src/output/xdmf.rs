@@ -6,14 +6,12 @@ mod arrays;
 
 use std::path::PathBuf;
 
-use super::folder::FIELDS_NAME;
-use super::{Contents, Folder, Quantity, Signature, Support, disk};
+use super::folder::{FIELDS_NAME, XDMF, XDMF_HEAD};
+use super::{Contents, Folder, Quantity, Support, disk};
 use halite_base::Result;
 use halite_base::text::joined;
 use halite_grid::{X, Y};
 
-const HEAD: &str = "<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\"><Domain>\n";
-pub const SIGNATURE: Signature = Signature::starting(HEAD);
 const FRAME_START: &str = "<Grid Name=\"lattice\"";
 const TAIL: &str = "</Grid>\n</Domain></Xdmf>\n";
 
@@ -22,7 +20,7 @@ pub fn keep_frames(folder: &Folder, frames: usize) -> Result<()> {
     let text = std::fs::read_to_string(folder.xdmf_path()).unwrap_or_default();
     let first_dropped = text.match_indices(FRAME_START).nth(frames);
     first_dropped
-        .map_or(Ok(()), |(end, _)| SIGNATURE.write(&folder.xdmf_path(), format!("{}{TAIL}", &text[..end])))
+        .map_or(Ok(()), |(end, _)| XDMF.write(&folder.xdmf_path(), format!("{}{TAIL}", &text[..end])))
 }
 
 pub struct Xdmf {
@@ -57,7 +55,7 @@ impl Xdmf {
 
     fn rewrite(&mut self) -> Result<()> {
         let mut text = format!(
-            "{HEAD}{}\n<Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n",
+            "{XDMF_HEAD}{}\n<Grid Name=\"frames\" GridType=\"Collection\" CollectionType=\"Temporal\">\n",
             if self.contents.has_lattice() { self.mesh() } else { String::new() }
         );
         text.extend((0..self.times.len()).map(|frame| self.frame(frame)));
@@ -67,7 +65,7 @@ impl Xdmf {
             text += &self.lattice(0.0, self.contents.all_fields().map(|field| self.attribute(field, None)));
         }
         self.tail_start = text.len() as u64;
-        SIGNATURE.write(&self.path, text + TAIL)
+        XDMF.write(&self.path, text + TAIL)
     }
 
     /// Lists run z, y, x. A 2D mesh needs its node positions, or VTK puts it in the y-z plane.

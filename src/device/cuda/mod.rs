@@ -1,6 +1,6 @@
 //! The CUDA backend. The driver and NVRTC are loaded at run time, so the program starts without them.
 //!
-//! Only the thread that opened a GPU may use it, which the `Rc` inside every handle enforces.
+//! Only the thread that opened a GPU may use it, so no handle is `Send`.
 
 mod box_copier;
 mod cache;
@@ -15,7 +15,6 @@ mod signature;
 mod stream;
 mod strips;
 mod transfer;
-mod untyped;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -26,7 +25,6 @@ use include_dir::Dir;
 
 pub use self::box_copier::BoxCopier;
 pub use self::fft::LibraryFft;
-use self::gpu::Context;
 pub use self::gpu::{Gpu, gpus};
 pub use self::graph::Graph;
 pub use self::kernel::{Kernel, Launch, Module};
@@ -37,27 +35,29 @@ pub use self::signature::{Assertions, CudaType, Parameters};
 pub use self::stream::{Event, Stream};
 pub use self::strips::Strips;
 pub use self::transfer::GpuSlice;
-pub use self::untyped::{Address, Argument, Shortened};
 use super::{Device, Memory, Real, Value};
-pub use crate::launch;
 use halite_base::{Error, Result};
 
 #[derive(Clone)]
 pub struct Cuda {
-    context: Rc<Context>,
+    gpu: Rc<Gpu>,
     kernels: &'static Dir<'static>,
-    /// Where all work is ordered, except an exchange in flight.
-    pub stream: Stream,
+    stream: Stream,
 }
 
 impl Cuda {
     pub fn open(gpu: &Gpu, kernels: &'static Dir<'static>) -> Result<Self> {
-        let context = Rc::new(Context::open(gpu)?);
-        Ok(Self { stream: Stream::new(&context, false)?, context, kernels })
+        gpu.activate().or_cuda(format_args!("open GPU {}", gpu.number))?;
+        Ok(Self { gpu: Rc::new(gpu.clone()), kernels, stream: Stream::new(gpu, false)? })
     }
 
     pub fn gpu(&self) -> &Gpu {
-        &self.context.gpu
+        &self.gpu
+    }
+
+    /// Where all work is ordered, except an exchange in flight.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
     }
 
     pub fn free_memory(&self) -> Result<u64> {
@@ -66,7 +66,7 @@ impl Cuda {
 
     /// A stream whose kernels start ahead of the main stream's.
     pub fn urgent_stream(&self) -> Result<Stream> {
-        Stream::new(&self.context, true)
+        Stream::new(&self.gpu, true)
     }
 }
 

@@ -30,19 +30,17 @@ const MAX_DEPTH: usize = 96;
 const SEAM_THREADS: usize = 128;
 const ENERGY_THREADS: usize = 128;
 
-/// What the kernels are told of the scheme.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct SchemeLayout<T> {
-    block: BlockLayout,
-    coefficients: Coefficients<T>,
-    seed: u64,
-    walls: [[Pointer<T>; 2]; 3],
-    seam_walls: [Pointer<T>; 2],
-    at_seam: [i32; 2],
+mirror! {
+    /// What the kernels are told of the scheme.
+    struct SchemeLayout<T> as Scheme {
+        block: BlockLayout,
+        coefficients: Coefficients<T>,
+        seed: u64,
+        walls: [[Pointer<T>; 2]; 3],
+        seam_walls: [Pointer<T>; 2],
+        at_seam: [i32; 2],
+    }
 }
-
-mirror!(SchemeLayout<T> as Scheme { block, coefficients, seed, walls, seam_walls, at_seam });
 
 kernels! {
     struct Step<T> {
@@ -249,7 +247,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let blocks = blocks.min(kernel.resident_blocks(ENERGY_THREADS)?);
         let launch = Launch { blocks: [blocks, 1], threads: [ENERGY_THREADS, 1] };
         // SAFETY: both fields hold the block that the tables were made for, and no exchange is under way.
-        unsafe { kernel.launch(&self.cuda.stream, launch, arguments) }
+        unsafe { kernel.launch(self.cuda.stream(), launch, arguments) }
     }
 
     fn first_non_finite_step(&self) -> Result<u64> {
