@@ -1,6 +1,6 @@
 // A disk that fails as a cluster's does, for LD_PRELOAD:  cc -shared -fPIC -o failing-disk.so failing-disk.c
 //
-// It counts this process's opens, writes, truncations, syncs, renames and closes of written files within FAIL_FOLDER.
+// It counts this process's opens, writes, truncations, syncs, renames, links and closes of written files within FAIL_FOLDER.
 //
 //   FAIL_AT     The call that fails, counted from 1.
 //   FAIL_WITH   Its errno. With "kill" the process gets SIGKILL instead, and with "silence" a write is dropped unreported.
@@ -87,6 +87,10 @@ static bool fails_on_name(const char* call, const char* name) {
 }
 
 int rename(const char* from, const char* to) { return fails_on_name("rename", from) ? -1 : REAL(rename)(from, to); }
+
+int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
+    return fails_on_name("link", from) ? -1 : REAL(linkat)(from_folder, from, to_folder, to, flags);
+}
 
 int open64(const char* name, int flags, ...) {
     va_list rest;

@@ -11,6 +11,9 @@ use std::sync::{Mutex, OnceLock};
 use super::mpi;
 use halite_base::Exit;
 
+/// A disk that hangs must not keep the job alive, so the alarm ends a rank whose hook takes longer.
+const HOOK_SECONDS: u32 = 10;
+
 type AbortHook = Box<dyn FnOnce(&str) + Send>;
 static ABORT_HOOK: Mutex<Option<AbortHook>> = Mutex::new(None);
 /// This process's rank, and the number of ranks.
@@ -45,6 +48,8 @@ fn tell_and_exit(line: &[u8], cause: &str, exit: Exit) -> ! {
         std::mem::forget(FIRST_THREAD.lock());
         // SAFETY: the call reads only the line. It takes no lock that a waiting thread could hold.
         unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+        // SAFETY: the call touches none of our memory.
+        unsafe { libc::alarm(HOOK_SECONDS) };
         if let Some(action) = ABORT_HOOK.try_lock().ok().and_then(|mut slot| slot.take()) {
             action(cause);
         }

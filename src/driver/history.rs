@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Case;
 use super::sources::Sources;
+use super::{Case, RunOptions};
 use halite_base::{Error, Exit, Result};
 use halite_case::tables::{Length, Moment};
 use halite_case::{Difference, Overrides, differences};
@@ -15,7 +15,7 @@ use halite_comm::Comm;
 use halite_model::{Input, Outline, Simulation};
 use halite_output::checkpoint::{self, Record};
 use halite_output::summary::Results;
-use halite_output::{ArrayReader, Folder, Journal, last_frame};
+use halite_output::{ArrayReader, Folder, Journal};
 use halite_readers::{fingerprint, fingerprint_of_sidecars, root_names, root_text};
 
 /// A resumed run may change these keys.
@@ -203,9 +203,10 @@ impl History {
         world: &Comm,
         folder: &Folder,
         case: &Case,
-        existing: Existing,
+        options: &RunOptions,
         (simulation, sources): (&mut dyn Simulation, &Sources),
     ) -> Result<Start> {
+        let existing = options.existing;
         for record in std::mem::take(&mut self.records) {
             match restore(world, &folder.checkpoint_path(record.step), case, &record, (simulation, sources)) {
                 Ok(()) => {
@@ -215,10 +216,12 @@ impl History {
                         Ok(None)
                     })?;
                     let appends = world.max([journal.is_some().into()]) == [1];
-                    let keeps_later_frames =
-                        journal.is_some() && has_frames_off_course(folder, case, record.step);
+                    let keeps_later_frames = journal.as_ref().is_some_and(|journal| {
+                        has_frames_off_course(folder, (case, options.stops.stop_after), (&record, journal))
+                    });
                     if keeps_later_frames {
-                        self.warnings.push(format!("this case would not write the frames after step {} again, so the old file is kept as fields.h5.abandoned", record.step));
+                        let kept = Folder::aside_path(&folder.fields_path(), "abandoned");
+                        self.warnings.push(format!("this job may not write the frames after step {} again, so the old file is kept as {}", record.step, kept.display()));
                     }
                     return Ok(Start {
                         record: Some(record),
@@ -272,7 +275,7 @@ impl Start {
         mark_running()?;
         folder.write_case(&case.text)?;
         match &self.journal {
-            Some(journal) => journal.roll_back(&folder.fields_path(), self.keeps_later_frames),
+            Some(journal) => journal.roll_back(&folder.fields_path(), self.keeps_later_frames).map(drop),
             None => folder.start_new_fields(self.step()),
         }
     }
@@ -295,8 +298,9 @@ fn sidecars_key(key: &str) -> String {
 }
 
 fn refusal(folder: &Folder, cause: impl std::fmt::Display) -> Error {
+    let or_overwrite = if folder.check_usable(&[], false).is_ok() { "--overwrite or " } else { "" };
     Error::refused(format!(
-        "cannot resume the run in {}: {cause}. To start anew, use --overwrite or another --out",
+        "cannot resume the run in {}: {cause}. To start anew, use {or_overwrite}another --out",
         folder.0.display()
     ))
 }
@@ -365,11 +369,27 @@ pub fn added_name(folder: &Folder, case: &Case) -> Option<String> {
     root_names(&folder.fields_path()).into_iter().find(|name| !own.contains(&&**name))
 }
 
-/// Whether `fields.h5` has frames after `step` that the case, by its end or its cadence, might not come to.
-fn has_frames_off_course(folder: &Folder, case: &Case, step: u64) -> bool {
+/// Whether `fields.h5` may have frames after the checkpoint that this job, by its end or its cadence, would not come to.
+fn has_frames_off_course(
+    folder: &Folder,
+    (case, stop_after): (&Case, Option<u64>),
+    (record, journal): (&Record, &Journal),
+) -> bool {
     let path = folder.fields_path();
-    let Some((_, last)) = last_frame(&path).filter(|(_, last)| last.step > step) else { return false };
-    let changes = differences(&root_text(&path, "case").unwrap_or_default(), &case.text);
+    let Some(last) = journal.last_dropped_frame(&path).filter(|last| last.step > record.step) else {
+        return false;
+    };
+    let changes = |old: &str, table: &str| {
+        differences(old, &case.text).iter().any(|change| change.key.starts_with(table))
+    };
+    if stop_after.is_some_and(|stop| last.step > stop) {
+        return true;
+    }
+    if last == Moment::NEVER {
+        // A torn file tells neither its last frame nor its case, so only the same job is sure to write it all again.
+        let mut earlier = [record.case.clone()].into_iter().chain(folder.case());
+        return earlier.any(|old| changes(&old, "output.") || changes(&old, "run."));
+    }
     last.passes(case.model.outline().length.end)
-        || changes.iter().any(|change| change.key.starts_with("output."))
+        || changes(&root_text(&path, "case").unwrap_or_default(), "output.")
 }

@@ -58,19 +58,18 @@ impl Case {
             let mut document = Document::parse(path, text, overrides).ok()?;
             let replaced =
                 ALTERNATIVES.iter().filter(|pair| pair.iter().any(|key| document.sets(key))).flatten();
-            // `--unset` really removes a key that a resumed run may change.
-            let free =
-                history::FREE_KEYS.iter().chain(alone.iter().flat_map(|alone| alone.model.free_keys()));
-            let dropped = free.filter(|&key| overrides.unset.iter().any(|unset| unset == key));
-            let except: Vec<&str> = replaced.chain(dropped).copied().collect();
+            let except: Vec<&str> =
+                replaced.copied().chain(overrides.unset.iter().map(String::as_str)).collect();
+            let without = alone.as_ref().map_or_else(|_| document.to_toml(), |alone| alone.text.clone());
             document.inherit(&stored, &except);
-            Self::read(catalog, document).ok()
+            Self::read(catalog, document).ok().map(|case| (differences(&without, &case.text), case))
         };
         // A case that does not agree with the stored keys is another case, and is refused later by the key that differs.
-        let Some(case) = stored.and_then(inheriting) else { return comm.agree(alone) };
-        for Difference { key, new, .. } in alone.iter().flat_map(|alone| differences(&alone.text, &case.text))
-        {
-            log::info!("the case leaves out {key}, which stays {new}, as stored with the run");
+        let Some((taken, case)) = stored.and_then(inheriting) else { return comm.agree(alone) };
+        if !taken.is_empty() {
+            let keys: Vec<_> =
+                taken.iter().map(|Difference { key, new, .. }| format!("{key} = {new}")).collect();
+            log::info!("keys that the case leaves out stay as stored with the run: {}", keys.join(", "));
         }
         comm.agree(Ok(case))
     }
@@ -90,7 +89,7 @@ impl Case {
     }
 
     fn hash(&self) -> String {
-        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(self.text.as_bytes()))
+        halite_output::summary::case_hash(&self.text)
     }
 
     fn labels(&self) -> Labels<'_> {

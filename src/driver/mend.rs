@@ -3,19 +3,20 @@
 use super::{Case, history};
 use halite_base::{Error, Result};
 use halite_case::Overrides;
-use halite_comm::Comm;
 use halite_model::Catalog;
 use halite_output::{Folder, Lock, mending};
 
 /// Gives the step of the checkpoint that the files went back to, unless they were sound.
 pub fn mend(catalog: &'static Catalog, folder: &Folder) -> Result<Option<u64>> {
     let refusal = |cause: &str| Error::refused(format!("cannot mend {}: {cause}", folder.0.display()));
-    if folder.summary().is_none() {
-        return Err(refusal("it has no summary.json of halite's; name the folder that `halite run` wrote"));
+    if folder.summary().is_none() && folder.checkpoints().is_empty() {
+        return Err(refusal(
+            "it has neither a checkpoint nor a summary.json of halite's; name the folder that `halite run` wrote",
+        ));
     }
-    let _lock = Lock::take(&Comm::alone(), folder)?;
+    let _lock = Lock::take_to_mend(folder)?;
     let last = mending::last_checkpoint(folder)?;
-    if !mending::needs_mending(folder, last.as_ref().map(|last| &last.1)) {
+    if folder.summary().is_some() && !mending::needs_mending(folder, last.as_ref().map(|last| &last.1)) {
         return Ok(None);
     }
     let (record, journal) = last.ok_or_else(|| {

@@ -63,7 +63,7 @@ pub fn run(
     let mut simulation = start_simulation(&machine, case, split, options).map_err(Error::into_refusal)?;
     let sources = Sources::of(&mut *simulation, outline)?;
     let start = history
-        .load(world, folder, case, options.existing, (&mut *simulation, &sources))
+        .load(world, folder, case, options, (&mut *simulation, &sources))
         .map_err(Error::into_refusal)?;
     let lock = early_lock.map_or_else(|| lock_new_folder(world, folder), Ok)?;
 

@@ -3,8 +3,6 @@
 //! The file is only ever appended to, and its chunks are one frame deep, so a full chunk never
 //! changes. With that, a [`Journal`] can take the file back to an earlier state.
 
-use std::path::Path;
-
 use hdf5::plist::FileAccessBuilder;
 use hdf5::types::FixedUnicode;
 use hdf5::{Dataset, Extent, File, OpenMode};
@@ -88,11 +86,6 @@ impl Growing {
         let tables = self.tables.iter().chain(&self.series).chain(&self.frames);
         self.fields.iter().chain(tables.flat_map(Table::datasets)).map(ChunkIndex::of).collect()
     }
-}
-
-/// The number of frames in a file and the last one's moment, if it has any and can be read.
-pub fn last_frame(path: &Path) -> Option<(usize, Moment)> {
-    timeline::last(&open_to_read(path).ok()?, FRAMES).ok()?
 }
 
 impl FieldsFile {
@@ -261,10 +254,17 @@ impl FieldsFile {
     pub fn journal(&mut self) -> Result<Option<Journal>> {
         self.flush()?;
         self.change(|this| this.shared.sync())?;
-        let Self { growing, arrays, shared, .. } = self;
-        let indexes = shared.keep(|_| growing.as_ref().expect("rank 0 has the data sets").chunk_indexes())?;
-        let record = |indexes: Vec<_>| Journal::record(&shared.path, &indexes, &arrays.extents());
-        shared.comm.agree(indexes.map(record).transpose())
+        let Self { contents, growing, arrays, shared, .. } = self;
+        let layout = shared.keep(|structure| {
+            let [arrays, mut constants] = arrays.extents();
+            for field in &contents.constant_fields {
+                let data = structure.file.dataset(field.name)?;
+                constants.extend(data.offset().map(|start| start..start + data.storage_size()));
+            }
+            Ok((growing.as_ref().expect("rank 0 has the data sets").chunk_indexes()?, [arrays, constants]))
+        })?;
+        let record = layout.map(|(indexes, extents)| Journal::record(&shared.path, &indexes, &extents));
+        shared.comm.agree(record.transpose())
     }
 
     /// After a failed write, the file stays as it was at its last commit.

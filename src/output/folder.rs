@@ -1,19 +1,22 @@
 //! A run's folder: which files in it are halite's, and the small ones. Only rank 0 touches them.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Signature;
-use super::disk::{DRAFT_EXTENSION, Draft, remove};
+use super::disk::{DRAFT_EXTENSION, Draft, remove, writing};
 use super::summary::{Status, Summary};
 use halite_base::{Context, Error, Result};
 
 /// Tells a `case.toml` that halite wrote from one of the user's.
 pub const CASE_HEADING: &str = "# The case as halite ran it.\n";
 pub const CASE: Signature = Signature::starting(CASE_HEADING);
+/// Also such a case with the user's comments above its heading.
+const COMMENTED_CASE: Signature = Signature { start: b"", marks: &[CASE_HEADING] };
 pub const JOB: Signature = Signature { start: b"#!/bin/bash", marks: &["# Written by `halite submit`."] };
 const SUMMARY: Signature = Signature { start: b"{", marks: &["\"halite_version\"", "\"case_hash\""] };
 /// The root's attributes come first, so the name is found without HDF5, even in a file that a kill has torn.
@@ -109,7 +112,10 @@ impl Folder {
         }
         let mut replaced =
             self.signed_paths().into_iter().filter(|file| !(resumes && file.1.start == HDF5.start));
-        replaced.try_for_each(|(path, signature)| signature.claim(&path))
+        replaced.try_for_each(|(path, signature)| match resumes && path == self.case_path() {
+            true => COMMENTED_CASE.claim(&path),
+            false => signature.claim(&path),
+        })
     }
 
     /// The case that halite stored here.
@@ -123,7 +129,14 @@ impl Folder {
     }
 
     pub fn write_case(&self, case: &str) -> Result<()> {
-        CASE.write(&self.case_path(), case)
+        let path = self.case_path();
+        if COMMENTED_CASE.is_on(&path)? && !CASE.is_on(&path)? {
+            log::info!(
+                "the case with your comments is kept as {}",
+                Self::link_aside(&path, "edited")?.display()
+            );
+        }
+        COMMENTED_CASE.write(&path, case)
     }
 
     pub fn write_job(&self, script: &[u8]) -> Result<()> {
@@ -134,11 +147,15 @@ impl Folder {
         SUMMARY.write(&self.0.join(SUMMARY_NAME), to_json(summary))
     }
 
+    pub(super) fn make_way_for_summary(&self) -> Result<()> {
+        make_way(&self.0.join(SUMMARY_NAME), SUMMARY)
+    }
+
     /// Marks the run as failed, if it can. Any rank may call it, and several at once.
     pub fn write_abort_summary(&self, mut summary: Summary, cause: &str) {
         (summary.status, summary.error) = (Status::Failed, Some(cause.into()));
         let path = self.0.join(SUMMARY_NAME);
-        if SUMMARY.is_on(&path) {
+        if SUMMARY.is_on(&path) == Ok(true) {
             let own_draft = Draft::path_for(&path.with_added_extension(std::process::id().to_string()));
             let draft = Draft::create_at(own_draft, &path);
             draft.and_then(|draft| Draft::publish_as(draft, to_json(&summary).as_bytes())).ok();
@@ -165,15 +182,29 @@ impl Folder {
         self.names().iter().filter(is_draft).try_for_each(|name| remove(&self.0.join(name)))
     }
 
-    /// Keeps a file that the run can no longer use, under a name that says why.
-    pub fn set_aside(path: &Path, why: &str) -> Result<()> {
-        let names =
+    /// The first free name for a file that the run can no longer use, which says why.
+    pub fn aside_path(path: &Path, why: &str) -> PathBuf {
+        let mut names =
             (1..).map(|n| path.with_added_extension(if n == 1 { why.into() } else { format!("{why}-{n}") }));
-        let free = names
-            .into_iter()
-            .find(|name| name.symlink_metadata().is_err())
-            .expect("there are names without end");
-        fs::rename(path, free).or_fail(format_args!("cannot rename {}", path.display()))
+        names.find(|name| name.symlink_metadata().is_err()).expect("there are names without end")
+    }
+
+    pub fn set_aside(path: &Path, why: &str) -> Result<()> {
+        fs::rename(path, Self::aside_path(path, why))
+            .or_fail(format_args!("cannot rename {}", path.display()))
+    }
+
+    /// Gives a second name to a file that is about to be replaced, so that its first is never without a file. Where the
+    /// file system has no hard links, it is renamed.
+    pub(super) fn link_aside(path: &Path, why: &str) -> Result<PathBuf> {
+        let aside = Self::aside_path(path, why);
+        let kept = fs::hard_link(path, &aside).or_else(|error| match error.kind() {
+            ErrorKind::PermissionDenied | ErrorKind::Unsupported | ErrorKind::TooManyLinks => {
+                fs::rename(path, &aside)
+            }
+            _ => Err(error),
+        });
+        writing(&aside, kept).map(|()| aside)
     }
 
     /// Whether `fields.h5` was started anew from the checkpoint of `step`, and is in no checkpoint yet.
@@ -192,17 +223,24 @@ impl Folder {
 
     /// Sets aside whatever has come to bear the name of the next checkpoint.
     pub(super) fn make_way_for_checkpoint(&self, step: u64) -> Result<()> {
-        let path = self.checkpoint_path(step);
-        HDF5.claim(&path).or_else(|_| Self::set_aside(&path, "foreign"))
+        make_way(&self.checkpoint_path(step), HDF5)
     }
 
     /// Removes the checkpoints that are no longer kept, once that of `step` is known to be sound.
     pub(super) fn retire_checkpoints_before(&self, step: u64) -> Result<()> {
         remove(&self.0.join(NEW_FIELDS_NAME))?;
-        let older =
-            self.checkpoints().into_iter().filter(|&old| old < step).map(|old| self.checkpoint_path(old));
-        older.filter(|path| HDF5.is_on(path)).skip(KEPT_CHECKPOINTS - 1).try_for_each(|path| remove(&path))
+        let mut own = Vec::new();
+        for path in
+            self.checkpoints().into_iter().filter(|&old| old < step).map(|old| self.checkpoint_path(old))
+        {
+            own.extend(HDF5.is_on(&path)?.then_some(path));
+        }
+        own.iter().skip(KEPT_CHECKPOINTS - 1).try_for_each(|path| remove(path))
     }
+}
+
+fn make_way(path: &Path, own: Signature) -> Result<()> {
+    if own.is_displaced(path)? { Folder::set_aside(path, "foreign") } else { Ok(()) }
 }
 
 fn to_json(summary: &impl Serialize) -> String {

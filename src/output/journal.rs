@@ -1,14 +1,14 @@
 //! Taking `fields.h5` back to a checkpoint, whatever a kill has left of it.
 //!
 //! HDF5 rewrites its metadata in place, so a flush does not make a file safe. A journal therefore
-//! keeps every byte outside the full chunks and the arrays, about 100 for each chunk. Writing those back and
+//! keeps every byte outside the full chunks, the arrays and the constant fields, about 100 for each chunk. Writing those back and
 //! cutting the file to its old length restores it exactly, and may itself be interrupted.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hdf5::OpenMode;
@@ -21,7 +21,10 @@ use super::chunk_index::{ChunkIndex, read_range, recorded_end};
 use super::disk::{self, Draft};
 use super::file_driver::OverlaidFile;
 use super::overlay::Overlay;
+use super::timeline::{self, FRAMES};
 use halite_base::{Context, Result};
+use halite_case::tables::Moment;
+use halite_readers::open_to_read;
 
 const SAMPLES: usize = 32;
 const SAMPLE_BYTES: u64 = 256 << 10;
@@ -40,11 +43,11 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// The file must be on the disk. Parts of `arrays` may still be written, and so only `axes` can be sampled.
+    /// The file must be on the disk. Parts of `arrays` may still be written, and so only `constants` can be sampled.
     pub(super) fn record(
         path: &Path,
         indexes: &[ChunkIndex],
-        [arrays, axes]: &[Vec<Range<u64>>; 2],
+        [arrays, constants]: &[Vec<Range<u64>>; 2],
     ) -> Result<Self> {
         let record = || -> io::Result<Self> {
             let file = File::open(path)?;
@@ -53,7 +56,7 @@ impl Journal {
                 .map(|index| index.full_chunks(&file))
                 .collect::<io::Result<Vec<_>>>()?
                 .concat();
-            chunks.extend(arrays.iter().chain(axes).cloned());
+            chunks.extend(arrays.iter().chain(constants).cloned());
             chunks.sort_by_key(|chunk| chunk.start);
             let length = file.metadata()?.len();
 
@@ -117,9 +120,21 @@ impl Journal {
         Some(OverlaidFile::open(overlay, OpenMode::Read, &access).ok()?.file)
     }
 
+    /// The last frame that `roll_back` would drop, if any. It is `Moment::NEVER` if the file is too torn to tell.
+    pub fn last_dropped_frame(&self, path: &Path) -> Option<Moment> {
+        let last = |file: Option<hdf5::File>| timeline::last(&file?, FRAMES).ok();
+        match (last(self.view(path)), last(open_to_read(path).ok())) {
+            // The model has no frames.
+            (Some(None), _) => None,
+            (Some(kept), Some(stored)) if kept == stored => None,
+            (Some(Some((_, kept))), Some(Some((_, stored)))) if stored.step > kept.step => Some(stored),
+            _ => Some(Moment::NEVER),
+        }
+    }
+
     /// The run goes on in a copy if it `keeps_old`, and if another program has the file open for writing. That program
-    /// would write its stale idea of the file as it closes, and then harms only the old one.
-    pub fn roll_back(&self, path: &Path, keeps_old: bool) -> Result<()> {
+    /// would write its stale idea of the file as it closes, and then harms only the old one. Gives the name that is kept.
+    pub fn roll_back(&self, path: &Path, keeps_old: bool) -> Result<Option<PathBuf>> {
         let path = &disk::writing(path, path.canonicalize())?;
         let restore = |file: File| {
             let file = Arc::new(file);
@@ -127,7 +142,8 @@ impl Journal {
             disk::finish_shared(file)
         };
         if !keeps_old && !disk::has_other_writer(path) {
-            return disk::writing(path, OpenOptions::new().write(true).open(path).and_then(restore));
+            return disk::writing(path, OpenOptions::new().write(true).open(path).and_then(restore))
+                .map(|()| None);
         }
         if !keeps_old {
             log::info!("another program has {} open for writing, so a copy takes its place", path.display());
@@ -138,9 +154,7 @@ impl Journal {
             restore(file).map(|()| draft)
         };
         let draft = disk::writing(path, copy())?;
-        if keeps_old {
-            Folder::set_aside(path, "abandoned")?;
-        }
-        disk::writing(path, draft.publish())
+        let kept = keeps_old.then(|| Folder::link_aside(path, "abandoned")).transpose()?;
+        disk::writing(path, draft.publish()).map(|()| kept)
     }
 }

@@ -30,7 +30,7 @@ mod xdmf;
 
 pub use self::arrays::{Array, ArrayAxis, ArrayLabel, ArrayReader, ArrayWriter, Coordinates};
 pub use self::contents::{AxisList, Contents, Due, MAX_NAME_BYTES, NamedAxis, Quantity, Rows};
-pub use self::fields::{FieldsFile, last_frame};
+pub use self::fields::FieldsFile;
 pub use self::folder::{CASE, CASE_HEADING, Folder, JOB};
 pub use self::journal::Journal;
 pub use self::labels::Labels;

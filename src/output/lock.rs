@@ -26,11 +26,17 @@ pub struct Lock {
     path: Option<PathBuf>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Job,
+    Mending,
+}
+
 impl Lock {
     /// Makes the folder if there is none. Collective.
     pub fn take(comm: &Comm, folder: &Folder) -> Result<Self> {
         let path = folder.0.join(NAME);
-        let leader = comm.agree(comm.is_root().then(|| lead(folder, &path)).transpose())?;
+        let leader = comm.agree(comm.is_root().then(|| lead(folder, &path, Purpose::Job)).transpose())?;
         let mut lock = Self { file: leader, path: comm.is_root().then(|| path.clone()) };
         let unseen = format!("cannot open {}; choose an --out that all nodes share", path.display());
         if let Some(file) =
@@ -41,6 +47,12 @@ impl Lock {
             lock.file = Some(file);
         }
         Ok(lock)
+    }
+
+    /// Mending would cut the file of a job that it cannot see, so it is refused where locks do not work.
+    pub fn take_to_mend(folder: &Folder) -> Result<Self> {
+        let path = folder.0.join(NAME);
+        Ok(Self { file: Some(lead(folder, &path, Purpose::Mending)?), path: Some(path) })
     }
 
     /// Whether a job is at work in the folder. A process that holds the lock would lose it by asking.
@@ -65,8 +77,12 @@ pub(super) fn is_at(file: &File, path: &Path) -> bool {
     file.metadata().ok().map(|file| file.ino()) == path.metadata().ok().map(|file| file.ino())
 }
 
-fn lead(folder: &Folder, path: &Path) -> Result<File> {
-    let unusable = format!("cannot write in {}; choose another folder with --out", folder.0.display());
+fn lead(folder: &Folder, path: &Path, purpose: Purpose) -> Result<File> {
+    let (elsewhere, or_elsewhere) = match purpose {
+        Purpose::Job => ("; choose another folder with --out", ", or choose another --out"),
+        Purpose::Mending => ("", ""),
+    };
+    let unusable = format!("cannot write in {}{elsewhere}", folder.0.display());
     std::fs::create_dir_all(&folder.0).or_refuse(&unusable)?;
     let start = Instant::now();
     while start.elapsed() < PATIENCE {
@@ -89,6 +105,12 @@ fn lead(folder: &Folder, path: &Path) -> Result<File> {
                     .map(|()| file);
             }
             Err(error) if matches!(error.raw_os_error(), Some(libc::EACCES | libc::EAGAIN)) => {}
+            Err(error) if purpose == Purpose::Mending => {
+                return Err(Error::refused(format!(
+                    "{} cannot be locked ({error}), so a job may be at work in it; mend a copy on a file system with locks, or use --resume",
+                    folder.0.display()
+                )));
+            }
             Err(error) => {
                 log::warn!(
                     "{} cannot be locked ({error}); take care to run only one job in it",
@@ -101,7 +123,7 @@ fn lead(folder: &Folder, path: &Path) -> Result<File> {
         std::thread::sleep(Duration::from_millis(50));
     }
     Err(Error::refused(format!(
-        "{} is in use by another halite job; wait for that to end, or choose another --out",
+        "{} is in use by another halite job; wait for that to end{or_elsewhere}",
         folder.0.display()
     )))
 }

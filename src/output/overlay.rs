@@ -106,8 +106,19 @@ impl Overlay {
         joined.iter().rev().try_for_each(|(start, bytes)| write(bytes, *start))
     }
 
+    /// Fails if another program has cut the file, since further writes would leave holes that read as zeros.
+    pub fn check_length(&self) -> io::Result<()> {
+        if self.file.metadata()?.len() < self.committed_length {
+            return Err(io::Error::other(
+                "another program has cut it short; --resume goes on from the last checkpoint",
+            ));
+        }
+        Ok(())
+    }
+
     /// Cuts off what was written beyond the last commit.
     pub fn abandon(&self) -> io::Result<()> {
+        self.check_length()?;
         self.file.set_len(self.committed_length)
     }
 }

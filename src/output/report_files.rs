@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Signature;
+use super::{Signature, disk};
 use halite_base::Result;
 
 pub const PAGE_NAME: &str = "report.html";
@@ -20,6 +20,11 @@ pub fn picture_path(folder: &Path, name: &str) -> PathBuf {
     folder.join(PICTURES_NAME).join(format!("{name}.png"))
 }
 
+/// A picture holds this comment, which tells it from a copy under another name.
+pub fn picture_comment(name: &str) -> String {
+    format!("Written as {name}.png.")
+}
+
 /// Refuses a folder in which a report with these pictures would replace another's file.
 pub fn claim(folder: &Path, pictures: &[&str]) -> Result<()> {
     PAGE.claim(&folder.join(PAGE_NAME))?;
@@ -28,7 +33,12 @@ pub fn claim(folder: &Path, pictures: &[&str]) -> Result<()> {
 
 /// Removes the report, which would else pass for that of the folder's new data.
 pub fn remove(folder: &Path) -> Result<()> {
-    let mut pictures = fs::read_dir(folder.join(PICTURES_NAME)).into_iter().flatten().flatten();
-    pictures.try_for_each(|picture| PICTURE.remove(&picture.path()))?;
+    for picture in fs::read_dir(folder.join(PICTURES_NAME)).into_iter().flatten().flatten() {
+        if let Some(name) = picture.file_name().to_string_lossy().strip_suffix(".png")
+            && PICTURE.is_on_with(&picture.path(), &picture_comment(name))?
+        {
+            disk::remove(&picture.path())?;
+        }
+    }
     PAGE.remove(&folder.join(PAGE_NAME))
 }

@@ -92,8 +92,7 @@ impl SharedFile {
 
     /// Runs `work` on rank 0, which keeps the result.
     pub fn keep<T>(&self, work: impl FnOnce(&OverlaidFile) -> hdf5::Result<T>) -> Result<Option<T>> {
-        let outcome = self.structure.as_ref().map(work).transpose();
-        self.comm.agree(outcome.or_fail(format_args!("cannot write {}", self.path.display())))
+        self.comm.agree(self.structure.as_ref().map(|structure| self.work_on(structure, work)).transpose())
     }
 
     /// Runs `work` on rank 0, and gives all ranks the result.
@@ -101,10 +100,16 @@ impl SharedFile {
         &self,
         work: impl FnOnce(&OverlaidFile) -> hdf5::Result<T>,
     ) -> Result<T> {
-        self.comm.on_root(|| {
-            work(self.structure.as_ref().expect("rank 0 has the structure"))
-                .or_fail(format_args!("cannot write {}", self.path.display()))
-        })
+        self.comm.on_root(|| self.work_on(self.structure.as_ref().expect("rank 0 has the structure"), work))
+    }
+
+    fn work_on<T>(
+        &self,
+        structure: &OverlaidFile,
+        work: impl FnOnce(&OverlaidFile) -> hdf5::Result<T>,
+    ) -> Result<T> {
+        disk::writing(&self.path, structure.state().overlay.check_length())?;
+        work(structure).or_fail(format_args!("cannot write {}", self.path.display()))
     }
 
     /// Not collective.
@@ -195,6 +200,7 @@ fn publish(comm: &Comm, path: &Path, draft: Option<Draft>) -> Result<()> {
 
 fn read_back(path: &Path, hashes: &[Hashed]) -> io::Result<()> {
     let file = File::open(path)?;
+    disk::drop_cached(&file);
     hashes.iter().try_for_each(|(range, hash)| match xxh3_64(&read_range(&file, range)?) == *hash {
         true => Ok(()),
         false => {

@@ -3,11 +3,11 @@
 //! A file is known by its content and not by a list, so files of earlier releases and of killed jobs are known too.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use super::disk::{self, Draft};
-use halite_base::{Error, Result};
+use halite_base::{Context, Error, Result};
 
 const HEAD_BYTES: u64 = 64 << 10;
 
@@ -24,18 +24,34 @@ impl Signature {
         Self { start: start.as_bytes(), marks: &[] }
     }
 
-    /// halite makes no links, so a link is the user's wherever it leads.
-    pub fn is_on(self, path: &Path) -> bool {
+    pub fn is_on(self, path: &Path) -> Result<bool> {
+        self.is_on_with(path, "")
+    }
+
+    /// Whether the file also has `own_mark`. halite makes no symbolic links, so one is the user's wherever it leads.
+    pub(super) fn is_on_with(self, path: &Path, own_mark: &str) -> Result<bool> {
         let mut head = Vec::new();
-        path.symlink_metadata().is_ok_and(|file| file.is_file())
-            && File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head)).is_ok()
+        let read = path.symlink_metadata().and_then(|file| {
+            Ok(file.is_file() && File::open(path)?.take(HEAD_BYTES).read_to_end(&mut head).map(|_| true)?)
+        });
+        let is_file = match read.as_ref().map_err(std::io::Error::kind) {
+            Err(ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied) => false,
+            _ => read.or_fail(format_args!("cannot read {}", path.display()))?,
+        };
+        let text = String::from_utf8_lossy(&head);
+        Ok(is_file
             && head.starts_with(self.start)
-            && self.marks.iter().all(|mark| String::from_utf8_lossy(&head).contains(mark))
+            && self.marks.iter().chain([&own_mark]).all(|mark| text.contains(mark)))
     }
 
     /// Refuses a name that another's file has.
     pub fn claim(self, path: &Path) -> Result<()> {
-        if self.is_on(path) { Ok(()) } else { Self::claim_unused(path) }
+        if self.is_on(path)? { Ok(()) } else { Self::claim_unused(path) }
+    }
+
+    /// Whether a file that is not of this kind has the name.
+    pub(super) fn is_displaced(self, path: &Path) -> Result<bool> {
+        Ok(!self.is_on(path)? && path.symlink_metadata().is_ok())
     }
 
     /// Refuses a name that any file has.
@@ -43,20 +59,23 @@ impl Signature {
         if path.symlink_metadata().is_err() {
             return Ok(());
         }
-        Err(Error::refused(format!(
-            "{} is not halite's own, or is damaged, and would be replaced; move it away, or choose another --out",
-            path.display()
-        )))
+        Err(Error::refused(format!("{}, or choose another --out", in_the_way(path))))
     }
 
     /// Writes a file whole, in place of any of halite's own.
     pub fn write(self, path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-        self.claim(path).map_err(|error| Error::failed(error.message))?;
+        if self.is_displaced(path)? {
+            return Err(Error::failed(in_the_way(path)));
+        }
         disk::writing(path, Draft::create(path).and_then(|draft| Draft::publish_as(draft, bytes.as_ref())))
     }
 
     /// Leaves another's file alone.
     pub fn remove(self, path: &Path) -> Result<()> {
-        if self.is_on(path) { disk::remove(path) } else { Ok(()) }
+        if self.is_on(path)? { disk::remove(path) } else { Ok(()) }
     }
+}
+
+fn in_the_way(path: &Path) -> String {
+    format!("{} is not halite's own, or is damaged, and would be replaced; move it away", path.display())
 }

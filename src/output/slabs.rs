@@ -5,6 +5,7 @@
 
 use std::array::from_fn;
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use bytemuck::cast_slice;
@@ -147,8 +148,8 @@ pub(super) fn write_field(
             Destination::Frame { frame, .. } => {
                 let chunk_bytes = if is_compressed { bytes.len() } else { array.cells() * width };
                 let corner = place.stored(array.start.map(|start| start as usize));
-                let wish = [chunk_bytes, frame].into_iter().chain(corner).map(|number| number as u64);
-                place_chunks(shared, field.name, wish.filter(|_| !share.is_empty()).collect())?
+                let request = [chunk_bytes, frame].into_iter().chain(corner).map(|number| number as u64);
+                place_chunks(shared, field.name, request.filter(|_| !share.is_empty()).collect())?
             }
         };
         let [x, y, z] = from_fn(|axis| unsigned(share.relative_to(array.start).range(axis)));
@@ -162,16 +163,21 @@ pub(super) fn write_field(
     Ok(())
 }
 
-/// Gives the address of the chunk that this rank wishes for: its size, then its corner. Collective.
-fn place_chunks(shared: &SharedFile, name: &str, wish: Vec<u64>) -> Result<u64> {
-    let wishes = shared.comm.gather(wish);
+/// Gives the address of the chunk that this rank asks for: its size, then its corner. Collective.
+fn place_chunks(shared: &SharedFile, name: &str, request: Vec<u64>) -> Result<u64> {
+    let requests = shared.comm.gather(request);
     let addresses: Vec<u64> = shared.edit(|structure| {
         let data = structure.file.dataset(name)?;
-        let place = |wish: &Vec<u64>| match wish.split_first() {
-            Some((&bytes, corner)) => structure.place_chunk(&data, corner, bytes as usize),
-            None => Ok(0),
-        };
-        wishes.iter().map(place).collect()
+        // Ranks that share a chunk ask alike, and HDF5 might move a chunk that is placed again.
+        let mut placed = BTreeMap::new();
+        for request in &requests {
+            if let Some((&bytes, corner)) = request.split_first()
+                && !placed.contains_key(request)
+            {
+                placed.insert(request, structure.place_chunk(&data, corner, bytes as usize)?);
+            }
+        }
+        Ok(requests.iter().map(|request| placed.get(request).copied().unwrap_or(0)).collect())
     })?;
     Ok(addresses[shared.comm.rank()])
 }
@@ -302,8 +308,6 @@ fn rounds(split: &Split, rank: usize, tile: [usize; 3]) -> Vec<Region> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
     use super::*;
 
     #[test]

@@ -19,6 +19,10 @@ pub fn rows(results: &Results, shown: &impl Fn(&serde_json::Value) -> String) ->
     results.iter().flat_map(of_one).collect()
 }
 
+pub fn case_hash(case: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(case.as_bytes()))
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
     format_version: u32,

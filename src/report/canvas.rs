@@ -4,7 +4,7 @@ use ab_glyph::{Font, FontRef, ScaleFont};
 use tiny_skia::{FillRule, LineCap, LineJoin, Paint, PathBuilder, Pixmap, StrokeDash, Transform};
 
 use halite_base::{Context, Result};
-use halite_output::report_files::MAKER;
+use halite_output::report_files::{MAKER, picture_comment};
 
 pub type Color = [u8; 3];
 /// In pixels, from the top left.
@@ -124,13 +124,14 @@ impl Canvas {
 }
 
 /// Of `count` canvases of one size; more than one make an animation, which browsers play.
-pub fn png(count: usize, canvases: impl Iterator<Item = Canvas>) -> Result<Vec<u8>> {
+pub fn png(name: &str, count: usize, canvases: impl Iterator<Item = Canvas>) -> Result<Vec<u8>> {
     let (mut bytes, mut canvases) = (Vec::new(), canvases.peekable());
     let encode = || {
         let first = &canvases.peek().expect("a picture has a frame").pixels;
         let mut encoder = png::Encoder::new(&mut bytes, first.width(), first.height());
         encoder.set_color(png::ColorType::Rgb);
         encoder.add_text_chunk("Software".into(), MAKER.into())?;
+        encoder.add_text_chunk("Comment".into(), picture_comment(name))?;
         if count > 1 {
             encoder.set_animated(count as u32, 0)?;
             encoder.set_frame_delay(1, FRAMES_PER_SECOND)?;

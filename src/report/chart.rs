@@ -179,7 +179,7 @@ impl Chart {
 pub(super) const SCENE_SIDE: usize = 600;
 
 /// A PNG with the charts of each frame side by side. Frames get the same ranges.
-pub fn picture(mut frames: Vec<Vec<Chart>>) -> Result<Vec<u8>> {
+pub fn picture(name: &str, mut frames: Vec<Vec<Chart>>) -> Result<Vec<u8>> {
     let count = frames[0].len();
     for chart in 0..count {
         let ranges = |frames: &mut [Vec<Chart>], pick: fn(&mut Chart) -> Option<&mut Axis>| {
@@ -218,5 +218,5 @@ pub fn picture(mut frames: Vec<Vec<Chart>>) -> Result<Vec<u8>> {
         }
         canvas
     };
-    png(frames.len(), frames.iter().map(draw))
+    png(name, frames.len(), frames.iter().map(draw))
 }

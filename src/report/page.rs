@@ -90,11 +90,10 @@ impl Page {
         picture_path(&self.folder, name)
     }
 
-    /// In place of any earlier report in the folder.
+    /// In place of any earlier page in the folder, and of its pictures of the same names.
     pub fn write(mut self) -> Result<PathBuf> {
         let names: Vec<&str> = self.pictures.iter().map(|picture| &*picture.0).collect();
         report_files::claim(&self.folder, &names)?;
-        report_files::remove(&self.folder)?;
         self.pictures
             .iter()
             .try_for_each(|(name, png)| PICTURE.write(&picture_path(&self.folder, name), png))?;

@@ -29,7 +29,7 @@ pub fn plot(
     out: &Path,
     animation_frames: Option<usize>,
 ) -> Result<Vec<PathBuf>> {
-    let summary = read_summary(run)?;
+    let mut summary = read_summary(run)?;
     let (model, case) = (summary["model"].as_str().unwrap_or_default(), run.case().unwrap_or_default());
     let keys = toml::Value::Table(case.parse().unwrap_or_default());
     let unknown = || {
@@ -57,6 +57,12 @@ pub fn plot(
         page.warning(text);
     };
     cut_off.iter().for_each(|note| complain(&mut page, note));
+    // A kill can come between a checkpoint and the summary's update.
+    if cut_off.is_some()
+        && let Some((record, _)) = mending::last_checkpoint(run)?
+    {
+        summary["results"] = record.results.into();
+    }
     if file.is_none() {
         complain(
             &mut page,
@@ -79,8 +85,8 @@ pub fn plot(
         match draw(store, figure, animation_frames) {
             Ok(drawn) => {
                 drawn.iter().take(1).for_each(|_| page.heading(figure.title));
-                for (png, suffix) in drawn.iter().zip(["", "-animated"]) {
-                    written.push(page.picture(&format!("{}{suffix}", figure.name), figure.title, png));
+                for (name, png) in &drawn {
+                    written.push(page.picture(name, figure.title, png));
                 }
             }
             Err(error) => complain(
@@ -153,8 +159,12 @@ fn shown(value: &Value) -> String {
     }
 }
 
-/// The picture, and perhaps its animation; neither if nothing was stored for it.
-fn draw(store: Store<'_>, figure: &Figure, animation_frames: Option<usize>) -> Result<Vec<Vec<u8>>> {
+/// The picture, and perhaps its animation, by name; neither if nothing was stored for it.
+fn draw(
+    store: Store<'_>,
+    figure: &Figure,
+    animation_frames: Option<usize>,
+) -> Result<Vec<(String, Vec<u8>)>> {
     let charts = |frame| {
         figure
             .panels
@@ -176,5 +186,7 @@ fn draw(store: Store<'_>, figure: &Figure, animation_frames: Option<usize>) -> R
         ),
         _ => None,
     };
-    [vec![last]].into_iter().chain(frames).map(picture).collect()
+    let names = [figure.name.to_owned(), format!("{}-animated", figure.name)];
+    let drawings = names.into_iter().zip([vec![last]].into_iter().chain(frames));
+    drawings.map(|(name, frames)| picture(&name, frames).map(|png| (name, png))).collect()
 }

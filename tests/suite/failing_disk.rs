@@ -12,8 +12,6 @@ const ERRORS: [(i32, &str); 3] = [
     (libc::ENOSPC, "No space left on device"),
     (libc::EDQUOT, "Disk quota exceeded"),
 ];
-/// halite needs neither of Open MPI's file layers, so both must do.
-const FILE_LAYERS: [&str; 2] = ["ompio", "romio321"];
 /// Far more than a busy machine needs for these jobs, and far less than the limit that ends a hung one.
 const PROMPT_SECONDS: f64 = 60.0;
 
@@ -61,8 +59,8 @@ impl Disk {
         let mut count = 0;
         for (number, call) in calls.iter().enumerate().step_by(if is_exhaustive { 1 } else { stride }) {
             for kind in (0..6).filter(|kind| is_exhaustive || *kind == number / stride % 6) {
-                let ((errno, cause), layer) = (ERRORS[kind % 3], FILE_LAYERS[(number + kind) % 2]);
-                let job = self.failing(rank, number, &errno.to_string()).env("OMPI_MCA_io", layer);
+                let (errno, cause) = ERRORS[kind % 3];
+                let job = self.failing(rank, number, &errno.to_string());
                 let failed = work(&if kind < 3 { job } else { job.env("FAIL_AGAIN", "1") });
                 assert!(
                     failed.status == Some(1)
@@ -167,7 +165,21 @@ fn any_failed_call_of_a_resume_or_a_mend_loses_nothing() {
         restore(job);
         job.without_arguments().command(&["mend", "kept"])
     };
-    disk.sweep(0, 1, mend, || assert_resumes_to(&job, &unbroken));
+    // The frame of step 6 came after the last checkpoint, so the old file is kept.
+    let old = fs::read(job.path("saved/fields.h5")).unwrap();
+    let recover = || {
+        let read = |name| fs::read(job.path("kept").join(name));
+        assert!(read("fields.h5").unwrap() == old || read("fields.h5.abandoned").unwrap() == old);
+        assert_resumes_to(&job, &unbroken);
+    };
+    assert!(disk.calls(0, mend).contains(&"link fields.h5".into()));
+    disk.sweep(0, 1, mend, recover);
+    disk.sweep(
+        0,
+        1,
+        |job| resume(&job.set("output.every=6")),
+        || assert!(job.path("kept/fields.h5").exists()),
+    );
 }
 
 #[test]

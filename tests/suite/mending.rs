@@ -60,7 +60,7 @@ fn plot_and_track_read_a_killed_run_up_to_its_checkpoint_and_change_nothing() {
     let read = |name: String| fs::read(job.path(name)).unwrap();
     for run in ["kept", "stopped"] {
         let plotted = plain.command(&["plot", run, "--out", &format!("{run}-plot")]).succeeded();
-        assert_eq!(plotted.stderr.contains("checkpoint of step 4"), run == "kept");
+        assert_eq!(plotted.stderr.contains("checkpoint of step 4; `halite mend`"), run == "kept");
         plain.ranks(ranks_or_one(2)).command(&["track", run, "--out", &format!("{run}-tracks")]).succeeded();
     }
     let pictures: Vec<_> = fs::read_dir(job.path("stopped-plot/plots")).unwrap().flatten().collect();
@@ -82,7 +82,9 @@ fn mending_leaves_a_sound_or_a_busy_run_alone() {
 
     let running = job.set("run.steps=1e12").set("output.every=1e9").start();
     running.await_summary(|summary| summary["status"] == "running");
-    mend(&job).assert_error(2, &["in use by another"]);
+    let refused = mend(&job);
+    refused.assert_error(2, &["in use by another"]);
+    assert!(!refused.stderr.contains("--out"));
 }
 
 #[test]
@@ -133,4 +135,64 @@ fn frames_that_a_resume_would_not_write_again_are_kept() {
         assert!(fs::read(killed.folder.join("fields.h5.abandoned")).unwrap() == frames);
         assert_eq!(resumed.last_frame(), job.set(change).run().last_frame());
     }
+}
+
+/// It has a frame of each step up to 6, and its last checkpoint is of step 4.
+fn killed_run() -> (Job, Outcome) {
+    let job = short_run().set("output.every=1");
+    let disk = Disk::under(&job);
+    let checkpoint = disk.calls(0, afresh).iter().position(|call| call.contains("checkpoint-6"));
+    (job, afresh(&disk.failing(0, checkpoint.unwrap(), "kill")))
+}
+
+fn zero_first_block(run: &Outcome) {
+    let mut bytes = fs::read(run.folder.join("fields.h5")).unwrap();
+    bytes[..4096].fill(0);
+    fs::write(run.folder.join("fields.h5"), bytes).unwrap();
+}
+
+#[test]
+fn no_frame_after_the_checkpoint_is_thrown_away() {
+    type Work = fn(&Job) -> Outcome;
+    let works: [(Work, bool); 5] = [
+        (|job| mend(job).succeeded(), true),
+        (|job| job.args(&["--stop-after", "5"]).resume().stopped(), true),
+        (|job| job.set("output.every=4").resume().succeeded(), true),
+        (|job| job.set("run.steps=5").resume().succeeded(), true),
+        (|job| job.resume().succeeded(), false),
+    ];
+    for (is_torn, (work, keeps)) in [false, true].into_iter().flat_map(|torn| works.map(|work| (torn, work)))
+    {
+        let (job, killed) = killed_run();
+        if is_torn {
+            zero_first_block(&killed);
+        }
+        let old = fs::read(killed.folder.join("fields.h5")).unwrap();
+        let done = work(&job);
+        assert_eq!(done.stderr.contains("fields.h5.abandoned"), keeps, "{}", done.command);
+        assert!(fs::read(killed.folder.join("fields.h5.abandoned")).ok() == keeps.then_some(old));
+    }
+}
+
+#[test]
+fn plot_advises_no_mending_of_a_file_that_opens() {
+    let plotted = killed_run().0.without_arguments().command(&["plot", "kept"]).succeeded();
+    assert!(plotted.stderr.contains("checkpoint of step 4") && !plotted.stderr.contains("mend"));
+}
+
+#[test]
+fn a_file_that_does_not_open_is_mended_whatever_the_summary_says() {
+    let job = short_run();
+    let stopped = job.args(&["--stop-after", "4"]).resume().stopped();
+    let frames = stopped.frames();
+    for has_summary in [true, false] {
+        zero_first_block(&stopped);
+        if !has_summary {
+            fs::remove_file(stopped.folder.join("summary.json")).unwrap();
+        }
+        assert_eq!(mend(&job).succeeded().frames(), frames);
+        assert!(mend(&job).succeeded().stdout.contains("nothing"));
+    }
+    job.without_arguments().command(&["plot", "kept"]).succeeded();
+    assert_resumes_to(&job, &job.run());
 }

@@ -131,3 +131,35 @@ fn the_files_of_the_first_release_are_known_as_halites() {
     job.command(&words.split(' ').collect::<Vec<_>>()).succeeded();
     assert!(files(&job.path("study/runs")).iter().all(|file| !file.0.to_str().unwrap().contains("1x2x1")));
 }
+
+#[test]
+fn a_picture_is_halites_only_under_the_name_that_it_was_given() {
+    let job = melt().set("output.every=1");
+    let plot =
+        |words: &[&str]| job.without_arguments().command(&[&["plot", "there"], words].concat()).succeeded();
+    let picture = |name: &str| job.path(format!("there/plots/{name}.png"));
+    job.run_into("there").succeeded();
+    plot(&["--animate"]);
+    fs::copy(picture("slices"), picture("figure1")).unwrap();
+    plot(&[]);
+    assert!(picture("figure1").exists() && picture("slices-animated").exists());
+    job.args(&["--overwrite"]).run_into("there").succeeded();
+    assert_eq!(
+        Vec::from_iter(files(&job.path("there/plots")).into_iter().map(|file| file.0)),
+        [picture("figure1")]
+    );
+}
+
+#[test]
+fn a_resume_keeps_a_commented_case_and_does_not_advise_overwriting_anothers_file() {
+    let job = melt();
+    let stopped = job.args(&["--stop-after", "1"]).resume().stopped();
+    let commented = format!("# For figure 2.\n{}", stopped.text("case.toml"));
+    fs::write(job.path("kept/case.toml"), &commented).unwrap();
+    assert_eq!(job.resume().succeeded().text("case.toml.edited"), commented);
+
+    plant(&job.path("kept/fields.h5"));
+    let refused = job.set("run.steps=4").resume();
+    refused.assert_error(2, &["move it away"]);
+    assert!(!refused.stderr.contains("--overwrite"));
+}

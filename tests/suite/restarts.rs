@@ -95,6 +95,8 @@ fn a_changed_case_is_refused_by_its_key() {
         refused.assert_error(2, words);
         assert!(refused.contents() == before);
     }
+    job.args(&["--unset", "copolymer.shear_rate"]).resume().assert_error(2, &["copolymer.shear"]);
+    job.args(&["--unset", "copolymer.noise"]).resume().assert_error(2, &["copolymer.noise was 0.02"]);
     job.set("copolymer.u=0.38").set("copolymer.advection=Quartic").resume().succeeded();
     job.set("copolymer.tau=0.21").resume().assert_error(2, &["copolymer.tau"]);
 }
@@ -113,7 +115,7 @@ fn a_key_that_is_left_out_keeps_the_value_stored_with_the_run() {
     let full = keys.iter().fold(bare.clone(), |job, key| job.set(key));
     stop_after(&full, "3");
     let resumed = stop_after(&bare.ranks(ranks_or_one(2)), "7");
-    assert!(resumed.stderr.contains("copolymer.tau, which stays 0.25"), "{}", resumed.stderr);
+    assert!(resumed.stderr.contains("copolymer.tau = 0.25"), "{}", resumed.stderr);
     bare.set("copolymer.tau=0.2").resume().assert_error(2, &["copolymer.tau was 0.25 and is now 0.2"]);
     bare.resume().succeeded().assert_same_bits(&full.run());
 

@@ -333,7 +333,11 @@ fn read_grid(root: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Grid> 
     let units =
         table.word("units", &["degrees", "meters"])?.map(|word| [Units::Degrees, Units::Meters][word]);
     let spacing = match (tables::per_axis(table, "spacing", 2)?, tables::per_axis(table, "size", 2)?) {
+        // The case that a run stores has both `units` and the spacing that they gave in its release.
         (Some(spacing), _) => [spacing[X], spacing[Y]],
+        (None, Some(_)) if units.is_some() => {
+            return Err(table.refuse("units", "has no effect beside `size`, which is in meters; remove one"));
+        }
         (None, Some(size)) => [X, Y].map(|axis| size[axis] / shape[axis] as f64),
         (None, None) => {
             let spacing = terrain.map(|terrain| terrain.spacing(units)).transpose()?.flatten();
@@ -343,11 +347,6 @@ fn read_grid(root: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Grid> 
             spacing
         }
     };
-    // The case that a run writes has both `units` and the spacing that they gave.
-    if units.is_some() && terrain.and_then(|terrain| terrain.spacing(units).ok()?) != Some(spacing) {
-        return Err(table
-            .refuse("units", "has no effect beside `spacing` or `size`, which are in meters; remove one"));
-    }
     Ok(Grid::of_cells(shape, [spacing[X], spacing[Y], 1.0], 2))
 }
 

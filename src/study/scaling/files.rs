@@ -97,7 +97,7 @@ impl Study {
         }
         self.points.iter().try_for_each(|point| {
             let job = job_path(folder, point.ranks);
-            if JOB.is_on(&job) {
+            if JOB.is_on(&job)? {
                 remove_log(&folder.join(job_log(point.ranks)))?;
             }
             JOB.remove(&job)?;

@@ -72,7 +72,7 @@ impl Report<'_> {
 
     /// The text shows only `columns`.
     fn add_part(&mut self, part: Part, charts: Vec<Chart>, table: Table, columns: &[&str]) -> Result<()> {
-        self.page.picture(part.name, part.name, &picture(vec![charts])?);
+        self.page.picture(part.name, part.name, &picture(part.name, vec![charts])?);
         part.table.write(&part.table_path(self.folder), table.to_csv())?;
         self.page.table(&table.names, table.cells(&table.names, 4));
         self.text += &(table.to_text(columns, str::to_owned) + "\n");

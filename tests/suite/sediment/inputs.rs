@@ -42,9 +42,11 @@ fn coordinates_that_could_be_degrees_need_their_units() {
     assert_close(run.list("y")[0], 0.25 * degree, 1e-6);
     assert_close(run.list("x")[0], 0.125 * degree, 1e-6);
     Job::of_text(run.text("case.toml")).run().assert_same_bits(&run);
-    for key in ["grid.spacing=5", "grid.size=5"] {
-        job.set("grid.units=degrees").set(key).try_run().assert_refused(&["grid.units", "no effect"]);
-    }
+    let in_degrees = job.set("grid.units=degrees");
+    in_degrees.set("grid.size=5").try_run().assert_refused(&["grid.units", "no effect"]);
+    // As if an earlier release had derived this spacing from the units, and stored both.
+    in_degrees.set("grid.spacing=5e4").args(&["--stop-after", "0"]).resume().stopped();
+    assert_eq!(in_degrees.resume().succeeded().list("x")[0], 2.5e4);
     assert_eq!(job.set("grid.units=Metres").run().list("x")[0], 0.25);
 }
 
