@@ -132,8 +132,10 @@ impl<T: FftReal> Transform<T> {
     }
 }
 
-/// The first `length` values of a list that grows if it must.
+/// `length` values of a list that grows if it must. They start a cache line, so that no vector spans two.
 pub fn room<T: Real>(values: &mut Vec<Complex<T>>, length: usize) -> &mut [Complex<T>] {
-    values.resize(values.len().max(length), rounded(Complex64::ZERO));
-    &mut values[..length]
+    const SPARE: usize = 8;
+    values.resize(values.len().max(length + SPARE), rounded(Complex64::ZERO));
+    let start = values.as_ptr().align_offset(64).min(SPARE);
+    &mut values[start..][..length]
 }

@@ -1,7 +1,9 @@
 //! Complex planes that ranks share by lines: copying them, walking their lines, and transposing them.
 
+use std::cell::{RefCell, RefMut};
 use std::ops::Range;
 
+use bytemuck::Zeroable;
 use num_complex::Complex;
 
 use super::fourier::{Scratch, room};
@@ -32,6 +34,8 @@ pub struct Lines<B: Backend, T: Real> {
     pub all_to_all: Halos<B, T>,
     /// A band of lines, and the space for their transforms.
     spaces: PerThread<(Vec<Complex<T>>, Scratch<T>)>,
+    /// A chunk on its way to or from a plane. It is kept, as fresh pages cost more than the copy.
+    staging: RefCell<Vec<Complex<T>>>,
 }
 
 impl<B: Backend, T: Real> Lines<B, T> {
@@ -40,7 +44,13 @@ impl<B: Backend, T: Real> Lines<B, T> {
         let plan = Plan::all_to_all(2 * slabs.block(), slabs.ranks, team.rank());
         let all_to_all = Halos::connect(device, team, plan, HaloOptions { overlap: false, ..options })?;
         let spaces = PerThread::new(&cpu.pool, || Ok(Default::default()))?;
-        Ok(Self { device: device.clone(), slabs: Slabs { rank: team.rank(), ..slabs }, all_to_all, spaces })
+        Ok(Self {
+            device: device.clone(),
+            slabs: Slabs { rank: team.rank(), ..slabs },
+            all_to_all,
+            spaces,
+            staging: RefCell::default(),
+        })
     }
 
     pub fn plane(&self) -> Result<Plane<B, T>> {
@@ -48,9 +58,15 @@ impl<B: Backend, T: Real> Lines<B, T> {
     }
 
     /// A chunk of lines, one after another.
-    pub fn read(&self, plane: &Plane<B, T>, along: usize, chunk: &Range<usize>) -> Result<Vec<Complex<T>>> {
-        let (slabs, mut lines) = (&self.slabs, Vec::new());
-        room(&mut lines, chunk.len() * slabs.shape[along]);
+    pub fn read(
+        &self,
+        plane: &Plane<B, T>,
+        along: usize,
+        chunk: &Range<usize>,
+    ) -> Result<RefMut<'_, [Complex<T>]>> {
+        let slabs = &self.slabs;
+        let mut lines =
+            RefMut::map(self.staging.borrow_mut(), |all| room(all, chunk.len() * slabs.shape[along]));
         for [samples, place] in slabs.runs(along, chunk) {
             let stored = self.device.read(plane, place)?;
             let stored: &[Complex<T>] = bytemuck::cast_slice(&stored);
@@ -69,9 +85,10 @@ impl<B: Backend, T: Real> Lines<B, T> {
         chunk: &Range<usize>,
         lines: &[Complex<T>],
     ) -> Result<()> {
-        let (slabs, mut stored) = (&self.slabs, Vec::new());
+        let (slabs, mut stored) = (&self.slabs, self.staging.borrow_mut());
         for [samples, place] in slabs.runs(along, chunk) {
             let stored = room(&mut stored, place.len() / 2);
+            stored.fill(Zeroable::zeroed());
             for (n, line) in lines.chunks(slabs.shape[along]).enumerate() {
                 let to = stored[slabs.line_start(along, n)..].iter_mut().step_by(slabs.tile);
                 to.zip(&line[samples.clone()]).for_each(|(to, from)| *to = *from);

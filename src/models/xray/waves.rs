@@ -155,8 +155,8 @@ impl<B: Backend, T: FftReal, K: Kernels<B, T>> Waves<B, T, K> {
         let background = -scene.exponent(&Screen { background_slices: window.slices, ..Screen::default() });
         self.kernels.project(&self.lines, &mut self.spare)?;
         for rows in self.lines.slabs.chunks(X) {
-            let sums =
-                self.lines.read(&self.spare, X, &rows)?.into_iter().map(|sum| in_f64(sum) + background);
+            let stored = self.lines.read(&self.spare, X, &rows)?;
+            let sums = stored.iter().map(|&sum| in_f64(sum) + background);
             let (phases, depths): (Vec<_>, Vec<_>) = sums.map(|sum| (0.0 - sum.im, 2.0 * sum.re)).unzip();
             file.write(PROJECTED[0], None, [0..window.shape[X], rows.clone()], &phases)?;
             file.write(PROJECTED[1], None, [0..window.shape[X], rows], &depths)?;
@@ -278,7 +278,7 @@ impl<B: Backend, T: FftReal, K: Kernels<B, T>> March for Waves<B, T, K> {
     fn save(&self, place: usize, file: &mut ArrayWriter<'_>) -> Result<()> {
         for (which, lines, samples) in self.chunks() {
             let values = self.lines.read(&self.planes[which], self.position.along, &lines)?;
-            let values: Vec<Complex64> = values.into_iter().map(in_f64).collect();
+            let values: Vec<Complex64> = values.iter().copied().map(in_f64).collect();
             file.write(WAVES[which], &[place..place + 1, samples], bytemuck::cast_slice(&values))?;
         }
         Ok(())
