@@ -36,8 +36,13 @@ fn an_error_or_panic_on_one_gpu_rank_ends_the_job() {
 fn a_gpu_kernel_that_disagrees_with_the_host_does_not_load() {
     let Some(gpu) = gpu() else { return };
     let job = endless_faulty_job().set("run.steps=1").on(&gpu);
-    job.set("faulty.fault=swapped-fields").try_run().assert_refused(&["OFFSET_OF(View, plane) == 8"]);
-    job.set("faulty.fault=wider-count").try_run().assert_refused(&["the host needs", "decltype(copy_boxes)"]);
+    for (fault, claim) in [
+        ("swapped-fields", "the host needs OFFSET_OF(View, plane) == 8"),
+        ("wider-count", "the host needs signature::alike<decltype(copy_boxes)"),
+    ] {
+        let run = job.set(&format!("faulty.fault={fault}")).try_run();
+        assert!(run.status == Some(2) && run.stderr.contains(claim), "{}", run.stderr);
+    }
 }
 
 #[test]
