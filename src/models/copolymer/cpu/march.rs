@@ -180,7 +180,7 @@ impl<T: Real> March<'_, T> {
 }
 
 /// Copies `columns` of local row (`j`, `k`), any of which may lie just outside the block.
-#[inline(never)]
+#[inline(always)]
 fn gather_row<T: Copy>(block: &Block, field: &[T], columns: Range<isize>, [j, k]: [isize; 2], to: &mut [T]) {
     let (x, row) = (&block.axes[X], &field[block.row_start(j, k)..]);
     let inside = columns.start.max(0)..columns.end.min(x.cells);

@@ -1,7 +1,5 @@
 //! Fills the ghost rows at the sheared boundary from the [`Strip`]. The twin of `kernels/copolymer/seam.cu`.
 
-use std::cmp::Ordering;
-
 use crate::flow::Shift;
 use crate::physics::{self, PlaneSums};
 use crate::scheme::{Instant, Scheme, Strip, at_seam};
@@ -73,7 +71,8 @@ impl<T: Real> FarRow<'_, T> {
     fn potential(&self, k: isize, gamma: &mut [T], [wrapped, outer, middle, across]: [&mut [T]; 4]) {
         let (scheme, c, width) = (self.scheme, &self.scheme.coefficients, gamma.len());
         let lag = isize::from(scheme.block.grid.dimensions == 3);
-        let [outer, middle, across] = [outer, middle, across].map(|row| &mut row[..width + 2]);
+        let [outer, middle, across] =
+            [&mut outer[..width + 2], &mut middle[..width + 2], &mut across[..width + 2]];
         let back = &self.now.shifts[1 - self.side];
         gamma.fill(T::ZERO);
         for plane in k - lag..=k + lag {
@@ -84,11 +83,9 @@ impl<T: Real> FarRow<'_, T> {
                 let sums = sums_at([outer, middle, across], i + 1);
                 let lent = physics::lent_to_next_planes(&c.gradient, &sums);
                 let own = physics::add_chemical_potential(c, &sums, *gamma);
-                *gamma = match plane.cmp(&k) {
-                    Ordering::Less => lent,
-                    Ordering::Equal => own,
-                    Ordering::Greater => *gamma + lent,
-                };
+                // A `match` on `cmp` here keeps the loop from being vectorized.
+                let later = if plane == k { own } else { *gamma + lent };
+                *gamma = if plane < k { lent } else { later };
             }
             if let (Some(wall), true) = (scheme.block.axes[Z].wall_side(k), plane == k) {
                 let affinities = &scheme.seam_walls[wall][self.side * width..];
