@@ -47,16 +47,6 @@ pub(super) fn hand_over(file: &File) -> io::Result<()> {
     close(file.try_clone()?)
 }
 
-/// Asks Linux to forget the pages of a synced file, so that reading it reaches the disk or its server.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub(super) fn drop_cached(file: &File) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the call touches none of our memory.
-    unsafe {
-        libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED);
-    }
-}
-
 /// Returns once the file is on the disk.
 fn finish(file: File) -> io::Result<()> {
     file.sync_all()?;

@@ -179,11 +179,12 @@ impl SharedFile {
         let commit = |structure: OverlaidFile| {
             structure.close().map_err(io::Error::other)?.commit(|bytes, start| writer.write(bytes, start))
         };
-        let closed = structure.map_or(Ok(()), commit).and_then(|()| disk::finish_shared(writer.file));
+        comm.agree(disk::writing(&path, structure.map_or(Ok(()), commit)))?;
+        let closed = match writer.hashes {
+            Some(hashes) => finish_and_read_back(writer.file, &Draft::path_for(&path), &hashes.into_inner()),
+            None => disk::finish_shared(writer.file),
+        };
         comm.agree(disk::writing(&path, closed))?;
-        if let Some(hashes) = writer.hashes {
-            comm.agree(disk::writing(&path, read_back(&Draft::path_for(&path), &hashes.into_inner())))?;
-        }
         publish(&comm, &path, draft)
     }
 
@@ -198,10 +199,18 @@ fn publish(comm: &Comm, path: &Path, draft: Option<Draft>) -> Result<()> {
     comm.agree(disk::writing(path, draft.map_or(Ok(()), Draft::publish)))
 }
 
-fn read_back(path: &Path, hashes: &[Hashed]) -> io::Result<()> {
-    let file = File::open(path)?;
-    disk::drop_cached(&file);
-    hashes.iter().try_for_each(|(range, hash)| match xxh3_64(&read_range(&file, range)?) == *hash {
+/// The sync answers for the disk, and the reading for what reached the file. As the sync only waits, the reading
+/// costs no time beside it.
+fn finish_and_read_back(file: Arc<File>, path: &Path, hashes: &[Hashed]) -> io::Result<()> {
+    let reader = File::open(path)?;
+    std::thread::scope(|scope| {
+        let reading = std::thread::Builder::new().spawn_scoped(scope, || read_back(&reader, hashes))?;
+        disk::finish_shared(file).and(reading.join().expect("a panic ends the job"))
+    })
+}
+
+fn read_back(file: &File, hashes: &[Hashed]) -> io::Result<()> {
+    hashes.iter().try_for_each(|(range, hash)| match xxh3_64(&read_range(file, range)?) == *hash {
         true => Ok(()),
         false => {
             Err(io::Error::other(format!("the bytes from {} on do not read back as written", range.start)))
