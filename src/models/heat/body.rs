@@ -3,10 +3,8 @@
 //! A cell is stored where its lowest node is, so cells and nodes share one block and its offsets.
 
 use super::design::{Design, Entry};
-use super::paint::paint;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
-use halite_device::cpu::Pool;
 use halite_grid::{Block, Boundary, Region, Split, Z};
 
 pub const UNPAINTED: u16 = u16::MAX;
@@ -42,16 +40,6 @@ pub fn steps_back(block: &Block) -> Vec<usize> {
 }
 
 impl Body {
-    /// Collective.
-    pub fn paint(comm: &Comm, pool: &Pool, design: &Design, block: Block) -> Result<Self> {
-        let materials = vec![UNPAINTED; block.stored()];
-        let mut body = Self { block, materials, steps_back: steps_back(&block) };
-        let painted = comm.agree(paint(pool, design, &mut body))?;
-        let what = "no cell; its shapes must hold a cell's center, and its mask the value";
-        refuse_empty(comm, design.materials.iter().map(|material| &material.entry), painted, what)?;
-        Ok(body)
-    }
-
     /// In global indices.
     pub fn own_nodes(&self) -> Region {
         self.block.local().moved(self.block.origin())

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::body::{Body, UNPAINTED};
+use super::body::{Body, UNPAINTED, refuse_empty, steps_back};
 use super::case_fields::{cells_around, point_of};
 use super::design::Design;
 use super::rows::{map_rows, slabs};
 use halite_base::Result;
 use halite_case::{Field, FieldKind};
+use halite_comm::Comm;
 use halite_device::cpu::Pool;
-use halite_grid::{Precision, Region, X};
+use halite_grid::{Block, Precision, Region, X};
 use halite_numerics::{Finder, Sampler, Scope};
 
 /// The materials that share one mask's array, or that have no mask. They are painted in one pass, so that a
@@ -23,8 +24,20 @@ struct Layer<'a> {
     members: Vec<(usize, f64)>,
 }
 
+impl Body {
+    /// Collective.
+    pub fn paint(comm: &Comm, pool: &Pool, design: &Design, block: Block) -> Result<Self> {
+        let materials = vec![UNPAINTED; block.stored()];
+        let mut body = Self { block, materials, steps_back: steps_back(&block) };
+        let painted = comm.agree(paint(pool, design, &mut body))?;
+        let what = "no cell; its shapes must hold a cell's center, and its mask the value";
+        refuse_empty(comm, design.materials.iter().map(|material| &material.entry), painted, what)?;
+        Ok(body)
+    }
+}
+
 /// Gives whether each material reached any cell.
-pub fn paint(pool: &Pool, design: &Design, body: &mut Body) -> Result<Vec<bool>> {
+fn paint(pool: &Pool, design: &Design, body: &mut Body) -> Result<Vec<bool>> {
     let reached: Vec<AtomicBool> = design.materials.iter().map(|_| false.into()).collect();
     layers(design).try_for_each(|layer| layer.paint(pool, design, body, &reached))?;
     Ok(reached.into_iter().map(AtomicBool::into_inner).collect())
