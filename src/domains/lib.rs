@@ -26,7 +26,7 @@ pub use self::mask::Mask;
 pub use self::masker::Masker;
 use self::outputs::{COUNTS, FUNCTIONALS, LABEL};
 use self::particles::Particle;
-pub use self::settings::{DEFAULT_SEARCH_RANGE, PHASES, Phase, Settings, Shear, Slice};
+pub use self::settings::{DEFAULT_SEARCH_RANGE, Defaults, Instant, PHASES, Phase, Settings, Slice};
 use self::space::Space;
 use self::tracker::{Entry, Tracker};
 use halite_base::Result;
@@ -35,14 +35,6 @@ use halite_device::cpu::Pool;
 use halite_grid::{Region, Split};
 use halite_output::summary::Results;
 use halite_output::{Contents, Due, Numbers, Quantity, Slabs, Values};
-
-/// When a field was taken.
-#[derive(Clone, Copy, Debug)]
-pub struct Instant {
-    pub time: f64,
-    /// How far the box's image above has slid along x.
-    pub offset: f64,
-}
 
 /// One rank's part of the analysis, and what it found in the last field.
 pub struct Domains {
@@ -123,12 +115,12 @@ impl Domains {
             Labels::find(&self.comm, &self.pool, &space, &mask, &ghosts, self.settings.mixed_size);
         self.labels = keeps_labels.then_some(labels);
         if tracks {
-            self.follow(particles, &space, now.time, &mut numbers);
+            self.follow(particles, &space, now, &mut numbers);
         }
         numbers
     }
 
-    fn follow(&mut self, particles: Vec<Particle>, space: &Space, time: f64, numbers: &mut Numbers) {
+    fn follow(&mut self, particles: Vec<Particle>, space: &Space, now: Instant, numbers: &mut Numbers) {
         let mut totals = [0; 5];
         for particle @ &Particle { size, is_mixed, .. } in &particles {
             let percolates = u64::from(particle.percolates());
@@ -142,7 +134,7 @@ impl Domains {
         if self.comm.is_root() {
             let (tracker, settings, pool) = (&mut self.tracker, &self.settings, &*self.pool);
             let [before, ..] = tracker.totals();
-            self.entry = pool.install(|| tracker.link(pool, &particles, space, settings, time));
+            self.entry = pool.install(|| tracker.link(pool, &particles, space, settings, now));
             self.is_lost = before > 0 && 2 * (tracker.totals()[0] - before) > (free as u64).max(2);
             outputs::add_columns(numbers, &self.entry, self.split.grid.dimensions);
         }
@@ -177,9 +169,10 @@ impl Domains {
         self.tracker.to_bytes()
     }
 
-    /// Without a state, tracks start anew.
-    pub fn restore(&mut self, state: Option<&[u8]>) -> Result<()> {
-        self.tracker = state.map(Tracker::from_bytes).transpose()?.unwrap_or_default();
+    /// Without a state, tracks start anew. `strain_at` gives the strain at a time.
+    pub fn restore(&mut self, state: Option<&[u8]>, strain_at: &dyn Fn(f64) -> f64) -> Result<()> {
+        self.tracker =
+            state.map(|bytes| Tracker::from_bytes(bytes, strain_at)).transpose()?.unwrap_or_default();
         Ok(())
     }
 }

@@ -19,14 +19,26 @@ pub struct Slice {
     pub index: usize,
 }
 
-/// A flow along x that varies along y.
+/// When a field was taken.
 #[derive(Clone, Copy, Debug)]
-pub struct Shear {
-    pub rate: f64,
-    /// The y of zero velocity.
-    pub origin: f64,
-    /// The time when it begins.
-    pub start: f64,
+pub struct Instant {
+    pub time: f64,
+    /// How far the box's image above has slid along x.
+    pub offset: f64,
+    /// The shear strain γ. Its change carries particles along x from one entry to the next.
+    pub strain: f64,
+}
+
+/// What `halite track` takes from the case of a stored run.
+pub struct Defaults {
+    /// The name of the field that the domains lie in.
+    pub field: &'static str,
+    pub settings: Settings,
+    /// The strain at any time.
+    pub strain_at: Box<dyn Fn(f64) -> f64>,
+    /// The steady part of the flow, and the time when it begins.
+    pub shear_rate: f64,
+    pub shear_start: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +46,8 @@ pub struct Settings {
     pub threshold: f64,
     pub phase: Phase,
     pub periodic: [bool; 3],
-    pub shear: Shear,
+    /// The y at which a flow along x is at rest.
+    pub shear_origin: f64,
     /// Where particles are looked for, if not in the whole box.
     pub slice: Option<Slice>,
     /// `None` follows each frame's median.
@@ -52,10 +65,9 @@ impl Settings {
             joined((0..dimensions).filter(|&axis| self.periodic[axis]).map(|axis| AXIS_NAMES[axis]), "");
         let periodic = if periodic.is_empty() { "no axis" } else { &periodic };
         format!(
-            "particles are {side} {}{}; periodic along {periodic}; shear rate {}",
+            "particles are {side} {}{}; periodic along {periodic}",
             self.threshold,
-            slice.unwrap_or_default(),
-            self.shear.rate
+            slice.unwrap_or_default()
         )
     }
 

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use super::nearest::Tree;
 use super::particles::Particle;
-use super::settings::Settings;
+use super::settings::{Instant, Settings};
 use super::space::{Point, Space};
 use halite_base::{Error, Result};
 use halite_device::cpu::Pool;
@@ -82,6 +82,8 @@ struct Totals {
 #[derive(Default)]
 pub struct Tracker {
     totals: Totals,
+    /// The last frame's.
+    strain: f64,
     /// By their last labels.
     heads: Vec<Head>,
 }
@@ -98,11 +100,11 @@ impl Tracker {
         particles: &[Particle],
         space: &Space,
         settings: &Settings,
-        time: f64,
+        Instant { time, strain, .. }: Instant,
     ) -> Entry {
-        let (shear, range, old) = (settings.shear, settings.search_range, std::mem::take(&mut self.heads));
-        let strain = shear.rate * (time.max(shear.start) - self.totals.time.max(shear.start));
-        let drift = |at: Point| strain * (at[Y] - shear.origin);
+        let (range, old) = (settings.search_range, std::mem::take(&mut self.heads));
+        let added_strain = strain - std::mem::replace(&mut self.strain, strain);
+        let drift = |at: Point| added_strain * (at[Y] - settings.shear_origin);
         let carried = |at: Point| from_fn(|axis| if axis == X { at[X] + drift(at) } else { at[axis] });
         let bounded = particles.iter().filter(|particle| !particle.percolates());
         let mut new: Vec<Head> = bounded
@@ -151,13 +153,14 @@ impl Tracker {
             .then(|| [bytemuck::bytes_of(&self.totals), bytemuck::cast_slice(&self.heads)].concat())
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8], strain_at: &dyn Fn(f64) -> f64) -> Result<Self> {
         let parts = bytes
             .split_at_checked(size_of::<Totals>())
             .filter(|(_, heads)| heads.len().is_multiple_of(size_of::<Head>()));
         let (totals, heads) = parts.ok_or_else(|| Error::failed("its record of the tracks is cut short"))?;
         let heads = heads.chunks(size_of::<Head>()).map(bytemuck::pod_read_unaligned).collect();
-        Ok(Self { totals: bytemuck::pod_read_unaligned(totals), heads })
+        let totals: Totals = bytemuck::pod_read_unaligned(totals);
+        Ok(Self { totals, strain: strain_at(totals.time), heads })
     }
 }
 

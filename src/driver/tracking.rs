@@ -62,9 +62,10 @@ pub fn track(
 
     let shape = joined(stack.grid.used(&stack.grid.shape), "x");
     log::info!(
-        "{} of {shape} cells; {}",
+        "{} of {shape} cells; {}; the last strain is {}",
         counted(stack.instants.len(), "frame"),
-        stack.settings.describe(stack.grid.dimensions)
+        stack.settings.describe(stack.grid.dimensions),
+        stack.instants.last().map_or(0.0, |last| last.strain)
     );
     let mut summary =
         Summary::running(MODEL_NAME, String::new(), machine.environment(&split, &Connections::default()));

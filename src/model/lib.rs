@@ -85,7 +85,7 @@ pub trait Model {
         0
     }
     /// For a model with domains: the field that they lie in, and how to find and follow them.
-    fn domains(&self) -> Option<(&'static str, halite_domains::Settings)> {
+    fn domains(&self) -> Option<halite_domains::Defaults> {
         None
     }
     /// For a model whose ranks form teams, and do not each take a block of the lattice.

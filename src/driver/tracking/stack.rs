@@ -6,7 +6,7 @@ use crate::Case;
 use halite_base::{Error, Result};
 use halite_case::Overrides;
 use halite_device::cpu::Pool;
-use halite_domains::{DEFAULT_SEARCH_RANGE, Instant, Mask, Phase, Settings, Shear, Slice};
+use halite_domains::{DEFAULT_SEARCH_RANGE, Defaults, Instant, Mask, Phase, Settings, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Region, X, Y, Z};
 use halite_model::Catalog;
 use halite_output::{Folder, mending};
@@ -43,8 +43,8 @@ pub struct Stack {
     pub warnings: Vec<String>,
 }
 
-/// The field with domains and its settings, if halite wrote the file for a model that has them.
-fn own_settings(catalog: &'static Catalog, path: &Path, case: String) -> Option<(&'static str, Settings)> {
+/// If halite wrote the file for a model with domains.
+fn own_defaults(catalog: &'static Catalog, path: &Path, case: String) -> Option<Defaults> {
     Case::parse(catalog, path, case, &Overrides::default()).ok()?.model.domains()
 }
 
@@ -69,16 +69,16 @@ impl Stack {
         let is_of_run = run.fields_path().file_name() == path.file_name();
         let (file, cut_off) = is_of_run.then(|| mending::view(&run)).flatten().unzip();
         let case = if file.is_some() { run.case() } else { root_text(&path, "case") };
-        let own = case.and_then(|case| own_settings(catalog, &path, case));
-        let variable = options.variable.clone().or(own.map(|own| own.0.into()));
+        let own = case.and_then(|case| own_defaults(catalog, &path, case));
+        let variable = options.variable.clone().or(own.as_ref().map(|own| own.field.into()));
         let (mut array, grid) = Array::open_stack(
             &ArrayName { path: path.clone(), variable, frame: None },
             options.dimensions,
             file,
         )
-        .map_err(|error| match own {
-            Some((name, _)) if options.variable.is_none() => error.prefixed(format_args!(
-                "the run must have stored frames of {name}, which output.fields must list"
+        .map_err(|error| match &own {
+            Some(Defaults { field, .. }) if options.variable.is_none() => error.prefixed(format_args!(
+                "the run must have stored frames of {field}, which output.fields must list"
             )),
             _ => error,
         })?;
@@ -90,59 +90,14 @@ impl Stack {
                 path.display()
             )));
         }
-        let (settings, mut warnings) =
-            (options.settings(own.map(|own| own.1), grid)?, Vec::from_iter(cut_off));
-        let times = match (options.dt, array.times()) {
-            (None, Some(times))
-                if times.iter().all(|time| time.is_finite()) && times.is_sorted_by(|a, b| a < b) =>
-            {
-                times
-            }
-            (None, Some(_)) => {
-                return Err(Error::refused(format!(
-                    "{}: its times do not rise; give --dt to number the frames anew",
-                    path.display()
-                )));
-            }
-            (dt, None) | (dt @ Some(_), _) => {
-                (0..array.frames()).map(|frame| frame as f64 * dt.unwrap_or(1.0)).collect()
-            }
-        };
-        if options.dt.is_none() && array.times().is_none() && settings.shear.rate != 0.0 && times.len() > 1 {
+        let settings = options.settings(own.as_ref().map(|own| own.settings), grid)?;
+        let instants = options.instants(&mut array, own.as_ref(), &settings, grid)?;
+        let mut warnings = Vec::from_iter(cut_off);
+        if options.dt.is_none() && array.times().is_none() && is_sheared(&instants) {
             warnings.push(
                 "the file has no times, so the shear rate is taken per frame; give --dt if it is not".into(),
             );
         }
-        if options.dt.is_some()
-            && options.shear_rate.is_none()
-            && array.times().is_some()
-            && settings.shear.rate != 0.0
-        {
-            return Err(Error::refused(
-                "--dt replaces the times that the run's shear rate belongs to; give --shear-rate too, or leave it out",
-            ));
-        }
-        let last = times.last().map_or(0.0, |time| time.abs() + times[0].abs() + settings.shear.start.abs());
-        if !(last * settings.shear.rate * (grid.shape[Y] as f64 + settings.shear.origin.abs())).is_finite() {
-            return Err(Error::refused(
-                "the times or the shear are too large to compute with; check --dt and --shear-rate",
-            ));
-        }
-        let (slides, Shear { rate, start, .. }) =
-            (settings.periodic[X] && settings.periodic[Y], settings.shear);
-        let is_told = options.shear_offset.or(options.shear_rate).or(options.shear_start).is_some();
-        let instant = |(frame, time): (usize, f64)| {
-            array.turn_to(frame);
-            let slid =
-                options.shear_offset.unwrap_or(0.0) + rate * grid.shape[Y] as f64 * (time - start).max(0.0);
-            let offset = array
-                .companion("shear_offset")
-                .filter(|_| !is_told)
-                .unwrap_or(slid)
-                .rem_euclid(grid.shape[X] as f64);
-            Instant { time, offset: if slides && offset < grid.shape[X] as f64 { offset } else { 0.0 } }
-        };
-        let instants = times.into_iter().enumerate().map(instant).collect();
         Ok(Self { path, array, grid, settings, instants, warnings })
     }
 
@@ -162,13 +117,79 @@ impl Stack {
     }
 }
 
+fn is_sheared(instants: &[Instant]) -> bool {
+    instants.iter().any(|instant| instant.strain != 0.0)
+}
+
 impl StackOptions {
+    fn times(&self, array: &Array) -> Result<Vec<f64>> {
+        match array.times().filter(|_| self.dt.is_none()) {
+            None => Ok((0..array.frames()).map(|frame| frame as f64 * self.dt.unwrap_or(1.0)).collect()),
+            Some(times) if times.iter().all(|time| time.is_finite()) && times.is_sorted_by(|a, b| a < b) => {
+                Ok(times)
+            }
+            Some(_) => Err(Error::refused(format!(
+                "{}: its times do not rise; give --dt to number the frames anew",
+                self.path.display()
+            ))),
+        }
+    }
+
+    /// A run's own strain holds, unless the options ask for a steady flow.
+    fn instants(
+        &self,
+        array: &mut Array,
+        own: Option<&Defaults>,
+        settings: &Settings,
+        grid: Grid,
+    ) -> Result<Vec<Instant>> {
+        let rate = self.shear_rate.or(own.map(|own| own.shear_rate)).unwrap_or(0.0);
+        let start = self.shear_start.or(own.map(|own| own.shear_start)).unwrap_or(0.0);
+        let is_steady = self.shear_rate.or(self.shear_start).is_some();
+        let strain_at = |time: f64| match own {
+            Some(own) if !is_steady => (own.strain_at)(time),
+            _ => rate * (time - start).max(0.0),
+        };
+        let (width, height) = (grid.shape[X] as f64, grid.shape[Y] as f64);
+        let slides = settings.periodic[X] && settings.periodic[Y];
+        let takes_stored_offset = !is_steady && self.shear_offset.is_none();
+        let times = self.times(array)?;
+        let instant = |(frame, time): (usize, f64)| {
+            array.turn_to(frame);
+            let strain = strain_at(time);
+            let stored = array.companion("shear_offset").filter(|_| takes_stored_offset);
+            let offset =
+                stored.unwrap_or(self.shear_offset.unwrap_or(0.0) + height * strain).rem_euclid(width);
+            Instant { time, offset: if slides && offset < width { offset } else { 0.0 }, strain }
+        };
+        let instants: Vec<Instant> = times.into_iter().enumerate().map(instant).collect();
+
+        let flows = rate != 0.0 || is_sheared(&instants);
+        let is_finite = |now: &Instant| {
+            (now.time + 2.0 * now.strain * (height + settings.shear_origin.abs())).is_finite()
+        };
+        let fault = if !instants.iter().all(is_finite) {
+            "the times or the shear are too large to compute with; check --dt and --shear-rate"
+        } else if flows && settings.periodic[Y] && !settings.periodic[X] {
+            "shear slides the images along y past one another, so x must be periodic too; add it to --periodic"
+        } else if self.shear_rate.is_some() {
+            return Ok(instants);
+        } else if flows && self.dt.is_some() && array.times().is_some() {
+            "--dt replaces the times that the run's shear belongs to; give --shear-rate too, or leave it out"
+        } else if !flows && self.shear_origin.or(self.shear_start).is_some() {
+            "--shear-origin and --shear-start have no effect without --shear-rate; give that, or leave them out"
+        } else {
+            return Ok(instants);
+        };
+        Err(Error::refused(fault))
+    }
+
     fn settings(&self, own: Option<Settings>, grid: Grid) -> Result<Settings> {
         let defaults = own.unwrap_or(Settings {
             threshold: 0.0,
             phase: Phase::Positive,
             periodic: [false; 3],
-            shear: Shear { rate: 0.0, origin: grid.shape[Y] as f64 / 2.0, start: 0.0 },
+            shear_origin: grid.shape[Y] as f64 / 2.0,
             slice: None,
             mixed_size: None,
             search_range: DEFAULT_SEARCH_RANGE,
@@ -177,11 +198,7 @@ impl StackOptions {
             threshold: self.threshold.unwrap_or(defaults.threshold),
             phase: self.phase.unwrap_or(defaults.phase),
             periodic: self.periodic.unwrap_or(defaults.periodic),
-            shear: Shear {
-                rate: self.shear_rate.unwrap_or(defaults.shear.rate),
-                origin: self.shear_origin.unwrap_or(defaults.shear.origin),
-                start: self.shear_start.unwrap_or(defaults.shear.start),
-            },
+            shear_origin: self.shear_origin.unwrap_or(defaults.shear_origin),
             slice: self.slice.unwrap_or(defaults.slice.filter(|_| grid.dimensions == 3)),
             mixed_size: self.mixed_size.or(defaults.mixed_size),
             search_range: self.search_range.unwrap_or(defaults.search_range),
@@ -190,13 +207,17 @@ impl StackOptions {
         let fault = match (settings.slice, settings.periodic) {
             (Some(_), _) if grid.dimensions == 2 => format!("--slice: {flat}"),
             (Some(Slice { axis, index }), _) if index >= grid.shape[axis] => {
-                format!("--slice: there is no layer {index} along {}; choose one from 0 to {}", AXIS_NAMES[axis], grid.shape[axis] - 1)
+                format!(
+                    "--slice: there is no layer {index} along {}; choose one from 0 to {}",
+                    AXIS_NAMES[axis],
+                    grid.shape[axis] - 1
+                )
             }
-            _ if grid.dimensions == 2 && self.periodic.is_some_and(|axes| axes[Z]) => format!("--periodic z: {flat}"),
-            (_, [false, true, _]) if settings.shear.rate != 0.0 => "shear slides the images along y past one another, so x must be periodic too; add it to --periodic".into(),
-            (_, [x, y, _]) if !(x && y) && self.shear_offset.is_some_and(|offset| offset != 0.0) => "--shear-offset needs periodic x and y; add --periodic xy".into(),
-            _ if settings.shear.rate == 0.0 && self.shear_rate.is_none() && self.shear_origin.or(self.shear_start).is_some() => {
-                "--shear-origin and --shear-start have no effect without --shear-rate; give that, or leave them out".into()
+            _ if grid.dimensions == 2 && self.periodic.is_some_and(|axes| axes[Z]) => {
+                format!("--periodic z: {flat}")
+            }
+            (_, [x, y, _]) if !(x && y) && self.shear_offset.is_some_and(|offset| offset != 0.0) => {
+                "--shear-offset needs periodic x and y; add --periodic xy".into()
             }
             _ => return Ok(settings),
         };

@@ -59,6 +59,11 @@ impl Flow {
         lagrange::conserving::<T, 5>(weights, 2)
     }
 
+    /// The shear strain γ at a time.
+    pub fn strain_at(&self, time: f64) -> f64 {
+        self.rate * (time - self.first_step as f64 * self.dt).max(0.0)
+    }
+
     /// S, in [0, Nx), once `step` steps are done.
     pub fn offset_at(&self, step: u64) -> f64 {
         if !self.slides {

@@ -47,8 +47,15 @@ impl Model for Copolymer {
         Domains::host_bytes(&self.outline.contents, &self.params.domains, &split.region(0))
     }
 
-    fn domains(&self) -> Option<(&'static str, domains::Settings)> {
-        Some((outputs::PSI.name, self.params.domains))
+    fn domains(&self) -> Option<domains::Defaults> {
+        let flow = self.params.flow;
+        Some(domains::Defaults {
+            field: outputs::PSI.name,
+            settings: self.params.domains,
+            shear_rate: flow.rate,
+            shear_start: flow.first_step as f64 * flow.dt,
+            strain_at: Box::new(move |time| flow.strain_at(time)),
+        })
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {

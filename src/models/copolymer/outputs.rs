@@ -12,6 +12,7 @@ pub const PSI_OFFSET: Quantity =
     Quantity::dimensionless("psi_shear_offset", "offset at the sheared boundary of psi, in cells");
 pub const OFFSET: Quantity =
     Quantity::dimensionless("shear_offset", "offset at the sheared boundary, in cells");
+pub const STRAIN: Quantity = Quantity::dimensionless("strain", "shear strain");
 pub const STATISTICS: [Quantity; 4] = [
     Quantity::dimensionless("psi_mean", "mean composition"),
     Quantity::dimensionless("psi_std", "standard deviation of the composition"),
@@ -75,7 +76,8 @@ pub fn available(params: &Params) -> Contents {
     let longest = params.longest_axis();
     let stresses = &STRESSES[..grid.dimensions];
     contents.series =
-        [&STATISTICS[..], &[FREE_ENERGY, DOMAIN_SIZE], stresses, &[OFFSET, STRUCTURE_FACTOR]].concat();
+        [&STATISTICS[..], &[FREE_ENERGY, DOMAIN_SIZE], stresses, &[OFFSET, STRAIN, STRUCTURE_FACTOR]]
+            .concat();
     let multiples =
         |quantity, range, step| ArrayAxis::undrawn(quantity, Coordinates::Multiples { range, step });
     contents.number_axes.push(multiples(SHELLS, 0..longest as isize / 2 + 1, TAU / longest as f64));

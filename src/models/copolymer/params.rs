@@ -4,7 +4,7 @@ use super::flow::{Advection, Flow};
 use halite_base::Result;
 use halite_case::tables::{self, Clock};
 use halite_case::{Field, Limit, Section};
-use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Shear, Slice};
+use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use halite_numerics::Sampler;
 use halite_numerics::random::{philox, symmetric_uniform};
@@ -330,7 +330,7 @@ fn read_domains(
         threshold: 0.0,
         phase: phases[0].1,
         periodic,
-        shear: Shear { rate: flow.rate, origin: flow.origin, start: flow.first_step as f64 * flow.dt },
+        shear_origin: flow.origin,
         slice: None,
         mixed_size: None,
         search_range: DEFAULT_SEARCH_RANGE,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::case::Copolymer;
 use crate::kernels::Kernels;
-use crate::outputs::{FREE_ENERGY, OFFSET, PSI, PSI_OFFSET, STATISTICS, needs_spectrum};
+use crate::outputs::{FREE_ENERGY, OFFSET, PSI, PSI_OFFSET, STATISTICS, STRAIN, needs_spectrum};
 use crate::params::Params;
 use crate::scheme::{Instant, Scheme, Strip};
 use crate::spectrum::{self, Analysis, Projections, Snapshot};
@@ -129,7 +129,7 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
         let sampler = self.params.initial_sampler();
         self.comm.agree(sampler.and_then(|sampler| fill_block::<T>(&self.cpu.pool, &sampler, psi)))?;
         (self.step, self.initial_std) = (0, self.statistics.summarize(&self.comm, (&self.psi, 0))?.std);
-        self.domains.restore(None)
+        self.restore_root_state(None)
     }
 
     fn restart_data(&self) -> Value {
@@ -221,12 +221,14 @@ impl<B: Backend, T: Real> Fields for Melt<B, T> {
 impl<B: Backend, T: Real> Series for Melt<B, T> {
     fn analyze(&mut self, due: Due) -> Result<Numbers> {
         let (mut entry, offset) = (Numbers::default(), self.params.flow.offset_at(self.step));
+        let time = self.moment().time;
+        let strain = self.params.flow.strain_at(time);
         if let Some(masker) = self.masker.as_ref().filter(|_| self.domains.has_work(due)) {
             let psi = self.backend.stored(&mut self.psi, self.block, 0);
             let mask = self.comm.or_abort(masker.mask(&self.cpu.pool, psi))?;
-            entry = self.domains.examine(mask, domains::Instant { time: self.moment().time, offset }, due);
+            entry = self.domains.examine(mask, domains::Instant { time, offset, strain }, due);
         }
-        entry.add_scalars([(OFFSET, offset)]);
+        entry.add_scalars([(OFFSET, offset), (STRAIN, strain)]);
         let Self { comm, params, contents, psi, next, projections, .. } = self;
         let spectrum = self.spectrum.as_mut().filter(|_| needs_spectrum(contents, due));
         if spectrum.is_none() && !(due.series && contents.has_any(&STATISTICS)) {
@@ -251,6 +253,6 @@ impl<B: Backend, T: Real> RootState for Melt<B, T> {
     }
 
     fn restore_root_state(&mut self, bytes: Option<&[u8]>) -> Result<()> {
-        self.domains.restore(bytes)
+        self.domains.restore(bytes, &|time| self.params.flow.strain_at(time))
     }
 }
