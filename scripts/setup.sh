@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: installs what a build needs and is missing, saying what.
 #
-# An MPI and a parallel HDF5 that are already there are used. Without them, and without the right
+# An MPI and an HDF5 that are already there are used. Without them, and without the right
 # to install them, the build has no MPI and compiles HDF5 in; HALITE_MPI=0 asks for that build.
 # Sets $root, $target, $halite and the array $cargo_flags.
 #
@@ -181,10 +181,10 @@ probe_hdf5() {
 # Modules name HDF5's folder in many ways, and the build knows only HDF5_DIR and pkg-config.
 find_hdf5() {
     local folder wrapper causes=
-    wrapper=$(command -v h5pcc) || true
+    wrapper=$(command -v h5pcc || command -v h5cc) || true
     # shellcheck disable=SC2086  # an unset variable must give no word, as "" stands for pkg-config
     for folder in ${HDF5_DIR:+"$HDF5_DIR"} ${HDF5_ROOT:+"$HDF5_ROOT"} ${HDF5_HOME:+"$HDF5_HOME"} \
-        ${EBROOTHDF5:+"$EBROOTHDF5"} ${wrapper:+"${wrapper%/bin/h5pcc}"} "" "$usr"/lib/*/hdf5/*mpi*; do
+        ${EBROOTHDF5:+"$EBROOTHDF5"} ${wrapper:+"${wrapper%/bin/h5*}"} "" "$usr"/lib/*/hdf5/*; do
         [[ $folder != *\** ]] || continue
         [[ $folder != [!/]* ]] || folder=$PWD/$folder
         if works hdf5 "$folder"; then
@@ -270,7 +270,7 @@ find_mpi_libraries() {
     if works mpi; then
         mpi=$cause
         find_hdf5 || {
-            explain "no parallel HDF5 works with this MPI; load one that was built with it, or set HDF5_DIR and LD_LIBRARY_PATH:"
+            explain "no HDF5 works with this MPI; load a serial one or one that was built with it, or set HDF5_DIR and LD_LIBRARY_PATH:"
             missing=("${hdf5_packages[@]}")
         }
     else

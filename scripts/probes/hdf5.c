@@ -1,12 +1,10 @@
-// Succeeds if HDF5 is parallel and recent, has its high-level library, and uses the MPI that this is linked with.
+// Succeeds if HDF5 is recent, has its high-level library, and uses no other MPI than the one that this is linked with.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <hdf5.h>
+#include <mpi.h>
 #include <stdio.h>
 
-#ifndef H5_HAVE_PARALLEL
-#error this HDF5 is serial
-#endif
 // Older versions cannot switch off file locking.
 #if !H5_VERSION_GE(1, 10, 7) || (H5_VERSION_GE(1, 11, 0) && !H5_VERSION_GE(1, 12, 1))
 #error this HDF5 is too old: halite needs 1.10.7, or 1.12.1 or newer
@@ -15,7 +13,7 @@
 herr_t H5DSset_scale(hid_t axis, const char *name);
 
 // The linker must find these.
-void *needed[] = {(void *)H5DSset_scale, (void *)H5Pset_fapl_mpio, (void *)MPI_Initialized};
+void *needed[] = {(void *)H5DSset_scale, (void *)MPI_Initialized};
 
 int main(void) {
     unsigned major, minor, release;
@@ -26,7 +24,7 @@ int main(void) {
     }
 
     // Two MPIs link into one program without complaint, so compare HDF5's with the program's. Profilers leave
-    // the PMPI names alone. A static HDF5 brings no MPI of its own.
+    // the PMPI names alone. A serial or static HDF5 brings no MPI of its own.
     Dl_info hdf5, mpi;
     if (!dladdr(dlsym(RTLD_DEFAULT, "H5get_libversion"), &hdf5)) return 0;
     void *theirs = dlsym(dlopen(hdf5.dli_fname, RTLD_LAZY), "PMPI_Initialized");
