@@ -6,6 +6,7 @@
 //   FAIL_WITH   Its errno. With "kill" the process gets SIGKILL instead, and with "silence" a write is dropped unreported.
 //   FAIL_AGAIN  If set, every later call fails too.
 //   FAIL_RANK   If set, only this rank of Open MPI is affected.
+//   FAIL_LOCKS  If set, record locks do not work, as on Lustre without its flock option.
 //   FAIL_LOG    A file that gets a line for each call: the kind of call and the file's name.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -98,6 +99,16 @@ int open64(const char* name, int flags, ...) {
     const mode_t mode = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
     va_end(rest);
     return (flags & O_ACCMODE) != O_RDONLY && fails_on_name("open", name) ? -1 : REAL(open64)(name, flags, mode);
+}
+
+int fcntl(int file, int command, ...) {
+    va_list rest;
+    va_start(rest, command);
+    void* argument = va_arg(rest, void*);
+    va_end(rest);
+    if (!getenv("FAIL_LOCKS") || (command != F_SETLK && command != F_GETLK)) return REAL(fcntl)(file, command, argument);
+    errno = ENOSYS;
+    return -1;
 }
 
 // As on Linux, the descriptor is gone even if the call fails.

@@ -47,6 +47,10 @@ impl Disk {
             .env("FAIL_WITH", with)
     }
 
+    pub fn without_locks(&self) -> Job {
+        self.0.env("FAIL_LOCKS", "1")
+    }
+
     /// Fails one in `stride` of a rank's calls in turn. `work` starts from the same files each time, and `recover`
     /// checks what can be made of those that it leaves.
     fn sweep(&self, rank: usize, stride: usize, work: impl Fn(&Job) -> Outcome, recover: impl Fn()) {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use crate::failing_disk::{Disk, afresh, assert_resumes_to, short_run};
-use crate::support::{Job, Outcome, python, ranks_or_one};
+use crate::support::{Job, Outcome, await_condition, python, ranks_or_one};
 
 fn mend(job: &Job) -> Outcome {
     let mut mended = job.without_arguments().command(&["mend", "kept"]);
@@ -195,4 +195,49 @@ fn a_file_that_does_not_open_is_mended_whatever_the_summary_says() {
     }
     job.without_arguments().command(&["plot", "kept"]).succeeded();
     assert_resumes_to(&job, &job.run());
+}
+
+#[test]
+fn without_locks_mending_is_refused_and_a_resume_warns() {
+    let (job, killed) = killed_run();
+    let (unlocked, before) = (Disk::under(&job).without_locks(), killed.contents());
+    mend(&unlocked).assert_error(2, &["cannot be locked", "--resume"]);
+    assert!(killed.contents() == before);
+    let resumed = unlocked.resume().succeeded();
+    assert!(resumed.stderr.contains("only one job"));
+    resumed.assert_same_bits(&job.run());
+}
+
+#[test]
+fn without_hard_links_the_old_file_is_kept_all_the_same() {
+    let (job, _) = killed_run();
+    let link = Disk::under(&job).calls(0, mend).iter().position(|call| call == "link fields.h5");
+    for errno in [libc::EPERM, libc::EOPNOTSUPP] {
+        let (job, killed) = killed_run();
+        let old = fs::read(killed.folder.join("fields.h5")).unwrap();
+        let mended = mend(&Disk::under(&job).failing(0, link.unwrap(), &errno.to_string())).succeeded();
+        assert!(fs::read(killed.folder.join("fields.h5.abandoned")).unwrap() == old);
+        assert_eq!(mended.list("step"), [0.0, 1.0, 2.0, 3.0, 4.0]);
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_under_a_job_ends_it_and_displaces_no_checkpoint() {
+    let job = short_run();
+    let stopped = job.args(&["--stop-after", "4"]).resume().stopped();
+    let (fields, length) = (stopped.folder.join("fields.h5"), 2048);
+    // The job makes this file anew once it has opened the fields.
+    let xdmf = stopped.folder.join("fields.xdmf");
+    fs::remove_file(&xdmf).unwrap();
+    let endless = job.without_arguments().set("run.steps=1e12").set("output.series_every=1e9");
+    let running = endless.set("output.every=1e9").args(&["--threads", "1"]).start();
+    await_condition(|| xdmf.exists());
+    fs::File::options().write(true).open(&fields).unwrap().set_len(length).unwrap();
+    running.signal_rank(0, libc::SIGTERM);
+
+    let failed = running.finish();
+    failed.assert_error(1, &["fields.h5", "cut it short"]);
+    assert_eq!((failed.checkpoints(), fs::metadata(&fields).unwrap().len()), (vec![2, 4], length));
+    fs::remove_file(&fields).unwrap();
+    assert_eq!(job.resume().succeeded().last_frame(), job.run().last_frame());
 }
