@@ -114,6 +114,9 @@ pub trait Items {
     fn seal_parts(&mut self) -> bool;
     /// Writes what was set aside, while later steps may be queued. Collective.
     fn write_parts(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
+    /// After `restore`: the parts of an array that the checkpoint's job had not written. Each is an index into the
+    /// array's leading axes, and the empty index is the whole array.
+    fn unwritten_parts(&self, array: &str) -> Vec<Vec<usize>>;
     /// The results of the items that have finished.
     fn interim_results(&self) -> Results;
 }

@@ -185,16 +185,24 @@ impl OpenArrays {
             .stored_as(false, if self.is_single { Precision::F32 } else { Precision::F64 })
     }
 
-    /// Each rank takes a share. Collective.
-    pub fn fill_with_nan(&self, shared: &SharedFile) -> Result<()> {
+    /// Fills the parts that `parts_of` gives for each array, as indexes into its leading axes. Each rank takes a share.
+    /// Collective.
+    pub fn fill_with_nan(
+        &self,
+        shared: &SharedFile,
+        parts_of: &dyn Fn(&str) -> Vec<Vec<usize>>,
+    ) -> Result<()> {
         let nans = vec![f64::NAN; if self.places.is_empty() { 0 } else { FILL_VALUES }];
         let (nans, comm) = (self.stored(&nans), &shared.comm);
         let nans = nans.bytes();
-        comm.agree(self.places.values().try_for_each(|(extent, _)| {
-            let starts = extent.clone().step_by(nans.len());
+        let parts = self.places.iter().flat_map(|(name, (extent, shape))| {
+            parts_of(name).into_iter().map(move |index| bytes_of_part(extent, shape, &index))
+        });
+        comm.agree(parts.into_iter().try_for_each(|part| {
+            let starts = part.clone().step_by(nans.len());
             let share = starts.clone().count().div_ceil(comm.size());
             starts.skip(comm.rank() * share).take(share).try_for_each(|start| {
-                shared.write(start, &nans[..nans.len().min((extent.end - start) as usize)])
+                shared.write(start, &nans[..nans.len().min((part.end - start) as usize)])
             })
         }))
     }
@@ -202,6 +210,15 @@ impl OpenArrays {
     pub fn writer<'a>(&'a self, shared: &'a SharedFile) -> ArrayWriter<'a> {
         ArrayWriter { arrays: self, shared, seconds: 0.0 }
     }
+}
+
+/// Where the part of an array lies that has `index` on its leading axes.
+fn bytes_of_part(extent: &Range<u64>, shape: &[usize], index: &[usize]) -> Range<u64> {
+    index.iter().zip(shape).fold(extent.clone(), |whole, (&place, &places)| {
+        let bytes = (whole.end - whole.start) / places as u64;
+        let start = whole.start + place as u64 * bytes;
+        start..start + bytes
+    })
 }
 
 pub struct ArrayWriter<'a> {

@@ -44,6 +44,9 @@ pub struct Record {
     /// If rank 0 has state of its own.
     #[serde(default, rename = "ledger_hash")]
     pub root_state_hash: Option<u64>,
+    /// Whether the unwritten parts of the arrays in `fields.h5` are NaN. Release 0.1 left them 0.
+    #[serde(default)]
+    pub unwritten_is_nan: bool,
     pub results: Results,
     pub invocations: Vec<Value>,
 }

@@ -123,7 +123,7 @@ impl FieldsFile {
         })?;
         let arrays = OpenArrays::open(&shared, contents)?;
         if !append {
-            arrays.fill_with_nan(&shared)?;
+            arrays.fill_with_nan(&shared, &|_| vec![Vec::new()])?;
             shared.publish()?;
         }
         let times = shared.keep(|structure| match contents.has_frames {
@@ -186,6 +186,11 @@ impl FieldsFile {
         self.change(|Self { contents, split, shared, .. }| {
             fields.iter().try_for_each(|field| write_whole_field(shared, field, (contents, split), source))
         })
+    }
+
+    /// Fills the parts that `parts_of` gives for each array, as indexes into its leading axes.
+    pub fn fill_with_nan(&self, parts_of: &dyn Fn(&str) -> Vec<Vec<usize>>) -> Result<()> {
+        self.arrays.fill_with_nan(&self.shared, parts_of)
     }
 
     /// Not collective.

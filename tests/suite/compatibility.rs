@@ -109,6 +109,20 @@ fn stopped_runs_resume_to_the_results_of_their_time() {
 }
 
 #[test]
+fn what_a_resumed_run_has_not_computed_yet_is_nan() {
+    // Each run has finished the first of its two items.
+    for (model, step, name) in [("gas", "1", "velocity"), ("xray", "6", "exit_intensity")] {
+        let (job, folder) = (stored(), format!("stopped/{model}"));
+        let read = || hdf5::File::open(job.path(&folder).join("fields.h5")).unwrap().dataset(name).unwrap();
+        let before: Vec<f64> = read().read_raw().unwrap();
+        let (first, second) = before.split_at(before.len() / 2);
+        assert!(first.iter().any(|&value| value != 0.0) && second.iter().all(|&value| value == 0.0));
+        let after = resume(&job.args(&["--stop-after", step]), &folder).stopped().list(name);
+        assert!(after[..first.len()] == *first && after[first.len()..].iter().all(|value| value.is_nan()));
+    }
+}
+
+#[test]
 fn stored_output_is_plotted_tracked_collected_and_started_from() {
     let job = stored();
     for folder in MODELS.map(|model| format!("finished/{model}")).into_iter().chain(["tracks".into()]) {

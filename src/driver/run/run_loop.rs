@@ -114,7 +114,13 @@ impl<'a> RunLoop<'a> {
         self.update_summary();
         let mut file = timed(&mut self.seconds.output_seconds, || {
             world.on_root(|| start.prepare(folder, case, || folder.write_summary(&self.summary)))?;
-            FieldsFile::open(world, folder, &self.split, &self.outline.contents, case.labels(), start.appends)
+            let contents = &self.outline.contents;
+            let file = FieldsFile::open(world, folder, &self.split, contents, case.labels(), start.appends)?;
+            let has_zeros = start.appends && start.record.as_ref().is_some_and(|last| !last.unwritten_is_nan);
+            if let Some(items) = self.stepper.simulation.as_items().filter(|_| has_zeros) {
+                file.fill_with_nan(&|array| items.unwritten_parts(array))?;
+            }
+            Ok(file)
         })?;
         let constant_fields = if start.appends { &[][..] } else { &self.outline.contents.constant_fields };
         let outcome = self.write_fields(&mut file, constant_fields).and_then(|()| self.take_steps(&mut file));
@@ -258,6 +264,7 @@ impl<'a> RunLoop<'a> {
             inputs: self.inputs.clone(),
             checksum: self.stepper.simulation.checksum()?,
             restart_data: self.stepper.simulation.restart_data(),
+            unwritten_is_nan: true,
             results: self.summary.results.clone(),
             invocations: self.summary.invocations.clone(),
         };

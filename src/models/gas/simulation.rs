@@ -1,5 +1,7 @@
 //! A run: rounds in which each team of ranks solves one δ.
 
+use std::collections::BTreeSet;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -165,6 +167,13 @@ impl<B: Backend> Items for Run<B> {
             }
         }
         Ok(())
+    }
+
+    fn unwritten_parts(&self, _: &str) -> Vec<Vec<usize>> {
+        let written: BTreeSet<_> =
+            self.steps[..self.finished.len()].iter().filter_map(|step| step.1).collect();
+        let places = 0..self.solver.params.deltas.len();
+        places.filter(|place| !written.contains(place)).map(|place| vec![place]).collect()
     }
 
     fn interim_results(&self) -> Results {

@@ -30,6 +30,11 @@ impl Planes {
         (slice.is_multiple_of(self.every) || slice == self.slices).then(|| slice.div_ceil(self.every))
     }
 
+    /// The numbers of the planes that lie deeper than where a slice begins.
+    pub fn beyond(&self, slice: usize) -> Range<usize> {
+        slice / self.every + 1..self.slices.div_ceil(self.every) + 1
+    }
+
     pub fn next_after(&self, slice: usize) -> usize {
         ((slice / self.every + 1) * self.every).min(self.slices)
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::lines::hash_of;
 use super::march::Position;
-use super::outputs::{self, PlaneWriter, WAVES};
+use super::outputs::{self, PlaneWriter, VOLUME, WAVES};
 use super::params::Params;
 use super::results::{self, Measurements};
 use super::slabs::{CHUNK_SAMPLES, pieces};
@@ -301,6 +301,23 @@ impl Items for Run {
             finished.push(Measurements { power_in: wave.power_in, ..measured });
         }
         self.begin_round().map_err(|error| Error::failed(error.message))
+    }
+
+    fn unwritten_parts(&self, array: &str) -> Vec<Vec<usize>> {
+        let Progress { finished, round, parked, .. } = &self.progress;
+        let slices_crossed = round.iter().chain(parked).map(|wave| wave.slice).chain(std::iter::repeat(0));
+        let planes = self.volume.as_ref().filter(|_| VOLUME.contains(&array)).map(|volume| volume.planes);
+        let mut parts = Vec::new();
+        for (point, slice) in (finished.len()..self.params.points.len()).zip(slices_crossed) {
+            let index = Vec::from_iter(self.params.scan.map(|_| point));
+            match planes.filter(|_| slice > 0) {
+                Some(planes) => {
+                    parts.extend(planes.beyond(slice).map(|plane| [&index[..], &[plane]].concat()))
+                }
+                None => parts.push(index),
+            }
+        }
+        parts
     }
 
     fn interim_results(&self) -> Results {
