@@ -46,6 +46,12 @@ pub trait Device: Clone + 'static {
     /// Some of the values, after all queued work.
     fn read<'a, T: Value>(&self, buffer: &'a Self::Buffer<T>, range: Range<usize>) -> Result<Cow<'a, [T]>>;
 
+    /// The values at some places, after all queued work. For set-up and results, as it allocates.
+    fn gather<T: Value>(&self, buffer: &Self::Buffer<T>, places: &[usize]) -> Result<Vec<T>>;
+
+    /// Sets the values at some places, which all differ. For set-up and results, too.
+    fn scatter<T: Value>(&self, buffer: &mut Self::Buffer<T>, places: &[usize], values: &[T]) -> Result<()>;
+
     /// Between buffers of one length.
     fn copy<T: Value>(&self, from: &Self::Buffer<T>, to: &mut Self::Buffer<T>) -> Result<()>;
 

@@ -69,6 +69,17 @@ impl Device for Cpu {
         Ok(buffer[range].into())
     }
 
+    fn gather<T: Value>(&self, buffer: &HostBuffer<T>, places: &[usize]) -> Result<Vec<T>> {
+        let values = &buffer[..];
+        Ok(places.iter().map(|&place| values[place]).collect())
+    }
+
+    fn scatter<T: Value>(&self, buffer: &mut HostBuffer<T>, places: &[usize], values: &[T]) -> Result<()> {
+        let buffer = &mut buffer[..];
+        places.iter().zip(values).for_each(|(&place, &value)| buffer[place] = value);
+        Ok(())
+    }
+
     fn copy<T: Value>(&self, from: &HostBuffer<T>, to: &mut HostBuffer<T>) -> Result<()> {
         self.write(to, 0, from)
     }

@@ -9,6 +9,7 @@ mod gpu;
 mod graph;
 mod kernel;
 mod layout;
+mod lists;
 mod memory;
 mod nvrtc;
 mod signature;
@@ -17,6 +18,7 @@ mod strips;
 mod transfer;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -43,12 +45,15 @@ pub struct Cuda {
     gpu: Rc<Gpu>,
     kernels: &'static Dir<'static>,
     stream: Stream,
+    /// Loaded when it is first needed.
+    list_copier: Rc<OnceCell<lists::Copier>>,
 }
 
 impl Cuda {
     pub fn open(gpu: &Gpu, kernels: &'static Dir<'static>) -> Result<Self> {
         gpu.activate().or_cuda(format_args!("open GPU {}", gpu.number))?;
-        Ok(Self { gpu: Rc::new(gpu.clone()), kernels, stream: Stream::new(gpu, false)? })
+        let stream = Stream::new(gpu, false)?;
+        Ok(Self { gpu: Rc::new(gpu.clone()), kernels, stream, list_copier: Rc::default() })
     }
 
     pub fn gpu(&self) -> &Gpu {
@@ -97,6 +102,16 @@ impl Device for Cuda {
     fn read<'a, T: Value>(&self, buffer: &'a DeviceBuffer<T>, range: Range<usize>) -> Result<Cow<'a, [T]>> {
         let mut values = vec![T::zeroed(); range.len()];
         buffer.download(range.start, &mut values).map(|()| values.into())
+    }
+
+    fn gather<T: Value>(&self, buffer: &DeviceBuffer<T>, places: &[usize]) -> Result<Vec<T>> {
+        let list = self.zeros(places.len())?;
+        lists::copy(self, buffer, places, &list, true)?;
+        self.read(&list, 0..places.len()).map(Cow::into_owned)
+    }
+
+    fn scatter<T: Value>(&self, buffer: &mut DeviceBuffer<T>, places: &[usize], values: &[T]) -> Result<()> {
+        lists::copy(self, buffer, places, &self.holding(values)?, false)
     }
 
     fn copy<T: Value>(&self, from: &DeviceBuffer<T>, to: &mut DeviceBuffer<T>) -> Result<()> {
