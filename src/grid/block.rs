@@ -14,6 +14,8 @@ pub enum Boundary {
     Periodic,
     /// Periodic, with halos sent even where the neighbor is the rank itself. For benchmarks.
     PeriodicByMessage,
+    /// Periodic, with halos even on one rank, for kernels that do not wrap their indices.
+    PeriodicPadded,
     /// The cells inside, mirrored.
     Wall,
     /// A halo that the model fills.

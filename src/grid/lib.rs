@@ -29,6 +29,8 @@ pub struct Grid {
     pub dimensions: usize,
     /// Whether values sit on the corners of the case's cells, and not at their centers.
     pub on_nodes: bool,
+    /// Axes whose last node is the first again, and so is not counted.
+    pub periodic: [bool; 3],
 }
 
 impl Grid {
@@ -38,7 +40,7 @@ impl Grid {
     pub const MAX_CELLS: u64 = 1 << 48;
 
     pub fn of_cells(shape: [usize; 3], spacing: [f64; 3], dimensions: usize) -> Self {
-        Self { shape, spacing, dimensions, on_nodes: false }
+        Self { shape, spacing, dimensions, on_nodes: false, periodic: [false; 3] }
     }
 
     /// With cells of unit size.
@@ -48,16 +50,30 @@ impl Grid {
 
     /// The corners of these cells.
     pub fn nodes(self) -> Self {
-        let shape = std::array::from_fn(|axis| self.shape[axis] + usize::from(axis < self.dimensions));
+        let shape = std::array::from_fn(|axis| self.shape[axis] + self.closing_nodes(axis));
         Self { shape, on_nodes: true, ..self }
     }
 
     /// The cells that the case counts.
     pub fn case_cells(self) -> Self {
         let shape = std::array::from_fn(|axis| {
-            self.shape[axis] - usize::from(self.on_nodes && axis < self.dimensions)
+            self.shape[axis] - if self.on_nodes { self.closing_nodes(axis) } else { 0 }
         });
         Self { shape, on_nodes: false, ..self }
+    }
+
+    /// How many more nodes than cells an axis has.
+    fn closing_nodes(&self, axis: usize) -> usize {
+        usize::from(axis < self.dimensions && !self.periodic[axis])
+    }
+
+    /// The place on the lattice of which a place beyond a periodic side is an image.
+    #[inline]
+    pub fn wrapped(&self, place: [isize; 3]) -> [isize; 3] {
+        std::array::from_fn(|axis| match self.periodic[axis] {
+            true => place[axis].rem_euclid(self.shape[axis] as isize),
+            false => place[axis],
+        })
     }
 
     #[inline]

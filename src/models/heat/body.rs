@@ -20,8 +20,11 @@ pub struct Body {
 /// Every block has halos all round. No link leads to those off the grid.
 pub fn block_of(split: &Split, rank: usize, halo: usize) -> Block {
     let is_flat = |axis| axis == Z && split.grid.dimensions == 2;
-    let boundaries =
-        std::array::from_fn(|axis| if is_flat(axis) { Boundary::Periodic } else { Boundary::Supplied });
+    let boundaries = std::array::from_fn(|axis| match split.grid.periodic[axis] {
+        _ if is_flat(axis) => Boundary::Periodic,
+        true => Boundary::PeriodicPadded,
+        false => Boundary::Supplied,
+    });
     Block::new(split, rank, boundaries, halo)
 }
 

@@ -7,6 +7,8 @@ mod case_fields;
 mod check_interval;
 mod cpu;
 mod cuda;
+#[allow(dead_code)]
+mod cut_rows;
 mod design;
 mod kernels;
 mod multigrid;
