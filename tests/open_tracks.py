@@ -19,6 +19,8 @@ assert xarray.open_dataset(tracked / "fields.h5").label.equals(data.label.drop_v
 rows = pandas.read_csv(tracked / "detections.csv", float_precision="round_trip")
 free = data.isel(detection=data.particle_track > 0)
 assert list(rows.columns[:6]) == ["frame", "particle", "x", "y", "z", "size"] and len(rows) > 20
-assert np.array_equal(rows[["x", "y", "z"]], free.particle_center) and (rows.z == 7.5).all()
+assert np.array_equal(rows[["x", "y", "z"]], free.particle_unwrapped) and (rows.z == 7.5).all()
+assert np.array_equal(rows[["wrapped_x", "wrapped_y", "wrapped_z"]], free.particle_center)
+assert np.array_equal(rows.neighbors, free.particle_neighbors) and np.array_equal(rows.order, free.particle_order)
 assert np.array_equal(rows.particle, free.particle_track) and np.array_equal(rows.frame * 3, free.particle_time)
 assert np.array_equal(pandas.read_csv(tracked / "events.csv").partner, data.event_partner)

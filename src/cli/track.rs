@@ -41,7 +41,7 @@ pub struct Arguments {
     /// Look in one layer, as in y=17 or z=0, counted from 0; or none
     #[arg(long, value_name = "AXIS=INDEX", value_parser = slice)]
     slice: Option<std::option::Option<Slice>>,
-    /// As in xz; or none [default: none]
+    /// As in xz; or none [default: those of a py-pde file, else none]
     #[arg(long, value_name = "AXES", value_parser = axes)]
     periodic: Option<[bool; 3]>,
     /// The time between frames [default: the file's times, else 1]

@@ -3,6 +3,7 @@
 //! A field is reduced to one bit for each cell, and all else is done on the hosts, in integers. The
 //! results are therefore the same for any split and backend. `docs/tracking.md` defines them.
 
+mod assignment;
 mod csv;
 pub mod figures;
 mod ghosts;
@@ -11,11 +12,14 @@ mod mask;
 mod masker;
 mod minkowski;
 mod nearest;
+mod order;
 pub mod outputs;
 mod particles;
 mod settings;
 mod space;
 mod tracker;
+mod tree;
+mod voronoi;
 
 use std::rc::Rc;
 
@@ -24,7 +28,7 @@ use self::ghosts::Ghosts;
 use self::labels::Labels;
 pub use self::mask::Mask;
 pub use self::masker::Masker;
-use self::outputs::{COUNTS, FUNCTIONALS, LABEL};
+use self::outputs::{COUNTS, FUNCTIONALS, LABEL, ORDER};
 use self::particles::Particle;
 pub use self::settings::{DEFAULT_SEARCH_RANGE, Defaults, Instant, PHASES, Phase, Settings, Slice};
 use self::space::Space;
@@ -46,6 +50,7 @@ pub struct Domains {
     has_labels: bool,
     /// Whether particles are followed.
     has_tracks: bool,
+    has_order: bool,
     labels: Option<Labels>,
     /// These are rank 0's. The first says that most particles of the last entry found no track.
     is_lost: bool,
@@ -64,6 +69,7 @@ impl Domains {
             has_functionals: contents.has_any(&FUNCTIONALS),
             has_labels: contents.has_any([&LABEL]),
             has_tracks: outputs::has_tracks(contents),
+            has_order: outputs::has_order(contents),
             labels: None,
             is_lost: false,
             tracker: Tracker::default(),
@@ -136,13 +142,22 @@ impl Domains {
             let [before, ..] = tracker.totals();
             self.entry = pool.install(|| tracker.link(pool, &particles, space, settings, now));
             self.is_lost = before > 0 && 2 * (tracker.totals()[0] - before) > (free as u64).max(2);
+            if self.has_order {
+                pool.install(|| order::measure(pool, space, &mut self.entry.detections));
+            }
             outputs::add_columns(numbers, &self.entry, self.split.grid.dimensions);
+        }
+        if self.has_order {
+            let own = self.comm.is_root().then(|| order::series(&self.entry.detections).map(f64::to_bits));
+            numbers.add_scalars(
+                ORDER.into_iter().zip(self.comm.max(own.unwrap_or_default()).map(f64::from_bits)),
+            );
         }
     }
 
     /// The new lines of the files `CSV_NAMES`, on rank 0.
     pub fn csv_lines(&self, frame: usize, has_heading: bool) -> [String; 2] {
-        csv::lines(&self.entry, frame, self.split.grid.dimensions, has_heading)
+        csv::lines(&self.entry, frame, self.split.grid.dimensions, self.has_order, has_heading)
     }
 
     pub fn labels(&self, region: &Region) -> Values<'static> {

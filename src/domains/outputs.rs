@@ -20,6 +20,13 @@ pub const COUNTS: [Quantity; 4] = [
     Quantity::dimensionless("percolating_fraction", "share of the domains' cells that percolate"),
     Quantity::count("mixed_count", "particles above the mixed size"),
 ];
+pub const ORDER: [Quantity; 5] = [
+    Quantity::dimensionless("hexagonal_order", "global order; the modulus of the mean psi6"),
+    Quantity::dimensionless("local_order", "local order; the mean modulus of psi6"),
+    Quantity::count("defect_count", "all defects; particles with other than six neighbors"),
+    Quantity::count("fivefold_count", "particles with five neighbors"),
+    Quantity::count("sevenfold_count", "particles with seven neighbors"),
+];
 pub const LABEL: Quantity = Quantity::count("label", "particle label; 0 is outside");
 
 pub const DETECTION: Quantity = Quantity::count("detection", "number of the detection");
@@ -49,6 +56,15 @@ const DETECTION_COLUMNS: [Column<Detection>; 8] = [
         it.particle.arm
     }),
 ];
+/// Only particles in a plane have these.
+const ORDER_COLUMNS: [Column<Detection>; 2] = [
+    (Quantity::count("particle_neighbors", "Voronoi neighbors; 0 if it is left out"), |it| {
+        [it.order.neighbors.into(); 3]
+    }),
+    (Quantity::dimensionless("particle_order", "modulus of psi6; NaN if it is left out"), |it| {
+        [it.order.modulus(); 3]
+    }),
+];
 const EVENT_COLUMNS: [Column<Event>; 4] = [
     (Quantity::dimensionless("event_time", "time of the frame after the event"), |it| [it.time; 3]),
     (Quantity::count("event_kind", "1 merge, 2 split, 3 birth, 4 death"), |it| [f64::from(it.kind as u8); 3]),
@@ -58,9 +74,10 @@ const EVENT_COLUMNS: [Column<Event>; 4] = [
     }),
 ];
 
-fn tables() -> [Rows; 2] {
+fn tables(has_order: bool) -> [Rows; 2] {
+    let columns = DETECTION_COLUMNS.iter().chain(ORDER_COLUMNS.iter().filter(|_| has_order));
     [
-        Rows { axis: DETECTION, columns: DETECTION_COLUMNS.map(|column| column.0).into() },
+        Rows { axis: DETECTION, columns: columns.map(|column| column.0).collect() },
         Rows { axis: EVENT, columns: EVENT_COLUMNS.map(|column| column.0).into() },
     ]
 }
@@ -74,16 +91,17 @@ pub fn declare_functionals(contents: &mut Contents) {
 pub fn declare_particles(contents: &mut Contents, settings: &Settings) {
     let layer = settings.slice.map(|slice| Support::Layer { axis: slice.axis, index: slice.index });
     contents.fields.push(Quantity { support: layer.unwrap_or(Support::Lattice), ..LABEL });
-    contents.series.extend(COUNTS);
+    let is_planar = contents.grid.dimensions == 2 || layer.is_some();
+    contents.series.extend(COUNTS.iter().chain(ORDER.iter().filter(|_| is_planar)));
     let axes = Coordinates::even(contents.grid.dimensions, 0.0, 1.0);
     contents.number_axes.push(ArrayAxis::undrawn(AXIS, axes));
-    contents.tables.extend(tables());
+    contents.tables.extend(tables(is_planar));
 }
 
-/// The names that `declare_particles` adds.
+/// The names that `declare_particles` may add.
 pub fn particle_names() -> Vec<&'static str> {
-    let columns = tables().into_iter().flat_map(|table| table.columns);
-    [LABEL].into_iter().chain(COUNTS).chain(columns).map(|quantity| quantity.name).collect()
+    let columns = tables(true).into_iter().flat_map(|table| table.columns);
+    [LABEL].into_iter().chain(COUNTS).chain(ORDER).chain(columns).map(|quantity| quantity.name).collect()
 }
 
 pub fn has_any(contents: &Contents) -> bool {
@@ -95,8 +113,12 @@ pub(super) fn has_particles(contents: &Contents) -> bool {
 }
 
 pub(super) fn has_tracks(contents: &Contents) -> bool {
-    contents.has_any(&COUNTS)
+    contents.has_any(COUNTS.iter().chain(&ORDER))
         || contents.tables.iter().any(|table| [DETECTION.name, EVENT.name].contains(&table.axis.name))
+}
+
+pub(super) fn has_order(contents: &Contents) -> bool {
+    contents.has_any(ORDER.iter().chain(ORDER_COLUMNS.iter().map(|column| &column.0)))
 }
 
 pub(super) fn add_columns(numbers: &mut Numbers, entry: &Entry, dimensions: usize) {
@@ -108,5 +130,6 @@ pub(super) fn add_columns(numbers: &mut Numbers, entry: &Entry, dimensions: usiz
         }
     }
     add(numbers, &DETECTION_COLUMNS, &entry.detections, dimensions);
+    add(numbers, &ORDER_COLUMNS, &entry.detections, dimensions);
     add(numbers, &EVENT_COLUMNS, &entry.events, dimensions);
 }

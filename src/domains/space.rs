@@ -29,6 +29,14 @@ impl Space {
         Self { cells: self.cells.with(axis, index as isize..index as isize + 1), ..self }
     }
 
+    /// A slice or a 2D lattice as a 2D box of its own, and the axis that becomes its y.
+    pub fn plane(&self) -> (Self, usize) {
+        let up = if self.grid.dimensions == 3 && self.cells.size()[Z] > 1 { Z } else { Y };
+        let grid = Grid::of_cells([self.grid.shape[X], self.grid.shape[up], 1], [1.0; 3], 2);
+        let offset = if up == Y { self.offset } else { 0.0 };
+        (Self::new(grid, [self.periodic[X], self.periodic[up], false], offset), up)
+    }
+
     /// The offset by which cells touch across the ends of y.
     pub fn whole_offset(&self) -> isize {
         (self.offset + 0.5).floor() as isize
@@ -36,6 +44,33 @@ impl Space {
 
     pub fn length(&self, axis: usize) -> f64 {
         self.grid.shape[axis] as f64
+    }
+
+    /// How far a point lies outside the box along an axis.
+    #[inline]
+    pub fn gap(&self, point: Point, axis: usize) -> f64 {
+        (-point[axis]).max(point[axis] - self.length(axis)).max(0.0)
+    }
+
+    /// The box itself and those beside it, counted in box vectors.
+    #[inline]
+    pub fn images_along(&self, axis: usize) -> impl Iterator<Item = f64> + use<> {
+        [0.0, -1.0, 1.0].into_iter().take(if self.periodic[axis] { 3 } else { 1 })
+    }
+
+    /// A point, and its images on either side.
+    #[inline]
+    pub fn images_along_x(&self, [x, y, z]: Point) -> impl Iterator<Item = Point> + use<> {
+        let width = self.length(X);
+        self.images_along(X).map(move |count| [x + count * width, y, z])
+    }
+
+    /// The image of a point that lies `above` boxes higher, and within the box's width.
+    #[inline]
+    pub fn row_image(&self, [x, y, z]: Point, above: f64) -> Point {
+        let slid = x + above * self.offset;
+        let boxes = if self.periodic[X] && slid != x { (slid / self.length(X)).floor() } else { 0.0 };
+        [slid - boxes * self.length(X), y + above * self.length(Y), z]
     }
 
     /// The image of a point that lies in the box.

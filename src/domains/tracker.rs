@@ -1,17 +1,22 @@
-//! Linking each frame's particles to those of the frame before.
+//! Linking each frame's particles to those of the frame before (Crocker and Grier 1995).
 
 use std::array::from_fn;
 
-use super::nearest::Tree;
+use super::assignment::{Candidate, assign};
+use super::nearest::nearest;
+use super::order::Order;
 use super::particles::Particle;
 use super::settings::{Instant, Settings};
 use super::space::{Point, Space};
+use super::tree::Tree;
 use halite_base::{Error, Result};
 use halite_device::cpu::Pool;
 use halite_grid::{X, Y};
 
 /// The searches that are worth a thread's while.
 const GRAIN: usize = 64;
+/// An old particle may be linked to this many of the nearest new ones.
+const CANDIDATES: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
@@ -40,15 +45,21 @@ struct Head {
     unwrapped: Point,
 }
 
-/// The centers and sub-centers of `heads`, as `place` puts them in the box.
-fn tree_of<'a>(space: &'a Space, heads: &[Head], place: &dyn Fn(Point) -> Point) -> Tree<'a> {
-    let mut points = Vec::new();
-    for (particle, &Head { center, arm, .. }) in heads.iter().enumerate() {
-        for side in [0.0, -1.0, 1.0].into_iter().take(if arm == [0.0; 3] { 1 } else { 3 }) {
-            points.push((place(from_fn(|axis| center[axis] + side * arm[axis])), particle));
-        }
+impl Head {
+    /// Its center and any sub-centers.
+    fn anchors(&self) -> impl Iterator<Item = Point> {
+        let sides = [0.0, -1.0, 1.0].into_iter().take(if self.arm == [0.0; 3] { 1 } else { 3 });
+        sides.map(|side| from_fn(|axis| self.center[axis] + side * self.arm[axis]))
     }
-    Tree::new(space, points)
+}
+
+/// The anchors of `heads`, as `place` puts them in the box.
+fn tree_of(heads: &[Head], place: impl Fn(Point) -> Point) -> Tree {
+    let mut sites = Vec::with_capacity(heads.len());
+    for (particle, head) in heads.iter().enumerate() {
+        sites.extend(head.anchors().map(|anchor| (place(anchor), particle)));
+    }
+    Tree::new(sites)
 }
 
 pub struct Detection {
@@ -58,6 +69,7 @@ pub struct Detection {
     /// −1 and NaN if it percolates.
     pub track: i64,
     pub unwrapped: Point,
+    pub order: Order,
 }
 
 /// What one frame adds to the tables.
@@ -111,13 +123,13 @@ impl Tracker {
             .map(|&Particle { center, arm, .. }| Head { track: 0, center, arm, unwrapped: center })
             .collect();
 
-        let mut trees: [Tree<'_>; 2] = rayon::join(
-            || tree_of(space, &old, &|at| space.wrap(carried(at))),
-            || tree_of(space, &new, &|at| space.wrap(at)),
-        )
-        .into();
-        let partners = pair_up(pool, &mut trees, [old.len(), new.len()], range);
-        for (head, before) in new.iter_mut().zip(partners) {
+        let (place_old, place_new) = (|at| space.wrap(carried(at)), |at| space.wrap(at));
+        let (old_tree, new_tree) = rayon::join(|| tree_of(&old, place_old), || tree_of(&new, place_new));
+        let candidates = pool.map(old.len(), GRAIN, |n| {
+            nearest(space, &new_tree, old[n].anchors().map(place_old), range, CANDIDATES)
+        });
+        let partners = assign(&candidates, new.len(), range * range);
+        for (head, &before) in new.iter_mut().zip(&partners) {
             match before.map(|before| &old[before]) {
                 Some(before) => {
                     let mut step = space.displacement(carried(before.center), head.center);
@@ -131,8 +143,11 @@ impl Tracker {
                 }
             }
         }
-        let events =
-            if self.totals.frames > 0 { events(pool, &trees, [&old, &new], range, time) } else { Vec::new() };
+        let sources = |head: &Head| nearest(space, &old_tree, head.anchors().map(place_new), range, 1);
+        let events = match self.totals.frames {
+            0 => Vec::new(),
+            _ => events(pool, [&old, &new], &partners, &candidates, &sources, time),
+        };
         let count = |kind| events.iter().filter(|event| event.kind == kind).count() as u64;
         self.totals.merges += count(EventKind::Merge);
         self.totals.splits += count(EventKind::Split);
@@ -142,7 +157,7 @@ impl Tracker {
         let detections = (1..).zip(particles).map(|(label, &particle)| {
             let head = if particle.percolates() { None } else { heads.next() };
             let (track, unwrapped) = head.unwrap_or((-1, [f64::NAN; 3]));
-            Detection { time, label, particle, track, unwrapped }
+            Detection { time, label, particle, track, unwrapped, order: Order::LEFT_OUT }
         });
         Entry { detections: detections.collect(), events }
     }
@@ -164,54 +179,27 @@ impl Tracker {
     }
 }
 
-/// The old partner of each new particle, when pairs are taken by rising distance.
-///
-/// A pair is taken that way exactly when its two are each other's nearest among the free. Going from
-/// nearest to nearest ends at such a pair, and visits each particle only a few times in all, whatever the
-/// range (Murtagh 1983).
-fn pair_up(pool: &Pool, trees: &mut [Tree<'_>; 2], [old, new]: [usize; 2], range: f64) -> Vec<Option<usize>> {
-    let mut partners = vec![None; new];
-    // Most pairs are each other's nearest from the start, and all threads can find those.
-    let mutual = |before: usize| {
-        let after = trees[1].nearest(&trees[0], before, range, false)?;
-        (trees[0].nearest(&trees[1], after, range, false) == Some(before)).then_some([before, after])
+/// Of the old particles that are left over, and then of the new ones. `sources` finds a new one's nearest.
+fn events(
+    pool: &Pool,
+    [old, new]: [&[Head]; 2],
+    partners: &[Option<usize>],
+    candidates: &[Vec<Candidate>],
+    sources: &(dyn Fn(&Head) -> Vec<Candidate> + Sync),
+    time: f64,
+) -> Vec<Event> {
+    let event = |head: &Head, nearest: &[Candidate], others: &[Head], [alone, near]: [EventKind; 2]| {
+        let (kind, partner) =
+            nearest.first().map_or((alone, -1), |first| (near, others[first.index].track as i64));
+        Event { time, kind, track: head.track, partner }
     };
-    let pairs: Vec<[usize; 2]> = pool.map(old, GRAIN, mutual).into_iter().flatten().collect();
-    pairs.iter().for_each(|&[before, after]| partners[after] = Some(before));
-    pool.for_chunks(trees, 1, 1, |side, tree| pairs.iter().for_each(|pair| tree[0].take(pair[side])));
-    // Old and new particles in turn.
-    let mut chain = Vec::new();
-    for start in 0..old {
-        chain.extend(trees[0].is_free(start).then_some(start));
-        while let Some(&last) = chain.last() {
-            let side = (chain.len() - 1) % 2;
-            match trees[1 - side].nearest(&trees[side], last, range, true) {
-                Some(nearest) if chain.iter().nth_back(1) == Some(&nearest) => {
-                    let [before, after] = if side == 0 { [last, nearest] } else { [nearest, last] };
-                    trees[0].take(before);
-                    trees[1].take(after);
-                    partners[after] = Some(before);
-                    chain.truncate(chain.len() - 2);
-                }
-                Some(nearest) => chain.push(nearest),
-                None => drop(chain.pop()),
-            }
-        }
-    }
-    partners
-}
-
-/// Of the old particles that are left over, and then of the new ones.
-fn events(pool: &Pool, trees: &[Tree<'_>; 2], heads: [&[Head]; 2], range: f64, time: f64) -> Vec<Event> {
-    let kinds = [[EventKind::Death, EventKind::Merge], [EventKind::Birth, EventKind::Split]];
-    let of_side = |side: usize| {
-        let left: Vec<usize> = (0..heads[side].len()).filter(|&n| trees[side].is_free(n)).collect();
-        pool.map(left.len(), GRAIN, |n| {
-            let nearest = trees[1 - side].nearest(&trees[side], left[n], range, false);
-            let partner = nearest.map_or(-1, |other| heads[1 - side][other].track as i64);
-            let kind = kinds[side][usize::from(nearest.is_some())];
-            Event { time, kind, track: heads[side][left[n]].track, partner }
-        })
-    };
-    [0, 1].map(of_side).concat()
+    let mut is_linked = vec![false; old.len()];
+    partners.iter().flatten().for_each(|&before| is_linked[before] = true);
+    let ended = (0..old.len()).filter(|&n| !is_linked[n]);
+    let ended = ended.map(|n| event(&old[n], &candidates[n], new, [EventKind::Death, EventKind::Merge]));
+    let started: Vec<&Head> = (0..new.len()).filter(|&n| partners[n].is_none()).map(|n| &new[n]).collect();
+    let started = pool.map(started.len(), GRAIN, |n| {
+        event(started[n], &sources(started[n]), old, [EventKind::Birth, EventKind::Split])
+    });
+    ended.chain(started).collect()
 }

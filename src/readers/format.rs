@@ -11,7 +11,7 @@ use super::choice::{Purpose, choose};
 use super::slices::{Slices, names_slices};
 use super::table::Table;
 use super::variable::Variable;
-use super::{ArrayName, esri, geotiff, hdf5, netcdf, npy, picture};
+use super::{ArrayName, esri, geotiff, hdf5, netcdf, npy, picture, py_pde};
 use halite_base::{Context, Error, Result};
 
 const CANNOT_OPEN: &str = "cannot open the file (paths are relative to the case file)";
@@ -81,7 +81,10 @@ fn open_file(path: &Path, variable: Option<&str>, purpose: Purpose) -> Result<Bo
     let format = Format::of(path)?;
     let file_bytes = path.metadata().or_refuse(CANNOT_OPEN)?.len();
     Ok(match format {
-        Format::Hdf5 => Box::new(hdf5::open(path, variable, purpose)?),
+        Format::Hdf5 => match py_pde::open(path, variable, purpose)? {
+            Some(field) => Box::new(field),
+            None => Box::new(hdf5::open(path, variable, purpose)?),
+        },
         Format::NetCdf(version) => {
             Box::new(choose(&netcdf::Classic::open(path, version, file_bytes)?, variable, purpose)?)
         }

@@ -20,6 +20,7 @@ mod npy;
 mod packing;
 mod picture;
 mod placement;
+mod py_pde;
 mod raster;
 mod sidecars;
 mod slices;
@@ -126,6 +127,11 @@ impl Array {
     /// Of the frames, if the file lists them.
     pub fn times(&self) -> Option<Vec<f64>> {
         self.variable.coordinates(self.layout.time_axis()?)
+    }
+
+    /// The axes that the file says are periodic.
+    pub fn periodic(&self) -> [bool; 3] {
+        self.variable.periodic()
     }
 
     fn open_for(name: &ArrayName, purpose: Purpose) -> Result<Self> {

@@ -180,6 +180,10 @@ impl Variable for Slices {
         Ok(values)
     }
 
+    fn periodic(&self) -> [bool; 3] {
+        self.first.periodic()
+    }
+
     fn check_axis(&self, index: usize) -> Result<()> {
         index.checked_sub(1).map_or(Ok(()), |index| self.first.check_axis(index))
     }

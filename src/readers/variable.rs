@@ -44,6 +44,11 @@ pub trait Variable {
         None
     }
 
+    /// Whether the file says that x, y and z are periodic.
+    fn periodic(&self) -> [bool; 3] {
+        [false; 3]
+    }
+
     /// Where the cells lie, given which of the array's axes are x and y.
     fn placement(&self, _axes: [usize; 2]) -> Result<Placement> {
         Ok(Placement::default())

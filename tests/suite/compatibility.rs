@@ -131,7 +131,20 @@ fn stored_output_is_plotted_tracked_collected_and_started_from() {
     }
     job.command(&["track", "finished/copolymer", "--out", "again"]).succeeded();
     let read = |name: &str| std::fs::read_to_string(job.path(name)).unwrap();
-    assert_eq!(read("again/detections.csv"), read("tracks/detections.csv"));
+    // The first release had wrapped positions in x, y and z.
+    let column = |folder: &str, name: &str| {
+        let table = read(&format!("{folder}/detections.csv"));
+        let place = table.lines().next()?.split(',').position(|own| own == name)?;
+        table
+            .lines()
+            .skip(1)
+            .map(|line| line.split(',').nth(place)?.parse().ok())
+            .collect::<Option<Vec<f64>>>()
+    };
+    for name in read("tracks/detections.csv").lines().next().unwrap().split(',') {
+        let today = if name.len() == 1 { format!("wrapped_{name}") } else { name.into() };
+        assert_agree(name, &column("again", &today).unwrap(), &column("tracks", name).unwrap());
+    }
     let table = read("study/scaling.csv");
     std::fs::remove_file(job.path("study/scaling.csv")).unwrap();
     job.command(&["scale", "--collect", "study"]).succeeded();

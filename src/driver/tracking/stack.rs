@@ -90,7 +90,7 @@ impl Stack {
                 path.display()
             )));
         }
-        let settings = options.settings(own.as_ref().map(|own| own.settings), grid)?;
+        let settings = options.settings(own.as_ref().map(|own| own.settings), array.periodic(), grid)?;
         let instants = options.instants(&mut array, own.as_ref(), &settings, grid)?;
         let mut warnings = Vec::from_iter(cut_off);
         if options.dt.is_none() && array.times().is_none() && is_sheared(&instants) {
@@ -184,11 +184,11 @@ impl StackOptions {
         Err(Error::refused(fault))
     }
 
-    fn settings(&self, own: Option<Settings>, grid: Grid) -> Result<Settings> {
+    fn settings(&self, own: Option<Settings>, periodic: [bool; 3], grid: Grid) -> Result<Settings> {
         let defaults = own.unwrap_or(Settings {
             threshold: 0.0,
             phase: Phase::Positive,
-            periodic: [false; 3],
+            periodic,
             shear_origin: grid.shape[Y] as f64 / 2.0,
             slice: None,
             mixed_size: None,

@@ -1,6 +1,8 @@
 //! Domains and tracks, of bodies with known answers and against a naive reference.
 
 mod command;
+mod order;
+mod py_pde;
 mod reference;
 mod runs;
 
@@ -123,9 +125,11 @@ fn two_squares_merge_and_split_while_a_third_dies_and_a_fourth_is_born() {
         run.text("events.csv"),
         "frame,time,kind,particle,partner\n1,10.0,merge,1,2\n1,10.0,death,3,-1\n2,20.0,split,4,2\n2,20.0,birth,5,-1\n"
     );
-    let heading = "frame,particle,x,y,size,time,label,mixed,unwrapped_x,unwrapped_y,arm_x,arm_y\n";
+    let heading = "frame,particle,x,y,size,time,label,mixed,unwrapped_x,unwrapped_y,arm_x,arm_y,\
+                   wrapped_x,wrapped_y,neighbors,order\n";
     assert!(
-        run.text("detections.csv").starts_with(&format!("{heading}0,1,4.0,4.0,16,0.0,1,0,4.0,4.0,0.0,0.0\n"))
+        run.text("detections.csv")
+            .starts_with(&format!("{heading}0,1,4.0,4.0,16,0.0,1,0,4.0,4.0,0.0,0.0,4.0,4.0,0,NaN\n"))
     );
 }
 
@@ -141,7 +145,20 @@ fn the_flow_carries_a_track_further_than_the_range() {
     (0..)
         .zip(vectors(&run, "particle_unwrapped"))
         .for_each(|(n, at)| assert_close(at[0], 1.0 + 7.0 * f64::from(n), 1e-12));
+    // trackpy takes displacements from `x`, the third column, which must therefore not wrap.
+    let table = run.text("detections.csv");
+    let column =
+        |n| table.lines().skip(1).map(move |line| line.split(',').nth(n).unwrap().parse::<f64>().unwrap());
+    assert!(column(2).eq(vectors(&run, "particle_unwrapped").iter().map(|at| at[0])));
+    assert!(column(12).eq([1.0, 8.0, 15.0, 6.0, 13.0, 4.0]));
     assert_eq!(track(&stack(&frames), "--periodic x").result("track_count"), 6.0);
+}
+
+#[test]
+fn two_particles_keep_their_tracks_though_one_comes_nearer_to_where_the_other_was() {
+    let frames = [2, 5, 8].map(|x| bodies([20, 3, 1], &[[[x, 1, 0]; 2], [[x + 5, 1, 0]; 2]]));
+    let run = track(&stack(&frames), "");
+    assert_eq!((run.list("particle_track"), events(&run)), ([1.0, 2.0].repeat(3), vec![]));
 }
 
 /// What a run must have stored, given its masks. Linking starts from the stored centers and arms, once those have passed.
@@ -232,8 +249,10 @@ impl Truth {
                 [0.0, -1.0, 1.0].map(|side| [0, 1, 2].map(|axis| centers[row][axis] + side * arms[row][axis]))
             };
             let moved: Vec<_> = old.iter().map(|row| anchors(row).map(carried).to_vec()).collect();
-            let (partners, leftovers) = lattice
-                .link([&moved, &new.iter().map(|row| anchors(row).to_vec()).collect::<Vec<_>>()], self.range);
+            let arrived: Vec<_> = new.iter().map(|row| anchors(row).to_vec()).collect();
+            let partners: Vec<_> =
+                new.iter().map(|&row| old.iter().position(|&before| tracks[before] == tracks[row])).collect();
+            let leftovers = lattice.check_links([&moved, &arrived], self.range, &partners);
             for (&row, before) in new.iter().zip(partners.into_iter().map(|partner| partner.map(|n| old[n])))
             {
                 track_count += f64::from(before.is_none());
@@ -344,10 +363,13 @@ fn a_hundred_thousand_particles_each_get_one_track_whatever_the_range() {
     assert!(run.list("particle_track").into_iter().eq((1..=100_000).chain(1..=100_000).map(f64::from)));
     assert!(run.list("particle_size").iter().all(|&size| size == 6.0));
 
-    // Two crowds, far apart, make every pair a candidate.
+    // Two crowds lie far apart, and each old particle's ten nearest are on the near side of the other.
     let crowd = |half: usize| {
         Array3::from_shape_fn((1, 400, 1000), move |(_, y, x)| x % 2 == 0 && y % 2 == 0 && x / 500 == half)
     };
     let run = track(&stack(&[crowd(0), crowd(1)]), "--search-range 1e6 --no-labels");
-    assert_eq!((run.result("track_count"), events(&run)), (50_000.0, vec![]));
+    let near_side = vectors(&run, "particle_center").into_iter().zip(run.list("particle_track")).skip(50_000);
+    let near_side: Vec<f64> = near_side.filter(|(at, _)| at[0] == 500.5).map(|(_, track)| track).collect();
+    assert!(near_side.len() == 200 && near_side.iter().all(|&track| track <= 50_000.0));
+    assert_eq!(run.result("merge_count"), run.result("split_count"));
 }

@@ -117,14 +117,14 @@ impl Lattice {
         (labels, bodies)
     }
 
-    /// From all pairs' distances, given each particle's anchors: each new particle's old one, and each
-    /// side's leftovers with their nearest.
-    #[expect(clippy::type_complexity)]
-    pub fn link(
+    /// Checks each new particle's old partner against all pairs' distances, given each particle's anchors.
+    /// Gives each side's leftovers with their nearest.
+    pub fn check_links(
         &self,
         anchors: [&[Vec<Point>]; 2],
         range: f64,
-    ) -> (Vec<Option<usize>>, [Vec<(usize, Option<usize>)>; 2]) {
+        partners: &[Option<usize>],
+    ) -> [Vec<(usize, Option<usize>)>; 2] {
         let mut pairs = Vec::new();
         for ((old, from), (new, to)) in anchors[0]
             .iter()
@@ -138,17 +138,45 @@ impl Lattice {
             pairs.extend((distance <= range).then_some((distance, [old, new])));
         }
         pairs.sort_by(|a, b| a.partial_cmp(b).unwrap());
-        let mut partners = anchors.map(|side| vec![None; side.len()]);
-        for &(_, [old, new]) in &pairs {
-            if partners[0][old].or(partners[1][new]).is_none() {
-                (partners[0][old], partners[1][new]) = (Some(new), Some(old));
+        let nearest = |side: usize, n: usize| pairs.iter().filter(move |pair| pair.1[side] == n);
+        let is_linked = |side: usize, n: usize| {
+            if side == 0 { partners.contains(&Some(n)) } else { partners[n].is_some() }
+        };
+
+        // Every change to the links is a round trip through the old particles, the new ones and a last node.
+        let (olds, penalty) = (anchors[0].len(), (range * range).min(1e7));
+        let (last, mut changes, mut link_count) = (olds + partners.len(), Vec::new(), 0);
+        for old in 0..olds {
+            for &(distance, [_, new]) in nearest(0, old).take(10) {
+                let (cost, is_link) = (distance * distance, partners[new] == Some(old));
+                changes.push(if is_link { (olds + new, old, -cost) } else { (old, olds + new, cost) });
+                link_count += usize::from(is_link);
+            }
+            changes.push(if is_linked(0, old) { (old, last, penalty) } else { (last, old, -penalty) });
+        }
+        for new in 0..partners.len() {
+            changes.push(if is_linked(1, new) { (last, olds + new, 0.0) } else { (olds + new, last, 0.0) });
+        }
+        assert_eq!(link_count, partners.iter().flatten().count(), "a link is not to one of the ten nearest");
+        assert!(!has_negative_cycle(last + 1, &changes), "other links would cost less");
+
+        [0, 1].map(|side| {
+            let free = (0..anchors[side].len()).filter(|&n| !is_linked(side, n));
+            free.map(|n| (n, nearest(side, n).next().map(|pair| pair.1[1 - side]))).collect()
+        })
+    }
+}
+
+/// By Bellman and Ford's method. Each edge has its start, its end and its cost.
+fn has_negative_cycle(nodes: usize, edges: &[(usize, usize, f64)]) -> bool {
+    let mut least = vec![0.0; nodes];
+    (0..=nodes).all(|_| {
+        let mut has_fallen = false;
+        for &(start, end, cost) in edges {
+            if least[start] + cost < least[end] - 1e-7 {
+                (least[end], has_fallen) = (least[start] + cost, true);
             }
         }
-        let leftovers = [0, 1].map(|side| {
-            let free = (0..anchors[side].len()).filter(|&n| partners[side][n].is_none());
-            free.map(|n| (n, pairs.iter().find(|pair| pair.1[side] == n).map(|pair| pair.1[1 - side])))
-                .collect()
-        });
-        (partners[1].clone(), leftovers)
-    }
+        has_fallen
+    })
 }
