@@ -21,7 +21,7 @@ mod tracker;
 mod tree;
 mod voronoi;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub use self::csv::CSV_NAMES;
 use self::ghosts::Ghosts;
@@ -43,7 +43,7 @@ use halite_output::{Contents, Due, Numbers, Quantity, Slabs, Values};
 /// One rank's part of the analysis, and what it found in the last field.
 pub struct Domains {
     comm: Comm,
-    pool: Rc<Pool>,
+    pool: Arc<Pool>,
     split: Split,
     settings: Settings,
     has_functionals: bool,
@@ -60,7 +60,7 @@ pub struct Domains {
 
 impl Domains {
     /// It computes only what `contents` store.
-    pub fn new(comm: &Comm, pool: &Rc<Pool>, split: Split, settings: Settings, contents: &Contents) -> Self {
+    pub fn new(comm: &Comm, pool: &Arc<Pool>, split: Split, settings: Settings, contents: &Contents) -> Self {
         Self {
             comm: comm.clone(),
             pool: pool.clone(),

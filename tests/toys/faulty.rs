@@ -1,6 +1,6 @@
 //! A model whose steps only exchange halos, until one rank fails and leaves the others waiting for its own.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use halite_base::{Error, Result};
 use halite_case::Section;
@@ -170,7 +170,7 @@ struct Run<B: Backend> {
     halos: Halos<B, f64>,
     field: B::Buffer<f64>,
     backend: B,
-    pool: Rc<Pool>,
+    pool: Arc<Pool>,
     clock: Clock,
     /// This rank's, if it has one.
     fault: Option<Fault>,

@@ -9,7 +9,7 @@ pub mod simd;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub use self::buffer::HostBuffer;
 pub use self::pool::{PerThread, Pool, TileWriter};
@@ -24,14 +24,14 @@ const PIECE: usize = 1 << 18;
 
 #[derive(Clone)]
 pub struct Cpu {
-    pub pool: Rc<Pool>,
+    pub pool: Arc<Pool>,
     pub simd: Simd,
 }
 
 impl Cpu {
     /// The calling thread becomes the pool's first, and can join no other pool.
     pub fn new(threads: usize, simd: Simd) -> Result<Self> {
-        Ok(Self { pool: Rc::new(Pool::new(threads)?), simd })
+        Ok(Self { pool: Arc::new(Pool::new(threads)?), simd })
     }
 }
 

@@ -21,7 +21,16 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(count: usize) -> Result<Self> {
-        let threads = ThreadPoolBuilder::new().num_threads(count).use_current_thread().build();
+        Self::build(ThreadPoolBuilder::new().use_current_thread(), count)
+    }
+
+    /// A pool of new threads alone, which serves any thread that calls it.
+    pub fn apart(count: usize) -> Result<Self> {
+        Self::build(ThreadPoolBuilder::new(), count)
+    }
+
+    fn build(builder: ThreadPoolBuilder, count: usize) -> Result<Self> {
+        let threads = builder.num_threads(count).build();
         let threads = threads.or_refuse(format_args!("cannot start {count} threads; lower --threads"))?;
         Ok(Self { threads })
     }

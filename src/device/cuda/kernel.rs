@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_void};
 use std::marker::PhantomData;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use cudarc::driver::{result, sys};
 
@@ -11,7 +12,7 @@ use halite_base::Result;
 
 pub struct Module {
     raw: sys::CUmodule,
-    gpu: Rc<Gpu>,
+    gpu: Arc<Gpu>,
 }
 
 impl Module {

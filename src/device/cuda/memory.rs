@@ -173,6 +173,9 @@ impl PinnedBuffer {
     }
 }
 
+// SAFETY: the buffer owns its memory, which belongs to the process and not to a thread.
+unsafe impl Send for PinnedBuffer {}
+
 impl Drop for PinnedBuffer {
     fn drop(&mut self) {
         // SAFETY: this is the only owner, and the call waits for the GPU's work.

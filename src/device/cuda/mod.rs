@@ -1,6 +1,6 @@
 //! The CUDA backend. The driver and NVRTC are loaded at run time, so the program starts without them.
 //!
-//! Only the thread that opened a GPU may use it, so no handle is `Send`.
+//! Memory and streams may go to another thread, which first calls [`Cuda::join`]. Kernels stay with the thread that loaded them.
 
 mod box_copier;
 mod cache;
@@ -20,7 +20,7 @@ mod transfer;
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use cudarc::driver::DriverError;
 use include_dir::Dir;
@@ -42,7 +42,7 @@ use halite_base::{Error, Result};
 
 #[derive(Clone)]
 pub struct Cuda {
-    gpu: Rc<Gpu>,
+    gpu: Arc<Gpu>,
     kernels: &'static Dir<'static>,
     stream: Stream,
     /// Loaded when it is first needed.
@@ -53,7 +53,12 @@ impl Cuda {
     pub fn open(gpu: &Gpu, kernels: &'static Dir<'static>) -> Result<Self> {
         gpu.activate().or_cuda(format_args!("open GPU {}", gpu.number))?;
         let stream = Stream::new(gpu, false)?;
-        Ok(Self { gpu: Rc::new(gpu.clone()), kernels, stream, list_copier: Rc::default() })
+        Ok(Self { gpu: Arc::new(gpu.clone()), kernels, stream, list_copier: Rc::default() })
+    }
+
+    /// Lets the calling thread use this GPU too.
+    pub fn join(&self) -> Result<()> {
+        self.gpu.activate().or_cuda(format_args!("open GPU {}", self.gpu.number))
     }
 
     pub fn gpu(&self) -> &Gpu {

@@ -1,6 +1,6 @@
 //! Streams, and the events and flags that order them.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use cudarc::driver::{result, sys};
 
@@ -12,6 +12,11 @@ struct OwnedStream {
     flushes_remote_writes: bool,
 }
 
+// SAFETY: the driver lets any thread use a stream, and the handle itself never changes.
+unsafe impl Send for OwnedStream {}
+// SAFETY: as above.
+unsafe impl Sync for OwnedStream {}
+
 impl Drop for OwnedStream {
     fn drop(&mut self) {
         // SAFETY: this is the last handle; the driver finishes queued work first.
@@ -20,7 +25,7 @@ impl Drop for OwnedStream {
 }
 
 #[derive(Clone)]
-pub struct Stream(Rc<OwnedStream>);
+pub struct Stream(Arc<OwnedStream>);
 
 impl Stream {
     pub(super) fn new(gpu: &Gpu, urgent: bool) -> Result<Self> {
@@ -28,7 +33,7 @@ impl Stream {
         let priority = if urgent { greatest } else { least };
         let raw = result::stream::create_with_priority(result::stream::StreamKind::NonBlocking, priority);
         let raw = raw.or_cuda("create a stream")?;
-        Ok(Self(Rc::new(OwnedStream { raw, flushes_remote_writes: gpu.flushes_remote_writes })))
+        Ok(Self(Arc::new(OwnedStream { raw, flushes_remote_writes: gpu.flushes_remote_writes })))
     }
 
     pub(super) fn raw(&self) -> sys::CUstream {

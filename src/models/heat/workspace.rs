@@ -1,6 +1,7 @@
 //! A rank's arrays on its backend, with the passes and norms that every solver is made of.
 
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::assembly::Assembly;
@@ -25,7 +26,7 @@ pub struct Workspace<B: Backend, T: Real> {
     pub params: Rc<Params>,
     pub comm: Comm,
     pub backend: B,
-    pub pool: Rc<Pool>,
+    pub pool: Arc<Pool>,
     pub block: Block,
     pub halo_options: HaloOptions,
     pub split: Split,

@@ -1,6 +1,6 @@
 //! A rank's part of a run, told once for both backends.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -26,7 +26,7 @@ use halite_output::{Due, Numbers, Quantity};
 pub struct Basin<B: Backend, T: Real> {
     comm: Comm,
     backend: B,
-    pool: Rc<Pool>,
+    pool: Arc<Pool>,
     block: Block,
     params: Arc<Params>,
     series: Vec<Group>,
