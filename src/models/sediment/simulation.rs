@@ -1,7 +1,6 @@
 //! A rank's part of a run, told once for both backends.
 
 use std::sync::Arc;
-use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
