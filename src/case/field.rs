@@ -26,7 +26,7 @@ impl Field {
     /// Its formula, if that depends on t.
     pub fn timed(&self) -> Option<&Formula> {
         let FieldKind::Formula(formula) = &self.kind else { return None };
-        formula.depends_on_time().then_some(formula)
+        formula.uses("t").then_some(formula)
     }
 
     pub fn path(&self) -> Option<&PathBuf> {
@@ -57,12 +57,7 @@ impl Section<'_> {
             Some(Value::Integer(_) | Value::Float(_)) => {
                 FieldKind::Uniform(self.number(key, Limit::Any)?.unwrap_or_default())
             }
-            Some(Value::String(text)) => {
-                let names_file = [".h5", ".hdf5", ".nc", ".npy"].iter().any(|end| text.ends_with(end));
-                let advice = names_file.then_some("text is a formula; name a file as { file = \"...\" }");
-                let formula = Formula::parse_in(variables, text);
-                FieldKind::Formula(formula.map_err(|cause| self.refuse(key, advice.unwrap_or(&cause)))?)
-            }
+            Some(Value::String(_)) => FieldKind::Formula(self.formula(variables, key)?),
             Some(_) => {
                 let mut table =
                     self.inline_table(key, "a number, a formula in quotes or { file = \"...\" }")?;
@@ -73,14 +68,30 @@ impl Section<'_> {
         Ok(Some(Field { key: self.name(key), kind }))
     }
 
+    /// The formula in a key's text.
+    pub(super) fn formula(&self, variables: &[&str], key: &str) -> Result<Formula> {
+        let text = self.text(key)?.unwrap_or_default();
+        let names_file =
+            [".h5", ".hdf5", ".nc", ".npy", ".tif", ".csv"].iter().any(|end| text.ends_with(end));
+        let advice = names_file.then_some("text is a formula; name a file as { file = \"...\" }");
+        Formula::parse_in(variables, &text).map_err(|cause| self.refuse(key, advice.unwrap_or(&cause)))
+    }
+
     /// The absolute path under the key `file`.
     pub(super) fn file_path(&mut self) -> Result<PathBuf> {
-        let file =
-            self.text("file")?.ok_or_else(|| self.refuse("file", "is missing; give the file's path"))?;
-        let path = self.case_path().parent().unwrap_or(".".as_ref()).join(file);
-        let path = std::path::absolute(path).map_err(|cause| self.refuse("file", cause))?;
-        self.record("file", path.to_string_lossy().as_ref());
+        self.path("file")
+    }
+
+    /// The absolute path under `key`.
+    pub(super) fn path(&mut self, key: &str) -> Result<PathBuf> {
+        let file = self.text(key)?.ok_or_else(|| self.refuse(key, "is missing; give the file's path"))?;
+        let path = std::path::absolute(self.beside_case(&file)).map_err(|cause| self.refuse(key, cause))?;
+        self.record(key, path.to_string_lossy().as_ref());
         Ok(path)
+    }
+
+    pub(super) fn beside_case(&self, file: &str) -> PathBuf {
+        self.case_path().parent().unwrap_or(".".as_ref()).join(file)
     }
 
     /// From the keys `file`, `name` and `frame`.

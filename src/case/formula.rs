@@ -1,112 +1,118 @@
-//! Formulas in x, y, z and t.
+//! Formulas in variables that the caller names.
 //!
-//! Functions come from `libm`, not from the system, so every node of a job gets the same bits. A
-//! formula in t takes those of `elementary`, so that a GPU does too.
+//! Text is parsed into one expression graph. From that come a program for the CPU and text for CUDA,
+//! which do the same IEEE operations and so give the same bits.
 
+mod cuda;
 mod elementary;
+mod graph;
+mod operations;
 mod parser;
-#[cfg(test)]
-mod tests;
+mod program;
 
-const VARIABLES: [&str; 4] = ["x", "y", "z", "t"];
-const TIME: usize = 3;
+use std::sync::Arc;
 
-type Unary = fn(f64) -> f64;
-type Binary = fn(f64, f64) -> f64;
-type Parsed<T> = Result<T, String>;
+pub(super) use self::cuda::cuda_number;
+use self::graph::{Graph, NodeId};
+pub use self::program::Input;
+use self::program::Program;
 
-/// One step of a formula in postfix order. A function has its name in `elementary.cuh` or its operator
-/// in C, and then how to compute it in a formula without t and in one with.
-#[derive(Clone, Copy, Debug)]
-enum Operation {
-    Constant(f64),
-    Variable(usize),
-    Unary(&'static str, [Unary; 2]),
-    Binary(&'static str, [Binary; 2]),
-}
+/// Between two times, a formula's jumps are looked for on this many parts.
+const JUMP_PARTS: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Formula {
-    operations: Vec<Operation>,
-    is_twinned: bool,
+    variables: Vec<String>,
+    graph: Arc<Graph>,
+    root: NodeId,
+    program: Program,
 }
 
 impl Formula {
-    pub fn parse_in(variables: &[&str], text: &str) -> Parsed<Self> {
-        let mut formula = Self { operations: parser::parse(variables, text)?, is_twinned: false };
-        formula.is_twinned = formula.depends_on_time();
-        Ok(formula)
+    /// Values are later given in the order of `variables`. The error says what is wrong, and where.
+    pub fn parse_in(variables: &[&str], text: &str) -> Result<Self, String> {
+        let mut graph = Graph::default();
+        let root = parser::parse(&mut graph, variables, text)?;
+        Ok(Self::new(variables.iter().map(|&name| name.into()).collect(), graph, root))
     }
 
-    pub fn depends_on_time(&self) -> bool {
-        self.operations.iter().any(|operation| matches!(operation, Operation::Variable(TIME)))
+    fn new(variables: Vec<String>, graph: Graph, root: NodeId) -> Self {
+        Self { variables, program: Program::new(&graph, root), graph: graph.into(), root }
     }
 
-    /// The value at x, y, z and t.
-    pub fn evaluate(&self, variables: [f64; 4]) -> f64 {
-        self.evaluate_last(&mut self.operations.iter().rev(), &variables)
+    /// If it is written as such a product: a factor without `variable`, and a formula in that one variable alone.
+    pub fn factors(&self, variable: &str) -> Option<[Self; 2]> {
+        let mut graph = Graph::clone(&self.graph);
+        let [others, own] = graph.factors(self.root, 1 << self.place_of(variable)?)?;
+        let (alone, root) = graph.in_one_variable(own);
+        Some([
+            Self::new(self.variables.clone(), graph, others),
+            Self::new(vec![variable.into()], alone, root),
+        ])
     }
 
-    fn evaluate_last<'a>(&self, rest: &mut impl Iterator<Item = &'a Operation>, variables: &[f64; 4]) -> f64 {
-        let kind = usize::from(self.is_twinned);
-        match *rest.next().expect("the parser gave each operation its operands") {
-            Operation::Constant(value) => value,
-            Operation::Variable(index) => variables[index],
-            Operation::Unary(_, function) => function[kind](self.evaluate_last(rest, variables)),
-            Operation::Binary(_, function) => {
-                let right = self.evaluate_last(rest, variables);
-                function[kind](self.evaluate_last(rest, variables), right)
-            }
-        }
+    pub fn uses(&self, variable: &str) -> bool {
+        self.place_of(variable).is_some_and(|place| self.graph.variables(self.root) >> place & 1 == 1)
     }
 
-    /// The body of a CUDA function of the variables. It holds only numbers and our own names.
-    pub fn to_cuda(&self) -> String {
-        let (mut text, mut stack) = (String::new(), Vec::new());
-        for (n, &operation) in self.operations.iter().enumerate() {
-            let mut operand = || stack.pop().expect("the parser gave each operation its operands");
-            let value = match operation {
-                Operation::Constant(value) => format!("twin::number({:#x}ull)", value.to_bits()),
-                Operation::Variable(index) => VARIABLES[index].into(),
-                Operation::Unary(name, _) => format!("twin::{name}(v{})", operand()),
-                Operation::Binary(name, _) => match (operand(), operand()) {
-                    (right, left) if name.starts_with(char::is_alphabetic) => {
-                        format!("twin::{name}(v{left}, v{right})")
-                    }
-                    (right, left) => format!("v{left} {name} v{right}"),
-                },
-            };
-            text += &format!("const double v{n} = {value};\n");
-            stack.push(n);
-        }
-        text + &format!("return v{};", stack[0])
+    fn place_of(&self, variable: &str) -> Option<usize> {
+        self.variables.iter().position(|name| name == variable)
     }
 
-    /// The values at the points (`xs`, `y`, `z`) and time `t`. What does not depend on x is computed once.
+    /// The value at one point. Values beyond the formula's variables are ignored.
+    #[inline]
+    pub fn evaluate<const N: usize>(&self, point: [f64; N]) -> f64 {
+        self.program.value_at(&point)
+    }
+
+    /// The values along a row. What does not vary along it is computed once.
+    pub fn evaluate_rows(&self, inputs: &[Input<'_>], values: &mut [f64]) {
+        self.program.run(inputs, values);
+    }
+
+    /// The same for a formula in x, y, z and perhaps t, along x.
     pub fn evaluate_row(&self, xs: &[f64], [y, z, t]: [f64; 3], values: &mut [f64]) {
-        let mut stack: Vec<Vec<f64>> = Vec::new();
-        let kind = usize::from(self.is_twinned);
-        for &operation in &self.operations {
-            let mut operand = || stack.pop().expect("the parser gave each operation its operands");
-            let result = match operation {
-                Operation::Constant(value) => vec![value],
-                Operation::Variable(index) => [xs, &[y], &[z], &[t]][index].to_vec(),
-                Operation::Unary(_, function) => operand().into_iter().map(function[kind]).collect(),
-                Operation::Binary(_, function) => match (operand(), operand()) {
-                    (right, left) if right.len() == 1 => {
-                        left.into_iter().map(|a| function[kind](a, right[0])).collect()
-                    }
-                    (right, left) => right
-                        .into_iter()
-                        .zip(left.iter().cycle())
-                        .map(|(b, &a)| function[kind](a, b))
-                        .collect(),
-                },
-            };
-            stack.push(result);
+        self.evaluate_rows(&[Input::Row(xs), Input::Same(y), Input::Same(z), Input::Same(t)], values);
+    }
+
+    /// The body of a CUDA function whose parameters are the variables. It holds only numbers and our own names.
+    pub fn to_cuda(&self) -> String {
+        cuda::function_body(&self.graph, self.root, &self.variables)
+    }
+
+    /// Where a comparison, `floor` or `ceil` in `variable` alone changes, after `start` and up to `end`, in order.
+    /// Each is the first number that gives the new value.
+    pub fn jumps(&self, variable: &str, start: f64, end: f64) -> Vec<f64> {
+        let Some(place) = self.place_of(variable) else { return Vec::new() };
+        let is_switch =
+            |&id: &NodeId| self.graph.node(id).is_stepped() && self.graph.variables(id) == 1 << place;
+        let mut jumps = Vec::new();
+        for switch in self.graph.needed_for(self.root).into_iter().filter(is_switch) {
+            find_changes(&Program::new(&self.graph, switch), place + 1, [start, end], &mut jumps);
         }
-        for (value, result) in values.iter_mut().zip(stack[0].iter().cycle()) {
-            *value = *result;
+        jumps.sort_by(f64::total_cmp);
+        jumps.dedup();
+        jumps
+    }
+}
+
+/// Adds the changes of a stepped function of the last of its `variables`: at most one in each part of the interval.
+fn find_changes(program: &Program, variables: usize, [start, end]: [f64; 2], changes: &mut Vec<f64>) {
+    let differ = |a: f64, b: f64| a != b && !(a.is_nan() && b.is_nan());
+    let mut times = [end; JUMP_PARTS + 1];
+    for (n, time) in times[..JUMP_PARTS].iter_mut().enumerate() {
+        *time = start + (end - start) * (n as f64 / JUMP_PARTS as f64);
+    }
+    let mut values = [0.0; JUMP_PARTS + 1];
+    program.run(&vec![Input::Row(&times); variables], &mut values);
+    let mut point = vec![0.0; variables];
+    for n in (0..JUMP_PARTS).filter(|&n| differ(values[n], values[n + 1])) {
+        let (mut low, mut high) = (times[n], times[n + 1]);
+        while low.next_up() < high {
+            let middle = low.midpoint(high);
+            point.fill(middle);
+            if differ(program.value_at(&point), values[n]) { high = middle } else { low = middle }
         }
+        changes.push(high);
     }
 }

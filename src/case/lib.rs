@@ -3,9 +3,11 @@
 //! Reading a key writes its default back, so the document ends as the case that was run.
 
 mod compare;
+mod curve;
 mod document;
 mod field;
 mod formula;
+mod history;
 mod section;
 mod shapes;
 mod source;
@@ -13,9 +15,11 @@ pub mod tables;
 mod time_function;
 
 pub use self::compare::{Difference, differences};
+pub use self::curve::Curve;
 pub use self::document::{Document, Overrides};
 pub use self::field::{Field, FieldKind};
-pub use self::formula::Formula;
+pub use self::formula::{Formula, Input};
+pub use self::history::History;
 pub use self::section::{Limit, Section};
 pub use self::shapes::{Form, Point, Shape};
 pub use self::source::read_text;

@@ -1,12 +1,23 @@
 //! A value that depends on time alone: a number, a formula in t, or a measured curve.
 
+mod time_curve;
+
 use std::path::PathBuf;
 
 use toml::Value;
 
-use super::{Formula, Limit, Section};
+use self::time_curve::{Calendar, TimeCurve};
+use super::curve::COLUMN_KEYS;
+use super::formula::cuda_number;
+use super::{Curve, Formula, History, Input, Limit, Section};
 use halite_base::{Error, Result};
-use halite_readers::Curve;
+use halite_grid::Grid;
+use halite_readers::{Array, ArrayName, Measurements, Wanted};
+
+/// In a history, a formula counts as linear on this many even parts of the run.
+const FORMULA_PARTS: usize = 1 << 18;
+/// How many points of a repeated curve a run may pass.
+const MAX_REPEATED_POINTS: f64 = 1e8;
 
 #[derive(Clone, Debug)]
 pub struct TimeFunction {
@@ -19,44 +30,74 @@ pub struct TimeFunction {
 enum Kind {
     Constant(f64),
     Formula(Formula),
-    Curve(PathBuf, Curve),
+    Curve(TimeCurve),
 }
 
 impl Section<'_> {
+    /// For a model whose curves are in its own unit of time.
     pub fn time_function_or(&mut self, key: &str, default: f64) -> Result<TimeFunction> {
+        self.time_function(key, default, Calendar::OwnUnit)
+    }
+
+    /// For a model that counts years. Its curves may have a `time_unit`, and with a `start_age` may list ages.
+    pub fn history_or(&mut self, key: &str, default: f64, start_age: Option<f64>) -> Result<TimeFunction> {
+        self.time_function(key, default, Calendar::Years(start_age))
+    }
+
+    fn time_function(&mut self, key: &str, default: f64, calendar: Calendar) -> Result<TimeFunction> {
         let kind = match self.get(key) {
             None | Some(Value::Integer(_) | Value::Float(_)) => {
                 Kind::Constant(self.number_or(key, Limit::Any, default)?)
             }
-            Some(Value::String(text)) => {
-                Kind::Formula(Formula::parse_in(&["t"], text).map_err(|cause| self.refuse(key, cause))?)
-            }
-            Some(Value::Table(_)) => {
-                let path = self.table(key, &["file"])?.file_path()?;
-                let curve = Curve::read(&path).map_err(|cause| self.refuse(key, cause))?;
-                Kind::Curve(path, curve)
-            }
+            Some(Value::String(_)) => Kind::Formula(self.formula(&["t"], key)?),
             Some(_) => {
-                return Err(self.mistyped(key, "a number, a formula in t in quotes or { file = \"...\" }"));
+                let wanted = "a number, a formula in t in quotes or { file = \"...\" }";
+                Kind::Curve(TimeCurve::read(&mut self.inline_table(key, wanted)?, calendar)?)
             }
         };
         Ok(TimeFunction { key: self.name(key), kind })
     }
+
+    /// Whether a key that may name either has a curve, and not an array on `grid`.
+    pub fn names_curve(&self, key: &str, grid: &Grid) -> bool {
+        let Some(Value::Table(table)) = self.get(key) else { return false };
+        if table.keys().any(|key| key == "period" || COLUMN_KEYS.contains(&key.as_str())) {
+            return true;
+        }
+        let Some(file) = table.get("file").and_then(Value::as_str) else { return false };
+        let name = ArrayName { path: self.beside_case(file), variable: None, frame: None };
+        Measurements::seem_to_be_in(&name.path)
+            && Array::open(&name, Wanted { grid: *grid, layer: None }).is_err()
+    }
 }
 
 impl TimeFunction {
+    /// From a formula whose only variable is t.
+    pub fn of_formula(key: String, formula: Formula) -> Self {
+        Self { key, kind: Kind::Formula(formula) }
+    }
+
+    fn curve(&self) -> Option<&TimeCurve> {
+        if let Kind::Curve(curve) = &self.kind { Some(curve) } else { None }
+    }
+
     pub fn path(&self) -> Option<&PathBuf> {
-        if let Kind::Curve(path, _) = &self.kind { Some(path) } else { None }
+        self.curve().map(|curve| &curve.path)
+    }
+
+    /// Whether it is a curve whose file lists ages.
+    pub fn has_ages(&self) -> bool {
+        self.curve().is_some_and(|curve| curve.has_ages)
     }
 
     /// The times of a curve's rows.
     pub fn known_times(&self) -> &[f64] {
-        if let Kind::Curve(_, curve) = &self.kind { &curve.times } else { &[] }
+        self.curve().map_or(&[], |curve| &curve.curve.times)
     }
 
     /// Whether before `end` a curve goes through half its range and back within `span`, so that a step may miss it.
     pub fn has_peak_within(&self, span: f64, end: f64) -> bool {
-        let Kind::Curve(_, Curve { times, values }) = &self.kind else { return false };
+        let Some(TimeCurve { curve: Curve { times, values }, .. }) = self.curve() else { return false };
         let rows = times.partition_point(|&time| time < 0.0)..times.partition_point(|&time| time <= end);
         let range =
             values.iter().copied().fold(f64::MIN, f64::max) - values.iter().copied().fold(f64::MAX, f64::min);
@@ -73,8 +114,8 @@ impl TimeFunction {
     pub fn is_constant(&self) -> bool {
         match &self.kind {
             Kind::Constant(_) => true,
-            Kind::Formula(formula) => !formula.depends_on_time(),
-            Kind::Curve(..) => false,
+            Kind::Formula(formula) => !formula.uses("t"),
+            Kind::Curve(_) => false,
         }
     }
 
@@ -82,39 +123,101 @@ impl TimeFunction {
     /// fails. A curve adds its rows to `curves`.
     pub fn to_cuda(&self, curves: &mut Vec<f64>) -> String {
         match &self.kind {
-            Kind::Curve(_, Curve { times, values }) => {
-                let start = curves.len();
-                curves.extend(times.iter().chain(values));
-                format!("return twin::curve(curves + {start}, {}, t);", times.len())
-            }
-            Kind::Formula(formula) if formula.depends_on_time() => formula.to_cuda(),
-            _ => format!("return twin::number({:#x}ull);", self.at(0.0).unwrap_or(f64::NAN).to_bits()),
+            Kind::Constant(value) => format!("return {};", cuda_number(*value)),
+            Kind::Formula(formula) => formula.to_cuda(),
+            Kind::Curve(curve) => curve.to_cuda(curves),
         }
     }
 
+    /// At a jump, the value after it.
     pub fn at(&self, time: f64) -> Result<f64> {
-        let value = match &self.kind {
-            Kind::Constant(value) => *value,
-            Kind::Formula(formula) => formula.evaluate([0.0, 0.0, 0.0, time]),
-            Kind::Curve(path, Curve { times, values }) => {
-                let (first, last) = (times[0], times[times.len() - 1]);
-                if !(first..=last).contains(&time) {
-                    let (key, path) = (&self.key, path.display());
-                    return Err(Error::failed(format!(
-                        "{key}: {path} covers the times {first} to {last}, but the run needs {time}; extend the curve"
-                    )));
-                }
-                let after = times.partition_point(|&known| known <= time).min(times.len() - 1);
-                let part = (time - times[after - 1]) / (times[after] - times[after - 1]);
-                values[after - 1] + part * (values[after] - values[after - 1])
+        self.checked(
+            time,
+            match &self.kind {
+                Kind::Constant(value) => *value,
+                Kind::Formula(formula) => formula.evaluate([time]),
+                Kind::Curve(curve) => curve.value(time, |known| known <= time),
+            },
+        )
+    }
+
+    /// At a jump, the value before it.
+    pub fn before(&self, time: f64) -> Result<f64> {
+        match self.curve() {
+            Some(curve) => self.checked(time, curve.value(time, |known| known < time)),
+            None => self.at(time.next_down()),
+        }
+    }
+
+    fn checked(&self, time: f64, value: f64) -> Result<f64> {
+        let key = &self.key;
+        if let Some(curve) = self.curve().filter(|curve| !curve.covers(time)) {
+            let ([first, last], path) = (curve.curve.span(), curve.path.display());
+            let remedy = if curve.has_ages { ", or change run.start_age" } else { "" };
+            return Err(Error::failed(format!(
+                "{key}: {path} covers the times {first} to {last}, but the run needs {time}; extend the curve{remedy}"
+            )));
+        }
+        if !value.is_finite() {
+            return Err(Error::failed(format!(
+                "{key} is {value} at t = {time}; give it a finite value at all times"
+            )));
+        }
+        Ok(value)
+    }
+
+    /// Refuses a curve that cannot serve a run from 0 to `end`.
+    pub fn check_covers(&self, end: f64) -> Result<()> {
+        let Some(TimeCurve { curve, period, .. }) = self.curve() else { return Ok(()) };
+        if period.is_some_and(|period| end / period * curve.times.len() as f64 > MAX_REPEATED_POINTS) {
+            let cause =
+                "repeats too often to be followed to the run's end; check its period, or give its mean";
+            return Err(Error::refused(format!("{} {cause}", self.key)));
+        }
+        [0.0, end].into_iter().try_for_each(|time| self.at(time).map(drop)).map_err(Error::into_refusal)
+    }
+
+    /// The times after `start` and up to `end` at which the value jumps, in order.
+    pub fn jumps(&self, start: f64, end: f64) -> Vec<f64> {
+        let curve = match &self.kind {
+            Kind::Constant(_) => return Vec::new(),
+            Kind::Formula(formula) => return formula.jumps("t", start, end),
+            Kind::Curve(curve) => curve,
+        };
+        let points: Vec<_> = curve.points(start.next_up(), end).collect();
+        let by_time = points.chunk_by(|one, other| one.0 == other.0);
+        by_time.filter(|points| points[0].1 != points[points.len() - 1].1).map(|points| points[0].0).collect()
+    }
+
+    /// The times between `start` and `end` at which a curve has a point, in order.
+    pub fn points(&self, start: f64, end: f64) -> Vec<f64> {
+        let points =
+            self.curve().into_iter().flat_map(|curve| curve.points(start.next_up(), end.next_down()));
+        let mut times: Vec<f64> = points.map(|point| point.0).collect();
+        times.dedup();
+        times
+    }
+
+    /// Over a run from 0 to `end`. For a formula this takes some milliseconds.
+    pub fn history(&self, end: f64) -> Result<History> {
+        self.check_covers(end)?;
+        let curve = match &self.kind {
+            Kind::Formula(formula) if formula.uses("t") => {
+                let times: Vec<f64> =
+                    (0..=FORMULA_PARTS).map(|n| end * (n as f64 / FORMULA_PARTS as f64)).collect();
+                let mut values = vec![0.0; times.len()];
+                formula.evaluate_rows(&[Input::Row(&times)], &mut values);
+                Curve { times, values }
+            }
+            _ => {
+                let inside =
+                    self.curve().into_iter().flat_map(|curve| curve.points(0f64.next_up(), end.next_down()));
+                [(0.0, self.at(0.0)?)].into_iter().chain(inside).chain([(end, self.before(end)?)]).collect()
             }
         };
-        match value.is_finite() {
-            true => Ok(value),
-            false => Err(Error::failed(format!(
-                "{} is {value} at t = {time}; give it a finite value at all times",
-                self.key
-            ))),
+        if let Some(row) = curve.values.iter().position(|value| !value.is_finite()) {
+            self.checked(curve.times[row], curve.values[row]).map_err(Error::into_refusal)?;
         }
+        Ok(History::new(curve))
     }
 }

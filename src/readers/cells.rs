@@ -72,6 +72,19 @@ impl Separator {
         }
     }
 
+    /// For a line whose cells may hold several words.
+    pub fn among_words(line: &str) -> Self {
+        let is_of_word = |letter: char| letter.is_alphabetic() || "()[]".contains(letter);
+        let mut joined = String::new();
+        for piece in line.split(' ') {
+            if !(joined.ends_with(is_of_word) || piece.starts_with(is_of_word)) {
+                joined.push(' ');
+            }
+            joined += piece;
+        }
+        Self::of(&joined)
+    }
+
     /// Tabs and spaces look alike, so people mix them.
     pub fn goes_with(self, other: Self) -> bool {
         self == other || [self, other].iter().all(|separator| matches!(separator, Self::Tab | Self::Spaces))

@@ -5,6 +5,7 @@ mod attribute;
 mod cells;
 mod cf;
 mod choice;
+mod columns;
 mod crs;
 mod curve;
 mod esri;
@@ -43,7 +44,8 @@ use ndarray::ArrayD;
 
 pub use self::attribute::Attribute;
 use self::choice::Purpose;
-pub use self::curve::Curve;
+pub use self::columns::Column;
+pub use self::curve::Measurements;
 pub use self::fingerprint::{fingerprint, fingerprint_of_sidecars};
 use self::format::open_variable;
 pub use self::hdf5::{open_to_read, root_names, root_text};

@@ -204,16 +204,16 @@ struct Title {
 }
 
 /// Whether a title may be a row of numbers with a typing error in it, or a remark after it.
-fn resembles_row(cells: &[&str], columns: usize) -> bool {
+pub fn resembles_row(cells: &[&str], columns: usize) -> bool {
     let numbers = cells.iter().take(columns).filter(|cell| starts_as_number(cell)).count();
     numbers == columns || (cells.len() == columns && 2 * numbers >= columns)
 }
 
-fn starts_as_number(cell: &str) -> bool {
+pub fn starts_as_number(cell: &str) -> bool {
     cell.trim_start_matches(['-', '+', '.', '\u{2212}']).starts_with(|letter: char| letter.is_ascii_digit())
 }
 
-fn not_a_number(line: usize, cell: &str) -> Error {
+pub fn not_a_number(line: usize, cell: &str) -> Error {
     Error::refused(format!(
         "line {line}: `{}` is not a number; write plain numbers, without units or marks between thousands, \
          and start other lines with #",

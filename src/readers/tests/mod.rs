@@ -9,7 +9,7 @@ use std::fmt::Debug;
 
 use tempfile::NamedTempFile;
 
-use super::{Array, ArrayName, Curve, Terrain, Units, Wanted};
+use super::{Array, ArrayName, Measurements, Terrain, Units, Wanted};
 use halite_base::{Exit, Result};
 use halite_grid::{Grid, Region};
 
@@ -47,8 +47,8 @@ impl Sample {
         self.terrain()?.spacing(stated)
     }
 
-    fn curve(&self) -> Result<Curve> {
-        Curve::read(self.0.path())
+    fn curve(&self) -> Result<Measurements> {
+        Measurements::read(self.0.path(), [None, None])
     }
 
     fn part(&self, [columns, rows]: [usize; 2], region: &Region) -> Result<Vec<f64>> {

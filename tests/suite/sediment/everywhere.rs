@@ -93,7 +93,8 @@ fn the_gpu_evaluates_every_function_of_time_as_the_cpu_does() {
     ];
     let [a, b, c] = formulas.map(|formula| format!("'({formula})/9'"));
     let rivers = format!(
-        "[{{ side = 'west', sand = {a}, mud = {b} }}, {{ side = 'north', sand = {c}, mud = {{ file = 'river.csv' }} }}]"
+        "[{{ side = 'west', sand = {a}, mud = {b} }}, {{ side = 'north', sand = {c}, mud = {{ file = 'river.csv' }} }}, \
+         {{ side = 'north', mud = {{ file = 'river.csv', period = 1.3 }} }}]"
     );
     let job = job.set(&format!("sediment.influx={rivers}"));
     job.on(&gpu).run().assert_same_bits(&job.run());
