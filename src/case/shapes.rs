@@ -1,4 +1,7 @@
-//! Boxes, spheres, ellipsoids and cylinders, as every model's case gives them.
+//! Boxes, spheres, ellipsoids, cylinders and meshes, as every model's case gives them.
+
+pub mod mesh;
+pub mod ray;
 
 use std::array::from_fn;
 
@@ -15,6 +18,17 @@ pub enum Form {
     Ball,
     /// Along its own z.
     Cylinder,
+}
+
+impl Form {
+    /// It is the intersection of the unit balls in each of these groups of its axes: slabs, a tube or an ellipsoid.
+    pub fn walls(self) -> &'static [&'static [usize]] {
+        match self {
+            Self::Box => &[&[X], &[Y], &[Z]],
+            Self::Ball => &[&[X, Y, Z]],
+            Self::Cylinder => &[&[X, Y], &[Z]],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,12 +70,7 @@ impl Shape {
         if dimensions == 2 && form != Form::Cylinder {
             half_sizes[Z] = half_sizes[X].max(half_sizes[Y]);
         }
-        let axis = |own: usize| {
-            (0..3).fold(from_fn(|n| f64::from(n == own)), |point, about| {
-                turned(point, about, pose.angles[about])
-            })
-        };
-        Ok(Self { form, center: pose.center, half_sizes, axes: from_fn(axis) })
+        Ok(Self { form, center: pose.center, half_sizes, axes: pose.axes() })
     }
 
     /// Turned about an axis of the lattice, by an angle in radians, and then shifted.
@@ -131,6 +140,13 @@ struct Pose {
     center: Point,
     /// In radians, about x, then y, then z.
     angles: [f64; 3],
+}
+
+impl Pose {
+    fn axes(&self) -> [Point; 3] {
+        let turn = |point, about: usize| turned(point, about, self.angles[about]);
+        from_fn(|own| (0..3).fold(from_fn(|axis| f64::from(axis == own)), turn))
+    }
 }
 
 /// The table of one shape.

@@ -25,6 +25,7 @@ mod py_pde;
 mod raster;
 mod sidecars;
 mod slices;
+mod stl;
 mod table;
 mod terrain;
 #[cfg(test)]
@@ -52,6 +53,7 @@ pub use self::hdf5::{open_to_read, root_names, root_text};
 use self::layout::Layout;
 pub use self::layout::Wanted;
 pub use self::slices::has_slices;
+pub use self::stl::{Triangle, read_triangles};
 pub use self::terrain::{Terrain, Units};
 use self::variable::Variable;
 use halite_base::{Error, Result};

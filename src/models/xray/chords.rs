@@ -2,12 +2,10 @@
 
 use std::array::from_fn;
 
-use halite_case::{Form, Point, Shape};
+use halite_case::ray::{GRAZING, dot};
+use halite_case::{Point, Shape};
 use halite_device::mirror;
 use halite_grid::{X, Y, Z};
-
-/// A ray counts as parallel to a wall below this slope, and then hits up to this far outside it.
-const GRAZING: f64 = 1e-12;
 
 mirror! {
     /// The unit ball in one, two or three of a shape's scaled coordinates: a slab, a tube or an ellipsoid.
@@ -31,10 +29,6 @@ mirror! {
     }
 }
 
-fn dot(a: Point, b: Point) -> f64 {
-    a[X] * b[X] + a[Y] * b[Y] + a[Z] * b[Z]
-}
-
 impl Wall {
     fn of(shape: &Shape, own_axes: &[usize]) -> Self {
         let entry = |own: usize, axis: usize| shape.axes[own][axis] / shape.half_sizes[own];
@@ -56,11 +50,7 @@ impl Wall {
 
 impl Chords {
     pub fn of(shape: &Shape) -> Self {
-        let groups: &[&[usize]] = match shape.form {
-            Form::Box => &[&[X], &[Y], &[Z]],
-            Form::Ball => &[&[X, Y, Z]],
-            Form::Cylinder => &[&[X, Y], &[Z]],
-        };
+        let groups = shape.form.walls();
         let walls = from_fn(|n| groups.get(n).map_or(Wall::default(), |own_axes| Wall::of(shape, own_axes)));
         Self { center: shape.center, walls, count: groups.len() as u64 }
     }
@@ -72,6 +62,7 @@ impl Chords {
         let [mut enter, mut leave] = [f64::NEG_INFINITY, f64::INFINITY];
         for Wall { middle, across: [a, b, c], reach } in &self.walls[..self.count as usize] {
             let room = 1.0 - (a * x + b * y).powi(2) - (c * y).powi(2);
+            // A parallel ray hits up to `GRAZING` outside the wall.
             if room <= if reach.is_finite() { 0.0 } else { -2.0 * GRAZING } {
                 return None;
             }

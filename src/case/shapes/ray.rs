@@ -1,0 +1,113 @@
+//! Where a straight line passes through a shape.
+
+use std::array::from_fn;
+
+use super::{Point, Shape};
+use halite_grid::{X, Y, Z};
+
+/// A ray counts as parallel to a wall below this slope.
+pub const GRAZING: f64 = 1e-12;
+
+/// The points `origin + at * direction`, for every `at`, negative ones too.
+#[derive(Clone, Copy, Debug)]
+pub struct Ray {
+    pub origin: Point,
+    pub direction: Point,
+}
+
+/// Where a ray passes through a surface.
+#[derive(Clone, Copy, Debug)]
+pub struct Crossing {
+    pub at: f64,
+    /// The surface's unit normal, on the side that the ray goes to.
+    pub normal: Point,
+}
+
+/// A part of a ray that lies inside a solid.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub enter: Crossing,
+    pub leave: Crossing,
+}
+
+#[inline]
+pub fn dot(a: Point, b: Point) -> f64 {
+    a[X] * b[X] + a[Y] * b[Y] + a[Z] * b[Z]
+}
+
+#[inline]
+pub fn difference(to: Point, from: Point) -> Point {
+    from_fn(|axis| to[axis] - from[axis])
+}
+
+/// The vector with a length of 1, unless it has none.
+#[inline]
+pub fn unit(vector: Point) -> Option<Point> {
+    let scale = 1.0 / dot(vector, vector).sqrt();
+    scale.is_finite().then(|| vector.map(|part| part * scale))
+}
+
+impl Ray {
+    #[inline]
+    pub fn point(&self, at: f64) -> Point {
+        from_fn(|axis| self.origin[axis] + at * self.direction[axis])
+    }
+}
+
+impl Span {
+    #[inline]
+    pub fn intersection(self, other: Self) -> Option<Self> {
+        let enter = if other.enter.at > self.enter.at { other.enter } else { self.enter };
+        let leave = if other.leave.at < self.leave.at { other.leave } else { self.leave };
+        (enter.at < leave.at).then_some(Self { enter, leave })
+    }
+}
+
+impl Shape {
+    /// A shape is convex, so a ray has at most one span in it.
+    pub fn trace(&self, ray: &Ray) -> Option<Span> {
+        if self.half_sizes.iter().any(|&half| half <= 0.0) {
+            return None;
+        }
+        let scales = self.half_sizes.map(f64::recip);
+        let scaled = |own: Point| -> Point { from_fn(|axis| own[axis] * scales[axis]) };
+        let slopes = self.axes.map(|own| dot(own, ray.direction));
+        let (origin, direction) = (scaled(self.own_coordinates(ray.origin)), scaled(slopes));
+        let (mut enter, mut leave) = ((f64::NEG_INFINITY, &[][..]), (f64::INFINITY, &[][..]));
+        for &wall in self.form.walls() {
+            let product = |a: Point, b: Point| wall.iter().map(|&own| a[own] * b[own]).sum::<f64>();
+            if product(slopes, slopes) < GRAZING * GRAZING * dot(slopes, slopes) {
+                if product(origin, origin) > 1.0 {
+                    return None;
+                }
+                continue;
+            }
+            // Measuring from the nearest approach avoids the cancellation of the usual roots.
+            let per_square = product(direction, direction).recip();
+            let middle = -product(origin, direction) * per_square;
+            let nearest = from_fn(|own| origin[own] + middle * direction[own]);
+            let room = 1.0 - product(nearest, nearest);
+            if room <= 0.0 {
+                return None;
+            }
+            let half = (room * per_square).sqrt();
+            if middle - half > enter.0 {
+                enter = (middle - half, wall);
+            }
+            if middle + half < leave.0 {
+                leave = (middle + half, wall);
+            }
+        }
+        let crossing = |(at, wall): (f64, &[usize]), sign: f64| {
+            let gradient = wall.iter().fold([0.0; 3], |sum: Point, &own| {
+                let slope = sign * (origin[own] + at * direction[own]) * scales[own];
+                from_fn(|axis| sum[axis] + slope * self.axes[own][axis])
+            });
+            Some(Crossing { at, normal: unit(gradient)? })
+        };
+        if enter.0 >= leave.0 {
+            return None;
+        }
+        Some(Span { enter: crossing(enter, -1.0)?, leave: crossing(leave, 1.0)? })
+    }
+}
