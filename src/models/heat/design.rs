@@ -1,10 +1,13 @@
 //! The `[heat]` keys: materials, boundaries, fixed regions, the start and the probes.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::case_fields::{CaseFields, FieldId, Rule};
 use halite_base::Result;
 use halite_base::text::{excerpt, suggestion};
+use halite_case::mesh::Mesh;
+use halite_case::ray::{Crossing, Ray, Span};
 use halite_case::{Field, FieldKind, Limit, Point, Section, Shape};
 use halite_grid::{Grid, Region};
 use halite_output::MAX_NAME_BYTES;
@@ -30,7 +33,10 @@ pub struct Entry {
     /// As in `heat.material.0`.
     pub key: String,
     pub name: String,
+    /// Each is grown by the `slack`.
     shapes: Vec<Shape>,
+    slack: f64,
+    pub mesh: Option<Arc<Mesh>>,
     /// Holds the global indices of all nodes, faces and cells that the shapes may.
     pub bounds: Region,
 }
@@ -86,6 +92,10 @@ pub struct Design {
     pub initial: Option<FieldId>,
     pub probes: Vec<(String, Point)>,
     pub drops_floating: bool,
+    /// Two materials, the lower one first, and the resistance of a unit of the area in which they touch.
+    pub contacts: Vec<([u16; 2], f64)>,
+    /// Across a cut cell, each way.
+    pub rays: usize,
 }
 
 /// Materials, each with its place in the list.
@@ -95,6 +105,33 @@ impl Entry {
     #[inline]
     pub fn contains(&self, point: Point) -> bool {
         self.shapes.iter().all(|shape| shape.contains(point))
+            && self.mesh.as_ref().is_none_or(|mesh| mesh.contains(point, self.slack.max(mesh.tolerance)))
+    }
+
+    /// The same with another slack.
+    pub fn contains_within(&self, point: Point, slack: f64) -> bool {
+        self.exact_shapes().all(|shape| shape.grown(slack).contains(point))
+            && self.mesh.as_ref().is_none_or(|mesh| mesh.contains(point, slack))
+    }
+
+    /// Without their slack.
+    pub fn exact_shapes(&self) -> impl Iterator<Item = Shape> {
+        self.shapes.iter().map(|shape| shape.grown(-self.slack))
+    }
+
+    /// From where to where a line along x lies in all the shapes, in ascending order.
+    #[allow(dead_code)]
+    pub fn runs_along_x(&self, y: f64, z: f64) -> impl Iterator<Item = [f64; 2]> {
+        let ray = Ray { origin: [0.0, y, z], direction: [1.0, 0.0, 0.0] };
+        let [enter, leave] =
+            [f64::NEG_INFINITY, f64::INFINITY].map(|at| Crossing { at, normal: ray.direction });
+        let whole = Span { enter, leave };
+        let convex = self.shapes.iter().try_fold(whole, |span, shape| span.intersection(shape.trace(&ray)?));
+        let of_mesh = convex.zip(self.mesh.as_ref()).map(|(convex, mesh)| {
+            Vec::from_iter(mesh.trace(&ray).spans().filter_map(|span| span.intersection(convex)))
+        });
+        let spans = convex.filter(|_| self.mesh.is_none()).into_iter().chain(of_mesh.into_iter().flatten());
+        spans.map(|span| [span.enter.at, span.leave.at])
     }
 
     /// That of the shape which has the first of two neighboring cells' centers, and not the second.
@@ -104,7 +141,7 @@ impl Entry {
     }
 
     pub fn is_everywhere(&self) -> bool {
-        self.shapes.is_empty()
+        self.shapes.is_empty() && self.mesh.is_none()
     }
 
     pub fn label(&self) -> String {
@@ -119,6 +156,14 @@ impl Solid {
 
     pub fn conductivity_along(&self, axis: usize) -> FieldId {
         *self.conductivity.get(axis).unwrap_or(&self.conductivity[0])
+    }
+}
+
+impl Surface {
+    /// Whether any of its values may differ from place to place.
+    pub fn varies(&self, fields: &CaseFields) -> bool {
+        let ids = [self.temperature, self.flux].into_iter().flatten().chain(self.film.into_iter().flatten());
+        ids.into_iter().any(|id| !fields.is_uniform(id))
     }
 }
 
@@ -165,7 +210,19 @@ impl Design {
             ),
         };
         let probes = read_probes(table, grid)?;
-        Ok(Self { fields, materials, surfaces, fixed, spots, initial, probes, drops_floating })
+        let (contacts, rays) = (read_contacts(table, &by_name)?, read_rays(table, grid)?);
+        Ok(Self {
+            fields,
+            materials,
+            surfaces,
+            fixed,
+            spots,
+            initial,
+            probes,
+            drops_floating,
+            contacts,
+            rays,
+        })
     }
 
     /// The boundaries and then the fixed regions: those that have a heat flow.
@@ -241,12 +298,17 @@ fn read_entry(
     }
     let shapes = Shape::read_all(table, grid.dimensions)?.into_iter();
     let shapes: Vec<_> = shapes.map(|shape| shape.grown(slack(&grid))).collect();
-    let bounds = shapes.iter().map(Shape::bounds).fold(grid.region(), |bounds, [low, high]| {
+    if grid.dimensions == 2 {
+        table.refuse_unused(&["mesh"], "a grid in 3D")?;
+    }
+    let mesh = table.has("mesh").then(|| Mesh::read(table)).transpose()?.map(Arc::new);
+    let boxes = shapes.iter().map(Shape::bounds).chain(mesh.as_deref().map(Mesh::bounds));
+    let bounds = boxes.fold(grid.region(), |bounds, [low, high]| {
         let index = |length: f64, axis: usize| (length / grid.spacing[axis]).clamp(-2.0, 1e10) as isize;
         let ranges = std::array::from_fn(|axis| index(low[axis], axis) - 1..index(high[axis], axis) + 2);
         bounds.intersection(&Region::new(ranges))
     });
-    Ok(Entry { key, name, shapes, bounds })
+    Ok(Entry { key, name, shapes, slack: slack(&grid), mesh, bounds })
 }
 
 fn check_name(table: &Section<'_>, key: &str, name: &str) -> Result<()> {
@@ -346,6 +408,48 @@ fn find_material(
         (Some(false), true) => refuse("names a solid; pick its exposed faces with `material`"),
         _ => Ok(Some(index)),
     }
+}
+
+fn read_contacts(parent: &mut Section<'_>, materials: &ByName<'_>) -> Result<Vec<([u16; 2], f64)>> {
+    let wanted = format!("at most {MAX_ENTRIES} tables, each headed [[heat.contact]]");
+    let (mut contacts, mut pairs) = (Vec::new(), BTreeSet::new());
+    for item in parent.items("contact", &wanted, ..=MAX_ENTRIES)?.unwrap_or_default() {
+        let table = parent.inline_table(&item, "a table")?;
+        table.allow_only(&["materials", "resistance"])?;
+        let names = table.items("materials", "a list of two names", 2..=2)?;
+        let names = names.ok_or_else(|| table.refuse("materials", "is missing; name the two that touch"))?;
+        let mut pair = [0; 2];
+        for (index, key) in pair.iter_mut().zip(&names) {
+            *index = find_material(&table, key, materials, None)?.unwrap_or_default();
+            if table.text(key)?.is_some_and(|name| materials[&*name].1.solid.is_none()) {
+                return Err(table.refuse(key, "names a void; a contact lies between two solids"));
+            }
+        }
+        pair.sort_unstable();
+        if pair[0] == pair[1] {
+            return Err(table.refuse("materials", "names one twice; give each side a material of its own"));
+        }
+        if !pairs.insert(pair) {
+            return Err(
+                table.refuse("materials", "have an earlier contact too; add up their resistances in one")
+            );
+        }
+        let resistance = table.number("resistance", Limit::NotNegative)?;
+        contacts.push((
+            pair,
+            resistance.ok_or_else(|| table.refuse("resistance", "is missing; give it in m²K/W"))?,
+        ));
+    }
+    Ok(contacts)
+}
+
+fn read_rays(table: &mut Section<'_>, grid: Grid) -> Result<usize> {
+    let (default, most) = if grid.dimensions == 2 { (32, 4096) } else { (8, 64) };
+    let rays = table.count("rays", 2)?.unwrap_or(default);
+    if rays % 2 == 1 || rays > most {
+        return Err(table.mistyped("rays", &format!("an even number from 2 to {most}")));
+    }
+    Ok(rays as usize)
 }
 
 fn read_probes(table: &mut Section<'_>, grid: Grid) -> Result<Vec<(String, Point)>> {

@@ -9,6 +9,8 @@ mod cpu;
 mod cuda;
 #[allow(dead_code)]
 mod cut_rows;
+#[allow(dead_code)]
+mod cuts;
 mod design;
 mod kernels;
 mod multigrid;

@@ -1,0 +1,274 @@
+//! What lies in each node's box.
+//!
+//! A node's *home* is the best conductor in its box. The node carries the home's temperature, extrapolated if it lies
+//! outside. Its *anchor* is itself if it lies in the home, and otherwise the nearest point of the home.
+
+use std::array::from_fn;
+
+use super::Place;
+use super::bundle::{Bundle, Strand, visit_nodes};
+use super::conductivity::{Conductivities, Conductivity, rank};
+use super::line::Line;
+use super::node_set::NodeSet;
+use super::pieces::{Patch, Piece};
+use super::scene::{Role, Scene, sum};
+use crate::body::UNPAINTED;
+use halite_case::Point;
+use halite_case::mesh::SKEW;
+use halite_case::ray::{dot, unit};
+use halite_device::cpu::Pool;
+use halite_grid::Region;
+
+/// An anchor keeps this many tolerances away from a surface, so that it lies clearly on one side.
+const CLEARANCE: f64 = 20.0;
+/// A void between solids is a gap if a ray crosses it within this many cells.
+const GAP_CELLS: f64 = 3.0;
+/// A thread settles this many nodes at once.
+pub const NODES: usize = 1024;
+
+/// One solid material in a box.
+pub struct Part {
+    pub material: u16,
+    /// By octant.
+    pub volumes: [f64; 8],
+    /// Of its best cell.
+    pub rank: f64,
+    /// The area through which it goes on into the neighbors toward −x, +x, −y and so on.
+    pub shared: [f32; 6],
+    /// Whether it ends on a surface of given temperature.
+    pub is_held: bool,
+    /// Its nearest point on the rays, as an offset from the node, and the square of that length.
+    nearest: Point,
+    distance: f64,
+}
+
+#[derive(Default)]
+pub struct NodeBox {
+    /// A node without any does not exist.
+    pub parts: Vec<Part>,
+    pub patches: Vec<Patch>,
+    /// The fixed regions that it touches.
+    pub regions: Vec<u16>,
+    /// A place among `Design::boundaries`.
+    pub fixed_by: Option<usize>,
+    pub home: u16,
+    /// An offset from the node.
+    pub anchor: Point,
+    pub is_in_void: bool,
+    pub has_void: bool,
+    pub has_gap: bool,
+    /// Whether solid reaches the node on one of the rays next to it.
+    is_beside_solid: bool,
+}
+
+/// The box of each node of the set.
+pub fn survey(
+    pool: &Pool,
+    scene: &Scene<'_>,
+    conductivities: &Conductivities<'_>,
+    set: &NodeSet,
+) -> Vec<NodeBox> {
+    let design = scene.design;
+    let is_layered = design.solids().nth(1).is_some();
+    let by_cell: Vec<bool> =
+        design.surfaces.iter().map(|it| is_layered || it.varies(&design.fields)).collect();
+    let mut boxes = pool.map(set.places.len(), NODES, |_| NodeBox::default());
+    for axis in 0..scene.grid.dimensions {
+        visit_nodes(
+            pool,
+            (scene, set, axis),
+            &mut boxes,
+            || (),
+            |bundle, (), node, contents| {
+                let (center, ends) =
+                    (scene.position_of(set.places[node]), scene.box_along(axis, set.places[node]));
+                let surveyor = Surveyor { scene, bundle, by_cell: &by_cell, center, ends };
+                bundle.strands().iter().for_each(|strand| surveyor.follow(strand, contents));
+            },
+        );
+    }
+    pool.for_chunks(&mut boxes, NODES, 1, |chunk, boxes| {
+        let (mut conductivity, mut figures) = (conductivities.access(), Vec::new());
+        for (contents, &place) in boxes.iter_mut().zip(&set.places[chunk * NODES..]) {
+            contents.choose_home(scene, &mut conductivity, place);
+            contents.fix(scene, place, &mut figures);
+        }
+    });
+    boxes
+}
+
+/// Follows the rays of a bundle through one box.
+struct Surveyor<'a> {
+    scene: &'a Scene<'a>,
+    bundle: &'a Bundle<'a>,
+    /// By boundary: whether its pieces are kept apart by cell.
+    by_cell: &'a [bool],
+    center: Point,
+    ends: [f64; 2],
+}
+
+impl Surveyor<'_> {
+    #[inline]
+    fn follow(&self, strand: &Strand, contents: &mut NodeBox) {
+        let (scene, line, [low, high]) = (self.scene, &strand.line, self.ends);
+        let is_solid =
+            |stretch: usize| line.stretches.get(stretch).is_some_and(|it| scene.is_solid(it.material));
+        for stretch in
+            (line.stretch_from(low)..line.stretches.len()).take_while(|&it| line.stretches[it].start < high)
+        {
+            let (start, end) = (line.stretches[stretch].start, line.end_of(stretch));
+            if !is_solid(stretch) {
+                contents.has_void = true;
+                contents.has_gap |= end - start < GAP_CELLS;
+                continue;
+            }
+            let part = self.add_volume(strand, stretch, [start.max(low), end.min(high)], contents);
+            contents.touch(line.stretches[stretch].region);
+            for (side, is_within, other) in [(0, start >= low, stretch - 1), (1, end <= high, stretch + 1)] {
+                if !is_within {
+                    contents.parts[part].shared[2 * self.bundle.axis + side] += strand.section as f32;
+                } else {
+                    self.add_end(strand, [stretch, other], part, contents);
+                }
+            }
+        }
+    }
+
+    /// Gives the place of the stretch's material among the parts.
+    #[inline]
+    fn add_volume(
+        &self,
+        strand: &Strand,
+        stretch: usize,
+        [from, to]: [f64; 2],
+        contents: &mut NodeBox,
+    ) -> usize {
+        let (scene, axis, material) = (self.scene, self.bundle.axis, strand.line.stretches[stretch].material);
+        let place = contents.parts.iter().position(|part| part.material == material).unwrap_or_else(|| {
+            let (volumes, shared, nearest, distance) = ([0.0; 8], [0.0; 6], [0.0; 3], f64::INFINITY);
+            contents.parts.reserve_exact(1);
+            contents.parts.push(Part {
+                material,
+                volumes,
+                rank: 0.0,
+                shared,
+                is_held: false,
+                nearest,
+                distance,
+            });
+            contents.parts.len() - 1
+        });
+        let (part, middle) = (&mut contents.parts[place], self.center[axis]);
+        // The volume is the mean of what the rays along each axis measure.
+        let per_cell = strand.section * scene.spacing[axis] / scene.grid.dimensions as f64;
+        let parting = middle.clamp(from, to);
+        part.volumes[strand.octant] += per_cell * (parting - from);
+        part.volumes[strand.octant | usize::from(scene.grid.on_nodes) << axis] += per_cell * (to - parting);
+        contents.is_beside_solid |= strand.is_central && parting == middle;
+
+        let margin = (CLEARANCE * scene.tolerance / scene.spacing[axis]).min((to - from) / 2.0);
+        let along = middle.max(from + margin).min(to - margin) - middle;
+        let offset = from_fn(|other| if other == axis { along } else { strand.offset[other] });
+        let distance = dot(scene.lengths(offset), scene.lengths(offset));
+        if distance < part.distance {
+            (part.nearest, part.distance) = (offset, distance);
+        }
+        place
+    }
+
+    /// Where a solid stretch meets the `other` within the box.
+    #[inline]
+    fn add_end(&self, strand: &Strand, [stretch, other]: [usize; 2], part: usize, contents: &mut NodeBox) {
+        let (scene, [own, beyond]) = (self.scene, [stretch, other].map(|it| &strand.line.stretches[it]));
+        contents.parts[part].is_held |= own.region.is_none() && beyond.region.is_some();
+        if scene.is_solid(beyond.material) {
+            return;
+        }
+        contents.touch(beyond.region);
+        let piece = Piece::at(scene, self.bundle, strand, stretch.max(other));
+        let Some(boundary) = piece.boundary(scene, true) else { return };
+        Patch::add(&mut contents.patches, scene, self.center, piece, boundary, self.by_cell[boundary]);
+        if scene.fixes_nodes(boundary) {
+            contents.parts[part].is_held = true;
+            contents.fixed_by = contents.fixed_by.max(Some(boundary));
+        }
+    }
+}
+
+/// A small offset from a node that lies in no ordinary surface, and leads into the grid.
+/// The bits of `turn` mirror it along each axis.
+pub fn nudge(scene: &Scene<'_>, node: Place, turn: usize) -> Point {
+    let center = scene.position_of(node);
+    from_fn(|axis| {
+        let is_back = (center[axis] == scene.cells[axis] as f64) != (turn >> axis & 1 == 1);
+        let length =
+            if axis < scene.grid.dimensions { SKEW[axis] * CLEARANCE * scene.tolerance } else { 0.0 };
+        length / scene.spacing[axis] * if is_back { -1.0 } else { 1.0 }
+    })
+}
+
+impl NodeBox {
+    #[inline]
+    fn touch(&mut self, region: Option<u16>) {
+        if let Some(region) = region.filter(|region| !self.regions.contains(region)) {
+            self.regions.push(region);
+        }
+    }
+
+    pub fn is_mixed(&self) -> bool {
+        self.parts.len() + usize::from(self.has_void) > 1
+    }
+
+    pub fn volume(&self) -> f64 {
+        self.parts.iter().flat_map(|part| part.volumes).sum()
+    }
+
+    fn choose_home(&mut self, scene: &Scene<'_>, conductivity: &mut Conductivity<'_>, place: Place) {
+        for part in &mut self.parts {
+            let cells = (0..8).filter(|&it| part.volumes[it] > 0.0).map(|it| scene.cell_of_octant(place, it));
+            part.rank = cells.map(|cell| rank(conductivity.in_cell(part.material, cell))).fold(0.0, f64::max);
+        }
+        let best =
+            self.parts.iter().max_by(|a, b| a.rank.total_cmp(&b.rank).then(a.material.cmp(&b.material)));
+        (self.home, self.anchor) = (best.map_or(UNPAINTED, |part| part.material), nudge(scene, place, 0));
+        let Some(best) = best.filter(|_| self.is_mixed()) else { return };
+        let material_at = |turn: usize| {
+            let (offset, length) = (nudge(scene, place, turn), 2.0 * scene.tolerance);
+            let direction = unit(scene.lengths(offset)).expect("a nudge has a length");
+            let line = Line::across(scene, sum(scene.position_of(place), offset), direction, length);
+            line.stretches[line.stretch_from(0.0)].material
+        };
+        let material = material_at(0);
+        if material != self.home {
+            self.anchor = best.nearest;
+        }
+        // A node on the surface has solid in some direction, if only in one at a corner.
+        let is_on_surface = || (1..1 << scene.grid.dimensions).any(|turn| scene.is_solid(material_at(turn)));
+        self.is_in_void = !(scene.is_solid(material) || (self.is_beside_solid && is_on_surface()));
+    }
+
+    /// A region without volume, such as a plane, is seen by no ray, but may hold the node itself.
+    fn fix(&mut self, scene: &Scene<'_>, place: Place, figures: &mut Vec<usize>) {
+        if self.parts.is_empty() || scene.design.fixed.is_empty() {
+            return;
+        }
+        scene.find_figures(&Region::new(place.map(|index| index..index + 1)), figures);
+        for &figure in &*figures {
+            let Role::Region(region) = scene.figures[figure].role else { continue };
+            let patch = &scene.design.fixed[usize::from(region)];
+            let has_material =
+                patch.material.is_none_or(|it| self.parts.iter().any(|part| part.material == it));
+            if has_material
+                && patch.entry.mesh.is_none()
+                && patch.entry.contains(scene.point_at(scene.position_of(place)))
+            {
+                self.touch(Some(region));
+            }
+        }
+        self.regions.sort_unstable();
+        for &region in &self.regions {
+            scene.note_met(scene.figure_of_region(region.into()));
+            self.fixed_by = Some(scene.design.surfaces.len() + usize::from(region));
+        }
+    }
+}
