@@ -1,4 +1,4 @@
-// REACH relaxing passes over a 2D lattice in one march, with the bits of pass.cu.
+// REACH relaxing passes over a 2D lattice in one march, with the bits of pass.cu. With HAS_WINDOW, all tiles are `VARYING`.
 #include "march.cuh"
 #include "heat/physics.cuh"
 
@@ -6,7 +6,8 @@
 enum Pattern : int {
     PLAIN,    // all nodes are the common one, which is free and has no sink
     STRIPED,  // all rows are alike, so a lane keeps its nodes in registers
-    MIXED,
+    MIXED,    // they come from the caches in every stage
+    VARYING,  // they are too many for the caches, and wait in a `Window`
 };
 
 struct PatternedTile {
@@ -17,7 +18,8 @@ struct PatternedTile {
 // The bricks' index covers the halo too, with a segment more at either end of a row.
 struct Sweeps {
     Block block;
-    const real* bricks;
+    const real *bricks, *added;
+    unsigned own_bricks;
     const unsigned* index;
     u64* tallies[MOST_STAGES];
     int colors[MOST_STAGES];
@@ -29,8 +31,12 @@ struct Sweeps {
         return __ldg(index + i64(clamp(j + REACH, 0, block.y.stored() - 1)) * segments + min((i + LANES) / LANES, segments - 1));
     }
 
+    __device__ const real* lane(unsigned brick, int i) const {
+        return (brick < own_bricks ? bricks + i64(brick) * (COLUMNS * LANES) : added + i64(brick - own_bricks) * (COLUMNS * LANES)) + (i + LANES) % LANES;
+    }
+
     __device__ __forceinline__ void load(unsigned brick, int i, Node (&nodes)[CELLS]) const {
-        const Cells* __restrict__ lanes = reinterpret_cast<const Cells*>(bricks + i64(brick) * (COLUMNS * LANES) + (i + LANES) % LANES);
+        const Cells* __restrict__ lanes = reinterpret_cast<const Cells*>(lane(brick, i));
         const auto column = [&](int n) { return lanes[n * (LANES / CELLS)]; };
         const Cells sink = column(SINK), load = column(LOAD), weight = column(WEIGHT);
         const Cells west = column(LINKS), east = column(LINKS + 1), south = column(LINKS + 2), north = column(LINKS + 3);
@@ -38,6 +44,54 @@ struct Sweeps {
         for (int n = 0; n < CELLS; n++) nodes[n] = {sink[n], load[n] + 0, weight[n], 0, {west[n], east[n], south[n], north[n]}};
     }
 };
+
+// The coefficients of the rows that the stages work on, and of those on their way. A link is kept once.
+struct Window {
+    static constexpr int ROWS = REACH + AHEAD, KEPT = 5, CHUNK = alignof(Cells) / sizeof(real), CHUNKS = CELLS / CHUNK;
+    struct alignas(alignof(Cells)) Chunk {
+        real at[CHUNK];
+    };
+    Chunk rows[ROWS][KEPT][CHUNKS * 32];
+
+    // Where a lane finds its chunk `part`. Neither the copies nor the loads meet in a bank.
+    __device__ static int place(int lane, int part) { return part * 32 + (lane ^ 4 * part); }
+
+    // A lane copies the chunks lane, lane + 32 and so on of a strip that starts at column x, which coalesces.
+    __device__ static int column(int x, int n) { return x + (threadIdx.x + 32 * n) * CHUNK; }
+
+    __device__ __forceinline__ void fetch(const Sweeps& s, int slot, int x, const unsigned (&bricks)[CHUNKS]) {
+        constexpr int SOURCES[KEPT] = {SINK, LOAD, WEIGHT, LINKS + 1, LINKS + 3};
+#pragma unroll
+        for (int n = 0; n < CHUNKS; n++) {
+            const int chunk = threadIdx.x + 32 * n;
+#pragma unroll
+            for (int kept = 0; kept < KEPT; kept++)
+                start_copy(&rows[slot][kept][place(chunk / CHUNKS, chunk % CHUNKS)], s.lane(bricks[n], column(x, n)) + SOURCES[kept] * LANES);
+        }
+    }
+
+    __device__ __forceinline__ Cells read(int slot, int kept) const {
+        Cells cells;
+#pragma unroll
+        for (int part = 0; part < CHUNKS; part++) {
+            const Chunk chunk = rows[slot][kept][place(threadIdx.x, part)];
+#pragma unroll
+            for (int i = 0; i < CHUNK; i++) cells[part * CHUNK + i] = chunk.at[i];
+        }
+        return cells;
+    }
+
+    __device__ Cells northward(int slot) const { return read(slot, KEPT - 1); }
+
+    __device__ __forceinline__ void load(int slot, const Cells& south, Node (&nodes)[CELLS]) const {
+        const Cells sink = read(slot, 0), load = read(slot, 1), weight = read(slot, 2), east = read(slot, 3), north = northward(slot);
+        const real west = from_west(east[CELLS - 1]);
+#pragma unroll
+        for (int n = 0; n < CELLS; n++) nodes[n] = {sink[n], load[n] + 0, weight[n], 0, {n ? east[n - 1] : west, east[n], south[n], north[n]}};
+    }
+};
+
+extern __shared__ Window window[];
 
 template <Kind KIND, Pattern PATTERN>
 __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>& ring, const real* from, real* to) {
@@ -50,16 +104,37 @@ __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>
     unsigned bricks[REACH + 1] = {};
     if (PATTERN == STRIPED) s.load(s.brick_of(x, tile.y0), x, nodes);
 
+    // The window's slot for the next row to be fetched, that row's bricks, and the last stage's links to the south.
+    int next_slot = 0;
+    unsigned next_bricks[Window::CHUNKS];
+    Cells last_south = {};
+    const auto look_up = [&](int j) {
+#pragma unroll
+        for (int n = 0; n < Window::CHUNKS; n++) next_bricks[n] = s.brick_of(Window::column(strip_start(tile), n), j);
+    };
+    const auto fetch = [&](int j) {
+        window->fetch(s, next_slot, strip_start(tile), next_bricks);
+        next_slot = next_slot + 1 == Window::ROWS ? 0 : next_slot + 1;
+        look_up(j + 1);
+    };
+    const auto slot_of = [&](int stage) { return (next_slot + REACH - 1 - stage) - (next_slot + REACH - 1 - stage >= Window::ROWS ? Window::ROWS : 0); };
+    if (PATTERN == VARYING) {
+        look_up(tile.y0 - REACH);
+        for (int n = 0; n < AHEAD; n++) fetch(tile.y0 - REACH + n);
+    }
+
     march<1, REACH, PATTERN == PLAIN ? AHEAD + 1 : PATTERN == STRIPED ? 2 : 1>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
         Cells& north = fields[0];
 #pragma unroll
         for (int k = REACH; k > 0; k--) bricks[k] = bricks[k - 1];
         if (PATTERN == MIXED) bricks[0] = s.brick_of(x, row);
+        if (PATTERN == VARYING) __syncwarp();
 #pragma unroll
         for (int k = 0; k < REACH; k++) {
             const int j = row - k - 1;
             const Cells center = centers[k];
             if (PATTERN == MIXED) s.load(bricks[k + 1], x, nodes);
+            if (PATTERN == VARYING) window->load(slot_of(k), k + 1 < REACH ? window->northward(slot_of(k + 1)) : last_south, nodes);
             real eastward[CELLS + 1];
 #pragma unroll
             for (int i = 0; i < CELLS; i++) eastward[i + 1] = (i + 1 < CELLS ? center[i + 1] : from_east(center[0])) - center[i];
@@ -78,6 +153,11 @@ __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>
                     largest[k] = max(largest[k], magnitude(KIND == RELAX_CHANGE ? north[i] - center[i] : north[i] + real(s.number)));
             }
         }
+        if (PATTERN != VARYING) return;
+        // The last stage's row makes room for a new one, which arrives with the temperatures of the row after it.
+        last_south = window->northward(slot_of(REACH - 1));
+        __syncwarp();
+        fetch(row + AHEAD);
     });
     if (!tallies(KIND)) return;
 #pragma unroll
@@ -89,7 +169,8 @@ extern "C" __global__ void __launch_bounds__(32, 8)
     sweeps(const Sweeps s, const real* from, real* to, const PatternedTile* __restrict__ tiles) {
     __shared__ Ring<1> ring;
     const auto [tile, pattern] = tiles[blockIdx.x];
-    if (pattern == PLAIN) relax<Kind(PASS_KIND), PLAIN>(s, tile, ring, from, to);
+    if constexpr (HAS_WINDOW) relax<Kind(PASS_KIND), VARYING>(s, tile, ring, from, to);
+    else if (pattern == PLAIN) relax<Kind(PASS_KIND), PLAIN>(s, tile, ring, from, to);
     else if (pattern == STRIPED) relax<Kind(PASS_KIND), STRIPED>(s, tile, ring, from, to);
     else relax<Kind(PASS_KIND), MIXED>(s, tile, ring, from, to);
 }

@@ -26,7 +26,10 @@ __device__ void visit_tile(const Stencil& s, const Pass& pass, const Tile& tile,
     Node node;
 #pragma unroll
     for (int n = 0; n < ROWS; n++) {
-        if (n == 0 || bricks[n] != bricks[n - 1]) node = s.node(bricks[n], i);
+        if (n == 0 || bricks[n] != bricks[n - 1]) {
+            node = s.node(bricks[n], i);
+            node.inertia *= pass.inertia;
+        }
         const bool is_own = owns_column && n < rows, is_due = is_own && (pass.color < 0 || (parity + n & 1) == pass.color);
         const Visit result = visit(KIND, node, pass.load(node, added[n]), column[n + 1], around[n], pass.number, is_due);
         if (is_own && !sums_squares(KIND)) pass.to[first + n * pitch] = result.value;
@@ -56,5 +59,5 @@ __device__ void run(const Stencil& s, const Pass& pass, const Tile* __restrict__
     extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS) \
         pass_##KIND(const Stencil s, const Pass pass, const Tile* tiles, unsigned count) { run<KIND>(s, pass, tiles, count); }
 
-KERNEL(RELAX) KERNEL(RELAX_CHANGE) KERNEL(RELAX_VALUE) KERNEL(START) KERNEL(RESIDUAL) KERNEL(BALANCE)
+KERNEL(RELAX) KERNEL(RELAX_CHANGE) KERNEL(RELAX_VALUE) KERNEL(RESIDUAL) KERNEL(BALANCE)
 KERNEL(HISTORY) KERNEL(RESET) KERNEL(ADD_OFFSET) KERNEL(SUBTRACT_OFFSET) KERNEL(NORM) KERNEL(ROUNDING)

@@ -6,7 +6,7 @@
 
 constexpr int LANES = 16, SINK = 0, LOAD = 1, WEIGHT = 2, LINKS = 3, NEIGHBORS = 2 * DIMENSIONS;
 
-enum Kind { RELAX, RELAX_CHANGE, RELAX_VALUE, START, RESIDUAL, BALANCE, HISTORY, RESET, ADD_OFFSET, SUBTRACT_OFFSET, NORM, ROUNDING };
+enum Kind { RELAX, RELAX_CHANGE, RELAX_VALUE, RESIDUAL, BALANCE, HISTORY, RESET, ADD_OFFSET, SUBTRACT_OFFSET, NORM, ROUNDING };
 
 __device__ constexpr bool sums_squares(Kind kind) { return kind == NORM || kind == ROUNDING; }
 __device__ constexpr bool tallies(Kind kind) { return sums_squares(kind) || kind == RELAX_CHANGE || kind == RELAX_VALUE; }
@@ -30,9 +30,10 @@ struct Stencil {
     __device__ unsigned brick_of(int i, int j, int k) const {
         return __ldg(index + (i64(k) * block.y.cells + j) * ((block.x.cells + LANES - 1) / LANES) + i / LANES);
     }
+    __device__ const real* lane(unsigned brick, int i) const { return bricks + i64(brick) * (COLUMNS * LANES) + i % LANES; }
+    // Its inertia is still the capacity.
     __device__ Node node(unsigned brick, int i) const {
-        const real* lane = bricks + i64(brick) * (COLUMNS * LANES) + i % LANES;
-        const auto column = [&](int n) { return n < COLUMNS ? __ldg(lane + n * LANES) : real(0); };
+        const auto column = [&](int n) { return n < COLUMNS ? __ldg(lane(brick, i) + n * LANES) : real(0); };
         Node node = {column(SINK), column(LOAD), column(WEIGHT), column(LINKS + NEIGHBORS)};
 #pragma unroll
         for (int n = 0; n < NEIGHBORS; n++) node.links[n] = column(LINKS + n);
@@ -46,7 +47,7 @@ struct Pass {
     const real* loads[2];  // either may be null
     u64* tally;            // the bits of the largest magnitude, and then the limbs
     double scale;
-    real number;
+    real number, inertia;
     int has_own_load, color;  // -1 for both colors
 
     __device__ real added_load(i64 at) const {
@@ -84,7 +85,6 @@ __device__ inline Visit visit(Kind kind, const Node& node, real load, real cente
     switch (kind) {
         case RELAX: case RELAX_VALUE: return {relaxed, if_active(relaxed + number, 0)};
         case RELAX_CHANGE: return {relaxed, if_active(relaxed - center, 0)};
-        case START: return {if_active(node.weight * load, 0), 0};
         case RESIDUAL: case NORM: return {if_active(r, 0), if_active(r, 0)};
         case BALANCE: return {r, 0};
         case HISTORY: return {if_active(fma(number, r + stored, stored), 0), 0};

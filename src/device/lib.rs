@@ -40,6 +40,8 @@ pub trait Device: Clone + 'static {
     }
     fn zeros<T: Value>(&self, length: usize) -> Result<Self::Buffer<T>>;
 
+    fn length<T: Value>(buffer: &Self::Buffer<T>) -> usize;
+
     /// Sets the values from `start` on, after all queued work.
     fn write<T: Value>(&self, buffer: &mut Self::Buffer<T>, start: usize, values: &[T]) -> Result<()>;
 

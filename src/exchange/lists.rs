@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::Plan;
-use super::plan::{Link, faces};
+use super::plan::Link;
 use halite_base::Result;
 use halite_comm::{Channel, Comm};
 use halite_device::Value;
@@ -22,17 +22,33 @@ pub struct Border {
 pub struct Borders(pub Vec<Border>);
 
 impl Borders {
-    /// The faces of a stored field, one cell deep, on a lattice that does not wrap around.
+    /// The faces of a stored field that meet other ranks, one cell deep.
     pub fn of_block(split: &Split, rank: usize, block: &Block) -> Self {
-        let offsets = |layer: Region| layer.each_cell().map(|cell| block.view_from(cell).start).collect();
-        Self(
-            faces(split, rank, block)
-                .map(|(rank, [own, halo])| Border { rank, send: offsets(own), receive: offsets(halo) })
-                .collect(),
-        )
+        let mut borders: Vec<Border> = Vec::new();
+        for (axis, side) in (0..6).map(|face| (face / 2, face % 2)) {
+            let (parts, cells, mut place) = (split.parts[axis], block.axes[axis].cells, split.place(rank));
+            if parts == 1 || (block.axes[axis].ends_lattice(side) && !split.grid.periodic[axis]) {
+                continue;
+            }
+            place[axis] = (place[axis] + parts + 2 * side - 1) % parts;
+            let offsets = |layer: isize| -> Vec<usize> {
+                let layer = block.local().with(axis, layer..layer + 1);
+                layer.each_cell().map(|cell| block.view_from(cell).start).collect()
+            };
+            let [send, receive] = [[0, -1], [cells - 1, cells]][side].map(offsets);
+            match borders.last_mut().filter(|last| last.rank == split.rank_at(place)) {
+                // Two parts of a periodic axis meet twice. The low face, which is sent first, fills the high halo.
+                Some(last) => {
+                    last.send.extend(send);
+                    last.receive.splice(..0, receive);
+                }
+                None => borders.push(Border { rank: split.rank_at(place), send, receive }),
+            }
+        }
+        Self(borders)
     }
 
-    /// All of its halos, likewise.
+    /// All of its halos, on a lattice that does not wrap around.
     pub fn of_halos(split: &Split, rank: usize, block: &Block) -> Self {
         let (own, depth) = (split.region(rank), block.axes.map(|axis| axis.halo));
         let padded = |region: Region| {
@@ -73,9 +89,14 @@ impl Borders {
 
     /// Gives each place of `received` the neighbor's value for its place of `sent`. Collective; for set-up.
     pub fn exchange<T: Value>(&self, comm: &Comm, value_at: impl Fn(usize) -> T) -> Result<Vec<T>> {
+        self.exchange_values(comm, &Vec::from_iter(self.sent().map(value_at)))
+    }
+
+    /// The same, given the value for each place of `sent`.
+    pub fn exchange_values<T: Value>(&self, comm: &Comm, values: &[T]) -> Result<Vec<T>> {
         let mut outbox = comm.agree(HostBuffer::zeros(self.sent().count()))?;
         let inbox = comm.agree(HostBuffer::zeros(self.received().count()))?;
-        outbox.iter_mut().zip(self.sent()).for_each(|(value, place)| *value = value_at(place));
+        outbox.copy_from_slice(values);
         let messages = self.links().iter().map(|link| link.message(size_of::<T>())).collect();
         let mut channel = Channel::new(comm, messages, outbox, inbox);
         channel.start();

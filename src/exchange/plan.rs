@@ -106,16 +106,6 @@ impl Plan {
         plan
     }
 
-    /// For the faces alone, one cell deep, of blocks that lie as those of `split` do but have any size.
-    pub fn of_faces(split: &Split, rank: usize, block: &Block) -> Self {
-        let mut plan = Self::default();
-        for (neighbor, layers) in faces(split, rank, block) {
-            let [own, halo] = layers.map(|layer| (block.view_from(layer.start), layer.size()));
-            plan.add_link(neighbor, &[own], &[halo]);
-        }
-        plan
-    }
-
     /// Exchanges the nth run of `block` values with rank n, in place.
     pub fn all_to_all(block: usize, ranks: usize, rank: usize) -> Self {
         let mut plan = Self::default();
@@ -148,16 +138,6 @@ impl Plan {
     pub fn inbox_length(&self) -> usize {
         self.links.last().map_or(0, |link| link.receive.end)
     }
-}
-
-/// Each neighbor across a face, with the block's outermost layer there and the halo's first. Nothing wraps around.
-pub fn faces(split: &Split, rank: usize, block: &Block) -> impl Iterator<Item = (usize, [Region; 2])> {
-    (0..6).filter_map(move |face| {
-        let (axis, side, mut place) = (face / 2, face % 2, split.place(rank));
-        place[axis] = (place[axis] + 2 * side).checked_sub(1).filter(|&part| part < split.parts[axis])?;
-        let layers = [[0, -1], [block.axes[axis].cells - 1, block.axes[axis].cells]][side];
-        Some((split.rank_at(place), layers.map(|layer| block.local().with(axis, layer..layer + 1))))
-    })
 }
 
 /// A box of the stored field, and its size.

@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
@@ -26,6 +27,21 @@ impl<T: Pod> HostBuffer<T> {
         #[cfg(target_os = "linux")]
         map.advise(memmap2::Advice::HugePage).ok();
         Ok(Self { map, values: PhantomData })
+    }
+}
+
+impl HostBuffer<u32> {
+    /// The values, for threads to change together.
+    pub fn atomics(&mut self) -> &[AtomicU32] {
+        // SAFETY: the two types lie alike in memory, the mapping is aligned to a page, and this is its only borrow.
+        unsafe { &*(std::ptr::from_mut::<[u32]>(self) as *const [AtomicU32]) }
+    }
+}
+
+impl HostBuffer<u64> {
+    pub fn wide_atomics(&mut self) -> &[AtomicU64] {
+        // SAFETY: as for `atomics`.
+        unsafe { &*(std::ptr::from_mut::<[u64]>(self) as *const [AtomicU64]) }
     }
 }
 

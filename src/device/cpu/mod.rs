@@ -59,6 +59,10 @@ impl Device for Cpu {
         Ok(buffer)
     }
 
+    fn length<T: Value>(buffer: &HostBuffer<T>) -> usize {
+        buffer.len()
+    }
+
     fn write<T: Value>(&self, buffer: &mut HostBuffer<T>, start: usize, values: &[T]) -> Result<()> {
         let copy = |piece: usize, to: &mut [T]| to.copy_from_slice(&values[piece * PIECE..][..to.len()]);
         self.pool.for_chunks(&mut buffer[start..][..values.len()], PIECE, 1, copy);

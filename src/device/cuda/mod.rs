@@ -101,6 +101,10 @@ impl Device for Cuda {
         DeviceBuffer::zeros(self, length)
     }
 
+    fn length<T: Value>(buffer: &DeviceBuffer<T>) -> usize {
+        buffer.len()
+    }
+
     fn write<T: Value>(&self, buffer: &mut DeviceBuffer<T>, start: usize, values: &[T]) -> Result<()> {
         buffer.upload(start, values)
     }

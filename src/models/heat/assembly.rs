@@ -53,6 +53,8 @@ pub struct Totals {
     pub reference: Option<f64>,
     /// In a transient.
     pub explicit_limit: Option<f64>,
+    /// ω of the sweeps.
+    pub relaxation: f64,
 }
 
 /// What a run keeps on the host of a block's equations.
@@ -66,7 +68,7 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    /// Gives the stencil too, ready for the case's method on temperatures less T_ref. Collective.
+    /// Gives the stencil too, for temperatures less T_ref. Collective.
     pub fn new(
         comm: &Comm,
         pool: &Pool,
@@ -113,15 +115,15 @@ impl Assembly {
         refuse_empty(comm, design.spots.iter().map(|spot| &spot.entry), selects.collect(), no_node)?;
         let probes = probes::locate(comm, design, &body)?;
         let totals = sums.over_ranks(comm, &boundary_nodes, explicit_limit(comm, pool, params, &stencil)?);
-        let assembly = Self { params: params.clone(), body, boundary_nodes, probes, totals, warnings };
+        let mut assembly = Self { params: params.clone(), body, boundary_nodes, probes, totals, warnings };
 
-        let relaxation = match params.method {
+        assembly.totals.relaxation = match params.method {
             Method::Jacobi { relaxation, .. } | Method::Sor { relaxation: Some(relaxation) } => relaxation,
             Method::Sor { relaxation: None } => assembly.sor_relaxation(comm, pool, &stencil, &borders)?,
             Method::Explicit | Method::Multigrid => 1.0,
         };
         // Without a film, no load depends on T_ref.
-        comm.agree(stencil.prepare(pool, params, relaxation, assembly.totals.reference.unwrap_or(0.0)))?;
+        stencil.shift_loads(pool, assembly.totals.reference.unwrap_or(0.0));
         Ok((assembly, stencil))
     }
 
@@ -256,6 +258,7 @@ impl Sums {
             mean_conductivity,
             reference,
             explicit_limit,
+            relaxation: 1.0,
         }
     }
 }

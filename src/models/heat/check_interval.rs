@@ -6,12 +6,9 @@
 use super::params::{Method, Params, Stop};
 use super::physics::Kind;
 use super::solve::Solve;
-use super::stencil::{Stencil, WEIGHT};
 use super::workspace::Workspace;
 use halite_base::Result;
-use halite_comm::Comm;
 use halite_device::Real;
-use halite_device::cpu::Pool;
 use halite_model::Backend;
 
 /// A shorter solve could lose more in an interval that is taken back than it gains.
@@ -21,8 +18,6 @@ const SHORTEST: u64 = 16;
 const DRIFT: f64 = 32.0;
 
 pub struct CheckInterval {
-    /// The least and the largest 1/D of a free node.
-    inverse_diagonals: [f64; 2],
     longest: u64,
     /// About how far this solve has got, and how far the last one went.
     reached: u64,
@@ -30,18 +25,11 @@ pub struct CheckInterval {
 }
 
 impl CheckInterval {
-    /// `None` if the case's measure may rise, or a named kernel is to be timed with it. Collective.
-    pub fn new(comm: &Comm, pool: &Pool, params: &Params, stencil: &Stencil) -> Option<Self> {
-        let (Method::Jacobi { relaxation, named: None }, Stop::Residual | Stop::MaxChange) =
-            (params.method, params.stop)
-        else {
-            return None;
-        };
-        // Positive numbers sort as their bits do.
-        let [least, largest] = stencil.range_over_free(pool, |lane| lane.get(WEIGHT)).map(f64::to_bits);
-        let weights = [comm.min(least), comm.max([largest])[0]];
-        let inverse_diagonals = weights.map(|bits| f64::from_bits(bits) / relaxation);
-        Some(Self { inverse_diagonals, longest: u64::MAX, reached: 0, expected: 0 })
+    /// `None` if the case's measure may rise, or a named kernel is to be timed with it.
+    pub fn new(params: &Params) -> Option<Self> {
+        let is_plain_jacobi = matches!(params.method, Method::Jacobi { named: None, .. });
+        let cannot_rise = is_plain_jacobi && matches!(params.stop, Stop::Residual | Stop::MaxChange);
+        cannot_rise.then_some(Self { longest: u64::MAX, reached: 0, expected: 0 })
     }
 
     pub fn restart(&mut self) {
@@ -67,13 +55,13 @@ impl CheckInterval {
         length: u64,
         measure: f64,
     ) -> Result<bool> {
-        let ([least, largest], pass) = (self.inverse_diagonals, work.pass(Kind::Rounding));
+        let ([least, largest], pass) = (work.inverse_diagonals, work.pass(Kind::Rounding));
         let (growth, rounding) = match work.params.stop {
             Stop::Residual => ((largest / least).sqrt(), work.norm(pass)? / solve.divisor),
             _ => (1.0, work.largest(pass)? * largest),
         };
-        let drift = DRIFT * T::EPSILON * length as f64 * (work.params.tolerance + rounding);
-        let is_clear = measure.is_finite() && measure > growth * (work.params.tolerance + drift);
+        let drift = DRIFT * T::EPSILON * length as f64 * (work.tolerance + rounding);
+        let is_clear = measure.is_finite() && measure > growth * (work.tolerance + drift);
         log::trace!(
             "a run of {length} unchecked sweeps {}",
             if is_clear { "stands" } else { "is taken back" }

@@ -3,6 +3,7 @@
 mod dense;
 mod pass;
 mod sources;
+mod weigh;
 
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -10,17 +11,19 @@ use std::sync::Mutex;
 
 use self::dense::DenseSweeper;
 use self::pass::Walk;
+pub use self::weigh::check_range;
 use super::boundary_nodes::Term;
 use super::kernels::{AnySweeper, Arrays, Kernels, Lattice, Pass, split_off};
 use super::params::Params;
-use super::stencil::{self, Stencil};
+use super::stencil;
+use super::weighing::Weighing;
 use halite_base::Result;
+use halite_comm::Comm;
 use halite_device::Real;
 use halite_device::cpu::simd::widened;
 use halite_device::cpu::{Cpu, HostBuffer};
 use halite_exchange::{Halos, Part};
-use halite_grid::{Block, Region, Tiles, X};
-use halite_model::Site;
+use halite_grid::{Block, Region, Split, Tiles, X};
 
 /// A tile has about this many nodes in each plane, so that three planes of it stay in a second-level cache.
 const TILE_NODES: usize = 1 << 13;
@@ -30,39 +33,38 @@ pub struct CpuKernels<T> {
     cpu: Cpu,
     params: Rc<Params>,
     block: Block,
-    /// By lattice.
-    parts: Vec<[Tiles; 2]>,
+    parts: [Tiles; 2],
     precision: PhantomData<T>,
 }
 
 impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
-    fn new(cpu: &Cpu, params: &Rc<Params>, block: Block) -> Result<Self> {
-        Ok(Self {
-            cpu: cpu.clone(),
-            params: params.clone(),
-            block,
-            parts: Vec::new(),
-            precision: PhantomData,
-        })
-    }
-
-    fn add_lattice(&mut self, parts: [Vec<Region>; 2]) -> Result<()> {
+    fn new(cpu: &Cpu, params: &Rc<Params>, block: Block, parts: [Vec<Region>; 2]) -> Result<Self> {
         let size = |region: &Region| {
             let width = region.size()[X].min(TILE_NODES);
-            [width, TILE_NODES / width * if self.params.grid.dimensions == 2 { 2 } else { 1 }, TILE_PLANES]
+            [width, TILE_NODES / width * if params.grid.dimensions == 2 { 2 } else { 1 }, TILE_PLANES]
         };
-        self.parts.push(parts.map(|regions| Tiles::cut(&regions, size)));
-        Ok(())
+        let parts = parts.map(|regions| Tiles::cut(&regions, size));
+        Ok(Self { cpu: cpu.clone(), params: params.clone(), block, parts, precision: PhantomData })
+    }
+
+    fn weigh(
+        &self,
+        bricks: &mut HostBuffer<T>,
+        films: Option<&mut HostBuffer<T>>,
+        weighing: Weighing,
+    ) -> Result<[u64; 3]> {
+        Ok(weigh::weigh(&self.cpu.pool, &self.params, bricks, films.map(|films| &mut films[..]), weighing))
     }
 
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<Cpu, T>, part: Part<'_, ()>) -> Result<()> {
-        let Lattice { block, bricks, index } = &arrays.lattices[pass.lattice];
+        let Lattice { block, bricks, index } = &arrays.lattice;
         let (to, inputs) = split_off(&mut arrays.vectors, pass.to);
         let (from, loads) = (inputs.get(pass.from), pass.loads.map(|load| load.map(|load| inputs.get(load))));
         let (columns, bricks) = (stencil::columns(&self.params), bricks.as_chunks().0);
-        let walk = Walk { pass, block, columns, bricks, index, from, loads };
+        let walk =
+            Walk { pass, block, columns, bricks, index, inertia: T::from_f64(arrays.inertia), from, loads };
         let (tally, simd) = (Mutex::new(&mut arrays.tallies[pass.tally]), self.cpu.simd);
-        let tiles = part.of(&self.parts[pass.lattice]);
+        let tiles = part.of(&self.parts);
         self.cpu.update_tiles(tiles, [&mut to[..block.stored()]], block, part.progress, |_, [to]| {
             let found = widened(
                 simd,
@@ -107,9 +109,19 @@ impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
         Ok(())
     }
 
-    fn sweeper(&self, _: &Site<'_>, stencil: &mut Stencil, _: &Halos<Cpu, T>) -> Result<AnySweeper<Cpu, T>> {
+    fn sweeper(
+        &self,
+        _: &Comm,
+        _: &Split,
+        lattice: &Lattice<Cpu, T>,
+        _: &Halos<Cpu, T>,
+    ) -> Result<AnySweeper<Cpu, T>> {
         if self.params.is_dense() {
-            return Ok(Some(Box::new(DenseSweeper::new(&self.cpu, &self.params, stencil)?)));
+            return Ok(Some(Box::new(DenseSweeper::new(
+                &self.cpu,
+                &self.params,
+                &lattice.download(&self.cpu, &self.params)?,
+            )?)));
         }
         if self.params.named_kernel().is_some() {
             log::info!(

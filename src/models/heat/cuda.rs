@@ -11,31 +11,32 @@ mod patterns;
 
 use std::rc::Rc;
 
-use self::arguments::{PassLayout, StencilLayout, program};
+use self::arguments::PassLayout;
+pub use self::arguments::{StencilLayout, program};
 use self::dense::DenseSweeper;
 use self::layouts::LayoutSweeper;
 use self::march::March;
 use super::boundary_nodes::Term;
 use super::design::Design;
-use super::kernels::{AnySweeper, Arrays, Kernels, Pass};
+use super::kernels::{AnySweeper, Arrays, Kernels, Lattice, Pass};
 use super::params::{Method, Params};
 use super::physics::Kind;
-use super::stencil::Stencil;
+use super::stencil;
+use super::weighing::Weighing;
 use halite_base::Result;
+use halite_comm::Comm;
 use halite_device::cuda::{
     BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Pointer, Program, Stream, TileLayout,
 };
-use halite_device::{Real, kernels, mirror};
+use halite_device::{Device, Real, kernels, mirror};
 use halite_exchange::{Halos, Part};
-use halite_grid::{Block, Region, Tiles, X, Z};
-use halite_model::Site;
+use halite_grid::{Block, Region, Split, Tiles, X, Z};
 
 /// By `Kind`.
-const PASSES: [&str; 12] = [
+const PASSES: [&str; 11] = [
     "pass_RELAX",
     "pass_RELAX_CHANGE",
     "pass_RELAX_VALUE",
-    "pass_START",
     "pass_RESIDUAL",
     "pass_BALANCE",
     "pass_HISTORY",
@@ -49,6 +50,7 @@ const WARPS: usize = 4;
 const LIST_THREADS: usize = 256;
 
 type PassParameters<T> = (StencilLayout<T>, PassLayout<T>, Pointer<TileLayout>, u32);
+type WeighParameters<T> = (Pointer<T>, usize, Pointer<T>, Weighing, Pointer<u64>);
 
 mirror! {
     struct Spacing as Spacing {
@@ -72,8 +74,9 @@ pub struct CudaKernels<T: Real> {
     block: Block,
     /// By `Kind`, each with the most blocks that it runs with.
     passes: Vec<(Kernel<PassParameters<T>>, usize)>,
-    /// By lattice.
-    parts: Vec<[DeviceBuffer<TileLayout>; 2]>,
+    parts: [DeviceBuffer<TileLayout>; 2],
+    weigh: Kernel<WeighParameters<T>>,
+    weighed: DeviceBuffer<u64>,
     forcing: Forcing<T>,
     occupancy: f64,
 }
@@ -106,7 +109,13 @@ fn upload_tiles(cuda: &Cuda, regions: &[Region], rows: usize) -> Result<DeviceBu
 }
 
 impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
-    fn new(cuda: &Cuda, params: &Rc<Params>, block: Block) -> Result<Self> {
+    fn new(
+        cuda: &Cuda,
+        params: &Rc<Params>,
+        block: Block,
+        [interior, border]: [Vec<Region>; 2],
+    ) -> Result<Self> {
+        let upload = |regions| upload_tiles(cuda, regions, tile_rows(&block));
         let has_loads = params.method == Method::Multigrid
             || params.implicit().is_some()
             || params.design.has_timed_loads();
@@ -134,24 +143,36 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             params: params.clone(),
             block,
             passes,
-            parts: Vec::new(),
+            parts: [upload(&interior)?, upload(&border)?],
+            weigh: Kernel::load(cuda, program::<T>("heat/weigh.cu", params), "weigh")?,
+            weighed: cuda.zeros(3)?,
             forcing,
             occupancy,
         })
     }
 
-    fn add_lattice(&mut self, [interior, border]: [Vec<Region>; 2]) -> Result<()> {
-        let upload = |regions| upload_tiles(&self.cuda, regions, tile_rows(&self.block));
-        self.parts.push([upload(&interior)?, upload(&border)?]);
-        Ok(())
+    fn weigh(
+        &self,
+        bricks: &mut DeviceBuffer<T>,
+        films: Option<&mut DeviceBuffer<T>>,
+        weighing: Weighing,
+    ) -> Result<[u64; 3]> {
+        let lanes = bricks.len() / stencil::columns(&self.params);
+        assert!(films.as_ref().is_none_or(|films| films.len() == lanes));
+        self.weighed.upload(0, &[0; 3])?;
+        let films = films.map_or(Pointer::NULL, |films| films.pointer());
+        let arguments = (bricks.pointer(), lanes, films, weighing, self.weighed.pointer());
+        // SAFETY: the kernel keeps to the lanes of the bricks, and each has a film.
+        unsafe { self.weigh.launch(self.cuda.stream(), Launch::over(lanes, LIST_THREADS), arguments) }?;
+        self.weighed.first()
     }
 
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<Cuda, T>, part: Part<'_, Stream>) -> Result<()> {
         let (kernel, resident) = &self.passes[pass.kind as usize];
-        let tiles = part.of(&self.parts[pass.lattice]);
+        let tiles = part.of(&self.parts);
         let blocks =
             tiles.len().div_ceil(WARPS).min(if pass.kind.tallies() { *resident } else { usize::MAX });
-        let stencil = StencilLayout::new(&arrays.lattices[pass.lattice]);
+        let stencil = StencilLayout::new(&arrays.lattice);
         let arguments = (stencil, PassLayout::new(pass, arrays), tiles.pointer(), tiles.len() as u32);
         // SAFETY: the tiles lie in the lattice, which the vectors cover. The interior reads no halo that is in flight.
         unsafe { kernel.launch(part.queue, Launch { blocks: [blocks, 1], threads: [32, WARPS] }, arguments) }
@@ -208,17 +229,18 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
 
     fn sweeper(
         &self,
-        site: &Site<'_>,
-        stencil: &mut Stencil,
+        comm: &Comm,
+        split: &Split,
+        lattice: &Lattice<Cuda, T>,
         halos: &Halos<Cuda, T>,
     ) -> Result<AnySweeper<Cuda, T>> {
         let Self { cuda, params, block, .. } = self;
         Ok(Some(match params.named_kernel() {
-            Some(kernel) if params.is_dense() => {
-                Box::new(DenseSweeper::new(cuda, &site.cpu.pool, params, kernel, stencil)?)
-            }
+            Some(kernel) if params.is_dense() => Box::new(DenseSweeper::new(cuda, params, kernel, lattice)?),
             Some(kernel) => Box::new(LayoutSweeper::new(cuda, params, kernel, *block)?),
-            None if block.axes[X].halo > 1 => Box::new(March::new(cuda, site, params, stencil, halos)?),
+            None if block.axes[X].halo > 1 => {
+                Box::new(March::new(cuda, comm, split, params, lattice, halos)?)
+            }
             None => return Ok(None),
         }))
     }

@@ -5,13 +5,15 @@ use std::rc::Rc;
 use super::boundary_nodes::Term;
 use super::params::Params;
 use super::physics::{Kind, LIMBS};
-use super::stencil::Stencil;
+use super::stencil::{self, LANES, Stencil};
+use super::weighing::Weighing;
 use halite_base::Result;
+use halite_comm::Comm;
 use halite_device::Real;
 use halite_device::cpu::{HostBuffer, Pool};
 use halite_exchange::{Halos, Part};
-use halite_grid::{Block, Region};
-use halite_model::{Backend, Site};
+use halite_grid::{Block, Region, Split};
+use halite_model::Backend;
 use halite_output::summary::Results;
 
 /// A place among `Arrays::vectors`.
@@ -27,13 +29,11 @@ pub type Tally = [u64; 1 + LIMBS];
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pass {
-    /// 0 is the case's own; multigrid may add coarser ones.
-    pub lattice: usize,
     pub kind: Kind,
     pub from: Vector,
     /// Another than those that are read, even if the pass writes nothing.
     pub to: Vector,
-    /// Whether b has the stencil's load, besides `loads`. Without it, all vectors are 0 where no node is free.
+    /// Whether b has the stencil's load, besides `loads`.
     pub has_own_load: bool,
     pub loads: [Option<Vector>; 2],
     /// The parity of the global i + j + k of the nodes that are due; `None` for all.
@@ -46,7 +46,7 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// On all nodes of the case's lattice, with only the stencil's load.
+    /// On all nodes, with only the stencil's load.
     pub fn new(kind: Kind, from: Vector, to: Vector) -> Self {
         Self { kind, from, to, has_own_load: true, ..Self::default() }
     }
@@ -67,10 +67,24 @@ impl<B: Backend, T: Real> Lattice<B, T> {
         }
         Ok(Self { block: stencil.block, bricks, index: backend.holding(&stencil.index)? })
     }
+
+    pub fn download(&self, backend: &B, params: &Params) -> Result<Stencil> {
+        let bricks = backend.read(&self.bricks, 0..B::length(&self.bricks))?;
+        let index = backend.read(&self.index, 0..B::length(&self.index))?.into_owned();
+        let bricks = bricks.iter().map(|value| value.to_f64()).collect();
+        Ok(Stencil { block: self.block, columns: stencil::columns(params), bricks, index })
+    }
+
+    /// Whether most segments share their brick with others.
+    pub fn is_mostly_uniform(&self, params: &Params) -> bool {
+        4 * B::length(&self.bricks) < B::length(&self.index) * stencil::columns(params) * LANES
+    }
 }
 
 pub struct Arrays<B: Backend, T: Real> {
-    pub lattices: Vec<Lattice<B, T>>,
+    pub lattice: Lattice<B, T>,
+    /// In an implicit step, what a capacity is multiplied by: 1/(θ dt).
+    pub inertia: f64,
     pub vectors: Vec<B::Buffer<T>>,
     pub tallies: B::Buffer<Tally>,
 }
@@ -93,12 +107,19 @@ pub fn split_off<T: Real>(vectors: &mut [HostBuffer<T>], to: Vector) -> (&mut [T
 
 /// How a backend walks its block.
 pub trait Kernels<B: Backend, T: Real>: 'static {
-    fn new(backend: &B, params: &Rc<Params>, block: Block) -> Result<Self>
+    /// `parts` are those of `Halos::parts`, in whole rows.
+    fn new(backend: &B, params: &Rc<Params>, block: Block, parts: [Vec<Region>; 2]) -> Result<Self>
     where
         Self: Sized;
 
-    /// Readies the passes over the next lattice. `parts` are those of `Halos::parts`, in whole rows.
-    fn add_lattice(&mut self, parts: [Vec<Region>; 2]) -> Result<()>;
+    /// Gives each free node its sink and weight. `films` has H for each lane, if the sinks have inertia.
+    /// Returns the bits of the largest weight, those of the least inverted, and 1 if a value is out of range.
+    fn weigh(
+        &self,
+        bricks: &mut B::Buffer<T>,
+        films: Option<&mut B::Buffer<T>>,
+        weighing: Weighing,
+    ) -> Result<[u64; 3]>;
 
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<B, T>, part: Part<'_, B::Queue>) -> Result<()>;
 
@@ -122,11 +143,12 @@ pub trait Kernels<B: Backend, T: Real>: 'static {
     /// Copies the values at the listed nodes of the block.
     fn gather(&self, nodes: &B::Buffer<usize>, from: &B::Buffer<T>, to: &mut B::Buffer<T>) -> Result<()>;
 
-    /// A kernel of its own for this case's sweeps, if the backend has one. It may add bricks. Collective.
+    /// A kernel of its own for this case's sweeps, if the backend has one. Collective.
     fn sweeper(
         &self,
-        site: &Site<'_>,
-        stencil: &mut Stencil,
+        comm: &Comm,
+        split: &Split,
+        lattice: &Lattice<B, T>,
         halos: &Halos<B, T>,
     ) -> Result<AnySweeper<B, T>>;
 

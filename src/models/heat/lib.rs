@@ -24,6 +24,7 @@ mod solve;
 mod stencil;
 mod study;
 mod sweeps;
+mod weighing;
 mod workspace;
 
 use std::rc::Rc;
@@ -50,9 +51,9 @@ use halite_output::summary::Results;
 
 /// `check` assembles a lattice of up to this many nodes; of a larger one it only reads the files.
 const CHECKED_NODES: u64 = 1 << 21;
-/// For each node: the members and parents of the first coarsening, and the levels with the host's copies.
+/// For each node: the members and parents of the first coarsening, and the coarse levels.
 /// Where materials vary from cell to cell, blocks split more.
-const LEVEL_BYTES: [f64; 2] = [60.0, 90.0];
+const LEVEL_BYTES: [f64; 2] = [45.0, 60.0];
 /// A fixed node's entries in the lists, and its values that are gathered for the results.
 const FIXED_NODE_BYTES: f64 = 130.0;
 /// Materials that are given by shapes have bricks of their own only along their surfaces.
@@ -109,7 +110,7 @@ impl Model for Heat {
         let varies =
             design.masks().next().is_some() || design.solids().any(|it| !it.1.is_uniform(&design.fields));
         let of_solver = match params.method {
-            Method::Multigrid => 6.0 * bytes + LEVEL_BYTES[usize::from(varies)],
+            Method::Multigrid => 5.0 * bytes + LEVEL_BYTES[usize::from(varies)],
             _ => bytes * f64::from(params.stop != Stop::Never),
         };
         let of_named = params.named_kernel().map_or(0.0, |kernel| match kernel.layout {
@@ -166,7 +167,8 @@ impl Model for Heat {
             return Ok(Results::new());
         }
         let split = Split { grid: params.grid, parts: [1; 3] };
-        let (assembly, _) = Assembly::new(&Comm::alone(), pool, params, &split, 1)?;
+        let (assembly, mut stencil) = Assembly::new(&Comm::alone(), pool, params, &split, 1)?;
+        cpu::check_range(pool, params, &mut stencil.bricks, assembly.totals.relaxation)?;
         assembly.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         assembly.starting_field(pool, &mut |_, _| Ok(()))?;
         let totals = assembly.totals;

@@ -1,114 +1,148 @@
 //! Flexible conjugate gradients, preconditioned by a K-cycle (Notay and Vassilevski 2008) on blocks that
 //! are split at weak links. `docs/heat.md` states the method.
 //!
-//! The host builds the levels once, and from them a fixed program for one iteration. Its scalars stay
-//! on the device, so a rank that is alone reads one number in each iteration.
+//! A solve starts by relaxing the red nodes, and every cycle ends so. Their residual then stays zero, and
+//! the cycle's first half sweep falls away.
 
-mod coarsen;
+mod algebra;
 mod cpu;
 mod cuda;
+mod cycle;
 mod direct;
-mod graph;
-mod levels;
-mod program;
-mod regular;
-mod splitter;
+mod hierarchy;
+mod level;
 
+pub use self::algebra::Algebra;
+use self::algebra::{BLACK, DOTS, Gradients, RED, Smoothing};
 pub use self::cpu::CpuAlgebra;
 pub use self::cuda::CudaAlgebra;
-use self::levels::Hierarchy;
-pub use self::program::Algebra;
-use self::program::{DOTS, Program, RHO, Step};
+use self::cycle::Cycle;
+use self::level::{Level, MOST_NODES};
 use super::assembly::Totals;
-use super::kernels::Pass;
+use super::kernels::{NEXT, Pass, STATE};
 use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve, Solver};
-use super::stencil::Stencil;
-use super::workspace::Workspace;
+use super::workspace::{Coefficients, Workspace};
 use halite_base::{Error, Result};
 use halite_model::Backend;
 
 /// No true residual is smaller, so the recurrence need not go further.
 const LEAST_RESIDUAL: f64 = 1e-16;
+/// The coarse levels serve while the inertia is within this factor of theirs.
+const INERTIA_SLACK: f64 = 2.0;
 
-struct Multigrid<B: Backend, A> {
-    /// The stencil and its mean conductivity, until the first solve builds the levels, which counts as solving.
-    problem: Option<(Stencil, [f64; 3])>,
+struct Multigrid<B: Backend, A: Algebra<B>> {
     algebra: A,
-    hierarchy: Hierarchy<B>,
-    steps: Vec<Step>,
-    is_fresh: bool,
+    mean_conductivity: [f64; 3],
+    /// The first iteration builds it, so that this counts as solving.
+    built: Option<Built<B, A>>,
+    /// p·Ap of the last direction; `None` if the recurrence is yet to start.
+    energy: Option<f64>,
+}
+
+/// All that depends on the coefficients.
+struct Built<B: Backend, A: Algebra<B>> {
+    coefficients: Coefficients,
+    recording: A::Recording,
+    levels: Vec<Level<B>>,
+    vectors: Gradients<B>,
 }
 
 /// Collective.
 pub fn start<B: Backend, A: Algebra<B>>(
     work: &mut Workspace<B, f64>,
-    stencil: Stencil,
     totals: &Totals,
 ) -> Result<AnySolver<B, f64>> {
-    if work.comm.max([stencil.block.stored() as u64])[0] >= u32::MAX.into() {
-        return Err(Error::refused("multigrid takes at most 2^32 nodes on a rank; use more ranks"));
+    if work.comm.max([work.block.stored() as u64])[0] >= MOST_NODES {
+        return Err(Error::refused("multigrid takes at most 2^31 nodes on a rank; use more ranks"));
     }
-    let (problem, algebra) =
-        (Some((stencil, totals.mean_conductivity)), work.comm.agree(A::new(&work.backend))?);
+    let algebra = work.comm.agree(A::new(&work.backend, &work.params))?;
     Ok(Box::new(Multigrid {
-        problem,
         algebra,
-        hierarchy: Hierarchy::empty(),
-        steps: Vec::new(),
-        is_fresh: true,
+        mean_conductivity: totals.mean_conductivity,
+        built: None,
+        energy: None,
     }))
 }
 
-impl<B: Backend, A: Algebra<B>> Multigrid<B, A> {
-    /// Computes r from the state, and forgets the old direction.
-    fn start_recurrence(&mut self, work: &mut Workspace<B, f64>) -> Result<()> {
-        if let Some((stencil, conductivity)) = self.problem.take() {
-            self.hierarchy.build(work, stencil, conductivity)?;
-            let Program { steps, batches, .. } = Program::of_iteration(&self.hierarchy.levels);
-            self.algebra.load(batches, &work.arrays.vectors, &self.hierarchy.lists)?;
-            self.steps = steps;
-        }
-        let finest = self.hierarchy.levels[0].vectors;
-        work.backend.write(&mut work.arrays.vectors[finest.scalars], RHO, &[0.0])?;
-        work.run(Pass { to: finest.r, ..work.pass(Kind::Residual) })
+impl<B: Backend, A: Algebra<B>> Built<B, A> {
+    fn serves(&self, now: Coefficients) -> bool {
+        let then = self.coefficients;
+        then.version == now.version
+            && then.inertia.max(now.inertia) <= INERTIA_SLACK * then.inertia.min(now.inertia)
     }
 
-    /// Gives the recurrence's ‖r‖.
-    fn take_iteration(&mut self, work: &mut Workspace<B, f64>) -> Result<f64> {
-        for step in &self.steps {
-            let vectors = &mut work.arrays.vectors;
-            match *step {
-                Step::Pass(pass) => work.run(pass)?,
-                Step::Batch(batch) => self.algebra.run(batch, vectors, &self.hierarchy.lists)?,
-                Step::Exchange { halos, vector } => work.halos[halos].exchange(&mut vectors[vector])?,
-                Step::SumOverRanks { vector, count } => {
-                    let mut values = work.backend.read(&vectors[vector], 0..count)?.into_owned();
-                    work.comm.sum_each(&mut values);
-                    work.backend.write(&mut vectors[vector], 0, &values)?;
-                }
-            }
+    /// Computes r from the state.
+    fn start_recurrence(&mut self, algebra: &A, work: &mut Workspace<B, f64>) -> Result<()> {
+        work.relax(&[Pass { color: Some(RED), ..work.pass(Kind::Relax) }])?;
+        work.run(work.pass(Kind::Residual))?;
+        algebra.take_residual(&work.arrays.lattice, &work.arrays.vectors[NEXT], &mut self.vectors)
+    }
+
+    /// Finishes the cycle whose first sweep is in z.
+    fn precondition(&mut self, algebra: &A, work: &mut Workspace<B, f64>) -> Result<()> {
+        let Workspace { backend, comm, halos, arrays, .. } = work;
+        let (Gradients { r, z, w, .. }, lattice) = (&mut self.vectors, &arrays.lattice);
+        if !self.levels.is_empty() {
+            halos[0].exchange(z)?;
+            algebra.smooth_lattice(lattice, Smoothing::Residual, r, z, w)?;
+            let mut cycle = Cycle { backend, comm, algebra, halos, recording: Some(&mut self.recording) };
+            cycle.correct(&mut self.levels, w, z)?;
         }
-        let scalars = &work.arrays.vectors[self.hierarchy.levels[0].vectors.scalars];
+        halos[0].exchange(z)?;
+        algebra.smooth_lattice(lattice, Smoothing::Relax(BLACK), r, z, w)?;
+        halos[0].exchange(w)?;
+        algebra.smooth_lattice(lattice, Smoothing::Relax(RED), r, w, z)
+    }
+
+    /// Those of the last operation, over all ranks.
+    fn dots(&self, work: &Workspace<B, f64>) -> Result<[f64; DOTS]> {
+        let mut dots = work.backend.read(&self.vectors.dots, 0..1)?[0];
+        work.comm.sum_each(&mut dots);
+        Ok(dots)
+    }
+
+    /// Takes a step along z, made conjugate to the last direction, which had `energy`. Gives the recurrence's ‖r‖.
+    fn descend(&mut self, algebra: &A, work: &mut Workspace<B, f64>, energy: &mut f64) -> Result<f64> {
+        work.halos[0].exchange(&mut self.vectors.z)?;
+        algebra.multiply_lattice(&work.arrays.lattice, &mut self.vectors)?;
+        let [own_energy, along, overlap] = self.dots(work)?;
+        let beta = if *energy > 0.0 { overlap / *energy } else { 0.0 };
+        *energy = own_energy - beta * overlap;
+        let alpha = if *energy > 0.0 { along / *energy } else { 0.0 };
+        let state = &mut work.arrays.vectors[STATE];
+        algebra.update(&work.arrays.lattice, [alpha, beta], state, &mut self.vectors)?;
         // A maximum gives all ranks the same bits, which MPI does not promise of a sum.
-        let [square] = work.comm.max([work.backend.read(scalars, 0..DOTS)?[0].to_bits()]);
+        let [square] = work.comm.max([self.dots(work)?[0].to_bits()]);
         Ok(f64::from_bits(square).sqrt())
     }
 }
 
 impl<B: Backend, A: Algebra<B>> Solver<B, f64> for Multigrid<B, A> {
     fn restart(&mut self, _: &mut Workspace<B, f64>) {
-        self.is_fresh = true;
+        self.energy = None;
     }
 
     fn iterate(&mut self, work: &mut Workspace<B, f64>, solve: &mut Solve, _: u64) -> Result<()> {
-        if std::mem::take(&mut self.is_fresh) {
-            self.start_recurrence(work)?;
+        let algebra = &self.algebra;
+        let built = match self.built.take().filter(|built| built.serves(work.coefficients())) {
+            Some(built) => self.built.insert(built),
+            None => self.built.insert(Built {
+                coefficients: work.coefficients(),
+                recording: A::Recording::default(),
+                levels: hierarchy::build(algebra, work, self.mean_conductivity)?,
+                vectors: Gradients::new(&work.backend, &work.block)?,
+            }),
+        };
+        if self.energy.is_none() {
+            built.start_recurrence(algebra, work)?;
         }
-        let mut measure = self.take_iteration(work)? / solve.divisor;
-        if measure < work.params.tolerance.max(LEAST_RESIDUAL) {
-            (measure, self.is_fresh) = (solve.residual_now(work)?, true);
-            if measure < work.params.tolerance {
+        built.precondition(algebra, work)?;
+        let residual = built.descend(algebra, work, self.energy.get_or_insert(0.0))?;
+        let mut measure = residual / solve.divisor;
+        if measure < work.tolerance.max(LEAST_RESIDUAL) {
+            (measure, self.energy) = (work.norm_near(work.pass(Kind::Norm), residual)? / solve.divisor, None);
+            if measure < work.tolerance {
                 solve.outcome = Some(Outcome::Converged);
             } else if work.over_roundoff(measure * solve.divisor)? < 1.0 {
                 solve.outcome = Some(Outcome::RoundoffLimited);

@@ -133,6 +133,7 @@ impl Params {
     pub fn steps_per_pass(&self, split: &Split) -> usize {
         let is_plain = self.implicit().is_none()
             && !self.design.fields.depend_on_time()
+            && !self.grid.periodic.contains(&true)
             && self.named_kernel().is_none();
         let takes_norms = self.stop == Stop::Residual && !matches!(self.method, Method::Jacobi { .. });
         split.steps_per_pass(match is_plain && self.grid.dimensions == 2 && !takes_norms {
@@ -194,7 +195,13 @@ fn read_method(
     if solver != "jacobi" {
         run.refuse_unused(&JACOBI_KEYS, "solver = \"jacobi\"")?;
     }
+    let is_odd = |axis: usize| grid.periodic[axis] && grid.shape[axis] % 2 == 1 && grid.shape[axis] > 1;
     match solver {
+        // Over-relaxation diverges where nodes of one color meet.
+        "sor" if (0..3).any(is_odd) => Err(run.mistyped(
+            "solver",
+            "\"multigrid\" or \"jacobi\", as red-black SOR needs an even number of cells along a periodic axis",
+        )),
         "multigrid" => {
             run.refuse_unused(&SWEEP_KEYS, "solver = \"jacobi\" or \"sor\"").map(|()| Method::Multigrid)
         }
@@ -228,6 +235,9 @@ fn read_named_kernel(
         ("dense_tiled", Some(Layout::DenseTiled)),
     ];
     let layout = run.choice("kernel", &kernels)?;
+    if layout >= Some(Layout::Dense) && grid.periodic.contains(&true) {
+        return Err(run.mistyped("kernel", "a stencil kernel, as the dense ones know no periodic sides"));
+    }
     let (tile, threads) = (count_or(run, "tile", 16)?, count_or(run, "block", 256)?);
     if threads > MAX_BLOCK_THREADS {
         return Err(run.mistyped("block", &format!("at most {MAX_BLOCK_THREADS} threads")));

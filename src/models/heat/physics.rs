@@ -20,8 +20,6 @@ pub enum Kind {
     RelaxChange,
     /// The same, tallying the largest new value plus the number.
     RelaxValue,
-    /// `Relax` from v = 0.
-    Start,
     Residual,
     /// r, in fixed nodes too.
     Balance,
@@ -42,7 +40,7 @@ pub enum Kind {
 impl Kind {
     #[inline(always)]
     pub const fn reads_neighbors(self) -> bool {
-        !matches!(self, Self::Start | Self::Reset | Self::AddOffset | Self::SubtractOffset | Self::Rounding)
+        !matches!(self, Self::Reset | Self::AddOffset | Self::SubtractOffset | Self::Rounding)
     }
 
     /// Such a pass writes no field.
@@ -95,7 +93,6 @@ pub fn visit<T: Real, const LINKS: usize>(
     let (value, tallied) = match kind {
         Kind::Relax | Kind::RelaxValue => (relaxed, relaxed + number),
         Kind::RelaxChange => (relaxed, relaxed - center),
-        Kind::Start => (if_active(node.weight * load, T::ZERO), T::ZERO),
         Kind::Residual | Kind::Norm => (if_active(r, T::ZERO), r),
         Kind::Balance => (r, T::ZERO),
         Kind::History => (if_active(number.fma(r + stored, stored), T::ZERO), T::ZERO),

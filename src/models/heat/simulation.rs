@@ -15,12 +15,11 @@ use self::cells::CellField;
 use self::performance::Performance;
 use self::results::Readings;
 use super::assembly::{Assembly, Totals};
-use super::kernels::{Kernels, NEXT, Pass, STATE};
+use super::kernels::{Kernels, Lattice, NEXT, Pass, STATE};
 use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, RISE, TEMPERATURE};
 use super::params::{MOST_SWEEPS_PER_PASS, Params, Stop, Transient};
 use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve};
-use super::stencil::Stencil;
 use super::workspace::Workspace;
 use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
@@ -56,11 +55,16 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
     start_solver: StartSolver<B, T>,
 ) -> Result<Box<dyn Simulation>> {
     let halo = site.cuda.map_or(1, |_| params.steps_per_pass(&site.split));
-    let (assembly, mut stencil) = Assembly::new(site.comm, &site.cpu.pool, params, &site.split, halo)?;
-    let mut work = Workspace::new::<K>(site, backend, &assembly, &mut stencil)?;
+    let (assembly, stencil) = Assembly::new(site.comm, &site.cpu.pool, params, &site.split, halo)?;
+    let lattice = site.comm.agree(Lattice::upload(backend, &site.cpu.pool, &{ stencil }))?;
+    let mut work = Workspace::new::<K>(site, backend, &assembly, lattice)?;
     Ok(Box::new(Conduction {
-        performance: Performance::new(params, &assembly.totals, stencil.is_mostly_uniform()),
-        solver: start_solver(&mut work, stencil, &assembly.totals)?,
+        performance: Performance::new(
+            params,
+            &assembly.totals,
+            work.arrays.lattice.is_mostly_uniform(params),
+        ),
+        solver: start_solver(&mut work, &assembly.totals)?,
         statistics: site.comm.agree(Statistics::new(backend, &work.block))?,
         solve: Solve {
             report: (!outline.contents.final_lists.is_empty()).then(Vec::new),
@@ -74,7 +78,7 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
     }))
 }
 
-type StartSolver<B, T> = fn(&mut Workspace<B, T>, Stencil, &Totals) -> Result<AnySolver<B, T>>;
+type StartSolver<B, T> = fn(&mut Workspace<B, T>, &Totals) -> Result<AnySolver<B, T>>;
 
 impl<B: Backend, T: Real> Conduction<B, T> {
     /// Goes on with the present solve for at most `most` iterations.
@@ -110,6 +114,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             return work.apply_forcing(clock.moment(self.step).time);
         };
         self.step += 1;
+        work.set_inertia(1.0 / (theta * clock.dt))?;
         let number = (1.0 - theta) / theta;
         work.run(Pass { loads: [work.timed, None], number, ..Pass::new(Kind::History, STATE, history) })?;
         work.apply_forcing(clock.moment(self.step).time)?;

@@ -9,7 +9,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::params::{Method, Params};
+use super::params::Params;
 use halite_base::text::bytes;
 use halite_base::{Error, Result};
 use halite_device::cpu::Pool;
@@ -26,7 +26,7 @@ pub const SINK: usize = 0;
 pub const LOAD: usize = 1;
 /// What a sweep multiplies r by. It is 0 unless the node is free.
 pub const WEIGHT: usize = 2;
-/// G toward −x, +x, −y and so on. In a transient, the inertia follows: C/(θ dt), but C until `prepare`.
+/// G toward −x, +x, −y and so on. In a transient, the capacity C follows.
 pub const LINKS: usize = 3;
 
 pub struct Stencil {
@@ -83,12 +83,6 @@ impl Hasher for LowBits {
     }
 }
 
-impl BrickTable {
-    pub fn add(&mut self, stencil: &Stencil, numbers: &[u32]) {
-        self.0.extend(numbers.iter().map(|&number| (hash(stencil.brick(number)), number)));
-    }
-}
-
 pub fn hash(brick: &[f64]) -> u128 {
     xxh3_128(bytemuck::cast_slice(brick))
 }
@@ -121,33 +115,11 @@ impl Stencil {
         });
     }
 
-    /// Stores the brick, unless it is known.
-    pub fn number(&mut self, table: &mut BrickTable, brick: &[f64]) -> u32 {
-        *table.0.entry(hash(brick)).or_insert_with(|| {
-            self.bricks.extend(brick);
-            (self.bricks.len() / brick.len() - 1) as u32
-        })
-    }
-
-    pub fn brick(&self, number: u32) -> &[f64] {
-        &self.bricks[number as usize * self.columns * LANES..][..self.columns * LANES]
-    }
-
     /// The bricks of a local row.
     #[inline]
     pub fn row_index(&self, j: isize, k: isize) -> &[u32] {
         let segments = segments_in_row(&self.block);
         &self.index[(k * self.block.axes[Y].cells + j) as usize * segments..][..segments]
-    }
-
-    pub fn weights(&self, brick: u32) -> &[f64; LANES] {
-        &self.bricks.as_chunks().0[brick as usize * self.columns + WEIGHT]
-    }
-
-    /// Whether all lanes of a brick are alike.
-    pub fn is_uniform(&self, brick: u32) -> bool {
-        let columns = &self.bricks.as_chunks::<LANES>().0[brick as usize * self.columns..][..self.columns];
-        columns.iter().all(|column| column.iter().all(|&value| value == column[0]))
     }
 
     /// Of a local node.
@@ -164,11 +136,6 @@ impl Stencil {
             .iter()
             .flat_map(|&step| [step.wrapping_neg(), step])
             .collect()
-    }
-
-    /// Whether most segments share their brick with others.
-    pub fn is_mostly_uniform(&self) -> bool {
-        4 * self.bricks.len() < self.index.len() * self.columns * LANES
     }
 
     /// The least and the largest of a positive value over the free nodes.
@@ -196,36 +163,10 @@ impl Stencil {
         )))
     }
 
-    /// Gives the columns their meaning for sweeps with `relaxation` on temperatures less `offset`.
-    pub fn prepare(&mut self, pool: &Pool, params: &Params, relaxation: f64, offset: f64) -> Result<()> {
-        let (dimensions, precision) = (params.grid.dimensions, params.precision);
-        let inertia = (LINKS + 2 * dimensions) * LANES;
-        let prepare = |_, brick: &mut [f64]| {
-            let mut is_usable = true;
-            for lane in 0..LANES {
-                let node = &mut brick[lane..];
-                node[LOAD * LANES] -= node[SINK * LANES] * offset;
-                if let Some(transient) = params.implicit() {
-                    node[inertia] *= node[WEIGHT * LANES] / (transient.theta * transient.clock.dt);
-                    node[SINK * LANES] += node[inertia];
-                }
-                if Lane(node).is_free() {
-                    let weight = match params.transient.filter(|_| params.method == Method::Explicit) {
-                        Some(transient) => transient.clock.dt / node[inertia],
-                        None => relaxation / Lane(node).diagonal(dimensions),
-                    };
-                    node[WEIGHT * LANES] = weight;
-                    is_usable &= precision.holds(1.0 / weight);
-                }
-            }
-            is_usable && brick.iter().all(|&value| precision.holds(value))
-        };
-        if pool.map_chunks(&mut self.bricks, self.columns * LANES, GRAIN, prepare).contains(&false) {
-            return Err(Error::refused(format!(
-                "the conductances or loads leave the range of {}; check the units of the grid and the materials",
-                precision.name()
-            )));
-        }
-        Ok(())
+    /// Makes the loads those of temperatures less `offset`.
+    pub fn shift_loads(&mut self, pool: &Pool, offset: f64) {
+        pool.for_chunks(&mut self.bricks, self.columns * LANES, GRAIN, |_, brick| {
+            (0..LANES).for_each(|lane| brick[LOAD * LANES + lane] -= brick[SINK * LANES + lane] * offset);
+        });
     }
 }

@@ -9,6 +9,11 @@ use halite_output::figure::{Curves, Figure, Image, Overlay, Palette, Panel};
 const HEATED: &str = "model = 'heat'\ngrid.size = 1\nheat = { material = [{ conductivity = 1, source = 1 }], boundary = [{ temperature = 0 }] }";
 /// At the middle of that cube, from its Fourier series.
 const CUBE_PEAK: f64 = 0.056_212_83;
+/// No two rows of its coefficients are alike.
+const GRADED: &str = "model = 'heat'\ngrid.size = 1\n\
+    heat = { material = [{ conductivity = 'exp(x + 0.7311 * y)', source = 1 }], boundary = [{ temperature = 0 }] }";
+const INLAID: &str = "model = 'heat'\ngrid.size = 1\nheat.boundary = [{ temperature = 0 }]\n\
+    heat.material = [{ conductivity = 1, source = 1 }, { conductivity = 100, sphere = { center = [0.5, 0.5, 0.5], radius = 0.3 } }]";
 /// Of Kritikos (2019).
 const FIN: &str = "model = 'heat'\ngrid.size = [0.040, 0.012]\n\
     heat.material = [{ conductivity = 166 }, { void = true, box = { lower = [0.008, 0.006], upper = [0.040, 0.012] } }]\n\
@@ -81,16 +86,19 @@ pub fn scaling(params: &Params) -> Scaling {
 }
 
 /// Jacobi sweeps spread a spike as a random walk does, so what is left at its node is the chance that the walk
-/// returns there. `load` is q/k. The sweeps are too few to reach a surface from `node`.
-fn spike(spacing: [f64; 2], node: usize, height: f64, load: f64) -> Known {
+/// returns there. `load` is q/k. The sweeps are too few to reach a surface from `node`. Where ln k has `slopes`
+/// and there is no load, the walk drifts alike at every node.
+fn spike(spacing: [f64; 2], node: usize, height: f64, load: f64, slopes: [f64; 2]) -> Known {
     // A pass of eight sweeps and two more, where there is room.
     let half = ((node - 1) / 2).min(5) as i32;
     let links = spacing.map(|length| length.powi(-2));
     let diagonal = 2.0 * (links[0] + links[1]);
     let factorial = |count: i32| (1..=count).map(f64::from).product::<f64>();
-    let there_and_back = |link: f64, count: i32| (link / diagonal).powi(2 * count) / factorial(count).powi(2);
-    let walks = (0..=half)
-        .map(|along_x| there_and_back(links[0], along_x) * there_and_back(links[1], half - along_x));
+    let there_and_back = |axis: usize, count: i32| {
+        let chance = links[axis] / diagonal / (slopes[axis] * spacing[axis] / 2.0).cosh();
+        chance.powi(2 * count) / factorial(count).powi(2)
+    };
+    let walks = (0..=half).map(|along_x| there_and_back(X, along_x) * there_and_back(Y, half - along_x));
     let left = height * factorial(2 * half) * walks.sum::<f64>();
     let [dx, dy] = spacing;
     Known {
@@ -115,6 +123,20 @@ fn linear_fin() -> Known {
     Known {
         set: vec![format!("heat.boundary.0={air}")],
         results: vec![("temperature_max", slope * length)],
+        tolerance: 1e-6,
+    }
+}
+
+/// With its second material as a layer, the cube is a wall whose resistances add.
+fn layered_wall(side: usize) -> Known {
+    let first = (side / 2) as f64 / side as f64;
+    let layer = format!("{{ conductivity = 100, box = {{ lower = [{first}, 0, 0], upper = [1, 1, 1] }} }}");
+    Known {
+        set: vec![
+            format!("heat.material=[{{ conductivity = 1 }}, {layer}]"),
+            "heat.boundary=[{ side = 'x_min', temperature = 0 }, { side = 'x_max', flux = 1 }]".into(),
+        ],
+        results: vec![("temperature_max", first + (1.0 - first) / 100.0)],
         tolerance: 1e-6,
     }
 }
@@ -147,7 +169,7 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
         };
     let square = |group, side: usize, kernel, cost: f64| {
         let spacing = 1.0 / side as f64;
-        let known = spike([spacing; 2], side / 2, 50.0 * spacing * spacing, 1.0);
+        let known = spike([spacing; 2], side / 2, 50.0 * spacing * spacing, 1.0, [0.0; 2]);
         sweeps(group, (HEATED, [side; 2]), kernel, cost * side.pow(2) as f64, known)
     };
     let (side, large) = if sizing.is_on_gpu {
@@ -163,13 +185,24 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
     };
     let fin = [5, 2].map(|parts| parts * sizing.side(400));
     let as_converged = Twin { shorter: "run.tolerance=1e-8", result: "temperature_max", tolerance: 1e-7 };
+    let mut drifting = spike([1.0 / large as f64; 2], large / 2, 1.0, 0.0, [1.0, 0.7311]);
+    drifting.set.push("heat.material.0.source=0".into());
+    let graded_bytes = if sizing.is_on_gpu { 10.0 } else { 72.0 } * large.pow(2) as f64;
+    let graded = sweeps("heat", (GRADED, [large; 2]), ("auto", 256), graded_bytes, drifting);
     let mut all = vec![
         square("heat", large, ("auto", 256), if sizing.is_on_gpu { 2.0 } else { 16.0 }),
+        Workload { name: format!("{}, a field of k", graded.name), ..graded },
         Workload::new(
             "heat",
             format!("multigrid {side}^3"),
             format!("{HEATED}\ngrid.shape = {:?}", [side; 3]),
             peak,
+        ),
+        Workload::new(
+            "heat",
+            format!("multigrid {side}^3, two materials"),
+            format!("{INLAID}\ngrid.shape = {:?}", [side; 3]),
+            layered_wall(side),
         ),
         Workload {
             twin: Some(as_converged),
@@ -207,7 +240,7 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
             (kernel, 64),
             if kernel == "auto" { 200.0 * nodes } else { 8.0 * nodes * nodes },
             // In the middle of the fin's base, and far hotter than its surfaces get.
-            spike([0.040 / fin[0] as f64, 0.012 / fin[1] as f64], fin[0] / 10, 1e5, 0.0),
+            spike([0.040 / fin[0] as f64, 0.012 / fin[1] as f64], fin[0] / 10, 1e5, 0.0, [0.0; 2]),
         )
     });
     all.into_iter().chain(dense).collect()

@@ -12,7 +12,6 @@ use super::kernels::{Pass, STATE, Vector};
 use super::params::{Method, Stop};
 use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve, Solver};
-use super::stencil::Stencil;
 use super::workspace::{TALLIES, Workspace, scale_for};
 use halite_base::Result;
 use halite_device::Real;
@@ -25,16 +24,11 @@ const FIRST_ROUNDOFF: u64 = 16;
 const AMPLIFIED: f64 = 100.0;
 
 /// Collective.
-pub fn start<B: Backend, T: Real>(
-    work: &mut Workspace<B, T>,
-    stencil: Stencil,
-    _: &Totals,
-) -> Result<AnySolver<B, T>> {
+pub fn start<B: Backend, T: Real>(work: &mut Workspace<B, T>, _: &Totals) -> Result<AnySolver<B, T>> {
     if work.params.stop == Stop::Never {
         return Ok(Box::new(FixedSweeps));
     }
-    let interval = CheckInterval::new(&work.comm, &work.pool, &work.params, &stencil);
-    drop(stencil);
+    let interval = CheckInterval::new(&work.params);
     Ok(Box::new(MeasuredSweeps { interval, saved: work.add_field()?, workspace: PhantomData }))
 }
 
@@ -136,7 +130,7 @@ impl<B: Backend, T: Real> MeasuredSweeps<B, T> {
         work.sweep(count, work.params.stop, scale_for(solve.divisor))?;
         for (n, measure) in work.measures(solve, count)?.into_iter().enumerate() {
             solve.note(&work.params, 1, Some(measure));
-            if measure < work.params.tolerance {
+            if measure < work.tolerance {
                 solve.outcome = Some(Outcome::Converged);
                 if n + 1 < count {
                     work.copy(self.saved, STATE)?;

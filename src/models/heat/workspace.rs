@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::assembly::Assembly;
 use super::body::block_of;
@@ -10,7 +9,8 @@ use super::boundary_nodes::Term;
 use super::kernels::{AnySweeper, Arrays, Kernels, Lattice, NEXT, Pass, STATE, Tally, Vector};
 use super::params::Params;
 use super::physics::{Kind, SQUARES};
-use super::stencil::{LANES, Stencil};
+use super::stencil::{self, LANES};
+use super::weighing::Weighing;
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_device::Real;
@@ -22,6 +22,14 @@ use halite_model::{Backend, Site};
 /// The sweeps whose measures can wait on the device.
 pub const TALLIES: usize = 128;
 
+/// What a solver's own data depends on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Coefficients {
+    /// How often the lattice has been given new ones.
+    pub version: u64,
+    pub inertia: f64,
+}
+
 pub struct Workspace<B: Backend, T: Real> {
     pub params: Rc<Params>,
     pub comm: Comm,
@@ -30,11 +38,19 @@ pub struct Workspace<B: Backend, T: Real> {
     pub block: Block,
     pub halo_options: HaloOptions,
     pub split: Split,
-    /// By lattice, and then those of multigrid's sparse levels.
+    /// The lattice's, and then those of multigrid's coarse levels.
     pub halos: Vec<Halos<B, T>>,
     pub kernels: Box<dyn Kernels<B, T>>,
     pub sweeper: AnySweeper<B, T>,
     pub arrays: Arrays<B, T>,
+    /// What the stopping measure must fall below.
+    pub tolerance: f64,
+    weighing: Weighing,
+    version: u64,
+    /// H of each lane of each brick, if the sinks have inertia too.
+    films: Option<B::Buffer<T>>,
+    /// The least and the largest 1/D of a free node on any rank, unless the steps are explicit.
+    pub inverse_diagonals: [f64; 2],
     /// T_ref, which the state's temperatures are measured from.
     pub offset: f64,
     /// The part of b that depends on t.
@@ -48,7 +64,7 @@ pub struct Workspace<B: Backend, T: Real> {
     /// The nodes that the results need, and room for their values.
     output_nodes: B::Buffer<usize>,
     gathered: B::Buffer<T>,
-    /// Of the coefficients to the backend, and of the state from it.
+    /// Of the state from the backend.
     pub transfer_seconds: f64,
 }
 
@@ -58,11 +74,17 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         site: &Site<'_>,
         backend: &B,
         assembly: &Assembly,
-        stencil: &mut Stencil,
+        lattice: Lattice<B, T>,
     ) -> Result<Self> {
         let Assembly { params, boundary_nodes, body, .. } = assembly;
         let (comm, block, output_nodes) = (site.comm, body.block, assembly.output_nodes());
         let has_timed_sources = params.design.timed_sources().next().is_some();
+        let depth = block.axes[X].halo as usize;
+        let halos = Halos::connect(backend, comm, halo_plan(site, depth), site.halos)?;
+        // Passes take whole rows, so a block with halos along x has no interior.
+        let has_x_halos = site.split.parts[X] > 1 || block.grid.periodic[X];
+        let parts = halos.parts(&block, [if has_x_halos { block.local().size()[X] } else { 0 }, 1, 1]);
+        let weighing = Weighing::new(params, assembly.totals.relaxation);
         let allocate = || {
             Ok(Self {
                 params: params.clone(),
@@ -72,14 +94,20 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 block,
                 halo_options: site.halos,
                 split: site.split,
-                halos: Vec::new(),
-                kernels: Box::new(K::new(backend, params, block)?),
+                halos: vec![halos],
+                kernels: Box::new(K::new(backend, params, block, parts)?),
                 sweeper: None,
                 arrays: Arrays {
-                    lattices: Vec::new(),
+                    lattice,
+                    inertia: weighing.inertia,
                     vectors: Vec::new(),
                     tallies: backend.zeros(TALLIES)?,
                 },
+                tolerance: params.tolerance,
+                weighing,
+                version: 0,
+                films: None,
+                inverse_diagonals: [0.0; 2],
                 offset: 0.0,
                 timed: None,
                 history: None,
@@ -92,30 +120,55 @@ impl<B: Backend, T: Real> Workspace<B, T> {
             })
         };
         let mut work = comm.agree(allocate())?;
-        let halos = work.connect(halo_plan(site, work.steps_per_pass()))?;
-        work.sweeper = comm.agree(work.kernels.sweeper(site, stencil, &halos))?;
-        work.add_lattice(stencil, halos)?;
+        work.adopt_coefficients()?;
         assert_eq!([work.add_field()?, work.add_field()?], [STATE, NEXT]);
         work.timed = params.design.has_timed_loads().then(|| work.add_field()).transpose()?;
         work.history = params.implicit().map(|_| work.add_field()).transpose()?;
         Ok(work)
     }
 
-    /// Collective.
-    pub fn connect(&self, plan: Plan) -> Result<Halos<B, T>> {
-        Halos::connect(&self.backend, &self.comm, plan, self.halo_options)
+    /// Readies the lattice, whose bricks are as the assembly leaves them: the sinks are H alone, and the weights
+    /// only mark the free nodes. Collective.
+    pub fn adopt_coefficients(&mut self) -> Result<()> {
+        let lanes = B::length(&self.arrays.lattice.bricks) / stencil::columns(&self.params);
+        let lacks_films =
+            self.params.implicit().is_some() && self.films.as_ref().map(B::length) != Some(lanes);
+        if let Some(films) = self.comm.agree(lacks_films.then(|| self.backend.zeros(lanes)).transpose())? {
+            self.films = Some(films);
+        }
+        self.version += 1;
+        self.weigh(true)?;
+        self.choose_sweeper()
     }
 
-    /// Gives its number. Collective.
-    pub fn add_lattice(&mut self, stencil: &Stencil, halos: Halos<B, T>) -> Result<usize> {
-        let start = Instant::now();
-        self.arrays.lattices.push(self.comm.agree(Lattice::upload(&self.backend, &self.pool, stencil))?);
-        self.transfer_seconds += start.elapsed().as_secs_f64();
-        // Passes take whole rows, so a block that is cut along x has no interior.
-        let margin = [if self.split.parts[X] > 1 { stencil.block.local().size()[X] } else { 0 }, 1, 1];
-        self.comm.agree(self.kernels.add_lattice(halos.parts(&stencil.block, margin)))?;
-        self.halos.push(halos);
-        Ok(self.halos.len() - 1)
+    /// Makes the operator A + `inertia` C. Collective.
+    pub fn set_inertia(&mut self, inertia: f64) -> Result<()> {
+        if std::mem::replace(&mut self.arrays.inertia, inertia) == inertia {
+            return Ok(());
+        }
+        self.weigh(false)?;
+        // Only a dense matrix copies the sinks.
+        if self.params.is_dense() { self.choose_sweeper() } else { Ok(()) }
+    }
+
+    pub fn coefficients(&self) -> Coefficients {
+        Coefficients { version: self.version, inertia: self.arrays.inertia }
+    }
+
+    fn weigh(&mut self, is_fresh: bool) -> Result<()> {
+        let Self { comm, kernels, films, arrays, .. } = self;
+        let weighing = Weighing { inertia: arrays.inertia, is_fresh, ..self.weighing };
+        let found = comm.or_abort(kernels.weigh(&mut arrays.lattice.bricks, films.as_mut(), weighing))?;
+        self.inverse_diagonals = weighing.inverse_diagonals(comm.max(found), T::PRECISION)?;
+        Ok(())
+    }
+
+    fn choose_sweeper(&mut self) -> Result<()> {
+        // The old one may hold much of the memory.
+        self.sweeper = None;
+        let sweeper = self.kernels.sweeper(&self.comm, &self.split, &self.arrays.lattice, &self.halos[0]);
+        self.sweeper = self.comm.agree(sweeper)?;
+        Ok(())
     }
 
     /// A new vector over the block, with room for a last segment to be read whole. Collective.
@@ -139,7 +192,7 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         let Self { halos, kernels, arrays, backend, .. } = self;
         let run = |arrays: &mut _, part: Part<'_, _>| kernels.pass(&pass, arrays, part);
         if pass.kind.reads_neighbors() {
-            return halos[pass.lattice].overlap(arrays, |arrays| &mut arrays.vectors[pass.from], run);
+            return halos[0].overlap(arrays, |arrays| &mut arrays.vectors[pass.from], run);
         }
         for is_border in [false, true] {
             run(arrays, Part { is_border, queue: &backend.queue(), progress: &mut || () })?;
@@ -209,9 +262,17 @@ impl<B: Backend, T: Real> Workspace<B, T> {
 
     /// The 2-norm of what a pass tallies; NaN if any of that is not finite. Collective.
     pub fn norm(&mut self, pass: Pass) -> Result<f64> {
-        let scale = scale_for(self.largest(pass)?);
+        let largest = self.largest(pass)?;
+        self.norm_near(pass, largest)
+    }
+
+    /// The same, in one pass if the largest magnitude is from a thousand times `guess` down to a billionth of it.
+    pub fn norm_near(&mut self, pass: Pass, guess: f64) -> Result<f64> {
+        let scale = scale_for(guess);
         self.run(Pass { scale, ..pass })?;
-        Ok(self.take_tallies(1, scale)?[0][1])
+        let [largest, norm] = self.take_tallies(1, scale)?[0];
+        let has_digits = (1e-9..1e3).contains(&(largest * scale)) || scale_for(largest) == scale;
+        if has_digits || !largest.is_normal() { Ok(norm) } else { self.norm_near(pass, largest) }
     }
 }
 

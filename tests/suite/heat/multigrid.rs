@@ -118,26 +118,12 @@ fn multigrid_on_the_gpu_agrees_with_the_cpu_and_repeats_exactly() {
 }
 
 #[test]
-fn coarse_lattices_on_the_cpu_and_the_gpu_iterate_as_sparse_rows_do() {
-    let keys = "material = [{ conductivity = 1, source = 'x' }, { void = true, box = { lower = [0.5, 0.5, 0], upper = [1, 1, 1] } }]
-        boundary = [{ side = 'x_min', temperature = 0 }, { side = 'y_min', heat_transfer_coefficient = 3, ambient = 0 }]";
-    let job = body("shape = [61, 58, 42]\nspacing = [0.0164, 0.017, 0.035]", "", keys).args(&["-v"]);
-    // One node with an overwhelming film is left out, and so the same level is made of sparse rows.
-    let sparse = job.set("heat.boundary.1.heat_transfer_coefficient=3 + 1e5*(x < 0.01)*(z < 0.02)").run();
-    assert!(sparse.stderr.matches("is a lattice").count() == 1);
-    for job in [job.clone(), job.split("2x1x2")]
-        .into_iter()
-        .filter(|_| has_mpi())
-        .chain(gpu().map(|gpu| job.ranks(ranks_or_one(2)).on(&gpu)))
-    {
-        let run = job.run();
-        // Small levels stay lattices too where there are no launches or messages to save.
-        let environment = &run.summary()["environment"];
-        let lattices = if environment["backend"] == "cpu" && environment["ranks"] == 1 { 4 } else { 2 };
-        assert_eq!(run.stderr.matches("is a lattice").count(), lattices, "{}", run.stderr);
-        assert_close(run.result("iterations"), sparse.result("iterations"), 1.0);
-        assert_close(run.result("temperature_max"), sparse.result("temperature_max"), 1e-3);
-    }
+fn a_row_that_is_left_over_joins_the_blocks_beside_it() {
+    // The fin has 81 and 161 rows of nodes, so each halving leaves a thin one.
+    let run = Job::of_text(FIN).set("grid.shape=[400, 160]").args(&["-v"]).run();
+    let sizes = run.stderr.lines().filter_map(|line| line.split_once("multigrid level")?.1.split(' ').nth(3));
+    let sizes: Vec<f64> = sizes.map(|size| size.parse().unwrap()).collect();
+    assert!(sizes.len() > 2 && sizes.windows(2).all(|pair| pair[0] > 3.8 * pair[1]), "{sizes:?}");
 }
 
 #[test]

@@ -19,6 +19,7 @@ pub struct Walk<'a, T> {
     pub columns: usize,
     pub bricks: &'a [Segment<T>],
     pub index: &'a [u32],
+    pub inertia: T,
     pub from: &'a [T],
     pub loads: [Option<&'a [T]>; 2],
 }
@@ -70,7 +71,7 @@ impl<T: Real> Walk<'_, T> {
                     }
                 };
             }
-            for_kinds!(Relax RelaxChange RelaxValue Start Residual Balance History Reset AddOffset SubtractOffset Norm Rounding);
+            for_kinds!(Relax RelaxChange RelaxValue Residual Balance History Reset AddOffset SubtractOffset Norm Rounding);
             if !self.pass.kind.sums_squares() {
                 rest.copy_from_slice(&last[..rest.len()]);
             }
@@ -117,18 +118,18 @@ impl<T: Real> Walk<'_, T> {
         for (segment, &brick) in row.index.iter().enumerate() {
             let brick = &bricks[brick as usize * columns..][..columns];
             let (own, links) = (&brick[..LINKS], &brick[LINKS..][..N]);
-            let inertia = brick.get(LINKS + N).unwrap_or(zeros);
-            // Corrections are 0 where no node is free, and stay so.
-            if !has_own_load && !own[WEIGHT].iter().fold(false, |any, &weight| any | (weight > T::ZERO)) {
-                continue;
-            }
+            let capacity = brick.get(LINKS + N).unwrap_or(zeros);
             let (center, load) = (&row.centers[segment], if has_own_load { &own[LOAD] } else { zeros });
             let added = |n: usize| row.loads[n].map_or(zeros, |load| &load[segment]);
             let (added, mut values) = ([added(0), added(1)], *zeros);
             for lane in 0..LANES {
                 let links = from_fn::<_, N, _>(|link| links[link][lane]);
-                let node =
-                    Node { sink: own[SINK][lane], weight: own[WEIGHT][lane], inertia: inertia[lane], links };
+                let node = Node {
+                    sink: own[SINK][lane],
+                    weight: own[WEIGHT][lane],
+                    inertia: self.inertia * capacity[lane],
+                    links,
+                };
                 let load = load[lane] + (added[0][lane] + added[1][lane]);
                 let around = from_fn(|link| row.around[link][segment][lane]);
                 let (value, tallied) =

@@ -20,6 +20,7 @@ mirror! {
         tally: Pointer<u64>,
         scale: f64,
         number: T,
+        inertia: T,
         has_own_load: i32,
         color: i32,
     }
@@ -32,11 +33,11 @@ impl<T: Real> StencilLayout<T> {
 }
 
 impl<T: Real> PassLayout<T> {
-    /// It checks that the tally exists, and that the vectors cover the pass's lattice.
+    /// It checks that the tally exists, and that the vectors cover the lattice.
     pub fn new(pass: &Pass, arrays: &Arrays<Cuda, T>) -> Self {
         assert!(pass.tally < arrays.tallies.len());
         let pointer = |vector: Vector| {
-            assert!(arrays.vectors[vector].len() >= arrays.lattices[pass.lattice].block.stored());
+            assert!(arrays.vectors[vector].len() >= arrays.lattice.block.stored());
             arrays.vectors[vector].pointer()
         };
         Self {
@@ -46,6 +47,7 @@ impl<T: Real> PassLayout<T> {
             tally: arrays.tallies.at(pass.tally).cast(),
             scale: pass.scale,
             number: T::from_f64(pass.number),
+            inertia: T::from_f64(arrays.inertia),
             has_own_load: pass.has_own_load.into(),
             color: pass.color.map_or(-1, |color| color as i32),
         }

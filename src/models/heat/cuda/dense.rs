@@ -3,9 +3,7 @@
 use super::arguments::{PassLayout, StencilLayout, named_program};
 use crate::kernels::{Arrays, Lattice, NEXT, Pass, STATE, Sweeper};
 use crate::params::{NamedKernel, Params};
-use crate::stencil::Stencil;
 use halite_base::Result;
-use halite_device::cpu::Pool;
 use halite_device::cuda::{Cuda, DeviceBuffer, Launch, Pointer};
 use halite_device::{Device, Real, kernels, mirror};
 use halite_exchange::Halos;
@@ -41,14 +39,14 @@ pub struct DenseSweeper<T: Real> {
 impl<T: Real> DenseSweeper<T> {
     pub fn new(
         cuda: &Cuda,
-        pool: &Pool,
         params: &Params,
         kernel: NamedKernel,
-        stencil: &Stencil,
+        lattice: &Lattice<Cuda, T>,
     ) -> Result<Self> {
+        let stencil = lattice.download(cuda, params)?;
         let nodes = cuda.holding(&stencil.dense_nodes(size_of::<T>(), Some(cuda.free_memory()?))?)?;
         let kernels = Dense::load(cuda, named_program::<T>("heat/named_kernels/dense.cu", params, kernel))?;
-        let (count, lattice) = (nodes.len(), Lattice::upload(cuda, pool, stencil)?);
+        let count = nodes.len();
         let (matrix, old) = (cuda.zeros(count * count)?, cuda.zeros(count)?);
         let system = System {
             count: count as i64,
@@ -59,8 +57,7 @@ impl<T: Real> DenseSweeper<T> {
         let (launch, occupancy) =
             (Launch::over(count, kernel.threads), kernels.sweep.occupancy(kernel.threads)?);
         // SAFETY: the nodes are the lattice's, and the matrix has a row and a column for each.
-        unsafe { kernels.fill.launch(cuda.stream(), launch, (StencilLayout::new(&lattice), system)) }?;
-        cuda.stream().synchronize()?;
+        unsafe { kernels.fill.launch(cuda.stream(), launch, (StencilLayout::new(lattice), system)) }?;
         Ok(Self { cuda: cuda.clone(), kernels, launch, occupancy, system, _buffers: (nodes, [matrix, old]) })
     }
 }
@@ -74,7 +71,7 @@ impl<T: Real> Sweeper<Cuda, T> for DenseSweeper<T> {
     ) -> Result<usize> {
         let (Self { kernels, launch, system, .. }, stream) = (&*self, self.cuda.stream());
         for pass in passes {
-            let (stencil, layout) = (StencilLayout::new(&arrays.lattices[0]), PassLayout::new(pass, arrays));
+            let (stencil, layout) = (StencilLayout::new(&arrays.lattice), PassLayout::new(pass, arrays));
             // SAFETY: this owns the system's buffers, and its nodes are those of the lattice, which the vectors cover.
             unsafe {
                 kernels.gather.launch(stream, *launch, (*system, layout))?;

@@ -93,7 +93,7 @@ impl<T: Real> Sweeper<Cuda, T> for LayoutSweeper<T> {
             if !self.regrouped.is_empty() && !std::mem::replace(&mut self.is_regrouped, true) {
                 self.regroup(&arrays.vectors[STATE])?;
             }
-            let (stencil, layout) = (StencilLayout::new(&arrays.lattices[0]), PassLayout::new(pass, arrays));
+            let (stencil, layout) = (StencilLayout::new(&arrays.lattice), PassLayout::new(pass, arrays));
             let [old, new] =
                 [0, 1].map(|n| self.regrouped.get(n).map_or(Pointer::NULL, DeviceBuffer::pointer));
             // Until the last sweep, `regrouped` writes only the faces of the block to the plain vector.

@@ -5,17 +5,20 @@ use std::array::from_fn;
 use super::arguments::{PassLayout, program};
 use super::padded_index::PaddedIndex;
 use super::patterns::{Pattern, common_brick, stretches};
-use crate::kernels::{Arrays, NEXT, Pass, STATE, Sweeper};
+use crate::kernels::{Arrays, Lattice, NEXT, Pass, STATE, Sweeper};
 use crate::params::{MOST_SWEEPS_PER_PASS, Method, Params};
 use crate::physics::Kind;
-use crate::stencil::{LANES, LINKS, LOAD, SINK, Stencil, WEIGHT};
+use crate::stencil::{self, LANES, LINKS, LOAD, SINK, WEIGHT};
 use halite_base::Result;
+use halite_comm::Comm;
 use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Kernel, Pointer, Stream, Strips, TileLayout};
 use halite_device::{Real, mirror};
 use halite_exchange::{Halos, Part};
-use halite_grid::{Region, Y};
-use halite_model::Site;
+use halite_grid::{Region, Split, Y};
 use halite_output::summary::Results;
+
+/// What `Window` in `march.cu` keeps of a node.
+const WINDOW_COLUMNS: usize = 5;
 
 mirror! {
     #[repr(align(8))]
@@ -35,6 +38,8 @@ mirror! {
     struct Sweeps<T> as Sweeps {
         block: BlockLayout,
         bricks: Pointer<T>,
+        added: Pointer<T>,
+        own_bricks: u32,
         index: Pointer<u32>,
         tallies: [Pointer<u64>; MOST_SWEEPS_PER_PASS],
         colors: [i32; MOST_SWEEPS_PER_PASS],
@@ -52,6 +57,8 @@ pub struct March<T> {
     /// The same with the stopping measure, if a sweep can tally that.
     tallying: Option<SweepsKernel<T>>,
     index: DeviceBuffer<u32>,
+    added: DeviceBuffer<T>,
+    own_bricks: u32,
     common: Node<T>,
     parts: [DeviceBuffer<PatternedTile>; 2],
     occupancy: f64,
@@ -61,26 +68,44 @@ impl<T: Real> March<T> {
     /// For passes with no loads but the stencil's. Collective.
     pub fn new(
         cuda: &Cuda,
-        site: &Site<'_>,
+        comm: &Comm,
+        split: &Split,
         params: &Params,
-        stencil: &mut Stencil,
+        lattice: &Lattice<Cuda, T>,
         halos: &Halos<Cuda, T>,
     ) -> Result<Self> {
-        let index = PaddedIndex::exchange(site.comm, &site.split, stencil)?;
-        let (depth, common) = (stencil.block.axes[Y].halo as usize, common_brick(stencil));
-        let strips = Strips { cells: 4, reach: depth, ahead: 3, most_rows: 1024 };
+        let (block, columns) = (&lattice.block, stencil::columns(params));
+        let index = PaddedIndex::exchange(cuda, comm, split, lattice, columns)?;
+        let (common, values) = common_brick(cuda, lattice, columns, &index)?.unzip();
+        let depth = block.axes[Y].halo as usize;
+        // Older GPUs cannot copy to shared memory in the background.
+        let has_window = cuda.gpu().architecture >= 80 && !lattice.is_mostly_uniform(params);
+        let strips =
+            Strips { cells: 4, reach: depth, ahead: if has_window { 2 } else { 3 }, most_rows: 1024 };
+        let window_bytes = (depth + strips.ahead) * WINDOW_COLUMNS * 32 * strips.cells * size_of::<T>();
         let load = |kind: Kind| {
             let program = strips
-                .specialize::<T>(program::<T>("heat/march.cu", params), &stencil.block)
+                .specialize::<T>(program::<T>("heat/march.cu", params), block)
                 .define("MOST_STAGES", MOST_SWEEPS_PER_PASS as i64)
+                .define("HAS_WINDOW", has_window)
                 .define("PASS_KIND", kind as i64)
                 .define("COLORED", matches!(params.method, Method::Sor { .. }));
-            SweepsKernel::load(cuda, program, "sweeps")
+            SweepsKernel::load(cuda, program, "sweeps")?.with_shared_bytes(if has_window {
+                window_bytes
+            } else {
+                0
+            })
         };
         let (kernel, measured) = (load(Kind::Relax)?, params.stop.kind_of_sweep());
-        let parts = |margin| halos.parts(&stencil.block, margin);
-        let tiles =
-            strips.tiles(&kernel, parts, |strip| stretches(&index, common, depth, &strip), Pattern::cost)?;
+        let parts = |margin| halos.parts(block, margin);
+        let stretches = |strip| {
+            if has_window {
+                vec![(strip, Pattern::Varying)]
+            } else {
+                stretches(&index, common, depth, &strip)
+            }
+        };
+        let tiles = strips.tiles(&kernel, parts, stretches, Pattern::cost)?;
         let layout = |(tile, pattern): &(Region, Pattern)| PatternedTile {
             tile: tile.into(),
             pattern: *pattern as i32,
@@ -88,8 +113,7 @@ impl<T: Real> March<T> {
         let upload =
             |part: usize| DeviceBuffer::holding(cuda, &Vec::from_iter(tiles[part].iter().map(layout)));
         // Adding zero turns −0 into 0, as the general pass does with its load.
-        let value =
-            |column| T::from_f64(common.map_or(0.0, |brick| stencil.brick(brick)[column * LANES])) + T::ZERO;
+        let value = |column: usize| values.as_ref().map_or(T::ZERO, |values| values[column]) + T::ZERO;
         let links = from_fn(|link| value(LINKS + link));
         Ok(Self {
             depth,
@@ -97,6 +121,8 @@ impl<T: Real> March<T> {
             kernel,
             tallying: measured.tallies().then(|| load(measured)).transpose()?,
             index: DeviceBuffer::holding(cuda, &index.bricks)?,
+            added: DeviceBuffer::holding(cuda, &index.added)?,
+            own_bricks: (lattice.bricks.len() / (columns * LANES)) as u32,
             common: Node {
                 sink: value(SINK),
                 load: value(LOAD),
@@ -113,8 +139,10 @@ impl<T: Real> March<T> {
         let (first, tiles) = (PassLayout::new(&passes[0], arrays), part.of(&self.parts));
         let pass = |n: usize| &passes[n.min(passes.len() - 1)];
         let sweeps = Sweeps {
-            block: (&arrays.lattices[0].block).into(),
-            bricks: arrays.lattices[0].bricks.pointer(),
+            block: (&arrays.lattice.block).into(),
+            bricks: arrays.lattice.bricks.pointer(),
+            added: self.added.pointer(),
+            own_bricks: self.own_bricks,
             index: self.index.pointer(),
             tallies: from_fn(|n| arrays.tallies.at(pass(n).tally).cast()),
             colors: from_fn(|n| pass(n).color.unwrap_or(0) as i32),
@@ -124,8 +152,8 @@ impl<T: Real> March<T> {
         assert!(passes.iter().all(|pass| pass.tally < arrays.tallies.len()));
         let kernel = self.tallying.as_ref().filter(|_| passes[0].kind.tallies()).unwrap_or(&self.kernel);
         let arguments = (sweeps, first.from, first.to, tiles.pointer());
-        // SAFETY: a tile reaches no further than the halo, which the index and the vectors cover. The bricks were
-        // uploaded after the index added to them, and the interior reads no halo that is in flight.
+        // SAFETY: a tile reaches no further than the halo, which the index and the vectors cover. The index
+        // was made for this lattice, and the interior reads no halo that is in flight.
         unsafe { kernel.launch(part.queue, Strips::launch(tiles.len()), arguments) }
     }
 }

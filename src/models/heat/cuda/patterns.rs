@@ -1,10 +1,18 @@
 //! Where a lattice's coefficients are alike, so that a march need not read them.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::padded_index::PaddedIndex;
-use crate::stencil::{LANES, SINK, Stencil};
+use super::padded_index::{PaddedIndex, fetch};
+use crate::kernels::Lattice;
+use crate::stencil::{LANES, SINK, WEIGHT};
+use halite_base::Result;
+use halite_device::Real;
+use halite_device::cuda::Cuda;
 use halite_grid::{Region, X, Y};
+
+/// The common brick is looked for among this many of the most frequent.
+const CANDIDATES: usize = 8;
 
 /// The twin of the type in `march.cu`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,34 +20,49 @@ pub enum Pattern {
     Plain,
     Striped,
     Mixed,
+    Varying,
 }
 
 impl Pattern {
     /// The time of a row, over a plain one's.
     pub fn cost(self) -> f64 {
         match self {
-            Self::Plain => 1.0,
+            // A varying row has no others beside it.
+            Self::Plain | Self::Varying => 1.0,
             Self::Striped => 2.0,
             Self::Mixed => 4.0,
         }
     }
 }
 
-/// The most frequent brick whose nodes are alike, free, and without a sink.
-pub fn common_brick(stencil: &Stencil) -> Option<u32> {
-    let mut counts: HashMap<u32, usize> = HashMap::new();
-    for run in stencil.index.chunk_by(|a, b| a == b).filter(|run| run.len() > 1) {
+/// A frequent brick whose nodes are alike, free, and without a sink: its number, and the columns of a node.
+pub fn common_brick<T: Real>(
+    cuda: &Cuda,
+    lattice: &Lattice<Cuda, T>,
+    columns: usize,
+    index: &PaddedIndex<T>,
+) -> Result<Option<(u32, Vec<T>)>> {
+    let (own_bricks, mut counts) = (lattice.bricks.len() / (columns * LANES), HashMap::<u32, usize>::new());
+    for run in
+        index.bricks.chunk_by(|a, b| a == b).filter(|run| run.len() > 1 && (run[0] as usize) < own_bricks)
+    {
         *counts.entry(run[0]).or_default() += run.len();
     }
-    let is_free_without_sink =
-        |brick| stencil.weights(brick)[0] > 0.0 && stencil.brick(brick)[SINK * LANES] == 0.0;
-    counts.retain(|&brick, _| stencil.is_uniform(brick) && is_free_without_sink(brick));
-    counts.into_iter().max_by_key(|&(brick, count)| (count, brick)).map(|(brick, _)| brick)
+    let mut numbers: Vec<u32> = counts.keys().copied().collect();
+    numbers.sort_unstable_by_key(|number| (Reverse(counts[number]), *number));
+    numbers.truncate(CANDIDATES);
+    let bricks = fetch(cuda, lattice, columns, &numbers)?;
+    let mut candidates = numbers.into_iter().zip(bricks.as_chunks::<LANES>().0.chunks(columns));
+    let common = candidates.find(|(_, brick)| {
+        let is_uniform = brick.iter().all(|column| *column == [column[0]; LANES]);
+        is_uniform && brick[WEIGHT][0] > T::ZERO && brick[SINK][0] == T::ZERO
+    });
+    Ok(common.map(|(number, brick)| (number, brick.iter().map(|column| column[0]).collect())))
 }
 
 /// Cuts a strip where its pattern changes within `depth` nodes.
-pub fn stretches(
-    index: &PaddedIndex,
+pub fn stretches<T>(
+    index: &PaddedIndex<T>,
     common: Option<u32>,
     depth: usize,
     strip: &Region,

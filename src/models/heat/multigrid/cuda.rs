@@ -1,189 +1,292 @@
-//! Multigrid's operations on a GPU. One kernel runs them all: a large one by itself, and small ones that
-//! follow each other in one thread block. A long batch of launches becomes a graph.
+//! Multigrid on a GPU: launches the kernels of `kernels/heat/multigrid/`. The coarse levels keep their scalars on
+//! the device, so that all of their launches can be one graph.
+//!
+//! Each kernel keeps to the nodes of the level that it is given, and to the places that the level's lists name.
+//! The stages here make those lists, and the hierarchy sizes the vectors for them. Every launch relies on that.
 
 #![allow(unsafe_code)]
 
-use std::array::from_fn;
-use std::ops::Range;
+mod arguments;
 
-use super::program::{Algebra, DOTS, List, Matrix, Op, Vectors};
-use super::regular::Nesting;
+use self::arguments::{DotsLayout, MultigridKernels};
+use super::algebra::{Algebra, Blocks, DOTS, Finer, Forest, Gradients, Smoothing};
+use super::level::{Groups, Matrix, SLICE, Vectors};
+use crate::cuda::{StencilLayout, program};
+use crate::kernels::Lattice;
+use crate::params::Params;
 use halite_base::Result;
-use halite_device::cuda::{Cuda, DeviceBuffer, Graph, Kernel, Launch, Pointer, Program};
-use halite_device::{Device, mirror};
+use halite_device::Device;
+use halite_device::cuda::{Cuda, DeviceBuffer, Graph, Kernel, Launch, Parameters, Pointer};
 
-const THREADS: usize = 512;
-/// Up to this many threads' work, one block is quicker than a launch.
-const SMALL: usize = 4 * THREADS;
-const FEWEST_IN_GRAPH: usize = 8;
+type Vector = DeviceBuffer<f64>;
 
-/// The twin of `Code` in `multigrid.cu`.
-enum Code {
-    Relax,
-    Residual,
-    Restrict,
-    Prolong,
-    RestrictNested,
-    ProlongNested,
-    Pack,
-    Solve,
-    Dots,
-    AddDots,
-    StepSize,
-    Update,
-}
-
-mirror! {
-    /// In `multigrid.cu`, each operation says what its lists and vectors are.
-    struct OpLayout as Op {
-        code: i32,
-        count: u32,
-        numbers: [u32; 2],
-        lists: [Pointer<u32>; 2],
-        vectors: [Pointer<f64>; 7],
-        nesting: Pointer<Nesting>,
-    }
-}
-
-/// Each launch's operations and thread blocks.
-type Launches = Vec<(Range<usize>, usize)>;
+const THREADS: usize = 256;
+/// The nodes of the lattice that a thread takes.
+const ROWS: usize = 4;
+/// On a multiprocessor, of a kernel on the lattice.
+const RESIDENT_BLOCKS: i64 = 3;
+/// Of a kernel that sums, as one block adds up the sums of all.
+const MOST_BLOCKS: usize = 4096;
 
 pub struct CudaAlgebra {
-    batches: Vec<(Launches, Option<Graph>)>,
     cuda: Cuda,
-    kernel: Kernel<(Pointer<OpLayout>, i32)>,
-    most_blocks: usize,
-    partial_dots: DeviceBuffer<f64>,
-    ops: DeviceBuffer<OpLayout>,
-}
-
-impl Algebra<Cuda> for CudaAlgebra {
-    fn new(cuda: &Cuda) -> Result<Self> {
-        let program = Program::new::<f64>("heat/multigrid.cu").define("THREADS", THREADS as i64);
-        let kernel = Kernel::load(cuda, program, "run")?;
-        // One block must add up the dot products of them all.
-        let most_blocks = kernel.resident_blocks(THREADS)?.min(SMALL);
-        let (partial_dots, ops) = (cuda.zeros(DOTS * most_blocks)?, DeviceBuffer::zeros(cuda, 0)?);
-        Ok(Self { batches: Vec::new(), cuda: cuda.clone(), kernel, most_blocks, partial_dots, ops })
-    }
-
-    fn load(
-        &mut self,
-        batches: Vec<Vec<Op>>,
-        vectors: &[DeviceBuffer<f64>],
-        lists: &[DeviceBuffer<u32>],
-    ) -> Result<()> {
-        let (mut ops, mut all_launches) = (Vec::new(), Vec::new());
-        for batch in batches {
-            let mut launches = Launches::new();
-            for op in batch.into_iter().flat_map(|op| self.lower(op, vectors, lists)) {
-                match (launches.last_mut(), self.blocks(&op)) {
-                    (Some((small, 1)), 1) => small.end += 1,
-                    (_, blocks) => launches.push((ops.len()..ops.len() + 1, blocks)),
-                }
-                ops.push(op);
-            }
-            all_launches.push(launches);
-        }
-        self.ops = DeviceBuffer::holding(&self.cuda, &ops)?;
-        for launches in all_launches {
-            let record = || Graph::record(self.cuda.stream(), || self.launch(&launches));
-            let graph = (launches.len() >= FEWEST_IN_GRAPH).then(record).transpose()?;
-            self.batches.push((launches, graph));
-        }
-        Ok(())
-    }
-
-    fn run(&mut self, batch: usize, _: &mut [DeviceBuffer<f64>], _: &[DeviceBuffer<u32>]) -> Result<()> {
-        match &self.batches[batch] {
-            // SAFETY: this owns the kernel and the operations, and the caller still lends the buffers that it loaded.
-            (_, Some(graph)) => unsafe { graph.launch() },
-            (launches, None) => self.launch(launches),
-        }
-    }
+    kernels: MultigridKernels,
+    dots_of_blocks: DeviceBuffer<[f64; DOTS]>,
+    finished_blocks: DeviceBuffer<u32>,
+    counts_of_blocks: DeviceBuffer<u32>,
 }
 
 impl CudaAlgebra {
-    fn launch(&self, launches: &Launches) -> Result<()> {
-        for (ops, blocks) in launches {
-            let launch = Launch { blocks: [*blocks, 1], threads: [THREADS, 1] };
-            // SAFETY: the operations name the buffers that were loaded, which the levels made long enough for them.
-            unsafe {
-                self.kernel.launch(self.cuda.stream(), launch, (self.ops.at(ops.start), ops.len() as i32))
-            }?;
+    /// With a thread for each of `count` items.
+    ///
+    /// # Safety
+    /// As for `Kernel::launch`.
+    unsafe fn launch<P: Parameters>(&self, kernel: &Kernel<P>, count: usize, arguments: P) -> Result<()> {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { kernel.launch(self.cuda.stream(), Launch::over(count, THREADS), arguments) }
+    }
+
+    fn lattice_threads(lattice: &Lattice<Cuda, f64>) -> usize {
+        let [width, height, depth] = lattice.block.local().size();
+        width * height.div_ceil(ROWS) * depth
+    }
+
+    /// The threads of a kernel that sums over `count` items, and where its sums go. Without items it still sets those.
+    fn summing(&self, count: usize, totals: Pointer<[f64; DOTS]>) -> (usize, DotsLayout) {
+        let (of_blocks, finished_blocks) =
+            (self.dots_of_blocks.pointer().cast(), self.finished_blocks.pointer());
+        (
+            count.clamp(1, MOST_BLOCKS * THREADS),
+            DotsLayout { of_blocks, finished_blocks, totals: totals.cast() },
+        )
+    }
+
+    /// Turns counts into the sums of those before each.
+    fn scan(&self, counts: &mut DeviceBuffer<u32>) -> Result<()> {
+        let length = counts.len().div_ceil(MOST_BLOCKS).next_multiple_of(4 * THREADS);
+        let blocks = counts.len().div_ceil(length);
+        let arguments =
+            (counts.pointer(), counts.len() as u32, length as u32, self.counts_of_blocks.pointer());
+        // SAFETY: the kernels keep to the counts, and there is room for the sum of each block.
+        unsafe {
+            if blocks > 1 {
+                self.launch(&self.kernels.sum_counts, blocks * THREADS, arguments)?;
+            }
+            self.launch(&self.kernels.scan_counts, blocks * THREADS, arguments)
         }
-        Ok(())
     }
 
-    fn blocks(&self, op: &OpLayout) -> usize {
-        let threads = op.count as usize * if op.code == Code::Solve as i32 { 32 } else { 1 };
-        if threads <= SMALL { 1 } else { threads.div_ceil(THREADS).min(self.most_blocks) }
+    fn count_at(&self, counts: &DeviceBuffer<u32>, place: usize) -> Result<usize> {
+        Ok(self.cuda.read(counts, place..place + 1)?[0] as usize)
+    }
+}
+
+/// The twin of `Smoothing` in `level.cuh`.
+fn code(smoothing: Smoothing) -> i32 {
+    if let Smoothing::Relax(color) = smoothing { color as i32 } else { 2 }
+}
+
+impl Algebra<Cuda> for CudaAlgebra {
+    type Recording = Option<Graph>;
+
+    fn new(cuda: &Cuda, params: &Params) -> Result<Self> {
+        let program = program::<f64>("heat/multigrid.cu", params)
+            .define("THREADS", THREADS as i64)
+            .define("BLOCKS", RESIDENT_BLOCKS)
+            .define("ROWS", ROWS as i64);
+        Ok(Self {
+            cuda: cuda.clone(),
+            kernels: MultigridKernels::load(cuda, program)?,
+            dots_of_blocks: cuda.zeros(MOST_BLOCKS)?,
+            finished_blocks: cuda.zeros(1)?,
+            counts_of_blocks: cuda.zeros(MOST_BLOCKS)?,
+        })
     }
 
-    /// The kernel's operations for one of the program's.
-    fn lower(&self, op: Op, vectors: &[DeviceBuffer<f64>], lists: &[DeviceBuffer<u32>]) -> Vec<OpLayout> {
-        let at = |vector: usize| vectors[vector].pointer();
-        let maybe = |vector: Option<usize>| vector.map_or(Pointer::NULL, at);
-        let layout = |code: Code, count: usize, own_lists: &[List], own_vectors: &[Pointer<f64>]| OpLayout {
-            code: code as i32,
-            count: count as u32,
-            numbers: [0; 2],
-            lists: from_fn(|n| own_lists.get(n).map_or(Pointer::NULL, |&list| lists[list].pointer())),
-            vectors: from_fn(|n| own_vectors.get(n).copied().unwrap_or(Pointer::NULL)),
-            nesting: Pointer::NULL,
+    fn take_residual(&self, on: &Lattice<Cuda, f64>, from: &Vector, to: &mut Gradients<Cuda>) -> Result<()> {
+        let arguments = (StencilLayout::new(on), from.pointer(), to.layout());
+        // SAFETY: the vectors cover the lattice.
+        unsafe { self.launch(&self.kernels.take_residual, Self::lattice_threads(on), arguments) }
+    }
+
+    fn smooth_lattice(
+        &self,
+        on: &Lattice<Cuda, f64>,
+        smoothing: Smoothing,
+        load: &Vector,
+        from: &Vector,
+        to: &mut Vector,
+    ) -> Result<()> {
+        let arguments =
+            (StencilLayout::new(on), code(smoothing), load.pointer(), from.pointer(), to.pointer());
+        // SAFETY: the vectors cover the lattice.
+        unsafe { self.launch(&self.kernels.smooth_lattice, Self::lattice_threads(on), arguments) }
+    }
+
+    fn multiply_lattice(&self, on: &Lattice<Cuda, f64>, vectors: &mut Gradients<Cuda>) -> Result<()> {
+        let (threads, dots) = self.summing(Self::lattice_threads(on), vectors.dots.pointer());
+        // SAFETY: the vectors cover the lattice, and each block has room for its sums.
+        unsafe {
+            self.launch(
+                &self.kernels.multiply_lattice,
+                threads,
+                (StencilLayout::new(on), vectors.layout(), dots),
+            )
+        }
+    }
+
+    fn update(
+        &self,
+        on: &Lattice<Cuda, f64>,
+        [alpha, beta]: [f64; 2],
+        x: &mut Vector,
+        vectors: &mut Gradients<Cuda>,
+    ) -> Result<()> {
+        let (threads, dots) = self.summing(Self::lattice_threads(on), vectors.dots.pointer());
+        let arguments = (StencilLayout::new(on), alpha, beta, x.pointer(), vectors.layout(), dots);
+        // SAFETY: the vectors cover the lattice, and each block has room for its sums.
+        unsafe { self.launch(&self.kernels.update, threads, arguments) }
+    }
+
+    fn restrict(
+        &self,
+        groups: &Groups<Cuda>,
+        matrix: &Matrix<Cuda>,
+        from: &Vector,
+        to: &mut Vectors<Cuda>,
+    ) -> Result<()> {
+        assert!(from.len() >= groups.finer_nodes);
+        let arguments = (groups.layout(), matrix.layout(), from.pointer(), to.layout());
+        // SAFETY: the members are finer nodes, and the vectors cover the level.
+        unsafe { self.launch(&self.kernels.sum_members, matrix.nodes, arguments) }
+    }
+
+    fn prolong(&self, groups: &Groups<Cuda>, from: &mut Vectors<Cuda>, to: &mut Vector) -> Result<()> {
+        assert!(to.len() >= groups.finer_nodes);
+        let arguments = (groups.layout(), from.layout(), to.pointer());
+        // SAFETY: the parents are the level's nodes or ghosts, which its vectors cover.
+        unsafe { self.launch(&self.kernels.prolong, groups.finer_nodes.div_ceil(ROWS), arguments) }
+    }
+
+    fn smooth(
+        &self,
+        matrix: &Matrix<Cuda>,
+        smoothing: Smoothing,
+        load: &Vector,
+        from: &Vector,
+        to: &mut Vector,
+    ) -> Result<()> {
+        let arguments = (matrix.layout(), code(smoothing), load.pointer(), from.pointer(), to.pointer());
+        // SAFETY: the columns are the level's nodes or ghosts, which its vectors cover.
+        unsafe { self.launch(&self.kernels.smooth, matrix.nodes, arguments) }
+    }
+
+    fn multiply(
+        &self,
+        matrix: &Matrix<Cuda>,
+        step: usize,
+        is_last: bool,
+        vectors: &mut Vectors<Cuda>,
+    ) -> Result<()> {
+        let (threads, dots) = self.summing(matrix.nodes, vectors.dots.at(step));
+        let arguments =
+            (matrix.layout(), vectors.directions[step].pointer(), is_last, vectors.layout(), dots);
+        // SAFETY: as for `smooth`, and each block has room for its sums.
+        unsafe { self.launch(&self.kernels.multiply, threads, arguments) }
+    }
+
+    fn solve(&self, inverse: &Vector, nodes: usize, vectors: &mut Vectors<Cuda>) -> Result<()> {
+        assert_eq!(inverse.len(), nodes * nodes);
+        // SAFETY: the inverse has a row and a column for each node, and the vectors cover the level.
+        unsafe {
+            self.launch(&self.kernels.solve, 32 * nodes, (inverse.pointer(), nodes as u32, vectors.layout()))
+        }
+    }
+
+    fn pack(&self, nodes: &DeviceBuffer<u32>, vector: &mut Vector, start: usize) -> Result<()> {
+        assert!(start + nodes.len() <= vector.len());
+        let arguments = (nodes.pointer(), nodes.len() as u32, vector.pointer(), vector.at(start));
+        // SAFETY: the nodes are the level's, and the vector has room for their copies.
+        unsafe { self.launch(&self.kernels.pack, nodes.len(), arguments) }
+    }
+
+    fn repeat(&self, recording: &mut Option<Graph>, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let graph = match recording {
+            Some(graph) => graph,
+            None => recording.insert(Graph::record(self.cuda.stream(), work)?),
         };
-        let with_matrix = |code, count, matrix, [load, from, to]: [Pointer<f64>; 3]| {
-            let Matrix { starts, columns, links, sinks, weights, .. } = matrix;
-            layout(code, count, &[starts, columns], &[from, to, load, at(links), at(sinks), at(weights)])
+        // SAFETY: this owns the kernels, and `work` still holds the buffers that were recorded.
+        unsafe { graph.launch() }
+    }
+
+    fn split(&self, finer: &Finer<'_, Cuda>, blocks: Blocks) -> Result<Forest<Cuda>> {
+        let (Self { cuda, kernels, .. }, graph, nodes) = (self, finer.layout(blocks), finer.nodes());
+        let (warps, stored) = (nodes.next_multiple_of(THREADS) / 32, nodes + finer.ghosts);
+        let (roots, marks) = (cuda.zeros(stored)?, cuda.zeros(stored)?);
+        let mut forest = Forest { roots, marks, roots_before: cuda.zeros(2 * warps + 1)?, counts: [0; 2] };
+        // SAFETY: the forest has a place for each node and ghost, and a count for each warp and color.
+        unsafe {
+            self.launch(&kernels.mark_nodes, stored, (graph, stored as u32, forest.layout()))?;
+            for stage in [&kernels.join_strong, &kernels.join_lone, &kernels.count_roots] {
+                self.launch(stage, nodes, (graph, forest.layout()))?;
+            }
+        }
+        self.scan(&mut forest.roots_before)?;
+        let reds = self.count_at(&forest.roots_before, warps)?;
+        forest.counts = [reds, self.count_at(&forest.roots_before, 2 * warps)? - reds];
+        Ok(forest)
+    }
+
+    fn number(
+        &self,
+        finer: &Finer<'_, Cuda>,
+        blocks: Blocks,
+        forest: Forest<Cuda>,
+        firsts: [usize; 2],
+        nodes: usize,
+    ) -> Result<(Groups<Cuda>, DeviceBuffer<u64>)> {
+        assert!((0..2).all(|color| firsts[color] + forest.counts[color] <= nodes));
+        let (Self { cuda, kernels, .. }, finer_nodes) = (self, finer.nodes());
+        let (places, member_starts) = (cuda.zeros(nodes)?, cuda.zeros(nodes + 1)?);
+        let [red_shift, black_shift] = [firsts[0], firsts[1] - forest.counts[0]].map(|shift| shift as u32);
+        let arguments = (finer.layout(blocks), forest.layout(), red_shift, black_shift, places.pointer());
+        let mut groups = Groups { parents: forest.roots, finer_nodes, member_starts, members: forest.marks };
+        // SAFETY: every number is below `nodes`, as was asserted, and a finer node is a member at most once.
+        unsafe {
+            self.launch(&kernels.number_roots, finer_nodes, arguments)?;
+            self.launch(&kernels.count_members, finer_nodes, (groups.layout(),))?;
+            self.scan(&mut groups.member_starts)?;
+            self.launch(&kernels.list_members, finer_nodes, (groups.layout(),))?;
+        }
+        Ok((groups, places))
+    }
+
+    fn connect(
+        &self,
+        finer: &Finer<'_, Cuda>,
+        blocks: Blocks,
+        groups: &mut Groups<Cuda>,
+        reds: usize,
+        nodes: usize,
+    ) -> Result<Matrix<Cuda>> {
+        let (Self { cuda, kernels, .. }, graph, slices) = (self, finer.layout(blocks), nodes / SLICE);
+        let (starts, slots, is_mixed) = (cuda.zeros(slices + 1)?, cuda.zeros(0)?, cuda.zeros(slices)?);
+        let mut matrix = Matrix {
+            nodes,
+            reds,
+            starts,
+            slots,
+            is_mixed,
+            sinks: cuda.zeros(nodes)?,
+            weights: cuda.zeros(nodes)?,
         };
-        let nested = |nesting: List, op| OpLayout { nesting: lists[nesting].pointer().cast(), ..op };
-        vec![match op {
-            Op::Relax { count, matrix, color, load, from, to } => OpLayout {
-                numbers: [[0, matrix.reds], [matrix.reds, count]][color].map(|node| node as u32),
-                ..with_matrix(Code::Relax, count, matrix, [at(load), maybe(from), at(to)])
-            },
-            Op::Residual { count, matrix, load, from, to } => {
-                with_matrix(Code::Residual, count, matrix, [maybe(load), at(from), at(to)])
-            }
-            Op::Restrict { count, starts, members, from, to } => {
-                layout(Code::Restrict, count, &[starts, members], &[at(from), at(to)])
-            }
-            Op::Prolong { count, parents, from, to } => {
-                layout(Code::Prolong, count, &[parents], &[at(from), at(to)])
-            }
-            Op::RestrictNested { count, nesting, from, to } => {
-                nested(nesting, layout(Code::RestrictNested, count, &[], &[at(from), at(to)]))
-            }
-            Op::ProlongNested { count, nesting, free, from, to } => {
-                nested(nesting, layout(Code::ProlongNested, count, &[free], &[at(from), at(to)]))
-            }
-            Op::Pack { nodes, vector, start } => {
-                layout(Code::Pack, lists[nodes].len(), &[nodes], &[at(vector), vectors[vector].at(start)])
-            }
-            Op::Solve { count, inverse, from, to } => {
-                layout(Code::Solve, count, &[], &[from, to, inverse].map(at))
-            }
-            Op::Dots { count, of, with: [a, b, c], scalars, .. } if count <= SMALL => {
-                layout(Code::Dots, count, &[], &[of, scalars, a, b, c].map(at))
-            }
-            Op::Dots { count, of, with: [a, b, c], scalars, .. } => {
-                let partial = self.partial_dots.pointer();
-                let dots = layout(Code::Dots, count, &[], &[at(of), partial, at(a), at(b), at(c)]);
-                return vec![dots, layout(Code::AddDots, self.blocks(&dots), &[], &[partial, at(scalars)])];
-            }
-            Op::StepSize { scalars, is_first } => {
-                OpLayout { numbers: [is_first.into(), 0], ..layout(Code::StepSize, 1, &[], &[at(scalars)]) }
-            }
-            Op::Update {
-                count,
-                vectors: Vectors { x, r, w, y, p, q, scalars, .. },
-                is_first,
-                is_last,
-                ..
-            } => OpLayout {
-                numbers: [is_first.into(), is_last.into()],
-                ..layout(Code::Update, count, &[], &[x, r, w, y, p, q, scalars].map(at))
-            },
-        }]
+        // SAFETY: the first kernel writes no slot, and counts those that the second writes.
+        unsafe {
+            self.launch(&kernels.measure_rows, nodes, (graph, groups.layout(), matrix.layout()))?;
+            self.scan(&mut matrix.starts)?;
+            matrix.slots = cuda.zeros(self.count_at(&matrix.starts, slices)?)?;
+            self.launch(&kernels.fill_rows, nodes, (graph, groups.layout(), matrix.layout()))?;
+        }
+        Ok(matrix)
     }
 }
