@@ -22,6 +22,11 @@ __device__ inline RandomWords philox(u64 seed, u64 step, u64 cell) {
     return {{a, b, c, d}};
 }
 
+// Uniform in [-1, 1).
+__device__ inline double symmetric_uniform(RandomWords random) {
+    return double(i64(u64(random.word[1]) << 32 | random.word[0]) >> 11) * 0x1p-52;
+}
+
 __device__ inline float logarithm(float x) {
     const int exponent = (__float_as_int(x) - 0x3F3504F3) >> 23;
     const float mantissa = __int_as_float(__float_as_int(x) - exponent * (1 << 23));

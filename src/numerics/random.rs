@@ -19,7 +19,7 @@ pub fn philox(seed: u64, step: u64, cell: u64) -> [u32; 4] {
     [a, b, c, d]
 }
 
-/// Uniform in [-1, 1). Only the host needs it.
+/// Uniform in [-1, 1).
 #[inline(always)]
 pub fn symmetric_uniform([low, high, ..]: [u32; 4]) -> f64 {
     ((u64::from(high) << 32 | u64::from(low)) as i64 >> 11) as f64 * f64::EPSILON

@@ -18,9 +18,11 @@ mod layout;
 mod lines;
 mod netcdf;
 mod npy;
+mod numbers;
 mod packing;
 mod picture;
 mod placement;
+mod plain;
 mod py_pde;
 mod raster;
 mod sidecars;
@@ -52,10 +54,13 @@ use self::format::open_variable;
 pub use self::hdf5::{open_to_read, root_names, root_text};
 use self::layout::Layout;
 pub use self::layout::Wanted;
+pub use self::numbers::NumberType;
+pub use self::plain::PlainPart;
 pub use self::slices::has_slices;
 pub use self::stl::{Triangle, read_triangles};
 pub use self::terrain::{Terrain, Units};
 use self::variable::Variable;
+pub use self::voids::may_mark_void;
 use halite_base::{Error, Result};
 use halite_grid::{Grid, Region};
 
@@ -120,6 +125,14 @@ impl Array {
         self.finds_voids = true;
     }
 
+    pub fn finds_voids(&self) -> bool {
+        self.finds_voids
+    }
+
+    pub fn path(&self) -> &PathBuf {
+        &self.path
+    }
+
     pub fn frames(&self) -> usize {
         self.layout.frames().unwrap_or(1)
     }
@@ -167,7 +180,12 @@ impl Array {
         self.arrange(part, values)
     }
 
-    /// The same for the imaginary parts. A real array leaves `values` alone.
+    /// The same values as they are stored, without any voids found, if they lie in the file as bare numbers.
+    pub fn plain_part(&self, region: &Region) -> Option<PlainPart<'_>> {
+        self.variable.plain_part(&self.layout.ranges(region, self.frame))
+    }
+
+    /// As `read`, for the imaginary parts. A real array leaves `values` alone.
     pub fn read_imaginary(&self, region: &Region, values: &mut [f64]) -> Result<()> {
         self.variable
             .read_imaginary(&self.layout.ranges(region, self.frame))

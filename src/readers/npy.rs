@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use ndarray::{ArrayD, Dimension};
+use ndarray::{ArrayD, Axis};
 
-use super::packing::{Decoder, decoder, ends_early};
+use super::numbers::NumberType;
+use super::packing::ends_early;
+use super::plain::{PlainArray, PlainPart};
 use super::variable::Variable;
 use halite_base::text::excerpt;
 use halite_base::{Context, Error, Result};
@@ -18,15 +19,11 @@ pub const SIGNATURE: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = 10_000;
 
 pub struct Npy {
-    file: File,
-    data_start: u64,
+    /// With the axes in their stored order, and then one of the parts of a number, which a complex one has two of.
+    stored: PlainArray,
     shape: Vec<usize>,
     column_major: bool,
-    element_bytes: usize,
-    /// Half of that, if it is complex.
-    part_bytes: usize,
-    big_endian: bool,
-    decode: Decoder,
+    is_complex: bool,
 }
 
 impl Npy {
@@ -42,52 +39,50 @@ impl Npy {
             "c16" if takes_complex => ("f8", 2),
             other => (other, 1),
         };
-        let (part_bytes, decode) = decoder(part_type).ok_or_else(|| {
+        let number_type = NumberType::named(part_type).ok_or_else(|| {
             let descr = excerpt(descr);
             Error::refused(format!("its type, '{descr}', is no real number of up to 64 bits; save floats"))
         })?;
-        let (element_bytes, big_endian) = (parts * part_bytes, descr.starts_with('>'));
-        let data_bytes = shape.iter().fold(element_bytes, |bytes, &length| bytes.saturating_mul(length));
+        let data_bytes =
+            shape.iter().fold(parts * number_type.bytes(), |bytes, &length| bytes.saturating_mul(length));
         if file_bytes.saturating_sub(data_start) < data_bytes as u64 {
             return Err(ends_early());
         }
-        Ok(Self { file, data_start, shape, column_major, element_bytes, part_bytes, big_endian, decode })
+        let stored = PlainArray {
+            file,
+            start: data_start,
+            shape: in_stored_order(&shape, column_major, parts),
+            number_type,
+            is_big_endian: descr.starts_with('>'),
+        };
+        Ok(Self { stored, shape, column_major, is_complex: parts == 2 })
     }
 
-    fn value(&self, element: &[u8]) -> f64 {
-        let shift_in = |word: u64, &byte: &u8| word << 8 | u64::from(byte);
-        (self.decode)(if self.big_endian {
-            element.iter().fold(0, shift_in)
-        } else {
-            element.iter().rfold(0, shift_in)
-        })
+    fn part(&self, ranges: &[Range<usize>]) -> PlainPart<'_> {
+        let parts = 0..1 + usize::from(self.is_complex);
+        PlainPart { array: &self.stored, ranges: in_stored_order(ranges, self.column_major, parts) }
     }
 
-    /// The number that starts at byte `part` of each element.
-    fn read_part(&self, ranges: &[Range<usize>], part: usize) -> Result<ArrayD<f64>> {
-        let (mut shape, mut ranges) = (self.shape.clone(), ranges.to_vec());
-        if self.column_major {
-            shape.reverse();
-            ranges.reverse();
-        }
-        let size: Vec<usize> = ranges.iter().map(Range::len).collect();
-        let (&run_length, outer) = size.split_last().expect("a field has axes");
-        let mut run = vec![0; run_length * self.element_bytes];
-        let mut values = Vec::with_capacity(size.iter().product());
-        for place in ndarray::indices(outer) {
-            let indices =
-                place.slice().iter().chain(&[0]).zip(&ranges).map(|(index, range)| range.start + index);
-            let first = indices.zip(&shape).fold(0, |offset, (index, length)| offset * length + index);
-            let offset = self.data_start + (first * self.element_bytes) as u64;
-            self.file.read_exact_at(&mut run, offset).or_refuse("cannot read the array")?;
-            values.extend(
-                run.chunks_exact(self.element_bytes)
-                    .map(|element| self.value(&element[part..][..self.part_bytes])),
-            );
-        }
-        let part = ArrayD::from_shape_vec(size, values).expect("one value for each cell");
-        Ok(if self.column_major { part.reversed_axes() } else { part })
+    /// The real parts, 0, or the imaginary ones, 1.
+    fn read_parts(&self, ranges: &[Range<usize>], which: usize) -> Result<ArrayD<f64>> {
+        let part = self.part(ranges);
+        let mut values = ArrayD::zeros(part.ranges.iter().map(Range::len).collect::<Vec<_>>());
+        let mut stored = vec![0; values.len() * part.number_type().bytes()];
+        part.read(0, &mut stored)?;
+        part.number_type().widen(&stored, values.as_slice_mut().expect("it was made in C order"));
+        let values = values.index_axis_move(Axis(ranges.len()), which);
+        Ok(if self.column_major { values.reversed_axes() } else { values })
     }
+}
+
+/// What belongs to each axis, slowest first, and then to the parts of a number.
+fn in_stored_order<T: Clone>(of_axes: &[T], column_major: bool, of_parts: T) -> Vec<T> {
+    let mut all = of_axes.to_vec();
+    if column_major {
+        all.reverse();
+    }
+    all.push(of_parts);
+    all
 }
 
 impl Variable for Npy {
@@ -100,11 +95,15 @@ impl Variable for Npy {
     }
 
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>> {
-        self.read_part(ranges, 0)
+        self.read_parts(ranges, 0)
+    }
+
+    fn plain_part(&self, ranges: &[Range<usize>]) -> Option<PlainPart<'_>> {
+        (!self.column_major && !self.is_complex).then(|| self.part(ranges))
     }
 
     fn read_imaginary(&self, ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {
-        (self.part_bytes < self.element_bytes).then(|| self.read_part(ranges, self.part_bytes))
+        self.is_complex.then(|| self.read_parts(ranges, 1))
     }
 }
 

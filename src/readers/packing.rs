@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use half::f16;
 use ndarray::ArrayD;
 
 use halite_base::Error;
@@ -32,6 +31,12 @@ pub struct Packing {
 
 impl Packing {
     pub fn unpack(&self, values: &mut ArrayD<f64>) {
+        if self.missing.is_empty()
+            && self.valid == [None, None]
+            && self.wrap.or(self.scale).or(self.offset).is_none()
+        {
+            return;
+        }
         values.mapv_inplace(|stored| {
             let number = self.wrap.filter(|_| stored < 0.0).map_or(stored, |wrap| stored + wrap);
             let scaled = self.scale.map_or(number, |scale| number * scale);
@@ -52,23 +57,4 @@ pub fn as_stored_in_f32(mark: f64) -> [f64; 2] {
     let largest = f64::from(f32::MAX).copysign(mark);
     let rounded = f64::from(mark as f32);
     [rounded, if (mark / largest - 1.0).abs() < 1e-5 { largest } else { rounded }]
-}
-
-/// Turns the bits of a number into its value.
-pub type Decoder = fn(u64) -> f64;
-
-/// By NumPy's code for a type, with the bytes of one number.
-pub fn decoder(type_code: &str) -> Option<(usize, Decoder)> {
-    let decode: Decoder = match type_code {
-        "f2" => |word| f16::from_bits(word as u16).into(),
-        "f4" => |word| f32::from_bits(word as u32).into(),
-        "f8" => f64::from_bits,
-        "i1" => |word| (word as i8).into(),
-        "i2" => |word| (word as i16).into(),
-        "i4" => |word| (word as i32).into(),
-        "i8" => |word| word as i64 as f64,
-        "b1" | "u1" | "u2" | "u4" | "u8" => |word| word as f64,
-        _ => return None,
-    };
-    Some((type_code[1..].parse().ok()?, decode))
 }

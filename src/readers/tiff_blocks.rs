@@ -7,7 +7,8 @@ use tiff_reader::filters::{decompress, fix_endianness_and_predict};
 use tiff_reader::ifd::LercAdditionalCompression;
 use tiff_reader::{Ifd, TiffFile};
 
-use super::packing::{Decoder, MAX_DEFLATE_RATIO, decoder, ends_early};
+use super::numbers::NumberType;
+use super::packing::{MAX_DEFLATE_RATIO, ends_early};
 use super::zstandard;
 use halite_base::{Context, Error, Result};
 use halite_grid::{X, Y};
@@ -45,7 +46,7 @@ pub struct Image {
     /// Where each block starts in the file, and its length. That is zero for a block that was left out.
     blocks: Vec<(u64, u64)>,
     bits: usize,
-    decode: Decoder,
+    number_type: NumberType,
     compression: u16,
     /// What a LERC block is wrapped in.
     lerc_wrapper: u16,
@@ -60,7 +61,7 @@ impl Image {
                 "the raster's orientation tag turns or flips it; save it from the top left",
             ));
         }
-        let (bits, decode, is_single) = sample_type(ifd)?;
+        let (bits, number_type, is_single) = sample_type(ifd)?;
         let (size, is_tiled) = ([ifd.width(), ifd.height()], ifd.is_tiled());
         let (block_size, offsets, lengths) = if is_tiled {
             (
@@ -80,7 +81,7 @@ impl Image {
             is_tiled,
             blocks: offsets.into_iter().flatten().zip(lengths.into_iter().flatten()).collect(),
             bits,
-            decode,
+            number_type,
             compression: ifd.compression(),
             lerc_wrapper: match ifd
                 .lerc_parameters()
@@ -201,7 +202,7 @@ impl Image {
             bits => (index * bits..(index + 1) * bits)
                 .fold(0, |word, bit| word << 1 | u64::from(row[bit / 8] >> (7 - bit % 8) & 1)),
         };
-        (self.decode)(word)
+        self.number_type.decode(word)
     }
 
     /// The rows of a block in this machine's byte order, or for LERC as `f64`.
@@ -274,7 +275,7 @@ impl Image {
 }
 
 /// The bits of a sample, what turns them into a value, and whether that is an `f32`.
-fn sample_type(ifd: &Ifd) -> Result<(usize, Decoder, bool)> {
+fn sample_type(ifd: &Ifd) -> Result<(usize, NumberType, bool)> {
     let (bits, formats) =
         (ifd.bits_per_sample().or_refuse(DAMAGED)?, ifd.sample_format().or_refuse(DAMAGED)?);
     let (first, format) = (usize::from(*bits.first().unwrap_or(&1)), *formats.first().unwrap_or(&1));
@@ -286,13 +287,13 @@ fn sample_type(ifd: &Ifd) -> Result<(usize, Decoder, bool)> {
         (2 | 3, 8 | 16 | 32 | 64) => format!("{}{}", if format == 2 { 'i' } else { 'f' }, first / 8),
         _ => String::new(),
     };
-    let (_, decode) = decoder(&type_code).ok_or_else(|| {
+    let number_type = NumberType::named(&type_code).ok_or_else(|| {
         let kind = if matches!(format, 5 | 6) { "complex numbers" } else { "numbers" };
         Error::refused(format!(
             "its samples are {kind} of {first} bits; save it with `gdal_translate -ot Float32`"
         ))
     })?;
-    Ok((first, decode, type_code == "f4"))
+    Ok((first, number_type, type_code == "f4"))
 }
 
 /// How many times its own length a stream can unpack to, if there is a bound.

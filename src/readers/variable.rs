@@ -6,6 +6,7 @@ use ndarray::ArrayD;
 
 use super::packing::Packing;
 use super::placement::Placement;
+use super::plain::PlainPart;
 use halite_base::Result;
 
 /// What one axis of a stored array runs along, as far as its file says.
@@ -20,6 +21,11 @@ pub enum Dimension {
 pub trait Variable {
     fn shape(&self) -> Vec<usize>;
     fn read(&self, ranges: &[Range<usize>]) -> Result<ArrayD<f64>>;
+
+    /// The same values, if the file holds them as bare numbers whose axes already run as a grid's do.
+    fn plain_part(&self, _ranges: &[Range<usize>]) -> Option<PlainPart<'_>> {
+        None
+    }
 
     /// If the variable is complex; `read` then gives the real parts.
     fn read_imaginary(&self, _ranges: &[Range<usize>]) -> Option<Result<ArrayD<f64>>> {

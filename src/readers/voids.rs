@@ -8,10 +8,16 @@ use super::packing::as_stored_in_f32;
 use super::variable::Variable;
 use halite_base::Result;
 
-/// As stored numbers.
+/// As stored numbers, the highest first.
 const MARKS: [f64; 5] = [-9999.0, -32767.0, -32768.0, -99999.0, -999999.0];
 /// Ocean trenches do pass through −9999 m, so a mark this near to a neighbor's value is a true height.
 const MAX_DROP: f64 = 1000.0;
+
+/// Whether a value of an array that is neither scaled nor offset needs `read` to judge it.
+#[inline]
+pub fn may_mark_void(value: f64) -> bool {
+    value <= MARKS[0] || value > f64::from(f32::MAX / 2.0)
+}
 
 /// Reads terrain with NaN for its voids. `plane` has the array's x and y axes.
 pub fn read(variable: &dyn Variable, ranges: &[Range<usize>], plane: [usize; 2]) -> Result<ArrayD<f64>> {

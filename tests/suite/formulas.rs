@@ -2,7 +2,7 @@
 
 use halite_case::{Formula, Input};
 
-use crate::support::Dice;
+use crate::support::{Dice, Job, gpu};
 
 type Unary = fn(f64) -> f64;
 
@@ -253,4 +253,22 @@ fn random_formulas_match_a_naive_evaluator() {
         }
     }
     assert!(finite > 1200, "{finite}");
+}
+
+#[test]
+fn the_gpu_samples_random_formulas_as_the_cpu_does() {
+    let Some(gpu) = gpu() else { return };
+    // Each layer along z has its own formula, so that one kernel has them all.
+    let (mut dice, mut text, mut layers) = (Dice(3), String::from("0"), 0);
+    while layers < 64 {
+        let formula = Tree::random(&mut dice, 3, &mut Vec::new()).text();
+        let parsed = parse(&formula).unwrap();
+        let value = |n: usize| parsed.evaluate([n % 7, n / 7 % 5, n / 35].map(|index| index as f64 + 0.5));
+        if parsed.uses("x") && (0..35 * 64).all(|n| value(n).abs() < 1e30) {
+            text += &format!(" + (floor(z) == {layers})*{formula}");
+            layers += 1;
+        }
+    }
+    let job = Job::melt(&[7, 5, 64], 0, &format!("initial = '{text}'")).env("HALITE_GPU_SAMPLING_CELLS", "0");
+    job.on(&gpu).run().assert_same_bits(&job.run());
 }

@@ -2,7 +2,7 @@
 
 use ndarray::{Array, Array3, Axis};
 
-use crate::support::{Job, has_mpi, npy, python};
+use crate::support::{Job, gpu, has_mpi, npy, python};
 
 /// Small whole numbers, which every type holds, on 7 x 6 x 5 cells.
 fn addresses() -> Array3<f64> {
@@ -33,6 +33,26 @@ fn npy_files_of_any_type_and_order_are_read() {
         let job = if n < 2 && has_mpi() { job.split("2x1x2") } else { job.clone() };
         assert_eq!(job.run().last_frame(), values.into_dyn(), "{descr}");
     }
+}
+
+#[test]
+fn the_gpu_widens_arrays_and_draws_its_start_as_the_cpu_does() {
+    let Some(gpu) = gpu() else { return };
+    let on_gpu = |job: &Job| job.on(&gpu).env("HALITE_GPU_SAMPLING_CELLS", "0");
+    let job = reading("file = 'start.npy'");
+    for descr in ["|u1", "<u2", ">u4", "<u8", "|i1", ">i2", "<i4", "<i8", "<f2", ">f4", "<f8"] {
+        // Without their second bit, floats of either sign and order are small.
+        let bytes = (0..210 * descr[2..].parse::<usize>().unwrap()).map(|n| (n * 37 % 251) as u8 & !0x40);
+        std::fs::write(job.path("start.npy"), npy(descr, false, "5, 6, 7", bytes.collect())).unwrap();
+        let split = if descr == ">i2" && has_mpi() { "2x1x1" } else { "1x1x1" };
+        assert_eq!(on_gpu(&job).split(split).run().last_frame(), job.run().last_frame(), "{descr}");
+    }
+    let single = job.set("precision=f32");
+    let random = single.args(&["--unset", "copolymer.initial"]).set("run.seed=5");
+    on_gpu(&random).run().assert_same_bits(&random.run());
+    let values = (0..210).flat_map(|n| if n < 100 { 0f64 } else { 1e39 }.to_le_bytes());
+    std::fs::write(job.path("start.npy"), npy("<f8", false, "5, 6, 7", values.collect())).unwrap();
+    on_gpu(&single).try_run().assert_refused(&["is 1e39 at (2.5, 2.5, 2.5)", "finite in f32"]);
 }
 
 #[test]

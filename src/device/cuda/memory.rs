@@ -162,7 +162,7 @@ pub struct PinnedBuffer {
 
 impl PinnedBuffer {
     pub fn new(cuda: &Cuda, bytes: usize) -> Result<Self> {
-        // SAFETY: no byte is read before a copy or MPI has written it.
+        // SAFETY: no byte is read before a copy, MPI or the host has written it.
         let start = unsafe { result::malloc_host(bytes.max(1), 0) }
             .or_cuda(format_args!("pin {} of host memory", text::bytes(bytes as u64)))?;
         Ok(Self { start: start.cast(), bytes, _cuda: cuda.clone() })
@@ -170,6 +170,12 @@ impl PinnedBuffer {
 
     pub fn pointer(&self) -> Pointer<u8> {
         Pointer(self.start as u64, PhantomData)
+    }
+
+    /// For the host to fill.
+    pub fn as_mut_slice(&mut self) -> &mut [u8] {
+        // SAFETY: the buffer owns these bytes, and whoever queues a copy of them vouches that the host leaves them alone.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.bytes) }
     }
 }
 

@@ -7,7 +7,6 @@ use halite_case::{Field, Limit, Section};
 use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use halite_numerics::Sampler;
-use halite_numerics::random::{philox, symmetric_uniform};
 
 const KEYS: [&str; 19] = [
     "tau",
@@ -34,8 +33,6 @@ const MAX_COURANT: f64 = 0.6;
 /// Beyond this, centered advection amplifies waves enough to change the morphology.
 const MAX_SAFE_CENTERED_COURANT: f64 = 0.1;
 const MAX_STIFFNESS: f64 = 2.0;
-/// The random start draws from a step that no run reaches.
-const START_STEP: u64 = u64::MAX;
 
 #[derive(Clone, Debug)]
 pub enum Initial {
@@ -151,15 +148,12 @@ impl Params {
 
     pub fn initial_sampler(&self) -> Result<Sampler<'_>> {
         let Self { grid, precision, seed, .. } = *self;
-        let amplitude = match self.initial {
-            Initial::Field(ref field) => return Sampler::open(field, grid, precision, None),
-            Initial::Random { amplitude } => amplitude,
-        };
-        Ok(Sampler::computed("copolymer.initial_amplitude", grid, precision, move |first, values| {
-            for (cell, value) in (grid.cell_number(first)..).zip(values) {
-                *value = amplitude * symmetric_uniform(philox(seed, START_STEP, cell));
+        match self.initial {
+            Initial::Field(ref field) => Sampler::open(field, grid, precision, None),
+            Initial::Random { amplitude } => {
+                Ok(Sampler::random("copolymer.initial_amplitude", grid, precision, amplitude, seed))
             }
-        }))
+        }
     }
 
     pub fn longest_axis(&self) -> usize {
