@@ -8,6 +8,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+/// 2⁶⁴ over the golden ratio, whose multiples spread evenly.
+const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// A column that a row may take. They are ordered by cost, and then by index.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Candidate {
@@ -64,7 +67,10 @@ pub fn assign(candidates: &[Vec<Candidate>], columns: usize, penalty: f64) -> Ve
         queue: BinaryHeap::new(),
         reached: Vec::new(),
     };
-    for row in 0..candidates.len() {
+    let mut waiting: Vec<usize> = (0..candidates.len()).filter(|&row| !solver.settles_at_once(row)).collect();
+    // Rows that come in a sweep across the box would each search all that lies ahead of them.
+    waiting.sort_unstable_by_key(|&row| (row as u64).wrapping_mul(SCATTER));
+    for row in waiting {
         let end = solver.shortest_path(row);
         solver.raise_prices(end.distance);
         solver.augment(end);
@@ -73,6 +79,17 @@ pub fn assign(candidates: &[Vec<Candidate>], columns: usize, penalty: f64) -> Ve
 }
 
 impl Solver<'_> {
+    /// While all prices are zero, a row needs no search if it has no candidate, or if its cheapest is free.
+    fn settles_at_once(&mut self, row: usize) -> bool {
+        let Some(&Candidate { cost, index }) = self.candidates[row].first() else { return true };
+        let is_free = self.columns[index].holder.is_none();
+        if is_free {
+            self.columns[index].holder = Some(Link { row, cost });
+            self.column_of_row[row] = Some(index);
+        }
+        is_free
+    }
+
     /// Dijkstra's search, in which a row that loses its column looks for another.
     fn shortest_path(&mut self, row: usize) -> End {
         let mut end = End { distance: f64::INFINITY, link: Link { row, cost: 0.0 }, column: None };

@@ -360,7 +360,11 @@ fn a_hundred_thousand_particles_each_get_one_track_whatever_the_range() {
         (run.list("particle_count"), run.result("track_count"), events(&run)),
         (vec![1e5; 2], 1e5, vec![])
     );
-    assert!(run.list("particle_track").into_iter().eq((1..=100_000).chain(1..=100_000).map(f64::from)));
+    let (places, tracks) = (vectors(&run, "particle_unwrapped"), run.list("particle_track"));
+    for (after, track) in places.iter().zip(tracks).skip(100_000) {
+        let before = places[track as usize - 1];
+        assert_eq!([0, 1, 2].map(|axis| (after[axis] - before[axis]).abs()), [1.0, 0.0, 0.0]);
+    }
     assert!(run.list("particle_size").iter().all(|&size| size == 6.0));
 
     // Two crowds lie far apart, and each old particle's ten nearest are on the near side of the other.
