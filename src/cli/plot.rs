@@ -20,16 +20,20 @@ pub struct Arguments {
     /// The most frames of an animation, spread evenly over the run
     #[arg(long, value_name = "N", default_value_t = 50, requires = "animate", value_parser = clap::value_parser!(u16).range(2..=500))]
     frames: u16,
+    /// The tracks whose trajectories are drawn, as in 9,70 [default: the five longest]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    tracks: Vec<usize>,
 }
 
 pub fn execute(
     catalog: &'static Catalog,
-    Arguments { run, out, animate, frames }: Arguments,
+    Arguments { run, out, animate, frames, tracks }: Arguments,
 ) -> Result<String> {
     // A file stands for its folder.
     let run =
         run.parent().filter(|_| run.is_file()).map_or(run.clone(), |folder| PathBuf::from(".").join(folder));
     let out = out.unwrap_or(run.clone());
-    let written = halite_report::plot(catalog, &Folder(run), &out, animate.then_some(frames.into()))?;
+    let written =
+        halite_report::plot(catalog, &Folder(run), &out, animate.then_some(frames.into()), &tracks)?;
     Ok(written.iter().map(|path| format!("{}\n", path.display())).collect())
 }

@@ -2,7 +2,7 @@
 
 use super::ghosts::{Ghost, Ghosts};
 use super::mask::Mask;
-use super::particles::{self, Join, Part, Particle};
+use super::particles::{self, Census, Join, Part};
 use super::space::Space;
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
@@ -12,7 +12,7 @@ use halite_numerics::Components;
 /// A slab of this size keeps its runs in a cache. Thin ones would cut most particles in two.
 const SLAB_CELLS: usize = 1 << 21;
 const LEAST_THICKNESS: usize = 16;
-/// The ghosts, or the cells of a frame, that are worth a thread's while.
+/// The ghosts, the parts or the cells of a frame, that are worth a thread's while.
 const GRAIN: usize = 1 << 10;
 
 /// Like a block, a slab has a layer of ghosts before it.
@@ -69,7 +69,7 @@ pub struct Labels {
 }
 
 impl Labels {
-    /// Also gives rank 0 the particles, in the order of their labels. Collective.
+    /// Also gives rank 0 the particles. Collective.
     pub fn find(
         comm: &Comm,
         pool: &Pool,
@@ -77,25 +77,30 @@ impl Labels {
         mask: &Mask,
         ghosts: &Ghosts,
         mixed_size: Option<f64>,
-    ) -> (Self, Vec<Particle>) {
+    ) -> (Self, Census) {
         let (mut size, rank) = (mask.region.size(), comm.rank() as u32);
         let axis = if size[Z] >= size[Y] { Z } else { Y };
         size[axis] = (SLAB_CELLS / (size[X] * size[Y + Z - axis]).max(1)).max(LEAST_THICKNESS);
         let pieces: Vec<Region> = mask.region.pieces(size).collect();
-        let (mut slabs, parts): (Vec<Slab>, Vec<_>) =
+        let (mut slabs, parts): (Vec<Slab>, Vec<Vec<Part>>) =
             pool.map(pieces.len(), 1, |n| Slab::label(mask, space, pieces[n])).into_iter().unzip();
         for n in 1..slabs.len() {
             slabs[n].first_part = slabs[n - 1].first_part + slabs[n - 1].components.count;
         }
+        let part = |n: usize| {
+            let slab = slabs.partition_point(|slab| slab.first_part <= n) - 1;
+            parts[slab][n - slabs[slab].first_part]
+        };
+        let parts = pool.map(parts.iter().map(Vec::len).sum(), GRAIN, part);
         let with_next = |n: usize| slabs[n + 1].joins(&slabs[n], rank);
         let mut joins = pool.map(slabs.len().saturating_sub(1), 1, with_next).concat();
         let mut labels = Self { axis, slabs, of_parts: Vec::new() };
         joins.extend(labels.joins_through(comm, pool, ghosts));
 
-        let (parts, joins) = (comm.gather(parts.concat()), comm.gather(joins));
-        let (of_parts, particles) = particles::assemble(pool, space, &parts, &joins, mixed_size);
+        let (parts, joins) = (comm.gather(parts), comm.gather(joins));
+        let (of_parts, census) = particles::assemble(pool, space, &parts, &joins, mixed_size);
         labels.of_parts = comm.deliver(of_parts).swap_remove(0);
-        (labels, particles)
+        (labels, census)
     }
 
     /// A ghost belongs with the cell that it copies. Collective.

@@ -28,8 +28,8 @@ use self::ghosts::Ghosts;
 use self::labels::Labels;
 pub use self::mask::Mask;
 pub use self::masker::Masker;
-use self::outputs::{COUNTS, FUNCTIONALS, LABEL, ORDER};
-use self::particles::Particle;
+use self::outputs::{COUNTS, FUNCTIONALS, LABEL, MIXED_SIZE, ORDER};
+use self::particles::{Census, Particle};
 pub use self::settings::{DEFAULT_SEARCH_RANGE, Defaults, Instant, PHASES, Phase, Settings, Slice};
 use self::space::Space;
 use self::tracker::{Entry, Tracker};
@@ -117,16 +117,22 @@ impl Domains {
             (mask, ghosts) = (mask.within(&space.cells), None);
         }
         let ghosts = ghosts.unwrap_or_else(|| Ghosts::fill(&self.comm, &self.split, &space, &mut mask));
-        let (labels, particles) =
+        let (labels, census) =
             Labels::find(&self.comm, &self.pool, &space, &mask, &ghosts, self.settings.mixed_size);
         self.labels = keeps_labels.then_some(labels);
         if tracks {
-            self.follow(particles, &space, now, &mut numbers);
+            self.follow(census, &space, now, &mut numbers);
         }
         numbers
     }
 
-    fn follow(&mut self, particles: Vec<Particle>, space: &Space, now: Instant, numbers: &mut Numbers) {
+    fn follow(
+        &mut self,
+        Census { particles, mixed_size }: Census,
+        space: &Space,
+        now: Instant,
+        numbers: &mut Numbers,
+    ) {
         let mut totals = [0; 5];
         for particle @ &Particle { size, is_mixed, .. } in &particles {
             let percolates = u64::from(particle.percolates());
@@ -137,6 +143,7 @@ impl Domains {
             self.comm.max(totals).map(|total| total as f64);
         let values = [free, percolating, percolating_cells / all_cells.max(1.0), mixed];
         numbers.add_scalars(COUNTS.into_iter().zip(values));
+        numbers.add_scalars([MIXED_SIZE].into_iter().zip(self.of_root([mixed_size])));
         if self.comm.is_root() {
             let (tracker, settings, pool) = (&mut self.tracker, &self.settings, &*self.pool);
             let [before, ..] = tracker.totals();
@@ -145,19 +152,29 @@ impl Domains {
             if self.has_order {
                 pool.install(|| order::measure(pool, space, &mut self.entry.detections));
             }
-            outputs::add_columns(numbers, &self.entry, self.split.grid.dimensions);
+            outputs::add_columns(pool, numbers, &self.entry, self.split.grid.dimensions);
         }
         if self.has_order {
-            let own = self.comm.is_root().then(|| order::series(&self.entry.detections).map(f64::to_bits));
-            numbers.add_scalars(
-                ORDER.into_iter().zip(self.comm.max(own.unwrap_or_default()).map(f64::from_bits)),
-            );
+            numbers.add_scalars(ORDER.into_iter().zip(self.of_root(order::series(&self.entry.detections))));
         }
+    }
+
+    /// Rank 0's values, bit for bit. Collective.
+    fn of_root<const N: usize>(&self, values: [f64; N]) -> [f64; N] {
+        let bits = values.map(|value| if self.comm.is_root() { value.to_bits() } else { 0 });
+        self.comm.max(bits).map(f64::from_bits)
     }
 
     /// The new lines of the files `CSV_NAMES`, on rank 0.
     pub fn csv_lines(&self, frame: usize, has_heading: bool) -> [String; 2] {
-        csv::lines(&self.entry, frame, self.split.grid.dimensions, self.has_order, has_heading)
+        let dimensions = self.split.grid.dimensions;
+        let mut lines = csv::lines(&self.pool, &self.entry, frame, dimensions, self.has_order);
+        for (lines, heading) in
+            lines.iter_mut().zip(csv::headings(dimensions, self.has_order)).filter(|_| has_heading)
+        {
+            lines.insert_str(0, &heading);
+        }
+        lines
     }
 
     pub fn labels(&self, region: &Region) -> Values<'static> {

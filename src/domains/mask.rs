@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::settings::Settings;
+use halite_device::Real;
 use halite_device::cpu::Pool;
 use halite_grid::{Region, X, Y, Z};
 
@@ -10,6 +12,22 @@ pub struct Mask {
     /// The block's own cells.
     pub region: Region,
     pub words: Vec<u64>,
+}
+
+/// A bit for each of up to 64 values, which is set if the value lies beyond the threshold on the side of `sign`.
+#[inline]
+fn bits_beyond<T: Real>(values: &[T], sign: f64, threshold: f64) -> u64 {
+    /// A product with it brings the lowest bits of eight bytes together in the highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    // Comparisons that fill bytes become vector instructions, where a chain of shifts does not.
+    let mut flags = [0u8; 64];
+    for (flag, value) in flags.iter_mut().zip(values) {
+        *flag = u8::from(sign * value.to_f64() > sign * threshold);
+    }
+    let (eights, _) = flags.as_chunks();
+    u64::from_le_bytes(std::array::from_fn(|n| {
+        (u64::from_le_bytes(eights[n]).wrapping_mul(GATHER) >> 56) as u8
+    }))
 }
 
 impl Mask {
@@ -53,20 +71,26 @@ impl Mask {
         }
     }
 
+    /// As `paint`, with the part's values in C order.
+    pub fn paint_values(&mut self, pool: &Pool, part: &Region, values: &[f64], settings: &Settings) {
+        let row_of = |j, k| &values[part.index_of([part.start[X], j, k])..][..part.size()[X]];
+        self.paint(pool, part, row_of, settings);
+    }
+
     /// Sets the cells of `part` whose values are inside. `row_of(j, k)` gives those of one of its rows.
-    pub fn paint<'a, T: Copy + 'a>(
+    pub(super) fn paint<'a, T: Real>(
         &mut self,
         pool: &Pool,
         part: &Region,
         row_of: impl Fn(isize, isize) -> &'a [T] + Sync,
-        is_inside: impl Fn(T) -> bool + Sync,
+        settings: &Settings,
     ) {
         let (padded, row_words) = (self.padded(), Self::row_words(&self.region));
         let first_bit = (part.start[X] - padded.start[X]) as usize;
+        let (sign, threshold) = (settings.phase.sign(), settings.threshold);
         let paint_row = |words: &mut [u64], values: &[T]| {
             for (bit, values) in (first_bit..).step_by(64).zip(values.chunks(64)) {
-                let bits = values.iter().rfold(0u64, |bits, &value| bits << 1 | u64::from(is_inside(value)));
-                let spread = u128::from(bits) << (bit % 64);
+                let spread = u128::from(bits_beyond(values, sign, threshold)) << (bit % 64);
                 words[bit / 64] |= spread as u64;
                 if let Some(next) = words.get_mut(bit / 64 + 1) {
                     *next |= (spread >> 64) as u64;

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use super::mask::Mask;
-use super::settings::{Phase, Settings};
+use super::settings::Settings;
 use halite_base::Result;
 use halite_device::cpu::Pool;
 use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Pointer, Program};
@@ -38,13 +38,13 @@ impl<T: Real> Masker<T> {
                 let (values, [_, y, z]): (&[T], _) = (bytemuck::cast_slice(bytes), block.origin());
                 let row_of =
                     |j, k| &values[block.view_from([0, j - y, k - z]).start..][..block.local().size()[0]];
-                mask.paint(pool, &self.region, row_of, |value| settings.is_inside(value.to_f64()));
+                mask.paint(pool, &self.region, row_of, settings);
             }
             Memory::Gpu(values) => {
                 let (kernel, words) = self.on_gpu.as_ref().expect("a field stays on its backend");
                 let blocks =
                     self.region.cells().div_ceil(1024 * WARPS).min(kernel.resident_blocks(32 * WARPS)?);
-                let sign: f64 = if settings.phase == Phase::Negative { -1.0 } else { 1.0 };
+                let sign = settings.phase.sign();
                 assert_eq!(block.local().size(), self.region.size());
                 let (launch, field) =
                     (Launch { blocks: [blocks, 1], threads: [32, WARPS] }, values.pointer(block.stored()));

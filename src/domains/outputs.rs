@@ -3,6 +3,7 @@
 use super::settings::Settings;
 use super::space::Point;
 use super::tracker::{Detection, Entry, Event};
+use halite_device::cpu::Pool;
 use halite_output::{ArrayAxis, Contents, Coordinates, Numbers, Quantity, Rows, Support};
 
 pub const FUNCTIONALS: [Quantity; 4] = [
@@ -20,6 +21,8 @@ pub const COUNTS: [Quantity; 4] = [
     Quantity::dimensionless("percolating_fraction", "share of the domains' cells that percolate"),
     Quantity::count("mixed_count", "particles above the mixed size"),
 ];
+pub const MIXED_SIZE: Quantity =
+    Quantity::dimensionless("mixed_size", "size above which a particle is mixed, in cells");
 pub const ORDER: [Quantity; 5] = [
     Quantity::dimensionless("hexagonal_order", "global order; the modulus of the mean psi6"),
     Quantity::dimensionless("local_order", "local order; the mean modulus of psi6"),
@@ -32,6 +35,9 @@ pub const LABEL: Quantity = Quantity::count("label", "particle label; 0 is outsi
 pub const DETECTION: Quantity = Quantity::count("detection", "number of the detection");
 pub const EVENT: Quantity = Quantity::count("event", "number of the event");
 const AXIS: Quantity = Quantity::dimensionless("axis", "0 is x, 1 is y, 2 is z");
+
+/// The values that are worth a thread's while.
+const COLUMN_GRAIN: usize = 1 << 12;
 
 const fn vector(name: &'static str, long_name: &'static str) -> Quantity {
     Quantity { axis: Some(AXIS.name), ..Quantity::dimensionless(name, long_name) }
@@ -92,7 +98,7 @@ pub fn declare_particles(contents: &mut Contents, settings: &Settings) {
     let layer = settings.slice.map(|slice| Support::Layer { axis: slice.axis, index: slice.index });
     contents.fields.push(Quantity { support: layer.unwrap_or(Support::Lattice), ..LABEL });
     let is_planar = contents.grid.dimensions == 2 || layer.is_some();
-    contents.series.extend(COUNTS.iter().chain(ORDER.iter().filter(|_| is_planar)));
+    contents.series.extend(COUNTS.iter().chain([&MIXED_SIZE]).chain(ORDER.iter().filter(|_| is_planar)));
     let axes = Coordinates::even(contents.grid.dimensions, 0.0, 1.0);
     contents.number_axes.push(ArrayAxis::undrawn(AXIS, axes));
     contents.tables.extend(tables(is_planar));
@@ -101,7 +107,13 @@ pub fn declare_particles(contents: &mut Contents, settings: &Settings) {
 /// The names that `declare_particles` may add.
 pub fn particle_names() -> Vec<&'static str> {
     let columns = tables(true).into_iter().flat_map(|table| table.columns);
-    [LABEL].into_iter().chain(COUNTS).chain(ORDER).chain(columns).map(|quantity| quantity.name).collect()
+    [LABEL, MIXED_SIZE]
+        .into_iter()
+        .chain(COUNTS)
+        .chain(ORDER)
+        .chain(columns)
+        .map(|quantity| quantity.name)
+        .collect()
 }
 
 pub fn has_any(contents: &Contents) -> bool {
@@ -113,7 +125,7 @@ pub(super) fn has_particles(contents: &Contents) -> bool {
 }
 
 pub(super) fn has_tracks(contents: &Contents) -> bool {
-    contents.has_any(COUNTS.iter().chain(&ORDER))
+    contents.has_any(COUNTS.iter().chain([&MIXED_SIZE]).chain(&ORDER))
         || contents.tables.iter().any(|table| [DETECTION.name, EVENT.name].contains(&table.axis.name))
 }
 
@@ -121,15 +133,26 @@ pub(super) fn has_order(contents: &Contents) -> bool {
     contents.has_any(ORDER.iter().chain(ORDER_COLUMNS.iter().map(|column| &column.0)))
 }
 
-pub(super) fn add_columns(numbers: &mut Numbers, entry: &Entry, dimensions: usize) {
-    fn add<Row>(numbers: &mut Numbers, columns: &[Column<Row>], rows: &[Row], dimensions: usize) {
-        for (quantity, read) in columns {
+pub(super) fn add_columns(pool: &Pool, numbers: &mut Numbers, entry: &Entry, dimensions: usize) {
+    fn lists<Row: Sync>(
+        pool: &Pool,
+        columns: &[Column<Row>],
+        rows: &[Row],
+        dimensions: usize,
+    ) -> Vec<(Quantity, Vec<f64>)> {
+        pool.map(columns.len(), COLUMN_GRAIN.div_ceil(rows.len().max(1)), |n| {
+            let (quantity, read) = columns[n];
             let width = quantity.axis.map_or(1, |_| dimensions);
-            numbers
-                .add_list(*quantity, rows.iter().flat_map(|row| read(row).into_iter().take(width)).collect());
-        }
+            let mut values = Vec::with_capacity(width * rows.len());
+            rows.iter().for_each(|row| values.extend(read(row).into_iter().take(width)));
+            (quantity, values)
+        })
     }
-    add(numbers, &DETECTION_COLUMNS, &entry.detections, dimensions);
-    add(numbers, &ORDER_COLUMNS, &entry.detections, dimensions);
-    add(numbers, &EVENT_COLUMNS, &entry.events, dimensions);
+    let columns = [&DETECTION_COLUMNS[..], &ORDER_COLUMNS].concat();
+    let detections = lists(pool, &columns, &entry.detections, dimensions);
+    for (quantity, values) in
+        detections.into_iter().chain(lists(pool, &EVENT_COLUMNS, &entry.events, dimensions))
+    {
+        numbers.add_list(quantity, values);
+    }
 }

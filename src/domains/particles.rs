@@ -105,6 +105,14 @@ impl Assembly {
     }
 }
 
+/// What rank 0 knows of a frame.
+pub struct Census {
+    /// In the order of their labels.
+    pub particles: Vec<Particle>,
+    /// NaN if it follows the median of no particles.
+    pub mixed_size: f64,
+}
+
 /// Gives the labels of each rank's parts, and the particles.
 pub fn assemble(
     pool: &Pool,
@@ -112,7 +120,7 @@ pub fn assemble(
     parts: &[Vec<Part>],
     joins: &[Vec<Join>],
     mixed_size: Option<f64>,
-) -> (Vec<Vec<i32>>, Vec<Particle>) {
+) -> (Vec<Vec<i32>>, Census) {
     let all: Vec<&Part> = parts.iter().flatten().collect();
     let starts: Vec<usize> =
         parts.iter().scan(0, |next, list| Some(std::mem::replace(next, *next + list.len()))).collect();
@@ -153,12 +161,14 @@ pub fn assemble(
         }
     });
     let of_ranks = starts.iter().zip(parts).map(|(&start, list)| labels[start..][..list.len()].to_vec());
-    (of_ranks.collect(), particles)
+    (of_ranks.collect(), Census { particles, mixed_size })
 }
 
 fn median(mut sizes: Vec<u64>) -> f64 {
-    let middle = [sizes.len().saturating_sub(1) / 2, sizes.len() / 2];
-    let [low, high] = middle.map(|n| if sizes.is_empty() { 0 } else { *sizes.select_nth_unstable(n).1 });
+    if sizes.is_empty() {
+        return f64::NAN;
+    }
+    let [low, high] = [(sizes.len() - 1) / 2, sizes.len() / 2].map(|n| *sizes.select_nth_unstable(n).1);
     (low + high) as f64 / 2.0
 }
 

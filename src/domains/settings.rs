@@ -11,6 +11,12 @@ pub enum Phase {
     Positive,
 }
 
+impl Phase {
+    pub(super) fn sign(self) -> f64 {
+        if self == Self::Negative { -1.0 } else { 1.0 }
+    }
+}
+
 pub const PHASES: [(&str, Phase); 2] = [("negative", Phase::Negative), ("positive", Phase::Positive)];
 
 #[derive(Clone, Copy, Debug)]
@@ -69,10 +75,5 @@ impl Settings {
             self.threshold,
             slice.unwrap_or_default()
         )
-    }
-
-    #[inline(always)]
-    pub fn is_inside(&self, value: f64) -> bool {
-        if self.phase == Phase::Negative { value < self.threshold } else { value > self.threshold }
     }
 }

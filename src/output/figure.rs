@@ -39,12 +39,7 @@ pub enum Panel {
         is_log: [bool; 2],
     },
     Surface(Surface),
-    /// The last positions of some tracks, from their table's columns.
-    Tracks {
-        time: Name,
-        track: Name,
-        center: Name,
-    },
+    Particles(Detections, ParticleView),
     Layers(Layers),
     /// The first of these that can be drawn.
     Either(Vec<Panel>),
@@ -137,6 +132,31 @@ pub struct Surface {
     pub sign: f64,
     /// The cells that are cut off both ends of each axis.
     pub margins: [usize; 3],
+}
+
+/// The names of a table's columns, which has a row for each particle of each entry.
+pub struct Detections {
+    pub time: Name,
+    pub track: Name,
+    pub center: Name,
+    pub unwrapped: Name,
+    pub size: Name,
+    pub mixed: Name,
+    pub neighbors: Name,
+    /// The series that tells above what size a particle is mixed.
+    pub mixed_size: Name,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ParticleView {
+    /// The last positions of many tracks.
+    Trails,
+    /// The whole of a few tracks, wrapped and unwrapped.
+    Trajectories,
+    /// Of the displacements along each axis, and of the sizes.
+    Histograms,
+    /// One entry's particles, by their number of neighbors.
+    Defects,
 }
 
 /// A section through a stack of layers, where they are thickest.

@@ -1,7 +1,7 @@
 //! Lines, marks, pixels and text on a picture, and its PNG.
 
 use ab_glyph::{Font, FontRef, ScaleFont};
-use tiny_skia::{FillRule, LineCap, LineJoin, Paint, PathBuilder, Pixmap, StrokeDash, Transform};
+use tiny_skia::{FillRule, LineCap, LineJoin, Paint, Path, PathBuilder, Pixmap, StrokeDash, Transform};
 
 use halite_base::{Context, Result};
 use halite_output::report_files::{MAKER, picture_comment};
@@ -24,6 +24,19 @@ fn paint([red, green, blue]: Color) -> Paint<'static> {
     let mut paint = Paint::default();
     paint.set_color_rgba8(red, green, blue, 255);
     paint
+}
+
+/// It breaks at a spot that is not finite.
+fn path_through(spots: impl IntoIterator<Item = Pixel>) -> Option<Path> {
+    let (mut path, mut is_down) = (PathBuilder::new(), false);
+    for [x, y] in spots {
+        match (std::mem::replace(&mut is_down, (x + y).is_finite()), is_down) {
+            (true, true) => path.line_to(x, y),
+            (false, true) => path.move_to(x, y),
+            _ => {}
+        }
+    }
+    path.finish()
 }
 
 impl Canvas {
@@ -51,14 +64,6 @@ impl Canvas {
         width: f32,
         dash: Option<[f32; 2]>,
     ) {
-        let (mut path, mut is_down) = (PathBuilder::new(), false);
-        for [x, y] in spots {
-            match (std::mem::replace(&mut is_down, (x + y).is_finite()), is_down) {
-                (true, true) => path.line_to(x, y),
-                (false, true) => path.move_to(x, y),
-                _ => {}
-            }
-        }
         let dash = dash.and_then(|lengths| StrokeDash::new(lengths.to_vec(), 0.0));
         let stroke = tiny_skia::Stroke {
             width,
@@ -67,8 +72,14 @@ impl Canvas {
             line_join: LineJoin::Round,
             ..Default::default()
         };
-        if let Some(path) = path.finish() {
+        if let Some(path) = path_through(spots) {
             self.pixels.stroke_path(&path, &paint(color), &stroke, Transform::identity(), None);
+        }
+    }
+
+    pub fn fill(&mut self, outline: impl IntoIterator<Item = Pixel>, color: Color) {
+        if let Some(path) = path_through(outline) {
+            self.pixels.fill_path(&path, &paint(color), FillRule::Winding, Transform::identity(), None);
         }
     }
 

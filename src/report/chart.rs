@@ -11,18 +11,26 @@ use halite_base::Result;
 const BOTTOM: f32 = 58.0;
 const RIGHT: f32 = 30.0;
 const COLOR_BAR: f32 = 128.0;
+const LEGEND: f32 = 150.0;
 /// An image keeps its true shape unless one side is this many times the other.
 const MOST_ASPECT: f64 = 8.0;
 /// A curve with no more points than this shows each of them.
 const MARKED_POINTS: usize = 40;
 const LEGEND_ROWS: usize = 12;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Stroke {
     Solid,
     Dashed,
     /// Thin, with a dot at its end.
     Trail,
+    Thin,
+    /// No line, but a dot of this radius at each point.
+    Dots(f32),
+    /// The area within the points.
+    Filled,
+    /// Its label stands above its first point, and not in the legend.
+    Tag,
 }
 
 pub struct Curve {
@@ -56,32 +64,41 @@ pub struct Chart {
 }
 
 impl Curve {
+    fn is_in_legend(&self) -> bool {
+        !self.label.is_empty() && self.stroke != Stroke::Tag
+    }
+
+    /// The line goes through `spots`, and any dots are among the `marked`.
     fn draw(&self, canvas: &mut Canvas, spots: &[Pixel], marked: &[Pixel]) {
-        let (color, is_trail) = (curve_color(self.color), self.stroke == Stroke::Trail);
-        canvas.line(
-            spots.iter().copied(),
-            color,
-            if is_trail { 1.2 } else { 2.0 },
-            (self.stroke == Stroke::Dashed).then_some([6.0, 6.0]),
-        );
+        let (color, line) = (curve_color(self.color), spots.iter().copied());
         match self.stroke {
-            Stroke::Solid if self.points.len() <= MARKED_POINTS => marked,
-            Stroke::Trail => &marked[marked.len().saturating_sub(1)..],
-            _ => &[],
+            Stroke::Solid => canvas.line(line, color, 2.0, None),
+            Stroke::Dashed => canvas.line(line, color, 2.0, Some([6.0, 6.0])),
+            Stroke::Trail | Stroke::Thin => canvas.line(line, color, 1.5, None),
+            Stroke::Filled => canvas.fill(line, color),
+            Stroke::Tag => {
+                line.take(1).for_each(|[x, y]| canvas.text(&self.label, [x, y - 11.0], TICK_SIZE, 0.5))
+            }
+            Stroke::Dots(_) => {}
         }
-        .iter()
-        .for_each(|&spot| canvas.dot(spot, 3.5, color));
+        let (dots, radius) = match self.stroke {
+            Stroke::Solid if self.points.len() <= MARKED_POINTS => (marked, 3.5),
+            Stroke::Trail => (&marked[marked.len().saturating_sub(1)..], 3.5),
+            Stroke::Dots(radius) => (marked, radius),
+            _ => return,
+        };
+        dots.iter().for_each(|&spot| canvas.dot(spot, radius, color));
     }
 }
 
-/// The legend goes into the corner that hides the least.
-fn draw_curves(canvas: &mut Canvas, plot: &PlotArea, curves: &[Curve]) {
+/// The legend goes beside the plot, or else into the corner that hides the least.
+fn draw_curves(canvas: &mut Canvas, plot: &PlotArea, curves: &[Curve], has_legend_beside: bool) {
     let spots: Vec<Vec<Pixel>> =
         curves.iter().map(|curve| curve.points.iter().map(|&point| plot.spot(point)).collect()).collect();
     curves.iter().zip(&spots).for_each(|(curve, spots)| curve.draw(canvas, spots, spots));
-    let named = curves.iter().filter(|curve| !curve.label.is_empty()).take(LEGEND_ROWS);
-    let rows: Vec<_> =
-        named.map(|curve| (curve, canvas.fitted(&curve.label, TICK_SIZE, 0.55 * plot.size[0]))).collect();
+    let room = if has_legend_beside { LEGEND - 50.0 } else { 0.55 * plot.size[0] };
+    let named = curves.iter().filter(|curve| curve.is_in_legend()).take(LEGEND_ROWS);
+    let rows: Vec<_> = named.map(|curve| (curve, canvas.fitted(&curve.label, TICK_SIZE, room))).collect();
     let size = [
         rows.iter().map(|row| canvas.text_width(&row.1, TICK_SIZE) + 48.0).fold(0.0, f32::max),
         19.0 * rows.len() as f32 + 6.0,
@@ -94,14 +111,21 @@ fn draw_curves(canvas: &mut Canvas, plot: &PlotArea, curves: &[Curve]) {
         let count = ((to[0] - from[0]).hypot(to[1] - from[1]) / 8.0) as usize + 1;
         (0..count).map(move |step| [0, 1].map(|n| from[n] + (to[n] - from[n]) * step as f32 / count as f32))
     };
-    let drawn: Vec<Pixel> = spots.iter().flat_map(|spots| spots.windows(2).flat_map(along)).collect();
+    let drawn: Vec<Pixel> = spots
+        .iter()
+        .filter(|_| !has_legend_beside)
+        .flat_map(|spots| spots.windows(2).flat_map(along))
+        .collect();
     let hidden = |corner: &Pixel| {
         drawn
             .iter()
             .filter(|spot| (0..2).all(|n| (corner[n]..corner[n] + size[n]).contains(&spot[n])))
             .count()
     };
-    let [left, top] = corners.into_iter().min_by_key(hidden).unwrap_or_default();
+    let [left, top] = match has_legend_beside {
+        true => [plot.corner[0] + plot.size[0] + 4.0, plot.corner[1]],
+        false => corners.into_iter().min_by_key(hidden).unwrap_or_default(),
+    };
     for (x, y) in (0..size[0] as i32).flat_map(|x| (0..size[1] as i32).map(move |y| (x, y))) {
         canvas.blend([left as i32 + x, top as i32 + y], PAPER, 0.85);
     }
@@ -120,6 +144,16 @@ impl Chart {
         Self { title: title.into(), axes, content: Content::Curves(curves), is_true_to_shape: false }
     }
 
+    pub(super) fn true_to_shape(self) -> Self {
+        Self { is_true_to_shape: true, ..self }
+    }
+
+    /// A map has no empty corner.
+    fn has_legend_beside(&self) -> bool {
+        self.is_true_to_shape
+            && matches!(&self.content, Content::Curves(curves) if curves.iter().any(Curve::is_in_legend))
+    }
+
     fn padded_axes(&self) -> [Axis; 2] {
         self.axes
             .each_ref()
@@ -127,7 +161,11 @@ impl Chart {
     }
 
     fn right_margin(&self) -> f32 {
-        if matches!(self.content, Content::Raster(_)) { COLOR_BAR } else { RIGHT }
+        match self.content {
+            Content::Raster(_) => COLOR_BAR,
+            _ if self.has_legend_beside() => LEGEND,
+            _ => RIGHT,
+        }
     }
 
     /// Of the box between the axes, in a cell of at most this size.
@@ -167,7 +205,7 @@ impl Chart {
         plot.y_axis(canvas, -1.0, has_grid);
         plot.x_axis(canvas, has_grid);
         match &self.content {
-            Content::Curves(curves) => draw_curves(canvas, &plot, curves),
+            Content::Curves(curves) => draw_curves(canvas, &plot, curves, self.has_legend_beside()),
             Content::Raster(raster) => raster.draw(canvas, &plot),
             Content::Scene(_) => {}
         }

@@ -6,7 +6,7 @@ use super::canvas::{Color, PAPER};
 use halite_output::figure::Palette;
 
 /// Of Okabe and Ito (2008), which the color-blind can tell apart.
-const CURVE_COLORS: [Color; 8] = [
+pub const CURVE_COLORS: [Color; 8] = [
     [0, 114, 178],
     [213, 94, 0],
     [0, 158, 115],
@@ -16,6 +16,9 @@ const CURVE_COLORS: [Color; 8] = [
     [110, 110, 110],
     [0, 0, 0],
 ];
+/// Their numbers among those.
+pub const GRAY: usize = 6;
+pub const BLACK: usize = 7;
 pub const NO_DATA: Color = [232; 3];
 
 pub fn curve_color(number: usize) -> Color {

@@ -1,8 +1,8 @@
 //! From a declared panel and a run's output to a chart.
 
 mod layers;
+mod particles;
 mod surface;
-mod tracks;
 
 use ndarray::Ix2;
 
@@ -19,17 +19,21 @@ const CROPPED_SIDE: usize = 256;
 const CURVE_POINTS: usize = 4096;
 const FAMILY_CURVES: usize = 8;
 
-/// `None` if the run has not stored what it needs.
-pub fn chart(store: Store<'_>, panel: &Panel) -> Option<Result<Chart>> {
-    match *panel {
+/// None if the run has not stored what they need.
+pub fn charts(store: Store<'_>, panel: &Panel) -> Result<Vec<Chart>> {
+    let chart = match *panel {
         Panel::Image(ref declared) => image(store, declared),
         Panel::Curves(ref declared) => curves(store, declared),
         Panel::Results { names, labels, is_log } => results(store, names, labels, is_log).map(Ok),
         Panel::Surface(ref declared) => surface::chart(store, declared),
-        Panel::Tracks { time, track, center } => tracks::chart(store, [time, track, center]),
+        Panel::Particles(ref names, view) => return particles::charts(store, names, view),
         Panel::Layers(ref declared) => layers::chart(store, declared),
-        Panel::Either(ref panels) => panels.iter().find_map(|panel| chart(store, panel)),
-    }
+        Panel::Either(ref panels) => {
+            let mut drawn = panels.iter().map(|panel| charts(store, panel));
+            return drawn.find(|charts| !charts.as_ref().is_ok_and(Vec::is_empty)).unwrap_or(Ok(Vec::new()));
+        }
+    };
+    chart.into_iter().collect()
 }
 
 /// An axis that spans the cells around some of these coordinates.

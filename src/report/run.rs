@@ -10,10 +10,10 @@ use super::panels;
 use super::store::{Indices, Store};
 use halite_base::text::{counted, duration, excerpt, rounded};
 use halite_base::version::refuse_newer;
-use halite_base::{Error, Result};
+use halite_base::{Error, Exit, Result};
 use halite_device::cpu::{Pool, host};
 use halite_model::Catalog;
-use halite_output::figure::Figure;
+use halite_output::figure::{Figure, Panel};
 use halite_output::summary::rows;
 use halite_output::{Folder, mending};
 use halite_readers::open_to_read;
@@ -23,11 +23,13 @@ const MOST_CASE_LETTERS: usize = 200_000;
 const MOST_VALUE_LETTERS: usize = 2000;
 
 /// Gives the files that it wrote in `out`, the page last. An animation has at most `animation_frames`.
+/// Without `tracks`, the longest are drawn.
 pub fn plot(
     catalog: &Catalog,
     run: &Folder,
     out: &Path,
     animation_frames: Option<usize>,
+    tracks: &[usize],
 ) -> Result<Vec<PathBuf>> {
     let mut summary = read_summary(run)?;
     let (model, case) = (summary["model"].as_str().unwrap_or_default(), run.case().unwrap_or_default());
@@ -40,6 +42,10 @@ pub fn plot(
         ))
     };
     let figures = catalog.figures(model, &keys).ok_or_else(unknown)?;
+    let mut panels = figures.iter().flat_map(|figure| &figure.panels);
+    if !tracks.is_empty() && !panels.any(|panel| matches!(panel, Panel::Particles(..))) {
+        return Err(Error::refused(format!("--tracks: the model `{model}` has no particles; leave it out")));
+    }
     let pool = &Pool::new(host::parallelism())?;
 
     let name = run.0.canonicalize().unwrap_or_default();
@@ -80,6 +86,7 @@ pub fn plot(
             }),
             labels: figure.labels,
             frame: None,
+            tracks,
             pool,
         };
         match draw(store, figure, animation_frames) {
@@ -89,6 +96,7 @@ pub fn plot(
                     written.push(page.picture(name, figure.title, png));
                 }
             }
+            Err(error) if error.exit == Exit::Refused => return Err(error),
             Err(error) => complain(
                 &mut page,
                 &format!("{} is left out: {error}; if the run is writing, try again", figure.title),
@@ -165,12 +173,9 @@ fn draw(
     figure: &Figure,
     animation_frames: Option<usize>,
 ) -> Result<Vec<(String, Vec<u8>)>> {
-    let charts = |frame| {
-        figure
-            .panels
-            .iter()
-            .filter_map(|panel| panels::chart(Store { frame, ..store }, panel))
-            .collect::<Result<Vec<Chart>>>()
+    let charts = |frame| -> Result<Vec<Chart>> {
+        let of_panels = figure.panels.iter().map(|panel| panels::charts(Store { frame, ..store }, panel));
+        Ok(of_panels.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     };
     let last = charts(None)?;
     if last.is_empty() {

@@ -1,8 +1,8 @@
 //! Reading just the parts of `fields.h5` that a picture shows.
 
 use hdf5::types::{FixedUnicode, VarLenArray, VarLenUnicode};
-use hdf5::{Dataset, File, Hyperslab, ObjectReference1, ReferencedObject, SliceOrIndex};
-use ndarray::ArrayD;
+use hdf5::{Dataset, File, Hyperslab, ObjectReference1, ReferencedObject, Selection, SliceOrIndex};
+use ndarray::{Array2, ArrayD};
 use serde_json::Value;
 
 use super::axis::superscript;
@@ -47,6 +47,8 @@ pub struct Store<'a> {
     pub written: Option<usize>,
     /// Along the first of them, if not the last place.
     pub frame: Option<usize>,
+    /// The tracks that the user has chosen, if any.
+    pub tracks: &'a [usize],
     pub pool: &'a Pool,
 }
 
@@ -162,6 +164,15 @@ impl<'a> Variable<'a> {
 
     pub fn list(&self, axis: &str, places: Indices) -> Result<Vec<f64>> {
         Ok(self.read(&[(axis, places)])?.into_iter().collect())
+    }
+
+    /// Some rows of a table's column. If it has a second axis, each row gives these places along that.
+    pub fn at_rows(&self, rows: &[usize], places: &[usize]) -> Result<Vec<f64>> {
+        let width = places.len().max(1);
+        let index = |(n, axis): (usize, usize)| if axis == 0 { rows[n / width] } else { places[n % width] };
+        let points = Array2::from_shape_fn((rows.len() * width, 1 + places.len().min(1)), index);
+        let values = self.data.read_slice_1d(Selection::Points(points));
+        Ok(values.or_fail(format_args!("cannot read {}", self.name))?.to_vec())
     }
 
     /// For an axis: what one of its places is called.

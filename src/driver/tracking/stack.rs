@@ -110,8 +110,7 @@ impl Stack {
         ) {
             values.resize(slab.cells(), 0.0);
             self.array.read(&slab, &mut values)?;
-            let row_of = |j, k| &values[slab.index_of([slab.start[X], j, k])..][..slab.size()[X]];
-            mask.paint(pool, &slab, row_of, |value| settings.is_inside(value));
+            mask.paint_values(pool, &slab, &values, &settings);
         }
         Ok(mask)
     }

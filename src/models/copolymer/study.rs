@@ -2,7 +2,9 @@
 
 use std::f64::consts::TAU;
 
-use super::outputs::{DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, PSI, STATISTICS, STRESSES, STRUCTURE_FACTOR};
+use super::outputs::{
+    DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, PSI, STATISTICS, STRAIN, STRESSES, STRUCTURE_FACTOR,
+};
 use super::params::Params;
 use halite_domains as domains;
 use halite_grid::{AXIS_NAMES, X, Y, Z};
@@ -58,7 +60,7 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
             ..Figure::new("structure-factor", "Structure factor", [Panel::Curves(shells)])
         },
         Figure::new("spectrum", "Spectrum", planes),
-        domains::figures::particles(),
+        Figure::new("rheology", "Rheology", rheology(case)),
     ];
     let labels = &[
         ("x", "x (cells)"),
@@ -69,7 +71,22 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
         ("ky", "ky (rad/cell)"),
         ("kz", "kz (rad/cell)"),
     ];
-    figures.map(|figure| Figure { labels, ..figure }).into()
+    figures
+        .into_iter()
+        .chain(domains::figures::particles())
+        .map(|figure| Figure { labels, ..figure })
+        .collect()
+}
+
+/// Stress against strain, and the moduli of each cycle. A melt at rest has neither.
+fn rheology(case: &toml::Value) -> Vec<Panel> {
+    let is_steady = number(case, "copolymer.shear_rate").is_some_and(|rate| rate != 0.0);
+    let varies =
+        ["copolymer.oscillation", "copolymer.shear_strain"].iter().any(|name| key(case, name).is_some());
+    let stress = Curves { against: Some(STRAIN.name), ..Curves::new(&[STRESSES[0].name], "series_time") };
+    let moduli =
+        Curves { title: Some("modulus"), ..Curves::new(&["storage_modulus", "loss_modulus"], "cycle") };
+    [stress, moduli].into_iter().filter(|_| is_steady || varies).map(Panel::Curves).collect()
 }
 
 pub fn scaling(params: &Params) -> Scaling {

@@ -1,7 +1,7 @@
 use std::fs;
 use std::io::Cursor;
 
-use crate::support::{Job, Outcome, python};
+use crate::support::{Job, Outcome, assert_close, npy, python};
 
 fn plot(job: &Job, run: &Outcome, options: &[&str]) -> Outcome {
     let mut plotted = job.args(options).command(&["plot", run.folder.to_str().unwrap()]);
@@ -29,8 +29,17 @@ fn each_model_gets_its_pictures_and_a_page_that_holds_them() {
     let cases: [(&str, &[&str], &[&str]); 6] = [
         (
             "spheres",
-            &["run.steps=300", "grid.shape=[20,20,20]", "output.every=100"],
-            &["domains", "slices", "series", "structure-factor", "tracks"],
+            &["run.steps=300", "grid.shape=[20,20,20]", "output.every=100", "copolymer.shear_rate=0.0002"],
+            &[
+                "domains",
+                "slices",
+                "series",
+                "structure-factor",
+                "rheology",
+                "tracks",
+                "trajectories",
+                "histograms",
+            ],
         ),
         ("delta", &["run.end_time=9"], &["relief", "deposits", "section", "series"]),
         ("fin", &[], &["temperature", "convergence"]),
@@ -76,6 +85,52 @@ fn a_slice_has_x_across_and_y_up_and_an_animation_has_every_frame() {
     let [low, high] = [[68, 1, 84], [253, 231, 37]].map(middle_of);
     assert!(high[0] > low[0] + 200 && high[1] + 200 < low[1], "{low:?} {high:?}");
     assert_eq!((frames, decode(&plotted, "slices-animated").1), (1, 4));
+}
+
+#[test]
+fn laps_and_defects_have_their_colors_and_places() {
+    // Okabe and Ito's blue and vermilion.
+    const COLORS: [[u8; 3]; 2] = [[0, 114, 178], [213, 94, 0]];
+    let lattice = "initial = '1-2*cos(pi*x/4+atan2(y-28,x-32))*cos(pi*y/7)-cos(2*pi*y/7)'";
+    let job = Job::melt(
+        &[64, 56],
+        0,
+        &format!("{lattice}\nparticles = {{}}\nwalls = {{ x = [0, 0], y = [0, 0] }}"),
+    );
+    let run = job.run();
+    let plotted = plot(&job, &run, &[]).succeeded();
+    assert!(pictures(&plotted).contains(&"order") && !pictures(&plotted).contains(&"rheology"));
+    // The mean place of a color's pixels, to the left of the legend.
+    let middles = |plotted: &Outcome, name, legend: usize| {
+        let (width, _, colors) = decode(plotted, name);
+        COLORS.map(|wanted| {
+            // A thin line may cover only three quarters of a pixel.
+            let is_near = |n: usize| (0..3).all(|part| colors[n][part].abs_diff(wanted[part]) < 66);
+            let found: Vec<usize> = (0..colors.len()).filter(|&n| n % width < legend && is_near(n)).collect();
+            let mean = |place: &dyn Fn(usize) -> usize| {
+                found.iter().map(|&n| place(n) as f64).sum::<f64>() / found.len() as f64
+            };
+            [mean(&|n| n % width), mean(&|n| n / width)]
+        })
+    };
+    let [seven, five] = middles(&plotted, "defects", 700);
+    let (neighbors, centers) = (run.list("particle_neighbors"), run.list("particle_center"));
+    let center =
+        |count: f64, axis: usize| centers[2 * neighbors.iter().position(|&own| own == count).unwrap() + axis];
+    let bond = (center(7.0, 1) - center(5.0, 1)).atan2(center(7.0, 0) - center(5.0, 0));
+    assert_close((five[1] - seven[1]).atan2(seven[0] - five[0]), bond, 0.02);
+
+    // The second dot starts in the right half, and comes in again on the left.
+    let is_set = |frame: usize, y: usize, x: usize| (y, x) == (2, 9) || (y, x) == (12, (11 + 2 * frame) % 20);
+    let movie = (0..9 * 400).map(|cell| u8::from(is_set(cell / 400, cell / 20 % 20, cell % 20))).collect();
+    fs::write(job.path("movie.npy"), npy("|u1", false, "9, 20, 20", movie)).unwrap();
+    let mut tracked = job.command(&["track", "movie.npy", "--periodic", "x", "--out", "tracked"]).succeeded();
+    tracked.folder = job.path("tracked");
+    let [first, second] = middles(&plot(&job, &tracked, &["--tracks", "2"]).succeeded(), "trajectories", 530);
+    assert!(first[0] > second[0] + 150.0 && (first[1] - second[1]).abs() < 2.0, "{first:?} {second:?}");
+    plot(&job, &tracked, &["--tracks", "2,3"]).assert_error(2, &["no track 3", "2 tracks"]);
+    plot(&job, &job.set("output.fields=['psi']").run(), &["--tracks", "1"])
+        .assert_error(2, &["--tracks", "particle_track"]);
 }
 
 #[test]
