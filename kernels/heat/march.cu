@@ -46,45 +46,22 @@ struct Sweeps {
 };
 
 // The coefficients of the rows that the stages work on, and of those on their way. A link is kept once.
+// Each lane copies and reads only its own cells, which must be 16 bytes at most.
 struct Window {
-    static constexpr int ROWS = REACH + AHEAD, KEPT = 5, CHUNK = alignof(Cells) / sizeof(real), CHUNKS = CELLS / CHUNK;
-    struct alignas(alignof(Cells)) Chunk {
-        real at[CHUNK];
-    };
-    Chunk rows[ROWS][KEPT][CHUNKS * 32];
+    static constexpr int ROWS = REACH + AHEAD, KEPT = 5;
+    Cells rows[ROWS][KEPT][32];
 
-    // Where a lane finds its chunk `part`. Neither the copies nor the loads meet in a bank.
-    __device__ static int place(int lane, int part) { return part * 32 + (lane ^ 4 * part); }
-
-    // A lane copies the chunks lane, lane + 32 and so on of a strip that starts at column x, which coalesces.
-    __device__ static int column(int x, int n) { return x + (threadIdx.x + 32 * n) * CHUNK; }
-
-    __device__ __forceinline__ void fetch(const Sweeps& s, int slot, int x, const unsigned (&bricks)[CHUNKS]) {
-        constexpr int SOURCES[KEPT] = {SINK, LOAD, WEIGHT, LINKS + 1, LINKS + 3};
+    __device__ __forceinline__ void fetch(int slot, const real* lane) {
+        constexpr int COLUMN[KEPT] = {SINK, LOAD, WEIGHT, LINKS + 1, LINKS + 3};
 #pragma unroll
-        for (int n = 0; n < CHUNKS; n++) {
-            const int chunk = threadIdx.x + 32 * n;
-#pragma unroll
-            for (int kept = 0; kept < KEPT; kept++)
-                start_copy(&rows[slot][kept][place(chunk / CHUNKS, chunk % CHUNKS)], s.lane(bricks[n], column(x, n)) + SOURCES[kept] * LANES);
-        }
+        for (int n = 0; n < KEPT; n++) start_copy(&rows[slot][n][threadIdx.x], lane + COLUMN[n] * LANES);
     }
 
-    __device__ __forceinline__ Cells read(int slot, int kept) const {
-        Cells cells;
-#pragma unroll
-        for (int part = 0; part < CHUNKS; part++) {
-            const Chunk chunk = rows[slot][kept][place(threadIdx.x, part)];
-#pragma unroll
-            for (int i = 0; i < CHUNK; i++) cells[part * CHUNK + i] = chunk.at[i];
-        }
-        return cells;
-    }
-
-    __device__ Cells northward(int slot) const { return read(slot, KEPT - 1); }
+    __device__ Cells northward(int slot) const { return rows[slot][KEPT - 1][threadIdx.x]; }
 
     __device__ __forceinline__ void load(int slot, const Cells& south, Node (&nodes)[CELLS]) const {
-        const Cells sink = read(slot, 0), load = read(slot, 1), weight = read(slot, 2), east = read(slot, 3), north = northward(slot);
+        const auto kept = [&](int n) { return rows[slot][n][threadIdx.x]; };
+        const Cells sink = kept(0), load = kept(1), weight = kept(2), east = kept(3), north = northward(slot);
         const real west = from_west(east[CELLS - 1]);
 #pragma unroll
         for (int n = 0; n < CELLS; n++) nodes[n] = {sink[n], load[n] + 0, weight[n], 0, {n ? east[n - 1] : west, east[n], south[n], north[n]}};
@@ -104,31 +81,25 @@ __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>
     unsigned bricks[REACH + 1] = {};
     if (PATTERN == STRIPED) s.load(s.brick_of(x, tile.y0), x, nodes);
 
-    // The window's slot for the next row to be fetched, that row's bricks, and the last stage's links to the south.
+    // The window's slot for the next row to be fetched, that row's brick, and the last stage's links to the south.
     int next_slot = 0;
-    unsigned next_bricks[Window::CHUNKS];
+    unsigned next_brick = PATTERN == VARYING ? s.brick_of(x, tile.y0 - REACH) : 0;
     Cells last_south = {};
-    const auto look_up = [&](int j) {
-#pragma unroll
-        for (int n = 0; n < Window::CHUNKS; n++) next_bricks[n] = s.brick_of(Window::column(strip_start(tile), n), j);
-    };
+    const auto wrapped = [](int slot) { return slot < Window::ROWS ? slot : slot - Window::ROWS; };
+    const auto slot_of = [&](int stage) { return wrapped(next_slot + REACH - 1 - stage); };
     const auto fetch = [&](int j) {
-        window->fetch(s, next_slot, strip_start(tile), next_bricks);
-        next_slot = next_slot + 1 == Window::ROWS ? 0 : next_slot + 1;
-        look_up(j + 1);
+        if constexpr (PATTERN == VARYING) window->fetch(next_slot, s.lane(next_brick, x));
+        next_slot = wrapped(next_slot + 1);
+        next_brick = s.brick_of(x, j + 1);
     };
-    const auto slot_of = [&](int stage) { return (next_slot + REACH - 1 - stage) - (next_slot + REACH - 1 - stage >= Window::ROWS ? Window::ROWS : 0); };
-    if (PATTERN == VARYING) {
-        look_up(tile.y0 - REACH);
+    if (PATTERN == VARYING)
         for (int n = 0; n < AHEAD; n++) fetch(tile.y0 - REACH + n);
-    }
 
     march<1, REACH, PATTERN == PLAIN ? AHEAD + 1 : PATTERN == STRIPED ? 2 : 1>(s.block, tile, ring, {from}, to, [&](int row, Cells (&fields)[1]) {
         Cells& north = fields[0];
 #pragma unroll
         for (int k = REACH; k > 0; k--) bricks[k] = bricks[k - 1];
         if (PATTERN == MIXED) bricks[0] = s.brick_of(x, row);
-        if (PATTERN == VARYING) __syncwarp();
 #pragma unroll
         for (int k = 0; k < REACH; k++) {
             const int j = row - k - 1;
@@ -156,7 +127,6 @@ __device__ __forceinline__ void relax(const Sweeps& s, const Tile& tile, Ring<1>
         if (PATTERN != VARYING) return;
         // The last stage's row makes room for a new one, which arrives with the temperatures of the row after it.
         last_south = window->northward(slot_of(REACH - 1));
-        __syncwarp();
         fetch(row + AHEAD);
     });
     if (!tallies(KIND)) return;

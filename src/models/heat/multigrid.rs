@@ -125,8 +125,11 @@ impl<B: Backend, A: Algebra<B>> Solver<B, f64> for Multigrid<B, A> {
 
     fn iterate(&mut self, work: &mut Workspace<B, f64>, solve: &mut Solve, _: u64) -> Result<()> {
         let algebra = &self.algebra;
-        let built = match self.built.take().filter(|built| built.serves(work.coefficients())) {
-            Some(built) => self.built.insert(built),
+        if self.built.take_if(|built| !built.serves(work.coefficients())).is_some() {
+            self.energy = None;
+        }
+        let built = match &mut self.built {
+            Some(built) => built,
             None => self.built.insert(Built {
                 coefficients: work.coefficients(),
                 recording: A::Recording::default(),

@@ -80,8 +80,9 @@ impl<T: Real> March<T> {
         let depth = block.axes[Y].halo as usize;
         // Older GPUs cannot copy to shared memory in the background.
         let has_window = cuda.gpu().architecture >= 80 && !lattice.is_mostly_uniform(params);
-        let strips =
-            Strips { cells: 4, reach: depth, ahead: if has_window { 2 } else { 3 }, most_rows: 1024 };
+        // With four cells a lane, too few windows would fit a multiprocessor to hide their latency.
+        let (cells, ahead) = if has_window { (2, 2) } else { (4, 3) };
+        let strips = Strips { cells, reach: depth, ahead, most_rows: 1024 };
         let window_bytes = (depth + strips.ahead) * WINDOW_COLUMNS * 32 * strips.cells * size_of::<T>();
         let load = |kind: Kind| {
             let program = strips

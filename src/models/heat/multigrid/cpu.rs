@@ -45,6 +45,16 @@ fn for_pieces<const N: usize>(
     from_fn(|dot| sums.iter().map(|sums| sums[dot]).sum())
 }
 
+/// A value for each lane. Unlike `from_fn`, it is always inlined, and so has its caller's vector instructions.
+#[inline(always)]
+fn each<const N: usize>(value: impl Fn(usize) -> f64) -> [f64; N] {
+    let mut lanes = [0.0; N];
+    for (n, lane) in lanes.iter_mut().enumerate() {
+        *lane = value(n);
+    }
+    lanes
+}
+
 /// Evaluates an expression with the finer level as a `Graph`.
 macro_rules! with_graph {
     ($algebra:expr, $finer:expr, $blocks:expr, |$graph:ident| $work:expr) => {

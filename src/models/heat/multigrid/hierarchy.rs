@@ -17,12 +17,33 @@ use halite_model::Backend;
 const DIRECT_NODES: usize = 400;
 /// A level this small is gathered, and every rank then works on all of it.
 const GATHERED_NODES: u64 = 5000;
-/// A level takes two steps if it is this much smaller than the last that did. A large one, whose visits
-/// cost no more than their work, needs less: else the iterations grow where only one axis is halved.
-const TWO_STEP_RATIOS: [f64; 2] = [2.5, 1.9];
-const LARGE_NODES: u64 = 20_000;
 /// Axes are halved together while their lengths are within this factor.
 const ALIKE: f64 = 1.5;
+
+/// Decides which levels take two steps, from the finest down.
+struct Schedule {
+    /// The nodes of the last level that does, and its cycles in an iteration.
+    nodes: u64,
+    cycles: u64,
+}
+
+impl Schedule {
+    fn steps(&mut self, nodes: u64) -> usize {
+        let shrinkage = match nodes {
+            // The launches or messages of so many short cycles would cost more than the iterations that they save.
+            _ if self.cycles >= 8 && nodes < 1000 * self.cycles => 100.0,
+            // The work must fall from level to level.
+            ..=20_000 => 2.5,
+            // Else the iterations would grow where only one axis is halved.
+            _ => 1.9,
+        };
+        if (self.nodes as f64) < shrinkage * nodes as f64 {
+            return 1;
+        }
+        *self = Self { nodes, cycles: 2 * self.cycles };
+        2
+    }
+}
 
 /// The size of a level's blocks.
 struct Extent {
@@ -71,7 +92,8 @@ pub fn build<B: Backend, A: Algebra<B>>(
     let (backend, mut comm) = (&work.backend, work.comm.clone());
     let mut extent = Extent::new(&work.block.grid, conductivity);
     let mut borders = Borders::of_block(&work.split, comm.rank(), &work.block);
-    let (mut levels, mut places, mut last_two_step) = (Vec::<Level<B>>::new(), None, f64::INFINITY);
+    let (mut levels, mut places) = (Vec::<Level<B>>::new(), None);
+    let mut schedule = Schedule { nodes: u64::MAX, cycles: 1 };
     while !matches!(levels.last(), Some(Level { method: Method::Direct(_), .. })) {
         let sparse = levels.last().map(|level| &level.matrix).zip(places.as_ref());
         let ghosts = sparse.map_or(0, |_| borders.received().count());
@@ -97,14 +119,10 @@ pub fn build<B: Backend, A: Algebra<B>>(
             comm = Comm::alone();
         }
 
-        let ratio = TWO_STEP_RATIOS[usize::from(total > LARGE_NODES)];
         let method = if comm.size() == 1 && nodes <= DIRECT_NODES {
             Method::Direct(inverse(backend, &matrix)?)
-        } else if last_two_step >= ratio * total as f64 {
-            last_two_step = total as f64;
-            Method::Steps(2)
         } else {
-            Method::Steps(1)
+            Method::Steps(schedule.steps(total))
         };
         let outgoing = nodes + borders.received().count();
         let mut ghosts = None;

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use super::{GRAIN, PIECE, for_pieces};
+use super::{GRAIN, PIECE, each, for_pieces};
 use crate::multigrid::algebra::{BLACK, DOTS, RED, Smoothing};
 use crate::multigrid::level::{Groups, Matrix, SLICE, TRIAL_STEP, Vectors, column_of, combination, link_of};
 use halite_device::cpu::Cpu;
@@ -29,7 +29,7 @@ impl Slice<'_> {
     #[inline(always)]
     fn inflow(&self, values: &[f64]) -> Lanes {
         let center = self.read(values);
-        let mut sum: Lanes = from_fn(|n| -self.sinks[n] * center[n]);
+        let mut sum: Lanes = each(|n| -self.sinks[n] * center[n]);
         for slot in self.slots {
             // Where no block has split, the neighbors of a slice lie side by side too.
             let first = column_of(slot[0]);
@@ -37,9 +37,9 @@ impl Slice<'_> {
                 (0..SLICE).fold(0, |differences, n| differences | (column_of(slot[n]) ^ (first + n))) == 0;
             let around: Lanes = match values[first..].first_chunk() {
                 Some(run) if is_run => *run,
-                _ => from_fn(|n| values[column_of(slot[n])]),
+                _ => each(|n| values[column_of(slot[n])]),
             };
-            sum = from_fn(|n| sum[n] + link_of(slot[n]) * (around[n] - center[n]));
+            sum = each(|n| sum[n] + link_of(slot[n]) * (around[n] - center[n]));
         }
         sum
     }
@@ -47,7 +47,7 @@ impl Slice<'_> {
     /// The red half sweep from zero.
     #[inline(always)]
     fn first_sweep(&self, load: Lanes) -> Lanes {
-        if self.color == RED { from_fn(|n| self.weights[n] * load[n]) } else { [0.0; SLICE] }
+        if self.color == RED { each(|n| self.weights[n] * load[n]) } else { [0.0; SLICE] }
     }
 }
 
@@ -103,10 +103,10 @@ pub fn smooth(
                 Smoothing::Residual if slice.color == BLACK && !slice.is_mixed => [0.0; SLICE],
                 _ => {
                     let (load, inflow, center) = (slice.read(load), slice.inflow(from), slice.read(from));
-                    let residual = from_fn(|n| load[n] + inflow[n]);
+                    let residual = each(|n| load[n] + inflow[n]);
                     match smoothing {
                         Smoothing::Residual => residual,
-                        Smoothing::Relax(_) => from_fn(|n| center[n] + slice.weights[n] * residual[n]),
+                        Smoothing::Relax(_) => each(|n| center[n] + slice.weights[n] * residual[n]),
                     }
                 }
             };
@@ -129,14 +129,19 @@ pub fn multiply(
         #[inline(always)]
         |slice, [load, room], sums| {
             let is_settled = slice.color == RED && !slice.is_mixed;
-            let product = if is_settled { *load } else { slice.inflow(direction).map(|flow| -flow) };
+            let product = if is_settled {
+                *load
+            } else {
+                let inflow = slice.inflow(direction);
+                each(|n| -inflow[n])
+            };
             let (own, first) = (slice.read(direction), slice.read(first));
             for (sum, (left, right)) in sums.iter_mut().zip([(own, product), (own, *load), (first, product)])
             {
-                *sum = from_fn(|n| sum[n] + left[n] * right[n]);
+                *sum = each(|n| sum[n] + left[n] * right[n]);
             }
             if !is_last {
-                *load = from_fn(|n| load[n] - TRIAL_STEP * product[n]);
+                *load = each(|n| load[n] - TRIAL_STEP * product[n]);
                 *room = slice.first_sweep(*load);
             }
         },

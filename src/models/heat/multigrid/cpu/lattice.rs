@@ -1,9 +1,7 @@
 //! The operations on the lattice, in whole segments, which the compiler makes vectors of. Segments without a
 //! free node are skipped.
 
-use std::array::from_fn;
-
-use super::{CpuAlgebra, PIECE, for_pieces};
+use super::{CpuAlgebra, PIECE, each, for_pieces};
 use crate::kernels::Lattice;
 use crate::multigrid::algebra::{BLACK, DOTS, Gradients, Smoothing};
 use crate::stencil::{LANES, LINKS, SINK, WEIGHT, segments_in_row};
@@ -48,11 +46,11 @@ impl Segment<'_> {
     #[inline(always)]
     fn inflow(&self, values: &[f64]) -> Lanes {
         let center = self.read(values);
-        let mut sum: Lanes = from_fn(|n| -self.brick[SINK][n] * center[n]);
+        let mut sum: Lanes = each(|n| -self.brick[SINK][n] * center[n]);
         for (stride, [back, forth]) in self.strides.iter().zip(self.brick[LINKS..].as_chunks().0) {
             let behind = Self::read_at(values, self.start - stride);
             let ahead = Self::read_at(values, self.start + stride);
-            sum = from_fn(|n| sum[n] + back[n] * (behind[n] - center[n]) + forth[n] * (ahead[n] - center[n]));
+            sum = each(|n| sum[n] + back[n] * (behind[n] - center[n]) + forth[n] * (ahead[n] - center[n]));
         }
         sum
     }
@@ -60,12 +58,12 @@ impl Segment<'_> {
     /// One over the diagonal in the free nodes of a color, and else 0.
     #[inline(always)]
     fn weights(&self, color: usize) -> Lanes {
-        from_fn(|n| self.brick[WEIGHT][n] * ALTERNATING[(self.first_color + color) % 2][n])
+        each(|n| self.brick[WEIGHT][n] * ALTERNATING[(self.first_color + color) % 2][n])
     }
 
     #[inline(always)]
     fn if_free(&self, values: Lanes) -> Lanes {
-        from_fn(|n| if self.brick[WEIGHT][n] > 0.0 { values[n] } else { 0.0 })
+        each(|n| if self.brick[WEIGHT][n] > 0.0 { values[n] } else { 0.0 })
     }
 }
 
@@ -108,18 +106,15 @@ fn for_segments<const OUT: usize>(
                         }
                         // A last segment that is not whole works on a copy.
                         let lanes = (row + width - at).min(LANES);
-                        let mut places = pieces.iter_mut().zip(&mut tails);
-                        let values = from_fn(
-                            #[inline(always)]
-                            |_| {
-                                let (piece, tail) = places.next().expect("each output has a tail");
-                                if lanes == LANES {
-                                    return piece[at..].first_chunk_mut().expect("the piece has whole rows");
+                        let mut values = tails.each_mut();
+                        for (values, piece) in values.iter_mut().zip(pieces.iter_mut()) {
+                            match lanes {
+                                LANES => {
+                                    *values = piece[at..].first_chunk_mut().expect("the piece has whole rows")
                                 }
-                                tail[..lanes].copy_from_slice(&piece[at..at + lanes]);
-                                tail
-                            },
-                        );
+                                _ => values[..lanes].copy_from_slice(&piece[at..at + lanes]),
+                            }
+                        }
                         visit(&Segment { start: first + at, brick, strides, first_color }, values, &mut sums);
                         if lanes < LANES {
                             for (piece, tail) in pieces.iter_mut().zip(&tails) {
@@ -148,7 +143,7 @@ pub fn take_residual(
         |segment, [r, z], _| {
             *r = segment.read(from);
             let weights = segment.weights(BLACK);
-            *z = from_fn(|n| weights[n] * r[n]);
+            *z = each(|n| weights[n] * r[n]);
         },
     );
 }
@@ -169,10 +164,10 @@ pub fn smooth(
         |segment, [to], _| {
             let (load, inflow) = (segment.read(load), segment.inflow(from));
             *to = match smoothing {
-                Smoothing::Residual => segment.if_free(from_fn(|n| load[n] + inflow[n])),
+                Smoothing::Residual => segment.if_free(each(|n| load[n] + inflow[n])),
                 Smoothing::Relax(color) => {
                     let (center, weights) = (segment.read(from), segment.weights(color));
-                    from_fn(|n| center[n] + weights[n] * (load[n] + inflow[n]))
+                    each(|n| center[n] + weights[n] * (load[n] + inflow[n]))
                 }
             };
         },
@@ -192,9 +187,9 @@ pub fn multiply(
         #[inline(always)]
         |segment, [w], sums| {
             let (center, inflow) = (segment.if_free(segment.read(z)), segment.inflow(z));
-            *w = segment.if_free(from_fn(|n| -inflow[n]));
+            *w = segment.if_free(each(|n| -inflow[n]));
             for (sum, other) in sums.iter_mut().zip([*w, segment.read(r), segment.read(q)]) {
-                *sum = from_fn(|n| sum[n] + center[n] * other[n]);
+                *sum = each(|n| sum[n] + center[n] * other[n]);
             }
         },
     )
@@ -215,12 +210,12 @@ pub fn update(
         #[inline(always)]
         |segment, [x, r, p, q, z], [squares, ..]| {
             let (w, weights) = (segment.read(w), segment.weights(BLACK));
-            let direction: Lanes = from_fn(|n| z[n] - beta * p[n]);
-            let product: Lanes = from_fn(|n| w[n] - beta * q[n]);
-            let residual = segment.if_free(from_fn(|n| r[n] - alpha * product[n]));
-            *x = from_fn(|n| x[n] + alpha * direction[n]);
-            (*p, *q, *r, *z) = (direction, product, residual, from_fn(|n| weights[n] * residual[n]));
-            *squares = from_fn(|n| squares[n] + residual[n] * residual[n]);
+            let direction: Lanes = each(|n| z[n] - beta * p[n]);
+            let product: Lanes = each(|n| w[n] - beta * q[n]);
+            let residual = segment.if_free(each(|n| r[n] - alpha * product[n]));
+            *x = each(|n| x[n] + alpha * direction[n]);
+            (*p, *q, *r, *z) = (direction, product, residual, each(|n| weights[n] * residual[n]));
+            *squares = each(|n| squares[n] + residual[n] * residual[n]);
         },
     )
 }
