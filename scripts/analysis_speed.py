@@ -5,6 +5,7 @@ A tiled lattice must have its tile's domain size, and its particles that many ti
 """
 
 import math
+import os
 
 import h5py
 import numpy as np
@@ -27,6 +28,8 @@ def main() -> None:
     command_line.add_argument("backend", choices=SIDES)
     command_line.add_argument("--sides", type=int, nargs="+")
     arguments = command_line.parse_args()
+    # The steps wait for each whole analysis, so that it can be timed.
+    os.environ["HALITE_BACKGROUND"] = "never"
     with scratch(arguments.program, arguments.backend) as runner:
         case = runner.call("example", "spheres")
         tile = runner.run(case, "output={}", "run.steps=8000")["results"]

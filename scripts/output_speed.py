@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the writing of frames beside a plain sequential write of as many bytes, in TMPDIR.
 
-Both include the wait until the bytes are on the disk. The run's steps overlap its middle frame.
+Both include the wait until the bytes are on the disk. The run's steps wait for each frame, so that it can be timed.
 """
 
 import argparse
@@ -42,7 +42,7 @@ def halite_rate(arguments: argparse.Namespace, folder: Path, ranks: int) -> floa
     command = [*launcher, arguments.program, "run", str(case), "--out", str(out), "-q"]
     command += ["--checkpoint-every", f"{steps}steps" if arguments.checkpoints else "never"]
     command += ["--split", f"{ranks}x1x1"] if arguments.along_x else []
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"HALITE_BACKGROUND": "never"})
     seconds = json.loads((out / "summary.json").read_text())["performance"]
     size = (out / "fields.h5").stat().st_size
     shutil.rmtree(out)

@@ -4,8 +4,10 @@
 //
 //   FAIL_AT     The call that fails, counted from 1.
 //   FAIL_WITH   Its errno. With "kill" the process gets SIGKILL instead, and with "silence" a write is dropped unreported.
+//               With "wait" the call is only held up, until the file FAIL_UNTIL exists.
 //   FAIL_AGAIN  If set, every later call fails too.
 //   FAIL_RANK   If set, only this rank of Open MPI is affected.
+//   FAIL_FILE   If set, FAIL_AT counts only the calls on the file of this name.
 //   FAIL_LOCKS  If set, record locks do not work, as on Lustre without its flock option.
 //   FAIL_LOG    A file that gets a line for each call: the kind of call and the file's name.
 #define _GNU_SOURCE
@@ -47,10 +49,16 @@ static bool fails_on_path(const char* call, const char* path) {
     static long calls;
     if (!is_watched(path)) return false;
     note(call, path);
-    const long number = __atomic_add_fetch(&calls, 1, __ATOMIC_RELAXED);
+    const char* name = strrchr(path, '/') + 1;
+    const bool counts = !strcmp(setting("FAIL_FILE", name), name);
+    const long number = __atomic_add_fetch(&calls, counts, __ATOMIC_RELAXED);
     const long first = atol(setting("FAIL_AT", "0"));
-    if (!first || number < first || (number > first && !getenv("FAIL_AGAIN"))) return false;
+    if (!first || number < first || ((number > first || !counts) && !getenv("FAIL_AGAIN"))) return false;
     if (!strcmp(setting("FAIL_WITH", ""), "kill")) raise(SIGKILL);
+    if (!strcmp(setting("FAIL_WITH", ""), "wait")) {
+        while (access(setting("FAIL_UNTIL", "."), F_OK)) usleep(1000);
+        return false;
+    }
     errno = atoi(setting("FAIL_WITH", "0"));
     return true;
 }

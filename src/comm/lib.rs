@@ -12,7 +12,7 @@ mod launcher;
 mod mpi;
 pub mod signals;
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -27,20 +27,25 @@ use halite_base::{Error, Result};
 
 pub const HAS_MPI: bool = cfg!(feature = "mpi");
 
+/// With `never`, a run's output has no thread of its own, and MPI is not asked to allow one.
+pub const BACKGROUND_VARIABLE: &str = "HALITE_BACKGROUND";
+
 /// How much later than the others a launcher's first copy may start, and still be heard.
 const SPEAKERS_GRACE: Duration = Duration::from_secs(5);
 
 /// Keeps MPI running. Dropping it is collective.
 pub struct Job {
     world: Comm,
-    _runtime: Option<mpi::Runtime>,
+    runtime: Option<mpi::Runtime>,
 }
 
 impl Job {
     /// A process that needs no other ranks stays `alone`, also under a launcher.
     pub fn join(alone: bool) -> Self {
-        let (runtime, group) = (!alone && launcher::is_present()).then(mpi::Runtime::start).flatten().unzip();
-        let job = Self { world: Comm::of(group), _runtime: runtime };
+        let has_threads = !std::env::var(BACKGROUND_VARIABLE).is_ok_and(|value| value == "never");
+        let start = || mpi::Runtime::start(has_threads);
+        let (runtime, group) = (!alone && launcher::is_present()).then(start).flatten().unzip();
+        let job = Self { world: Comm::of(group), runtime };
         abort::watch(job.world.rank, job.world.size);
         signals::ignore_file_size_signal();
         job
@@ -48,6 +53,10 @@ impl Job {
 
     pub fn world(&self) -> &Comm {
         &self.world
+    }
+
+    pub fn uses_mpi(&self) -> bool {
+        self.runtime.is_some()
     }
 
     /// Whether this process is the one that speaks to the user. Of the separate copies that a
@@ -84,7 +93,7 @@ impl Drop for Job {
 /// A group of ranks. Methods that say so are collective: every rank must call them, in one order.
 #[derive(Clone)]
 pub struct Comm {
-    group: Option<Rc<Group>>,
+    group: Option<Arc<Group>>,
     rank: usize,
     size: usize,
     is_emulated: bool,
@@ -93,7 +102,7 @@ pub struct Comm {
 impl Comm {
     fn of(group: Option<Group>) -> Self {
         let (rank, size) = group.as_ref().map_or((0, 1), |group| (group.rank(), group.size()));
-        Self { group: group.map(Rc::new), rank, size, is_emulated: false }
+        Self { group: group.map(Arc::new), rank, size, is_emulated: false }
     }
 
     /// A group of this process by itself.
@@ -130,6 +139,13 @@ impl Comm {
     /// The ranks that share this one's memory. Collective.
     pub fn node(&self) -> Self {
         Self::of(self.group.as_deref().map(Group::node))
+    }
+
+    /// The same ranks, for a second thread of each to use while the first uses this group. They sleep as they wait for
+    /// each other, which leaves the cores to the first. `None` if MPI does not allow that. Collective.
+    pub fn for_another_thread(&self) -> Option<Self> {
+        let Some(group) = self.group.as_ref().filter(|_| self.size > 1) else { return Some(Self::alone()) };
+        (self.min(mpi::allows_threads().into()) == 1).then(|| Self::of(Some(group.sleeping_twin())))
     }
 
     /// The ranks that give the same number, in their order. Collective.

@@ -1,56 +1,95 @@
 //! The MPI calls. `without_mpi.rs` is this file's twin.
 
 use std::ffi::{c_int, c_void};
+use std::time::{Duration, Instant};
 
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::environment::Universe;
-use mpi::ffi;
 use mpi::topology::{Color, SimpleCommunicator};
 pub use mpi::traits::Equivalence as Summand;
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Root};
+use mpi::{Threading, ffi};
 
 /// Messages between two ranks keep their order, so one tag serves them all.
 const TAG: c_int = 0;
+const LONGEST_SPIN: Duration = Duration::from_micros(50);
+const LONGEST_NAP: Duration = Duration::from_millis(10);
 
 pub struct Runtime {
     _universe: Universe,
 }
 
 impl Runtime {
-    pub fn start() -> Option<(Self, Group)> {
-        let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled)?;
-        let world = Group(universe.world());
+    /// With `has_threads`, several threads ask to call MPI at once.
+    pub fn start(has_threads: bool) -> Option<(Self, Group)> {
+        let level = if has_threads { Threading::Multiple } else { Threading::Funneled };
+        let (universe, _) = mpi::initialize_with_threading(level)?;
+        let world = Group::of(universe.world());
         Some((Self { _universe: universe }, world))
     }
 }
 
-pub struct Group(SimpleCommunicator);
+pub fn allows_threads() -> bool {
+    mpi::environment::threading_support() == Threading::Multiple
+}
+
+pub struct Group {
+    ranks: SimpleCommunicator,
+    /// Whether a collective call sleeps until all ranks have come to it.
+    sleeps: bool,
+}
+
+// SAFETY: the handle is a plain value that MPI looks after. Only a twin goes to a second thread, and there is one only
+// where MPI allows threads.
+unsafe impl Send for Group {}
+// SAFETY: as above.
+unsafe impl Sync for Group {}
 
 impl Group {
+    fn of(ranks: SimpleCommunicator) -> Self {
+        Self { ranks, sleeps: false }
+    }
+
     pub fn rank(&self) -> usize {
-        self.0.rank() as usize
+        self.ranks.rank() as usize
     }
 
     pub fn size(&self) -> usize {
-        self.0.size() as usize
+        self.ranks.size() as usize
     }
 
     pub fn node(&self) -> Self {
-        Self(self.0.split_shared(self.0.rank()))
+        Self::of(self.ranks.split_shared(self.ranks.rank()))
     }
 
     pub fn part(&self, number: usize) -> Self {
-        Self(self.0.split_by_color(Color::with_value(number as c_int)).expect("every rank has a color"))
+        Self::of(
+            self.ranks.split_by_color(Color::with_value(number as c_int)).expect("every rank has a color"),
+        )
     }
 
-    /// A blocking barrier would spin, and slow the ranks that still work.
+    pub fn sleeping_twin(&self) -> Self {
+        Self { ranks: self.ranks.duplicate(), sleeps: true }
+    }
+
+    /// A blocking barrier would spin, and slow the threads that still work. Naps add about an eighth to the wait.
     pub fn sleep_until_all_arrive(&self) {
-        let mut barrier = self.0.immediate_barrier();
+        let (mut barrier, start) = (self.ranks.immediate_barrier(), Instant::now());
         while let Err(unfinished) = barrier.test() {
             barrier = unfinished;
-            std::thread::sleep(std::time::Duration::from_millis(10));
+            if start.elapsed() > LONGEST_SPIN {
+                std::thread::sleep(LONGEST_NAP.min(start.elapsed() / 8));
+            }
         }
+    }
+
+    /// The communicator, for a collective call.
+    fn together(&self) -> &SimpleCommunicator {
+        if self.sleeps {
+            self.sleep_until_all_arrive();
+        }
+        &self.ranks
     }
 
     pub fn max(&self, values: &mut [u64]) {
@@ -66,11 +105,11 @@ impl Group {
     }
 
     fn reduce<T: Summand + Copy>(&self, values: &mut [T], operation: SystemOperation) {
-        self.0.all_reduce_into(&values.to_vec()[..], values, operation);
+        self.together().all_reduce_into(&values.to_vec()[..], values, operation);
     }
 
     pub fn broadcast(&self, from: usize, bytes: &mut Vec<u8>) {
-        let root = self.0.process_at_rank(from as c_int);
+        let root = self.together().process_at_rank(from as c_int);
         let mut length = bytes.len() as u64;
         root.broadcast_into(&mut length);
         bytes.resize(length as usize, 0);
@@ -79,11 +118,11 @@ impl Group {
 
     pub fn all_gather(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
         let mut counts = vec![0; self.size()];
-        self.0.all_gather_into(&(bytes.len() as c_int), &mut counts[..]);
+        self.together().all_gather_into(&(bytes.len() as c_int), &mut counts[..]);
         let starts: Vec<c_int> =
             counts.iter().scan(0, |next, &count| Some(std::mem::replace(next, *next + count))).collect();
         let mut all = vec![0u8; counts.iter().map(|&count| count as usize).sum()];
-        self.0
+        self.ranks
             .all_gather_varcount_into(bytes, &mut PartitionMut::new(&mut all[..], &counts[..], &starts[..]));
         starts
             .iter()
@@ -94,7 +133,7 @@ impl Group {
 
     pub fn all_to_all(&self, values: &[u64]) -> Vec<u64> {
         let mut received = vec![0; values.len()];
-        self.0.all_to_all_into(values, &mut received[..]);
+        self.together().all_to_all_into(values, &mut received[..]);
         received
     }
 }
@@ -109,7 +148,7 @@ impl Requests {
     pub unsafe fn send(&mut self, group: &Group, to: usize, data: *const u8, bytes: c_int) {
         // SAFETY: the caller vouches for the bytes, and the handles are live.
         unsafe {
-            let (mut request, comm) = (ffi::RSMPI_REQUEST_NULL, group.0.as_raw());
+            let (mut request, comm) = (ffi::RSMPI_REQUEST_NULL, group.ranks.as_raw());
             ffi::MPI_Isend(data.cast(), bytes, ffi::RSMPI_UINT8_T, to as c_int, TAG, comm, &mut request);
             self.0.push(request);
         }
@@ -120,7 +159,7 @@ impl Requests {
     pub unsafe fn receive(&mut self, group: &Group, from: usize, data: *mut u8, bytes: c_int) {
         // SAFETY: the caller vouches for the bytes, and the handles are live.
         unsafe {
-            let (mut request, comm) = (ffi::RSMPI_REQUEST_NULL, group.0.as_raw());
+            let (mut request, comm) = (ffi::RSMPI_REQUEST_NULL, group.ranks.as_raw());
             ffi::MPI_Irecv(data.cast(), bytes, ffi::RSMPI_UINT8_T, from as c_int, TAG, comm, &mut request);
             self.0.push(request);
         }

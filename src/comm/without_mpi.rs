@@ -7,7 +7,7 @@ pub use bytemuck::Pod as Summand;
 pub enum Runtime {}
 
 impl Runtime {
-    pub fn start() -> Option<(Self, Group)> {
+    pub fn start(_has_threads: bool) -> Option<(Self, Group)> {
         None
     }
 }
@@ -29,6 +29,7 @@ impl Group {
         fn size() -> usize;
         fn node() -> Self;
         fn part(usize) -> Self;
+        fn sleeping_twin() -> Self;
         fn sleep_until_all_arrive();
         fn max(&mut [u64]);
         fn sum<T>(&mut [T]);
@@ -61,6 +62,10 @@ pub fn abort(status: i32) -> ! {
 
 pub fn library_version() -> Option<String> {
     None
+}
+
+pub fn allows_threads() -> bool {
+    false
 }
 
 pub fn is_cuda_aware() -> bool {

@@ -1,6 +1,7 @@
 //! A stored field on either backend, and moving slabs of it to and from the host.
 
-use super::cpu::HostBuffer;
+use super::Device;
+use super::cpu::{Cpu, HostBuffer};
 use super::cuda::{Cuda, DeviceBuffer, GpuSlice, PinnedBuffer, Stream};
 use halite_base::Result;
 use halite_comm::MessageMemory;
@@ -77,33 +78,47 @@ impl Downloader {
     }
 }
 
-/// A second copy of a field on its GPU, which can be read while the first is stepped.
+/// A second copy of a field on its backend, which can be read while the first is stepped.
 pub struct Snapshot {
-    cuda: Cuda,
     block: Block,
     precision: Precision,
-    copy: DeviceBuffer<u8>,
+    copy: Room,
+}
+
+enum Room {
+    Host(HostBuffer<u8>),
+    Gpu(Cuda, DeviceBuffer<u8>),
 }
 
 impl Snapshot {
-    /// `None` for a field on the host, or if the GPU has no room.
-    pub fn room_for(field: &StoredField<'_>) -> Option<Self> {
-        let Memory::Gpu(GpuSlice { cuda, .. }) = field.memory else { return None };
-        let copy = DeviceBuffer::zeros(cuda, field.bytes()).ok()?;
-        Some(Self { cuda: cuda.clone(), block: field.block, precision: field.precision, copy })
+    /// `None` if there is no room.
+    pub fn room_for(cuda: Option<&Cuda>, block: Block, precision: Precision) -> Option<Self> {
+        let bytes = block.stored() * precision.bytes();
+        let copy = match cuda {
+            Some(cuda) => Room::Gpu(cuda.clone(), DeviceBuffer::zeros(cuda, bytes).ok()?),
+            None => Room::Host(HostBuffer::zeros(bytes).ok()?),
+        };
+        Some(Self { block, precision, copy })
     }
 
-    pub fn take(&mut self, field: &StoredField<'_>) -> Result<()> {
-        let Memory::Gpu(values) = &field.memory else { unreachable!("a field stays on its backend") };
-        // SAFETY: `pointer` checks the field's length, and the copy ends below.
-        unsafe {
-            self.cuda.stream().copy(values.pointer(self.copy.len()), self.copy.pointer(), self.copy.len())
-        }?;
-        self.cuda.stream().synchronize()
+    /// Returns once the copy is complete.
+    pub fn take(&mut self, cpu: &Cpu, field: &StoredField<'_>) -> Result<()> {
+        match (&field.memory, &mut self.copy) {
+            (Memory::Host(values), Room::Host(copy)) => cpu.write(copy, 0, &values[..field.bytes()]),
+            (Memory::Gpu(values), Room::Gpu(cuda, copy)) => {
+                // SAFETY: `pointer` checks the field's length, and the copy ends below.
+                unsafe { cuda.stream().copy(values.pointer(copy.len()), copy.pointer(), copy.len()) }?;
+                cuda.stream().synchronize()
+            }
+            _ => unreachable!("a field stays on its backend"),
+        }
     }
 
     pub fn field(&mut self) -> StoredField<'_> {
-        let memory = Memory::Gpu(GpuSlice::new(&self.cuda, &mut self.copy, 0));
+        let memory = match &mut self.copy {
+            Room::Host(copy) => Memory::Host(copy),
+            Room::Gpu(cuda, copy) => Memory::Gpu(GpuSlice::new(cuda, copy, 0)),
+        };
         StoredField { block: self.block, precision: self.precision, memory }
     }
 }

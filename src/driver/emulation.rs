@@ -8,7 +8,7 @@ use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_exchange::{HaloOptions, Phase};
 use halite_grid::Split;
-use halite_model::Site;
+use halite_model::{Background, Site};
 
 const LEAST_SECONDS: f64 = 0.1;
 const REPEATS: usize = 3;
@@ -37,8 +37,9 @@ pub fn time_steps(
 ) -> Result<StepTimes> {
     fit::check_machine(&*case.model, &split, machine)?;
     let (comm, cpu, cuda) = (&Comm::emulated(rank, split.ranks()), &machine.cpu, machine.cuda.as_ref());
+    let background = &Background { comm: comm.clone(), pool: cpu.pool.clone() };
     let mut simulation =
-        case.model.start(&Site { comm, split, cpu, cuda, halos, self_exchange: [false; 3] })?;
+        case.model.start(&Site { comm, split, cpu, cuda, background, halos, self_exchange: [false; 3] })?;
     simulation.initialize()?;
     let meter = simulation
         .connections()

@@ -1,7 +1,9 @@
 //! Running a case: choosing the machine, the one run loop, its checkpoints and its stops.
 
+mod background;
 pub mod emulation;
 pub mod fit;
+mod frames;
 mod history;
 mod machine;
 mod mend;
@@ -13,6 +15,7 @@ mod sources;
 mod stepper;
 mod stops;
 pub mod tracking;
+mod worker;
 
 use std::path::Path;
 

@@ -1,113 +1,164 @@
-//! Gets a simulation's fields into frames and checkpoints.
+//! Gets a simulation's series and fields into `fields.h5`, and its state into checkpoints.
+//!
+//! Only what needs the simulation is done at once: an analysis's passes over the lattice, and the copy of a frame.
+//! The rest is left to a [`Worker`], which owns the file.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
+use super::Machine;
+use super::frames::{Fetcher, Frame, Live};
 use super::sources::Sources;
-use super::stepper::Stepper;
+use super::worker::{Promise, Worker};
 use halite_base::Result;
 use halite_case::tables::Moment;
-use halite_device::{Downloader, Snapshot};
-use halite_grid::Region;
-use halite_model::Access;
-use halite_output::checkpoint::State;
-use halite_output::{ArrayWriter, Contents, Quantity, Slabs, Values};
+use halite_model::{Background, Simulation};
+use halite_output::checkpoint::{Record, Rest};
+use halite_output::summary::Results;
+use halite_output::{Contents, Due, FieldsFile, Quantity, Slabs};
 
-pub struct Recorder {
+/// What the worker works on.
+pub struct Output {
+    pub file: FieldsFile,
+    /// The last value of each series.
+    pub results: Results,
+}
+
+/// For the one copy that frames pass through.
+enum Room {
+    NotMade,
+    /// It comes back from the worker once its frame is written.
+    Made(Promise<Frame>),
+    Lacking,
+}
+
+/// Every method is collective.
+pub struct Recorder<'a> {
+    machine: &'a Machine,
+    contents: &'a Contents,
     sources: Sources,
-    downloader: Downloader,
-    /// By field. Made for the first frame that steps can overlap, and empty if any GPU lacks the room.
-    snapshots: Option<BTreeMap<&'static str, Snapshot>>,
-    /// How long the host took over the last slab.
-    slab_seconds: f64,
+    fetcher: Fetcher,
+    pub worker: Worker<Output>,
+    room: Room,
+    /// Of what has been posted, whether or not it is in the file yet.
+    pub last_frame_step: Option<u64>,
+    pub last_series_step: Option<u64>,
 }
 
-impl Recorder {
-    pub fn new(sources: Sources) -> Self {
-        Self { sources, downloader: Downloader::default(), snapshots: None, slab_seconds: 0.0 }
+impl<'a> Recorder<'a> {
+    pub fn new(
+        machine: &'a Machine,
+        contents: &'a Contents,
+        sources: Sources,
+        background: &Background,
+        file: FieldsFile,
+    ) -> Self {
+        Self {
+            machine,
+            contents,
+            sources,
+            fetcher: Fetcher::new(background),
+            room: Room::NotMade,
+            last_frame_step: file.last_frame_step(),
+            last_series_step: file.last_series_step(),
+            worker: Worker::without_thread(Output { file, results: Results::new() }),
+        }
     }
 
-    /// Runs `write` on the fields of `contents` as they are now. Meanwhile a GPU may go on stepping
-    /// up to `limit`. Collective.
-    pub fn record<T>(
-        &mut self,
-        stepper: &mut Stepper<'_>,
+    /// Readies the simulation's fields for a file of `contents`, and gives them with that file's frame scalars.
+    pub fn live<'b>(
+        &'b mut self,
+        simulation: &'b mut dyn Simulation,
         contents: &Contents,
-        limit: Moment,
-        write: impl FnOnce(&[f64], &mut dyn State) -> Result<T>,
-    ) -> Result<T> {
-        let scalars = stepper.simulation.as_fields().map(|fields| fields.prepare_frame()).transpose()?;
-        let scalars = scalars.unwrap_or_default().row(&contents.frame_scalars);
-        let overlaps =
-            !stepper.now.reaches(limit) && stepper.knows_pace() && self.take_snapshots(stepper, contents)?;
-        let mut source =
-            Source { recorder: self, stepper, limit: overlaps.then_some(limit), handed_over: None };
-        let outcome = write(&scalars, &mut source);
-        source.note_slab_time();
-        outcome
+    ) -> Result<(Live<'b>, Vec<f64>)> {
+        live(simulation, &self.sources, &mut self.fetcher, contents)
     }
 
-    fn take_snapshots(&mut self, stepper: &mut Stepper<'_>, contents: &Contents) -> Result<bool> {
-        let (world, simulation, sources) = (&stepper.machine.world, &mut *stepper.simulation, &self.sources);
-        let stored =
-            || contents.fields.iter().filter(|field| matches!(sources.access(field), Access::Stored(_)));
-        let snapshots = self.snapshots.get_or_insert_with(|| {
-            let rooms = stored().map(|field| {
-                Some((field.name, Snapshot::room_for(&sources.stored(simulation, field, 0).ok()?)?))
-            });
-            let rooms: Option<BTreeMap<_, _>> = rooms.collect();
-            let [any_lacks_room] = world.max([rooms.is_none().into()]);
-            if any_lacks_room == 1 && stepper.machine.cuda.is_some() {
-                log::info!("the GPUs cannot hold a copy of a frame, so they wait while frames are written");
+    /// Analyzes the simulation for what is due, and appends the entry of the series if that is.
+    pub fn analyze(&mut self, simulation: &mut dyn Simulation, now: Moment, due: Due) -> Result<()> {
+        let Some(series) = simulation.as_series().filter(|_| due.series || due.frame) else { return Ok(()) };
+        let (mut entry, deferred) = (series.analyze(due)?, series.defer(due)?);
+        if due.series {
+            self.last_series_step = Some(now.step);
+        }
+        let finish = move |Output { file, results }: &mut Output| {
+            entry.extend(deferred.map(|work| work()).unwrap_or_default());
+            log::trace!("analyzed step {}", now.step);
+            if due.series {
+                results.extend(file.append_series(now, &entry)?);
             }
-            rooms.filter(|_| any_lacks_room == 0).unwrap_or_default()
-        });
-        world.or_abort(stored().try_for_each(|field| {
-            snapshots
-                .get_mut(field.name)
-                .map_or(Ok(()), |snapshot| snapshot.take(&sources.stored(simulation, field, 0)?))
-        }))?;
-        Ok(!snapshots.is_empty())
-    }
-}
-
-struct Source<'a, 'b> {
-    recorder: &'a mut Recorder,
-    stepper: &'a mut Stepper<'b>,
-    /// If fields come from snapshots: how far the GPU may run.
-    limit: Option<Moment>,
-    handed_over: Option<Instant>,
-}
-
-impl Source<'_, '_> {
-    fn note_slab_time(&mut self) {
-        if let Some(time) = self.handed_over {
-            self.recorder.slab_seconds = time.elapsed().as_secs_f64();
-        }
-    }
-}
-
-impl State for Source<'_, '_> {
-    fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
-        self.stepper.simulation.as_array_state().map_or(Ok(()), |state| state.save_arrays(file))
-    }
-}
-
-impl Slabs for Source<'_, '_> {
-    fn fetch(&mut self, field: &Quantity, layer: usize, region: &Region) -> Result<Values<'_>> {
-        self.note_slab_time();
-        let Recorder { sources, downloader, snapshots, slab_seconds } = &mut *self.recorder;
-        let world = &self.stepper.machine.world;
-        if let Some(limit) = self.limit {
-            self.stepper.queue(*slab_seconds, limit)?;
-        }
-        self.handed_over = Some(Instant::now());
-        let snapshot = self.limit.and(snapshots.as_mut().and_then(|all| all.get_mut(field.name)));
-        let stored = match (sources.access(field), snapshot) {
-            (Access::Computed(compute), _) => return Ok(compute(&mut *self.stepper.simulation, region)),
-            (_, Some(snapshot)) => snapshot.field(),
-            (Access::Stored(lend), None) => world.or_abort(lend(&mut *self.stepper.simulation, layer))?,
+            Ok(())
         };
-        Ok(Values::of_bytes(stored.precision, world.or_abort(downloader.fetch(stored, region))?))
+        self.worker.post(finish).map(drop)
     }
+
+    /// Whether a frame would be written while the caller goes on. Makes room for that, if it can.
+    pub fn copies_frames(&mut self, simulation: &mut dyn Simulation) -> Result<bool> {
+        if self.worker.has_thread() && matches!(self.room, Room::NotMade) {
+            let (mut live, _) = live(simulation, &self.sources, &mut self.fetcher, self.contents)?;
+            self.room = match Frame::room_for(self.machine, &self.contents.fields, &mut live)? {
+                Some(frame) => Room::Made(Promise::kept(frame)),
+                None => {
+                    log::info!(
+                        "there is no room for a copy of a frame, so steps wait while frames are written"
+                    );
+                    Room::Lacking
+                }
+            };
+        }
+        Ok(matches!(self.room, Room::Made(_)))
+    }
+
+    pub fn append_frame(&mut self, simulation: &mut dyn Simulation, now: Moment) -> Result<()> {
+        self.copies_frames(simulation)?;
+        self.last_frame_step = Some(now.step);
+        let (mut live, scalars) = live(simulation, &self.sources, &mut self.fetcher, self.contents)?;
+        let append = move |file: &mut FieldsFile, source: &mut dyn Slabs, how: &str| {
+            let start = Instant::now();
+            file.append_frame(now, &scalars, source)?;
+            log::debug!(
+                "wrote the frame of step {} in {:.3} s, {how}",
+                now.step,
+                start.elapsed().as_secs_f64()
+            );
+            Ok(())
+        };
+        let Room::Made(room) = &mut self.room else {
+            return append(&mut self.worker.idle()?.file, &mut live, "from the fields themselves");
+        };
+        let mut frame = room.wait()?;
+        self.machine.world.or_abort(frame.take(self.machine, &self.contents.fields, &mut live))?;
+        *room = self
+            .worker
+            .post(move |output| append(&mut output.file, &mut frame, "from a copy").map(|()| frame))?;
+        Ok(())
+    }
+
+    /// Writes fields that have no time axis.
+    pub fn write_fields(&mut self, simulation: &mut dyn Simulation, fields: &[Quantity]) -> Result<()> {
+        if fields.is_empty() {
+            return Ok(());
+        }
+        let (mut live, _) = live(simulation, &self.sources, &mut self.fetcher, self.contents)?;
+        self.worker.idle()?.file.write_fields(fields, &mut live)
+    }
+
+    /// Completes `record` with what a checkpoint must know of all that has been recorded so far.
+    pub fn mark(&mut self, simulation: &mut dyn Simulation, mut record: Record) -> Result<Promise<Rest>> {
+        let root_state = simulation.as_root_state().map(|own| own.root_state());
+        self.worker.post(move |Output { file, results }| {
+            record.results.extend(results.clone());
+            Ok(Rest { record, journal: file.journal()?, root_state: root_state.and_then(|take| take()) })
+        })
+    }
+}
+
+fn live<'a>(
+    simulation: &'a mut dyn Simulation,
+    sources: &'a Sources,
+    fetcher: &'a mut Fetcher,
+    contents: &Contents,
+) -> Result<(Live<'a>, Vec<f64>)> {
+    let scalars = simulation.as_fields().map(|fields| fields.prepare_frame()).transpose()?;
+    let scalars = scalars.unwrap_or_default().row(&contents.frame_scalars);
+    Ok((Live { simulation, sources, fetcher, precision: contents.precision }, scalars))
 }

@@ -4,19 +4,19 @@ mod run_loop;
 
 use std::time::Instant;
 
-use self::run_loop::RunLoop;
+use self::run_loop::{Recording, RunLoop};
 use super::history::{Existing, History, Start};
 use super::schedule::output_bytes;
 use super::sources::Sources;
 use super::stops::{CheckpointEvery, StopOptions};
-use super::{Case, Machine, MachineOptions, fit};
+use super::{Case, Machine, MachineOptions, background, fit};
 use halite_base::text::{bytes, counted, joined};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_exchange::HaloOptions;
 use halite_grid::{AXIS_NAMES, Split};
-use halite_model::{Outline, Simulation, Site};
+use halite_model::{Background, Outline, Simulation, Site};
 use halite_output::summary::{Results, Summary};
 use halite_output::{Folder, Lock, disk};
 
@@ -60,7 +60,11 @@ pub fn run(
         return Ok(Ending::FinishedBefore(results));
     }
     let machine = Machine::open(world, case.catalog, options.machine).map_err(Error::into_refusal)?;
-    let mut simulation = start_simulation(&machine, case, split, options).map_err(Error::into_refusal)?;
+    let apart = background::apart(&machine, &outline.contents, &split)?;
+    let has_thread = apart.is_some();
+    let background = apart.unwrap_or_else(|| background::in_turn(&machine));
+    let mut simulation =
+        start_simulation((&machine, &background), case, split, options).map_err(Error::into_refusal)?;
     let sources = Sources::of(&mut *simulation, outline)?;
     let start = history
         .load(world, folder, case, options, (&mut *simulation, &sources))
@@ -88,15 +92,8 @@ pub fn run(
         summary
             .warn(vec!["this job holds GPUs but runs on the CPU; --backend cuda makes that an error".into()]);
     }
-    RunLoop::new(
-        &machine,
-        (case, split, options),
-        (simulation, sources, &start),
-        summary,
-        history.inputs,
-        started,
-    )
-    .run(&start, &lock)
+    RunLoop::new(&machine, (case, split, options), (simulation, &start), summary, history.inputs, started)
+        .run(&start, &lock, Recording { sources, background, has_thread })
 }
 
 impl RunOptions {
@@ -114,7 +111,7 @@ impl RunOptions {
 }
 
 fn start_simulation(
-    machine: &Machine,
+    (machine, background): (&Machine, &Background),
     case: &Case,
     split: Split,
     options: &RunOptions,
@@ -132,6 +129,7 @@ fn start_simulation(
         split,
         cpu: &machine.cpu,
         cuda: machine.cuda.as_ref(),
+        background,
         halos,
         self_exchange,
     })

@@ -1,4 +1,4 @@
-//! Takes steps in timed batches, and keeps a GPU stepping while the host writes.
+//! Takes steps in timed batches, and keeps a GPU stepping while the host writes the parts of arrays.
 
 use std::time::Instant;
 

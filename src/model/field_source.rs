@@ -15,12 +15,16 @@ pub struct FieldSource {
 }
 
 type Lend = dyn Fn(&mut dyn Simulation, usize) -> Result<StoredField<'_>>;
-type Compute = dyn Fn(&mut dyn Simulation, &Region) -> Values<'static>;
+type Compute = dyn Fn(&mut dyn Simulation) -> Painter;
+
+/// Computes a slab of a frame on the host. It runs after the frame's deferred analysis and before the next, while the
+/// simulation may be stepping on.
+pub type Painter = Box<dyn Fn(&Region) -> Values<'static> + Send>;
 
 pub enum Access {
     /// Lends a layer of the field, where the backend holds it.
     Stored(Box<Lend>),
-    /// Computes a slab on the host, as of the last `Series::analyze`.
+    /// Takes from the simulation what its last analysis has found for the field.
     Computed(Box<Compute>),
 }
 
@@ -33,11 +37,8 @@ impl FieldSource {
         Self { quantity, access: Access::Stored(Box::new(move |run, layer| lend(downcast(run), layer))) }
     }
 
-    pub fn computed<S: Simulation>(
-        quantity: Quantity,
-        compute: impl Fn(&S, &Region) -> Values<'static> + 'static,
-    ) -> Self {
-        Self { quantity, access: Access::Computed(Box::new(move |run, slab| compute(downcast(run), slab))) }
+    pub fn computed<S: Simulation>(quantity: Quantity, take: impl Fn(&S) -> Painter + 'static) -> Self {
+        Self { quantity, access: Access::Computed(Box::new(move |run| take(downcast(run)))) }
     }
 }
 

@@ -11,6 +11,7 @@ mod simulation;
 pub mod study;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use halite_base::Result;
 use halite_case::tables::{Length, OutputKeys};
@@ -24,7 +25,7 @@ use halite_output::summary::Results;
 
 pub use self::backend::Backend;
 pub use self::catalog::{Catalog, ModelEntry};
-pub use self::field_source::{Access, FieldSource};
+pub use self::field_source::{Access, FieldSource, Painter};
 pub use self::simulation::*;
 use self::study::Scaling;
 
@@ -59,9 +60,17 @@ pub struct Site<'a> {
     pub cpu: &'a Cpu,
     /// The backend, unless that is `cpu`.
     pub cuda: Option<&'a Cuda>,
+    pub background: &'a Background,
     pub halos: HaloOptions,
     /// Periodic axes whose halos go by message even to the rank itself.
     pub self_exchange: [bool; 3],
+}
+
+/// All that [`Deferred`] work may use of the machine. The steps go on meanwhile, with the site's own ranks and threads.
+#[derive(Clone)]
+pub struct Background {
+    pub comm: Comm,
+    pub pool: Arc<Pool>,
 }
 
 /// A file that a case reads.

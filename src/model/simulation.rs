@@ -100,11 +100,20 @@ pub trait Fields {
     }
 }
 
+/// Work that may run on another thread while the steps go on, with the site's `background`. The engine runs all such
+/// work in the order in which it was handed over, and finishes it before `conclude`.
+pub type Deferred<T> = Box<dyn FnOnce() -> T + Send>;
+
 /// Numbers that are recorded as the run goes.
 pub trait Series {
     /// Gives the values of the outline's series and the new rows of its tables, if an entry is due. For a
     /// frame, it does the work that computed fields need. Collective.
     fn analyze(&mut self, due: Due) -> Result<Numbers>;
+    /// Follows `analyze`, and hands over the part of the analysis that needs only the host. Its numbers join the entry.
+    /// Collective.
+    fn defer(&mut self, _due: Due) -> Result<Option<Deferred<Numbers>>> {
+        Ok(None)
+    }
 }
 
 /// Independent items, such as the points of a scan, whose arrays are written part by part.
@@ -145,7 +154,8 @@ pub enum Solved {
 
 /// State that rank 0 alone holds, and that may be too large for the restart data.
 pub trait RootState {
-    fn root_state(&self) -> Option<Vec<u8>>;
+    /// It is deferred, so that it includes what deferred analyses add.
+    fn root_state(&self) -> Deferred<Option<Vec<u8>>>;
     /// On rank 0, after `restore`.
     fn restore_root_state(&mut self, bytes: Option<&[u8]>) -> Result<()>;
 }

@@ -33,6 +33,8 @@ pub struct Summary {
     pub std: f64,
     pub min: f64,
     pub max: f64,
+    /// It comes with the pass that finds the range.
+    pub checksum: u64,
 }
 
 /// The two passes over one rank's block.
@@ -61,7 +63,7 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
 
     /// A field is a buffer and an index in it. It must be finite, or NaN where it is inactive. Collective.
     pub fn summarize(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<Summary> {
-        let [not_lowest, highest, _] = comm.or_abort(self.reducer.range_and_hash(field))?;
+        let [not_lowest, highest, hashes] = comm.or_abort(self.reducer.range_and_hash(field))?;
         let [not_lowest, highest] = comm.max([not_lowest, highest]);
         let (min, max) = (from_ordered_key(!not_lowest), from_ordered_key(highest));
 
@@ -73,7 +75,7 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
             sum_over_ranks(comm, own as u128) as i128 as f64 / self.active_cells as f64 / ONE
         });
         let std = mean.mul_add(-mean, mean_square).max(0.0).sqrt() / scale;
-        Ok(Summary { mean: center + mean / scale, std, min, max })
+        Ok(Summary { mean: center + mean / scale, std, min, max, checksum: comm.sum([hashes])[0] })
     }
 
     /// A hash of every value and its place. Collective.

@@ -57,45 +57,65 @@ pub trait State: Slabs {
     fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()>;
 }
 
-/// What rank 0 alone has is `None` on the others.
 pub struct Checkpoint<'a> {
-    pub model: &'a str,
+    pub labels: Labels<'a>,
+    pub step: u64,
     pub state: &'a Contents,
     pub scalars: &'a [f64],
-    pub record: &'a Record,
+}
+
+/// What a checkpoint holds besides the state. What rank 0 alone has is `None` on the others.
+pub struct Rest {
+    pub record: Record,
     pub journal: Option<Journal>,
     pub root_state: Option<Vec<u8>>,
 }
 
 impl Checkpoint<'_> {
-    /// The file gets its name, and older ones go, only once every rank has synced its part and read it back. Collective.
-    pub fn write(self, comm: &Comm, folder: &Folder, split: &Split, source: &mut dyn State) -> Result<()> {
-        let (state, step, mut access) = (self.state, self.record.step, FileAccessBuilder::new());
+    /// The `rest` is asked for last, as another thread may still be making it. The file gets its name, and older ones
+    /// go, only once every rank has synced its part and read it back. Collective.
+    pub fn write(
+        self,
+        (comm, split): (&Comm, &Split),
+        folder: &Folder,
+        source: &mut dyn State,
+        rest: impl FnOnce() -> Result<Rest>,
+    ) -> Result<Record> {
+        let (state, step, mut access) = (self.state, self.step, FileAccessBuilder::new());
         // This format has checksums on its metadata.
         access.libver_v18().alignment(16 * ALIGNMENT, ALIGNMENT);
         comm.on_root(|| folder.make_way_for_checkpoint(step))?;
         let shared =
             SharedFile::open(comm, &folder.checkpoint_path(step), OpenMode::Create, &access)?.verified();
-        shared.edit(|structure| self.write_small_parts(&structure.file))?;
+        shared.edit(|structure| self.write_heading(&structure.file))?;
         state
             .fields
             .iter()
             .try_for_each(|field| write_whole_field(&shared, field, (state, split), source))?;
         comm.or_abort(source.save_arrays(&mut OpenArrays::open(&shared, state)?.writer(&shared)))?;
+        let mut rest = rest()?;
+        rest.record.root_state_hash = rest.root_state.as_deref().map(xxh3_64);
+        shared.edit(|structure| rest.write(&structure.file))?;
         shared.close()?;
-        comm.on_root(|| folder.retire_checkpoints_before(step))
+        comm.on_root(|| folder.retire_checkpoints_before(step)).map(|()| rest.record)
     }
 
-    fn write_small_parts(&self, file: &hdf5::File) -> hdf5::Result<()> {
-        Labels { model: self.model, case: &self.record.case }.write(file, self.state)?;
-        file.new_attr::<i64>().create("step")?.write_scalar(&self.record.step)?;
+    fn write_heading(&self, file: &hdf5::File) -> hdf5::Result<()> {
+        self.labels.write(file, self.state)?;
+        file.new_attr::<i64>().create("step")?.write_scalar(&self.step)?;
         for (scalar, value) in self.state.frame_scalars.iter().zip(self.scalars) {
             write_list(file, scalar.name, (scalar.long_name, scalar.units), &[*value])?;
         }
+        Ok(())
+    }
+}
+
+impl Rest {
+    fn write(&self, file: &hdf5::File) -> hdf5::Result<()> {
         let write =
             |name, bytes: &[u8]| file.new_dataset::<u8>().shape(bytes.len()).create(name)?.write_raw(bytes);
         self.root_state.iter().try_for_each(|bytes| write(ROOT_STATE_NAME, bytes))?;
-        self.journal.iter().try_for_each(|journal| write(RECORD_NAME, &encode(self.record, journal)))
+        self.journal.iter().try_for_each(|journal| write(RECORD_NAME, &encode(&self.record, journal)))
     }
 }
 

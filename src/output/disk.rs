@@ -47,6 +47,16 @@ pub(super) fn hand_over(file: &File) -> io::Result<()> {
     close(file.try_clone()?)
 }
 
+/// Sends written bytes on their way to the disk without waiting, so that a later sync finds little left to do. That
+/// sync also reports any failure.
+pub(super) fn start_writing_back(file: &File, start: u64, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is live, and the call touches none of our memory.
+    unsafe {
+        libc::sync_file_range(file.as_raw_fd(), start as i64, bytes as i64, libc::SYNC_FILE_RANGE_WRITE)
+    };
+}
+
 /// Returns once the file is on the disk.
 fn finish(file: File) -> io::Result<()> {
     file.sync_all()?;

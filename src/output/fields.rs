@@ -255,10 +255,15 @@ impl FieldsFile {
         })
     }
 
+    /// Returns once the file is on the disk.
+    pub fn sync(&mut self) -> Result<()> {
+        self.flush()?;
+        self.change(|this| this.shared.sync())
+    }
+
     /// Puts the file on the disk, and gives rank 0 the means to return to this state.
     pub fn journal(&mut self) -> Result<Option<Journal>> {
-        self.flush()?;
-        self.change(|this| this.shared.sync())?;
+        self.sync()?;
         let Self { contents, growing, arrays, shared, .. } = self;
         let layout = shared.keep(|structure| {
             let [arrays, mut constants] = arrays.extents();

@@ -15,6 +15,10 @@ impl Numbers {
         scalars.into_iter().for_each(|(quantity, value)| self.add_list(quantity, vec![value]));
     }
 
+    pub fn extend(&mut self, others: Self) {
+        self.0.extend(others.0);
+    }
+
     pub fn of(&self, quantity: &Quantity) -> &[f64] {
         let entry = self.0.iter().find(|entry| entry.0 == quantity.name);
         &entry.unwrap_or_else(|| panic!("the model declares {} and gives no value", quantity.name)).1

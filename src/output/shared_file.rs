@@ -59,7 +59,11 @@ impl Writer {
                 .borrow_mut()
                 .extend(pieces.map(|(at, piece)| (at..at + piece.len() as u64, xxh3_64(piece))));
         }
-        self.file.write_all_at(bytes, start)
+        self.file.write_all_at(bytes, start)?;
+        if bytes.len() as u64 >= ALIGNMENT {
+            disk::start_writing_back(&self.file, start, bytes.len());
+        }
+        Ok(())
     }
 }
 

@@ -89,6 +89,8 @@ pub struct Performance {
     pub halo_wait_seconds: f64,
     pub analysis_seconds: f64,
     pub output_seconds: f64,
+    /// Of analysis and output beside the steps, and so no part of the times above.
+    pub background_seconds: f64,
     pub total_seconds: f64,
     pub steps_per_pass: u64,
     #[serde(flatten)]
@@ -104,6 +106,7 @@ impl Performance {
             halo_wait_seconds,
             analysis_seconds,
             output_seconds,
+            background_seconds,
             total_seconds,
             ..
         } = &mut self;
@@ -113,6 +116,7 @@ impl Performance {
             halo_wait_seconds,
             analysis_seconds,
             output_seconds,
+            background_seconds,
             total_seconds,
         ];
         let slowest = comm.max_seconds(times.each_ref().map(|time| **time));

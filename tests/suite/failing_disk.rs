@@ -47,6 +47,11 @@ impl Disk {
             .env("FAIL_WITH", with)
     }
 
+    /// Counts only the calls on one file, which come in one order even where two threads write.
+    pub fn failing_in(&self, rank: usize, file: &str, call: usize, with: &str) -> Job {
+        self.failing(rank, call, with).env("FAIL_FILE", file)
+    }
+
     pub fn without_locks(&self) -> Job {
         self.0.env("FAIL_LOCKS", "1")
     }

@@ -89,13 +89,10 @@ fn frames_leave_the_gpu_while_it_steps_on() {
     for (seed, (ranks, route)) in
         [(1, "auto"), (1, "auto"), (2, "peer"), (3, "staged")].into_iter().enumerate()
     {
-        let run = shuffled(&job, &gpu, seed).ranks(ranks_or_one(ranks)).args(&["-v", "--halo", route]).run();
+        let job = shuffled(&job, &gpu, seed).env("HALITE_BACKGROUND", "always");
+        let run = job.ranks(ranks_or_one(ranks)).args(&["-v", "--halo", route]).run();
         run.assert_same_bits(&expected);
-        // Only the first frame and the last have no steps to overlap.
-        assert_eq!(
-            (run.stderr.matches("more steps").count(), run.stderr.matches("during 0 more").count()),
-            (7, 2)
-        );
+        assert_eq!(run.stderr.matches("from a copy").count(), 7);
     }
 }
 

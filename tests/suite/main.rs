@@ -1,6 +1,7 @@
 //! Tests through the real program. `scripts/test` prepares what they need; a test that lacks
 //! something says that it is skipped, or fails under `HALITE_TEST_STRICT`.
 
+mod background;
 mod case_files;
 mod commands;
 mod compatibility;

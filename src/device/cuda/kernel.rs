@@ -2,7 +2,6 @@
 
 use std::ffi::{CString, c_void};
 use std::marker::PhantomData;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use cudarc::driver::{result, sys};
@@ -15,9 +14,14 @@ pub struct Module {
     gpu: Arc<Gpu>,
 }
 
+// SAFETY: the driver lets any thread use a module, and the handle itself never changes.
+unsafe impl Send for Module {}
+// SAFETY: as above.
+unsafe impl Sync for Module {}
+
 impl Module {
     /// Loads `program` from the cache, or else compiles and caches it.
-    pub fn load(cuda: &Cuda, program: &Program) -> Result<Rc<Self>> {
+    pub fn load(cuda: &Cuda, program: &Program) -> Result<Arc<Self>> {
         let architecture = cuda.gpu().architecture;
         let fingerprint = program.fingerprint(cuda.kernels, architecture)?;
         if let Some(Ok(module)) = cache::load(fingerprint).map(|image| Self::from_image(cuda, &image)) {
@@ -30,15 +34,15 @@ impl Module {
         Self::from_image(cuda, &image)
     }
 
-    fn from_image(cuda: &Cuda, image: &[u8]) -> Result<Rc<Self>> {
+    fn from_image(cuda: &Cuda, image: &[u8]) -> Result<Arc<Self>> {
         // SAFETY: the image is NVRTC's output, whole.
         let raw = unsafe { result::module::load_data(image.as_ptr().cast()) }.or_cuda("load a kernel")?;
-        Ok(Rc::new(Self { raw, gpu: cuda.gpu.clone() }))
+        Ok(Arc::new(Self { raw, gpu: cuda.gpu.clone() }))
     }
 
     /// # Safety
     /// The program must have been `expecting` this kernel with these parameters.
-    pub unsafe fn find<P>(self: &Rc<Self>, name: &'static str) -> Result<Kernel<P>> {
+    pub unsafe fn find<P>(self: &Arc<Self>, name: &'static str) -> Result<Kernel<P>> {
         let c_name = CString::new(name).expect("kernel names hold no NUL");
         // SAFETY: the module is live, and the kernel keeps it so.
         let raw =
@@ -131,9 +135,14 @@ pub struct Kernel<P> {
     raw: sys::CUfunction,
     name: &'static str,
     shared_bytes: u32,
-    module: Rc<Module>,
+    module: Arc<Module>,
     parameters: PhantomData<P>,
 }
+
+// SAFETY: as for its module. It holds no value of `P`.
+unsafe impl<P> Send for Kernel<P> {}
+// SAFETY: as above.
+unsafe impl<P> Sync for Kernel<P> {}
 
 impl<P: Parameters> Kernel<P> {
     /// For a program of which one kernel is needed. [`kernels!`](crate::kernels) loads several.

@@ -1,6 +1,6 @@
 //! The CUDA backend. The driver and NVRTC are loaded at run time, so the program starts without them.
 //!
-//! Memory and streams may go to another thread, which first calls [`Cuda::join`]. Kernels stay with the thread that loaded them.
+//! A thread other than the one that opened the GPU first calls [`Cuda::join`].
 
 mod box_copier;
 mod cache;
@@ -18,10 +18,8 @@ mod strips;
 mod transfer;
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
 use std::ops::Range;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cudarc::driver::DriverError;
 use include_dir::Dir;
@@ -47,14 +45,14 @@ pub struct Cuda {
     kernels: &'static Dir<'static>,
     stream: Stream,
     /// Loaded when it is first needed.
-    list_copier: Rc<OnceCell<lists::Copier>>,
+    list_copier: Arc<OnceLock<lists::Copier>>,
 }
 
 impl Cuda {
     pub fn open(gpu: &Gpu, kernels: &'static Dir<'static>) -> Result<Self> {
         gpu.activate().or_cuda(format_args!("open GPU {}", gpu.number))?;
         let stream = Stream::new(gpu, false)?;
-        Ok(Self { gpu: Arc::new(gpu.clone()), kernels, stream, list_copier: Rc::default() })
+        Ok(Self { gpu: Arc::new(gpu.clone()), kernels, stream, list_copier: Arc::default() })
     }
 
     /// Lets the calling thread use this GPU too.

@@ -1,7 +1,7 @@
 //! The run loop, for every model.
 //!
-//! At each pause it writes what is on schedule, then any checkpoint, and only then a last frame
-//! that is off the schedule. A run that is extended from its last checkpoint thus drops that frame.
+//! At each pause it records what is on schedule, then marks the file for any checkpoint, and only then records a
+//! last frame that is off the schedule. A run that is extended from its last checkpoint thus drops that frame.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -9,23 +9,37 @@ use std::time::Instant;
 use super::{Ending, RunOptions};
 use crate::history::Start;
 use crate::progress::Progress;
-use crate::recorder::Recorder;
+use crate::recorder::{Output, Recorder};
 use crate::schedule::Schedule;
 use crate::sources::Sources;
 use crate::stepper::Stepper;
 use crate::stops::Stops;
+use crate::worker::Promise;
 use crate::{Case, Machine};
 use halite_base::{Error, Result};
 use halite_case::tables::{Cadence, Moment};
 use halite_comm as comm;
 use halite_grid::Split;
-use halite_model::{Conclusion, Outline, Simulation, Solved};
-use halite_output::checkpoint::{Checkpoint, Record, State};
+use halite_model::{Background, Conclusion, Outline, Simulation, Solved};
+use halite_output::checkpoint::{Checkpoint, Record, Rest};
 use halite_output::summary::{Invocation, Performance, Status, Summary};
-use halite_output::{Due, FieldsFile, Folder, Lock, Quantity};
+use halite_output::{Due, FieldsFile, Folder, Lock};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;
+
+/// What the recorder is made of, once the file is open.
+pub struct Recording {
+    pub sources: Sources,
+    pub background: Background,
+    pub has_thread: bool,
+}
+
+/// A checkpoint that is begun, and the time that this took.
+struct Mark {
+    rest: Promise<Rest>,
+    seconds: f64,
+}
 
 /// Every method is collective.
 pub struct RunLoop<'a> {
@@ -36,7 +50,6 @@ pub struct RunLoop<'a> {
     folder: &'a Folder,
     inputs: BTreeMap<String, u64>,
     stepper: Stepper<'a>,
-    recorder: Recorder,
     stops: Stops,
     summary: Summary,
     first_step: u64,
@@ -44,6 +57,7 @@ pub struct RunLoop<'a> {
     started: Instant,
     /// This rank's times.
     seconds: Performance,
+    /// How long the steps last waited for a frame, or for parts of arrays.
     frame_seconds: f64,
     /// The step that ends the warm-up, and what was done by then.
     warm_step: Option<u64>,
@@ -54,7 +68,7 @@ impl<'a> RunLoop<'a> {
     pub fn new(
         machine: &'a Machine,
         (case, split, options): (&'a Case, Split, &'a RunOptions),
-        (simulation, sources, start): (Box<dyn Simulation>, Sources, &Start),
+        (simulation, start): (Box<dyn Simulation>, &Start),
         mut summary: Summary,
         inputs: BTreeMap<String, u64>,
         started: Instant,
@@ -69,7 +83,6 @@ impl<'a> RunLoop<'a> {
             folder: &options.folder,
             inputs,
             stepper: Stepper::new(machine, simulation),
-            recorder: Recorder::new(sources),
             stops: Stops::new(&machine.world, options.stops, (&*case.model, &split), first_step, started),
             summary,
             first_step,
@@ -82,9 +95,9 @@ impl<'a> RunLoop<'a> {
         }
     }
 
-    pub fn run(mut self, start: &Start, lock: &Lock) -> Result<Ending> {
+    pub fn run(mut self, start: &Start, lock: &Lock, recording: Recording) -> Result<Ending> {
         let (world, folder) = (&self.machine.world, self.folder);
-        let outcome = self.write_files(start);
+        let outcome = self.write_files(start, recording);
         let (outcome, failure) = match (outcome, self.stepper.solved()) {
             (Ok(None), Some(Solved::Unconverged { message, .. })) => {
                 (Err(Error::failed(message)), Status::Unconverged)
@@ -109,46 +122,62 @@ impl<'a> RunLoop<'a> {
     }
 
     /// Says where and why the run stopped, if that was early.
-    fn write_files(&mut self, start: &Start) -> Result<Option<String>> {
-        let (world, folder, case) = (&self.machine.world, self.folder, self.case);
+    fn write_files(&mut self, start: &Start, recording: Recording) -> Result<Option<String>> {
+        let (machine, contents) = (self.machine, &self.outline.contents);
         self.update_summary();
-        let mut file = timed(&mut self.seconds.output_seconds, || {
-            world.on_root(|| start.prepare(folder, case, || folder.write_summary(&self.summary)))?;
-            let contents = &self.outline.contents;
-            let file = FieldsFile::open(world, folder, &self.split, contents, case.labels(), start.appends)?;
-            let has_zeros = start.appends && start.record.as_ref().is_some_and(|last| !last.unwritten_is_nan);
-            if let Some(items) = self.stepper.simulation.as_items().filter(|_| has_zeros) {
-                file.fill_with_nan(&|array| items.unwritten_parts(array))?;
+        let opening = Instant::now();
+        let file = self.open_file(start, &recording.background);
+        self.seconds.output_seconds += opening.elapsed().as_secs_f64();
+        let mut recorder = Recorder::new(machine, contents, recording.sources, &recording.background, file?);
+        let constant_fields = if start.appends { &[][..] } else { &contents.constant_fields };
+        let begun = timed(&mut self.seconds.output_seconds, || {
+            if recording.has_thread {
+                recorder.worker.start_thread(&machine.world, machine.cuda.clone())?;
             }
-            Ok(file)
-        })?;
-        let constant_fields = if start.appends { &[][..] } else { &self.outline.contents.constant_fields };
-        let outcome = self.write_fields(&mut file, constant_fields).and_then(|()| self.take_steps(&mut file));
-        let closed = timed(&mut self.seconds.output_seconds, || file.close());
+            recorder.write_fields(&mut *self.stepper.simulation, constant_fields)
+        });
+        let outcome = begun.and_then(|()| self.take_steps(&mut recorder));
+
+        let closing = Instant::now();
+        let written = recorder.worker.idle().map(drop);
+        self.seconds.background_seconds = recorder.worker.busy_seconds();
+        let Output { file, results } = recorder.worker.finish();
+        let closed = file.close();
+        self.seconds.output_seconds += closing.elapsed().as_secs_f64();
+        self.summary.results.extend(results);
         self.summary.fields_open = closed.is_err();
-        outcome.and_then(|stop| closed.map(|()| stop))
+        outcome.and_then(|stop| written.and(closed).map(|()| stop))
     }
 
-    fn take_steps(&mut self, file: &mut FieldsFile) -> Result<Option<String>> {
+    fn open_file(&mut self, start: &Start, Background { comm, .. }: &Background) -> Result<FieldsFile> {
+        let (folder, case, contents) = (self.folder, self.case, &self.outline.contents);
+        self.machine.world.on_root(|| start.prepare(folder, case, || folder.write_summary(&self.summary)))?;
+        let file = FieldsFile::open(comm, folder, &self.split, contents, case.labels(), start.appends)?;
+        let has_zeros = start.appends && start.record.as_ref().is_some_and(|last| !last.unwritten_is_nan);
+        if let Some(items) = self.stepper.simulation.as_items().filter(|_| has_zeros) {
+            file.fill_with_nan(&|array| items.unwritten_parts(array))?;
+        }
+        Ok(file)
+    }
+
+    fn take_steps(&mut self, recorder: &mut Recorder<'_>) -> Result<Option<String>> {
         let Outline { length, output, contents, .. } = self.outline;
         let frames = Schedule(output.frames);
         let series = Schedule(if contents.has_series() { output.series } else { Cadence::Never });
         let mut progress = Progress::new(self.stepper.now, length.end);
         // A checkpoint follows the entries of its step, so only a new file needs any at once.
-        let mut due = [if contents.has_frames && file.last_frame_step().is_none() {
-            self.stepper.now
-        } else {
-            Moment::NEVER
-        }; 2];
+        let is_new = contents.has_frames && recorder.last_frame_step.is_none();
+        let mut due = [if is_new { self.stepper.now } else { Moment::NEVER }; 2];
         let mut unflushed_seconds = 0.0;
         loop {
+            recorder.worker.check(&self.machine.world)?;
             let (now, solved) = (self.stepper.now, self.stepper.solved());
             let is_last = solved.is_some() || now.reaches(length.end);
             let mut verdict = self.stops.decide(
                 &self.machine.world,
                 now.step,
                 is_last,
-                self.stepper.batch_seconds() + 2.0 * self.frame_seconds,
+                self.stepper.batch_seconds() + 2.0 * self.frame_seconds + recorder.worker.backlog_seconds(),
             );
             verdict.checkpoint &= !matches!(solved, Some(Solved::Unconverged { can_go_on: false, .. }));
             let [wants_frame, wants_series] = due.map(|due| now.reaches(due));
@@ -165,20 +194,32 @@ impl<'a> RunLoop<'a> {
 
             let stays = is_last || verdict.checkpoint || verdict.stop.is_some();
             if self.stepper.simulation.as_items().is_some_and(|items| items.seal_parts()) {
-                self.write_parts(file, if stays { now } else { pause })?;
+                self.write_parts(&recorder.worker.idle()?.file, if stays { now } else { pause })?;
             }
-            self.analyze(file, Due { series: wants_series && contents.has_series(), frame: wants_frame })?;
+            // One analysis serves both the last entry and a last frame that is off the schedule.
+            let series = wants_series && contents.has_series();
+            let analyzed = Due { series, frame: wants_frame || (series && is_last && contents.has_frames) };
+            self.analyze(recorder, analyzed)?;
             if wants_frame {
-                self.append_frame(file, if stays { now } else { pause })?;
+                self.append_frame(recorder)?;
             } else if unflushed_seconds > FLUSH_SECONDS {
-                timed(&mut self.seconds.output_seconds, || file.flush())?;
+                timed(&mut self.seconds.output_seconds, || {
+                    recorder.worker.post(|output| output.file.flush())
+                })?;
                 unflushed_seconds = 0.0;
             }
             if verdict.checkpoint && self.last_checkpoint_step != Some(now.step) {
-                self.write_checkpoint(file)?;
+                let mark = self.mark_checkpoint(recorder)?;
+                // The worker writes the last frame while this thread writes the checkpoint.
+                if is_last && contents.has_frames && recorder.copies_frames(&mut *self.stepper.simulation)? {
+                    self.record_last(recorder, analyzed)?;
+                    recorder.worker.post(|output| output.file.sync())?;
+                }
+                self.write_checkpoint(recorder, mark)?;
             }
             if is_last {
-                return self.conclude(file).map(|()| None);
+                self.record_last(recorder, analyzed)?;
+                return self.conclude(recorder).map(|()| None);
             }
             if let Some(reason) = verdict.stop {
                 let kept = if verdict.checkpoint {
@@ -195,37 +236,26 @@ impl<'a> RunLoop<'a> {
         }
     }
 
-    /// Appends the entry of the series, if one is due.
-    fn analyze(&mut self, file: &mut FieldsFile, due: Due) -> Result<()> {
-        let (now, before) = (self.stepper.now, self.seconds.analysis_seconds);
-        let Some(series) = self.stepper.simulation.as_series().filter(|_| due.series || due.frame) else {
-            return Ok(());
-        };
-        let entry = timed(&mut self.seconds.analysis_seconds, || series.analyze(due))?;
-        log::trace!("analyzed step {} in {:.3} s", now.step, self.seconds.analysis_seconds - before);
-        if due.series {
-            let append = || file.append_series(now, &entry);
-            self.summary.results.extend(timed(&mut self.seconds.output_seconds, append)?);
-        }
+    fn analyze(&mut self, recorder: &mut Recorder<'_>, due: Due) -> Result<()> {
+        let Stepper { simulation, now, .. } = &mut self.stepper;
+        timed(&mut self.seconds.analysis_seconds, || recorder.analyze(&mut **simulation, *now, due))
+    }
+
+    fn append_frame(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        let start = Instant::now();
+        recorder.append_frame(&mut *self.stepper.simulation, self.stepper.now)?;
+        self.frame_seconds = start.elapsed().as_secs_f64();
+        self.seconds.output_seconds += self.frame_seconds;
         Ok(())
     }
 
-    /// A GPU may step on meanwhile, up to `limit`.
-    fn append_frame(&mut self, file: &mut FieldsFile, limit: Moment) -> Result<()> {
-        let (moment, start) = (self.stepper.now, Instant::now());
-        self.recorder.record(&mut self.stepper, &self.outline.contents, limit, |scalars, source| {
-            file.append_frame(moment, scalars, source)
-        })?;
-        self.frame_seconds = start.elapsed().as_secs_f64();
-        self.seconds.output_seconds += self.frame_seconds;
-        self.stepper.settle_queue()?;
-        log::debug!(
-            "wrote the frame of step {} in {:.3} s, during {} more steps",
-            moment.step,
-            self.frame_seconds,
-            self.stepper.now.step - moment.step
-        );
-        Ok(())
+    /// Records the last entry and the last frame, unless that is done. The step has been `analyzed` for something.
+    fn record_last(&mut self, recorder: &mut Recorder<'_>, analyzed: Due) -> Result<()> {
+        let step = self.stepper.now.step;
+        let frame = self.outline.contents.has_frames && recorder.last_frame_step < Some(step);
+        let series = recorder.last_series_step.is_some_and(|last| last < step);
+        self.analyze(recorder, Due { series, frame: frame && !analyzed.frame })?;
+        if frame { self.append_frame(recorder) } else { Ok(()) }
     }
 
     /// A GPU may step on meanwhile, up to `limit`.
@@ -241,77 +271,59 @@ impl<'a> RunLoop<'a> {
         self.stepper.settle_queue()
     }
 
-    fn write_fields(&mut self, file: &mut FieldsFile, fields: &[Quantity]) -> Result<()> {
-        if fields.is_empty() {
-            return Ok(());
-        }
-        timed(&mut self.seconds.output_seconds, || {
-            let write = |_: &[f64], source: &mut dyn State| file.write_fields(fields, source);
-            self.recorder.record(&mut self.stepper, &self.outline.contents, Moment::default(), write)
-        })
-    }
-
-    fn write_checkpoint(&mut self, file: &mut FieldsFile) -> Result<()> {
-        let (world, folder, step, start) =
-            (&self.machine.world, self.folder, self.stepper.now.step, Instant::now());
-        let journal = file.journal()?;
+    /// Fixes all of a checkpoint but its fields. What is recorded after this is no part of it.
+    fn mark_checkpoint(&mut self, recorder: &mut Recorder<'_>) -> Result<Mark> {
+        self.seconds.background_seconds = recorder.worker.busy_seconds();
         self.update_summary();
-        let root_state = self.stepper.simulation.as_root_state().and_then(|own| own.root_state());
-        let record = &Record {
-            root_state_hash: root_state.as_deref().map(xxhash_rust::xxh3::xxh3_64),
-            step,
+        let (simulation, start) = (&mut *self.stepper.simulation, Instant::now());
+        let record = Record {
+            step: self.stepper.now.step,
             case: self.case.text.clone(),
             inputs: self.inputs.clone(),
-            checksum: self.stepper.simulation.checksum()?,
-            restart_data: self.stepper.simulation.restart_data(),
+            checksum: simulation.checksum()?,
+            restart_data: simulation.restart_data(),
+            root_state_hash: None,
             unwritten_is_nan: true,
             results: self.summary.results.clone(),
             invocations: self.summary.invocations.clone(),
         };
-        let state = self
-            .stepper
-            .simulation
-            .as_array_state()
-            .map_or_else(|| self.outline.state.clone(), |arrays| arrays.state());
-        let (model, state) = (self.case.model_name, &state);
-        self.recorder.record(&mut self.stepper, state, Moment::default(), |scalars, source| {
-            Checkpoint { model, state, scalars, record, journal, root_state }.write(
-                world,
-                folder,
-                &self.split,
-                source,
-            )
-        })?;
+        Ok(Mark { rest: recorder.mark(simulation, record)?, seconds: start.elapsed().as_secs_f64() })
+    }
+
+    fn write_checkpoint(&mut self, recorder: &mut Recorder<'_>, mark: Mark) -> Result<()> {
+        let Mark { mut rest, seconds: marking_seconds } = mark;
+        let (world, folder, step) = (&self.machine.world, self.folder, self.stepper.now.step);
+        let (simulation, start) = (&mut *self.stepper.simulation, Instant::now());
+        let state =
+            &simulation.as_array_state().map_or_else(|| self.outline.state.clone(), |own| own.state());
+        let (mut source, scalars) = recorder.live(simulation, state)?;
+        let checkpoint = Checkpoint { labels: self.case.labels(), step, state, scalars: &scalars };
+        self.summary.results =
+            checkpoint.write((world, &self.split), folder, &mut source, || rest.wait())?.results;
         world.on_root(|| folder.write_summary(&self.summary))?;
+        self.leave_summary_for_abort();
 
         let seconds = start.elapsed().as_secs_f64();
         log::debug!("wrote the checkpoint of step {step} in {seconds:.3} s");
-        self.stops.note_checkpoint(seconds);
-        self.seconds.output_seconds += seconds;
+        self.stops.note_checkpoint(seconds + marking_seconds);
+        self.seconds.output_seconds += seconds + marking_seconds;
         self.last_checkpoint_step = Some(step);
         Ok(())
     }
 
-    fn conclude(&mut self, file: &mut FieldsFile) -> Result<()> {
-        let step = self.stepper.now.step;
-        let frame = self.outline.contents.has_frames && file.last_frame_step() < Some(step);
-        self.analyze(file, Due { series: file.last_series_step().is_some_and(|last| last < step), frame })?;
-        if frame {
-            self.append_frame(file, Moment::default())?;
-        }
-        self.write_fields(file, &self.outline.contents.final_fields)?;
-        let simulation = &mut self.stepper.simulation;
+    fn conclude(&mut self, recorder: &mut Recorder<'_>) -> Result<()> {
+        let (simulation, contents) = (&mut *self.stepper.simulation, &self.outline.contents);
+        let mut output = timed(&mut self.seconds.output_seconds, || {
+            recorder.write_fields(simulation, &contents.final_fields)?;
+            recorder.worker.idle()
+        })?;
         let (checksum, Conclusion { results, warnings, lists }) =
             timed(&mut self.seconds.analysis_seconds, || {
                 Ok((simulation.checksum()?, simulation.conclude()?))
             })?;
-        self.outline
-            .contents
-            .final_lists
-            .iter()
-            .try_for_each(|list| file.write_list(list, lists.of(list)))?;
-        self.summary.results.extend(results);
-        self.summary.results.insert("checksum".into(), format!("{checksum:016x}").into());
+        contents.final_lists.iter().try_for_each(|list| output.file.write_list(list, lists.of(list)))?;
+        output.results.extend(results);
+        output.results.insert("checksum".into(), format!("{checksum:016x}").into());
         self.summary.warn(warnings);
         Ok(())
     }
@@ -323,7 +335,7 @@ impl<'a> RunLoop<'a> {
         Performance { updates, solve_seconds, halo_wait_seconds, ..Performance::default() }
     }
 
-    /// Brings this job's entry up to date, and leaves a copy for a rank that has to abort.
+    /// Brings this job's entry up to date.
     fn update_summary(&mut self) {
         let (now @ Moment { step, .. }, done) = (self.stepper.now, self.work_done());
         let solver = self.stepper.simulation.as_solver();
@@ -354,7 +366,10 @@ impl<'a> RunLoop<'a> {
         }
         *self.summary.invocations.last_mut().expect("`new` added this job's") =
             serde_json::to_value(invocation).unwrap_or_default();
+        self.leave_summary_for_abort();
+    }
 
+    fn leave_summary_for_abort(&self) {
         let (folder, summary) = (self.folder.clone(), self.summary.clone());
         comm::before_abort(move |cause| folder.write_abort_summary(summary, cause));
     }

@@ -1,5 +1,7 @@
 //! A rank's part of a run, and one step, told once for both backends.
 
+use std::sync::{Arc, Mutex, MutexGuard};
+
 use serde_json::{Value, json};
 
 use crate::case::Copolymer;
@@ -17,9 +19,11 @@ use halite_domains::outputs::LABEL;
 use halite_domains::{self as domains, Domains, Masker};
 use halite_exchange::{Connections, Halos, Part, Plan, Window};
 use halite_grid::Block;
-use halite_model::{Backend, Conclusion, FieldSource, Fields, RootState, Series, Simulation, Site, Stepping};
+use halite_model::{
+    Backend, Conclusion, Deferred, FieldSource, Fields, RootState, Series, Simulation, Site, Stepping,
+};
 use halite_numerics::spectrum::Spectrum;
-use halite_numerics::{Statistics, fill_block};
+use halite_numerics::{Statistics, Summary, fill_block};
 use halite_output::{Contents, Due, Numbers};
 
 /// A melt that has separated has a deviation of a few tenths.
@@ -35,11 +39,16 @@ struct Melt<B: Backend, T: Real> {
     kernels: Box<dyn Kernels<B, T>>,
     halos: Halos<B, T>,
     statistics: Statistics<B, T>,
+    /// Of ψ after some step, so that its entry, its checkpoint and the results share one pass.
+    summary: Option<(u64, Summary)>,
     /// These two only if the output needs them.
     spectrum: Option<Analysis<B, T>>,
     masker: Option<Masker<T>>,
     projections: Projections,
-    domains: Domains,
+    /// Deferred work shares them.
+    domains: Arc<Mutex<Domains>>,
+    /// What needs the domains.
+    has_domains: Due,
     psi: B::Buffer<T>,
     /// Between steps the analyses work in it.
     next: B::Buffer<T>,
@@ -69,6 +78,9 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
         Ok(Analysis { spectrum: Spectrum::connect(backend, comm, layout, site.halos)?, accumulator })
     });
     let masker = domains::outputs::has_any(contents).then(|| Masker::new(site.cuda, &block, params.domains));
+    let domains =
+        Domains::new(&site.background.comm, &site.background.pool, site.split, params.domains, contents);
+    let [series, frame] = [true, false].map(|series| domains.has_work(Due { series, frame: !series }));
     Ok(Box::new(Melt {
         comm: comm.clone(),
         backend: backend.clone(),
@@ -79,10 +91,12 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
         kernels: Box::new(kernels),
         halos,
         statistics: comm.agree(Statistics::new(backend, &block))?,
+        summary: None,
         spectrum: spectrum.transpose()?,
         masker: comm.agree(masker.transpose())?,
         projections: Projections::new(comm, params, contents),
-        domains: Domains::new(comm, pool, site.split, params.domains, contents),
+        domains: Arc::new(domains.into()),
+        has_domains: Due { series, frame },
         psi,
         next,
         step: 0,
@@ -95,7 +109,23 @@ fn windows(block: &Block) -> Vec<Window> {
     Window::halos(block).into_iter().chain(Strip::of(block).window(block)).collect()
 }
 
+fn locked(domains: &Mutex<Domains>) -> MutexGuard<'_, Domains> {
+    domains.lock().expect("a panic ends the job")
+}
+
 impl<B: Backend, T: Real> Melt<B, T> {
+    fn known_summary(&self) -> Option<Summary> {
+        self.summary.filter(|known| known.0 == self.moment().step).map(|known| known.1)
+    }
+
+    /// Collective.
+    fn summary_of_psi(&mut self) -> Result<Summary> {
+        let summary =
+            self.known_summary().map_or_else(|| self.statistics.summarize(&self.comm, (&self.psi, 0)), Ok)?;
+        self.summary = Some((self.moment().step, summary));
+        Ok(summary)
+    }
+
     /// Gives ψ its halos and ghost rows. Meanwhile takes a step into `next`, if it `steps`.
     fn exchange(&mut self, steps: bool) -> Result<()> {
         let Self { kernels, halos, psi, next, .. } = self;
@@ -176,12 +206,13 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
     }
 
     fn checksum(&mut self) -> Result<u64> {
-        self.statistics.checksum(&self.comm, (&self.psi, 0))
+        let known = self.known_summary().map(|summary| summary.checksum);
+        known.map_or_else(|| self.statistics.checksum(&self.comm, (&self.psi, 0)), Ok)
     }
 
     fn conclude(&mut self) -> Result<Conclusion> {
-        let (initial, last) = (self.initial_std, self.statistics.summarize(&self.comm, (&self.psi, 0))?.std);
-        let mut conclusion = Conclusion { results: self.domains.results(), ..Conclusion::default() };
+        let (initial, last) = (self.initial_std, self.summary_of_psi()?.std);
+        let mut conclusion = Conclusion { results: locked(&self.domains).results(), ..Conclusion::default() };
         conclusion.results.insert("max_courant".into(), self.params.flow.max_courant().into());
         if last < UNIFORM_STD.min(initial / 2.0) {
             conclusion.warnings.push(format!(
@@ -190,7 +221,7 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
             ));
         }
         let remedy = "lower output.series_every, or raise copolymer.particles.search_range";
-        conclusion.warnings.extend(self.domains.warning(remedy));
+        conclusion.warnings.extend(locked(&self.domains).warning(remedy));
         Ok(conclusion)
     }
 
@@ -206,9 +237,12 @@ impl<B: Backend, T: Real> Fields for Melt<B, T> {
         let psi = FieldSource::stored(PSI, |melt: &mut Self, _| {
             Ok(melt.backend.stored(&mut melt.psi, melt.block, 0))
         });
-        let labels = FieldSource::computed(LABEL, |melt: &Self, slab| melt.domains.labels(slab));
+        let labels = FieldSource::computed(LABEL, |melt: &Self| {
+            let domains = melt.domains.clone();
+            Box::new(move |slab| locked(&domains).labels(slab))
+        });
         let projections = self.projections.quantities().enumerate().map(|(plane, quantity)| {
-            FieldSource::computed(quantity, move |melt: &Self, slab| melt.projections.slab(plane, slab))
+            FieldSource::computed(quantity, move |melt: &Self| melt.projections.painter(plane))
         });
         [psi, labels].into_iter().chain(projections).collect()
     }
@@ -223,18 +257,13 @@ impl<B: Backend, T: Real> Series for Melt<B, T> {
         let (mut entry, offset) = (Numbers::default(), self.params.flow.offset_at(self.step));
         let time = self.moment().time;
         let strain = self.params.flow.strain_at(time);
-        if let Some(masker) = self.masker.as_ref().filter(|_| self.domains.has_work(due)) {
-            let psi = self.backend.stored(&mut self.psi, self.block, 0);
-            let mask = self.comm.or_abort(masker.mask(&self.cpu.pool, psi))?;
-            entry = self.domains.examine(mask, domains::Instant { time, offset, strain }, due);
-        }
         entry.add_scalars([(OFFSET, offset), (STRAIN, strain)]);
-        let Self { comm, params, contents, psi, next, projections, .. } = self;
-        let spectrum = self.spectrum.as_mut().filter(|_| needs_spectrum(contents, due));
-        if spectrum.is_none() && !(due.series && contents.has_any(&STATISTICS)) {
+        if !(needs_spectrum(&self.contents, due) || (due.series && self.contents.has_any(&STATISTICS))) {
             return Ok(entry);
         }
-        let summary = self.statistics.summarize(comm, (psi, 0))?;
+        let summary = self.summary_of_psi()?;
+        let Self { comm, params, contents, psi, next, projections, .. } = self;
+        let spectrum = self.spectrum.as_mut().filter(|_| needs_spectrum(contents, due));
         entry.add_scalars(STATISTICS.into_iter().zip([summary.mean, summary.std, summary.min, summary.max]));
         let Some(spectrum) = spectrum else { return Ok(entry) };
         let snapshot = Snapshot { comm, params, summary, offset };
@@ -245,14 +274,26 @@ impl<B: Backend, T: Real> Series for Melt<B, T> {
         }
         Ok(entry)
     }
+
+    /// Domains are found in a mask of one bit for each cell, so ψ may step on meanwhile.
+    fn defer(&mut self, due: Due) -> Result<Option<Deferred<Numbers>>> {
+        let has_work = (due.series && self.has_domains.series) || (due.frame && self.has_domains.frame);
+        let Some(masker) = self.masker.as_ref().filter(|_| has_work) else { return Ok(None) };
+        let (Moment { step, time }, flow, domains) = (self.moment(), &self.params.flow, self.domains.clone());
+        let now = domains::Instant { time, offset: flow.offset_at(step), strain: flow.strain_at(time) };
+        let psi = self.backend.stored(&mut self.psi, self.block, 0);
+        let mask = self.comm.or_abort(masker.mask(&self.cpu.pool, psi))?;
+        Ok(Some(Box::new(move || locked(&domains).examine(mask, now, due))))
+    }
 }
 
 impl<B: Backend, T: Real> RootState for Melt<B, T> {
-    fn root_state(&self) -> Option<Vec<u8>> {
-        self.domains.tracker_state()
+    fn root_state(&self) -> Deferred<Option<Vec<u8>>> {
+        let domains = self.domains.clone();
+        Box::new(move || locked(&domains).tracker_state())
     }
 
     fn restore_root_state(&mut self, bytes: Option<&[u8]>) -> Result<()> {
-        self.domains.restore(bytes, &|time| self.params.flow.strain_at(time))
+        locked(&self.domains).restore(bytes, &|time| self.params.flow.strain_at(time))
     }
 }

@@ -7,6 +7,7 @@ use crate::outputs::PROJECTIONS;
 use crate::params::Params;
 use halite_comm::Comm;
 use halite_grid::{Grid, Region, Split, Y};
+use halite_model::Painter;
 use halite_numerics::FixedPoint;
 use halite_output::{Contents, Quantity, Values};
 
@@ -41,7 +42,7 @@ impl Projections {
         !self.0.is_empty()
     }
 
-    /// In the order by which `slab` counts planes.
+    /// In the order by which `painter` counts planes.
     pub fn quantities(&self) -> impl Iterator<Item = Quantity> {
         self.0.iter().map(|plane| plane.quantity)
     }
@@ -76,8 +77,10 @@ impl Projections {
         }
     }
 
-    pub fn slab(&self, plane: usize, region: &Region) -> Values<'static> {
-        let Plane { own, values, .. } = &self.0[plane];
-        Values::F64(region.each_cell().map(|cell| values[own.index_of(cell)]).collect())
+    pub fn painter(&self, plane: usize) -> Painter {
+        let (own, values) = (self.0[plane].own, self.0[plane].values.clone());
+        Box::new(move |region| {
+            Values::F64(region.each_cell().map(|cell| values[own.index_of(cell)]).collect())
+        })
     }
 }

@@ -1,0 +1,82 @@
+//! Analyses and frames on a thread beside the steps. The truth is the run in which they take turns.
+
+use crate::failing_disk::{Disk, afresh, assert_resumes_to, short_run};
+use crate::support::{Job, gpu, has_mpi, ranks_or_one};
+
+fn beside(job: &Job) -> Job {
+    job.env("HALITE_BACKGROUND", "always")
+}
+
+fn in_turn(job: &Job) -> Job {
+    job.env("HALITE_BACKGROUND", "never")
+}
+
+#[test]
+fn a_worker_changes_no_bit_wherever_the_run_ends() {
+    let job = Job::melt(&[12, 10, 8], 40, "noise = 0.02\nshear_rate = 0.01\nparticles.threshold = -0.05")
+        .set("output={every=8, series_every=3, precision='f32'}")
+        .args(&["-v", "--checkpoint-every", "10steps"]);
+    // The first three ends are on the schedule of the frames alone, of the series alone, and of neither.
+    for (steps, ranks) in [(16, 1), (21, 2), (29, 1), (48, 3)] {
+        let job = job.set(&format!("run.steps={steps}"));
+        let expected = in_turn(&job).run();
+        // Each job extends the run of the one before.
+        let run = beside(&job).ranks(ranks_or_one(ranks)).resume().succeeded();
+        run.assert_same_bits(&expected);
+        assert!(run.stderr.contains("from a copy") && !expected.stderr.contains("from a copy"));
+
+        let seconds = |part: &str| run.summary()["performance"][format!("{part}_seconds")].as_f64().unwrap();
+        let parts: f64 = ["setup", "solve", "analysis", "output"].map(seconds).iter().sum();
+        assert!(seconds("background") > 0.0 && (ranks > 1 || parts <= seconds("total")));
+        assert_eq!(expected.summary()["performance"]["background_seconds"], 0.0);
+    }
+}
+
+#[test]
+fn steps_go_on_while_the_disk_holds_up_a_frame() {
+    let job = Job::melt(&[12, 10, 8], 6, "particles = {}").set("output.series_every=2");
+    let job = job.args(&["--checkpoint-every", "5steps"]);
+    let on_gpu = gpu().map(|gpu| job.on(&gpu).args(&["--halo", "staged"]));
+    for job in [job.clone()].into_iter().chain(on_gpu) {
+        // The first frame cannot be finished until the run has come to its checkpoint.
+        let disk = Disk::under(&beside(&job).ranks(ranks_or_one(2)));
+        let held = disk.failing_in(0, "fields.xdmf", 0, "wait");
+        let run = afresh(&held.env("FAIL_UNTIL", "kept/checkpoint-5.h5.halite-part")).succeeded();
+        assert_eq!(run.list("series_step"), [0.0, 2.0, 4.0, 6.0]);
+    }
+}
+
+/// The last frame is off the schedule, and so is written beside the last checkpoint.
+fn sweep(ranks: usize, stride: usize) {
+    let job = short_run().set("run.steps=5");
+    let (unbroken, disk) = (job.run(), Disk::under(&beside(&job).ranks(ranks)));
+    let calls = disk.calls(ranks - 1, afresh);
+    let file_of = |call: usize| calls[call].split_once(' ').unwrap().1;
+    for (turn, call) in (0..calls.len()).step_by(stride).enumerate() {
+        let (file, with) = (file_of(call), if turn % 2 == 0 { libc::EIO.to_string() } else { "kill".into() });
+        let number = (0..call).filter(|&earlier| file_of(earlier) == file).count();
+        let failed = afresh(&disk.failing_in(ranks - 1, file, number, &with));
+        if turn % 2 == 0 {
+            assert!(failed.status == Some(1) && failed.stderr.contains("Input/output"), "{}", failed.stderr);
+        }
+        assert_ne!(failed.status, Some(0), "{}", calls[call]);
+        assert_resumes_to(&beside(&job), &unbroken);
+    }
+}
+
+#[test]
+fn a_failed_call_or_a_kill_on_either_thread_loses_nothing() {
+    sweep(1, 2);
+    if has_mpi() {
+        sweep(2, 5);
+    }
+}
+
+#[test]
+fn a_failure_of_the_worker_ends_a_run_that_would_go_on_for_long() {
+    let job = beside(&short_run().without_arguments().set("run.steps=1e12").set("output.series_every=1e9"));
+    let disk = Disk::under(&job.ranks(ranks_or_one(2)));
+    let failed = afresh(&disk.failing_in(0, "fields.xdmf", 0, &libc::ENOSPC.to_string()));
+    failed.assert_error(1, &["no room for", "fields.xdmf"]);
+    assert_eq!(failed.summary()["status"], "failed");
+}
