@@ -71,40 +71,90 @@ extern "C" __global__ void unpack(const double2* from, Batch batch, real* to) {
     if (at.exists) reinterpret_cast<Stored*>(to)[at.in_field] = {real(from[at.in_batch].x), real(from[at.in_batch].y)};
 }
 
-extern "C" __global__ void mix(const double2* from, double2* to, unsigned width, unsigned samples, const Tap* taps, unsigned terms) {
-    const unsigned n = thread_number() / width, lane = thread_number() % width;
-    if (n >= samples) return;
-    auto term = [&](const Tap& tap) { return from[tap.sample * width + lane] * double2{tap.re, tap.im}; };
-    const double2 sum = term(taps[terms * n]);
-    to[thread_number()] = terms == 1 ? sum : sum + term(taps[2 * n + 1]);
-}
+struct Stage {
+    unsigned radix, done;
+};
 
-// A thread makes four samples.
-extern "C" __global__ void four_point_stage(const double2* __restrict__ from, double2* __restrict__ to, unsigned width, unsigned length,
-                                            unsigned, unsigned done, const double2* __restrict__ roots) {
-    const unsigned gap = length / 4 * width, run = done * width, n = thread_number();
-    if (n >= gap) return;
-    const unsigned group = n / run, turn = group * done;
-    const double2 a = from[n], b = from[n + gap], c = from[n + 2 * gap], d = from[n + 3 * gap];
-    const double2 even = a + c, odd = a - c, across = b - d, other = b + d, quarter = {across.y, -across.x};
-    to += n + 3 * group * run;
-    to[0] = even + other;
-    to[run] = (odd + quarter) * roots[turn];
-    to[2 * run] = (even - other) * roots[2 * turn];
-    to[3 * run] = (odd - quarter) * roots[3 * turn];
-}
+// A `LineProgram` with one of its exits. Each entry has `length` taps.
+struct Transform {
+    const Tap *entry_taps, *exit_taps;
+    const Stage* stages;
+    const double2* roots;
+    unsigned length, entries, stage_count, exit_samples, exit_terms;
+};
 
-// Of any radix. A thread makes one sample.
-extern "C" __global__ void stage(const double2* __restrict__ from, double2* __restrict__ to, unsigned width, unsigned length,
-                                 unsigned radix, unsigned done, const double2* __restrict__ roots) {
-    const unsigned gap = length / radix, run = done * width, n = thread_number();
-    if (n >= length * width) return;
-    const unsigned group = n / run / radix, mode = n / run % radix;
-    from += group * run + n % run;
-    double2 sum = from[0];
-    for (unsigned term = 1, power = 0; term < radix; term++) {
-        power = power + mode < radix ? power + mode : power + mode - radix;
-        sum = sum + from[term * gap * width] * roots[power * gap];
+// Some neighboring lines, whose samples lie `pitch` apart.
+struct Group {
+    double2* values;
+    unsigned pitch;
+};
+
+// The functions below are called by a whole thread block, for its `lanes` lines.
+__device__ void mix(Group from, Group to, unsigned lanes, unsigned samples, const Tap* taps, unsigned terms) {
+    for (unsigned place = threadIdx.x; place < samples * lanes; place += blockDim.x) {
+        const unsigned n = place / lanes, lane = place % lanes;
+        auto term = [&](const Tap& tap) { return from.values[tap.sample * from.pitch + lane] * double2{tap.re, tap.im}; };
+        const double2 sum = term(taps[terms * n]);
+        to.values[n * to.pitch + lane] = terms == 1 ? sum : sum + term(taps[2 * n + 1]);
     }
-    to[n] = sum * roots[mode * group * done];
+}
+
+// A thread makes four samples at a time.
+__device__ void four_point_stage(const double2* from, double2* to, unsigned lanes, unsigned done, const Transform& t) {
+    const unsigned gap = t.length / 4 * lanes, run = done * lanes;
+    for (unsigned n = threadIdx.x; n < gap; n += blockDim.x) {
+        const unsigned group = n / run, turn = group * done;
+        const double2 a = from[n], b = from[n + gap], c = from[n + 2 * gap], d = from[n + 3 * gap];
+        const double2 even = a + c, odd = a - c, across = b - d, other = b + d, quarter = {across.y, -across.x};
+        double2* own = to + n + 3 * group * run;
+        own[0] = even + other;
+        own[run] = (odd + quarter) * t.roots[turn];
+        own[2 * run] = (even - other) * t.roots[2 * turn];
+        own[3 * run] = (odd - quarter) * t.roots[3 * turn];
+    }
+}
+
+// A thread makes the `radix` samples of one butterfly at a time.
+__device__ void any_stage(const double2* from, double2* to, unsigned lanes, Stage stage, const Transform& t) {
+    const unsigned radix = stage.radix, gap = t.length / radix, run = stage.done * lanes;
+    for (unsigned n = threadIdx.x; n < gap * lanes; n += blockDim.x) {
+        const unsigned group = n / run;
+        for (unsigned mode = 0; mode < radix; mode++) {
+            double2 sum = from[n];
+            for (unsigned term = 1, power = 0; term < radix; term++) {
+                power = power + mode < radix ? power + mode : power + mode - radix;
+                sum = sum + from[n + term * gap * lanes] * t.roots[power * gap];
+            }
+            to[n + ((radix - 1) * group + mode) * run] = sum * t.roots[mode * group * stage.done];
+        }
+    }
+}
+
+extern __shared__ double2 on_chip[];
+
+// A thread block takes up to `most_lanes` lines through the whole program, between two copies of them. Those lie in
+// shared memory, unless the lines are too long for that and `off_chip` is given.
+extern "C" __global__ void __launch_bounds__(1024)
+    transform(double2* lines, unsigned width, unsigned most_lanes, Transform t, double2* off_chip) {
+    const unsigned first = blockIdx.x * most_lanes, lanes = min(most_lanes, width - first);
+    double2* const copies = off_chip ? off_chip + 2 * u64(first) * t.length : on_chip;
+    const Group batch = {lines + first, width};
+    Group line = batch;
+    unsigned turn = 0;
+    auto next_copy = [&] { return copies + turn++ % 2 * lanes * t.length; };
+    for (unsigned entry = 0; entry < t.entries; entry++) {
+        const Group mixed = {next_copy(), lanes};
+        mix(line, mixed, lanes, t.length, t.entry_taps + entry * t.length, 1);
+        line = mixed;
+        __syncthreads();
+        for (unsigned n = 0; n < t.stage_count; n++) {
+            const Stage stage = t.stages[n];
+            double2* const to = next_copy();
+            if (stage.radix == 4) four_point_stage(line.values, to, lanes, stage.done, t);
+            else any_stage(line.values, to, lanes, stage, t);
+            line.values = to;
+            __syncthreads();
+        }
+    }
+    mix(line, batch, lanes, t.exit_samples, t.exit_taps, t.exit_terms);
 }

@@ -1,4 +1,4 @@
-//! A spectrum's batches on a GPU: a kernel for each step of the program, with threads across the lines.
+//! A spectrum's batches on a GPU: a thread block takes a few lines through their whole program.
 
 #![allow(unsafe_code)]
 
@@ -8,47 +8,78 @@ use super::layout::{Batch, Layout, Packing};
 use super::line::{LineProgram, Mix, Tap};
 use super::transformer::{HasTransformer, Lines, Transformer};
 use halite_base::Result;
-use halite_device::Real;
 use halite_device::cuda::{Cuda, DeviceBuffer, Launch, Pointer, Program, Stream};
+use halite_device::{Real, mirror};
 use halite_grid::View;
 
 const THREADS: usize = 256;
+/// Both copies of this many samples take 48 kB, so that several thread blocks share a multiprocessor.
+const GROUP_SAMPLES: usize = 1536;
+const SAMPLES_PER_THREAD: usize = 8;
 
 type Samples = Pointer<Complex64>;
 
 halite_device::kernels! {
     struct Steps<T> {
         pack(from: Pointer<T>, packing: Packing, ramp: Samples, batch: Batch, to: Samples),
-        mix(from: Samples, to: Samples, width: u32, samples: u32, taps: Pointer<Tap>, terms: u32),
-        four_point_stage(from: Samples, to: Samples, width: u32, length: u32, radix: u32, done: u32, roots: Samples),
-        stage(from: Samples, to: Samples, width: u32, length: u32, radix: u32, done: u32, roots: Samples),
+        transform(lines: Samples, width: u32, most_lanes: u32, program: Transform, off_chip: Samples),
         unpack(from: Samples, batch: Batch, to: Pointer<T>),
     }
 }
 
-struct GpuMix {
-    taps: DeviceBuffer<Tap>,
-    terms: usize,
-    /// The samples that it reads from.
-    reach: usize,
+mirror! {
+    struct Stage as Stage {
+        radix: u32,
+        done: u32,
+    }
+
+    struct Transform as Transform {
+        entry_taps: Pointer<Tap>,
+        exit_taps: Pointer<Tap>,
+        stages: Pointer<Stage>,
+        roots: Samples,
+        length: u32,
+        entries: u32,
+        stage_count: u32,
+        exit_samples: u32,
+        exit_terms: u32,
+    }
 }
 
 struct GpuProgram {
-    entries: Vec<GpuMix>,
-    stages: Vec<[usize; 2]>,
+    entry_taps: DeviceBuffer<Tap>,
+    /// The samples of a batch that the first entry reads from.
+    reach: usize,
+    stages: DeviceBuffer<Stage>,
     roots: DeviceBuffer<Complex64>,
-    exits: Vec<GpuMix>,
+    /// Each with its terms.
+    exits: Vec<(DeviceBuffer<Tap>, usize)>,
+    /// The lines of a thread block.
+    lanes: usize,
+    is_on_chip: bool,
 }
 
 impl GpuProgram {
     fn new(cuda: &Cuda, LineProgram { entries, stages, roots, exits }: LineProgram) -> Result<Self> {
-        let upload = |Mix { taps, terms }| {
-            let reach = taps.iter().map(|tap| tap.sample + 1).max().unwrap_or(0);
-            Ok(GpuMix { taps: DeviceBuffer::holding(cuda, &taps)?, terms, reach })
-        };
-        let [entries, exits] =
-            [entries, exits].map(|list| list.into_iter().map(upload).collect::<Result<_>>());
-        Ok(Self { entries: entries?, stages, roots: DeviceBuffer::holding(cuda, &roots)?, exits: exits? })
+        let entry_taps: Vec<Tap> = entries.iter().flat_map(|entry| entry.taps.iter().copied()).collect();
+        assert_eq!(entry_taps.len(), entries.len() * roots.len());
+        let stages: Vec<_> =
+            stages.iter().map(|&[radix, done]| Stage { radix: radix as u32, done: done as u32 }).collect();
+        let upload = |Mix { taps, terms }| Ok((DeviceBuffer::holding(cuda, &taps)?, terms));
+        Ok(Self {
+            entry_taps: DeviceBuffer::holding(cuda, &entry_taps)?,
+            reach: entries[0].taps.iter().map(|tap| tap.sample + 1).max().unwrap_or(0),
+            stages: DeviceBuffer::holding(cuda, &stages)?,
+            roots: DeviceBuffer::holding(cuda, &roots)?,
+            exits: exits.into_iter().map(upload).collect::<Result<_>>()?,
+            lanes: (GROUP_SAMPLES / roots.len()).max(1),
+            is_on_chip: 2 * size_of_val(&roots[..]) <= cuda.gpu().shared_bytes,
+        })
+    }
+
+    /// Of the two copies of so many lines.
+    fn samples_of(&self, lines: usize) -> usize {
+        2 * lines * self.roots.len()
     }
 }
 
@@ -57,7 +88,8 @@ pub struct GpuTransformer<T: Real> {
     steps: Steps<T>,
     programs: Vec<GpuProgram>,
     ramp: DeviceBuffer<Complex64>,
-    work: [Lines<Cuda>; 2],
+    /// For lines that are too long for shared memory.
+    off_chip: DeviceBuffer<Complex64>,
 }
 
 impl HasTransformer for Cuda {
@@ -80,30 +112,27 @@ fn over_field(batch: &Batch, length: usize) -> Launch {
     Launch::over(batch.ranks * batch.samples * batch.width, THREADS)
 }
 
-impl<T: Real> GpuTransformer<T> {
-    fn mix(&self, mix: &GpuMix, batch: &Batch, from: &Lines<Cuda>, to: &Lines<Cuda>) -> Result<()> {
-        let samples = mix.taps.len() / mix.terms;
-        let (from, to) = (checked(from, mix.reach, batch), checked(to, samples, batch));
-        let arguments = (from, to, batch.width as u32, samples as u32, mix.taps.pointer(), mix.terms as u32);
-        // SAFETY: `from` has every sample that a tap names, and `to` has room for all that the taps make.
-        unsafe {
-            self.steps.mix.launch(&self.stream, Launch::over(samples * batch.width, THREADS), arguments)
-        }
-    }
-}
-
 impl<T: Real> Transformer<Cuda, T> for GpuTransformer<T> {
     fn new(cuda: &Cuda, layout: &Layout) -> Result<Self> {
         let programs = layout.axes().map(|axis| GpuProgram::new(cuda, layout.program(axis)));
         let programs = programs.collect::<Result<Vec<_>>>()?;
-        let values = layout.axes().map(|axis| 2 * programs[axis].roots.len() * layout.width(axis)).max();
-        let work = || DeviceBuffer::zeros(cuda, values.unwrap_or(0));
+        let (mut on_chip, mut off_chip) = (0, 0);
+        for (axis, program) in programs.iter().enumerate() {
+            match program.is_on_chip {
+                true => on_chip = program.samples_of(program.lanes).max(on_chip),
+                false => off_chip = program.samples_of(layout.width(axis)).max(off_chip),
+            }
+        }
+        let steps = Steps::load(cuda, Program::new::<T>("spectrum.cu"))?;
         Ok(Self {
             stream: cuda.stream().clone(),
-            steps: Steps::load(cuda, Program::new::<T>("spectrum.cu"))?,
+            steps: Steps {
+                transform: steps.transform.with_shared_bytes(on_chip * size_of::<Complex64>())?,
+                ..steps
+            },
             programs,
             ramp: DeviceBuffer::zeros(cuda, 2 << layout.fine_bits())?,
-            work: [work()?, work()?],
+            off_chip: DeviceBuffer::zeros(cuda, off_chip)?,
         })
     }
 
@@ -132,30 +161,32 @@ impl<T: Real> Transformer<Cuda, T> for GpuTransformer<T> {
     }
 
     fn transform(&self, axis: usize, exit: usize, batch: &Batch, lines: &mut Lines<Cuda>) -> Result<()> {
-        let GpuProgram { entries, stages, roots, exits } = &self.programs[axis];
-        let (length, width) = (roots.len(), batch.width);
-        let (mut line, mut work) = (&*lines, self.work.each_ref());
-        let mut advance = || {
-            work.reverse();
-            [std::mem::replace(&mut line, work[0]), work[0]]
+        let program @ GpuProgram { entry_taps, stages, roots, lanes, .. } = &self.programs[axis];
+        let (exit_taps, exit_terms) = &program.exits[exit];
+        let exit_samples = exit_taps.len() / exit_terms;
+        let transform = Transform {
+            entry_taps: entry_taps.pointer(),
+            exit_taps: exit_taps.pointer(),
+            stages: stages.pointer(),
+            roots: roots.pointer(),
+            length: roots.len() as u32,
+            entries: (entry_taps.len() / roots.len()) as u32,
+            stage_count: stages.len() as u32,
+            exit_samples: exit_samples as u32,
+            exit_terms: *exit_terms as u32,
         };
-        for entry in entries {
-            let [from, to] = advance();
-            self.mix(entry, batch, from, to)?;
-            for &[radix, done] in stages {
-                let (kernel, threads) = if radix == 4 {
-                    (&self.steps.four_point_stage, length / 4)
-                } else {
-                    (&self.steps.stage, length)
-                };
-                let [from, to] = advance().map(|lines| checked(lines, length, batch));
-                let arguments =
-                    (from, to, width as u32, length as u32, radix as u32, done as u32, roots.pointer());
-                // SAFETY: a stage of this program reaches `length` roots, and that many samples of each line.
-                unsafe { kernel.launch(&self.stream, Launch::over(threads * width, THREADS), arguments) }?;
-            }
-        }
-        self.mix(&exits[exit], batch, line, lines)
+        assert!(program.is_on_chip || program.samples_of(batch.width) <= self.off_chip.len());
+        let off_chip = if program.is_on_chip { Pointer::NULL } else { self.off_chip.pointer() };
+        let lines = checked(lines, program.reach.max(exit_samples), batch);
+        let threads = (batch.width.min(*lanes) * roots.len()).div_ceil(SAMPLES_PER_THREAD);
+        let launch = Launch {
+            blocks: [batch.width.div_ceil(*lanes), 1],
+            threads: [threads.next_multiple_of(32).min(1024), 1],
+        };
+        let arguments = (lines, batch.width as u32, *lanes as u32, transform, off_chip);
+        // SAFETY: the batch has every sample that the entry reads and the exit writes. All other steps stay within a
+        // thread block's two copies, for which there is room on the chip or off it.
+        unsafe { self.steps.transform.launch(&self.stream, launch, arguments) }
     }
 
     fn unpack(&self, from: &Lines<Cuda>, batch: &Batch, to: &mut DeviceBuffer<T>) -> Result<()> {
