@@ -115,6 +115,15 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
     let job = Job::join(!has_ranks);
     // MPICH takes SIGUSR1 for itself as it starts.
     listen();
+    if !job.uses_mpi()
+        && matches!(command, Ok(Command::Run(run)) if !run.options().self_exchange.contains(&true))
+    {
+        #[allow(unsafe_code)]
+        // SAFETY: this function is all that `main` does, and so far only MPI could have started a thread.
+        unsafe {
+            halite_device::cuda::ask_for_few_queues()
+        };
+    }
     let line = match parsed {
         Ok(line) => line,
         Err(message) => {

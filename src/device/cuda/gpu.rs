@@ -27,6 +27,19 @@ pub struct Gpu {
     pub flushes_remote_writes: bool,
 }
 
+/// Asks the driver for two hardware queues, unless the user has chosen. Its usual eight take a tenth of a second longer to
+/// open and close, and only the streams of halo exchanges need them.
+///
+/// # Safety
+/// The process must have no other thread.
+pub unsafe fn ask_for_few_queues() {
+    const VARIABLE: &str = "CUDA_DEVICE_MAX_CONNECTIONS";
+    if std::env::var_os(VARIABLE).is_none() {
+        // SAFETY: no other thread can be reading the environment.
+        unsafe { std::env::set_var(VARIABLE, "2") };
+    }
+}
+
 /// The visible GPUs; at least one.
 pub fn gpus() -> Result<Vec<Gpu>> {
     // SAFETY: this loads NVIDIA's library, which every other call would panic without.

@@ -26,7 +26,7 @@ use include_dir::Dir;
 
 pub use self::box_copier::BoxCopier;
 pub use self::fft::LibraryFft;
-pub use self::gpu::{Gpu, gpus};
+pub use self::gpu::{Gpu, ask_for_few_queues, gpus};
 pub use self::graph::Graph;
 pub use self::kernel::{Kernel, Launch, Module};
 pub use self::layout::{BlockLayout, TileLayout};
