@@ -1,11 +1,11 @@
-// Loads and temperatures that depend on t, and gathering nodes. The twin of src/models/heat/cpu.rs and cpu/sources.rs.
+// Loads and temperatures that depend on t. The twin of src/models/heat/cpu.rs and cpu/sources.rs.
 #include "block.cuh"
 
 // `formula(field, x, y, z, t)` is generated, and so is `source_of(material)`, which is -1 unless that depends on t.
 #include "heat/formulas.cuh"
 
 struct Term {
-    u64 node, boundary, field;
+    u64 node, boundary, piece, field;
     double point[3], factor;
 };
 
@@ -47,8 +47,4 @@ extern "C" __global__ void add_terms(const Term* terms, u64 count, real* to, boo
     for (; n < count && terms[n].node == node; n++)
         sum += terms[n].factor * formula(terms[n].field, terms[n].point[0], terms[n].point[1], terms[n].point[2], t);
     to[node] = sum;
-}
-
-extern "C" __global__ void gather(const u64* nodes, u64 count, const real* from, real* to) {
-    if (u64(thread()) < count) to[thread()] = from[nodes[thread()]];
 }

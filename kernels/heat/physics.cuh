@@ -78,7 +78,7 @@ __device__ inline Visit visit(Kind kind, const Node& node, real load, real cente
     real links = 0;
 #pragma unroll
     for (int n = 0; n < NEIGHBORS; n++) links += node.links[n];
-    const bool is_active = is_due && node.weight > 0, exists = links > 0;
+    const bool is_active = is_due && node.weight > 0, exists = node.weight > 0 || signbit(node.weight);
     const auto if_active = [&](real value, real otherwise) { return is_active ? value : otherwise; };
     const real r = residual(node, load, center, around);
     const real relaxed = if_active(fma(node.weight, r, center), center), stored = node.inertia * center;

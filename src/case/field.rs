@@ -29,6 +29,14 @@ impl Field {
         formula.uses("t").then_some(formula)
     }
 
+    /// Fields that agree in this have the same values, and so need to be sampled only once.
+    pub fn identity(&self) -> String {
+        match &self.kind {
+            FieldKind::Formula(formula) => formula.to_cuda(),
+            other => format!("{other:?}"),
+        }
+    }
+
     pub fn path(&self) -> Option<&PathBuf> {
         if let FieldKind::File(name) = &self.kind { Some(&name.path) } else { None }
     }

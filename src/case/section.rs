@@ -56,6 +56,10 @@ impl<'a> Section<'a> {
         self.get(key).is_some()
     }
 
+    pub fn has_text(&self, key: &str) -> bool {
+        self.get(key).is_some_and(Value::is_str)
+    }
+
     /// The value of a key, or of an item of its list, as in `shape.0`.
     pub(super) fn get(&self, key: &str) -> Option<&Value> {
         let item = || {

@@ -10,7 +10,7 @@ use super::sources::Sources;
 use super::{Case, RunOptions};
 use halite_base::{Error, Exit, Result};
 use halite_case::tables::{Length, Moment};
-use halite_case::{Difference, Overrides, differences};
+use halite_case::{Difference, differences};
 use halite_comm::Comm;
 use halite_model::{Input, Outline, Simulation};
 use halite_output::checkpoint::{self, Record};
@@ -137,8 +137,7 @@ impl History {
         old_case: &str,
         newest: Option<&Record>,
     ) -> Result<()> {
-        // Reading the old case again fills in the defaults of keys that are newer than it.
-        let reread = Case::parse(case.catalog, &folder.case_path(), old_case.into(), &Overrides::default());
+        let reread = case.reread(&folder.case_path(), old_case);
         let has_fields = folder.fields_path().exists()
             && !newest.is_some_and(|record| folder.has_new_fields_since(record.step));
         let is_same = |key: &str| Some(self.inputs.get(key)? == newest?.inputs.get(key)?);

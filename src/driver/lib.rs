@@ -65,6 +65,7 @@ impl Case {
                 replaced.copied().chain(overrides.unset.iter().map(String::as_str)).collect();
             let without = alone.as_ref().map_or_else(|_| document.to_toml(), |alone| alone.text.clone());
             document.inherit(&stored, &except);
+            document.inherit(alone.as_ref().map_or("", |alone| alone.model.earlier_defaults()), &except);
             Self::read(catalog, document).ok().map(|case| (differences(&without, &case.text), case))
         };
         // A case that does not agree with the stored keys is another case, and is refused later by the key that differs.
@@ -84,6 +85,13 @@ impl Case {
         overrides: &Overrides,
     ) -> Result<Self> {
         Self::read(catalog, Document::parse(path, text, overrides)?)
+    }
+
+    /// The case that a run of this model has stored, with the keys that are newer than it.
+    fn reread(&self, path: &Path, stored: &str) -> Result<Self> {
+        let mut document = Document::parse(path, stored.into(), &Overrides::default())?;
+        document.inherit(self.model.earlier_defaults(), &[]);
+        Self::read(self.catalog, document)
     }
 
     fn read(catalog: &'static Catalog, mut document: Document) -> Result<Self> {

@@ -92,6 +92,13 @@ impl Region {
         }))
     }
 
+    /// The least region that holds both.
+    pub fn hull(self, other: Self) -> Self {
+        Self::new(from_fn(|axis| {
+            self.start[axis].min(other.start[axis])..self.end[axis].max(other.end[axis])
+        }))
+    }
+
     /// The y and z of each row, in C order.
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = (isize, isize)> + use<> {

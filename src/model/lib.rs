@@ -109,6 +109,10 @@ pub trait Model {
     fn free_keys(&self) -> &'static [&'static str] {
         &[]
     }
+    /// As TOML: what a stored run means by lacking keys that are newer than it, where that is not their default.
+    fn earlier_defaults(&self) -> &'static str {
+        ""
+    }
     fn inputs(&self) -> Vec<Input<'_>> {
         Vec::new()
     }

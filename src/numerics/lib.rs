@@ -19,4 +19,6 @@ pub use self::exact_sum::ExactSum;
 pub use self::finder::{Finder, Scope};
 pub use self::fixed_point::FixedPoint;
 pub use self::sample::{Sampler, fill_block};
-pub use self::statistics::{HasReducer, Statistics, Summary, cell_hash, extremes_over_ranks, sum_over_ranks};
+pub use self::statistics::{
+    HasReducer, Statistics, Summary, cell_hash, extremes_over_ranks, from_ordered_key, sum_over_ranks,
+};

@@ -111,7 +111,8 @@ fn ordered_key(value: f64) -> u64 {
     value.to_bits() ^ ((value.to_bits() as i64 >> 63) as u64 | 1 << 63)
 }
 
-fn from_ordered_key(key: u64) -> f64 {
+/// The value that a kernel's `ordered_key` stands for.
+pub fn from_ordered_key(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
 }
 

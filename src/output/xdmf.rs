@@ -10,7 +10,7 @@ use super::folder::{FIELDS_NAME, XDMF, XDMF_HEAD};
 use super::{Contents, Folder, Quantity, Support, disk};
 use halite_base::Result;
 use halite_base::text::joined;
-use halite_grid::{X, Y};
+use halite_grid::{Grid, X, Y};
 
 const FRAME_START: &str = "<Grid Name=\"lattice\"";
 const TAIL: &str = "</Grid>\n</Domain></Xdmf>\n";
@@ -68,9 +68,14 @@ impl Xdmf {
         XDMF.write(&self.path, text + TAIL)
     }
 
+    /// The mesh ends at the last node that is stored, which on a periodic axis is one cell short of the side.
+    fn meshed_cells(&self) -> Grid {
+        Grid { periodic: [false; 3], ..self.contents.grid }.case_cells()
+    }
+
     /// Lists run z, y, x. A 2D mesh needs its node positions, or VTK puts it in the y-z plane.
     fn mesh(&self) -> String {
-        let grid = &self.contents.grid.case_cells();
+        let grid = &self.meshed_cells();
         let nodes = joined(grid.file_shape().iter().map(|cells| cells + 1), " ");
         let numbers = |values: Vec<f64>| {
             format!(
@@ -121,16 +126,23 @@ impl Xdmf {
                 "<DataItem Dimensions=\"{shape}\" NumberType=\"{kind}\" Precision=\"{bytes}\" Format=\"HDF\">{FIELDS_NAME}:/{name}</DataItem>"
             )
         };
-        let (axes, zeros, ones) =
-            (grid.dimensions + 1, " 0".repeat(grid.dimensions), " 1".repeat(grid.dimensions + 1));
-        let values = frame.map_or_else(|| stored(&cells), |frame| {
+        let shown = if grid.on_nodes || !self.contents.grid.on_nodes { grid } else { self.meshed_cells() };
+        let part = joined(shown.file_shape(), " ");
+        let values = if frame.is_none() && part == cells {
+            stored(&cells)
+        } else {
+            let axes = grid.dimensions + usize::from(frame.is_some());
+            let (zeros, ones) = (" 0".repeat(axes - 1), " 1".repeat(axes));
+            let [one_frame, all_frames] =
+                [1, self.times.len()].map(|count| frame.map_or(String::new(), |_| format!("{count} ")));
             format!(
-                "<DataItem ItemType=\"HyperSlab\" Dimensions=\"{cells}\">\n    \
-                 <DataItem Dimensions=\"3 {axes}\" NumberType=\"Int\" Format=\"XML\">{frame}{zeros} {ones}  1 {cells}</DataItem>\n    \
+                "<DataItem ItemType=\"HyperSlab\" Dimensions=\"{part}\">\n    \
+                 <DataItem Dimensions=\"3 {axes}\" NumberType=\"Int\" Format=\"XML\">{}{zeros} {ones}  {one_frame}{part}</DataItem>\n    \
                  {}\n  </DataItem>",
-                stored(&format!("{} {cells}", self.times.len()))
+                frame.unwrap_or(0),
+                stored(&format!("{all_frames}{cells}"))
             )
-        });
+        };
         format!("  <Attribute Name=\"{name}\" Center=\"{center}\">{values}</Attribute>\n")
     }
 }

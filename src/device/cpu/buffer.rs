@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
@@ -30,20 +30,19 @@ impl<T: Pod> HostBuffer<T> {
     }
 }
 
-impl HostBuffer<u32> {
-    /// The values, for threads to change together.
-    pub fn atomics(&mut self) -> &[AtomicU32] {
-        // SAFETY: the two types lie alike in memory, the mapping is aligned to a page, and this is its only borrow.
-        unsafe { &*(std::ptr::from_mut::<[u32]>(self) as *const [AtomicU32]) }
-    }
+macro_rules! atomic {
+    ($($plain:ty = $atomic:ty),*) => {$(
+        impl HostBuffer<$plain> {
+            /// For threads that change the values together.
+            pub fn atomics(&mut self) -> &[$atomic] {
+                // SAFETY: an atomic has its integer's size and bits, a page's alignment serves it, and the values are borrowed alone.
+                unsafe { std::slice::from_raw_parts(self.as_mut_ptr().cast(), self.len()) }
+            }
+        }
+    )*};
 }
 
-impl HostBuffer<u64> {
-    pub fn wide_atomics(&mut self) -> &[AtomicU64] {
-        // SAFETY: as for `atomics`.
-        unsafe { &*(std::ptr::from_mut::<[u64]>(self) as *const [AtomicU64]) }
-    }
-}
+atomic!(u8 = AtomicU8, u32 = AtomicU32, u64 = AtomicU64);
 
 impl<T: Pod> Deref for HostBuffer<T> {
     type Target = [T];

@@ -1,264 +1,349 @@
 //! From a case to a block's equations, with the refusals that need all of them.
+//!
+//! All that has a value in each cell or node is made on the backend. The host sees only the nodes on the surface and
+//! beside cut cells.
 
-mod cells;
-mod floating;
+mod faces;
+mod paint;
+mod parts;
 mod probes;
-mod row;
+mod readings;
 mod start;
+mod surface;
+mod volumes;
 
 use std::f64::consts::PI;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use self::cells::Varying;
+pub use self::paint::fields_of;
 use self::probes::ProbeShare;
-use self::row::{Rows, Slab};
-use super::body::{Body, block_of, on_any_rank, refuse_empty};
+pub use self::readings::State;
+use super::assembler::{Assembler, HasAssembler, Measures, Sharing};
+use super::body::{Body, Regions, block_of, on_any_rank};
 use super::boundary_nodes::BoundaryNodes;
-use super::case_fields::{Rule, point_of};
-use super::design::Design;
+use super::cut_rows::Rows;
+use super::cuts;
+use super::design::Entry;
+use super::kernels::Lattice;
 use super::params::{Method, Params};
-use super::rows::{slabs, sum_rows};
-use super::stencil::{self, BrickTable, LANES, LINKS, SINK, Stencil};
+use super::rule::{CUT, Exchange, FIXED, IN_VOID, Interface, Metric, pair_key};
+use super::stencil::{self, LANES};
 use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
-use halite_exchange::Borders;
-use halite_grid::{Split, X};
+use halite_device::{Real, Value};
+use halite_grid::Split;
+use halite_model::Backend;
 use halite_numerics::ExactSum;
 
-/// What a thread assembles at once.
-const PIECE_NODES: usize = 1 << 13;
-
-/// Over a rank's own nodes and cells.
-#[derive(Clone, Debug, Default)]
-struct Sums {
-    nodes: u64,
-    cells: u64,
-    generated: ExactSum,
-    conductivity: [f64; 3],
-    /// Of H times the ambient temperature at t = 0.
-    ambient: ExactSum,
-}
-
 /// Over all ranks.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Totals {
     pub nodes: u64,
     pub unknowns: u64,
-    pub solid_cells: u64,
+    /// Whether any node has a cut row, and whether plain solid fills the grid.
+    pub is_cut: bool,
+    pub is_all_solid: bool,
+    /// By material, and of them all, with the parts that are dropped.
+    pub volumes: Vec<f64>,
+    pub painted_volume: f64,
+    /// Without those parts.
+    pub volume: f64,
+    /// By boundary.
+    pub areas: Vec<f64>,
     /// By the sources that do not depend on t.
     pub generated: f64,
+    /// Over the painted volume.
     pub mean_conductivity: [f64; 3],
     /// T_ref, unless nothing is fixed and there is no film.
     pub reference: Option<f64>,
     /// In a transient.
     pub explicit_limit: Option<f64>,
-    /// ω of the sweeps.
+    /// ω, for sweeps.
     pub relaxation: f64,
 }
 
-/// What a run keeps on the host of a block's equations.
-pub struct Assembly {
+pub struct Assembly<B: Backend, T: Real> {
     pub params: Rc<Params>,
-    pub body: Body,
+    comm: Comm,
+    split: Split,
+    backend: B,
+    pool: Arc<Pool>,
+    passes: Box<dyn Assembler<B, T>>,
+    pub body: Body<B>,
     pub boundary_nodes: BoundaryNodes,
-    pub probes: Vec<ProbeShare>,
+    /// By material, what multiplies its source: 1, or for a power 1 over its volume.
+    pub source_scales: Vec<f64>,
     pub totals: Totals,
     pub warnings: Vec<String>,
+    /// The temperatures of the parts that need no solve.
+    held: Vec<f64>,
+    /// What makes flows of the fixed nodes' residuals, and probes of the temperatures.
+    balances: B::Buffer<Exchange>,
+    probe_nodes: B::Buffer<Exchange>,
+    probe_pieces: Vec<ProbeShare>,
+    /// For each brick, a segment that has it.
+    owners: B::Buffer<u32>,
 }
 
-impl Assembly {
-    /// Gives the stencil too, for temperatures less T_ref. Collective.
+impl<B: HasAssembler, T: Real> Assembly<B, T> {
+    /// Collective.
     pub fn new(
         comm: &Comm,
-        pool: &Pool,
+        backend: &B,
+        pool: &Arc<Pool>,
         params: &Rc<Params>,
         split: &Split,
         halo: usize,
-    ) -> Result<(Self, Stencil)> {
+    ) -> Result<Self> {
         let (design, block) = (&params.design, block_of(split, comm.rank(), halo));
-        let borders = Borders::of_block(split, comm.rank(), &block);
-        let mut body = Body::paint(comm, pool, design, block)?;
-        let rows = Rows::new(params)?;
-        let (mut stencil, mut boundary_nodes, mut sums) = comm.agree(assemble(pool, &rows, &body))?;
-        let [solid_cells] = comm.sum([sums.cells]);
-        if solid_cells == 0 {
-            let why = "heat.material: no cell is solid, as voids cover them all; later materials win";
-            return Err(Error::refused(why));
-        }
-        let (of_surfaces, of_regions) = rows.selects();
-        let no_face = "no exposed face; a face must match all of its selectors, and shapes test its center";
-        let no_node = "no node of the solid; widen its shapes";
-        refuse_empty(comm, design.boundaries(), of_surfaces, no_face)?;
-        refuse_empty(comm, design.fixed.iter().map(|patch| &patch.entry), of_regions, no_node)?;
-        let mut warnings = warn_of_boundaries(comm, design, &boundary_nodes, &rows);
-
-        if params.transient.is_none()
-            && !comm.is_emulated()
-            && floating::drop_or_refuse(comm, design, &borders, &mut body, &stencil, &boundary_nodes)?
-        {
-            drop(stencil);
-            (stencil, boundary_nodes, sums) = comm.agree(assemble(pool, &rows, &body))?;
-            let [kept] = comm.sum([sums.cells]);
-            if kept == 0 {
-                let why = "heat.floating: every part floats; fix a temperature, or add a film";
-                return Err(Error::refused(why));
-            }
-            warnings.push(format!("{} cells in floating parts were dropped", solid_cells - kept));
-        }
-        let stored = body.stored_region();
-        let selects = design.spots.iter().map(|spot| {
-            let mut nodes = spot.entry.bounds.intersection(&body.own_nodes()).each_cell();
-            let exists = |node| body.solid_cell_at(design, stored.index_of(node)).is_some();
-            nodes.any(|node| spot.entry.contains(point_of(&params.grid, node)) && exists(node))
-        });
-        refuse_empty(comm, design.spots.iter().map(|spot| &spot.entry), selects.collect(), no_node)?;
-        let probes = probes::locate(comm, design, &body)?;
-        let totals = sums.over_ranks(comm, &boundary_nodes, explicit_limit(comm, pool, params, &stencil)?);
-        let mut assembly = Self { params: params.clone(), body, boundary_nodes, probes, totals, warnings };
-
-        assembly.totals.relaxation = match params.method {
-            Method::Jacobi { relaxation, .. } | Method::Sor { relaxation: Some(relaxation) } => relaxation,
-            Method::Sor { relaxation: None } => assembly.sor_relaxation(comm, pool, &stencil, &borders)?,
-            Method::Explicit | Method::Multigrid => 1.0,
+        let allocate = || -> Result<Self> {
+            let interface = |&([first, second], resistance): &([u16; 2], f64)| Interface {
+                key: pair_key(first, second),
+                resistance,
+            };
+            let mut interfaces: Vec<_> = design.contacts.iter().map(interface).collect();
+            interfaces.sort_by_key(|interface| interface.key);
+            let source_scales = vec![1.0; design.materials.len()];
+            let body = Body {
+                block,
+                metric: Metric::new(&block, design.gradient),
+                materials: backend.zeros(0)?,
+                table: backend.holding(&paint::table(design, &source_scales))?,
+                properties: Default::default(),
+                flags: backend.zeros(block.stored())?,
+                interfaces: backend.holding(&interfaces)?,
+                exchanges: backend.zeros(0)?,
+                cut_rows: backend.zeros(0)?,
+            };
+            Ok(Self {
+                params: params.clone(),
+                comm: comm.clone(),
+                split: *split,
+                backend: backend.clone(),
+                pool: pool.clone(),
+                passes: backend.assembler(params.grid.dimensions)?,
+                body,
+                boundary_nodes: BoundaryNodes::default(),
+                source_scales,
+                totals: Totals::default(),
+                warnings: Vec::new(),
+                held: Vec::new(),
+                balances: backend.zeros(0)?,
+                probe_nodes: backend.zeros(0)?,
+                probe_pieces: Vec::new(),
+                owners: backend.zeros(0)?,
+            })
         };
-        // Without a film, no load depends on T_ref.
-        stencil.shift_loads(pool, assembly.totals.reference.unwrap_or(0.0));
-        Ok((assembly, stencil))
-    }
-
-    /// The nodes whose values the results need: the contacts, the fixed nodes and those of the probes.
-    pub fn output_nodes(&self) -> Vec<usize> {
-        let contacts = self.boundary_nodes.contacts.iter().map(|contact| contact.node);
-        let fixed = self.boundary_nodes.fixed.iter().map(|fixed| fixed.node);
-        contacts.chain(fixed).chain(self.probes.iter().map(|share| share.node)).collect()
-    }
-
-    /// ω = 2/(1 + √(2μ)), with μ an estimate of the lowest eigenvalue of A/D. Collective.
-    fn sor_relaxation(&self, comm: &Comm, pool: &Pool, stencil: &Stencil, borders: &Borders) -> Result<f64> {
-        let (grid, implicit, steps) = (self.params.grid, self.params.implicit(), stencil.steps());
-        let mut is_fixed = vec![false; stencil.block.stored()];
-        self.boundary_nodes.fixed.iter().for_each(|fixed| is_fixed[fixed.node] = true);
-        fill_ghosts(comm, borders, &mut is_fixed)?;
-        let local = stencil.block.local();
-        let sums = sum_rows(pool, &local, &|first @ [_, j, k], [sinks, diagonals]| {
-            let lanes = local.range(X).map(|i| stencil.lane([i, j, k]));
-            for (lane, node) in lanes.zip(stencil.block.view_from(first).start..).filter(|it| it.0.is_free())
-            {
-                let inertia =
-                    implicit.map_or(0.0, |it| lane.get(LINKS + steps.len()) / (it.theta * it.clock.dt));
-                let to_fixed = (0..steps.len()).filter(|&link| is_fixed[node.wrapping_add(steps[link])]);
-                sinks.add(to_fixed.fold(lane.get(SINK) + inertia, |sum, link| sum + lane.get(LINKS + link)));
-                diagonals.add(lane.diagonal(grid.dimensions) + inertia);
-            }
-        });
-        let sums = ExactSum::over_ranks(comm, sums);
-        let longest = grid.case_cells().shape.into_iter().max().unwrap_or(1) as f64;
-        let lowest = (sums[0] / sums[1]).min(PI * PI / (2.0 * longest * longest));
-        Ok(2.0 / (1.0 + (2.0 * lowest).sqrt()))
-    }
-}
-
-/// Gives the nodes of other ranks the flags that those have set. Collective.
-pub fn fill_ghosts(comm: &Comm, borders: &Borders, flags: &mut [bool]) -> Result<()> {
-    let received = borders.exchange(comm, |node| u32::from(flags[node]))?;
-    borders.received().zip(received).for_each(|(ghost, flag)| flags[ghost] = flag == 1);
-    Ok(())
-}
-
-fn assemble(pool: &Pool, rows: &Rows<'_>, body: &Body) -> Result<(Stencil, BoundaryNodes, Sums)> {
-    let files = rows.params.design.fields.open(&|_, rule| rule != Rule::Start)?;
-    let mut stencil = Stencil::empty(body.block, stencil::columns(rows.params));
-    let (mut table, mut boundary_nodes, mut sums) = <(BrickTable, BoundaryNodes, Sums)>::default();
-    for nodes in slabs(body.own_nodes()) {
-        let values = files.around(pool, &nodes)?;
-        let cells = Varying::around(pool, rows.params, &rows.uniform, body, &nodes, &values)?;
-        let slab = Slab { rows, body, values, cells };
-        let pieces: Vec<_> = nodes.slabs(PIECE_NODES.max(nodes.size()[X])).collect();
-        let pieces = pool.map(pieces.len(), 1, |piece| slab.assemble(&pieces[piece]));
-        let pieces = pieces.into_iter().collect::<Result<Vec<_>>>()?;
-        let length = stencil.columns * LANES;
-        let runs = pieces.iter().flat_map(|piece| piece.runs.iter().zip(piece.bricks.chunks(length)));
-        stencil.extend(pool, &mut table, runs.map(|(&(hash, segments), brick)| (hash, brick, segments)));
-        for piece in pieces {
-            boundary_nodes.contacts.extend(piece.boundary_nodes.contacts);
-            boundary_nodes.fixed.extend(piece.boundary_nodes.fixed);
-            boundary_nodes.timed_loads.extend(piece.boundary_nodes.timed_loads);
-            boundary_nodes.timed_temperatures.extend(piece.boundary_nodes.timed_temperatures);
-            sums = sums.plus(piece.sums);
+        let mut assembly = comm.agree(allocate())?;
+        let rows = cuts::rows(comm, pool, params, &block.own_nodes(), &block.grown(1))?;
+        assembly.add_cells(&rows)?;
+        assembly.add_surface(&rows)?;
+        drop(rows);
+        if params.transient.is_none() && !comm.is_emulated() {
+            assembly.settle_parts()?;
         }
+        comm.agree(assembly.upload_pieces())?;
+        assembly.locate_probes()?;
+        assembly.measure().map(|()| assembly)
     }
-    Ok((stencil, boundary_nodes, sums))
 }
 
-/// Of those whose faces all went to later ones, and those that pass heat through too large an area. Collective.
-fn warn_of_boundaries(comm: &Comm, design: &Design, nodes: &BoundaryNodes, rows: &Rows<'_>) -> Vec<String> {
-    let mut is_used = vec![false; design.boundaries().count()];
-    nodes.contacts.iter().for_each(|contact| is_used[contact.boundary] = true);
-    let is_unused = on_any_rank(comm, is_used).into_iter().map(|is_used| !is_used).collect();
-    let unused = "has no effect, as later boundaries take all its faces; list general ones first";
-    let stepped = "lies on a curved or slanted surface, whose staircase has too much area on any grid: 27% for a \
-                   cylinder, 50% for a sphere; set its smooth = true to correct that, or false to keep it";
-    let mut warnings = Vec::new();
-    for (flags, what) in [(is_unused, unused), (on_any_rank(comm, rows.has_steps()), stepped)] {
-        let flagged = design.boundaries().zip::<Vec<bool>>(flags).filter(|&(_, flag)| flag);
-        warnings.extend(flagged.map(|(entry, _)| format!("{} {what}", entry.label())));
+impl<B: Backend, T: Real> Assembly<B, T> {
+    /// The coefficients, for temperatures less T_ref. Collective.
+    pub fn lattice(&mut self) -> Result<Lattice<B, T>> {
+        let (block, comm) = (self.body.block, self.comm.clone());
+        let mut build = || {
+            let Sharing { index, owners, count } = if self.params.design.is_nonlinear() {
+                let count = block.local().rows().count() * stencil::segments_in_row(&block);
+                let each = Vec::from_iter(0..count as u32);
+                Sharing { index: self.backend.holding(&each)?, owners: self.backend.holding(&each)?, count }
+            } else {
+                self.passes.share_bricks(&self.body)?
+            };
+            self.owners = owners;
+            let bricks = self.backend.zeros(count * stencil::columns(&self.params) * LANES)?;
+            let mut lattice = Lattice { block, bricks, index };
+            // Without a film, no load depends on T_ref.
+            self.refill(&mut lattice, self.totals.reference.unwrap_or(0.0)).map(|()| lattice)
+        };
+        comm.agree(build())
     }
-    warnings
-}
 
-/// In a transient, the least C/D of a free node. It refuses an explicit step that is longer. Collective.
-fn explicit_limit(comm: &Comm, pool: &Pool, params: &Params, stencil: &Stencil) -> Result<Option<f64>> {
-    let Some(transient) = params.transient else { return Ok(None) };
-    let (dt, dimensions) = (transient.clock.dt, params.grid.dimensions);
-    let [least, _] =
-        stencil.range_over_free(pool, |lane| lane.get(LINKS + 2 * dimensions) / lane.diagonal(dimensions));
-    let limit = f64::from_bits(comm.min(least.to_bits()));
-    if params.method == Method::Explicit && dt > limit * (1.0 + 1e-12) {
-        return Err(Error::refused(format!(
-            "run.dt is {dt}, above the explicit scheme's limit of {limit}; lower it, or choose an implicit scheme"
-        )));
-    }
-    Ok(Some(limit))
-}
-
-impl Sums {
-    fn plus(self, other: Self) -> Self {
-        Self {
-            nodes: self.nodes + other.nodes,
-            cells: self.cells + other.cells,
-            generated: self.generated.plus(other.generated),
-            conductivity: std::array::from_fn(|axis| self.conductivity[axis] + other.conductivity[axis]),
-            ambient: self.ambient.plus(other.ambient),
-        }
+    /// Sets a lattice's bricks again, for temperatures less `offset`.
+    pub fn refill(&self, lattice: &mut Lattice<B, T>, offset: f64) -> Result<()> {
+        self.passes.fill_bricks(
+            &self.body,
+            &self.owners,
+            stencil::columns(&self.params),
+            offset,
+            &mut lattice.bricks,
+        )
     }
 
     /// Collective.
-    fn over_ranks(
-        mut self,
-        comm: &Comm,
-        boundary_nodes: &BoundaryNodes,
-        explicit_limit: Option<f64>,
-    ) -> Totals {
-        let [nodes, solid_cells, fixed] =
-            comm.sum([self.nodes, self.cells, boundary_nodes.fixed.len() as u64]);
-        comm.sum_each(&mut self.conductivity);
-        let temperatures = boundary_nodes.fixed.iter().map(|fixed| fixed.temperature).collect();
-        let films = boundary_nodes.contacts.iter().map(|contact| contact.film).collect();
-        let sums = ExactSum::over_ranks(comm, [self.generated, temperatures, self.ambient, films]);
-        let (generated, temperatures, ambient, films) = (sums[0], sums[1], sums[2], sums[3]);
-        let mean_ambient = (films > 0.0).then(|| ambient / films);
-        let reference = if fixed > 0 { Some(temperatures / fixed as f64) } else { mean_ambient };
-        let mean_conductivity = self.conductivity.map(|sum| sum / solid_cells as f64);
-        Totals {
-            nodes,
-            unknowns: nodes - fixed,
-            solid_cells,
-            generated,
-            mean_conductivity,
-            reference,
-            explicit_limit,
-            relaxation: 1.0,
+    fn add_cells(&mut self, rows: &Rows) -> Result<()> {
+        let (params, comm, stored) =
+            (self.params.clone(), self.comm.clone(), self.body.block.stored_region());
+        let mut is_met;
+        (self.body.materials, is_met) = comm.agree(self.paint(&stored))?;
+        rows.materials_met.iter().for_each(|&material| is_met[material] = true);
+        let materials = params.design.materials.iter().map(|material| &material.entry);
+        refuse_empty(
+            &comm,
+            materials,
+            is_met,
+            "no cell; its shapes must reach into the grid, and its mask hold the value",
+        )?;
+        let flagged = rows
+            .nodes
+            .iter()
+            .map(|node| (stored.index_of(node.place), CUT | (u8::from(node.is_in_void) * IN_VOID)));
+        let (nodes, flags): (Vec<_>, Vec<_>) = flagged.unzip();
+        comm.agree(
+            self.backend
+                .scatter(&mut self.body.flags, &nodes, &flags)
+                .and_then(|()| self.sample_properties()),
+        )?;
+        self.totals.is_cut = comm.max([nodes.len() as u64]) != [0];
+        self.add_volumes(rows)?;
+        if self.totals.painted_volume == 0.0 {
+            return Err(Error::refused(
+                "heat.material: no cell is solid, as voids cover them all; later materials win",
+            ));
         }
+        Ok(())
+    }
+
+    /// Collective.
+    fn add_surface(&mut self, rows: &Rows) -> Result<()> {
+        let (params, comm) = (self.params.clone(), self.comm.clone());
+        let (design, (found, mut of_surfaces)) = (&params.design, comm.agree(self.find_faces(rows))?);
+        let of_regions = of_surfaces.split_off(design.surfaces.len());
+        self.boundary_nodes.pieces = found.pieces;
+        // The plates of an effective conductivity need not touch the solid.
+        if design.effective.is_empty() {
+            let no_face =
+                "no exposed face; a face must match all of its selectors, and shapes test its center";
+            refuse_empty(&comm, design.boundaries(), of_surfaces, no_face)?;
+            let regions = design.fixed.iter().map(|patch| &patch.entry);
+            refuse_empty(&comm, regions, of_regions, "no node of the solid; widen its shapes")?;
+            let mut is_used = vec![false; design.boundaries().count()];
+            self.boundary_nodes.pieces.iter().for_each(|piece| is_used[piece.boundary] = true);
+            let unused = design.boundaries().zip(on_any_rank(&comm, is_used)).filter(|(_, is_used)| !is_used);
+            let why = "has no effect, as later boundaries take all its faces; list general ones first";
+            self.warnings.extend(unused.map(|(entry, _)| format!("{} {why}", entry.label())));
+        }
+
+        let areas = ExactSum::over_ranks(&comm, self.boundary_nodes.areas(&params));
+        let mut load = || {
+            self.fix(&found.fixed)?;
+            self.update_depths()?;
+            self.boundary_nodes.set_exchanges(&self.pool, &params, &areas)
+        };
+        let [films, ambient] = comm.agree(load())?;
+        let temperatures = self.boundary_nodes.fixed.iter().map(|fixed| fixed.temperature).collect();
+        let ([fixed], sums) = (
+            comm.sum([found.fixed.len() as u64]),
+            ExactSum::over_ranks(&comm, [films, ambient, temperatures]),
+        );
+        let mean_ambient = (sums[0] > 0.0).then(|| sums[1] / sums[0]);
+        self.totals.reference = if fixed > 0 { Some(sums[2] / fixed as f64) } else { mean_ambient };
+        if fixed > 0 && (!params.grid.on_nodes || params.method == Method::Sor { relaxation: None }) {
+            (0..2 * params.grid.dimensions).try_for_each(|face| self.tell_fixed(face / 2, face % 2))?;
+        }
+        Ok(())
+    }
+
+    /// Flags the halo's nodes that the neighbor across the opposite face has fixed. Collective.
+    fn tell_fixed(&mut self, axis: usize, side: usize) -> Result<()> {
+        let own = self.comm.agree(self.backend.gather(&self.body.flags, &self.layer(axis, side, 0)))?;
+        let halo = self.layer(axis, 1 - side, 1).into_iter().zip(self.send_across(axis, side, own));
+        let fixed: Vec<usize> = halo.filter(|(_, flags)| flags & FIXED != 0).map(|it| it.0).collect();
+        self.comm.clone().agree(self.flag(&fixed, FIXED))
+    }
+
+    /// Counts the nodes, and finds the limit of an explicit step and the sweeps' ω. Collective.
+    fn measure(&mut self) -> Result<()> {
+        let (params, comm, totals) = (&self.params, &self.comm, &mut self.totals);
+        let inertia = params.implicit().map_or(0.0, |transient| 1.0 / (transient.theta * transient.clock.dt));
+        let sor_inertia = (params.method == Method::Sor { relaxation: None }).then_some(inertia);
+        let Measures { nodes, unknowns, explicit_limit, sums } =
+            comm.agree(self.passes.measure(&self.body, sor_inertia))?;
+        let (sums, limit) =
+            (ExactSum::over_ranks(comm, sums), f64::from_bits(comm.min(explicit_limit.to_bits())));
+        [totals.nodes, totals.unknowns] = comm.sum([nodes, unknowns]);
+        (totals.volume, totals.explicit_limit) = (sums[0], params.transient.map(|_| limit));
+        totals.areas = ExactSum::over_ranks(comm, self.boundary_nodes.areas(params));
+        totals.relaxation = match params.method {
+            Method::Jacobi { relaxation, .. } | Method::Sor { relaxation: Some(relaxation) } => relaxation,
+            // ω = 2/(1 + √(2μ)), with μ an estimate of the lowest eigenvalue of A/D.
+            Method::Sor { relaxation: None } => {
+                let longest = params.grid.case_cells().shape.into_iter().max().unwrap_or(1) as f64;
+                2.0 / (1.0 + (2.0 * (sums[1] / sums[2]).min(PI * PI / (2.0 * longest * longest))).sqrt())
+            }
+            Method::Explicit | Method::Multigrid => 1.0,
+        };
+
+        if let Some(dt) = params.transient.map(|transient| transient.clock.dt)
+            && params.method == Method::Explicit
+            && dt > limit * (1.0 + 1e-12)
+        {
+            return Err(Error::refused(format!(
+                "run.dt is {dt}, above the explicit scheme's limit of {limit}; lower it, or choose an implicit scheme"
+            )));
+        }
+        let is_effective = !params.design.effective.is_empty();
+        if totals.nodes == 0 && !is_effective {
+            return Err(Error::refused("heat.floating: every part floats; fix a temperature, or add a film"));
+        }
+        // Nearly every scan has such parts.
+        let dropped = ((totals.painted_volume - totals.volume) / params.grid.cell_volume()).round();
+        match format!("{dropped} cells in floating parts were dropped") {
+            _ if dropped < 1.0 => {}
+            note if is_effective || !params.grid.on_nodes => log::info!("{note}"),
+            warning => self.warnings.push(warning),
+        }
+        Ok(())
+    }
+
+    /// Adds a flag to some nodes, which all differ.
+    fn flag(&mut self, nodes: &[usize], flag: u8) -> Result<()> {
+        let flags: Vec<u8> =
+            self.backend.gather(&self.body.flags, nodes)?.into_iter().map(|flags| flags | flag).collect();
+        self.backend.scatter(&mut self.body.flags, nodes, &flags)
+    }
+
+    /// The nodes that lie `beyond` the block's outermost ones at its low or high face.
+    fn layer(&self, axis: usize, side: usize, beyond: isize) -> Vec<usize> {
+        let (own, stored) = (self.body.block.own_nodes(), self.body.block.stored_region());
+        let index = [own.start[axis] - beyond, own.end[axis] - 1 + beyond][side];
+        own.with(axis, index..index + 1).each_cell().map(|node| stored.index_of(node)).collect()
+    }
+
+    /// Gives values to the block across the low or high face, if any, and takes those from the opposite one. Collective.
+    fn send_across<V: Value>(&self, axis: usize, side: usize, values: Vec<V>) -> Vec<V> {
+        let (mut place, count) = (self.split.place(self.comm.rank()), self.split.parts[axis]);
+        let mut parcels = vec![Vec::new(); self.comm.size()];
+        if self.params.grid.periodic[axis] || !self.body.block.axes[axis].ends_lattice(side) {
+            place[axis] = (place[axis] + count + 2 * side - 1) % count;
+            parcels[self.split.rank_at(place)] = values;
+        }
+        self.comm.deliver(parcels).concat()
+    }
+}
+
+/// Refuses the first entry that selected nothing on any rank. Collective.
+fn refuse_empty<'a>(
+    comm: &Comm,
+    entries: impl Iterator<Item = &'a Entry>,
+    selects: Vec<bool>,
+    what: &str,
+) -> Result<()> {
+    // An emulated rank sees only its own part of the body.
+    match entries.zip(on_any_rank(comm, selects)).find(|(_, selects)| !selects && !comm.is_emulated()) {
+        Some((entry, _)) => Err(Error::refused(format!("{} selects {what}", entry.label()))),
+        None => Ok(()),
     }
 }

@@ -1,20 +1,36 @@
-//! Which material each cell has.
+//! A block of the body on its backend: each cell's material, and all else that `rule.rs` makes equations of.
 //!
 //! A cell is stored where its lowest node is, so cells and nodes share one block and its offsets.
 
-use super::design::{Design, Entry};
-use halite_base::{Error, Result};
+use super::rule::{CutRow, Exchange, Interface, Metric, PROPERTIES, Properties};
 use halite_comm::Comm;
+use halite_device::Device;
 use halite_grid::{Block, Boundary, Region, Split, Z};
 
 pub const UNPAINTED: u16 = u16::MAX;
 
-pub struct Body {
+pub struct Body<B: Device> {
     pub block: Block,
-    /// Of the cells that touch the block's own nodes; all others are unpainted.
-    pub materials: Vec<u16>,
-    /// From a node back to each cell around it. Bit a of the index says that the cell lies above it along axis a.
-    pub steps_back: Vec<usize>,
+    pub metric: Metric,
+    /// Over the stored block. Cells off the grid are unpainted, unless they are periodic images.
+    pub materials: B::Buffer<u16>,
+    /// By material, with a void at the end.
+    pub table: B::Buffer<Properties>,
+    /// Over the stored block: each property that varies within a material. The conductivity along x serves for the
+    /// other axes, unless they have their own.
+    pub properties: [Option<B::Buffer<f64>>; PROPERTIES],
+    /// Over the stored block. The halo has those of `CUT`, and of `FIXED` where they matter.
+    pub flags: B::Buffer<u8>,
+    pub interfaces: B::Buffer<Interface>,
+    /// One for each piece of the surface.
+    pub exchanges: B::Buffer<Exchange>,
+    pub cut_rows: B::Buffer<CutRow>,
+}
+
+impl<B: Device> Body<B> {
+    pub fn varying(&self, property: usize) -> Option<&B::Buffer<f64>> {
+        self.properties[property].as_ref().or(self.properties[0].as_ref().filter(|_| property < 3))
+    }
 }
 
 /// Every block has halos all round. No link leads to those off the grid.
@@ -28,53 +44,35 @@ pub fn block_of(split: &Split, rank: usize, halo: usize) -> Block {
     Block::new(split, rank, boundaries, halo)
 }
 
-/// The global cell that lies around a node at `corner`.
-#[inline]
-pub fn cell_at_corner(node: [isize; 3], corner: usize, dimensions: usize) -> [isize; 3] {
-    std::array::from_fn(|axis| node[axis] - isize::from(axis < dimensions && corner >> axis & 1 == 0))
+/// A block's regions, in global indices.
+pub trait Regions {
+    fn own_nodes(&self) -> Region;
+    fn own_cells(&self) -> Region;
+    /// A place in it is an offset into any stored field.
+    fn stored_region(&self) -> Region;
+    /// The own nodes and so many more each way, but none off the grid that are not periodic images.
+    fn grown(&self, margin: isize) -> Region;
 }
 
-/// From a node's offset back to that of the cell at each corner.
-pub fn steps_back(block: &Block) -> Vec<usize> {
-    let (dimensions, offset) = (block.grid.dimensions, |place| block.view_from(place).start);
-    (0..1 << dimensions)
-        .map(|corner| offset([0; 3]) - offset(cell_at_corner([0; 3], corner, dimensions)))
-        .collect()
-}
-
-impl Body {
-    /// In global indices.
-    pub fn own_nodes(&self) -> Region {
-        self.block.local().moved(self.block.origin())
+impl Regions for Block {
+    fn own_nodes(&self) -> Region {
+        self.local().moved(self.origin())
     }
 
-    pub fn own_cells(&self) -> Region {
-        self.own_nodes().intersection(&self.block.grid.case_cells().region())
+    fn own_cells(&self) -> Region {
+        self.own_nodes().intersection(&self.grid.case_cells().region())
     }
 
-    /// In global indices. A place in it is an offset into any stored field.
-    pub fn stored_region(&self) -> Region {
-        self.block.padded().moved(self.block.origin())
+    fn stored_region(&self) -> Region {
+        self.padded().moved(self.origin())
     }
 
-    /// The offset of a solid cell that touches the node at an offset, if the node exists.
-    pub fn solid_cell_at(&self, design: &Design, node: usize) -> Option<usize> {
-        let mut cells = self.steps_back.iter().filter_map(|&back| node.checked_sub(back));
-        cells.find(|&cell| design.solid(self.materials[cell]).is_some())
-    }
-}
-
-/// Refuses the first entry that selected nothing on any rank. Collective.
-pub fn refuse_empty<'a>(
-    comm: &Comm,
-    entries: impl Iterator<Item = &'a Entry>,
-    selects: Vec<bool>,
-    what: &str,
-) -> Result<()> {
-    // An emulated rank sees only its own part of the body.
-    match entries.zip(on_any_rank(comm, selects)).find(|(_, selects)| !selects && !comm.is_emulated()) {
-        Some((entry, _)) => Err(Error::refused(format!("{} selects {what}", entry.label()))),
-        None => Ok(()),
+    fn grown(&self, margin: isize) -> Region {
+        let Region { start, end } = self.own_nodes();
+        Region::new(std::array::from_fn(|axis| match self.grid.periodic[axis] {
+            true => start[axis] - margin..end[axis] + margin,
+            false => (start[axis] - margin).max(0)..(end[axis] + margin).min(self.grid.shape[axis] as isize),
+        }))
     }
 }
 
@@ -83,4 +81,12 @@ pub fn on_any_rank(comm: &Comm, flags: Vec<bool>) -> Vec<bool> {
     let mut flags: Vec<u64> = flags.into_iter().map(u64::from).collect();
     comm.max_each(&mut flags);
     flags.into_iter().map(|flag| flag == 1).collect()
+}
+
+pub fn steps_back(block: &Block) -> Vec<usize> {
+    let count = if block.grid.on_nodes { 1 << block.grid.dimensions } else { 0 };
+    if count == 0 {
+        return vec![0];
+    }
+    Metric::new(block, None).around[..count].iter().map(|to| to.unsigned_abs()).collect()
 }

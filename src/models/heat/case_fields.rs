@@ -7,8 +7,8 @@ use halite_device::cpu::Pool;
 use halite_grid::{Grid, Precision, Region};
 use halite_numerics::Sampler;
 
-/// Below this, as within a grain, a formula is quicker point by point.
-const SHORT_ROW: usize = 8;
+/// The values of a file that are read at once, for a list of places.
+const FILE_CELLS: u64 = 1 << 20;
 
 /// A place among a case's fields.
 pub type FieldId = usize;
@@ -94,7 +94,68 @@ impl CaseFields {
     }
 
     pub fn is_uniform(&self, id: FieldId) -> bool {
-        matches!(self.list[id].0.kind, FieldKind::Uniform(_))
+        self.uniform(id).is_some()
+    }
+
+    pub fn uniform(&self, id: FieldId) -> Option<f64> {
+        if let FieldKind::Uniform(value) = self.list[id].0.kind { Some(value) } else { None }
+    }
+
+    /// It may still depend on t.
+    pub fn is_same_everywhere(&self, id: FieldId) -> bool {
+        let is_in_time = |formula: &Formula| !["x", "y", "z"].iter().any(|axis| formula.uses(axis));
+        self.is_uniform(id)
+            || matches!(&self.list[id].0.kind, FieldKind::Formula(formula) if is_in_time(formula))
+    }
+
+    pub fn add_number(&mut self, key: &str, value: f64, rule: Rule) -> FieldId {
+        self.list.push((Field { key: key.into(), kind: FieldKind::Uniform(value) }, rule));
+        self.list.len() - 1
+    }
+
+    /// A field's values at t = 0, at `count` places. Each is a global node or cell for a file, and a point for a formula.
+    pub fn at_places(
+        &self,
+        id: FieldId,
+        pool: &Pool,
+        count: usize,
+        place: &(dyn Fn(usize) -> ([isize; 3], Point) + Sync),
+    ) -> Result<Vec<f64>> {
+        let (field, rule) = &self.list[id];
+        let values = match &field.kind {
+            FieldKind::Uniform(value) => vec![*value; count],
+            FieldKind::Formula(formula) => pool.map(count, 1 << 10, |n| {
+                let [x, y, z] = place(n).1;
+                formula.evaluate([x, y, z, 0.0])
+            }),
+            FieldKind::File(_) => {
+                let grid = if rule.is_on_nodes() { self.grid } else { self.cells };
+                let (sampler, mut values) =
+                    (Sampler::open(field, grid, Precision::F64, None)?, vec![0.0; count]);
+                let mut order: Vec<_> =
+                    (0..count).map(|n| (grid.cell_number(place(n).0) / FILE_CELLS, n)).collect();
+                order.sort_unstable();
+                for near in order.chunk_by(|a, b| a.0 == b.0) {
+                    let cells = near
+                        .iter()
+                        .map(|it| place(it.1).0)
+                        .map(|start| Region { start, end: start.map(|index| index + 1) });
+                    let region = cells.reduce(Region::hull).expect("a chunk has a place");
+                    let read = sampler.sample_where(pool, &region, |_, _| true, "")?;
+                    near.iter().for_each(|&(_, n)| values[n] = read[region.index_of(place(n).0)]);
+                }
+                values
+            }
+        };
+        match values.iter().position(|&value| !rule.accepts(value)) {
+            Some(n) => Err(self.unusable(id, values[n], place(n).1)),
+            None => Ok(values),
+        }
+    }
+
+    pub fn unusable(&self, id: FieldId, value: f64, point: Point) -> Error {
+        let ((field, rule), point) = (&self.list[id], point_text(&self.grid, point));
+        Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted()))
     }
 
     /// Opens the files of the fields that are `wanted`.
@@ -107,11 +168,6 @@ impl CaseFields {
             }
         }
         Ok(Files { fields: self, samplers })
-    }
-
-    /// For the fields that are numbers or formulas.
-    pub fn without_files(&self) -> Values<'_> {
-        Values { fields: self, arrays: Vec::new() }
     }
 }
 
@@ -148,24 +204,6 @@ pub struct Values<'a> {
 }
 
 impl Values<'_> {
-    /// `at` for the cells from `first` on along x, whose centers lie at `xs`.
-    pub fn along(&self, id: FieldId, first: [isize; 3], xs: &[f64], row: &mut [f64]) -> Result<()> {
-        let (field, rule) = &self.fields.list[id];
-        let [_, y, z] = point_of(&self.fields.cells, first);
-        match &field.kind {
-            FieldKind::Uniform(value) => row.fill(*value),
-            FieldKind::Formula(formula) if row.len() < SHORT_ROW => {
-                row.iter_mut().zip(xs).for_each(|(value, &x)| *value = formula.evaluate([x, y, z, 0.0]));
-            }
-            FieldKind::Formula(formula) => formula.evaluate_row(xs, [y, z, 0.0], row),
-            FieldKind::File(_) => row.copy_from_slice(&self.of_file(id, first)[..row.len()]),
-        }
-        match row.iter().position(|&value| !rule.accepts(value)) {
-            Some(n) => Err(self.unusable(id, row[n], [xs[n], y, z])),
-            None => Ok(()),
-        }
-    }
-
     /// At t = 0. A formula is taken at `point`, and a file at the global node or cell `place`.
     #[inline]
     pub fn at(&self, id: FieldId, place: [isize; 3], point @ [x, y, z]: Point) -> Result<f64> {
@@ -175,7 +213,7 @@ impl Values<'_> {
             FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0]),
             FieldKind::File(_) => self.of_file(id, place)[0],
         };
-        if rule.accepts(value) { Ok(value) } else { Err(self.unusable(id, value, point)) }
+        if rule.accepts(value) { Ok(value) } else { Err(self.fields.unusable(id, value, point)) }
     }
 
     /// From a place on.
@@ -183,11 +221,6 @@ impl Values<'_> {
     fn of_file(&self, id: FieldId, place: [isize; 3]) -> &[f64] {
         let (region, values) = self.arrays[id].as_ref().expect("its file was opened");
         &values[region.index_of(place)..]
-    }
-
-    fn unusable(&self, id: FieldId, value: f64, point: Point) -> Error {
-        let ((field, rule), point) = (&self.fields.list[id], point_text(&self.fields.grid, point));
-        Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted()))
     }
 }
 

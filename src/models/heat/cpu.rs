@@ -104,11 +104,6 @@ impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
         Ok(())
     }
 
-    fn gather(&self, nodes: &HostBuffer<usize>, from: &HostBuffer<T>, to: &mut HostBuffer<T>) -> Result<()> {
-        to.iter_mut().zip(nodes.iter()).for_each(|(value, &node)| *value = from[node]);
-        Ok(())
-    }
-
     fn sweeper(
         &self,
         _: &Comm,

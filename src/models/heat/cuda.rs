@@ -64,7 +64,6 @@ kernels! {
         cell_sources(block: BlockLayout, materials: Pointer<u16>, cells: Pointer<T>, spacing: Spacing, time: f64),
         node_sources(block: BlockLayout, cells: Pointer<T>, loads: Pointer<T>),
         add_terms(terms: Pointer<Term>, count: usize, to: Pointer<T>, keeps_old: bool, start: f64, time: f64),
-        gather(nodes: Pointer<usize>, count: usize, from: Pointer<T>, to: Pointer<T>),
     }
 }
 
@@ -211,20 +210,6 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             (terms.pointer(), terms.len(), to.pointer(), start.is_none(), start.unwrap_or(0.0), time);
         // SAFETY: the assembly gives terms only to nodes of the block, which `to` covers.
         unsafe { self.forcing.add_terms.launch(self.cuda.stream(), launch, arguments) }
-    }
-
-    fn gather(
-        &self,
-        nodes: &DeviceBuffer<usize>,
-        from: &DeviceBuffer<T>,
-        to: &mut DeviceBuffer<T>,
-    ) -> Result<()> {
-        assert!(from.len() >= self.block.stored() && to.len() >= nodes.len());
-        let arguments = (nodes.pointer(), nodes.len(), from.pointer(), to.pointer());
-        // SAFETY: the assembly lists only nodes of the block, which `from` covers, and `to` has room for them.
-        unsafe {
-            self.forcing.gather.launch(self.cuda.stream(), Launch::over(nodes.len(), LIST_THREADS), arguments)
-        }
     }
 
     fn sweeper(

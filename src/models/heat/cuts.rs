@@ -23,7 +23,8 @@ mod scene;
 mod survey;
 
 use self::conductivity::Conductivities;
-use self::scene::{Scene, follows_grid};
+use self::scene::Scene;
+pub use self::scene::follows_grid;
 use super::cut_rows::Rows;
 use super::params::Params;
 use halite_base::Result;

@@ -1,8 +1,11 @@
 //! The `[heat]` keys: materials, boundaries, fixed regions, the start and the probes.
 
+mod lattice;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use self::lattice::read_lattice;
 use super::case_fields::{CaseFields, FieldId, Rule};
 use halite_base::Result;
 use halite_base::text::{excerpt, suggestion};
@@ -12,9 +15,21 @@ use halite_case::{Field, FieldKind, Limit, Point, Section, Shape};
 use halite_grid::{Grid, Region};
 use halite_output::MAX_NAME_BYTES;
 
-const KEYS: [&str; 7] = ["initial", "probes", "floating", "material", "boundary", "fixed", "spot"];
+const KEYS: [&str; 11] = [
+    "initial",
+    "probes",
+    "floating",
+    "material",
+    "boundary",
+    "fixed",
+    "spot",
+    "unknowns",
+    "periodic",
+    "bounds",
+    "effective",
+];
 /// Of a boundary.
-const FLUX_KEYS: [&str; 4] = ["flux", "heat_transfer_coefficient", "ambient", "smooth"];
+const FLUX_KEYS: [&str; 4] = ["flux", "power", "heat_transfer_coefficient", "ambient"];
 const SELECTOR_KEYS: [&str; 4] = ["side", "normal", "material", "facing"];
 const SIDES: [&str; 6] = ["x_min", "x_max", "y_min", "y_max", "z_min", "z_max"];
 const NORMALS: [&str; 6] = ["-x", "+x", "-y", "+y", "-z", "+z"];
@@ -46,7 +61,7 @@ pub struct Material {
     pub entry: Entry,
     /// `None` for a void.
     pub solid: Option<Solid>,
-    /// An array, and the value in it that picks a cell.
+    /// An array or a formula, and the value in it that picks a cell.
     pub mask: Option<(Field, f64)>,
 }
 
@@ -55,6 +70,8 @@ pub struct Solid {
     /// One for all axes, or one for each.
     pub conductivity: Vec<FieldId>,
     pub source: FieldId,
+    /// Whether that is given for its whole volume, and not for a unit of it.
+    pub source_is_power: bool,
     pub capacity: Option<FieldId>,
 }
 
@@ -63,10 +80,12 @@ pub struct Surface {
     pub entry: Entry,
     pub temperature: Option<FieldId>,
     pub flux: Option<FieldId>,
+    /// Whether that is given for its whole area.
+    pub flux_is_power: bool,
     /// The coefficient and the ambient temperature.
     pub film: Option<[FieldId; 2]>,
-    /// Whether the faces of a staircase have only the area of the surface that they stand for, if the case says.
-    pub is_smooth: Option<bool>,
+    /// Whether the faces of a mask's stairs have only the area of the surface that they stand for.
+    pub is_smooth: bool,
     /// Each is twice an axis, plus one for its upper direction. An empty list picks all.
     pub sides: Vec<usize>,
     pub normals: Vec<usize>,
@@ -96,6 +115,12 @@ pub struct Design {
     pub contacts: Vec<([u16; 2], f64)>,
     /// Across a cut cell, each way.
     pub rays: usize,
+    /// Whether unknowns at the centers are checked by a second solve, on the corners.
+    pub wants_bounds: bool,
+    /// The axes of `[heat.effective]`.
+    pub effective: Vec<usize>,
+    /// A periodic axis along which the temperature falls by 1 K/m on average.
+    pub gradient: Option<usize>,
 }
 
 /// Materials, each with its place in the list.
@@ -120,7 +145,6 @@ impl Entry {
     }
 
     /// From where to where a line along x lies in all the shapes, in ascending order.
-    #[allow(dead_code)]
     pub fn runs_along_x(&self, y: f64, z: f64) -> impl Iterator<Item = [f64; 2]> {
         let ray = Ray { origin: [0.0, y, z], direction: [1.0, 0.0, 0.0] };
         let [enter, leave] =
@@ -134,10 +158,16 @@ impl Entry {
         spans.map(|span| [span.enter.at, span.leave.at])
     }
 
-    /// That of the shape which has the first of two neighboring cells' centers, and not the second.
-    pub fn normal_between(&self, inside: Point, outside: Point) -> Option<Point> {
-        let shape = self.shapes.iter().find(|shape| !shape.contains(outside))?;
-        Some(shape.normal_between(inside, outside))
+    fn everywhere(key: &str, name: &str, grid: &Grid) -> Self {
+        let bounds = grid.case_cells().nodes().region();
+        Self {
+            key: key.into(),
+            name: name.into(),
+            shapes: Vec::new(),
+            slack: slack(grid),
+            mesh: None,
+            bounds,
+        }
     }
 
     pub fn is_everywhere(&self) -> bool {
@@ -160,10 +190,14 @@ impl Solid {
 }
 
 impl Surface {
+    /// Its flux and its film's fields.
+    pub fn loads(&self) -> impl Iterator<Item = FieldId> {
+        self.flux.into_iter().chain(self.film.into_iter().flatten())
+    }
+
     /// Whether any of its values may differ from place to place.
     pub fn varies(&self, fields: &CaseFields) -> bool {
-        let ids = [self.temperature, self.flux].into_iter().flatten().chain(self.film.into_iter().flatten());
-        ids.into_iter().any(|id| !fields.is_uniform(id))
+        self.loads().chain(self.temperature).any(|id| !fields.is_same_everywhere(id))
     }
 }
 
@@ -171,7 +205,7 @@ impl Design {
     pub fn read(root: &mut Section<'_>, grid: Grid, is_transient: bool) -> Result<Self> {
         let table = &mut root.table("heat", &KEYS)?;
         let mut fields = CaseFields::new(grid, is_transient);
-        let keys = ["name", "conductivity", "void", "source", "heat_capacity", "mask"];
+        let keys = ["name", "conductivity", "void", "source", "power", "heat_capacity", "mask"];
         let materials = read_list(table, "material", &keys, grid, &mut BTreeSet::new(), |table, entry| {
             let solid = read_solid(table, &mut fields, grid, is_transient)?;
             Ok(Material { entry, solid, mask: read_mask(table)? })
@@ -179,7 +213,7 @@ impl Design {
         if materials.iter().all(|material| material.solid.is_none()) {
             return Err(table.refuse("material", "has no solid; add a [[heat.material]] with a conductivity"));
         }
-        let keys = [&["name", "temperature"][..], &FLUX_KEYS, &SELECTOR_KEYS].concat();
+        let keys = [&["name", "temperature", "smooth"][..], &FLUX_KEYS, &SELECTOR_KEYS].concat();
         let by_name: ByName<'_> = (0..)
             .zip(&materials)
             .map(|(index, material)| (&*material.entry.name, (index, material)))
@@ -199,19 +233,21 @@ impl Design {
             read_patches("fixed", &["name", "temperature", "material"], &mut names, Rule::FixedTemperature)?;
         let spots = read_patches("spot", &["temperature"], &mut BTreeSet::new(), Rule::Start)?;
 
+        let mut floating = [("refuse", false), ("drop", true)];
+        if !grid.on_nodes || table.has("effective") {
+            floating.reverse();
+        }
         let (initial, drops_floating) = match is_transient {
             true if table.has("floating") => {
                 return Err(table.refuse("floating", "has no effect in a transient; remove it"));
             }
             true => (Some(fields.required(table, "initial", Rule::Start)?), false),
-            false => (
-                fields.read(table, "initial", Rule::Start)?,
-                table.choice("floating", &[("refuse", false), ("drop", true)])?,
-            ),
+            false => (fields.read(table, "initial", Rule::Start)?, table.choice("floating", &floating)?),
         };
         let probes = read_probes(table, grid)?;
         let (contacts, rays) = (read_contacts(table, &by_name)?, read_rays(table, grid)?);
-        Ok(Self {
+        let wants_bounds = table.flag("bounds")?.unwrap_or(true) && !grid.on_nodes;
+        let mut design = Self {
             fields,
             materials,
             surfaces,
@@ -222,7 +258,29 @@ impl Design {
             drops_floating,
             contacts,
             rays,
-        })
+            wants_bounds,
+            effective: Vec::new(),
+            gradient: None,
+        };
+        design.read_effective(table, grid, is_transient).map(|()| design)
+    }
+
+    /// The temperature that a boundary or a fixed region has, if it is given.
+    pub fn temperature_of(&self, boundary: usize) -> Option<FieldId> {
+        match boundary.checked_sub(self.surfaces.len()) {
+            Some(region) => Some(self.fixed.get(region)?.temperature),
+            None => self.surfaces[boundary].temperature,
+        }
+    }
+
+    /// Whether the coefficients depend on the temperatures.
+    pub fn is_nonlinear(&self) -> bool {
+        false
+    }
+
+    /// By a cell's material, which may be `UNPAINTED`.
+    pub fn has_mask(&self, material: u16) -> bool {
+        self.materials.get(usize::from(material)).is_some_and(|material| material.mask.is_some())
     }
 
     /// The boundaries and then the fixed regions: those that have a heat flow.
@@ -303,7 +361,7 @@ fn read_entry(
     }
     let mesh = table.has("mesh").then(|| Mesh::read(table)).transpose()?.map(Arc::new);
     let boxes = shapes.iter().map(Shape::bounds).chain(mesh.as_deref().map(Mesh::bounds));
-    let bounds = boxes.fold(grid.region(), |bounds, [low, high]| {
+    let bounds = boxes.fold(grid.case_cells().nodes().region(), |bounds, [low, high]| {
         let index = |length: f64, axis: usize| (length / grid.spacing[axis]).clamp(-2.0, 1e10) as isize;
         let ranges = std::array::from_fn(|axis| index(low[axis], axis) - 1..index(high[axis], axis) + 2);
         bounds.intersection(&Region::new(ranges))
@@ -325,7 +383,7 @@ fn read_solid(
     is_transient: bool,
 ) -> Result<Option<Solid>> {
     if table.flag("void")? == Some(true) {
-        let keys = ["conductivity", "source", "heat_capacity"];
+        let keys = ["conductivity", "source", "power", "heat_capacity"];
         return keys.iter().try_for_each(|key| table.refuse_both("void", key)).map(|()| None);
     }
     let keys = table.one_or_more("conductivity");
@@ -335,7 +393,8 @@ fn read_solid(
     }
     let conductivity =
         keys.iter().map(|key| fields.required(table, key, Rule::Property)).collect::<Result<_>>()?;
-    if !table.has("source") {
+    let power = read_power(table, fields, "source")?;
+    if !table.has("source") && power.is_none() {
         table.record("source", 0.0);
     }
     if !is_transient {
@@ -343,12 +402,25 @@ fn read_solid(
     }
     let capacity =
         is_transient.then(|| fields.required(table, "heat_capacity", Rule::Property)).transpose()?;
-    Ok(Some(Solid { conductivity, source: fields.required(table, "source", Rule::Load)?, capacity }))
+    let source = power.map_or_else(|| fields.required(table, "source", Rule::Load), Ok)?;
+    Ok(Some(Solid { conductivity, source, source_is_power: power.is_some(), capacity }))
+}
+
+/// A load that is spread evenly, in place of the `density` for each unit of volume or area.
+fn read_power(table: &mut Section<'_>, fields: &mut CaseFields, density: &str) -> Result<Option<FieldId>> {
+    table.refuse_both(density, "power")?;
+    match fields.read(table, "power", Rule::Load)? {
+        Some(power) if !fields.is_same_everywhere(power) => Err(table.refuse(
+            "power",
+            format!("is a total, and cannot vary from place to place; give `{density}` instead"),
+        )),
+        power => Ok(power),
+    }
 }
 
 fn read_mask(table: &mut Section<'_>) -> Result<Option<(Field, f64)>> {
-    if !table.has("mask") {
-        return Ok(None);
+    if !table.has("mask") || table.has_text("mask") {
+        return Ok(table.field("mask")?.map(|condition| (condition, 1.0)));
     }
     let (key, mut mask) = (table.name("mask"), table.table("mask", &["file", "name", "frame", "value"])?);
     let value = mask
@@ -378,14 +450,24 @@ fn read_surface(
             items.iter().filter_map(|item| table.word(item, &words[..2 * grid.dimensions]).transpose());
         Ok(Vec::from_iter(chosen.collect::<Result<BTreeSet<_>>>()?))
     };
+    let (sides, normals) = (directions("side", &SIDES)?, directions("normal", &NORMALS)?);
+    if let Some(&side) = sides.iter().find(|&side| grid.periodic[side / 2]) {
+        let why = format!(
+            "`{}` joins the opposite side, and has no surface; remove it here or from heat.periodic",
+            SIDES[side]
+        );
+        return Err(table.refuse("side", why));
+    }
+    let power = read_power(table, fields, "flux")?;
     Ok(Surface {
         entry,
-        sides: directions("side", &SIDES)?,
-        normals: directions("normal", &NORMALS)?,
+        sides,
+        normals,
         temperature: fields.read(table, "temperature", Rule::FaceTemperature)?,
-        flux: fields.read(table, "flux", Rule::Load)?,
+        flux: fields.read(table, "flux", Rule::Load)?.or(power),
+        flux_is_power: power.is_some(),
         film,
-        is_smooth: table.flag("smooth")?,
+        is_smooth: table.flag("smooth")?.unwrap_or(true),
         material: find_material(table, "material", materials, Some(true))?,
         facing: find_material(table, "facing", materials, Some(false))?,
     })

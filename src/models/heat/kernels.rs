@@ -10,7 +10,7 @@ use super::weighing::Weighing;
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_device::Real;
-use halite_device::cpu::{HostBuffer, Pool};
+use halite_device::cpu::HostBuffer;
 use halite_exchange::{Halos, Part};
 use halite_grid::{Block, Region, Split};
 use halite_model::Backend;
@@ -22,7 +22,6 @@ pub type Vector = usize;
 pub const STATE: Vector = 0;
 /// Where a sweep writes; between steps, room for derived fields.
 pub const NEXT: Vector = 1;
-const UPLOAD_VALUES: usize = 1 << 22;
 
 /// The bits of the largest magnitude, and then the sum of squares in fixed point.
 pub type Tally = [u64; 1 + LIMBS];
@@ -60,14 +59,6 @@ pub struct Lattice<B: Backend, T: Real> {
 }
 
 impl<B: Backend, T: Real> Lattice<B, T> {
-    pub fn upload(backend: &B, pool: &Pool, stencil: &Stencil) -> Result<Self> {
-        let (mut bricks, mut room) = (backend.zeros(stencil.bricks.len())?, Vec::new());
-        for (n, values) in stencil.bricks.chunks(UPLOAD_VALUES).enumerate() {
-            backend.write(&mut bricks, n * UPLOAD_VALUES, pool.rounded::<T>(values, &mut room))?;
-        }
-        Ok(Self { block: stencil.block, bricks, index: backend.holding(&stencil.index)? })
-    }
-
     pub fn download(&self, backend: &B, params: &Params) -> Result<Stencil> {
         let bricks = backend.read(&self.bricks, 0..B::length(&self.bricks))?;
         let index = backend.read(&self.index, 0..B::length(&self.index))?.into_owned();
@@ -139,9 +130,6 @@ pub trait Kernels<B: Backend, T: Real>: 'static {
         start: Option<f64>,
         time: f64,
     ) -> Result<()>;
-
-    /// Copies the values at the listed nodes of the block.
-    fn gather(&self, nodes: &B::Buffer<usize>, from: &B::Buffer<T>, to: &mut B::Buffer<T>) -> Result<()>;
 
     /// A kernel of its own for this case's sweeps, if the backend has one. Collective.
     fn sweeper(

@@ -1,5 +1,6 @@
 //! Heat conduction, and Laplace and Poisson problems. `docs/heat.md` states the scheme and the solvers.
 
+mod assembler;
 mod assembly;
 mod body;
 mod boundary_nodes;
@@ -7,18 +8,17 @@ mod case_fields;
 mod check_interval;
 mod cpu;
 mod cuda;
-#[allow(dead_code)]
 mod cut_rows;
-#[allow(dead_code)]
 mod cuts;
 mod design;
+mod effective;
 mod kernels;
 mod multigrid;
 mod outputs;
-mod paint;
 mod params;
 mod physics;
 mod rows;
+mod rule;
 mod simulation;
 mod solve;
 mod stencil;
@@ -29,11 +29,13 @@ mod workspace;
 
 use std::rc::Rc;
 
+use self::assembler::HasAssembler;
 use self::assembly::Assembly;
 use self::body::block_of;
 use self::case_fields::Rule;
 use self::cpu::CpuKernels;
 use self::cuda::CudaKernels;
+use self::effective::Ahead;
 use self::kernels::Kernels;
 use self::multigrid::{Algebra, CpuAlgebra, CudaAlgebra};
 use self::params::{Layout, Method, Params, Stop};
@@ -42,10 +44,12 @@ use self::simulation::start;
 use halite_base::Result;
 use halite_case::Section;
 use halite_comm::Comm;
-use halite_device::cpu::Pool;
+use halite_device::Device;
+use halite_device::cpu::simd::Simd;
+use halite_device::cpu::{Cpu, Pool};
 use halite_grid::{Precision, Split};
 use halite_model::study::Scaling;
-use halite_model::{Backend, Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
 use halite_numerics::Sampler;
 use halite_output::summary::Results;
 
@@ -54,8 +58,10 @@ const CHECKED_NODES: u64 = 1 << 21;
 /// For each node: the members and parents of the first coarsening, and the coarse levels.
 /// Where materials vary from cell to cell, blocks split more.
 const LEVEL_BYTES: [f64; 2] = [45.0, 60.0];
-/// A fixed node's entries in the lists, and its values that are gathered for the results.
-const FIXED_NODE_BYTES: f64 = 130.0;
+/// A cell's material, and a node's flags.
+const BODY_BYTES: f64 = 3.0;
+/// A fixed node's entries in the lists.
+const FIXED_NODE_BYTES: f64 = 240.0;
 /// Materials that are given by shapes have bricks of their own only along their surfaces.
 const SURFACE_SHARE: f64 = 0.1;
 
@@ -78,18 +84,23 @@ fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> 
 
 impl Heat {
     /// The solver chooses the precision, so the engine's `start_on_backend!` does not serve.
-    fn start_on<B: Backend, Single: Kernels<B, f32>, Double: Kernels<B, f64>, A: Algebra<B>>(
+    fn start_on<B: HasAssembler, Single: Kernels<B, f32>, Double: Kernels<B, f64>, A: Algebra<B>>(
         &self,
         site: &Site<'_>,
         backend: &B,
     ) -> Result<Box<dyn Simulation>> {
         let Self { params, outline } = self;
+        let ahead = Ahead::solve::<B, Double, A>(params, site, backend)?;
         match (params.method, params.precision) {
             (Method::Multigrid, _) => {
-                start::<B, f64, Double>(params, outline, site, backend, multigrid::start::<B, A>)
+                start::<B, f64, Double>(params, outline, site, backend, multigrid::start::<B, A>, ahead)
             }
-            (_, Precision::F64) => start::<B, f64, Double>(params, outline, site, backend, sweeps::start),
-            (_, Precision::F32) => start::<B, f32, Single>(params, outline, site, backend, sweeps::start),
+            (_, Precision::F64) => {
+                start::<B, f64, Double>(params, outline, site, backend, sweeps::start, ahead)
+            }
+            (_, Precision::F32) => {
+                start::<B, f32, Single>(params, outline, site, backend, sweeps::start, ahead)
+            }
         }
     }
 }
@@ -123,7 +134,12 @@ impl Model for Heat {
         });
         let vectors = 3.0 + f64::from(design.has_timed_loads()) + f64::from(params.implicit().is_some());
         let bricks = stencil::columns(params) as f64 * bytes * if varies { 1.0 } else { SURFACE_SHARE };
-        let for_each_node = vectors * bytes + bricks + of_solver + of_named + size_of::<u16>() as f64;
+        let is_sampled = |&property: &usize| {
+            let mut fields = design.solids().filter_map(|(_, solid)| assembly::fields_of(design, solid)[property]);
+            fields.any(|id| !design.fields.is_uniform(id))
+        };
+        let of_body = BODY_BYTES + (size_of::<f64>() * [0, rule::SOURCE, rule::CAPACITY].into_iter().filter(is_sampled).count()) as f64;
+        let for_each_node = vectors * bytes + bricks + of_solver + of_named + of_body;
         let fixed: usize = design.fixed.iter().map(|patch| patch.entry.bounds.cells()).sum();
         let lists = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;
         let received = if split.ranks() > 1 { block.stored() - block.local().cells() } else { 0 };
@@ -144,6 +160,10 @@ impl Model for Heat {
         } else {
             &["run.max_iterations"]
         }
+    }
+
+    fn earlier_defaults(&self) -> &'static str {
+        "heat.unknowns = 'nodes'"
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
@@ -167,10 +187,11 @@ impl Model for Heat {
             return Ok(Results::new());
         }
         let split = Split { grid: params.grid, parts: [1; 3] };
-        let (assembly, mut stencil) = Assembly::new(&Comm::alone(), pool, params, &split, 1)?;
-        cpu::check_range(pool, params, &mut stencil.bricks, assembly.totals.relaxation)?;
+        let cpu = Cpu { pool: Pool::apart(pool.threads())?.into(), simd: Simd::widest() };
+        let mut assembly = Assembly::<_, f64>::new(&Comm::alone(), &cpu, &cpu.pool, params, &split, 1)?;
+        cpu::check_range(pool, params, &mut assembly.lattice()?.bricks, assembly.totals.relaxation)?;
         assembly.warnings.iter().for_each(|warning| log::warn!("{warning}"));
-        assembly.starting_field(pool, &mut |_, _| Ok(()))?;
+        assembly.set_start(&mut cpu.zeros(assembly.body.block.stored())?)?;
         let totals = assembly.totals;
         let mut limits = Results::new();
         limits.insert("nodes".into(), totals.nodes.into());

@@ -1,6 +1,6 @@
 //! The `[run]` keys: which solver, when it stops, and the steps of a transient.
 
-use super::design::Design;
+use super::design::{Design, read_lattice};
 use super::physics::Kind;
 use halite_base::Result;
 use halite_case::tables::{self, Clock, Length, Moment};
@@ -67,7 +67,7 @@ pub struct Transient {
 
 #[derive(Clone, Debug)]
 pub struct Params {
-    /// Of the nodes.
+    /// Of the unknowns, which are called nodes also where they lie at the cells' centers.
     pub grid: Grid,
     /// Of the arithmetic.
     pub precision: Precision,
@@ -82,7 +82,8 @@ pub struct Params {
 
 impl Params {
     pub fn read(root: &mut Section<'_>, precision: Precision, warnings: &mut Vec<String>) -> Result<Self> {
-        let grid = tables::sized_grid(root)?.nodes();
+        let cells = tables::sized_grid(root)?;
+        let grid = read_lattice(root, cells)?;
         let keys = [&SOLVER_KEYS[..], &SWEEP_KEYS, &JACOBI_KEYS, &TIME_KEYS, &["dt"]].concat();
         let transient = read_transient(&mut root.table("run", &keys)?)?;
         if transient.is_some_and(|transient| transient.clock.steps == 0) {

@@ -87,7 +87,7 @@ pub fn visit<T: Real, const LINKS: usize>(
 ) -> (T, T) {
     let (r, links) =
         (residual(node, load, center, around), node.links.into_iter().fold(T::ZERO, |sum, link| sum + link));
-    let (is_active, exists) = (is_due & (node.weight > T::ZERO), links > T::ZERO);
+    let (is_active, exists) = (is_due & (node.weight > T::ZERO), node.weight.to_f64().to_bits() != 0);
     let if_active = |value: T, otherwise: T| if is_active { value } else { otherwise };
     let (relaxed, stored) = (if_active(node.weight.fma(r, center), center), node.inertia * center);
     let (value, tallied) = match kind {

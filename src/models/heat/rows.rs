@@ -1,10 +1,7 @@
 //! Parallel loops over the rows of a region, for the work that is done on the host.
 
-use std::sync::Mutex;
-
 use halite_device::cpu::Pool;
 use halite_grid::{Region, X};
-use halite_numerics::ExactSum;
 
 /// The most nodes or cells whose values from the case are held at once, unless a row is longer.
 const SLAB_CELLS: usize = 1 << 19;
@@ -29,18 +26,3 @@ pub fn map_rows<T: Send, R: Send>(
     });
     results.into_iter().flatten().collect()
 }
-
-/// Two sums, to which `add(first place, sums)` adds each row of a region.
-pub fn sum_rows(pool: &Pool, region: &Region, add: &(dyn Fn([isize; 3], &mut Sums) + Sync)) -> Sums {
-    let (width, totals) = (region.size()[X], Mutex::new(Sums::default()));
-    pool.for_ranges(region.cells().checked_div(width).unwrap_or(0), 1, &|rows| {
-        let mut sums = Sums::default();
-        rows.for_each(|row| add(region.cell_at(row * width), &mut sums));
-        for (total, sum) in totals.lock().expect("a panic ends the job").iter_mut().zip(sums) {
-            *total = sum.plus(std::mem::take(total));
-        }
-    });
-    totals.into_inner().expect("a panic ends the job")
-}
-
-type Sums = [ExactSum; 2];

@@ -1,29 +1,27 @@
 //! A rank's part of a run: a steady solve, or steps in time.
 
-mod cells;
 mod performance;
 mod results;
 
-use std::borrow::Cow;
 use std::rc::Rc;
 use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use self::cells::CellField;
 use self::performance::Performance;
-use self::results::Readings;
-use super::assembly::{Assembly, Totals};
-use super::kernels::{Kernels, Lattice, NEXT, Pass, STATE};
+use super::assembler::{CellField, HasAssembler};
+use super::assembly::{Assembly, State, Totals};
+use super::effective::Ahead;
+use super::kernels::{Kernels, NEXT, Pass, STATE};
 use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, RISE, TEMPERATURE};
 use super::params::{MOST_SWEEPS_PER_PASS, Params, Stop, Transient};
 use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve};
 use super::workspace::Workspace;
-use halite_base::{Context, Error, Result};
+use halite_base::{Context, Result};
 use halite_case::tables::Moment;
-use halite_device::{Memory, Real, StoredField};
+use halite_device::{Real, StoredField};
 use halite_exchange::{Connections, Halos};
 use halite_model::{
     Backend, Conclusion, FieldSource, Fields, Outline, Series, Simulation, Site, Solved, Solver, Stepping,
@@ -33,30 +31,36 @@ use halite_output::summary::Results;
 use halite_output::{Due, Numbers};
 
 struct Conduction<B: Backend, T: Real> {
-    assembly: Assembly,
+    assembly: Assembly<B, T>,
+    ahead: Ahead,
     solver: AnySolver<B, T>,
     work: Workspace<B, T>,
     statistics: Statistics<B, T>,
     step: u64,
     solve: Solve,
-    /// Whether `NEXT` holds the temperatures as they are written.
-    has_temperatures: bool,
-    /// The one that was last asked for.
-    cell_field: Option<(CellField, Vec<T>)>,
+    /// The field that `NEXT` holds as it is written, if any.
+    next_holds: Option<Derived>,
     performance: Performance,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Derived {
+    Temperature,
+    OfCells(CellField),
+}
+
 /// Collective.
-pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
+pub fn start<B: HasAssembler, T: Real, K: Kernels<B, T>>(
     params: &Rc<Params>,
     outline: &Outline,
     site: &Site<'_>,
     backend: &B,
     start_solver: StartSolver<B, T>,
+    ahead: Ahead,
 ) -> Result<Box<dyn Simulation>> {
     let halo = site.cuda.map_or(1, |_| params.steps_per_pass(&site.split));
-    let (assembly, stencil) = Assembly::new(site.comm, &site.cpu.pool, params, &site.split, halo)?;
-    let lattice = site.comm.agree(Lattice::upload(backend, &site.cpu.pool, &{ stencil }))?;
+    let mut assembly = Assembly::new(site.comm, backend, &site.cpu.pool, params, &site.split, halo)?;
+    let lattice = assembly.lattice()?;
     let mut work = Workspace::new::<K>(site, backend, &assembly, lattice)?;
     Ok(Box::new(Conduction {
         performance: Performance::new(
@@ -73,8 +77,8 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
         assembly,
         work,
         step: 0,
-        has_temperatures: false,
-        cell_field: None,
+        ahead,
+        next_holds: None,
     }))
 }
 
@@ -125,7 +129,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
 
     /// Brings all that follows from the state up to date, once that has been set. Collective.
     fn adopt_state(&mut self) -> Result<()> {
-        (self.has_temperatures, self.cell_field) = (false, None);
+        self.next_holds = None;
         self.solver.restart(&mut self.work);
         let forced = self.work.apply_forcing(self.moment().time);
         self.work.comm.or_abort(forced)
@@ -135,56 +139,26 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         self.solve.outcome == Some(Outcome::OutOfIterations) && self.work.params.stop != Stop::Never
     }
 
-    /// Fills the state's halos, and puts the temperatures into `NEXT`. All ranks must call it.
-    fn prepare_temperatures(&mut self) -> Result<()> {
-        let work = &mut self.work;
-        work.halos[0].exchange(&mut work.arrays.vectors[STATE])?;
-        if !std::mem::replace(&mut self.has_temperatures, true) {
-            work.run(Pass { number: work.offset, ..work.pass(Kind::AddOffset) })?;
-        }
-        work.backend.drain()
-    }
-
-    fn lend_cell_field(&mut self, field: CellField) -> Result<StoredField<'_>> {
-        let pool = self.work.pool.clone();
-        let values = match (self.cell_field.take().filter(|last| last.0 == field), field) {
-            (Some((_, values)), _) => values,
-            (None, CellField::Material) => cells::material_numbers(&pool, &self.assembly.body),
-            (None, CellField::Flux(axis)) => {
-                cells::fluxes(&pool, &self.assembly, &host_state(&mut self.work)?, axis)?
+    /// The state's halos must be filled.
+    fn lend(&mut self, field: Derived) -> Result<StoredField<'_>> {
+        if self.next_holds.take() != Some(field) {
+            let (timed, work) = (self.timed_inflows()?, &mut self.work);
+            if let Derived::OfCells(field) = field {
+                let [values, next] =
+                    work.arrays.vectors.get_disjoint_mut([STATE, NEXT]).expect("they differ");
+                self.assembly.cell_field(
+                    field,
+                    &State { values, offset: work.offset, timed: timed.as_ref() },
+                    next,
+                )?;
+            } else {
+                work.run(Pass { number: work.offset, ..work.pass(Kind::AddOffset) })?;
             }
-        };
-        let memory = Memory::Host(bytemuck::cast_slice_mut(&mut self.cell_field.insert((field, values)).1));
-        Ok(StoredField { block: self.work.block, precision: T::PRECISION, memory })
+            work.backend.drain()?;
+        }
+        self.next_holds = Some(field);
+        Ok(self.work.backend.stored(&mut self.work.arrays.vectors[NEXT], self.work.block, 0))
     }
-
-    /// All ranks must call it.
-    fn readings(&mut self) -> Result<Readings> {
-        let Self { assembly, work, .. } = self;
-        let count = assembly.boundary_nodes.contacts.len() + assembly.boundary_nodes.fixed.len();
-        self.has_temperatures = false;
-        work.run(work.pass(Kind::Balance))?;
-        let (balances, state) =
-            (work.gather(NEXT, count)?, work.gather(STATE, count + assembly.probes.len())?);
-        Ok(Readings::new(&work.comm, assembly, self.step, work.offset, &balances, &state))
-    }
-
-    /// All ranks must call it.
-    fn conclusion(&mut self) -> Result<Conclusion> {
-        let (readings, time, pool) = (self.readings()?, self.moment().time, self.work.pool.clone());
-        self.prepare_temperatures()?;
-        let range = self.statistics.summarize(&self.work.comm, (&self.work.arrays.vectors[NEXT], 0))?;
-        let sums = cells::sums(&pool, &self.assembly, &host_state(&mut self.work)?, time);
-        Ok(readings.conclude(&self.work.comm, &self.assembly, &self.solve, [range.min, range.max], sums))
-    }
-}
-
-/// With its halos, which must be filled.
-fn host_state<B: Backend, T: Real>(work: &mut Workspace<B, T>) -> Result<Cow<'_, [T]>> {
-    let start = Instant::now();
-    let state = work.backend.read(&work.arrays.vectors[STATE], 0..work.block.stored());
-    work.transfer_seconds += start.elapsed().as_secs_f64();
-    state
 }
 
 impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
@@ -193,21 +167,9 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn initialize(&mut self) -> Result<()> {
-        let (work, mut rounded) = (&mut self.work, Vec::new());
-        let mut field = work.backend.stored(&mut work.arrays.vectors[NEXT], work.block, 0);
-        work.comm.agree(self.assembly.starting_field(&work.pool, &mut |slab, values| {
-            field.write(slab, bytemuck::cast_slice(work.pool.rounded::<T>(values, &mut rounded)))
-        }))?;
-        let range = self.statistics.summarize(&work.comm, (&work.arrays.vectors[NEXT], 0))?;
-        if !(range.max - range.min).is_finite() {
-            let why = format!("a starting or fixed temperature leaves the range of {}", T::PRECISION.name());
-            return Err(Error::refused(why));
-        }
-        work.offset = self.assembly.totals.reference.unwrap_or(range.min.midpoint(range.max));
+        self.work.start_state(&self.assembly)?;
         let report = self.solve.report.as_ref().map(|_| Vec::new());
-        (self.step, self.solve) = (0, Solve { reference: work.offset, report, ..Solve::default() });
-        let shifted = work.run(Pass { number: work.offset, ..Pass::new(Kind::SubtractOffset, NEXT, STATE) });
-        work.comm.or_abort(shifted)?;
+        (self.step, self.solve) = (0, Solve { reference: self.work.offset, report, ..Solve::default() });
         self.adopt_state()
     }
 
@@ -238,7 +200,7 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
-        (self.has_temperatures, self.cell_field) = (false, None);
+        self.next_holds = None;
         let Some(transient) = self.work.params.transient else {
             if !self.solve.has_begun {
                 self.solve.begin(&mut self.work)?;
@@ -294,22 +256,22 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
 
 impl<B: Backend, T: Real> Fields for Conduction<B, T> {
     fn sources(&self) -> Vec<FieldSource> {
-        let on_nodes = |quantity, vector: usize| {
-            FieldSource::stored(quantity, move |Self { work, .. }, _| {
-                Ok(work.backend.stored(&mut work.arrays.vectors[vector], work.block, 0))
-            })
-        };
-        let on_cells = |quantity, field| {
-            FieldSource::stored(quantity, move |run: &mut Self, _| run.lend_cell_field(field))
-        };
-        let mut sources = vec![on_nodes(TEMPERATURE, NEXT), on_nodes(RISE, STATE)];
-        sources.extend((0..3).map(|axis| on_cells(FLUXES[axis], CellField::Flux(axis))));
-        sources.push(on_cells(MATERIAL, CellField::Material));
-        sources
+        let rise = FieldSource::stored(RISE, |Self { work, .. }, _| {
+            Ok(work.backend.stored(&mut work.arrays.vectors[STATE], work.block, 0))
+        });
+        let fluxes = (0..3).map(|axis| (FLUXES[axis], Derived::OfCells(CellField::Flux(axis))));
+        let derived = fluxes
+            .chain([(TEMPERATURE, Derived::Temperature), (MATERIAL, Derived::OfCells(CellField::Material))]);
+        derived
+            .map(|(quantity, field)| FieldSource::stored(quantity, move |run: &mut Self, _| run.lend(field)))
+            .chain([rise])
+            .collect()
     }
 
     fn prepare_frame(&mut self) -> Result<Numbers> {
-        let prepared = self.prepare_temperatures();
+        let work = &mut self.work;
+        let prepared =
+            work.halos[0].exchange(&mut work.arrays.vectors[STATE]).and_then(|()| work.backend.drain());
         self.work.comm.or_abort(prepared).map(|()| [(REFERENCE, self.work.offset)].into())
     }
 }
@@ -346,6 +308,7 @@ impl<B: Backend, T: Real> Solver for Conduction<B, T> {
         let transfer_seconds = self.work.backend.as_cuda().map_or(0.0, |_| self.work.transfer_seconds);
         let mut figures =
             self.performance.figures(solve_seconds, transfer_seconds, self.work.kernels.occupancy());
+        figures.insert("ahead_seconds".into(), self.ahead.seconds.into());
         figures.extend(self.work.sweeper.as_ref().map(|sweeper| sweeper.performance()).unwrap_or_default());
         figures
     }

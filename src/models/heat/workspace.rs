@@ -1,7 +1,6 @@
 //! A rank's arrays on its backend, with the passes and norms that every solver is made of.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use super::assembly::Assembly;
 use super::body::block_of;
@@ -11,13 +10,13 @@ use super::params::Params;
 use super::physics::{Kind, SQUARES};
 use super::stencil::{self, LANES};
 use super::weighing::Weighing;
-use halite_base::Result;
+use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::Real;
-use halite_device::cpu::Pool;
 use halite_exchange::{HaloOptions, Halos, Part, Plan, Window};
 use halite_grid::{Block, Split, X};
 use halite_model::{Backend, Site};
+use halite_numerics::ExactSum;
 
 /// The sweeps whose measures can wait on the device.
 pub const TALLIES: usize = 128;
@@ -34,7 +33,6 @@ pub struct Workspace<B: Backend, T: Real> {
     pub params: Rc<Params>,
     pub comm: Comm,
     pub backend: B,
-    pub pool: Arc<Pool>,
     pub block: Block,
     pub halo_options: HaloOptions,
     pub split: Split,
@@ -61,9 +59,6 @@ pub struct Workspace<B: Backend, T: Real> {
     materials: Option<B::Buffer<u16>>,
     timed_loads: B::Buffer<Term>,
     timed_temperatures: B::Buffer<Term>,
-    /// The nodes that the results need, and room for their values.
-    output_nodes: B::Buffer<usize>,
-    gathered: B::Buffer<T>,
     /// Of the state from the backend.
     pub transfer_seconds: f64,
 }
@@ -73,11 +68,11 @@ impl<B: Backend, T: Real> Workspace<B, T> {
     pub fn new<K: Kernels<B, T>>(
         site: &Site<'_>,
         backend: &B,
-        assembly: &Assembly,
+        assembly: &Assembly<B, T>,
         lattice: Lattice<B, T>,
     ) -> Result<Self> {
         let Assembly { params, boundary_nodes, body, .. } = assembly;
-        let (comm, block, output_nodes) = (site.comm, body.block, assembly.output_nodes());
+        let (comm, block) = (site.comm, body.block);
         let has_timed_sources = params.design.timed_sources().next().is_some();
         let depth = block.axes[X].halo as usize;
         let halos = Halos::connect(backend, comm, halo_plan(site, depth), site.halos)?;
@@ -90,7 +85,6 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 params: params.clone(),
                 comm: comm.clone(),
                 backend: backend.clone(),
-                pool: site.cpu.pool.clone(),
                 block,
                 halo_options: site.halos,
                 split: site.split,
@@ -111,11 +105,11 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 offset: 0.0,
                 timed: None,
                 history: None,
-                materials: has_timed_sources.then(|| backend.holding(&body.materials)).transpose()?,
+                materials: has_timed_sources
+                    .then(|| backend.holding(&backend.read(&body.materials, 0..block.stored())?))
+                    .transpose()?,
                 timed_loads: backend.holding(&boundary_nodes.timed_loads)?,
                 timed_temperatures: backend.holding(&boundary_nodes.timed_temperatures)?,
-                output_nodes: backend.holding(&output_nodes)?,
-                gathered: backend.zeros(output_nodes.len())?,
                 transfer_seconds: 0.0,
             })
         };
@@ -236,10 +230,29 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         kernels.add_terms(&self.timed_temperatures, &mut vectors[STATE], Some(-self.offset), time)
     }
 
-    /// A vector's values at the first of `Assembly::output_nodes`.
-    pub fn gather(&mut self, from: Vector, count: usize) -> Result<Vec<f64>> {
-        self.kernels.gather(&self.output_nodes, &self.arrays.vectors[from], &mut self.gathered)?;
-        Ok(self.backend.read(&self.gathered, 0..count)?.iter().map(|value| value.to_f64()).collect())
+    /// Sets the state and T_ref as a run starts. Collective.
+    pub fn start_state(&mut self, assembly: &Assembly<B, T>) -> Result<()> {
+        assembly.set_start(&mut self.arrays.vectors[NEXT])?;
+        let [least, most] =
+            if assembly.totals.nodes > 0 { assembly.range_of(&self.arrays.vectors[NEXT])? } else { [0.0; 2] };
+        if !(most - least).is_finite() {
+            let why = format!("a starting or fixed temperature leaves the range of {}", T::PRECISION.name());
+            return Err(Error::refused(why));
+        }
+        self.offset = assembly.totals.reference.unwrap_or(least.midpoint(most));
+        let shifted = self.run(Pass { number: self.offset, ..Pass::new(Kind::SubtractOffset, NEXT, STATE) });
+        self.comm.or_abort(shifted)
+    }
+
+    /// By boundary or fixed region, on this rank: what enters its fixed nodes. It fills the state's halos, and
+    /// overwrites `NEXT`. All ranks must call it.
+    pub fn fixed_flows(&mut self, assembly: &Assembly<B, T>) -> Result<Vec<ExactSum>> {
+        if assembly.totals.unknowns < assembly.totals.nodes {
+            self.run(self.pass(Kind::Balance))?;
+        } else {
+            self.halos[0].exchange(&mut self.arrays.vectors[STATE])?;
+        }
+        assembly.fixed_flows(&self.arrays.vectors[NEXT])
     }
 
     /// The largest magnitude and the 2-norm of each of the first tallies, which are then cleared. Collective.

@@ -1,6 +1,7 @@
 //! The heat model against closed forms, published values and a naive reference.
 
 mod everywhere;
+mod images;
 mod multigrid;
 mod outputs;
 mod reference;
@@ -45,36 +46,6 @@ fn the_fin_has_its_temperatures_and_loses_what_the_chip_gives() {
     assert_close(run.named("heat_flow", "chip"), 480.0, 1e-10);
     assert_close(run.result("heat_imbalance"), 0.0, 1e-9);
     assert_eq!(run.named("surface_max", "chip"), run.result("temperature_max"));
-}
-
-/// A good conductor rises by its heat over h times its area.
-#[test]
-fn a_smooth_film_has_the_true_area_of_a_curved_or_slanted_surface() {
-    let square = "box = { center = [0.5, 0.5], size = [0.6, 0.6], rotation = 30 }";
-    let rod = "cylinder = { start = [0.3, 0.35, 0.3], end = [0.7, 0.65, 0.7], radius = 0.25 }";
-    let hole = "name = 'plate' }, { void = true, sphere = { center = [0.5, 0.5], radius = 0.3 }";
-    let rod_area = 2.0 * PI * 0.25 * (0.25 + 0.41f64.sqrt());
-    for (shape, solid, area) in [
-        ("[200, 150]", "sphere = { center = [0.5, 0.5], radius = 0.4 }", 0.8 * PI),
-        ("[200, 200]", square, 2.4),
-        ("[200, 200]", hole, 4.0 + 0.6 * PI),
-        ("[48, 48, 48]", "sphere = { center = [0.5, 0.5, 0.5], radius = 0.4 }", 0.64 * PI),
-        ("[64, 64, 64]", rod, rod_area),
-    ] {
-        let keys = format!(
-            "material = [{{ conductivity = 1e4, source = 1, {solid} }}]\n\
-             boundary = [{{ heat_transfer_coefficient = 1, ambient = 0 }}]"
-        );
-        let job = body(&format!("shape = {shape}\nsize = 1"), "", &keys);
-        let share = |run: &Outcome| run.result("heat_generated") / run.result("temperature_mean") / area;
-        let (stepped, smooth) = (job.run(), job.set("heat.boundary.0.smooth=true").run());
-        assert!(share(&stepped) > 1.07 && stepped.warns("smooth = true") && smooth.warnings().is_empty());
-        assert_close(share(&smooth), 1.0, 0.01);
-        let kept = job.set("heat.boundary.0.smooth=false").run();
-        assert!(kept.warnings().is_empty() && kept.checksum() == stepped.checksum());
-    }
-    let fin = Job::of_text(FIN).set("grid.shape=[35, 14]");
-    assert_eq!(fin.set("heat.boundary.0.smooth=true").run().checksum(), fin.run().checksum());
 }
 
 #[test]

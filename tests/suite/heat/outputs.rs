@@ -6,36 +6,50 @@ use super::{FIN, body};
 use crate::support::{Job, assert_close, python, ranks_or_one};
 
 #[test]
-fn shapes_have_their_volumes_and_turn_the_right_way() {
+fn shapes_have_their_volumes_and_areas_and_turn_the_right_way() {
     // Each has a point that lies in it only if it is turned as the manual says.
-    let shapes: [(&str, f64, &[f64]); 7] = [
-        ("box = { center = [5, 5], size = [8, 1], rotation = 30 }", 8.0, &[8.0, 6.7]),
-        ("cylinder = { start = [1, 2], end = [7, 9], radius = 1 }", 2.0 * 85f64.sqrt(), &[6.8, 8.8]),
+    let shapes: [(&str, [f64; 2], &[f64]); 7] = [
+        ("box = { center = [5, 5], size = [8, 1], rotation = 30 }", [8.0, 18.0], &[8.0, 6.7]),
+        (
+            "cylinder = { start = [1, 2], end = [7, 9], radius = 1 }",
+            [2.0 * 85f64.sqrt(), 2.0 * 85f64.sqrt() + 4.0],
+            &[6.8, 8.8],
+        ),
         (
             "sphere = { center = [5, 5], radius = 4 }, box = { lower = [5, 0], upper = [10, 10] }",
-            8.0 * PI,
+            [8.0 * PI, 4.0 * PI + 8.0],
             &[8.8, 5.0],
         ),
-        ("box = { center = [5, 5, 5], size = [2, 8, 2], rotation = [90, 45, 30] }", 32.0, &[7.1, 6.2, 7.5]),
+        (
+            "box = { center = [5, 5, 5], size = [2, 8, 2], rotation = [90, 45, 30] }",
+            [32.0, 72.0],
+            &[7.1, 6.2, 7.5],
+        ),
         (
             "ellipsoid = { center = [5, 5, 5], radii = [4, 2, 1], rotation = [0, 45, 0] }",
-            32.0 / 3.0 * PI,
+            [32.0 / 3.0 * PI, 63.4766],
             &[7.4, 5.0, 2.6],
         ),
-        ("cylinder = { start = [2, 8, 3], end = [8, 2, 6], radius = 1.5 }", 20.25 * PI, &[7.8, 2.2, 5.9]),
+        (
+            "cylinder = { start = [2, 8, 3], end = [8, 2, 6], radius = 1.5 }",
+            [20.25 * PI, 31.5 * PI],
+            &[7.8, 2.2, 5.9],
+        ),
         (
             "cylinder = { center = [5, 5, 5], length = 8, radius = 1.5, rotation = [45, 0, 0] }",
-            18.0 * PI,
+            [18.0 * PI, 28.5 * PI],
             &[5.0, 2.5, 7.5],
         ),
     ];
-    for (shape, volume, point) in shapes {
+    for (shape, [volume, area], point) in shapes {
         let keys = format!(
             "probes.p = {point:?}\nmaterial = [{{ conductivity = 1, source = 1, {shape} }}]\nboundary = [{{ temperature = 0 }}]"
         );
         let grid =
-            format!("shape = {:?}\nsize = 10", if point.len() == 2 { vec![300; 2] } else { vec![70; 3] });
-        assert_close(body(&grid, "", &keys).run().result("heat_generated") / volume, 1.0, 0.02);
+            format!("shape = {:?}\nsize = 10", if point.len() == 2 { vec![20; 2] } else { vec![14; 3] });
+        let run = body(&grid, "", &keys).run();
+        assert_close(run.result("heat_generated") / volume, 1.0, 0.002);
+        assert_close(run.named("area", "boundary_0") / area, 1.0, 0.005);
     }
 }
 

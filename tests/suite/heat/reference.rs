@@ -46,17 +46,18 @@ impl Sample {
         let mask = |value| format!("mask = {{ file = 'cells.npy', value = {value} }}");
         let keys = format!(
             "initial = '5 + x*y'
+            unknowns = 'nodes'
             material = [
                 {{ name = 'a', conductivity = {:?}, source = 'sin(x + 40*{t})' {capacity} }},
                 {{ name = 'b', conductivity = '1 + y + z', source = 3, {} {capacity} }},
                 {{ name = 'hole', void = true, {} }}]
             boundary = [
-                {{ name = '0', heat_transfer_coefficient = '1 + x', ambient = 'y - 70*{t}' }},
-                {{ name = '1', facing = 'hole', normal = ['+x', '-y'], flux = 'x + 90*{t}', heat_transfer_coefficient = 2, ambient = 1 }},
+                {{ name = '0', smooth = false, heat_transfer_coefficient = '1 + x', ambient = 'y - 70*{t}' }},
+                {{ name = '1', smooth = false, facing = 'hole', normal = ['+x', '-y'], flux = 'x + 90*{t}', heat_transfer_coefficient = 2, ambient = 1 }},
                 {{ name = '2', side = 'x_min', material = 'b', temperature = 'y + 50*{t}' }},
-                {{ name = '3', side = 'y_max', flux = -2, sphere = {{ radius = 3.3 }} }}]
+                {{ name = '3', side = 'y_max', flux = -2, box = {{ size = {:?} }} }}]
             fixed = [{{ name = '4', material = 'a', temperature = 'x - z', box = {{ center = {:?}, size = {:?} }} }}]",
-            &[2.0, 0.7, 5.0][..d], mask(1), mask(2), &[2.0, 0.6, 0.8][..d], &[1.0, 0.6, 0.8][..d]
+            &[2.0, 0.7, 5.0][..d], mask(1), mask(2), &[4.0, 9.0, 2.4][..d], &[2.0, 0.6, 0.8][..d], &[1.0, 0.6, 0.8][..d]
         );
         let job = body(&format!("shape = {:?}\nspacing = {:?}", &self.cells[..d], &SPACING[..d]), run, &keys);
         write_npy(&job, "cells.npy", &self.cells[..d], |place| self.material(place).unwrap() as f64);
@@ -131,9 +132,7 @@ impl Sample {
                         (if is_upper { cell[axis] + 1 } else { cell[axis].wrapping_sub(1) }, [x, y, z][axis]);
                     let (boundary, h, load) = match (self.material(beyond), axis, is_upper) {
                         (Some(0 | 1), ..) => continue,
-                        (None, 1, true) if face.iter().map(|x| x * x).sum::<f64>() < 3.3 * 3.3 => {
-                            (3, 0.0, -2.0)
-                        }
+                        (None, 1, true) if face[0] < 2.0 && face[2] < 1.2 => (3, 0.0, -2.0),
                         (None, 0, false) if is_b => (2, 0.0, 0.0),
                         (Some(_), 0, true) | (Some(_), 1, false) => (1, 2.0, face[0] + 90.0 * t + 2.0),
                         _ => (0, 1.0 + face[0], (1.0 + face[0]) * (face[1] - 70.0 * t)),

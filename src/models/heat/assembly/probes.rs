@@ -1,58 +1,161 @@
-//! Which nodes each probe is interpolated from.
+//! What each probe is made of: the corners of its cell, or that cell's value and the flows through its nearer faces.
 
 use std::array::from_fn;
 
-use crate::body::Body;
-use crate::case_fields::{cells_around, point_text};
-use crate::design::{Design, slack};
+use super::Assembly;
+use crate::body::Regions;
+use crate::case_fields::{point_of, point_text};
+use crate::design::slack;
+use crate::rule::{CUT, DROPPED, Exchange, FATE_SHIFT};
 use halite_base::text::excerpt;
 use halite_base::{Error, Result};
-use halite_comm::Comm;
+use halite_device::Real;
 use halite_grid::Region;
+use halite_model::Backend;
+use halite_numerics::ExactSum;
 
-/// What one of this rank's nodes adds to a probe.
+/// What a node's temperature, or the inflow of a piece of surface, adds to a probe.
 #[derive(Clone, Copy, Debug)]
 pub struct ProbeShare {
     pub probe: usize,
-    pub node: usize,
+    /// A node, or a place among the pieces.
+    pub of: usize,
     pub weight: f64,
 }
 
-/// Collective.
-pub fn locate(comm: &Comm, design: &Design, body: &Body) -> Result<Vec<ProbeShare>> {
-    let (grid, stored) = (body.block.grid, body.stored_region());
-    let (cells, known) = (grid.case_cells().region(), cells_around(&body.own_nodes(), &grid));
-    // One more than the number of the last solid cell that holds each probe.
-    let homes = design.probes.iter().map(|(_, point)| {
-        let index =
-            |axis: usize, length: f64| (length / grid.spacing[axis]).floor().clamp(-2.0, 1e10) as isize;
-        let near = Region::new(from_fn(|axis| {
-            index(axis, point[axis] - slack(&grid))..index(axis, point[axis] + slack(&grid)) + 1
-        }));
-        let is_solid = |&cell: &[isize; 3]| design.solid(body.materials[stored.index_of(cell)]).is_some();
-        let last = near.intersection(&known).each_cell().filter(is_solid).last();
-        last.map_or(0, |cell| cells.index_of(cell) as u64 + 1)
-    });
-    let mut homes: Vec<u64> = homes.collect();
-    comm.max_each(&mut homes);
+/// The shares of nodes, and those of pieces.
+type Shares = (Vec<ProbeShare>, Vec<ProbeShare>);
 
-    let mut shares = Vec::new();
-    for (probe, ((name, point), home)) in design.probes.iter().zip(homes).enumerate() {
-        let Some(cell) = home.checked_sub(1).map(|home| cells.cell_at(home as usize)) else {
+impl<B: Backend, T: Real> Assembly<B, T> {
+    /// Collective.
+    pub(super) fn locate_probes(&mut self) -> Result<()> {
+        let (design, grid, comm) = (&self.params.design, self.params.grid, &self.comm);
+        let mut homes = comm.agree(self.probe_cells())?;
+        comm.max_each(&mut homes);
+        let cells: Vec<_> = homes
+            .iter()
+            .map(|home| Some(grid.case_cells().region().cell_at(home.checked_sub(1)? as usize)))
+            .collect();
+        let (mut nodes, pieces) =
+            comm.agree(if grid.on_nodes { self.of_corners(&cells) } else { self.of_centers(&cells) })?;
+        // Beside a cut, not all corners may exist.
+        let mut sums = vec![ExactSum::default(); cells.len()];
+        nodes.iter().for_each(|share| sums[share.probe].add(share.weight));
+        let sums = ExactSum::over_ranks(comm, sums);
+        if let Some(((name, point), _)) =
+            design.probes.iter().zip(&sums).find(|(_, sum)| **sum == 0.0 && !comm.is_emulated())
+        {
             let (name, point) = (excerpt(name), point_text(&grid, *point));
+            let or_dropped = if design.drops_floating { ", or in a part that floats" } else { "" };
             return Err(Error::refused(format!(
-                "heat.probes.{name}: {point} lies outside the solid; move it into or onto that"
+                "heat.probes.{name}: {point} lies outside the solid{or_dropped}; move it into or onto that"
             )));
+        }
+        nodes.iter_mut().for_each(|share| share.weight /= sums[share.probe]);
+        let term = |share: ProbeShare| Exchange {
+            node: share.of,
+            boundary: share.probe,
+            film: -share.weight,
+            load: 0.0,
+            resistance: 0.0,
         };
-        let corners = Region::new(cell.map(|index| index..index + 2)).intersection(&body.own_nodes());
-        shares.extend(corners.each_cell().map(|node| {
-            let along = |axis: usize| {
-                let part = (point[axis] / grid.spacing[axis] - cell[axis] as f64).clamp(0.0, 1.0);
-                if node[axis] == cell[axis] { 1.0 - part } else { part }
-            };
-            let weight = (0..grid.dimensions).map(along).product();
-            ProbeShare { probe, node: stored.index_of(node), weight }
-        }));
+        self.probe_nodes = comm.agree(self.backend.holding(&Vec::from_iter(nodes.into_iter().map(term))))?;
+        self.probe_pieces = pieces;
+        Ok(())
     }
-    Ok(shares)
+
+    /// For each probe, one more than the number of the last own cell that holds it and may have solid, or else 0.
+    fn probe_cells(&self) -> Result<Vec<u64>> {
+        let (design, grid, block) = (&self.params.design, self.params.grid, &self.body.block);
+        let near = design.probes.iter().enumerate().flat_map(|(probe, (_, point))| {
+            let index =
+                |axis: usize, length: f64| (length / grid.spacing[axis]).floor().clamp(-2.0, 1e10) as isize;
+            let near = Region::new(from_fn(|axis| {
+                index(axis, point[axis] - slack(&grid))..index(axis, point[axis] + slack(&grid)) + 1
+            }));
+            near.intersection(&block.own_cells()).each_cell().map(move |cell| (probe, cell))
+        });
+        let (near, stored, mut homes) =
+            (Vec::from_iter(near), block.stored_region(), vec![0; design.probes.len()]);
+        let offsets: Vec<usize> = near.iter().map(|near| stored.index_of(near.1)).collect();
+        let (materials, flags) = (
+            self.backend.gather(&self.body.materials, &offsets)?,
+            self.backend.gather(&self.body.flags, &offsets)?,
+        );
+        let terms = self.passes.terms_at(&self.body, &offsets)?;
+        for (n, (probe, cell)) in near.into_iter().enumerate() {
+            let is_cut = flags[n] & CUT != 0 && (grid.on_nodes || terms[n].volume > 0.0);
+            if flags[n] >> FATE_SHIFT != DROPPED && (is_cut || design.solid(materials[n]).is_some()) {
+                homes[probe] = grid.case_cells().cell_number(cell) + 1;
+            }
+        }
+        Ok(homes)
+    }
+
+    fn of_corners(&self, cells: &[Option<[isize; 3]>]) -> Result<Shares> {
+        let (grid, block, mut shares) = (self.params.grid, &self.body.block, Vec::new());
+        for (probe, cell) in cells.iter().enumerate().filter_map(|(probe, cell)| Some((probe, (*cell)?))) {
+            let corners =
+                Region::new(from_fn(|axis| cell[axis]..cell[axis] + 1 + isize::from(axis < grid.dimensions)));
+            for node in corners.each_cell().filter(|&node| block.own_nodes().contains(grid.wrapped(node))) {
+                let along = |axis: usize| {
+                    let part = (self.params.design.probes[probe].1[axis] / grid.spacing[axis]
+                        - cell[axis] as f64)
+                        .clamp(0.0, 1.0);
+                    if node[axis] == cell[axis] { 1.0 - part } else { part }
+                };
+                // A probe on a corner that does not exist still has the others.
+                let weight = (0..grid.dimensions).map(along).product::<f64>().max(1e-30);
+                shares.push(ProbeShare {
+                    probe,
+                    of: block.stored_region().index_of(grid.wrapped(node)),
+                    weight,
+                });
+            }
+        }
+        let terms = self.passes.terms_at(&self.body, &Vec::from_iter(shares.iter().map(|share| share.of)))?;
+        Ok((
+            shares.into_iter().zip(terms).filter(|(_, terms)| terms.volume > 0.0).map(|it| it.0).collect(),
+            Vec::new(),
+        ))
+    }
+
+    fn of_centers(&self, cells: &[Option<[isize; 3]>]) -> Result<Shares> {
+        let (grid, block, pieces) = (self.params.grid, &self.body.block, &self.boundary_nodes.pieces);
+        let own = cells
+            .iter()
+            .enumerate()
+            .filter_map(|(probe, cell)| Some((probe, cell.filter(|&it| block.own_nodes().contains(it))?)));
+        let (own, mut shares) = (Vec::from_iter(own), Shares::default());
+        let nodes: Vec<usize> = own.iter().map(|own| block.stored_region().index_of(own.1)).collect();
+        let (terms, flags) =
+            (self.passes.terms_at(&self.body, &nodes)?, self.backend.gather(&self.body.flags, &nodes)?);
+        let conductivities = self.conductivities(&Vec::from_iter(
+            nodes.iter().flat_map(|&node| [0, 1, 2].map(|axis| (node, axis))),
+        ))?;
+        for (n, (probe, cell)) in own.into_iter().enumerate() {
+            let (node, mut weight) = (nodes[n], 1.0);
+            // A cut or fixed cell has no one slope.
+            for axis in (0..grid.dimensions).filter(|_| flags[n] & (CUT | crate::rule::FIXED) == 0) {
+                let away = self.params.design.probes[probe].1[axis] - point_of(&grid, cell)[axis];
+                let (link, resistance) = (
+                    2 * axis + usize::from(away > 0.0),
+                    away.abs() / (self.body.metric.areas[axis] * conductivities[3 * n + axis]),
+                );
+                let of_neighbor = terms[n].links[link] * resistance;
+                shares.0.push(ProbeShare {
+                    probe,
+                    of: self.body.metric.neighbor(node, link),
+                    weight: of_neighbor,
+                });
+                weight -= of_neighbor;
+                let faces = (pieces.partition_point(|piece| piece.node < node)..pieces.len())
+                    .take_while(|&of| pieces[of].node == node);
+                let nearer = faces.filter(|&of| pieces[of].normal[axis] * away > 0.0);
+                shares.1.extend(nearer.map(|of| ProbeShare { probe, of, weight: resistance }));
+            }
+            shares.0.push(ProbeShare { probe, of: node, weight });
+        }
+        Ok(shares)
+    }
 }

@@ -1,47 +1,70 @@
 //! The temperatures that a run starts from.
 
-use super::Assembly;
-use crate::case_fields::{Rule, point_of};
-use crate::rows::{map_rows, slabs};
+use super::{Assembly, refuse_empty};
+use crate::assembler::Held;
+use crate::body::Regions;
+use crate::case_fields::point_of;
+use crate::design::Patch;
+use crate::rule::FATE_SHIFT;
 use halite_base::Result;
-use halite_device::cpu::Pool;
-use halite_grid::Region;
-use halite_numerics::{Finder, Scope};
+use halite_device::Real;
+use halite_model::Backend;
 
-type Take<'a> = dyn FnMut(&Region, &[f64]) -> Result<()> + 'a;
+/// The most nodes of a spot that are listed at once.
+const SPOT_NODES: usize = 1 << 20;
 
-impl Assembly {
-    /// Hands them to `take` in slabs of global nodes. They are NaN where the case's are unusable but no node exists.
-    pub fn starting_field(&self, pool: &Pool, take: &mut Take<'_>) -> Result<()> {
-        let (body, design, default) = (&self.body, &self.params.design, self.totals.reference.unwrap_or(0.0));
-        let (files, stored) = (design.fields.open(&|_, rule| rule == Rule::Start)?, body.stored_region());
-        let (mut temperatures, mut fixed) = (Vec::new(), self.boundary_nodes.fixed.iter().peekable());
-        let spots =
-            Finder::new(design.spots.iter().map(|spot| Scope::new(&spot.entry.bounds, [None; 2])).zip(0..));
-        for slab in slabs(body.own_nodes()) {
-            let values = files.around(pool, &slab)?;
-            temperatures.resize(slab.cells(), 0.0);
-            let filled = map_rows(pool, (&mut temperatures, &slab), &slab, &|[first, y, z], row| {
-                let nodes = Region::new([first..first + row.len() as isize, y..y + 1, z..z + 1]);
-                let spots = Some(&spots).filter(|spots| spots.has_any(&Scope::new(&nodes, [None; 2])));
-                for (place, temperature) in (first..).map(|x| [x, y, z]).zip(row) {
-                    let point = point_of(&body.block.grid, place);
-                    let holds = |spot: usize| design.spots[spot].entry.contains(point);
-                    let spot = spots.and_then(|spots| spots.last(&Scope::at(place, [None; 2]), holds));
-                    let field = spot.map(|spot| design.spots[spot].temperature).or(design.initial);
-                    *temperature = match field.map_or(Ok(default), |field| values.at(field, place, point)) {
-                        Err(_) if body.solid_cell_at(design, stored.index_of(place)).is_none() => f64::NAN,
-                        value => value?,
-                    };
-                }
-                Ok(())
-            });
-            filled.into_iter().collect::<Result<()>>()?;
-            while let Some(fixed) = fixed.next_if(|fixed| slab.contains(stored.cell_at(fixed.node))) {
-                temperatures[slab.index_of(stored.cell_at(fixed.node))] = fixed.temperature;
+impl<B: Backend, T: Real> Assembly<B, T> {
+    /// Sets the own nodes of a vector, to NaN where none exists. Collective.
+    pub fn set_start(&self, to: &mut B::Buffer<T>) -> Result<()> {
+        let (design, fixed) = (&self.params.design, &self.boundary_nodes.fixed);
+        let mut set = || {
+            self.set_initial(to)?;
+            let selects = design.spots.iter().map(|spot| self.set_spot(spot, to)).collect::<Result<_>>()?;
+            let (nodes, temperatures): (Vec<_>, Vec<_>) =
+                fixed.iter().map(|it| (it.node, T::from_f64(it.temperature))).unzip();
+            self.backend.scatter(to, &nodes, &temperatures).map(|()| selects)
+        };
+        let (selects, spots) = (self.comm.agree(set())?, design.spots.iter().map(|spot| &spot.entry));
+        refuse_empty(&self.comm, spots, selects, "no node of the solid; widen its shapes")
+    }
+
+    fn set_initial(&self, to: &mut B::Buffer<T>) -> Result<()> {
+        let (fields, grid, block) = (&self.params.design.fields, self.params.grid, &self.body.block);
+        let initial = self.params.design.initial;
+        let uniform = initial.map_or(self.totals.reference.or(Some(0.0)), |id| fields.uniform(id));
+        let mut held = Held { temperatures: [uniform.unwrap_or(0.0); _] };
+        held.temperatures[1..=self.held.len()].copy_from_slice(&self.held);
+        let (field, unwrapped) =
+            (initial.filter(|_| uniform.is_none()), halite_grid::Grid { periodic: [false; 3], ..grid });
+        let region = (&block.stored_region(), &block.own_nodes());
+        self.each_slab(field.map(|id| &fields.list[id].0), unwrapped, region, &mut |nodes, slab, values| {
+            match (self.passes.start(&self.body, (slab, values), held, to)?, field.zip(values)) {
+                (Some(n), Some((id, values))) => Err(fields.unusable(
+                    id,
+                    self.backend.gather(values, &[n])?[0],
+                    point_of(&grid, nodes.cell_at(n)),
+                )),
+                _ => Ok(()),
             }
-            take(&slab, &temperatures)?;
+        })
+    }
+
+    /// Gives whether it has any node here.
+    fn set_spot(&self, spot: &Patch, to: &mut B::Buffer<T>) -> Result<bool> {
+        let (grid, stored, mut selects) = (self.params.grid, self.body.block.stored_region(), false);
+        for slab in spot.entry.bounds.intersection(&self.body.block.own_nodes()).slabs(SPOT_NODES) {
+            let inside = slab.each_cell().filter(|&node| spot.entry.contains(point_of(&grid, node)));
+            let nodes: Vec<usize> = inside.map(|node| stored.index_of(node)).collect();
+            let (values, flags) =
+                (self.backend.gather(to, &nodes)?, self.backend.gather(&self.body.flags, &nodes)?);
+            selects |= values.iter().any(|value| !value.is_nan());
+            let is_set = |&n: &usize| !values[n].is_nan() && flags[n] >> FATE_SHIFT == 0;
+            let nodes: Vec<usize> = (0..nodes.len()).filter(is_set).map(|n| nodes[n]).collect();
+            let located = |n: usize| (stored.cell_at(nodes[n]), point_of(&grid, stored.cell_at(nodes[n])));
+            let values =
+                self.params.design.fields.at_places(spot.temperature, &self.pool, nodes.len(), &located)?;
+            self.backend.scatter(to, &nodes, &Vec::from_iter(values.into_iter().map(T::from_f64)))?;
         }
-        Ok(())
+        Ok(selects)
     }
 }

@@ -6,7 +6,6 @@ use super::Place;
 use crate::design::Design;
 use crate::rows::slabs;
 use halite_base::Result;
-use halite_case::{Field, FieldKind};
 use halite_device::cpu::Pool;
 use halite_grid::{Grid, Precision, Region};
 use halite_numerics::Sampler;
@@ -28,10 +27,10 @@ impl Masks {
     pub fn read(pool: &Pool, design: &Design, grid: Grid, cells: Region) -> Result<Self> {
         let mut by_name = BTreeMap::new();
         for (index, material) in design.materials.iter().enumerate() {
-            if let Some((field @ Field { kind: FieldKind::File(name), .. }, value)) = &material.mask {
+            if let Some((field, value)) = &material.mask {
                 // A mask in f32 holds a value such as 0.1 only nearly.
                 let nearly = (value.fract() != 0.0).then_some(f64::from(*value as f32));
-                let (_, members) = by_name.entry(name).or_insert((field, Vec::new()));
+                let (_, members) = by_name.entry(field.identity()).or_insert((field, Vec::new()));
                 members.extend([*value].into_iter().chain(nearly).map(|value| (value, index)));
             }
         }

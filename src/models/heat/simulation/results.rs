@@ -2,16 +2,19 @@
 
 use serde_json::Value;
 
-use crate::assembly::Assembly;
-use crate::boundary_nodes::BoundaryNodes;
+use super::Conduction;
+use crate::assembler::Extremes;
+use crate::assembly::State;
+use crate::effective;
+use crate::kernels::STATE;
 use crate::outputs::REPORT;
 use crate::params::{Method, Params, Stop};
-use crate::solve::{Outcome, Solve};
-use halite_base::Error;
-use halite_comm::Comm;
+use crate::solve::Outcome;
+use halite_base::{Error, Result};
+use halite_device::Real;
 use halite_grid::Precision;
-use halite_model::{Conclusion, Solved};
-use halite_numerics::{ExactSum, extremes_over_ranks};
+use halite_model::{Backend, Conclusion, Solved};
+use halite_numerics::ExactSum;
 use halite_output::Numbers;
 
 /// A solve that rounding has stopped above this residual is hardly solved.
@@ -22,52 +25,56 @@ pub struct Readings {
     /// By boundary or fixed region.
     pub flows: Vec<f64>,
     pub probes: Vec<f64>,
-    /// At this rank's contacts.
-    temperatures: Vec<f64>,
+    /// Of this rank's part of each, less T_ref.
+    surfaces: Vec<Extremes>,
 }
 
-impl Readings {
-    /// From r and from the state at `Assembly::output_nodes`. `offset` is T_ref. Collective.
-    pub fn new(comm: &Comm, assembly: &Assembly, step: u64, offset: f64, r: &[f64], state: &[f64]) -> Self {
-        let Assembly { params, probes, .. } = assembly;
-        let BoundaryNodes { contacts, fixed, timed_loads, timed_temperatures } = &assembly.boundary_nodes;
-        let (design, time) = (&params.design, params.moment(step).time);
-        let boundaries = design.boundaries().count();
-        let mut sums = vec![ExactSum::default(); boundaries + design.probes.len()];
-        for (contact, value) in contacts.iter().zip(state) {
-            sums[contact.boundary].add((contact.load - contact.film * offset) - contact.film * value);
-        }
-        timed_loads.iter().for_each(|term| sums[term.boundary].add(term.value(design, time)));
-        fixed.iter().zip(&r[contacts.len()..]).for_each(|(fixed, r)| sums[fixed.boundary].add(-r));
-        if let Some(clock) = params.transient.filter(|_| step > 0).map(|transient| transient.clock) {
-            for term in timed_temperatures {
+impl<B: Backend, T: Real> Conduction<B, T> {
+    /// By piece of surface, what its loads in t let in now.
+    pub(super) fn timed_inflows(&self) -> Result<Option<B::Buffer<f64>>> {
+        let (nodes, time) = (&self.assembly.boundary_nodes, self.work.params.moment(self.step).time);
+        let mut inflows = vec![0.0; nodes.pieces.len()];
+        nodes
+            .timed_loads
+            .iter()
+            .for_each(|term| inflows[term.piece] += term.value(&self.work.params.design, time));
+        (!nodes.timed_loads.is_empty()).then(|| self.work.backend.holding(&inflows)).transpose()
+    }
+
+    /// It fills the state's halos. Collective.
+    pub(super) fn readings(&mut self) -> Result<Readings> {
+        self.next_holds = None;
+        let (of_fixed, timed) = (self.work.fixed_flows(&self.assembly)?, self.timed_inflows()?);
+        let Self { assembly, work, step, .. } = self;
+        let state = State { values: &work.arrays.vectors[STATE], offset: work.offset, timed: timed.as_ref() };
+        let (of_pieces, surfaces) = assembly.read_surface(&state)?;
+        let mut sums: Vec<_> =
+            of_pieces.into_iter().zip(of_fixed).map(|(sum, more)| sum.plus(more)).collect();
+        if let Some(clock) = work.params.transient.filter(|_| *step > 0).map(|transient| transient.clock) {
+            let (design, fixed) = (&work.params.design, &assembly.boundary_nodes.fixed);
+            for term in &assembly.boundary_nodes.timed_temperatures {
                 let capacity = fixed[fixed.partition_point(|fixed| fixed.node < term.node)].capacity;
-                let rise = term.value(design, time) - term.value(design, clock.moment(step - 1).time);
+                let rise = term.value(design, clock.moment(*step).time)
+                    - term.value(design, clock.moment(*step - 1).time);
                 sums[term.boundary].add(capacity * rise / clock.dt);
             }
         }
-        for (share, value) in probes.iter().zip(&state[contacts.len() + fixed.len()..]) {
-            sums[boundaries + share.probe].add(share.weight * (value + offset));
-        }
-        let mut flows = ExactSum::over_ranks(comm, sums);
-        let temperatures = state[..contacts.len()].iter().map(|value| value + offset).collect();
-        Self { probes: flows.split_off(boundaries), flows, temperatures }
+        Ok(Readings {
+            flows: ExactSum::over_ranks(&work.comm, sums),
+            probes: assembly.probes(&state)?,
+            surfaces,
+        })
     }
 
-    /// `range` is that of the temperatures, and `sums` are this rank's `cells::sums`. Collective.
-    pub fn conclude(
-        self,
-        comm: &Comm,
-        assembly: &Assembly,
-        solve: &Solve,
-        range: [f64; 2],
-        sums: [ExactSum; 2],
-    ) -> Conclusion {
-        let (Self { flows, probes, temperatures }, Assembly { params, totals, .. }) = (self, assembly);
-        let (design, sums) = (&params.design, ExactSum::over_ranks(comm, sums));
-        let (generated, residual) = (totals.generated + sums[1], solve.relative_residual);
-        let touched = assembly.boundary_nodes.contacts.iter().map(|contact| contact.boundary);
-        let extremes = extremes_over_ranks(comm, flows.len(), touched.zip(temperatures));
+    /// Collective.
+    pub(super) fn conclusion(&mut self) -> Result<Conclusion> {
+        let (Readings { flows, probes, surfaces }, timed) = (self.readings()?, self.timed_inflows()?);
+        let Self { assembly, work, solve, ahead, .. } = &*self;
+        let state = State { values: &work.arrays.vectors[STATE], offset: work.offset, timed: timed.as_ref() };
+        let (params, design, totals) = (&*assembly.params, &assembly.params.design, &assembly.totals);
+        let (range, extremes) = (assembly.extremes(&state)?, assembly.over_ranks(&surfaces, work.offset));
+        let (generated, residual) = (totals.generated, solve.relative_residual);
+        let mean = assembly.integrate(state.values, false)?[0] / totals.volume + work.offset;
         let magnitudes = flows.iter().fold(generated.abs(), |sum, flow| sum + flow.abs());
         let net = flows.iter().copied().chain([generated]).collect::<ExactSum>().value();
         let imbalance = if magnitudes > 0.0 { net / magnitudes } else { 0.0 };
@@ -85,18 +92,31 @@ impl Readings {
             ("unknowns", totals.unknowns.into()),
             ("temperature_min", range[0].into()),
             ("temperature_max", range[1].into()),
-            ("temperature_mean", (sums[0] / totals.solid_cells as f64 + solve.reference).into()),
+            ("temperature_mean", mean.into()),
             ("heat_generated", generated.into()),
             ("heat_flow", by_boundary(&|n| flows[n])),
             ("surface_min", by_boundary(&|n| extremes[n][0])),
             ("surface_max", by_boundary(&|n| extremes[n][1])),
             ("probes", Value::from_iter(design.probes.iter().map(|probe| probe.0.clone()).zip(probes))),
-            ("iterations", solve.total_iterations.into()),
+            (
+                "volume",
+                Value::from_iter(
+                    design.solids().map(|(n, _)| (design.materials[n].entry.name.clone(), totals.volumes[n])),
+                ),
+            ),
+            (
+                "area",
+                Value::from_iter(
+                    design.surfaces.iter().map(|it| it.entry.name.clone()).zip(totals.areas.iter().copied()),
+                ),
+            ),
+            ("iterations", (solve.total_iterations + ahead.iterations).into()),
             ("relative_residual", is_solved.then_some(residual).into()),
-            ("converged", converged.into()),
+            ("converged", (converged && !ahead.has_unconverged).into()),
             ("roundoff_limited", solve.was_roundoff_limited.into()),
         ];
         results.extend(params.transient.is_none().then(|| ("heat_imbalance", imbalance.into())));
+        results.extend(ahead.results(assembly, effective::conducted(assembly, &state, false, &flows)?));
         let results = results.into_iter().map(|(name, value)| (name.into(), value)).collect();
 
         let must_balance = params.transient.is_none() && range[0] != range[1] && flows.len() > 1;
@@ -105,6 +125,10 @@ impl Readings {
             Precision::F64 => "bring the films and the conductivities closer in scale",
         };
         let mut warnings = assembly.warnings.clone();
+        if ahead.has_unconverged {
+            warnings
+                .push("the solve along an earlier axis has not converged; raise run.max_iterations".into());
+        }
         if solve.was_roundoff_limited && residual > POOR_RESIDUAL {
             warnings.push(format!("rounding stopped the solver at a relative residual of {residual:.1e}, so the results are poor; {remedy}"));
         } else if residual < POOR_RESIDUAL && must_balance && imbalance.abs() > POOR_BALANCE {
@@ -114,7 +138,7 @@ impl Readings {
         let (report, mut lists) = (solve.full_report(), Numbers::default());
         lists.add_list(REPORT[0], report.iter().map(|entry| entry.0 as f64).collect());
         lists.add_list(REPORT[1], report.iter().map(|entry| entry.1).collect());
-        Conclusion { results, warnings, lists }
+        Ok(Conclusion { results, warnings, lists })
     }
 }
 

@@ -130,7 +130,7 @@ pub fn number(
     nodes: usize,
 ) -> Result<(Groups<Cpu>, HostBuffer<u64>)> {
     let (finer_nodes, mut places) = (graph.nodes(), HostBuffer::<u64>::zeros(nodes)?);
-    let (shared_places, roots) = (places.wide_atomics(), &parents[..]);
+    let (shared_places, roots) = (places.atomics(), &parents[..]);
     cpu.pool.for_chunks(&mut marks[..finer_nodes], PIECE, GRAIN, |piece, numbers| {
         let blacks_before = roots_before[roots_before.len() / 2 + piece] as usize - counts[0];
         let mut next = [firsts[0] + roots_before[piece] as usize, firsts[1] + blacks_before];
