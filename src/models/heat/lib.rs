@@ -135,10 +135,13 @@ impl Model for Heat {
         let vectors = 3.0 + f64::from(design.has_timed_loads()) + f64::from(params.implicit().is_some());
         let bricks = stencil::columns(params) as f64 * bytes * if varies { 1.0 } else { SURFACE_SHARE };
         let is_sampled = |&property: &usize| {
-            let mut fields = design.solids().filter_map(|(_, solid)| assembly::fields_of(design, solid)[property]);
+            let mut fields =
+                design.solids().filter_map(|(_, solid)| assembly::fields_of(design, solid)[property]);
             fields.any(|id| !design.fields.is_uniform(id))
         };
-        let of_body = BODY_BYTES + (size_of::<f64>() * [0, rule::SOURCE, rule::CAPACITY].into_iter().filter(is_sampled).count()) as f64;
+        let of_body = BODY_BYTES
+            + (size_of::<f64>() * [0, rule::SOURCE, rule::CAPACITY].into_iter().filter(is_sampled).count())
+                as f64;
         let for_each_node = vectors * bytes + bricks + of_solver + of_named + of_body;
         let fixed: usize = design.fixed.iter().map(|patch| patch.entry.bounds.cells()).sum();
         let lists = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;

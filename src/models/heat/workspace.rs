@@ -73,7 +73,9 @@ impl<B: Backend, T: Real> Workspace<B, T> {
     ) -> Result<Self> {
         let Assembly { params, boundary_nodes, body, .. } = assembly;
         let (comm, block) = (site.comm, body.block);
-        let has_timed_sources = params.design.timed_sources().next().is_some();
+        let mut timed_loads =
+            [boundary_nodes.timed_loads.clone(), comm.agree(assembly.timed_sources())?].concat();
+        timed_loads.sort_by_key(|term| term.node);
         let depth = block.axes[X].halo as usize;
         let halos = Halos::connect(backend, comm, halo_plan(site, depth), site.halos)?;
         // Passes take whole rows, so a block with halos along x has no interior.
@@ -105,10 +107,8 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 offset: 0.0,
                 timed: None,
                 history: None,
-                materials: has_timed_sources
-                    .then(|| backend.holding(&backend.read(&body.materials, 0..block.stored())?))
-                    .transpose()?,
-                timed_loads: backend.holding(&boundary_nodes.timed_loads)?,
+                materials: None,
+                timed_loads: backend.holding(&timed_loads)?,
                 timed_temperatures: backend.holding(&boundary_nodes.timed_temperatures)?,
                 transfer_seconds: 0.0,
             })

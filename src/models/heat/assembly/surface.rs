@@ -103,11 +103,8 @@ impl BoundaryNodes {
         stored: &Region,
         nodes: &[(usize, usize)],
     ) -> Result<()> {
-        let (design, fixed) = (&params.design, |&(node, _)| FixedNode {
-            node,
-            temperature: 0.0,
-            capacity: 0.0,
-        });
+        let (design, fixed) =
+            (&params.design, |&(node, _)| FixedNode { node, temperature: 0.0, capacity: 0.0 });
         self.fixed = nodes.iter().map(fixed).collect();
         for (boundary, members) in
             grouped(design.boundaries().count(), nodes.iter().map(|it| it.1)).into_iter().enumerate()

@@ -73,7 +73,14 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         let state = State { values: &work.arrays.vectors[STATE], offset: work.offset, timed: timed.as_ref() };
         let (params, design, totals) = (&*assembly.params, &assembly.params.design, &assembly.totals);
         let (range, extremes) = (assembly.extremes(&state)?, assembly.over_ranks(&surfaces, work.offset));
-        let (generated, residual) = (totals.generated, solve.relative_residual);
+        let sources = assembly
+            .timed_sources()?
+            .into_iter()
+            .map(|term| term.value(design, params.moment(self.step).time));
+        let (generated, residual) = (
+            totals.generated + ExactSum::over_ranks(&work.comm, [sources.collect()])[0],
+            solve.relative_residual,
+        );
         let mean = assembly.integrate(state.values, false)?[0] / totals.volume + work.offset;
         let magnitudes = flows.iter().fold(generated.abs(), |sum, flow| sum + flow.abs());
         let net = flows.iter().copied().chain([generated]).collect::<ExactSum>().value();
