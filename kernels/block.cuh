@@ -37,6 +37,7 @@ struct Block {
     Axis x, y, z;
 
     __device__ i64 plane_size() const { return i64(x.stored()) * y.stored(); }
+    __device__ i64 stored() const { return plane_size() * z.stored(); }
     __device__ i64 row_start(int j, int k) const { return z.slot(k) * plane_size() + i64(y.slot(j)) * x.stored(); }
 };
 

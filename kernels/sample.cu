@@ -48,7 +48,7 @@ __device__ double value_at(const Sampling& sampling, const i64 (&cell)[3], const
         case F32: return widened<float>(stored, n);
         case F64: return widened<double>(stored, n);
         case FORMULA: return formula(place(0), place(1), place(2), 0);
-        case RANDOM: return sampling.number * symmetric_uniform(philox(sampling.seed, sampling.step, cell_number));
+        case RANDOM: return sampling.number * symmetric_uniform(philox<10>(sampling.seed, sampling.step, cell_number));
         default: return sampling.number;
     }
 }

@@ -21,8 +21,9 @@ struct Shift {
     real weights[4];
 };
 
+// Three bits in each of eight nibbles.
 struct Faces {
-    float x, y, z;
+    unsigned x, y, z;
 };
 
 __device__ inline PlaneSums plane_sums(const real (&column)[3], const real (&pairs)[3]) {
@@ -42,7 +43,9 @@ __device__ inline real add_chemical_potential(const Coefficients& c, const Plane
     return add_own_plane(c.gradient, psi, fma(landau, psi.center, sum));
 }
 
-__device__ inline real add_wall_attraction(const Coefficients& c, real affinity, real psi, real sum) {
+__device__ inline real add_quench(real tau, real psi, real sum) { return fma(tau, psi, sum); }
+
+__device__ inline real add_attraction(const Coefficients& c, real affinity, real psi, real sum) {
     return fma(-affinity, fma(real(0.5), psi, c.block_fraction), sum);
 }
 
@@ -65,16 +68,18 @@ __device__ inline real add_electric(const Coefficients& c, real neighbors, real 
     return fma(c.electric, neighbors, sum);
 }
 
-__device__ inline real add_noise(const Coefficients& c, const real (&high)[3], const real (&low)[3], real sum) {
-    return fma(c.noise, ((high[0] - low[0]) + (high[1] - low[1])) + (high[2] - low[2]), sum);
-}
+__device__ inline real add_noise(const Coefficients& c, int net, real sum) { return fma(c.noise, real(net), sum); }
+
+__device__ inline real add_noise_from_below(const Coefficients& c, real level, real sum) { return fma(-c.noise, level, sum); }
 
 __device__ inline real interpolate(const real (&weights)[4], const real (&values)[4]) {
     return fma(weights[3], values[3], fma(weights[2], values[2], fma(weights[1], values[1], weights[0] * values[0])));
 }
 
-__device__ inline Faces random_faces(u64 seed, u64 step, u64 cell) {
-    const RandomWords random = philox(seed, step, cell);
-    const float2 in_plane = normal_pair(random.word[0], random.word[1]);
-    return {in_plane.x, in_plane.y, normal_pair(random.word[2], random.word[3]).x};
+// The levels 0, 0, 0, 0, 5, -5, 12 and -12 of eight faces, a byte for each, and raised by this so that none is negative.
+constexpr int LEVEL_RAISE = 12;
+
+__device__ inline uint2 raised_levels(unsigned bits) {
+    constexpr unsigned FIRST_FOUR = 0x0C0C0C0Cu, LAST_FOUR = 0x00180711u;
+    return {__byte_perm(FIRST_FOUR, LAST_FOUR, bits), __byte_perm(FIRST_FOUR, LAST_FOUR, bits >> 16)};
 }

@@ -5,7 +5,7 @@
 // shuffles and y neighbors from the lane's own registers. z neighbors are never held: a plane adds
 // its share to running sums for itself and the planes beside it. Plane k of psi thus completes
 // plane k-1 of the potential, which completes plane k-2 of the result.
-#include "copolymer/scheme.cuh"
+#include "copolymer/noise.cuh"
 #include "warp.cuh"
 
 struct alignas(2 * sizeof(real)) Pair {
@@ -35,13 +35,13 @@ struct Patch {
 
 // A narrow tile would leave most lanes idle. Its warp splits into teams that each take some of the planes.
 struct Share {
-    int lane, first_plane, planes;
+    int lane, team, teams, planes;
 
     template <bool NARROW>
     static __device__ __forceinline__ Share of(const Tile& tile) {
-        if (!NARROW) return {int(threadIdx.x), tile.z0, tile.z1 - tile.z0};
+        if (!NARROW) return {int(threadIdx.x), 0, 1, tile.z1 - tile.z0};
         const int lanes = lanes_of(tile), teams = 32 / lanes, planes = (tile.z1 - tile.z0 + teams - 1) / teams;
-        return {int(threadIdx.x) % lanes, tile.z0 + int(threadIdx.x) / lanes * planes, planes};
+        return {int(threadIdx.x) % lanes, int(threadIdx.x) / lanes, teams, planes};
     }
     static __device__ int lanes_of(const Tile& tile) { return (tile.x1 - tile.x0 + 1) / 2 + 2; }
 };
@@ -53,6 +53,8 @@ struct Cursor {
     int columns[2];
     PlaneOffset rows[ROWS + 4];
     bool owns[2];
+    // Whether the pair lies beyond a wall, and so is loaded in reverse.
+    bool is_mirrored;
 
     __device__ __forceinline__ Cursor(const Block& b, const Tile& tile, int lane) : tile(tile), x(tile.x0 - 2 + 2 * lane) {
 #pragma unroll
@@ -60,6 +62,8 @@ struct Cursor {
             columns[i] = b.x.slot(min(x + i, tile.x1 + (PAIRED_ACCESS ? i : 1)));
             owns[i] = x + i >= tile.x0 && x + i < tile.x1;
         }
+        is_mirrored = PAIRED_ACCESS && WALLS_X && columns[1] < columns[0];
+        if (is_mirrored) columns[0] = columns[1];
 #pragma unroll
         for (int r = 0; r < ROWS + 4; r++)
             rows[r] = PlaneOffset(b.y.slot(min(tile.y0 - 2 + r, tile.y1 + 1))) * b.x.stored() + columns[0];
@@ -68,6 +72,11 @@ struct Cursor {
     __device__ __forceinline__ Pair load(const real* __restrict__ plane, int r) const {
         if (PAIRED_ACCESS) return *reinterpret_cast<const Pair*>(plane + rows[r]);
         return {{plane[rows[r]], plane[rows[r] + (columns[1] - columns[0])]}};
+    }
+
+    // Apart from the load, which would otherwise be waited for at once.
+    __device__ __forceinline__ Pair in_order(const Pair& loaded) const {
+        return is_mirrored ? Pair{{loaded.cell[1], loaded.cell[0]}} : loaded;
     }
 
     // Registers hold only one plane in flight, which is too little to keep memory busy. The next waits in the cache.
@@ -120,59 +129,65 @@ __device__ __forceinline__ void add_transport(const Coefficients& c, FlowWeights
     }
 }
 
-// Adds the noise of plane k. `z_faces` brings the faces below the plane and takes those above it.
+// Adds the noise of plane k, which has been drawn.
 template <bool AT_BOUNDARY>
-__device__ __forceinline__ void add_plane_noise(const Scheme& s, const Instant& now, const Cursor& at, int k,
-                                                float (&z_faces)[ROWS][2], Pair (&sums)[ROWS]) {
+__device__ __forceinline__ void add_plane_noise(const real* __restrict__ old_psi, const Scheme& s, const Coefficients& c,
+                                                const Cursor& at, int k, const TileNoise& noise, Pair (&sums)[ROWS]) {
+#pragma unroll
+    for (int r = 0; r < ROWS; r++)
+#pragma unroll
+        for (int i = 0; i < 2; i++) sums[r].cell[i] = add_noise(c, noise.net(r, i), sums[r].cell[i]);
+    if (!(SEAM && AT_BOUNDARY && s.at_seam[0] && at.tile.y0 == 0)) return;
     const Block& b = s.block;
-    const int z = b.z.global(k), below = b.y.global(at.tile.y0 - 1);
-    int x[2];
-    real y_faces[2];
-#pragma unroll
-    for (int i = 0; i < 2; i++) {
-        x[i] = b.x.global(min(at.x + i, at.tile.x1));
-        const auto face_below = [&](int column) { return real(open_faces(s, now.step, column, below, z).y); };
-        const bool at_seam = SEAM && AT_BOUNDARY && s.at_seam[0] && at.tile.y0 == 0;
-        y_faces[i] = at_seam ? shifted(now.shifts[0], x[i], b.x.total, face_below) : face_below(x[i]);
-    }
-#pragma unroll
-    for (int r = 0; r < ROWS; r++) {
-        const int y = b.y.origin + at.tile.y0 + r;
-        const Faces faces[2] = {open_faces(s, now.step, x[0], y, z), open_faces(s, now.step, x[1], y, z)};
-        const float x_faces[2] = {__shfl_up_sync(WHOLE_WARP, faces[1].x, 1), faces[0].x};
-#pragma unroll
-        for (int i = 0; i < 2; i++) {
-            const real high[3] = {faces[i].x, faces[i].y, faces[i].z}, low[3] = {x_faces[i], y_faces[i], z_faces[r][i]};
-            sums[r].cell[i] = add_noise(s.coefficients, high, low, sums[r].cell[i]);
-            y_faces[i] = faces[i].y;
-            z_faces[r][i] = faces[i].z;
-        }
-    }
-}
-
-// Adds the walls to the potential of plane k. One test serves a whole column, row or plane.
-__device__ __forceinline__ void add_plane_walls(const Scheme& s, const Cursor& at, int k, const Patch<ROWS + 4>& psi,
-                                                Pair (&gamma)[ROWS + 2]) {
-    const Block& b = s.block;
-    const int y = at.tile.y0 - 1;
+    const real* levels = old_psi + b.stored() + strip_row(b, NOISE_ROW, k) + b.x.origin;
 #pragma unroll
     for (int i = 0; i < 2; i++)
-        if (WALLS_X && b.x.wall_side(at.x + i) >= 0)
+        sums[0].cell[i] = add_noise_from_below(c, levels[clamp(at.x + i, 0, b.x.cells - 1)], sums[0].cell[i]);
+}
+
+// Adds the terms of plane k's potential that differ from place to place. One test for a wall serves a whole column,
+// row or plane.
+template <bool AT_BOUNDARY>
+__device__ __forceinline__ void add_local_terms(const real* __restrict__ lines, const Scheme& s, const Instant& now,
+                                                const Cursor& at, int k, const Patch<ROWS + 4>& psi, Pair (&gamma)[ROWS + 2]) {
+    const Block& b = s.block;
+    const int y = at.tile.y0 - 1;
+    const auto attract = [&](int r, int i, real affinity) {
+        gamma[r].cell[i] = add_attraction(now.coefficients, affinity, psi.at[r + 1].cell[i], gamma[r].cell[i]);
+    };
 #pragma unroll
-            for (int r = 0; r < ROWS + 2; r++)
-                gamma[r].cell[i] = add_wall(s, 0, b.x, at.x + i, b.y, y + r, b.z, k, psi.at[r + 1].cell[i], gamma[r].cell[i]);
+    for (int r = 0; r < ROWS + 2; r++) {
+        Pair affinities = {};
+        if (TEMPLATE) affinities = at.load(s.affinities + b.z.slot(k) * b.plane_size(), r + 1);
+        if (AT_BOUNDARY) affinities = at.in_order(affinities);
 #pragma unroll
-    for (int r = 0; r < ROWS + 2; r++)
-        if (WALLS_Y && b.y.wall_side(y + r) >= 0)
+        for (int i = 0; i < 2; i++) {
+            if (TAU_AXIS >= 0)
+                gamma[r].cell[i] = add_quench(tau_at(lines, b, now, at.x + i, y + r, k), psi.at[r + 1].cell[i], gamma[r].cell[i]);
+            if (TEMPLATE) attract(r, i, affinities.cell[i]);
+        }
+    }
+    if (!AT_BOUNDARY) return;
+    // A pair lies at one wall at most, as a lattice has four cells or more.
+    const int x_sides[2] = {b.x.wall_side(at.x), b.x.wall_side(at.x + 1)}, x_side = max(x_sides[0], x_sides[1]);
+    if (WALLS_X && x_side >= 0)
+#pragma unroll
+        for (int r = 0; r < ROWS + 2; r++) {
+            const real affinity = wall_affinity(s, 0, x_side, b.y, y + r, b.z, k);
 #pragma unroll
             for (int i = 0; i < 2; i++)
-                gamma[r].cell[i] = add_wall(s, 1, b.y, y + r, b.x, at.x + i, b.z, k, psi.at[r + 1].cell[i], gamma[r].cell[i]);
-    if (WALLS_Z && b.z.wall_side(k) >= 0)
+                if (x_sides[i] >= 0) attract(r, i, affinity);
+        }
+#pragma unroll
+    for (int r = 0; r < ROWS + 2; r++)
+        if (const int side = b.y.wall_side(y + r); WALLS_Y && side >= 0)
+#pragma unroll
+            for (int i = 0; i < 2; i++) attract(r, i, wall_affinity(s, 1, side, b.x, at.x + i, b.z, k));
+    if (const int side = b.z.wall_side(k); WALLS_Z && side >= 0)
 #pragma unroll
         for (int r = 0; r < ROWS + 2; r++)
 #pragma unroll
-            for (int i = 0; i < 2; i++)
-                gamma[r].cell[i] = add_wall(s, 2, b.z, k, b.x, at.x + i, b.y, y + r, psi.at[r + 1].cell[i], gamma[r].cell[i]);
+            for (int i = 0; i < 2; i++) attract(r, i, wall_affinity(s, 2, side, b.x, at.x + i, b.y, y + r));
 }
 
 // Beyond the sheared boundary the potential is not computed: it waits in psi's outer ghost row.
@@ -188,10 +203,11 @@ __device__ __forceinline__ void load_seam_potential(const Scheme& s, const Curso
 
 // Returns NaN if a result is not finite. Tiles away from walls and the seam get a copy without their tests.
 template <bool AT_BOUNDARY, bool NARROW>
-__device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Scheme& s,
-                                      const Instant& now, const Tile& tile, FlowWeights flow) {
+__device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __restrict__ new_psi,
+                                      const real* __restrict__ lines, const Scheme& s, const Instant& now, const Tile& tile,
+                                      FlowWeights flow, FaceLevels& levels) {
     constexpr int LAG = THREE_D ? 1 : 0;  // planes from psi to the potential, and from there to the result
-    const Coefficients& c = s.coefficients;
+    const Coefficients& c = now.coefficients;
     const Share share = Share::of<NARROW>(tile);
     const Cursor at(s.block, tile, share.lane);
     // The last teams may have nothing to do.
@@ -201,7 +217,7 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
     // A `sum` lacks only the next plane's share; a `carry` starts the sum after it.
     Pair gamma_sum[ROWS + 2] = {}, gamma_carry[ROWS + 2] = {}, psi_sum[ROWS] = {}, psi_carry[ROWS] = {};
     Pair incoming[ROWS + 4], plane_below[ROWS] = {};
-    float z_faces[ROWS][2] = {};
+    const TileNoise noise = TileNoise::of<NARROW>(levels, s.block, tile, share.teams, share.team, at.x);
     real probe = 0;
 
     const auto fetch = [&](int k) {
@@ -209,10 +225,17 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
 #pragma unroll
         for (int r = 0; r < ROWS + 4; r++) incoming[r] = at.load(plane, r);
     };
-    const int first = share.first_plane - 2 * LAG, count = THREE_D ? share.planes + 4 : 1;
+    const auto first_of = [&](int team) { return tile.z0 + team * share.planes - 2 * LAG; };
+    const int first = first_of(share.team), count = THREE_D ? share.planes + 4 : 1;
     fetch(first);
     for (int n = 0; n < count; n++) {
         const int k = first + n;
+        // Drawn while the plane is still on its way, and before most registers are taken.
+        const bool is_drawn = NOISE && n >= LAG && n < count - 2 * LAG;
+        if (is_drawn) noise.draw(s, now, tile, [&](int team) { return within(first_of(team) + n); });
+        if (AT_BOUNDARY)
+#pragma unroll
+            for (int r = 0; r < ROWS + 4; r++) incoming[r] = at.in_order(incoming[r]);
         const Patch<ROWS + 4> psi(incoming);
         if (n + 1 < count) fetch(k + 1);  // in flight while this plane is worked on
         if (n + 2 < count) at.prefetch_rows(old_psi + plane_start(k + 2));
@@ -229,9 +252,9 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
                 gamma_sum[r].cell[i] = sum;
                 gamma_carry[r].cell[i] = lent;
             }
-        if (AT_BOUNDARY) add_plane_walls(s, at, k, psi, THREE_D ? gamma_sum : gamma_rows);
-        // No potential is complete yet. Noise and a field along z need these planes all the same.
-        if (THREE_D && !NOISE && ELECTRIC_AXIS != 2 && n < 2) continue;
+        add_local_terms<AT_BOUNDARY>(lines, s, now, at, within(k), psi, THREE_D ? gamma_sum : gamma_rows);
+        // No potential is complete yet. A field along z needs these planes all the same.
+        if (THREE_D && ELECTRIC_AXIS != 2 && n < 2) continue;
         if (SEAM && AT_BOUNDARY) load_seam_potential(s, at, old_psi + plane_start(max(k - LAG, first)), gamma_rows);
 
         const Patch<ROWS + 2> gamma(gamma_rows);
@@ -256,7 +279,7 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
                 plane_below[r] = psi.at[r + 2];
             }
         }
-        if (NOISE && n >= LAG && n < count - 2 * LAG) add_plane_noise<AT_BOUNDARY>(s, now, at, within(k), z_faces, psi_carry);
+        if (is_drawn) add_plane_noise<AT_BOUNDARY>(old_psi, s, c, at, within(k), noise, psi_carry);
 
         if (n >= 4 * LAG && (!NARROW || k - 2 < tile.z1)) {
             real* plane = new_psi + (k - 2 * LAG + s.block.z.halo) * s.block.plane_size();
@@ -277,10 +300,9 @@ __device__ inline bool at_boundary(const Scheme& s, const Tile& tile) {
            (SEAM && ((s.at_seam[0] && tile.y0 == 0) || (s.at_seam[1] && tile.y1 == b.y.cells)));
 }
 
-// `row_weights` holds five advection weights for each of the block's rows.
 extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     step(const real* __restrict__ old_psi, real* __restrict__ new_psi, const Tile* __restrict__ tiles, unsigned tile_count,
-         const real* __restrict__ row_weights, u64* first_non_finite_step, const Scheme s, const Instant now) {
+         const real* __restrict__ lines, u64* first_non_finite_step, const Scheme s, const Instant now) {
     // The shuffle tells the compiler that a warp has one tile, which can then live in uniform registers.
     const unsigned index = blockIdx.x * WARPS + __shfl_sync(WHOLE_WARP, threadIdx.y, 0);
     if (index >= tile_count) return;
@@ -289,13 +311,17 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     __shared__ real flow[WARPS][ROWS][5];
     if (ADVECTION_REACH) {
         for (int n = threadIdx.x; n < ROWS * 5; n += 32)
-            flow[threadIdx.y][n / 5][n % 5] = row_weights[i64(min(tile.y0 + n / 5, tile.y1 - 1)) * 5 + n % 5];
+            flow[threadIdx.y][n / 5][n % 5] = lines[now.weights_start + i64(min(tile.y0 + n / 5, tile.y1 - 1)) * 5 + n % 5];
         __syncwarp();
     }
 
     constexpr bool HAS_BOUNDARY = WALLS_X || WALLS_Y || WALLS_Z || SEAM;
-    const real probe = NARROW_TILES && Share::lanes_of(tile) <= 16 ? march<HAS_BOUNDARY, true>(old_psi, new_psi, s, now, tile, flow[threadIdx.y])
-                       : at_boundary(s, tile)                      ? march<true, false>(old_psi, new_psi, s, now, tile, flow[threadIdx.y])
-                                                                   : march<false, false>(old_psi, new_psi, s, now, tile, flow[threadIdx.y]);
+    __shared__ FaceLevels all_levels[NOISE ? WARPS : 1];
+    FaceLevels& levels = all_levels[NOISE ? threadIdx.y : 0];
+    const FlowWeights weights = flow[threadIdx.y];
+    const bool is_narrow = NARROW_TILES && Share::lanes_of(tile) <= 16;
+    const real probe = is_narrow              ? march<HAS_BOUNDARY, true>(old_psi, new_psi, lines, s, now, tile, weights, levels)
+                       : at_boundary(s, tile) ? march<true, false>(old_psi, new_psi, lines, s, now, tile, weights, levels)
+                                              : march<false, false>(old_psi, new_psi, lines, s, now, tile, weights, levels);
     if (probe != probe) atomicMin(first_non_finite_step, now.step + 1);
 }

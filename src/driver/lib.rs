@@ -18,6 +18,7 @@ pub mod tracking;
 mod worker;
 
 use std::path::Path;
+use std::rc::Rc;
 
 pub use self::history::{Existing, History};
 pub use self::machine::{Backend, Machine, MachineOptions};
@@ -37,7 +38,7 @@ const ALTERNATIVES: [[&str; 2]; 2] = [["run.steps", "run.end_time"], ["output.ev
 pub struct Case {
     pub catalog: &'static Catalog,
     pub model_name: &'static str,
-    pub model: Box<dyn Model>,
+    pub model: Rc<dyn Model>,
     /// With overrides, absolute paths and defaults filled in.
     pub text: String,
 }
@@ -96,7 +97,22 @@ impl Case {
 
     fn read(catalog: &'static Catalog, mut document: Document) -> Result<Self> {
         let (model_name, model) = catalog.read(&mut document.root())?;
-        Ok(Self { catalog, model_name, model, text: format!("{CASE_HEADING}{}", document.to_toml()) })
+        Ok(Self {
+            catalog,
+            model_name,
+            model: model.into(),
+            text: format!("{CASE_HEADING}{}", document.to_toml()),
+        })
+    }
+
+    /// With the defaults that its simulation found on starting.
+    fn recording(&self, set: Vec<String>) -> Result<Self> {
+        let mut text = self.text.clone();
+        if !set.is_empty() {
+            let document = Document::parse(Path::new(""), text, &Overrides { set, ..Overrides::default() })?;
+            text = format!("{CASE_HEADING}{}", document.to_toml());
+        }
+        Ok(Self { model: self.model.clone(), text, ..*self })
     }
 
     fn hash(&self) -> String {

@@ -125,6 +125,19 @@ impl Block {
         Self { grid: split.grid, axes }
     }
 
+    /// Copies `columns` of local row (`j`, `k`), any of which may lie just outside the self.
+    #[inline(always)]
+    pub fn gather_row<T: Copy>(&self, field: &[T], columns: Range<isize>, [j, k]: [isize; 2], to: &mut [T]) {
+        let (x, row) = (&self.axes[X], &field[self.row_start(j, k)..]);
+        let inside = columns.start.max(0)..columns.end.min(x.cells);
+        let place = |i: isize| (i - columns.start) as usize;
+        to[place(inside.start)..place(inside.end)]
+            .copy_from_slice(&row[x.slot(inside.start)..][..inside.len()]);
+        for i in (columns.start..inside.start).chain(inside.end..columns.end) {
+            to[place(i)] = row[x.slot(i)];
+        }
+    }
+
     /// The block's own cells, in local indices.
     #[inline]
     pub fn local(&self) -> Region {

@@ -18,6 +18,10 @@ pub trait Simulation: Any {
     fn connections(&self) -> &Connections;
     /// Sets the case's initial state. Collective.
     fn initialize(&mut self) -> Result<()>;
+    /// Defaults that follow from the initial state, as `KEY=VALUE`, for the case as it was run. The same on all ranks.
+    fn found_keys(&self) -> Vec<String> {
+        Vec::new()
+    }
     /// Where the run is, queued steps included.
     fn moment(&self) -> Moment;
     fn stepping(&self) -> Stepping {

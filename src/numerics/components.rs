@@ -113,7 +113,7 @@ mod tests {
             [(1, [9, 7, 5], -0.75), (2, [19, 17, 1], -0.3), (3, [13, 1, 11], -0.3), (4, [1, 9, 9], -0.3)]
         {
             let cells: Vec<bool> = (0..size.iter().product::<usize>() as u64)
-                .map(|n| symmetric_uniform(philox(seed, 0, n)) < density)
+                .map(|n| symmetric_uniform(philox::<10>(seed, 0, n)) < density)
                 .collect();
             let place = |n: usize| [n % size[0], n / size[0] % size[1], n / size[0] / size[1]];
             let set: Vec<usize> = (0..cells.len()).filter(|&n| cells[n]).collect();

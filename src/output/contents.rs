@@ -51,8 +51,9 @@ impl Quantity {
 /// A table that gains any number of rows with each entry of the series.
 #[derive(Clone, Debug)]
 pub struct Rows {
-    /// It numbers the rows.
+    /// It numbers the rows, from `first_number` on.
     pub axis: Quantity,
+    pub first_number: usize,
     pub columns: Vec<Quantity>,
 }
 

@@ -229,10 +229,11 @@ impl FieldsFile {
                 .series
                 .iter_mut()
                 .for_each(|table| timeline::push(table, moment, &entry.row(&contents.series)));
-            for (table, Rows { columns, .. }) in growing.tables.iter_mut().zip(&contents.tables) {
+            for (table, Rows { columns, first_number, .. }) in growing.tables.iter_mut().zip(&contents.tables)
+            {
                 let count =
                     columns.first().map_or(0, |first| entry.of(first).len() / contents.width_of(first));
-                let numbers = (table.rows()..table.rows() + count).map(|number| number as f64);
+                let numbers = (table.rows()..table.rows() + count).map(|row| (first_number + row) as f64);
                 table.push(count, numbers.chain(entry.row(columns)));
             }
             pending_bytes = growing.all_tables().map(|table| table.pending_bytes()).sum();

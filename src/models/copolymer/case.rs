@@ -2,7 +2,8 @@
 
 use crate::params::Params;
 use crate::scheme::{HALO, Strip, wall_table_length};
-use crate::{outputs, spectrum};
+use crate::stability::{self, Margins};
+use crate::{moduli, outputs, spectrum, timetable};
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::OutputKeys;
@@ -14,25 +15,31 @@ use halite_output::Due;
 
 pub struct Copolymer {
     pub params: Params,
+    pub margins: Margins,
     pub outline: Outline,
 }
 
 pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
+    let margins = stability::check(&params, root, &mut warnings)?;
     let (state, contents) = (outputs::state(&params), outputs::available(&params));
     if !params.has_particles {
         let names = domains::outputs::particle_names();
         OutputKeys::refuse_fields(root, &names, "the table [copolymer.particles]")?;
     }
+    match params.flow.oscillation() {
+        Some(oscillation) => moduli::read_cadence(root, oscillation)?,
+        None => OutputKeys::refuse_fields(root, &moduli::MODULI.map(|it| it.name), "copolymer.oscillation")?,
+    }
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
     let contents = contents.chosen(&output);
     warnings.extend(Domains::memory_warning(&contents, &params.domains));
-    let limits = [("max_courant", params.flow.max_courant()), ("stiffness", params.stiffness())];
+    let limits = [("max_courant", margins.courant), ("stiffness", margins.stiffness)];
     let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     let length = params.clock.length();
     let outline = Outline { length, output, contents, state, halo: HALO, limits, warnings };
-    Ok(Box::new(Copolymer { params, outline }))
+    Ok(Box::new(Copolymer { params, margins, outline }))
 }
 
 impl Copolymer {
@@ -59,11 +66,12 @@ impl Copolymer {
         let ((length, layout), bytes) = (self.storage(split, 0, block), params.precision.bytes());
         let walls: usize =
             params.fields().filter_map(|(_, wall)| Some(wall_table_length(&block, wall?.0))).sum();
-        let row_weights = params.flow.advection.map_or(0, |_| 10 * block.local().size()[Y]);
+        let template = params.template.as_ref().map_or(0, |_| Strip::of(&block).end());
         let received = if split.ranks() > 1 { Strip::of(&block).end() - block.local().cells() } else { 0 };
         let mask = if domains::outputs::has_any(contents) { Mask::bytes(&block.local()) } else { 0 };
         Needs {
-            fields: ((2 * length + walls + row_weights) * bytes + mask) as u64
+            fields: ((2 * length + walls + template + timetable::values(params, &block)) * bytes + mask)
+                as u64
                 + layout.map_or(0, |layout| spectrum::bytes(&layout, contents)),
             messages: (2 * received * bytes) as u64,
         }

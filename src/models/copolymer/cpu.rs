@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod energy;
+mod local_terms;
 mod march;
 mod noise;
 mod passes;
@@ -10,11 +11,13 @@ mod seam;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::accumulator::CpuAccumulator;
+use self::local_terms::Setting;
 use self::march::March;
 use self::seam::Seam;
 use crate::kernels::Kernels;
-use crate::scheme::{HALO, Instant, Scheme};
+use crate::scheme::{HALO, Scheme};
 use crate::spectrum::{Accumulator, Modes};
+use crate::timetable::Now;
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::{Cpu, HostBuffer, PerThread};
@@ -31,6 +34,7 @@ const MIN_CELLS_PER_THREAD: usize = 1 << 15;
 pub struct CpuKernels<T> {
     cpu: Cpu,
     scheme: Scheme<T>,
+    template: Option<HostBuffer<T>>,
     parts: [Tiles; 2],
     scratch: PerThread<march::Scratch<T>>,
     seam: Seam<T>,
@@ -54,8 +58,20 @@ fn tile_size<T>(region: &Region, threads: usize) -> [usize; 3] {
     sizes.min_by_key(cost).expect("a region has cells")
 }
 
+impl<T: Real> CpuKernels<T> {
+    fn setting<'a>(&'a self, now: &'a Now<'_, Cpu, T>) -> Setting<'a, T> {
+        let (simd, template) = (self.cpu.simd, self.template.as_deref());
+        Setting { simd, scheme: &self.scheme, template, now: &now.instant, lines: now.lines }
+    }
+}
+
 impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
-    fn new(cpu: &Cpu, scheme: Scheme<T>, halos: &Halos<Cpu, T>) -> Result<Self> {
+    fn new(
+        cpu: &Cpu,
+        scheme: Scheme<T>,
+        template: Option<HostBuffer<T>>,
+        halos: &Halos<Cpu, T>,
+    ) -> Result<Self> {
         let parts = halos.parts(&scheme.block, [HALO; 3]);
         let parts =
             parts.map(|regions| Tiles::cut(&regions, |region| tile_size::<T>(region, cpu.pool.threads())));
@@ -67,6 +83,7 @@ impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
             seam: Seam::new(cpu, &scheme.block)?,
             cpu: cpu.clone(),
             scheme,
+            template,
             parts,
             first_non_finite_step: u64::MAX.into(),
         })
@@ -80,27 +97,32 @@ impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
         &self,
         old: &HostBuffer<T>,
         new: &mut HostBuffer<T>,
-        now: &Instant<T>,
+        now: &Now<'_, Cpu, T>,
         part: Part<()>,
     ) -> Result<()> {
         let Self { scheme, scratch, first_non_finite_step, .. } = self;
-        let (simd, old) = (self.cpu.simd, &**old);
+        let (setting, old) = (&self.setting(now), &**old);
         self.cpu.update_tiles(part.of(&self.parts), [new], &scheme.block, part.progress, |thread, [new]| {
-            let march = March { simd, scheme, now, old, new, scratch: &mut scratch.of(thread) };
-            if !T::vectorize(simd, march) {
-                first_non_finite_step.fetch_min(now.step + 1, Ordering::Relaxed);
+            let march = March { setting, old, new, scratch: &mut scratch.of(thread) };
+            if !T::vectorize(setting.simd, march) {
+                first_non_finite_step.fetch_min(setting.now.step + 1, Ordering::Relaxed);
             }
         });
         Ok(())
     }
 
-    fn fill_seam(&self, psi: &mut HostBuffer<T>, now: &Instant<T>, (): &()) -> Result<()> {
-        self.seam.fill(&self.cpu, &self.scheme, now, psi);
+    fn fill_seam(&self, psi: &mut HostBuffer<T>, now: &Now<'_, Cpu, T>, (): &()) -> Result<()> {
+        self.seam.fill(&self.cpu, &self.setting(now), psi);
         Ok(())
     }
 
-    fn fill_energy(&mut self, psi: &HostBuffer<T>, energy: &mut HostBuffer<T>) -> Result<()> {
-        energy::fill(&self.cpu, &self.scheme, psi, energy);
+    fn fill_energy(
+        &mut self,
+        psi: &HostBuffer<T>,
+        energy: &mut HostBuffer<T>,
+        now: &Now<'_, Cpu, T>,
+    ) -> Result<()> {
+        energy::fill(&self.cpu, &self.setting(now), psi, energy);
         Ok(())
     }
 

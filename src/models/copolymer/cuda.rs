@@ -9,9 +9,9 @@ use std::cmp::Reverse;
 
 use self::accumulator::CudaAccumulator;
 use crate::kernels::Kernels;
-use crate::physics::Coefficients;
-use crate::scheme::{HALO, Instant, Scheme, Strip, at_seam};
+use crate::scheme::{HALO, Scheme, Strip, at_seam};
 use crate::spectrum::{Accumulator, Modes};
+use crate::timetable::{Instant, Now};
 use halite_base::Result;
 use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Launch, Pointer, Program, Stream, TileLayout};
 use halite_device::{Real, kernels, mirror};
@@ -34,8 +34,8 @@ mirror! {
     /// What the kernels are told of the scheme.
     struct SchemeLayout<T> as Scheme {
         block: BlockLayout,
-        coefficients: Coefficients<T>,
         seed: u64,
+        affinities: Pointer<T>,
         walls: [[Pointer<T>; 2]; 3],
         seam_walls: [Pointer<T>; 2],
         at_seam: [i32; 2],
@@ -46,21 +46,21 @@ kernels! {
     struct Step<T> {
         step(
             old_psi: Pointer<T>, new_psi: Pointer<T>, tiles: Pointer<TileLayout>, tile_count: u32,
-            row_weights: Pointer<T>, first_non_finite_step: Pointer<u64>, scheme: SchemeLayout<T>, now: Instant<T>,
+            lines: Pointer<T>, first_non_finite_step: Pointer<u64>, scheme: SchemeLayout<T>, now: Instant<T>,
         ),
     }
 }
 
 kernels! {
     struct Seam<T> {
-        seam_potential(strip: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
+        seam_potential(strip: Pointer<T>, lines: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
         seam_ghosts(strip: Pointer<T>, psi: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
     }
 }
 
 kernels! {
     struct Energy<T> {
-        energy(psi: Pointer<T>, energy: Pointer<T>, scheme: SchemeLayout<T>),
+        energy(psi: Pointer<T>, energy: Pointer<T>, lines: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
     }
 }
 
@@ -73,9 +73,9 @@ pub struct CudaKernels<T: Real> {
     /// Compiled when it is first needed.
     energy: Option<Energy<T>>,
     parts: [DeviceBuffer<TileLayout>; 2],
-    row_weights: Vec<DeviceBuffer<T>>,
     first_non_finite_step: DeviceBuffer<u64>,
     /// What `layout` points to.
+    template: Option<DeviceBuffer<T>>,
     _wall_tables: Vec<DeviceBuffer<T>>,
 }
 
@@ -95,20 +95,22 @@ fn tile_rows<T: Real>(cuda: &Cuda, scheme: &Scheme<T>) -> usize {
     }
 }
 
-fn program<T: Real>(source: &'static str, scheme: &Scheme<T>) -> Program {
+fn program<T: Real>(source: &'static str, scheme: &Scheme<T>, has_template: bool) -> Program {
     let axes = &scheme.block.axes;
     let walled: [bool; 3] = from_fn(|axis| axes[axis].boundary == Boundary::Wall);
     let plane_is_small = axes[X].stored() * axes[Y].stored() <= i32::MAX as usize;
     Program::new::<T>(source)
         .define("THREE_D", scheme.block.grid.dimensions == 3)
-        .define("SEAM", scheme.flow.has_seam())
+        .define("SEAM", scheme.has_seam)
         .define("NOISE", scheme.noise)
         .define("WALLS_X", walled[X])
         .define("WALLS_Y", walled[Y])
         .define("WALLS_Z", walled[Z])
-        .define("ADVECTION_REACH", scheme.flow.advection.map_or(0, |scheme| scheme as i64))
+        .define("ADVECTION_REACH", scheme.advection.map_or(0, |scheme| scheme as i64))
         .define("ELECTRIC_AXIS", scheme.electric_axis.map_or(-1, |axis| axis as i64))
-        .define("PAIRED_ACCESS", axes[X].cells % 2 == 0 && !walled[X])
+        .define("TAU_AXIS", scheme.tau_axis.map_or(-1, |axis| axis as i64))
+        .define("TEMPLATE", has_template)
+        .define("PAIRED_ACCESS", axes[X].cells % 2 == 0)
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
 }
 
@@ -150,7 +152,12 @@ impl<T: Real> CudaKernels<T> {
 }
 
 impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
-    fn new(cuda: &Cuda, scheme: Scheme<T>, halos: &Halos<Cuda, T>) -> Result<Self> {
+    fn new(
+        cuda: &Cuda,
+        scheme: Scheme<T>,
+        template: Option<DeviceBuffer<T>>,
+        halos: &Halos<Cuda, T>,
+    ) -> Result<Self> {
         let (block, rows) = (&scheme.block, tile_rows(cuda, &scheme));
         // A thinner border would cost as much, as it would leave rows idle.
         let parts = halos.parts(block, [TILE_WIDTH, rows, HALO]);
@@ -160,8 +167,8 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let is_light = T::PRECISION == Precision::F32
             && block.grid.dimensions == 3
             && !is_crowded(&scheme)
-            && !scheme.flow.has_seam();
-        let step = program("copolymer/step.cu", &scheme)
+            && !scheme.has_seam;
+        let step = program("copolymer/step.cu", &scheme, template.is_some())
             .define("ROWS", rows as i64)
             .define("WARPS", WARPS as i64)
             .define("BLOCKS", if is_light { 3 } else { 1 })
@@ -177,14 +184,15 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let wall_tables = upload(&[scheme.walls.as_flattened(), &scheme.seam_walls].concat())?;
         let layout = SchemeLayout {
             block: block.into(),
-            coefficients: scheme.coefficients,
             seed: scheme.seed,
+            affinities: template.as_ref().map_or(Pointer::NULL, DeviceBuffer::pointer),
             walls: from_fn(|axis| from_fn(|side| wall_tables[2 * axis + side].pointer())),
             seam_walls: from_fn(|side| wall_tables[6 + side].pointer()),
             at_seam: at_seam(block).map(i32::from),
         };
-        let seam =
-            at_seam(block).contains(&true).then(|| Seam::load(cuda, program("copolymer/seam.cu", &scheme)));
+        let seam = at_seam(block)
+            .contains(&true)
+            .then(|| Seam::load(cuda, program("copolymer/seam.cu", &scheme, template.is_some())));
         Ok(Self {
             cuda: cuda.clone(),
             layout,
@@ -192,8 +200,8 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             seam: seam.transpose()?,
             energy: None,
             parts: [interior?, border?],
-            row_weights: upload(&scheme.row_weights.each_ref().map(|weights| weights.concat()))?,
             first_non_finite_step: DeviceBuffer::holding(cuda, &[u64::MAX])?,
+            template,
             _wall_tables: wall_tables,
             scheme,
         })
@@ -207,21 +215,28 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         &self,
         old: &DeviceBuffer<T>,
         new: &mut DeviceBuffer<T>,
-        now: &Instant<T>,
+        now: &Now<'_, Cuda, T>,
         part: Part<Stream>,
     ) -> Result<()> {
         let (old, new, tiles) = (self.checked(old), self.checked(new), part.of(&self.parts));
-        let weights = self.row_weights[now.phase(&self.scheme.flow)].pointer();
         let non_finite = self.first_non_finite_step.pointer();
-        let arguments =
-            (old, new, tiles.pointer(), tiles.len() as u32, weights, non_finite, self.layout, *now);
+        let arguments = (
+            old,
+            new,
+            tiles.pointer(),
+            tiles.len() as u32,
+            now.lines.pointer(),
+            non_finite,
+            self.layout,
+            now.instant,
+        );
         let launch = Launch { blocks: [tiles.len().div_ceil(WARPS), 1], threads: [32, WARPS] };
         // SAFETY: both fields hold the block that the tiles and tables were made for. The two parts write
         // different tiles, and the interior's are too far in to read the halos that arrive meanwhile.
         unsafe { self.step.step.launch(part.queue, launch, arguments) }
     }
 
-    fn fill_seam(&self, psi: &mut DeviceBuffer<T>, now: &Instant<T>, stream: &Stream) -> Result<()> {
+    fn fill_seam(&self, psi: &mut DeviceBuffer<T>, now: &Now<'_, Cuda, T>, stream: &Stream) -> Result<()> {
         let Some(Seam { seam_potential, seam_ghosts }) = &self.seam else { return Ok(()) };
         let (psi, Strip { start, width, planes }) = (self.checked(psi), Strip::of(&self.scheme.block));
         let (strip, stored_width) = (psi.offset(start), self.scheme.block.axes[X].stored());
@@ -232,16 +247,31 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         // SAFETY: ψ holds the block and the strip. Both kernels write only ghost rows and the strip, which the
         // interior does not read, and follow the halos on their stream.
         unsafe {
-            seam_potential.launch(stream, over(width), (strip, self.layout, *now))?;
-            seam_ghosts.launch(stream, over(stored_width), (strip, psi, self.layout, *now))
+            seam_potential.launch(
+                stream,
+                over(width),
+                (strip, now.lines.pointer(), self.layout, now.instant),
+            )?;
+            seam_ghosts.launch(stream, over(stored_width), (strip, psi, self.layout, now.instant))
         }
     }
 
-    fn fill_energy(&mut self, psi: &DeviceBuffer<T>, energy: &mut DeviceBuffer<T>) -> Result<()> {
-        let arguments = (self.checked(psi), self.checked(energy), self.layout);
+    fn fill_energy(
+        &mut self,
+        psi: &DeviceBuffer<T>,
+        energy: &mut DeviceBuffer<T>,
+        now: &Now<'_, Cuda, T>,
+    ) -> Result<()> {
+        let arguments =
+            (self.checked(psi), self.checked(energy), now.lines.pointer(), self.layout, now.instant);
         let Energy { energy: kernel } = match &mut self.energy {
             Some(loaded) => loaded,
-            empty => empty.insert(Energy::load(&self.cuda, Program::new::<T>("copolymer/energy.cu"))?),
+            empty => {
+                let program = Program::new::<T>("copolymer/energy.cu")
+                    .define("TAU_AXIS", self.scheme.tau_axis.map_or(-1, |axis| axis as i64))
+                    .define("TEMPLATE", self.template.is_some());
+                empty.insert(Energy::load(&self.cuda, program)?)
+            }
         };
         let blocks = self.scheme.block.local().cells().div_ceil(8 * ENERGY_THREADS);
         let blocks = blocks.min(kernel.resident_blocks(ENERGY_THREADS)?);

@@ -5,13 +5,19 @@ mod cpu;
 mod cuda;
 mod flow;
 mod kernels;
+mod moduli;
 mod outputs;
 mod params;
 mod physics;
+mod schedule;
 mod scheme;
 mod simulation;
 mod spectrum;
+mod stability;
+mod stepper;
 mod study;
+mod template;
+mod timetable;
 
 use self::case::{Copolymer, read};
 use self::cpu::CpuKernels;
@@ -48,7 +54,7 @@ impl Model for Copolymer {
     }
 
     fn domains(&self) -> Option<domains::Defaults> {
-        let flow = self.params.flow;
+        let flow = self.params.flow.clone();
         Some(domains::Defaults {
             field: outputs::PSI.name,
             settings: self.params.domains,
@@ -59,8 +65,8 @@ impl Model for Copolymer {
     }
 
     fn inputs(&self) -> Vec<Input<'_>> {
-        let files = self.params.fields().filter_map(|(field, wall)| {
-            Some(Input { key: &field.key, path: field.path()?, lasting: wall.is_some() })
+        let files = self.params.fields().filter_map(|(field, _)| {
+            Some(Input { key: &field.key, path: field.path()?, lasting: field.key != "copolymer.initial" })
         });
         files.collect()
     }

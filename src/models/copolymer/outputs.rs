@@ -2,7 +2,8 @@
 
 use std::f64::consts::{PI, TAU};
 
-use super::params::Params;
+use crate::moduli::{self, MODULI};
+use crate::params::Params;
 use halite_domains as domains;
 use halite_grid::{X, Y, Z};
 use halite_output::{ArrayAxis, Contents, Coordinates, Due, Quantity, Support};
@@ -57,7 +58,7 @@ pub fn has_projections(contents: &Contents) -> bool {
 /// Whether the spectrum is needed for what is due.
 pub fn needs_spectrum(contents: &Contents, due: Due) -> bool {
     let series = [FREE_ENERGY, DOMAIN_SIZE, STRUCTURE_FACTOR];
-    (due.series && contents.has_any(series.iter().chain(&STRESSES)))
+    (due.series && contents.has_any(series.iter().chain(&STRESSES).chain(&MODULI)))
         || (due.frame && has_projections(contents))
 }
 
@@ -92,6 +93,7 @@ pub fn available(params: &Params) -> Contents {
             ));
         }
     }
+    contents.tables.extend(params.flow.oscillation().map(|_| moduli::table()));
     domains::outputs::declare_functionals(&mut contents);
     if params.has_particles {
         domains::outputs::declare_particles(&mut contents, &params.domains);

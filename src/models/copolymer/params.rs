@@ -1,6 +1,11 @@
 //! The case keys: their defaults, and what is refused.
 
-use super::flow::{Advection, Flow};
+mod flow;
+
+use crate::flow::Flow;
+use crate::schedule::Schedule;
+use crate::stability::MAX_SUBSTEPS;
+use crate::template::Template;
 use halite_base::Result;
 use halite_case::tables::{self, Clock};
 use halite_case::{Field, Limit, Section};
@@ -8,7 +13,7 @@ use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use halite_numerics::Sampler;
 
-const KEYS: [&str; 19] = [
+const KEYS: [&str; 24] = [
     "tau",
     "f",
     "a",
@@ -22,17 +27,18 @@ const KEYS: [&str; 19] = [
     "shear_start",
     "shear_origin",
     "shear_offset",
+    "oscillation",
+    "shear_strain",
     "advection",
     "walls",
+    "affinity",
+    "post",
     "noise",
+    "noise_start",
     "electric_strength",
     "electric_axis",
     "particles",
 ];
-const MAX_COURANT: f64 = 0.6;
-/// Beyond this, centered advection amplifies waves enough to change the morphology.
-const MAX_SAFE_CENTERED_COURANT: f64 = 0.1;
-const MAX_STIFFNESS: f64 = 2.0;
 
 #[derive(Clone, Debug)]
 pub enum Initial {
@@ -46,22 +52,27 @@ pub struct Params {
     pub precision: Precision,
     pub clock: Clock,
     pub seed: u64,
+    /// If the case fixes them.
+    pub substeps: Option<u32>,
     pub melt: Melt,
+    pub tau: Schedule,
     pub initial: Initial,
     pub flow: Flow,
     /// The affinities of each axis's low and high wall.
     pub walls: [Option<[Field; 2]>; 3],
-    pub noise: f64,
-    pub electric_strength: f64,
+    pub template: Option<Template>,
+    pub noise: Schedule,
+    /// `None` if it follows from the initial field.
+    pub noise_start: Option<u64>,
+    pub electric_strength: Schedule,
     pub electric_axis: Option<usize>,
     pub domains: domains::Settings,
     pub has_particles: bool,
 }
 
-/// The coefficients of the free energy.
+/// The coefficients of the free energy that never change.
 #[derive(Clone, Copy, Debug)]
 pub struct Melt {
-    pub tau: f64,
     pub f: f64,
     pub a: f64,
     pub v: f64,
@@ -73,7 +84,6 @@ pub struct Melt {
 impl Melt {
     fn read(table: &mut Section<'_>) -> Result<Self> {
         Ok(Self {
-            tau: table.number_or("tau", Limit::Any, 0.2)?,
             f: table.number_or("f", Limit::Fraction, 0.4)?,
             a: table.number_or("a", Limit::Any, 1.5)?,
             v: table.number_or("v", Limit::Any, 2.3)?,
@@ -87,8 +97,8 @@ impl Melt {
         1.0 - 2.0 * self.f
     }
 
-    pub fn effective_tau(&self) -> f64 {
-        self.tau - self.a * self.asymmetry() * self.asymmetry()
+    pub fn effective_tau(&self, tau: f64) -> f64 {
+        tau - self.a * self.asymmetry() * self.asymmetry()
     }
 
     pub fn effective_v(&self) -> f64 {
@@ -100,7 +110,8 @@ impl Params {
     pub fn read(root: &mut Section<'_>, precision: Precision, warnings: &mut Vec<String>) -> Result<Self> {
         let grid = tables::unit_grid(root, 4)?;
         let clock = Clock::read(&mut run_table(root)?, 1.0)?;
-        let table = &mut root.table("copolymer", &KEYS)?;
+        let table = &mut melt_table(root)?;
+        let tau = Schedule::read(table, "tau", Limit::Any, 0.2, grid.dimensions)?;
         let melt = Melt::read(table)?;
         let initial = read_initial(table)?;
         let walls = read_walls(table, grid)?;
@@ -112,38 +123,42 @@ impl Params {
             },
             Initial::Random { .. } => None,
         };
-        let flow = read_flow(table, grid, clock.dt, &walls, stored_offset, warnings)?;
-        let noise = table.number_or("noise", Limit::NotNegative, 0.0)?;
+        let flow = flow::read(table, grid, clock.dt, &walls, stored_offset, warnings)?;
+        let template = Template::read(table, grid)?;
+        let (noise, noise_start) = read_noise(table, &initial, warnings)?;
         let (electric_strength, electric_axis) = read_electric(table, grid, warnings)?;
         let has_particles = table.has("particles");
         let domains = read_domains(table, &melt, &flow, walls.each_ref().map(Option::is_none))?;
 
         let run = &mut run_table(root)?;
         let seed = run.count("seed", 0)?;
-        if noise > 0.0 || matches!(initial, Initial::Random { .. }) {
+        if !noise.is_zero() || matches!(initial, Initial::Random { .. }) {
             run.record("seed", seed.unwrap_or(0) as i64);
         } else if seed.is_some() {
             warnings
                 .push("run.seed has no effect, as copolymer.initial is given and there is no noise".into());
         }
         let seed = seed.unwrap_or(0);
-        let params = Self {
+        let substeps = run.has("substeps").then(|| run.count_or("substeps", 1..=MAX_SUBSTEPS.into(), 1));
+        Ok(Self {
             grid,
             precision,
             clock,
             seed,
+            substeps: substeps.transpose()?.map(|count| count as u32),
             melt,
+            tau,
             initial,
             flow,
             walls,
+            template,
             noise,
+            noise_start,
             electric_strength,
             electric_axis,
             domains,
             has_particles,
-        };
-        params.check_stability(run, warnings)?;
-        Ok(params)
+        })
     }
 
     pub fn initial_sampler(&self) -> Result<Sampler<'_>> {
@@ -160,42 +175,10 @@ impl Params {
         self.grid.shape.into_iter().max().unwrap_or(1)
     }
 
-    /// The damping of the shortest wave in one step. From 2 on, that wave grows instead.
-    pub fn stiffness(&self) -> f64 {
-        let largest_eigenvalue = if self.grid.dimensions == 3 { 1.2 } else { 4.0 / 3.0 };
-        let Melt { d, b, .. } = self.melt;
-        let diffusive = largest_eigenvalue * (d * largest_eigenvalue - self.melt.effective_tau());
-        self.clock.dt * (diffusive + b + 4.0 * self.electric_strength)
-    }
-
-    fn check_stability(&self, run: &Section<'_>, warnings: &mut Vec<String>) -> Result<()> {
-        let (dt, stiffness, courant) = (self.clock.dt, self.stiffness(), self.flow.max_courant());
-        let cause = if stiffness >= MAX_STIFFNESS || stiffness.is_nan() {
-            format!(
-                "the scheme is unstable, as dt*(Q(dQ - tau_e) + b + 4*electric_strength) is {stiffness:.4}, not below 2"
-            )
-        } else if courant > MAX_COURANT {
-            format!(
-                "the flow is too fast, as the largest Courant number is {courant:.4}, above {MAX_COURANT}"
-            )
-        } else {
-            if self.flow.advection == Some(Advection::Centered) && courant > MAX_SAFE_CENTERED_COURANT {
-                warnings.push(format!(
-                    "centered advection amplifies waves at a Courant number of {courant:.3}, above \
-                     {MAX_SAFE_CENTERED_COURANT}; use advection = \"quartic\", or a smaller dt"
-                ));
-            }
-            return Ok(());
-        };
-        // Two digits round by at most a twentieth, which the margin covers.
-        let passing = 0.94 * dt / (stiffness / MAX_STIFFNESS).max(courant / MAX_COURANT);
-        let remedy = match format!("{passing:.1e}").parse::<f64>() {
-            Ok(passing) if passing > 0.0 => {
-                format!("dt = {passing:?} passes, though a deep quench may need less")
-            }
-            _ => "the coefficients are too large for any dt".into(),
-        };
-        Err(run.refuse("dt", format_args!("{cause}; {remedy}")))
+    /// Whether steps differ by more than the start of a steady flow.
+    pub fn varies_in_time(&self) -> bool {
+        let schedules = [&self.tau, &self.noise, &self.electric_strength];
+        self.flow.unsteady.is_some() || schedules.into_iter().any(Schedule::varies_in_time)
     }
 
     /// The fields that the case gives, each with the wall that it lies on as (axis, side).
@@ -203,12 +186,19 @@ impl Params {
         let initial = if let Initial::Field(field) = &self.initial { Some((field, None)) } else { None };
         let on_walls =
             (0..6).filter_map(|n| Some((&self.walls[n / 2].as_ref()?[n % 2], Some((n / 2, n % 2)))));
-        initial.into_iter().chain(on_walls)
+        initial
+            .into_iter()
+            .chain(self.template.as_ref().map(|template| (&template.field, None)))
+            .chain(on_walls)
     }
 }
 
-fn run_table<'a>(root: &'a mut Section<'_>) -> Result<Section<'a>> {
-    root.table("run", &["steps", "end_time", "dt", "seed"])
+pub fn run_table<'a>(root: &'a mut Section<'_>) -> Result<Section<'a>> {
+    root.table("run", &["steps", "end_time", "dt", "seed", "substeps"])
+}
+
+pub fn melt_table<'a>(root: &'a mut Section<'_>) -> Result<Section<'a>> {
+    root.table("copolymer", &KEYS)
 }
 
 fn read_initial(table: &mut Section<'_>) -> Result<Initial> {
@@ -235,80 +225,67 @@ fn read_walls(table: &mut Section<'_>, grid: Grid) -> Result<[Option<[Field; 2]>
     Ok(walls)
 }
 
-/// Reads a key that switches on `dependents` when it is not zero. Without it they are refused; an
-/// explicit zero, as at the start of a sweep, only gets a warning.
-fn read_switch(
-    table: &mut Section<'_>,
-    key: &str,
-    limit: Limit,
+/// For `dependents` of a key that is zero. If it is not given they are refused; an explicit zero, as at the start
+/// of a sweep, only gets a warning.
+fn refuse_or_warn_unused(
+    table: &Section<'_>,
+    (key, is_given): (&str, bool),
     dependents: &[&str],
     warnings: &mut Vec<String>,
-) -> Result<f64> {
-    let given = table.has(key);
-    let value = table.number_or(key, limit, 0.0)?;
-    if let Some(ignored) = dependents.iter().find(|dependent| value == 0.0 && table.has(dependent)) {
-        if !given {
-            let cause = format!("has no effect without {key}; give that, or remove this");
-            return Err(table.refuse(ignored, cause));
-        }
-        warnings.push(format!("{} has no effect, as {key} is 0", table.name(ignored)));
+) -> Result<()> {
+    if !is_given {
+        return table.refuse_unused(dependents, key);
     }
-    Ok(value)
+    let ignored = dependents.iter().find(|dependent| table.has(dependent));
+    warnings.extend(ignored.map(|ignored| format!("{} has no effect, as {key} is 0", table.name(ignored))));
+    Ok(())
 }
 
-fn read_flow(
+/// A strength in time, which switches on `dependent` unless it is zero.
+fn read_strength(
     table: &mut Section<'_>,
-    grid: Grid,
-    dt: f64,
-    walls: &[Option<[Field; 2]>; 3],
-    stored_offset: Option<f64>,
+    key: &str,
+    dependent: &str,
     warnings: &mut Vec<String>,
-) -> Result<Flow> {
-    let dependents = ["shear_start", "shear_origin", "advection"];
-    let rate = read_switch(table, "shear_rate", Limit::Any, &dependents, warnings)?;
-    let schemes = [("quartic", Advection::Quartic), ("centered", Advection::Centered)];
-    let (mut start, mut origin, mut advection) = (0.0, grid.shape[Y] as f64 / 2.0, None);
-    if rate != 0.0 || table.has("shear_start") {
-        start = table.number_or("shear_start", Limit::NotNegative, start)?;
+) -> Result<Schedule> {
+    let is_given = table.has(key);
+    let strength = Schedule::read(table, key, Limit::NotNegative, 0.0, 0)?;
+    if strength.is_zero() {
+        refuse_or_warn_unused(table, (key, is_given), &[dependent], warnings)?;
     }
-    if rate != 0.0 || table.has("shear_origin") {
-        origin = table.number_or("shear_origin", Limit::Any, origin)?;
-    }
-    if rate != 0.0 || table.has("advection") {
-        advection = Some(table.choice("advection", &schemes)?).filter(|_| rate != 0.0);
-    }
-    let slides = walls[Y].is_none();
-    let offset =
-        table.number_or("shear_offset", Limit::Any, stored_offset.filter(|_| slides).unwrap_or(0.0))?;
-    if let Some(stored) = stored_offset.filter(|&stored| slides && stored != offset) {
-        warnings.push(format!("copolymer.shear_offset is {offset}, but the initial frame has {stored}; unset the key to continue that state"));
-    }
-    if walls[X].is_some() && rate != 0.0 {
-        let cause = "the flow runs along x, so it cannot meet walls.x; remove one";
-        return Err(table.refuse("shear_rate", cause));
-    }
-    if offset != 0.0 && (walls[X].is_some() || !slides) {
-        let cause = "an offset needs periodic x and y; set it to 0, or remove those walls";
-        return Err(table.refuse("shear_offset", format_args!("is {offset}, but {cause}")));
-    }
-    let first_step = (start / dt).round() as u64;
-    Ok(Flow { grid, dt, rate, first_step, origin, offset, advection, slides })
+    Ok(strength)
+}
+
+fn read_noise(
+    table: &mut Section<'_>,
+    initial: &Initial,
+    warnings: &mut Vec<String>,
+) -> Result<(Schedule, Option<u64>)> {
+    let noise = read_strength(table, "noise", "noise_start", warnings)?;
+    let starts_from_file = matches!(initial, Initial::Field(field) if field.path().is_some());
+    let start = match table.count("noise_start", 0)? {
+        None if noise.is_zero() => Some(0),
+        None if starts_from_file => None,
+        _ => Some(table.count_or("noise_start", 0..=u64::MAX, 0)?),
+    };
+    Ok((noise, start))
 }
 
 fn read_electric(
     table: &mut Section<'_>,
     grid: Grid,
     warnings: &mut Vec<String>,
-) -> Result<(f64, Option<usize>)> {
-    let strength = read_switch(table, "electric_strength", Limit::NotNegative, &["electric_axis"], warnings)?;
-    if strength == 0.0 && !table.has("electric_axis") {
-        return Ok((0.0, None));
+) -> Result<(Schedule, Option<usize>)> {
+    let strength = read_strength(table, "electric_strength", "electric_axis", warnings)?;
+    if strength.is_zero() && !table.has("electric_axis") {
+        return Ok((strength, None));
     }
     let axis = table.choice("electric_axis", &[("y", Y), ("x", X), ("z", Z)])?;
     if axis >= grid.dimensions {
         return Err(table.refuse("electric_axis", "the grid is 2D and has no z axis; choose x or y"));
     }
-    Ok((strength, (strength > 0.0).then_some(axis)))
+    let axis = (!strength.is_zero()).then_some(axis);
+    Ok((strength, axis))
 }
 
 fn read_domains(

@@ -10,10 +10,17 @@
 //! Each function adds one term to a running sum. `kernels/copolymer/physics.cuh` is this file's
 //! twin: the same operations in the same order, so that both give the same bits.
 
-use super::params::Params;
+use crate::params::Params;
+use crate::stability::Conditions;
 use halite_device::cpu::simd::Lanes;
 use halite_device::{Number, Real, mirror};
-use halite_numerics::random::{normal_pair, philox};
+use halite_grid::{Block, Boundary, X, Y, Z};
+use halite_numerics::random::philox;
+
+/// One call of the generator gives the high faces of this many cells of a row, four bits for each in a word.
+pub const CELLS_PER_DRAW: usize = 8;
+/// The root mean square of the levels.
+const LEVEL_DEVIATION: f64 = 6.5;
 
 mirror! {
     /// A multiple of the weights of the neighbors that share a face, an edge or a corner with a cell.
@@ -41,25 +48,26 @@ mirror! {
         pub gradient: Weights<T>,
         /// −dt times the weights.
         pub diffusion: Weights<T>,
-        /// τe − d, −ve and −u.
+        /// τe − d, −ve and −u. A tau that varies in space is left out, and added by `add_quench`.
         linear: T,
         quadratic: T,
         cubic: T,
         block_fraction: T,
-        /// dt.
+        /// dt, which here and below is that of a sub-step.
         mobility: T,
         /// 1 − (b + 2α) dt.
         pub retention: T,
         /// α dt.
         electric: T,
-        /// The amplitude times √dt.
+        /// The amplitude times √dt, for each unit of a level.
         noise: T,
     }
 }
 
 impl<T: Real> Coefficients<T> {
-    pub fn new(params: &Params) -> Self {
-        let (melt, dt) = (params.melt, params.clock.dt);
+    pub fn new(params: &Params, conditions: &Conditions, substeps: u32) -> Self {
+        let (melt, dt) = (params.melt, params.clock.dt / f64::from(substeps));
+        let tau = if params.tau.axis().is_some() { 0.0 } else { conditions.tau[0] };
         let (parts, whole) =
             if params.grid.dimensions == 3 { ([6.0, 3.0, 1.0], 80.0) } else { ([2.0, 1.0, 0.0], 12.0) };
         let weights = |unit: f64| {
@@ -73,14 +81,14 @@ impl<T: Real> Coefficients<T> {
         Self {
             gradient: weights(melt.d / whole),
             diffusion: weights(-unit),
-            linear: T::from_f64(melt.effective_tau() - melt.d),
+            linear: T::from_f64(melt.effective_tau(tau) - melt.d),
             quadratic: T::from_f64(-melt.effective_v()),
             cubic: T::from_f64(-melt.u),
             block_fraction: T::from_f64(melt.f),
             mobility: T::from_f64(whole * unit),
-            retention: T::from_f64(1.0 - (melt.b + 2.0 * params.electric_strength) * dt),
-            electric: T::from_f64(params.electric_strength * dt),
-            noise: T::from_f64(params.noise * dt.sqrt()),
+            retention: T::from_f64(1.0 - (melt.b + 2.0 * conditions.electric_strength) * dt),
+            electric: T::from_f64(conditions.electric_strength * dt),
+            noise: T::from_f64(conditions.noise * dt.sqrt() / LEVEL_DEVIATION),
         }
     }
 
@@ -134,9 +142,15 @@ pub fn add_chemical_potential<V: Number>(c: &Coefficients<V>, psi: &PlaneSums<V>
     add_own_plane(&c.gradient, psi, landau.fma(psi.center, sum))
 }
 
+/// tau ψ, where tau varies in space.
+#[inline(always)]
+pub fn add_quench<T: Real>(tau: T, psi: T, sum: T) -> T {
+    tau.fma(psi, sum)
+}
+
 /// −h (ψ/2 + f), where the bracket is the local block fraction.
 #[inline(always)]
-pub fn add_wall_attraction<T: Real>(c: &Coefficients<T>, affinity: T, psi: T, sum: T) -> T {
+pub fn add_attraction<T: Real>(c: &Coefficients<T>, affinity: T, psi: T, sum: T) -> T {
     (-affinity).fma(T::from_f32(0.5).fma(psi, c.block_fraction), sum)
 }
 
@@ -172,10 +186,16 @@ pub fn add_electric<V: Number>(c: &Coefficients<V>, neighbors: V, sum: V) -> V {
     c.electric.fma(neighbors, sum)
 }
 
-/// The divergence of a random flux, which conserves ψ.
+/// The divergence of a random flux, which conserves ψ. `net` is the levels of the high faces less those of the low.
 #[inline(always)]
-pub fn add_noise<V: Number>(c: &Coefficients<V>, high: [V; 3], low: [V; 3], sum: V) -> V {
-    c.noise.fma(((high[0] - low[0]) + (high[1] - low[1])) + (high[2] - low[2]), sum)
+pub fn add_noise<T: Real>(c: &Coefficients<T>, net: i8, sum: T) -> T {
+    c.noise.fma(T::from_f32(net.into()), sum)
+}
+
+/// The low face on the sheared boundary, whose level is interpolated.
+#[inline(always)]
+pub fn add_noise_from_below<T: Real>(c: &Coefficients<T>, level: T, sum: T) -> T {
+    (-c.noise).fma(level, sum)
 }
 
 #[inline(always)]
@@ -183,10 +203,35 @@ pub fn interpolate<V: Number>(weights: [V; 4], values: [V; 4]) -> V {
     weights[3].fma(values[3], weights[2].fma(values[2], weights[1].fma(values[1], weights[0] * values[0])))
 }
 
-/// The standard normals on a cell's high x, y and z faces.
+/// The level that the low three bits choose. The eight levels have a normal's first five moments to 0.3%, which
+/// is all that ψ feels of them (Dünweg and Paul 1991).
 #[inline(always)]
-pub fn random_faces(seed: u64, step: u64, cell: u64) -> [f32; 3] {
-    let random = philox(seed, step, cell);
-    let in_plane = normal_pair(random[0], random[1]);
-    [in_plane[0], in_plane[1], normal_pair(random[2], random[3])[0]]
+pub fn level(bits: u8) -> i8 {
+    let magnitude = if bits & 2 == 0 { 5 } else { 12 };
+    let signed = if bits & 1 == 0 { magnitude } else { -magnitude };
+    if bits & 4 == 0 { 0 } else { signed }
+}
+
+/// Gives the bits of the high x, y and z faces in each draw of global row (`y`, `z`). The last face of a walled
+/// axis, which also stands for the face below its first cell, is closed.
+#[inline(always)]
+pub fn open_faces(
+    block: &Block,
+    seed: u64,
+    [step, substep]: [u64; 2],
+    [y, z]: [isize; 2],
+) -> impl Fn(usize) -> [u32; 3] + use<> {
+    let (axes, last_cell) = (&block.axes, block.axes[X].total as usize - 1);
+    let last_draw = last_cell / CELLS_PER_DRAW;
+    let first = (z * axes[Y].total + y) as u64 * (last_draw as u64 + 1) + (substep << 48);
+    let is_walled = |axis: usize| axis >= block.grid.dimensions || axes[axis].boundary == Boundary::Wall;
+    let open =
+        |axis: usize, cell: isize| if is_walled(axis) && cell == axes[axis].total - 1 { 0 } else { !0 };
+    let open_in_last = if is_walled(X) { !(0xF << (4 * (last_cell % CELLS_PER_DRAW))) } else { !0 };
+    let (open_y, open_z) = (open(Y, y), open(Z, z));
+    #[inline(always)]
+    move |draw| {
+        let [x, y, z, _] = philox::<7>(seed, step, first + draw as u64);
+        [x & if draw == last_draw { open_in_last } else { !0 }, y & open_y, z & open_z]
+    }
 }

@@ -1,13 +1,12 @@
-//! All that a rank's step depends on besides ψ, prepared on the host for either backend.
+//! What a rank's step depends on that never changes, prepared on the host for either backend.
 
 use std::array::from_fn;
 
-use super::flow::{Flow, Shift};
-use super::params::Params;
-use super::physics::Coefficients;
+use crate::flow::Advection;
+use crate::params::Params;
 use halite_base::Result;
+use halite_device::Real;
 use halite_device::cpu::Pool;
-use halite_device::{Real, mirror};
 use halite_exchange::Window;
 use halite_grid::{Axis, Block, Boundary, BoxCopy, Region, View, X, Y, Z};
 use halite_numerics::Sampler;
@@ -18,33 +17,20 @@ pub const HALO: usize = 2;
 /// Fixed for the run.
 pub struct Scheme<T> {
     pub block: Block,
-    pub coefficients: Coefficients<T>,
     pub seed: u64,
-    pub flow: Flow,
+    pub advection: Option<Advection>,
+    pub has_seam: bool,
+    pub tau_axis: Option<usize>,
     pub noise: bool,
     pub electric_axis: Option<usize>,
     /// The affinities of each wall that the block touches, over its face and one cell beyond: see `wall_place`.
     pub walls: [[Vec<T>; 2]; 3],
     /// The z walls' affinities along the rows Ny-1 and 0, whole, if the block is at the seam.
     pub seam_walls: [Vec<T>; 2],
-    /// For each of the block's rows, at rest and then flowing: the weights of the old cells from two
-    /// west to two east. The middle one includes the retention.
-    pub row_weights: [Vec<[T; 5]>; 2],
-}
-
-mirror! {
-    /// Changes with each step.
-    pub struct Instant<T> as Instant {
-        /// Steps already done.
-        pub step: u64,
-        /// Give row -1 from row Ny-1, and row Ny from row 0.
-        pub shifts: [Shift<T>; 2],
-    }
 }
 
 impl<T: Real> Scheme<T> {
     pub fn new(params: &Params, block: Block, pool: &Pool) -> Result<Self> {
-        let (coefficients, flow) = (Coefficients::<T>::new(params), params.flow);
         let (mut walls, mut seam_walls) = <([[Vec<T>; 2]; 3], [Vec<T>; 2])>::default();
         let rounded = |values: Vec<f64>| values.into_iter().map(T::from_f64).collect::<Vec<T>>();
         for (field, wall) in params.fields() {
@@ -60,17 +46,34 @@ impl<T: Real> Scheme<T> {
                 }
             }
         }
-        let weights_at = |courant: f64| {
-            let mut weights = flow.advection_weights::<T>(courant);
-            weights[2] = coefficients.retention.to_f64() + (weights[2] - 1.0);
-            weights.map(T::from_f64)
-        };
-        let rows =
-            block.axes[Y].origin..block.axes[Y].origin + flow.advection.map_or(0, |_| block.axes[Y].cells);
-        let row_weights =
-            [vec![weights_at(0.0); rows.len()], rows.map(|j| weights_at(flow.courant(j))).collect()];
-        let (seed, noise, electric_axis) = (params.seed, params.noise > 0.0, params.electric_axis);
-        Ok(Self { block, coefficients, seed, flow, noise, electric_axis, walls, seam_walls, row_weights })
+        Ok(Self {
+            block,
+            seed: params.seed,
+            advection: params.flow.advection,
+            has_seam: params.flow.has_seam(),
+            tau_axis: params.tau.axis(),
+            noise: !params.noise.is_zero(),
+            electric_axis: params.electric_axis,
+            walls,
+            seam_walls,
+        })
+    }
+
+    /// The affinities of the walls that local cell `cell` lies on.
+    #[inline]
+    pub fn walls_at(&self, cell: [isize; 3]) -> impl Iterator<Item = T> {
+        (0..3).filter_map(move |axis| {
+            let side = self.block.axes[axis].wall_side(cell[axis])?;
+            Some(self.walls[axis][side][self.wall_place(axis, cell)])
+        })
+    }
+
+    /// The block's cells that lie on a wall, some of them more than once.
+    pub fn wall_cells(&self) -> impl Iterator<Item = [isize; 3]> {
+        let local = self.block.local();
+        let ends = (0..3).flat_map(move |axis| [0, local.end[axis] - 1].map(|end| (axis, end)));
+        let walls = ends.filter(|&(axis, end)| self.block.axes[axis].wall_side(end).is_some());
+        walls.flat_map(move |(axis, end)| local.with(axis, end..end + 1).each_cell())
     }
 
     /// The place of local cell `cell` in the table of a wall across `normal`.
@@ -79,17 +82,6 @@ impl<T: Real> Scheme<T> {
         let ([first, second], axes) = (transverse(normal), &self.block.axes);
         let index = |axis: usize| cell[axis].clamp(-1, axes[axis].cells) + 1;
         (index(second) * (axes[first].cells + 2) + index(first)) as usize
-    }
-}
-
-impl<T: Real> Instant<T> {
-    pub fn new(flow: &Flow, step: u64) -> Self {
-        Self { step, shifts: flow.shifts(step) }
-    }
-
-    /// Which of `Scheme::row_weights` applies.
-    pub fn phase(&self, flow: &Flow) -> usize {
-        (self.step >= flow.first_step).into()
     }
 }
 
@@ -141,7 +133,7 @@ fn wall_table(
 /// moves with the offset. A block at the seam keeps them after its stored ψ.
 ///
 /// For each stored plane the strip has ψ on the rows Ny-2, Ny-1, 0 and 1, and then room for Γ on
-/// the rows Ny-1 and 0. The block's inner ghost row gets the shifted ψ, and its outer one the shifted Γ:
+/// the rows Ny-1 and 0, and for the noise's faces below row 0. The block's inner ghost row gets the shifted ψ, and its outer one the shifted Γ:
 /// Γ of a shifted ψ would not conserve mass.
 #[derive(Clone, Copy)]
 pub struct Strip {
@@ -151,7 +143,7 @@ pub struct Strip {
 }
 
 impl Strip {
-    pub const ROWS: usize = 6;
+    pub const ROWS: usize = 7;
 
     pub fn of(block: &Block) -> Self {
         let planes = if at_seam(block).contains(&true) { block.axes[Z].stored() } else { 0 };

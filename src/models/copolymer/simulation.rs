@@ -1,4 +1,4 @@
-//! A rank's part of a run, and one step, told once for both backends.
+//! A rank's part of a run: its start, its analyses and its results.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -6,19 +6,20 @@ use serde_json::{Value, json};
 
 use crate::case::Copolymer;
 use crate::kernels::Kernels;
-use crate::outputs::{FREE_ENERGY, OFFSET, PSI, PSI_OFFSET, STATISTICS, STRAIN, needs_spectrum};
+use crate::moduli::{MODULI, Moduli};
+use crate::outputs::{FREE_ENERGY, OFFSET, PSI, PSI_OFFSET, STATISTICS, STRAIN, STRESSES, needs_spectrum};
 use crate::params::Params;
-use crate::scheme::{Instant, Scheme, Strip};
 use crate::spectrum::{self, Analysis, Projections, Snapshot};
+use crate::stepper::Stepper;
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
-use halite_device::Real;
 use halite_device::cpu::Cpu;
+use halite_device::{Downloader, Real};
 use halite_domains::outputs::LABEL;
 use halite_domains::{self as domains, Domains, Masker};
-use halite_exchange::{Connections, Halos, Part, Plan, Window};
-use halite_grid::Block;
+use halite_exchange::Connections;
+use halite_grid::{Block, X};
 use halite_model::{
     Backend, Conclusion, Deferred, FieldSource, Fields, RootState, Series, Simulation, Site, Stepping,
 };
@@ -28,6 +29,8 @@ use halite_output::{Contents, Due, Numbers};
 
 /// A melt that has separated has a deviation of a few tenths.
 const UNIFORM_STD: f64 = 0.01;
+/// The most cells that the host looks at at once.
+const SLAB_CELLS: usize = 1 << 21;
 
 struct Melt<B: Backend, T: Real> {
     comm: Comm,
@@ -36,8 +39,7 @@ struct Melt<B: Backend, T: Real> {
     cpu: Cpu,
     params: Params,
     contents: Contents,
-    kernels: Box<dyn Kernels<B, T>>,
-    halos: Halos<B, T>,
+    stepper: Stepper<B, T>,
     statistics: Statistics<B, T>,
     /// Of ψ after some step, so that its entry, its checkpoint and the results share one pass.
     summary: Option<(u64, Summary)>,
@@ -49,10 +51,9 @@ struct Melt<B: Backend, T: Real> {
     domains: Arc<Mutex<Domains>>,
     /// What needs the domains.
     has_domains: Due,
-    psi: B::Buffer<T>,
-    /// Between steps the analyses work in it.
-    next: B::Buffer<T>,
-    step: u64,
+    moduli: Option<Moduli>,
+    /// If it was taken from the initial field.
+    found_noise_start: Option<u64>,
     initial_std: f64,
 }
 
@@ -61,20 +62,13 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
     site: &Site<'_>,
     backend: &B,
 ) -> Result<Box<dyn Simulation>> {
-    let (params, contents, comm, pool) = (&model.params, &model.outline.contents, site.comm, &site.cpu.pool);
-    let block_of = |rank| model.block(&site.split, rank, site.self_exchange);
-    let block = block_of(comm.rank());
+    let (params, contents, comm) = (&model.params, &model.outline.contents, site.comm);
+    let block = model.block(&site.split, comm.rank(), site.self_exchange);
     let (length, layout) = model.storage(&site.split, comm.rank(), block);
-    let psi = comm.agree(backend.zeros(length))?;
-    let next = comm.agree(backend.zeros(length))?;
-    let scheme = comm.agree(Scheme::new(params, block, pool))?;
-
-    let plan = Plan::new(&site.split, &block_of, &windows, comm.rank());
-    let halos = Halos::connect(backend, comm, plan, site.halos)?;
-    let kernels = comm.agree(K::new(backend, scheme, &halos))?;
+    let stepper = Stepper::new::<K>(model, site, backend, length)?;
     let spectrum = layout.map(|layout| {
         let (largest, window_sums) = spectrum::room(params, &layout, contents);
-        let accumulator = comm.agree(kernels.accumulator(&largest, window_sums))?;
+        let accumulator = comm.agree(stepper.kernels.accumulator(&largest, window_sums))?;
         Ok(Analysis { spectrum: Spectrum::connect(backend, comm, layout, site.halos)?, accumulator })
     });
     let masker = domains::outputs::has_any(contents).then(|| Masker::new(site.cuda, &block, params.domains));
@@ -88,8 +82,6 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
         cpu: site.cpu.clone(),
         params: params.clone(),
         contents: contents.clone(),
-        kernels: Box::new(kernels),
-        halos,
         statistics: comm.agree(Statistics::new(backend, &block))?,
         summary: None,
         spectrum: spectrum.transpose()?,
@@ -97,16 +89,11 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
         projections: Projections::new(comm, params, contents),
         domains: Arc::new(domains.into()),
         has_domains: Due { series, frame },
-        psi,
-        next,
-        step: 0,
+        stepper,
+        moduli: Moduli::of(&params.flow).filter(|_| contents.has_any(&MODULI)),
+        found_noise_start: None,
         initial_std: 0.0,
     }))
-}
-
-/// What a block needs of the lattice: its halos, and the strip if it is at the sheared boundary.
-fn windows(block: &Block) -> Vec<Window> {
-    Window::halos(block).into_iter().chain(Strip::of(block).window(block)).collect()
 }
 
 fn locked(domains: &Mutex<Domains>) -> MutexGuard<'_, Domains> {
@@ -120,100 +107,113 @@ impl<B: Backend, T: Real> Melt<B, T> {
 
     /// Collective.
     fn summary_of_psi(&mut self) -> Result<Summary> {
-        let summary =
-            self.known_summary().map_or_else(|| self.statistics.summarize(&self.comm, (&self.psi, 0)), Ok)?;
+        let summary = self
+            .known_summary()
+            .map_or_else(|| self.statistics.summarize(&self.comm, (&self.stepper.psi, 0)), Ok)?;
         self.summary = Some((self.moment().step, summary));
         Ok(summary)
     }
 
-    /// Gives ψ its halos and ghost rows. Meanwhile takes a step into `next`, if it `steps`.
-    fn exchange(&mut self, steps: bool) -> Result<()> {
-        let Self { kernels, halos, psi, next, .. } = self;
-        let now = Instant::new(&self.params.flow, self.step);
-        let work = |psi: &mut B::Buffer<T>, part: Part<B::Queue>| {
-            if part.is_border {
-                kernels.fill_seam(psi, &now, part.queue)?;
-            }
-            if steps { kernels.update(psi, next, &now, part) } else { Ok(()) }
-        };
-        halos.overlap(psi, |psi| psi, work)
-    }
-
     /// Without the long-range terms. Collective.
     fn local_energy(&mut self) -> Result<f64> {
-        let filled = self.exchange(false).and_then(|()| self.kernels.fill_energy(&self.psi, &mut self.next));
-        self.comm.or_abort(filled)?;
-        let mean = self.statistics.summarize(&self.comm, (&self.next, 0))?.mean;
+        self.stepper.fill_energy(&self.comm)?;
+        let mean = self.statistics.summarize(&self.comm, (&self.stepper.next, 0))?.mean;
         // This wait is no part of a step.
-        self.comm.or_abort(self.halos.take_wait_seconds()).map(|_| mean)
+        self.comm.or_abort(self.stepper.halos.take_wait_seconds()).map(|_| mean)
+    }
+
+    /// A count of steps that no other initial field is likely to give, so that a run which goes on from another's
+    /// result does not meet that run's noise again. Collective.
+    fn noise_start_of_psi(&mut self) -> Result<u64> {
+        let (block, mut downloader) = (self.block, Downloader::default());
+        let add_slab = |sum: u64, slab| {
+            let bytes = downloader.fetch(self.backend.stored(&mut self.stepper.psi, block, 0), &slab)?;
+            let rows = slab.rows().zip(bytemuck::cast_slice::<u8, T>(bytes).chunks(slab.size()[X]));
+            let cells =
+                rows.flat_map(|((j, k), row)| (block.grid.cell_number([slab.start[X], j, k])..).zip(row));
+            let terms =
+                cells.map(|(cell, psi)| (2 * cell + 1).wrapping_mul((psi.to_f64() as f32).to_bits().into()));
+            Ok(terms.fold(sum, u64::wrapping_add))
+        };
+        let own = block.local().moved(block.origin()).slabs(SLAB_CELLS).try_fold(0, add_slab);
+        Ok(self.comm.sum([self.comm.agree(own)?])[0] % (1 << 63))
     }
 }
 
 impl<B: Backend, T: Real> Simulation for Melt<B, T> {
     fn connections(&self) -> &Connections {
-        &self.halos.connections
+        &self.stepper.halos.connections
     }
 
     fn initialize(&mut self) -> Result<()> {
-        let psi = &mut self.backend.stored(&mut self.psi, self.block, 0);
+        let psi = &mut self.backend.stored(&mut self.stepper.psi, self.block, 0);
         let sampler = self.params.initial_sampler();
         self.comm.agree(sampler.and_then(|sampler| fill_block::<T>(&self.cpu.pool, &sampler, psi)))?;
-        (self.step, self.initial_std) = (0, self.statistics.summarize(&self.comm, (&self.psi, 0))?.std);
+        (self.stepper.step, self.initial_std) =
+            (0, self.statistics.summarize(&self.comm, (&self.stepper.psi, 0))?.std);
+        if self.params.noise_start.is_none() {
+            self.stepper.timetable.noise_start = self.noise_start_of_psi()?;
+            self.found_noise_start = Some(self.stepper.timetable.noise_start);
+        }
         self.restore_root_state(None)
     }
 
+    fn found_keys(&self) -> Vec<String> {
+        self.found_noise_start.iter().map(|start| format!("copolymer.noise_start={start}")).collect()
+    }
+
     fn restart_data(&self) -> Value {
-        json!({ "initial_std": self.initial_std })
+        json!({
+            "initial_std": self.initial_std,
+            "substeps": self.stepper.most_substeps,
+            "max_courant": self.stepper.max_courant,
+            "moduli": self.moduli.as_ref().map(Moduli::restart_data),
+        })
     }
 
     fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
         let initial_std =
             data["initial_std"].as_f64().ok_or_else(|| Error::refused("it lacks initial_std"))?;
-        (self.step, self.initial_std) = (step, initial_std);
-        Ok(())
+        (self.stepper.step, self.initial_std) = (step, initial_std);
+        let Stepper { most_substeps, max_courant, .. } = &mut self.stepper;
+        *most_substeps = data["substeps"].as_u64().map_or(*most_substeps, |most| most as u32);
+        *max_courant = data["max_courant"].as_f64().map_or(*max_courant, |largest| largest.max(*max_courant));
+        self.moduli.as_mut().map_or(Ok(()), |moduli| moduli.restore(&data["moduli"]))
     }
 
     fn moment(&self) -> Moment {
-        self.params.clock.moment(self.step)
+        self.params.clock.moment(self.stepper.step)
     }
 
     fn updates(&self, steps: u64) -> u128 {
-        u128::from(steps) * u128::from(self.params.grid.cells())
+        u128::from(steps + self.stepper.extra_substeps) * u128::from(self.params.grid.cells())
     }
 
     fn stepping(&self) -> Stepping {
-        Stepping { steps_per_pass: 1, only_queues: true }
+        Stepping { steps_per_pass: 1, only_queues: !self.params.varies_in_time() }
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
-        while !self.moment().reaches(target) {
-            self.exchange(true)?;
-            std::mem::swap(&mut self.psi, &mut self.next);
-            self.step += 1;
-        }
+        while !self.moment().reaches(target) && self.stepper.take_step()? {}
         Ok(())
     }
 
     fn settle(&mut self) -> Result<f64> {
-        let first_non_finite = self.comm.or_abort(self.kernels.first_non_finite_step())?;
-        let wait_seconds = self.comm.or_abort(self.halos.take_wait_seconds())?;
-        match self.comm.max([!first_non_finite]).map(|step| !step) {
-            [u64::MAX] => Ok(wait_seconds),
-            [step] => Err(Error::failed(format!(
-                "psi is not finite after step {step}: the run diverged; lower run.dt, or start from smaller values"
-            ))),
-        }
+        self.stepper.settle(&self.comm)
     }
 
     fn checksum(&mut self) -> Result<u64> {
         let known = self.known_summary().map(|summary| summary.checksum);
-        known.map_or_else(|| self.statistics.checksum(&self.comm, (&self.psi, 0)), Ok)
+        known.map_or_else(|| self.statistics.checksum(&self.comm, (&self.stepper.psi, 0)), Ok)
     }
 
     fn conclude(&mut self) -> Result<Conclusion> {
         let (initial, last) = (self.initial_std, self.summary_of_psi()?.std);
         let mut conclusion = Conclusion { results: locked(&self.domains).results(), ..Conclusion::default() };
-        conclusion.results.insert("max_courant".into(), self.params.flow.max_courant().into());
+        conclusion.results.insert("max_courant".into(), self.stepper.max_courant.into());
+        conclusion.results.insert("substeps".into(), self.stepper.most_substeps.into());
+        let moduli = self.moduli.iter().flat_map(|moduli| MODULI.into_iter().zip(moduli.latest));
+        conclusion.results.extend(moduli.map(|(modulus, value)| modulus.result(value)));
         if last < UNIFORM_STD.min(initial / 2.0) {
             conclusion.warnings.push(format!(
                 "psi decayed to uniform: its deviation fell from {initial:.1e} to {last:.1e}; raise tau, or \
@@ -226,7 +226,7 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        self.spectrum.map_or(Ok(()), |analysis| analysis.spectrum.close()).and(self.halos.close())
+        self.spectrum.map_or(Ok(()), |analysis| analysis.spectrum.close()).and(self.stepper.halos.close())
     }
 
     halite_model::offers!(as_root_state: RootState, as_series: Series, as_fields: Fields);
@@ -235,7 +235,7 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
 impl<B: Backend, T: Real> Fields for Melt<B, T> {
     fn sources(&self) -> Vec<FieldSource> {
         let psi = FieldSource::stored(PSI, |melt: &mut Self, _| {
-            Ok(melt.backend.stored(&mut melt.psi, melt.block, 0))
+            Ok(melt.backend.stored(&mut melt.stepper.psi, melt.block, 0))
         });
         let labels = FieldSource::computed(LABEL, |melt: &Self| {
             let domains = melt.domains.clone();
@@ -248,13 +248,13 @@ impl<B: Backend, T: Real> Fields for Melt<B, T> {
     }
 
     fn prepare_frame(&mut self) -> Result<Numbers> {
-        Ok([(PSI_OFFSET, self.params.flow.offset_at(self.step))].into())
+        Ok([(PSI_OFFSET, self.params.flow.offset_at(self.stepper.step))].into())
     }
 }
 
 impl<B: Backend, T: Real> Series for Melt<B, T> {
     fn analyze(&mut self, due: Due) -> Result<Numbers> {
-        let (mut entry, offset) = (Numbers::default(), self.params.flow.offset_at(self.step));
+        let (mut entry, offset) = (Numbers::default(), self.params.flow.offset_at(self.stepper.step));
         let time = self.moment().time;
         let strain = self.params.flow.strain_at(time);
         entry.add_scalars([(OFFSET, offset), (STRAIN, strain)]);
@@ -262,13 +262,17 @@ impl<B: Backend, T: Real> Series for Melt<B, T> {
             return Ok(entry);
         }
         let summary = self.summary_of_psi()?;
-        let Self { comm, params, contents, psi, next, projections, .. } = self;
+        let Self { comm, params, contents, stepper: Stepper { psi, next, step, .. }, projections, .. } = self;
         let spectrum = self.spectrum.as_mut().filter(|_| needs_spectrum(contents, due));
         entry.add_scalars(STATISTICS.into_iter().zip([summary.mean, summary.std, summary.min, summary.max]));
         let Some(spectrum) = spectrum else { return Ok(entry) };
-        let snapshot = Snapshot { comm, params, summary, offset };
+        let snapshot =
+            Snapshot { comm, params, summary, offset, electric_strength: params.electric_strength.at(time) };
         let totals = spectrum.add_up(&snapshot, psi, next, due.frame.then_some(projections))?;
         let long_range_energy = snapshot.add_series(totals, &mut entry);
+        if let Some(moduli) = self.moduli.as_mut().filter(|_| due.series) {
+            moduli.add(*step, entry.of(&STRESSES[0])[0], &mut entry);
+        }
         if due.series && contents.has_any([&FREE_ENERGY]) {
             entry.add_scalars([(FREE_ENERGY, self.local_energy()? + long_range_energy)]);
         }
@@ -281,7 +285,7 @@ impl<B: Backend, T: Real> Series for Melt<B, T> {
         let Some(masker) = self.masker.as_ref().filter(|_| has_work) else { return Ok(None) };
         let (Moment { step, time }, flow, domains) = (self.moment(), &self.params.flow, self.domains.clone());
         let now = domains::Instant { time, offset: flow.offset_at(step), strain: flow.strain_at(time) };
-        let psi = self.backend.stored(&mut self.psi, self.block, 0);
+        let psi = self.backend.stored(&mut self.stepper.psi, self.block, 0);
         let mask = self.comm.or_abort(masker.mask(&self.cpu.pool, psi))?;
         Ok(Some(Box::new(move || locked(&domains).examine(mask, now, due))))
     }

@@ -91,7 +91,7 @@ fn rheology(case: &toml::Value) -> Vec<Panel> {
 
 pub fn scaling(params: &Params) -> Scaling {
     // A taller box would have a faster flow.
-    let growing_axes: &[usize] = match (params.grid.dimensions, params.flow.rate != 0.0) {
+    let growing_axes: &[usize] = match (params.grid.dimensions, params.flow.advection.is_some()) {
         (3, true) => &[Z],
         (3, false) => &[Z, Y],
         (_, true) => &[X],

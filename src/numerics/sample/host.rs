@@ -110,7 +110,7 @@ impl Computed<'_> {
             }
             Self::Random { amplitude, seed } => {
                 for (cell, value) in (grid.cell_number(first)..).zip(values) {
-                    *value = amplitude * symmetric_uniform(philox(seed, START_STEP, cell));
+                    *value = amplitude * symmetric_uniform(philox::<10>(seed, START_STEP, cell));
                 }
             }
         }

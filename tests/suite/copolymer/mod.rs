@@ -1,5 +1,6 @@
 //! The copolymer model against published values, closed forms and a naive reference.
 
+mod protocols;
 mod reference;
 mod refusals;
 mod spectrum;
@@ -37,6 +38,7 @@ pub fn varied_cases() -> Vec<(Job, &'static [&'static str])> {
     let seam =
         "shear_rate = -0.02\nshear_start = 3\nshear_offset = 9.3\nnoise = 0.02\nparticles.threshold = -0.25";
     let box_walls = "walls = { x = [0.1, 'y/50'], y = ['x*z/900', -0.2], z = [0.3, 'sin(x)/9'] }\nnoise = 0.01\nparticles.slice = { axis = 'y', index = 6 }";
+    let zone = "tau = '0.2 + 0.1*sin(x - t/3)'\naffinity = 'sin(x*y + z)/9'";
     let film = "shear_rate = 0.004\nadvection = 'centered'\nwalls.y = [0.2, 'cos(x + z)/5']\nelectric_strength = 0.02";
     vec![
         (
@@ -44,25 +46,37 @@ pub fn varied_cases() -> Vec<(Job, &'static [&'static str])> {
                 &[17, 13, 11],
                 12,
                 &format!(
-                    "{seam}\nwalls.z = ['x/90', 'cos(y)/9']\nelectric_strength = 0.03\nelectric_axis = 'z'"
+                    "{seam}\nwalls.z = ['x/90', 'cos(y)/9']\nelectric_strength = 0.03\nelectric_axis = 'z'\n{zone}"
                 ),
             ),
             splits_3d,
         ),
         (
             Job::melt(
-                &[17, 13, 11],
+                &[18, 13, 11],
                 12,
-                &format!("{box_walls}\nelectric_strength = 0.03\nelectric_axis = 'x'"),
+                &format!(
+                    "{box_walls}\nelectric_strength = 0.03\nelectric_axis = 'x'\ntau = '0.2 + z/99'\naffinity = 'x/99'"
+                ),
             ),
             splits_3d,
         ),
         (
-            Job::melt(&[134, 29, 9], 6, "shear_rate = 0.03\nshear_offset = 77.7").set("precision=f32"),
+            Job::melt(&[134, 29, 9], 6, "shear_rate = 0.03\nshear_offset = 77.7\nnoise = 0.01")
+                .set("precision=f32"),
             &["1x1x2", "1x2x1", "2x1x1"],
         ),
         (Job::melt(&[70, 13, 10], 8, film).set("precision=f32"), &["1x1x5", "3x2x1"]),
-        (Job::melt(&[131, 37], 12, &format!("{seam}\nelectric_strength = 0.02")), &["1x2", "3x1", "2x2"]),
+        (
+            Job::melt(
+                &[131, 37],
+                12,
+                &format!(
+                    "{seam}\nelectric_strength = 't/999'\ntau = '0.2 + t*y/1e3'\noscillation = {{ amplitude = 0.01, period = 8 }}"
+                ),
+            ),
+            &["1x2", "3x1", "2x2"],
+        ),
     ]
 }
 
@@ -107,13 +121,21 @@ fn random_reference(dice: &mut Dice) -> Reference {
         centered: dice.below(2) == 0,
         walls,
         electric: (dice.below(2) == 0).then(|| (dice.below(shape.len()), dice.between(0.0, 0.05))),
+        substeps: 1 + dice.below(4).saturating_sub(1) as u64,
+        noise: if dice.below(2) == 0 { dice.between(0.0, 0.05) } else { 0.0 },
+        slope: if dice.below(3) == 0 { dice.between(-0.05, 0.05) } else { 0.0 },
+        zone: (dice.below(3) == 0).then(|| dice.below(shape.len())),
+        affinity: if dice.below(3) == 0 { dice.between(-0.2, 0.2) } else { 0.0 },
+        amplitude: if flows && dice.below(3) == 0 { dice.between(-0.01, 0.01) } else { 0.0 },
         shape,
     }
 }
 
 fn assert_follows(reference: &Reference, steps: u64, threads: &str) {
     let job = Job::melt(&reference.shape, steps, &format!("initial_amplitude = 0.6\n{}", reference.keys()));
-    let frames = job.set(&format!("run.dt={}", reference.dt)).args(&["--threads", threads]).run().frames();
+    let job =
+        job.set(&format!("run.dt={}", reference.dt)).set(&format!("run.substeps={}", reference.substeps));
+    let frames = job.set("output.fields=['psi']").args(&["--threads", threads]).run().frames();
     let size = (reference.shape.get(2).copied().unwrap_or(1), reference.shape[1], reference.shape[0]);
     let [first, last] =
         [0, 1].map(|frame| Array3::from_shape_vec(size, frames[frame].iter().copied().collect()).unwrap());
@@ -136,7 +158,11 @@ fn lattices_of_many_tiles_follow_the_naive_reference() {
     for shape in [vec![1100, 41, 4], vec![40, 30, 47], vec![4, 4, 3000], vec![530, 140]] {
         let fits = |case: &Reference| case.shape.len() == shape.len() && case.offset != 0.0;
         let case = std::iter::repeat_with(|| random_reference(&mut dice)).find(fits).unwrap();
-        assert_follows(&Reference { rate: 0.004, start: 0.0, shape, ..case }, 2, "3");
+        assert_follows(
+            &Reference { rate: 0.004, amplitude: 0.0, start: 0.0, noise: 0.01, substeps: 1, shape, ..case },
+            2,
+            "3",
+        );
     }
 }
 
@@ -147,6 +173,7 @@ fn the_mean_shrinks_by_the_long_range_term_alone() {
             .set("precision=f64")
             .set("copolymer.initial='0.1 + sin(x*y + z)/2'")
             .set("run.dt=0.5")
+            .set("run.substeps=1")
             .set("output.every=1")
             .run();
         for pair in run.list("psi_mean").windows(2) {

@@ -4,7 +4,7 @@ use crate::support::Job;
 
 #[test]
 fn bad_keys_are_refused_by_name() {
-    let cases: [(&str, &[&str]); 30] = [
+    let cases: [(&str, &[&str]); 47] = [
         ("f = 1", &["copolymer.f", "between 0 and 1"]),
         ("f = 0", &["copolymer.f"]),
         ("tau = nan", &["copolymer.tau", "finite"]),
@@ -30,6 +30,29 @@ fn bad_keys_are_refused_by_name() {
         ("advection = 'centered'", &["advection", "no effect", "shear_rate"]),
         ("shear_start = 5", &["shear_start", "no effect"]),
         ("shear_rate = 0.001\nadvection = 'upwind'", &["upwind", "quartic"]),
+        ("tau = 'x*y/100'", &["copolymer.tau", "one of x, y"]),
+        ("tau = 'z/100'", &["copolymer.tau", "one of x, y"]),
+        ("tau = '1/(x - 2.5)'", &["copolymer.tau", "inf", "step 0"]),
+        ("tau = '0.2 - 9*t'", &["run.dt", "unstable"]),
+        ("noise = 'x/100'", &["copolymer.noise", "only t"]),
+        ("electric_strength = '0.01 - t'", &["electric_strength", "-0.99 in step 1", "0 or more"]),
+        ("noise_start = 3", &["noise_start", "no effect"]),
+        ("shear_strain = 't/100'\nshear_rate = 0.001", &["shear_strain", "shear_rate"]),
+        ("shear_strain = 't/100'\nwalls.x = [0, 0]", &["shear_strain", "walls.x"]),
+        ("shear_strain = 't'", &["run.dt", "Courant"]),
+        ("shear_strain = 0.3", &["shear_strain", "formula in t"]),
+        ("oscillation = { amplitude = 0, period = 99 }", &["oscillation.amplitude", "is 0"]),
+        ("oscillation = { amplitude = 0.01, period = 7 }", &["oscillation", "7 steps"]),
+        (
+            "oscillation = { amplitude = 0.1, period = 99 }\n[output]\nseries_every = 13",
+            &["series_every", "12 or less"],
+        ),
+        (
+            "post = [{ sphere = { center = [4, 4], radius = 0.7 }, affinity = 1 }]",
+            &["post.0", "covers no cell"],
+        ),
+        ("post = [{ affinity = 1 }]", &["post.0", "exactly one"]),
+        ("[output]\nfields = ['loss_modulus']", &["loss_modulus", "oscillation"]),
         ("particles.search_range = 0", &["particles.search_range", "above 0"]),
         ("particles.mixed_size = -1", &["particles.mixed_size", "above 0"]),
         ("particles.phase = 'minor'", &["particles.phase", "negative"]),
@@ -46,7 +69,7 @@ fn bad_keys_are_refused_by_name() {
 #[test]
 fn bad_grids_and_runs_are_refused() {
     let job = Job::melt(&[8, 8, 8], 1, "initial = 0.1");
-    let cases: [(&str, &[&str]); 11] = [
+    let cases: [(&str, &[&str]); 13] = [
         ("grid.shape=[8, 3, 8]", &["grid.shape.1", "4 or more"]),
         ("grid.shape=[8]", &["grid.shape", "2 or 3"]),
         ("grid.shape=[1e6, 1e6, 1e6]", &["grid.shape", "2^48"]),
@@ -55,6 +78,8 @@ fn bad_grids_and_runs_are_refused() {
         ("copolymer.particles.slice={axis='z', index=8}", &["slice.index", "at most 7"]),
         ("copolymer.particles.slice={axis='x', index=0}", &["slice.axis", "y, z"]),
         ("copolymer.particles.slice={axis='y'}", &["slice.index", "missing"]),
+        ("run.substeps=0", &["run.substeps", "1 or more"]),
+        ("run.substeps=1001", &["run.substeps", "at most 1000"]),
         ("run.dt=0", &["run.dt", "above 0"]),
         ("run.steps=1.5", &["run.steps", "whole number"]),
         ("run.end_time=3", &["run.end_time", "run.steps"]),

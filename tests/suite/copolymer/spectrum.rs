@@ -170,6 +170,7 @@ fn long_and_prime_axes_have_it_too_on_several_ranks() {
             |case: &Reference| case.shape.len() == shape.len() && case.walls[n % 2].is_some() == (n % 3 == 0);
         let case = Reference {
             rate: 0.0,
+            amplitude: 0.0,
             shape: shape.clone(),
             ..std::iter::repeat_with(|| random_reference(&mut dice)).find(fits).unwrap()
         };

@@ -1,17 +1,17 @@
 //! The local free energy of each cell, row by row.
 
-use crate::physics::{PlaneSums, add_own_plane, add_wall_attraction, energy_density, lent_to_next_planes};
-use crate::scheme::Scheme;
+use super::local_terms::Setting;
+use crate::physics::{PlaneSums, add_own_plane, energy_density, lent_to_next_planes};
 use halite_device::Real;
 use halite_device::cpu::Cpu;
 use halite_device::cpu::simd::widened;
-use halite_grid::{Tiles, X, Y, Z};
+use halite_grid::{Tiles, X};
 
 const TILE_CELLS: usize = 1 << 15;
 
 /// ψ must have its halos. Here the planes of L are those across x.
-pub fn fill<T: Real>(cpu: &Cpu, scheme: &Scheme<T>, psi: &[T], energy: &mut [T]) {
-    let (block, c, simd) = (&scheme.block, &scheme.coefficients, cpu.simd);
+pub fn fill<T: Real>(cpu: &Cpu, setting: &Setting<'_, T>, psi: &[T], energy: &mut [T]) {
+    let (block, c, simd) = (&setting.scheme.block, &setting.now.coefficients, cpu.simd);
     let (x, stored, [width, height, _]) = (&block.axes[X], block.axes[X].stored(), block.local().size());
     let tiles = Tiles::cut(&[block.local()], |_| {
         [width, TILE_CELLS.div_ceil(width), TILE_CELLS.div_ceil(width * height)]
@@ -19,6 +19,7 @@ pub fn fill<T: Real>(cpu: &Cpu, scheme: &Scheme<T>, psi: &[T], energy: &mut [T])
     cpu.update_tiles(&tiles, [&mut energy[..block.stored()]], block, &mut || (), |_, [mut tile]| {
         let (nothing, mut own, mut lent) =
             (vec![T::ZERO; stored], vec![T::ZERO; stored], vec![T::ZERO; stored + 2]);
+        let mut room = vec![T::ZERO; width];
         for (j, k) in tile.tile().rows() {
             let row = |dj: isize, dk: isize| match dk != 0 && block.grid.dimensions == 2 {
                 true => &nothing[..stored],
@@ -46,22 +47,31 @@ pub fn fill<T: Real>(cpu: &Cpu, scheme: &Scheme<T>, psi: &[T], energy: &mut [T])
                     }
                 },
             );
-            add_walls(scheme, [j, k], &center[x.halo as usize..], to);
+            if setting.has_local_terms([j, k]) {
+                add_local_terms(
+                    setting,
+                    [j, k],
+                    &center[x.halo as usize..],
+                    to,
+                    [&mut own, &mut lent, &mut room],
+                );
+            }
         }
     });
 }
 
-fn add_walls<T: Real>(scheme: &Scheme<T>, [j, k]: [isize; 2], psi: &[T], energy: &mut [T]) {
-    let axes = &scheme.block.axes;
-    let is_on_wall = axes[Y].wall_side(j).or(axes[Z].wall_side(k)).is_some();
-    for i in (0..energy.len()).step_by(if is_on_wall { 1 } else { energy.len() - 1 }) {
-        let (cell, half) = ([i as isize, j, k], T::from_f32(0.5) * psi[i]);
-        let mut attraction = T::ZERO;
-        for axis in 0..3 {
-            let Some(side) = axes[axis].wall_side(cell[axis]) else { continue };
-            let affinity = scheme.walls[axis][side][scheme.wall_place(axis, cell)];
-            attraction = add_wall_attraction(&scheme.coefficients, affinity, half, attraction);
-        }
-        energy[i] = energy[i] - psi[i] * attraction;
+/// These terms of Γ are linear in ψ, so their energy is −ψ times their value at ψ/2.
+fn add_local_terms<T: Real>(
+    setting: &Setting<'_, T>,
+    row: [isize; 2],
+    psi: &[T],
+    energy: &mut [T],
+    [halves, terms, room]: [&mut [T]; 3],
+) {
+    halves.iter_mut().zip(psi).for_each(|(half, &psi)| *half = T::from_f32(0.5) * psi);
+    terms.fill(T::ZERO);
+    setting.add_local_terms(0..energy.len() as isize, row, halves, terms, room);
+    for ((energy, &psi), &term) in energy.iter_mut().zip(psi).zip(&*terms) {
+        *energy = *energy - psi * term;
     }
 }

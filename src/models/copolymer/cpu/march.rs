@@ -4,18 +4,16 @@
 //! k-1 of Γ, which completes plane k-2 of the result. Within a plane, three rows of ψ give a row of
 //! Γ and three of those a row of the result, so only the running sums leave the first-level cache.
 
-use std::ops::Range;
-
+use super::local_terms::Setting;
 use super::noise::Faces;
 use super::passes::Passes;
 use crate::flow::Advection;
-use crate::physics::add_wall_attraction;
-use crate::scheme::{Instant, Scheme, at_seam};
+use crate::scheme::at_seam;
 use halite_base::Result;
 use halite_device::Real;
-use halite_device::cpu::simd::{Lanes, Simd, VectorLoop};
+use halite_device::cpu::simd::{Lanes, VectorLoop};
 use halite_device::cpu::{Rows, TileWriter};
-use halite_grid::{Block, Boundary, Region, X, Y, Z};
+use halite_grid::{Block, Region, X, Y, Z};
 
 /// How many rows ahead memory is asked for.
 const PREFETCH_ROWS: isize = 2;
@@ -30,7 +28,8 @@ pub struct Scratch<T> {
     gamma_sums: Rows<T>,
     psi_sums: Rows<T>,
     plane_below: Rows<T>,
-    faces: Faces<T>,
+    affinities: Rows<T>,
+    faces: Faces,
 }
 
 impl<T: Real> Scratch<T> {
@@ -43,15 +42,14 @@ impl<T: Real> Scratch<T> {
             gamma_sums: rows_of(2 * (rows + 2))?,
             psi_sums: rows_of(2 * rows)?,
             plane_below: rows_of(rows)?,
+            affinities: rows_of(1)?,
             faces: Faces::new(width, rows)?,
         })
     }
 }
 
 pub struct March<'a, T> {
-    pub simd: Simd,
-    pub scheme: &'a Scheme<T>,
-    pub now: &'a Instant<T>,
+    pub setting: &'a Setting<'a, T>,
     pub old: &'a [T],
     pub new: TileWriter<'a, T>,
     pub scratch: &'a mut Scratch<T>,
@@ -72,7 +70,7 @@ impl<T: Real> VectorLoop<T> for March<'_, T> {
         for k in tile.start[Z] - 2 * lag..tile.end[Z] + 2 * lag {
             for (n, j) in (tile.start[Y] - 2..tile.end[Y] + 2).enumerate() {
                 let psi = self.scratch.psi.row_mut(n % 3);
-                gather_row(&self.scheme.block, self.old, columns.clone(), [j, k], psi);
+                self.setting.scheme.block.gather_row(self.old, columns.clone(), [j, k], psi);
                 if n >= 2 {
                     self.potential_row(Passes::new(lanes, width + 2), &tile, n - 2, k);
                 }
@@ -97,7 +95,7 @@ impl<T: Real> March<'_, T> {
     /// The planes from ψ to Γ, and from Γ to the result.
     #[inline(always)]
     fn lag(&self) -> isize {
-        (self.scheme.block.grid.dimensions == 3).into()
+        (self.setting.scheme.block.grid.dimensions == 3).into()
     }
 
     /// Row `r` of Γ, where row 0 lies just before the tile.
@@ -109,12 +107,12 @@ impl<T: Real> March<'_, T> {
         r: usize,
         k: isize,
     ) {
-        let (scheme, lag) = (self.scheme, self.lag());
-        let (block, c, scratch) = (&scheme.block, &scheme.coefficients, &mut *self.scratch);
+        let (setting, lag) = (self.setting, self.lag());
+        let (block, c, scratch) = (&setting.scheme.block, &setting.now.coefficients, &mut *self.scratch);
         let (j, columns) = (tile.start[Y] - 1 + r as isize, tile.start[X] - 1..tile.end[X] + 1);
         let gamma = scratch.gamma.row_mut(r % 3);
         if (j < 0 || j == block.axes[Y].cells) && at_seam(block)[usize::from(j >= 0)] {
-            return gather_row(block, self.old, columns, [j + j.signum(), k.max(tile.start[Z]) - lag], gamma);
+            return block.gather_row(self.old, columns, [j + j.signum(), k.max(tile.start[Z]) - lag], gamma);
         }
         let upcoming = self.old.as_ptr().wrapping_add(upcoming_row(block, tile, 2, j + 1, k));
         let (psi, [sum, carry]) = (scratch.psi.ring(r), scratch.gamma_sums.pair_mut(r));
@@ -122,9 +120,9 @@ impl<T: Real> March<'_, T> {
             0 => passes.potential::<false>(c, psi, [sum, carry], gamma, upcoming),
             _ => passes.potential::<true>(c, psi, [sum, carry], gamma, upcoming),
         }
-        let has_x_walls = block.axes[X].boundary == Boundary::Wall;
-        if has_x_walls || block.axes[Y].wall_side(j).or(block.axes[Z].wall_side(k)).is_some() {
-            add_walls(scheme, columns, [j, k], &psi[1][1..], if lag > 0 { sum } else { gamma });
+        if setting.has_local_terms([j, k]) {
+            let sum = if lag > 0 { sum } else { gamma };
+            setting.add_local_terms(columns, [j, k], &psi[1][1..], sum, scratch.affinities.row_mut(0));
         }
     }
 
@@ -137,9 +135,10 @@ impl<T: Real> March<'_, T> {
         r: usize,
         k: isize,
     ) {
-        let (scheme, lag) = (self.scheme, self.lag());
-        let (c, scratch, j) = (&scheme.coefficients, &mut *self.scratch, tile.start[Y] + r as isize);
-        let weights = scheme.row_weights[self.now.phase(&scheme.flow)].get(j as usize);
+        let (&Setting { scheme, now, lines, .. }, lag) = (self.setting, self.lag());
+        let (c, scratch, j) = (&now.coefficients, &mut *self.scratch, tile.start[Y] + r as isize);
+        let weights =
+            scheme.advection.map(|_| &lines[now.weights_start as usize..].as_chunks::<5>().0[j as usize]);
         let retention = weights.map_or(c.retention, |weights| weights[2]);
         let (psi, north) = (scratch.psi.row((r + 2) % 3), scratch.psi.row(r % 3));
         let upcoming = upcoming_row(&scheme.block, tile, 0, j, (k - 2 * lag).max(0));
@@ -151,7 +150,7 @@ impl<T: Real> March<'_, T> {
             _ => passes.diffusion::<true>(c, gamma, (retention, psi), [sum, carry], result, upcoming),
         }
 
-        match scheme.flow.advection.zip(weights) {
+        match scheme.advection.zip(weights) {
             Some((Advection::Centered, weights)) => passes.advect::<1>(weights, psi, carry),
             Some((Advection::Quartic, weights)) => passes.advect::<2>(weights, psi, carry),
             None => {}
@@ -161,7 +160,7 @@ impl<T: Real> March<'_, T> {
             Some(Y) => {
                 // The ring has already let go of this row.
                 let south = scratch.plane_below.row_mut(0);
-                gather_row(&scheme.block, self.old, tile.range(X), [j - 1, k], south);
+                scheme.block.gather_row(self.old, tile.range(X), [j - 1, k], south);
                 passes.electric(c, south, Some(&north[2..]), carry);
             }
             Some(_) => {
@@ -173,21 +172,8 @@ impl<T: Real> March<'_, T> {
             None => {}
         }
         if scheme.noise && (tile.start[Z] - 1..tile.end[Z]).contains(&k) {
-            // Like narrow `lanes`, the noise keeps AVX2's fused multiply-add, which is slow to imitate.
-            scratch.faces.add_noise(self.simd.max(Simd::Avx2), scheme, self.now, tile, [j, k], carry);
+            scratch.faces.add_noise(self.setting.loop_width(), scheme, now, tile, [j, k], carry);
         }
-    }
-}
-
-/// Copies `columns` of local row (`j`, `k`), any of which may lie just outside the block.
-#[inline(always)]
-fn gather_row<T: Copy>(block: &Block, field: &[T], columns: Range<isize>, [j, k]: [isize; 2], to: &mut [T]) {
-    let (x, row) = (&block.axes[X], &field[block.row_start(j, k)..]);
-    let inside = columns.start.max(0)..columns.end.min(x.cells);
-    let place = |i: isize| (i - columns.start) as usize;
-    to[place(inside.start)..place(inside.end)].copy_from_slice(&row[x.slot(inside.start)..][..inside.len()]);
-    for i in (columns.start..inside.start).chain(inside.end..columns.end) {
-        to[place(i)] = row[x.slot(i)];
     }
 }
 
@@ -200,29 +186,4 @@ fn upcoming_row(block: &Block, tile: &Region, margin: isize, j: isize, k: isize)
         k = (k + 1).min(block.axes[Z].cells - 1);
     }
     block.row_start(j, k) + (tile.start[X] + block.axes[X].halo) as usize
-}
-
-/// Adds the walls that `columns` of local row (`j`, `k`) lie on: x, then y, then z.
-#[inline(always)]
-fn add_walls<T: Real>(
-    scheme: &Scheme<T>,
-    columns: Range<isize>,
-    [j, k]: [isize; 2],
-    psi: &[T],
-    sum: &mut [T],
-) {
-    let (c, axes) = (&scheme.coefficients, &scheme.block.axes);
-    for (side, ends) in [-1..1, axes[X].cells - 1..axes[X].cells + 1].into_iter().enumerate() {
-        let Some(&affinity) = scheme.walls[X][side].get(scheme.wall_place(X, [0, j, k])) else { continue };
-        for n in ends.filter(|i| columns.contains(i)).map(|i| (i - columns.start) as usize) {
-            sum[n] = add_wall_attraction(c, affinity, psi[n], sum[n]);
-        }
-    }
-    for (axis, index) in [(Y, j), (Z, k)] {
-        let Some(side) = axes[axis].wall_side(index) else { continue };
-        let affinities = &scheme.walls[axis][side][scheme.wall_place(axis, [columns.start, j, k])..];
-        for ((sum, &psi), &affinity) in sum.iter_mut().zip(psi).zip(&affinities[..columns.len()]) {
-            *sum = add_wall_attraction(c, affinity, psi, *sum);
-        }
-    }
 }

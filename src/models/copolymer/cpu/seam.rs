@@ -1,8 +1,9 @@
 //! Fills the ghost rows at the sheared boundary from the [`Strip`]. The twin of `kernels/copolymer/seam.cu`.
 
+use super::local_terms::Setting;
 use crate::flow::Shift;
 use crate::physics::{self, PlaneSums};
-use crate::scheme::{Instant, Scheme, Strip, at_seam};
+use crate::scheme::{Strip, at_seam};
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::simd::widened;
@@ -23,12 +24,12 @@ impl<T: Real> Seam<T> {
         Ok(Self { strip, scratch: PerThread::new(&cpu.pool, || Rows::new(strip.width + 8, rows))? })
     }
 
-    pub fn fill(&self, cpu: &Cpu, scheme: &Scheme<T>, now: &Instant<T>, psi: &mut [T]) {
+    pub fn fill(&self, cpu: &Cpu, setting: &Setting<'_, T>, psi: &mut [T]) {
         if self.strip.planes == 0 {
             return;
         }
         let (field, strip) = psi.split_at_mut(self.strip.start);
-        let (simd, strip) = (cpu.simd, &*strip);
+        let (simd, scheme, strip) = (cpu.simd, setting.scheme, &*strip);
         let (plane_size, grain) =
             (field.len() / self.strip.planes, MIN_CELLS_PER_TASK.div_ceil(self.strip.width));
         cpu.pool.for_chunks(field, plane_size, grain, |slot, plane| {
@@ -37,7 +38,7 @@ impl<T: Real> Seam<T> {
                 widened(
                     simd,
                     #[inline(always)]
-                    || FarRow { scheme, now, strip, side }.fill_ghosts(k, plane, scratch),
+                    || FarRow { setting, strip, side }.fill_ghosts(k, plane, scratch),
                 );
             }
         });
@@ -46,8 +47,7 @@ impl<T: Real> Seam<T> {
 
 /// The row beyond the low or high end of y: row Ny-1 or row 0.
 struct FarRow<'a, T> {
-    scheme: &'a Scheme<T>,
-    now: &'a Instant<T>,
+    setting: &'a Setting<'a, T>,
     strip: &'a [T],
     side: usize,
 }
@@ -55,7 +55,7 @@ struct FarRow<'a, T> {
 impl<T: Real> FarRow<'_, T> {
     #[inline(always)]
     fn fill_ghosts(&self, k: isize, plane: &mut [T], scratch: &mut Rows<T>) {
-        let [x, y, _] = &self.scheme.block.axes;
+        let [x, y, _] = &self.setting.scheme.block.axes;
         let [gamma, wrapped, outer, middle, across] = scratch.first_mut();
         let gamma = &mut gamma[..x.total as usize];
         self.potential(k, gamma, [wrapped, outer, middle, across]);
@@ -63,17 +63,17 @@ impl<T: Real> FarRow<'_, T> {
         let ghost_rows = [[-1, -2], [y.cells, y.cells + 1]][self.side];
         for (j, source) in ghost_rows.into_iter().zip([self.strip_row(1 + self.side, k), gamma]) {
             let ghosts = &mut plane[y.slot(j) * x.stored()..][..x.stored()];
-            shift_row(&self.now.shifts[self.side], source, x.origin - x.halo, wrapped, ghosts);
+            shift_row(&self.setting.now.shifts[self.side], source, x.origin - x.halo, wrapped, ghosts);
         }
     }
 
     #[inline(always)]
     fn potential(&self, k: isize, gamma: &mut [T], [wrapped, outer, middle, across]: [&mut [T]; 4]) {
-        let (scheme, c, width) = (self.scheme, &self.scheme.coefficients, gamma.len());
+        let (scheme, c, width) = (self.setting.scheme, &self.setting.now.coefficients, gamma.len());
         let lag = isize::from(scheme.block.grid.dimensions == 3);
         let [outer, middle, across] =
             [&mut outer[..width + 2], &mut middle[..width + 2], &mut across[..width + 2]];
-        let back = &self.now.shifts[1 - self.side];
+        let back = &self.setting.now.shifts[1 - self.side];
         gamma.fill(T::ZERO);
         for plane in k - lag..=k + lag {
             gather_wrapped(self.strip_row(3 * self.side, plane), -1, outer);
@@ -87,19 +87,39 @@ impl<T: Real> FarRow<'_, T> {
                 let later = if plane == k { own } else { *gamma + lent };
                 *gamma = if plane < k { lent } else { later };
             }
-            if let (Some(wall), true) = (scheme.block.axes[Z].wall_side(k), plane == k) {
-                let affinities = &scheme.seam_walls[wall][self.side * width..];
-                for ((gamma, &psi), &affinity) in gamma.iter_mut().zip(&middle[1..]).zip(affinities) {
-                    *gamma = physics::add_wall_attraction(c, affinity, psi, *gamma);
-                }
+            if plane == k {
+                self.add_local_terms(k, &middle[1..], gamma);
             }
         }
     }
 
+    #[inline(never)]
+    fn add_local_terms(&self, k: isize, psi: &[T], gamma: &mut [T]) {
+        let (setting, block) = (self.setting, &self.setting.scheme.block);
+        let [_, y, z] = &block.axes;
+        let first = [0, [y.total - 1, 0][self.side], z.origin + k.clamp(-1, z.cells)];
+        setting.add_quench(|axis| first[axis], psi, gamma);
+        if let Some(template) = setting.template {
+            setting.add_attraction(
+                &template[block.stored() + self.row_start(1 + self.side, k)..],
+                psi,
+                gamma,
+            );
+        }
+        if let Some(wall) = z.wall_side(k) {
+            setting.add_attraction(&setting.scheme.seam_walls[wall][self.side * gamma.len()..], psi, gamma);
+        }
+    }
+
+    #[inline(always)]
+    fn row_start(&self, row: usize, k: isize) -> usize {
+        let [x, _, z] = &self.setting.scheme.block.axes;
+        (z.slot(k.clamp(-2, z.cells + 1)) * Strip::ROWS + row) * x.total as usize
+    }
+
     #[inline(always)]
     fn strip_row(&self, row: usize, k: isize) -> &[T] {
-        let (z, width) = (&self.scheme.block.axes[Z], self.scheme.block.grid.shape[X]);
-        &self.strip[(z.slot(k.clamp(-2, z.cells + 1)) * Strip::ROWS + row) * width..][..width]
+        &self.strip[self.row_start(row, k)..][..self.setting.scheme.block.grid.shape[X]]
     }
 }
 

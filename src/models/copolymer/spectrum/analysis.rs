@@ -29,7 +29,7 @@ fn window_sums(layout: &Layout, contents: &Contents) -> usize {
 
 /// What an accumulator needs room for: the largest portion's modes, and the most sums of any windows.
 pub fn room(params: &Params, layout: &Layout, contents: &Contents) -> (Modes, usize) {
-    (Modes::new(params, layout, &layout.portions()[0], 0.0, false), window_sums(layout, contents))
+    (Modes::new(params, layout, &layout.portions()[0], [0.0; 2], false), window_sums(layout, contents))
 }
 
 /// Besides the spare field.
@@ -44,6 +44,7 @@ pub struct Snapshot<'a> {
     pub params: &'a Params,
     pub summary: Summary,
     pub offset: f64,
+    pub electric_strength: f64,
 }
 
 impl Snapshot<'_> {
@@ -88,11 +89,13 @@ impl<B: Backend, T: Real> Analysis<B, T> {
         spare: &mut B::Buffer<T>,
         projections: Option<&mut Projections>,
     ) -> Result<Totals> {
-        let (Self { spectrum, accumulator }, Snapshot { comm, params, summary, offset }) = (self, *snapshot);
+        let (Self { spectrum, accumulator }, Snapshot { comm, params, summary, offset, electric_strength }) =
+            (self, *snapshot);
         let (layout, scale) = (spectrum.layout(), libm::ldexp(1.0, -snapshot.exponent()));
         let (mut totals, mut projections) = (Totals::default(), projections.filter(|it| it.are_wanted()));
         for portion in layout.portions() {
-            let modes = Modes::new(params, &layout, &portion, offset, projections.is_some());
+            let modes =
+                Modes::new(params, &layout, &portion, [offset, electric_strength], projections.is_some());
             comm.or_abort(accumulator.begin(&modes))?;
             let add = &mut |lines: &_, batch: &_| accumulator.add(&modes, lines, batch);
             comm.or_abort(spectrum.transform(psi, spare, [summary.mean, scale, offset], &portion, add))?;

@@ -110,7 +110,13 @@ pub struct Line {
 }
 
 impl Modes {
-    pub fn new(params: &Params, layout: &Layout, portion: &Portion, offset: f64, projects: bool) -> Self {
+    pub fn new(
+        params: &Params,
+        layout: &Layout,
+        portion: &Portion,
+        [offset, electric_strength]: [f64; 2],
+        projects: bool,
+    ) -> Self {
         let (grid, longest) = (params.grid, params.longest_axis());
         let periods = |axis: usize, index: usize| {
             if layout.is_walled(axis) { index as f64 / 2.0 } else { mode(index, grid.shape[axis]) as f64 }
@@ -132,7 +138,7 @@ impl Modes {
         let rows = if last_axis == Z { portion.rows } else { 0 };
         let across = (layout.block.origin()[Y] as usize..).take(rows).map(|index| wave(Y, index));
         let (parts, whole) = if last_axis == Z { ([11.0, 5.0, 2.0], 20.0) } else { ([2.0, 1.0, 0.0], 3.0) };
-        let electric = |axis| if params.electric_axis == Some(axis) { params.electric_strength } else { 0.0 };
+        let electric = |axis| if params.electric_axis == Some(axis) { electric_strength } else { 0.0 };
         let constants = Constants {
             laplacian: parts.map(|part| part / whole),
             electric: from_fn(|axis| 2.0 * electric(axis)),
