@@ -159,7 +159,7 @@ impl Shaft<'_> {
     /// The hits of the rays through each pair of the ascending `places`, of which the first varies fastest.
     /// A crossing's `at` is its coordinate over `step`.
     pub fn trace(&self, places: [&[f64]; 2], step: f64, hits: &mut [Hits]) {
-        let [u, v, w] = self.axes;
+        let ([u, v, w], per_step) = (self.axes, step.recip());
         hits.iter_mut().for_each(|hits| hits.0.clear());
         for triangle in &self.triangles {
             let ([low, high], mut normal) = (bounds_of(triangle), None);
@@ -167,7 +167,7 @@ impl Shaft<'_> {
                 places.partition_point(|&x| x < low[axis])..places.partition_point(|&x| x <= high[axis])
             };
             let (columns, rows) = (within(places[0], u), within(places[1], v));
-            let corners = triangle.map(|corner| [corner[u], corner[v], corner[w] / step]);
+            let corners = triangle.map(|corner| [corner[u], corner[v], corner[w] * per_step]);
             for row in rows {
                 for column in columns.clone() {
                     let seen = corners.map(|[x, y, at]| [x - places[0][column], y - places[1][row], at]);

@@ -3,6 +3,7 @@
 //! All that has a value in each cell or node is made on the backend. The host sees only the nodes on the surface and
 //! beside cut cells.
 
+mod conduction;
 mod faces;
 mod paint;
 mod parts;
@@ -23,7 +24,7 @@ use super::assembler::{Assembler, HasAssembler, Measures, Sharing};
 use super::body::{Body, Regions, block_of, on_any_rank};
 use super::boundary_nodes::BoundaryNodes;
 use super::cut_rows::Rows;
-use super::cuts;
+use super::cuts::{self, Cuts};
 use super::design::Entry;
 use super::kernels::Lattice;
 use super::params::{Method, Params};
@@ -77,6 +78,8 @@ pub struct Assembly<B: Backend, T: Real> {
     pub source_scales: Vec<f64>,
     pub totals: Totals,
     pub warnings: Vec<String>,
+    /// Kept if the case is nonlinear.
+    cuts: Option<Cuts>,
     /// The temperatures of the parts that need no solve.
     held: Vec<f64>,
     /// What makes flows of the fixed nodes' residuals, and probes of the temperatures.
@@ -129,6 +132,7 @@ impl<B: HasAssembler, T: Real> Assembly<B, T> {
                 source_scales,
                 totals: Totals::default(),
                 warnings: Vec::new(),
+                cuts: None,
                 held: Vec::new(),
                 balances: backend.zeros(0)?,
                 probe_nodes: backend.zeros(0)?,
@@ -137,7 +141,8 @@ impl<B: HasAssembler, T: Real> Assembly<B, T> {
             })
         };
         let mut assembly = comm.agree(allocate())?;
-        let rows = cuts::rows(comm, pool, params, &block.own_nodes(), &block.grown(1))?;
+        let rows;
+        (rows, assembly.cuts) = cuts::rows(comm, pool, params, &block.own_nodes(), &block.grown(1))?;
         assembly.add_cells(&rows)?;
         assembly.add_surface(&rows)?;
         drop(rows);

@@ -22,9 +22,12 @@ mod rows;
 mod scene;
 mod survey;
 
-use self::conductivity::Conductivities;
-use self::scene::Scene;
+use self::conductivity::{Conductivities, Law};
+use self::masks::Masks;
+use self::node_set::NodeSet;
 pub use self::scene::follows_grid;
+use self::scene::{CELL_MARGIN, Scene, hull};
+use self::survey::{NODES, NodeBox};
 use super::cut_rows::Rows;
 use super::params::Params;
 use halite_base::Result;
@@ -34,18 +37,60 @@ use halite_grid::Region;
 
 type Place = [isize; 3];
 
-/// The rows among `nodes`, which include this rank's `own`. Collective.
-pub fn rows(comm: &Comm, pool: &Pool, params: &Params, own: &Region, nodes: &Region) -> Result<Rows> {
+/// What a survey has found, which does not change with the temperatures.
+pub struct Cuts {
+    nodes: Region,
+    masks: Masks,
+    /// By figure.
+    rays: Vec<usize>,
+    set: NodeSet,
+    boxes: Vec<NodeBox>,
+}
+
+/// The rows among `nodes`, which include this rank's `own`. A nonlinear case gets its survey too. Collective.
+pub fn rows(
+    comm: &Comm,
+    pool: &Pool,
+    params: &Params,
+    own: &Region,
+    nodes: &Region,
+) -> Result<(Rows, Option<Cuts>)> {
     if follows_grid(params) {
-        return Ok(Rows::default());
+        return Ok((Rows::default(), None));
     }
-    let mut scene = comm.agree(Scene::new(pool, params, nodes))?;
+    let cells = params.grid.case_cells();
+    let masks = comm.agree(Masks::read(pool, &params.design, cells, hull(&cells, nodes, CELL_MARGIN)))?;
+    let mut scene = Scene::new(params, nodes, &masks);
     let set = marks::mark(comm, pool, &mut scene, own)?;
-    let rows = Conductivities::open(pool, &scene).and_then(|conductivities| {
-        let boxes = survey::survey(pool, &scene, &conductivities, &set);
-        let links = links::connect(pool, &scene, &conductivities, &set, &boxes);
-        let rows = rows::gather(pool, &scene, &conductivities, &set, &boxes, &links);
-        conductivities.into_verdict().map(|()| rows)
-    });
-    comm.agree(rows)
+    let conductivities = comm.agree(Conductivities::open(pool, &scene, None))?;
+    let mut boxes = survey::survey(pool, &scene, &conductivities, &set);
+    let rows = comm.agree(rows_of(pool, &scene, conductivities, &set, &boxes))?;
+    if !params.design.is_nonlinear() {
+        // One thread would take long to free so many lists.
+        pool.for_chunks(&mut boxes, NODES, 1, |_, boxes| boxes.fill_with(NodeBox::default));
+        return Ok((rows, None));
+    }
+    let rays = scene.figures.iter().map(|figure| figure.rays).collect();
+    Ok((rows, Some(Cuts { nodes: *nodes, masks, rays, set, boxes })))
+}
+
+impl Cuts {
+    /// The same nodes, shares and pieces in the same order, with the links and depths of other conductivities.
+    pub fn conduct(&self, pool: &Pool, params: &Params, law: &Law<'_>) -> Result<Rows> {
+        let mut scene = Scene::new(params, &self.nodes, &self.masks);
+        scene.figures.iter_mut().zip(&self.rays).for_each(|(figure, &rays)| figure.rays = rays);
+        rows_of(pool, &scene, Conductivities::open(pool, &scene, Some(law))?, &self.set, &self.boxes)
+    }
+}
+
+fn rows_of(
+    pool: &Pool,
+    scene: &Scene<'_>,
+    conductivities: Conductivities<'_>,
+    set: &NodeSet,
+    boxes: &[NodeBox],
+) -> Result<Rows> {
+    let links = links::connect(pool, scene, &conductivities, set, boxes);
+    let rows = rows::gather(pool, scene, &conductivities, set, boxes, &links);
+    conductivities.into_verdict().map(|()| rows)
 }

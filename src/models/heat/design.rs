@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::lattice::read_lattice;
-use super::case_fields::{CaseFields, FieldId, Rule};
+use super::case_fields::{CaseFields, FieldId, Rule, point_text};
 use halite_base::Result;
 use halite_base::text::{excerpt, suggestion};
 use halite_case::mesh::Mesh;
@@ -15,7 +15,7 @@ use halite_case::{Field, FieldKind, Limit, Point, Section, Shape};
 use halite_grid::{Grid, Region};
 use halite_output::MAX_NAME_BYTES;
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 13] = [
     "initial",
     "probes",
     "floating",
@@ -23,6 +23,8 @@ const KEYS: [&str; 11] = [
     "boundary",
     "fixed",
     "spot",
+    "contact",
+    "rays",
     "unknowns",
     "periodic",
     "bounds",
@@ -293,6 +295,14 @@ impl Design {
         self.materials.iter().enumerate().filter_map(|(n, material)| Some((n, material.solid.as_ref()?)))
     }
 
+    /// Each with whether it matters after the start.
+    pub fn meshes(&self) -> impl Iterator<Item = (&Mesh, bool)> {
+        let lasting = self.materials.iter().map(|material| &material.entry).chain(self.boundaries());
+        let entries =
+            lasting.map(|entry| (entry, true)).chain(self.spots.iter().map(|spot| (&spot.entry, false)));
+        entries.filter_map(|(entry, is_lasting)| Some((entry.mesh.as_deref()?, is_lasting)))
+    }
+
     pub fn masks(&self) -> impl Iterator<Item = &Field> {
         self.materials.iter().filter_map(|material| Some(&material.mask.as_ref()?.0))
     }
@@ -335,7 +345,7 @@ fn read_list<T>(
     for item in items {
         let key = parent.name(&item);
         let table = &mut parent.inline_table(&item, "a table")?;
-        table.allow_only(&[keys, &Shape::KEYS].concat())?;
+        table.allow_only(&[keys, &Shape::KEYS, &["mesh"]].concat())?;
         let entry = read_entry(table, key, item.replace('.', "_"), grid, names)?;
         entries.push(read(table, entry)?);
     }
@@ -359,7 +369,7 @@ fn read_entry(
     if grid.dimensions == 2 {
         table.refuse_unused(&["mesh"], "a grid in 3D")?;
     }
-    let mesh = table.has("mesh").then(|| Mesh::read(table)).transpose()?.map(Arc::new);
+    let mesh = table.has("mesh").then(|| read_mesh(table, grid)).transpose()?;
     let boxes = shapes.iter().map(Shape::bounds).chain(mesh.as_deref().map(Mesh::bounds));
     let bounds = boxes.fold(grid.case_cells().nodes().region(), |bounds, [low, high]| {
         let index = |length: f64, axis: usize| (length / grid.spacing[axis]).clamp(-2.0, 1e10) as isize;
@@ -367,6 +377,21 @@ fn read_entry(
         bounds.intersection(&Region::new(ranges))
     });
     Ok(Entry { key, name, shapes, slack: slack(&grid), mesh, bounds })
+}
+
+/// A wrong scale or center is the usual first mistake, so the refusal says where the mesh has landed.
+fn read_mesh(table: &mut Section<'_>, grid: Grid) -> Result<Arc<Mesh>> {
+    let (mesh, cells) = (Mesh::read(table)?, grid.case_cells().shape);
+    let ([low, high], size) =
+        (mesh.bounds(), std::array::from_fn(|axis| cells[axis] as f64 * grid.spacing[axis]));
+    if (0..3).any(|axis| high[axis] < 0.0 || low[axis] > size[axis]) {
+        let [low, high, size] = [low, high, size].map(|point| point_text(&grid, point));
+        let why = format!(
+            "reaches from {low} to {high}, outside the grid from (0, 0, 0) to {size}; correct its scale or center"
+        );
+        return Err(table.refuse("mesh", why));
+    }
+    Ok(Arc::new(mesh))
 }
 
 fn check_name(table: &Section<'_>, key: &str, name: &str) -> Result<()> {

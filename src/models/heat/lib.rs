@@ -174,6 +174,7 @@ impl Model for Heat {
         let fields = design.fields.list.iter().map(|(field, rule)| (field, *rule != Rule::Start));
         let all = fields.chain(design.masks().map(|mask| (mask, true)));
         all.filter_map(|(field, lasting)| Some(Input { key: &field.key, path: field.path()?, lasting }))
+            .chain(design.meshes().map(|(mesh, lasting)| Input { key: &mesh.key, path: &mesh.path, lasting }))
             .collect()
     }
 

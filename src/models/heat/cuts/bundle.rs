@@ -1,6 +1,6 @@
 //! The rays along an axis through one column of boxes.
 //!
-//! The column's cross-section is divided into even strips each way, and again at the flat faces of upright shapes, so
+//! The column's cross-section is divided into even strips each way, and again at each face that lies along the grid, so
 //! that a layer along the grid is measured exactly, however thin. A ray runs down the middle of each part.
 
 use std::array::from_fn;
@@ -8,9 +8,9 @@ use std::array::from_fn;
 use super::Place;
 use super::line::{Coat, Line, Snap};
 use super::node_set::NodeSet;
-use super::scene::{Role, Scene, is_flat, is_upright};
+use super::scene::{Role, Scene, flat_faces, is_flat};
 use halite_case::mesh::{Hits, Shaft};
-use halite_case::ray::{Crossing, Ray, Span};
+use halite_case::ray::{Crossing, Ray, Span, dot};
 use halite_case::{Form, Point, Shape};
 use halite_device::cpu::Pool;
 use halite_grid::Region;
@@ -23,8 +23,9 @@ const SIGHT: isize = 4;
 /// One ray of a bundle. Its `line` counts cells along the axis.
 #[derive(Clone, Default)]
 pub struct Strand {
-    /// From the column's middle, in cells.
+    /// From the column's middle in cells, and the square of that as a length.
     pub offset: Point,
+    pub distance: f64,
     /// The area that it stands for.
     pub section: f64,
     /// That of the boxes' lower octants which it passes through.
@@ -168,8 +169,9 @@ impl<'a> Bundle<'a> {
                 }
                 self.shafts.push((index, shaft));
             }
-            for corner in figure.shapes.iter().filter(|shape| is_upright(shape)).flat_map(Shape::bounds) {
-                across.into_iter().for_each(|axis| _ = add_face(axis, corner[axis]));
+            for (axis, at) in figure.shapes.iter().flat_map(|shape| flat_faces(shape, scene.grid.dimensions))
+            {
+                add_face(axis, at);
             }
             rays = rays.max(if is_curved { figure.rays } else { 0 });
             self.has_selector |= figure.role == Role::Boundary;
@@ -245,6 +247,7 @@ impl<'a> Bundle<'a> {
                     strand.octant |= usize::from(scene.grid.on_nodes && low + high > 0.0) << other;
                     strand.is_central &= low <= 0.0 && 0.0 <= high;
                 }
+                strand.distance = dot(scene.lengths(strand.offset), scene.lengths(strand.offset));
                 let (ray, index) = (self.ray(column, row), row * width + column);
                 strand.line.clear();
                 for coat in &self.coats[if scene.masks.is_empty() { 0 } else { strand.octant }] {

@@ -7,8 +7,8 @@ use std::array::from_fn;
 
 use super::Place;
 use super::bundle::{Bundle, Strand, visit_nodes};
-use super::conductivity::{Conductivities, Conductivity, rank, resistivity};
-use super::line::Line;
+use super::conductivity::{Conductivities, Conductivity, resistivity};
+use super::line::{Line, Stretch};
 use super::node_set::NodeSet;
 use super::pieces::Piece;
 use super::scene::{Scene, shifted, sum};
@@ -110,19 +110,32 @@ impl<'a> End<'a> {
 
 impl Linker<'_, '_> {
     fn conductance(&mut self, lower: &End<'_>, upper: &End<'_>) -> f64 {
-        let (scene, bundle) = (self.scene, self.bundle);
-        let face = scene.position_of(lower.place)[bundle.axis] + NODE;
+        let (scene, bundle, axis) = (self.scene, self.bundle, self.bundle.axis);
+        let face = scene.position_of(lower.place)[axis] + NODE;
+        self.conductivity.take_temperatures_of([lower.place, upper.place]);
+        // Most rays lie in the home of two free nodes all the way. Those in the same cells conduct alike.
+        let home = lower.home.filter(|_| lower.home == upper.home && !lower.is_fixed && !upper.is_fixed);
+        let mut by_octant = [None; 8];
+        let ends = [face - NODE + lower.anchor[axis].min(0.0), face + NODE + upper.anchor[axis].max(0.0)];
         let (mut conductance, mut area) = (0.0, 0.0);
         for strand in bundle.strands() {
             area += strand.section;
             let (line, above) = (&strand.line, strand.line.stretch_from(face));
-            let below = above - usize::from(line.stretches[above].start == face);
-            if [below, above].iter().all(|&it| scene.is_solid(line.stretches[it].material)) {
+            let Stretch { start, material, .. } = line.stretches[above];
+            let below = above - usize::from(start == face);
+            if !scene.is_solid(material) || !scene.is_solid(line.stretches[below].material) {
+                continue;
+            }
+            let mut per_area = || {
                 let resistance = self.half::<false>(strand, face, [below, above], lower)
                     + self.half::<true>(strand, face, [above, below], upper)
                     + if below == above { 0.0 } else { self.contact_before(strand, above) };
-                conductance += if resistance > 0.0 { strand.section / resistance } else { 0.0 };
-            }
+                if resistance > 0.0 { resistance.recip() } else { 0.0 }
+            };
+            let is_at_home = home == Some(material) && start <= ends[0] && ends[1] <= line.end_of(above);
+            let per_area =
+                if is_at_home { *by_octant[strand.octant].get_or_insert_with(per_area) } else { per_area() };
+            conductance += strand.section * per_area;
         }
         let boxes = || [lower, upper].into_iter().filter_map(|end| end.contents);
         let homes_differ = boxes().any(|it| it.home != boxes().next().map_or(it.home, |first| first.home));
@@ -248,7 +261,8 @@ impl Linker<'_, '_> {
 
         let (mut gap, mut interface, mut fall, mut contacts) = (None, None, None, 0.0);
         for pair in layers.windows(2).filter(|pair| pair[0].0.material != pair[1].0.material) {
-            let (normal, change) = (pair[1].0.normal, rank(pair[1].3) - rank(pair[0].3));
+            let [before, after] = [0, 1].map(|it| self.conductivity.rank_at(pair[it].0.material, pair[it].2));
+            let (normal, change) = (pair[1].0.normal, after - before);
             let contact = scene.contact(pair[0].0.material, pair[1].0.material).unwrap_or(0.0);
             contacts += contact;
             if contact > 0.0 || (change > 0.0 && fall.is_some_and(|fall| dot(fall, normal) > PARALLEL)) {

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use super::Place;
 use super::bundle::{Bundle, Strand};
-use super::conductivity::{Conductivity, rank, resistivity};
+use super::conductivity::{Conductivity, resistivity};
 use super::line::Line;
 use super::node_set::NodeSet;
 use super::scene::{Scene, sum};
@@ -168,6 +168,7 @@ impl Patch {
                 below += dot(normal, scene.lengths(from_fn(|axis| (place[axis] - other[axis]) as f64)));
                 (place, node) = (other, better);
             }
+            conductivity.take_temperatures_of([place; 2]);
             let mut along_normal =
                 |material| resistivity(conductivity.in_cell(material, self.sample.cell), normal);
             let (own, home) = (along_normal(self.sample.materials[0]), along_normal(node.home));
@@ -205,7 +206,7 @@ impl Patch {
         let (start, inward, cell) =
             (self.sample.position, self.sample.normal.map(|part| -part), scene.least_spacing());
         let mut is_better = |material, position| {
-            rank(conductivity.at(material, position)) > rank(conductivity.at(node.home, position))
+            conductivity.rank_at(material, position) > conductivity.rank_at(node.home, position)
         };
         let (under, _) = Line::across(scene, start, inward, cell).up_to(cell).find(|(stretch, end)| {
             is_better(stretch.material, scene.advanced(start, inward, stretch.start.midpoint(*end)))

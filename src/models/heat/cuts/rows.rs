@@ -10,7 +10,6 @@ use super::scene::{Scene, shifted};
 use super::survey::{NODES, NodeBox, Part};
 use crate::cut_rows::{CutNode, Face, Rows, Share};
 use halite_device::cpu::Pool;
-use halite_grid::Region;
 
 /// A disconnected part is left out if it has less than this share of a cell, among nodes at most `SLIVER_SPAN` apart.
 const SLIVER: f64 = 0.05;
@@ -47,17 +46,17 @@ pub fn gather(
                 },
                 false => CutNode { place, links: [0.0; 6], fixed_by: None, is_in_void: true },
             };
-            rows.nodes.extend(images(scene, place).map(|place| CutNode { place, ..row }));
+            rows.nodes.extend(scene.images(place).map(|place| CutNode { place, ..row }));
             let shares = contents.parts.iter().flat_map(|part| body.shares(node, part));
             for share in shares.filter(|share| is_kept(share.place)) {
-                rows.shares.extend(images(scene, share.place).map(|place| Share { place, ..share }));
+                rows.shares.extend(scene.images(share.place).map(|place| Share { place, ..share }));
             }
             let faces = contents
                 .patches
                 .iter()
                 .filter_map(|it| it.face(scene, &mut conductivity, (set, boxes), place));
             for face in faces.chain(body.touches(node)).filter(|face| is_kept(face.place)) {
-                rows.pieces.extend(images(scene, face.place).map(|place| Face { place, ..face }));
+                rows.pieces.extend(scene.images(face.place).map(|place| Face { place, ..face }));
             }
         }
         rows
@@ -72,13 +71,6 @@ pub fn gather(
         materials_met: (0..design.materials.len()).filter(|&it| scene.was_met(it)).collect(),
         boundaries_met: boundaries.enumerate().filter(|it| scene.was_met(it.1)).map(|it| it.0).collect(),
     }
-}
-
-/// The wanted places that are a node or its periodic images.
-fn images(scene: &Scene<'_>, node: Place) -> impl Iterator<Item = Place> {
-    let periods = Region::new(scene.grid.periodic.map(|is_periodic| if is_periodic { -1..2 } else { 0..1 }));
-    let places = periods.each_cell().map(move |by| from_fn(|axis| node[axis] + by[axis] * scene.cells[axis]));
-    places.filter(|&place| scene.wanted.contains(place))
 }
 
 /// The sort is stable, so the entries of one place keep the order of the nodes that they came from, on any split.

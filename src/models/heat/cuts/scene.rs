@@ -8,11 +8,9 @@ use super::Place;
 use super::masks::Masks;
 use crate::design::{Design, Entry, slack};
 use crate::params::Params;
-use halite_base::Result;
 use halite_case::mesh::Mesh;
 use halite_case::ray::GRAZING;
 use halite_case::{Form, Point, Shape};
-use halite_device::cpu::Pool;
 use halite_grid::{Grid, Region};
 use halite_numerics::{Finder, Scope};
 
@@ -55,7 +53,7 @@ pub struct Scene<'a> {
     finder: Finder,
     /// Of the boundaries, labeled by the solid behind and the void in front.
     pub selectors: Finder,
-    pub masks: Masks,
+    pub masks: &'a Masks,
     /// By material.
     solids: Vec<bool>,
     contacts: BTreeMap<[u16; 2], f64>,
@@ -69,14 +67,24 @@ fn entries(design: &Design) -> impl Iterator<Item = (&Entry, Role)> {
     materials.chain(regions).chain(design.surfaces.iter().map(|it| (&it.entry, Role::Boundary)))
 }
 
-/// Whether a shape's own axes lie along those of the lattice.
-pub fn is_upright(shape: &Shape) -> bool {
-    shape.axes.iter().all(|own| own.iter().filter(|part| part.abs() > GRAZING).count() == 1)
+/// The faces of a shape that lie along the grid, each as the axis that it faces and its place along that.
+pub fn flat_faces(shape: &Shape, dimensions: usize) -> impl Iterator<Item = (usize, f64)> {
+    // In a plane, a cylinder is a rectangle.
+    let form = if shape.form == Form::Cylinder && dimensions == 2 { Form::Box } else { shape.form };
+    let slabs = form.walls().iter().filter(|wall| wall.len() == 1).map(|wall| wall[0]);
+    slabs.flat_map(move |own| {
+        let is_along =
+            move |&axis: &usize| (0..3).all(|it| it == axis || shape.axes[own][it].abs() <= GRAZING);
+        let faces = move |axis: usize| {
+            [-1.0, 1.0].map(|sign| (axis, shape.center[axis] + sign * shape.half_sizes[own]))
+        };
+        (0..3).filter(is_along).flat_map(faces)
+    })
 }
 
-/// Whether all of a shape's surface faces the axes of the lattice. In a plane, a cylinder is a rectangle.
+/// Whether all of a shape's surface lies along the grid.
 pub fn is_flat(shape: &Shape, dimensions: usize) -> bool {
-    is_upright(shape) && (shape.form == Form::Box || (shape.form == Form::Cylinder && dimensions == 2))
+    flat_faces(shape, dimensions).count() == 6
 }
 
 /// Whether it is plain without any ray that no cell is cut, and that there is no contact to look for.
@@ -95,7 +103,7 @@ pub fn follows_grid(Params { grid, design, .. }: &Params) -> bool {
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(pool: &Pool, Params { grid, design, .. }: &'a Params, wanted: &Region) -> Result<Self> {
+    pub fn new(Params { grid, design, .. }: &'a Params, wanted: &Region, masks: &'a Masks) -> Self {
         let figures: Vec<_> = entries(design)
             .map(|(entry, role)| Figure {
                 role,
@@ -114,11 +122,10 @@ impl<'a> Scene<'a> {
             Scope::new(&surface.entry.bounds, [surface.material, surface.facing].map(|it| it.map(u32::from)))
         });
         let rounding = figures.iter().filter_map(|it| Some(it.mesh?.tolerance)).fold(0.0, f64::max);
-        let cells = grid.case_cells();
-        Ok(Self {
+        Self {
             design,
             grid: *grid,
-            cells: cells.region().end,
+            cells: grid.case_cells().region().end,
             spacing: from_fn(|axis| if axis < grid.dimensions { grid.spacing[axis] } else { 1.0 }),
             wanted: *wanted,
             tolerance: rounding.clamp(slack(grid), MOST_SLACKS * slack(grid)),
@@ -126,12 +133,12 @@ impl<'a> Scene<'a> {
                 sought.map(|((entry, _), index)| (Scope::new(&entry.bounds, [None; 2]), index)),
             ),
             selectors: Finder::new(selectors.zip(0..)),
-            masks: Masks::read(pool, design, cells, hull(&cells, wanted, CELL_MARGIN))?,
+            masks,
             solids: design.materials.iter().map(|material| material.solid.is_some()).collect(),
             contacts: design.contacts.iter().copied().collect(),
             met: figures.iter().map(|_| false.into()).collect(),
             figures,
-        })
+        }
     }
 
     /// Puts into `found` the figures whose bounds meet some cells, in the order in which they are painted.
@@ -187,6 +194,19 @@ impl<'a> Scene<'a> {
             true => (index - start).rem_euclid(self.cells[axis]) < end - start,
             false => (start..end).contains(&index),
         }
+    }
+
+    /// The wanted places that are a node or its periodic images.
+    pub fn images(&self, node: Place) -> impl Iterator<Item = Place> {
+        let along = move |axis: usize| {
+            let (period, wanted) = (self.cells[axis], self.wanted.range(axis));
+            let (first, step) = match self.grid.periodic[axis] {
+                true => (wanted.start + (node[axis] - wanted.start).rem_euclid(period), period as usize),
+                false => (if node[axis] < wanted.start { wanted.end } else { node[axis] }, usize::MAX),
+            };
+            (first..wanted.end).step_by(step)
+        };
+        along(2).flat_map(move |z| along(1).flat_map(move |y| along(0).map(move |x| [x, y, z])))
     }
 
     #[inline]

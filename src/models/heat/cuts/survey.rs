@@ -8,14 +8,14 @@ use std::array::from_fn;
 use super::Place;
 use super::bundle::{Bundle, Strand, visit_nodes};
 use super::conductivity::{Conductivities, Conductivity, rank};
-use super::line::Line;
+use super::line::{Line, Stretch};
 use super::node_set::NodeSet;
 use super::pieces::{Patch, Piece};
 use super::scene::{Role, Scene, sum};
 use crate::body::UNPAINTED;
 use halite_case::Point;
 use halite_case::mesh::SKEW;
-use halite_case::ray::{dot, unit};
+use halite_case::ray::unit;
 use halite_device::cpu::Pool;
 use halite_grid::Region;
 
@@ -27,6 +27,7 @@ const GAP_CELLS: f64 = 3.0;
 pub const NODES: usize = 1024;
 
 /// One solid material in a box.
+#[derive(Default)]
 pub struct Part {
     pub material: u16,
     /// By octant.
@@ -57,8 +58,9 @@ pub struct NodeBox {
     pub is_in_void: bool,
     pub has_void: bool,
     pub has_gap: bool,
-    /// Whether solid reaches the node on one of the rays next to it.
-    is_beside_solid: bool,
+    /// The material that the rays next to the node have there, and whether they differ in it.
+    around: Option<u16>,
+    is_near_surface: bool,
 }
 
 /// The box of each node of the set.
@@ -73,19 +75,13 @@ pub fn survey(
     let by_cell: Vec<bool> =
         design.surfaces.iter().map(|it| is_layered || it.varies(&design.fields)).collect();
     let mut boxes = pool.map(set.places.len(), NODES, |_| NodeBox::default());
+    let visit = |bundle: &Bundle<'_>, (): &mut (), node: usize, contents: &mut NodeBox| {
+        let place = set.places[node];
+        let (center, ends) = (scene.position_of(place), scene.box_along(bundle.axis, place));
+        Surveyor { scene, bundle, by_cell: &by_cell, center, ends }.follow_all(contents);
+    };
     for axis in 0..scene.grid.dimensions {
-        visit_nodes(
-            pool,
-            (scene, set, axis),
-            &mut boxes,
-            || (),
-            |bundle, (), node, contents| {
-                let (center, ends) =
-                    (scene.position_of(set.places[node]), scene.box_along(axis, set.places[node]));
-                let surveyor = Surveyor { scene, bundle, by_cell: &by_cell, center, ends };
-                bundle.strands().iter().for_each(|strand| surveyor.follow(strand, contents));
-            },
-        );
+        visit_nodes(pool, (scene, set, axis), &mut boxes, || (), visit);
     }
     pool.for_chunks(&mut boxes, NODES, 1, |chunk, boxes| {
         let (mut conductivity, mut figures) = (conductivities.access(), Vec::new());
@@ -107,73 +103,109 @@ struct Surveyor<'a> {
     ends: [f64; 2],
 }
 
+/// Rays in a row that pass through a whole box in the same solid, as most do.
+struct Passage<'a> {
+    stretch: &'a Stretch,
+    /// By the strands' octant.
+    sections: [f64; 8],
+    nearest: &'a Strand,
+}
+
 impl Surveyor<'_> {
+    fn follow_all(&self, contents: &mut NodeBox) {
+        let ([low, high], mut passage) = (self.ends, None::<Passage<'_>>);
+        for strand in self.bundle.strands() {
+            let first = strand.line.stretch_from(low);
+            let (stretch, end) = (&strand.line.stretches[first], strand.line.end_of(first));
+            if strand.is_central || stretch.start == low || end <= high {
+                self.follow(strand, first, contents);
+            } else if !self.scene.is_solid(stretch.material) {
+                contents.add_void(end - stretch.start);
+            } else {
+                let is_other = |it: &mut Passage<'_>| {
+                    (it.stretch.material, it.stretch.region) != (stretch.material, stretch.region)
+                };
+                if let Some(ended) = passage.take_if(is_other) {
+                    self.add_passage(&ended, contents);
+                }
+                let passage = passage.get_or_insert(Passage { stretch, sections: [0.0; 8], nearest: strand });
+                passage.sections[strand.octant] += strand.section;
+                if strand.distance < passage.nearest.distance {
+                    passage.nearest = strand;
+                }
+            }
+        }
+        if let Some(passage) = passage {
+            self.add_passage(&passage, contents);
+        }
+    }
+
+    fn add_passage(&self, Passage { stretch, sections, nearest }: &Passage<'_>, contents: &mut NodeBox) {
+        contents.touch(stretch.region);
+        let part = contents.part_of(stretch.material);
+        let part = &mut contents.parts[part];
+        for (octant, &section) in sections.iter().enumerate().filter(|it| *it.1 > 0.0) {
+            self.add_volume(part, octant, section, self.ends);
+        }
+        for shared in &mut part.shared[2 * self.bundle.axis..][..2] {
+            *shared += sections.iter().sum::<f64>() as f32;
+        }
+        self.approach(part, nearest, self.ends);
+    }
+
+    /// From the `first` stretch that lies in the box.
     #[inline]
-    fn follow(&self, strand: &Strand, contents: &mut NodeBox) {
-        let (scene, line, [low, high]) = (self.scene, &strand.line, self.ends);
-        let is_solid =
-            |stretch: usize| line.stretches.get(stretch).is_some_and(|it| scene.is_solid(it.material));
-        for stretch in
-            (line.stretch_from(low)..line.stretches.len()).take_while(|&it| line.stretches[it].start < high)
-        {
-            let (start, end) = (line.stretches[stretch].start, line.end_of(stretch));
-            if !is_solid(stretch) {
-                contents.has_void = true;
-                contents.has_gap |= end - start < GAP_CELLS;
+    fn follow(&self, strand: &Strand, first: usize, contents: &mut NodeBox) {
+        let (line, [low, high], middle) = (&strand.line, self.ends, self.center[self.bundle.axis]);
+        for stretch in (first..line.stretches.len()).take_while(|&it| line.stretches[it].start < high) {
+            let (Stretch { start, material, region, .. }, end) =
+                (line.stretches[stretch], line.end_of(stretch));
+            if strand.is_central && (start..=end).contains(&middle) {
+                contents.is_near_surface |=
+                    contents.around.replace(material).is_some_and(|it| it != material);
+            }
+            if !self.scene.is_solid(material) {
+                contents.add_void(end - start);
                 continue;
             }
-            let part = self.add_volume(strand, stretch, [start.max(low), end.min(high)], contents);
-            contents.touch(line.stretches[stretch].region);
+            let (part, within) = (contents.part_of(material), [start.max(low), end.min(high)]);
+            self.add_volume(&mut contents.parts[part], strand.octant, strand.section, within);
+            self.approach(&mut contents.parts[part], strand, within);
+            contents.touch(region);
             for (side, is_within, other) in [(0, start >= low, stretch - 1), (1, end <= high, stretch + 1)] {
-                if !is_within {
-                    contents.parts[part].shared[2 * self.bundle.axis + side] += strand.section as f32;
-                } else {
+                if is_within {
                     self.add_end(strand, [stretch, other], part, contents);
+                } else {
+                    contents.parts[part].shared[2 * self.bundle.axis + side] += strand.section as f32;
                 }
             }
         }
     }
 
-    /// Gives the place of the stretch's material among the parts.
+    /// A volume is the mean of what the rays along each axis measure.
     #[inline]
-    fn add_volume(
-        &self,
-        strand: &Strand,
-        stretch: usize,
-        [from, to]: [f64; 2],
-        contents: &mut NodeBox,
-    ) -> usize {
-        let (scene, axis, material) = (self.scene, self.bundle.axis, strand.line.stretches[stretch].material);
-        let place = contents.parts.iter().position(|part| part.material == material).unwrap_or_else(|| {
-            let (volumes, shared, nearest, distance) = ([0.0; 8], [0.0; 6], [0.0; 3], f64::INFINITY);
-            contents.parts.reserve_exact(1);
-            contents.parts.push(Part {
-                material,
-                volumes,
-                rank: 0.0,
-                shared,
-                is_held: false,
-                nearest,
-                distance,
-            });
-            contents.parts.len() - 1
-        });
-        let (part, middle) = (&mut contents.parts[place], self.center[axis]);
-        // The volume is the mean of what the rays along each axis measure.
-        let per_cell = strand.section * scene.spacing[axis] / scene.grid.dimensions as f64;
-        let parting = middle.clamp(from, to);
-        part.volumes[strand.octant] += per_cell * (parting - from);
-        part.volumes[strand.octant | usize::from(scene.grid.on_nodes) << axis] += per_cell * (to - parting);
-        contents.is_beside_solid |= strand.is_central && parting == middle;
+    fn add_volume(&self, part: &mut Part, octant: usize, section: f64, [from, to]: [f64; 2]) {
+        let (scene, axis) = (self.scene, self.bundle.axis);
+        let per_cell = section * scene.spacing[axis] / scene.grid.dimensions as f64;
+        let parting = self.center[axis].max(from).min(to);
+        part.volumes[octant] += per_cell * (parting - from);
+        part.volumes[octant | usize::from(scene.grid.on_nodes) << axis] += per_cell * (to - parting);
+    }
 
+    /// Notes the point of a stretch that is nearest to the node, unless the part has a nearer one.
+    #[inline]
+    fn approach(&self, part: &mut Part, strand: &Strand, [from, to]: [f64; 2]) {
+        if strand.distance >= part.distance {
+            return;
+        }
+        let (scene, axis, middle) = (self.scene, self.bundle.axis, self.center[self.bundle.axis]);
         let margin = (CLEARANCE * scene.tolerance / scene.spacing[axis]).min((to - from) / 2.0);
         let along = middle.max(from + margin).min(to - margin) - middle;
-        let offset = from_fn(|other| if other == axis { along } else { strand.offset[other] });
-        let distance = dot(scene.lengths(offset), scene.lengths(offset));
+        let distance = strand.distance + (along * scene.spacing[axis]).powi(2);
         if distance < part.distance {
-            (part.nearest, part.distance) = (offset, distance);
+            (part.nearest, part.distance) = (strand.offset, distance);
+            part.nearest[axis] = along;
         }
-        place
     }
 
     /// Where a solid stretch meets the `other` within the box.
@@ -208,6 +240,23 @@ pub fn nudge(scene: &Scene<'_>, node: Place, turn: usize) -> Point {
 }
 
 impl NodeBox {
+    /// The place of a material among the parts, which it joins if it is new.
+    #[inline]
+    fn part_of(&mut self, material: u16) -> usize {
+        self.parts.iter().position(|part| part.material == material).unwrap_or_else(|| {
+            self.parts.reserve_exact(1);
+            self.parts.push(Part { material, distance: f64::INFINITY, ..Part::default() });
+            self.parts.len() - 1
+        })
+    }
+
+    /// A stretch of that many cells.
+    #[inline]
+    fn add_void(&mut self, length: f64) {
+        self.has_void = true;
+        self.has_gap |= length < GAP_CELLS;
+    }
+
     #[inline]
     fn touch(&mut self, region: Option<u16>) {
         if let Some(region) = region.filter(|region| !self.regions.contains(region)) {
@@ -238,13 +287,13 @@ impl NodeBox {
             let line = Line::across(scene, sum(scene.position_of(place), offset), direction, length);
             line.stretches[line.stretch_from(0.0)].material
         };
-        let material = material_at(0);
+        let material = self.around.filter(|_| !self.is_near_surface).unwrap_or_else(|| material_at(0));
         if material != self.home {
             self.anchor = best.nearest;
         }
         // A node on the surface has solid in some direction, if only in one at a corner.
         let is_on_surface = || (1..1 << scene.grid.dimensions).any(|turn| scene.is_solid(material_at(turn)));
-        self.is_in_void = !(scene.is_solid(material) || (self.is_beside_solid && is_on_surface()));
+        self.is_in_void = !(scene.is_solid(material) || (self.is_near_surface && is_on_surface()));
     }
 
     /// A region without volume, such as a plane, is seen by no ray, but may hold the node itself.
