@@ -14,7 +14,11 @@ fn every_example_is_listed_and_runs_without_a_warning() {
     assert!(["spheres", "lamellae", "cylinders", "sheared-film"].iter().all(|name| names.contains(name)));
     for name in names {
         let case = job.command(&["example", name]).succeeded().stdout;
-        let run = Job::of_text(&case)
+        let own = Job::of_text(&case);
+        for file in case.split("mesh = { file = \"").skip(1).filter_map(|rest| rest.split('"').next()) {
+            std::fs::write(own.path(file), job.command(&["example", file]).succeeded().stdout).unwrap();
+        }
+        let run = own
             .args(if case.contains("\nsteps") {
                 &["--set=run.steps=300", "--set=output.every=100"]
             } else {

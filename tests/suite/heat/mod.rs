@@ -1,7 +1,9 @@
 //! The heat model against closed forms, published values and a naive reference.
 
+mod cuts;
 mod everywhere;
 mod images;
+mod meshes;
 mod multigrid;
 mod outputs;
 mod reference;

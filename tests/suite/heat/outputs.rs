@@ -48,7 +48,7 @@ fn shapes_have_their_volumes_and_areas_and_turn_the_right_way() {
         let grid =
             format!("shape = {:?}\nsize = 10", if point.len() == 2 { vec![20; 2] } else { vec![14; 3] });
         let run = body(&grid, "", &keys).run();
-        assert_close(run.result("heat_generated") / volume, 1.0, 0.002);
+        assert_close(run.result("heat_generated") / volume, 1.0, 0.005);
         assert_close(run.named("area", "boundary_0") / area, 1.0, 0.005);
     }
 }

@@ -1,0 +1,245 @@
+//! Bodies that do not follow the grid, against closed forms and published values.
+
+use std::f64::consts::PI;
+
+use super::{FIN, body};
+use crate::support::{Job, assert_close, gpu, has_mpi, ranks_or_one};
+
+const UNKNOWNS: [&str; 2] = ["heat.unknowns=nodes", "heat.unknowns=cells"];
+const PLATES: &str =
+    "boundary = [{ name = 'in', side = 'x_min', temperature = 1 }, { side = 'x_max', temperature = 0 }]";
+
+/// Threads would only wait for each other in cases this small.
+fn small(grid: &str, keys: &str) -> Job {
+    body(grid, "tolerance = 1e-11", keys).args(&["--threads", "1"])
+}
+
+#[track_caller]
+fn assert_within(found: f64, expected: f64, share: f64) {
+    assert_close(found, expected, share * expected.abs());
+}
+
+#[test]
+fn layers_and_contacts_along_the_grid_are_exact_however_thin() {
+    for (thickness, contact) in [(50e-6, 0.0), (60e-6, 2e-5), (140e-6, 0.0), (200e-6, 1e-5)] {
+        let keys = format!(
+            "material = [{{ name = 'copper', conductivity = 400 }},
+                {{ name = 'die', conductivity = 130, box = {{ lower = [0, 0, 0], upper = [1, 1, 5e-4] }} }},
+                {{ name = 'paste', conductivity = 3, box = {{ lower = [0, 0, 5e-4], upper = [1, 1, {}] }} }}]
+            contact = [{{ materials = ['paste', 'die'], resistance = {contact} }},
+                       {{ materials = ['paste', 'copper'], resistance = {contact} }}]
+            boundary = [{{ side = 'z_min', flux = 1e6 }}, {{ side = 'z_max', temperature = 25 }}]",
+            5e-4 + thickness
+        );
+        let resistance = 5e-4 / 130.0 + thickness / 3.0 + 2.0 * contact + (25e-4 - thickness) / 400.0;
+        for unknowns in UNKNOWNS {
+            let run = small("shape = [2, 3, 30]\nsize = [0.01, 0.01, 0.003]", &keys).set(unknowns).run();
+            assert_close(run.result("temperature_max"), 25.0 + 1e6 * resistance, 1e-6);
+            assert_within(run.named("volume", "paste"), 1e-4 * thickness, 1e-9);
+        }
+    }
+    // This layer holds the centers of cells that are fifty times as thick.
+    let keys = format!(
+        "material = [{{ conductivity = 340 }},
+            {{ conductivity = 0.1, box = {{ lower = [0.05049, 0], upper = [0.05051, 0.003] }} }}]\n{PLATES}"
+    );
+    let run = small("shape = [100, 3]\nsize = [0.1, 0.003]", &keys).run();
+    assert_close(850.0 * run.named("heat_flow", "in"), 5161.33, 0.01);
+
+    // Along a periodic axis, the last layer touches the first.
+    let keys =
+        "periodic = ['x', 'y']\neffective = {}\ncontact = [{ materials = ['a', 'b'], resistance = 0.7 }]
+        material = [{ name = 'a', conductivity = 2 },
+            { name = 'b', conductivity = 0.1, box = { lower = [4.7, 0], upper = [5, 3] } }]";
+    for unknowns in UNKNOWNS {
+        let summary = small("shape = [5, 3]\nspacing = 1", keys).set(unknowns).run().summary();
+        let along = |axis: &str| summary["results"]["effective"][axis]["conductivity"].as_f64().unwrap();
+        assert_within(along("x"), 5.0 / (4.7 / 2.0 + 0.3 / 0.1 + 1.4), 1e-8);
+        assert_within(along("y"), (4.7 * 2.0 + 0.3 * 0.1) / 5.0, 1e-8);
+    }
+}
+
+#[test]
+fn a_source_and_a_flux_have_their_power_wherever_their_shapes_end() {
+    let keys = "material = [{ conductivity = 200 }, { conductivity = 130, source = '10/(0.003*0.003*0.0003)',
+            box = { lower = [0.0005, 0.0005, 0], upper = [0.0035, 0.0035, 0.0003] } }]
+        boundary = [{ side = 'z_max', temperature = 25 },
+            { name = 'pad', side = 'x_min', flux = 1e6, box = { center = [0, 0.0021, 0.001], size = [0, 0.0015, 0.0007] } },
+            { name = 'spot', side = 'x_max', flux = 1e6, sphere = { center = [0.004, 0.002, 0.001], radius = 0.0007 } }]";
+    for unknowns in UNKNOWNS {
+        let run = small("shape = [10, 10, 5]\nspacing = 0.0004", keys).set(unknowns).run();
+        assert_close(run.result("heat_generated"), 10.0, 1e-9);
+        assert_close(run.named("heat_flow", "pad"), 1.05, 1e-9);
+        assert_within(run.named("heat_flow", "spot"), 0.49 * PI, 0.01);
+        assert_close(run.result("heat_imbalance"), 0.0, 1e-9);
+    }
+}
+
+#[test]
+fn slanted_layers_neither_leak_nor_break() {
+    // These flows come from finite elements that fit the layer.
+    for (thickness, flow) in [(0.0012, 418.2), (0.002, 264.5)] {
+        let keys = format!(
+            "material = [{{ conductivity = 160 }},
+                {{ conductivity = 0.25, box = {{ center = [0.05, 0.05], size = [{thickness}, 0.3], rotation = 30 }} }}]
+            {PLATES}"
+        );
+        assert_within(
+            20.0 * small("shape = [100, 100]\nsize = 0.1", &keys).run().named("heat_flow", "in"),
+            flow,
+            0.02,
+        );
+    }
+    for (thickness, degrees, around) in
+        [(0.25, 30.0, "void = true"), (0.6, 12.0, "conductivity = 1e-6"), (1.3, 41.0, "void = true")]
+    {
+        let keys = format!(
+            "material = [{{ {around} }},
+                {{ conductivity = 5, box = {{ center = [20, 20.3], size = [99, {thickness}], rotation = {degrees} }} }}]
+            {PLATES}"
+        );
+        let flow = small("shape = [40, 40]\nspacing = 1", &keys).run().named("heat_flow", "in");
+        assert_within(flow, 5.0 * thickness * f64::to_radians(degrees).cos() / 40.0, 0.03);
+    }
+}
+
+/// Two slanted bars meet end to end, and fixed regions hold their other ends.
+#[test]
+fn a_slanted_contact_or_glue_line_is_in_series() {
+    let cases: [(&[f64], f64, f64, f64); 2] = [
+        (&[0.866_025_403_784_438_6, 0.5], 30.0, 5.0, 10.0),
+        (&[6.0 / 7.0, 3.0 / 7.0, 2.0 / 7.0], 24.0, 4.0, 16.0 * PI),
+    ];
+    // The round rod is only eight cells thick.
+    for ((direction, cells, radius, section), tolerance) in cases.into_iter().zip([0.015, 0.025]) {
+        let point = |at: f64| Vec::from_iter(direction.iter().map(|part| cells / 2.0 + 0.1 + at * part));
+        let rod = |from, to, radius| {
+            format!("cylinder = {{ start = {:?}, end = {:?}, radius = {radius} }}", point(from), point(to))
+        };
+        let joints = [
+            ("", "contact = [{ materials = ['a', 'b'], resistance = 9 }]", 9.0),
+            (&*format!(", {{ conductivity = 0.02, {} }}", rod(0.0, 0.2, radius)), "", 0.2 / 0.02 - 0.2 / 3.0),
+        ];
+        for (glue, contact, resistance) in joints {
+            let keys = format!(
+                "material = [{{ name = 'a', conductivity = 1, {} }}, {{ name = 'b', conductivity = 3, {} }}{glue}]
+                fixed = [{{ name = 'in', temperature = 1, {} }}, {{ temperature = 0, {} }}]\n{contact}",
+                rod(-9.0, 0.0, radius), rod(0.0, 9.0, radius), rod(-12.0, -8.0, 9.0), rod(8.0, 12.0, 9.0)
+            );
+            let run =
+                small(&format!("shape = {:?}\nspacing = 1", vec![cells as usize; direction.len()]), &keys)
+                    .run();
+            assert_within(run.named("heat_flow", "in"), section / (8.0 + 8.0 / 3.0 + resistance), tolerance);
+        }
+    }
+}
+
+#[test]
+fn round_bodies_have_their_closed_forms() {
+    let keys = "material = [{ conductivity = 1, sphere = { center = [20, 20], radius = 18 } }]
+        boundary = [{ temperature = 0 }]
+        fixed = [{ name = 'core', temperature = 1, sphere = { center = [20, 20], radius = 6 } }]";
+    assert_within(
+        small("shape = [40, 40]\nspacing = 1", keys).run().named("heat_flow", "core"),
+        2.0 * PI / 3f64.ln(),
+        0.02,
+    );
+
+    // A heated ball under a coat that is a third of a cell thick, with a contact between them and a film outside.
+    let keys = "probes.center = [9.2, 9.1, 9]\ncontact = [{ materials = ['ball', 'coat'], resistance = 1.5 }]
+        material = [{ name = 'coat', conductivity = 0.1, sphere = { center = [9.2, 9.1, 9], radius = 7.3 } },
+            { name = 'ball', conductivity = 4, power = 1, sphere = { center = [9.2, 9.1, 9], radius = 7 } }]
+        boundary = [{ name = 'air', heat_transfer_coefficient = 0.5, ambient = 0 }]";
+    let surface = 1.0 / (0.5 * 7.3 * 7.3) / (4.0 * PI);
+    let center =
+        surface + ((1.0 / 7.0 - 1.0 / 7.3) / 0.1 + 1.5 / 49.0 + 1.0 / (2.0 * 4.0 * 7.0)) / (4.0 * PI);
+    for unknowns in UNKNOWNS {
+        let run = small("shape = [18, 18, 18]\nspacing = 1", keys).set(unknowns).run();
+        assert_within(run.named("area", "air"), 4.0 * PI * 7.3 * 7.3, 0.003);
+        assert_within(run.named("probes", "center"), center, 0.03);
+    }
+
+    // The series solution for a sphere at a Biot number of 1/4 has 225.9 at the center.
+    let keys = "initial = 850\nprobes.center = [0.011, 0.011, 0.011]
+        material = [{ conductivity = 40, heat_capacity = 3.6e6, sphere = { center = [0.011, 0.011, 0.011], radius = 0.01 } }]
+        boundary = [{ heat_transfer_coefficient = 1000, ambient = 50 }]";
+    let quench = body(
+        "shape = [22, 22, 22]\nspacing = 0.001",
+        "dt = 0.5\nend_time = 20\nscheme = 'crank_nicolson'",
+        keys,
+    );
+    assert_close(quench.args(&["--threads", "1"]).run().named("probes", "center"), 225.9, 0.5);
+}
+
+/// The values are Rayleigh's (1892), for spheres that fill 0.3 of the volume.
+#[test]
+fn a_cubic_array_of_spheres_conducts_as_rayleigh_found() {
+    let radius = (0.3 * 3.0 / (4.0 * PI)).cbrt();
+    for (conductivity, expected) in [(1e-4, 0.606), (10.0, 1.887), (1e4, 2.330)] {
+        let keys = format!(
+            "material = [{{ conductivity = 1 }},
+                {{ conductivity = {conductivity}, sphere = {{ center = [0.5, 0.5, 0.5], radius = {radius} }} }}]\n{PLATES}"
+        );
+        let run = small("shape = [24, 24, 24]\nsize = 1", &keys).set("run.tolerance=1e-9").run();
+        assert_within(run.named("heat_flow", "in"), expected, 0.02);
+    }
+}
+
+#[test]
+fn a_wire_gets_more_rays_until_it_is_measured_or_refused() {
+    let wire = |radius: f64| {
+        let keys = format!(
+            "material = [{{ conductivity = 1 }}, {{ name = 'wire', conductivity = 1e4, source = 1,
+                cylinder = {{ start = [-1, 1.4, 1.27], end = [7, 1.4, 1.27], radius = {radius} }} }}]\n{PLATES}"
+        );
+        small("shape = [6, 3, 3]\nspacing = 1", &keys)
+    };
+    assert_within(wire(0.15).run().named("volume", "wire"), 6.0 * PI * 0.15 * 0.15, 0.02);
+    wire(0.011).try_run().assert_refused(&["`wire`", "too fine", "heat.rays"]);
+}
+
+/// A mask, shapes that cut it, a contact, a fixed region and a periodic side, all across the blocks' borders.
+#[test]
+fn cut_bodies_have_the_same_bits_on_any_split_on_the_gpu_and_across_a_resume() {
+    let keys = "initial = '1 + x/9'\nperiodic = ['x']\nrays = 4\ncontact = [{ materials = ['rod', 'base'], resistance = 2 }]
+        material = [{ name = 'base', conductivity = '2 + y/7', heat_capacity = 1, sphere = { center = [3, 6, 2], radius = 23.4 } },
+            { conductivity = [1, 3, 0.5], heat_capacity = 2, mask = 'sin(x) * cos(y) > 0.4',
+              ellipsoid = { center = [14, 5, 2], radii = [9, 6, 4] } },
+            { name = 'coat', conductivity = 0.1, heat_capacity = 1, cylinder = { start = [-2, 1, 0], end = [30, 12, 4], radius = 2.3 } },
+            { name = 'rod', conductivity = 30, heat_capacity = 3, power = '5 + t', cylinder = { start = [-2, 1, 0], end = [30, 12.5, 4], radius = 2 } },
+            { name = 'hole', void = true, box = { center = [14, 8, 2], size = [5, 0.4, 9], rotation = [10, 0, 25] } }]
+        boundary = [{ heat_transfer_coefficient = '1 + z', ambient = 0 }, { facing = 'hole', flux = 'x/9' },
+            { side = 'y_min', temperature = 2, sphere = { center = [14, 0, 2], radius = 3.3 } }]
+        fixed = [{ temperature = 3, sphere = { center = [1, 11, 3], radius = 1.7 } }]";
+    let run = "dt = 0.1\nsteps = 3\nscheme = 'backward_euler'\nsolver = 'jacobi'\nstop = 'none'\nmax_iterations = 4";
+    for (unknowns, split) in UNKNOWNS.into_iter().zip(["4x1x1", "2x2x1"]) {
+        let job = body("shape = [28, 13, 4]\nspacing = [1, 0.9, 1.1]", run, keys).set(unknowns);
+        let expected = job.args(&["--threads", "3"]).run();
+        let first = if has_mpi() { job.split(split) } else { job.clone() };
+        first.args(&["--stop-after", "1"]).resume().stopped();
+        let second = gpu().map_or(job.clone(), |gpu| job.on(&gpu));
+        second.ranks(ranks_or_one(2)).resume().succeeded().assert_same_bits(&expected);
+    }
+}
+
+#[test]
+fn bad_contacts_and_rays_are_refused_by_name() {
+    let job = Job::of_text(FIN).set("grid.shape=[10, 4]").set(
+        "heat.material=[{ name = 'a', conductivity = 1, box = { lower = [0, 0], upper = [0.01, 1] } },
+            { name = 'b', conductivity = 1, box = { lower = [0.011, 0], upper = [1, 1] } },
+            { name = 'air', void = true, sphere = { radius = 0.001 } }]",
+    );
+    let cases: [(&str, &[&str]); 8] = [
+        ("contact=[{ materials = ['a', 'b'], resistance = 1 }]", &["heat.contact.0", "never occurs"]),
+        ("contact=[{ materials = ['a', 'b'], resistance = -1 }]", &["contact.0.resistance", "0 or more"]),
+        ("contact=[{ materials = ['a', 'b'] }]", &["contact.0.resistance", "missing"]),
+        ("contact=[{ materials = ['a', 'a'], resistance = 1 }]", &["contact.0.materials", "twice"]),
+        ("contact=[{ materials = ['a', 'air'], resistance = 1 }]", &["materials.1", "void"]),
+        ("contact=[{ materials = ['a', 'c'], resistance = 1 }]", &["no material is named `c`"]),
+        ("rays=5", &["heat.rays", "even"]),
+        ("material.0.mesh={ file = 'part.stl', scale = 1 }", &["material.0.mesh", "3D"]),
+    ];
+    for (assignment, words) in cases {
+        job.set(&format!("heat.{assignment}")).try_run().assert_refused(words);
+    }
+}
