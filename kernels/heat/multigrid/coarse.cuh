@@ -49,8 +49,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     double sums[DOTS] = {};
     for (unsigned node = thread(); node < m.nodes; node += gridDim.x * THREADS) {
         const double load = v.load[node], own = __ldg(direction + node), first = __ldg(v.directions[0] + node);
-        const bool is_settled = m.color(node) == RED && !__ldg(m.is_mixed + node / SLICE);
-        const double product = is_settled ? load : -inflow(m, node, direction);
+        const double product = -inflow(m, node, direction);
         sums[0] = fma(own, product, sums[0]);
         sums[1] = fma(own, load, sums[1]);
         sums[2] = fma(first, product, sums[2]);

@@ -1,5 +1,7 @@
 //! Multigrid on problems that defeat simpler coarsening.
 
+use std::f64::consts::PI;
+
 use super::{FIN, body, write_npy};
 use crate::support::{Dice, Job, Outcome, assert_close, gpu, has_mpi, ranks_or_one};
 
@@ -118,12 +120,61 @@ fn multigrid_on_the_gpu_agrees_with_the_cpu_and_repeats_exactly() {
 }
 
 #[test]
+fn islands_of_an_extreme_contrast_behind_a_weak_film_take_few_iterations() {
+    let keys = "material = [{ conductivity = '1 + 1e13*(sin(47*x + 3*y*y) * sin(39*y + 5*x*x) * cos(x) > 0.25)' }]
+        boundary = [{ side = 'x_min', flux = 1 }, { side = 'x_max', heat_transfer_coefficient = 1e-3, ambient = 0 }]";
+    let run = body("shape = [300, 300]\nsize = 1", "", keys).run();
+    assert!(run.result("iterations") <= 35.0, "{}", run.result("iterations"));
+    // All heat leaves through the film, which only the right mean temperature gives.
+    assert_close(run.result("heat_imbalance"), 0.0, 1e-9);
+}
+
+#[test]
 fn a_row_that_is_left_over_joins_the_blocks_beside_it() {
     // The fin has 81 and 161 rows of nodes, so each halving leaves a thin one.
     let run = Job::of_text(FIN).set("grid.shape=[400, 160]").args(&["-v"]).run();
     let sizes = run.stderr.lines().filter_map(|line| line.split_once("multigrid level")?.1.split(' ').nth(3));
     let sizes: Vec<f64> = sizes.map(|size| size.parse().unwrap()).collect();
     assert!(sizes.len() > 2 && sizes.windows(2).all(|pair| pair[0] > 3.8 * pair[1]), "{sizes:?}");
+}
+
+#[test]
+fn periodic_sides_of_any_length_give_the_lattices_own_mode_on_the_cpu_and_the_gpu() {
+    let keys =
+        "periodic = ['x']\nmaterial = [{ conductivity = 1, source = '(1 + 9*sin(2*pi*x + 1)) * sin(pi*y)' }]
+        boundary = [{ temperature = 0 }]";
+    let job =
+        |[nx, ny]: [usize; 2]| body(&format!("shape = [{nx}, {ny}]\nsize = 1"), "tolerance = 1e-10", keys);
+    let check = |[nx, ny]: [usize; 2], job: Job, most_iterations: f64| {
+        // A node's load is the mean over the cells around it.
+        let mode = |waves: f64, x: f64, y: f64| {
+            let halves = [PI * waves / nx as f64, PI / 2.0 / ny as f64];
+            let eigenvalue =
+                (2.0 * nx as f64 * halves[0].sin()).powi(2) + (2.0 * ny as f64 * halves[1].sin()).powi(2);
+            let along_x = if waves > 0.0 { 9.0 * (2.0 * PI * x + 1.0).sin() } else { 1.0 };
+            halves[0].cos() * halves[1].cos() * along_x * (PI * y).sin() / eigenvalue
+        };
+        let run = job.set("output.fields=['temperature']").run();
+        assert!(run.result("iterations") <= most_iterations, "{}: {}", run.result("iterations"), run.command);
+        let found = run.list("temperature");
+        assert_eq!(found.len(), nx * (ny + 1));
+        for (node, found) in found.into_iter().enumerate() {
+            let (x, y) = ((node % nx) as f64 / nx as f64, (node / nx) as f64 / ny as f64);
+            assert_close(found, mode(0.0, x, y) + mode(1.0, x, y), 1e-9);
+        }
+    };
+    let odd = [201, 130];
+    for shape in [odd, [1, 40], [2, 500], [3, 3]] {
+        check(shape, job(shape), MOST_ITERATIONS);
+    }
+    // Two parts of the axis meet each other twice.
+    for split in ["2x1", "3x1"].into_iter().filter(|_| has_mpi()) {
+        check(odd, job(odd).split(split), MOST_ITERATIONS);
+    }
+    gpu().into_iter().for_each(|gpu| check([45, 40], job([45, 40]).on(&gpu), MOST_ITERATIONS));
+    check([7, 6], job([7, 6]).set("run.solver=jacobi"), 1000.0);
+    check([8, 6], job([8, 6]).set("run.solver=sor"), 100.0);
+    job([7, 6]).set("run.solver=sor").try_run().assert_refused(&["run.solver", "even number of cells"]);
 }
 
 #[test]

@@ -143,8 +143,8 @@ pub trait Algebra<B: Backend>: Sized + 'static {
         to: &mut B::Buffer<f64>,
     ) -> Result<()>;
 
-    /// Takes the dot products of a step, whose red nodes have just been relaxed. Unless it is the last, it takes
-    /// the trial step off the load, and leaves the room as `restrict` does.
+    /// Takes the dot products of a step. Unless it is the last, it takes the trial step off the load, and
+    /// leaves the room as `restrict` does.
     fn multiply(
         &self,
         matrix: &Matrix<B>,

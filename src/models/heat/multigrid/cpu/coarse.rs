@@ -128,13 +128,9 @@ pub fn multiply(
         [&mut vectors.load, &mut vectors.room],
         #[inline(always)]
         |slice, [load, room], sums| {
-            let is_settled = slice.color == RED && !slice.is_mixed;
-            let product = if is_settled {
-                *load
-            } else {
-                let inflow = slice.inflow(direction);
-                each(|n| -inflow[n])
-            };
+            // Red rows would give their load, but only to a rounding that the links of a weakly held part magnify.
+            let inflow = slice.inflow(direction);
+            let product = each(|n| -inflow[n]);
             let (own, first) = (slice.read(direction), slice.read(first));
             for (sum, (left, right)) in sums.iter_mut().zip([(own, product), (own, *load), (first, product)])
             {
