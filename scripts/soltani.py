@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Repeats the runs of Soltani (2016), and prints the tables of docs/copolymer.md.
 
-It takes a minute or two on a GPU. Needs numpy, scipy and h5py.
+It takes a minute or two on a GPU. Needs numpy and h5py.
 """
 
 from pathlib import Path
@@ -11,13 +11,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 from runner import Runner, parser, scratch
-from scipy.spatial import Delaunay
 
 RATES = [0, 0.0001, 0.0003, 0.0005, 0.001, 0.005, 0.008]
 LAYERS = [8, 17]
-FILM_SIDE = 128
-LONG_STEPS = 1_300_000
-SHOWN_STEPS = [100_000, 300_000, 500_000, 900_000, LONG_STEPS]
+SHOWN_STEPS = [100_000, 300_000, 500_000, 900_000, 1_300_000]
 Floats: TypeAlias = NDArray[np.float64]
 
 
@@ -45,8 +42,8 @@ def morphology(runner: Runner, seeds: range) -> None:
     columns = {"particle_count": 0, "mixed_count": 0, "percolating_fraction": 2, "volume_fraction": 3, "domain_size": 2}
     print(f"| Rate | {' | '.join(columns)} |")
     for rate in RATES:
-        flow = [f"copolymer.shear_rate={rate}", "copolymer.shear_start=20000", "run.steps=40000"] if rate else []
-        runs = [run(runner, "spheres", "output={}", f"run.seed={seed}", *flow)["results"] for seed in seeds]
+        example, flow = ("sheared-spheres", [f"copolymer.shear_rate={rate}"]) if rate else ("spheres", [])
+        runs = [run(runner, example, "output={}", f"run.seed={seed}", *flow)["results"] for seed in seeds]
         print(
             f"| {rate} | {' | '.join(span([run[name] for run in runs], digits) for name, digits in columns.items())} |"
         )
@@ -68,24 +65,17 @@ def film(runner: Runner, seeds: range) -> None:
         print(f"| {index} | {span(count, 0)} | {span(size, 0)} | {span(drift, 2)} |")
 
 
-def hexagonal_order(points: Floats) -> tuple[int, float]:
-    """In a periodic square: the points without six neighbors, and the modulus of the bonds' mean of exp(6i angle)."""
-    images = np.concatenate([points + FILM_SIDE * np.array([a, b]) for a in (0, -1, 1) for b in (0, -1, 1)])
-    starts, neighbors = Delaunay(images).vertex_neighbor_vertices
-    counts = np.diff(starts)[: len(points)]
-    bonds = images[neighbors[: counts.sum()]] - np.repeat(points, counts, axis=0)
-    return int((counts != 6).sum()), float(abs(np.exp(6j * np.arctan2(bonds[:, 1], bonds[:, 0])).mean()))
-
-
 def order(runner: Runner, seeds: range) -> None:
+    """Gives each layer's defects and hexagonal order."""
     print(f"| Seed | Layer | {' | '.join(map(str, SHOWN_STEPS))} | Particles | Seconds |")
     for seed in seeds:
-        summary = run(runner, "sheared-film", f"run.seed={seed}", f"run.steps={LONG_STEPS}", "output.every=100000")
+        seconds = run(runner, "hexagonal-film", f"run.seed={seed}")["performance"]["total_seconds"]
         for index in LAYERS:
-            rows = layer(runner, index)
-            layers = [rows["center"][rows["time"] == step][:, [0, 2]] for step in SHOWN_STEPS]
-            cells = " | ".join("{}; {:.2f}".format(*hexagonal_order(points)) for points in layers)
-            print(f"| {seed} | {index} | {cells} | {len(layers[-1])} | {summary['performance']['total_seconds']:.1f} |")
+            layer(runner, index)
+            with h5py.File(runner.folder / "tracks/fields.h5") as file:
+                entries = np.searchsorted(file["series_time"][:], SHOWN_STEPS)
+                cells = " | ".join(f"{file['defect_count'][n]}; {file['hexagonal_order'][n]:.2f}" for n in entries)
+                print(f"| {seed} | {index} | {cells} | {file['particle_count'][-1]} | {seconds:.1f} |")
 
 
 def main() -> None:

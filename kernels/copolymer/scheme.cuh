@@ -29,24 +29,11 @@ struct Instant {
     Shift shifts[2];  // give row -1 from row Ny-1, and row Ny from row 0
 };
 
-constexpr int STRIP_ROWS = 7, NOISE_ROW = 6;
+constexpr int STRIP_ROWS = 5, NOISE_ROW = 4;
 
 // Where a row of the strip starts, for local plane k.
 __device__ inline i64 strip_row(const Block& b, int row, int k) {
     return (i64(b.z.slot(clamp(k, -2, b.z.cells + 1))) * STRIP_ROWS + row) * b.x.total;
-}
-
-// The shifted value at cell x of a periodic row whose cells are value(0) .. value(length - 1).
-template <class Value>
-__device__ real shifted(const Shift& shift, int x, int length, Value value) {
-    real values[4];
-    int source = (unsigned(x + shift.whole) + length - 1) % length;
-#pragma unroll
-    for (int n = 0; n < 4; n++) {
-        values[n] = value(source);
-        source = source + 1 == length ? 0 : source + 1;
-    }
-    return interpolate(shift.weights, values);
 }
 
 // Tau at a global index along its axis, from -1 to the lattice's size.

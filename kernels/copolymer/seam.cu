@@ -2,7 +2,18 @@
 // that they are made from. blockIdx.y is the side: 0 below the block, 1 above it.
 #include "copolymer/scheme.cuh"
 
-constexpr int FIRST_POTENTIAL_ROW = 4;
+// The shifted value at cell x of a periodic row whose cells are value(0) .. value(length - 1).
+template <class Value>
+__device__ real shifted(const Shift& shift, int x, int length, Value value) {
+    real values[4];
+    int source = (unsigned(x + shift.whole) + length - 1) % length;
+#pragma unroll
+    for (int n = 0; n < 4; n++) {
+        values[n] = value(source);
+        source = source + 1 == length ? 0 : source + 1;
+    }
+    return interpolate(shift.weights, values);
+}
 
 // The sums around cell x of the row beyond `side`, whose neighbor across the seam is a shifted row.
 __device__ inline PlaneSums sums_beyond(const real* strip, const Block& b, const Instant& now, int side, int x, int k) {
@@ -16,14 +27,10 @@ __device__ inline PlaneSums sums_beyond(const real* strip, const Block& b, const
                       {outer[west] + outer[east], middle[west] + middle[east], across(west) + across(east)});
 }
 
-// Computes the chemical potential on the row beyond each side, whole along x, and the noise below row 0.
-extern "C" __global__ void seam_potential(real* strip, const real* __restrict__ lines, const Scheme s, const Instant now) {
+// The chemical potential at cell x of the row beyond `side`.
+__device__ inline real potential_beyond(const real* strip, const real* lines, const Scheme& s, const Instant& now, int side,
+                                        int x, int k) {
     const Block& b = s.block;
-    const int side = blockIdx.y;
-    const i64 cell = i64(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (!(side ? s.at_seam[1] : s.at_seam[0]) || cell >= i64(b.x.total) * b.z.stored()) return;
-    const int x = cell % b.x.total, plane = cell / b.x.total, k = plane - b.z.halo;
-
     const auto lent_by = [&](int k) { return lent_to_next_planes(now.coefficients.gradient, sums_beyond(strip, b, now, side, x, k)); };
     const PlaneSums psi = sums_beyond(strip, b, now, side, x, k);
     real gamma = add_chemical_potential(now.coefficients, psi, THREE_D ? lent_by(k - 1) : 0);
@@ -40,30 +47,43 @@ extern "C" __global__ void seam_potential(real* strip, const real* __restrict__ 
         gamma = add_attraction(now.coefficients, affinities[i64(side) * b.x.total + x], psi.center, gamma);
     }
     if (THREE_D) gamma += lent_by(k + 1);
-    strip[(i64(plane) * STRIP_ROWS + FIRST_POTENTIAL_ROW + side) * b.x.total + x] = gamma;
-
-    if (!NOISE || side) return;
-    const auto level = [&](int cell) {
-        const unsigned bits = open_faces(s, now, cell / 8, b.y.total - 1, b.z.global(k)).y >> 4 * (cell % 8);
-        return real(int(raised_levels(bits).x & 0xFF) - LEVEL_RAISE);
-    };
-    strip[(i64(plane) * STRIP_ROWS + NOISE_ROW) * b.x.total + x] = shifted(now.shifts[0], x, b.x.total, level);
+    return gamma;
 }
 
-// Shifts psi into the inner ghost row, and the chemical potential into the outer one.
-extern "C" __global__ void seam_ghosts(const real* strip, real* psi, const Scheme s, const Instant now) {
-    const Block& b = s.block;
-    const int side = blockIdx.y;
-    const i64 cell = i64(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (!(side ? s.at_seam[1] : s.at_seam[0]) || cell >= i64(b.x.stored()) * b.z.stored()) return;
-    const int column = cell % b.x.stored(), plane = cell / b.x.stored(), x = b.x.global(column - b.x.halo);
+// The level of the high y face of cell x in the last row.
+__device__ inline real level_below(const Scheme& s, const Instant& now, int x, int k) {
+    const unsigned bits = open_faces(s, now, x / 8, s.block.y.total - 1, s.block.z.global(k)).y >> 4 * (x % 8);
+    return int(raised_levels(bits).x & 0xFF) - LEVEL_RAISE;
+}
 
+// Shifts psi into the inner ghost row, the chemical potential into the outer one, and the noise below row 0 into the
+// strip. A thread block takes a segment of a row: each thread finds one source cell's values, and four give a ghost.
+extern "C" __global__ void seam(real* psi, const real* __restrict__ lines, const Scheme s, const Instant now) {
+    constexpr int SEGMENT = THREADS - 3;
+    const Block& b = s.block;
+    const int side = blockIdx.y, segments = (b.x.stored() + SEGMENT - 1) / SEGMENT;
+    if (!(side ? s.at_seam[1] : s.at_seam[0])) return;
+    const int column = blockIdx.x % segments * SEGMENT + threadIdx.x, plane = blockIdx.x / segments;
+    const int i = column - b.x.halo, k = plane - b.z.halo;
     const Shift shift = side ? now.shifts[1] : now.shifts[0];
-    const auto fill = [&](int j, int row) {
-        const real* source = strip + (i64(plane) * STRIP_ROWS + row) * b.x.total;
-        psi[plane * b.plane_size() + i64(b.y.slot(j)) * b.x.stored() + column] =
-            shifted(shift, x, b.x.total, [&](int i) { return source[i]; });
+    const int source = (i64(b.x.origin) + i + shift.whole - 1 + b.x.total) % b.x.total;
+    const bool has_noise = NOISE && side == 0;
+
+    __shared__ real values[THREADS], potentials[THREADS], levels[THREADS];
+    real* strip = psi + b.stored();
+    values[threadIdx.x] = strip[strip_row(b, 1 + side, k) + source];
+    potentials[threadIdx.x] = potential_beyond(strip, lines, s, now, side, source, k);
+    if (has_noise) levels[threadIdx.x] = level_below(s, now, source, k);
+    __syncthreads();
+    if (threadIdx.x >= SEGMENT || column >= b.x.stored()) return;
+
+    const auto ghost_of = [&](const real* sources) {
+        const real* first = sources + threadIdx.x;
+        return interpolate(shift.weights, {first[0], first[1], first[2], first[3]});
     };
-    fill(side ? b.y.cells : -1, 1 + side);
-    fill(side ? b.y.cells + 1 : -2, FIRST_POTENTIAL_ROW + side);
+    const auto place = [&](int j) { return plane * b.plane_size() + i64(b.y.slot(j)) * b.x.stored() + column; };
+    psi[place(side ? b.y.cells : -1)] = ghost_of(values);
+    psi[place(side ? b.y.cells + 1 : -2)] = ghost_of(potentials);
+    if (has_noise && i >= 0 && i < b.x.cells)
+        strip[(i64(plane) * STRIP_ROWS + NOISE_ROW) * b.x.total + b.x.origin + i] = ghost_of(levels);
 }

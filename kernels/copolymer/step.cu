@@ -101,7 +101,13 @@ struct Cursor {
 
 // The advection weights of a warp's rows, from two cells west to two cells east. Volatile, or the
 // compiler would hoist them out of the march into registers that are not there.
-using FlowWeights = const volatile real (*)[5];
+using FlowWeights = volatile real (*)[5];
+
+__device__ __forceinline__ void load_flow(const real* __restrict__ row_weights, const Tile& tile, FlowWeights flow) {
+    for (int n = threadIdx.x; n < ROWS * 5; n += 32)
+        flow[n / 5][n % 5] = row_weights[i64(min(tile.y0 + n / 5, tile.y1 - 1)) * 5 + n % 5];
+    __syncwarp();
+}
 
 // Adds what the new psi takes from the old one within its own plane. `r` counts the tile's rows.
 __device__ __forceinline__ void add_transport(const Coefficients& c, FlowWeights flow, const Patch<ROWS + 4>& psi, int r,
@@ -149,7 +155,8 @@ __device__ __forceinline__ void add_plane_noise(const real* __restrict__ old_psi
 // row or plane.
 template <bool AT_BOUNDARY>
 __device__ __forceinline__ void add_local_terms(const real* __restrict__ lines, const Scheme& s, const Instant& now,
-                                                const Cursor& at, int k, const Patch<ROWS + 4>& psi, Pair (&gamma)[ROWS + 2]) {
+                                                const Cursor& at, int k, const Patch<ROWS + 4>& psi,
+                                                const Pair (&template_rows)[ROWS + 2], Pair (&gamma)[ROWS + 2]) {
     const Block& b = s.block;
     const int y = at.tile.y0 - 1;
     const auto attract = [&](int r, int i, real affinity) {
@@ -157,9 +164,7 @@ __device__ __forceinline__ void add_local_terms(const real* __restrict__ lines, 
     };
 #pragma unroll
     for (int r = 0; r < ROWS + 2; r++) {
-        Pair affinities = {};
-        if (TEMPLATE) affinities = at.load(s.affinities + b.z.slot(k) * b.plane_size(), r + 1);
-        if (AT_BOUNDARY) affinities = at.in_order(affinities);
+        const Pair affinities = AT_BOUNDARY ? at.in_order(template_rows[r]) : template_rows[r];
 #pragma unroll
         for (int i = 0; i < 2; i++) {
             if (TAU_AXIS >= 0)
@@ -228,8 +233,15 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
     const auto first_of = [&](int team) { return tile.z0 + team * share.planes - 2 * LAG; };
     const int first = first_of(share.team), count = THREE_D ? share.planes + 4 : 1;
     fetch(first);
+    if (ADVECTION_REACH) load_flow(lines + now.weights_start, tile, flow);
     for (int n = 0; n < count; n++) {
         const int k = first + n;
+        Pair template_rows[ROWS + 2] = {};
+        if (TEMPLATE) {
+#pragma unroll
+            for (int r = 0; r < ROWS + 2; r++) template_rows[r] = at.load(s.affinities + plane_start(k), r + 1);
+            if (n + 2 < count) at.prefetch_rows(s.affinities + plane_start(k + 2));
+        }
         // Drawn while the plane is still on its way, and before most registers are taken.
         const bool is_drawn = NOISE && n >= LAG && n < count - 2 * LAG;
         if (is_drawn) noise.draw(s, now, tile, [&](int team) { return within(first_of(team) + n); });
@@ -252,7 +264,7 @@ __device__ __forceinline__ real march(const real* __restrict__ old_psi, real* __
                 gamma_sum[r].cell[i] = sum;
                 gamma_carry[r].cell[i] = lent;
             }
-        add_local_terms<AT_BOUNDARY>(lines, s, now, at, within(k), psi, THREE_D ? gamma_sum : gamma_rows);
+        add_local_terms<AT_BOUNDARY>(lines, s, now, at, within(k), psi, template_rows, THREE_D ? gamma_sum : gamma_rows);
         // No potential is complete yet. A field along z needs these planes all the same.
         if (THREE_D && ELECTRIC_AXIS != 2 && n < 2) continue;
         if (SEAM && AT_BOUNDARY) load_seam_potential(s, at, old_psi + plane_start(max(k - LAG, first)), gamma_rows);
@@ -308,17 +320,11 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, BLOCKS)
     if (index >= tile_count) return;
     const Tile tile = tiles[index];
 
-    __shared__ real flow[WARPS][ROWS][5];
-    if (ADVECTION_REACH) {
-        for (int n = threadIdx.x; n < ROWS * 5; n += 32)
-            flow[threadIdx.y][n / 5][n % 5] = lines[now.weights_start + i64(min(tile.y0 + n / 5, tile.y1 - 1)) * 5 + n % 5];
-        __syncwarp();
-    }
-
     constexpr bool HAS_BOUNDARY = WALLS_X || WALLS_Y || WALLS_Z || SEAM;
+    __shared__ real all_weights[WARPS][ROWS][5];
+    const FlowWeights weights = all_weights[threadIdx.y];
     __shared__ FaceLevels all_levels[NOISE ? WARPS : 1];
     FaceLevels& levels = all_levels[NOISE ? threadIdx.y : 0];
-    const FlowWeights weights = flow[threadIdx.y];
     const bool is_narrow = NARROW_TILES && Share::lanes_of(tile) <= 16;
     const real probe = is_narrow              ? march<HAS_BOUNDARY, true>(old_psi, new_psi, lines, s, now, tile, weights, levels)
                        : at_boundary(s, tile) ? march<true, false>(old_psi, new_psi, lines, s, now, tile, weights, levels)

@@ -3,11 +3,12 @@
 #![allow(unsafe_code)]
 
 mod accumulator;
+mod tiles;
 
 use std::array::from_fn;
-use std::cmp::Reverse;
 
 use self::accumulator::CudaAccumulator;
+use self::tiles::{TILE_WIDTH, cut_tiles, teams_in_last};
 use crate::kernels::Kernels;
 use crate::scheme::{HALO, Scheme, Strip, at_seam};
 use crate::spectrum::{Accumulator, Modes};
@@ -16,17 +17,11 @@ use halite_base::Result;
 use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Launch, Pointer, Program, Stream, TileLayout};
 use halite_device::{Real, kernels, mirror};
 use halite_exchange::{Halos, Part};
-use halite_grid::{Boundary, Precision, Region, X, Y, Z, march_length};
+use halite_grid::{Boundary, Precision, X, Y, Z};
 
-/// The cells that a warp's 30 inner lanes own along x.
-const TILE_WIDTH: usize = 60;
 const WARPS: usize = 4;
 /// With fewer cells to a multiprocessor, smaller tiles fill the GPU better.
 const AMPLE_CELLS: usize = 1 << 18;
-/// A tile's march reads this many planes beyond those that it writes.
-const EXTRA_PLANES: usize = 4;
-/// An exchange's kernels start only when a tile ends, so tiles must not run long.
-const MAX_DEPTH: usize = 96;
 const SEAM_THREADS: usize = 128;
 const ENERGY_THREADS: usize = 128;
 
@@ -53,8 +48,7 @@ kernels! {
 
 kernels! {
     struct Seam<T> {
-        seam_potential(strip: Pointer<T>, lines: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
-        seam_ghosts(strip: Pointer<T>, psi: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
+        seam(psi: Pointer<T>, lines: Pointer<T>, scheme: SchemeLayout<T>, now: Instant<T>),
     }
 }
 
@@ -79,19 +73,20 @@ pub struct CudaKernels<T: Real> {
     _wall_tables: Vec<DeviceBuffer<T>>,
 }
 
-/// Whether the options take many of a thread's registers.
-fn is_crowded<T>(scheme: &Scheme<T>) -> bool {
-    let walled = scheme.block.axes.iter().any(|axis| axis.boundary == Boundary::Wall);
-    scheme.noise || walled || scheme.electric_axis == Some(Z)
-}
-
-fn tile_rows<T: Real>(cuda: &Cuda, scheme: &Scheme<T>) -> usize {
+/// A tile's rows, and the thread blocks whose registers must fit a multiprocessor.
+fn tile_shape<T: Real>(cuda: &Cuda, scheme: &Scheme<T>, has_template: bool) -> (usize, i64) {
     let is_ample = scheme.block.local().cells() >= AMPLE_CELLS * cuda.gpu().multiprocessors;
+    let walled = scheme.block.axes.iter().any(|axis| axis.boundary == Boundary::Wall);
+    // These options take many of a thread's registers.
+    let is_crowded = scheme.noise || walled || has_template || scheme.electric_axis == Some(Z);
     match (scheme.block.grid.dimensions, T::PRECISION) {
-        (2, _) => 8,
-        (_, Precision::F32) => 6,
-        (_, Precision::F64) if is_ample && !is_crowded(scheme) => 5,
-        (_, Precision::F64) => 4,
+        // With one plane to a tile, only other warps can work while a warp waits for memory.
+        (2, _) if scheme.advection.is_some() => (6, 5),
+        (2, _) => (8, 4),
+        (_, Precision::F32) if !is_crowded && !scheme.has_seam => (6, 3),
+        (_, Precision::F32) => (6, 1),
+        (_, Precision::F64) if is_ample && !is_crowded => (5, 1),
+        (_, Precision::F64) => (4, 1),
     }
 }
 
@@ -114,35 +109,6 @@ fn program<T: Real>(source: &'static str, scheme: &Scheme<T>, has_template: bool
         .define_type("PlaneOffset", if plane_is_small { "int" } else { "i64" })
 }
 
-/// How many teams share the planes of a region's last tile along x, as `Share` in `step.cu` has it.
-fn teams_in_last(region: &Region) -> usize {
-    let ([width, _, planes], lanes) = (region.size(), |width: usize| width.div_ceil(2) + 2);
-    if planes > 1 { 32 / lanes((width + TILE_WIDTH - 1) % TILE_WIDTH + 1) } else { 1 }
-}
-
-/// Cuts regions into tiles for a GPU that runs `resident` warps at once.
-fn cut_tiles(regions: &[Region], rows: usize, resident: usize) -> Vec<TileLayout> {
-    let mut tiles = Vec::new();
-    for region in regions.iter().filter(|region| !region.is_empty()) {
-        let ([width, height, planes], teams) = (region.size(), teams_in_last(region));
-        let (wide, bands) = (width.div_ceil(TILE_WIDTH) - 1, height.div_ceil(rows));
-        let count = |layers: usize| bands * (wide * layers + layers.div_ceil(teams));
-        let depth =
-            march_length(MAX_DEPTH, EXTRA_PLANES, |depth| count(planes.div_ceil(depth)).div_ceil(resident));
-        for tile in region.pieces([TILE_WIDTH, rows, depth]) {
-            let teams = if tile.end[X] == region.end[X] { teams } else { 1 };
-            if ((tile.start[Z] - region.start[Z]) as usize).is_multiple_of(teams * depth) {
-                let tile =
-                    tile.with(Z, tile.start[Z]..region.end[Z].min(tile.start[Z] + (teams * depth) as isize));
-                tiles.push((tile.size()[Z].div_ceil(teams), tile));
-            }
-        }
-    }
-    // Long marches first; the sort is stable, so neighbors, which share cells in L2, stay together.
-    tiles.sort_by_key(|&(planes, _)| Reverse(planes));
-    tiles.iter().map(|(_, tile)| tile.into()).collect()
-}
-
 impl<T: Real> CudaKernels<T> {
     /// The start of a field, which must hold the block and the strip.
     fn checked(&self, field: &DeviceBuffer<T>) -> Pointer<T> {
@@ -158,25 +124,20 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         template: Option<DeviceBuffer<T>>,
         halos: &Halos<Cuda, T>,
     ) -> Result<Self> {
-        let (block, rows) = (&scheme.block, tile_rows(cuda, &scheme));
+        let (block, (rows, blocks)) = (&scheme.block, tile_shape(cuda, &scheme, template.is_some()));
         // A thinner border would cost as much, as it would leave rows idle.
         let parts = halos.parts(block, [TILE_WIDTH, rows, HALO]);
         let has_narrow_tiles =
             parts.iter().flatten().any(|region| !region.is_empty() && teams_in_last(region) > 1);
-        // In plain f32, the registers of three blocks fit a multiprocessor, if the compiler is told to make them.
-        let is_light = T::PRECISION == Precision::F32
-            && block.grid.dimensions == 3
-            && !is_crowded(&scheme)
-            && !scheme.has_seam;
         let step = program("copolymer/step.cu", &scheme, template.is_some())
             .define("ROWS", rows as i64)
             .define("WARPS", WARPS as i64)
-            .define("BLOCKS", if is_light { 3 } else { 1 })
+            .define("BLOCKS", blocks)
             .define("NARROW_TILES", has_narrow_tiles);
         let step = Step::load(cuda, step)?;
         let resident = step.step.resident_blocks(32 * WARPS)? * WARPS;
         let [interior, border] =
-            parts.map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&regions, rows, resident)));
+            parts.map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&scheme, &regions, rows, resident)));
 
         let upload = |tables: &[Vec<T>]| {
             tables.iter().map(|table| DeviceBuffer::holding(cuda, table)).collect::<Result<Vec<_>>>()
@@ -190,9 +151,13 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             seam_walls: from_fn(|side| wall_tables[6 + side].pointer()),
             at_seam: at_seam(block).map(i32::from),
         };
-        let seam = at_seam(block)
-            .contains(&true)
-            .then(|| Seam::load(cuda, program("copolymer/seam.cu", &scheme, template.is_some())));
+        let seam = at_seam(block).contains(&true).then(|| {
+            Seam::load(
+                cuda,
+                program("copolymer/seam.cu", &scheme, template.is_some())
+                    .define("THREADS", SEAM_THREADS as i64),
+            )
+        });
         Ok(Self {
             cuda: cuda.clone(),
             layout,
@@ -237,22 +202,14 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
     }
 
     fn fill_seam(&self, psi: &mut DeviceBuffer<T>, now: &Now<'_, Cuda, T>, stream: &Stream) -> Result<()> {
-        let Some(Seam { seam_potential, seam_ghosts }) = &self.seam else { return Ok(()) };
-        let (psi, Strip { start, width, planes }) = (self.checked(psi), Strip::of(&self.scheme.block));
-        let (strip, stored_width) = (psi.offset(start), self.scheme.block.axes[X].stored());
-        let over = |width: usize| Launch {
-            blocks: [(width * planes).div_ceil(SEAM_THREADS), 2],
-            threads: [SEAM_THREADS, 1],
-        };
-        // SAFETY: ψ holds the block and the strip. Both kernels write only ghost rows and the strip, which the
-        // interior does not read, and follow the halos on their stream.
+        let Some(Seam { seam }) = &self.seam else { return Ok(()) };
+        let [x, _, z] = &self.scheme.block.axes;
+        let segments = x.stored().div_ceil(SEAM_THREADS - 3) * z.stored();
+        let launch = Launch { blocks: [segments, 2], threads: [SEAM_THREADS, 1] };
+        // SAFETY: ψ holds the block and the strip. The kernel writes only ghost rows and the strip's noise, which
+        // the interior does not read, and follows the halos on their stream.
         unsafe {
-            seam_potential.launch(
-                stream,
-                over(width),
-                (strip, now.lines.pointer(), self.layout, now.instant),
-            )?;
-            seam_ghosts.launch(stream, over(stored_width), (strip, psi, self.layout, now.instant))
+            seam.launch(stream, launch, (self.checked(psi), now.lines.pointer(), self.layout, now.instant))
         }
     }
 

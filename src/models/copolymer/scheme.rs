@@ -132,8 +132,8 @@ fn wall_table(
 /// The rows on both sides of the sheared boundary, whole along x, since a cell's partner there
 /// moves with the offset. A block at the seam keeps them after its stored ψ.
 ///
-/// For each stored plane the strip has ψ on the rows Ny-2, Ny-1, 0 and 1, and then room for Γ on
-/// the rows Ny-1 and 0, and for the noise's faces below row 0. The block's inner ghost row gets the shifted ψ, and its outer one the shifted Γ:
+/// For each stored plane the strip has ψ on the rows Ny-2, Ny-1, 0 and 1, and then room for a GPU's
+/// noise on the faces below row 0. The block's inner ghost row gets the shifted ψ, and its outer one the shifted Γ:
 /// Γ of a shifted ψ would not conserve mass.
 #[derive(Clone, Copy)]
 pub struct Strip {
@@ -143,7 +143,7 @@ pub struct Strip {
 }
 
 impl Strip {
-    pub const ROWS: usize = 7;
+    pub const ROWS: usize = 5;
 
     pub fn of(block: &Block) -> Self {
         let planes = if at_seam(block).contains(&true) { block.axes[Z].stored() } else { 0 };

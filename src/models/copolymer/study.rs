@@ -173,6 +173,11 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
         [(side, double, false), (side, double, true), (side, single, false), (side / 4, double, false)]
             .map(|(side, precision, is_sheared)| workload("copolymer", side, precision, is_sheared, ""))
             .into();
+    // The wave is checked without the noise, which has the twin's bits.
+    let mut noisy = workload("copolymer", side, double, true, ", noise");
+    noisy.case += "\ncopolymer.noise = 0.02";
+    noisy.known[0].set.push("copolymer.noise=0".into());
+    all.push(noisy);
     all.push(workload("halo", side, double, false, ", no exchange"));
     for (route, overlaps) in if sizing.is_on_gpu { &["peer", "staged"][..] } else { &["auto"] }
         .iter()

@@ -1,13 +1,15 @@
 //! The random flux through a tile's faces. Each face's level is drawn once and kept until the cell
 //! on its other side has used it.
 
+use std::array::from_fn;
+
 use crate::physics::{CELLS_PER_DRAW, add_noise, add_noise_from_below, interpolate, level, open_faces};
 use crate::scheme::{Scheme, at_seam};
 use crate::timetable::Instant;
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::Rows;
-use halite_device::cpu::simd::{Simd, widened};
+use halite_device::cpu::simd::{MAX_LANES, Simd, widened};
 use halite_grid::{Region, X, Y, Z};
 
 /// Rows are drawn in lots of this many calls, which fill vectors and leave no remainder.
@@ -23,7 +25,6 @@ pub struct Faces {
     /// The z faces of each of the tile's rows, for two planes in turn.
     above: Rows<i8>,
     net: Rows<i8>,
-    words: Rows<u32>,
 }
 
 impl Faces {
@@ -34,7 +35,6 @@ impl Faces {
             north: Rows::new(cells, 2)?,
             above: Rows::new(cells, 2 * rows)?,
             net: Rows::new(cells, 1)?,
-            words: Rows::new(cells / CELLS_PER_DRAW, 3)?,
         })
     }
 
@@ -53,43 +53,61 @@ impl Faces {
         let (first, r) = (x.origin + tile.start[X], (j - tile.start[Y]) as usize);
         let skipped = first as usize % CELLS_PER_DRAW;
         let cells = (skipped + width).next_multiple_of(LOT_CELLS);
-        let row = |j| Row { scheme, now, y: y.global(j), z: z.global(k) };
+        let plane = z.global(k);
+        let row = |j| Row { scheme, now, y: y.global(j), z: plane };
         let is_at_seam = j == 0 && at_seam(&scheme.block)[0];
 
         let [south, north] = in_turn(self.north.pair_mut(0), r);
         let [below, above] = in_turn(self.above.pair_mut(r), k as usize);
-        let (east, net) = (self.east.row_mut(0), &mut self.net.row_mut(0)[..cells]);
+        let (east, net) = (self.east.row_mut(0), self.net.row_mut(0));
         if is_at_seam {
             south.fill(0);
         } else if r == 0 {
-            row(j - 1).draw(simd, first, cells, &mut self.words, [&mut east[LOT_CELLS..], south, above]);
+            row(j - 1).draw(simd, first, cells, [&mut east[LOT_CELLS..], south, above]);
         }
-        row(j).draw(simd, first, cells, &mut self.words, [&mut east[LOT_CELLS..], north, above]);
+        let own = Row { scheme, now, y: y.origin + j, z: plane };
+        own.draw(simd, first, cells, [&mut east[LOT_CELLS..], north, above]);
         if k < tile.start[Z] {
             return;
         }
-        if skipped == 0 {
-            east[LOT_CELLS - 1] = row(j).levels_from(X, first - 1).next().expect("a periodic row has no end");
+        if width == x.total as usize {
+            east[LOT_CELLS - 1] = east[LOT_CELLS + width - 1];
+        } else if skipped == 0 {
+            east[LOT_CELLS - 1] = own.levels_from(X, first - 1).next().expect("a periodic row has no end");
         }
-        let (west, east) = (&east[LOT_CELLS - 1..][..cells], &east[LOT_CELLS..][..cells]);
-        let [south, north, below, above] = [south, north, below, above].map(|faces| &faces[..cells]);
-        let (c, sum) = (now.coefficients, &mut sum[..width]);
+        let faces = [&east[LOT_CELLS..], &east[LOT_CELLS - 1..], north, south, above, below];
+        let c = now.coefficients;
         widened(
             simd,
             #[inline(always)]
             || {
-                for n in 0..cells {
-                    net[n] = (east[n] - west[n]) + (north[n] - south[n]) + (above[n] - below[n]);
+                for lot in (0..cells).step_by(LOT_CELLS) {
+                    let [east, west, north, south, above, below] = lots_at(faces, lot);
+                    let sums: [i8; LOT_CELLS] =
+                        from_fn(|n| (east[n] - west[n]) + (north[n] - south[n]) + (above[n] - below[n]));
+                    net[lot..][..LOT_CELLS].copy_from_slice(&sums);
                 }
-                for (sum, &net) in sum.iter_mut().zip(&net[skipped..]) {
-                    *sum = add_noise(&c, net, *sum);
+                // Both rows have a spare vector at their ends.
+                let vectors = sum
+                    .as_chunks_mut::<MAX_LANES>()
+                    .0
+                    .iter_mut()
+                    .zip(net[skipped..].as_chunks::<MAX_LANES>().0);
+                for (sums, nets) in vectors.take(width.div_ceil(MAX_LANES)) {
+                    *sums = from_fn(|n| add_noise(&c, nets[n], sums[n]));
                 }
                 if is_at_seam {
-                    row(-1).add_from_below(first, sum);
+                    row(-1).add_from_below(first, &mut sum[..width]);
                 }
             },
         );
     }
+}
+
+#[inline(always)]
+fn lots_at(rows: [&[i8]; 6], first: usize) -> [&[i8; LOT_CELLS]; 6] {
+    let lot = |row: usize| rows[row][first..].first_chunk().expect("rows hold whole lots");
+    [lot(0), lot(1), lot(2), lot(3), lot(4), lot(5)]
 }
 
 /// A pair of rows as the old one and the new one.
@@ -117,8 +135,8 @@ impl<T: Real> Row<'_, T> {
     }
 
     /// Sets the high x, y and z faces of `cells` cells, from the draw that holds global cell `first`.
-    fn draw(&self, simd: Simd, first: isize, cells: usize, words: &mut Rows<u32>, levels: [&mut [i8]; 3]) {
-        draw_levels(simd, self.draws(), first as usize / CELLS_PER_DRAW, cells, words, levels);
+    fn draw(&self, simd: Simd, first: isize, cells: usize, levels: [&mut [i8]; 3]) {
+        draw_levels(simd, self.draws(), first as usize / CELLS_PER_DRAW, cells, levels);
     }
 
     /// The high faces across `axis`, from global cell `first` on and around the row's ends.
@@ -156,25 +174,35 @@ fn draw_levels(
     draws: impl Fn(usize) -> [u32; 3],
     first_draw: usize,
     cells: usize,
-    words: &mut Rows<u32>,
     levels: [&mut [i8]; 3],
 ) {
-    let count = cells / CELLS_PER_DRAW;
-    let [x, y, z] = words.first_mut().map(|words| &mut words[..count]);
+    let [east, north, above] = levels.map(|row| row[..cells].as_chunks_mut::<LOT_CELLS>().0);
     widened(
         simd,
         #[inline(always)]
         || {
-            for n in 0..count {
-                [x[n], y[n], z[n]] = draws(first_draw + n);
-            }
-            for (words, levels) in [x, y, z].into_iter().zip(levels) {
-                // Each byte holds two cells, on a little-endian processor in their order.
-                let pairs = levels[..cells].as_chunks_mut().0;
-                for (pair, &byte) in pairs.iter_mut().zip(bytemuck::cast_slice::<u32, u8>(words)) {
-                    *pair = [level(byte), level(byte >> 4)];
+            for (lot, ((east, north), above)) in east.iter_mut().zip(north).zip(above).enumerate() {
+                let [mut x, mut y, mut z] = [[0; LOT]; 3];
+                for n in 0..LOT {
+                    [x[n], y[n], z[n]] = draws(first_draw + lot * LOT + n);
                 }
+                look_up(x, east);
+                look_up(y, north);
+                look_up(z, above);
             }
         },
     );
+}
+
+#[inline(always)]
+fn look_up(words: [u32; LOT], levels: &mut [i8; LOT_CELLS]) {
+    let pairs: [u8; LOT_CELLS / 2] = bytemuck::cast(words.map(u32::to_le));
+    let mut nibbles = [0; LOT_CELLS / 2];
+    for n in 0..LOT_CELLS / 2 {
+        nibbles[n] = (u16::from(pairs[n]) | u16::from(pairs[n] >> 4) << 8).to_le();
+    }
+    let nibbles: [u8; LOT_CELLS] = bytemuck::cast(nibbles);
+    for n in 0..LOT_CELLS {
+        levels[n] = level(nibbles[n]);
+    }
 }
