@@ -10,6 +10,7 @@ mod operations;
 mod parser;
 mod program;
 
+pub use self::elementary::pow;
 use std::sync::Arc;
 
 pub(super) use self::cuda::cuda_number;

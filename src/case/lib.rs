@@ -18,7 +18,7 @@ pub use self::compare::{Difference, differences};
 pub use self::curve::Curve;
 pub use self::document::{Document, Overrides};
 pub use self::field::{Field, FieldKind};
-pub use self::formula::{Formula, Input};
+pub use self::formula::{Formula, Input, pow};
 pub use self::history::History;
 pub use self::section::{Limit, Section};
 pub use self::shapes::{Form, Point, Shape, mesh, ray};

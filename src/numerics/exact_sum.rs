@@ -30,6 +30,11 @@ impl ExactSum {
         Self { limbs: std::array::from_fn(|n| words[n] as i64), pending: 0 }
     }
 
+    pub fn into_words(mut self) -> [u64; Self::WORDS] {
+        self.carry();
+        self.limbs.map(|limb| limb as u64)
+    }
+
     #[inline]
     pub fn add(&mut self, term: f64) {
         let (bits, sign) = (term.abs().to_bits(), if term < 0.0 { -1 } else { 1 });
@@ -71,9 +76,7 @@ impl ExactSum {
 
     /// Each sum's value, over all ranks. Collective.
     pub fn over_ranks(comm: &Comm, sums: impl IntoIterator<Item = Self>) -> Vec<f64> {
-        let carried =
-            sums.into_iter().flat_map(|sum| sum.plus(Self::default()).limbs.map(|limb| limb as u64));
-        let mut limbs: Vec<u64> = carried.collect();
+        let mut limbs: Vec<u64> = sums.into_iter().flat_map(Self::into_words).collect();
         comm.sum_each(&mut limbs);
         limbs.chunks(Self::WORDS).map(|words| Self::of_words(words).value()).collect()
     }

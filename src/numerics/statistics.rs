@@ -23,6 +23,9 @@ const ONE: f64 = (1u64 << 60) as f64;
 const LIMBS: usize = 3;
 const LIMB_BITS: i32 = 20;
 const FIXED: FixedPoint = FixedPoint::new(2 * LIMB_BITS, LIMB_BITS);
+/// Adding these rounds a number to a whole count of 2³⁰, or of 1.
+const HIGH_ROUNDER: f64 = LOW_ROUNDER * (1 << 30) as f64;
+const LOW_ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// The sums of the deviations and of their squares.
 type Moments = [[u64; LIMBS]; 2];
@@ -44,6 +47,16 @@ pub trait Reducer<D: Device, T: Real>: Sized {
     fn range_and_hash(&mut self, field: (&D::Buffer<T>, usize)) -> Result<[u64; 3]>;
     /// The fixed-point sums of (value - center) * scale, and of its square.
     fn moments(&mut self, field: (&D::Buffer<T>, usize), center: f64, scale: f64) -> Result<Moments>;
+
+    /// The first two of `range_and_hash`. A backend that is bound by its arithmetic leaves out the rest.
+    fn range(&mut self, field: (&D::Buffer<T>, usize)) -> Result<[u64; 2]> {
+        self.range_and_hash(field).map(|[not_lowest, highest, _]| [not_lowest, highest])
+    }
+
+    /// Likewise, the first of `moments`.
+    fn sum(&mut self, field: (&D::Buffer<T>, usize), center: f64, scale: f64) -> Result<[u64; LIMBS]> {
+        self.moments(field, center, scale).map(|[sum, _]| sum)
+    }
 }
 
 pub trait HasReducer: Device {
@@ -64,24 +77,48 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
     /// A field is a buffer and an index in it. It must be finite, or NaN where it is inactive. Collective.
     pub fn summarize(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<Summary> {
         let [not_lowest, highest, hashes] = comm.or_abort(self.reducer.range_and_hash(field))?;
-        let [not_lowest, highest] = comm.max([not_lowest, highest]);
-        let (min, max) = (from_ordered_key(!not_lowest), from_ordered_key(highest));
-
-        let center = min.midpoint(max);
-        let scale = libm::ldexp(1.0, -libm::frexp((max - center).max(center - min)).1.clamp(-1000, 1022));
+        let Span { min, max, center, scale } = Span::over_ranks(comm, [not_lowest, highest]);
         let moments = comm.or_abort(self.reducer.moments(field, center, scale))?;
-        let [mean, mean_square] = moments.map(|limbs| {
-            let own = limbs.iter().fold(0, |upper, &limb| (upper << LIMB_BITS) + i128::from(limb as i64));
-            sum_over_ranks(comm, own as u128) as i128 as f64 / self.active_cells as f64 / ONE
-        });
+        let [mean, mean_square] = moments.map(|limbs| self.mean_over_ranks(comm, limbs));
         let std = mean.mul_add(-mean, mean_square).max(0.0).sqrt() / scale;
         Ok(Summary { mean: center + mean / scale, std, min, max, checksum: comm.sum([hashes])[0] })
+    }
+
+    /// The least, the mean and the greatest value, as `summarize` gives them but sooner. Collective.
+    pub fn survey(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<[f64; 3]> {
+        let Span { min, max, center, scale } =
+            Span::over_ranks(comm, comm.or_abort(self.reducer.range(field))?);
+        let sum = comm.or_abort(self.reducer.sum(field, center, scale))?;
+        Ok([min, center + self.mean_over_ranks(comm, sum) / scale, max])
+    }
+
+    fn mean_over_ranks(&self, comm: &Comm, limbs: [u64; LIMBS]) -> f64 {
+        let own = limbs.iter().fold(0, |upper, &limb| (upper << LIMB_BITS) + i128::from(limb as i64));
+        sum_over_ranks(comm, own as u128) as i128 as f64 / self.active_cells as f64 / ONE
     }
 
     /// A hash of every value and its place. Collective.
     pub fn checksum(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<u64> {
         let [.., hashes] = comm.or_abort(self.reducer.range_and_hash(field))?;
         Ok(sum_over_ranks(comm, hashes.into()) as u64)
+    }
+}
+
+/// A field's extremes, and what brings its deviations within ±1.
+struct Span {
+    min: f64,
+    max: f64,
+    center: f64,
+    scale: f64,
+}
+
+impl Span {
+    fn over_ranks(comm: &Comm, keys: [u64; 2]) -> Self {
+        let [not_lowest, highest] = comm.max(keys);
+        let (min, max) = (from_ordered_key(!not_lowest), from_ordered_key(highest));
+        let center = min.midpoint(max);
+        let scale = libm::ldexp(1.0, -libm::frexp((max - center).max(center - min)).1.clamp(-1000, 1022));
+        Self { min, max, center, scale }
     }
 }
 
@@ -190,6 +227,44 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
                 }
             },
             merge,
+        ))
+    }
+
+    fn range(&mut self, field: (&HostBuffer<T>, usize)) -> Result<[u64; 2]> {
+        Ok(self.over_rows(
+            field,
+            #[inline(always)]
+            |[not_lowest, highest]: &mut [u64; 2], values, _| {
+                for value in values {
+                    let key = ordered_key(value.to_f64());
+                    *not_lowest = (if value.is_nan() { 0 } else { !key }).max(*not_lowest);
+                    *highest = (if value.is_nan() { 0 } else { key }).max(*highest);
+                }
+            },
+            |all: &mut [u64; 2], own| *all = [all[0].max(own[0]), all[1].max(own[1])],
+        ))
+    }
+
+    fn sum(&mut self, field: (&HostBuffer<T>, usize), center: f64, scale: f64) -> Result<[u64; LIMBS]> {
+        Ok(self.over_rows(
+            field,
+            #[inline(always)]
+            |[high, low]: &mut [i64; 2], values, _| {
+                for value in values {
+                    let whole = ((value.to_f64() - center) * scale * ONE).trunc();
+                    // The sum of a part and its rounder has the part's count in its last bits, so nothing is converted.
+                    let upper = whole + HIGH_ROUNDER;
+                    let lower = (whole - (upper - HIGH_ROUNDER)) + LOW_ROUNDER;
+                    let count = |sum: f64, rounder: f64| sum.to_bits().wrapping_sub(rounder.to_bits()) as i64;
+                    *high += if value.is_nan() { 0 } else { count(upper, HIGH_ROUNDER) };
+                    *low += if value.is_nan() { 0 } else { count(lower, LOW_ROUNDER) };
+                }
+            },
+            |limbs: &mut [u64; LIMBS], [high, low]| {
+                let (sum, mask) = ((i128::from(high) << 30) + i128::from(low), (1 << LIMB_BITS) - 1);
+                let counts = [sum >> (2 * LIMB_BITS), sum >> LIMB_BITS & mask, sum & mask];
+                FixedPoint::add(limbs, &counts.map(|count| count as u64));
+            },
         ))
     }
 
