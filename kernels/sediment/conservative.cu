@@ -3,6 +3,7 @@
 // Each face is computed once. A closed face has no conductance, so an inactive cell can take part as if it
 // were at zero, and gets its NaN back when it is stored. The fixed step's conductances serve every stage.
 #include "march.cuh"
+#include "sediment/explicit.cuh"
 #include "sediment/record.cuh"
 
 constexpr bool MARINE = MARINE_SAND || MARINE_MUD;
@@ -11,7 +12,7 @@ static_assert(sizeof(Scheme) + sizeof(Instants) + 4 * sizeof(void*) <= 4096, "ol
 
 __device__ inline real east_of(const Cells& cells, real beyond, int i) { return i + 1 < CELLS ? cells[i + 1] : beyond; }
 
-// Stage k is given row j - k. Rivers and fixed cells are seen only AT_SIDE. Only a march that REPORTS finds
+// Stage k is given row j - k. Influxes and fixed sides are seen only AT_SIDE. Only a march that REPORTS finds
 // the step and the cell that failed; any other just tells whether one may have.
 template <bool AT_SIDE, bool REPORTS>
 struct Stages {
@@ -31,6 +32,8 @@ struct Stages {
     // The sign bits of the top layer's sand and mud, joined: negative once a step may have failed.
     int signs[CELLS] = {};
     real largest_rate = 0;
+    // The highest strata of the row that is finished next, and of the row after it, which are on their way from memory.
+    Stratum exposed[CELLS] = {}, upcoming[CELLS] = {};
 
     __device__ real input(InputField field, int k, int i) const { return s.input(field, rows[k], i); }
     __device__ bool is_active(int k, int i) const { return active[i] >> k & 1; }
@@ -39,10 +42,11 @@ struct Stages {
     __device__ real if_open_east(int k, int i, real weight) const { return (active[i] & active[i + 1]) >> k & 1 ? weight : 0; }
     __device__ real if_open_south(int k, int i, real weight) const { return (active[i] >> k & 3) == 3 ? weight : 0; }
 
-    // Of the row that stage k finishes, which is j.
+    // These two are of the row that stage k finishes, which is j.
+    __device__ bool is_unfixed(int k, int i, int j) const { return (!AT_SIDE || s.is_in_free_box(x + i, j)) && s.is_unmarked(input(FIXED, k + 1, i)); }
     __device__ Mix supply(int k, int i, int j, const Instant& instant, int when) const {
         const Mix source = {input(SAND_SOURCE, k + 1, i), input(MUD_SOURCE, k + 1, i)};
-        return AT_SIDE ? add_rivers(s, instant, when, x + i, j, source) : source;
+        return AT_SIDE ? add_influxes(s, instant, when, x + i, j, source) : source;
     }
 
     __device__ __forceinline__ void admit(Cells (&row)[FIELDS]) {
@@ -61,10 +65,35 @@ struct Stages {
         active[CELLS] = __shfl_down_sync(WHOLE_WARP, active[0], 1);
     }
 
+    __device__ __forceinline__ void fetch_strata(int j) {
+#pragma unroll
+        for (int i = 0; i < CELLS; i++) exposed[i] = upcoming[i];
+#pragma unroll
+        for (int i = 0; i < CELLS; i += PIECE) {
+            if (!owns(j, i)) continue;
+            const i64 at = s.place(x + i, j);
+            const Piece thickness = *reinterpret_cast<Piece*>(s.field(EXPOSED, 0) + at), sand = *reinterpret_cast<Piece*>(s.field(EXPOSED, 1) + at);
+#pragma unroll
+            for (int n = 0; n < PIECE; n++) upcoming[i + n] = {thickness.at[n], sand.at[n], s.marks[at + n]};
+        }
+    }
+
+    __device__ __forceinline__ void store_strata(int j) const {
+#pragma unroll
+        for (int i = 0; i < CELLS; i += PIECE) {
+            if (!owns(j, i)) continue;
+            Piece thickness, sand;
+#pragma unroll
+            for (int n = 0; n < PIECE; n++) thickness.at[n] = exposed[i + n].thickness, sand.at[n] = exposed[i + n].sand;
+            *reinterpret_cast<Piece*>(s.field(EXPOSED, 0) + s.place(x + i, j)) = thickness;
+            *reinterpret_cast<Piece*>(s.field(EXPOSED, 1) + s.place(x + i, j)) = sand;
+        }
+    }
+
     __device__ __forceinline__ void find_conductances(int k, const Cells& h) {
         Mix own[CELLS + 1];
 #pragma unroll
-        for (int i = 0; i < CELLS; i++) own[i] = s.diffusivities(rows[k], i, now.of[k].head.sea_level[0], h[i]);
+        for (int i = 0; i < CELLS; i++) own[i] = s.diffusivities(now.of[k].head.sea_level[0], h[i], rows[k], i);
         own[CELLS] = {MARINE_SAND || VARYING >> SAND & 1 ? from_east(own[0].sand) : own[0].sand,
                       MARINE_MUD || VARYING >> MUD & 1 ? from_east(own[0].mud) : own[0].mud};
 #pragma unroll
@@ -99,12 +128,12 @@ struct Stages {
 
     __device__ __forceinline__ void finish(int k, int i, int j, Mix gained, real& h, real& fraction) {
         const Instant& instant = now.of[k];
-        if (SOURCES || (AT_SIDE && RIVERS)) gained = with_supply(gained, instant.head.dt, supply(k, i, j, instant, 0));
-        const bool is_free = !AT_SIDE || s.is_unfixed(x + i, j);
+        if (SOURCES || (AT_SIDE && INFLUXES)) gained = with_supply(gained, instant.head.dt, supply(k, i, j, instant, 0));
+        const bool is_free = is_unfixed(k, i, j);
         const bool counts = is_free && is_active(k + 1, i) && owns(j, i);
         const real rise = gained.sand + gained.mud;
         Mix layer = top_layer(s.constants, fraction, gained);
-        if (RECORD && counts) layer = remix(s, instant.head.layer, s.block.row_start(j, 0) + s.block.x.halo + x + i, layer, rise);
+        if (HAS_RECORD && counts) layer = remix(Strata{s, s.place(x + i, j), exposed[i]}, instant.head.layer, layer, rise);
         const real new_h = SUBSIDES ? subsided(h + rise, instant.head.dt, input(SUBSIDENCE, k + 1, i)) : h + rise;
         const real mixed = sand_fraction(layer);
         if (is_free) {
@@ -123,7 +152,7 @@ struct Stages {
         Cells bound, to_west;
 #pragma unroll
         for (int i = 0; i < CELLS; i++) {
-            const Mix own = s.diffusivities(rows[k], i, now.of[0].head.sea_level[LATER], h[i]);
+            const Mix own = s.diffusivities(now.of[0].head.sea_level[LATER], h[i], rows[k], i);
             bound[i] = larger(own.sand, own.mud);
         }
         const real h_beyond = from_east(h[0]), bound_beyond = from_east(bound[0]);
@@ -140,7 +169,7 @@ struct Stages {
             auto& last = behind[k][i];
             const real face = if_open_south(k, i, s.constants.half_weights[1]) * (bound[i] + last.bound), drop = last.h - h[i];
             const real own = rate(s.constants, last.along + (last.south + face_rate(s.constants, face, drop)), supply(k, i, j, now.of[0], LATER), input(SUBSIDENCE, k + 1, i));
-            if (owns(j, i) && is_active(k + 1, i) && (!AT_SIDE || s.is_unfixed(x + i, j))) largest_rate = larger(own, largest_rate);
+            if (owns(j, i) && is_active(k + 1, i) && is_unfixed(k, i, j)) largest_rate = larger(own, largest_rate);
             last.h = h[i], last.bound = bound[i];
             last.along = to_west[i] + to_east[i], last.south = face_rate(s.constants, face, -drop);
         }
@@ -149,9 +178,11 @@ struct Stages {
     // Returns whether a step may have failed.
     __device__ __forceinline__ bool run(Ring<FIELDS>& ring, const real* const (&from)[FIELDS], real* to) {
         march<STEPS ? 2 : 0, STEPS, AT_SIDE || REPORTS ? 1 : 2>(s.block, tile, ring, from, to, [&](int j, Cells (&row)[FIELDS]) {
+            if constexpr (HAS_RECORD && STEPS) fetch_strata(j);
             admit(row);
 #pragma unroll
             for (int k = 0; k < STEPS; k++) step(k, j - k - 1, row[0], row[1]);
+            if constexpr (HAS_RECORD && STEPS) store_strata(j - 1);
             if constexpr (RATE) find_rates(j - REACH, row[0]);
 #pragma unroll
             for (int i = 0; i < CELLS; i++)
@@ -179,14 +210,12 @@ extern "C" __global__ void __launch_bounds__(32, BLOCKS)
     const auto [from] = fields_of(s, old_state);
 
     const auto reaches_side = [](const Axis& axis, int first, int end) { return axis.origin + first <= REACH || axis.origin + end + REACH >= axis.total; };
-    constexpr bool HAS_SIDES = RIVERS || FIXED_SIDES;
+    constexpr bool HAS_SIDES = INFLUXES || FIXED_SIDES;
     // Testing every cell at every step would cost a third. A warp that may have failed marches again, to find the
     // step and the cell; but a record can be changed only once.
-    bool reports = RECORD && STEPS;
-    if constexpr (!(RECORD && STEPS)) {
-        const bool is_at_side = HAS_SIDES && (reaches_side(s.block.x, tile.x0, tile.x1) || reaches_side(s.block.y, tile.y0, tile.y1));
-        reports = is_at_side ? Stages<HAS_SIDES, false>{s, now, tile, findings}.run(ring, from, new_state)
-                             : Stages<false, false>{s, now, tile, findings}.run(ring, from, new_state);
-    }
-    if (STEPS && reports) Stages<HAS_SIDES, true>{s, now, tile, findings}.run(ring, from, new_state);
+    constexpr bool AT_ONCE = HAS_RECORD && STEPS;
+    const bool is_at_side = HAS_SIDES && (reaches_side(s.block.x, tile.x0, tile.x1) || reaches_side(s.block.y, tile.y0, tile.y1));
+    const bool may_have_failed = is_at_side ? Stages<HAS_SIDES, AT_ONCE>{s, now, tile, findings}.run(ring, from, new_state)
+                                            : Stages<false, AT_ONCE>{s, now, tile, findings}.run(ring, from, new_state);
+    if (STEPS && !AT_ONCE && may_have_failed) Stages<HAS_SIDES, true>{s, now, tile, findings}.run(ring, from, new_state);
 }

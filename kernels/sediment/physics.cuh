@@ -18,7 +18,7 @@ struct Mix {
 __device__ inline real larger(real a, real b) { return a > b ? a : b; }
 __device__ inline real smaller(real a, real b) { return a < b ? a : b; }
 __device__ inline real or_else(real value, real otherwise) { return value != value ? otherwise : value; }
-template <class Real> __device__ inline bool is_finite(Real value) { return value * 0 == 0; }
+__device__ inline bool is_finite(real value) { return value * 0 == 0; }
 
 __device__ inline real wetness(const Constants& c, real sea_level, real h) {
     return smaller(larger((sea_level - h) * c.per_transition_depth, 0), 1);
@@ -28,7 +28,6 @@ __device__ inline real blend(real land, real marine, real wet) { return land + w
 
 // It has the sign and the exponent. Integer tests on it spare the f64 units.
 __device__ inline int high_word(double value) { return __double2hiint(value); }
-__device__ inline int high_word(float value) { return __float_as_int(value); }
 
 __device__ inline Mix conductance(real weight, Mix one, Mix other) {
     return {weight * (one.sand + other.sand), weight * (one.mud + other.mud)};
@@ -69,10 +68,8 @@ __device__ inline double divide(double dividend, double divisor) {
     return fma(fma(-divisor, quotient, dividend), inverse, quotient);
 }
 
-__device__ inline float divide(float dividend, float divisor) { return dividend / divisor; }
-
 __device__ inline real sand_fraction(Mix layer) {
-    constexpr int TRACE = sizeof(real) == 8 ? (1023 - 664) << 20 : (127 - 100) << 23;
+    constexpr int TRACE = (1023 - 664) << 20;
     return divide(high_word(layer.sand) < TRACE ? 0 : layer.sand, layer.sand + layer.mud);
 }
 

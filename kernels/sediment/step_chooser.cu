@@ -1,13 +1,13 @@
 // Chooses the next automatic step on the GPU, so that the host need not wait for each one.
 // The twin of `Schedule` in src/models/sediment/schedule.rs. It leaves to the host a step that lands on a stop, or fails.
-#include "sediment/scheme.cuh"
+#include "sediment/explicit.cuh"
 
-// `forcing(n, t, curves)` is generated: the sea level, and then each river's sand and mud.
+// `forcing(n, t, curves)` is generated: the sea level, and then each influx's sand and mud.
 #include "sediment/forcing.cuh"
 
 struct Batch {
     u64 last_step;
-    double last_time, stop, max_dt, safety, stretch, compaction[2], spacing[2], source_volumes[2], open_lengths[MAX_RIVERS];
+    double last_time, stop, max_dt, safety, stretch, compaction[2], spacing[2], source_volumes[2], open_lengths[MAX_INFLUXES];
 };
 
 struct Progress {
@@ -15,15 +15,15 @@ struct Progress {
     double time, supplied[2][2];
 };
 
-// Sets the forcing at the step's start (0) or end (1), and adds up what rivers bring in a year. Returns whether it is usable.
+// Sets the forcing at the step's start (0) or end (1), and adds up what influxes bring in a year. Returns whether it is usable.
 __device__ bool set_forcing(Instant& now, int when, double time, const Batch& batch, const double* curves, double (&volumes)[2]) {
     const double sea_level = forcing(0, time, curves);
     now.head.sea_level[when] = sea_level;
     bool usable = is_finite(sea_level);
-    for (int n = 0; n < 2 * RIVERS; n++) {
-        River& river = now.rivers[n / 2];
+    for (int n = 0; n < 2 * INFLUXES; n++) {
+        Influx& influx = now.influxes[n / 2];
         const double flux = forcing(1 + n, time, curves), compacted = flux / batch.compaction[n % 2];
-        (n % 2 ? river.supply[when].mud : river.supply[when].sand) = compacted / batch.spacing[river.axis];
+        (n % 2 ? influx.supply[when].mud : influx.supply[when].sand) = compacted / batch.spacing[influx.axis];
         volumes[n % 2] += compacted * batch.open_lengths[n / 2];
         usable &= is_finite(flux) && flux >= 0;
     }

@@ -24,16 +24,15 @@ fn sediment_has_the_bits_of_single_steps_on_cpu_and_gpu() {
     let rivers = "fixed_sides = ['east']\ninflux = [{ side = 'west', sand = 'abs(sin(9*t))' }, { side = 'north', mud = 't/9' }]\n";
     let sea = "marine_mud_diffusivity = 0.2\nsea_level = '3*sin(9*t)'\nsubsidence = '(x - 50)/900'\nmud_source = 0.002\n";
     // As many as a kernel's arguments hold, with four steps to a pass.
-    let many = format!("influx = [{}]", "{ side = 'south', sand = 't/99' },".repeat(16));
-    for (keys, precision) in
-        [(String::new(), "f64"), (rivers.into(), "f32"), (format!("{rivers}{sea}"), "f64"), (many, "f64")]
+    let many = format!("influx = [{}]", "{ side = 'south', sand = 't/99' },".repeat(15));
+    for keys in
+        [String::new(), format!("{rivers}fixed_cells = 'sin(x*y) > 0.9'"), format!("{rivers}{sea}"), many]
     {
         let job = basin(
             "shape = [171, 21]\nspacing = [1, 1.5]",
             "end_time = 0.41\ndt = 0.02",
             &format!("{land}{keys}"),
-        )
-        .set(&format!("precision={precision}"));
+        );
         // An entry of the series ends a pass.
         let expected = job.set("output.series_every=1").run();
         job.args(&["--stop-after", "6"]).resume().stopped();

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::histories::Histories;
 use halite_base::{Error, Result};
 use halite_case::tables::{Length, Moment};
 
@@ -34,8 +35,8 @@ impl Pace {
     }
 
     /// Refuses a first step that nothing bounds.
-    pub fn first_step(&self, largest_rate: f64) -> Result<f64> {
-        match Clock::default().tick(self, largest_rate).0 {
+    pub fn first_step(&self, largest_rate: f64, histories: &Histories) -> Result<f64> {
+        match Clock::default().tick(self, largest_rate, histories).0 {
             dt if dt.is_finite() => Ok(dt),
             _ => Err(Error::refused(format!("run.steps: a step has no length, as {UNBOUNDED}"))),
         }
@@ -57,13 +58,12 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// The length of the next step, and the clock after it. `largest_rate` bounds an automatic step.
-    pub fn tick(&self, pace: &Pace, largest_rate: f64) -> (f64, Self) {
-        let dt = pace.dt.unwrap_or((SAFETY / largest_rate).min(pace.max_dt));
-        let (stop, step) = (pace.layer_end(self.layer), self.step + 1);
-        if stop - self.time <= dt * (1.0 + STRETCH) {
-            let layer = (self.layer + 1).min(pace.layers.saturating_sub(1));
-            return (stop - self.time, Self { step, time: stop, layer, last_stop: (step, stop) });
+    /// The length of the next explicit step, and the clock after it. The rate and the histories bound an automatic one.
+    pub fn tick(&self, pace: &Pace, largest_rate: f64, histories: &Histories) -> (f64, Self) {
+        let automatic = || (SAFETY / largest_rate).min(pace.max_dt).min(histories.longest_step(self.time));
+        let (dt, step) = (pace.dt.unwrap_or_else(automatic), self.step + 1);
+        if pace.layer_end(self.layer) - self.time <= dt * (1.0 + STRETCH) {
+            return self.land(pace);
         }
         let time =
             pace.dt.map_or(self.time + dt, |dt| self.last_stop.1 + (step - self.last_stop.0) as f64 * dt);
@@ -71,9 +71,26 @@ impl Clock {
         (pace.dt.unwrap_or(time - self.time), Self { step, time, ..*self })
     }
 
-    /// Counts the next step, and gives its length.
-    pub fn advance(&mut self, pace: &Pace, largest_rate: f64) -> Result<f64> {
-        let (dt, after) = self.tick(pace, largest_rate);
+    /// The same for a long step, which is one of equal parts of the time to the next stop.
+    pub fn divide(&self, pace: &Pace, longest: f64) -> (f64, Self) {
+        let left = pace.layer_end(self.layer) - self.time;
+        let parts = (left / longest - STRETCH).ceil();
+        let time = self.time + left / parts;
+        if parts <= 1.0 {
+            self.land(pace)
+        } else {
+            (time - self.time, Self { step: self.step + 1, time, ..*self })
+        }
+    }
+
+    fn land(&self, pace: &Pace) -> (f64, Self) {
+        let (stop, step) = (pace.layer_end(self.layer), self.step + 1);
+        let layer = (self.layer + 1).min(pace.layers.saturating_sub(1));
+        (stop - self.time, Self { step, time: stop, layer, last_stop: (step, stop) })
+    }
+
+    /// Counts the step that `tick` or `divide` gave, and gives its length.
+    pub fn advance(&mut self, (dt, after): (f64, Self)) -> Result<f64> {
         if !(after.time.is_finite() && after.time > self.time) {
             let remedy = if dt.is_finite() { TOO_SHORT } else { UNBOUNDED };
             return Err(Error::failed(format!("step {} would last {dt:e} years; {remedy}", after.step)));

@@ -1,35 +1,41 @@
 //! Sand and mud that fill and erode a basin, in plan view. `docs/sediment.md` states the schemes.
 
+mod chores;
 mod clock;
-mod cpu;
-mod cuda;
+mod explicit;
+mod fields;
+mod gpu_lattice;
+mod histories;
 mod inputs;
-mod kernels;
+mod lattice;
+mod long;
 mod outputs;
 mod params;
 mod physics;
-mod schedule;
+mod progress;
+mod record;
+mod shared;
 mod simulation;
+mod stepper;
 mod study;
 mod totals;
 mod warnings;
 
 use std::sync::Arc;
 
-use self::cpu::CpuKernels;
-use self::cuda::CudaKernels;
+use self::histories::Histories;
 use self::inputs::{InputReader, slabs};
-use self::kernels::Kernels;
-use self::params::{InputField, Params};
+use self::params::Params;
 use self::simulation::Basin;
 use self::totals::Totals;
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::OutputKeys;
-use halite_device::{Real, cpu::Pool};
+use halite_comm::Comm;
+use halite_device::cpu::Pool;
 use halite_grid::{Precision, Split};
 use halite_model::study::Scaling;
-use halite_model::{Backend, Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site};
 use halite_output::summary::Results;
 
 /// Without files, `check` reads at most this many slabs.
@@ -43,22 +49,15 @@ struct Sediment {
 pub const MODEL: ModelEntry =
     ModelEntry { name: "sediment", read, figures: study::figures, workloads: study::workloads };
 
+/// All schemes compute in f64, and `precision` is only the output's.
 fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
-    let params = Arc::new(Params::read(root, precision)?);
+    let params = Arc::new(Params::read(root)?);
     let (state, contents) = outputs::state_and_available(root, &params)?;
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
     let (length, contents, halo) = (params.pace.length(), contents.chosen(&output), params.halo());
     let outline =
         Outline { length, output, contents, state, halo, limits: Results::new(), warnings: Vec::new() };
     Ok(Box::new(Sediment { params, outline }))
-}
-
-fn start<B: Backend, T: Real, K: Kernels<B, T>>(
-    model: &Sediment,
-    site: &Site<'_>,
-    backend: &B,
-) -> Result<Box<dyn Simulation>> {
-    Ok(Box::new(Basin::start::<K>(&model.params, &model.outline.contents.series, site, backend)?))
 }
 
 impl Model for Sediment {
@@ -71,14 +70,13 @@ impl Model for Sediment {
     }
 
     fn needs(&self, split: &Split) -> Needs {
-        let (block, params) = (self.params.block(split, 0), &self.params);
-        let stored = InputField::ALL.into_iter().filter(|&field| params.stores(field)).count();
-        let fields = (4 + stored + params.record_fields()) as u64;
+        let block = self.params.block(split, 0);
         let received = if split.ranks() > 1 { 2 * (block.stored() - block.local().cells()) } else { 0 };
-        let bytes = params.precision.bytes();
         Needs {
-            fields: fields.saturating_mul((block.stored() * bytes) as u64).min(1 << 62),
-            messages: (2 * received * bytes) as u64,
+            fields: (fields::bytes_per_cell(&self.params) as u64)
+                .saturating_mul(block.stored() as u64)
+                .min(1 << 62),
+            messages: (2 * received * size_of::<f64>()) as u64,
         }
     }
 
@@ -93,18 +91,25 @@ impl Model for Sediment {
         let is_whole = params.fields.iter().flatten().any(|field| field.path().is_some())
             || slabs(grid).nth(CHECKED_SLABS).is_none();
         let (mut reader, mut totals, mut rate) = (InputReader::open(params, pool)?, Totals::default(), 0f64);
+        let (histories, finds_rate) =
+            (Histories::new(params)?, !params.is_long() && params.pace.dt.is_none());
+        if is_whole {
+            reader.find_lowest_outlet(&Comm::alone(), grid)?;
+        }
         for region in slabs(grid).take(if is_whole { usize::MAX } else { 1 }) {
             let slab = reader.read(&region)?;
             totals.add_cells(params, pool, slab, &region);
-            if params.pace.dt.is_none() {
-                rate = rate.max(cpu::initial_rate(params, slab, region)?);
+            if finds_rate {
+                rate = rate.max(explicit::initial_rate(params, slab, region)?);
             }
         }
         if is_whole { totals.check(params) } else { totals.check_dt(params) }?;
         let (mut limits, bound) = (Results::new(), if is_whole { "" } else { "_at_most" });
-        limits.insert(format!("diffusive_limit{bound}"), totals.diffusive_limit().into());
-        if params.pace.dt.is_none() && (is_whole || rate > 0.0) {
-            limits.insert(format!("first_step{bound}"), params.pace.first_step(rate)?.into());
+        if !params.is_long() {
+            limits.insert(format!("diffusive_limit{bound}"), totals.diffusive_limit().into());
+        }
+        if finds_rate && (is_whole || rate > 0.0) {
+            limits.insert(format!("first_step{bound}"), params.pace.first_step(rate, &histories)?.into());
         }
         if is_whole {
             limits.insert("active_cells".into(), totals.active_cells.into());
@@ -113,6 +118,10 @@ impl Model for Sediment {
     }
 
     fn start(&self, site: &Site<'_>) -> Result<Box<dyn Simulation>> {
-        start_on_backend!(start, self, site)
+        let (params, contents) = (&self.params, &self.outline.contents);
+        Ok(match site.cuda {
+            Some(cuda) => Box::new(Basin::start(params, contents, site, cuda)?),
+            None => Box::new(Basin::start(params, contents, site, site.cpu)?),
+        })
     }
 }

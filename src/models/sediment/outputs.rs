@@ -1,10 +1,12 @@
 //! What a run can store.
 
-use crate::kernels::Derived;
-use crate::params::Params;
+use crate::chores::Chore;
+use crate::fields::Array;
+use crate::params::{Params, RIVER_KEYS};
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::OutputKeys;
+use halite_grid::Precision;
 use halite_output::{AxisList, Contents, Quantity};
 
 pub const ELEVATION: Quantity = Quantity::new("elevation", "elevation", "m");
@@ -18,6 +20,10 @@ pub const LAYER_SAND: Quantity =
 pub const LAYER_FRACTION: Quantity =
     Quantity { layered: true, ..Quantity::new("layer_sand_fraction", "sand fraction of the layer", "1") };
 pub const BASEMENT_EROSION: Quantity = Quantity::new("basement_erosion", "depth cut into the basement", "m");
+pub const DISCHARGE: Quantity = Quantity::new("discharge", "water that passes through the cell", "m3 yr-1");
+pub const LAKE_DEPTH: Quantity = Quantity::new("lake_depth", "depth of standing water", "m");
+const SAND_GAIN: Quantity = Quantity::new("sand_gain", "net gain of sand in the last step", "m yr-1");
+const MUD_GAIN: Quantity = Quantity::new("mud_gain", "net gain of mud in the last step", "m yr-1");
 /// The last is there only with a record.
 const SERIES: [Quantity; 10] = [
     Quantity::new("elevation_min", "lowest elevation", "m"),
@@ -55,27 +61,34 @@ impl Group {
 /// Where a field's values are.
 #[derive(Clone, Copy)]
 pub enum Place {
-    State(usize),
-    /// Its first layer; the others follow at every second field.
-    Record(usize),
-    Derived(Derived),
+    /// For a layered field, its first layer; the others follow at every second field.
+    Stored(Array, usize),
+    Derived(Chore),
 }
 
-pub fn places(params: &Params) -> [(Quantity, Place); 7] {
+pub fn deposit_place(params: &Params) -> Place {
+    if params.is_long() { Place::Stored(Array::Gains, 0) } else { Place::Derived(Chore::Deposit) }
+}
+
+pub fn places(params: &Params) -> [(Quantity, Place); 11] {
     [
-        (ELEVATION, Place::State(0)),
-        (SAND_FRACTION, Place::State(1)),
-        (LAYER_THICKNESS, Place::Record(0)),
-        (LAYER_SAND, Place::Record(1)),
-        (BASEMENT_EROSION, Place::Record(2 * params.pace.layers as usize)),
-        (DEPOSIT, Place::Derived(Derived::Deposit)),
-        (LAYER_FRACTION, Place::Derived(Derived::LayerFraction)),
+        (ELEVATION, Place::Stored(Array::State, 0)),
+        (SAND_FRACTION, Place::Stored(Array::State, 1)),
+        (LAYER_THICKNESS, Place::Stored(Array::Record, 0)),
+        (LAYER_SAND, Place::Stored(Array::Record, 1)),
+        (BASEMENT_EROSION, Place::Stored(Array::Record, 2 * params.pace.layers as usize)),
+        (DEPOSIT, deposit_place(params)),
+        (SAND_GAIN, Place::Stored(Array::Gains, 1)),
+        (MUD_GAIN, Place::Stored(Array::Gains, 2)),
+        (DISCHARGE, Place::Stored(Array::Flow, 0)),
+        (LAKE_DEPTH, Place::Stored(Array::Power, 1)),
+        (LAYER_FRACTION, Place::Derived(Chore::LayerFraction)),
     ]
 }
 
 pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(Contents, Contents)> {
     let layers = params.pace.layers as usize;
-    let empty = Contents { layers, ..Contents::empty(params.grid, params.precision, ["m", "yr"]) };
+    let empty = Contents { layers, ..Contents::empty(params.grid, Precision::F64, ["m", "yr"]) };
     let mut state = Contents { fields: vec![ELEVATION, SAND_FRACTION], ..empty.clone() };
     let mut contents = Contents {
         fields: vec![ELEVATION, SAND_FRACTION, DEPOSIT],
@@ -84,6 +97,14 @@ pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(C
         grid_mapping: params.terrain.as_ref().map_or(Vec::new(), |terrain| terrain.grid_mapping.clone()),
         ..empty
     };
+    if params.is_long() {
+        state.fields.extend([DEPOSIT, SAND_GAIN, MUD_GAIN]);
+    }
+    if params.rivers.is_some() {
+        contents.fields.extend([DISCHARGE, LAKE_DEPTH]);
+    } else {
+        OutputKeys::refuse_fields(root, &[DISCHARGE.name, LAKE_DEPTH.name], RIVER_KEYS)?;
+    }
     if layers > 0 {
         state.fields.extend([LAYER_THICKNESS, LAYER_SAND, BASEMENT_EROSION]);
         contents.final_fields = vec![LAYER_THICKNESS, LAYER_FRACTION, BASEMENT_EROSION];

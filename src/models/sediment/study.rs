@@ -1,6 +1,8 @@
 //! Its pictures, its benchmarks, and how it scales.
 
-use super::outputs::{DEPOSIT, ELEVATION, LAYER_FRACTION, LAYER_THICKNESS, SAND_FRACTION};
+use super::outputs::{
+    DEPOSIT, DISCHARGE, ELEVATION, LAKE_DEPTH, LAYER_FRACTION, LAYER_THICKNESS, SAND_FRACTION,
+};
 use super::params::Params;
 use halite_grid::{X, Y};
 use halite_model::study::{Growth, Known, Scaling, Sizing, Steps, Twin, Workload};
@@ -37,6 +39,15 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
             [map(SAND_FRACTION.name, Palette::Cividis), map(DEPOSIT.name, Palette::Diverging)]
                 .map(Panel::Image),
         ),
+        Figure::new(
+            "rivers",
+            "Rivers and lakes",
+            [
+                Image { is_log: true, ..map(DISCHARGE.name, Palette::Viridis) },
+                map(LAKE_DEPTH.name, Palette::Cividis),
+            ]
+            .map(Panel::Image),
+        ),
         Figure {
             frame_axes: &["layer", "time"],
             ..Figure::new("section", "Section", [Panel::Either(vec![strata, profiles])])
@@ -54,14 +65,16 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
 
 pub fn scaling(params: &Params) -> Scaling {
     // Strata need an end in time.
-    let unset = &["run.end_time", "sediment.layers", "sediment.basement_sand_fraction"];
+    let unset = &["run.end_time", "run.tolerance", "sediment.layers", "sediment.basement_sand_fraction"];
+    // Long steps differ in their stages and their sweeps, so only the whole case can be timed.
+    let is_explicit = !params.is_long();
     Scaling {
-        steps: Some(Steps { unset, ..Steps::THROUGH_TIME }),
+        steps: is_explicit.then_some(Steps { unset, ..Steps::THROUGH_TIME }),
         has_same_bits: true,
         growing_axes: &[Y, X],
         growth: Growth::Extend,
         imbalance: None,
-        reductions: Some(params.pace.dt.is_none().into()),
+        reductions: is_explicit.then_some(params.pace.dt.is_none().into()),
     }
 }
 

@@ -14,10 +14,17 @@ fn varied_cases() -> Vec<Job> {
         basin("shape = [67, 23]\nspacing = [2, 3]", run, &format!("{common}{keys}")).set("output.every=7")
     };
     vec![
-        case("end_time = 6", &format!("{forced}layers = 4\nbasement_sand_fraction = 'cos(x)^2'")),
-        case("steps = 20\ndt = 0.1", "fixed_sides = ['east', 'south']"),
-        case("steps = 20\nmax_dt = 0.5\nscheme = 'classic'", &format!("{forced}fixed_sides = ['east']")),
-        case("end_time = 2.05\ndt = 0.1", &format!("{forced}layers = 2")).set("precision=f32"),
+        case(
+            "end_time = 6\nscheme = 'conservative'",
+            &format!("{forced}layers = 4\nbasement_sand_fraction = 'cos(x)^2'"),
+        ),
+        case("steps = 20\ndt = 0.1", "fixed_sides = ['east', 'south']\noutlets = 'lowest'"),
+        case(
+            "steps = 20\nmax_dt = 0.5\nscheme = 'classic'",
+            &format!("{forced}fixed_sides = ['east']\noutlets = [[9, 40], [100, 33]]"),
+        ),
+        case("end_time = 2.05\ndt = 0.1", &format!("{forced}layers = 2\nfixed_cells = 'sin(x*y) > 0.9'"))
+            .set("precision=f32"),
     ]
 }
 

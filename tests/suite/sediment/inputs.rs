@@ -74,19 +74,6 @@ fn an_influx_that_turns_negative_fails_the_run() {
 }
 
 #[test]
-fn a_river_that_the_automatic_step_passes_over_is_warned_of() {
-    let keys = format!("elevation = 0\ninflux = [{{ side = 'west', mud = 'sin(t)^2' }}]\n{DIFFUSIVE}");
-    let job = basin("shape = [8, 8]\nspacing = 900", "end_time = 30", &keys);
-    assert!(job.run().warnings()[0].contains("run.max_dt"));
-    assert!(job.set("run.max_dt=0.1").run().warnings().is_empty());
-
-    fs::write(job.path("flood.csv"), "0,0\n10.2,0\n10.4,1\n10.6,0\n30,0\n").unwrap();
-    let flood = job.set("sediment.influx.0.mud={ file = 'flood.csv' }");
-    assert!(flood.set("run.max_dt=1").run().warns("influx.0.mud has a peak"));
-    assert!(flood.set("run.max_dt=0.05").run().warnings().is_empty());
-}
-
-#[test]
 fn bad_cases_are_refused_by_name() {
     let job = basin("shape = [8, 6]\nspacing = 10", "steps = 2", &format!("elevation = 'x'\n{DIFFUSIVE}"));
     let cases: [(&[&str], &[&str]); 30] = [
@@ -135,10 +122,6 @@ fn bad_cases_are_refused_by_name() {
         job.try_run().assert_refused(words);
         job.command(&["check", "case.toml"]).assert_refused(words);
     }
-    job.set("precision=f32")
-        .set("sediment.top_layer_thickness=1e-50")
-        .try_run()
-        .assert_refused(&["range of f32"]);
     let still = job.set("sediment.sand_diffusivity=0").set("sediment.mud_diffusivity=0");
     assert_eq!(still.set("run.max_dt=4").run().result("time"), 8.0);
 }
@@ -211,11 +194,7 @@ assert crs.grid_mapping_name == 'transverse_mercator' and crs.false_easting == 5
 }
 
 #[test]
-fn only_a_run_in_f32_is_advised_to_use_f64() {
+fn a_deposit_that_rounding_loses_is_warned_of() {
     let keys = format!("elevation = 1e20\nmud_source = 1\n{DIFFUSIVE}");
-    let job = basin("shape = [4, 3]\nspacing = 9", "steps = 2\ndt = 0.5", &keys);
-    for (precision, is_advised) in [("f32", true), ("f64", false)] {
-        let warning = &job.set(&format!("precision={precision}")).run().warnings()[0];
-        assert!(warning.contains("volume is off") && warning.contains("f64") == is_advised, "{warning}");
-    }
+    assert!(basin("shape = [4, 3]\nspacing = 9", "steps = 2\ndt = 0.5", &keys).run().warns("volume is off"));
 }

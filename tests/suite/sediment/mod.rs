@@ -1,8 +1,11 @@
 //! The sediment model against closed forms and independently computed values.
 
 mod everywhere;
+mod histories;
 mod inputs;
+mod long;
 mod reference;
+mod rivers;
 
 use std::f64::consts::PI;
 
@@ -58,7 +61,7 @@ fn a_cosine_decays_at_its_discrete_rate() {
 fn a_steady_river_has_its_exact_slope_and_composition() {
     let keys = "elevation = 0\nsand_diffusivity = 2100\nmud_diffusivity = 3000\nfixed_sides = ['East']\n\
                 influx = [{ side = 'west', sand = 1, mud = 4 }]";
-    let run = basin("shape = [20, 3]\nspacing = 50", "end_time = 12000", keys).run();
+    let run = basin("shape = [20, 3]\nspacing = 50", "end_time = 12000\nscheme = 'conservative'", keys).run();
     for ((h, s), (x, _)) in
         last(&run, "elevation").into_iter().zip(last(&run, "sand_fraction")).zip(centers(&run))
     {
@@ -101,7 +104,7 @@ fn a_manufactured_solution_has_the_expected_errors() {
 
 #[test]
 fn the_delta_has_its_values_and_its_strata_account_for_every_cell() {
-    let run = Job::of_text(DELTA).run();
+    let run = Job::of_text(DELTA).set("run.scheme=conservative").run();
     assert_eq!((run.result("steps"), run.result("time")), (3040.0, 4000.0));
     let extremes = [
         ("elevation_min", -84.85800366),
@@ -169,18 +172,20 @@ fn the_classic_scheme_leaves_the_range_on_the_coarse_lake_and_says_so() {
 }
 
 #[test]
-fn f32_warns_when_it_loses_deposits() {
-    let job = coarse_lake().set("precision=f32").set("run.steps=200");
-    assert!(job.run().warnings().is_empty());
-    let raised =
-        job.set("sediment.elevation=1004 - 4*exp(-(((x-33000)/24000)^2 + ((y-36000)/28000)^2)^4)").run();
-    assert!(raised.warnings()[0].contains("volume is off"));
+fn a_high_plateau_keeps_its_small_uplift_in_f32() {
+    let keys = "elevation = 3000\nsubsidence = -1e-4\nsand_diffusivity = 0.01\nmud_diffusivity = 0.01\nfixed_sides = ['west']";
+    let job = basin("shape = [12, 2]\nspacing = 30", "end_time = 1e4\ndt = 1", keys).set("precision=f32");
+    for scheme in ["conservative", "classic", "long"] {
+        let run = job.set(&format!("run.scheme={scheme}")).run();
+        assert_eq!(last(&run, "elevation")[11], 3001.0, "{scheme}");
+        assert_eq!(run.file().dataset("elevation").unwrap().dtype().unwrap().size(), 4);
+    }
 }
 
 #[test]
 fn a_flat_basin_that_only_subsides_gets_no_warning() {
     let keys = "elevation = 3\nsubsidence = 0.001\nsand_diffusivity = 1\nmud_diffusivity = 1";
-    let run = basin("shape = [4, 4]\nspacing = 9", "end_time = 100", keys).run();
+    let run = basin("shape = [4, 4]\nspacing = 9", "end_time = 100\nscheme = 'conservative'", keys).run();
     assert_close(run.result("elevation_max"), 2.9, 1e-14);
     assert!(run.warnings().is_empty());
 }
@@ -205,7 +210,7 @@ fn frames_fall_on_the_first_step_past_each_interval_and_never_change_the_steps()
     let job = Job::of_text(DELTA).args(&["--unset", "output.every"]).set("output.fields=['elevation_max']");
     let (run, every_step) = (job.set("output.interval=333").run(), job.set("output.series_every=1").run());
     let times = every_step.list("series_time");
-    let expected = (0..=12).map(|n| *times.iter().find(|&&time| time >= f64::from(333 * n)).unwrap());
+    let expected = (0..12).map(|n| *times.iter().find(|&&time| time >= f64::from(333 * n)).unwrap());
     assert_eq!(run.list("time"), expected.chain([4000.0]).collect::<Vec<_>>());
     assert_eq!(run.checksum(), every_step.checksum());
 }
@@ -218,7 +223,7 @@ fn rounding_adds_no_step() {
         "elevation = 'x'\nsand_diffusivity = 1\nmud_diffusivity = 1",
     );
     for layers in ["0", "8"] {
-        let job = job.set("precision=f32").set(&format!("sediment.layers={layers}"));
+        let job = job.set(&format!("sediment.layers={layers}"));
         assert_results(&job.run(), 0.0, &[("steps", 10_000.0), ("time", 1000.0)]);
         assert_eq!(job.command(&["check", "case.toml", "--json"]).json()["steps"], 10_000);
     }

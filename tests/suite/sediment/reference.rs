@@ -1,7 +1,7 @@
 //! The model against plain loops that follow `docs/sediment.md`, cell by cell, on random cases.
 //!
-//! The loops share nothing with the program. They find each face from both sides, keep no halos, fuse no
-//! operations, and always compute in f64.
+//! The loops share nothing with the program. They find each face from both sides, keep no halos, and fuse no
+//! operations.
 
 use super::{basin, last};
 use crate::support::{Dice, Job, Outcome, gpu, npy};
@@ -11,6 +11,8 @@ const END_TIME: f64 = 0.8;
 /// Diffusivities stay under 3 after compaction, cells are over 1 wide, and drops are less than the top layer. So
 /// rates stay under 4 * 3 * 2, and this step is safe. It divides neither the run nor a layer, so steps must land.
 const FIXED_DT: f64 = 0.03;
+/// With this, the histories change too slowly to shorten an automatic step.
+const TOLERANCE: f64 = 0.5;
 
 /// What a case has. Its numbers, its inactive cells and its sides are random.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,7 +21,7 @@ struct Kind {
     automatic: bool,
     sea: bool,
     layers: usize,
-    single_precision: bool,
+    has_fixed_cells: bool,
 }
 
 /// Pairs hold sand, and then mud.
@@ -40,6 +42,7 @@ struct Case {
     marine: [Vec<f64>; 2],
     source: [Vec<f64>; 2],
     subsidence: Vec<f64>,
+    fixed: Vec<f64>,
     compaction: [f64; 2],
     top_layer: f64,
     transition_depth: f64,
@@ -52,7 +55,8 @@ impl Case {
         // A GPU's strip is at most 64 cells wide, so every case has two.
         let shape = [65 + dice.below(9), 6 + dice.below(6)];
         let spacing = [(); 2].map(|()| dice.between(1.0, 1.6));
-        let mut field = |low, high| (0..shape[0] * shape[1]).map(|_| dice.between(low, high)).collect();
+        let mut field =
+            |low, high| -> Vec<f64> { (0..shape[0] * shape[1]).map(|_| dice.between(low, high)).collect() };
         let mut case = Self {
             kind,
             shape,
@@ -64,6 +68,10 @@ impl Case {
             marine: [field(0.0, 1.0), field(0.0, 2.0)],
             source: [field(0.0, 0.1), field(0.0, 0.2)],
             subsidence: field(-0.5, 0.5),
+            fixed: field(0.0, 1.0)
+                .into_iter()
+                .map(|draw| f64::from(kind.has_fixed_cells && draw < 0.1))
+                .collect(),
             compaction: [dice.between(0.7, 0.9), dice.between(1.1, 1.5)],
             top_layer: dice.between(2.0, 3.0),
             transition_depth: dice.between(0.3, 0.9),
@@ -102,7 +110,10 @@ impl Case {
         if kind.sea {
             fields.push(("marine_sand_diffusivity", &self.marine[0]));
             fields.push(("marine_mud_diffusivity", &self.marine[1]));
-            keys.push(format!("sea_level = 'sin(9*t)'\ntransition_depth = {}", self.transition_depth));
+            keys.push(format!("sea_level = 'sin(2*t) - 0.5'\ntransition_depth = {}", self.transition_depth));
+        }
+        if kind.has_fixed_cells {
+            fields.push(("fixed_cells", &self.fixed));
         }
         if kind.layers > 0 {
             fields.push(("basement_sand_fraction", &self.basement_fraction));
@@ -110,10 +121,10 @@ impl Case {
         keys.extend(fields.iter().map(|(key, _)| format!("{key} = {{ file = '{key}.npy' }}")));
         for River { side, range, mean_flux: [sand, mud] } in &self.rivers {
             keys.push(format!("[[sediment.influx]]\nside = '{}'\nrange = {range:?}", SIDES[*side]));
-            keys.push(format!("sand = '{sand}*(1 + cos(11*t))'\nmud = '{mud}*(1 + cos(11*t))'"));
+            keys.push(format!("sand = '{sand}*(1 + cos(4*t))'\nmud = '{mud}*(1 + cos(4*t))'"));
         }
         let scheme = if kind.classic { "classic" } else { "conservative" };
-        let dt = if kind.automatic { String::new() } else { format!("dt = {FIXED_DT}") };
+        let dt = if kind.automatic { format!("tolerance = {TOLERANCE}") } else { format!("dt = {FIXED_DT}") };
         let run = format!("end_time = {END_TIME}\nscheme = '{scheme}'\n{dt}");
         let job = basin(&format!("shape = {shape:?}\nspacing = {spacing:?}"), &run, &keys.join("\n"));
         for (key, values) in fields {
@@ -122,11 +133,7 @@ impl Case {
             std::fs::write(job.path(format!("{key}.npy")), npy("<f8", false, &shape, data)).unwrap();
         }
         // An entry of the series would end a pass of several steps.
-        job.set("output.series_every=1000").set(if kind.single_precision {
-            "precision=f32"
-        } else {
-            "precision=f64"
-        })
+        job.set("output.series_every=1000")
     }
 
     fn place(&self, cell: usize) -> [usize; 2] {
@@ -138,7 +145,9 @@ impl Case {
     }
 
     fn is_free(&self, cell: usize) -> bool {
-        !self.elevation[cell].is_nan() && !self.fixed_side.is_some_and(|side| self.lies_on(cell, side))
+        !self.elevation[cell].is_nan()
+            && self.fixed[cell] == 0.0
+            && !self.fixed_side.is_some_and(|side| self.lies_on(cell, side))
     }
 
     /// The active cell beyond a side of this one, if there is one.
@@ -160,7 +169,7 @@ impl Case {
 
     /// a or b.
     fn diffusivity(&self, grain: usize, cell: usize, h: f64, time: f64) -> f64 {
-        let depth = (9.0 * time).sin() - h;
+        let depth = (2.0 * time).sin() - 0.5 - h;
         let wet = if self.kind.sea { (depth / self.transition_depth).clamp(0.0, 1.0) } else { 0.0 };
         ((1.0 - wet) * self.land[grain][cell] + wet * self.marine[grain][cell]) / self.compaction[grain]
     }
@@ -173,7 +182,7 @@ impl Case {
             let start = self.place(cell)[along] as f64 * self.spacing[along];
             let meters =
                 (river.range[1].min(start + self.spacing[along]) - river.range[0].max(start)).max(0.0);
-            let flux = river.mean_flux[grain] * (1.0 + (11.0 * time).cos());
+            let flux = river.mean_flux[grain] * (1.0 + (4.0 * time).cos());
             supply += flux * meters / (self.spacing[0] * self.spacing[1]);
         }
         supply / self.compaction[grain]
@@ -234,7 +243,11 @@ impl<'a> Reference<'a> {
         let k: Pairs =
             cells.clone().map(|c| [0, 1].map(|g| case.diffusivity(g, c, self.h[c], time))).collect();
         let q: Pairs = cells.map(|cell| [0, 1].map(|grain| case.supply(grain, cell, time))).collect();
-        let longest = if case.kind.automatic { 0.9 / self.largest_rate(&k, &q) } else { FIXED_DT };
+        let longest = if case.kind.automatic {
+            (0.9 / self.largest_rate(&k, &q)).min(TOLERANCE * END_TIME / 5.0)
+        } else {
+            FIXED_DT
+        };
         let lands = stop - time <= longest * (1.0 + 1e-6);
         let dt = if lands { stop - time } else { longest };
         if case.kind.classic {
@@ -337,8 +350,7 @@ impl<'a> Reference<'a> {
         let (case, cells) = (self.case, self.h.len());
         // Values are of order 1, and a step rounds each about ten times. The schemes are stable, and continuous
         // where they switch sides, so at worst the errors of all steps add up.
-        let epsilon = if case.kind.single_precision { f32::EPSILON.into() } else { f64::EPSILON };
-        let tolerance = 10.0 * f64::from(self.steps) * epsilon;
+        let tolerance = 10.0 * f64::from(self.steps) * f64::EPSILON;
         let compare = |name: &str, found: &[f64], expected: &dyn Fn(usize) -> f64| {
             assert_eq!(found.len(), cells, "{label}: {name}");
             for (cell, &found) in found.iter().enumerate() {
@@ -398,11 +410,11 @@ impl<'a> Reference<'a> {
 fn kinds() -> [Kind; 5] {
     let plain = Kind::default();
     [
-        Kind { sea: true, ..plain },
-        Kind { automatic: true, sea: true, layers: 3, ..plain },
+        Kind { sea: true, has_fixed_cells: true, ..plain },
+        Kind { automatic: true, sea: true, layers: 3, has_fixed_cells: true, ..plain },
         Kind { classic: true, automatic: true, sea: true, ..plain },
-        Kind { layers: 4, single_precision: true, ..plain },
-        Kind { classic: true, ..plain },
+        Kind { layers: 40, has_fixed_cells: true, ..plain },
+        Kind { classic: true, has_fixed_cells: true, ..plain },
     ]
 }
 
@@ -422,7 +434,7 @@ fn random_basins_follow_the_plain_loops_on_the_cpu() {
 fn random_basins_follow_the_plain_loops_on_the_gpu() {
     let Some(gpu) = gpu() else { return };
     // Each case compiles kernels of its own, which takes longer than its run.
-    for (seed, &kind) in (100..).zip(&kinds()[..3]) {
+    for (seed, &kind) in (100..).zip(&kinds()[..4]) {
         check(kind, seed, |job| job.on(&gpu));
     }
 }

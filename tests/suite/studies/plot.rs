@@ -26,7 +26,7 @@ fn decode(plotted: &Outcome, name: &str) -> (usize, u32, Vec<[u8; 3]>) {
 
 #[test]
 fn each_model_gets_its_pictures_and_a_page_that_holds_them() {
-    let cases: [(&str, &[&str], &[&str]); 6] = [
+    let cases: [(&str, &[&str], &[&str]); 7] = [
         (
             "spheres",
             &["run.steps=300", "grid.shape=[20,20,20]", "output.every=100", "copolymer.shear_rate=0.0002"],
@@ -42,6 +42,7 @@ fn each_model_gets_its_pictures_and_a_page_that_holds_them() {
             ],
         ),
         ("delta", &["run.end_time=9"], &["relief", "deposits", "section", "series"]),
+        ("rivers", &["run.end_time=9", "grid.shape=[30,20]"], &["rivers"]),
         ("fin", &[], &["temperature", "convergence"]),
         ("knudsen-minimum", &[], &["flow-rate", "profiles"]),
         ("square-duct", &["grid.shape=[8,8]"], &["flow-rate", "section"]),

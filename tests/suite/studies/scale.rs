@@ -193,7 +193,7 @@ fn a_projection_counts_the_real_messages_and_adds_what_the_interior_cannot_hide(
         study.stdout.contains("not a measurement") && study.text("report.html").contains("not a measurement")
     );
     assert!(study.stderr.contains("no projection for") && study.stderr.contains("4096"), "{}", study.stderr);
-    for case in [BASIN.into(), format!("{SLAB}run.solver = 'jacobi'")] {
+    for case in [format!("{BASIN}\nrun.scheme = 'conservative'"), format!("{SLAB}run.solver = 'jacobi'")] {
         let study =
             on_cpu(&Job::of_text(case), "--mode weak --project --latency 1us --bandwidth 1GB/s").succeeded();
         assert_eq!(numbers(&study.text("projection.csv"), "ranks").last(), Some(&4096.0), "{}", study.stderr);

@@ -6,13 +6,17 @@ use std::rc::Rc;
 use super::layout::{Instants, Setup, Task};
 use super::march::March;
 use crate::clock::{SAFETY, STRETCH};
-use crate::kernels::{Fields, Findings, Parts};
-use crate::params::{MAX_RIVERS, Params};
-use crate::schedule::{Progress, Schedule};
+use crate::explicit::kernels::Findings;
+use crate::explicit::schedule::Instant;
+use crate::fields::Array;
+use crate::gpu_lattice::GpuLattice;
+use crate::params::{MAX_INFLUXES, Params};
+use crate::progress::{Progress, Sum};
+use crate::stepper::{Ground, Parts};
 use halite_base::Result;
 use halite_case::tables::Moment;
 use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Pointer};
-use halite_device::{Real, mirror};
+use halite_device::mirror;
 use halite_exchange::Part;
 use halite_grid::{X, Y};
 
@@ -28,7 +32,7 @@ mirror! {
         compaction: [f64; 2],
         spacing: [f64; 2],
         source_volumes: [f64; 2],
-        open_lengths: [f64; MAX_RIVERS],
+        open_lengths: [f64; MAX_INFLUXES],
     }
 
     #[derive(bytemuck::Pod, bytemuck::Zeroable)]
@@ -39,17 +43,17 @@ mirror! {
     }
 }
 
-type ChooseStep<T> =
-    Kernel<(Pointer<ProgressLayout>, Pointer<Instants<T>>, Pointer<Findings>, Pointer<f64>, Batch)>;
+type ChooseStep =
+    Kernel<(Pointer<ProgressLayout>, Pointer<Instants>, Pointer<Findings>, Pointer<f64>, Batch)>;
 
-pub struct StepChooser<T> {
-    choose: ChooseStep<T>,
-    update: March<T, Pointer<Instants<T>>>,
+pub struct StepChooser {
+    choose: ChooseStep,
+    update: March<Pointer<Instants>>,
     /// For the classic scheme, whose update does not find the rate of the state that it leaves.
-    rate: Option<March<T, Pointer<Instants<T>>>>,
+    rate: Option<March<Pointer<Instants>>>,
     curves: DeviceBuffer<f64>,
     progress: DeviceBuffer<ProgressLayout>,
-    now: DeviceBuffer<Instants<T>>,
+    now: DeviceBuffer<Instants>,
 }
 
 /// The source of `forcing.cuh`, and the rows of the curves that it reads.
@@ -63,18 +67,19 @@ fn forcing_source(params: &Params) -> (String, Vec<f64>) {
     (source + "return 0;\n}\n", curves)
 }
 
-impl<T: Real> StepChooser<T> {
+impl StepChooser {
     pub fn load(setup: &Rc<Setup>, parts: Parts<'_>) -> Result<Self> {
-        let (Setup { cuda, params, .. }, (forcing, curves)) = (&**setup, forcing_source(&setup.params));
+        let GpuLattice { cuda, params, .. } = &setup.lattice;
+        let (forcing, curves) = forcing_source(params);
         let program = setup
-            .program::<T>("sediment/step_chooser.cu", Task::default())
-            .define("MAX_RIVERS", MAX_RIVERS as i64)
+            .program("sediment/step_chooser.cu", Task::default())
+            .define("MAX_INFLUXES", MAX_INFLUXES as i64)
             .with_generated("sediment/forcing.cuh", forcing);
         let march = |steps, finds_rate| March::load(setup, parts, Task { steps, finds_rate });
         Ok(Self {
             choose: Kernel::load(cuda, program, "choose_step")?,
-            update: march(1, !params.classic)?,
-            rate: params.classic.then(|| march(0, true)).transpose()?,
+            update: march(1, !params.is_classic())?,
+            rate: params.is_classic().then(|| march(0, true)).transpose()?,
             curves: DeviceBuffer::holding(cuda, &curves)?,
             progress: DeviceBuffer::zeros(cuda, 1)?,
             now: DeviceBuffer::zeros(cuda, 1)?,
@@ -82,30 +87,37 @@ impl<T: Real> StepChooser<T> {
     }
 
     /// Takes steps toward `end`, and waits for them. It stops before any that lands on a stop or fails.
-    pub fn take_batch(&self, run: &mut Schedule, end: Moment, fields: &mut Fields<Cuda, T>) -> Result<()> {
+    pub fn take_batch(&self, now: &Instant, end: Moment, ground: &mut Ground<Cuda>) -> Result<()> {
         let setup = &self.update.setup;
-        let (params, Progress { clock, supplied, .. }) = (&setup.params, &mut run.progress);
+        let Ground { params, histories, reach, fields, progress: Progress { clock, supplied, .. }, .. } =
+            ground;
+        // The host takes the steps that a history may shorten.
+        let (horizon, longest) = histories.horizon(clock.time);
         let batch = Batch {
             last_step: end.step,
             last_time: end.time,
-            stop: params.pace.layer_end(clock.layer),
-            max_dt: params.pace.max_dt,
+            stop: params.pace.layer_end(clock.layer).min(horizon),
+            max_dt: params.pace.max_dt.min(longest),
             safety: SAFETY,
             stretch: STRETCH,
             compaction: params.compaction,
             spacing: [X, Y].map(|axis| params.grid.spacing[axis]),
-            source_volumes: run.source_volumes,
-            open_lengths: run.open_lengths,
+            source_volumes: reach.source_volumes,
+            open_lengths: reach.open_lengths,
         };
         // The number of steps is a guess. Those that are queued beyond the last one do nothing.
-        let (dt, _) = clock.tick(&params.pace, f64::from_bits(setup.findings()?.largest_rate));
+        let (dt, _) = clock.tick(&params.pace, f64::from_bits(setup.findings()?.largest_rate), histories);
         let queued = (((batch.stop.min(end.time) - clock.time) / dt) as u64).min(end.step - clock.step);
-        let progress = ProgressLayout { step: clock.step, time: clock.time, supplied: *supplied };
+        let progress = ProgressLayout {
+            step: clock.step,
+            time: clock.time,
+            supplied: supplied.map(|Sum(sum, lost)| [sum, lost]),
+        };
         self.progress.upload(0, &[progress])?;
-        self.now.upload(0, &[Instants::new(params, &[run.now])])?;
+        self.now.upload(0, &[Instants::new(params, &[*now])])?;
 
         // A rank that is alone has no interior.
-        let part = Part { is_border: true, queue: setup.cuda.stream(), progress: &mut || () };
+        let part = Part { is_border: true, queue: setup.lattice.cuda.stream(), progress: &mut || () };
         let (now, findings) = (self.now.pointer(), setup.findings.borrow().pointer().cast());
         let arguments = (self.progress.pointer(), now, findings, self.curves.pointer(), batch);
         for _ in 0..queued {
@@ -114,16 +126,17 @@ impl<T: Real> StepChooser<T> {
             unsafe {
                 self.choose.launch(part.queue, Launch::over(1, 1), arguments)?;
                 self.update.launch(&part, fields, now)?;
-                fields.swap();
+                fields.swap(Array::State, Array::Next);
                 self.rate.as_ref().map_or(Ok(()), |rate| rate.launch(&part, fields, now))?;
             }
         }
         let [reached] = self.progress.first()?;
         // Steps that did nothing have swapped the fields too.
         if (queued - (reached.step - clock.step)) % 2 == 1 {
-            fields.swap();
+            fields.swap(Array::State, Array::Next);
         }
-        (clock.step, clock.time, *supplied) = (reached.step, reached.time, reached.supplied);
+        (clock.step, clock.time, *supplied) =
+            (reached.step, reached.time, reached.supplied.map(|[sum, lost]| Sum(sum, lost)));
         Ok(())
     }
 }

@@ -8,32 +8,32 @@ use std::ops::Range;
 use super::band::Band;
 use super::loops::{Row, Step, conductances, cut, slot, vectorized, without_nan};
 use super::record::record_row;
-use crate::kernels::Findings;
+use crate::explicit::kernels::Findings;
+use crate::explicit::schedule::Instant;
 use crate::params::InputField::*;
-use crate::schedule::Instant;
+use crate::record::Record;
 use halite_base::Result;
-use halite_device::Real;
 use halite_device::cpu::{Rows, TileWriter};
 use halite_grid::{X, Y};
 
 /// Pairs of rows hold h and s, or sand and mud. A ring of n holds row j as its number j mod n.
-pub struct Scratch<T> {
+pub struct Scratch {
     /// For each stage and for the result, a ring of two pairs.
-    states: Vec<Rows<T>>,
+    states: Vec<Rows<f64>>,
     /// Likewise, for each stage.
-    diffusivities: Vec<Rows<T>>,
+    diffusivities: Vec<Rows<f64>>,
     /// A pair for each stage, of the row that it was given last.
-    gains: Rows<T>,
+    gains: Rows<f64>,
     /// A ring of the eastern and the southern conductances.
-    faces: Vec<Rows<T>>,
+    faces: Vec<Rows<f64>>,
     /// A ring of 1 for an active cell, and else 0.
-    active: Rows<T>,
-    supply: Rows<T>,
+    active: Rows<f64>,
+    supply: Rows<f64>,
     /// A row's gains, kept for the record.
-    kept: Rows<T>,
+    kept: Rows<f64>,
 }
 
-impl<T: Real> Scratch<T> {
+impl Scratch {
     pub fn new(width: usize, steps: usize) -> Result<Self> {
         // A step leaves out the first column.
         let rows = |count| Rows::aligned_at(1, width, count);
@@ -50,23 +50,23 @@ impl<T: Real> Scratch<T> {
     }
 }
 
-pub struct Stages<'a, T> {
-    band: Band<'a, T>,
+pub struct Stages<'a> {
+    band: Band<'a>,
     instants: &'a [Instant],
     /// The band's, and those within reach.
     columns: Range<isize>,
-    scratch: &'a mut Scratch<T>,
+    scratch: &'a mut Scratch,
     found: Findings,
 }
 
-impl<'a, T: Real> Stages<'a, T> {
-    pub fn new(band: Band<'a, T>, instants: &'a [Instant], scratch: &'a mut Scratch<T>) -> Self {
+impl<'a> Stages<'a> {
+    pub fn new(band: Band<'a>, instants: &'a [Instant], scratch: &'a mut Scratch) -> Self {
         let reach = instants.len() as isize;
         let columns = band.tile.start[X] - reach..band.tile.end[X] + reach;
         Self { band, instants, columns, scratch, found: Findings::NONE }
     }
 
-    pub fn sweep(mut self, mut new: TileWriter<'_, T>, mut record: TileWriter<'_, T>) -> Findings {
+    pub fn sweep(mut self, mut new: TileWriter<'_, f64>, record: &Record<'_>) -> Findings {
         let (rows, steps) = (self.band.tile.range(Y), self.instants.len());
         let first = rows.start - steps as isize;
         for row in first..rows.end + steps as isize {
@@ -80,7 +80,7 @@ impl<'a, T: Real> Stages<'a, T> {
                     self.find_conductances(stage, j);
                 }
                 let share = stage * upcoming.len() / steps..(stage + 1) * upcoming.len() / steps;
-                self.step(stage, j, &upcoming[share], &mut record);
+                self.step(stage, j, &upcoming[share], record);
             }
             if row - steps as isize >= rows.start {
                 self.store(row - steps as isize, &mut new);
@@ -90,7 +90,7 @@ impl<'a, T: Real> Stages<'a, T> {
     }
 
     /// What is read and written when row j is admitted.
-    fn upcoming(&self, j: isize, new: &TileWriter<'_, T>) -> [*const T; 6] {
+    fn upcoming(&self, j: isize, new: &TileWriter<'_, f64>) -> [*const f64; 6] {
         let (band, columns, steps) = (&self.band, &self.columns, self.instants.len() as isize);
         let j = j.min(band.tile.end[Y] + steps - 1);
         let new_h = new.array_start().wrapping_add(band.scheme.index(columns.start, (j - steps).max(0)));
@@ -121,14 +121,14 @@ impl<'a, T: Real> Stages<'a, T> {
         let eastern = ([&is_active[1..], is_active], cut(own, 1, count - 1));
         let southern = ([is_active, active.row(slot(j - 1, steps + 1))], south);
         for (axis, (active, other)) in [(X, eastern), (Y, southern)] {
-            let weight = T::from_f64(band.now.dt) * band.scheme.constants.half_weights[axis];
+            let weight = band.now.dt * band.scheme.constants.half_weights[axis];
             let [sand, mud] = faces[slot(j, steps)].pair_mut(axis);
             vectorized!(band.scheme.simd, conductances(weight, active, [own, other], sand, mud));
         }
     }
 
     /// Takes row `north`, and puts the new state of the row before it where the next stage finds that.
-    fn step(&mut self, stage: usize, north: isize, upcoming: &[*const T], record: &mut TileWriter<'_, T>) {
+    fn step(&mut self, stage: usize, north: isize, upcoming: &[*const f64], record: &Record<'_>) {
         let (band, columns, scratch) = (&self.band, &self.columns, &mut *self.scratch);
         let (j, count, constants) = (north - 1, columns.len(), band.scheme.constants);
         let steps = self.instants.len();
@@ -145,10 +145,10 @@ impl<'a, T: Real> Stages<'a, T> {
             vectorized!(simd, step.take::<true>(count, gains, result))
         } else {
             vectorized!(simd, step.take::<false>(count, gains, result));
-            [h[0], s[0], h[count - 1], s[count - 1]] = [T::ZERO; 4];
+            [h[0], s[0], h[count - 1], s[count - 1]] = [0.0; 4];
             let supply = band.supply(j, columns, &mut scratch.supply);
             let subsidence = band.input(Subsidence, j, columns);
-            let row = Row { constants, dt: T::from_f64(band.now.dt), old, supply, subsidence };
+            let row = Row { constants, dt: band.now.dt, old, supply, subsidence };
             let is_recorded = is_own_row && band.scheme.params.pace.layers > 0;
             if is_recorded {
                 scratch.kept.row_mut(0).copy_from_slice(h);
@@ -168,16 +168,20 @@ impl<'a, T: Real> Stages<'a, T> {
             h[kept.clone()].copy_from_slice(&old[0][kept.clone()]);
             s[kept.clone()].copy_from_slice(&old[1][kept]);
         }
+        if j >= band.tile.start[Y] - steps as isize {
+            band.keep_marked(j, columns, old[0], h);
+            band.keep_marked(j, columns, old[1], s);
+        }
     }
 
-    fn store(&self, j: isize, new: &mut TileWriter<'_, T>) {
-        let (steps, nothing) = (self.instants.len(), T::from_f32(f32::NAN));
+    fn store(&self, j: isize, new: &mut TileWriter<'_, f64>) {
+        let (steps, nothing) = (self.instants.len(), f64::NAN);
         let active = &self.scratch.active.row(slot(j, steps + 1))[steps..];
         for (field, values) in self.scratch.states[steps].pair(slot(j, 2)).into_iter().enumerate() {
             let row = new.row(j, field as isize);
             vectorized!(self.band.scheme.simd, {
                 for ((stored, &value), &active) in row.iter_mut().zip(&values[steps..]).zip(active) {
-                    *stored = if active > T::ZERO { value } else { nothing };
+                    *stored = if active > 0.0 { value } else { nothing };
                 }
             });
         }

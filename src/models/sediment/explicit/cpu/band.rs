@@ -4,21 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::loops::vectorized;
-use crate::kernels::Findings;
+use crate::explicit::kernels::Findings;
+use crate::explicit::schedule::Instant;
 use crate::params::{Influx, InputField, InputField::*, Params, unfixed_columns};
 use crate::physics::{self, Constants};
-use crate::schedule::Instant;
-use halite_device::Real;
 use halite_device::cpu::{Rows, simd::Simd};
 use halite_grid::{Region, X, Y};
 
 /// What is fixed for the run.
-pub struct Scheme<T> {
+pub struct Scheme {
     pub params: Arc<Params>,
     pub simd: Simd,
-    pub constants: Constants<T>,
+    pub constants: Constants,
     /// By `InputField`: a row of each field that is one number.
-    pub uniform_rows: Vec<Vec<T>>,
+    pub uniform_rows: Vec<Vec<f64>>,
     /// The local cells that a field holds.
     stored: Region,
     /// The global cell that is local cell 0.
@@ -27,7 +26,7 @@ pub struct Scheme<T> {
     free_box: Region,
 }
 
-impl<T: Real> Scheme<T> {
+impl Scheme {
     pub fn new(params: &Arc<Params>, stored: Region, origin: [isize; 3], width: usize, simd: Simd) -> Self {
         let uniform_rows = params.uniform_values().iter().map(|&value| vec![value; width]).collect();
         let (constants, free_box) = (params.constants(), params.free_box.relative_to(origin));
@@ -45,7 +44,7 @@ impl<T: Real> Scheme<T> {
         (free.start - columns.start) as usize..(free.end - columns.start) as usize
     }
 
-    /// Those of `columns` in row `j` that lie on a river's side.
+    /// Those of `columns` in row `j` that lie on an influx's side.
     fn along_side(&self, influx: &Influx, j: isize, columns: &Range<isize>) -> Range<isize> {
         match (influx.axis, influx.index - self.origin[influx.axis]) {
             (X, i) => i.max(columns.start)..(i + 1).min(columns.end),
@@ -56,30 +55,30 @@ impl<T: Real> Scheme<T> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Band<'a, T> {
-    pub scheme: &'a Scheme<T>,
+pub struct Band<'a> {
+    pub scheme: &'a Scheme,
     pub now: &'a Instant,
     /// By `InputField`. One that is not stored is empty.
-    pub inputs: &'a [&'a [T]; InputField::COUNT],
-    pub state: [&'a [T]; 2],
+    pub inputs: &'a [&'a [f64]; InputField::COUNT],
+    pub state: [&'a [f64]; 2],
     pub tile: Region,
 }
 
-impl<T: Real> Band<'_, T> {
+impl Band<'_> {
     /// A row of the elevation (0) or the sand fraction (1).
-    pub fn old(&self, field: usize, j: isize, columns: &Range<isize>) -> &[T] {
+    pub fn old(&self, field: usize, j: isize, columns: &Range<isize>) -> &[f64] {
         &self.state[field][self.scheme.index(columns.start, j)..][..columns.len()]
     }
 
-    pub fn input(&self, field: InputField, j: isize, columns: &Range<isize>) -> &[T] {
+    pub fn input(&self, field: InputField, j: isize, columns: &Range<isize>) -> &[f64] {
         match self.inputs[field as usize] {
             [] => &self.scheme.uniform_rows[field as usize][..columns.len()],
             stored => &stored[self.scheme.index(columns.start, j)..][..columns.len()],
         }
     }
 
-    pub fn diffusivities(&self, j: isize, columns: &Range<isize>, h: &[T], rows: [&mut [T]; 2]) {
-        let (constants, sea_level) = (self.scheme.constants, T::from_f64(self.now.start.sea_level));
+    pub fn diffusivities(&self, j: isize, columns: &Range<isize>, h: &[f64], rows: [&mut [f64]; 2]) {
+        let (constants, sea_level) = (self.scheme.constants, self.now.start.sea_level);
         for (row, (land, marine)) in rows.into_iter().zip([(Sand, MarineSand), (Mud, MarineMud)]) {
             let land = self.input(land, j, columns);
             if self.scheme.params.field(marine).is_none() {
@@ -98,14 +97,14 @@ impl<T: Real> Band<'_, T> {
     /// Whether these cells have no supply, subsidence or record.
     pub fn only_transports(&self, j: isize, columns: &Range<isize>) -> bool {
         let Scheme { params, uniform_rows, .. } = self.scheme;
-        let is_zero = |field: usize| self.inputs[field].is_empty() && uniform_rows[field][0] == T::ZERO;
+        let is_zero = |field: usize| self.inputs[field].is_empty() && uniform_rows[field][0] == 0.0;
         params.pace.layers == 0
             && params.influxes.iter().all(|influx| self.scheme.along_side(influx, j, columns).is_empty())
             && [SandSource, MudSource, Subsidence].into_iter().all(|field| is_zero(field as usize))
     }
 
-    /// The sources, and the rivers on the grid's sides.
-    pub fn supply<'a>(&'a self, j: isize, columns: &Range<isize>, rows: &'a mut Rows<T>) -> [&'a [T]; 2] {
+    /// The sources, and the influxes on the grid's sides.
+    pub fn supply<'a>(&'a self, j: isize, columns: &Range<isize>, rows: &'a mut Rows<f64>) -> [&'a [f64]; 2] {
         let Scheme { params, origin, .. } = self.scheme;
         let sources = [self.input(SandSource, j, columns), self.input(MudSource, j, columns)];
         let ([sand, mud], count, mut copied) = (rows.pair_mut(0), columns.len(), false);
@@ -117,20 +116,30 @@ impl<T: Real> Band<'_, T> {
                         sand[..count].copy_from_slice(sources[0]);
                         mud[..count].copy_from_slice(sources[1]);
                     }
-                    let supply = params.river_supply::<T>(influx, flux);
-                    sand[n] = sand[n] + supply.sand * T::from_f64(cover);
-                    mud[n] = mud[n] + supply.mud * T::from_f64(cover);
+                    let supply = params.influx_supply(influx, flux);
+                    sand[n] += supply.sand * cover;
+                    mud[n] += supply.mud * cover;
                 }
             }
         }
         if copied { [sand, mud] } else { sources }
     }
 
+    /// Gives outlets and `fixed_cells` their old values back.
+    pub fn keep_marked(&self, j: isize, columns: &Range<isize>, old: &[f64], new: &mut [f64]) {
+        if !self.inputs[Fixed as usize].is_empty() {
+            for ((new, &old), &mark) in new.iter_mut().zip(old).zip(self.input(Fixed, j, columns)) {
+                *new = if mark == 0.0 { *new } else { old };
+            }
+        }
+    }
+
     /// Notes the first free cell of the band's row `j` whose new state is not finite.
-    pub fn find_failure(&self, j: isize, [h, s]: [&[T]; 2], found: &mut Findings) {
+    pub fn find_failure(&self, j: isize, [h, s]: [&[f64]; 2], found: &mut Findings) {
         let (Scheme { params, origin, .. }, columns) = (self.scheme, &self.tile.range(X));
-        let old = self.old(0, j, columns);
-        let has_failed = |&n: &usize| !(old[n].is_nan() || h[n].is_finite() && s[n].is_finite());
+        let (old, marks) = (self.old(0, j, columns), self.input(Fixed, j, columns));
+        let has_failed =
+            |&n: &usize| !(old[n].is_nan() || marks[n] != 0.0 || h[n].is_finite() && s[n].is_finite());
         if let Some(n) = self.scheme.unfixed(j, columns).find(has_failed) {
             let cell = params.grid.cell_number([origin[X] + columns.start + n as isize, origin[Y] + j, 0]);
             found.failure = found.failure.min([self.now.step + 1, cell]);

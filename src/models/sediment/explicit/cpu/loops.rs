@@ -2,7 +2,6 @@
 //! that its results overlap no input, and vectorizes it.
 
 use crate::physics::{self, Constants, Mix};
-use halite_device::Real;
 use halite_device::cpu::simd::prefetch;
 
 /// Runs a loop with the processor's vectors. It is compiled for each width, so it should hold nothing else.
@@ -22,7 +21,7 @@ pub const RUN: usize = 64;
 const CACHE_LINE_BYTES: usize = 64;
 
 /// Rows of h and s, or of sand and mud.
-pub type Pair<'a, T> = [&'a [T]; 2];
+pub type Pair<'a> = [&'a [f64]; 2];
 
 /// Where a ring of `length` rows holds row `j`.
 pub fn slot(j: isize, length: usize) -> usize {
@@ -31,53 +30,58 @@ pub fn slot(j: isize, length: usize) -> usize {
 
 /// Asks for a run of each row, from `start` on.
 #[inline(always)]
-pub fn prefetch_run<T>(rows: &[*const T], start: usize) {
+pub fn prefetch_run(rows: &[*const f64], start: usize) {
     for row in rows {
-        for n in (0..RUN).step_by(CACHE_LINE_BYTES / size_of::<T>()) {
+        for n in (0..RUN).step_by(CACHE_LINE_BYTES / size_of::<f64>()) {
             prefetch(row.wrapping_add(start + n));
         }
     }
 }
 
 #[inline(always)]
-pub fn mix<T: Copy>([sand, mud]: [&[T]; 2], n: usize) -> Mix<T> {
+pub fn mix([sand, mud]: [&[f64]; 2], n: usize) -> Mix {
     Mix { sand: sand[n], mud: mud[n] }
 }
 
 #[inline(always)]
-pub fn cut<T>([first, second]: [&[T]; 2], start: usize, count: usize) -> [&[T]; 2] {
+pub fn cut([first, second]: [&[f64]; 2], start: usize, count: usize) -> [&[f64]; 2] {
     [&first[start..][..count], &second[start..][..count]]
 }
 
 /// It is NaN if the top layer has run out.
 #[inline(always)]
-pub fn new_fraction<T: Real>(layer: Mix<T>) -> T {
+pub fn new_fraction(layer: Mix) -> f64 {
     let fraction = physics::sand_fraction(layer);
-    if physics::is_sound(layer) { fraction } else { T::from_f32(f32::NAN) }
+    if physics::is_sound(layer) { fraction } else { f64::NAN }
 }
 
 #[inline(always)]
-fn new_state<T: Real>(constants: &Constants<T>, [h, s]: [T; 2], gained: Mix<T>) -> (T, T) {
+fn new_state(constants: &Constants, [h, s]: [f64; 2], gained: Mix) -> (f64, f64) {
     (h + (gained.sand + gained.mud), new_fraction(physics::top_layer(constants, s, gained)))
 }
 
 /// What a stage reads when it is given a row.
-pub struct Step<'a, T> {
-    pub constants: Constants<T>,
-    pub own: Pair<'a, T>,
-    pub south: Pair<'a, T>,
+pub struct Step<'a> {
+    pub constants: Constants,
+    pub own: Pair<'a>,
+    pub south: Pair<'a>,
     /// The eastern and the southern conductances of `own`.
-    pub faces: [Pair<'a, T>; 2],
+    pub faces: [Pair<'a>; 2],
     /// Rows of memory that the next row will need. They arrive while this one is computed.
-    pub upcoming: &'a [*const T],
+    pub upcoming: &'a [*const f64],
 }
 
-impl<T: Real> Step<'_, T> {
+impl Step<'_> {
     /// Completes the southern row's `gains`, and replaces them with the start of this row's; the first and the last of
     /// `count` columns are left out. The result is that row's whole gain, or its new state if this `FINISHES` it.
     /// Gives whether that state is finite.
     #[inline(always)]
-    pub fn take<const FINISHES: bool>(&self, count: usize, gains: [&mut [T]; 2], out: [&mut [T]; 2]) -> bool {
+    pub fn take<const FINISHES: bool>(
+        &self,
+        count: usize,
+        gains: [&mut [f64]; 2],
+        out: [&mut [f64]; 2],
+    ) -> bool {
         let ([sand, mud], [first, second]) = (gains, out);
         let (mut start, mut is_finite) = (1, true);
         while start + RUN < count {
@@ -94,10 +98,10 @@ impl<T: Real> Step<'_, T> {
         &self,
         start: usize,
         count: usize,
-        sand: &mut [T],
-        mud: &mut [T],
-        first: &mut [T],
-        second: &mut [T],
+        sand: &mut [f64],
+        mud: &mut [f64],
+        first: &mut [f64],
+        second: &mut [f64],
     ) -> bool {
         let (own, eastern) = (cut(self.own, start - 1, count + 2), cut(self.faces[0], start - 1, count + 1));
         let (south, southern) = (cut(self.south, start, count), cut(self.faces[1], start, count));
@@ -125,18 +129,18 @@ impl<T: Real> Step<'_, T> {
 
 /// What turns a row's gains into its new state.
 #[derive(Clone, Copy)]
-pub struct Row<'a, T> {
-    pub constants: Constants<T>,
-    pub dt: T,
-    pub old: Pair<'a, T>,
-    pub supply: Pair<'a, T>,
-    pub subsidence: &'a [T],
+pub struct Row<'a> {
+    pub constants: Constants,
+    pub dt: f64,
+    pub old: Pair<'a>,
+    pub supply: Pair<'a>,
+    pub subsidence: &'a [f64],
 }
 
-impl<T: Real> Row<'_, T> {
+impl Row<'_> {
     /// As if there were no record. Gives whether all results are finite.
     #[inline(always)]
-    pub fn finish_all(&self, h: &mut [T], s: &mut [T]) -> bool {
+    pub fn finish_all(&self, h: &mut [f64], s: &mut [f64]) -> bool {
         let (count, mut is_finite) = (h.len(), true);
         let (old, supply, s) = (cut(self.old, 0, count), cut(self.supply, 0, count), &mut s[..count]);
         let Self { constants, dt, .. } = *self;
@@ -151,15 +155,15 @@ impl<T: Real> Row<'_, T> {
 }
 
 #[inline(always)]
-pub fn without_nan<T: Real>(old_h: &[T], old_s: &[T], h: &mut [T], s: &mut [T], active: &mut [T]) {
+pub fn without_nan(old_h: &[f64], old_s: &[f64], h: &mut [f64], s: &mut [f64], active: &mut [f64]) {
     for ((((&old_h, &old_s), h), s), active) in old_h.iter().zip(old_s).zip(h).zip(s).zip(active) {
-        (*h, *s, *active) = if old_h.is_nan() { (T::ZERO, T::ZERO, T::ZERO) } else { (old_h, old_s, T::ONE) };
+        (*h, *s, *active) = if old_h.is_nan() { (0.0, 0.0, 0.0) } else { (old_h, old_s, 1.0) };
     }
 }
 
 /// For as many faces as the first of `active` has cells.
 #[inline(always)]
-pub fn conductances<T: Real>(weight: T, active: Pair<T>, of: [Pair<T>; 2], sand: &mut [T], mud: &mut [T]) {
+pub fn conductances(weight: f64, active: Pair, of: [Pair; 2], sand: &mut [f64], mud: &mut [f64]) {
     let count = active[0].len();
     let (active, one, other) = (cut(active, 0, count), cut(of[0], 0, count), cut(of[1], 0, count));
     let (sand, mud) = (&mut sand[..count], &mut mud[..count]);

@@ -1,0 +1,35 @@
+//! What is done to each cell between steps, in any scheme.
+
+mod cpu;
+mod cuda;
+
+use std::sync::Arc;
+
+pub use self::cpu::CpuChores;
+pub use self::cuda::CudaChores;
+use crate::fields::Fields;
+use crate::params::Params;
+use halite_base::Result;
+use halite_device::Device;
+use halite_grid::Block;
+
+/// The twin of `Chore` in `chores.cu`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Chore {
+    /// These three fill the first field of `Array::Next`. The first serves explicit steps, which keep no deposit.
+    Deposit,
+    SandDeposit,
+    LayerFraction,
+    /// Empties the record and the gains, which are NaN where the elevation is.
+    Clear,
+    /// Brings the record up to date with the highest strata.
+    WriteBack,
+    /// Finds those from the record.
+    Rebuild,
+}
+
+pub trait Chores<D: Device>: Sized {
+    fn new(device: &D, params: &Arc<Params>, block: Block) -> Result<Self>;
+    /// Waits for the work.
+    fn run(&self, chore: Chore, layer: usize, time: f64, fields: &mut Fields<D>) -> Result<()>;
+}
