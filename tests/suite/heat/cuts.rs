@@ -195,6 +195,10 @@ fn a_wire_gets_more_rays_until_it_is_measured_or_refused() {
         small("shape = [6, 3, 3]\nspacing = 1", &keys)
     };
     assert_within(wire(0.15).run().named("volume", "wire"), 6.0 * PI * 0.15 * 0.15, 0.02);
+    // What is left of a thick shape may be too small to measure, and to matter.
+    let covered = "heat.material=[{ conductivity = 2, sphere = { center = [3, 1.4, 1.5], radius = 1 } },
+        { conductivity = 1, sphere = { center = [-40, 3, 1], radius = 44.03 } }]";
+    wire(1.0).set(covered).set("heat.boundary=[{ temperature = 0 }]").run();
     wire(0.011).try_run().assert_refused(&["`wire`", "too fine", "heat.rays"]);
 }
 

@@ -115,7 +115,9 @@ impl Linker<'_, '_> {
         self.conductivity.take_temperatures_of([lower.place, upper.place]);
         // Most rays lie in the home of two free nodes all the way. Those in the same cells conduct alike.
         let home = lower.home.filter(|_| lower.home == upper.home && !lower.is_fixed && !upper.is_fixed);
-        let mut by_octant = [None; 8];
+        let boxes = || [lower, upper].into_iter().filter_map(|end| end.contents);
+        // So do all others in a lone solid without gaps, since what lies beyond their ends counts as the home.
+        let (is_layered, mut by_octant) = (boxes().any(|it| it.parts.len() > 1 || it.has_gap), [None; 8]);
         let ends = [face - NODE + lower.anchor[axis].min(0.0), face + NODE + upper.anchor[axis].max(0.0)];
         let (mut conductance, mut area) = (0.0, 0.0);
         for strand in bundle.strands() {
@@ -132,15 +134,14 @@ impl Linker<'_, '_> {
                     + if below == above { 0.0 } else { self.contact_before(strand, above) };
                 if resistance > 0.0 { resistance.recip() } else { 0.0 }
             };
-            let is_at_home = home == Some(material) && start <= ends[0] && ends[1] <= line.end_of(above);
+            let is_at_home = home == Some(material)
+                && (!is_layered || (start <= ends[0] && ends[1] <= line.end_of(above)));
             let per_area =
                 if is_at_home { *by_octant[strand.octant].get_or_insert_with(per_area) } else { per_area() };
             conductance += strand.section * per_area;
         }
-        let boxes = || [lower, upper].into_iter().filter_map(|end| end.contents);
         let homes_differ = boxes().any(|it| it.home != boxes().next().map_or(it.home, |first| first.home));
-        let may_leak = boxes().any(NodeBox::is_mixed)
-            && (homes_differ || boxes().any(|it| it.parts.len() > 1 || it.has_gap));
+        let may_leak = boxes().any(NodeBox::is_mixed) && (homes_differ || is_layered);
         if conductance > 0.0 && may_leak && !lower.is_fixed && !upper.is_fixed {
             conductance =
                 conductance.min(self.most_per_area(lower, upper).map_or(conductance, |most| most * area));

@@ -6,10 +6,11 @@ use super::Place;
 use super::bundle::{Bundle, Strand};
 use super::node_set::{Marks, NodeSet};
 use super::pieces::Piece;
-use super::scene::{NODE_MARGIN, Scene, hull, shifted};
+use super::scene::{Figure, NODE_MARGIN, SLIVER, Scene, hull, shifted};
 use crate::body::on_any_rank;
 use halite_base::text::excerpt;
 use halite_base::{Error, Result};
+use halite_case::Shape;
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
 use halite_grid::Region;
@@ -66,7 +67,8 @@ pub fn mark(comm: &Comm, pool: &Pool, scene: &mut Scene<'_>, own: &Region) -> Re
                 volumes.fold((f64::INFINITY, 0.0), |(low, high), it| (it.min(low), it.max(high)));
             // One that no ray has met may be thinner than their spacing. If it stays so, it selects nothing.
             let is_missed = !met[material] && doubling < DOUBLINGS;
-            !scene.figures[material].is_masked && (most - least > AGREEMENT * most || is_missed)
+            let differs = most - least > AGREEMENT * most && !is_remnant(scene, material, most);
+            !scene.figures[material].is_masked && (differs || is_missed)
         };
         let unresolved: Vec<usize> = design.solids().map(|solid| solid.0).filter(is_unresolved).collect();
         match unresolved.first() {
@@ -83,6 +85,13 @@ pub fn mark(comm: &Comm, pool: &Pool, scene: &mut Scene<'_>, own: &Region) -> Re
         }
     }
     unreachable!("the last doubling returns")
+}
+
+/// Whether a material is a speck that later ones have left of a thick shape, and not a wire or a foil that matters.
+fn is_remnant(scene: &Scene<'_>, material: usize, volume: f64) -> bool {
+    let Figure { shapes, mesh, .. } = &scene.figures[material];
+    let is_thick = |shape: &Shape| shape.half_sizes.iter().all(|half| 2.0 * half >= scene.least_spacing());
+    volume < SLIVER * scene.grid.cell_volume() && mesh.is_none() && shapes.iter().all(is_thick)
 }
 
 /// Gives more rays to some materials, and to the later ones that may carve them.

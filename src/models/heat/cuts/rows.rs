@@ -6,13 +6,12 @@ use super::Place;
 use super::conductivity::Conductivities;
 use super::links::Links;
 use super::node_set::NodeSet;
-use super::scene::{Scene, shifted};
+use super::scene::{SLIVER, Scene, shifted};
 use super::survey::{NODES, NodeBox, Part};
 use crate::cut_rows::{CutNode, Face, Rows, Share};
 use halite_device::cpu::Pool;
 
-/// A disconnected part is left out if it has less than this share of a cell, among nodes at most `SLIVER_SPAN` apart.
-const SLIVER: f64 = 0.05;
+/// A disconnected sliver is left out if its nodes lie at most this far apart.
 const SLIVER_SPAN: isize = 2;
 
 struct Body<'a> {
@@ -86,7 +85,7 @@ fn in_order<'a, T: Copy + 'a>(lists: impl Iterator<Item = &'a [T]>, place: impl 
 impl Body<'_> {
     /// Rays may find a corner of a solid in a box, and no way out of it. Its temperature would be undetermined.
     fn is_sliver(&self, node: usize) -> bool {
-        let limit = SLIVER * self.scene.spacing.iter().product::<f64>();
+        let limit = SLIVER * self.scene.grid.cell_volume();
         if self.boxes[node].volume() > limit {
             return false;
         }

@@ -18,6 +18,8 @@ use halite_numerics::{Finder, Scope};
 pub const NODE_MARGIN: isize = 4;
 /// Those depend on the cells up to this far.
 pub const CELL_MARGIN: isize = NODE_MARGIN + 4;
+/// A solid with less than this share of a cell's volume is a sliver.
+pub const SLIVER: f64 = 0.05;
 /// The rounding of a mesh's corners is forgiven up to this many times the slack of other shapes.
 const MOST_SLACKS: f64 = 2000.0;
 
