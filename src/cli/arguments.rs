@@ -81,6 +81,13 @@ pub fn auto_or<T: Copy + Send + Sync>(
         .map(|word| Choice(choices.iter().copied().find(|choice| choice.0.eq_ignore_ascii_case(&word))))
 }
 
+/// A file stands for its folder.
+pub fn run_folder(path: PathBuf) -> Folder {
+    Folder(
+        path.parent().filter(|_| path.is_file()).map_or(path.clone(), |folder| Path::new(".").join(folder)),
+    )
+}
+
 pub fn thread_count() -> clap::builder::RangedI64ValueParser<u16> {
     clap::value_parser!(u16).range(1..=4096)
 }

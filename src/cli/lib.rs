@@ -5,6 +5,7 @@ mod bench;
 mod check;
 mod completions;
 mod example;
+mod export;
 mod info;
 mod mend;
 mod plot;
@@ -51,6 +52,8 @@ enum Command {
     Check(check::Arguments),
     /// Draw a run's pictures, and one page with them, its results and its case
     Plot(plot::Arguments),
+    /// Write a run's fields as GeoTIFFs, and its strata at a point as a well
+    Export(export::Arguments),
     /// Make the files of a killed or failed run sound again, as of its last checkpoint, without a step
     Mend(mend::Arguments),
     /// Find and track the domains in stored frames, halite's or another program's
@@ -151,6 +154,7 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
         }
         Command::Mend(arguments) => mend::execute(catalog, arguments).map(Report::from),
         Command::Plot(arguments) => plot::execute(catalog, arguments).map(Report::from),
+        Command::Export(arguments) => export::execute(arguments).map(Report::from),
         Command::Scale(arguments) => scale::execute(job.world(), catalog, *arguments),
         Command::Bench(arguments) => bench::execute(catalog, arguments),
         Command::Example(arguments) => example::execute(catalog, arguments).map(Report::from),

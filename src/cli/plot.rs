@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::arguments::run_folder;
 use halite_base::Result;
 use halite_model::Catalog;
-use halite_output::Folder;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,11 +29,8 @@ pub fn execute(
     catalog: &'static Catalog,
     Arguments { run, out, animate, frames, tracks }: Arguments,
 ) -> Result<String> {
-    // A file stands for its folder.
-    let run =
-        run.parent().filter(|_| run.is_file()).map_or(run.clone(), |folder| PathBuf::from(".").join(folder));
-    let out = out.unwrap_or(run.clone());
-    let written =
-        halite_report::plot(catalog, &Folder(run), &out, animate.then_some(frames.into()), &tracks)?;
+    let run = run_folder(run);
+    let out = out.unwrap_or(run.0.clone());
+    let written = halite_report::plot(catalog, &run, &out, animate.then_some(frames.into()), &tracks)?;
     Ok(written.iter().map(|path| format!("{}\n", path.display())).collect())
 }

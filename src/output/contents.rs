@@ -4,7 +4,7 @@ use super::place::CELL_AXIS_NAMES;
 use super::{Array, ArrayAxis, ArrayLabel, Coordinates, Support};
 use halite_case::tables::OutputKeys;
 use halite_grid::{AXIS_NAMES, Grid, Precision};
-use halite_readers::Attribute;
+use halite_readers::Map;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Quantity {
@@ -118,8 +118,8 @@ pub struct Contents {
     /// The length of the axis `layer`.
     pub layers: usize,
     pub axis_lists: Vec<AxisList>,
-    /// The CF attributes of a coordinate system.
-    pub grid_mapping: Vec<(String, Attribute)>,
+    /// Where the lattice lies. Without it, the coordinates start at the lattice's corner.
+    pub map: Option<Map>,
     /// What a model has in place of fields on the lattice.
     pub arrays: Vec<Array>,
     pub array_axes: Vec<ArrayAxis>,
@@ -132,7 +132,7 @@ impl Contents {
     /// Nothing yet, in the given units of length and time.
     pub fn empty(grid: Grid, precision: Precision, [length_units, time_units]: [&'static str; 2]) -> Self {
         let [fields, frame_scalars, series, final_fields, constant_fields, final_lists] = Default::default();
-        let (named_axes, axis_lists, grid_mapping, arrays, array_axes, array_labels) = Default::default();
+        let (named_axes, axis_lists, map, arrays, array_axes, array_labels) = Default::default();
         Self {
             grid,
             precision,
@@ -151,7 +151,7 @@ impl Contents {
             named_axes,
             layers: 0,
             axis_lists,
-            grid_mapping,
+            map,
             arrays,
             array_axes,
             array_labels,

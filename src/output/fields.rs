@@ -23,7 +23,7 @@ use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_grid::{Region, Split, X, Y, Z};
-use halite_readers::{Attribute, open_to_read};
+use halite_readers::open_to_read;
 
 /// Blocks of this many cells get chunks of their own, which their ranks then write in one piece.
 const LARGE_BLOCK_CELLS: usize = 1 << 20;
@@ -361,17 +361,5 @@ fn lay_out(file: &File, contents: &Contents, labels: Labels<'_>, chunks: &[Vec<u
         let data = write_list(file, list.name, (list.long_name, &list.units), &list.values)?;
         h5::attach_dimensions(&data, &[&file.dataset(list.axis)?])?;
     }
-    if !contents.grid_mapping.is_empty() {
-        let crs = file.new_dataset::<i32>().create("crs")?;
-        h5::describe(&crs, "coordinate system of source_x and source_y", "1")?;
-        for (name, value) in contents.grid_mapping.iter().filter(|(name, _)| crs.attr(name).is_err()) {
-            match value {
-                Attribute::Text(text) => h5::set_text(&crs, name, &text.replace('\0', ""))?,
-                Attribute::Numbers(numbers) => {
-                    drop(crs.new_attr_builder().with_data(numbers).create(&**name)?)
-                }
-            }
-        }
-    }
-    Ok(())
+    contents.map.iter().try_for_each(|map| super::map::write(file, map))
 }

@@ -80,12 +80,14 @@ pub(super) fn describe_field(
     // xarray keeps these with a frame that is saved on its own.
     let lists =
         contents.axis_lists.iter().filter(|list| field.layered || list.axis != "layer").map(|list| list.name);
-    let coordinates = joined(contents.frame_scalars.iter().map(|scalar| scalar.name).chain(lists), " ");
+    let crs = contents.map.as_ref().filter(|map| !map.grid_mapping.is_empty()).map(|_| super::map::CRS);
+    let coordinates =
+        joined(contents.frame_scalars.iter().map(|scalar| scalar.name).chain(lists).chain(crs), " ");
     if !coordinates.is_empty() {
         h5::set_text(data, "coordinates", &coordinates)?;
     }
-    if !contents.grid_mapping.is_empty() {
-        h5::set_text(data, "grid_mapping", "crs")?;
+    if let Some(crs) = crs {
+        h5::set_text(data, "grid_mapping", crs)?;
     }
     h5::attach_dimensions(data, &axes.iter().collect::<Vec<_>>())
 }

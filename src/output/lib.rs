@@ -15,6 +15,7 @@ mod h5;
 mod journal;
 mod labels;
 mod lock;
+mod map;
 pub mod mending;
 mod numbers;
 mod overlay;

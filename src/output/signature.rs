@@ -3,7 +3,7 @@
 //! A file is known by its content and not by a list, so files of earlier releases and of killed jobs are known too.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use super::disk::{self, Draft};
@@ -68,6 +68,18 @@ impl Signature {
             return Err(Error::failed(in_the_way(path)));
         }
         disk::writing(path, Draft::create(path).and_then(|draft| Draft::publish_as(draft, bytes.as_ref())))
+    }
+
+    /// The same for a file too large to hold, whose parts are made as it is written.
+    pub fn write_parts(self, path: &Path, parts: &mut dyn Iterator<Item = Result<Vec<u8>>>) -> Result<()> {
+        if self.is_displaced(path)? {
+            return Err(Error::failed(in_the_way(path)));
+        }
+        let (draft, mut file) = disk::writing(path, Draft::create(path))?;
+        for part in parts {
+            disk::writing(path, file.write_all(&part?))?;
+        }
+        disk::writing(path, Draft::publish_as((draft, file), &[]))
     }
 
     /// Leaves another's file alone.

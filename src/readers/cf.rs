@@ -173,27 +173,37 @@ impl<S: Stored> Variable for Cf<S> {
     }
 
     fn placement(&self, [x, y]: [usize; 2]) -> Result<Placement> {
-        let map_axes = self.map_axis(x)?.zip(self.map_axis(y)?).map(<[MapAxis; 2]>::from);
-        let source = |name: &str, index: usize| {
-            let length = self.0.shape()[index];
-            let list = Self(self.0.sibling(name).filter(|list| list.shape() == [length])?);
-            MapAxis::listed(name, list.leading(length).ok()?, list.0.text("units")).ok()
+        let listed = self.map_axis(x)?.zip(self.map_axis(y)?).map(<[MapAxis; 2]>::from);
+        let beside = |prefix: &str| {
+            let along = |axis: usize, index: usize| {
+                let (name, length) = (format!("{prefix}_{}", AXIS_NAMES[axis]), self.0.shape()[index]);
+                let list = Self(self.0.sibling(&name).filter(|list| list.shape() == [length])?);
+                MapAxis::listed(&name, list.leading(length).ok()?, list.0.text("units")).ok()
+            };
+            along(X, x).zip(along(Y, y)).map(<[MapAxis; 2]>::from)
         };
-        let source_axes = source("source_x", x).zip(source("source_y", y)).map(<[MapAxis; 2]>::from);
+        let is_marked =
+            self.0.axis(x).and_then(|axis| axis.1).is_some_and(|list| !list.text("axis").is_empty());
+        // halite's output lists meters from the corner beside the map's axes. Release 0.1 had them the other way round.
+        let (map_axes, source_axes) = match (beside("local"), beside("source")) {
+            (Some(local), Some(_)) => (Some(local), listed),
+            (None, source) if !is_marked => (listed, source),
+            _ => (listed, None),
+        };
         let mapping = self.grid_mapping()?;
-        let meters = match map_axes.as_ref().map(|[x, _]| Unit::named(&x.units)) {
+        let meters = match source_axes.as_ref().or(map_axes.as_ref()).map(|[x, _]| Unit::named(&x.units)) {
             Some(Ok(Some(Unit::Length { meters }))) => meters,
             _ => 1.0,
         };
+        let mut crs = mapping.as_ref().map_or_else(Crs::default, |mapping| crs::cf::read(mapping, meters));
         // In halite's own output the system is that of the source's axes, and all else is in meters.
-        let own_mapping = mapping.as_ref().filter(|_| source_axes.is_none());
-        let crs = own_mapping.map_or_else(Crs::default, |mapping| crs::cf::read(mapping, meters));
+        let source = source_axes.map(|axes| (axes, std::mem::take(&mut crs)));
         let height = crs.height.clone().overridden_by(|name| self.0.text(name));
         let mut names = mapping.as_ref().map(S::attribute_names).unwrap_or_default();
         names.retain(|name| !name.starts_with('_') && !NOT_OF_A_MAPPING.contains(&&**name));
         let with_value = |name: String| mapping.as_ref()?.attribute(&name).map(|value| (name, value));
         let grid_mapping = names.into_iter().filter_map(with_value).collect();
-        Ok(Placement { source_axes, grid_mapping, ..Placement::new(map_axes, crs, height) })
+        Ok(Placement { source, grid_mapping, ..Placement::new(map_axes, crs, height) })
     }
 
     fn check_axis(&self, index: usize) -> Result<()> {

@@ -1,6 +1,7 @@
-//! Coordinate reference systems, as far as they bear on heights and on the size of cells.
+//! Coordinate reference systems, as far as they bear on heights, on the size of cells and on a result's place.
 
 pub mod cf;
+mod describe;
 pub mod epsg;
 pub mod geokeys;
 pub mod projection;

@@ -16,6 +16,7 @@ mod hdf5;
 mod hdf5_filters;
 mod layout;
 mod lines;
+mod map;
 mod netcdf;
 mod npy;
 mod numbers;
@@ -54,6 +55,7 @@ use self::format::open_variable;
 pub use self::hdf5::{open_to_read, root_names, root_text};
 use self::layout::Layout;
 pub use self::layout::Wanted;
+pub use self::map::Map;
 pub use self::numbers::NumberType;
 pub use self::plain::PlainPart;
 pub use self::slices::has_slices;
@@ -211,7 +213,8 @@ impl Array {
     }
 }
 
-fn frame_index(frame: i64, count: usize) -> Result<usize> {
+/// A negative `frame` counts from the end.
+pub fn frame_index(frame: i64, count: usize) -> Result<usize> {
     let index = if frame < 0 { frame + count as i64 } else { frame };
     match usize::try_from(index) {
         Ok(index) if index < count => Ok(index),

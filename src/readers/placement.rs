@@ -15,8 +15,8 @@ const MAX_UNEVENNESS: f64 = 0.01;
 pub struct Placement {
     /// Along x and y.
     pub map_axes: Option<[MapAxis; 2]>,
-    /// In halite's own output, those of the terrain file that the run began with.
-    pub source_axes: Option<[MapAxis; 2]>,
+    /// In halite's own output, whose axes are meters from the corner: the map of the terrain that the run began with.
+    pub source: Option<([MapAxis; 2], Crs)>,
     pub crs: Crs,
     /// The coordinate system as CF attributes.
     pub grid_mapping: Vec<(String, Attribute)>,

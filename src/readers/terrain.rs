@@ -10,7 +10,7 @@ use super::layout::{Layout, shape_text};
 use super::placement::{MAX_AXIS_CELLS, MapAxis, Placement};
 use super::units::Unit;
 use super::variable::{Dimension, Variable};
-use super::{Array, ArrayName, Attribute, Wanted};
+use super::{Array, ArrayName, Map, Wanted};
 use halite_base::text::excerpt;
 use halite_base::{Error, Result};
 use halite_grid::{Grid, X, Y};
@@ -31,8 +31,8 @@ pub struct Terrain {
     /// Cells along x and y.
     pub shape: [usize; 2],
     pub coordinates: Option<[MapAxis; 2]>,
-    /// The CF attributes of its coordinate system, if it has one.
-    pub grid_mapping: Vec<(String, Attribute)>,
+    /// For halite's own output, that of the terrain that it came from.
+    pub map: Option<Map>,
     /// What its values are divided by to give meters upward.
     pub values_per_meter: f64,
     /// Its own coordinates, and those of the terrain that it came from.
@@ -59,12 +59,17 @@ impl Terrain {
                 )));
             }
             let values_per_meter = placement.height.values_per_meter()?;
-            let places = places(&placement);
-            let Placement { map_axes: coordinates, grid_mapping, crs, .. } = placement;
+            let (places, map) = (places(&placement), Map::of(&placement));
+            let Placement { map_axes: coordinates, crs, .. } = placement;
             let (shape, path) = (axes.map(|axis| file_shape[axis]), name.path.clone());
-            Ok(Self { shape, coordinates, grid_mapping, values_per_meter, places, crs, path })
+            Ok(Self { shape, coordinates, map, values_per_meter, places, crs, path })
         };
         open().map_err(|error: Error| error.prefixed(name.path.display()))
+    }
+
+    /// The coordinates of its map as its file has them.
+    pub fn source_axes(&self) -> Option<&[MapAxis; 2]> {
+        self.places.last()
     }
 
     /// In meters, if the file gives one. `stated` is what the case says of the file's units.
@@ -130,7 +135,7 @@ fn check_third_axis(variable: &dyn Variable, axes: [usize; 2], frame: Option<i64
 }
 
 fn places(placement: &Placement) -> Vec<[MapAxis; 2]> {
-    placement.map_axes.iter().chain(&placement.source_axes).cloned().collect()
+    placement.map_axes.iter().chain(placement.source.as_ref().map(|source| &source.0)).cloned().collect()
 }
 
 fn coincide(own: &MapAxis, other: &MapAxis) -> bool {

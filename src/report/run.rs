@@ -125,7 +125,7 @@ pub fn plot(
     Ok(written)
 }
 
-fn read_summary(run: &Folder) -> Result<Value> {
+pub(super) fn read_summary(run: &Folder) -> Result<Value> {
     let remedy = match run.0.is_dir() {
         true => "name the folder of a run that has started; `halite scale --collect` draws a study",
         false => "name the folder that `halite run` wrote, as in out/case",

@@ -1,6 +1,6 @@
 //! Reading just the parts of `fields.h5` that a picture shows.
 
-use hdf5::types::{FixedUnicode, VarLenArray, VarLenUnicode};
+use hdf5::types::{FixedUnicode, TypeDescriptor, VarLenArray, VarLenUnicode};
 use hdf5::{Dataset, File, Hyperslab, ObjectReference1, ReferencedObject, Selection, SliceOrIndex};
 use ndarray::{Array2, ArrayD};
 use serde_json::Value;
@@ -63,7 +63,11 @@ pub struct Variable<'a> {
 impl<'a> Store<'a> {
     /// `None` if it was not stored, or is still empty.
     pub fn variable(self, name: &str) -> Option<Variable<'a>> {
-        let (file, data) = self.file.and_then(|file| Some((file, file.dataset(name).ok()?)))?;
+        // Where x and y are a map's, distances on the ground are listed beside them.
+        let file = self.file?;
+        let local = ["x", "y"].contains(&name).then(|| format!("local_{name}"));
+        let data =
+            file.dataset(local.as_deref().filter(|local| file.link_exists(local)).unwrap_or(name)).ok()?;
         let scale =
             |references: &VarLenArray<ObjectReference1>| match file.dereference(references.first()?).ok()? {
                 ReferencedObject::Dataset(axis) => {
@@ -98,7 +102,23 @@ impl<'a> Variable<'a> {
         self.axes.iter().find(|own| own.0 == axis).map(|own| own.1)
     }
 
-    fn text(&self, attribute: &str) -> String {
+    /// With their lengths, slowest first.
+    pub fn axes(&self) -> &[(String, usize)] {
+        &self.axes
+    }
+
+    /// Whether it holds real numbers.
+    pub fn is_real(&self) -> bool {
+        let stored = self.data.dtype().and_then(|stored| stored.to_descriptor());
+        matches!(stored, Ok(TypeDescriptor::Float(_) | TypeDescriptor::Integer(_)))
+    }
+
+    /// Whether it is stored in f32.
+    pub fn is_single(&self) -> bool {
+        self.data.dtype().is_ok_and(|stored| stored.is::<f32>())
+    }
+
+    pub fn text(&self, attribute: &str) -> String {
         self.data
             .attr(attribute)
             .and_then(|text| text.read_scalar::<VarLenUnicode>())
@@ -195,7 +215,7 @@ impl<'a> Variable<'a> {
     }
 
     /// Its long name, and where it was cut along the axes that are not `shown`.
-    pub fn title(&self, shown: &[&str], at: Option<(Name, usize)>) -> String {
+    pub fn title(&self, shown: &[&str], at: Option<(&str, usize)>) -> String {
         let cuts = self.axes.iter().rev().filter(|axis| !shown.contains(&&*axis.0)).filter_map(|axis| {
             let place = at.filter(|at| at.0 == axis.0).map_or(self.default_place(axis), |at| at.1);
             let labels = self.store.labels.iter().filter_map(|(name, _)| self.store.variable(name));

@@ -18,6 +18,7 @@ mod input_fields;
 mod kills;
 mod long_lists;
 mod manual;
+mod maps;
 mod mending;
 mod output_files;
 mod own_files;

@@ -34,7 +34,7 @@ fn assert_flavor(run: Outcome, flavor: &Value) {
         return run.assert_refused(&words);
     }
     let run = run.succeeded();
-    let spacing = ["x", "y"].map(|axis| 2.0 * run.list(axis)[0]).into();
+    let spacing = ["local_x", "local_y"].map(|axis| 2.0 * run.list(axis)[0]).into();
     // Scales are rounded to f32, and the register gives the size of a unit to nine digits.
     for (key, found, tolerance) in [("spacing", spacing, 1e-6), ("heights", run.list("elevation"), 1e-9)] {
         assert_eq!(found.len(), list(key).count(), "{}", flavor["file"]);
@@ -67,7 +67,7 @@ fn terrain_is_read_as_gdal_and_proj_read_it() {
             .set("sediment.elevation.name=elevation")
             .run();
         assert_eq!(again.list("elevation"), first.list("elevation"));
-        assert!((again.list("x")[0] / first.list("x")[0] - 1.0).abs() < 1e-12);
+        assert!((again.list("local_x")[0] / first.list("local_x")[0] - 1.0).abs() < 1e-12);
     }
 }
 

@@ -6,8 +6,9 @@ use crate::params::{Params, RIVER_KEYS};
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::OutputKeys;
-use halite_grid::Precision;
+use halite_grid::{AXIS_NAMES, Precision};
 use halite_output::{AxisList, Contents, Quantity};
+use halite_readers::Terrain;
 
 pub const ELEVATION: Quantity = Quantity::new("elevation", "elevation", "m");
 pub const SAND_FRACTION: Quantity = Quantity::new("sand_fraction", "sand fraction of the top layer", "1");
@@ -94,7 +95,7 @@ pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(C
         fields: vec![ELEVATION, SAND_FRACTION, DEPOSIT],
         series: SERIES[..SERIES.len() - usize::from(layers == 0)].to_vec(),
         axis_lists: axis_lists(params),
-        grid_mapping: params.terrain.as_ref().map_or(Vec::new(), |terrain| terrain.grid_mapping.clone()),
+        map: terrain_of_grid(params).and_then(|terrain| terrain.map.clone()),
         ..empty
     };
     if params.is_long() {
@@ -115,16 +116,23 @@ pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(C
     Ok((state, contents))
 }
 
+fn terrain_of_grid(params: &Params) -> Option<&Terrain> {
+    params.terrain.as_ref().filter(|terrain| terrain.shape == params.grid.shape[..2])
+}
+
 fn axis_lists(params: &Params) -> Vec<AxisList> {
     let mut lists = Vec::new();
-    if let Some(terrain) = params.terrain.as_ref().filter(|it| it.shape == params.grid.shape[..2]) {
-        for (it, (name, axis)) in
-            terrain.coordinates.iter().flatten().zip([("source_x", "x"), ("source_y", "y")])
-        {
-            let long_name = "the terrain file's own coordinate";
-            let units = if it.units.is_empty() { "unknown".into() } else { it.units.clone() };
-            lists.push(AxisList { name, long_name, units, axis, values: it.centers.clone() });
-        }
+    for (index, source) in
+        terrain_of_grid(params).and_then(Terrain::source_axes).into_iter().flatten().enumerate()
+    {
+        let (axis, name) = (AXIS_NAMES[index], ["source_x", "source_y"][index]);
+        let long_name = "the terrain file's own coordinate";
+        let units = if source.units.is_empty() { "unknown".into() } else { source.units.clone() };
+        lists.push(AxisList { name, long_name, units, axis, values: source.centers.clone() });
+        let (name, long_name) =
+            (["local_x", "local_y"][index], "distance from the grid's corner, as in formulas");
+        let values = params.grid.region().range(index).map(|cell| params.grid.center(index, cell)).collect();
+        lists.push(AxisList { name, long_name, units: "m".into(), axis, values });
     }
     let values = (0..params.pace.layers).map(|layer| params.pace.layer_end(layer)).collect();
     let long_name = "time when the layer ends";

@@ -82,7 +82,7 @@ pub fn read(mapping: &dyn Attributes, meters: f64) -> Crs {
         Some(format!(" +{key}={}", factor * number(names)?))
     }));
     let crs = Crs::of_proj(&definition);
-    Crs { ellipsoid: ellipsoid.or(crs.ellipsoid), ..crs }
+    Crs { ellipsoid: ellipsoid.or(crs.ellipsoid), datum: text(&["horizontal_datum_name"]), ..crs }
 }
 
 /// The well-known text says it all. Degrees and the commonest projection are also spelled out.
@@ -96,18 +96,13 @@ pub fn attributes(crs: &Crs) -> Vec<(String, Attribute)> {
     });
     let is_geographic = matches!(crs.unit, Some(Unit::Angle { .. }));
     let method = mercator.map(|_| "transverse_mercator").or(is_geographic.then_some("latitude_longitude"));
-    let inverse_flattening =
-        |Ellipsoid { major, minor }| if major == minor { 0.0 } else { major / (major - minor) };
     let general = [
-        text("crs_wkt", crs.wkt.clone()),
+        text("crs_wkt", crs.well_known_text(None)),
         text("epsg_code", crs.epsg_code.map(|code| format!("EPSG:{code}"))),
         text("grid_mapping_name", method.map(Into::into)),
         text("horizontal_datum_name", crs.datum.clone()),
         number("semi_major_axis", crs.ellipsoid.map(|ellipsoid| ellipsoid.major)),
-        number(
-            "inverse_flattening",
-            crs.ellipsoid.map(|ellipsoid| (inverse_flattening(ellipsoid) * 1e9).round() / 1e9),
-        ),
+        number("inverse_flattening", crs.ellipsoid.map(Ellipsoid::inverse_flattening)),
     ];
     let parameters =
         PARAMETERS.iter().map(|(key, names)| number(names[0], mercator?.parameter(key)?.parse().ok()));

@@ -4,6 +4,7 @@ use super::projection::Ellipsoid;
 use super::system::Crs;
 use super::{epsg, wkt};
 use crate::units::{Height, Unit};
+use halite_base::text::joined;
 
 const MODEL_TYPE: u16 = 1024;
 const RASTER_TYPE: u16 = 1025;
@@ -15,6 +16,7 @@ const ELLIPSOID: u16 = 2056;
 const SEMI_MAJOR_AXIS: u16 = 2057;
 const SEMI_MINOR_AXIS: u16 = 2058;
 const INVERSE_FLATTENING: u16 = 2059;
+const DATUM_SHIFT: u16 = 2062;
 const PROJECTED_SYSTEM: u16 = 3072;
 const PROJECTED_CITATION: u16 = 3073;
 const PROJECTION: u16 = 3074;
@@ -115,7 +117,14 @@ impl Keys<'_> {
 
     fn geographic(&self) -> Crs {
         let crs = self.code(GEOGRAPHIC_SYSTEM).and_then(epsg::system).unwrap_or_default();
-        let crs = Crs { ellipsoid: crs.ellipsoid.or_else(|| self.ellipsoid()), ..crs };
+        let named_datum = || epsg::part(&["DATUM", "ENSEMBLE"], self.code(DATUM)?)?.1.datum;
+        let shift = |[_, _, count, start]: [u16; 4]| self.numbers.get(start.into()..)?.get(..count.into());
+        let crs = Crs {
+            ellipsoid: crs.ellipsoid.or_else(|| self.ellipsoid()),
+            datum: crs.datum.or_else(named_datum),
+            datum_shift: self.entry(DATUM_SHIFT).and_then(shift).unwrap_or_default().into(),
+            ..crs
+        };
         // This is the degree under a second code, which no definition uses.
         let factor =
             if self.short(ANGULAR_UNITS) == Some(9122) { Ok(None) } else { self.unit_factor(ANGULAR_UNITS) };
@@ -156,13 +165,14 @@ impl Keys<'_> {
             (_, Some(text), ..) => wkt::read(text),
             (_, _, Some(method), _) => self.spelled_out(method, meters.unwrap_or(1.0)),
             (.., Some(code)) => match epsg::part(&["CONVERSION"], code) {
-                Some((_, Crs { projection, ellipsoid, unknown_horizontal, .. })) => Crs {
-                    projection,
-                    ellipsoid,
-                    unknown_horizontal,
-                    unit: Some(Unit::METER),
-                    ..Crs::default()
-                },
+                Some((_, Crs { projection: Some(projection), ellipsoid, .. })) => {
+                    // The register's example of this projection may lie on another ellipsoid.
+                    let of_globe = ["+a=", "+b=", "+rf=", "+R=", "+ellps=", "+datum=", "+towgs84="];
+                    let words = projection.definition().split(' ');
+                    let words = words.filter(|word| !of_globe.iter().any(|key| word.starts_with(key)));
+                    self.on_own_globe(&joined(words, " "), ellipsoid)
+                }
+                Some((_, Crs { unknown_horizontal, .. })) => Crs { unknown_horizontal, ..Crs::default() },
                 None => unknown(code),
             },
             _ => Crs::default(),
@@ -206,10 +216,16 @@ impl Keys<'_> {
         let parameters: String = parameters
             .filter_map(|((name, keys), factor)| Some(format!(" +{name}={}", factor * self.number(keys)?)))
             .collect();
-        let ellipsoid = self.geographic().ellipsoid;
+        self.on_own_globe(&format!("+proj={start}{parameters}"), None)
+    }
+
+    /// A PROJ definition on the file's datum and ellipsoid, or on `fallback` if the file has none.
+    fn on_own_globe(&self, definition: &str, fallback: Option<Ellipsoid>) -> Crs {
+        let Crs { ellipsoid, datum, datum_shift, .. } = self.geographic();
+        let ellipsoid = ellipsoid.or(fallback);
         let body = ellipsoid.map(Ellipsoid::parameters).unwrap_or_default();
-        let crs = Crs::of_proj(&format!("+proj={start}{parameters} {body}"));
-        Crs { ellipsoid: ellipsoid.or(crs.ellipsoid), ..crs }
+        let crs = Crs::of_proj(&format!("{definition} {body}"));
+        Crs { ellipsoid: ellipsoid.or(crs.ellipsoid), datum, datum_shift, ..crs }
     }
 
     /// Fails with the name of a system that may be of heights or of depths.

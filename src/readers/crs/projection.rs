@@ -32,6 +32,11 @@ impl Ellipsoid {
         }
     }
 
+    pub fn inverse_flattening(self) -> f64 {
+        let Self { major, minor } = self;
+        if major == minor { 0.0 } else { (major / (major - minor) * 1e9).round() / 1e9 }
+    }
+
     /// Of the sphere on which degrees are measured.
     pub fn radius(self) -> f64 {
         let mean = self.major - (self.major - self.minor) / 3.0;
@@ -74,6 +79,11 @@ impl Projection {
             Proj::from_proj_string(&format!("+proj=longlat {}", without(&["+nadgrids=", "+proj="]))).ok()?;
         let (major, minor) = globe.ellipse_parameters();
         Some((Self(without(&["+nadgrids=", "+units=", "+to_meter="])), unit, Ellipsoid { major, minor }))
+    }
+
+    /// Without the datum shift that `new` puts first.
+    pub fn definition(&self) -> &str {
+        self.0.split_once(' ').map_or("", |(_, rest)| rest)
     }
 
     pub fn parameter(&self, key: &str) -> Option<&str> {

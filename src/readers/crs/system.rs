@@ -18,6 +18,8 @@ pub struct Crs {
     pub wkt: Option<String>,
     pub epsg_code: Option<u16>,
     pub datum: Option<String>,
+    /// The three or seven parameters that lead from a datum without a name to WGS 84.
+    pub datum_shift: Vec<f64>,
 }
 
 impl Crs {

@@ -106,7 +106,10 @@ fn axes_are_known_by_name_or_by_mark_in_every_version() {
         sample.assert_holds([3, 2], &[12.0, 14.0, 16.0, 18.0, 20.0, f64::NAN]);
         let terrain = sample.terrain().unwrap();
         assert_eq!(terrain.coordinates.unwrap()[1].centers, [59.0, 61.0]);
-        assert_eq!(format!("{:?}", terrain.grid_mapping), r#"[("false_easting", Numbers([500.0]))]"#);
+        assert_eq!(
+            format!("{:?}", terrain.map.as_ref().unwrap().grid_mapping),
+            r#"[("false_easting", Numbers([500.0]))]"#
+        );
     }
     assert_refused(Sample::new(map(1, ["i", "j"], [&[], &[]])).terrain(), "not marked as x or y");
 }

@@ -77,7 +77,10 @@ fn geotiffs_are_unpacked_and_placed() {
         assert_eq!(sample.spacing(None), Ok(Some([30.0, 20.0])));
         let terrain = sample.terrain().unwrap();
         assert_eq!(terrain.coordinates.unwrap().map(|axis| axis.centers[0]), [1015.0, 4950.0]);
-        assert!(format!("{:?}", terrain.grid_mapping).contains(r#"central_meridian", Numbers([-153.0])"#));
+        assert!(
+            format!("{:?}", terrain.map.as_ref().unwrap().grid_mapping)
+                .contains(r#"central_meridian", Numbers([-153.0])"#)
+        );
     }
     let points_in_degrees = [1, 1, 0, 2, 1024, 0, 1, 2, 1025, 0, 1, 2];
     let terrain = Sample::new(in_strips(Compression::Lzw, &NORTH_UP, &points_in_degrees)).terrain().unwrap();

@@ -24,7 +24,7 @@ fn a_terrain_file_gives_the_grid_the_mask_and_its_coordinates() {
     assert_eq!(run.list("elevation")[..6], [10.0, 11.0, 12.0, 7.0, 8.0, 9.0]);
     assert!(last(&run, "elevation")[7].is_nan() && run.result("active_cells") == 11.0);
     assert_eq!(
-        (run.list("x"), run.list("source_x")),
+        (run.list("local_x"), run.list("x")),
         (vec![15.0, 45.0, 75.0], vec![500_015.0, 500_045.0, 500_075.0])
     );
     assert_close(run.result("volume_deposited"), 0.0, 1e-9);
@@ -39,15 +39,15 @@ fn coordinates_that_could_be_degrees_need_their_units() {
     job.try_run().assert_refused(&["units"]);
     let run = job.set("grid.units=degrees").run();
     let degree = 6_371_000.0 * 1f64.to_radians();
-    assert_close(run.list("y")[0], 0.25 * degree, 1e-6);
-    assert_close(run.list("x")[0], 0.125 * degree, 1e-6);
+    assert_close(run.list("local_y")[0], 0.25 * degree, 1e-6);
+    assert_close(run.list("local_x")[0], 0.125 * degree, 1e-6);
     Job::of_text(run.text("case.toml")).run().assert_same_bits(&run);
     let in_degrees = job.set("grid.units=degrees");
     in_degrees.set("grid.size=5").try_run().assert_refused(&["grid.units", "no effect"]);
     // As if an earlier release had derived this spacing from the units, and stored both.
     in_degrees.set("grid.spacing=5e4").args(&["--stop-after", "0"]).resume().stopped();
-    assert_eq!(in_degrees.resume().succeeded().list("x")[0], 2.5e4);
-    assert_eq!(job.set("grid.units=Metres").run().list("x")[0], 0.25);
+    assert_eq!(in_degrees.resume().succeeded().list("local_x")[0], 2.5e4);
+    assert_eq!(job.set("grid.units=Metres").run().list("local_x")[0], 0.25);
 }
 
 #[test]
@@ -184,7 +184,7 @@ xarray.Dataset({'z': z, 'utm': utm}, axes).to_netcdf('dem.nc', format='NETCDF4')
         (run.list("source_x"), run.list("source_y")),
         (vec![500.0, 501.0, 502.0], vec![4000.0, 4002.0])
     );
-    assert_eq!(run.list("y"), [1000.0, 3000.0]);
+    assert_eq!(run.list("local_y"), [1000.0, 3000.0]);
     let looking = "import sys, xarray
 data = xarray.open_dataset(sys.argv[1])
 crs = data[data.elevation.grid_mapping]
