@@ -52,13 +52,19 @@ impl TwoColumns {
         let mut doubtful = Vec::new();
         for line in lines(path)? {
             let (line, text) = line?;
-            let separator = first_row.map_or_else(|| Separator::among_words(content(&text)), |first| first.1);
+            let separator = match first_row {
+                Some((_, separator, _)) => separator,
+                None => likely_separator(&mut splitter, content(&text), places_under(&table.heading)),
+            };
             let cells = splitter.split(content(&text), separator);
             if first_row.is_none() {
                 let places = places_under(&table.heading);
                 let is_numeric = |place: &usize| cells.get(*place).is_some_and(|cell| starts_as_number(cell));
                 let Some(places) = places.filter(|places| places.iter().all(is_numeric)) else {
-                    if resembles_row(&cells, cells.len().max(1)) {
+                    let time = places.and_then(|places| cells.get(places[0]));
+                    if resembles_row(&cells, cells.len().max(1))
+                        || time.is_some_and(|time| number(time).is_some())
+                    {
                         let mut chosen = places.iter().flatten().filter_map(|&place| cells.get(place));
                         let word = chosen.find(|cell| !cell.is_empty() && number(cell).is_none());
                         doubtful.extend(word.map(|word| (cells.len(), not_a_number(line, word))));
@@ -126,6 +132,21 @@ impl TwoColumns {
             return Ok(self);
         }))
     }
+}
+
+/// A row's words may hold any separator, so one that puts numbers in the chosen places counts most.
+fn likely_separator(splitter: &mut Splitter, line: &str, places: Option<[usize; 2]>) -> Separator {
+    let guess = Separator::among_words(line);
+    let gives_numbers = |separator: &Separator| {
+        let cells = splitter.split(line, *separator);
+        places.is_some_and(|places| {
+            places.iter().all(|&place| cells.get(place).and_then(|cell| number(cell)).is_some())
+        })
+    };
+    [guess, Separator::Semicolon, Separator::Tab, Separator::Comma]
+        .into_iter()
+        .find(gives_numbers)
+        .unwrap_or(guess)
 }
 
 fn no_rows(columns: &[Column; 2], heading: &[String]) -> Error {

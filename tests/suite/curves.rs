@@ -22,7 +22,7 @@ fn columns_of_ages_are_read_as_archives_give_them() {
     let files = [
         "/* DATA DESCRIPTION:\nCitation:\tSomeone (2020): Sea level, 0 to 16 ka\n*/\nAge [ka BP]\tStage\tSea level [m]\n\
          0\tMIS 1\t0\n4\tMIS 1\n8\t\t-10\n16.1\tMIS 2\t-91\n",
-        "Age [ka BP],Stage,Sea level [m]\nka,,m\n16.1,last glacial,-91\n8,\"early, warm\",-10\n,,\n4,none,NaN\n0,today,0\n",
+        "Age [ka BP],Stage,Sea level [m]\nka,,m\n16.1,MIS 2 - 3; cold,-91\n8,\"early, warm\",-10\n,,\n4,none,NaN\n0,today,0\n",
         "# Age [ka BP];Stage;Sea level [m]\r\n0;1;0\r\n8,0;1;-10\r\n;1;5\r\n16,1;2;-91,0\r\n",
     ];
     for file in files {
