@@ -161,7 +161,7 @@ impl<B: Backend, T: Real> Assembly<B, T> {
         visit: &mut VisitSlab<'_, B>,
     ) -> Result<()> {
         let sampler = field.map(|field| Sampler::open(field, grid, Precision::F64, None)).transpose()?;
-        let most = SLAB_CELLS.max(region.size()[X]).min(region.cells());
+        let most = SLAB_CELLS.max(region.size()[X]).min(region.cells()).min(bounds.cells());
         let mut room = sampler.as_ref().map(|_| self.backend.zeros(most)).transpose()?;
         for shift in images(&grid, region) {
             let places = region.relative_to(shift).intersection(&grid.region()).intersection(bounds);
