@@ -99,23 +99,6 @@ impl Shape {
         }
     }
 
-    /// The outward unit normal where the surface passes between two points that are close together.
-    pub fn normal_between(&self, inside: Point, outside: Point) -> Point {
-        let ([inside, outside], half) =
-            ([inside, outside].map(|it| self.own_coordinates(it)), self.half_sizes);
-        let slope = |axis: usize| inside[axis].midpoint(outside[axis]) / half[axis] / half[axis];
-        let flat = |across: usize| from_fn(|axis| if axis == across { outside[axis].signum() } else { 0.0 });
-        let beyond = |axis: usize| outside[axis].abs() - half[axis];
-        let own: Point = match self.form {
-            Form::Ball => from_fn(slope),
-            Form::Cylinder if beyond(Z) > 0.0 => flat(Z),
-            Form::Cylinder => [slope(X), slope(Y), 0.0],
-            Form::Box => flat([Y, Z].into_iter().fold(X, |a, b| if beyond(b) > beyond(a) { b } else { a })),
-        };
-        let length = libm::hypot(libm::hypot(own[X], own[Y]), own[Z]);
-        from_fn(|axis| (0..3).map(|n| own[n] / length * self.axes[n][axis]).sum())
-    }
-
     #[inline]
     fn own_coordinates(&self, point: Point) -> Point {
         let offset: Point = from_fn(|axis| point[axis] - self.center[axis]);
