@@ -92,6 +92,12 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
         Ok([min, center + self.mean_over_ranks(comm, sum) / scale, max])
     }
 
+    /// Only the least and the greatest value. Collective.
+    pub fn range(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<[f64; 2]> {
+        let Span { min, max, .. } = Span::over_ranks(comm, comm.or_abort(self.reducer.range(field))?);
+        Ok([min, max])
+    }
+
     fn mean_over_ranks(&self, comm: &Comm, limbs: [u64; LIMBS]) -> f64 {
         let own = limbs.iter().fold(0, |upper, &limb| (upper << LIMB_BITS) + i128::from(limb as i64));
         sum_over_ranks(comm, own as u128) as i128 as f64 / self.active_cells as f64 / ONE

@@ -15,7 +15,8 @@ fn every_example_is_listed_and_runs_without_a_warning() {
     for name in names {
         let case = job.command(&["example", name]).succeeded().stdout;
         let own = Job::of_text(&case);
-        for file in case.split("mesh = { file = \"").skip(1).filter_map(|rest| rest.split('"').next()) {
+        let files = case.lines().filter_map(|line| line.split('#').next()?.split("{ file = \"").nth(1));
+        for file in files.filter_map(|rest| rest.split('"').next()) {
             std::fs::write(own.path(file), job.command(&["example", file]).succeeded().stdout).unwrap();
         }
         let run = own

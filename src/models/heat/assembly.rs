@@ -20,6 +20,7 @@ use std::sync::Arc;
 pub use self::paint::fields_of;
 use self::probes::ProbeShare;
 pub use self::readings::State;
+use self::surface::SurfaceSums;
 use super::assembler::{Assembler, HasAssembler, Measures, Sharing};
 use super::body::{Body, Regions, block_of, on_any_rank};
 use super::boundary_nodes::BoundaryNodes;
@@ -28,6 +29,7 @@ use super::cuts::{self, Cuts};
 use super::design::Entry;
 use super::kernels::Lattice;
 use super::params::{Method, Params};
+use super::radiation::{About, STEFAN_BOLTZMANN};
 use super::rule::{CUT, Exchange, FIXED, IN_VOID, Interface, Metric, pair_key};
 use super::stencil::{self, LANES};
 use halite_base::{Error, Result};
@@ -61,6 +63,10 @@ pub struct Totals {
     pub reference: Option<f64>,
     /// In a transient.
     pub explicit_limit: Option<f64>,
+    /// In a nonlinear case: the 2-norm of the pieces' films; and the temperature at which radiation alone would
+    /// shed all sources and fluxes.
+    pub film_norm: f64,
+    pub shedding_temperature: f64,
     /// ω, for sweeps.
     pub relaxation: f64,
 }
@@ -242,18 +248,25 @@ impl<B: Backend, T: Real> Assembly<B, T> {
         }
 
         let areas = ExactSum::over_ranks(&comm, self.boundary_nodes.areas(&params));
+        let typical = design.fields.typical_temperature();
         let mut load = || {
             self.fix(&found.fixed)?;
             self.update_depths()?;
-            self.boundary_nodes.set_exchanges(&self.pool, &params, &areas)
+            self.boundary_nodes.set_exchanges(&self.pool, &params, &areas, About::Guess(typical), None)
         };
-        let [films, ambient] = comm.agree(load())?;
+        let SurfaceSums { films, ambient, emitting, fluxes, .. } = comm.agree(load())?;
         let temperatures = self.boundary_nodes.fixed.iter().map(|fixed| fixed.temperature).collect();
         let ([fixed], sums) = (
             comm.sum([found.fixed.len() as u64]),
-            ExactSum::over_ranks(&comm, [films, ambient, temperatures]),
+            ExactSum::over_ranks(&comm, [films, ambient, temperatures, emitting, fluxes]),
         );
-        let mean_ambient = (sums[0] > 0.0).then(|| sums[1] / sums[0]);
+        let (load, zero) = ((self.totals.generated + sums[4]).max(0.0), design.zero_in_kelvin());
+        let fourth_power = (typical + zero).powi(4) + load / (STEFAN_BOLTZMANN * sums[3]);
+        self.totals.shedding_temperature = fourth_power.sqrt().sqrt() - zero;
+        // A body that radiates into space is far warmer than that, and its conductivity may vanish there.
+        let radiation = STEFAN_BOLTZMANN * sums[3] * fourth_power.sqrt().sqrt().powi(3);
+        let rise = if radiation > 0.0 { load / (sums[0] + radiation) } else { 0.0 };
+        let mean_ambient = (sums[0] > 0.0).then(|| sums[1] / sums[0] + rise);
         self.totals.reference = if fixed > 0 { Some(sums[2] / fixed as f64) } else { mean_ambient };
         if fixed > 0 && (!params.grid.on_nodes || params.method == Method::Sor { relaxation: None }) {
             (0..2 * params.grid.dimensions).try_for_each(|face| self.tell_fixed(face / 2, face % 2))?;

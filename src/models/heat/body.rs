@@ -82,11 +82,3 @@ pub fn on_any_rank(comm: &Comm, flags: Vec<bool>) -> Vec<bool> {
     comm.max_each(&mut flags);
     flags.into_iter().map(|flag| flag == 1).collect()
 }
-
-pub fn steps_back(block: &Block) -> Vec<usize> {
-    let count = if block.grid.on_nodes { 1 << block.grid.dimensions } else { 0 };
-    if count == 0 {
-        return vec![0];
-    }
-    Metric::new(block, None).around[..count].iter().map(|to| to.unsigned_abs()).collect()
-}

@@ -3,7 +3,6 @@
 //! A `node` is an offset into a stored field, and a `boundary` is a place among `Design::boundaries`.
 
 use super::case_fields::FieldId;
-use super::design::Design;
 use super::rule::Exchange;
 use halite_case::Point;
 
@@ -20,6 +19,8 @@ pub struct Piece {
     pub area: f64,
     /// R_s, the resistance of unit area between the surface and the node.
     pub depth: f64,
+    /// What its film limits a negative R_s to.
+    pub least_depth: f64,
     /// On a whole face of a cell with an unknown at its center, the length that R_s stands for. Otherwise 0.
     pub half_cell: f64,
     /// Its part of H, and of b apart from what depends on t.
@@ -36,7 +37,7 @@ impl Piece {
     }
 
     pub fn exchange(&self) -> Exchange {
-        let resistance = if self.area > 0.0 { self.depth / self.area } else { 0.0 };
+        let resistance = if self.area > 0.0 { self.depth.max(self.least_depth) / self.area } else { 0.0 };
         Exchange { node: self.node, boundary: self.boundary, film: self.film, load: self.load, resistance }
     }
 }
@@ -60,13 +61,6 @@ halite_device::mirror! {
         pub field: FieldId,
         pub point: Point,
         pub factor: f64,
-    }
-}
-
-impl Term {
-    pub fn value(&self, design: &Design, time: f64) -> f64 {
-        let [x, y, z] = self.point;
-        self.factor * design.fields.timed(self.field).expect("a term depends on t").evaluate([x, y, z, time])
     }
 }
 

@@ -1,8 +1,13 @@
 //! The fields that a case gives, what each may be, and their values on a slab of the lattice.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::law::Law;
+use super::timing::Timing;
 use halite_base::text::joined;
 use halite_base::{Error, Result};
-use halite_case::{Field, FieldKind, Formula, Point, Section};
+use halite_case::{Field, FieldKind, Point, Section};
 use halite_device::cpu::Pool;
 use halite_grid::{Grid, Precision, Region};
 use halite_numerics::Sampler;
@@ -16,21 +21,24 @@ pub type FieldId = usize;
 /// What a field is for, which settles its values, whether it may use t, and the shape of its file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
-    /// Conductivity and capacity.
-    Property,
+    Conductivity,
+    Capacity,
     Film,
-    /// Source, flux and ambient temperature.
+    Emissivity,
+    /// Source and flux.
     Load,
+    Ambient,
     FaceTemperature,
     FixedTemperature,
     Start,
 }
 
 impl Rule {
-    fn accepts(self, value: f64) -> bool {
+    pub fn accepts(self, value: f64) -> bool {
         value.is_finite()
             && match self {
-                Self::Property => value > 0.0,
+                Self::Conductivity | Self::Capacity => value > 0.0,
+                Self::Emissivity => value > 0.0 && value <= 1.0,
                 Self::Film => value >= 0.0,
                 _ => true,
             }
@@ -38,10 +46,15 @@ impl Rule {
 
     fn wanted(self) -> &'static str {
         match self {
-            Self::Property => "finite and above 0",
+            Self::Conductivity | Self::Capacity => "finite and above 0",
+            Self::Emissivity => "above 0 and at most 1",
             Self::Film => "finite and not negative",
             _ => "finite",
         }
+    }
+
+    pub fn is_temperature(self) -> bool {
+        self.is_on_nodes() || self == Self::Ambient
     }
 
     pub fn is_on_nodes(self) -> bool {
@@ -51,7 +64,10 @@ impl Rule {
 
 #[derive(Clone, Debug)]
 pub struct CaseFields {
+    /// One that depends on t alone is listed as its value at t = 0, and one in T as its value at a typical temperature.
     pub list: Vec<(Field, Rule)>,
+    timings: BTreeMap<FieldId, Timing>,
+    laws: BTreeMap<FieldId, Law>,
     grid: Grid,
     cells: Grid,
     is_transient: bool,
@@ -59,23 +75,96 @@ pub struct CaseFields {
 
 impl CaseFields {
     pub fn new(grid: Grid, is_transient: bool) -> Self {
-        Self { list: Vec::new(), grid, cells: grid.case_cells(), is_transient }
+        Self {
+            list: Vec::new(),
+            timings: BTreeMap::new(),
+            laws: BTreeMap::new(),
+            grid,
+            cells: grid.case_cells(),
+            is_transient,
+        }
     }
 
     pub fn read(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<Option<FieldId>> {
-        let Some(field) = table.field_in(&["x", "y", "z", "t"], key)? else { return Ok(None) };
-        if matches!(field.kind, FieldKind::Uniform(value) if !rule.accepts(value)) {
-            return Err(table.mistyped(key, rule.wanted()));
-        }
-        if field.timed().is_some() && matches!(rule, Rule::Property | Rule::Film | Rule::Start) {
+        let may_change =
+            matches!(rule, Rule::Load | Rule::Ambient | Rule::FaceTemperature | Rule::FixedTemperature);
+        let (id, blank) = (self.list.len(), Field { key: table.name(key), kind: FieldKind::Uniform(1.0) });
+        let (mut field, timing) = if may_change && table.names_curve(key, &self.grid_of(rule)) {
+            (blank, Some(Timing::Product(None, table.time_function_or(key, 0.0)?)))
+        } else if rule == Rule::Conductivity
+            && let Some((path, curve)) = table.curve(key)?
+        {
+            if let Some(value) = curve.values.iter().find(|&&value| !rule.accepts(value)) {
+                return Err(table
+                    .refuse(key, format!("{} has the value {value}; all must be above 0", path.display())));
+            }
+            self.laws.insert(id, Law::Curve(path, curve));
+            (blank, None)
+        } else {
+            let Some(field) = table.field_in(&["x", "y", "z", "t", "T"], key)? else { return Ok(None) };
+            let timing = field.timed().map(|formula| Timing::of_formula(&field.key, formula));
+            match field.kind {
+                FieldKind::Formula(formula) if formula.uses("T") && rule == Rule::Conductivity => {
+                    self.laws.insert(id, Law::Formula(formula));
+                    (blank, timing)
+                }
+                FieldKind::Formula(formula) if formula.uses("T") => {
+                    return Err(table.refuse(
+                        key,
+                        "cannot depend on the temperature T; only a conductivity can, and time is t",
+                    ));
+                }
+                _ => (field, timing),
+            }
+        };
+        if timing.is_some() && !may_change {
             let why = "cannot depend on t; only sources, fluxes, ambient and fixed temperatures can";
             return Err(table.refuse(key, why));
         }
-        if field.timed().is_some() && !self.is_transient {
+        if timing.is_some() && !self.is_transient {
             return Err(table.refuse(key, "depends on t, but the case is steady; give run.dt, or remove t"));
         }
+        if let Some(Timing::Product(None, course)) = &timing {
+            field.kind = FieldKind::Uniform(course.at(0.0).map_err(Error::into_refusal)?);
+        }
+        if matches!(field.kind, FieldKind::Uniform(value) if !rule.accepts(value)) {
+            return Err(table.mistyped(key, rule.wanted()));
+        }
         self.list.push((field, rule));
-        Ok(Some(self.list.len() - 1))
+        self.timings.extend(timing.map(|timing| (id, timing)));
+        Ok(Some(id))
+    }
+
+    /// The mean of the temperatures that the case gives, each at the grid's middle, and but for those in files.
+    pub fn typical_temperature(&self) -> f64 {
+        let [x, y, z] = self.middle();
+        let given =
+            self.list.iter().filter(|(_, rule)| rule.is_temperature()).map(|(field, _)| match &field.kind {
+                FieldKind::Uniform(value) => *value,
+                FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0, 0.0]),
+                FieldKind::File(_) => f64::NAN,
+            });
+        let given: Vec<f64> = given.filter(|value| value.is_finite()).collect();
+        given.iter().sum::<f64>() / given.len().max(1) as f64
+    }
+
+    fn middle(&self) -> Point {
+        point_of(&self.cells, self.cells.shape.map(|cells| cells as isize / 2))
+    }
+
+    /// Lists each conductivity in T as a number, which chooses the homes of cut nodes and the axes that multigrid halves.
+    pub fn list_typical_conductivities(&mut self) {
+        let (middle, temperature) = (self.middle(), self.typical_temperature());
+        for (&id, law) in &self.laws {
+            let value = law.at(middle, temperature);
+            self.list[id].0.kind =
+                FieldKind::Uniform(if Rule::Conductivity.accepts(value) { value } else { 1.0 });
+        }
+    }
+
+    /// The shape of a file.
+    fn grid_of(&self, rule: Rule) -> Grid {
+        if rule.is_on_nodes() { self.grid } else { self.cells }
     }
 
     pub fn required(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<FieldId> {
@@ -83,29 +172,49 @@ impl CaseFields {
             .ok_or_else(|| table.refuse(key, "is missing; give a number, a formula or a file"))
     }
 
-    /// A field's formula, if that depends on t.
+    /// How a field depends on t, if it does.
     #[inline]
-    pub fn timed(&self, id: FieldId) -> Option<&Formula> {
-        self.list[id].0.timed()
+    pub fn timed(&self, id: FieldId) -> Option<&Timing> {
+        self.timings.get(&id)
+    }
+
+    pub fn timings(&self) -> impl Iterator<Item = (FieldId, &Timing)> {
+        self.timings.iter().map(|(&id, timing)| (id, timing))
+    }
+
+    /// How a conductivity depends on T, if it does.
+    pub fn law(&self, id: FieldId) -> Option<&Law> {
+        self.laws.get(&id)
+    }
+
+    pub fn laws(&self) -> impl Iterator<Item = (FieldId, &Law)> {
+        self.laws.iter().map(|(&id, law)| (id, law))
+    }
+
+    /// The keys that name a curve, each with its file.
+    pub fn curves(&self) -> impl Iterator<Item = (&String, &PathBuf)> {
+        let in_time = self.timings().filter_map(|(id, timing)| Some((id, timing.course()?.path()?)));
+        let all = in_time.chain(self.laws().filter_map(|(id, law)| Some((id, law.path()?))));
+        all.map(|(id, path)| (&self.list[id].0.key, path))
+    }
+
+    /// Whether b depends on t. With unknowns at the centers, a boundary's temperature is a load too.
+    pub fn has_timed_loads(&self) -> bool {
+        self.timings().any(|(id, _)| !(self.list[id].1.is_on_nodes() && self.grid.on_nodes))
     }
 
     pub fn depend_on_time(&self) -> bool {
-        self.list.iter().any(|field| field.0.timed().is_some())
+        self.timings().next().is_some()
     }
 
+    /// It may still depend on t.
     pub fn is_uniform(&self, id: FieldId) -> bool {
         self.uniform(id).is_some()
     }
 
     pub fn uniform(&self, id: FieldId) -> Option<f64> {
-        if let FieldKind::Uniform(value) = self.list[id].0.kind { Some(value) } else { None }
-    }
-
-    /// It may still depend on t.
-    pub fn is_same_everywhere(&self, id: FieldId) -> bool {
-        let is_in_time = |formula: &Formula| !["x", "y", "z"].iter().any(|axis| formula.uses(axis));
-        self.is_uniform(id)
-            || matches!(&self.list[id].0.kind, FieldKind::Formula(formula) if is_in_time(formula))
+        let FieldKind::Uniform(value) = self.list[id].0.kind else { return None };
+        self.law(id).is_none().then_some(value)
     }
 
     pub fn add_number(&mut self, key: &str, value: f64, rule: Rule) -> FieldId {
@@ -126,7 +235,7 @@ impl CaseFields {
             FieldKind::Uniform(value) => vec![*value; count],
             FieldKind::Formula(formula) => pool.map(count, 1 << 10, |n| {
                 let [x, y, z] = place(n).1;
-                formula.evaluate([x, y, z, 0.0])
+                formula.evaluate([x, y, z, 0.0, 0.0])
             }),
             FieldKind::File(_) => {
                 let grid = if rule.is_on_nodes() { self.grid } else { self.cells };
@@ -163,8 +272,7 @@ impl CaseFields {
         let mut samplers = Vec::new();
         for (id, (field, rule)) in self.list.iter().enumerate() {
             if field.path().is_some() && wanted(id, *rule) {
-                let grid = if rule.is_on_nodes() { self.grid } else { self.cells };
-                samplers.push((id, Sampler::open(field, grid, Precision::F64, None)?));
+                samplers.push((id, Sampler::open(field, self.grid_of(*rule), Precision::F64, None)?));
             }
         }
         Ok(Files { fields: self, samplers })
@@ -210,7 +318,7 @@ impl Values<'_> {
         let (field, rule) = &self.fields.list[id];
         let value = match &field.kind {
             FieldKind::Uniform(value) => return Ok(*value),
-            FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0]),
+            FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0, 0.0]),
             FieldKind::File(_) => self.of_file(id, place)[0],
         };
         if rule.accepts(value) { Ok(value) } else { Err(self.fields.unusable(id, value, point)) }

@@ -2,7 +2,6 @@
 
 mod dense;
 mod pass;
-mod sources;
 mod weigh;
 
 use std::marker::PhantomData;
@@ -12,7 +11,6 @@ use std::sync::Mutex;
 use self::dense::DenseSweeper;
 use self::pass::Walk;
 pub use self::weigh::check_range;
-use super::boundary_nodes::Term;
 use super::kernels::{AnySweeper, Arrays, Kernels, Lattice, Pass, split_off};
 use super::params::Params;
 use super::stencil;
@@ -32,19 +30,18 @@ const TILE_PLANES: usize = 8;
 pub struct CpuKernels<T> {
     cpu: Cpu,
     params: Rc<Params>,
-    block: Block,
     parts: [Tiles; 2],
     precision: PhantomData<T>,
 }
 
 impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
-    fn new(cpu: &Cpu, params: &Rc<Params>, block: Block, parts: [Vec<Region>; 2]) -> Result<Self> {
+    fn new(cpu: &Cpu, params: &Rc<Params>, _: Block, parts: [Vec<Region>; 2]) -> Result<Self> {
         let size = |region: &Region| {
             let width = region.size()[X].min(TILE_NODES);
             [width, TILE_NODES / width * if params.grid.dimensions == 2 { 2 } else { 1 }, TILE_PLANES]
         };
         let parts = parts.map(|regions| Tiles::cut(&regions, size));
-        Ok(Self { cpu: cpu.clone(), params: params.clone(), block, parts, precision: PhantomData })
+        Ok(Self { cpu: cpu.clone(), params: params.clone(), parts, precision: PhantomData })
     }
 
     fn weigh(
@@ -75,32 +72,6 @@ impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
                 found.add_to(&mut tally.lock().expect("a panic ends the job"));
             }
         });
-        Ok(())
-    }
-
-    fn set_sources(
-        &self,
-        materials: &HostBuffer<u16>,
-        [cells, loads]: [&mut HostBuffer<T>; 2],
-        time: f64,
-    ) -> Result<()> {
-        sources::of_cells(&self.cpu.pool, &self.params.design, &self.block, time, materials, cells);
-        sources::of_nodes(&self.cpu.pool, &self.block, cells, loads);
-        Ok(())
-    }
-
-    fn add_terms(
-        &self,
-        terms: &HostBuffer<Term>,
-        to: &mut HostBuffer<T>,
-        start: Option<f64>,
-        time: f64,
-    ) -> Result<()> {
-        for terms in terms.chunk_by(|a, b| a.node == b.node) {
-            let (value, design) = (&mut to[terms[0].node], &self.params.design);
-            let start = start.unwrap_or(value.to_f64());
-            *value = T::from_f64(terms.iter().fold(start, |sum, term| sum + term.value(design, time)));
-        }
         Ok(())
     }
 

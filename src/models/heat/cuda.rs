@@ -16,8 +16,6 @@ pub use self::arguments::{StencilLayout, program};
 use self::dense::DenseSweeper;
 use self::layouts::LayoutSweeper;
 use self::march::March;
-use super::boundary_nodes::Term;
-use super::design::Design;
 use super::kernels::{AnySweeper, Arrays, Kernels, Lattice, Pass};
 use super::params::{Method, Params};
 use super::physics::Kind;
@@ -25,10 +23,8 @@ use super::stencil;
 use super::weighing::Weighing;
 use halite_base::Result;
 use halite_comm::Comm;
-use halite_device::cuda::{
-    BlockLayout, Cuda, DeviceBuffer, Kernel, Launch, Module, Pointer, Program, Stream, TileLayout,
-};
-use halite_device::{Device, Real, kernels, mirror};
+use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Module, Pointer, Program, Stream, TileLayout};
+use halite_device::{Device, Real};
 use halite_exchange::{Halos, Part};
 use halite_grid::{Block, Region, Split, Tiles, X, Z};
 
@@ -52,21 +48,6 @@ const LIST_THREADS: usize = 256;
 type PassParameters<T> = (StencilLayout<T>, PassLayout<T>, Pointer<TileLayout>, u32);
 type WeighParameters<T> = (Pointer<T>, usize, Pointer<T>, Weighing, Pointer<u64>);
 
-mirror! {
-    struct Spacing as Spacing {
-        along: [f64; 3],
-        share: f64,
-    }
-}
-
-kernels! {
-    struct Forcing<T> {
-        cell_sources(block: BlockLayout, materials: Pointer<u16>, cells: Pointer<T>, spacing: Spacing, time: f64),
-        node_sources(block: BlockLayout, cells: Pointer<T>, loads: Pointer<T>),
-        add_terms(terms: Pointer<Term>, count: usize, to: Pointer<T>, keeps_old: bool, start: f64, time: f64),
-    }
-}
-
 pub struct CudaKernels<T: Real> {
     cuda: Cuda,
     params: Rc<Params>,
@@ -76,21 +57,7 @@ pub struct CudaKernels<T: Real> {
     parts: [DeviceBuffer<TileLayout>; 2],
     weigh: Kernel<WeighParameters<T>>,
     weighed: DeviceBuffer<u64>,
-    forcing: Forcing<T>,
     occupancy: f64,
-}
-
-/// The case's formulas in t, as `forcing.cu` includes them.
-fn formulas(design: &Design) -> String {
-    let formula = |id| Some(format!("if (field == {id}) {{ {} }}\n", design.fields.timed(id)?.to_cuda()));
-    let formulas: String = (0..design.fields.list.len()).filter_map(formula).collect();
-    let source = |(material, id)| format!("if (material == {material}) return {id};\n");
-    let sources: String = design.timed_sources().map(source).collect();
-    format!(
-        "#include \"elementary.cuh\"\n\
-         __device__ double formula(int field, double x, double y, double z, double t) {{\n{formulas}return 0;\n}}\n\
-         __device__ int source_of(int material) {{\n{sources}return -1;\n}}\n"
-    )
 }
 
 /// Of a warp's tile: the most that fit the registers.
@@ -117,7 +84,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let upload = |regions| upload_tiles(cuda, regions, tile_rows(&block));
         let has_loads = params.method == Method::Multigrid
             || params.implicit().is_some()
-            || params.design.has_timed_loads();
+            || params.design.fields.has_timed_loads();
         let of_passes = program::<T>("heat/pass.cu", params)
             .define("ROWS", tile_rows(&block) as i64)
             .define("WARPS", WARPS as i64)
@@ -133,10 +100,6 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             passes.push((kernel, resident));
         }
         let occupancy = passes[Kind::Relax as usize].0.occupancy(32 * WARPS)?;
-        let forcing =
-            Program::new::<T>("heat/forcing.cu").define("DIMENSIONS", params.grid.dimensions as i64);
-        let forcing =
-            Forcing::load(cuda, forcing.with_generated("heat/formulas.cuh", formulas(&params.design)))?;
         Ok(Self {
             cuda: cuda.clone(),
             params: params.clone(),
@@ -145,7 +108,6 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             parts: [upload(&interior)?, upload(&border)?],
             weigh: Kernel::load(cuda, program::<T>("heat/weigh.cu", params), "weigh")?,
             weighed: cuda.zeros(3)?,
-            forcing,
             occupancy,
         })
     }
@@ -175,41 +137,6 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let arguments = (stencil, PassLayout::new(pass, arrays), tiles.pointer(), tiles.len() as u32);
         // SAFETY: the tiles lie in the lattice, which the vectors cover. The interior reads no halo that is in flight.
         unsafe { kernel.launch(part.queue, Launch { blocks: [blocks, 1], threads: [32, WARPS] }, arguments) }
-    }
-
-    fn set_sources(
-        &self,
-        materials: &DeviceBuffer<u16>,
-        [cells, loads]: [&mut DeviceBuffer<T>; 2],
-        time: f64,
-    ) -> Result<()> {
-        let Self { forcing: Forcing { cell_sources, node_sources, .. }, cuda, block, .. } = self;
-        assert!(materials.len().min(cells.len()).min(loads.len()) >= block.stored());
-        let share = block.grid.cell_volume() / f64::from(1 << block.grid.dimensions);
-        let (spacing, cells) = (Spacing { along: block.grid.spacing, share }, cells.pointer());
-        let [stored, own] =
-            [block.stored(), block.local().cells()].map(|count| Launch::over(count, LIST_THREADS));
-        // SAFETY: both kernels keep to the stored block, which all three buffers cover.
-        unsafe {
-            let arguments = (block.into(), materials.pointer(), cells, spacing, time);
-            cell_sources.launch(cuda.stream(), stored, arguments)?;
-            node_sources.launch(cuda.stream(), own, (block.into(), cells, loads.pointer()))
-        }
-    }
-
-    fn add_terms(
-        &self,
-        terms: &DeviceBuffer<Term>,
-        to: &mut DeviceBuffer<T>,
-        start: Option<f64>,
-        time: f64,
-    ) -> Result<()> {
-        assert!(to.len() >= self.block.stored());
-        let launch = Launch::over(terms.len(), LIST_THREADS);
-        let arguments =
-            (terms.pointer(), terms.len(), to.pointer(), start.is_none(), start.unwrap_or(0.0), time);
-        // SAFETY: the assembly gives terms only to nodes of the block, which `to` covers.
-        unsafe { self.forcing.add_terms.launch(self.cuda.stream(), launch, arguments) }
     }
 
     fn sweeper(

@@ -7,15 +7,16 @@ use std::sync::Arc;
 
 pub use self::lattice::read_lattice;
 use super::case_fields::{CaseFields, FieldId, Rule, point_text};
-use halite_base::Result;
 use halite_base::text::{excerpt, suggestion};
+use halite_base::{Error, Result};
 use halite_case::mesh::Mesh;
 use halite_case::ray::{Crossing, Ray, Span};
 use halite_case::{Field, FieldKind, Limit, Point, Section, Shape};
 use halite_grid::{Grid, Region};
 use halite_output::MAX_NAME_BYTES;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
+    "temperature_unit",
     "initial",
     "probes",
     "floating",
@@ -31,7 +32,7 @@ const KEYS: [&str; 13] = [
     "effective",
 ];
 /// Of a boundary.
-const FLUX_KEYS: [&str; 4] = ["flux", "power", "heat_transfer_coefficient", "ambient"];
+const FLUX_KEYS: [&str; 5] = ["flux", "power", "heat_transfer_coefficient", "emissivity", "ambient"];
 const SELECTOR_KEYS: [&str; 4] = ["side", "normal", "material", "facing"];
 const SIDES: [&str; 6] = ["x_min", "x_max", "y_min", "y_max", "z_min", "z_max"];
 const NORMALS: [&str; 6] = ["-x", "+x", "-y", "+y", "-z", "+z"];
@@ -86,6 +87,8 @@ pub struct Surface {
     pub flux_is_power: bool,
     /// The coefficient and the ambient temperature.
     pub film: Option<[FieldId; 2]>,
+    /// Toward the film's ambient temperature.
+    pub emissivity: Option<FieldId>,
     /// Whether the faces of a mask's stairs have only the area of the surface that they stand for.
     pub is_smooth: bool,
     /// Each is twice an axis, plus one for its upper direction. An empty list picks all.
@@ -103,8 +106,16 @@ pub struct Patch {
     pub material: Option<u16>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Kelvin,
+    Celsius,
+}
+
 #[derive(Clone, Debug)]
 pub struct Design {
+    /// Of the temperatures, if the case says.
+    pub unit: Option<Unit>,
     pub fields: CaseFields,
     pub materials: Vec<Material>,
     pub surfaces: Vec<Surface>,
@@ -192,14 +203,14 @@ impl Solid {
 }
 
 impl Surface {
-    /// Its flux and its film's fields.
+    /// Its flux, its film's fields and its emissivity.
     pub fn loads(&self) -> impl Iterator<Item = FieldId> {
-        self.flux.into_iter().chain(self.film.into_iter().flatten())
+        self.flux.into_iter().chain(self.film.into_iter().flatten()).chain(self.emissivity)
     }
 
     /// Whether any of its values may differ from place to place.
     pub fn varies(&self, fields: &CaseFields) -> bool {
-        self.loads().chain(self.temperature).any(|id| !fields.is_same_everywhere(id))
+        self.loads().chain(self.temperature).any(|id| !fields.is_uniform(id))
     }
 }
 
@@ -249,7 +260,12 @@ impl Design {
         let probes = read_probes(table, grid)?;
         let (contacts, rays) = (read_contacts(table, &by_name)?, read_rays(table, grid)?);
         let wants_bounds = table.flag("bounds")?.unwrap_or(true) && !grid.on_nodes;
+        let unit = table
+            .word("temperature_unit", &["kelvin", "celsius"])?
+            .map(|word| [Unit::Kelvin, Unit::Celsius][word]);
+        fields.list_typical_conductivities();
         let mut design = Self {
+            unit,
             fields,
             materials,
             surfaces,
@@ -264,6 +280,7 @@ impl Design {
             effective: Vec::new(),
             gradient: None,
         };
+        design.check_radiation()?;
         design.read_effective(table, grid, is_transient).map(|()| design)
     }
 
@@ -277,7 +294,41 @@ impl Design {
 
     /// Whether the coefficients depend on the temperatures.
     pub fn is_nonlinear(&self) -> bool {
-        false
+        self.radiating().next().is_some() || self.fields.laws().next().is_some()
+    }
+
+    pub fn radiating(&self) -> impl Iterator<Item = &Surface> {
+        self.surfaces.iter().filter(|surface| surface.emissivity.is_some())
+    }
+
+    /// What turns the case's temperatures into kelvin.
+    pub fn zero_in_kelvin(&self) -> f64 {
+        if self.unit == Some(Unit::Celsius) { 273.15 } else { 0.0 }
+    }
+
+    fn check_radiation(&self) -> Result<()> {
+        let Some(surface) = self.radiating().next() else { return Ok(()) };
+        if self.unit.is_none() {
+            let label = surface.entry.label();
+            return Err(Error::refused(format!(
+                "{label} has an emissivity, which needs absolute temperatures; set heat.temperature_unit to \"kelvin\" or \"celsius\""
+            )));
+        }
+        let mut temperatures =
+            (0..self.fields.list.len()).filter(|&id| self.fields.list[id].1.is_temperature());
+        temperatures
+            .try_for_each(|id| self.fields.uniform(id).map_or(Ok(()), |value| self.check_absolute(id, value)))
+    }
+
+    /// Refuses a temperature that no radiating body can have.
+    pub fn check_absolute(&self, id: FieldId, value: f64) -> Result<()> {
+        if value + self.zero_in_kelvin() >= 0.0 {
+            return Ok(());
+        }
+        let key = &self.fields.list[id].0.key;
+        Err(Error::refused(format!(
+            "{key} is {value}, which is below absolute zero; check it, and heat.temperature_unit"
+        )))
     }
 
     /// By a cell's material, which may be `UNPAINTED`.
@@ -311,10 +362,6 @@ impl Design {
     pub fn timed_sources(&self) -> impl Iterator<Item = (usize, FieldId)> {
         let sources = self.solids().map(|(material, solid)| (material, solid.source));
         sources.filter(|source| self.fields.timed(source.1).is_some())
-    }
-
-    pub fn has_timed_loads(&self) -> bool {
-        self.fields.list.iter().any(|(field, rule)| *rule == Rule::Load && field.timed().is_some())
     }
 
     /// Whether that is certain without painting.
@@ -417,7 +464,7 @@ fn read_solid(
         return Err(table.mistyped("conductivity", &wanted));
     }
     let conductivity =
-        keys.iter().map(|key| fields.required(table, key, Rule::Property)).collect::<Result<_>>()?;
+        keys.iter().map(|key| fields.required(table, key, Rule::Conductivity)).collect::<Result<_>>()?;
     let power = read_power(table, fields, "source")?;
     if !table.has("source") && power.is_none() {
         table.record("source", 0.0);
@@ -426,7 +473,7 @@ fn read_solid(
         table.refuse_unused(&["heat_capacity"], "run.dt, which makes a case transient")?;
     }
     let capacity =
-        is_transient.then(|| fields.required(table, "heat_capacity", Rule::Property)).transpose()?;
+        is_transient.then(|| fields.required(table, "heat_capacity", Rule::Capacity)).transpose()?;
     let source = power.map_or_else(|| fields.required(table, "source", Rule::Load), Ok)?;
     Ok(Some(Solid { conductivity, source, source_is_power: power.is_some(), capacity }))
 }
@@ -435,7 +482,7 @@ fn read_solid(
 fn read_power(table: &mut Section<'_>, fields: &mut CaseFields, density: &str) -> Result<Option<FieldId>> {
     table.refuse_both(density, "power")?;
     match fields.read(table, "power", Rule::Load)? {
-        Some(power) if !fields.is_same_everywhere(power) => Err(table.refuse(
+        Some(power) if !fields.is_uniform(power) => Err(table.refuse(
             "power",
             format!("is a total, and cannot vary from place to place; give `{density}` instead"),
         )),
@@ -462,10 +509,15 @@ fn read_surface(
     grid: Grid,
 ) -> Result<Surface> {
     FLUX_KEYS.iter().try_for_each(|key| table.refuse_both("temperature", key))?;
-    let film = match fields.read(table, "heat_transfer_coefficient", Rule::Film)? {
-        Some(coefficient) => Some([coefficient, fields.required(table, "ambient", Rule::Load)?]),
-        None => table.refuse_unused(&["ambient"], "heat_transfer_coefficient").map(|()| None)?,
-    };
+    let emissivity = fields.read(table, "emissivity", Rule::Emissivity)?;
+    let coefficient = fields.read(table, "heat_transfer_coefficient", Rule::Film)?;
+    let film =
+        match coefficient.or_else(|| emissivity.map(|_| fields.add_number(&entry.key, 0.0, Rule::Film))) {
+            Some(coefficient) => Some([coefficient, fields.required(table, "ambient", Rule::Ambient)?]),
+            None => {
+                table.refuse_unused(&["ambient"], "heat_transfer_coefficient or emissivity").map(|()| None)?
+            }
+        };
     let directions = |key, words: &[&str]| {
         let items = table.one_or_more(key);
         if items.is_empty() && table.has(key) {
@@ -492,6 +544,7 @@ fn read_surface(
         flux: fields.read(table, "flux", Rule::Load)?.or(power),
         flux_is_power: power.is_some(),
         film,
+        emissivity,
         is_smooth: table.flag("smooth")?.unwrap_or(true),
         material: find_material(table, "material", materials, Some(true))?,
         facing: find_material(table, "facing", materials, Some(false))?,

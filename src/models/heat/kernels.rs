@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use super::boundary_nodes::Term;
 use super::params::Params;
 use super::physics::{Kind, LIMBS};
 use super::stencil::{self, LANES, Stencil};
@@ -113,23 +112,6 @@ pub trait Kernels<B: Backend, T: Real>: 'static {
     ) -> Result<[u64; 3]>;
 
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<B, T>, part: Part<'_, B::Queue>) -> Result<()>;
-
-    /// Sets the second vector to the loads of the sources that depend on t. It overwrites the first.
-    fn set_sources(
-        &self,
-        materials: &B::Buffer<u16>,
-        vectors: [&mut B::Buffer<T>; 2],
-        time: f64,
-    ) -> Result<()>;
-
-    /// Sets each node that has terms to their sum plus `start`, or else plus its old value.
-    fn add_terms(
-        &self,
-        terms: &B::Buffer<Term>,
-        to: &mut B::Buffer<T>,
-        start: Option<f64>,
-        time: f64,
-    ) -> Result<()>;
 
     /// A kernel of its own for this case's sweeps, if the backend has one. Collective.
     fn sweeper(

@@ -12,11 +12,14 @@ mod cut_rows;
 mod cuts;
 mod design;
 mod effective;
+mod forcing;
 mod kernels;
+mod law;
 mod multigrid;
 mod outputs;
 mod params;
 mod physics;
+mod radiation;
 mod rows;
 mod rule;
 mod simulation;
@@ -24,6 +27,8 @@ mod solve;
 mod stencil;
 mod study;
 mod sweeps;
+mod timing;
+mod vectors;
 mod weighing;
 mod workspace;
 
@@ -36,11 +41,13 @@ use self::case_fields::Rule;
 use self::cpu::CpuKernels;
 use self::cuda::CudaKernels;
 use self::effective::Ahead;
+use self::forcing::HasForcing;
 use self::kernels::Kernels;
 use self::multigrid::{Algebra, CpuAlgebra, CudaAlgebra};
 use self::params::{Layout, Method, Params, Stop};
 use self::rows::slabs;
-use self::simulation::start;
+use self::simulation::{further_vectors, start};
+use self::vectors::HasVectors;
 use halite_base::Result;
 use halite_case::Section;
 use halite_comm::Comm;
@@ -84,7 +91,12 @@ fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> 
 
 impl Heat {
     /// The solver chooses the precision, so the engine's `start_on_backend!` does not serve.
-    fn start_on<B: HasAssembler, Single: Kernels<B, f32>, Double: Kernels<B, f64>, A: Algebra<B>>(
+    fn start_on<
+        B: HasAssembler + HasForcing + HasVectors,
+        Single: Kernels<B, f32>,
+        Double: Kernels<B, f64>,
+        A: Algebra<B>,
+    >(
         &self,
         site: &Site<'_>,
         backend: &B,
@@ -118,8 +130,9 @@ impl Model for Heat {
         let (params, design) = (&self.params, &self.params.design);
         let (block, bytes) =
             (block_of(split, 0, params.steps_per_pass(split)), params.precision.bytes() as f64);
-        let varies =
-            design.masks().next().is_some() || design.solids().any(|it| !it.1.is_uniform(&design.fields));
+        let varies = design.masks().next().is_some()
+            || design.is_nonlinear()
+            || design.solids().any(|it| !it.1.is_uniform(&design.fields));
         let of_solver = match params.method {
             Method::Multigrid => 5.0 * bytes + LEVEL_BYTES[usize::from(varies)],
             _ => bytes * f64::from(params.stop != Stop::Never),
@@ -132,7 +145,7 @@ impl Model for Heat {
             _ if params.is_dense() && design.is_all_solid() => bytes * params.grid.cells() as f64,
             _ => 0.0,
         });
-        let vectors = 3.0 + f64::from(design.has_timed_loads()) + f64::from(params.implicit().is_some());
+        let vectors = 3.0 + further_vectors(params) as f64;
         let bricks = stencil::columns(params) as f64 * bytes * if varies { 1.0 } else { SURFACE_SHARE };
         let is_sampled = |&property: &usize| {
             let mut fields =
@@ -175,6 +188,7 @@ impl Model for Heat {
         let all = fields.chain(design.masks().map(|mask| (mask, true)));
         all.filter_map(|(field, lasting)| Some(Input { key: &field.key, path: field.path()?, lasting }))
             .chain(design.meshes().map(|(mesh, lasting)| Input { key: &mesh.key, path: &mesh.path, lasting }))
+            .chain(design.fields.curves().map(|(key, path)| Input { key, path, lasting: true }))
             .collect()
     }
 

@@ -1,5 +1,6 @@
 //! What a run can write, and the `[output]` keys that choose from it.
 
+use super::design::Unit;
 use super::params::{Method, Params};
 use halite_base::Result;
 use halite_case::Section;
@@ -17,12 +18,14 @@ const fn along(axis: Text, name: Text, long_name: Text, units: Text) -> Quantity
     Quantity { axis: Some(axis), ..Quantity::new(name, long_name, units) }
 }
 
-pub const TEMPERATURE: Quantity = Quantity::new("temperature", "temperature, in the case's own scale", "K");
+const EITHER_UNIT: Text = "K or degC";
+
+pub const TEMPERATURE: Quantity = Quantity::new("temperature", "temperature", EITHER_UNIT);
 /// What a checkpoint stores.
 pub const RISE: Quantity =
     Quantity::new("temperature_rise", "temperature less the reference; 0 where no node exists", "K");
 pub const REFERENCE: Quantity =
-    Quantity::new("reference_temperature", "what temperature_rise is measured from", "K");
+    Quantity::new("reference_temperature", "what temperature_rise is measured from", EITHER_UNIT);
 pub const MATERIAL: Quantity = Quantity {
     is_whole: true,
     ..on_cells("material", "material, counted in the case's order; -1 is unpainted", "1")
@@ -32,7 +35,7 @@ pub const FLUXES: [Quantity; 3] = [
     on_cells("heat_flux_y", "heat flux along y", "W m-2"),
     on_cells("heat_flux_z", "heat flux along z", "W m-2"),
 ];
-pub const PROBES: Quantity = along("probe", "probe_temperature", "temperature at the probe", "K");
+pub const PROBES: Quantity = along("probe", "probe_temperature", "temperature at the probe", EITHER_UNIT);
 pub const FLOWS: Quantity = along("boundary", "heat_flow", "heat flow into the body", "W");
 pub const REPORT: [Quantity; 2] = [
     Quantity { is_whole: true, ..along("report", "report_iteration", "iterations done", "1") },
@@ -56,10 +59,13 @@ pub fn read(
         }
         OutputKeys::refuse_fields(root, &[PROBES.name, FLOWS.name], needed)?;
     }
+    let units = design.unit.map_or(EITHER_UNIT, |unit| if unit == Unit::Kelvin { "K" } else { "degC" });
+    let [temperature, reference, at_probes] =
+        [TEMPERATURE, REFERENCE, PROBES].map(|it| Quantity { units, ..it });
     let empty = Contents::empty(grid, params.precision, ["m", if is_transient { "s" } else { "1" }]);
-    let state = Contents { fields: vec![RISE], frame_scalars: vec![REFERENCE], ..empty.clone() };
+    let state = Contents { fields: vec![RISE], frame_scalars: vec![reference], ..empty.clone() };
 
-    let changing = [&[TEMPERATURE], grid.used(&FLUXES)].concat();
+    let changing = [&[temperature], grid.used(&FLUXES)].concat();
     let (fields, final_fields) = if has_frames { (changing, Vec::new()) } else { (Vec::new(), changing) };
     let probes = design.probes.iter().map(|probe| probe.0.clone()).collect();
     let boundaries = design.boundaries().map(|entry| entry.name.clone()).collect();
@@ -68,7 +74,7 @@ pub fn read(
         NamedAxis { name: "boundary", long_name: "boundary or fixed region", names: boundaries },
     ];
     let flows = if grid.dimensions == 2 { Quantity { units: "W m-1", ..FLOWS } } else { FLOWS };
-    let series = [PROBES, flows].into_iter().zip(&named_axes);
+    let series = [at_probes, flows].into_iter().zip(&named_axes);
     let series = series.filter(|(_, axis)| is_transient && !axis.names.is_empty());
     let contents = Contents {
         has_frames,

@@ -7,6 +7,8 @@ use halite_case::tables::{self, Clock, Length, Moment};
 use halite_case::{Limit, Section};
 use halite_grid::{Grid, Precision, Split};
 
+/// The share of a step that each stage of `sdirk2` spans: 1 − 1/√2.
+pub const GAMMA: f64 = 1.0 - std::f64::consts::FRAC_1_SQRT_2;
 /// More would not fit a GPU's registers.
 pub const MOST_SWEEPS_PER_PASS: usize = 8;
 /// With fewer, tiles are so short that a deep pass spends its time filling its stages. It still saves messages.
@@ -15,6 +17,7 @@ const SOLVER_KEYS: [&str; 4] = ["solver", "tolerance", "max_iterations", "report
 const SWEEP_KEYS: [&str; 2] = ["relaxation", "stop"];
 const JACOBI_KEYS: [&str; 3] = ["kernel", "tile", "block"];
 const TIME_KEYS: [&str; 3] = ["steps", "end_time", "scheme"];
+const NONLINEAR: &str = "as the case has an emissivity or a conductivity that depends on T";
 /// The shared memory that every GPU gives a thread block.
 const MAX_TILE_BYTES: u64 = 48 << 10;
 const MAX_BLOCK_THREADS: u64 = 1024;
@@ -58,10 +61,19 @@ pub struct NamedKernel {
     pub threads: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scheme {
+    Sdirk2,
+    BackwardEuler,
+    CrankNicolson,
+    Explicit,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Transient {
     pub clock: Clock,
-    /// The weight of the step's end.
+    pub scheme: Scheme,
+    /// The share of a step that one of its solves spans.
     pub theta: f64,
 }
 
@@ -91,6 +103,12 @@ impl Params {
             warnings.push(warning.into());
         }
         let design = Design::read(root, grid, transient.is_some())?;
+        if let Some(Transient { clock, .. }) = transient {
+            design
+                .fields
+                .timings()
+                .try_for_each(|(_, timing)| timing.check_covers(clock.moment(clock.steps).time))?;
+        }
         let run = &mut root.table("run", &keys)?;
         let explicit = Self {
             grid,
@@ -103,11 +121,18 @@ impl Params {
             transient,
             design,
         };
-        if transient.is_some_and(|transient| transient.theta == 0.0) {
+        let is_nonlinear = explicit.design.is_nonlinear();
+        if transient.is_some_and(|transient| transient.scheme == Scheme::Explicit) {
+            if is_nonlinear {
+                return Err(run.mistyped("scheme", &format!("an implicit one, {NONLINEAR}")));
+            }
             run.refuse_unused(&[&SOLVER_KEYS[..], &SWEEP_KEYS, &JACOBI_KEYS].concat(), "an implicit scheme")?;
             return Ok(explicit);
         }
         let method = read_method(run, grid, precision, warnings)?;
+        if is_nonlinear && method != Method::Multigrid {
+            return Err(run.mistyped("solver", &format!("\"multigrid\", {NONLINEAR}")));
+        }
         let stops = [
             ("residual", Stop::Residual),
             ("max_change", Stop::MaxChange),
@@ -115,7 +140,7 @@ impl Params {
             ("none", Stop::Never),
         ];
         let (stop, max_iterations, report_every) = match method {
-            Method::Multigrid => (Stop::Residual, 200, 1),
+            Method::Multigrid => (Stop::Residual, if is_nonlinear { 2000 } else { 200 }, 1),
             _ => (run.choice("stop", &stops)?, 10_000_000, 1000),
         };
         Ok(Self {
@@ -181,9 +206,14 @@ fn read_transient(run: &mut Section<'_>) -> Result<Option<Transient>> {
         return run.refuse_unused(&TIME_KEYS, "run.dt, which makes a case transient").map(|()| None);
     };
     let clock = Clock::read(run, dt)?;
-    let theta =
-        run.choice("scheme", &[("backward_euler", 1.0), ("crank_nicolson", 0.5), ("explicit", 0.0)])?;
-    Ok(Some(Transient { clock, theta }))
+    let schemes = [
+        ("sdirk2", (Scheme::Sdirk2, GAMMA)),
+        ("backward_euler", (Scheme::BackwardEuler, 1.0)),
+        ("crank_nicolson", (Scheme::CrankNicolson, 0.5)),
+        ("explicit", (Scheme::Explicit, 0.0)),
+    ];
+    let (scheme, theta) = run.choice("scheme", &schemes)?;
+    Ok(Some(Transient { clock, scheme, theta }))
 }
 
 fn read_method(

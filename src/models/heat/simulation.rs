@@ -1,23 +1,34 @@
 //! A rank's part of a run: a steady solve, or steps in time.
 
+mod guess;
 mod performance;
+mod record;
 mod results;
+mod rounds;
+mod stepper;
 
 use std::rc::Rc;
 use std::time::Instant;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::guess::kept_corrections;
 use self::performance::Performance;
+use self::record::Record;
+use self::rounds::{ROUND_VECTORS, Rounds};
+use self::stepper::{Part, Stepper, take_explicit_steps};
 use super::assembler::{CellField, HasAssembler};
 use super::assembly::{Assembly, State, Totals};
 use super::effective::Ahead;
-use super::kernels::{Kernels, NEXT, Pass, STATE};
+use super::forcing::{Forcing, HasForcing, Stage};
+use super::kernels::{Kernels, NEXT, Pass, STATE, Vector};
 use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, RISE, TEMPERATURE};
-use super::params::{MOST_SWEEPS_PER_PASS, Params, Stop, Transient};
+use super::params::{Params, Stop};
 use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve};
+use super::timing::When;
+use super::vectors::HasVectors;
 use super::workspace::Workspace;
 use halite_base::{Context, Result};
 use halite_case::tables::Moment;
@@ -36,8 +47,13 @@ struct Conduction<B: Backend, T: Real> {
     solver: AnySolver<B, T>,
     work: Workspace<B, T>,
     statistics: Statistics<B, T>,
+    forcing: Forcing<B, T>,
+    stepper: Option<Stepper<B, T>>,
+    rounds: Option<Rounds<B, T>>,
     step: u64,
     solve: Solve,
+    last_part: Option<Part>,
+    record: Option<Record>,
     /// The field that `NEXT` holds as it is written, if any.
     next_holds: Option<Derived>,
     performance: Performance,
@@ -49,8 +65,26 @@ enum Derived {
     OfCells(CellField),
 }
 
+/// What a checkpoint stores beside the state. One of release 0.1 has only the solve.
+#[derive(Serialize, Deserialize)]
+struct RestartData {
+    #[serde(flatten)]
+    solve: Solve,
+    last_part: Option<Part>,
+    record: Option<Record>,
+}
+
+/// The vectors that loads in t, implicit steps and nonlinear rounds need.
+pub fn further_vectors(params: &Params) -> usize {
+    let design = &params.design;
+    usize::from(design.fields.has_timed_loads())
+        + usize::from(design.timed_sources().next().is_some())
+        + params.implicit().map_or(0, |_| 3 + kept_corrections(params))
+        + usize::from(design.is_nonlinear()) * ROUND_VECTORS
+}
+
 /// Collective.
-pub fn start<B: HasAssembler, T: Real, K: Kernels<B, T>>(
+pub fn start<B: HasAssembler + HasForcing + HasVectors, T: Real, K: Kernels<B, T>>(
     params: &Rc<Params>,
     outline: &Outline,
     site: &Site<'_>,
@@ -70,6 +104,11 @@ pub fn start<B: HasAssembler, T: Real, K: Kernels<B, T>>(
         ),
         solver: start_solver(&mut work, &assembly.totals)?,
         statistics: site.comm.agree(Statistics::new(backend, &work.block))?,
+        forcing: site.comm.agree(Forcing::new(&work, &site.cpu.pool, &assembly))?,
+        stepper: Stepper::new(&mut work)?,
+        rounds: Rounds::new(&mut work)?,
+        last_part: None,
+        record: None,
         solve: Solve {
             report: (!outline.contents.final_lists.is_empty()).then(Vec::new),
             ..Solve::default()
@@ -87,13 +126,16 @@ type StartSolver<B, T> = fn(&mut Workspace<B, T>, &Totals) -> Result<AnySolver<B
 impl<B: Backend, T: Real> Conduction<B, T> {
     /// Goes on with the present solve for at most `most` iterations.
     fn iterate(&mut self, most: u64) -> Result<()> {
-        let Self { assembly: Assembly { params, .. }, solver, work, solve, performance, .. } = self;
-        let end = solve.iterations.saturating_add(most).min(params.max_iterations);
-        while solve.outcome.is_none() && solve.iterations < end {
-            let (start, before) = (Instant::now(), solve.iterations);
-            solver.iterate(work, solve, end - before)?;
-            performance.note_iterations(solve.iterations - before, start.elapsed().as_secs_f64());
+        let end = self.solve.iterations.saturating_add(most).min(self.work.params.max_iterations);
+        while self.solve.outcome.is_none() && self.solve.iterations < end {
+            let (start, before) = (Instant::now(), self.solve.iterations);
+            self.solver.iterate(&mut self.work, &mut self.solve, end - before)?;
+            if matches!(self.solve.outcome, Some(Outcome::Converged | Outcome::RoundoffLimited)) {
+                self.end_round()?;
+            }
+            self.performance.note_iterations(self.solve.iterations - before, start.elapsed().as_secs_f64());
         }
+        let Self { assembly: Assembly { params, .. }, work, solve, performance, .. } = self;
         if solve.iterations >= params.max_iterations {
             solve.outcome.get_or_insert(Outcome::OutOfIterations);
         }
@@ -106,33 +148,54 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         Ok(())
     }
 
-    /// Takes at least one, and no more than reach `target`.
-    fn take_time_steps(&mut self, Transient { clock, theta }: Transient, target: Moment) -> Result<()> {
-        let work = &mut self.work;
-        let Some(history) = work.history else {
-            let falls_short = |&ahead: &u64| !clock.moment(self.step + ahead).reaches(target);
-            let count = 1 + (1..work.steps_per_pass() as u64).take_while(falls_short).count();
-            work.relax(&[work.pass(Kind::Relax); MOST_SWEEPS_PER_PASS][..count])?;
-            self.step += count as u64;
-            self.performance.time_steps += count as u64;
-            return work.apply_forcing(clock.moment(self.step).time);
-        };
-        self.step += 1;
-        work.set_inertia(1.0 / (theta * clock.dt))?;
-        let number = (1.0 - theta) / theta;
-        work.run(Pass { loads: [work.timed, None], number, ..Pass::new(Kind::History, STATE, history) })?;
-        work.apply_forcing(clock.moment(self.step).time)?;
-        self.solver.restart(work);
-        self.solve.begin(work)?;
-        self.iterate(u64::MAX)
+    /// From the present state and loads. Collective.
+    fn begin_solve(&mut self) -> Result<()> {
+        self.solver.restart(&mut self.work);
+        self.solve.begin(&mut self.work)?;
+        let Some(rounds) = &mut self.rounds else { return Ok(()) };
+        rounds.count = 0;
+        let measure = self.solve.residual_now(&mut self.work)?;
+        rounds.begin(&mut self.work, measure)
+    }
+
+    /// Brings the loads and the fixed nodes to a stage, and with them any nonlinear terms. Collective.
+    fn impose(&mut self, stage: Stage) -> Result<()> {
+        let Self { forcing, work, assembly, .. } = self;
+        forcing.choose(stage)?;
+        work.timed.map_or(Ok(()), |timed| forcing.set_loads(work, &assembly.body, timed))?;
+        forcing.set_surface(work)?;
+        if self.rounds.is_none() {
+            return Ok(());
+        }
+        // A steady solve may start far from its surfaces' temperature.
+        let is_far = self.work.params.transient.is_none() && !self.solve.has_begun;
+        self.linearize(is_far.then_some(self.assembly.totals.shedding_temperature))
     }
 
     /// Brings all that follows from the state up to date, once that has been set. Collective.
     fn adopt_state(&mut self) -> Result<()> {
         self.next_holds = None;
         self.solver.restart(&mut self.work);
-        let forced = self.work.apply_forcing(self.moment().time);
-        self.work.comm.or_abort(forced)
+        let is_transient = self.work.params.transient.is_some();
+        let step = [self.step.saturating_sub(1), self.step].map(|step| self.work.params.moment(step).time);
+        self.last_part = self.last_part.or((is_transient && self.step > 0).then_some(Part::whole(step)));
+        self.forcing.survey(step);
+        self.impose(self.last_part.map_or(Stage::new(When::At(0.0), When::At(0.0)), Part::last_stage))?;
+        self.rounds.iter_mut().try_for_each(|rounds| rounds.begin(&mut self.work, self.solve.measure))?;
+        if is_transient && self.record.is_none() {
+            self.record_extremes(step[1])?;
+        }
+        Ok(())
+    }
+
+    /// Of a vector, over all nodes that exist. It overwrites `NEXT`. Collective.
+    fn range_of(&mut self, vector: Vector) -> Result<[f64; 2]> {
+        self.work.run(Pass::new(Kind::AddOffset, vector, NEXT))?;
+        self.statistics.range(&self.work.comm, (&self.work.arrays.vectors[NEXT], 0))
+    }
+
+    fn has_failed(&self) -> bool {
+        self.is_unconverged() || self.solve.outcome == Some(Outcome::NotFinite)
     }
 
     fn is_unconverged(&self) -> bool {
@@ -142,15 +205,11 @@ impl<B: Backend, T: Real> Conduction<B, T> {
     /// The state's halos must be filled.
     fn lend(&mut self, field: Derived) -> Result<StoredField<'_>> {
         if self.next_holds.take() != Some(field) {
-            let (timed, work) = (self.timed_inflows()?, &mut self.work);
+            let (timed, work) = (self.forcing.inflows.as_ref(), &mut self.work);
             if let Derived::OfCells(field) = field {
                 let [values, next] =
                     work.arrays.vectors.get_disjoint_mut([STATE, NEXT]).expect("they differ");
-                self.assembly.cell_field(
-                    field,
-                    &State { values, offset: work.offset, timed: timed.as_ref() },
-                    next,
-                )?;
+                self.assembly.cell_field(field, &State { values, offset: work.offset, timed }, next)?;
             } else {
                 work.run(Pass { number: work.offset, ..work.pass(Kind::AddOffset) })?;
             }
@@ -170,21 +229,27 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
         self.work.start_state(&self.assembly)?;
         let report = self.solve.report.as_ref().map(|_| Vec::new());
         (self.step, self.solve) = (0, Solve { reference: self.work.offset, report, ..Solve::default() });
-        self.adopt_state()
+        (self.last_part, self.record) = (None, None);
+        let adopted = self.adopt_state();
+        self.work.comm.agree(adopted)
     }
 
     fn restart_data(&self) -> Value {
-        serde_json::json!(self.solve)
+        let Self { solve, last_part, record, .. } = self;
+        serde_json::json!(RestartData { solve: solve.clone(), last_part: *last_part, record: record.clone() })
     }
 
     fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
-        let mut solve = Solve::deserialize(data).or_refuse("the checkpoint's solve cannot be read")?;
+        let RestartData { mut solve, last_part, record } =
+            RestartData::deserialize(data).or_refuse("the checkpoint's solve cannot be read")?;
         solve.report = solve.report.or(self.solve.report.take());
         if solve.iterations < self.work.params.max_iterations {
             solve.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
         }
         (self.step, self.work.offset, self.solve) = (step, solve.reference, solve);
-        self.adopt_state()
+        (self.last_part, self.record) = (last_part, record);
+        let adopted = self.adopt_state();
+        self.work.comm.agree(adopted)
     }
 
     fn moment(&self) -> Moment {
@@ -203,18 +268,20 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
         self.next_holds = None;
         let Some(transient) = self.work.params.transient else {
             if !self.solve.has_begun {
-                self.solve.begin(&mut self.work)?;
+                self.begin_solve()?;
             }
             self.iterate(target.step - self.step)?;
             self.step = self.solve.iterations;
             return Ok(());
         };
-        while !(self.moment().reaches(target)
-            || self.is_unconverged()
-            || self.solve.outcome == Some(Outcome::NotFinite))
-        {
-            self.take_time_steps(transient, target)?;
+        let mut stepper = self.stepper.take();
+        while !(self.moment().reaches(target) || self.has_failed()) {
+            match &mut stepper {
+                Some(stepper) => stepper.step(self, transient)?,
+                None => take_explicit_steps(self, transient, target)?,
+            }
         }
+        self.stepper = stepper;
         Ok(())
     }
 
@@ -293,7 +360,7 @@ impl<B: Backend, T: Real> Solver for Conduction<B, T> {
     fn solved(&self) -> Option<Solved> {
         let params = &self.work.params;
         if self.is_unconverged() {
-            return Some(results::unconverged(params, self.step, self.solve.measure));
+            return Some(results::unconverged(params, self.step, &self.solve));
         }
         (self.solve.outcome.is_some() && params.transient.is_none()).then_some(Solved::Converged)
     }

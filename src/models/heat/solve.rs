@@ -59,9 +59,10 @@ pub struct Solve {
 impl Solve {
     /// Collective.
     pub fn begin<B: Backend, T: Real>(&mut self, work: &mut Workspace<B, T>) -> Result<()> {
-        let at_start = work.norm(work.pass(Kind::Norm))?;
+        let at_start = work.norm_near(work.pass(Kind::Norm), self.divisor)?;
         work.run(work.pass(Kind::Reset))?;
-        let at_reference = work.norm(Pass { from: NEXT, to: STATE, ..work.pass(Kind::Norm) })?;
+        let at_reference =
+            work.norm_near(Pass { from: NEXT, to: STATE, ..work.pass(Kind::Norm) }, self.divisor)?;
         (self.has_begun, self.iterations, self.divisor) = (true, 0, at_start.max(at_reference));
         self.largest_divisor = self.largest_divisor.max(self.divisor);
         // A transient that has settled at T_ref would otherwise go on decaying until it underflows.

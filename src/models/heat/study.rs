@@ -19,7 +19,7 @@ const FIN: &str = "model = 'heat'\ngrid.size = [0.040, 0.012]\n\
     heat.material = [{ conductivity = 166 }, { void = true, box = { lower = [0.008, 0.006], upper = [0.040, 0.012] } }]\n\
     heat.boundary = [{ heat_transfer_coefficient = 80, ambient = 288 }, { side = 'x_min', flux = 40000 }]";
 
-pub fn figures(_: &toml::Value) -> Vec<Figure> {
+pub fn figures(case: &toml::Value) -> Vec<Figure> {
     let slice = |up| {
         Panel::Image(Image {
             overlay: Overlay::Contours,
@@ -44,7 +44,6 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
         Figure::new("convergence", "Convergence", [Panel::Curves(convergence)]),
         Figure::new("materials", "Materials", [materials("cell_y"), materials("cell_z")]),
     ];
-    // A case may be in Celsius, or be about volts.
     let labels = &[
         (TEMPERATURE.name, "temperature"),
         (PROBES.name, "temperature"),
@@ -54,6 +53,9 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
         ("cell_y", "y (m)"),
         ("cell_z", "z (m)"),
     ];
+    // Without a unit, the first two stand for their names and units, as a case may even be about volts.
+    let has_unit = case.get("heat").is_some_and(|heat| heat.get("temperature_unit").is_some());
+    let labels = &labels[if has_unit { 2 } else { 0 }..];
     figures.map(|figure| Figure { labels, ..figure }).into()
 }
 

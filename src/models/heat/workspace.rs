@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::assembly::Assembly;
 use super::body::block_of;
-use super::boundary_nodes::Term;
 use super::kernels::{AnySweeper, Arrays, Kernels, Lattice, NEXT, Pass, STATE, Tally, Vector};
 use super::params::Params;
 use super::physics::{Kind, SQUARES};
@@ -55,10 +54,6 @@ pub struct Workspace<B: Backend, T: Real> {
     pub timed: Option<Vector>,
     /// What the old state adds to b in an implicit step.
     pub history: Option<Vector>,
-    /// Of the cells, if a source depends on t.
-    materials: Option<B::Buffer<u16>>,
-    timed_loads: B::Buffer<Term>,
-    timed_temperatures: B::Buffer<Term>,
     /// Of the state from the backend.
     pub transfer_seconds: f64,
 }
@@ -71,11 +66,8 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         assembly: &Assembly<B, T>,
         lattice: Lattice<B, T>,
     ) -> Result<Self> {
-        let Assembly { params, boundary_nodes, body, .. } = assembly;
+        let Assembly { params, body, .. } = assembly;
         let (comm, block) = (site.comm, body.block);
-        let mut timed_loads =
-            [boundary_nodes.timed_loads.clone(), comm.agree(assembly.timed_sources())?].concat();
-        timed_loads.sort_by_key(|term| term.node);
         let depth = block.axes[X].halo as usize;
         let halos = Halos::connect(backend, comm, halo_plan(site, depth), site.halos)?;
         // Passes take whole rows, so a block with halos along x has no interior.
@@ -107,16 +99,13 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 offset: 0.0,
                 timed: None,
                 history: None,
-                materials: None,
-                timed_loads: backend.holding(&timed_loads)?,
-                timed_temperatures: backend.holding(&boundary_nodes.timed_temperatures)?,
                 transfer_seconds: 0.0,
             })
         };
         let mut work = comm.agree(allocate())?;
         work.adopt_coefficients()?;
         assert_eq!([work.add_field()?, work.add_field()?], [STATE, NEXT]);
-        work.timed = params.design.has_timed_loads().then(|| work.add_field()).transpose()?;
+        work.timed = params.design.fields.has_timed_loads().then(|| work.add_field()).transpose()?;
         work.history = params.implicit().map(|_| work.add_field()).transpose()?;
         Ok(work)
     }
@@ -214,20 +203,6 @@ impl<B: Backend, T: Real> Workspace<B, T> {
     pub fn copy(&mut self, from: Vector, to: Vector) -> Result<()> {
         let [from, to] = self.arrays.vectors.get_disjoint_mut([from, to]).expect("they differ");
         self.backend.copy(from, to)
-    }
-
-    /// Brings the loads and the fixed nodes to a time. It may overwrite `NEXT`.
-    pub fn apply_forcing(&mut self, time: f64) -> Result<()> {
-        let Self { kernels, arrays: Arrays { vectors, .. }, materials, .. } = self;
-        if let Some(loads) = self.timed {
-            if let Some(materials) = materials {
-                let room_and_loads = vectors.get_disjoint_mut([NEXT, loads]).expect("they differ");
-                kernels.set_sources(materials, room_and_loads, time)?;
-            }
-            let start = materials.is_none().then_some(0.0);
-            kernels.add_terms(&self.timed_loads, &mut vectors[loads], start, time)?;
-        }
-        kernels.add_terms(&self.timed_temperatures, &mut vectors[STATE], Some(-self.offset), time)
     }
 
     /// Sets the state and T_ref as a run starts. Collective.

@@ -9,7 +9,7 @@ fn varied_sweeps() -> Vec<Job> {
         varied_steady_cases("solver = 'jacobi'\nstop = 'max_change'\ntolerance = 0.02\nreport_every = 3");
     let [_, sor] = varied_steady_cases("solver = 'sor'\ntolerance = 1e-4\nreport_every = 1");
     let [explicit, _] = varied_transients("scheme = 'explicit'");
-    let [_, implicit] = varied_transients("scheme = 'crank_nicolson'\nsolver = 'jacobi'\ntolerance = 1e-4");
+    let [_, implicit] = varied_transients("solver = 'jacobi'\ntolerance = 1e-4");
     let fin = || Job::of_text(FIN).set("grid.shape=[150, 22]");
     vec![
         jacobi,
@@ -76,12 +76,13 @@ fn a_finished_run_is_extended() {
 #[test]
 fn multigrid_restarts_from_the_temperature() {
     let [transient, _] = varied_transients("");
-    for job in [Job::of_text(FIN), transient] {
+    // A transient has to learn its guesses again, in the four solves that are left.
+    for (job, further) in [(Job::of_text(FIN), 3.0), (transient, 12.0)] {
         job.ranks(ranks_or_one(3)).args(&["--stop-after", "4"]).resume().stopped();
         let (resumed, unbroken) = (job.resume().succeeded(), job.run());
         assert_eq!(resumed.steps_of_jobs()[1][0], 4);
         assert_close(resumed.result("temperature_mean"), unbroken.result("temperature_mean"), 1e-6);
-        assert!(resumed.result("iterations") <= unbroken.result("iterations") + 3.0);
+        assert!(resumed.result("iterations") <= unbroken.result("iterations") + further);
     }
 }
 

@@ -5,10 +5,12 @@ mod everywhere;
 mod images;
 mod meshes;
 mod multigrid;
+mod nonlinear;
 mod outputs;
 mod reference;
 mod refusals;
 mod solvers;
+mod transients;
 
 use std::f64::consts::PI;
 
@@ -139,7 +141,7 @@ fn a_walls_resistances_add() {
 }
 
 #[test]
-fn nafems_t3_and_t4_hold() {
+fn nafems_t4_holds() {
     let keys = "probes.e = [0.6, 0.2]\nmaterial = [{ conductivity = 52 }]
         boundary = [{ side = 'y_min', temperature = 100 }, { side = ['x_max', 'y_max'], heat_transfer_coefficient = 750, ambient = 0 }]";
     assert_close(
@@ -147,14 +149,6 @@ fn nafems_t3_and_t4_hold() {
         18.257221,
         1e-5,
     );
-    let keys = "initial = 0\nprobes.b = [0.08, 0]\nmaterial = [{ conductivity = 35, heat_capacity = 3171600 }]
-        boundary = [{ side = 'x_min', temperature = 0 }, { side = 'x_max', temperature = '100*sin(pi*t/40)' }]";
-    let run = tight(&body(
-        "shape = [100, 1]\nspacing = 0.001",
-        "dt = 0.1\nend_time = 32\nscheme = 'crank_nicolson'",
-        keys,
-    ));
-    assert_close(run.named("probes", "b"), 36.595445, 1e-5);
 }
 
 #[test]

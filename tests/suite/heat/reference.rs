@@ -48,7 +48,7 @@ impl Sample {
             "initial = '5 + x*y'
             unknowns = 'nodes'
             material = [
-                {{ name = 'a', conductivity = {:?}, source = 'sin(x + 40*{t})' {capacity} }},
+                {{ name = 'a', conductivity = {:?}, source = 'sin(x) + (x/9 + 40*{t})^2' {capacity} }},
                 {{ name = 'b', conductivity = '1 + y + z', source = 3, {} {capacity} }},
                 {{ name = 'hole', void = true, {} }}]
             boundary = [
@@ -93,7 +93,11 @@ impl Sample {
         [[2.0, 0.7, 5.0][axis], 1.0 + y + z, 0.0][self.material(cell).unwrap()]
     }
 
-    fn equations(&self, t: f64) -> Equations {
+    /// With the fixed temperatures of `now`, and the loads' least-squares lines over a span, read at a share of it.
+    fn equations_at(&self, now: f64, [start, end]: [f64; 2], share: f64) -> Equations {
+        let (t, middle) = (start + share * (end - start), start.midpoint(end));
+        let (rise, lead) = (40.0 * (end - start), 40.0 * (t - middle));
+        let line_of_square = |value: f64| value * value + rise * rise / 12.0 + 2.0 * value * lead;
         let (n, d) = (self.nodes().iter().product(), self.dimensions);
         let (volume, corners, zeros) =
             (SPACING[..d].iter().product::<f64>(), f64::from(1 << d), || Array1::zeros(n));
@@ -110,7 +114,12 @@ impl Sample {
             let (center, is_b) = (self.point(cell, 0.5), self.material(cell) == Some(1));
             for node in self.corners(cell) {
                 let (i, [x, y, z]) = (self.number(node), self.point(node, 0.0));
-                e.source[i] += if is_b { 3.0 } else { (center[0] + 40.0 * t).sin() } * volume / corners;
+                e.source[i] += if is_b {
+                    3.0
+                } else {
+                    center[0].sin() + line_of_square(center[0] / 9.0 + 40.0 * middle)
+                } * volume
+                    / corners;
                 e.capacity[i] += (2.0 + center[0]) * volume / corners;
                 let is_in_box =
                     [(x - 2.0) / 1.0, (y - 0.6) / 0.6, if d == 3 { (z - 0.8) / 0.8 } else { 0.0 }]
@@ -140,7 +149,7 @@ impl Sample {
                     e.films[boundary][i] += h * volume / SPACING[axis] / (corners / 2.0);
                     e.loads[boundary][i] += load * volume / SPACING[axis] / (corners / 2.0);
                     if boundary == 2 {
-                        e.fixed[i].get_or_insert((2, y + 50.0 * t));
+                        e.fixed[i].get_or_insert((2, y + 50.0 * now));
                     }
                 }
             }
@@ -148,31 +157,46 @@ impl Sample {
         e
     }
 
-    /// The temperatures before the last step and after it, and the equations then. θ is `None` for the steady state.
-    fn solve(&self, theta: Option<f64>) -> ([Array1<f64>; 2], Equations) {
-        let mut e = self.equations(0.0);
+    fn equations(&self) -> Equations {
+        self.equations_at(0.0, [0.0; 2], 0.5)
+    }
+
+    /// The last temperatures, their rate of change in the last stage, and the equations then. `None` is the steady state.
+    fn solve(&self, scheme: Option<&str>) -> ([Array1<f64>; 2], Equations) {
+        let mut e = self.equations();
         let start = |(node, fixed): (Place, &Option<(usize, f64)>)| {
             fixed.map_or(5.0 + self.point(node, 0.0)[0] * self.point(node, 0.0)[1], |it| it.1)
         };
-        let mut states = [0, 1].map(|_| Array1::from_iter(places(self.nodes()).zip(&e.fixed).map(start)));
-        for step in 1..=theta.map_or(1, |_| STEPS) {
-            let (old_residual, weight) = (e.residual(&states[1]), theta.unwrap_or(1.0));
-            e = self.equations(theta.map_or(0.0, |_| step as f64 * DT));
-            let inertia = &e.capacity * theta.map_or(0.0, |_| 1.0 / DT);
-            let mut matrix = e.matrix() * weight + Array2::from_diag(&inertia);
-            let mut load = e.load() * weight + old_residual * (1.0 - weight) + inertia * &states[1];
-            for i in (0..load.len()).filter(|&i| e.fixed[i].is_some() || e.capacity[i] == 0.0) {
-                matrix.row_mut(i).fill(0.0);
-                (matrix[[i, i]], load[i]) = (1.0, e.fixed[i].map_or(0.0, |fixed| fixed.1));
+        let state = Array1::from_iter(places(self.nodes()).zip(&e.fixed).map(start));
+        let Some(scheme) = scheme else { return (e.stage(&state, 0.0, 1.0), e) };
+        let (mut found, gamma) = ([state.clone(), state], 1.0 - 0.5f64.sqrt());
+        for span @ [start, end] in (0..STEPS).map(|step| [step as f64 * DT, (step + 1) as f64 * DT]) {
+            let old = found[0].clone();
+            if scheme != "sdirk2" {
+                let weight = match scheme {
+                    "backward_euler" => 1.0,
+                    "crank_nicolson" => 0.5,
+                    _ => 0.0,
+                };
+                e = self.equations_at(end, span, 0.5);
+                found = e.stage(&old, 1.0 / DT, weight);
+            } else if start == 0.0 {
+                for quarter in [0.0, 0.25, 0.5, 0.75].map(|share| [share * DT, (share + 0.25) * DT]) {
+                    found = self.equations_at(quarter[1], quarter, 0.5).stage(&found[0], 4.0 / DT, 1.0);
+                }
+            } else {
+                let [_, slope] =
+                    self.equations_at(start + gamma * DT, span, gamma).stage(&old, 1.0 / (gamma * DT), 1.0);
+                e = self.equations_at(end, span, 1.0);
+                found = e.stage(&(old + slope * (1.0 - gamma) * DT), 1.0 / (gamma * DT), 1.0);
             }
-            states = [states[1].clone(), gauss_jordan(matrix, load)];
         }
-        (states, e)
+        (found, e)
     }
 
     #[track_caller]
-    fn assert_matches(&self, run: &Outcome, theta: Option<f64>, tolerance: f64) {
-        let ([old, new], e) = self.solve(theta);
+    fn assert_matches(&self, run: &Outcome, scheme: Option<&str>, tolerance: f64) {
+        let ([new, slope], e) = self.solve(scheme);
         let last = |name: &str, count: usize| run.list(name).rchunks(count).next().unwrap().to_vec();
         for (i, found) in last("temperature", new.len()).into_iter().enumerate() {
             assert_eq!(found.is_nan(), e.capacity[i] == 0.0);
@@ -183,7 +207,7 @@ impl Sample {
                 run.command
             );
         }
-        let stored = &e.capacity * (&new - &old) * theta.map_or(0.0, |_| 1.0 / DT) - e.residual(&new);
+        let stored = &e.capacity * slope - e.residual(&new);
         for entry in 0..5 {
             let own = if entry < 4 { (&e.loads[entry] - &e.films[entry] * &new).sum() } else { 0.0 };
             let held = (0..new.len())
@@ -235,6 +259,19 @@ impl Equations {
     fn residual(&self, temperatures: &Array1<f64>) -> Array1<f64> {
         self.load() - self.matrix().dot(temperatures)
     }
+
+    /// Solves rate · C (T − old) = weight · r(T) + (1 − weight) · r(old), and gives T and rate · (T − old).
+    fn stage(&self, old: &Array1<f64>, rate: f64, weight: f64) -> [Array1<f64>; 2] {
+        let inertia = &self.capacity * rate;
+        let mut matrix = self.matrix() * weight + Array2::from_diag(&inertia);
+        let mut load = self.load() * weight + self.residual(old) * (1.0 - weight) + inertia * old;
+        for i in (0..load.len()).filter(|&i| self.fixed[i].is_some() || self.capacity[i] == 0.0) {
+            matrix.row_mut(i).fill(0.0);
+            (matrix[[i, i]], load[i]) = (1.0, self.fixed[i].map_or(0.0, |fixed| fixed.1));
+        }
+        let new = gauss_jordan(matrix, load);
+        [new.clone(), (new - old) * rate]
+    }
 }
 
 fn gauss_jordan(mut matrix: Array2<f64>, mut load: Array1<f64>) -> Array1<f64> {
@@ -271,19 +308,19 @@ fn random_bodies_match_the_reference_with_every_solver() {
 #[test]
 fn random_transients_match_the_reference_with_every_scheme_on_the_cpu_and_the_gpu() {
     let runs = [
-        (1.0, "tolerance = 1e-13"),
-        (0.5, "scheme = 'crank_nicolson'\ntolerance = 1e-13"),
-        (0.5, "scheme = 'crank_nicolson'\nsolver = 'sor'\ntolerance = 1e-13"),
-        (0.0, "scheme = 'explicit'"),
+        ("sdirk2", "tolerance = 1e-13"),
+        ("backward_euler", "tolerance = 1e-13"),
+        ("crank_nicolson", "solver = 'sor'\ntolerance = 1e-13"),
+        ("explicit", ""),
     ];
-    for (seed, (theta, run)) in (1..).zip(runs.repeat(2)) {
+    for (seed, (scheme, run)) in (1..).zip(runs.repeat(2)) {
         let sample = Sample::new(seed, if seed <= 4 { 2 } else { 3 });
         let job = sample
-            .job(&format!("dt = {DT}\nsteps = {STEPS}\n{run}"), "t")
+            .job(&format!("dt = {DT}\nsteps = {STEPS}\nscheme = '{scheme}'\n{run}"), "t")
             .ranks(ranks_or_one(1 + seed as usize % 3));
-        sample.assert_matches(&job.run(), Some(theta), 1e-9);
-        if let Some(gpu) = gpu().filter(|_| seed % 4 == 2) {
-            sample.assert_matches(&job.on(&gpu).run(), Some(theta), 1e-9);
+        sample.assert_matches(&job.run(), Some(scheme), 1e-9);
+        if let Some(gpu) = gpu().filter(|_| seed % 4 == 1) {
+            sample.assert_matches(&job.on(&gpu).run(), Some(scheme), 1e-9);
         }
     }
 }
@@ -291,7 +328,7 @@ fn random_transients_match_the_reference_with_every_scheme_on_the_cpu_and_the_gp
 #[test]
 fn the_reported_residual_is_the_true_one() {
     let sample = Sample::new(1, 2);
-    let e = sample.equations(0.0);
+    let e = sample.equations();
     let fixed: Vec<f64> = e.fixed.iter().flatten().map(|fixed| fixed.1).collect();
     let norm = |free_value: &dyn Fn(usize, [f64; 3]) -> f64| {
         let values = places(sample.nodes())

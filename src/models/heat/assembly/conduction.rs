@@ -13,7 +13,6 @@ pub type AtNode<'a> = dyn Fn(FieldId, Point, usize) -> Option<f64> + Sync + 'a;
 
 impl<B: Backend, T: Real> Assembly<B, T> {
     /// `conductivity` is asked about the own nodes and those next to them. The pieces' films are left to the caller.
-    #[allow(dead_code)]
     pub fn conduct_cuts(&mut self, conductivity: &AtNode<'_>) -> Result<()> {
         let (Some(cuts), stored) = (&self.cuts, self.body.block.stored_region()) else { return Ok(()) };
         let law = |field, point, node| conductivity(field, point, stored.index_of(node));

@@ -296,8 +296,8 @@ impl<'a> Selectors<'a> {
             return Some(boundary);
         }
         // The faces around a corner are one piece, unless their loads differ.
-        let may_join = grid.on_nodes
-            && surface.is_some_and(|it| it.loads().all(|id| design.fields.is_same_everywhere(id)));
+        let may_join =
+            grid.on_nodes && surface.is_some_and(|it| it.loads().all(|id| design.fields.is_uniform(id)));
         let mut earlier = found.pieces.iter_mut().rev().take_while(|piece| may_join && piece.node == node);
         match earlier.find(|piece| piece.boundary == boundary) {
             Some(piece) => piece.area += area,

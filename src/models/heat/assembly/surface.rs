@@ -8,8 +8,10 @@ use crate::body::Regions;
 use crate::boundary_nodes::{BoundaryNodes, FixedNode, Piece, Term};
 use crate::case_fields::{FieldId, point_of};
 use crate::params::Params;
+use crate::radiation::{About, Radiating, least_depth};
 use crate::rule::{EXPOSED, Exchange, FIXED};
 use halite_base::Result;
+use halite_case::Point;
 use halite_device::Real;
 use halite_device::cpu::Pool;
 use halite_grid::Region;
@@ -23,6 +25,21 @@ pub fn grouped(groups: usize, items: impl Iterator<Item = usize>) -> Vec<Vec<usi
     places
 }
 
+/// The present value of a field in t.
+type Present<'a> = dyn Fn(FieldId, Point) -> f64 + 'a;
+
+/// Over this rank's pieces.
+#[derive(Default)]
+pub struct SurfaceSums {
+    /// Of H, of its square, and of H times the ambient temperature.
+    pub films: ExactSum,
+    pub squares: ExactSum,
+    pub ambient: ExactSum,
+    /// Of the area times the emissivity, and times the flux.
+    pub emitting: ExactSum,
+    pub fluxes: ExactSum,
+}
+
 impl BoundaryNodes {
     /// By boundary, and then of the pieces that belong to none.
     pub fn areas(&self, params: &Params) -> Vec<ExactSum> {
@@ -31,16 +48,18 @@ impl BoundaryNodes {
         areas
     }
 
-    /// Sets each piece's film and load. `areas` are the boundaries' whole ones. Gives the sums of H, and of H times
-    /// the ambient temperature at t = 0.
+    /// Sets each piece's film and load. `areas` are the boundaries' whole ones. A linear case gets terms for its loads
+    /// in t. In a nonlinear one these join the others, with their `present` values or else those at t = 0.
     pub(super) fn set_exchanges(
         &mut self,
         pool: &Pool,
         params: &Params,
         areas: &[f64],
-    ) -> Result<[ExactSum; 2]> {
-        let (design, cells, mut sums) =
-            (&params.design, params.grid.case_cells(), <[ExactSum; 2]>::default());
+        about: About<'_>,
+        present: Option<&Present<'_>>,
+    ) -> Result<SurfaceSums> {
+        let (design, cells, mut sums) = (&params.design, params.grid.case_cells(), SurfaceSums::default());
+        let (is_linear, zero) = (!design.is_nonlinear(), design.zero_in_kelvin());
         self.timed_loads.clear();
         let by_boundary = grouped(areas.len(), self.pieces.iter().map(|piece| piece.boundary));
         for (boundary, mut members) in by_boundary.into_iter().enumerate() {
@@ -48,7 +67,11 @@ impl BoundaryNodes {
             let place =
                 |n: usize| (cells.wrapped(self.pieces[members[n]].cell), self.pieces[members[n]].point);
             let sample = |id: Option<FieldId>| {
-                id.map(|id| design.fields.at_places(id, pool, members.len(), &place)).transpose()
+                let values = |id| match present.filter(|_| design.fields.timed(id).is_some()) {
+                    Some(present) => Ok((0..members.len()).map(|n| present(id, place(n).1)).collect()),
+                    None => design.fields.at_places(id, pool, members.len(), &place),
+                };
+                id.map(values).transpose()
             };
             let (surface, plate) = (
                 design.surfaces.get(boundary),
@@ -57,7 +80,14 @@ impl BoundaryNodes {
             let (film, flux) =
                 (surface.and_then(|surface| surface.film), surface.and_then(|surface| surface.flux));
             let ambient = plate.or(film.map(|film| film[1]));
-            let values = [sample(film.map(|film| film[0]))?, sample(ambient)?, sample(flux)?];
+            let values = [
+                sample(film.map(|film| film[0]))?,
+                sample(ambient)?,
+                sample(flux)?,
+                sample(surface.and_then(|surface| surface.emissivity))?,
+            ];
+            let timed = [flux, ambient]
+                .map(|field| field.filter(|&field| is_linear && design.fields.timed(field).is_some()));
             let per_area = if surface.is_some_and(|surface| surface.flux_is_power) {
                 1.0 / areas[boundary]
             } else {
@@ -65,17 +95,29 @@ impl BoundaryNodes {
             };
             for (n, &number) in members.iter().enumerate() {
                 let piece = &mut self.pieces[number];
-                let [coefficient, ambient_value, flux_value] =
+                let [mut coefficient, mut ambient_value, flux_value, emissivity] =
                     values.each_ref().map(|it| it.as_ref().map_or(0.0, |it| it[n]));
-                // Beside a cut, a node may lie outside its surface, which then has a negative resistance.
-                piece.depth = piece.depth.max(-0.5 / coefficient);
-                let area = piece.area / (1.0 + coefficient * piece.depth);
+                if let Some(ambient) = ambient.filter(|_| emissivity > 0.0) {
+                    design.check_absolute(ambient, ambient_value)?;
+                    let flux = flux_value * per_area;
+                    let radiating =
+                        Radiating { emissivity, coefficient, ambient: ambient_value + zero, flux };
+                    let film = match about {
+                        About::Guess(temperature) => radiating.secant(temperature + zero),
+                        About::Nodes(temperatures) => {
+                            radiating.tangent_above(temperatures[number] + zero, piece.depth)
+                        }
+                    };
+                    (coefficient, ambient_value) = (film[0], ambient_value + (film[1] - radiating.ambient));
+                }
+                piece.least_depth = least_depth(coefficient);
+                let area = piece.area / (1.0 + coefficient * piece.depth.max(piece.least_depth));
                 piece.film = if plate.is_some() { piece.area / piece.depth } else { coefficient * area };
                 (piece.load, piece.ambient) = (0.0, if flux_value == 0.0 { ambient_value } else { f64::NAN });
                 for (field, value, factor) in
-                    [(flux, flux_value, area * per_area), (ambient, ambient_value, piece.film)]
+                    [(timed[0], flux_value, area * per_area), (timed[1], ambient_value, piece.film)]
                 {
-                    match field.filter(|&field| design.fields.timed(field).is_some()) {
+                    match field {
                         Some(field) => self.timed_loads.push(Term {
                             node: piece.node,
                             boundary,
@@ -87,8 +129,13 @@ impl BoundaryNodes {
                         None => piece.load += value * factor,
                     }
                 }
-                sums[0].add(piece.film);
-                sums[1].add(piece.film * ambient_value);
+                sums.films.add(piece.film);
+                sums.ambient.add(piece.film * ambient_value);
+                if !is_linear {
+                    sums.squares.add(piece.film * piece.film);
+                    sums.emitting.add(piece.area * emissivity);
+                    sums.fluxes.add(piece.area * flux_value * per_area);
+                }
             }
         }
         self.timed_loads.sort_by_key(|term| term.piece);
@@ -151,6 +198,15 @@ impl<B: Backend, T: Real> Assembly<B, T> {
         self.flag(&nodes, FIXED)
     }
 
+    /// Sets the pieces of a nonlinear case again, and gives them to the backend. Collective.
+    pub fn linearize_surface(&mut self, about: About<'_>, present: &Present<'_>) -> Result<()> {
+        let Self { boundary_nodes, pool, params, totals, comm, .. } = self;
+        let sums =
+            comm.agree(boundary_nodes.set_exchanges(pool, params, &totals.areas, about, Some(present)))?;
+        totals.film_norm = ExactSum::over_ranks(comm, [sums.squares])[0].sqrt();
+        self.upload_exchanges()
+    }
+
     /// Sets R_s of the half cells from their present conductivities.
     pub fn update_depths(&mut self) -> Result<()> {
         let is_half_cell = |piece: &Piece| piece.half_cell > 0.0;
@@ -180,11 +236,17 @@ impl<B: Backend, T: Real> Assembly<B, T> {
         Ok(cells.iter().enumerate().map(conductivity).collect())
     }
 
-    /// Gives the backend the pieces as they are now.
-    pub fn upload_pieces(&mut self) -> Result<()> {
+    fn upload_exchanges(&mut self) -> Result<()> {
         let pieces = &self.boundary_nodes.pieces;
         self.body.exchanges =
             self.backend.holding(&self.pool.map(pieces.len(), 1 << 14, |n| pieces[n].exchange()))?;
+        Ok(())
+    }
+
+    /// Gives the backend the pieces, and flags their nodes.
+    pub(super) fn upload_pieces(&mut self) -> Result<()> {
+        self.upload_exchanges()?;
+        let pieces = &self.boundary_nodes.pieces;
         let nodes: Vec<usize> =
             pieces.chunk_by(|a, b| a.node == b.node).map(|pieces| pieces[0].node).collect();
         self.flag(&nodes, EXPOSED)

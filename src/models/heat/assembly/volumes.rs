@@ -20,30 +20,6 @@ use halite_numerics::ExactSum;
 type Integrals = [ExactSum; SOURCE + 1];
 
 impl<B: Backend, T: Real> Assembly<B, T> {
-    /// What the sources in t add to each node.
-    pub fn timed_sources(&self) -> Result<Vec<Term>> {
-        let (design, block, cells) = (&self.params.design, &self.body.block, self.params.grid.case_cells());
-        let (stored, mut terms) = (block.stored_region(), self.boundary_nodes.timed_sources.clone());
-        if design.timed_sources().next().is_none() {
-            return Ok(terms);
-        }
-        let materials = self.backend.read(&self.body.materials, 0..block.stored())?;
-        let (flags, steps_back) =
-            (self.backend.read(&self.body.flags, 0..block.stored())?, crate::body::steps_back(block));
-        let nodes = block.own_nodes().each_cell().map(|node| stored.index_of(node));
-        for node in nodes.filter(|&node| flags[node] & crate::rule::CUT == 0) {
-            for cell in steps_back.iter().map(|back| node - back) {
-                let field = design.solid(materials[cell]).map(|solid| solid.source);
-                if let Some(field) = field.filter(|&field| design.fields.timed(field).is_some()) {
-                    let point = point_of(&cells, cells.wrapped(stored.cell_at(cell)));
-                    let factor = self.body.metric.share * self.source_scales[usize::from(materials[cell])];
-                    terms.push(Term { node, boundary: 0, piece: 0, field, point, factor });
-                }
-            }
-        }
-        Ok(terms)
-    }
-
     /// Sets the volumes and what follows from them: the sources that are given as a power, the cut rows, and the
     /// totals of the properties. Collective.
     pub(super) fn add_volumes(&mut self, rows: &Rows) -> Result<()> {

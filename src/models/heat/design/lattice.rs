@@ -88,6 +88,7 @@ impl Design {
             flux: None,
             flux_is_power: false,
             film: None,
+            emissivity: None,
             is_smooth: false,
             sides: vec![side],
             normals: Vec::new(),

@@ -3,13 +3,16 @@
 use serde_json::Value;
 
 use super::Conduction;
+use super::record::Record;
+use super::rounds::MOST_ROUNDS;
+use super::stepper::Part;
 use crate::assembler::Extremes;
 use crate::assembly::State;
 use crate::effective;
-use crate::kernels::STATE;
+use crate::kernels::{NEXT, STATE};
 use crate::outputs::REPORT;
 use crate::params::{Method, Params, Stop};
-use crate::solve::Outcome;
+use crate::solve::{Outcome, Solve};
 use halite_base::{Error, Result};
 use halite_device::Real;
 use halite_grid::Precision;
@@ -30,34 +33,58 @@ pub struct Readings {
 }
 
 impl<B: Backend, T: Real> Conduction<B, T> {
-    /// By piece of surface, what its loads in t let in now.
-    pub(super) fn timed_inflows(&self) -> Result<Option<B::Buffer<f64>>> {
-        let (nodes, time) = (&self.assembly.boundary_nodes, self.work.params.moment(self.step).time);
-        let mut inflows = vec![0.0; nodes.pieces.len()];
-        nodes
-            .timed_loads
-            .iter()
-            .for_each(|term| inflows[term.piece] += term.value(&self.work.params.design, time));
-        (!nodes.timed_loads.is_empty()).then(|| self.work.backend.holding(&inflows)).transpose()
+    pub(super) fn state(&self) -> State<'_, B, T> {
+        let Self { work, forcing, .. } = self;
+        State { values: &work.arrays.vectors[STATE], offset: work.offset, timed: forcing.inflows.as_ref() }
+    }
+
+    /// Adds the state's to those of earlier times. Collective.
+    pub(super) fn record_extremes(&mut self, time: f64) -> Result<()> {
+        if !self.work.params.grid.on_nodes {
+            self.work.halos[0].exchange(&mut self.work.arrays.vectors[STATE])?;
+        }
+        let (assembly, state) = (&self.assembly, self.state());
+        // At the start no heat has crossed the surface, which is still as warm as its nodes.
+        let range = match self.step {
+            0 => assembly.range_of(state.values)?.map(|rise| rise + state.offset),
+            _ => assembly.extremes(&state)?,
+        };
+        let present = Record::new(time, range, assembly.probes(&state)?);
+        match &mut self.record {
+            Some(record) => record.add(&present),
+            None => self.record = Some(present),
+        }
+        Ok(())
+    }
+
+    /// With the last explicit step, which a longer run might not have read. Collective.
+    fn final_record(&mut self) -> Result<Option<Record>> {
+        let Some(stored) = self.record.clone() else { return Ok(None) };
+        self.record_extremes(self.work.params.moment(self.step).time)?;
+        Ok(self.record.replace(stored))
+    }
+
+    /// The heat of the sources that depend on t. It overwrites `NEXT`. Collective.
+    fn timed_heat(&mut self) -> Result<f64> {
+        if !self.forcing.set_sources(&mut self.work, &self.assembly.body, NEXT)? {
+            return Ok(0.0);
+        }
+        let loads = self.statistics.summarize(&self.work.comm, (&self.work.arrays.vectors[NEXT], 0))?;
+        Ok(loads.mean * self.statistics.active_cells as f64)
     }
 
     /// It fills the state's halos. Collective.
     pub(super) fn readings(&mut self) -> Result<Readings> {
         self.next_holds = None;
-        let (of_fixed, timed) = (self.work.fixed_flows(&self.assembly)?, self.timed_inflows()?);
-        let Self { assembly, work, step, .. } = self;
-        let state = State { values: &work.arrays.vectors[STATE], offset: work.offset, timed: timed.as_ref() };
+        let of_fixed = self.work.fixed_flows(&self.assembly)?;
+        let (Self { assembly, work, forcing, last_part, .. }, state) = (&*self, self.state());
         let (of_pieces, surfaces) = assembly.read_surface(&state)?;
         let mut sums: Vec<_> =
             of_pieces.into_iter().zip(of_fixed).map(|(sum, more)| sum.plus(more)).collect();
-        if let Some(clock) = work.params.transient.filter(|_| *step > 0).map(|transient| transient.clock) {
-            let (design, fixed) = (&work.params.design, &assembly.boundary_nodes.fixed);
-            for term in &assembly.boundary_nodes.timed_temperatures {
-                let capacity = fixed[fixed.partition_point(|fixed| fixed.node < term.node)].capacity;
-                let rise = term.value(design, clock.moment(*step).time)
-                    - term.value(design, clock.moment(*step - 1).time);
-                sums[term.boundary].add(capacity * rise / clock.dt);
-            }
+        let fixed = &assembly.boundary_nodes.fixed;
+        for (term, warming) in forcing.fixed_sums(&last_part.map(Part::warming).unwrap_or_default()) {
+            let capacity = fixed[fixed.partition_point(|fixed| fixed.node < term.node)].capacity;
+            sums[term.boundary].add(capacity * warming);
         }
         Ok(Readings {
             flows: ExactSum::over_ranks(&work.comm, sums),
@@ -68,19 +95,12 @@ impl<B: Backend, T: Real> Conduction<B, T> {
 
     /// Collective.
     pub(super) fn conclusion(&mut self) -> Result<Conclusion> {
-        let (Readings { flows, probes, surfaces }, timed) = (self.readings()?, self.timed_inflows()?);
-        let Self { assembly, work, solve, ahead, .. } = &*self;
-        let state = State { values: &work.arrays.vectors[STATE], offset: work.offset, timed: timed.as_ref() };
+        let Readings { flows, probes, surfaces } = self.readings()?;
+        let (timed_heat, record) = (self.timed_heat()?, self.final_record()?);
+        let (Self { assembly, work, solve, ahead, .. }, state) = (&*self, self.state());
         let (params, design, totals) = (&*assembly.params, &assembly.params.design, &assembly.totals);
         let (range, extremes) = (assembly.extremes(&state)?, assembly.over_ranks(&surfaces, work.offset));
-        let sources = assembly
-            .timed_sources()?
-            .into_iter()
-            .map(|term| term.value(design, params.moment(self.step).time));
-        let (generated, residual) = (
-            totals.generated + ExactSum::over_ranks(&work.comm, [sources.collect()])[0],
-            solve.relative_residual,
-        );
+        let (generated, residual) = (totals.generated + timed_heat, solve.relative_residual);
         let mean = assembly.integrate(state.values, false)?[0] / totals.volume + work.offset;
         let magnitudes = flows.iter().fold(generated.abs(), |sum, flow| sum + flow.abs());
         let net = flows.iter().copied().chain([generated]).collect::<ExactSum>().value();
@@ -123,6 +143,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             ("roundoff_limited", solve.was_roundoff_limited.into()),
         ];
         results.extend(params.transient.is_none().then(|| ("heat_imbalance", imbalance.into())));
+        results.extend(record.iter().flat_map(|record| record.results(design)));
         results.extend(ahead.results(assembly, effective::conducted(assembly, &state, false, &flows)?));
         let results = results.into_iter().map(|(name, value)| (name.into(), value)).collect();
 
@@ -132,6 +153,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             Precision::F64 => "bring the films and the conductivities closer in scale",
         };
         let mut warnings = assembly.warnings.clone();
+        warnings.extend(record.and_then(|record| record.warning()));
         if ahead.has_unconverged {
             warnings
                 .push("the solve along an earlier axis has not converged; raise run.max_iterations".into());
@@ -150,22 +172,29 @@ impl<B: Backend, T: Real> Conduction<B, T> {
 }
 
 pub fn not_finite(params: &Params, step: u64) -> Error {
-    let timed = params.design.fields.list.iter().filter(|field| field.0.timed().is_some());
-    let formulas: String =
-        timed.take(8).map(|field| format!("{} finite at all times, and ", field.0.key)).collect();
+    let fields = &params.design.fields;
+    let advise = |(field, _): (usize, _)| format!("{} finite at all times, and ", fields.list[field].0.key);
+    let formulas: String = fields.timings().take(8).map(advise).collect();
     Error::failed(format!(
         "a temperature is not finite by step {step}; keep {formulas}all values within the range of {}",
         params.precision.name()
     ))
 }
 
-pub fn unconverged(params: &Params, step: u64, measure: f64) -> Solved {
+pub fn unconverged(params: &Params, step: u64, &Solve { measure, iterations, .. }: &Solve) -> Solved {
     let Params { transient, max_iterations, tolerance, .. } = params;
     let when = transient.map_or(String::new(), |_| format!(" in step {step}"));
     let from = transient.map_or("", |_| ", which goes on from the last checkpoint before that step, if any");
+    let raise = format!("raise run.max_iterations and add --resume{from}");
+    let check =
+        "check that the loads allow temperatures above absolute zero, and that no conductivity jumps with T";
+    let (spent, remedy) = match (iterations < *max_iterations, params.design.is_nonlinear()) {
+        (true, _) => (format!("{MOST_ROUNDS} rounds on its nonlinear terms"), check.into()),
+        (false, true) => (format!("{max_iterations} iterations"), format!("{check}; or {raise}")),
+        (false, false) => (format!("{max_iterations} iterations"), raise),
+    };
     let message = format!(
-        "the solver has not converged{when}: after {max_iterations} iterations its measure is {measure:.3e}, and \
-         run.tolerance is {tolerance:e}; raise run.max_iterations and add --resume{from}"
+        "the solver has not converged{when}: after {spent} its measure is {measure:.3e}, and run.tolerance is {tolerance:e}; {remedy}"
     );
     Solved::Unconverged { message, can_go_on: transient.is_none() }
 }
