@@ -34,7 +34,8 @@ def deposit(elevation: Any, land: Landscape, steps: int) -> Any:
     diffuser = LinearDiffuser(grid, linear_diffusivity="diffusivity")
     tail, head = grid.node_at_link_tail, grid.node_at_link_head
     for _ in range(steps):
-        surface = richdem.rdarray(height.reshape(grid.shape), no_data=-1e30, geotransform=(0, 1, 0, 0, 0, -1))
+        surface = richdem.rdarray(height.reshape(grid.shape), no_data=-1e30)
+        surface.geotransform = (0, 1, 0, 0, 0, -1)
         level[:] = richdem.FillDepressions(surface, epsilon=True, topology="D4").ravel()
         router.run_one_step()
         # The receivers lie east, north, west and south.
