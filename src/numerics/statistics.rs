@@ -240,12 +240,16 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
         Ok(self.over_rows(
             field,
             #[inline(always)]
-            |[not_lowest, highest]: &mut [u64; 2], values, _| {
+            |totals: &mut [u64; 2], values, _| {
+                // The loop is vectorized only with totals of its own, and with a mask in place of a choice.
+                let [mut not_lowest, mut highest] = *totals;
                 for value in values {
                     let key = ordered_key(value.to_f64());
-                    *not_lowest = (if value.is_nan() { 0 } else { !key }).max(*not_lowest);
-                    *highest = (if value.is_nan() { 0 } else { key }).max(*highest);
+                    let magnitude = value.to_f64().abs().to_bits();
+                    let is_number = !(f64::INFINITY.to_bits().wrapping_sub(magnitude) as i64 >> 63) as u64;
+                    (not_lowest, highest) = (not_lowest.max(!key & is_number), highest.max(key & is_number));
                 }
+                *totals = [not_lowest, highest];
             },
             |all: &mut [u64; 2], own| *all = [all[0].max(own[0]), all[1].max(own[1])],
         ))
@@ -255,16 +259,18 @@ impl<T: Real> Reducer<Cpu, T> for HostReducer {
         Ok(self.over_rows(
             field,
             #[inline(always)]
-            |[high, low]: &mut [i64; 2], values, _| {
+            move |totals: &mut [i64; 2], values, _| {
+                let ([mut high, mut low], center, scale) = (*totals, center, scale);
                 for value in values {
                     let whole = ((value.to_f64() - center) * scale * ONE).trunc();
                     // The sum of a part and its rounder has the part's count in its last bits, so nothing is converted.
                     let upper = whole + HIGH_ROUNDER;
                     let lower = (whole - (upper - HIGH_ROUNDER)) + LOW_ROUNDER;
                     let count = |sum: f64, rounder: f64| sum.to_bits().wrapping_sub(rounder.to_bits()) as i64;
-                    *high += if value.is_nan() { 0 } else { count(upper, HIGH_ROUNDER) };
-                    *low += if value.is_nan() { 0 } else { count(lower, LOW_ROUNDER) };
+                    high += if value.is_nan() { 0 } else { count(upper, HIGH_ROUNDER) };
+                    low += if value.is_nan() { 0 } else { count(lower, LOW_ROUNDER) };
                 }
+                *totals = [high, low];
             },
             |limbs: &mut [u64; LIMBS], [high, low]| {
                 let (sum, mask) = ((i128::from(high) << 30) + i128::from(low), (1 << LIMB_BITS) - 1);
