@@ -83,8 +83,8 @@ const EVENT_COLUMNS: [Column<Event>; 4] = [
 fn tables(has_order: bool) -> [Rows; 2] {
     let columns = DETECTION_COLUMNS.iter().chain(ORDER_COLUMNS.iter().filter(|_| has_order));
     [
-        Rows { axis: DETECTION, first_number: 0, columns: columns.map(|column| column.0).collect() },
-        Rows { axis: EVENT, first_number: 0, columns: EVENT_COLUMNS.map(|column| column.0).into() },
+        Rows { axis: DETECTION, columns: columns.map(|column| column.0).collect() },
+        Rows { axis: EVENT, columns: EVENT_COLUMNS.map(|column| column.0).into() },
     ]
 }
 

@@ -20,15 +20,15 @@ pub struct Steps {
     pub key: &'static str,
     /// Keys that must go.
     pub unset: &'static [&'static str],
-    /// A key that must be given this text.
-    pub set: Option<(&'static str, &'static str)>,
+    /// Further keys, as `--set` takes them.
+    pub set: Vec<String>,
     /// About how many passes over the lattice a step takes.
     pub passes: f64,
 }
 
 impl Steps {
     pub const THROUGH_TIME: Self =
-        Self { key: "run.steps", unset: &["run.end_time"], set: None, passes: 1.0 };
+        Self { key: "run.steps", unset: &["run.end_time"], set: Vec::new(), passes: 1.0 };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

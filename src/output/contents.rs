@@ -51,9 +51,8 @@ impl Quantity {
 /// A table that gains any number of rows with each entry of the series.
 #[derive(Clone, Debug)]
 pub struct Rows {
-    /// It numbers the rows, from `first_number` on.
+    /// It numbers the rows from 0, unless an entry has values for it.
     pub axis: Quantity,
-    pub first_number: usize,
     pub columns: Vec<Quantity>,
 }
 

@@ -229,11 +229,11 @@ impl FieldsFile {
                 .series
                 .iter_mut()
                 .for_each(|table| timeline::push(table, moment, &entry.row(&contents.series)));
-            for (table, Rows { columns, first_number, .. }) in growing.tables.iter_mut().zip(&contents.tables)
-            {
+            for (table, Rows { axis, columns }) in growing.tables.iter_mut().zip(&contents.tables) {
                 let count =
                     columns.first().map_or(0, |first| entry.of(first).len() / contents.width_of(first));
-                let numbers = (table.rows()..table.rows() + count).map(|row| (first_number + row) as f64);
+                let (given, first) = (entry.find(axis), table.rows());
+                let numbers = (0..count).map(|row| given.map_or((first + row) as f64, |given| given[row]));
                 table.push(count, numbers.chain(entry.row(columns)));
             }
             pending_bytes = growing.all_tables().map(|table| table.pending_bytes()).sum();

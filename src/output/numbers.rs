@@ -19,9 +19,13 @@ impl Numbers {
         self.0.extend(others.0);
     }
 
+    pub fn find(&self, quantity: &Quantity) -> Option<&[f64]> {
+        self.0.iter().find(|entry| entry.0 == quantity.name).map(|entry| &*entry.1)
+    }
+
     pub fn of(&self, quantity: &Quantity) -> &[f64] {
-        let entry = self.0.iter().find(|entry| entry.0 == quantity.name);
-        &entry.unwrap_or_else(|| panic!("the model declares {} and gives no value", quantity.name)).1
+        self.find(quantity)
+            .unwrap_or_else(|| panic!("the model declares {} and gives no value", quantity.name))
     }
 
     /// The values of `quantities`, one after another.

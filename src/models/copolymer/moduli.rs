@@ -17,7 +17,7 @@ const DEFAULT_ENTRIES: u64 = 32;
 const LEAST_ENTRIES: u64 = 8;
 
 pub fn table() -> Rows {
-    Rows { axis: CYCLE, first_number: 1, columns: MODULI.into() }
+    Rows { axis: CYCLE, columns: MODULI.into() }
 }
 
 /// Gives `output.series_every` a default that suits the period, and refuses one that leaves too little to fit.
@@ -41,6 +41,8 @@ pub fn read_cadence(root: &mut Section<'_>, oscillation: Oscillation) -> Result<
 pub struct Moduli {
     oscillation: Oscillation,
     first_step: u64,
+    /// Entries up to this step are not summed. A resumed run may analyze its first step again.
+    skipped_step: u64,
     /// The cycle that is being summed, from 1.
     cycle: u64,
     /// Over its entries: the products of 1, sin and cos with 1, sin, cos and the stress.
@@ -52,17 +54,24 @@ pub struct Moduli {
 impl Moduli {
     pub fn of(flow: &Flow) -> Option<Self> {
         let (oscillation, first_step) = (flow.oscillation()?, flow.first_step);
-        Some(Self { oscillation, first_step, cycle: 1, sums: Default::default(), latest: [f64::NAN; 2] })
+        Some(Self {
+            oscillation,
+            first_step,
+            skipped_step: first_step,
+            cycle: 1,
+            sums: Default::default(),
+            latest: [f64::NAN; 2],
+        })
     }
 
     /// Takes in the stress of an entry, and adds the rows of the cycles that have ended by then.
     pub fn add(&mut self, step: u64, stress: f64, entry: &mut Numbers) {
         let (steps, period) = (step.saturating_sub(self.first_step), self.oscillation.steps);
-        let mut finished = Vec::new();
+        let (first_cycle, mut finished) = (self.cycle, Vec::new());
         while steps > self.cycle * period {
             finished.push(self.finish_cycle());
         }
-        if steps > 0 {
+        if step > self.skipped_step {
             let (sin, cos) = libm::sincos(self.oscillation.phase(steps, 0.0));
             for (sums, factor) in self.sums.iter_mut().zip([1.0, sin, cos]) {
                 sums.iter_mut().zip([1.0, sin, cos, stress]).for_each(|(sum, other)| *sum += factor * other);
@@ -71,6 +80,7 @@ impl Moduli {
         if steps == self.cycle * period {
             finished.push(self.finish_cycle());
         }
+        entry.add_list(CYCLE, (first_cycle..self.cycle).map(|cycle| cycle as f64).collect());
         for (n, modulus) in MODULI.into_iter().enumerate() {
             entry.add_list(modulus, finished.iter().map(|moduli| moduli[n]).collect());
         }
@@ -94,7 +104,14 @@ impl Moduli {
         serde_json::json!((self.cycle, sums, self.latest.map(f64::to_bits)))
     }
 
-    pub fn restore(&mut self, data: &Value) -> Result<()> {
+    /// A run that did not store the moduli before `step` starts with the next whole cycle.
+    pub fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
+        if data.is_null() {
+            let begun = step.saturating_sub(self.first_step).div_ceil(self.oscillation.steps);
+            (self.cycle, self.skipped_step) = (begun + 1, self.first_step + begun * self.oscillation.steps);
+            return Ok(());
+        }
+        self.skipped_step = step.max(self.first_step);
         let (cycle, sums, latest): (u64, [[u64; 4]; 3], [u64; 2]) =
             serde_json::from_value(data.clone()).or_refuse("the sums of its cycle cannot be read")?;
         (self.cycle, self.sums, self.latest) =

@@ -8,7 +8,7 @@ use crate::stability::MAX_SUBSTEPS;
 use crate::template::Template;
 use halite_base::Result;
 use halite_case::tables::{self, Clock};
-use halite_case::{Field, Limit, Section};
+use halite_case::{Field, FieldKind, Limit, Section};
 use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use halite_numerics::Sampler;
@@ -44,6 +44,12 @@ const KEYS: [&str; 24] = [
 pub enum Initial {
     Random { amplitude: f64 },
     Field(Field),
+}
+
+impl Initial {
+    pub fn is_file(&self) -> bool {
+        matches!(self, Self::Field(field) if field.path().is_some())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -181,6 +187,16 @@ impl Params {
         self.flow.unsteady.is_some() || schedules.into_iter().any(Schedule::varies_in_time)
     }
 
+    /// The least and the greatest of 0 and the affinities that are given as numbers, which need no sampling.
+    pub fn plain_affinities(&self) -> [f64; 2] {
+        let of_walls = self.walls.iter().flatten().flatten().filter_map(|wall| match wall.kind {
+            FieldKind::Uniform(affinity) => Some(affinity),
+            _ => None,
+        });
+        let all = of_walls.chain(self.template.iter().flat_map(Template::post_affinities));
+        all.fold([0.0; 2], |[least, greatest], h| [least.min(h), greatest.max(h)])
+    }
+
     /// The fields that the case gives, each with the wall that it lies on as (axis, side).
     pub fn fields(&self) -> impl Iterator<Item = (&Field, Option<(usize, usize)>)> {
         let initial = if let Initial::Field(field) = &self.initial { Some((field, None)) } else { None };
@@ -262,10 +278,9 @@ fn read_noise(
     warnings: &mut Vec<String>,
 ) -> Result<(Schedule, Option<u64>)> {
     let noise = read_strength(table, "noise", "noise_start", warnings)?;
-    let starts_from_file = matches!(initial, Initial::Field(field) if field.path().is_some());
     let start = match table.count("noise_start", 0)? {
         None if noise.is_zero() => Some(0),
-        None if starts_from_file => None,
+        None if initial.is_file() => None,
         _ => Some(table.count_or("noise_start", 0..=u64::MAX, 0)?),
     };
     Ok((noise, start))

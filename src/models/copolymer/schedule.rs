@@ -7,8 +7,7 @@ use halite_grid::{AXIS_NAMES, Grid};
 #[derive(Clone, Debug)]
 pub enum Schedule {
     Constant(f64),
-    /// With the axis that it varies along.
-    Formula(Formula, Option<usize>),
+    Formula { formula: Formula, text: String, axis: Option<usize> },
 }
 
 impl Schedule {
@@ -23,10 +22,11 @@ impl Schedule {
             unreachable!("text is a formula")
         };
         let used: Vec<usize> = (0..3).filter(|&axis| formula.uses(AXIS_NAMES[axis])).collect();
+        let text = table.text(key)?.unwrap_or_default();
         match used[..] {
             [] if !formula.uses("t") => Ok(Self::Constant(formula.evaluate([0.0; 4]))),
-            [] => Ok(Self::Formula(formula, None)),
-            [axis] if axis < axes => Ok(Self::Formula(formula, Some(axis))),
+            [] => Ok(Self::Formula { formula, text, axis: None }),
+            [axis] if axis < axes => Ok(Self::Formula { formula, text, axis: Some(axis) }),
             _ if axes == 0 => {
                 Err(table.refuse(key, "is the same in every cell, so its formula may use only t"))
             }
@@ -41,11 +41,23 @@ impl Schedule {
     }
 
     pub fn axis(&self) -> Option<usize> {
-        if let Self::Formula(_, axis) = self { *axis } else { None }
+        if let Self::Formula { axis, .. } = self { *axis } else { None }
     }
 
     pub fn varies_in_time(&self) -> bool {
-        matches!(self, Self::Formula(formula, _) if formula.uses("t"))
+        matches!(self, Self::Formula { formula, .. } if formula.uses("t"))
+    }
+
+    /// The text of a formula that follows this one until `end`, and then keeps its values.
+    pub fn held_after(&self, end: f64) -> Option<String> {
+        let Self::Formula { text, .. } = self else { return None };
+        let in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let pieces =
+            text.split_inclusive(|letter| !in_word(letter)).map(|piece| match piece.strip_prefix('t') {
+                Some(rest) if !rest.starts_with(in_word) => format!("min(t, {end:?}){rest}"),
+                _ => piece.into(),
+            });
+        Some(pieces.collect())
     }
 
     pub fn is_zero(&self) -> bool {
@@ -56,13 +68,13 @@ impl Schedule {
     pub fn at(&self, time: f64) -> f64 {
         match self {
             Self::Constant(value) => *value,
-            Self::Formula(formula, _) => formula.evaluate([0.0, 0.0, 0.0, time]),
+            Self::Formula { formula, .. } => formula.evaluate([0.0, 0.0, 0.0, time]),
         }
     }
 
     /// The value of each cell along its axis, or the one value if it has no axis.
     pub fn line_at(&self, grid: &Grid, time: f64) -> Vec<f64> {
-        let Self::Formula(formula, Some(axis)) = self else { return vec![self.at(time)] };
+        let Self::Formula { formula, axis: Some(axis), .. } = self else { return vec![self.at(time)] };
         let centers: Vec<f64> = (0..grid.shape[*axis]).map(|cell| cell as f64 + 0.5).collect();
         let mut line = vec![0.0; centers.len()];
         let along = Input::Row(&centers);

@@ -52,7 +52,7 @@ struct Melt<B: Backend, T: Real> {
     /// What needs the domains.
     has_domains: Due,
     moduli: Option<Moduli>,
-    /// If it was taken from the initial field.
+    /// What an initial file gives.
     found_noise_start: Option<u64>,
     initial_std: f64,
 }
@@ -151,15 +151,17 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
         self.comm.agree(sampler.and_then(|sampler| fill_block::<T>(&self.cpu.pool, &sampler, psi)))?;
         (self.stepper.step, self.initial_std) =
             (0, self.statistics.summarize(&self.comm, (&self.stepper.psi, 0))?.std);
-        if self.params.noise_start.is_none() {
-            self.stepper.timetable.noise_start = self.noise_start_of_psi()?;
-            self.found_noise_start = Some(self.stepper.timetable.noise_start);
+        if self.params.initial.is_file() && !self.params.noise.is_zero() {
+            let found = self.noise_start_of_psi()?;
+            self.stepper.timetable.noise_start = self.params.noise_start.unwrap_or(found);
+            self.found_noise_start = Some(found);
         }
         self.restore_root_state(None)
     }
 
     fn found_keys(&self) -> Vec<String> {
-        self.found_noise_start.iter().map(|start| format!("copolymer.noise_start={start}")).collect()
+        let found = self.found_noise_start.filter(|_| self.params.noise_start.is_none());
+        found.iter().map(|start| format!("copolymer.noise_start={start}")).collect()
     }
 
     fn restart_data(&self) -> Value {
@@ -178,7 +180,7 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
         let Stepper { most_substeps, max_courant, .. } = &mut self.stepper;
         *most_substeps = data["substeps"].as_u64().map_or(*most_substeps, |most| most as u32);
         *max_courant = data["max_courant"].as_f64().map_or(*max_courant, |largest| largest.max(*max_courant));
-        self.moduli.as_mut().map_or(Ok(()), |moduli| moduli.restore(&data["moduli"]))
+        self.moduli.as_mut().map_or(Ok(()), |moduli| moduli.restore(step, &data["moduli"]))
     }
 
     fn moment(&self) -> Moment {
@@ -219,6 +221,13 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
                 "psi decayed to uniform: its deviation fell from {initial:.1e} to {last:.1e}; raise tau, or \
                  start from a larger amplitude"
             ));
+        }
+        if self.found_noise_start.zip(self.params.noise_start).is_some_and(|(found, given)| found != given) {
+            conclusion.warnings.push(
+                "copolymer.noise_start is not the value that the initial file gives, so the noise may repeat an \
+                 earlier run's; unset the key for noise of its own"
+                    .into(),
+            );
         }
         let remedy = "lower output.series_every, or raise copolymer.particles.search_range";
         conclusion.warnings.extend(locked(&self.domains).warning(remedy));

@@ -114,10 +114,20 @@ impl Conditions {
         Margins { stiffness: self.damping(params, -self.effective_taus(params)[0]), courant: self.courant }
     }
 
+    /// Those that the case fixes, or else those that the rule gives.
+    pub fn substeps(&self, params: &Params, affinities: [f64; 2], step: u64) -> Allowed<u32> {
+        match params.substeps.map_or_else(|| self.needed_substeps(params, affinities), f64::from) {
+            count if count <= f64::from(MAX_SUBSTEPS) => Ok(count as u32),
+            count => Err(format!(
+                "step {step} would need {count} sub-steps, and the most is {MAX_SUBSTEPS}; lower run.dt, tau or the affinities"
+            )),
+        }
+    }
+
     /// How many sub-steps keep the deepest domains from flipping, where the affinity lies within `affinities`.
     ///
     /// The constants were fitted to random cases; `docs/copolymer.md` states the rule.
-    pub fn substeps(&self, params: &Params, affinities: [f64; 2]) -> f64 {
+    fn needed_substeps(&self, params: &Params, affinities: [f64; 2]) -> f64 {
         let (melt, u, v) = (&params.melt, params.melt.u, params.melt.effective_v());
         let curvature = |tau: f64, h: f64| {
             let depth = tau + v * v / (3.0 * u) - h / 2.0;
@@ -152,11 +162,15 @@ pub fn check(params: &Params, root: &mut Section<'_>, warnings: &mut Vec<String>
     let half_period = flow.oscillation().map_or(0, |oscillation| oscillation.steps / 2);
     let fastest = [0, half_period].map(|later| flow.first_step.saturating_add(later));
 
+    let affinities = params.plain_affinities();
     let mut worst = Margins { stiffness: f64::MIN, courant: 0.0 };
     for (step, is_taken) in spread.chain([(if count > 0 { steps } else { 0 }, false)]) {
         let conditions = Conditions::at(params, step, is_taken);
         if let Some((key, cause)) = conditions.unusable(params, step) {
             return Err(crate::params::melt_table(root)?.refuse(key, cause));
+        }
+        if let Err(cause) = conditions.substeps(params, affinities, step) {
+            return Err(crate::params::run_table(root)?.refuse("dt", cause));
         }
         let Margins { stiffness, courant } = conditions.margins(params);
         worst.stiffness = if stiffness.is_nan() { f64::INFINITY } else { worst.stiffness.max(stiffness) };

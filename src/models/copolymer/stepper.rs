@@ -51,11 +51,16 @@ impl<B: Backend, T: Real> Stepper<B, T> {
         let plan = Plan::new(&site.split, &block_of, &windows, comm.rank());
         let mut halos = Halos::connect(backend, comm, plan, site.halos)?;
 
-        let Affinities { mut template, range } =
+        let Affinities { mut template, mut range } =
             Affinities::of(comm, backend, pool, params.template.as_ref(), &scheme)?;
         if let Some(template) = &mut template {
             let filled = halos.exchange(template).and_then(|()| backend.drain());
             comm.or_abort(filled.and_then(|()| halos.take_wait_seconds()))?;
+        }
+        if comm.is_emulated() {
+            // It hears nothing of the other blocks' walls and posts, whose sub-steps it would share.
+            let [least, greatest] = params.plain_affinities();
+            range = [range[0].min(least), range[1].max(greatest)];
         }
         let mut timetable = comm.agree(Timetable::new(backend, pool, params, &block, range))?;
         let first = comm.agree(timetable.entry(0))?.map_err(Error::refused)?;

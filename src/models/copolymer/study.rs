@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use super::flow::Unsteady;
 use super::outputs::{
     DOMAIN_SIZE, FREE_ENERGY, PROJECTIONS, PSI, STATISTICS, STRAIN, STRESSES, STRUCTURE_FACTOR,
 };
@@ -97,8 +98,23 @@ pub fn scaling(params: &Params) -> Scaling {
         (_, true) => &[X],
         (_, false) => &[Y],
     };
+    // A study may take more steps than the run would, by when a schedule could have left its range.
+    let strain = match &params.flow.unsteady {
+        Some(Unsteady::Formula(strain)) => Some(("shear_strain", strain)),
+        _ => None,
+    };
+    let schedules =
+        [("tau", &params.tau), ("noise", &params.noise), ("electric_strength", &params.electric_strength)];
+    let end = params.clock.moment(params.clock.steps).time;
+    let held = schedules.into_iter().chain(strain).filter_map(|(key, schedule)| {
+        Some(format!("copolymer.{key}={}", toml::Value::from(schedule.held_after(end)?)))
+    });
     Scaling {
-        steps: Some(Steps { unset: &["run.end_time", "copolymer.shear_start"], ..Steps::THROUGH_TIME }),
+        steps: Some(Steps {
+            unset: &["run.end_time", "copolymer.shear_start"],
+            set: held.collect(),
+            ..Steps::THROUGH_TIME
+        }),
         has_same_bits: true,
         growing_axes,
         growth: Growth::Extend,

@@ -67,6 +67,10 @@ impl Template {
         Ok((!is_neutral).then_some(Self { field, posts }))
     }
 
+    pub fn post_affinities(&self) -> impl Iterator<Item = f64> {
+        self.posts.iter().map(|post| post.affinity)
+    }
+
     /// Sets a block's own cells, and shows each slab's values to `visit`.
     fn fill<T: Real>(
         &self,

@@ -154,7 +154,7 @@ impl<B: Backend, T: Real> Timetable<B, T> {
         let [tau_length, _] = line_lengths(params, self.rows.len());
         let planned = self.pool.map(steps.len(), GRAIN_VALUES.div_ceil(tau_length.max(16)), |n| {
             let conditions = Conditions::checked(params, steps[n])?;
-            substeps(params, &conditions, affinities, steps[n]).map(|substeps| (conditions, substeps))
+            conditions.substeps(params, affinities, steps[n]).map(|substeps| (conditions, substeps))
         });
 
         // A set of weights follows from the strain's increment and the retention. Steps in a row may share one.
@@ -199,14 +199,5 @@ impl<B: Backend, T: Real> Timetable<B, T> {
             (self.lines, self.room) = (self.backend.zeros(lines.len())?, lines.len());
         }
         if lines.is_empty() { Ok(()) } else { self.backend.write(&mut self.lines, 0, &lines) }
-    }
-}
-
-fn substeps(params: &Params, conditions: &Conditions, affinities: [f64; 2], step: u64) -> Allowed<u32> {
-    match params.substeps.map_or_else(|| conditions.substeps(params, affinities), f64::from) {
-        count if count <= f64::from(MAX_SUBSTEPS) => Ok(count as u32),
-        count => Err(format!(
-            "step {step} would need {count} sub-steps, and the most is {MAX_SUBSTEPS}; lower run.dt, tau or the affinities"
-        )),
     }
 }

@@ -72,7 +72,7 @@ pub fn scaling(params: &Params) -> Scaling {
         None => Some(Steps {
             key: "run.max_iterations",
             unset: &["run.tolerance", "heat.probes"],
-            set: Some(("run.stop", "none")),
+            set: vec!["run.stop='none'".into()],
             passes: 1.0,
         }),
     };

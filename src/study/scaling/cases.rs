@@ -28,7 +28,7 @@ pub fn timed(case: &Case, count: u64) -> Result<Case> {
     let (mut set, steps) = (vec!["output={fields=[]}".to_owned()], case.model.scaling().steps);
     if let Some(steps) = &steps {
         set.push(format!("{}={count}", steps.key));
-        set.extend(steps.set.map(|(name, text)| format!("{name}='{text}'")));
+        set.extend(steps.set.iter().cloned());
     }
     changed(case, set, steps.map_or(&[], |steps| steps.unset))
 }

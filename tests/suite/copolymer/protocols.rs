@@ -42,6 +42,31 @@ fn exact_protocols_keep_their_bits_across_a_resume_on_ranks_and_on_a_gpu() {
 }
 
 #[test]
+fn cycles_keep_their_numbers_and_moduli_in_a_new_file() {
+    let job = Job::melt(&[12, 10], 64, "oscillation = { amplitude = 0.1, period = 16 }");
+    let (whole, with_moduli) = (job.run(), "output.fields=['loss_modulus']");
+    for (stop, first_fields, first_cycle) in
+        [("32", with_moduli, 3), ("37", with_moduli, 3), ("37", "output.fields=[]", 4)]
+    {
+        let stopped =
+            job.set(first_fields).args(&["--stop-after", stop, "--overwrite"]).run_into("kept").stopped();
+        std::fs::remove_file(stopped.folder.join("fields.h5")).unwrap();
+        let resumed = job.set(with_moduli).resume().succeeded();
+        for name in ["cycle", "loss_modulus"] {
+            assert_eq!(resumed.list(name), whole.list(name)[first_cycle - 1..]);
+        }
+    }
+}
+
+#[test]
+fn a_study_may_outlast_a_schedule() {
+    let job = Job::melt(&[8, 8], 10, "tau = '0.2 - tanh(t)*t/50'\nnoise = '0.01*(1 - t/10)'");
+    let words =
+        ["scale", "case.toml", "--mode", "strong", "--ranks", "1", "--repeats", "1", "--steps", "200"];
+    job.command(&words).succeeded();
+}
+
+#[test]
 fn deep_domains_take_substeps_and_do_not_flip() {
     let job = Job::melt(&[128, 128], 2000, "f = 0.3\ntau = 0.3")
         .set("output.fields=['free_energy', 'domain_size']");
@@ -84,6 +109,7 @@ fn a_run_that_starts_from_a_file_gets_new_noise() {
     assert!(third.text("case.toml").contains(&format!("noise_start = {start}\n")));
     third_job.args(&["--stop-after", "40"]).resume().stopped();
     third_job.resume().succeeded().assert_same_bits(&third);
+    assert!(third_job.set("copolymer.noise_start=0").run().warns("may repeat"));
     assert_eq!(third_job.set(&format!("copolymer.noise_start={start}")).run().checksum(), third.checksum());
 }
 

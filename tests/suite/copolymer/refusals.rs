@@ -4,7 +4,7 @@ use crate::support::Job;
 
 #[test]
 fn bad_keys_are_refused_by_name() {
-    let cases: [(&str, &[&str]); 47] = [
+    let cases: [(&str, &[&str]); 48] = [
         ("f = 1", &["copolymer.f", "between 0 and 1"]),
         ("f = 0", &["copolymer.f"]),
         ("tau = nan", &["copolymer.tau", "finite"]),
@@ -36,6 +36,7 @@ fn bad_keys_are_refused_by_name() {
         ("tau = '0.2 - 9*t'", &["run.dt", "unstable"]),
         ("noise = 'x/100'", &["copolymer.noise", "only t"]),
         ("electric_strength = '0.01 - t'", &["electric_strength", "-0.99 in step 1", "0 or more"]),
+        ("tau = '1e4*t'", &["run.dt", "step 1 would need", "1000"]),
         ("noise_start = 3", &["noise_start", "no effect"]),
         ("shear_strain = 't/100'\nshear_rate = 0.001", &["shear_strain", "shear_rate"]),
         ("shear_strain = 't/100'\nwalls.x = [0, 0]", &["shear_strain", "walls.x"]),
