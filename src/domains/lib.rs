@@ -77,11 +77,11 @@ impl Domains {
         }
     }
 
-    /// The host memory for a block. Runs take the most, and a random field has one in four cells.
-    pub fn host_bytes(contents: &Contents, settings: &Settings, block: &Region) -> u64 {
+    /// The host memory for a block, of which `masks` are held at once. Runs take the most, and a random field has one in four cells.
+    pub fn host_bytes(contents: &Contents, settings: &Settings, block: &Region, masks: usize) -> u64 {
         let labeled = settings.slice.map_or(block.cells(), |slice| block.cells() / block.size()[slice.axis]);
-        let mask = usize::from(outputs::has_any(contents)) * Mask::bytes(block);
-        (mask + usize::from(outputs::has_particles(contents)) * 4 * labeled) as u64
+        let masked = usize::from(outputs::has_any(contents)) * masks * Mask::bytes(block);
+        (masked + usize::from(outputs::has_particles(contents)) * 4 * labeled) as u64
     }
 
     /// A warning, if the table of particles may outgrow a node. In a melt of spheres it takes about a byte for each cell.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Machine;
-use halite_base::{Result, text};
+use super::{Machine, switch};
+use halite_base::Result;
 use halite_comm::BACKGROUND_VARIABLE;
 use halite_device::cpu::Pool;
 use halite_grid::Split;
@@ -15,17 +15,7 @@ const LEAST_CELLS: usize = 1 << 15;
 
 /// A communicator and a pool apart from those of the steps, if the output is to have a thread. Collective.
 pub fn apart(machine: &Machine, contents: &Contents, split: &Split) -> Result<Option<Background>> {
-    let is_large = split.region(0).cells() >= LEAST_CELLS;
-    let is_wanted = match std::env::var(BACKGROUND_VARIABLE).as_deref() {
-        Ok("always") => true,
-        Ok("never") => false,
-        Ok("auto" | "") | Err(_) => is_large,
-        Ok(other) => {
-            let other = text::excerpt(other);
-            log::warn!("{BACKGROUND_VARIABLE} is `{other}`, which is ignored; set it to always or never");
-            is_large
-        }
-    };
+    let is_wanted = switch::forced(BACKGROUND_VARIABLE).unwrap_or(split.region(0).cells() >= LEAST_CELLS);
     if machine.world.min((is_wanted && (contents.has_frames || contents.has_series())).into()) == 0 {
         return Ok(None);
     }

@@ -7,9 +7,19 @@ use halite_device::cpu::host;
 use halite_grid::{Split, Teams};
 use halite_model::{Model, Needs, Outline};
 
-/// For the program, its libraries, and the slabs of fields on their way in and out.
+/// For the program, its libraries, and the slabs of fields on their way in and out. A frame's copy has slabs of its own,
+/// which come out of the [`Spare`] memory.
 const FIXED_BYTES: u64 = 150_000_000;
+/// On a host that does not tell how much memory is free.
+const ASSUMED_SPARE_BYTES: u64 = 500_000_000;
 pub const MAX_RANKS: u64 = 1 << 24;
+
+/// What is left of a rank's share of memory, once the case has all that it will need.
+#[derive(Clone, Copy)]
+pub struct Spare {
+    pub gpu: u64,
+    pub host: u64,
+}
 
 /// The split that the user asked for, or else the best one. It may leave ranks over, which wait.
 pub fn split(model: &dyn Model, ranks: usize, asked: Option<&[usize]>) -> Result<Split> {
@@ -41,19 +51,20 @@ pub fn bytes_per_rank(model: &dyn Model, split: &Split) -> u64 {
 
 /// Refuses a split whose ranks need more than `available` each, which is the memory that `owner` names.
 pub fn check(model: &dyn Model, split: &Split, available: u64, owner: &str) -> Result<()> {
-    check_need(model, split, |split| bytes_per_rank(model, split), available, owner)
+    check_need(model, split, |split| bytes_per_rank(model, split), available, owner).map(drop)
 }
 
+/// Gives the bytes that are left over.
 fn check_need(
     model: &dyn Model,
     split: &Split,
     need: impl Fn(&Split) -> u64,
     available: u64,
     owner: &str,
-) -> Result<()> {
+) -> Result<u64> {
     let needed = need(split);
     if needed <= available {
-        return Ok(());
+        return Ok(available - needed);
     }
     let remedy = match split_that_fits(model, split, need, available).map(|split| split.ranks()) {
         Some(ranks) if model.teams().is_some_and(|teams| teams.items > 1) => {
@@ -88,9 +99,9 @@ fn split_that_fits(
 }
 
 /// Holds the case against this rank's share of its GPU or node. Collective.
-pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Result<()> {
+pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Result<Spare> {
     let on_host = || {
-        let Some(free) = host::available_memory() else { return Ok(()) };
+        let Some(free) = host::available_memory() else { return Ok(ASSUMED_SPARE_BYTES) };
         let need = |split: &Split| {
             model.analysis_host_bytes(split)
                 + match machine.cuda {
@@ -108,9 +119,11 @@ pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Res
     };
     let on_gpu = match machine.cuda.as_ref().and_then(|cuda| cuda.free_memory().ok()) {
         Some(free) => {
-            check(model, split, free / machine.gpu_sharers as u64, "a rank's share of its GPU's free memory")
+            let (need, owner) =
+                (|split: &Split| bytes_per_rank(model, split), "a rank's share of its GPU's free memory");
+            check_need(model, split, need, free / machine.gpu_sharers as u64, owner)
         }
-        None => Ok(()),
+        None => Ok(0),
     };
-    machine.world.agree(on_gpu.and_then(|()| on_host()))
+    machine.world.agree(on_gpu.and_then(|gpu| Ok(Spare { gpu, host: on_host()? })))
 }

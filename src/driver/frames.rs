@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::Machine;
+use super::fit::Spare;
 use super::sources::Sources;
 use halite_base::Result;
-use halite_device::cpu::host;
 use halite_device::{Downloader, Snapshot, StoredField};
-use halite_grid::{Precision, Region};
+use halite_grid::{Block, Precision, Region};
 use halite_model::{Access, Background, Painter, Simulation};
 use halite_output::checkpoint::State;
-use halite_output::{ArrayWriter, Quantity, Slabs, Values};
+use halite_output::{ArrayWriter, Quantity, SLAB_BYTES, Slabs, Values};
 
 /// The host holds copies of several fields only up to this size, since a run on it must leave room for other programs.
 const MOST_HOST_BYTES: u64 = 64 << 20;
@@ -84,8 +84,13 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Room for `fields` where the simulation holds them, unless any rank lacks it. Collective.
-    pub fn room_for(machine: &Machine, fields: &[Quantity], live: &mut Live<'_>) -> Result<Option<Self>> {
+    /// Room for `fields` where the simulation holds them, unless any rank cannot spare it. Collective.
+    pub fn room_for(
+        machine: &Machine,
+        spare: Spare,
+        fields: &[Quantity],
+        live: &mut Live<'_>,
+    ) -> Result<Option<Self>> {
         let mut shapes = Vec::new();
         for field in fields {
             if let Access::Stored(lend) = live.sources.access(field) {
@@ -94,14 +99,10 @@ impl Frame {
                 shapes.push((field.name, block, precision));
             }
         }
-        let bytes: u64 =
-            shapes.iter().map(|(_, block, precision)| (block.stored() * precision.bytes()) as u64).sum();
-        let allowed = allowed_bytes(machine, shapes.len());
         let make = |(name, block, precision)| {
             Some((name, Snapshot::room_for(machine.cuda.as_ref(), block, precision)?))
         };
-        // No rank allocates before all have looked at the memory that they share.
-        let fits = machine.world.min((bytes <= allowed).into()) == 1;
+        let fits = machine.world.min(can_spare(machine, spare, &shapes).into()) == 1;
         let snapshots = fits.then(|| shapes.into_iter().map(make).collect::<Option<_>>()).flatten();
         let all_have_room = machine.world.min(snapshots.is_some().into()) == 1;
         Ok(snapshots.filter(|_| all_have_room).map(|snapshots| Self {
@@ -127,12 +128,16 @@ impl Frame {
     }
 }
 
-/// What this rank may take for copies of `fields`. A margin is left for what is allocated later.
-fn allowed_bytes(machine: &Machine, fields: usize) -> u64 {
-    match &machine.cuda {
-        Some(cuda) => cuda.free_memory().unwrap_or(0) / machine.gpu_sharers as u64 / 5 * 4,
-        None if fields > 1 => MOST_HOST_BYTES,
-        None => (host::unused_share(machine.node.size()).unwrap_or(0) / 2).max(MOST_HOST_BYTES),
+/// Whether this rank can spare the copies of some fields, and their slabs. A margin is left, as a case's needs are an estimate.
+fn can_spare(machine: &Machine, spare: Spare, shapes: &[(&str, Block, Precision)]) -> bool {
+    let copies: usize = shapes.iter().map(|(_, block, precision)| block.stored() * precision.bytes()).sum();
+    let cells = shapes.iter().map(|(_, block, _)| block.local().cells()).max().unwrap_or(0);
+    // A slab is held as it was fetched, and again rounded or exchanged, while a checkpoint holds slabs of its own.
+    let slabs = 2 * SLAB_BYTES.min(cells * size_of::<f64>());
+    let [copies, slabs] = [copies, slabs].map(|bytes| bytes as u64);
+    match machine.cuda {
+        Some(_) => copies <= spare.gpu / 5 * 4 && slabs <= spare.host / 2,
+        None => copies + slabs <= spare.host / 2 && (shapes.len() <= 1 || copies <= MOST_HOST_BYTES),
     }
 }
 

@@ -14,6 +14,7 @@ pub mod schedule;
 mod sources;
 mod stepper;
 mod stops;
+mod switch;
 pub mod tracking;
 mod worker;
 

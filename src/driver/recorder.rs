@@ -3,18 +3,20 @@
 //! Only what needs the simulation is done at once: an analysis's passes over the lattice, and the copy of a frame.
 //! The rest is left to a [`Worker`], which owns the file.
 
+use std::collections::VecDeque;
 use std::time::Instant;
 
 use super::Machine;
+use super::fit::Spare;
 use super::frames::{Fetcher, Frame, Live};
 use super::sources::Sources;
 use super::worker::{Promise, Worker};
 use halite_base::Result;
 use halite_case::tables::Moment;
-use halite_model::{Background, Simulation};
+use halite_model::{Background, MOST_DEFERRED, Simulation};
 use halite_output::checkpoint::{Record, Rest};
 use halite_output::summary::Results;
-use halite_output::{Contents, Due, FieldsFile, Quantity, Slabs};
+use halite_output::{Contents, Due, FieldsFile, LastSteps, Quantity, Slabs};
 
 /// What the worker works on.
 pub struct Output {
@@ -25,7 +27,7 @@ pub struct Output {
 
 /// For the one copy that frames pass through.
 enum Room {
-    NotMade,
+    NotMade(Spare),
     /// It comes back from the worker once its frame is written.
     Made(Promise<Frame>),
     Lacking,
@@ -39,9 +41,10 @@ pub struct Recorder<'a> {
     fetcher: Fetcher,
     pub worker: Worker<Output>,
     room: Room,
+    /// The newest analyses that had deferred work, in their order.
+    deferred: VecDeque<Promise<()>>,
     /// Of what has been posted, whether or not it is in the file yet.
-    pub last_frame_step: Option<u64>,
-    pub last_series_step: Option<u64>,
+    pub last: LastSteps,
 }
 
 impl<'a> Recorder<'a> {
@@ -50,16 +53,17 @@ impl<'a> Recorder<'a> {
         contents: &'a Contents,
         sources: Sources,
         background: &Background,
-        file: FieldsFile,
+        spare: Spare,
+        (file, last): (FieldsFile, LastSteps),
     ) -> Self {
         Self {
             machine,
             contents,
             sources,
             fetcher: Fetcher::new(background),
-            room: Room::NotMade,
-            last_frame_step: file.last_frame_step(),
-            last_series_step: file.last_series_step(),
+            room: Room::NotMade(spare),
+            deferred: VecDeque::new(),
+            last,
             worker: Worker::without_thread(Output { file, results: Results::new() }),
         }
     }
@@ -76,9 +80,14 @@ impl<'a> Recorder<'a> {
     /// Analyzes the simulation for what is due, and appends the entry of the series if that is.
     pub fn analyze(&mut self, simulation: &mut dyn Simulation, now: Moment, due: Due) -> Result<()> {
         let Some(series) = simulation.as_series().filter(|_| due.series || due.frame) else { return Ok(()) };
-        let (mut entry, deferred) = (series.analyze(due)?, series.defer(due)?);
+        let mut entry = series.analyze(due)?;
+        if self.deferred.len() == MOST_DEFERRED {
+            self.deferred.pop_front().expect("it is full").wait()?;
+        }
+        let deferred = series.defer(due)?;
+        let is_deferred = deferred.is_some();
         if due.series {
-            self.last_series_step = Some(now.step);
+            self.last.series = Some(now.step);
         }
         let finish = move |Output { file, results }: &mut Output| {
             entry.extend(deferred.map(|work| work()).unwrap_or_default());
@@ -88,14 +97,18 @@ impl<'a> Recorder<'a> {
             }
             Ok(())
         };
-        self.worker.post(finish).map(drop)
+        let finished = self.worker.post(finish)?;
+        self.deferred.extend(is_deferred.then_some(finished));
+        Ok(())
     }
 
     /// Whether a frame would be written while the caller goes on. Makes room for that, if it can.
     pub fn copies_frames(&mut self, simulation: &mut dyn Simulation) -> Result<bool> {
-        if self.worker.has_thread() && matches!(self.room, Room::NotMade) {
+        if self.worker.has_thread()
+            && let Room::NotMade(spare) = self.room
+        {
             let (mut live, _) = live(simulation, &self.sources, &mut self.fetcher, self.contents)?;
-            self.room = match Frame::room_for(self.machine, &self.contents.fields, &mut live)? {
+            self.room = match Frame::room_for(self.machine, spare, &self.contents.fields, &mut live)? {
                 Some(frame) => Room::Made(Promise::kept(frame)),
                 None => {
                     log::info!(
@@ -110,7 +123,7 @@ impl<'a> Recorder<'a> {
 
     pub fn append_frame(&mut self, simulation: &mut dyn Simulation, now: Moment) -> Result<()> {
         self.copies_frames(simulation)?;
-        self.last_frame_step = Some(now.step);
+        self.last.frame = Some(now.step);
         let (mut live, scalars) = live(simulation, &self.sources, &mut self.fetcher, self.contents)?;
         let append = move |file: &mut FieldsFile, source: &mut dyn Slabs, how: &str| {
             let start = Instant::now();

@@ -63,7 +63,7 @@ pub fn run(
     let apart = background::apart(&machine, &outline.contents, &split)?;
     let has_thread = apart.is_some();
     let background = apart.unwrap_or_else(|| background::in_turn(&machine));
-    let mut simulation =
+    let (mut simulation, spare) =
         start_simulation((&machine, &background), case, split, options).map_err(Error::into_refusal)?;
     let sources = Sources::of(&mut *simulation, outline)?;
     let start = history
@@ -94,7 +94,7 @@ pub fn run(
             .warn(vec!["this job holds GPUs but runs on the CPU; --backend cuda makes that an error".into()]);
     }
     RunLoop::new(&machine, (case, split, options), (simulation, &start), summary, history.inputs, started)
-        .run(&start, &lock, Recording { sources, background, has_thread })
+        .run(&start, &lock, Recording { sources, background, has_thread, spare })
 }
 
 impl RunOptions {
@@ -116,16 +116,16 @@ fn start_simulation(
     case: &Case,
     split: Split,
     options: &RunOptions,
-) -> Result<Box<dyn Simulation>> {
+) -> Result<(Box<dyn Simulation>, fit::Spare)> {
     if let (None, Some(route)) = (&machine.cuda, options.halos.route) {
         return Err(Error::refused(format!(
             "--halo {route} is a route between GPUs, and this run has {}; leave it out",
             machine.describe()
         )));
     }
-    fit::check_machine(&*case.model, &split, machine)?;
+    let spare = fit::check_machine(&*case.model, &split, machine)?;
     let RunOptions { halos, self_exchange, .. } = *options;
-    case.model.start(&Site {
+    let simulation = case.model.start(&Site {
         comm: &machine.world,
         split,
         cpu: &machine.cpu,
@@ -133,7 +133,8 @@ fn start_simulation(
         background,
         halos,
         self_exchange,
-    })
+    })?;
+    Ok((simulation, spare))
 }
 
 fn lock_new_folder(world: &Comm, folder: &Folder) -> Result<Lock> {

@@ -2,9 +2,8 @@
 
 use std::time::Instant;
 
-use super::Machine;
+use super::{Machine, switch};
 use halite_base::Result;
-use halite_base::text;
 use halite_case::tables::Moment;
 use halite_device::cuda::{Event, Graph};
 use halite_model::{Simulation, Solved};
@@ -39,18 +38,13 @@ fn longest_pass_in_graph(simulation: &dyn Simulation) -> f64 {
     let is_recordable = simulation.stepping().only_queues
         && simulation.connections().neighbors.is_empty()
         && simulation.connections().meter.is_none();
-    match std::env::var("HALITE_GRAPHS").as_deref() {
-        _ if !is_recordable => 0.0,
-        Ok("never") => 0.0,
-        Ok("always") => f64::INFINITY,
-        Ok("auto" | "") | Err(_) => SHORT_PASS_SECONDS,
-        Ok(other) => {
-            log::warn!(
-                "HALITE_GRAPHS is `{}`, which is ignored; set it to always or never",
-                text::excerpt(other)
-            );
-            SHORT_PASS_SECONDS
-        }
+    if !is_recordable {
+        return 0.0;
+    }
+    match switch::forced("HALITE_GRAPHS") {
+        Some(true) => f64::INFINITY,
+        Some(false) => 0.0,
+        None => SHORT_PASS_SECONDS,
     }
 }
 

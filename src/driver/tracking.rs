@@ -56,7 +56,10 @@ pub fn track(
         catalog,
         MachineOptions { backend: Some(Backend::Cpu), threads: options.threads, ..Default::default() },
     )?;
-    world.agree(check_memory(&machine, Domains::host_bytes(&contents, &stack.settings, &split.region(0))))?;
+    world.agree(check_memory(
+        &machine,
+        Domains::host_bytes(&contents, &stack.settings, &split.region(0), 1),
+    ))?;
     world.on_root(|| check_folder(options, &stack))?;
     let _lock = Lock::take(world, folder)?;
 
@@ -78,7 +81,7 @@ pub fn track(
     })?;
 
     let labels = Labels { model: MODEL_NAME, case: &options.command };
-    let mut file = FieldsFile::open(world, folder, &split, &contents, labels, false)?;
+    let (mut file, _) = FieldsFile::open(world, folder, &split, &contents, labels, false)?;
     let outcome = track_frames(&machine, (&mut stack, split, &contents), (&mut file, folder), &mut summary);
     let closed = file.close();
     summary.fields_open = closed.is_err();

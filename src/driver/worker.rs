@@ -12,7 +12,7 @@ use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
 use halite_device::cuda::Cuda;
 
-/// A further task waits for room, which bounds both the memory that tasks hold and the time to finish them.
+/// A further task waits for room. The recorder sets tighter bounds on the slow ones, which are frames and deferred analyses.
 const MOST_WAITING: usize = 8;
 
 type Task = Box<dyn FnOnce() + Send>;

@@ -108,6 +108,9 @@ pub trait Fields {
 /// work in the order in which it was handed over, and finishes it before `conclude`.
 pub type Deferred<T> = Box<dyn FnOnce() -> T + Send>;
 
+/// So many deferred analyses may be unfinished at once. Each holds memory, and a checkpoint must wait for them all.
+pub const MOST_DEFERRED: usize = 2;
+
 /// Numbers that are recorded as the run goes.
 pub trait Series {
     /// Gives the values of the outline's series and the new rows of its tables, if an entry is due. For a

@@ -43,14 +43,19 @@ pub struct FieldsFile {
     chunks: Vec<Vec<usize>>,
     arrays: OpenArrays,
     frames: usize,
-    last_frame_step: Option<u64>,
-    last_series_step: Option<u64>,
     /// On rank 0, as is the next.
     growing: Option<Growing>,
     xdmf: Option<Xdmf>,
     /// Whether a change was begun and not finished. It must then never be committed.
     is_torn: bool,
     shared: SharedFile,
+}
+
+/// The steps of the newest frame and the newest entry of the series.
+#[derive(Clone, Copy)]
+pub struct LastSteps {
+    pub frame: Option<u64>,
+    pub series: Option<u64>,
 }
 
 /// The data sets that grow.
@@ -89,7 +94,7 @@ impl Growing {
 }
 
 impl FieldsFile {
-    /// Starts the file, or with `append` goes on with it.
+    /// Starts the file, or with `append` goes on with it, and says how far it has come.
     pub fn open(
         comm: &Comm,
         folder: &Folder,
@@ -97,7 +102,7 @@ impl FieldsFile {
         contents: &Contents,
         labels: Labels<'_>,
         append: bool,
-    ) -> Result<Self> {
+    ) -> Result<(Self, LastSteps)> {
         // The file keeps the chunks of the split that started it.
         let chunks: Vec<Vec<usize>> = comm.on_root(|| {
             let old = append.then(|| open_to_read(&folder.fields_path()).ok()).flatten();
@@ -130,27 +135,19 @@ impl FieldsFile {
             true => structure.file.dataset(FRAMES[0])?.read_raw(),
             false => Ok(Vec::new()),
         })?;
-        Ok(Self {
+        let file = Self {
             contents: contents.clone(),
             split: *split,
             chunks,
             arrays,
             frames: last_frame.map_or(0, |last| last.0),
-            last_frame_step: last_frame.map(|last| last.1),
-            last_series_step: last_entry.map(|last| last.1),
             growing: shared.keep(|structure| Growing::open(&structure.file, contents))?,
             xdmf: comm.agree(times.map(|times| Xdmf::create(folder, contents, times)).transpose())?,
             is_torn: false,
             shared,
-        })
-    }
-
-    pub fn last_frame_step(&self) -> Option<u64> {
-        self.last_frame_step
-    }
-
-    pub fn last_series_step(&self) -> Option<u64> {
-        self.last_series_step
+        };
+        let [frame, series] = [last_frame, last_entry].map(|last| last.map(|(_, step)| step));
+        Ok((file, LastSteps { frame, series }))
     }
 
     fn change<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -176,7 +173,7 @@ impl FieldsFile {
                 )
             })
         })?;
-        (self.frames, self.last_frame_step) = (self.frames + 1, Some(moment.step));
+        self.frames += 1;
         self.flush()?;
         self.shared.comm.agree(self.xdmf.as_mut().map_or(Ok(()), |xdmf| xdmf.append(moment.time)))
     }
@@ -238,7 +235,6 @@ impl FieldsFile {
             }
             pending_bytes = growing.all_tables().map(|table| table.pending_bytes()).sum();
         }
-        self.last_series_step = contents.has_series().then_some(moment.step);
         let scalars = contents.series.iter().filter(|series| series.axis.is_none());
         let results = scalars.map(|series| series.result(entry.of(series)[0])).collect();
         if self.shared.comm.max([(pending_bytes > MAX_PENDING_BYTES).into()]) == [1] {

@@ -31,7 +31,7 @@ mod xdmf;
 
 pub use self::arrays::{Array, ArrayAxis, ArrayLabel, ArrayReader, ArrayWriter, Coordinates};
 pub use self::contents::{AxisList, Contents, Due, MAX_NAME_BYTES, NamedAxis, Quantity, Rows};
-pub use self::fields::FieldsFile;
+pub use self::fields::{FieldsFile, LastSteps};
 pub use self::folder::{CASE, CASE_HEADING, Folder, JOB};
 pub use self::journal::Journal;
 pub use self::labels::Labels;
@@ -39,4 +39,4 @@ pub use self::lock::Lock;
 pub use self::numbers::Numbers;
 pub use self::place::Support;
 pub use self::signature::Signature;
-pub use self::slabs::{Slabs, Values};
+pub use self::slabs::{SLAB_BYTES, Slabs, Values};

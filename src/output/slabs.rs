@@ -19,7 +19,7 @@ use halite_comm::{Channel, Comm, Message};
 use halite_grid::{Grid, Precision, Region, Split, X, Y, Z};
 
 /// The most that a rank reads or writes at once, and the largest chunk.
-const SLAB_BYTES: usize = 64 << 20;
+pub const SLAB_BYTES: usize = 64 << 20;
 
 /// Of some cells, in C order.
 pub enum Values<'a> {

@@ -1,7 +1,8 @@
 //! Analyses and frames on a thread beside the steps. The truth is the run in which they take turns.
 
 use crate::failing_disk::{Disk, afresh, assert_resumes_to, short_run};
-use crate::support::{Job, gpu, has_mpi, ranks_or_one};
+use crate::sediment::basin;
+use crate::support::{Gpu, Job, await_condition, gpu, has_mpi, ranks_or_one};
 
 fn beside(job: &Job) -> Job {
     job.env("HALITE_BACKGROUND", "always")
@@ -30,6 +31,57 @@ fn a_worker_changes_no_bit_wherever_the_run_ends() {
         assert!(seconds("background") > 0.0 && (ranks > 1 || parts <= seconds("total")));
         assert_eq!(expected.summary()["performance"]["background_seconds"], 0.0);
     }
+}
+
+#[test]
+fn a_copy_keeps_the_fields_of_a_frame_apart() {
+    // Its fields lie on nodes and on cells, and are worked out in turn in one buffer.
+    let fin = Job::of_text(include_str!("../../inputs/heat/fin.toml"))
+        .set("grid.shape=[30, 12]")
+        .set("run={ scheme = 'explicit', dt = 1e-3, steps = 7 }")
+        .set("heat.initial=x*y*1e5")
+        .set("heat.material.0.heat_capacity=2.4e6");
+    let keys = "elevation = 'sin(x/3 + y*x/70)'\nsand_fraction = '0.5 + sin(x*y)/2'
+        sand_diffusivity = 2\nmud_diffusivity = 3\nmud_source = 0.002";
+    let basin = basin("shape = [19, 13]\nspacing = [2, 3]", "steps = 7\ndt = 0.1", keys);
+    for (job, last_field) in [(fin, "heat_flux_y"), (basin, "deposit_thickness")] {
+        let job = job.set("output={every=3, precision='f32'}").args(&["-v"]);
+        let (expected, run) = (in_turn(&job).run(), beside(&job).ranks(ranks_or_one(2)).run());
+        assert_eq!(run.file().dataset(last_field).unwrap().shape()[0], 4);
+        assert!(run.stderr.contains("from a copy") && !expected.stderr.contains("from a copy"));
+        run.assert_same_bits(&expected);
+    }
+}
+
+#[test]
+fn a_copy_on_the_gpu_takes_only_what_the_case_leaves_over() {
+    // Only the imitation's memory can be set.
+    let Some(gpu @ Gpu::OnCpu(_)) = gpu() else { return };
+    // The field takes a little over a mebibyte.
+    let job = Job::melt(&[64, 64, 32], 1, "");
+    let report = job.command(&["check", "case.toml", "--json"]).json();
+    let least = report["memory_bytes_per_rank"].as_u64().unwrap().div_ceil(1 << 20);
+    let [tight, roomy] = [least, least + 2].map(|mebibytes| {
+        beside(&job.on(&gpu)).args(&["-v"]).env("CUDA_ON_CPU_MEMORY_MB", &mebibytes.to_string()).run()
+    });
+    assert!(tight.stderr.contains("no room for a copy") && !tight.stderr.contains("from a copy"));
+    assert!(roomy.stderr.contains("from a copy"));
+    tight.assert_same_bits(&roomy);
+}
+
+#[test]
+fn a_signal_finds_few_analyses_waiting() {
+    let job = beside(&Job::melt(&[12, 10, 8], 1 << 40, "particles = {}").set("output.series_every=1"));
+    let job = job.set("output.every=1e9");
+    let running = Disk::under(&job).failing_in(0, "fields.xdmf", 0, "wait").env("FAIL_UNTIL", "go").start();
+    await_condition(|| job.path("kept/fields.xdmf").exists());
+    // Steps that are not held back get far ahead in this time.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    running.signal_rank(0, libc::SIGTERM);
+    std::fs::write(job.path("go"), "").unwrap();
+    // The entries of steps 1 and 2 wait behind the first frame, and step 3 waits for them.
+    let checkpoints = running.finish().stopped().checkpoints();
+    assert!(matches!(checkpoints[..], [..=4]), "{checkpoints:?}");
 }
 
 #[test]

@@ -35,14 +35,6 @@ pub fn available_memory() -> Option<u64> {
     Some(control_group_limit().map_or(free, |limit| limit.min(free)))
 }
 
-/// What each of the `sharers` of this node may still take. A control group's limit counts what they hold already.
-pub fn unused_share(sharers: usize) -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let resident = entry(&status, "VmRSS:")?.parse::<u64>().ok()? * 1024;
-    let within_limit = control_group_limit().map(|limit| (limit / sharers as u64).saturating_sub(resident));
-    Some((available_memory()? / sharers as u64).min(within_limit.unwrap_or(u64::MAX)))
-}
-
 fn entry<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::{Ending, RunOptions};
+use crate::fit::Spare;
 use crate::history::Start;
 use crate::progress::Progress;
 use crate::recorder::{Output, Recorder};
@@ -23,7 +24,7 @@ use halite_grid::Split;
 use halite_model::{Background, Conclusion, Outline, Simulation, Solved};
 use halite_output::checkpoint::{Checkpoint, Record, Rest};
 use halite_output::summary::{Invocation, Performance, Status, Summary};
-use halite_output::{Due, FieldsFile, Folder, Lock};
+use halite_output::{Due, FieldsFile, Folder, LastSteps, Lock};
 
 /// Series reach the file at least this often, so that a run can be followed.
 const FLUSH_SECONDS: f64 = 5.0;
@@ -33,6 +34,7 @@ pub struct Recording {
     pub sources: Sources,
     pub background: Background,
     pub has_thread: bool,
+    pub spare: Spare,
 }
 
 /// A checkpoint that is begun, and the time that this took.
@@ -126,12 +128,13 @@ impl<'a> RunLoop<'a> {
         let (machine, contents) = (self.machine, &self.outline.contents);
         self.update_summary();
         let opening = Instant::now();
-        let file = self.open_file(start, &recording.background);
+        let Recording { sources, background, has_thread, spare } = recording;
+        let file = self.open_file(start, &background);
         self.seconds.output_seconds += opening.elapsed().as_secs_f64();
-        let mut recorder = Recorder::new(machine, contents, recording.sources, &recording.background, file?);
+        let mut recorder = Recorder::new(machine, contents, sources, &background, spare, file?);
         let constant_fields = if start.appends { &[][..] } else { &contents.constant_fields };
         let begun = timed(&mut self.seconds.output_seconds, || {
-            if recording.has_thread {
+            if has_thread {
                 recorder.worker.start_thread(&machine.world, machine.cuda.clone())?;
             }
             recorder.write_fields(&mut *self.stepper.simulation, constant_fields)
@@ -149,15 +152,20 @@ impl<'a> RunLoop<'a> {
         outcome.and_then(|stop| written.and(closed).map(|()| stop))
     }
 
-    fn open_file(&mut self, start: &Start, Background { comm, .. }: &Background) -> Result<FieldsFile> {
+    fn open_file(
+        &mut self,
+        start: &Start,
+        Background { comm, .. }: &Background,
+    ) -> Result<(FieldsFile, LastSteps)> {
         let (folder, case, contents) = (self.folder, self.case, &self.outline.contents);
         self.machine.world.on_root(|| start.prepare(folder, case, || folder.write_summary(&self.summary)))?;
-        let file = FieldsFile::open(comm, folder, &self.split, contents, case.labels(), start.appends)?;
+        let (file, last) =
+            FieldsFile::open(comm, folder, &self.split, contents, case.labels(), start.appends)?;
         let has_zeros = start.appends && start.record.as_ref().is_some_and(|last| !last.unwritten_is_nan);
         if let Some(items) = self.stepper.simulation.as_items().filter(|_| has_zeros) {
             file.fill_with_nan(&|array| items.unwritten_parts(array))?;
         }
-        Ok(file)
+        Ok((file, last))
     }
 
     fn take_steps(&mut self, recorder: &mut Recorder<'_>) -> Result<Option<String>> {
@@ -166,7 +174,7 @@ impl<'a> RunLoop<'a> {
         let series = Schedule(if contents.has_series() { output.series } else { Cadence::Never });
         let mut progress = Progress::new(self.stepper.now, length.end);
         // A checkpoint follows the entries of its step, so only a new file needs any at once.
-        let is_new = contents.has_frames && recorder.last_frame_step.is_none();
+        let is_new = contents.has_frames && recorder.last.frame.is_none();
         let mut due = [if is_new { self.stepper.now } else { Moment::NEVER }; 2];
         let mut unflushed_seconds = 0.0;
         loop {
@@ -252,8 +260,8 @@ impl<'a> RunLoop<'a> {
     /// Records the last entry and the last frame, unless that is done. The step has been `analyzed` for something.
     fn record_last(&mut self, recorder: &mut Recorder<'_>, analyzed: Due) -> Result<()> {
         let step = self.stepper.now.step;
-        let frame = self.outline.contents.has_frames && recorder.last_frame_step < Some(step);
-        let series = recorder.last_series_step.is_some_and(|last| last < step);
+        let frame = self.outline.contents.has_frames && recorder.last.frame < Some(step);
+        let series = recorder.last.series.is_some_and(|last| last < step);
         self.analyze(recorder, Due { series, frame: frame && !analyzed.frame })?;
         if frame { self.append_frame(recorder) } else { Ok(()) }
     }

@@ -29,7 +29,9 @@ use halite_device::cpu::Pool;
 use halite_domains::{self as domains, Domains};
 use halite_grid::{Precision, Split};
 use halite_model::study::Scaling;
-use halite_model::{Input, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend};
+use halite_model::{
+    Input, MOST_DEFERRED, Model, ModelEntry, Needs, Outline, Simulation, Site, start_on_backend,
+};
 use halite_numerics::Sampler;
 use halite_output::summary::Results;
 
@@ -50,7 +52,7 @@ impl Model for Copolymer {
     }
 
     fn analysis_host_bytes(&self, split: &Split) -> u64 {
-        Domains::host_bytes(&self.outline.contents, &self.params.domains, &split.region(0))
+        Domains::host_bytes(&self.outline.contents, &self.params.domains, &split.region(0), MOST_DEFERRED)
     }
 
     fn domains(&self) -> Option<domains::Defaults> {
