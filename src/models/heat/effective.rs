@@ -17,6 +17,7 @@ use super::params::{Method, Params, Stop};
 use super::solve::{Outcome, Solve};
 use super::workspace::Workspace;
 use halite_base::Result;
+use halite_comm::{Comm, signals};
 use halite_device::Real;
 use halite_exchange::Halos;
 use halite_grid::{AXIS_NAMES, Precision, Split};
@@ -46,6 +47,8 @@ pub struct Ahead {
     /// Of the axes.
     pub iterations: u64,
     pub has_unconverged: bool,
+    /// By a signal, which stops the run before its first iteration.
+    pub was_interrupted: bool,
     pub seconds: f64,
 }
 
@@ -92,6 +95,9 @@ impl Ahead {
         // The bounds do not hold for cut cells or contacts.
         let has_bounds = design.wants_bounds && follows_grid(params);
         for n in 0..design.effective.len().max(1) {
+            if is_signaled(site.comm) {
+                break;
+            }
             let mut aside = Params {
                 method: Method::Multigrid,
                 stop: Stop::Residual,
@@ -111,7 +117,7 @@ impl Ahead {
                 ahead.has_unconverged |=
                     !matches!(solve.outcome, Some(Outcome::Converged | Outcome::RoundoffLimited));
             }
-            if has_bounds {
+            if has_bounds && !is_signaled(site.comm) {
                 log::info!("solving for the upper bound{along}");
                 (aside.grid, aside.tolerance, aside.design.drops_floating) =
                     (params.grid.nodes(), UPPER_TOLERANCE, true);
@@ -119,7 +125,7 @@ impl Ahead {
                 ahead.upper.push(solve_aside::<B, K, A>(aside, site, backend, true)?.0.by_energy);
             }
         }
-        Ok(Self { seconds: start.elapsed().as_secs_f64(), ..ahead })
+        Ok(Self { was_interrupted: is_signaled(site.comm), seconds: start.elapsed().as_secs_f64(), ..ahead })
     }
 
     /// The results that they give together with the run's own solve.
@@ -160,6 +166,11 @@ impl Ahead {
     }
 }
 
+/// Whether any rank has been asked to stop. Collective.
+fn is_signaled(comm: &Comm) -> bool {
+    comm.max([signals::received()]) != [0]
+}
+
 /// Collective.
 fn solve_aside<B: HasAssembler, K: Kernels<B, f64>, A: Algebra<B>>(
     params: Params,
@@ -176,7 +187,7 @@ fn solve_aside<B: HasAssembler, K: Kernels<B, f64>, A: Algebra<B>>(
     work.start_state(&assembly)?;
     let mut run = || {
         solve.begin(&mut work)?;
-        while solve.outcome.is_none() && solve.iterations < params.max_iterations {
+        while solve.outcome.is_none() && solve.iterations < params.max_iterations && !is_signaled(site.comm) {
             solver.iterate(&mut work, &mut solve, 1)?;
         }
         let flows = work.fixed_flows(&assembly)?;

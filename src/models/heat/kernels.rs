@@ -65,9 +65,14 @@ impl<B: Backend, T: Real> Lattice<B, T> {
         Ok(Stencil { block: self.block, columns: stencil::columns(params), bricks, index })
     }
 
+    /// The bricks for each segment: 1 if no two share one.
+    pub fn brick_share(&self, params: &Params) -> f64 {
+        B::length(&self.bricks) as f64 / (B::length(&self.index) * stencil::columns(params) * LANES) as f64
+    }
+
     /// Whether most segments share their brick with others.
     pub fn is_mostly_uniform(&self, params: &Params) -> bool {
-        4 * B::length(&self.bricks) < B::length(&self.index) * stencil::columns(params) * LANES
+        self.brick_share(params) < 0.25
     }
 }
 

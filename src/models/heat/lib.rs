@@ -15,6 +15,7 @@ mod effective;
 mod forcing;
 mod kernels;
 mod law;
+mod memory;
 mod multigrid;
 mod outputs;
 mod params;
@@ -36,7 +37,6 @@ use std::rc::Rc;
 
 use self::assembler::HasAssembler;
 use self::assembly::Assembly;
-use self::body::block_of;
 use self::case_fields::Rule;
 use self::cpu::CpuKernels;
 use self::cuda::CudaKernels;
@@ -44,9 +44,9 @@ use self::effective::Ahead;
 use self::forcing::HasForcing;
 use self::kernels::Kernels;
 use self::multigrid::{Algebra, CpuAlgebra, CudaAlgebra};
-use self::params::{Layout, Method, Params, Stop};
+use self::params::{Method, Params, Stop};
 use self::rows::slabs;
-use self::simulation::{further_vectors, start};
+use self::simulation::start;
 use self::vectors::HasVectors;
 use halite_base::Result;
 use halite_case::Section;
@@ -62,15 +62,6 @@ use halite_output::summary::Results;
 
 /// `check` assembles a lattice of up to this many nodes; of a larger one it only reads the files.
 const CHECKED_NODES: u64 = 1 << 21;
-/// For each node: the members and parents of the first coarsening, and the coarse levels.
-/// Where materials vary from cell to cell, blocks split more.
-const LEVEL_BYTES: [f64; 2] = [45.0, 60.0];
-/// A cell's material, and a node's flags.
-const BODY_BYTES: f64 = 3.0;
-/// A fixed node's entries in the lists.
-const FIXED_NODE_BYTES: f64 = 240.0;
-/// Materials that are given by shapes have bricks of their own only along their surfaces.
-const SURFACE_SHARE: f64 = 0.1;
 
 struct Heat {
     params: Rc<Params>,
@@ -127,42 +118,7 @@ impl Model for Heat {
     }
 
     fn needs(&self, split: &Split) -> Needs {
-        let (params, design) = (&self.params, &self.params.design);
-        let (block, bytes) =
-            (block_of(split, 0, params.steps_per_pass(split)), params.precision.bytes() as f64);
-        let varies = design.masks().next().is_some()
-            || design.is_nonlinear()
-            || design.solids().any(|it| !it.1.is_uniform(&design.fields));
-        let of_solver = match params.method {
-            Method::Multigrid => 5.0 * bytes + LEVEL_BYTES[usize::from(varies)],
-            _ => bytes * f64::from(params.stop != Stop::Never),
-        };
-        let of_named = params.named_kernel().map_or(0.0, |kernel| match kernel.layout {
-            Layout::Regrouped => {
-                2.0 * bytes * (1.0 + 2.0 / kernel.tile as f64).powi(params.grid.dimensions as i32)
-            }
-            // With voids, the matrix is held against the memory once the nodes are counted.
-            _ if params.is_dense() && design.is_all_solid() => bytes * params.grid.cells() as f64,
-            _ => 0.0,
-        });
-        let vectors = 3.0 + further_vectors(params) as f64;
-        let bricks = stencil::columns(params) as f64 * bytes * if varies { 1.0 } else { SURFACE_SHARE };
-        let is_sampled = |&property: &usize| {
-            let mut fields =
-                design.solids().filter_map(|(_, solid)| assembly::fields_of(design, solid)[property]);
-            fields.any(|id| !design.fields.is_uniform(id))
-        };
-        let of_body = BODY_BYTES
-            + (size_of::<f64>() * [0, rule::SOURCE, rule::CAPACITY].into_iter().filter(is_sampled).count())
-                as f64;
-        let for_each_node = vectors * bytes + bricks + of_solver + of_named + of_body;
-        let fixed: usize = design.fixed.iter().map(|patch| patch.entry.bounds.cells()).sum();
-        let lists = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;
-        let received = if split.ranks() > 1 { block.stored() - block.local().cells() } else { 0 };
-        Needs {
-            fields: ((for_each_node * block.stored() as f64 + lists) as u64).min(1 << 62),
-            messages: (2.0 * bytes) as u64 * received as u64,
-        }
+        memory::needs(&self.params, split)
     }
 
     fn most_ranks(&self) -> usize {

@@ -13,7 +13,6 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::guess::kept_corrections;
 use self::performance::Performance;
 use self::record::Record;
 use self::rounds::{ROUND_VECTORS, Rounds};
@@ -56,6 +55,8 @@ struct Conduction<B: Backend, T: Real> {
     record: Option<Record>,
     /// The field that `NEXT` holds as it is written, if any.
     next_holds: Option<Derived>,
+    /// That of the state as it was read, which `restore` goes on to bring up to date.
+    restored_checksum: Option<u64>,
     performance: Performance,
 }
 
@@ -74,12 +75,12 @@ struct RestartData {
     record: Option<Record>,
 }
 
-/// The vectors that loads in t, implicit steps and nonlinear rounds need.
+/// The vectors that loads in t, implicit steps and nonlinear rounds need, besides those of a guess.
 pub fn further_vectors(params: &Params) -> usize {
     let design = &params.design;
     usize::from(design.fields.has_timed_loads())
         + usize::from(design.timed_sources().next().is_some())
-        + params.implicit().map_or(0, |_| 3 + kept_corrections(params))
+        + params.implicit().map_or(0, |_| 3)
         + usize::from(design.is_nonlinear()) * ROUND_VECTORS
 }
 
@@ -105,7 +106,7 @@ pub fn start<B: HasAssembler + HasForcing + HasVectors, T: Real, K: Kernels<B, T
         solver: start_solver(&mut work, &assembly.totals)?,
         statistics: site.comm.agree(Statistics::new(backend, &work.block))?,
         forcing: site.comm.agree(Forcing::new(&work, &site.cpu.pool, &assembly))?,
-        stepper: Stepper::new(&mut work)?,
+        stepper: Stepper::new(&mut work, &assembly)?,
         rounds: Rounds::new(&mut work)?,
         last_part: None,
         record: None,
@@ -118,6 +119,7 @@ pub fn start<B: HasAssembler + HasForcing + HasVectors, T: Real, K: Kernels<B, T
         step: 0,
         ahead,
         next_holds: None,
+        restored_checksum: None,
     }))
 }
 
@@ -188,6 +190,25 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         Ok(())
     }
 
+    /// Release 0.1 knew no cut cells, so its state may have another T_ref, and other nodes. Collective.
+    fn fit_to_stored_state(&mut self, is_of_first_release: bool) -> Result<()> {
+        let Self { assembly, work, .. } = self;
+        if assembly.totals.reference.is_some_and(|reference| reference != work.offset) {
+            work.comm.agree(assembly.refill(&mut work.arrays.lattice, work.offset))?;
+            work.adopt_coefficients()?;
+        }
+        if is_of_first_release && assembly.totals.is_cut {
+            assembly.extend_to_cuts(&mut work.arrays.vectors[STATE], work.offset, &mut work.halos[0])?;
+        }
+        Ok(())
+    }
+
+    /// Collective.
+    fn present_checksum(&mut self) -> Result<u64> {
+        let of_state = self.statistics.checksum(&self.work.comm, (&self.work.arrays.vectors[STATE], 0))?;
+        Ok(of_state ^ self.work.offset.to_bits())
+    }
+
     /// Of a vector, over all nodes that exist. It overwrites `NEXT`. Collective.
     fn range_of(&mut self, vector: Vector) -> Result<[f64; 2]> {
         self.work.run(Pass::new(Kind::AddOffset, vector, NEXT))?;
@@ -248,7 +269,9 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
         }
         (self.step, self.work.offset, self.solve) = (step, solve.reference, solve);
         (self.last_part, self.record) = (last_part, record);
-        let adopted = self.adopt_state();
+        self.restored_checksum = Some(self.present_checksum()?);
+        let is_of_first_release = data.get("record").is_none();
+        let adopted = self.fit_to_stored_state(is_of_first_release).and_then(|()| self.adopt_state());
         self.work.comm.agree(adopted)
     }
 
@@ -301,8 +324,7 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn checksum(&mut self) -> Result<u64> {
-        let of_state = self.statistics.checksum(&self.work.comm, (&self.work.arrays.vectors[STATE], 0))?;
-        Ok(of_state ^ self.work.offset.to_bits())
+        self.restored_checksum.take().map_or_else(|| self.present_checksum(), Ok)
     }
 
     fn conclude(&mut self) -> Result<Conclusion> {

@@ -247,3 +247,20 @@ fn bad_contacts_and_rays_are_refused_by_name() {
         job.set(&format!("heat.{assignment}")).try_run().assert_refused(words);
     }
 }
+
+/// That release had fewer nodes, fixed fewer of them, and so had another T_ref.
+#[test]
+fn a_transient_of_release_1_resumes_on_the_nodes_that_cuts_add_and_fix() {
+    let job = Job::of_text("").ranks(ranks_or_one(2));
+    std::fs::write(job.path("run.tar.gz"), include_bytes!("../../release-1/cuts.tar.gz")).unwrap();
+    assert!(job.tool("tar").args(["-xzf", "run.tar.gz"]).status().unwrap().success());
+    let mut resumed =
+        job.command(&["run", "disc.toml", "--out", "disc", "--resume", "--backend", "cpu"]).succeeded();
+    resumed.folder = job.path("disc");
+    assert_eq!(resumed.steps_of_jobs()[1], [3, 4]);
+    // The cold has not reached the rim, which is as warm as its air.
+    for (name, temperature) in [("air", 400.0), ("warm", 100.0), ("cold", 0.0)] {
+        assert_close(resumed.named("surface_min", name), temperature, 1e-3);
+        assert_close(resumed.named("surface_max", name), temperature, 1e-3);
+    }
+}

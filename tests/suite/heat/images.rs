@@ -292,7 +292,7 @@ fn films_on_masks_cool_as_on_the_shapes_that_they_stand_for() {
     );
     assert_close(quench.set("output.fields=[]").run().named("probes", "center"), 225.9, 2.5);
 
-    // The built-in heat sink, whose shapes give 73.6.
+    // The built-in heat sink, whose shapes give 73.9.
     let keys = "material = [{ conductivity = 205, mask = 1 }, { conductivity = 390, mask = 2 }]
         boundary = [{ heat_transfer_coefficient = 60, ambient = 25 }, { side = 'z_min' },
                     { side = 'z_min', power = 12, box = { center = [0.015, 0.015, 0], size = [0.01, 0.01, 0] } }]";
@@ -305,7 +305,7 @@ fn films_on_masks_cool_as_on_the_shapes_that_they_stand_for() {
         );
     assert_close(
         sink.set("grid.spacing=0.0005").set("output.fields=[]").run().result("temperature_max"),
-        73.6,
+        73.9,
         1.0,
     );
 }

@@ -99,6 +99,27 @@ fn walls_follow_kirchhoffs_transform_on_any_ranks_on_the_gpu_and_across_a_resume
 }
 
 #[test]
+fn conductivities_follow_the_temperature_beside_cuts() {
+    // All of the resistance lies within one cell, and the integral of k over T is the flux times the thickness.
+    let keys = "material = [{ conductivity = 1e7 }, { conductivity = '0.1 + 0.002*T', box = { lower = [0.053, 0], upper = [0.054, 1] } }]
+        boundary = [{ side = 'x_min', flux = 1e4 }, { side = 'x_max', temperature = 0 }]";
+    for unknowns in ["nodes", "cells"] {
+        let run = wall(10, keys).set(&format!("heat.unknowns={unknowns}")).run();
+        assert_close(run.result("temperature_max"), 50.0 * (5f64.sqrt() - 1.0), 1e-3);
+    }
+
+    // In a ring that is heated from its hole, it is the power times the logarithm of the radii over 2π.
+    let keys = "material = [{ conductivity = '1 + 0.02*T', sphere = { center = [20, 20], radius = 18 } },
+                    { void = true, sphere = { center = [20, 20], radius = 6 } }]
+        boundary = [{ temperature = 0 }, { name = 'hole', power = 500, sphere = { center = [20, 20], radius = 7 } }]";
+    let ring = body("shape = [40, 40]\nspacing = 1", "", keys).run();
+    let exact = 50.0 * ((1.0 + 0.04 * 500.0 * 3f64.ln() / std::f64::consts::TAU).sqrt() - 1.0);
+    ["surface_min", "surface_max"]
+        .into_iter()
+        .for_each(|name| assert_close(ring.named(name, "hole") / exact, 1.0, 0.005));
+}
+
+#[test]
 fn a_thin_plate_cools_by_radiation_to_second_order_and_then_settles() {
     let keys = "temperature_unit = 'kelvin'\ninitial = 1000
         material = [{ conductivity = '1e7 + T', heat_capacity = 2e4 }]

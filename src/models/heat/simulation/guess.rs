@@ -10,17 +10,13 @@
 //! No checkpoint holds V, so a resumed run agrees with an unbroken one within the solver's tolerance.
 
 use crate::kernels::{Pass, STATE, Vector};
-use crate::params::{Method, Params};
 use crate::physics::Kind;
-use crate::vectors::{MOST_READ, MOST_WRITTEN, VectorKernels, dots};
+use crate::vectors::{MOST_WRITTEN, VectorKernels, dots};
 use crate::workspace::Workspace;
 use halite_base::Result;
 use halite_device::Real;
 use halite_model::Backend;
 
-/// A large lattice keeps fewer corrections, so that they hold about this many values in all.
-const VALUES: u64 = 1 << 29;
-const FEWEST: u64 = 6;
 /// The solves whose use of V is remembered.
 const REMEMBERED: usize = 64;
 /// A direction is left out if its energy is under this share of the first one's: in a solve, and in shrinking.
@@ -39,17 +35,6 @@ pub struct Guess {
     capacity: Matrix,
     /// What the latest solves added to the state, with the older ones faded.
     recent: Vec<Sum>,
-}
-
-/// Sweeps keep none, as they promise the same bits on any split and after a restart. Nor does a nonlinear case,
-/// whose A changes.
-pub fn kept_corrections(params: &Params) -> usize {
-    match params.method {
-        Method::Multigrid if !params.design.is_nonlinear() => {
-            (VALUES / params.grid.cells()).clamp(FEWEST, MOST_READ as u64) as usize
-        }
-        _ => 0,
-    }
 }
 
 /// What a guess works with: two vectors that are 0 wherever no own node is free, and the inertia's rate.
@@ -120,7 +105,7 @@ impl Guess {
 
     /// The latest solve has used the whole of the new correction. With few corrections, old solves fade quickly.
     fn remember(&mut self) {
-        let fading = 1.0 - 4.0 / self.vectors.len() as f64;
+        let fading = 1.0 - 4.0 / self.vectors.len().max(6) as f64;
         let mut latest = self.recent.pop().expect("a guess came before the solve");
         self.recent.drain(..self.recent.len().saturating_sub(REMEMBERED));
         for sum in &mut self.recent {

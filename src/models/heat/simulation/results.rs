@@ -95,6 +95,9 @@ impl<B: Backend, T: Real> Conduction<B, T> {
 
     /// Collective.
     pub(super) fn conclusion(&mut self) -> Result<Conclusion> {
+        if self.ahead.was_interrupted {
+            return Err(Error::failed("a signal cut short the solves for the bounds or axes; add --resume"));
+        }
         let Readings { flows, probes, surfaces } = self.readings()?;
         let (timed_heat, record) = (self.timed_heat()?, self.final_record()?);
         let (Self { assembly, work, solve, ahead, .. }, state) = (&*self, self.state());

@@ -11,9 +11,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::Conduction;
-use super::guess::{Guess, Tools, kept_corrections};
+use super::guess::{Guess, Tools};
+use crate::assembly::Assembly;
 use crate::forcing::Stage;
 use crate::kernels::{NEXT, Pass, STATE, Vector};
+use crate::memory::kept_corrections;
 use crate::params::{GAMMA, MOST_SWEEPS_PER_PASS, Scheme, Transient};
 use crate::physics::Kind;
 use crate::timing::{SAME_TIME, When};
@@ -84,14 +86,15 @@ pub struct Stepper<B: Backend, T: Real> {
 
 impl<B: Backend, T: Real> Stepper<B, T> {
     /// `None` unless the case takes implicit steps. Collective.
-    pub fn new(work: &mut Workspace<B, T>) -> Result<Option<Self>>
+    pub fn new(work: &mut Workspace<B, T>, assembly: &Assembly<B, T>) -> Result<Option<Self>>
     where
         B: HasVectors,
     {
         let Some(history) = work.history else { return Ok(None) };
         let kernels = work.comm.agree(work.backend.vector_kernels(work.block.stored()))?;
         let vectors =
-            (0..kept_corrections(&work.params)).map(|_| work.add_field()).collect::<Result<Vec<_>>>()?;
+            (0..kept_corrections(work, assembly)).map(|_| work.add_field()).collect::<Result<Vec<_>>>()?;
+        log::debug!("guesses keep {} corrections", vectors.len());
         let guess = (!vectors.is_empty()).then(|| Guess::new(vectors));
         Ok(Some(Self { kernels, old: work.add_field()?, history, room: work.add_field()?, guess }))
     }
