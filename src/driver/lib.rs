@@ -60,7 +60,14 @@ impl Case {
             comm.on_root(|| Ok((read_text(path, "case file")?, resumed.and_then(stored_in))))?;
         let alone = Self::parse(catalog, path, text.clone(), overrides);
         let inheriting = |stored: String| {
-            let mut document = Document::parse(path, text, overrides).ok()?;
+            // A key that only the stored case sets can be unset too.
+            let [own, old] =
+                [&text, &stored].map(|text| Document::parse(path, text.clone(), &Overrides::default()));
+            let (own, old) = (own.ok()?, old.ok()?);
+            let unset =
+                overrides.unset.iter().filter(|key| own.sets(key) || !old.sets(key)).cloned().collect();
+            let mut document =
+                Document::parse(path, text, &Overrides { set: overrides.set.clone(), unset }).ok()?;
             let replaced =
                 ALTERNATIVES.iter().filter(|pair| pair.iter().any(|key| document.sets(key))).flatten();
             let except: Vec<&str> =

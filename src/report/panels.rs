@@ -92,15 +92,19 @@ fn curves(store: Store<'_>, declared: &Curves) -> Option<Result<Chart>> {
             .map(|data| (data, None, if sets.len() > 1 { data.long_name() } else { String::new() }))
             .collect(),
     };
-    let places = Indices::thinned(length, CURVE_POINTS);
     let draw = || {
-        let (along, mut curves) = (abscissa.list(axis, places)?, Vec::new());
+        let (mut along, mut curves) = (abscissa.list(axis, Indices::range(0, length))?, Vec::new());
+        // Loops would lose their shape if they were thinned, so only the last are drawn.
+        let is_looped = !along.is_sorted() && !along.iter().rev().is_sorted();
+        let skipped = if is_looped { length.saturating_sub(CURVE_POINTS) } else { 0 };
+        let places = Indices::range(skipped, length - skipped);
+        along.drain(..skipped);
         for (color, (data, place, label)) in members.into_iter().enumerate() {
             let member = declared.family.zip(place.map(|place| Indices::range(place, 1)));
             let values = data.read(&[(axis, places)].into_iter().chain(member).collect::<Vec<_>>())?;
             curves.push(Curve {
                 label,
-                points: along.iter().zip(values).map(|(&x, y)| [x, y]).collect(),
+                points: envelope(along.iter().zip(values).map(|(&x, y)| [x, y]).collect()),
                 stroke: Stroke::Solid,
                 color,
             });
@@ -110,8 +114,8 @@ fn curves(store: Store<'_>, declared: &Curves) -> Option<Result<Chart>> {
             .title
             .map_or(first.label(), |title| first.label().replace(&first.name.replace('_', " "), title));
         let axes = [Axis::new(abscissa.label(), declared.is_log[0]), Axis::new(label, declared.is_log[1])];
-        let mut chart =
-            Chart::of_curves(declared.title.map_or(first.title(&shown, None), String::from), axes, curves);
+        let title = declared.title.map_or(first.title(&shown, None), String::from);
+        let mut chart = Chart::of_curves(title + if skipped > 0 { " (the end)" } else { "" }, axes, curves);
         // The data alone set the ranges.
         if let (Some(theory), Content::Curves(curves)) = (&declared.theory, &mut chart.content) {
             let [near_zero, value] = curves[0]
@@ -120,8 +124,11 @@ fn curves(store: Store<'_>, declared: &Curves) -> Option<Result<Chart>> {
                 .copied()
                 .min_by(|a, b| a[0].abs().total_cmp(&b[0].abs()))
                 .unwrap_or_default();
-            let points =
-                along.iter().map(|&x| [x, value * (theory.shape)(x) / (theory.shape)(near_zero)]).collect();
+            let points = curves[0]
+                .points
+                .iter()
+                .map(|&[x, _]| [x, value * (theory.shape)(x) / (theory.shape)(near_zero)])
+                .collect();
             curves[0].label = "computed".into();
             curves.push(Curve { label: theory.label.clone(), points, stroke: Stroke::Dashed, color: 1 });
         }
@@ -129,6 +136,20 @@ fn curves(store: Store<'_>, declared: &Curves) -> Option<Result<Chart>> {
     };
     let is_blank = |chart: &Chart| chart.axes[1].range[0] > chart.axes[1].range[1] && store.frame.is_none();
     Some(draw()).filter(|chart| !chart.as_ref().is_ok_and(is_blank))
+}
+
+/// Thins a long curve to the lowest and highest point of each stretch. Even steps would alias an oscillation.
+fn envelope(points: Vec<[f64; 2]>) -> Vec<[f64; 2]> {
+    if points.len() <= CURVE_POINTS {
+        return points;
+    }
+    let extremes = points.chunks(points.len().div_ceil(CURVE_POINTS / 2)).flat_map(|stretch| {
+        let places = || (0..stretch.len()).filter(|&n| !stretch[n][1].is_nan());
+        let by_value = |a: &usize, b: &usize| stretch[*a][1].total_cmp(&stretch[*b][1]);
+        let [low, high] = [places().min_by(by_value), places().max_by(by_value)].map(|n| n.unwrap_or(0));
+        [stretch[low.min(high)], stretch[low.max(high)]]
+    });
+    extremes.chain(points.last().copied()).collect()
 }
 
 fn results(store: Store<'_>, names: [Name; 2], labels: [Name; 2], is_log: [bool; 2]) -> Option<Chart> {

@@ -19,6 +19,7 @@ fn every_example_is_listed_and_runs_without_a_warning() {
         for file in files.filter_map(|rest| rest.split('"').next()) {
             std::fs::write(own.path(file), job.command(&["example", file]).succeeded().stdout).unwrap();
         }
+        let own = if case.contains("\nseries_every") { own.set("output.series_every=100") } else { own };
         let run = own
             .args(if case.contains("\nsteps") {
                 &["--set=run.steps=300", "--set=output.every=100"]

@@ -36,7 +36,8 @@ pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Mode
     let contents = contents.chosen(&output);
     warnings.extend(Domains::memory_warning(&contents, &params.domains));
     let limits = [("max_courant", margins.courant), ("stiffness", margins.stiffness)];
-    let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let limits = limits.into_iter().map(|(name, value)| (name.into(), value.into()));
+    let limits = limits.chain([("substeps".into(), margins.substeps.into())]).collect();
     let length = params.clock.length();
     let outline = Outline { length, output, contents, state, halo: HALO, limits, warnings };
     Ok(Box::new(Copolymer { params, margins, outline }))

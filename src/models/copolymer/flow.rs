@@ -1,6 +1,7 @@
 //! Simple shear: the strain, each row's advection, and the offset at the sheared boundary (Lees and Edwards 1972).
 
 use std::f64::consts::TAU;
+use std::ops::Range;
 
 use crate::schedule::Schedule;
 use halite_device::{Real, mirror};
@@ -106,6 +107,25 @@ impl Flow {
     /// How far global row `j` moves, in cells, as the strain gains `increment`.
     pub fn courant(&self, increment: f64, j: isize) -> f64 {
         increment * (j as f64 + 0.5 - self.origin)
+    }
+
+    pub fn follows_formula(&self) -> bool {
+        matches!(self.unsteady, Some(Unsteady::Formula(_)))
+    }
+
+    /// A step in `steps` at which the unsteady strain changes fast. Halving finds any jump that stands out.
+    pub fn fast_step(&self, mut steps: Range<u64>) -> u64 {
+        while steps.end - steps.start > 1 {
+            let middle = steps.start.midpoint(steps.end);
+            let [first, between, last] =
+                [steps.start, middle, steps.end].map(|step| self.unsteady_strain(step, 0.0));
+            steps = if (between - first).abs() >= (last - between).abs() {
+                steps.start..middle
+            } else {
+                middle..steps.end
+            };
+        }
+        steps.start
     }
 
     /// Of the fastest row in a whole step.

@@ -119,7 +119,7 @@ impl Params {
         let table = &mut melt_table(root)?;
         let tau = Schedule::read(table, "tau", Limit::Any, 0.2, grid.dimensions)?;
         let melt = Melt::read(table)?;
-        let initial = read_initial(table)?;
+        let initial = read_initial(table, grid, precision)?;
         let walls = read_walls(table, grid)?;
         // A case as it was run has its offset, and so resumes without the file that it started from.
         let stored_offset = match &initial {
@@ -217,10 +217,19 @@ pub fn melt_table<'a>(root: &'a mut Section<'_>) -> Result<Section<'a>> {
     root.table("copolymer", &KEYS)
 }
 
-fn read_initial(table: &mut Section<'_>) -> Result<Initial> {
+fn read_initial(table: &mut Section<'_>, grid: Grid, precision: Precision) -> Result<Initial> {
     table.refuse_both("initial", "initial_amplitude")?;
     Ok(match table.field("initial")? {
-        Some(field) => Initial::Field(field),
+        Some(field) => {
+            // A run with particles stores labels beside ψ, and they are never meant.
+            let mut psi = field.clone();
+            if let FieldKind::File(name) = &mut psi.kind {
+                name.variable.get_or_insert("psi".into());
+            }
+            let opens = |field| Sampler::open(field, grid, precision, None).is_ok();
+            let is_meant = field.path().is_some() && !opens(&field) && opens(&psi);
+            Initial::Field(if is_meant { psi } else { field })
+        }
         None => Initial::Random { amplitude: table.number_or("initial_amplitude", Limit::NotNegative, 0.9)? },
     })
 }

@@ -2,6 +2,7 @@
 
 use crate::flow::Advection;
 use crate::params::Params;
+use crate::schedule::Schedule;
 use halite_base::Result;
 use halite_case::Section;
 
@@ -10,6 +11,8 @@ const MAX_COURANT: f64 = 0.6;
 /// Beyond this, centered advection amplifies waves enough to change the morphology.
 const MAX_SAFE_CENTERED_COURANT: f64 = 0.1;
 const MAX_STIFFNESS: f64 = 2.0;
+/// A ramp that ends at zero may miss it by rounding.
+const LEAST_ROUNDED_ZERO: f64 = -1e-15;
 /// The steps at which schedules are checked before a run.
 const CHECKED_STEPS: u64 = 10_000;
 
@@ -31,16 +34,25 @@ pub struct Conditions {
 pub struct Margins {
     pub stiffness: f64,
     pub courant: f64,
+    /// The most that a step takes. Affinities that must be sampled may add to them.
+    pub substeps: u32,
 }
 
 impl Margins {
     /// The limit that is broken, and a dt that passes.
-    fn breach(&self, dt: f64) -> Option<String> {
-        let Self { stiffness, courant } = *self;
+    fn breach(&self, params: &Params) -> Option<String> {
+        let (Self { stiffness, courant, .. }, dt) = (*self, params.clock.dt);
         let cause = if stiffness >= MAX_STIFFNESS || stiffness.is_nan() {
             format!(
                 "the scheme is unstable, as dt*(Q(dQ - tau_e) + b + 4*electric_strength) is {stiffness:.4}, not below 2"
             )
+        } else if courant > MAX_COURANT && params.flow.follows_formula() {
+            // No dt helps a jump.
+            return Some(format!(
+                "shear_strain changes too fast, as the largest Courant number is {courant:.4}, above {MAX_COURANT}; \
+                 spread that change over {} times as many steps, as a ramp if it is a jump",
+                (courant / MAX_COURANT).ceil()
+            ));
         } else if courant > MAX_COURANT {
             format!(
                 "the flow is too fast, as the largest Courant number is {courant:.4}, above {MAX_COURANT}"
@@ -60,10 +72,14 @@ impl Margins {
 impl Conditions {
     fn at(params: &Params, step: u64, is_taken: bool) -> Self {
         let time = params.clock.moment(step).time;
+        let strength = |schedule: &Schedule| match schedule.at(time) {
+            LEAST_ROUNDED_ZERO..0.0 => 0.0,
+            value => value,
+        };
         Self {
             tau: params.tau.line_at(&params.grid, time),
-            noise: params.noise.at(time),
-            electric_strength: params.electric_strength.at(time),
+            noise: strength(&params.noise),
+            electric_strength: strength(&params.electric_strength),
             courant: if is_taken { params.flow.max_courant(step) } else { 0.0 },
         }
     }
@@ -73,7 +89,7 @@ impl Conditions {
         if let Some((key, cause)) = conditions.unusable(params, step) {
             return Err(format!("copolymer.{key} {cause}"));
         }
-        match conditions.margins(params).breach(params.clock.dt) {
+        match conditions.margins(params).breach(params) {
             Some(cause) => Err(format!("at step {step} {cause}")),
             None => Ok(conditions),
         }
@@ -90,7 +106,11 @@ impl Conditions {
         ];
         let (key, value, least) =
             values.into_iter().find(|&(_, value, least)| !(least..=f64::MAX).contains(&value))?;
-        let range = if least < 0.0 || key == "shear_strain" { "finite" } else { "finite and 0 or more" };
+        let range = if least < 0.0 || key == "shear_strain" {
+            "finite"
+        } else {
+            "finite and 0 or more, as with max(0, ...)"
+        };
         let time = params.clock.moment(step).time;
         Some((key, format!("is {value} in step {step}, at t = {time}; give a formula that stays {range}")))
     }
@@ -111,7 +131,11 @@ impl Conditions {
     }
 
     fn margins(&self, params: &Params) -> Margins {
-        Margins { stiffness: self.damping(params, -self.effective_taus(params)[0]), courant: self.courant }
+        Margins {
+            stiffness: self.damping(params, -self.effective_taus(params)[0]),
+            courant: self.courant,
+            substeps: 1,
+        }
     }
 
     /// Those that the case fixes, or else those that the rule gives.
@@ -157,27 +181,31 @@ fn largest_root(p: f64, q: f64) -> f64 {
 pub fn check(params: &Params, root: &mut Section<'_>, warnings: &mut Vec<String>) -> Result<Margins> {
     let (flow, steps) = (&params.flow, params.clock.steps);
     let count = if params.varies_in_time() { steps.min(CHECKED_STEPS) } else { 0 };
-    let spread = (0..count).map(|n| ((u128::from(n) * u128::from(steps) / u128::from(count)) as u64, true));
+    let checked = |n: u64| (u128::from(n) * u128::from(steps) / u128::from(count)) as u64;
+    let spread = (0..count).map(|n| (checked(n), true));
     // Steady and oscillating flows are fastest as they start or half a period later, even if the run ends before.
     let half_period = flow.oscillation().map_or(0, |oscillation| oscillation.steps / 2);
     let fastest = [0, half_period].map(|later| flow.first_step.saturating_add(later));
 
     let affinities = params.plain_affinities();
-    let mut worst = Margins { stiffness: f64::MIN, courant: 0.0 };
+    let mut worst = Margins { stiffness: f64::MIN, courant: 0.0, substeps: 1 };
     for (step, is_taken) in spread.chain([(if count > 0 { steps } else { 0 }, false)]) {
         let conditions = Conditions::at(params, step, is_taken);
         if let Some((key, cause)) = conditions.unusable(params, step) {
             return Err(crate::params::melt_table(root)?.refuse(key, cause));
         }
-        if let Err(cause) = conditions.substeps(params, affinities, step) {
-            return Err(crate::params::run_table(root)?.refuse("dt", cause));
+        match conditions.substeps(params, affinities, step) {
+            Ok(substeps) => worst.substeps = worst.substeps.max(substeps),
+            Err(cause) => return Err(crate::params::run_table(root)?.refuse("dt", cause)),
         }
-        let Margins { stiffness, courant } = conditions.margins(params);
+        let Margins { stiffness, courant, .. } = conditions.margins(params);
         worst.stiffness = if stiffness.is_nan() { f64::INFINITY } else { worst.stiffness.max(stiffness) };
         worst.courant = worst.courant.max(courant);
     }
-    worst.courant = fastest.into_iter().map(|step| flow.max_courant(step)).fold(worst.courant, f64::max);
-    if let Some(cause) = worst.breach(params.clock.dt) {
+    let between =
+        (0..count).filter(|_| flow.follows_formula()).map(|n| flow.fast_step(checked(n)..checked(n + 1)));
+    worst.courant = between.chain(fastest).map(|step| flow.max_courant(step)).fold(worst.courant, f64::max);
+    if let Some(cause) = worst.breach(params) {
         return Err(crate::params::run_table(root)?.refuse("dt", cause));
     }
     if flow.advection == Some(Advection::Centered) && worst.courant > MAX_SAFE_CENTERED_COURANT {

@@ -59,6 +59,24 @@ fn cycles_keep_their_numbers_and_moduli_in_a_new_file() {
 }
 
 #[test]
+fn check_finds_a_jump_of_strain_and_the_substeps_and_allows_a_ramp_to_zero() {
+    let check = |keys: &str| Job::melt(&[8, 64], 300_000, keys).command(&["check", "case.toml", "--json"]);
+    check("shear_strain = '0.1*(t > 5003)'").assert_refused(&["3.15", "6 times as many steps"]);
+    let ramps = check("noise = '0.03 - t*1e-7'\ntau = '0.2 + t*1e-6'").succeeded();
+    assert!(ramps.stdout.contains("\"substeps\": 2"), "{}", ramps.stdout);
+}
+
+#[test]
+fn a_cadence_that_only_the_stored_case_has_can_be_unset() {
+    let job = Job::melt(&[8, 8], 40, "");
+    job.set("output.every=5").args(&["--stop-after", "10"]).resume().stopped();
+    assert_eq!(
+        job.args(&["--unset", "output.every"]).resume().succeeded().list("step"),
+        [0.0, 5.0, 10.0, 40.0]
+    );
+}
+
+#[test]
 fn a_study_may_outlast_a_schedule() {
     let job = Job::melt(&[8, 8], 10, "tau = '0.2 - tanh(t)*t/50'\nnoise = '0.01*(1 - t/10)'");
     let words =
@@ -94,7 +112,7 @@ fn correlation(first: &ArrayD<f64>, second: &ArrayD<f64>) -> f64 {
 
 #[test]
 fn a_run_that_starts_from_a_file_gets_new_noise() {
-    let job = Job::melt(&[64, 64], 100, "tau = 0.05\nf = 0.5\nnoise = 0.02\ninitial = 0");
+    let job = Job::melt(&[64, 64], 100, "tau = 0.05\nf = 0.5\nnoise = 0.02\ninitial = 0\nparticles = {}");
     let after = |stage: &crate::support::Outcome| {
         job.set(&format!("copolymer.initial={{ file = '{}' }}", stage.folder.join("fields.h5").display()))
     };

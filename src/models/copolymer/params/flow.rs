@@ -20,6 +20,12 @@ pub fn read(
 ) -> Result<Flow> {
     let unsteady = read_unsteady(table, dt)?;
     let is_formula = matches!(unsteady, Some(Unsteady::Formula(_)));
+    if table.text("shear_rate").is_ok_and(|text| text.is_some_and(|formula| formula.contains('t'))) {
+        return Err(table.refuse(
+            "shear_rate",
+            "is a number; for a rate that changes, give its integral as shear_strain",
+        ));
+    }
     let has_rate = table.has("shear_rate");
     let rate = if is_formula { 0.0 } else { table.number_or("shear_rate", Limit::Any, 0.0)? };
     let flows = rate != 0.0 || unsteady.is_some();
@@ -43,6 +49,12 @@ pub fn read(
         return Err(table.refuse(key, "the flow runs along x, so it cannot meet walls.x; remove one"));
     }
     let slides = walls[Y].is_none();
+    if !slides && table.has("oscillation") {
+        warnings.push(
+            "the moduli will be NaN, as there is no stress between y walls; remove walls.y to measure them"
+                .into(),
+        );
+    }
     let offset = read_offset(table, stored_offset.filter(|_| slides), warnings)?;
     if offset != 0.0 && (walls[X].is_some() || !slides) {
         let cause = "an offset needs periodic x and y; set it to 0, or remove those walls";
