@@ -5,7 +5,7 @@
 use num_complex::Complex64;
 
 use super::space::Space;
-use super::tracker::Detection;
+use super::tracker::{Detection, Order};
 use super::tree::Tree;
 use super::voronoi::Cell;
 use halite_device::cpu::Pool;
@@ -14,30 +14,15 @@ use halite_grid::X;
 /// The particles that a thread takes at once.
 const GRAIN: usize = 256;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Order {
-    pub neighbors: u32,
-    psi6: Complex64,
-}
-
-impl Order {
-    /// Of a particle that percolates, or whose cell meets a wall.
-    pub const LEFT_OUT: Self = Self { neighbors: 0, psi6: Complex64::new(f64::NAN, f64::NAN) };
-
-    fn of(cell: &Cell) -> Option<Self> {
-        let (mut neighbors, mut sum) = (0, Complex64::ZERO);
-        for bond in cell.bonds() {
-            let bond = bond.map(|[x, y]| Complex64::new(x, y))?;
-            let twice_turned = bond * bond / bond.norm_sqr();
-            sum += twice_turned * twice_turned * twice_turned;
-            neighbors += 1;
-        }
-        Some(Self { neighbors, psi6: sum / f64::from(neighbors) })
+fn order_of(cell: &Cell) -> Option<Order> {
+    let (mut neighbors, mut sum) = (0, Complex64::ZERO);
+    for bond in cell.bonds() {
+        let bond = bond.map(|[x, y]| Complex64::new(x, y))?;
+        let twice_turned = bond * bond / bond.norm_sqr();
+        sum += twice_turned * twice_turned * twice_turned;
+        neighbors += 1;
     }
-
-    pub fn modulus(&self) -> f64 {
-        self.psi6.norm_sqr().sqrt()
-    }
+    Some(Order { neighbors, psi6: sum / f64::from(neighbors) })
 }
 
 /// Gives each detection its order. `space` is 2D or a slice.
@@ -53,7 +38,7 @@ pub fn measure(pool: &Pool, space: &Space, detections: &mut [Detection]) {
         for detection in detections {
             if let Some(point) = place(detection) {
                 cell.cut_out(&plane, &tree, point);
-                detection.order = Order::of(&cell).unwrap_or(Order::LEFT_OUT);
+                detection.order = order_of(&cell).unwrap_or(Order::LEFT_OUT);
             }
         }
     });

@@ -2,9 +2,10 @@
 
 use std::array::from_fn;
 
+use num_complex::Complex64;
+
 use super::assignment::{Candidate, assign};
 use super::nearest::nearest;
-use super::order::Order;
 use super::particles::Particle;
 use super::settings::{Instant, Settings};
 use super::space::{Point, Space};
@@ -202,4 +203,20 @@ fn events(
         event(started[n], &sources(started[n]), old, [EventKind::Birth, EventKind::Split])
     });
     ended.chain(started).collect()
+}
+
+/// A particle's place among its neighbors in a plane, as `order.rs` measures it.
+#[derive(Clone, Copy, Debug)]
+pub struct Order {
+    pub neighbors: u32,
+    pub psi6: Complex64,
+}
+
+impl Order {
+    /// Of a particle that percolates, or whose cell meets a wall.
+    pub const LEFT_OUT: Self = Self { neighbors: 0, psi6: Complex64::new(f64::NAN, f64::NAN) };
+
+    pub fn modulus(&self) -> f64 {
+        self.psi6.norm_sqr().sqrt()
+    }
 }

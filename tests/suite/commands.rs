@@ -55,7 +55,7 @@ fn bash_completes_commands_and_options() {
             "COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _halite halite ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo ${{COMPREPLY[*]}}"
         )
     };
-    let questions = ["halite su", "halite run --res", "halite example zo", "halite bench ja"];
+    let questions = ["halite su", "halite run --res", "halite example zone-p", "halite bench ja"];
     std::fs::write(job.path("ask"), [script, questions.map(ask).join("\n")].join("\n")).unwrap();
     assert_eq!(
         job.tool("bash").arg("ask").output().unwrap().stdout,

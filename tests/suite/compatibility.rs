@@ -86,7 +86,7 @@ fn assert_agree(name: &str, found: &[f64], expected: &[f64]) {
 #[test]
 fn stopped_runs_resume_to_the_results_of_their_time() {
     let job = stored();
-    for model in MODELS {
+    for model in MODELS.into_iter().filter(|&model| model != "copolymer") {
         let resumed = resume(&job, &format!("stopped/{model}")).succeeded();
         assert!(resumed.steps_of_jobs()[1][0] > 0, "{model} started again");
         let mut then = resumed.clone();
@@ -105,6 +105,40 @@ fn stopped_runs_resume_to_the_results_of_their_time() {
                 assert_agree(&data.name(), &resumed.list(&data.name()), &expected);
             }
         }
+    }
+}
+
+/// The stored melt has noise, whose values are no longer those of its time.
+#[test]
+fn a_stopped_melt_keeps_its_past_and_goes_on_under_todays_noise() {
+    let job = stored();
+    let from_checkpoint = Job::of_text(std::fs::read(job.path("stopped/copolymer/case.toml")).unwrap())
+        .set(&format!(
+            "copolymer.initial={{ file = '{}' }}",
+            job.path("stopped/copolymer/checkpoint-7.h5").display()
+        ))
+        .args(&[
+            "--unset",
+            "copolymer.shear_offset",
+            "--set",
+            "copolymer.noise_start=7",
+            "--set",
+            "run.steps=5",
+        ])
+        .run();
+    let resumed = resume(&job, "stopped/copolymer").succeeded();
+    assert_eq!(resumed.steps_of_jobs()[1], [7, 12]);
+    let [found, expected] = [&resumed, &from_checkpoint].map(|run| Vec::from_iter(run.last_frame()));
+    assert_agree("psi", &found, &expected);
+
+    let mut then = resumed.clone();
+    then.folder = job.path("finished/copolymer");
+    for name in ["psi_std", "free_energy", "shear_stress", "volume_fraction"] {
+        assert_eq!(resumed.list(name)[..4], then.list(name)[..4], "{name}");
+    }
+    assert_eq!(resumed.frames()[..2], then.frames()[..2]);
+    for name in ["series_time", "shear_offset", "particle_time", "particle_track", "event_kind"] {
+        assert_eq!(resumed.list(name), then.list(name), "{name}");
     }
 }
 

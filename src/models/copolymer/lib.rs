@@ -1,5 +1,6 @@
 //! Cell dynamics of diblock copolymer melts under shear. `docs/copolymer.md` states the scheme.
 
+mod affinities;
 mod case;
 mod cpu;
 mod cuda;

@@ -4,7 +4,6 @@ mod flow;
 
 use crate::flow::Flow;
 use crate::schedule::Schedule;
-use crate::stability::MAX_SUBSTEPS;
 use crate::template::Template;
 use halite_base::Result;
 use halite_case::tables::{self, Clock};
@@ -13,6 +12,7 @@ use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Slice};
 use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use halite_numerics::Sampler;
 
+pub const MAX_SUBSTEPS: u32 = 1000;
 const KEYS: [&str; 24] = [
     "tau",
     "f",

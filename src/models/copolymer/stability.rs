@@ -1,12 +1,11 @@
 //! What the schedules give for a step, the limits on that, and the sub-steps that deep domains need.
 
 use crate::flow::Advection;
-use crate::params::Params;
+use crate::params::{MAX_SUBSTEPS, Params};
 use crate::schedule::Schedule;
 use halite_base::Result;
 use halite_case::Section;
 
-pub const MAX_SUBSTEPS: u32 = 1000;
 const MAX_COURANT: f64 = 0.6;
 /// Beyond this, centered advection amplifies waves enough to change the morphology.
 const MAX_SAFE_CENTERED_COURANT: f64 = 0.1;

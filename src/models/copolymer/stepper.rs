@@ -1,9 +1,9 @@
 //! A rank's ψ, and one step, told once for both backends.
 
+use crate::affinities::Affinities;
 use crate::case::Copolymer;
 use crate::kernels::Kernels;
 use crate::scheme::{Scheme, Strip};
-use crate::template::Affinities;
 use crate::timetable::{Entry, Timetable};
 use halite_base::{Error, Result};
 use halite_comm::Comm;

@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::flow::Shift;
-use crate::params::Params;
+use crate::params::{MAX_SUBSTEPS, Params};
 use crate::physics::Coefficients;
-use crate::stability::{Allowed, Conditions, MAX_SUBSTEPS};
+use crate::stability::{Allowed, Conditions};
 use halite_base::Result;
 use halite_device::cpu::Pool;
 use halite_device::{Real, mirror};
