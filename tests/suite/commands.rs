@@ -27,7 +27,7 @@ fn every_example_is_listed_and_runs_without_a_warning() {
                 &[]
             })
             .run();
-        let least_steps = if run.summary()["results"]["time"].is_null() { 1.0 } else { 300.0 };
+        let least_steps = if case.contains("\nsteps") { 300.0 } else { 1.0 };
         assert!(run.warnings().is_empty() && run.result("steps") >= least_steps, "{name}: {}", run.stderr);
     }
     job.command(&["example", "sphere"]).assert_refused(&["did you mean `spheres`"]);
