@@ -62,8 +62,8 @@ impl<B: Backend> Long<B> {
         self.kernels.pass(Pass::Faces, step, &mut ground.fields)?;
         let tally = self.kernels.tally()?;
         let [stiffness, is_undrained] = ground.comm.max([tally.stiffness, tally.is_undrained]);
-        let Some(stages) = physics::stage_count(f64::from_bits(stiffness)).filter(|&it| it <= MAX_STAGES)
-        else {
+        let stiffness = f64::from_bits(stiffness);
+        let Some(stages) = physics::stage_count(stiffness).filter(|&it| it <= MAX_STAGES) else {
             return Ok(Err(too_stiff(&ground.params, clock.step, step.dt)));
         };
 
@@ -87,6 +87,7 @@ impl<B: Backend> Long<B> {
         }
         comm.sum_each(tally.sums.as_flattened_mut());
         control::note_error(&mut progress.long, step.dt, tally.sums);
+        control::note_thrift(&mut progress.long, params, step.dt, stiffness, largest_flow);
         let exported = ExactSum::over_ranks(comm, tally.exported.map(|words| ExactSum::of_words(&words)));
         for (kind, depth) in exported.into_iter().enumerate() {
             progress.long.exported[kind].add(depth * params.cell_area());

@@ -29,12 +29,16 @@ pub struct Progress {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LongProgress {
     /// The length of the last step, and its error.
     pub last_dt: f64,
     pub error: f64,
     /// Of a cell's terms in the last step's error. It bounds the next step's.
     pub largest_gain: f64,
+    /// The shortest step that is worth its cost, and how many have been shorter.
+    pub thrifty_dt: f64,
+    pub short_steps: u64,
     pub stages: u64,
     /// Of sand and mud.
     pub exported: [Sum; 2],

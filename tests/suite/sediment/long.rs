@@ -137,6 +137,28 @@ fn a_shoreline_advances_as_in_neumanns_solution() {
     assert_balance(&run, false);
 }
 
+/// The summed differences of a field, in percent of its summed sizes.
+fn percent_apart(run: &Outcome, truth: &Outcome, name: &str) -> f64 {
+    let (found, truth) = (run.list(name), truth.list(name));
+    100.0 * found.iter().zip(&truth).map(|(a, b)| (a - b).abs()).sum::<f64>()
+        / truth.iter().map(|it| it.abs()).sum::<f64>()
+}
+
+#[test]
+fn a_steep_front_takes_few_steps_and_is_near_its_result_with_short_ones() {
+    let keys = "elevation = '-100 + 110*(x < 2000)'\nsand_diffusivity = 1e4\nmud_diffusivity = 2e4\ntransition_depth = 1
+        marine_sand_diffusivity = 1\nmarine_mud_diffusivity = 10\ntop_layer_thickness = 20
+        influx = [{ side = 'west', range = [200, 300], sand = 200, mud = 200 }]";
+    let job = basin("shape = [32, 5]\nspacing = 100", "end_time = 500", keys);
+    let (long, short) = (job.run(), job.set("run.scheme=conservative").run());
+    assert!(6.0 * long.result("steps") < short.result("steps"));
+    assert_close(percent_apart(&long, &short, "deposit_thickness"), 0.0, 3.5);
+    assert_close(percent_apart(&job.set("run.tolerance=0.02").run(), &short, "deposit_thickness"), 0.0, 1.0);
+    assert_balance(&long, false);
+    job.args(&["--stop-after", "200"]).resume().stopped();
+    job.resume().succeeded().assert_same_bits(&long);
+}
+
 /// `expected` has the explicit steps, the long ones, their stages, and the errors of the deposit and of the layers in percent.
 fn check_shelf(cells: usize, expected: [&str; 5]) {
     let keys = "elevation = '40 - 0.001*x + 2*sin(x/3100)*cos(y/4700)'\nsand_diffusivity = 8000\nmud_diffusivity = 12000
@@ -151,11 +173,7 @@ fn check_shelf(cells: usize, expected: [&str; 5]) {
     .set("output.fields=['deposit_thickness', 'layer_thickness']")
     .args(&["--checkpoint-every", "never"]);
     let (long, short) = (job.run(), job.set("run.scheme=conservative").run());
-    let error = |name| {
-        let (found, truth) = (long.list(name), short.list(name));
-        100.0 * found.iter().zip(&truth).map(|(a, b)| (a - b).abs()).sum::<f64>()
-            / truth.iter().map(|it| it.abs()).sum::<f64>()
-    };
+    let error = |name| percent_apart(&long, &short, name);
     let counts =
         [short.result("steps"), long.result("steps"), long.result("stages")].map(|count| count.to_string());
     let errors = [format!("{:.2}", error("deposit_thickness")), format!("{:.1}", error("layer_thickness"))];
