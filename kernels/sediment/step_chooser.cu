@@ -1,5 +1,5 @@
 // Chooses the next automatic step on the GPU, so that the host need not wait for each one.
-// The twin of `Schedule` in src/models/sediment/schedule.rs. It leaves to the host a step that lands on a stop, or fails.
+// The twin of `Instant::count` in src/models/sediment/explicit/schedule.rs. It leaves to the host a step that lands on a stop, or fails.
 #include "sediment/explicit.cuh"
 
 // `forcing(n, t, curves)` is generated: the sea level, and then each influx's sand and mud.
@@ -7,7 +7,7 @@
 
 struct Batch {
     u64 last_step;
-    double last_time, stop, max_dt, safety, stretch, compaction[2], spacing[2], source_volumes[2], open_lengths[MAX_INFLUXES];
+    double last_time, stop, max_dt, sea_time, quiet_dt, safety, stretch, compaction[2], spacing[2], source_volumes[2], open_lengths[MAX_INFLUXES];
 };
 
 struct Progress {
@@ -33,7 +33,8 @@ __device__ bool set_forcing(Instant& now, int when, double time, const Batch& ba
 extern "C" __global__ void choose_step(Progress* progress, Instants* instants, Findings* findings, const double* curves, const Batch batch) {
     Instant& now = instants->of[0];
     now.head.is_idle = true;
-    const double time = progress->time, longest = fmin(batch.safety / __longlong_as_double(findings->largest_rate), batch.max_dt);
+    const double time = progress->time, stable = batch.safety / __longlong_as_double(findings->largest_rate);
+    const double longest = fmin(stable > batch.sea_time ? batch.quiet_dt : stable, batch.max_dt);
     const double after = time + longest, dt = after - time;
     if (progress->step >= batch.last_step || time >= batch.last_time) return;
     if (batch.stop - time <= longest * (1 + batch.stretch) || !(is_finite(after) && after > time)) return;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::histories::Histories;
+use crate::histories::{Histories, QUIET_PART};
 use halite_base::{Error, Result};
 use halite_case::tables::{Length, Moment};
 
@@ -60,7 +60,9 @@ pub struct Clock {
 impl Clock {
     /// The length of the next explicit step, and the clock after it. The rate and the histories bound an automatic one.
     pub fn tick(&self, pace: &Pace, largest_rate: f64, histories: &Histories) -> (f64, Self) {
-        let automatic = || (SAFETY / largest_rate).min(pace.max_dt).min(histories.longest_step(self.time));
+        let stable = SAFETY / largest_rate;
+        let wanted = if stable > histories.sea_time { QUIET_PART * histories.sea_time } else { stable };
+        let automatic = || wanted.min(pace.max_dt).min(histories.longest_step(self.time));
         let (dt, step) = (pace.dt.unwrap_or_else(automatic), self.step + 1);
         if pace.layer_end(self.layer) - self.time <= dt * (1.0 + STRETCH) {
             return self.land(pace);

@@ -8,6 +8,8 @@ use halite_case::{History, TimeFunction};
 
 /// No step is longer than this part of the run, times the tolerance.
 const LONGEST_STEP: f64 = 0.2;
+/// An explicit step in a quiet basin is this part of the sea's time.
+pub const QUIET_PART: f64 = 0.05;
 /// A history shortens no step below this part of its span, so that steps get past a jump.
 const SHORTEST_STEP: f64 = 1e-9;
 
@@ -24,6 +26,9 @@ pub struct Histories {
     tolerance: Option<f64>,
     /// Where the tolerance bounds the step.
     longest_step: f64,
+    /// In this time, on average, the sea varies by as much as one step may. A basin whose explicit steps could be longer
+    /// is *quiet*: the sea is what drives it, and a step that sees the sea only at its start must be far shorter.
+    pub sea_time: f64,
 }
 
 impl Histories {
@@ -47,7 +52,11 @@ impl Histories {
         }
         let longest_step =
             params.tolerance.map_or(f64::INFINITY, |it| it * params.pace.end.time * LONGEST_STEP);
-        Ok(Self { entries, tolerance: params.tolerance, longest_step })
+        let sea = params.sea_level.as_ref().and_then(|sea| entries.get(&sea.key));
+        let sea_time = sea.zip(params.tolerance).map_or(f64::INFINITY, |(sea, tolerance)| {
+            tolerance * sea.scale * sea.span / sea.history.variation(0.0, sea.span)
+        });
+        Ok(Self { entries, tolerance: params.tolerance, longest_step, sea_time })
     }
 
     /// The value at `start`, if that is the end.

@@ -15,7 +15,7 @@ fn varied_cases() -> Vec<Job> {
     };
     vec![
         case(
-            "end_time = 6\nscheme = 'conservative'",
+            "end_time = 6\nscheme = 'conservative'\ntolerance = 0.4",
             &format!("{forced}layers = 4\nbasement_sand_fraction = 'cos(x)^2'"),
         ),
         case("steps = 20\ndt = 0.1", "fixed_sides = ['east', 'south']\noutlets = 'lowest'"),

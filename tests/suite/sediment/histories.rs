@@ -23,7 +23,7 @@ fn a_flood_in_a_quiet_basin_arrives_on_cpu_and_gpu() {
 }
 
 #[test]
-fn a_quiet_shelf_follows_a_sea_level_that_is_given_in_ages() {
+fn a_quiet_shelf_follows_a_sea_level_that_is_given_in_ages_on_cpu_and_gpu() {
     let keys = "elevation = '50 - 0.001*x'\nsand_diffusivity = 100\nmud_diffusivity = 200\nmarine_sand_diffusivity = 1
         marine_mud_diffusivity = 10\ntop_layer_thickness = 4\nsea_level = { file = 'sea.csv', time_unit = 'ka BP', column = 'level' }";
     let job = basin("shape = [50, 1]\nspacing = 4000", "end_time = 4e5\nstart_age = 4e5", keys);
@@ -34,9 +34,14 @@ fn a_quiet_shelf_follows_a_sea_level_that_is_given_in_ages() {
     fs::write(job.path("sea.csv"), format!("age,error,level\n{rows}")).unwrap();
     let deepest = |run: Outcome| last(&run, "deposit_thickness").into_iter().fold(0.0, f64::max);
     let truth = deepest(job.set("run.dt=10").run());
-    // An explicit step reads the sea at its start, and a long one takes its mean.
-    for (scheme, error) in [("long", 0.01), ("conservative", 0.05)] {
-        assert_close(deepest(job.set(&format!("run.scheme={scheme}")).run()), truth, error * truth);
+    for scheme in ["long", "conservative"] {
+        assert_close(deepest(job.set(&format!("run.scheme={scheme}")).run()), truth, 0.005 * truth);
+    }
+    let explicit = job.set("run.scheme=conservative").set("run.end_time=2e4");
+    if let Some(gpu) = gpu() {
+        let (run, expected) = (explicit.on(&gpu).run(), explicit.run());
+        assert_eq!(run.result("steps"), expected.result("steps"));
+        assert_close(deepest(run), deepest(expected), 1e-12);
     }
     job.args(&["--unset", "run.start_age"]).try_run().assert_refused(&["start_age"]);
     job.args(&["--unset", "sediment.sea_level.column"]).try_run().assert_refused(&["error", "level"]);

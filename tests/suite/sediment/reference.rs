@@ -110,7 +110,7 @@ impl Case {
         if kind.sea {
             fields.push(("marine_sand_diffusivity", &self.marine[0]));
             fields.push(("marine_mud_diffusivity", &self.marine[1]));
-            keys.push(format!("sea_level = 'sin(2*t) - 0.5'\ntransition_depth = {}", self.transition_depth));
+            keys.push(format!("sea_level = 'sin(2*t)/8'\ntransition_depth = {}", self.transition_depth));
         }
         if kind.has_fixed_cells {
             fields.push(("fixed_cells", &self.fixed));
@@ -169,7 +169,7 @@ impl Case {
 
     /// a or b.
     fn diffusivity(&self, grain: usize, cell: usize, h: f64, time: f64) -> f64 {
-        let depth = (2.0 * time).sin() - 0.5 - h;
+        let depth = (2.0 * time).sin() / 8.0 - h;
         let wet = if self.kind.sea { (depth / self.transition_depth).clamp(0.0, 1.0) } else { 0.0 };
         ((1.0 - wet) * self.land[grain][cell] + wet * self.marine[grain][cell]) / self.compaction[grain]
     }
