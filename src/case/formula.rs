@@ -3,6 +3,7 @@
 //! Text is parsed into one expression graph. From that come a program for the CPU and text for CUDA,
 //! which do the same IEEE operations and so give the same bits.
 
+mod changes;
 mod cuda;
 mod elementary;
 mod graph;
@@ -13,13 +14,11 @@ mod program;
 pub use self::elementary::pow;
 use std::sync::Arc;
 
+pub(super) use self::changes::even_times;
 pub(super) use self::cuda::cuda_number;
 use self::graph::{Graph, NodeId};
 pub use self::program::Input;
 use self::program::Program;
-
-/// Between two times, a formula's jumps are looked for on this many parts.
-const JUMP_PARTS: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Formula {
@@ -79,41 +78,5 @@ impl Formula {
     /// The body of a CUDA function whose parameters are the variables. It holds only numbers and our own names.
     pub fn to_cuda(&self) -> String {
         cuda::function_body(&self.graph, self.root, &self.variables)
-    }
-
-    /// Where a comparison, `floor` or `ceil` in `variable` alone changes, after `start` and up to `end`, in order.
-    /// Each is the first number that gives the new value.
-    pub fn jumps(&self, variable: &str, start: f64, end: f64) -> Vec<f64> {
-        let Some(place) = self.place_of(variable) else { return Vec::new() };
-        let is_switch =
-            |&id: &NodeId| self.graph.node(id).is_stepped() && self.graph.variables(id) == 1 << place;
-        let mut jumps = Vec::new();
-        for switch in self.graph.needed_for(self.root).into_iter().filter(is_switch) {
-            find_changes(&Program::new(&self.graph, switch), place + 1, [start, end], &mut jumps);
-        }
-        jumps.sort_by(f64::total_cmp);
-        jumps.dedup();
-        jumps
-    }
-}
-
-/// Adds the changes of a stepped function of the last of its `variables`: at most one in each part of the interval.
-fn find_changes(program: &Program, variables: usize, [start, end]: [f64; 2], changes: &mut Vec<f64>) {
-    let differ = |a: f64, b: f64| a != b && !(a.is_nan() && b.is_nan());
-    let mut times = [end; JUMP_PARTS + 1];
-    for (n, time) in times[..JUMP_PARTS].iter_mut().enumerate() {
-        *time = start + (end - start) * (n as f64 / JUMP_PARTS as f64);
-    }
-    let mut values = [0.0; JUMP_PARTS + 1];
-    program.run(&vec![Input::Row(&times); variables], &mut values);
-    let mut point = vec![0.0; variables];
-    for n in (0..JUMP_PARTS).filter(|&n| differ(values[n], values[n + 1])) {
-        let (mut low, mut high) = (times[n], times[n + 1]);
-        while low.next_up() < high {
-            let middle = low.midpoint(high);
-            point.fill(middle);
-            if differ(program.value_at(&point), values[n]) { high = middle } else { low = middle }
-        }
-        changes.push(high);
     }
 }

@@ -1,21 +1,21 @@
 //! A value that depends on time alone: a number, a formula in t, or a measured curve.
 
+mod outline;
 mod time_curve;
 
 use std::path::PathBuf;
 
 use toml::Value;
 
+use self::outline::outline;
 use self::time_curve::{Calendar, TimeCurve};
 use super::curve::COLUMN_KEYS;
 use super::formula::cuda_number;
-use super::{Curve, Formula, History, Input, Limit, Section};
+use super::{Curve, Formula, History, Limit, Section};
 use halite_base::{Error, Result};
 use halite_grid::Grid;
 use halite_readers::{Array, ArrayName, Measurements, Wanted};
 
-/// In a history, a formula counts as linear on this many even parts of the run.
-const FORMULA_PARTS: usize = 1 << 18;
 /// How many points of a repeated curve a run may pass.
 const MAX_REPEATED_POINTS: f64 = 1e8;
 
@@ -87,7 +87,7 @@ impl TimeFunction {
 
     /// Whether it is a curve whose file lists ages.
     pub fn has_ages(&self) -> bool {
-        self.curve().is_some_and(|curve| curve.has_ages)
+        self.curve().is_some_and(|curve| curve.start_age.is_some())
     }
 
     /// The times of a curve's rows.
@@ -150,20 +150,14 @@ impl TimeFunction {
     }
 
     fn checked(&self, time: f64, value: f64) -> Result<f64> {
-        let key = &self.key;
         if let Some(curve) = self.curve().filter(|curve| !curve.covers(time)) {
-            let ([first, last], path) = (curve.curve.span(), curve.path.display());
-            let remedy = if curve.has_ages { ", or change run.start_age" } else { "" };
-            return Err(Error::failed(format!(
-                "{key}: {path} covers the times {first} to {last}, but the run needs {time}; extend the curve{remedy}"
-            )));
+            return Err(Error::failed(format!("{}: {}", self.key, curve.shortfall(time))));
         }
-        if !value.is_finite() {
-            return Err(Error::failed(format!(
-                "{key} is {value} at t = {time}; give it a finite value at all times"
-            )));
-        }
-        Ok(value)
+        if value.is_finite() { Ok(value) } else { Err(self.not_finite(time, value)) }
+    }
+
+    fn not_finite(&self, time: f64, value: f64) -> Error {
+        Error::failed(format!("{} is {value} at t = {time}; give it a finite value at all times", self.key))
     }
 
     /// Refuses a curve that cannot serve a run from 0 to `end`.
@@ -203,11 +197,7 @@ impl TimeFunction {
         self.check_covers(end)?;
         let curve = match &self.kind {
             Kind::Formula(formula) if formula.uses("t") => {
-                let times: Vec<f64> =
-                    (0..=FORMULA_PARTS).map(|n| end * (n as f64 / FORMULA_PARTS as f64)).collect();
-                let mut values = vec![0.0; times.len()];
-                formula.evaluate_rows(&[Input::Row(&times)], &mut values);
-                Curve { times, values }
+                outline(formula, end).map_err(|(time, value)| self.not_finite(time, value).into_refusal())?
             }
             _ => {
                 let inside =
@@ -215,9 +205,6 @@ impl TimeFunction {
                 [(0.0, self.at(0.0)?)].into_iter().chain(inside).chain([(end, self.before(end)?)]).collect()
             }
         };
-        if let Some(row) = curve.values.iter().position(|value| !value.is_finite()) {
-            self.checked(curve.times[row], curve.values[row]).map_err(Error::into_refusal)?;
-        }
         Ok(History::new(curve))
     }
 }

@@ -68,6 +68,7 @@ fn curves_in_doubt_are_refused() {
         ("column = 'sea'", "age sea level\n0 1\n2 3\n", "3 headings stand over 2 columns"),
         ("column = 3, time_unit = 'ka BP'", three, "run.start_age"),
         ("", "Age (ka),sea\n0,1\n2,3\n", "time_unit: is missing"),
+        ("time_unit = 'kyr'", "age_calkaBP,sea\n0,1\n2,3\n", "time_unit: counts from the start"),
         ("", "0,1\n2,2\n1,3\n3,4\n", "line 3: time 1 follows 2"),
         ("", "0,1\n1,2\n1,3\n1,4\n", "line 4: time 1 comes a third time"),
         ("", "0,1\n1,\n", "two rows"),
@@ -76,6 +77,13 @@ fn curves_in_doubt_are_refused() {
         let message = in_years(keys, file, None).unwrap_err().to_string();
         assert!(message.contains(words), "{keys}, {file}: {message}");
     }
+    let dated = |keys, heading| in_years(keys, &format!("{heading},sea\n0,1\n200,3\n"), Some(120.0));
+    for (keys, heading) in [("time_unit = 'kyr'", "t (ka)"), ("time_unit = 'kyr'", "Age"), ("", "age")] {
+        assert!(dated(keys, heading).unwrap_err().to_string().contains("give `yr BP`"), "{heading}");
+    }
+    assert_eq!(dated("time_unit = 'kyr'", "time").unwrap().at(1e5).unwrap(), 2.0);
+    let message = dated("time_unit = 'ka BP'", "age").unwrap().check_covers(1e3).unwrap_err().to_string();
+    assert!(message.contains("the ages 0 to 200000 yr BP, but the run needs -880 yr BP"), "{message}");
 }
 
 #[test]
@@ -108,6 +116,26 @@ fn a_history_has_the_mean_and_the_variation_of_its_formula() {
     let constant = history("0.1").unwrap();
     assert_eq!((constant.mean(0.3, 3.7), constant.time_to_vary(0.0, 0.0)), (0.1, f64::INFINITY));
     assert!(history("'1/(t - 3)'").unwrap_err().to_string().contains("f is inf at t = 3"));
+}
+
+#[test]
+fn a_history_keeps_the_volume_of_short_pulses() {
+    for (formula, volume, tolerance) in [
+        ("(t > 5e5)*(t < 500001)", 1.0, 1e-9),
+        ("(t > 5e5)*(t < 500010)", 10.0, 1e-9),
+        ("abs(t - 123456.7) < 0.25", 0.5, 1e-9),
+        ("(t - 123456.7)^2 < 0.01", 0.2, 1e-9),
+        ("t/1000 - floor(t/1000) < 0.0005", 500.0, 1e-8),
+        ("max(0, 1 - abs(t - 123456.7)/0.5)", 0.5, 1e-5),
+        ("exp(-((t - 123456.7)/0.1)^2)", 0.1 * std::f64::consts::PI.sqrt(), 1e-4),
+        ("(t > 1001)*(t < 1002)*sin(pi*(t - 1001))", std::f64::consts::FRAC_2_PI, 1e-5),
+        ("(t >= 1000)*(t <= 1001)*sin(pi*t)", std::f64::consts::FRAC_2_PI, 1e-5),
+    ] {
+        let pulse = with_key(&format!("'{formula}'"), "", |case| case.time_function_or("f", 0.0)).unwrap();
+        let history = pulse.history(1e6).unwrap();
+        let found = 1e6 * history.mean(0.0, 1e6);
+        assert!((found / volume - 1.0).abs() < tolerance && history.range()[0] == 0.0, "{formula}: {found}");
+    }
 }
 
 #[test]

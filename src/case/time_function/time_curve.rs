@@ -28,7 +28,8 @@ pub struct TimeCurve {
     /// In the run's time. With a period, it runs from 0 to that.
     pub curve: Curve,
     pub period: Option<f64>,
-    pub has_ages: bool,
+    /// The age at t = 0, if the file lists ages.
+    pub start_age: Option<f64>,
 }
 
 impl TimeCurve {
@@ -37,21 +38,42 @@ impl TimeCurve {
         let keys: Vec<_> = ["file", "period"].into_iter().chain(COLUMN_KEYS).chain(unit_key).collect();
         table.allow_only(&keys)?;
         let (path, mut rows) = table.measurements("file")?;
-        let has_ages = match calendar {
+        let start_age = match calendar {
             Calendar::Years(start_age) => convert_to_years(table, &mut rows, start_age)?,
-            Calendar::OwnUnit => false,
+            Calendar::OwnUnit => None,
         };
         let curve = Curve { times: rows.times, values: rows.values };
-        let once = Self { path, curve, period: None, has_ages };
+        let once = Self { path, curve, period: None, start_age };
         let Some(period) = table.number("period", Limit::Positive)? else { return Ok(once) };
         if !(once.covers(0.0) && once.covers(period)) {
-            let ([first, last], path) = (once.curve.span(), once.path.display());
-            let cause = format!(
-                "{path} covers the times {first} to {last}; extend it from 0 to the period, {period}"
-            );
+            let cause = match start_age {
+                Some(_) => once.shortfall(if once.covers(0.0) { period } else { 0.0 }),
+                None => format!("{}; extend it from 0 to the period, {period}", once.coverage()),
+            };
             return Err(table.refuse("period", cause));
         }
         Ok(Self { curve: once.curve.points_from(0.0, period).collect(), period: Some(period), ..once })
+    }
+
+    /// In the file's own terms.
+    fn coverage(&self) -> String {
+        let ([first, last], path) = (self.curve.span(), self.path.display());
+        match self.start_age {
+            Some(start) => format!("{path} covers the ages {} to {} yr BP", start - last, start - first),
+            None => format!("{path} covers the times {first} to {last}"),
+        }
+    }
+
+    /// The cause and the remedy, for a time that it does not cover.
+    pub fn shortfall(&self, time: f64) -> String {
+        let coverage = self.coverage();
+        match self.start_age {
+            Some(start) => format!(
+                "{coverage}, but the run needs {} yr BP; extend the curve, or change run.start_age, which is {start} years",
+                start - time
+            ),
+            None => format!("{coverage}, but the run needs {time}; extend the curve"),
+        }
     }
 
     /// The first and last time at which it may be read.
@@ -111,19 +133,18 @@ impl TimeCurve {
     }
 }
 
-/// Puts the rows' times in years since the start, and tells whether they were ages.
-fn convert_to_years(table: &Section<'_>, rows: &mut Measurements, start_age: Option<f64>) -> Result<bool> {
-    let Some(unit) = table.word("time_unit", &TIME_UNITS.map(|unit| unit.0))? else {
-        if names_ages(&rows.time_heading) {
-            let heading = excerpt(&rows.time_heading);
-            let remedy = "give `yr BP`, `ka BP` or `Ma BP`, or `yr` if they are years since the start";
-            return Err(table
-                .refuse("time_unit", format!("is missing, but the times are headed `{heading}`; {remedy}")));
-        }
-        return Ok(false);
-    };
-    let years = TIME_UNITS[unit].1;
-    let has_ages = years < 0.0;
+/// Puts the rows' times in years since the start. If they were ages, it gives that of the start.
+fn convert_to_years(
+    table: &Section<'_>,
+    rows: &mut Measurements,
+    start_age: Option<f64>,
+) -> Result<Option<f64>> {
+    let unit = table.word("time_unit", &TIME_UNITS.map(|unit| unit.0))?.map(|unit| TIME_UNITS[unit]);
+    let has_ages = unit.is_some_and(|unit| unit.1 < 0.0);
+    if !has_ages {
+        refuse_heading_of_ages(table, &rows.time_heading, unit.is_some(), start_age.is_some())?;
+    }
+    let Some((_, years)) = unit else { return Ok(None) };
     let start = match start_age {
         None if has_ages => {
             let remedy = "give run.start_age, the years before the present at which the run starts";
@@ -143,10 +164,28 @@ fn convert_to_years(table: &Section<'_>, rows: &mut Measurements, start_age: Opt
         rows.times.reverse();
         rows.values.reverse();
     }
-    Ok(has_ages)
+    Ok(has_ages.then_some(start))
 }
 
-fn names_ages(heading: &str) -> bool {
-    let mut words = heading.split(|letter: char| !letter.is_alphabetic());
-    words.any(|word| word.ends_with("BP") || ["bp", "ka", "Ma"].contains(&word))
+/// Ages that were taken for times since the start would run backward.
+fn refuse_heading_of_ages(
+    table: &Section<'_>,
+    heading: &str,
+    has_unit: bool,
+    has_start_age: bool,
+) -> Result<()> {
+    let words = || heading.split(|letter: char| !letter.is_alphabetic());
+    let is_before_present = words().any(|word| word.ends_with("BP") || word == "bp");
+    let has_unit_of_ages = words().any(|word| ["ka", "Ma"].contains(&word));
+    let names_age = words().any(|word| word.eq_ignore_ascii_case("age"));
+    let otherwise = if is_before_present || (has_start_age && (has_unit_of_ages || names_age)) {
+        "head them `time` if they count from the start"
+    } else if has_unit_of_ages && !has_unit {
+        "`yr`, `kyr` or `Myr` if they count from the start"
+    } else {
+        return Ok(());
+    };
+    let (fault, heading) = (if has_unit { "counts from the start" } else { "is missing" }, excerpt(heading));
+    let remedy = format!("give `yr BP`, `ka BP` or `Ma BP`, or {otherwise}");
+    Err(table.refuse("time_unit", format!("{fault}, but the times are headed `{heading}`; {remedy}")))
 }
