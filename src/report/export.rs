@@ -12,7 +12,7 @@ use self::geotiff::Raster;
 use self::well::Strata;
 use super::run::read_summary;
 use super::store::{Store, Variable};
-use halite_base::text::{excerpt, suggestion};
+use halite_base::text::{excerpt, joined, suggestion};
 use halite_base::{Context, Error, Result};
 use halite_device::cpu::Pool;
 use halite_output::{Folder, mending};
@@ -37,7 +37,7 @@ pub struct Exports {
 
 /// Gives the files that it wrote in `out`. It writes none unless it can write all.
 pub fn export(run: &Folder, out: &Path, wanted: &Exports) -> Result<Vec<PathBuf>> {
-    read_summary(run)?;
+    let summary = read_summary(run)?;
     let (file, pool) = (open_fields(run)?, &Pool::new(1)?);
     let (results, frame_axes) = (&Value::Null, &["time"]);
     let store = Store {
@@ -50,14 +50,17 @@ pub fn export(run: &Folder, out: &Path, wanted: &Exports) -> Result<Vec<PathBuf>
         tracks: &[],
         pool,
     };
-    let (mut rasters, mut wells) = (Vec::new(), Vec::new());
+    let (mut rasters, mut wells, mut series) = (Vec::new(), Vec::new(), Vec::new());
     for name in chosen_fields(store, &file, wanted)? {
         let field = store.variable(&name).expect("it was chosen among those that are stored");
         let map = map_of(&file, &field)?;
         for frame in chosen_frames(&field, wanted.frames)? {
-            let suffix = frame.map(|frame| format!("-{frame:04}")).unwrap_or_default();
-            rasters.push((out.join(format!("{name}{suffix}.tif")), name.clone(), frame, map.clone()));
+            rasters.push((out.join(raster_name(&name, frame)), name.clone(), frame, map.clone()));
         }
+        series.extend(field.length("time").map(|count| (name, count)));
+    }
+    if wanted.frames.is_some() {
+        check_frames_apply(wanted, &series)?;
     }
     if !wanted.wells.is_empty() {
         let strata = Strata::open(store, &run.case().unwrap_or_default())?;
@@ -75,7 +78,44 @@ pub fn export(run: &Folder, out: &Path, wanted: &Exports) -> Result<Vec<PathBuf>
         Raster::new(field, map).write(path)?;
     }
     wells.iter().try_for_each(|(path, text)| well::SIGNATURE.write(path, text))?;
+    if matches!(wanted.frames, Some(Frames::All)) {
+        remove_later_frames(out, &series)?;
+    }
+    if let Some(status) = summary["status"].as_str().filter(|&status| status != "finished") {
+        log::warn!("the run is {}, not finished, so these are not its final results", excerpt(status));
+    }
     Ok(rasters.into_iter().map(|raster| raster.0).chain(wells.into_iter().map(|well| well.0)).collect())
+}
+
+fn raster_name(field: &str, frame: Option<usize>) -> String {
+    frame.map_or_else(|| format!("{field}.tif"), |frame| format!("{field}-{frame:04}.tif"))
+}
+
+/// `series` are the chosen fields that have frames, with their counts.
+fn check_frames_apply(wanted: &Exports, series: &[(String, usize)]) -> Result<()> {
+    let fields = wanted.fields.iter().filter(|&name| series.iter().all(|other| other.0 != *name));
+    let wells = (!wanted.wells.is_empty()).then(|| "a well".to_owned());
+    let timeless = joined(fields.map(|name| format!("`{name}`")).chain(wells), " or ");
+    if series.is_empty() {
+        let timeless = if timeless.is_empty() { "this run's fields" } else { &timeless };
+        return Err(Error::refused(format!("the run stores no frames of {timeless}; remove --frame")));
+    }
+    if !timeless.is_empty() {
+        log::warn!("--frame does not apply to {timeless}, of which the run stores no frames");
+    }
+    Ok(())
+}
+
+/// Those of an earlier, longer run would pass for the end of this one.
+fn remove_later_frames(out: &Path, series: &[(String, usize)]) -> Result<()> {
+    let is_later = |file: &str| {
+        let (name, frame) = file.strip_suffix(".tif")?.rsplit_once('-')?;
+        let (frame, (_, count)) = (frame.parse().ok()?, series.iter().find(|field| field.0 == name)?);
+        Some(frame >= *count && file == raster_name(name, Some(frame)))
+    };
+    let files = out.read_dir().or_fail(format_args!("cannot list {}", out.display()))?.flatten();
+    let mut later = files.filter(|file| file.file_name().to_str().and_then(is_later) == Some(true));
+    later.try_for_each(|file| geotiff::SIGNATURE.remove(&file.path()))
 }
 
 /// A killed run's file is read as it was at its last checkpoint.
