@@ -8,6 +8,7 @@ import h5py
 import numpy as np
 import pyproj
 import rasterio
+import rasterio.warp
 import rioxarray  # noqa: F401
 import xarray
 
@@ -44,7 +45,14 @@ def make():
         fields = {"z": (("y", "x"), HEIGHTS, {"grid_mapping": "utm"}), "utm": ((), 0, mapping)}
         xarray.Dataset(fields, axes).to_netcdf(name)
         mapping = {key: value for key, value in mapping.items() if key != "crs_wkt"}
-    print(*RASTERS, *COPIES)
+    # Degrees without a coordinate system, and a cell without data.
+    longitudes, latitudes = -66 + np.arange(4) / 8, 35 - np.arange(3) / 8
+    axes = {
+        "lon": ("lon", longitudes, {"units": "degrees_east"}),
+        "lat": ("lat", latitudes, {"units": "degrees_north"}),
+    }
+    xarray.Dataset({"z": (("lat", "lon"), np.where(HEIGHTS == 5, np.nan, HEIGHTS))}, axes).to_netcdf("holed.nc")
+    print(*RASTERS, *COPIES, "holed.nc")
 
 
 def as_first_release(path, copy):
@@ -63,7 +71,7 @@ def on_globe(crs, bounds):
 
 
 def assert_in_place(what, dem, crs, bounds, heights):
-    assert np.array_equal(heights, HEIGHTS), what
+    assert np.array_equal(heights, dem.read(1), equal_nan=True), what
     assert np.allclose(bounds, dem.bounds, rtol=1e-13, atol=0), (what, bounds, dem.bounds)
     assert bool(crs) == bool(dem.crs), what
     if crs:
@@ -78,9 +86,14 @@ def check(pairs):
             for path in [f"NETCDF:{run}/fields.h5:elevation", run / "export/elevation.tif"]:
                 with rasterio.open(path) as result:
                     assert_in_place((name, path), dem, result.crs, result.bounds, result.read(1))
+                    assert np.isnan(result.nodata), (name, path)
             with xarray.open_dataset(run / "fields.h5") as fields:
                 frame = fields.elevation[0].sortby("y", ascending=False)
                 assert_in_place((name, "rioxarray"), dem, frame.rio.crs, frame.rio.bounds(), frame)
+                if name in ("utm.tif", "feet.tif"):
+                    deposit = fields.deposit_thickness.isel(time=-1).rio.reproject("EPSG:4326")
+                    wanted = rasterio.warp.transform_bounds(dem.crs, "EPSG:4326", *dem.bounds)
+                    assert np.allclose(deposit.rio.bounds(), wanted, rtol=0, atol=3e-4), name
 
 
 def compare_exports(run):

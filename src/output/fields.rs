@@ -11,7 +11,7 @@ use super::Numbers;
 use super::arrays::{ArrayWriter, OpenArrays};
 use super::chunk_index::ChunkIndex;
 use super::h5::write_list;
-use super::labels::{axes_of, describe_field, field_builder};
+use super::labels::{self, axes_of, describe_field, field_builder};
 use super::shared_file::{ALIGNMENT, SharedFile};
 use super::slabs::{Destination, slab_size, write_field, write_whole_field};
 use super::summary::Results;
@@ -123,6 +123,7 @@ impl FieldsFile {
             } else {
                 lay_out(file, contents, labels, &chunks)
             }?;
+            labels::complete(file, contents)?;
             let last = [timeline::last(file, FRAMES)?, timeline::last(file, SERIES)?];
             Ok(last.map(|last| last.map(|(count, moment)| (count, moment.step))))
         })?;
@@ -353,9 +354,5 @@ fn lay_out(file: &File, contents: &Contents, labels: Labels<'_>, chunks: &[Vec<u
         let data = builder.chunk([&[1], &chunk[..]].concat()).shape(extents).create(field.name)?;
         describe_field(&data, field, contents, &axes)?;
     }
-    for list in &contents.axis_lists {
-        let data = write_list(file, list.name, (list.long_name, &list.units), &list.values)?;
-        h5::attach_dimensions(&data, &[&file.dataset(list.axis)?])?;
-    }
-    contents.map.iter().try_for_each(|map| super::map::write(file, map))
+    Ok(())
 }

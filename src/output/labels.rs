@@ -10,6 +10,8 @@ use halite_base::text::joined;
 use halite_base::version::{FORMAT_VERSION, HALITE_VERSION};
 use halite_grid::{AXIS_NAMES, Grid, Precision};
 
+const FILL_VALUE: &str = "_FillValue";
+
 /// What a file says of its run.
 #[derive(Clone, Copy)]
 pub struct Labels<'a> {
@@ -77,17 +79,44 @@ pub(super) fn describe_field(
     axes: &[Dataset],
 ) -> hdf5::Result<()> {
     h5::describe(data, field.long_name, field.units)?;
-    // xarray keeps these with a frame that is saved on its own.
-    let lists =
-        contents.axis_lists.iter().filter(|list| field.layered || list.axis != "layer").map(|list| list.name);
+    label_field(data, field, contents)?;
+    h5::attach_dimensions(data, &axes.iter().collect::<Vec<_>>())
+}
+
+/// Says what stands for no data, and what places the field's values.
+fn label_field(data: &Dataset, field: &Quantity, contents: &Contents) -> hdf5::Result<()> {
+    // Without this, GDAL reads NaN as zero.
+    if !field.is_whole {
+        let fill = data.new_attr_builder();
+        match data.dtype()?.size() {
+            4 => fill.with_data(&[f32::NAN]).create(FILL_VALUE),
+            _ => fill.with_data(&[f64::NAN]).create(FILL_VALUE),
+        }?;
+    }
+    // xarray keeps these with a frame that is saved on its own. rioxarray cannot reproject further lists along x or y.
+    let lists = contents.axis_lists.iter().filter(|list| field.layered && list.axis == "layer");
+    let scalars = contents.frame_scalars.iter().map(|scalar| scalar.name);
     let crs = contents.map.as_ref().filter(|map| !map.grid_mapping.is_empty()).map(|_| super::map::CRS);
-    let coordinates =
-        joined(contents.frame_scalars.iter().map(|scalar| scalar.name).chain(lists).chain(crs), " ");
+    let coordinates = joined(scalars.chain(lists.map(|list| list.name)).chain(crs), " ");
     if !coordinates.is_empty() {
         h5::set_text(data, "coordinates", &coordinates)?;
+    } else if data.attr("coordinates").is_ok() {
+        data.delete_attr("coordinates")?;
     }
-    if let Some(crs) = crs {
-        h5::set_text(data, "grid_mapping", crs)?;
+    crs.map_or(Ok(()), |crs| h5::set_text(data, "grid_mapping", crs))
+}
+
+/// Adds the lists, the map and the fields' labels that the file lacks, as one does that release 0.1 began.
+pub(super) fn complete(file: &File, contents: &Contents) -> hdf5::Result<()> {
+    for list in contents.axis_lists.iter().filter(|list| !file.link_exists(list.name)) {
+        let data = write_list(file, list.name, (list.long_name, &list.units), &list.values)?;
+        h5::attach_dimensions(&data, &[&file.dataset(list.axis)?])?;
     }
-    h5::attach_dimensions(data, &axes.iter().collect::<Vec<_>>())
+    for field in contents.all_fields().filter(|field| file.link_exists(field.name)) {
+        let data = file.dataset(field.name)?;
+        if !field.is_whole && data.attr(FILL_VALUE).is_err() {
+            label_field(&data, field, contents)?;
+        }
+    }
+    contents.map.iter().try_for_each(|map| super::map::write(file, map))
 }

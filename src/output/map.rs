@@ -21,7 +21,7 @@ pub(super) fn write(file: &File, map: &Map) -> hdf5::Result<()> {
     if map.grid_mapping.is_empty() {
         return Ok(());
     }
-    let crs = file.new_dataset::<i32>().create(CRS)?;
+    let crs = file.dataset(CRS).or_else(|_| file.new_dataset::<i32>().create(CRS))?;
     h5::describe(&crs, "coordinate system of x and y", "1")?;
     for (name, value) in map.grid_mapping.iter().filter(|(name, _)| crs.attr(name).is_err()) {
         match value {

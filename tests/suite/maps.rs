@@ -48,14 +48,29 @@ fn results_and_exports_lie_where_their_terrain_does() {
         runs.push((name, again));
     }
 
+    std::fs::write(job.path("run.tar.gz"), include_bytes!("../release-1/map.tar.gz")).unwrap();
+    assert!(job.tool("tar").args(["-xzf", "run.tar.gz"]).status().unwrap().success());
+    let resume = ["run", "begun.toml", "--out", "begun", "--resume", "--backend", "cpu"];
+    let mut begun = job.without_arguments().command(&resume).succeeded();
+    begun.folder = job.path("begun");
+    assert_eq!((begun.steps_of_jobs()[1][0], begun.list("local_y")), (1, vec![15.0, 45.0, 75.0]));
+    export(&job, &begun, &["--frame", "0", "--field", "elevation"]).succeeded();
+    std::fs::rename(job.path("begun/export/elevation-0000.tif"), job.path("begun/export/elevation.tif"))
+        .unwrap();
+    runs.push(("utm.tif", begun));
+
     let strata = job.args(&["--unset", "run.steps"]).set("run.end_time=6").set("sediment.layers=3");
     let strata = strata.set("output.precision=f32").run();
-    export(
-        &job,
-        &strata,
-        &["--frame", "0", "--field", "elevation,layer_thickness", "--well", "500119,4999999"],
-    )
-    .succeeded();
+    let options = ["--frame", "0", "--field", "elevation,layer_thickness", "--well", "500119,4999999"];
+    let notes = export(&job, &strata, &options).succeeded().stderr;
+    assert!(
+        notes.contains("not apply to `layer_thickness` or a well") && !notes.contains("finished"),
+        "{notes}"
+    );
+    for timeless in [["--field", "layer_thickness"], ["--well", "500119,4999999"]] {
+        export(&job, &strata, &[&timeless[..], &["--frame", "0"]].concat())
+            .assert_error(2, &["remove --frame"]);
+    }
     let large = job.set("sediment.elevation=x + y*y").set("grid={ shape = [600, 500], spacing = 2 }").run();
     export(&job, &large, &["--field", "elevation"]).succeeded();
     let folder = |run: &Outcome| run.folder.to_str().unwrap().to_owned();
@@ -74,9 +89,17 @@ fn an_export_refuses_what_it_cannot_write_and_replaces_only_its_own_files() {
     let run = job.run();
     assert_eq!(export(&job, &run, &["--frame", "all"]).succeeded().stdout.matches("psi-000").count(), 2);
     export(&job, &run, &["--frame", "-1"]).succeeded();
+    export(&job, &run, &[]).succeeded();
     export(&job, &run, &["--frame", "2"]).assert_error(2, &["no frame 2", "0 to 1"]);
     export(&job, &run, &["--field", "phi"]).assert_error(2, &["`phi`", "psi"]);
     export(&job, &run, &["--well", "-1,2"]).assert_error(2, &["`layers`"]);
+
+    let (stopped, out) = (job.args(&["--stop-after", "1"]).try_run().stopped(), run.folder.join("export"));
+    std::fs::write(out.join("psi-0002.tif"), "II*\0 a user's").unwrap();
+    let again = export(&job, &stopped, &["--frame", "all", "--out", out.to_str().unwrap()]).succeeded();
+    assert!(again.stderr.contains("stopped, not finished"), "{}", again.stderr);
+    let names = ["psi.tif", "psi-0000.tif", "psi-0001.tif", "psi-0002.tif"];
+    assert_eq!(names.map(|name| out.join(name).exists()), [true, true, false, true]);
 
     std::fs::remove_file(run.folder.join("export/psi-0000.tif")).unwrap();
     std::fs::write(run.folder.join("export/psi-0001.tif"), "II*\0 a user's").unwrap();

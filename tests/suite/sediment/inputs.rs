@@ -135,7 +135,7 @@ fn xarray_opens_the_frames_and_the_strata() {
 data = xarray.open_dataset(sys.argv[1])
 assert data.layer_sand_fraction.dims == ('layer', 'y', 'x') and data.basement_erosion.dims == ('y', 'x')
 assert list(data.time.values) == [0, 900] and list(data.layer_thickness.layer_time.values) == [180, 360, 540, 720, 900]
-assert data.elevation.source_y[0] == 4000015 and data.elevation.units == 'm' and data.basement_erosion.isnull().sum() == 1";
+assert data.source_y[0] == data.elevation.y[0] == 4000015 and data.elevation.units == 'm' and data.basement_erosion.isnull().sum() == 1";
     assert!(python.args(["-c", looking]).arg(run.folder.join("fields.h5")).status().unwrap().success());
 }
 
