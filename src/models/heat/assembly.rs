@@ -24,7 +24,7 @@ use self::surface::SurfaceSums;
 use super::assembler::{Assembler, HasAssembler, Measures, Sharing};
 use super::body::{Body, Regions, block_of, on_any_rank};
 use super::boundary_nodes::BoundaryNodes;
-use super::cut_rows::Rows;
+use super::cut_rows::{Gauge, Rows};
 use super::cuts::{self, Cuts};
 use super::design::Entry;
 use super::kernels::Lattice;
@@ -48,6 +48,8 @@ pub struct Totals {
     /// Whether any node has a cut row, and whether plain solid fills the grid.
     pub is_cut: bool,
     pub is_all_solid: bool,
+    /// Whether the extremes need the halos of the state.
+    pub has_gauges: bool,
     /// By material, and of them all, with the parts that are dropped.
     pub volumes: Vec<f64>,
     pub painted_volume: f64,
@@ -92,6 +94,7 @@ pub struct Assembly<B: Backend, T: Real> {
     balances: B::Buffer<Exchange>,
     probe_nodes: B::Buffer<Exchange>,
     probe_pieces: Vec<ProbeShare>,
+    gauges: Vec<Gauge>,
     /// For each brick, a segment that has it.
     owners: B::Buffer<u32>,
 }
@@ -143,6 +146,7 @@ impl<B: HasAssembler, T: Real> Assembly<B, T> {
                 balances: backend.zeros(0)?,
                 probe_nodes: backend.zeros(0)?,
                 probe_pieces: Vec::new(),
+                gauges: Vec::new(),
                 owners: backend.zeros(0)?,
             })
         };
@@ -151,12 +155,13 @@ impl<B: HasAssembler, T: Real> Assembly<B, T> {
         (rows, assembly.cuts) = cuts::rows(comm, pool, params, &block.own_nodes(), &block.grown(1))?;
         assembly.add_cells(&rows)?;
         assembly.add_surface(&rows)?;
-        drop(rows);
+        let Rows { taps, gauges, .. } = { rows };
         if params.transient.is_none() && !comm.is_emulated() {
             assembly.settle_parts()?;
         }
         comm.agree(assembly.upload_pieces())?;
-        assembly.locate_probes()?;
+        assembly.locate_probes(taps)?;
+        assembly.keep_gauges(gauges)?;
         assembly.measure().map(|()| assembly)
     }
 }

@@ -88,12 +88,22 @@ impl CaseFields {
     pub fn read(&mut self, table: &mut Section<'_>, key: &str, rule: Rule) -> Result<Option<FieldId>> {
         let may_change =
             matches!(rule, Rule::Load | Rule::Ambient | Rule::FaceTemperature | Rule::FixedTemperature);
+        let curve = if may_change || rule == Rule::Conductivity { table.curve(key)? } else { None };
+        if may_change && curve.is_some() {
+            return Err(table.refuse(
+                key,
+                "takes a curve in time as { file = \"...\" }; `curve` is for a conductivity in T",
+            ));
+        }
+        if rule == Rule::Conductivity && curve.is_none() && table.names_curve(key, &self.grid_of(rule)) {
+            let why = "names a table that does not fit the grid; give a curve in T as { curve = \"...\" }, \
+                       as `file` takes a value for each cell";
+            return Err(table.refuse(key, why));
+        }
         let (id, blank) = (self.list.len(), Field { key: table.name(key), kind: FieldKind::Uniform(1.0) });
         let (mut field, timing) = if may_change && table.names_curve(key, &self.grid_of(rule)) {
             (blank, Some(Timing::Product(None, table.time_function_or(key, 0.0)?)))
-        } else if rule == Rule::Conductivity
-            && let Some((path, curve)) = table.curve(key)?
-        {
+        } else if let Some((path, curve)) = curve {
             if let Some(value) = curve.values.iter().find(|&&value| !rule.accepts(value)) {
                 return Err(table
                     .refuse(key, format!("{} has the value {value}; all must be above 0", path.display())));
@@ -210,6 +220,10 @@ impl CaseFields {
     /// It may still depend on t.
     pub fn is_uniform(&self, id: FieldId) -> bool {
         self.uniform(id).is_some()
+    }
+
+    pub fn is_zero(&self, id: FieldId) -> bool {
+        self.uniform(id) == Some(0.0) && self.timed(id).is_none()
     }
 
     pub fn uniform(&self, id: FieldId) -> Option<f64> {

@@ -2,6 +2,8 @@
 //!
 //! Places and cells are global. Beyond a periodic side, a place has the row of the node whose image it is.
 
+use serde::{Deserialize, Serialize};
+
 use halite_case::Point;
 
 #[derive(Clone, Copy, Debug)]
@@ -39,12 +41,32 @@ pub struct Face {
     pub depth: f64,
 }
 
+/// What a node's temperature adds to a probe that lies beside another solid.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Tap {
+    pub probe: usize,
+    pub place: [isize; 3],
+    pub weight: f64,
+}
+
+/// A temperature that counts in the extremes: a node's, plus shares of its neighbors' excess over that.
+#[derive(Clone, Copy, Debug)]
+pub struct Gauge {
+    pub place: [isize; 3],
+    /// Toward −x, +x, −y and so on.
+    pub weights: [f64; 6],
+}
+
 /// Each list is in the C order of its places.
 #[derive(Clone, Debug, Default)]
 pub struct Rows {
     pub nodes: Vec<CutNode>,
     pub shares: Vec<Share>,
     pub pieces: Vec<Face>,
+    /// Of the own nodes.
+    pub gauges: Vec<Gauge>,
+    /// Of the probes in their boxes, in the order of those.
+    pub taps: Vec<Tap>,
     /// The materials that any ray has met, also where a later one covers them.
     pub materials_met: Vec<usize>,
     /// The boundaries and fixed regions whose selectors have matched, also where a later one wins.

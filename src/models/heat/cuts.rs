@@ -4,7 +4,7 @@
 //! intersected exactly with the shapes. Three passes trace them anew, so that none is stored:
 //!
 //! 1. `marks` finds the nodes that the plain rule would get wrong;
-//! 2. `survey` measures the volumes and the surface in their boxes, and chooses each one's home;
+//! 2. `survey` measures the volumes and the surface in their boxes, and chooses each one's home, which `homes` may change;
 //! 3. `links` gives the conductances between them.
 //!
 //! Every value is a function of the global node alone, so no split of the lattice changes a bit.
@@ -12,6 +12,8 @@
 
 mod bundle;
 mod conductivity;
+mod gauges;
+mod homes;
 mod line;
 mod links;
 mod marks;
@@ -23,6 +25,8 @@ mod scene;
 mod survey;
 
 use self::conductivity::{Conductivities, Law};
+use self::gauges::Reader;
+use self::homes::Homes;
 use self::masks::Masks;
 use self::node_set::NodeSet;
 pub use self::scene::follows_grid;
@@ -64,7 +68,9 @@ pub fn rows(
     let set = marks::mark(comm, pool, &mut scene, own)?;
     let conductivities = comm.agree(Conductivities::open(pool, &scene, None))?;
     let mut boxes = survey::survey(pool, &scene, &conductivities, &set);
-    let rows = comm.agree(rows_of(pool, &scene, conductivities, &set, &boxes))?;
+    homes::house_loads(comm, pool, &scene, (&set, &mut boxes), own)?;
+    let homes = Homes { scene: &scene, set: &set, boxes: &boxes };
+    let rows = comm.agree(rows_of(pool, homes, conductivities, Some(own)))?;
     if !params.design.is_nonlinear() {
         // One thread would take long to free so many lists.
         pool.for_chunks(&mut boxes, NODES, 1, |_, boxes| boxes.fill_with(NodeBox::default));
@@ -79,18 +85,30 @@ impl Cuts {
     pub fn conduct(&self, pool: &Pool, params: &Params, law: &Law<'_>) -> Result<Rows> {
         let mut scene = Scene::new(params, &self.nodes, &self.masks);
         scene.figures.iter_mut().zip(&self.rays).for_each(|(figure, &rays)| figure.rays = rays);
-        rows_of(pool, &scene, Conductivities::open(pool, &scene, Some(law))?, &self.set, &self.boxes)
+        let homes = Homes { scene: &scene, set: &self.set, boxes: &self.boxes };
+        rows_of(pool, homes, Conductivities::open(pool, &scene, Some(law))?, None)
     }
 }
 
+/// With the taps and gauges of the nodes that are `read`.
 fn rows_of(
     pool: &Pool,
-    scene: &Scene<'_>,
+    homes: Homes<'_>,
     conductivities: Conductivities<'_>,
-    set: &NodeSet,
-    boxes: &[NodeBox],
+    read: Option<&Region>,
 ) -> Result<Rows> {
+    let Homes { scene, set, boxes } = homes;
     let links = links::connect(pool, scene, &conductivities, set, boxes);
-    let rows = rows::gather(pool, scene, &conductivities, set, boxes, &links);
+    let mut rows = rows::gather(pool, scene, &conductivities, set, boxes, &links);
+    if let Some(own) = read {
+        let reader = || Reader { homes, links: &links, conductivity: conductivities.access() };
+        let gauges = pool.map(boxes.len().div_ceil(NODES), 1, |chunk| {
+            let nodes =
+                (chunk * NODES..boxes.len()).take(NODES).filter(|&node| own.contains(set.places[node]));
+            let mut reader = reader();
+            Vec::from_iter(nodes.filter_map(|node| reader.gauge(node)))
+        });
+        (rows.taps, rows.gauges) = (reader().taps(own), gauges.concat());
+    }
     conductivities.into_verdict().map(|()| rows)
 }

@@ -392,6 +392,14 @@ fn read_list<T>(
     for item in items {
         let key = parent.name(&item);
         let table = &mut parent.inline_table(&item, "a table")?;
+        if let Some(key) =
+            ["density", "specific_heat"].into_iter().find(|key| list == "material" && table.has(key))
+        {
+            return Err(table.refuse(
+                key,
+                "unknown key; give heat_capacity, the density times the specific heat, in J/(m³ K)",
+            ));
+        }
         table.allow_only(&[keys, &Shape::KEYS, &["mesh"]].concat())?;
         let entry = read_entry(table, key, item.replace('.', "_"), grid, names)?;
         entries.push(read(table, entry)?);

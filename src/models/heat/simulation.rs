@@ -320,7 +320,7 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
         if !largest.is_finite() || self.solve.outcome == Some(Outcome::NotFinite) {
             return Err(results::not_finite(&work.params, self.step));
         }
-        Ok(wait_seconds)
+        self.check_above_absolute_zero().map(|()| wait_seconds)
     }
 
     fn checksum(&mut self) -> Result<u64> {

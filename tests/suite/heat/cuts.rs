@@ -59,6 +59,100 @@ fn layers_and_contacts_along_the_grid_are_exact_however_thin() {
     }
 }
 
+/// In cells of 1 mm: copper up to `base` mm, `glue` mm of glue or else a contact of 5e-4, and a die that is `thick` mm.
+fn stack([base, glue, thick]: [f64; 3], of_both: &str, of_die: &str) -> String {
+    let layer =
+        |from: f64, to: f64| format!("box = {{ lower = [0, {from}e-3], upper = [1, {to}e-3] }}{of_both}");
+    let (joint, contact) = match glue > 0.0 {
+        true => (format!("{{ conductivity = 0.2, {} }},", layer(base, base + glue)), ""),
+        false => (String::new(), "contact = [{ materials = ['copper', 'die'], resistance = 5e-4 }]"),
+    };
+    format!(
+        "material = [{{ name = 'copper', conductivity = 390, {} }}, {joint}
+            {{ name = 'die', conductivity = 130, {}{of_die} }}]\n{contact}\n",
+        layer(0.0, base),
+        layer(base + glue, base + glue + thick)
+    )
+}
+
+const STACK: &str = "shape = [2, 8]\nspacing = 0.001";
+const COLD: &str = "boundary = [{ side = 'y_min', temperature = 20 }]";
+
+#[test]
+fn a_thin_die_keeps_the_contact_or_the_glue_under_it() {
+    for layers @ [base, _, thick] in
+        [[4.7, 0.0, 0.5], [4.1, 0.0, 0.3], [4.7, 0.0, 1.0], [4.3, 0.0, 0.5], [4.6, 0.1, 0.7], [4.1, 0.1, 0.2]]
+    {
+        let keys = stack(layers, "", ", power = 200") + COLD;
+        for unknowns in UNKNOWNS {
+            let top = 20.0 + 1e5 * (base * 1e-3 / 390.0 + 5e-4 + thick * 1e-3 / 260.0);
+            assert_close(small(STACK, &keys).set(unknowns).run().result("temperature_max"), top, 0.25);
+        }
+    }
+    // No heat passes by the contact at the rim of a die, whichever of the two conducts better.
+    for [of_base, of_die] in [[4e4, 1e4], [1e4, 4e4]] {
+        let keys = format!(
+            "material = [{{ name = 'base', conductivity = {of_base}, box = {{ lower = [0, 0], upper = [9, 3.7] }} }},
+                {{ name = 'die', conductivity = {of_die}, power = 4.4, box = {{ lower = [2.2, 3.7], upper = [6.6, 4.2] }} }}]
+            contact = [{{ materials = ['base', 'die'], resistance = 10 }}]\n{COLD}"
+        );
+        for unknowns in UNKNOWNS {
+            let run = small("shape = [9, 6]\nspacing = 1", &keys).set(unknowns).run();
+            assert_close(run.result("temperature_max"), 30.0, 0.01);
+        }
+    }
+    let slanted = "contact = [{ materials = ['base', 'die'], resistance = 10 }]\nboundary = [{ temperature = 0 }]
+        material = [{ name = 'base', conductivity = 4, box = { center = [15, 15], size = [20, 6], rotation = 30 } },
+            { name = 'die', conductivity = 1, power = 1, box = { center = [13.375, 17.8146], size = [20, 0.52], rotation = 30 } }]";
+    small("shape = [30, 30]\nspacing = 1", slanted).try_run().assert_refused(&["`die`", "too thin"]);
+    let on_foil = stack([0.2, 0.0, 0.2], "", ", power = 200") + COLD;
+    small(STACK, &on_foil).try_run().assert_refused(&["`die`", "too thin", "spacing across it at most"]);
+}
+
+/// The die and the copper are two lumps, whose difference settles with the time constant RC₁C₂/(C₁ + C₂).
+#[test]
+fn a_thin_part_behind_a_contact_stores_the_heat_that_its_face_takes_in() {
+    for base in [4.7, 4.3] {
+        let keys = stack([base, 0.0, 0.5], ", heat_capacity = 2e7", "")
+            + "initial = 20\nboundary = [{ material = 'die', normal = '+y', flux = 1e5 }]";
+        let run = body(STACK, "dt = 0.5\nend_time = 5", &keys).args(&["--threads", "1"]).run();
+        let (of_die, of_all) = (1e4, 1e4 + 2e4 * base);
+        let rest = 1.0 - of_die / of_all;
+        let lead = 50.0 * rest * rest * (1.0 - (-5.0 / (5e-4 * of_die * rest)).exp());
+        assert_close(run.result("temperature_peak"), 20.0 + 5e5 / of_all + lead, 0.6);
+    }
+}
+
+#[test]
+fn a_probe_reads_the_material_that_it_lies_in() {
+    for layers @ [base, glue, thick] in [[4.3, 0.1, 2.0], [4.7, 0.0, 0.5], [4.0, 0.0, 2.0]] {
+        let heights = [base - 0.8, base - 0.3, base - 0.02, base + 0.04, base + 0.3, base + glue + thick];
+        let probes = heights.iter().enumerate().map(|(n, at)| format!("probes.p{n} = [0.0007, {at}e-3]\n"));
+        let keys = stack(layers, "", "")
+            + &probes.collect::<String>()
+            + "boundary = [{ side = 'y_min', temperature = 20 }, { material = 'die', normal = '+y', flux = 1e5 }]";
+        for unknowns in UNKNOWNS {
+            let run = small(STACK, &keys).set(unknowns).run();
+            for (n, at) in heights.into_iter().enumerate() {
+                let joint =
+                    if glue > 0.0 { ((at - base) / glue).clamp(0.0, 1.0) } else { f64::from(at > base) };
+                let rise =
+                    100.0 * (at.min(base) / 390.0 + (at - base - glue).max(0.0) / 130.0) + 50.0 * joint;
+                assert_close(run.named("probes", &format!("p{n}")), 20.0 + rise, 0.02);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_radiating_body_may_not_fall_below_absolute_zero() {
+    let keys =
+        "temperature_unit = 'celsius'\ninitial = 25\nmaterial = [{ conductivity = 10, heat_capacity = 1e4 }]
+        boundary = [{ side = 'x_min', flux = -1e5 }, { side = 'x_max', emissivity = 0.8, ambient = 25 }]";
+    let run = body(STACK, "dt = 0.05\nend_time = 1", keys).args(&["--threads", "1"]).try_run();
+    run.assert_error(1, &["below absolute zero"]);
+}
+
 #[test]
 fn a_source_and_a_flux_have_their_power_wherever_their_shapes_end() {
     let keys = "material = [{ conductivity = 200 }, { conductivity = 130, source = '10/(0.003*0.003*0.0003)',

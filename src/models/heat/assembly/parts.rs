@@ -196,7 +196,7 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             "or set heat.floating = \"drop\""
         };
         Ok(Error::refused(format!(
-            "the part of {what} at {} floats: with no fixed node and no film it has no steady temperature; give it one of those; {or_drop}",
+            "the part of {what} at {} floats: with no fixed node and no film it has no steady temperature; close any gap to the part that it should touch, or give it one of those; {or_drop}",
             point_text(&block.grid, point)
         )))
     }

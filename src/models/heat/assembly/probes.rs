@@ -1,10 +1,12 @@
 //! What each probe is made of: the corners of its cell, or that cell's value and the flows through its nearer faces.
 
 use std::array::from_fn;
+use std::collections::BTreeSet;
 
 use super::Assembly;
 use crate::body::Regions;
 use crate::case_fields::{point_of, point_text};
+use crate::cut_rows::Tap;
 use crate::design::slack;
 use crate::rule::{CUT, DROPPED, Exchange, FATE_SHIFT};
 use halite_base::text::excerpt;
@@ -28,7 +30,7 @@ type Shares = (Vec<ProbeShare>, Vec<ProbeShare>);
 
 impl<B: Backend, T: Real> Assembly<B, T> {
     /// Collective.
-    pub(super) fn locate_probes(&mut self) -> Result<()> {
+    pub(super) fn locate_probes(&mut self, taps: Vec<Tap>) -> Result<()> {
         let (design, grid, comm) = (&self.params.design, self.params.grid, &self.comm);
         let mut homes = comm.agree(self.probe_cells())?;
         comm.max_each(&mut homes);
@@ -36,8 +38,20 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             .iter()
             .map(|home| Some(grid.case_cells().region().cell_at(home.checked_sub(1)? as usize)))
             .collect();
-        let (mut nodes, pieces) =
+        let (mut nodes, mut pieces) =
             comm.agree(if grid.on_nodes { self.of_corners(&cells) } else { self.of_centers(&cells) })?;
+        if self.totals.is_cut && !cells.is_empty() && !comm.is_emulated() {
+            let mut taps = comm.all_gather(taps).concat();
+            taps.retain(|tap| cells[tap.probe].is_some());
+            let tapped = BTreeSet::from_iter(taps.iter().map(|tap| tap.probe));
+            nodes.retain(|share| !tapped.contains(&share.probe));
+            pieces.retain(|share| !tapped.contains(&share.probe));
+            let (own, stored) = (self.body.block.own_nodes(), self.body.block.stored_region());
+            let share =
+                |&Tap { probe, place, weight }| ProbeShare { probe, of: stored.index_of(place), weight };
+            nodes.extend(taps.iter().filter(|tap| own.contains(tap.place)).map(share));
+            nodes.sort_by_key(|share| share.probe);
+        }
         // Beside a cut, not all corners may exist.
         let mut sums = vec![ExactSum::default(); cells.len()];
         nodes.iter().for_each(|share| sums[share.probe].add(share.weight));

@@ -2,6 +2,9 @@
 
 use super::Assembly;
 use crate::assembler::{CellField, Extremes, NO_VALUES, widened};
+use crate::body::Regions;
+use crate::cut_rows::Gauge;
+use crate::rule::{DROPPED, FATE_SHIFT};
 use halite_base::Result;
 use halite_device::{Device, Real};
 use halite_model::Backend;
@@ -35,11 +38,44 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             .0)
     }
 
-    /// Over the surface, and the nodes that do not lie in a void. Collective.
+    /// Those of the nodes that exist. Collective.
+    pub(super) fn keep_gauges(&mut self, gauges: Vec<Gauge>) -> Result<()> {
+        let stored = self.body.block.stored_region();
+        let nodes = Vec::from_iter(gauges.iter().map(|gauge| stored.index_of(gauge.place)));
+        let terms = self.comm.agree(self.passes.terms_at(&self.body, &nodes))?;
+        let flags = self.comm.agree(self.backend.gather(&self.body.flags, &nodes))?;
+        let exists = |n: usize| terms[n].volume > 0.0 && flags[n] >> FATE_SHIFT != DROPPED;
+        self.gauges = gauges.into_iter().enumerate().filter(|it| exists(it.0)).map(|it| it.1).collect();
+        self.totals.has_gauges = self.comm.max([self.gauges.len() as u64]) != [0];
+        Ok(())
+    }
+
+    /// On this rank, less the offset.
+    fn read_gauges(&self, values: &B::Buffer<T>) -> Result<Extremes> {
+        let (stored, mut nodes) = (self.body.block.stored_region(), Vec::new());
+        for Gauge { place, weights } in &self.gauges {
+            let node = stored.index_of(*place);
+            let other =
+                |link: usize| if weights[link] == 0.0 { node } else { self.body.metric.neighbor(node, link) };
+            nodes.extend((0..6).map(other).chain([node]));
+        }
+        let read = |(gauge, values): (&Gauge, &[T])| {
+            let own = values[6].to_f64();
+            let terms =
+                gauge.weights.iter().zip(values).map(|(weight, value)| weight * (value.to_f64() - own));
+            [own + terms.sum::<f64>(); 2]
+        };
+        let values = self.backend.gather(values, &nodes)?;
+        Ok(self.gauges.iter().zip(values.chunks(7)).map(read).fold(NO_VALUES, widened))
+    }
+
+    /// Over the surface, the gauges, and the nodes that do not lie in a void. If there are gauges, the state's halos
+    /// must be filled. Collective.
     pub fn extremes(&self, state: &State<'_, B, T>) -> Result<Extremes> {
         let has_depth = self.totals.is_cut || !self.params.grid.on_nodes;
         let of_surface = if has_depth { self.read_surface(state)?.1 } else { Vec::new() };
         let own = of_surface.into_iter().fold(self.passes.extremes(&self.body, state.values)?, widened);
+        let own = if self.gauges.is_empty() { own } else { widened(own, self.read_gauges(state.values)?) };
         Ok(self.over_ranks(&[own], state.offset)[0])
     }
 

@@ -42,7 +42,8 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             if volumes[material] == 0.0 && !comm.is_emulated() {
                 let entry = design.materials[material].entry.label();
                 return Err(Error::refused(format!(
-                    "{entry} has a power but no volume, as later materials cover it; list it after them"
+                    "{entry} has a power but no volume, as later materials cover it or it is far smaller than a cell; \
+                     list it after them, or check its size and any mesh.scale"
                 )));
             }
             self.source_scales[material] = 1.0 / volumes[material].max(f64::MIN_POSITIVE);

@@ -168,6 +168,12 @@ impl Line {
         line
     }
 
+    /// At a position that lies clear of all surfaces.
+    pub fn material_at(scene: &Scene<'_>, position: Point) -> u16 {
+        let line = Self::across(scene, position, [1.0, 0.0, 0.0], 2.0 * scene.tolerance);
+        line.stretches[line.stretch_from(0.0)].material
+    }
+
     /// The stretches from 0 to `length`, each cut to that range and with its end.
     pub fn up_to(&self, length: f64) -> impl Iterator<Item = (Stretch, f64)> {
         let stretches = self.stretches.iter().enumerate().skip(self.stretch_from(0.0));

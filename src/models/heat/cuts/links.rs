@@ -8,6 +8,7 @@ use std::array::from_fn;
 use super::Place;
 use super::bundle::{Bundle, Strand, visit_nodes};
 use super::conductivity::{Conductivities, Conductivity, resistivity};
+use super::homes::Homes;
 use super::line::{Line, Stretch};
 use super::node_set::NodeSet;
 use super::pieces::Piece;
@@ -24,7 +25,7 @@ const REACH: f64 = 2.0;
 /// The cosine of the largest angle between the two surfaces of a gap.
 const PARALLEL: f64 = 0.5;
 /// Between these cosines to a link, a surface is slanted.
-const SLANTED: [f64; 2] = [0.01, 0.9999];
+pub const SLANTED: [f64; 2] = [0.01, 0.9999];
 
 /// G toward −x, +x, −y and so on.
 pub type Links = [f64; 6];
@@ -44,6 +45,9 @@ struct Linker<'a, 'b> {
     scene: &'a Scene<'a>,
     bundle: &'a Bundle<'a>,
     conductivity: &'a mut Conductivity<'b>,
+    homes: Homes<'a>,
+    /// Whether the last ray has missed the home of the lower end, and of the upper.
+    has_missed: [bool; 2],
 }
 
 /// The links of each node of the set.
@@ -61,7 +65,13 @@ pub fn connect(
             if boxes[node].parts.is_empty() {
                 return;
             }
-            let mut linker = Linker { scene, bundle, conductivity };
+            let mut linker = Linker {
+                scene,
+                bundle,
+                conductivity,
+                homes: Homes { scene, set, boxes },
+                has_missed: [false; 2],
+            };
             let end = |by| End::at(scene, set, boxes, shifted(set.places[node], axis, by));
             let (own, below) = (end(0), end(-1));
             links[2 * axis + 1] = linker.conductance(&own, &end(1));
@@ -120,6 +130,8 @@ impl Linker<'_, '_> {
         let (is_layered, mut by_octant) = (boxes().any(|it| it.parts.len() > 1 || it.has_gap), [None; 8]);
         let ends = [face - NODE + lower.anchor[axis].min(0.0), face + NODE + upper.anchor[axis].max(0.0)];
         let (mut conductance, mut area) = (0.0, 0.0);
+        // What the rays conduct that are no shortcuts, and whether the others serve a solid that has no other way.
+        let (mut direct, mut needs_shortcuts) = (0.0, false);
         for strand in bundle.strands() {
             area += strand.section;
             let (line, above) = (&strand.line, strand.line.stretch_from(face));
@@ -139,14 +151,32 @@ impl Linker<'_, '_> {
             let per_area =
                 if is_at_home { *by_octant[strand.octant].get_or_insert_with(per_area) } else { per_area() };
             conductance += strand.section * per_area;
+            let sides = [(lower, upper), (upper, lower)].into_iter().zip(self.has_missed);
+            let mut missed = sides.filter(|it| !is_at_home && it.1);
+            match missed.find_map(|((end, other), _)| self.shortcut(end, other, material)) {
+                Some(has_other_way) => needs_shortcuts |= !has_other_way,
+                None => direct += strand.section * per_area,
+            }
         }
         let homes_differ = boxes().any(|it| it.home != boxes().next().map_or(it.home, |first| first.home));
         let may_leak = boxes().any(NodeBox::is_mixed) && (homes_differ || is_layered);
         if conductance > 0.0 && may_leak && !lower.is_fixed && !upper.is_fixed {
-            conductance =
-                conductance.min(self.most_per_area(lower, upper).map_or(conductance, |most| most * area));
+            conductance = match self.most_per_area(lower, upper) {
+                Some(most) => conductance.min(most * area),
+                None if direct > 0.0 || !needs_shortcuts => direct,
+                None => conductance,
+            };
         }
         conductance
+    }
+
+    /// Whether a ray in the `other` node's home, which misses this one's, would pass by the contact or the layer
+    /// between the two, as at the rim of a die. If so, it tells whether that solid leaves the box by a wider way.
+    fn shortcut(&self, end: &End<'_>, other: &End<'_>, material: u16) -> Option<bool> {
+        let contents = end.contents.filter(|_| other.home.is_none_or(|home| home == material))?;
+        let part = contents.part(material).filter(|part| contents.is_cut_off(self.scene, part))?;
+        let [below, above] = [0, 1].map(|side| part.shared[2 * self.bundle.axis + side]);
+        Some(self.homes.root(end.place, part).is_some_and(|link| part.shared[link] > 1.01 * below.max(above)))
     }
 
     /// What a contact at the start of a stretch adds to a ray. A slanted one has more area than the ray, but the
@@ -205,6 +235,7 @@ impl Linker<'_, '_> {
             }
             (reached, stretch) = ((far, whole + self.contact_before(strand, stretch.max(next))), next);
         }
+        self.has_missed[usize::from(IS_UPWARD)] = in_home.is_none();
         let (plane, at_plane) = at_surface.unwrap_or((NODE, at_node));
         match in_home.zip(end.home).filter(|((distance, ..), _)| at_surface.is_none() || *distance <= plane) {
             Some(((distance, resistance, _), _)) if distance == plane => resistance,

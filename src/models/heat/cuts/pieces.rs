@@ -107,6 +107,10 @@ impl Piece {
 }
 
 impl Patch {
+    pub fn material(&self) -> u16 {
+        self.sample.materials[0]
+    }
+
     /// Adds a piece to the patch that it belongs to, among those of the node at `center`.
     /// With `is_by_cell`, a patch stays within one cell.
     #[inline]
@@ -205,10 +209,25 @@ impl Patch {
         }
         let (start, inward, cell) =
             (self.sample.position, self.sample.normal.map(|part| -part), scene.least_spacing());
+        let line = Line::across(scene, start, inward, cell);
+        // A loaded part behind a contact or a poorer layer has a temperature of its own, which its surface must see.
+        let has_flux =
+            scene.design.surfaces[self.boundary].flux.is_some_and(|it| !scene.design.fields.is_zero(it));
+        if node.home == self.material() && (has_flux || node.is_loaded(scene, node.home)) {
+            let own = conductivity.rank_at(node.home, start);
+            let mut under =
+                line.up_to(cell).map(|it| it.0.material).filter(|&it| it != node.home && scene.is_solid(it));
+            if under.next().is_some_and(|it| {
+                scene.contact(node.home, it).is_some_and(|it| it > 0.0)
+                    || conductivity.rank_at(it, start) < own
+            }) {
+                return None;
+            }
+        }
         let mut is_better = |material, position| {
             conductivity.rank_at(material, position) > conductivity.rank_at(node.home, position)
         };
-        let (under, _) = Line::across(scene, start, inward, cell).up_to(cell).find(|(stretch, end)| {
+        let (under, _) = line.up_to(cell).find(|(stretch, end)| {
             is_better(stretch.material, scene.advanced(start, inward, stretch.start.midpoint(*end)))
         })?;
         (0..=DEPTHS_TRIED).find_map(|step| {

@@ -4,9 +4,10 @@ use std::array::from_fn;
 
 use super::Place;
 use super::conductivity::Conductivities;
+use super::homes::Homes;
 use super::links::Links;
 use super::node_set::NodeSet;
-use super::scene::{SLIVER, Scene, shifted};
+use super::scene::{SLIVER, Scene, neighbor};
 use super::survey::{NODES, NodeBox, Part};
 use crate::cut_rows::{CutNode, Face, Rows, Share};
 use halite_device::cpu::Pool;
@@ -69,6 +70,7 @@ pub fn gather(
         pieces: in_order(chunks.iter().map(|rows| &rows.pieces[..]), |face| face.place),
         materials_met: (0..design.materials.len()).filter(|&it| scene.was_met(it)).collect(),
         boundaries_met: boundaries.enumerate().filter(|it| scene.was_met(it.1)).map(|it| it.0).collect(),
+        ..Rows::default()
     }
 }
 
@@ -108,28 +110,11 @@ impl Body<'_> {
         volume <= limit
     }
 
-    /// A part's volume goes to its own node, unless a contact or a poorer solid may lie between it and the home. It
-    /// then goes to the neighbor whose home it is, and with which it shares the most area.
-    fn heir(&self, node: usize, part: &Part) -> Place {
-        let (place, contents) = (self.set.places[node], &self.boxes[node]);
-        let is_parted = part.material != contents.home
-            && (self.scene.contact(part.material, contents.home).is_some_and(|it| it > 0.0)
-                || contents.parts.iter().any(|other| other.rank < part.rank));
-        let is_home = |&link: &usize| {
-            part.shared[link] > 0.0
-                && self
-                    .set
-                    .find(neighbor(place, link))
-                    .is_some_and(|other| self.boxes[other].home == part.material)
-        };
-        let links = (0..6).filter(|_| is_parted).filter(is_home);
-        let link = links.max_by(|&a, &b| part.shared[a].total_cmp(&part.shared[b]));
-        link.map_or(place, |link| self.scene.grid.wrapped(neighbor(place, link)))
-    }
-
     /// One for each cell, or one for all if the material is the same in them.
     fn shares(&self, node: usize, part: &Part) -> impl Iterator<Item = Share> {
-        let (design, place, mut volumes) = (self.scene.design, self.heir(node, part), part.volumes);
+        let homes = Homes { scene: self.scene, set: self.set, boxes: self.boxes };
+        let place = homes.keeper(self.set.places[node], &self.boxes[node], part);
+        let (design, mut volumes) = (self.scene.design, part.volumes);
         if design.solid(part.material).is_some_and(|solid| solid.is_uniform(&design.fields)) {
             let first = volumes.iter().position(|&volume| volume > 0.0);
             volumes = from_fn(|octant| if Some(octant) == first { part.volumes.iter().sum() } else { 0.0 });
@@ -155,8 +140,4 @@ impl Body<'_> {
             depth: 0.0,
         })
     }
-}
-
-fn neighbor(place: Place, link: usize) -> Place {
-    shifted(place, link / 2, [-1, 1][link % 2])
 }

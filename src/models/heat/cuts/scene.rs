@@ -282,6 +282,11 @@ pub fn shifted(mut place: Place, axis: usize, by: isize) -> Place {
     place
 }
 
+/// Along a link: toward −x, +x, −y and so on.
+pub fn neighbor(place: Place, link: usize) -> Place {
+    shifted(place, link / 2, [-1, 1][link % 2])
+}
+
 #[inline]
 pub fn sum(a: Point, b: Point) -> Point {
     from_fn(|axis| a[axis] + b[axis])

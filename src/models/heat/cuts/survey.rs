@@ -9,6 +9,7 @@ use super::Place;
 use super::bundle::{Bundle, Strand, visit_nodes};
 use super::conductivity::{Conductivities, Conductivity, rank};
 use super::line::{Line, Stretch};
+use super::links::SLANTED;
 use super::node_set::NodeSet;
 use super::pieces::{Patch, Piece};
 use super::scene::{Role, Scene, sum};
@@ -32,12 +33,16 @@ pub struct Part {
     pub material: u16,
     /// By octant.
     pub volumes: [f64; 8],
+    /// Its volume times the offset of its middle from the node.
+    pub moment: Point,
     /// Of its best cell.
     pub rank: f64,
     /// The area through which it goes on into the neighbors toward −x, +x, −y and so on.
     pub shared: [f32; 6],
     /// Whether it ends on a surface of given temperature.
     pub is_held: bool,
+    /// Whether it meets another solid on a surface that does not lie along the grid.
+    pub is_slanted: bool,
     /// Its nearest point on the rays, as an offset from the node, and the square of that length.
     nearest: Point,
     distance: f64,
@@ -48,6 +53,8 @@ pub struct NodeBox {
     /// A node without any does not exist.
     pub parts: Vec<Part>,
     pub patches: Vec<Patch>,
+    /// The solids that touch without a contact resistance, in both orders.
+    pub joints: Vec<[u16; 2]>,
     /// The fixed regions that it touches.
     pub regions: Vec<u16>,
     /// A place among `Design::boundaries`.
@@ -55,6 +62,8 @@ pub struct NodeBox {
     pub home: u16,
     /// An offset from the node.
     pub anchor: Point,
+    /// Whether the node lies in its home.
+    pub is_at_home: bool,
     pub is_in_void: bool,
     pub has_void: bool,
     pub has_gap: bool,
@@ -187,6 +196,8 @@ impl Surveyor<'_> {
     fn add_volume(&self, part: &mut Part, octant: usize, section: f64, [from, to]: [f64; 2]) {
         let (scene, axis) = (self.scene, self.bundle.axis);
         let per_cell = section * scene.spacing[axis] / scene.grid.dimensions as f64;
+        part.moment[axis] +=
+            section * scene.spacing[axis] * (to - from) * (from.midpoint(to) - self.center[axis]);
         let parting = self.center[axis].max(from).min(to);
         part.volumes[octant] += per_cell * (parting - from);
         part.volumes[octant | usize::from(scene.grid.on_nodes) << axis] += per_cell * (to - parting);
@@ -214,6 +225,14 @@ impl Surveyor<'_> {
         let (scene, [own, beyond]) = (self.scene, [stretch, other].map(|it| &strand.line.stretches[it]));
         contents.parts[part].is_held |= own.region.is_none() && beyond.region.is_some();
         if scene.is_solid(beyond.material) {
+            let cosine = strand.line.stretches[stretch.max(other)].normal[self.bundle.axis];
+            contents.parts[part].is_slanted |= cosine.abs() < SLANTED[1];
+            let joint = [own.material, beyond.material];
+            if !contents.joints.contains(&joint)
+                && scene.contact(joint[0], joint[1]).is_none_or(|it| it == 0.0)
+            {
+                contents.joints.push(joint);
+            }
             return;
         }
         contents.touch(beyond.region);
@@ -239,7 +258,17 @@ pub fn nudge(scene: &Scene<'_>, node: Place, turn: usize) -> Point {
     })
 }
 
+impl Part {
+    pub fn volume(&self) -> f64 {
+        self.volumes.iter().sum()
+    }
+}
+
 impl NodeBox {
+    pub fn part(&self, material: u16) -> Option<&Part> {
+        self.parts.iter().find(|part| part.material == material)
+    }
+
     /// The place of a material among the parts, which it joins if it is new.
     #[inline]
     fn part_of(&mut self, material: u16) -> usize {
@@ -279,8 +308,15 @@ impl NodeBox {
         }
         let best =
             self.parts.iter().max_by(|a, b| a.rank.total_cmp(&b.rank).then(a.material.cmp(&b.material)));
-        (self.home, self.anchor) = (best.map_or(UNPAINTED, |part| part.material), nudge(scene, place, 0));
-        let Some(best) = best.filter(|_| self.is_mixed()) else { return };
+        self.settle_in(scene, place, best.map_or(UNPAINTED, |part| part.material));
+    }
+
+    /// Makes a material the home.
+    pub fn settle_in(&mut self, scene: &Scene<'_>, place: Place, home: u16) {
+        (self.home, self.anchor, self.is_at_home) = (home, nudge(scene, place, 0), true);
+        let Some(nearest) = self.part(home).filter(|_| self.is_mixed()).map(|part| part.nearest) else {
+            return;
+        };
         let material_at = |turn: usize| {
             let (offset, length) = (nudge(scene, place, turn), 2.0 * scene.tolerance);
             let direction = unit(scene.lengths(offset)).expect("a nudge has a length");
@@ -289,7 +325,7 @@ impl NodeBox {
         };
         let material = self.around.filter(|_| !self.is_near_surface).unwrap_or_else(|| material_at(0));
         if material != self.home {
-            self.anchor = best.nearest;
+            (self.anchor, self.is_at_home) = (nearest, false);
         }
         // A node on the surface has solid in some direction, if only in one at a corner.
         let is_on_surface = || (1..1 << scene.grid.dimensions).any(|turn| scene.is_solid(material_at(turn)));

@@ -33,6 +33,10 @@ impl Record {
             .for_each(|(peak, &other)| *peak = peak.max(other));
     }
 
+    pub fn range(&self) -> [f64; 2] {
+        [self.lowest, self.peak]
+    }
+
     pub fn results(&self, design: &Design) -> [(&'static str, Value); 5] {
         let probes = design.probes.iter().map(|probe| probe.0.clone()).zip(self.probe_peaks.iter().copied());
         [

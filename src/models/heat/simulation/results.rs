@@ -23,6 +23,8 @@ use halite_output::Numbers;
 /// A solve that rounding has stopped above this residual is hardly solved.
 const POOR_RESIDUAL: f64 = 1e-4;
 const POOR_BALANCE: f64 = 0.01;
+/// A body that cools to absolute zero may pass it by this share of its range, as steps and cuts are not exact.
+const UNDERSHOOT: f64 = 1e-3;
 
 pub struct Readings {
     /// By boundary or fixed region.
@@ -40,7 +42,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
 
     /// Adds the state's to those of earlier times. Collective.
     pub(super) fn record_extremes(&mut self, time: f64) -> Result<()> {
-        if !self.work.params.grid.on_nodes {
+        if !self.work.params.grid.on_nodes || self.assembly.totals.has_gauges {
             self.work.halos[0].exchange(&mut self.work.arrays.vectors[STATE])?;
         }
         let (assembly, state) = (&self.assembly, self.state());
@@ -55,6 +57,30 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             None => self.record = Some(present),
         }
         Ok(())
+    }
+
+    /// The law of radiation has no meaning below absolute zero. Collective.
+    pub(super) fn check_above_absolute_zero(&mut self) -> Result<()> {
+        let params = self.work.params.clone();
+        let is_solved = matches!(self.solve.outcome, Some(Outcome::Converged | Outcome::RoundoffLimited));
+        if params.design.radiating().next().is_none() || (self.record.is_none() && !is_solved) {
+            return Ok(());
+        }
+        let [lowest, highest] = match &self.record {
+            Some(record) => record.range(),
+            None => {
+                let filled = self.work.halos[0].exchange(&mut self.work.arrays.vectors[STATE]);
+                self.work.comm.or_abort(filled.and_then(|()| self.assembly.extremes(&self.state())))?
+            }
+        };
+        if lowest + params.design.zero_in_kelvin() >= -UNDERSHOOT * (highest - lowest) {
+            return Ok(());
+        }
+        Err(Error::failed(format!(
+            "a temperature has fallen to {lowest:.2} by step {}, which is below absolute zero; check the signs and \
+             sizes of the loads, which take out more heat than the body has, and heat.temperature_unit",
+            self.step
+        )))
     }
 
     /// With the last explicit step, which a longer run might not have read. Collective.
