@@ -49,7 +49,11 @@ impl Wanted {
             shape_text(&shape),
             if is_named { format!(" over ({})", joined(names, ", ")) } else { String::new() },
             joined(self.forms().into_iter().map(form_text), " or "),
-            if is_reversed && !is_named { "transpose it" } else { "change the array or grid.shape" }
+            if is_reversed && !is_named {
+                "reverse the order of grid.shape, which starts with x, or transpose the array"
+            } else {
+                "change the array or grid.shape"
+            }
         ))
     }
 }
