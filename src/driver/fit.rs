@@ -109,13 +109,10 @@ pub fn check_machine(model: &dyn Model, split: &Split, machine: &Machine) -> Res
                     None => bytes_per_rank(model, split),
                 }
         };
-        check_need(
-            model,
-            split,
-            need,
-            free / machine.node.size() as u64,
-            "a rank's share of its node's free memory",
-        )
+        let ranks = machine.node.size() as u64;
+        let spare = check_need(model, split, need, free / ranks, "a rank's share of its node's free memory")?;
+        let of_grant = host::granted_memory().map(|granted| (granted / ranks).saturating_sub(need(split)));
+        Ok(of_grant.map_or(spare, |of_grant| of_grant.min(spare)))
     };
     let on_gpu = match machine.cuda.as_ref().and_then(|cuda| cuda.free_memory().ok()) {
         Some(free) => {

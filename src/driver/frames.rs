@@ -13,7 +13,7 @@ use halite_model::{Access, Background, Painter, Simulation};
 use halite_output::checkpoint::State;
 use halite_output::{ArrayWriter, Quantity, SLAB_BYTES, Slabs, Values};
 
-/// A copy on the host, with its slabs, must stay within the estimate of `halite check`, by which users ask for memory.
+/// The host holds copies of several fields only up to this size, since a run on it must leave room for other programs.
 const MOST_HOST_BYTES: u64 = 64 << 20;
 
 /// Brings slabs to the host, in the precision of their file.
@@ -137,7 +137,7 @@ fn can_spare(machine: &Machine, spare: Spare, shapes: &[(&str, Block, Precision)
     let [copies, slabs] = [copies, slabs].map(|bytes| bytes as u64);
     match machine.cuda {
         Some(_) => copies <= spare.gpu / 5 * 4 && slabs <= spare.host / 2,
-        None => copies + slabs <= MOST_HOST_BYTES.min(spare.host / 2),
+        None => copies + slabs <= spare.host / 2 && (shapes.len() <= 1 || copies <= MOST_HOST_BYTES),
     }
 }
 

@@ -95,6 +95,8 @@ fn the_memory_estimate_covers_the_measured_peak() {
     let mut command = Command::new(program());
     let mut child = command
         .args(["run", "case.toml", "--backend", "cpu", "-q"])
+        // As for a user who asks for memory by the estimate, and so leaves none for a copy of a frame.
+        .env("SLURM_MEM_PER_NODE", (estimate as u64).div_ceil(1 << 20).to_string())
         .current_dir(job.path(""))
         .stdout(std::process::Stdio::null())
         .spawn()

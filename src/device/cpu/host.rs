@@ -35,6 +35,13 @@ pub fn available_memory() -> Option<u64> {
     Some(control_group_limit().map_or(free, |limit| limit.min(free)))
 }
 
+/// The bytes that the job asked Slurm for on this node. Some sites hold it to them without control groups.
+pub fn granted_memory() -> Option<u64> {
+    let number = |name| std::env::var(name).ok()?.parse::<u64>().ok().filter(|&number| number > 0);
+    let by_cores = || Some(number("SLURM_MEM_PER_CPU")? * number("SLURM_CPUS_ON_NODE")?);
+    number("SLURM_MEM_PER_NODE").or_else(by_cores).map(|mebibytes| mebibytes << 20)
+}
+
 fn entry<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()
 }
