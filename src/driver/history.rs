@@ -272,6 +272,8 @@ impl Start {
             return folder.write_case(&case.text).and_then(|()| mark_running());
         }
         mark_running()?;
+        // A kill may have come between a checkpoint and the removal of the oldest.
+        folder.retire_checkpoints_before(self.step())?;
         folder.write_case(&case.text)?;
         match &self.journal {
             Some(journal) => journal.roll_back(&folder.fields_path(), self.keeps_later_frames).map(drop),

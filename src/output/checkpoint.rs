@@ -97,7 +97,7 @@ impl Checkpoint<'_> {
         rest.record.root_state_hash = rest.root_state.as_deref().map(xxh3_64);
         shared.edit(|structure| rest.write(&structure.file))?;
         shared.close()?;
-        comm.on_root(|| folder.retire_checkpoints_before(step)).map(|()| rest.record)
+        comm.on_root(|| folder.adopt_checkpoint(step)).map(|()| rest.record)
     }
 
     fn write_heading(&self, file: &hdf5::File) -> hdf5::Result<()> {

@@ -226,9 +226,14 @@ impl Folder {
         make_way(&self.checkpoint_path(step), HDF5)
     }
 
-    /// Removes the checkpoints that are no longer kept, once that of `step` is known to be sound.
-    pub(super) fn retire_checkpoints_before(&self, step: u64) -> Result<()> {
+    /// Follows a new checkpoint that has read back sound.
+    pub(super) fn adopt_checkpoint(&self, step: u64) -> Result<()> {
         remove(&self.0.join(NEW_FIELDS_NAME))?;
+        self.retire_checkpoints_before(step)
+    }
+
+    /// Removes the checkpoints that are no longer kept, once that of `step` is known to be sound.
+    pub fn retire_checkpoints_before(&self, step: u64) -> Result<()> {
         let mut own = Vec::new();
         for path in
             self.checkpoints().into_iter().filter(|&old| old < step).map(|old| self.checkpoint_path(old))

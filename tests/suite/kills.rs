@@ -62,6 +62,16 @@ fn several_ranks_resume_from_any_kill() {
 }
 
 #[test]
+fn a_resume_removes_the_checkpoint_that_a_kill_left_over() {
+    let job = Job::melt(&[8, 8], 20, "").args(&["--checkpoint-every", "5steps"]);
+    let oldest = job.args(&["--stop-after", "5"]).resume().stopped().folder.join("checkpoint-5.h5");
+    let bytes = std::fs::read(&oldest).unwrap();
+    job.args(&["--stop-after", "15"]).resume().stopped();
+    std::fs::write(&oldest, bytes).unwrap();
+    assert_eq!(job.set("run.steps=15").resume().succeeded().checkpoints(), [10, 15]);
+}
+
+#[test]
 fn looking_at_the_frames_does_not_disturb_a_run() {
     let Some(mut python) = python() else { return };
     let job = Job::melt(&[24, 20, 16], 1 << 40, "noise = 0.01").set("output.every=1000");
