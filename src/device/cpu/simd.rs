@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::{Add, Mul, Sub};
 
-use fearless_simd::{Level, SimdFloat, dispatch, f32x4, f64x2};
+use fearless_simd::{Level, SimdBase, SimdFloat, dispatch, f32x4, f64x2, u8x16, u8x32};
 
 use crate::Number;
 
@@ -80,6 +80,27 @@ pub fn widened<R>(simd: Simd, work: impl FnOnce() -> R) -> R {
     }
     let _ = simd;
     work()
+}
+
+/// Sets two `entries` for each byte, by its low and then its high four bits. No compiler finds the shuffle that does this.
+pub fn look_up_nibbles(simd: Simd, table: [u8; 16], bytes: &[[u8; 32]], entries: &mut [[u8; 64]]) {
+    #[inline(always)]
+    fn shuffle<S: fearless_simd::Simd>(
+        token: S,
+        table: [u8; 16],
+        bytes: &[[u8; 32]],
+        entries: &mut [[u8; 64]],
+    ) {
+        let table = u8x32::block_splat(u8x16::load_array(token, table));
+        for (&bytes, entries) in bytes.iter().zip(entries) {
+            let bytes = u8x32::load_array(token, bytes);
+            let (first, second) = (bytes & 15).interleave(bytes >> 4);
+            table.swizzle_dyn_within_blocks(first).store_slice(&mut entries[..32]);
+            table.swizzle_dyn_within_blocks(second).store_slice(&mut entries[32..]);
+        }
+    }
+    let level = if simd == Simd::Scalar { Level::baseline() } else { Level::new() };
+    dispatch!(level, token => shuffle(token, table, bytes, entries))
 }
 
 macro_rules! vectorize {

@@ -9,12 +9,14 @@ use crate::timetable::Instant;
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::Rows;
-use halite_device::cpu::simd::{MAX_LANES, Simd, widened};
+use halite_device::cpu::simd::{MAX_LANES, Simd, look_up_nibbles, widened};
 use halite_grid::{Region, X, Y, Z};
 
 /// Rows are drawn in lots of this many calls, which fill vectors and leave no remainder.
 const LOT: usize = 8;
 const LOT_CELLS: usize = LOT * CELLS_PER_DRAW;
+/// The lots whose words are drawn before any is looked up.
+const LOTS_AT_ONCE: usize = 8;
 
 /// A row of levels starts at the first cell of the draw that holds the tile's first.
 pub struct Faces {
@@ -176,33 +178,24 @@ fn draw_levels(
     cells: usize,
     levels: [&mut [i8]; 3],
 ) {
-    let [east, north, above] = levels.map(|row| row[..cells].as_chunks_mut::<LOT_CELLS>().0);
-    widened(
-        simd,
-        #[inline(always)]
-        || {
-            for (lot, ((east, north), above)) in east.iter_mut().zip(north).zip(above).enumerate() {
-                let [mut x, mut y, mut z] = [[0; LOT]; 3];
-                for n in 0..LOT {
-                    [x[n], y[n], z[n]] = draws(first_draw + lot * LOT + n);
+    let table = from_fn(|bits| level(bits as u8) as u8);
+    let mut rows = levels.map(|row| bytemuck::cast_slice_mut(&mut row[..cells]));
+    for first_lot in (0..cells / LOT_CELLS).step_by(LOTS_AT_ONCE) {
+        let lots = LOTS_AT_ONCE.min(cells / LOT_CELLS - first_lot);
+        let mut words = [[0u32; LOTS_AT_ONCE * LOT]; 3];
+        widened(
+            simd,
+            #[inline(always)]
+            || {
+                let [x, y, z] = &mut words;
+                for n in 0..lots * LOT {
+                    let [east, north, above] = draws(first_draw + first_lot * LOT + n);
+                    [x[n], y[n], z[n]] = [east.to_le(), north.to_le(), above.to_le()];
                 }
-                look_up(x, east);
-                look_up(y, north);
-                look_up(z, above);
-            }
-        },
-    );
-}
-
-#[inline(always)]
-fn look_up(words: [u32; LOT], levels: &mut [i8; LOT_CELLS]) {
-    let pairs: [u8; LOT_CELLS / 2] = bytemuck::cast(words.map(u32::to_le));
-    let mut nibbles = [0; LOT_CELLS / 2];
-    for n in 0..LOT_CELLS / 2 {
-        nibbles[n] = (u16::from(pairs[n]) | u16::from(pairs[n] >> 4) << 8).to_le();
-    }
-    let nibbles: [u8; LOT_CELLS] = bytemuck::cast(nibbles);
-    for n in 0..LOT_CELLS {
-        levels[n] = level(nibbles[n]);
+            },
+        );
+        for (words, row) in words.iter().zip(&mut rows) {
+            look_up_nibbles(simd, table, bytemuck::cast_slice(words), &mut row[first_lot..]);
+        }
     }
 }
