@@ -11,7 +11,7 @@ use halite_numerics::Components;
 
 /// A slab of this size keeps its runs in a cache. Thin ones would cut most particles in two.
 const SLAB_CELLS: usize = 1 << 21;
-const LEAST_THICKNESS: usize = 16;
+const LEAST_THICKNESS: usize = 12;
 /// The ghosts, the parts or the cells of a frame, that are worth a thread's while.
 const GRAIN: usize = 1 << 10;
 
@@ -80,7 +80,10 @@ impl Labels {
     ) -> (Self, Census) {
         let (mut size, rank) = (mask.region.size(), comm.rank() as u32);
         let axis = if size[Z] >= size[Y] { Z } else { Y };
-        size[axis] = (SLAB_CELLS / (size[X] * size[Y + Z - axis]).max(1)).max(LEAST_THICKNESS);
+        let cached = SLAB_CELLS / (size[X] * size[Y + Z - axis]).max(1);
+        // Each thread gets as many slabs as the others.
+        let slabs = size[axis].div_ceil(cached.max(1)).max(1).next_multiple_of(pool.threads());
+        size[axis] = size[axis].div_ceil(slabs).max(LEAST_THICKNESS);
         let pieces: Vec<Region> = mask.region.pieces(size).collect();
         let (mut slabs, parts): (Vec<Slab>, Vec<Vec<Part>>) =
             pool.map(pieces.len(), 1, |n| Slab::label(mask, space, pieces[n])).into_iter().unzip();
