@@ -1,9 +1,11 @@
 #!/usr/bin/env python3
 """Holds the copolymer's noise to the linear theory, in runs that are too long for the tests.
 
-It takes half a minute on a GPU. Needs numpy and h5py.
+Each run is stopped midway and resumed. It takes half a minute on a GPU. Needs numpy and h5py.
 """
 
+import shlex
+from dataclasses import replace
 from typing import TypeAlias
 
 import h5py
@@ -16,7 +18,11 @@ Floats: TypeAlias = NDArray[np.float64]
 
 
 def melt(runner: Runner, shape: list[int], steps: int, *keys: str) -> h5py.File:
-    runner.run(f"model = 'copolymer'\ngrid.shape = {shape}\nrun.steps = {steps}\ncopolymer.initial = 0", *keys)
+    case = f"model = 'copolymer'\ngrid.shape = {shape}\ncopolymer.initial = 0"
+    (runner.folder / "case.toml").write_text(case)
+    words = ["run", "case.toml", "-qq", "--out", "run", "--backend", runner.backend, *(f"--set={key}" for key in keys)]
+    runner.call(*words, f"--set=run.steps={steps // 2 + 1}", "--overwrite")
+    runner.call(*words, f"--set=run.steps={steps}", "--resume")
     return h5py.File(runner.fields)
 
 
@@ -105,9 +111,11 @@ def moduli(runner: Runner) -> list[bool]:
 def main() -> None:
     command_line = parser(__doc__)
     command_line.add_argument("--backend", default="auto")
+    command_line.add_argument("--launcher", default="", help="such as 'mpirun -n 4'")
     arguments = command_line.parse_args()
     print_head("Value", "Found", "Expected", "Tolerance")
-    with scratch(arguments.program, arguments.backend) as runner:
+    with scratch(arguments.program, arguments.backend) as alone:
+        runner = replace(alone, launcher=tuple(shlex.split(arguments.launcher)))
         held = fluctuations(runner) + strong_noise(runner) + moduli(runner)
     if not all(held):
         raise SystemExit("some values are beyond their tolerance")

@@ -38,13 +38,14 @@ class Runner:
     program: str
     backend: str
     folder: Path
+    launcher: tuple[str, ...] = ()
 
     @property
     def fields(self) -> Path:
         return self.folder / "run/fields.h5"
 
     def call(self, *words: object) -> str:
-        line = [self.program, *map(str, words)]
+        line = [*self.launcher, self.program, *map(str, words)]
         return subprocess.run(line, check=True, stdout=subprocess.PIPE, text=True, cwd=self.folder).stdout
 
     def run(self, case: str, *keys: str, options: tuple[str, ...] = ()) -> Any:

@@ -34,6 +34,22 @@ fn a_worker_changes_no_bit_wherever_the_run_ends() {
 }
 
 #[test]
+fn an_mpi_without_threads_takes_turns() {
+    if !has_mpi() {
+        return;
+    }
+    let job = Job::melt(&[12, 10, 8], 9, "particles = {}").set("output={every=4, series_every=3}");
+    let source = "int MPI_Query_thread(int* level) { *level = 1; /* MPI_THREAD_FUNNELED */ return 0; }";
+    std::fs::write(job.path("funneled.c"), source).unwrap();
+    let words = ["-shared", "-fPIC", "-o", "funneled.so", "funneled.c"];
+    assert!(job.tool("cc").args(words).status().unwrap().success());
+    let funneled = beside(&job).env("LD_PRELOAD", job.path("funneled.so").to_str().unwrap());
+    let run = funneled.ranks(2).args(&["-v"]).run();
+    assert!(run.stderr.contains("lacks MPI_THREAD_MULTIPLE") && !run.stderr.contains("from a copy"));
+    run.assert_same_bits(&job.run());
+}
+
+#[test]
 fn a_copy_keeps_the_fields_of_a_frame_apart() {
     // Its fields lie on nodes and on cells, and are worked out in turn in one buffer.
     let fin = Job::of_text(include_str!("../../inputs/heat/fin.toml"))

@@ -86,10 +86,11 @@ fn frames_leave_the_gpu_while_it_steps_on() {
     let Some(gpu) = gpu() else { return };
     let job = sheared().set("run.steps=40").set("output.every=7").set("output.series_every=10");
     let expected = job.run();
-    for (seed, (ranks, route)) in
-        [(1, "auto"), (1, "auto"), (2, "peer"), (3, "staged")].into_iter().enumerate()
-    {
+    let direct = (gpu != Gpu::Real && has_mpi()).then_some((2, "direct"));
+    let routes = [(1, "auto"), (1, "auto"), (2, "peer"), (3, "staged")].into_iter().chain(direct);
+    for (seed, (ranks, route)) in routes.enumerate() {
         let job = shuffled(&job, &gpu, seed).env("HALITE_BACKGROUND", "always");
+        let job = if route == "direct" { job.env("HALITE_CUDA_AWARE_MPI", "1") } else { job };
         let run = job.ranks(ranks_or_one(ranks)).args(&["-v", "--halo", route]).run();
         run.assert_same_bits(&expected);
         assert_eq!(run.stderr.matches("from a copy").count(), 7);
