@@ -113,14 +113,11 @@ impl Case {
         })
     }
 
-    /// With the defaults that its simulation found on starting.
-    fn recording(&self, set: Vec<String>) -> Result<Self> {
-        let mut text = self.text.clone();
-        if !set.is_empty() {
-            let document = Document::parse(Path::new(""), text, &Overrides { set, ..Overrides::default() })?;
-            text = format!("{CASE_HEADING}{}", document.to_toml());
-        }
-        Ok(Self { model: self.model.clone(), text, ..*self })
+    /// With the defaults that its simulation found on starting. They are comments, so that a case which is made from
+    /// this one, with another initial state, finds its own.
+    fn recording(&self, keys: Vec<String>) -> Self {
+        let notes = keys.iter().map(|key| format!("\n# From the initial state: {key}\n"));
+        Self { model: self.model.clone(), text: self.text.clone() + &notes.collect::<String>(), ..*self }
     }
 
     fn hash(&self) -> String {

@@ -69,7 +69,7 @@ pub fn run(
     let start = history
         .load(world, folder, case, options, (&mut *simulation, &sources))
         .map_err(Error::into_refusal)?;
-    let case = &case.recording(simulation.found_keys())?;
+    let case = &case.recording(simulation.found_keys());
     let lock = early_lock.map_or_else(|| lock_new_folder(world, folder), Ok)?;
 
     announce(&machine, case, &split, &start);

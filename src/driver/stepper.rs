@@ -145,6 +145,7 @@ impl<'a> Stepper<'a> {
             while let step = simulation.moment().step + PASSES_IN_GRAPH * stride
                 && step <= target.step
                 && !simulation.moment().reaches(target)
+                && simulation.prepare_steps(PASSES_IN_GRAPH * stride)?
             {
                 if self.graph.is_none() {
                     log::debug!("passes run in graphs");

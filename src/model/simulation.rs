@@ -18,7 +18,7 @@ pub trait Simulation: Any {
     fn connections(&self) -> &Connections;
     /// Sets the case's initial state. Collective.
     fn initialize(&mut self) -> Result<()>;
-    /// Defaults that follow from the initial state, as `KEY=VALUE`, for the case as it was run. The same on all ranks.
+    /// Defaults that follow from the initial state, as `KEY = VALUE`, for the case as it was run. The same on all ranks.
     fn found_keys(&self) -> Vec<String> {
         Vec::new()
     }
@@ -26,6 +26,10 @@ pub trait Simulation: Any {
     fn moment(&self) -> Moment;
     fn stepping(&self) -> Stepping {
         Stepping { steps_per_pass: 1, only_queues: false }
+    }
+    /// Does the host's work for the next steps ahead of a graph of them, and says whether it could do all.
+    fn prepare_steps(&mut self, _count: u64) -> Result<bool> {
+        Ok(true)
     }
     /// Steps until `target` is reached, or queues the steps on the GPU. All ranks must call it,
     /// but an error is this rank's alone.

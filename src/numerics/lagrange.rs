@@ -3,17 +3,27 @@
 use halite_device::Real;
 
 /// The weights that give the value at `position` from `N` cells, the first of them at `first`.
+#[inline(always)]
 pub fn weights<const N: usize>(first: i32, position: f64) -> [f64; N] {
     let node = |n: usize| f64::from(first) + n as f64;
-    std::array::from_fn(|m| {
-        (0..N).filter(|&l| l != m).map(|l| (position - node(l)) / (node(m) - node(l))).product()
-    })
+    // Plain loops unroll wholly, so that a loop over positions becomes vectors.
+    let mut weights = [1.0; N];
+    for (m, weight) in weights.iter_mut().enumerate() {
+        for l in 0..N {
+            *weight *= if l == m { 1.0 } else { (position - node(l)) / (node(m) - node(l)) };
+        }
+    }
+    weights
 }
 
 /// Rounds weights so that they sum to exactly 1 in `T`, with `center` taking up the difference.
 /// Otherwise every use would scale the field by the same wrong factor, and its mean would drift.
+#[inline(always)]
 pub fn conserving<T: Real, const N: usize>(weights: [f64; N], center: usize) -> [f64; N] {
-    let mut rounded = weights.map(|weight| (weight / T::EPSILON).round() * T::EPSILON);
+    let mut rounded = weights;
+    for weight in &mut rounded {
+        *weight = (*weight / T::EPSILON).round() * T::EPSILON;
+    }
     rounded[center] = 0.0;
     rounded[center] = 1.0 - rounded.iter().sum::<f64>();
     rounded

@@ -141,7 +141,9 @@ fn graphs_on_the_gpu_give_the_cpus_bits() {
         "steps = 900\ndt = 0.01",
         "elevation = 0\nsand_diffusivity = 1\nmud_diffusivity = 2\ninflux = [{ side = 'west', sand = 't/9' }]",
     );
-    for job in [melt, fan] {
+    // It outlasts one timetable, and comes to need sub-steps.
+    let ramp = Job::melt(&[8, 8, 6], 600, "tau = '0.2 + t/2000'\nshear_strain = 'sin(t/30)/5'");
+    for job in [melt, ramp, fan] {
         let run = job.on(&gpu).env("HALITE_GRAPHS", "always").args(&["--verbose"]).run();
         run.assert_same_bits(&job.run());
         assert!(run.stderr.contains("in graphs"), "{}", run.stderr);

@@ -105,6 +105,7 @@ impl Flow {
     }
 
     /// How far global row `j` moves, in cells, as the strain gains `increment`.
+    #[inline(always)]
     pub fn courant(&self, increment: f64, j: isize) -> f64 {
         increment * (j as f64 + 0.5 - self.origin)
     }
@@ -135,6 +136,7 @@ impl Flow {
     }
 
     /// The weights of the old cells from two west to two east in a cell's advected value.
+    #[inline(always)]
     pub fn advection_weights<T: Real>(&self, courant: f64) -> [f64; 5] {
         let weights = match self.advection {
             Some(Advection::Quartic) => lagrange::weights(-2, -courant),

@@ -288,9 +288,8 @@ fn read_noise(
 ) -> Result<(Schedule, Option<u64>)> {
     let noise = read_strength(table, "noise", "noise_start", warnings)?;
     let start = match table.count("noise_start", 0)? {
-        None if noise.is_zero() => Some(0),
-        None if initial.is_file() => None,
-        _ => Some(table.count_or("noise_start", 0..=u64::MAX, 0)?),
+        None if initial.is_file() && !noise.is_zero() => None,
+        given => Some(given.unwrap_or(0)),
     };
     Ok((noise, start))
 }

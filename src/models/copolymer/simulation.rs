@@ -52,8 +52,6 @@ struct Melt<B: Backend, T: Real> {
     /// What needs the domains.
     has_domains: Due,
     moduli: Option<Moduli>,
-    /// What an initial file gives.
-    found_noise_start: Option<u64>,
     initial_std: f64,
 }
 
@@ -91,7 +89,6 @@ pub fn start<B: Backend, T: Real, K: Kernels<B, T>>(
         has_domains: Due { series, frame },
         stepper,
         moduli: Moduli::of(&params.flow).filter(|_| contents.has_any(&MODULI)),
-        found_noise_start: None,
         initial_std: 0.0,
     }))
 }
@@ -151,22 +148,21 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
         self.comm.agree(sampler.and_then(|sampler| fill_block::<T>(&self.cpu.pool, &sampler, psi)))?;
         (self.stepper.step, self.initial_std) =
             (0, self.statistics.summarize(&self.comm, (&self.stepper.psi, 0))?.std);
-        if self.params.initial.is_file() && !self.params.noise.is_zero() {
-            let found = self.noise_start_of_psi()?;
-            self.stepper.timetable.noise_start = self.params.noise_start.unwrap_or(found);
-            self.found_noise_start = Some(found);
+        if self.params.noise_start.is_none() {
+            self.stepper.timetable.noise_start = self.noise_start_of_psi()?;
         }
         self.restore_root_state(None)
     }
 
     fn found_keys(&self) -> Vec<String> {
-        let found = self.found_noise_start.filter(|_| self.params.noise_start.is_none());
-        found.iter().map(|start| format!("copolymer.noise_start={start}")).collect()
+        let found = format!("copolymer.noise_start = {}", self.stepper.timetable.noise_start);
+        Vec::from_iter(self.params.noise_start.is_none().then_some(found))
     }
 
     fn restart_data(&self) -> Value {
         json!({
             "initial_std": self.initial_std,
+            "noise_start": self.stepper.timetable.noise_start,
             "substeps": self.stepper.most_substeps,
             "max_courant": self.stepper.max_courant,
             "moduli": self.moduli.as_ref().map(Moduli::restart_data),
@@ -177,7 +173,8 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
         let initial_std =
             data["initial_std"].as_f64().ok_or_else(|| Error::refused("it lacks initial_std"))?;
         (self.stepper.step, self.initial_std) = (step, initial_std);
-        let Stepper { most_substeps, max_courant, .. } = &mut self.stepper;
+        let Stepper { most_substeps, max_courant, timetable, .. } = &mut self.stepper;
+        timetable.noise_start = self.params.noise_start.or(data["noise_start"].as_u64()).unwrap_or(0);
         *most_substeps = data["substeps"].as_u64().map_or(*most_substeps, |most| most as u32);
         *max_courant = data["max_courant"].as_f64().map_or(*max_courant, |largest| largest.max(*max_courant));
         self.moduli.as_mut().map_or(Ok(()), |moduli| moduli.restore(step, &data["moduli"]))
@@ -192,7 +189,11 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
     }
 
     fn stepping(&self) -> Stepping {
-        Stepping { steps_per_pass: 1, only_queues: !self.params.varies_in_time() }
+        Stepping { steps_per_pass: 1, only_queues: true }
+    }
+
+    fn prepare_steps(&mut self, count: u64) -> Result<bool> {
+        self.stepper.timetable.cover(self.stepper.step..self.stepper.step + count)
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
@@ -221,13 +222,6 @@ impl<B: Backend, T: Real> Simulation for Melt<B, T> {
                 "psi decayed to uniform: its deviation fell from {initial:.1e} to {last:.1e}; raise tau, or \
                  start from a larger amplitude"
             ));
-        }
-        if self.found_noise_start.zip(self.params.noise_start).is_some_and(|(found, given)| found != given) {
-            conclusion.warnings.push(
-                "copolymer.noise_start is not the value that the initial file gives, so the noise may repeat an \
-                 earlier run's; unset the key for noise of its own"
-                    .into(),
-            );
         }
         let remedy = "lower output.series_every, or raise copolymer.particles.search_range";
         conclusion.warnings.extend(locked(&self.domains).warning(remedy));

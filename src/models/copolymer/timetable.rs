@@ -12,6 +12,7 @@ use crate::physics::Coefficients;
 use crate::stability::{Allowed, Conditions};
 use halite_base::Result;
 use halite_device::cpu::Pool;
+use halite_device::cpu::simd::{Simd, widened};
 use halite_device::{Real, mirror};
 use halite_grid::{Block, Y};
 use halite_model::Backend;
@@ -116,21 +117,31 @@ impl<B: Backend, T: Real> Timetable<B, T> {
         Ok(timetable)
     }
 
-    /// This may wait for queued steps, if the case varies in time.
-    pub fn entry(&mut self, step: u64) -> Result<Allowed<Entry<T>>> {
+    /// Works out as many of some steps as it has room for, and says whether that is all. It may wait for queued steps.
+    pub fn cover(&mut self, steps: Range<u64>) -> Result<bool> {
         let params = &self.params;
-        if !params.varies_in_time() {
-            return Ok(self.entries[usize::from(step >= params.flow.first_step)].clone());
+        let end = steps.end.min(params.clock.steps.max(steps.start) + 1);
+        let has_all =
+            |own: &Self| own.first_step <= steps.start && end <= own.first_step + own.entries.len() as u64;
+        if !params.varies_in_time() || has_all(self) {
+            return Ok(true);
         }
-        if !(self.first_step..self.first_step + self.entries.len() as u64).contains(&step) {
-            // The sub-steps of the last entry are the best guess at those to come.
-            let substeps = self.entries.iter().flatten().last().map_or(MAX_SUBSTEPS, |entry| entry.substeps);
-            let [tau, weights] = line_lengths(params, self.rows.len());
-            let count = (MOST_VALUES / (1 + tau + weights * substeps as usize)).clamp(1, MOST_STEPS);
-            let steps: Vec<u64> = (step..=params.clock.steps.max(step)).take(count).collect();
-            self.work_out(&steps)?;
-        }
-        Ok(self.entries[(step - self.first_step) as usize].clone())
+        // The sub-steps of the last entry are the best guess at those to come.
+        let substeps = self.entries.iter().flatten().last().map_or(MAX_SUBSTEPS, |entry| entry.substeps);
+        let [tau, weights] = line_lengths(params, self.rows.len());
+        let count = (MOST_VALUES / (1 + tau + weights * substeps as usize)).clamp(1, MOST_STEPS);
+        self.work_out(&Vec::from_iter((steps.start..=params.clock.steps.max(steps.start)).take(count)))?;
+        Ok(has_all(self))
+    }
+
+    /// This may wait for queued steps, unless the step is covered.
+    pub fn entry(&mut self, step: u64) -> Result<Allowed<Entry<T>>> {
+        self.cover(step..step + 1)?;
+        let place = match self.params.varies_in_time() {
+            true => (step - self.first_step) as usize,
+            false => usize::from(step >= self.params.flow.first_step),
+        };
+        Ok(self.entries[place].clone())
     }
 
     /// `entry` must be the last that was asked for.
@@ -187,11 +198,17 @@ impl<B: Backend, T: Real> Timetable<B, T> {
             let grain = GRAIN_VALUES.div_ceil(set_length);
             self.pool.for_chunks(&mut lines[self.tau_values..], set_length, grain, |set, values| {
                 let (increment, retention) = weight_sets[set];
-                for (j, row) in rows.clone().zip(values.as_chunks_mut().0) {
-                    let mut weights = flow.advection_weights::<T>(flow.courant(increment, j));
-                    weights[2] = retention + (weights[2] - 1.0);
-                    *row = weights.map(T::from_f64);
-                }
+                widened(
+                    Simd::widest(),
+                    #[inline(always)]
+                    || {
+                        for (j, row) in rows.clone().zip(values.as_chunks_mut().0) {
+                            let mut weights = flow.advection_weights::<T>(flow.courant(increment, j));
+                            weights[2] = retention + (weights[2] - 1.0);
+                            *row = weights.map(T::from_f64);
+                        }
+                    },
+                );
             });
         }
         if lines.len() > self.room {

@@ -127,7 +127,9 @@ fn a_run_that_starts_from_a_file_gets_new_noise() {
     assert!(third.text("case.toml").contains(&format!("noise_start = {start}\n")));
     third_job.args(&["--stop-after", "40"]).resume().stopped();
     third_job.resume().succeeded().assert_same_bits(&third);
-    assert!(third_job.set("copolymer.noise_start=0").run().warns("may repeat"));
+    // A stage that is made from the case of the one before is the same stage.
+    let file = format!("copolymer.initial={{ file = '{}' }}", second.folder.join("fields.h5").display());
+    assert_eq!(Job::of_text(second.text("case.toml")).set(&file).run().checksum(), third.checksum());
     assert_eq!(third_job.set(&format!("copolymer.noise_start={start}")).run().checksum(), third.checksum());
 }
 
