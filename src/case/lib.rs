@@ -21,6 +21,6 @@ pub use self::field::{Field, FieldKind};
 pub use self::formula::{Formula, Input, pow};
 pub use self::history::History;
 pub use self::section::{Limit, Section};
-pub use self::shapes::{Form, Point, Shape, mesh, ray};
+pub use self::shapes::{Form, Frame, Point, Shape, mesh, ray, solid};
 pub use self::source::read_text;
 pub use self::time_function::TimeFunction;

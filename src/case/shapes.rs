@@ -1,10 +1,15 @@
-//! Boxes, spheres, ellipsoids, cylinders and meshes, as every model's case gives them.
+//! Boxes, spheres, ellipsoids and cylinders, as every model's case gives them. A [`solid`] may be more than one.
 
+mod frame;
 pub mod mesh;
+mod quadric;
 pub mod ray;
+pub mod solid;
 
 use std::array::from_fn;
 
+pub use self::frame::Frame;
+use self::ray::GRAZING;
 use super::{Limit, Section};
 use halite_base::{Error, Result};
 use halite_grid::{X, Y, Z};
@@ -59,7 +64,7 @@ impl Shape {
             _ if dimensions == 2 => (Form::Cylinder, &["start", "end", "radius"]),
             _ => (Form::Cylinder, &["start", "end", "radius", "center", "length", "rotation"]),
         };
-        let keys = Keys { table: table.table(key, keys)?, valid: keys, dimensions };
+        let keys = Keys::open(table, key, keys, dimensions)?;
         let mut pose = keys.pose()?;
         let mut half_sizes = match key {
             "box" => keys.box_sizes(&mut pose)?.map(|size| size / 2.0),
@@ -70,14 +75,13 @@ impl Shape {
         if dimensions == 2 && form != Form::Cylinder {
             half_sizes[Z] = half_sizes[X].max(half_sizes[Y]);
         }
-        Ok(Self { form, center: pose.center, half_sizes, axes: pose.axes() })
+        Ok(Self { form, center: pose.center, half_sizes, axes: pose.frame().axes })
     }
 
-    /// Turned about an axis of the lattice, by an angle in radians, and then shifted.
-    pub fn moved(self, about: usize, angle: f64, shift: Point) -> Self {
-        let center = turned(self.center, about, angle);
-        let axes = self.axes.map(|unit| turned(unit, about, angle));
-        Self { center: from_fn(|axis| center[axis] + shift[axis]), axes, ..self }
+    /// Where it lies if its numbers are given in the coordinates of a frame.
+    pub fn placed(self, frame: &Frame) -> Self {
+        let Frame { origin, axes } = frame.frame(&Frame { origin: self.center, axes: self.axes });
+        Self { center: origin, axes, ..self }
     }
 
     /// With each half-size and radius larger by `slack`.
@@ -105,6 +109,26 @@ impl Shape {
         self.axes.map(|unit| unit[X] * offset[X] + unit[Y] * offset[Y] + unit[Z] * offset[Z])
     }
 
+    /// The faces that lie along the lattice, each as the axis that it looks along and its place on that.
+    pub fn flat_faces(&self, dimensions: usize) -> impl Iterator<Item = (usize, f64)> {
+        // In a plane, a cylinder is a rectangle.
+        let form = if self.form == Form::Cylinder && dimensions == 2 { Form::Box } else { self.form };
+        let slabs = form.walls().iter().filter(|wall| wall.len() == 1).map(|wall| wall[0]);
+        slabs.flat_map(move |own| {
+            let is_along =
+                move |&axis: &usize| (0..3).all(|it| it == axis || self.axes[own][it].abs() <= GRAZING);
+            let faces = move |axis: usize| {
+                [-1.0, 1.0].map(|sign| (axis, self.center[axis] + sign * self.half_sizes[own]))
+            };
+            (0..3).filter(is_along).flat_map(faces)
+        })
+    }
+
+    /// Whether all of its surface lies along the lattice.
+    pub fn is_flat(&self, dimensions: usize) -> bool {
+        self.flat_faces(dimensions).count() == 6
+    }
+
     /// The lowest and the highest corner of a box around it.
     pub fn bounds(&self) -> [Point; 2] {
         let reach = |axis: usize| {
@@ -126,9 +150,8 @@ struct Pose {
 }
 
 impl Pose {
-    fn axes(&self) -> [Point; 3] {
-        let turn = |point, about: usize| turned(point, about, self.angles[about]);
-        from_fn(|own| (0..3).fold(from_fn(|axis| f64::from(axis == own)), turn))
+    fn frame(&self) -> Frame {
+        Frame::new(self.center, self.angles)
     }
 }
 
@@ -139,9 +162,13 @@ struct Keys<'a> {
     dimensions: usize,
 }
 
-impl Keys<'_> {
+impl<'a> Keys<'a> {
+    fn open(parent: &'a mut Section<'_>, key: &str, valid: &'a [&'a str], dimensions: usize) -> Result<Self> {
+        Ok(Self { table: parent.table(key, valid)?, valid, dimensions })
+    }
+
     fn missing(&self, key: &str) -> Error {
-        self.table.refuse(key, format_args!("is missing; this shape takes {}", self.valid.join(", ")))
+        self.table.refuse(key, format_args!("is missing; this table takes {}", self.valid.join(", ")))
     }
 
     fn vector(&self, key: &str, limit: Limit) -> Result<Point> {
@@ -153,12 +180,13 @@ impl Keys<'_> {
     }
 
     fn pose(&self) -> Result<Pose> {
-        let degrees = match self.dimensions {
-            2 => [0.0, 0.0, self.table.number("rotation", Limit::Any)?.unwrap_or(0.0)],
-            _ => self.table.vector("rotation", 3, Limit::Any)?.unwrap_or_default(),
-        };
         let center = self.table.vector("center", self.dimensions, Limit::Any)?.unwrap_or_default();
-        Ok(Pose { center, angles: degrees.map(f64::to_radians) })
+        Ok(Pose { center, angles: read_angles(&self.table, "rotation", self.dimensions)? })
+    }
+
+    /// Where `center` and `rotation` put a shape's own coordinates, when they are given in those of `outer`.
+    fn frame(&self, outer: &Frame) -> Result<Frame> {
+        Ok(outer.frame(&self.pose()?.frame()))
     }
 
     /// From one end to the other, if the shape is given so and not by `others`. Puts its center midway.
@@ -193,11 +221,20 @@ impl Keys<'_> {
     }
 }
 
-/// Right-handed, in radians.
+/// Radians about x, y and z, from degrees. In a plane the key has one number.
+fn read_angles(table: &Section<'_>, key: &str, dimensions: usize) -> Result<[f64; 3]> {
+    let degrees = match dimensions {
+        2 => [0.0, 0.0, table.number(key, Limit::Any)?.unwrap_or(0.0)],
+        _ => table.vector(key, 3, Limit::Any)?.unwrap_or_default(),
+    };
+    Ok(degrees.map(f64::to_radians))
+}
+
+/// The bounds around two others.
 #[inline]
-fn turned(mut point: Point, about: usize, angle: f64) -> Point {
-    let ((sin, cos), first, second) = (libm::sincos(angle), (about + 1) % 3, (about + 2) % 3);
-    (point[first], point[second]) =
-        (cos * point[first] - sin * point[second], sin * point[first] + cos * point[second]);
-    point
+fn hull([low, high]: [Point; 2], [other_low, other_high]: [Point; 2]) -> [Point; 2] {
+    [
+        from_fn(|axis| if other_low[axis] < low[axis] { other_low[axis] } else { low[axis] }),
+        from_fn(|axis| if other_high[axis] > high[axis] { other_high[axis] } else { high[axis] }),
+    ]
 }

@@ -12,15 +12,12 @@ use std::fmt;
 use std::path::PathBuf;
 
 use self::tree::{Tree, bounds_of};
-use super::ray::{Crossing, Ray, Span, difference, dot, unit};
-use super::{Keys, Point};
+use super::ray::{Crossing, Hits, Ray, cross, difference, dot, unit};
+use super::{Frame, Keys, Point};
 use crate::{Limit, Section};
 use halite_base::Result;
 use halite_grid::{X, Y, Z};
 use halite_readers::{Triangle, read_triangles};
-
-/// A direction that lies in no ordinary surface, with a length near 1.
-pub const SKEW: Point = [0.474, 0.838, 0.270];
 
 pub struct Mesh {
     /// Its key in the case, for messages.
@@ -31,12 +28,8 @@ pub struct Mesh {
     tree: Tree,
 }
 
-/// One ray's crossings of a mesh, each with the way in which it crosses.
-#[derive(Clone, Debug, Default)]
-pub struct Hits(Vec<(Crossing, i32)>);
-
 /// The triangles that rays along an axis of the lattice may cross within a rectangle.
-pub struct Shaft<'a> {
+pub(super) struct Shaft<'a> {
     mesh: &'a Mesh,
     /// The two axes of the rectangle, and then that of the rays.
     axes: [usize; 3],
@@ -50,24 +43,23 @@ impl fmt::Debug for Mesh {
 }
 
 impl Mesh {
-    /// The mesh under a table's key `mesh`.
-    pub fn read(table: &mut Section<'_>) -> Result<Self> {
-        let (key, valid) = (table.name("mesh"), ["file", "scale", "center", "rotation"]);
-        let mut keys = Keys { table: table.table("mesh", &valid)?, valid: &valid, dimensions: 3 };
+    /// The mesh under a table's key `mesh`, whose coordinates are those of `outer`.
+    pub(super) fn read(table: &mut Section<'_>, outer: &Frame) -> Result<Self> {
+        let key = table.name("mesh");
+        let mut keys = Keys::open(table, "mesh", &["file", "scale", "center", "rotation"], 3)?;
         let no_scale = "is missing; an STL file has no unit, so give the length of its 1 in the case's unit, \
-                        such as 0.001 for millimeters in meters";
+                        such as 0.001 for millimeters in meters, or 1e6 for millimeters in nm";
         let scale = keys.table.number("scale", Limit::Positive)?;
         let scale = scale.ok_or_else(|| keys.table.refuse("scale", no_scale))?;
-        let (pose, path) = (keys.pose()?, keys.table.file_path()?);
+        let (frame, path) = (keys.frame(outer)?, keys.table.file_path()?);
 
         let mut triangles = read_triangles(&path).map_err(|error| error.prefixed(&key))?;
         let largest = triangles.as_flattened().as_flattened().iter().fold(0.0, |most, x| x.abs().max(most));
         let rounding = 2.0 * f64::from(f32::EPSILON) * largest;
         seams::close(&mut triangles, 8.0 * rounding)
             .map_err(|error| error.prefixed(path.display()).prefixed(&key))?;
-        let [x, y, z] = pose.axes();
         for corner in triangles.as_flattened_mut() {
-            *corner = from_fn(|axis| pose.center[axis] + scale * dot(*corner, [x[axis], y[axis], z[axis]]));
+            *corner = frame.point(corner.map(|place| scale * place));
         }
         if !triangles.as_flattened().as_flattened().iter().all(|x| x.abs() < 1e60) {
             return Err(keys.table.refuse("scale", "makes the mesh too large to compute with; lower it"));
@@ -80,15 +72,8 @@ impl Mesh {
         self.tree.bounds()
     }
 
-    /// Whether a point lies inside, or within a few times `slack` of the surface.
-    pub fn contains(&self, point: Point, slack: f64) -> bool {
-        let ([low, high], reach) = (self.bounds(), 8.0 * slack);
-        (0..3).all(|axis| (low[axis] - reach..=high[axis] + reach).contains(&point[axis]))
-            && (self.trace(&Ray { origin: point, direction: SKEW }).spans())
-                .any(|span| span.enter.at <= reach && -reach <= span.leave.at)
-    }
-
-    pub fn trace(&self, ray: &Ray) -> Hits {
+    /// In any order.
+    pub(super) fn add_crossings(&self, ray: &Ray, hits: &mut Hits) {
         let Ray { origin, direction } = *ray;
         let steeper = |a: usize, b: usize| if direction[b].abs() > direction[a].abs() { b } else { a };
         let [u, v, w] = axes_around(steeper(steeper(X, Y), Z));
@@ -105,18 +90,15 @@ impl Mesh {
                 low[axis] - origin[axis] <= first.max(last) && first.min(last) <= high[axis] - origin[axis]
             })
         };
-        let mut hits = Hits::default();
         self.tree.each(is_pierced, |triangle| {
             if let Some((at, turn)) = crossing_of_axis(triangle.map(sheared)) {
                 hits.0.push((Crossing { at, normal: normal_toward(triangle, direction) }, turn));
             }
         });
-        hits.sort();
-        hits
     }
 
     /// For many rays along `axis`. The rectangle has a range for each of the next two axes, in cyclic order.
-    pub fn shaft(&self, axis: usize, rectangle: [[f64; 2]; 2]) -> Shaft<'_> {
+    pub(super) fn shaft(&self, axis: usize, rectangle: [[f64; 2]; 2]) -> Shaft<'_> {
         let (axes @ [u, v, _], [[left, right], [bottom, top]]) = (axes_around(axis), rectangle);
         let meets = |[low, high]: &[Point; 2]| {
             low[u] <= right && left <= high[u] && low[v] <= top && bottom <= high[v]
@@ -144,10 +126,6 @@ impl Mesh {
 }
 
 impl Shaft<'_> {
-    pub fn is_empty(&self) -> bool {
-        self.triangles.is_empty()
-    }
-
     /// For each triangle: the axis of the lattice that it faces and its place along that, or `None` if it is slanted.
     pub fn planes(&self) -> impl Iterator<Item = Option<(usize, f64)>> {
         self.triangles.iter().map(|triangle| {
@@ -178,31 +156,12 @@ impl Shaft<'_> {
                 }
             }
         }
-        hits.iter_mut().for_each(Hits::sort);
+        hits.iter_mut().for_each(|hits| hits.sort_from(0));
     }
 }
 
-impl Hits {
-    fn sort(&mut self) {
-        self.0.sort_by(|a, b| a.0.at.total_cmp(&b.0.at));
-    }
-
-    /// In the order of the ray. Where shells touch, one span may end where the next begins.
-    #[inline]
-    pub fn spans(&self) -> impl Iterator<Item = Span> {
-        let mut hits = self.0.iter();
-        std::iter::from_fn(move || {
-            let &(enter, mut winding) = hits.next()?;
-            let leave = hits.find(|hit| {
-                winding += hit.1;
-                winding == 0
-            })?;
-            Some(Span { enter, leave: leave.0 })
-        })
-    }
-}
-
-fn axes_around(axis: usize) -> [usize; 3] {
+/// The two axes across one, and then that one.
+pub(super) fn axes_around(axis: usize) -> [usize; 3] {
     [(axis + 1) % 3, (axis + 2) % 3, axis]
 }
 
@@ -225,10 +184,6 @@ fn side(from: Point, to: Point) -> (f64, bool) {
     }
     let rest = from[X].mul_add(to[Y], -first) - from[Y].mul_add(to[X], -second);
     (rest, [rest, from[Y] - to[Y], to[X] - from[X]] > [0.0; 3])
-}
-
-fn cross(a: Point, b: Point) -> Point {
-    [a[Y] * b[Z] - a[Z] * b[Y], a[Z] * b[X] - a[X] * b[Z], a[X] * b[Y] - a[Y] * b[X]]
 }
 
 fn normal_toward(&[a, b, c]: &Triangle, direction: Point) -> Point {

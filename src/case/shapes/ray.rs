@@ -8,6 +8,9 @@ use halite_grid::{X, Y, Z};
 /// A ray counts as parallel to a wall below this slope.
 pub const GRAZING: f64 = 1e-12;
 
+/// A direction that lies in no ordinary surface, with a length near 1.
+pub const SKEW: Point = [0.474, 0.838, 0.270];
+
 /// The points `origin + at * direction`, for every `at`, negative ones too.
 #[derive(Clone, Copy, Debug)]
 pub struct Ray {
@@ -28,6 +31,15 @@ pub struct Crossing {
 pub struct Span {
     pub enter: Crossing,
     pub leave: Crossing,
+}
+
+/// One ray's crossings of a surface, each with the way in which it crosses: 1 or −1.
+#[derive(Clone, Debug, Default)]
+pub struct Hits(pub(super) Vec<(Crossing, i32)>);
+
+#[inline]
+pub fn cross(a: Point, b: Point) -> Point {
+    [a[Y] * b[Z] - a[Z] * b[Y], a[Z] * b[X] - a[X] * b[Z], a[X] * b[Y] - a[Y] * b[X]]
 }
 
 #[inline]
@@ -63,6 +75,48 @@ impl Span {
     }
 }
 
+impl Hits {
+    pub(super) fn add(&mut self, span: Option<Span>) {
+        self.0.extend(span.into_iter().flat_map(|span| [(span.enter, 1), (span.leave, -1)]));
+    }
+
+    pub(super) fn sort_from(&mut self, first: usize) {
+        self.0[first..].sort_by(|a, b| a.0.at.total_cmp(&b.0.at));
+    }
+
+    /// Replaces the hits from `first` on by the ends of the spans in which their running sum `is_inside`.
+    pub(super) fn keep_where(&mut self, first: usize, is_inside: impl Fn(i32) -> bool) {
+        self.sort_from(first);
+        let (mut winding, mut was_inside, mut kept) = (0, false, first);
+        for number in first..self.0.len() {
+            let (crossing, turn) = self.0[number];
+            winding += turn;
+            // Crossings at one place count together, so flush faces leave neither a gap nor a skin.
+            let is_last_here = self.0.get(number + 1).is_none_or(|next| next.0.at > crossing.at);
+            if is_last_here && is_inside(winding) != was_inside {
+                was_inside = !was_inside;
+                self.0[kept] = (crossing, if was_inside { 1 } else { -1 });
+                kept += 1;
+            }
+        }
+        self.0.truncate(kept - usize::from(was_inside));
+    }
+
+    /// In the order of the ray. Where shells touch, one span may end where the next begins.
+    #[inline]
+    pub fn spans(&self) -> impl Iterator<Item = Span> {
+        let mut hits = self.0.iter();
+        std::iter::from_fn(move || {
+            let &(enter, mut winding) = hits.next()?;
+            let leave = hits.find(|hit| {
+                winding += hit.1;
+                winding == 0
+            })?;
+            Some(Span { enter, leave: leave.0 })
+        })
+    }
+}
+
 impl Shape {
     /// A shape is convex, so a ray has at most one span in it.
     pub fn trace(&self, ray: &Ray) -> Option<Span> {
@@ -77,7 +131,7 @@ impl Shape {
         for &wall in self.form.walls() {
             let product = |a: Point, b: Point| wall.iter().map(|&own| a[own] * b[own]).sum::<f64>();
             if product(slopes, slopes) < GRAZING * GRAZING * dot(slopes, slopes) {
-                if product(origin, origin) > 1.0 {
+                if product(origin, origin) > 1.0 + 2.0 * GRAZING {
                     return None;
                 }
                 continue;

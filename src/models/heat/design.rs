@@ -11,6 +11,7 @@ use halite_base::text::{excerpt, suggestion};
 use halite_base::{Error, Result};
 use halite_case::mesh::Mesh;
 use halite_case::ray::{Crossing, Ray, Span};
+use halite_case::solid::Solid as Composite;
 use halite_case::{Field, FieldKind, Limit, Point, Section, Shape};
 use halite_grid::{Grid, Region};
 use halite_output::MAX_NAME_BYTES;
@@ -54,7 +55,8 @@ pub struct Entry {
     /// Each is grown by the `slack`.
     shapes: Vec<Shape>,
     slack: f64,
-    pub mesh: Option<Arc<Mesh>>,
+    /// What it has besides plain shapes: meshes, groups and the like.
+    pub composite: Option<Arc<Composite>>,
     /// Holds the global indices of all nodes, faces and cells that the shapes may.
     pub bounds: Region,
 }
@@ -143,13 +145,13 @@ impl Entry {
     #[inline]
     pub fn contains(&self, point: Point) -> bool {
         self.shapes.iter().all(|shape| shape.contains(point))
-            && self.mesh.as_ref().is_none_or(|mesh| mesh.contains(point, self.slack.max(mesh.tolerance)))
+            && self.composite.as_ref().is_none_or(|it| it.contains(point, self.slack.max(it.tolerance)))
     }
 
     /// The same with another slack.
     pub fn contains_within(&self, point: Point, slack: f64) -> bool {
         self.exact_shapes().all(|shape| shape.grown(slack).contains(point))
-            && self.mesh.as_ref().is_none_or(|mesh| mesh.contains(point, slack))
+            && self.composite.as_ref().is_none_or(|it| it.contains(point, slack))
     }
 
     /// Without their slack.
@@ -164,10 +166,11 @@ impl Entry {
             [f64::NEG_INFINITY, f64::INFINITY].map(|at| Crossing { at, normal: ray.direction });
         let whole = Span { enter, leave };
         let convex = self.shapes.iter().try_fold(whole, |span, shape| span.intersection(shape.trace(&ray)?));
-        let of_mesh = convex.zip(self.mesh.as_ref()).map(|(convex, mesh)| {
-            Vec::from_iter(mesh.trace(&ray).spans().filter_map(|span| span.intersection(convex)))
+        let of_composite = convex.zip(self.composite.as_ref()).map(|(convex, composite)| {
+            Vec::from_iter(composite.trace(&ray).spans().filter_map(|span| span.intersection(convex)))
         });
-        let spans = convex.filter(|_| self.mesh.is_none()).into_iter().chain(of_mesh.into_iter().flatten());
+        let spans =
+            convex.filter(|_| self.composite.is_none()).into_iter().chain(of_composite.into_iter().flatten());
         spans.map(|span| [span.enter.at, span.leave.at])
     }
 
@@ -178,13 +181,13 @@ impl Entry {
             name: name.into(),
             shapes: Vec::new(),
             slack: slack(grid),
-            mesh: None,
+            composite: None,
             bounds,
         }
     }
 
     pub fn is_everywhere(&self) -> bool {
-        self.shapes.is_empty() && self.mesh.is_none()
+        self.shapes.is_empty() && self.composite.is_none()
     }
 
     pub fn label(&self) -> String {
@@ -351,7 +354,9 @@ impl Design {
         let lasting = self.materials.iter().map(|material| &material.entry).chain(self.boundaries());
         let entries =
             lasting.map(|entry| (entry, true)).chain(self.spots.iter().map(|spot| (&spot.entry, false)));
-        entries.filter_map(|(entry, is_lasting)| Some((entry.mesh.as_deref()?, is_lasting)))
+        entries.flat_map(|(entry, is_lasting)| {
+            entry.composite.iter().flat_map(|it| it.meshes()).map(move |mesh| (mesh, is_lasting))
+        })
     }
 
     pub fn masks(&self) -> impl Iterator<Item = &Field> {
@@ -400,7 +405,7 @@ fn read_list<T>(
                 "unknown key; give heat_capacity, the density times the specific heat, in J/(m³ K)",
             ));
         }
-        table.allow_only(&[keys, &Shape::KEYS, &["mesh"]].concat())?;
+        table.allow_only(&[keys, &Composite::KINDS, &Composite::MOVES].concat())?;
         let entry = read_entry(table, key, item.replace('.', "_"), grid, names)?;
         entries.push(read(table, entry)?);
     }
@@ -419,24 +424,21 @@ fn read_entry(
     if !names.insert(name.clone()) {
         return Err(table.refuse("name", format!("`{}` is taken; give each entry its own", excerpt(&name))));
     }
-    let shapes = Shape::read_all(table, grid.dimensions)?.into_iter();
-    let shapes: Vec<_> = shapes.map(|shape| shape.grown(slack(&grid))).collect();
-    if grid.dimensions == 2 {
-        table.refuse_unused(&["mesh"], "a grid in 3D")?;
-    }
-    let mesh = table.has("mesh").then(|| read_mesh(table, grid)).transpose()?;
-    let boxes = shapes.iter().map(Shape::bounds).chain(mesh.as_deref().map(Mesh::bounds));
+    let (shapes, composite) = Composite::read_all(table, grid.dimensions)?;
+    let shapes: Vec<_> = shapes.into_iter().map(|shape| shape.grown(slack(&grid))).collect();
+    composite.iter().filter(|_| table.has("mesh")).try_for_each(|it| check_place(table, it, grid))?;
+    let boxes = shapes.iter().map(Shape::bounds).chain(composite.as_ref().map(Composite::bounds));
     let bounds = boxes.fold(grid.case_cells().nodes().region(), |bounds, [low, high]| {
         let index = |length: f64, axis: usize| (length / grid.spacing[axis]).clamp(-2.0, 1e10) as isize;
         let ranges = std::array::from_fn(|axis| index(low[axis], axis) - 1..index(high[axis], axis) + 2);
         bounds.intersection(&Region::new(ranges))
     });
-    Ok(Entry { key, name, shapes, slack: slack(&grid), mesh, bounds })
+    Ok(Entry { key, name, shapes, slack: slack(&grid), composite: composite.map(Arc::new), bounds })
 }
 
 /// A wrong scale or center is the usual first mistake, so the refusal says where the mesh has landed.
-fn read_mesh(table: &mut Section<'_>, grid: Grid) -> Result<Arc<Mesh>> {
-    let (mesh, cells) = (Mesh::read(table)?, grid.case_cells().shape);
+fn check_place(table: &Section<'_>, mesh: &Composite, grid: Grid) -> Result<()> {
+    let cells = grid.case_cells().shape;
     let ([low, high], size) =
         (mesh.bounds(), std::array::from_fn(|axis| cells[axis] as f64 * grid.spacing[axis]));
     if (0..3).any(|axis| high[axis] < 0.0 || low[axis] > size[axis]) {
@@ -446,7 +448,7 @@ fn read_mesh(table: &mut Section<'_>, grid: Grid) -> Result<Arc<Mesh>> {
         );
         return Err(table.refuse("mesh", why));
     }
-    Ok(Arc::new(mesh))
+    Ok(())
 }
 
 fn check_name(table: &Section<'_>, key: &str, name: &str) -> Result<()> {

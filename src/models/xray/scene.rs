@@ -13,7 +13,7 @@ use super::params::{Absorber, Object, Params, ScanPoint, uniform_value};
 use super::physics::{Body, Fields, Propagator, Property, RULES, Window, each_piece, midpoint};
 use super::slabs::pieces;
 use halite_base::{Error, Result};
-use halite_case::{FieldKind, Shape};
+use halite_case::{FieldKind, Frame, Shape};
 use halite_grid::{Region, X, Y, Z};
 use halite_numerics::{Finder, Scope};
 use halite_readers::Array;
@@ -96,7 +96,7 @@ impl Fields {
 
 /// An object's shape where a point of a scan puts it, and its bounds along each axis.
 pub fn place(object: &Object, point: &ScanPoint) -> (Shape, [[f64; 2]; 3]) {
-    let shape = object.shape.moved(Y, point.angle.to_radians(), point.shift);
+    let shape = object.shape.placed(&Frame::new(point.shift, [0.0, point.angle.to_radians(), 0.0]));
     let [low, high] = shape.bounds();
     let slack = |axis: usize| 1e-11 * (low[axis].abs() + high[axis].abs());
     (shape, from_fn(|axis| [low[axis] - slack(axis), high[axis] + slack(axis)]))

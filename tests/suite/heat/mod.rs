@@ -9,6 +9,7 @@ mod nonlinear;
 mod outputs;
 mod reference;
 mod refusals;
+mod solids;
 mod solvers;
 mod transients;
 

@@ -5,9 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{SKEW, cross};
 use crate::shapes::Point;
-use crate::shapes::ray::{difference, dot};
+use crate::shapes::ray::{SKEW, cross, difference, dot};
 use halite_base::text::joined;
 use halite_base::{Error, Result};
 use halite_readers::Triangle;

@@ -1,9 +1,8 @@
 //! A bounding volume hierarchy over triangles, built from their order along a Morton curve (Lauterbach et al. 2009).
 
-use std::array::from_fn;
 use std::ops::Range;
 
-use crate::Point;
+use crate::shapes::{Point, hull};
 use halite_readers::Triangle;
 
 /// So few triangles are tried one by one.
@@ -28,14 +27,6 @@ struct Branch {
 #[inline]
 pub fn bounds_of(&[a, b, c]: &Triangle) -> [Point; 2] {
     hull(hull([a; 2], [b; 2]), [c; 2])
-}
-
-#[inline]
-fn hull([low, high]: [Point; 2], [other_low, other_high]: [Point; 2]) -> [Point; 2] {
-    [
-        from_fn(|axis| if other_low[axis] < low[axis] { other_low[axis] } else { low[axis] }),
-        from_fn(|axis| if other_high[axis] > high[axis] { other_high[axis] } else { high[axis] }),
-    ]
 }
 
 fn bounds_of_all(triangles: &[Triangle]) -> [Point; 2] {

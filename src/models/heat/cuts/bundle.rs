@@ -8,9 +8,9 @@ use std::array::from_fn;
 use super::Place;
 use super::line::{Coat, Line, Snap};
 use super::node_set::NodeSet;
-use super::scene::{Role, Scene, flat_faces, is_flat};
-use halite_case::mesh::{Hits, Shaft};
-use halite_case::ray::{Crossing, Ray, Span, dot};
+use super::scene::{Role, Scene};
+use halite_case::ray::{Crossing, Hits, Ray, Span, dot};
+use halite_case::solid::Shaft;
 use halite_case::{Form, Point, Shape};
 use halite_device::cpu::Pool;
 use halite_grid::Region;
@@ -154,9 +154,9 @@ impl<'a> Bundle<'a> {
             if !figure.shapes.iter().all(|shape| self.may_meet(shape, lengths)) {
                 return false;
             }
-            let mut is_curved = figure.shapes.iter().any(|shape| !is_flat(shape, scene.grid.dimensions));
-            if let Some(mesh) = figure.mesh {
-                let shaft = mesh.shaft(self.axis, lengths);
+            let mut is_curved = figure.shapes.iter().any(|shape| !shape.is_flat(scene.grid.dimensions));
+            if let Some(composite) = figure.composite {
+                let shaft = composite.shaft(self.axis, lengths, scene.grid.dimensions);
                 if shaft.is_empty() {
                     return false;
                 }
@@ -169,8 +169,7 @@ impl<'a> Bundle<'a> {
                 }
                 self.shafts.push((index, shaft));
             }
-            for (axis, at) in figure.shapes.iter().flat_map(|shape| flat_faces(shape, scene.grid.dimensions))
-            {
+            for (axis, at) in figure.shapes.iter().flat_map(|shape| shape.flat_faces(scene.grid.dimensions)) {
                 add_face(axis, at);
             }
             rays = rays.max(if is_curved { figure.rays } else { 0 });

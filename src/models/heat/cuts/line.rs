@@ -5,8 +5,7 @@ use std::array::from_fn;
 use super::scene::{Role, Scene};
 use crate::body::UNPAINTED;
 use halite_case::Point;
-use halite_case::mesh::Hits;
-use halite_case::ray::{Crossing, Ray, Span};
+use halite_case::ray::{Crossing, Hits, Ray, Span};
 use halite_grid::Region;
 
 /// A ray's image is repeated this many cells beyond a periodic side.
@@ -43,13 +42,13 @@ pub struct Snap {
 }
 
 impl Coat {
-    /// `hits` are the ray's on the figure's mesh.
+    /// `hits` are the ray's on the figure's composite.
     #[inline]
     pub fn each_span(&self, scene: &Scene<'_>, ray: &Ray, hits: Option<&Hits>, mut visit: impl FnMut(Span)) {
         let figure = &scene.figures[self.figure];
         let convex =
             figure.shapes.iter().try_fold(self.within, |span, shape| span.intersection(shape.trace(ray)?));
-        match (convex, figure.mesh, hits) {
+        match (convex, figure.composite, hits) {
             (Some(span), None, _) => visit(span),
             (Some(span), _, Some(hits)) => {
                 hits.spans().filter_map(|it| span.intersection(it)).for_each(visit)
@@ -160,7 +159,7 @@ impl Line {
             figures.extend(scene.masks.materials_at(cell));
             figures.sort_unstable();
             for &figure in &figures {
-                let hits = scene.figures[figure].mesh.map(|mesh| mesh.trace(&ray));
+                let hits = scene.figures[figure].composite.map(|it| it.trace(&ray));
                 line.paint(scene, &Coat { figure, within }, &ray, hits.as_ref(), snap);
             }
         }

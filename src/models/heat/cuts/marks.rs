@@ -89,9 +89,9 @@ pub fn mark(comm: &Comm, pool: &Pool, scene: &mut Scene<'_>, own: &Region) -> Re
 
 /// Whether a material is a speck that later ones have left of a thick shape, and not a wire or a foil that matters.
 fn is_remnant(scene: &Scene<'_>, material: usize, volume: f64) -> bool {
-    let Figure { shapes, mesh, .. } = &scene.figures[material];
+    let Figure { shapes, composite, .. } = &scene.figures[material];
     let is_thick = |shape: &Shape| shape.half_sizes.iter().all(|half| 2.0 * half >= scene.least_spacing());
-    volume < SLIVER * scene.grid.cell_volume() && mesh.is_none() && shapes.iter().all(is_thick)
+    volume < SLIVER * scene.grid.cell_volume() && composite.is_none() && shapes.iter().all(is_thick)
 }
 
 /// Gives more rays to some materials, and to the later ones that may carve them.

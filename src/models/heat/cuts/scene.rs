@@ -8,9 +8,8 @@ use super::Place;
 use super::masks::Masks;
 use crate::design::{Design, Entry, slack};
 use crate::params::Params;
-use halite_case::mesh::Mesh;
-use halite_case::ray::GRAZING;
-use halite_case::{Form, Point, Shape};
+use halite_case::solid::Solid;
+use halite_case::{Point, Shape};
 use halite_grid::{Grid, Region};
 use halite_numerics::{Finder, Scope};
 
@@ -34,7 +33,7 @@ pub enum Role {
 pub struct Figure<'a> {
     pub role: Role,
     pub shapes: Vec<Shape>,
-    pub mesh: Option<&'a Mesh>,
+    pub composite: Option<&'a Solid>,
     pub is_masked: bool,
     /// Across a cell, wherever it is not flat.
     pub rays: usize,
@@ -69,26 +68,6 @@ fn entries(design: &Design) -> impl Iterator<Item = (&Entry, Role)> {
     materials.chain(regions).chain(design.surfaces.iter().map(|it| (&it.entry, Role::Boundary)))
 }
 
-/// The faces of a shape that lie along the grid, each as the axis that it faces and its place along that.
-pub fn flat_faces(shape: &Shape, dimensions: usize) -> impl Iterator<Item = (usize, f64)> {
-    // In a plane, a cylinder is a rectangle.
-    let form = if shape.form == Form::Cylinder && dimensions == 2 { Form::Box } else { shape.form };
-    let slabs = form.walls().iter().filter(|wall| wall.len() == 1).map(|wall| wall[0]);
-    slabs.flat_map(move |own| {
-        let is_along =
-            move |&axis: &usize| (0..3).all(|it| it == axis || shape.axes[own][it].abs() <= GRAZING);
-        let faces = move |axis: usize| {
-            [-1.0, 1.0].map(|sign| (axis, shape.center[axis] + sign * shape.half_sizes[own]))
-        };
-        (0..3).filter(is_along).flat_map(faces)
-    })
-}
-
-/// Whether all of a shape's surface lies along the grid.
-pub fn is_flat(shape: &Shape, dimensions: usize) -> bool {
-    flat_faces(shape, dimensions).count() == 6
-}
-
 /// Whether it is plain without any ray that no cell is cut, and that there is no contact to look for.
 pub fn follows_grid(Params { grid, design, .. }: &Params) -> bool {
     let (slack, cells) = (slack(grid), grid.case_cells().shape);
@@ -99,9 +78,9 @@ pub fn follows_grid(Params { grid, design, .. }: &Params) -> bool {
         })
     };
     let follows =
-        |shape: Shape| is_flat(&shape, grid.dimensions) && shape.bounds().into_iter().all(lies_on_planes);
+        |shape: Shape| shape.is_flat(grid.dimensions) && shape.bounds().into_iter().all(lies_on_planes);
     design.contacts.is_empty()
-        && entries(design).all(|(entry, _)| entry.mesh.is_none() && entry.exact_shapes().all(follows))
+        && entries(design).all(|(entry, _)| entry.composite.is_none() && entry.exact_shapes().all(follows))
 }
 
 impl<'a> Scene<'a> {
@@ -110,7 +89,7 @@ impl<'a> Scene<'a> {
             .map(|(entry, role)| Figure {
                 role,
                 shapes: entry.exact_shapes().collect(),
-                mesh: entry.mesh.as_deref(),
+                composite: entry.composite.as_deref(),
                 is_masked: matches!(role, Role::Material(it) if design.materials[usize::from(it)].mask.is_some()),
                 rays: design.rays,
             })
@@ -123,7 +102,7 @@ impl<'a> Scene<'a> {
         let selectors = design.surfaces.iter().map(|surface| {
             Scope::new(&surface.entry.bounds, [surface.material, surface.facing].map(|it| it.map(u32::from)))
         });
-        let rounding = figures.iter().filter_map(|it| Some(it.mesh?.tolerance)).fold(0.0, f64::max);
+        let rounding = figures.iter().filter_map(|it| Some(it.composite?.tolerance)).fold(0.0, f64::max);
         Self {
             design,
             grid: *grid,

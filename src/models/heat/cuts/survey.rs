@@ -15,8 +15,7 @@ use super::pieces::{Patch, Piece};
 use super::scene::{Role, Scene, sum};
 use crate::body::UNPAINTED;
 use halite_case::Point;
-use halite_case::mesh::SKEW;
-use halite_case::ray::unit;
+use halite_case::ray::{SKEW, unit};
 use halite_device::cpu::Pool;
 use halite_grid::Region;
 
@@ -344,7 +343,7 @@ impl NodeBox {
             let has_material =
                 patch.material.is_none_or(|it| self.parts.iter().any(|part| part.material == it));
             if has_material
-                && patch.entry.mesh.is_none()
+                && patch.entry.composite.is_none()
                 && patch.entry.contains(scene.point_at(scene.position_of(place)))
             {
                 self.touch(Some(region));
