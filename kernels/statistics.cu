@@ -1,5 +1,6 @@
 // Order-independent reductions over a block. The twin of src/numerics/statistics.rs.
 // Each warp takes pieces of rows; all totals are integers, so atomics do not change them.
+#include "cell_hash.cuh"
 #include "fixed_point.cuh"
 #include "warp.cuh"
 
@@ -23,13 +24,6 @@ __device__ void for_each_cell(const real* field, const Block& block, Visit visit
 __device__ u64 ordered_key(double value) {
     const i64 bits = __double_as_longlong(value);
     return u64(bits) ^ (u64(bits >> 63) | 1ull << 63);
-}
-
-__device__ u64 cell_hash(double value, u64 cell) {
-    u64 h = u64(__double_as_longlong(value)) + (cell + 1) * 0x9E3779B97F4A7C15ull;
-    h = (h ^ h >> 30) * 0xBF58476D1CE4E5B9ull;
-    h = (h ^ h >> 27) * 0x94D049BB133111EBull;
-    return h ^ h >> 31;
 }
 
 // totals: the complement of the lowest key, the highest key, the checksum.

@@ -86,7 +86,7 @@ impl Section<'_> {
     }
 
     /// The absolute path under the key `file`.
-    pub(super) fn file_path(&mut self) -> Result<PathBuf> {
+    pub fn file_path(&mut self) -> Result<PathBuf> {
         self.path("file")
     }
 

@@ -129,6 +129,11 @@ pub trait Series {
 
 /// Independent items, such as the points of a scan, whose arrays are written part by part.
 pub trait Items {
+    /// Analyzes items that have ended, if their parts can wait on the host. The next items may then step while those
+    /// are written. Collective.
+    fn finish_items(&mut self) -> Result<()> {
+        Ok(())
+    }
     /// Sets aside the finished parts of the outline's arrays, and says whether there are any. Until they are
     /// written, `advance` may stop short. The same on all ranks.
     fn seal_parts(&mut self) -> bool;

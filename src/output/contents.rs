@@ -125,6 +125,10 @@ pub struct Contents {
     pub array_labels: Vec<ArrayLabel>,
     /// The axis that counts a run's independent items.
     pub item_axis: Option<&'static str>,
+    /// Attributes of the file's root.
+    pub root_numbers: Vec<(&'static str, f64)>,
+    /// The members of the group `exchange`, which makes a Data Exchange file, each with the array that it links to.
+    pub exchange: Vec<[&'static str; 2]>,
 }
 
 impl Contents {
@@ -155,6 +159,8 @@ impl Contents {
             array_axes,
             array_labels,
             item_axis: None,
+            root_numbers: Vec::new(),
+            exchange: Vec::new(),
         }
     }
 

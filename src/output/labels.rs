@@ -5,12 +5,13 @@ use hdf5::{Dataset, DatasetBuilderEmpty, File};
 
 use super::h5::write_list;
 use super::place::CELL_AXIS_NAMES;
-use super::{Contents, Quantity, Support, h5};
+use super::{Array, Contents, Quantity, Support, h5};
 use halite_base::text::joined;
 use halite_base::version::{FORMAT_VERSION, HALITE_VERSION};
 use halite_grid::{AXIS_NAMES, Grid, Precision};
 
 const FILL_VALUE: &str = "_FillValue";
+const EXCHANGE: &str = "exchange";
 
 /// What a file says of its run.
 #[derive(Clone, Copy)]
@@ -85,13 +86,8 @@ pub(super) fn describe_field(
 
 /// Says what stands for no data, and what places the field's values.
 fn label_field(data: &Dataset, field: &Quantity, contents: &Contents) -> hdf5::Result<()> {
-    // Without this, GDAL reads NaN as zero.
     if !field.is_whole {
-        let fill = data.new_attr_builder();
-        match data.dtype()?.size() {
-            4 => fill.with_data(&[f32::NAN]).create(FILL_VALUE),
-            _ => fill.with_data(&[f64::NAN]).create(FILL_VALUE),
-        }?;
+        set_fill_value(data)?;
     }
     // xarray keeps these with a frame that is saved on its own. rioxarray cannot reproject further lists along x or y.
     let lists = contents.axis_lists.iter().filter(|list| field.layered && list.axis == "layer");
@@ -106,6 +102,36 @@ fn label_field(data: &Dataset, field: &Quantity, contents: &Contents) -> hdf5::R
     crs.map_or(Ok(()), |crs| h5::set_text(data, "grid_mapping", crs))
 }
 
+/// Without this, GDAL reads NaN as zero.
+fn set_fill_value(data: &Dataset) -> hdf5::Result<()> {
+    let fill = data.new_attr_builder();
+    match data.dtype()?.size() {
+        4 => fill.with_data(&[f32::NAN]).create(FILL_VALUE).map(drop),
+        _ => fill.with_data(&[f64::NAN]).create(FILL_VALUE).map(drop),
+    }
+}
+
+/// Says what stands for a part that is not computed yet, and which labels xarray takes for coordinates.
+fn label_array(data: &Dataset, array: &Array, contents: &Contents) -> hdf5::Result<()> {
+    // NetCDF's readers cannot take a compound for a fill value.
+    if !array.is_complex && data.attr(FILL_VALUE).is_err() {
+        set_fill_value(data)?;
+    }
+    let labels = contents.array_labels.iter().map(|label| &label.array);
+    let own = labels.filter(|label| label.axes.first().is_some_and(|axis| array.axes.contains(axis)));
+    match joined(own.map(|label| label.quantity.name), " ") {
+        names if names.is_empty() || data.attr("coordinates").is_ok() => Ok(()),
+        names => h5::set_text(data, "coordinates", &names),
+    }
+}
+
+/// As De Carlo et al. (2014) lay out a tomography. The links are soft, so each array keeps one name of its own.
+fn link_exchange(file: &File, links: &[[&str; 2]]) -> hdf5::Result<()> {
+    h5::set_text(file, "implements", EXCHANGE)?;
+    let group = file.create_group(EXCHANGE)?;
+    links.iter().try_for_each(|[name, array]| group.link_soft(&format!("/{array}"), name))
+}
+
 /// Adds the lists, the map and the fields' labels that the file lacks, as one does that release 0.1 began.
 pub(super) fn complete(file: &File, contents: &Contents) -> hdf5::Result<()> {
     for list in contents.axis_lists.iter().filter(|list| !file.link_exists(list.name)) {
@@ -117,6 +143,15 @@ pub(super) fn complete(file: &File, contents: &Contents) -> hdf5::Result<()> {
         if !field.is_whole && data.attr(FILL_VALUE).is_err() {
             label_field(&data, field, contents)?;
         }
+    }
+    for array in contents.arrays.iter().filter(|array| file.link_exists(array.quantity.name)) {
+        label_array(&file.dataset(array.quantity.name)?, array, contents)?;
+    }
+    for (name, value) in contents.root_numbers.iter().filter(|number| file.attr(number.0).is_err()) {
+        file.new_attr::<f64>().create(*name)?.write_scalar(value)?;
+    }
+    if !contents.exchange.is_empty() && !file.link_exists(EXCHANGE) {
+        link_exchange(file, &contents.exchange)?;
     }
     contents.map.iter().try_for_each(|map| super::map::write(file, map))
 }

@@ -81,6 +81,12 @@ pub fn root_text(path: &Path, name: &str) -> Option<String> {
     Some(open_to_read(path).ok()?.attr(name).ok()?.read_scalar::<VarLenUnicode>().ok()?.to_string())
 }
 
+/// The numbers of an attribute or a data set at a file's root, if halite wrote that file.
+pub fn root_numbers(path: &Path, name: &str) -> Option<Vec<f64>> {
+    let file = open_to_read(path).ok().filter(|file| file.attr("halite_version").is_ok())?;
+    file.attr(name).and_then(|stored| stored.read_raw()).or_else(|_| file.dataset(name)?.read_raw()).ok()
+}
+
 pub fn open(path: &Path, name: Option<&str>, purpose: Purpose) -> Result<Cf<Dataset>> {
     let file = Datasets::open(path, None)?;
     let variable = choose(&file, name, purpose);

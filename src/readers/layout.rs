@@ -188,8 +188,12 @@ impl Layout {
 
     /// Which of the array's axes are x and y.
     pub fn x_and_y(&self) -> Option<[usize; 2]> {
-        let index = |axis| self.0.iter().position(|(dimension, _)| dimension.axis() == Some(axis));
-        Some([index(X)?, index(Y)?])
+        Some([self.index_of(X)?, self.index_of(Y)?])
+    }
+
+    /// Which of the array's axes is one of the grid's.
+    pub fn index_of(&self, axis: usize) -> Option<usize> {
+        self.0.iter().position(|(dimension, _)| dimension.axis() == Some(axis))
     }
 
     /// Which of the array's axes run through space.

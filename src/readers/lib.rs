@@ -52,7 +52,7 @@ pub use self::columns::Column;
 pub use self::curve::Measurements;
 pub use self::fingerprint::{fingerprint, fingerprint_of_sidecars};
 use self::format::open_variable;
-pub use self::hdf5::{open_to_read, root_names, root_text};
+pub use self::hdf5::{open_to_read, root_names, root_numbers, root_text};
 use self::layout::Layout;
 pub use self::layout::Wanted;
 pub use self::map::Map;
@@ -60,11 +60,12 @@ pub use self::numbers::NumberType;
 pub use self::plain::PlainPart;
 pub use self::slices::has_slices;
 pub use self::stl::{Triangle, read_triangles};
+pub use self::table::read_pairs;
 pub use self::terrain::{Terrain, Units};
 use self::variable::Variable;
 pub use self::voids::may_mark_void;
 use halite_base::{Error, Result};
-use halite_grid::{Grid, Region};
+use halite_grid::{Grid, Region, X, Y};
 
 /// Which array of a file is meant.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -146,6 +147,15 @@ impl Array {
     /// Of the frames, if the file lists them.
     pub fn times(&self) -> Option<Vec<f64>> {
         self.variable.coordinates(self.layout.time_axis()?)
+    }
+
+    pub fn frame(&self) -> usize {
+        self.frame
+    }
+
+    /// Of a plane's x and y, in the file's order, where it lists them.
+    pub fn coordinates(&self) -> [Option<Vec<f64>>; 2] {
+        [X, Y].map(|axis| self.variable.coordinates(self.layout.index_of(axis)?))
     }
 
     /// The axes that the file says are periodic.

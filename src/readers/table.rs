@@ -29,6 +29,15 @@ pub struct Table {
     heading_has_corner: bool,
 }
 
+/// The rows of a table of two columns, each with its line. The `remedy` is for a table with other columns.
+pub fn read_pairs(path: &Path, remedy: &str) -> Result<Vec<(usize, [f64; 2])>> {
+    let table = Table::read(path, remedy)?;
+    if table.columns != 2 {
+        return Err(Error::refused(format!("the table has {}; {remedy}", counted(table.columns, "column"))));
+    }
+    Ok(table.lines.into_iter().zip(table.values.as_chunks().0.iter().copied()).collect())
+}
+
 impl Table {
     /// `if_ragged` is the remedy for rows of different lengths.
     pub fn read(path: &Path, if_ragged: &str) -> Result<Self> {

@@ -201,6 +201,9 @@ impl<'a> RunLoop<'a> {
             }
 
             let stays = is_last || verdict.checkpoint || verdict.stop.is_some();
+            if let Some(items) = self.stepper.simulation.as_items() {
+                timed(&mut self.seconds.analysis_seconds, || items.finish_items())?;
+            }
             if self.stepper.simulation.as_items().is_some_and(|items| items.seal_parts()) {
                 self.write_parts(&recorder.worker.idle()?.file, if stays { now } else { pause })?;
             }
