@@ -30,6 +30,31 @@ impl Map {
         Ok(Self::of(&field.placement([axes - 1, axes - 2])?))
     }
 
+    /// The outer faces along x and y.
+    pub fn sides(&self) -> [[f64; 2]; 2] {
+        self.axes.each_ref().map(|axis| [axis.ends()[0] - axis.step / 2.0, axis.ends()[1] + axis.step / 2.0])
+    }
+
+    /// The cell that holds a point, or the last one at a far side.
+    pub fn cell_at(&self, mut point: [f64; 2]) -> Option<[usize; 2]> {
+        let sides = self.sides();
+        point = [X, Y].map(|axis| point[axis] - sides[axis][0]);
+        if self.is_geographic {
+            point[X] = point[X].rem_euclid(360.0);
+        }
+        self.cell_from_corner(point, sides.map(|[low, high]| high - low))
+    }
+
+    /// The same for a point that is measured from the south-west corner, in the unit of the map's `size`.
+    pub fn cell_from_corner(&self, point: [f64; 2], size: [f64; 2]) -> Option<[usize; 2]> {
+        let along = |axis: usize| {
+            let cells = self.axes[axis].centers.len();
+            let cell = (point[axis] * cells as f64 / size[axis]) as usize;
+            (0.0..=size[axis]).contains(&point[axis]).then_some(cell.min(cells - 1))
+        };
+        along(X).zip(along(Y)).map(Into::into)
+    }
+
     pub(crate) fn of(placement: &Placement) -> Option<Self> {
         let (mut axes, crs) = match &placement.source {
             Some((axes, crs)) => (axes.clone(), crs),

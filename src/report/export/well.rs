@@ -42,22 +42,17 @@ impl<'a> Strata<'a> {
 
     /// The cell that holds a point on the map, or one in meters from the grid's corner.
     pub fn cell_at(&self, map: &Map, point: [f64; 2], is_local: bool) -> Result<[usize; 2]> {
-        let mut sides = map
-            .axes
-            .each_ref()
-            .map(|axis| [axis.ends()[0] - axis.step / 2.0, axis.ends()[1] + axis.step / 2.0]);
+        let mut sides = map.sides();
         for (side, name) in sides.iter_mut().zip(["x", "y"]).filter(|_| is_local) {
             let (centers, cells) = self.thickness.axis(name).expect("the record lies over x and y");
             *side = [0.0, 2.0 * centers.list(name, Indices::range(0, 1))?[0] * cells as f64];
         }
-        let along = |axis: usize| {
-            let ([low, high], cells) = (sides[axis], map.axes[axis].centers.len());
-            let is_longitude = axis == X && map.is_geographic && !is_local;
-            let distance = if is_longitude { (point[X] - low).rem_euclid(360.0) } else { point[axis] - low };
-            let cell = (distance * cells as f64 / (high - low)) as usize;
-            (0.0..=high - low).contains(&distance).then_some(cell.min(cells - 1))
+        let cell = if is_local {
+            map.cell_from_corner(point, sides.map(|side| side[1]))
+        } else {
+            map.cell_at(point)
         };
-        along(X).zip(along(Y)).map(Into::into).ok_or_else(|| {
+        cell.ok_or_else(|| {
             let ([x, y], [[west, east], [south, north]]) = (point, sides);
             let or_local = if is_local { "" } else { ", or add --local for meters from its corner" };
             Error::refused(format!(
