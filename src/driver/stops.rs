@@ -39,6 +39,7 @@ pub struct Stops {
     options: StopOptions,
     started: Instant,
     end: Moment,
+    needs_last_checkpoint: bool,
     first_step: u64,
     /// Of the last verdict. A round of several items takes several steps at once.
     last_step: Option<u64>,
@@ -73,6 +74,7 @@ impl Stops {
             options,
             started,
             end: model.outline().length.end,
+            needs_last_checkpoint: model.needs_last_checkpoint(),
             last_step: None,
             first_step,
             last_checkpoint: Instant::now(),
@@ -118,7 +120,7 @@ impl Stops {
                 format!("to end within the wall time of {}", text::duration(wall_seconds.unwrap_or_default()))
             }),
         };
-        let wanted = due == 1 || stop.is_some() || is_last;
+        let wanted = due == 1 || stop.is_some() || (is_last && self.needs_last_checkpoint);
         Verdict { checkpoint: wanted && checkpoint_every != CheckpointEvery::Never, stop }
     }
 

@@ -109,6 +109,10 @@ pub trait Model {
     fn free_keys(&self) -> &'static [&'static str] {
         &[]
     }
+    /// False if a finished run cannot be extended, and its output has all that a checkpoint would show.
+    fn needs_last_checkpoint(&self) -> bool {
+        true
+    }
     /// As TOML: what a stored run means by lacking keys that are newer than it, where that is not their default.
     fn earlier_defaults(&self) -> &'static str {
         ""
