@@ -1,12 +1,12 @@
-// What is done to each cell between steps. The twin of src/models/sediment/cpu/chores.rs.
+// What is done to each cell between steps. The twin of src/models/sediment/chores/cpu.rs.
 #include "sediment/record.cuh"
 
-enum Chore : int { DEPOSIT, SAND_DEPOSIT, LAYER_FRACTION, CLEAR, WRITE_BACK, REBUILD };
+enum Chore : int { DEPOSIT, EXPORTED, SAND_DEPOSIT, LAYER_FRACTION, CLEAR, WRITE_BACK, REBUILD };
 
 __device__ inline void rebuild(const Strata& strata) {
     const Scheme& s = strata.s;
     for (int word = 0; 32 * word < s.layers; word++) strata.filled(word) = 0;
-    strata.top = {strata.thickness(0), 0, 0}, s.marks[strata.at] = 0, strata.buried_sand() = 0;
+    strata.top = strata.basement(), s.marks[strata.at] = 0, strata.buried_sand() = 0;
     for (unsigned number = 1; number <= s.layers; number++)
         if (strata.thickness(number) > 0) strata.cover({strata.thickness(number), strata.sand(number), number});
     strata.store();
@@ -20,8 +20,8 @@ __device__ inline real sand_gained(const Strata& strata) {
         strata.buried_sand() = sum;
     }
     const real on_top = s.constants.top_layer * (s.field(STATE, 1)[at] - s.input(INITIAL_S, at));
-    const real eroded = top.number ? strata.thickness(0) : top.thickness;
-    return ((on_top + strata.buried_sand()) + top.sand) - eroded * s.input(BASEMENT, at);
+    const Stratum basement = top.number ? strata.basement() : top;
+    return ((on_top + strata.buried_sand()) + (top.number ? top.sand : 0)) - basement.thickness * basement.sand;
 }
 
 extern "C" __global__ void do_chore(const Scheme s, Chore chore, int layer, double time, int gain_fields) {
@@ -36,7 +36,8 @@ extern "C" __global__ void do_chore(const Scheme s, Chore chore, int layer, doub
     const Strata strata = {s, at, top};
     real& result = s.field(NEXT, 0)[at];
 
-    if (chore == DEPOSIT) result = is_free ? (h - s.input(INITIAL_H, at)) + s.input(SUBSIDENCE, at) * time : zero;
+    if (chore == DEPOSIT) s.field(gain_fields ? GAINS : NEXT, 0)[at] = is_free ? (h - s.input(INITIAL_H, at)) + s.input(SUBSIDENCE, at) * time : zero;
+    if (chore == EXPORTED) result = is_free ? 0 : s.field(GAINS, 1 + layer)[at];
     if (chore == CLEAR)
         for (int n = 0; n < gain_fields; n++) s.field(GAINS, n)[at] = zero;
     if (!HAS_RECORD) return;

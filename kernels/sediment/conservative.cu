@@ -128,8 +128,13 @@ struct Stages {
 
     __device__ __forceinline__ void finish(int k, int i, int j, Mix gained, real& h, real& fraction) {
         const Instant& instant = now.of[k];
-        if (SOURCES || (AT_SIDE && INFLUXES)) gained = with_supply(gained, instant.head.dt, supply(k, i, j, instant, 0));
         const bool is_free = is_unfixed(k, i, j);
+        // A march that only looks for the failure again must not add this twice.
+        if (SUMS_EXPORTS && REPORTS == bool(HAS_RECORD) && !is_free && is_active(k + 1, i) && owns(j, i)) {
+            atomicAdd(s.field(GAINS, 1) + s.place(x + i, j), gained.sand);
+            atomicAdd(s.field(GAINS, 2) + s.place(x + i, j), gained.mud);
+        }
+        if (SOURCES || (AT_SIDE && INFLUXES)) gained = with_supply(gained, instant.head.dt, supply(k, i, j, instant, 0));
         const bool counts = is_free && is_active(k + 1, i) && owns(j, i);
         const real rise = gained.sand + gained.mud;
         Mix layer = top_layer(s.constants, fraction, gained);

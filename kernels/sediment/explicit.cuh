@@ -1,7 +1,8 @@
-// What the kernels of explicit steps are told. src/models/sediment/cuda/layout.rs fills these structs and defines:
+// What the kernels of explicit steps are told. src/models/sediment/explicit/cuda/layout.rs fills these structs and defines:
 //
 //   STEPS, RATE     the steps of a pass, and whether it finds the rate of the state that it leaves
 //   DT_ON_GPU       whether step_chooser.cu chooses the step, so that Instants are passed by a pointer
+//   SUMS_EXPORTS    whether fixed cells add what they gain to GAINS
 //   INFLUXES        a count
 #pragma once
 #include "sediment/scheme.cuh"
@@ -23,7 +24,7 @@ __device__ inline Fields fields_of(const Scheme& s, const real* state) {
 struct Influx {
     double range[2];  // in cells along its side
     int axis, index;  // the global layer of cells that it feeds
-    Mix supply[2];    // at the start of the step, and at its end
+    Mix supply[2];    // for the step, and for the rate at its end
 };
 
 struct InstantHead {

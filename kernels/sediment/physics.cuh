@@ -61,6 +61,8 @@ __device__ inline Mix top_layer(const Constants& c, real s, Mix gain) {
 __device__ inline double divide(double dividend, double divisor) {
     double inverse;
     asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(divisor));
+    // Without this last bit, the inverse of a divisor just below a power of two would meet a tie, and round down.
+    inverse = __hiloint2double(high_word(inverse), 1);
     const double error = fma(-divisor, inverse, 1.0);
     inverse = fma(inverse, fma(error, error, error), inverse);
     inverse = fma(inverse, fma(-divisor, inverse, 1.0), inverse);

@@ -2,7 +2,7 @@
 #pragma once
 #include "sediment/scheme.cuh"
 
-// The basement has the number 0, and its thickness is the depth cut into it. Layer m has the number m + 1.
+// Layer m has the number m + 1. The basement has the number 0, the depth cut into it, and its sand fraction.
 struct Stratum {
     real thickness, sand;
     unsigned number;
@@ -21,6 +21,8 @@ struct Strata {
     __device__ real& buried_sand() const { return s.field(EXPOSED, 2)[at]; }
     __device__ unsigned& filled(int word) const { return s.marks[(1 + word) * s.block.plane_size() + at]; }
 
+    __device__ Stratum basement() const { return {thickness(0), s.input(BASEMENT, at), 0}; }
+
     __device__ void store() const { s.field(EXPOSED, 0)[at] = top.thickness, s.field(EXPOSED, 1)[at] = top.sand; }
 
     __device__ void write_back() const {
@@ -37,7 +39,7 @@ struct Strata {
 
     __device__ void uncover() const {
         // The basement is the likeliest, so it comes from memory while the bits do.
-        const real eroded = thickness(0);
+        const Stratum lowest = basement();
         unsigned number = 0;
         for (int word = (top.number - 1) / 32; word >= 0 && !number; word--) {
             const unsigned bits = filled(word);
@@ -46,7 +48,7 @@ struct Strata {
             number = 32 * word + bit + 1, filled(word) = bits ^ 1u << bit;
         }
         write_back();
-        top = number ? Stratum{thickness(number), sand(number), number} : Stratum{eroded, 0, 0}, s.marks[at] = number;
+        top = number ? Stratum{thickness(number), sand(number), number} : lowest, s.marks[at] = number;
         buried_sand() = number ? not_a_number() : 0;
     }
 
@@ -56,7 +58,7 @@ struct Strata {
             freed += strip(depth, top.thickness, top.sand);
             if (!(top.thickness > 0)) uncover();
         }
-        if (depth > 0) top.thickness += depth, freed += depth * s.input(BASEMENT, at);
+        if (depth > 0) top.thickness += depth, freed += depth * top.sand;
         return freed;
     }
 

@@ -1,4 +1,4 @@
-// What all sediment kernels are told. src/models/sediment/cuda/scheme.rs fills the struct and defines:
+// What all sediment kernels are told. src/models/sediment/gpu_lattice.rs fills the struct and defines:
 //
 //   HAS_RECORD, MARINE_SAND, MARINE_MUD, SOURCES, SUBSIDES, FIXED_SIDES   whether the case has them
 //   VARYING         a bit for each InputField that is stored; the others are one number

@@ -7,7 +7,7 @@
 
 struct Batch {
     u64 last_step;
-    double last_time, stop, max_dt, sea_time, quiet_dt, safety, stretch, compaction[2], spacing[2], source_volumes[2], open_lengths[MAX_INFLUXES];
+    double last_time, stop, max_dt, safety, stretch, compaction[2], spacing[2], source_volumes[2], open_lengths[MAX_INFLUXES];
 };
 
 struct Progress {
@@ -15,14 +15,14 @@ struct Progress {
     double time, supplied[2][2];
 };
 
-// Sets the forcing at the step's start (0) or end (1), and adds up what influxes bring in a year. Returns whether it is usable.
-__device__ bool set_forcing(Instant& now, int when, double time, const Batch& batch, const double* curves, double (&volumes)[2]) {
-    const double sea_level = forcing(0, time, curves);
+// Sets the forcing for the step (0) or for the rate at its end (1), and adds up what influxes bring in a year. Returns whether it is usable.
+__device__ bool set_forcing(Instant& now, int when, double sea_time, double influx_time, const Batch& batch, const double* curves, double (&volumes)[2]) {
+    const double sea_level = forcing(0, sea_time, curves);
     now.head.sea_level[when] = sea_level;
     bool usable = is_finite(sea_level);
     for (int n = 0; n < 2 * INFLUXES; n++) {
         Influx& influx = now.influxes[n / 2];
-        const double flux = forcing(1 + n, time, curves), compacted = flux / batch.compaction[n % 2];
+        const double flux = forcing(1 + n, influx_time, curves), compacted = flux / batch.compaction[n % 2];
         (n % 2 ? influx.supply[when].mud : influx.supply[when].sand) = compacted / batch.spacing[influx.axis];
         volumes[n % 2] += compacted * batch.open_lengths[n / 2];
         usable &= is_finite(flux) && flux >= 0;
@@ -34,14 +34,14 @@ extern "C" __global__ void choose_step(Progress* progress, Instants* instants, F
     Instant& now = instants->of[0];
     now.head.is_idle = true;
     const double time = progress->time, stable = batch.safety / __longlong_as_double(findings->largest_rate);
-    const double longest = fmin(stable > batch.sea_time ? batch.quiet_dt : stable, batch.max_dt);
+    const double longest = fmin(stable, batch.max_dt);
     const double after = time + longest, dt = after - time;
     if (progress->step >= batch.last_step || time >= batch.last_time) return;
     if (batch.stop - time <= longest * (1 + batch.stretch) || !(is_finite(after) && after > time)) return;
     double volumes[2][2] = {};
 #pragma unroll 1
     for (int when = 0; when < 2; when++)
-        if (!set_forcing(now, when, when ? after : time, batch, curves, volumes[when])) return;
+        if (!set_forcing(now, when, when ? after : time, when ? after : time + 0.5 * dt, batch, curves, volumes[when])) return;
 
     now.head.is_idle = false;
     now.head.step = progress->step++;

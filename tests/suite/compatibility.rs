@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::sediment::percent_apart;
 use crate::support::{Job, Outcome};
 
 const MODELS: [&str; 5] = ["copolymer", "sediment", "heat", "gas", "xray"];
@@ -86,7 +87,7 @@ fn assert_agree(name: &str, found: &[f64], expected: &[f64]) {
 #[test]
 fn stopped_runs_resume_to_the_results_of_their_time() {
     let job = stored();
-    for model in MODELS.into_iter().filter(|&model| model != "copolymer") {
+    for model in MODELS.into_iter().filter(|model| !["copolymer", "sediment"].contains(model)) {
         let resumed = resume(&job, &format!("stopped/{model}")).succeeded();
         assert!(resumed.steps_of_jobs()[1][0] > 0, "{model} started again");
         let mut then = resumed.clone();
@@ -106,6 +107,30 @@ fn stopped_runs_resume_to_the_results_of_their_time() {
             }
         }
     }
+}
+
+/// The stored basin has a sea, which today's steps follow more closely.
+#[test]
+fn a_stopped_basin_keeps_its_past_and_goes_on_with_todays_steps() {
+    let job = stored();
+    let resumed = resume(&job, "stopped/sediment").succeeded();
+    let mut then = resumed.clone();
+    then.folder = job.path("finished/sediment");
+    let first_step = resumed.steps_of_jobs()[1][0] as usize;
+    assert!(first_step > 0 && resumed.result("steps") > then.result("steps"));
+    for name in ["elevation", "sand_fraction", "deposit_thickness"] {
+        let past = (first_step / 8 + 1) * 12 * 8;
+        assert_eq!(resumed.list(name)[..past], then.list(name)[..past], "{name}");
+    }
+    for name in ["time", "sand_supplied", "mud_supplied", "volume_deposited", "sand_deposited"] {
+        assert_agree(name, &[resumed.result(name)], &[then.result(name)]);
+    }
+    // Its layers come out nearer to those of very short steps.
+    let truth = Job::of_text(std::fs::read(job.path("stopped/sediment/case.toml")).unwrap())
+        .set("run.max_dt=0.5")
+        .run();
+    let [now, then] = [&resumed, &then].map(|run| percent_apart(run, &truth, "layer_thickness"));
+    assert!(now < then && then < 2.0, "{now} {then}");
 }
 
 /// The stored melt has noise, whose values are no longer those of its time.

@@ -31,11 +31,11 @@ __device__ inline Bank bank(const Cell& c, int at) {
 }
 
 extern "C" __global__ void __launch_bounds__(32 * PASS_WARPS) find_faces(const Scheme s, const Step step, const Forcing forcing) {
-    u64 stiffness = 0;
+    u64 stiffness = 0, largest_rate = 0;
     for_each_cell(s, step, forcing, [&](const Cell& c) {
         const Bank own = bank(c, c.at);
         const bool is_free = c.is(FREE);
-        Four conductances, pulls, ratios;
+        Four conductances, pulls, ratios, rates;
 #pragma unroll
         for (int side = 0; side < 4; side++) {
             const Bank other = bank(c, c.beyond(side));
@@ -43,17 +43,22 @@ extern "C" __global__ void __launch_bounds__(32 * PASS_WARPS) find_faces(const S
             const real rise = other.h - own.h;
             conductances[side] = rise == rise ? step.dt * (2 * s.constants.half_weights[side / 2]) * face.diffusivity : 0;
             pulls[side] = rise == rise ? conductances[side] * rise : 0, ratios[side] = face.ratio;
+            const real bounds = larger(own.diffusivities.sand, own.diffusivities.mud) + larger(other.diffusivities.sand, other.diffusivities.mud);
+            rates[side] = rise == rise ? face_rate(s.constants, s.constants.half_weights[side / 2] * bounds, -rise) : 0;
         }
         real rise = not_a_number();
         if (is_free) {
             const Mix supply = c.supply().sediment;
-            rise = step.dt * ((supply.sand + supply.mud) - c.subsidence()) + sum(pulls);
+            const real subsidence = c.subsidence();
+            rise = step.dt * ((supply.sand + supply.mud) - subsidence) + sum(pulls);
+            largest_rate = max(largest_rate, bits_of(rate(s.constants, sum(rates), supply, subsidence)));
             stiffness = max(stiffness, bits_of(sum(conductances)));
         }
         c.own(BUDGET, 0) = rise, c.own(CONDUCTANCE, 0) = conductances[1], c.own(CONDUCTANCE, 1) = conductances[3];
         if (!UNIFORM_RATIO) c.own(RATIO, 0) = ratios[1], c.own(RATIO, 1) = ratios[3];
     });
     raise_across_warp(&forcing.tally->stiffness, stiffness);
+    raise_across_warp(&forcing.tally->largest_rate, largest_rate);
 }
 
 extern "C" __global__ void __launch_bounds__(32 * PASS_WARPS) move_volume(const Scheme s, const Step step, const Forcing forcing) {
@@ -117,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(32 * PASS_WARPS) finish_step(const 
         add(sums[0], fabs(gains.sand - before.sand) + fabs(gains.mud - before.mud));
         add(sums[1], size + floor);
         largest_gain = max(largest_gain, bits_of(size));
-        if (!is_finite(h + size)) atomicMax(&tally.not_failed_cell, ~(u64(s.block.y.origin + c.j) * s.block.x.total + s.block.x.origin + c.i));
+        if (!is_finite(h + size)) atomicMax(&tally.not_failed_cell, ~c.number());
     });
     raise_across_warp(&tally.largest_gain, largest_gain);
 #pragma unroll
@@ -126,6 +131,7 @@ extern "C" __global__ void __launch_bounds__(32 * PASS_WARPS) finish_step(const 
 
 extern "C" __global__ void __launch_bounds__(32 * PASS_WARPS) find_power(const Scheme s, const Step step, const Forcing forcing) {
     if (!RIVERS) return;
+    u64 undrained_cells = 0, not_undrained_cell = 0;
     for_each_cell(s, step, forcing, [&](const Cell& c) {
         const real h = c.own(STATE, 0), level = c.own(WATER, 0), total = c.own(FLOW, 1);
         real power = 0;
@@ -135,6 +141,8 @@ extern "C" __global__ void __launch_bounds__(32 * PASS_WARPS) find_power(const S
             power = twin::pow(sqrt(along_x * along_x + along_y * along_y), step.exponent) * (1 - wetness(s.constants, larger(level, step.sea_level), h));
         }
         c.own(POWER, 0) = power, c.own(POWER, 1) = !c.is(ACTIVE) ? not_a_number() : is_finite(level) ? level - h : 0;
-        if (c.is(ACTIVE) && !is_finite(level)) forcing.tally->is_undrained = 1;
+        if (c.is(ACTIVE) && !is_finite(level)) undrained_cells++, not_undrained_cell = max(not_undrained_cell, ~c.number());
     });
+    add_across_warp(&forcing.tally->undrained_cells, undrained_cells);
+    raise_across_warp(&forcing.tally->not_undrained_cell, not_undrained_cell);
 }

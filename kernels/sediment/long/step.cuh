@@ -21,7 +21,8 @@ struct Inlet {
 };
 
 struct Tally {
-    u64 stiffness, largest_flow, largest_gain, latest_round, not_failed_cell, is_undrained, sums[2][2], exported[2][EXACT_SUM_WORDS];
+    u64 stiffness, largest_rate, largest_flow, largest_gain, latest_round, not_failed_cell, undrained_cells, not_undrained_cell;
+    u64 sums[2][2], exported[2][EXACT_SUM_WORDS];
 };
 
 struct Forcing {
@@ -51,6 +52,7 @@ struct Cell {
     // Of an array that holds the east and the north faces.
     __device__ real face(Array array, int side) const { return s.field(array, side / 2)[side % 2 ? at : beyond(side)]; }
     __device__ real flux(int side) const { return side % 2 ? face(NEXT, side) : -face(NEXT, side); }
+    __device__ u64 number() const { return u64(s.block.y.origin + j) * s.block.x.total + s.block.x.origin + i; }
     __device__ bool is(unsigned char kind) const { return s.kinds[at] & kind; }
 
     // Of a free cell.

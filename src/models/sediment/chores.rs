@@ -16,8 +16,11 @@ use halite_grid::Block;
 /// The twin of `Chore` in `chores.cu`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Chore {
-    /// These three fill the first field of `Array::Next`. The first serves explicit steps, which keep no deposit.
+    /// From the elevation, as explicit steps keep no deposit. It goes to `Array::Gains` if there is one, and else where
+    /// the next three go, which is the first field of `Array::Next`.
     Deposit,
+    /// What explicit steps have brought to fixed cells, of sand (layer 0) or mud (1).
+    Exported,
     SandDeposit,
     LayerFraction,
     /// Empties the record and the gains, which are NaN where the elevation is.
@@ -28,8 +31,10 @@ pub enum Chore {
     Rebuild,
 }
 
-pub trait Chores<D: Device>: Sized {
-    fn new(device: &D, params: &Arc<Params>, block: Block) -> Result<Self>;
+pub trait Chores<D: Device>: 'static {
+    fn new(device: &D, params: &Arc<Params>, block: Block) -> Result<Self>
+    where
+        Self: Sized;
     /// Waits for the work.
     fn run(&self, chore: Chore, layer: usize, time: f64, fields: &mut Fields<D>) -> Result<()>;
 }

@@ -1,51 +1,16 @@
-//! The length of each step, and the stops that steps land on: the ends of layers and of the run.
+//! The length of each step, and the time that the steps have reached.
 
 use serde::{Deserialize, Serialize};
 
-use crate::histories::{Histories, QUIET_PART};
+use crate::histories::Histories;
+use crate::params::{Pace, STRETCH};
 use halite_base::{Error, Result};
-use halite_case::tables::{Length, Moment};
 
 /// The automatic step is this part of the longest that is safe.
 pub const SAFETY: f64 = 0.9;
-/// A step stretches by up to this part to land on a stop, rather than leave a tiny one.
-pub const STRETCH: f64 = 1e-6;
 const TOO_SHORT: &str =
     "that is too short to advance time; thicken the top layer, or check the diffusivities and the spacing";
 const UNBOUNDED: &str = "nothing bounds it; give run.dt or run.max_dt, or run.end_time in place of run.steps";
-
-#[derive(Clone, Copy, Debug)]
-pub struct Pace {
-    pub end: Moment,
-    /// `None` for the automatic step.
-    pub dt: Option<f64>,
-    pub max_dt: f64,
-    pub layers: u64,
-}
-
-impl Pace {
-    pub fn length(&self) -> Length {
-        let stops = self.layers.max(1);
-        let between_stops = |dt: f64| (self.end.time / stops as f64 / dt - STRETCH).ceil() as u64;
-        let (steps, time) = match self.end.time.is_finite() {
-            true => (self.dt.map(|dt| between_stops(dt).saturating_mul(stops)), Some(self.end.time)),
-            false => (Some(self.end.step), self.dt.map(|dt| self.end.step as f64 * dt)),
-        };
-        Length { end: self.end, steps, time, may_change: self.layers == 0, is_steady: false }
-    }
-
-    /// Refuses a first step that nothing bounds.
-    pub fn first_step(&self, largest_rate: f64, histories: &Histories) -> Result<f64> {
-        match Clock::default().tick(self, largest_rate, histories).0 {
-            dt if dt.is_finite() => Ok(dt),
-            _ => Err(Error::refused(format!("run.steps: a step has no length, as {UNBOUNDED}"))),
-        }
-    }
-
-    pub fn layer_end(&self, layer: u64) -> f64 {
-        self.end.time * ((layer + 1) as f64 / self.layers.max(1) as f64)
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Clock {
@@ -58,11 +23,23 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// The length of the next explicit step, and the clock after it. The rate and the histories bound an automatic one.
+    /// Refuses a first step that nothing bounds.
+    pub fn first_step(pace: &Pace, largest_rate: f64, histories: &Histories) -> Result<f64> {
+        match Self::default().tick(pace, largest_rate, histories).0 {
+            dt if dt.is_finite() => Ok(dt),
+            _ => Err(Error::refused(format!("run.steps: a step has no length, as {UNBOUNDED}"))),
+        }
+    }
+
+    /// The length of an automatic explicit step that meets no stop.
+    pub fn automatic_dt(&self, pace: &Pace, largest_rate: f64, histories: &Histories) -> f64 {
+        let stable = (SAFETY / largest_rate).min(pace.max_dt);
+        stable.min(histories.longest_explicit_step).min(histories.longest_step(self.time))
+    }
+
+    /// The length of the next explicit step, and the clock after it.
     pub fn tick(&self, pace: &Pace, largest_rate: f64, histories: &Histories) -> (f64, Self) {
-        let stable = SAFETY / largest_rate;
-        let wanted = if stable > histories.sea_time { QUIET_PART * histories.sea_time } else { stable };
-        let automatic = || wanted.min(pace.max_dt).min(histories.longest_step(self.time));
+        let automatic = || self.automatic_dt(pace, largest_rate, histories);
         let (dt, step) = (pace.dt.unwrap_or_else(automatic), self.step + 1);
         if pace.layer_end(self.layer) - self.time <= dt * (1.0 + STRETCH) {
             return self.land(pace);

@@ -10,6 +10,7 @@ pub use self::cuda::CudaKernels;
 pub use self::kernels::Kernels;
 use self::kernels::Pass;
 use self::schedule::Instant;
+use crate::clock::Clock;
 use crate::fields::Array;
 use crate::params::Params;
 use crate::stepper::{Ground, Stepper, describe_cell};
@@ -39,6 +40,11 @@ impl<B: Backend> Explicit<B> {
             planned: Vec::new(),
             knows_rate: false,
         })
+    }
+
+    /// For when something else has changed the state.
+    pub fn forget_state(&mut self) {
+        self.knows_rate = false;
     }
 
     /// An outer error is this rank's alone; an inner one is met by all.
@@ -104,7 +110,7 @@ impl<B: Backend> Stepper<B> for Explicit<B> {
         if ground.params.pace.dt.is_none() {
             self.now.begin(ground)?;
             let rate = self.largest_rate(ground);
-            ground.params.pace.first_step(ground.comm.or_abort(rate)?, &ground.histories)?;
+            Clock::first_step(&ground.params.pace, ground.comm.or_abort(rate)?, &ground.histories)?;
         }
         Ok(())
     }
@@ -138,7 +144,7 @@ impl<B: Backend> Stepper<B> for Explicit<B> {
             "step {} empties the top layer, or gives a value that is not finite, in {}; omit run.dt, or raise \
              sediment.top_layer_thickness",
             !not_first,
-            describe_cell(&ground.params.grid, !not_cell)
+            describe_cell(&ground.params, !not_cell)
         )))
     }
 }

@@ -1,6 +1,7 @@
 //! The arrays that a rank keeps, and filling them from the case.
 
 use crate::inputs::{InputReader, Slab, slabs};
+use crate::listed::listed;
 use crate::params::{InputField, InputField::*, Params, unfixed_columns};
 use crate::totals::Totals;
 use halite_base::Result;
@@ -15,65 +16,45 @@ pub const FREE: u8 = 2;
 /// An influx or an inflow may feed it.
 pub const FED: u8 = 4;
 
-/// A buffer, which holds fields one after another. One whose halos are exchanged holds two. The twin of `Array`
-/// in `scheme.cuh`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Array {
-    /// Elevation and sand fraction.
-    State,
-    /// The state that an explicit step makes, or the volumes through a long step's east and north faces. Between
-    /// steps it is room for derived fields.
-    Next,
-    /// Each layer's thickness and sand, and then the erosion of the basement.
-    Record,
-    /// The thickness and the sand of a cell's highest stratum, and the sand beneath that. See `record.rs`.
-    Exposed,
-    /// The rest serve long steps. This has the deposit, and the last step's gains of sand and mud in a year.
-    Gains,
-    /// The rate of each entry.
-    Tectonics,
-    /// Of the east and the north face.
-    Conductance,
-    /// Likewise, of the diffusivity of sand to that of mud.
-    Ratio,
-    /// The last two stages.
-    Offset,
-    NextOffset,
-    /// The rise of the surface, and the top layer's sand. The passes say what each holds after them.
-    Budget,
-    /// What a cell tells its neighbors of the sand that it sends, and the stamps of the sweeps.
-    Relay,
-    /// The water level, and the distance to where water leaves that level.
-    Water,
-    /// The discharge, and the sum of the weights that share it among the faces.
-    Flow,
-    /// The rivers' power, and the depth of lakes.
-    Power,
+listed! {
+    /// A buffer, which holds fields one after another. One whose halos are exchanged holds two. The twin of `Array`
+    /// in `scheme.cuh`.
+    pub enum Array {
+        /// Elevation and sand fraction.
+        State,
+        /// The state that an explicit step makes, or the volumes through a long step's east and north faces. Between
+        /// steps it is room for derived fields.
+        Next,
+        /// Each layer's thickness and sand, and then the erosion of the basement.
+        Record,
+        /// The thickness and the sand of a cell's highest stratum, and the sand beneath that. See `record.rs`.
+        Exposed,
+        /// The rest serve long steps. This has the deposit, and the last step's gains of sand and mud in a year.
+        /// A fixed cell has, in their place, the depths that explicit steps have brought it.
+        Gains,
+        /// The rate of each entry.
+        Tectonics,
+        /// Of the east and the north face.
+        Conductance,
+        /// Likewise, of the diffusivity of sand to that of mud.
+        Ratio,
+        /// The last two stages.
+        Offset,
+        NextOffset,
+        /// The rise of the surface, and the top layer's sand. The passes say what each holds after them.
+        Budget,
+        /// What a cell tells its neighbors of the sand that it sends, and the stamps of the sweeps.
+        Relay,
+        /// The water level, and the distance to where water leaves that level.
+        Water,
+        /// The discharge, and the sum of the weights that share it among the faces.
+        Flow,
+        /// The rivers' power, and the depth of lakes.
+        Power,
+    }
 }
 
 impl Array {
-    pub const COUNT: usize = 15;
-    pub const ALL: [Self; Self::COUNT] = {
-        use Array::*;
-        [
-            State,
-            Next,
-            Record,
-            Exposed,
-            Gains,
-            Tectonics,
-            Conductance,
-            Ratio,
-            Offset,
-            NextOffset,
-            Budget,
-            Relay,
-            Water,
-            Flow,
-            Power,
-        ]
-    };
-
     pub fn fields(self, params: &Params) -> usize {
         let only_if = |is_used, count| if is_used { count } else { 0 };
         match self {
@@ -143,6 +124,11 @@ impl<D: Device> Fields<D> {
         self.arrays.swap(one as usize, other as usize);
     }
 
+    pub fn copy(&mut self, device: &D, from: Array, to: Array) -> Result<()> {
+        let [from, to] = self.arrays.get_disjoint_mut([from as usize, to as usize]).expect("they differ");
+        device.copy(from, to)
+    }
+
     /// Sets the inputs and the state to what the case gives, halos included. Gives the totals of the whole grid.
     /// Collective.
     pub fn load(
@@ -183,9 +169,9 @@ impl<D: Device> Fields<D> {
             }
             Ok(())
         }))?;
-        if let (false, [state, next, ..]) = (params.is_long(), &mut self.arrays[..]) {
+        if !params.is_long() {
             // The next state needs the same NaN off the grid.
-            comm.agree(device.copy(state, next))?;
+            comm.agree(self.copy(device, Array::State, Array::Next))?;
         }
         Ok(totals.over_ranks(params, comm))
     }

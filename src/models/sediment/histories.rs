@@ -8,8 +8,10 @@ use halite_case::{History, TimeFunction};
 
 /// No step is longer than this part of the run, times the tolerance.
 const LONGEST_STEP: f64 = 0.2;
-/// An explicit step in a quiet basin is this part of the sea's time.
-pub const QUIET_PART: f64 = 0.05;
+/// An explicit step sees the sea only at its start, so it takes at most this part of the sea's time to vary.
+const PART_OF_SEA_TIME: f64 = 0.05;
+/// A run that has no end in time looks at its formulas this many stable steps ahead, or more.
+const STEPS_AHEAD: f64 = 1024.0;
 /// A history shortens no step below this part of its span, so that steps get past a jump.
 const SHORTEST_STEP: f64 = 1e-9;
 
@@ -20,23 +22,42 @@ struct Entry {
     scale: f64,
 }
 
+impl Entry {
+    /// In this time, on average, it varies by as much as one step may.
+    fn mean_time_to_vary(&self, tolerance: f64) -> f64 {
+        let variation = self.history.variation(0.0, self.span);
+        if variation > 0.0 { tolerance * self.scale * self.span / variation } else { f64::INFINITY }
+    }
+}
+
 pub struct Histories {
     /// Those that vary, by their keys.
     entries: BTreeMap<String, Entry>,
     tolerance: Option<f64>,
     /// Where the tolerance bounds the step.
     longest_step: f64,
-    /// In this time, on average, the sea varies by as much as one step may. A basin whose explicit steps could be longer
-    /// is *quiet*: the sea is what drives it, and a step that sees the sea only at its start must be far shorter.
-    pub sea_time: f64,
+    /// Formulas are known up to this time. It is finite only in a run of so many steps.
+    outlook: f64,
+    pub longest_explicit_step: f64,
+    /// The shortest of their mean times to vary. A basin whose cells take longer to level out is *quiet*.
+    pub quiet_time: f64,
 }
 
 impl Histories {
-    pub fn new(params: &Params) -> Result<Self> {
-        let mut entries = BTreeMap::new();
-        for function in params.time_functions().filter(|_| params.is_long() || params.tolerance.is_some()) {
-            let Some(span) = params.span_of(function) else { continue };
-            let history = function.history(span).map_err(Error::into_refusal)?;
+    /// A run that has no end in time follows its formulas up to `outlook`.
+    pub fn new(params: &Params, outlook: f64) -> Result<Self> {
+        let (mut entries, mut has_endless_formula) = (BTreeMap::new(), false);
+        let is_followed = params.is_long() || params.tolerance.is_some();
+        for function in params.time_functions().filter(|it| is_followed && !it.is_constant()) {
+            let end = params.pace.length().time.or(function.known_times().last().copied());
+            has_endless_formula |= end.is_none();
+            let Some(span) = end.or(Some(outlook)).filter(|&span| span > 0.0) else { continue };
+            let history = match function.history(span) {
+                Ok(history) => history,
+                // The run may end before the formula fails. If not, the step that reads it says so.
+                Err(_) if end.is_none() => continue,
+                Err(error) => return Err(error.into_refusal()),
+            };
             let [least, greatest] = history.range();
             let scale = match &params.sea_level {
                 Some(sea) if sea.key == function.key => params.transition_depth.max((greatest - least) / 2.0),
@@ -52,11 +73,27 @@ impl Histories {
         }
         let longest_step =
             params.tolerance.map_or(f64::INFINITY, |it| it * params.pace.end.time * LONGEST_STEP);
+        let mean_time =
+            |entry: &Entry| params.tolerance.map_or(f64::INFINITY, |it| entry.mean_time_to_vary(it));
         let sea = params.sea_level.as_ref().and_then(|sea| entries.get(&sea.key));
-        let sea_time = sea.zip(params.tolerance).map_or(f64::INFINITY, |(sea, tolerance)| {
-            tolerance * sea.scale * sea.span / sea.history.variation(0.0, sea.span)
-        });
-        Ok(Self { entries, tolerance: params.tolerance, longest_step, sea_time })
+        Ok(Self {
+            tolerance: params.tolerance,
+            longest_step,
+            outlook: if has_endless_formula { outlook } else { f64::INFINITY },
+            longest_explicit_step: PART_OF_SEA_TIME * sea.map_or(f64::INFINITY, mean_time),
+            quiet_time: entries.values().map(mean_time).fold(f64::INFINITY, f64::min),
+            entries,
+        })
+    }
+
+    /// Looks further ahead once half of the outlook has passed, and then gives the new one.
+    pub fn look_ahead(&mut self, params: &Params, time: f64, stable_dt: f64) -> Result<Option<f64>> {
+        let outlook = (STEPS_AHEAD * stable_dt.min(params.pace.max_dt)).max(4.0 * time);
+        if time < self.outlook / 2.0 || !outlook.is_finite() {
+            return Ok(None);
+        }
+        *self = Self::new(params, outlook)?;
+        Ok(Some(outlook))
     }
 
     /// The value at `start`, if that is the end.
@@ -72,10 +109,11 @@ impl Histories {
         self.time_to_vary(start, 1.0).min(self.longest_step)
     }
 
-    /// A time, and a length, such that any shorter step between `start` and that time follows the histories.
+    /// A time, and a length, such that any shorter explicit step between `start` and that time follows the histories.
     pub fn horizon(&self, start: f64) -> (f64, f64) {
         // Half of the change leaves room for rounding.
-        (start + self.time_to_vary(start, 0.5), self.longest_step)
+        let time = (start + self.time_to_vary(start, 0.5)).min(self.outlook / 2.0);
+        (time, self.longest_step.min(self.longest_explicit_step))
     }
 
     fn time_to_vary(&self, start: f64, part: f64) -> f64 {

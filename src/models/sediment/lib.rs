@@ -5,9 +5,11 @@ mod clock;
 mod explicit;
 mod fields;
 mod gpu_lattice;
+mod handover;
 mod histories;
 mod inputs;
 mod lattice;
+mod listed;
 mod long;
 mod outputs;
 mod params;
@@ -23,6 +25,7 @@ mod warnings;
 
 use std::sync::Arc;
 
+use self::clock::{Clock, SAFETY};
 use self::histories::Histories;
 use self::inputs::{InputReader, slabs};
 use self::params::Params;
@@ -80,6 +83,10 @@ impl Model for Sediment {
         }
     }
 
+    fn needs_last_checkpoint(&self) -> bool {
+        self.outline.length.may_change || !outputs::has_state_and_record(&self.outline.contents)
+    }
+
     fn inputs(&self) -> Vec<Input<'_>> {
         let fields = self.params.fields.iter().flatten().map(|field| (&field.key, field.path()));
         let files = fields.chain(self.params.time_functions().map(|it| (&it.key, it.path())));
@@ -91,8 +98,8 @@ impl Model for Sediment {
         let is_whole = params.fields.iter().flatten().any(|field| field.path().is_some())
             || slabs(grid).nth(CHECKED_SLABS).is_none();
         let (mut reader, mut totals, mut rate) = (InputReader::open(params, pool)?, Totals::default(), 0f64);
-        let (histories, finds_rate) =
-            (Histories::new(params)?, !params.is_long() && params.pace.dt.is_none());
+        let (mut histories, finds_rate) =
+            (Histories::new(params, 0.0)?, !params.is_long() && params.pace.dt.is_none());
         if is_whole {
             reader.find_lowest_outlet(&Comm::alone(), grid)?;
         }
@@ -109,7 +116,9 @@ impl Model for Sediment {
             limits.insert(format!("diffusive_limit{bound}"), totals.diffusive_limit().into());
         }
         if finds_rate && (is_whole || rate > 0.0) {
-            limits.insert(format!("first_step{bound}"), params.pace.first_step(rate, &histories)?.into());
+            histories.look_ahead(params, 0.0, SAFETY / rate)?;
+            let dt = Clock::first_step(&params.pace, rate, &histories)?;
+            limits.insert(format!("first_step{bound}"), dt.into());
         }
         if is_whole {
             limits.insert("active_cells".into(), totals.active_cells.into());

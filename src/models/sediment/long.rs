@@ -17,6 +17,7 @@ pub use self::kernels::Kernels;
 use self::kernels::{Pass, Problem, Round, Stages, Step};
 use crate::fields::Array;
 use crate::params::Params;
+use crate::progress::Undrained;
 use crate::stepper::{Ground, Stepper, describe_cell};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
@@ -61,7 +62,15 @@ impl<B: Backend> Long<B> {
         let step = &mut forcing.step;
         self.kernels.pass(Pass::Faces, step, &mut ground.fields)?;
         let tally = self.kernels.tally()?;
-        let [stiffness, is_undrained] = ground.comm.max([tally.stiffness, tally.is_undrained]);
+        let [stiffness, largest_rate, not_undrained_cell] =
+            ground.comm.max([tally.stiffness, tally.largest_rate, tally.not_undrained_cell]);
+        if not_undrained_cell != 0 {
+            let ([cells], most) =
+                (ground.comm.sum([tally.undrained_cells]), &mut ground.progress.long.undrained);
+            if most.is_none_or(|most| cells > most.cells) {
+                *most = Some(Undrained { cells, first_cell: !not_undrained_cell, time: start.time });
+            }
+        }
         let stiffness = f64::from_bits(stiffness);
         let Some(stages) = physics::stage_count(stiffness).filter(|&it| it <= MAX_STAGES) else {
             return Ok(Err(too_stiff(&ground.params, clock.step, step.dt)));
@@ -80,14 +89,14 @@ impl<B: Backend> Long<B> {
         let (mut tally, Ground { comm, params, reach, progress, .. }) = (self.kernels.tally()?, ground);
         let [largest_gain, not_failed_cell] = comm.max([tally.largest_gain, tally.not_failed_cell]);
         if not_failed_cell != 0 {
-            let (step, cell) = (clock.step, describe_cell(&params.grid, !not_failed_cell));
+            let (step, cell) = (clock.step, describe_cell(params, !not_failed_cell));
             return Ok(Err(Error::failed(format!(
                 "step {step} gives a value that is not finite in {cell}; check the diffusivities and the supplies there"
             ))));
         }
         comm.sum_each(tally.sums.as_flattened_mut());
         control::note_error(&mut progress.long, step.dt, tally.sums);
-        control::note_thrift(&mut progress.long, params, step.dt, stiffness, largest_flow);
+        progress.long.diffusion_rate = stiffness / step.dt;
         let exported = ExactSum::over_ranks(comm, tally.exported.map(|words| ExactSum::of_words(&words)));
         for (kind, depth) in exported.into_iter().enumerate() {
             progress.long.exported[kind].add(depth * params.cell_area());
@@ -95,7 +104,7 @@ impl<B: Backend> Long<B> {
         }
         progress.long.largest_gain = f64::from_bits(largest_gain);
         progress.long.stages += stages;
-        progress.long.was_undrained |= is_undrained == 1;
+        progress.long.largest_rate = f64::from_bits(largest_rate).min(f64::MAX);
         progress.clock = clock;
         Ok(Ok(()))
     }

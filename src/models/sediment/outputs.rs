@@ -95,7 +95,7 @@ pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(C
         fields: vec![ELEVATION, SAND_FRACTION, DEPOSIT],
         series: SERIES[..SERIES.len() - usize::from(layers == 0)].to_vec(),
         axis_lists: axis_lists(params),
-        map: terrain_of_grid(params).and_then(|terrain| terrain.map.clone()),
+        map: params.map().cloned(),
         ..empty
     };
     if params.is_long() {
@@ -116,14 +116,17 @@ pub fn state_and_available(root: &mut Section<'_>, params: &Params) -> Result<(C
     Ok((state, contents))
 }
 
-fn terrain_of_grid(params: &Params) -> Option<&Terrain> {
-    params.terrain.as_ref().filter(|terrain| terrain.shape == params.grid.shape[..2])
+pub fn has_state_and_record(contents: &Contents) -> bool {
+    let is_stored = |field| contents.fields.contains(field) || contents.final_fields.contains(field);
+    [ELEVATION, SAND_FRACTION, DEPOSIT, LAYER_THICKNESS, LAYER_FRACTION, BASEMENT_EROSION]
+        .iter()
+        .all(is_stored)
 }
 
 fn axis_lists(params: &Params) -> Vec<AxisList> {
     let mut lists = Vec::new();
     for (index, source) in
-        terrain_of_grid(params).and_then(Terrain::source_axes).into_iter().flatten().enumerate()
+        params.terrain_of_grid().and_then(Terrain::source_axes).into_iter().flatten().enumerate()
     {
         let (axis, name) = (AXIS_NAMES[index], ["source_x", "source_y"][index]);
         let long_name = "the terrain file's own coordinate";

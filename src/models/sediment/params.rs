@@ -3,19 +3,21 @@
 mod grid;
 mod inlets;
 mod keys;
+mod pace;
 
 use std::ops::Range;
 
 use self::InputField::*;
-pub use self::grid::{Point, SIDES};
+pub use self::grid::{Point, SIDES, tidy};
 use self::inlets::Inflow;
 pub use self::inlets::{Influx, Load, MAX_INFLUXES};
-use crate::clock::Pace;
+pub use self::pace::{Pace, STRETCH};
+use crate::listed::listed;
 use crate::physics::{Constants, Mix};
 use halite_base::{Error, Result};
 use halite_case::{Field, FieldKind, Section, TimeFunction};
 use halite_grid::{Block, Boundary, Grid, Region, Split, X, Y};
-use halite_readers::Terrain;
+use halite_readers::{Map, Terrain};
 
 /// What turns rivers on, for messages.
 pub const RIVER_KEYS: &str = "sediment.river_sand_coefficient or river_mud_coefficient";
@@ -24,29 +26,9 @@ const INFLUXES_IN_ARGUMENTS: usize = 60;
 /// The stages of a long step that share a pass over memory and a message.
 pub const STAGES_PER_PASS: usize = 4;
 
-/// The fields that a case gives. The twin of `InputField` in `scheme.cuh`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum InputField {
-    Sand,
-    Mud,
-    MarineSand,
-    MarineMud,
-    SandSource,
-    MudSource,
-    Subsidence,
-    /// Not 0 in the outlets and the `fixed_cells`.
-    Fixed,
-    Basement,
-    InitialElevation,
-    InitialFraction,
-    RiverSand,
-    RiverMud,
-    Rain,
-}
-
-impl InputField {
-    pub const COUNT: usize = 14;
-    pub const ALL: [Self; Self::COUNT] = [
+listed! {
+    /// The fields that a case gives. The twin of `InputField` in `scheme.cuh`.
+    pub enum InputField {
         Sand,
         Mud,
         MarineSand,
@@ -54,6 +36,7 @@ impl InputField {
         SandSource,
         MudSource,
         Subsidence,
+        /// Not 0 in the outlets and the `fixed_cells`.
         Fixed,
         Basement,
         InitialElevation,
@@ -61,7 +44,7 @@ impl InputField {
         RiverSand,
         RiverMud,
         Rain,
-    ];
+    }
 }
 
 /// The value of `run.scheme`.
@@ -122,8 +105,29 @@ impl Params {
         self.method == Method::Long
     }
 
+    /// Whether long steps may hand over to explicit ones, which know no rivers, inflows or tectonics.
+    pub fn may_hand_over(&self) -> bool {
+        let needs_long_steps =
+            self.rivers.is_some() || !self.inflows.is_empty() || !self.tectonics.is_empty();
+        self.is_long() && self.pace.dt.is_none() && !needs_long_steps
+    }
+
+    /// Whether explicit steps must sum up what enters each fixed cell, as long ones report that.
+    pub fn sums_exports(&self) -> bool {
+        self.may_hand_over() && (self.has_fixed_sides() || self.varies(Fixed))
+    }
+
     pub fn is_classic(&self) -> bool {
         self.method == Method::Classic
+    }
+
+    /// The terrain file, if its cells are the grid's.
+    pub fn terrain_of_grid(&self) -> Option<&Terrain> {
+        grid::terrain_of(self.terrain.as_ref(), self.grid)
+    }
+
+    pub fn map(&self) -> Option<&Map> {
+        self.terrain_of_grid()?.map.as_ref()
     }
 
     pub fn field(&self, field: InputField) -> Option<&Field> {
@@ -142,12 +146,6 @@ impl Params {
 
     pub fn time_functions(&self) -> impl Iterator<Item = &TimeFunction> {
         self.sea_level.iter().chain(self.supplies()).chain(&self.tectonics)
-    }
-
-    /// The time up to which a history that varies is known. A run of so many steps has no end but a curve's own.
-    pub fn span_of(&self, function: &TimeFunction) -> Option<f64> {
-        let end = self.pace.length().time.or(function.known_times().last().copied());
-        end.filter(|&end| end > 0.0 && !function.is_constant())
     }
 
     /// The outlets that the case lists, and then the inflows.
@@ -219,7 +217,7 @@ impl Params {
             && match field {
                 InitialFraction => self.pace.layers > 0,
                 // Long steps keep each cell's kind and its deposit.
-                Fixed | InitialElevation => !self.is_long(),
+                Fixed | InitialElevation => !self.is_long() || self.may_hand_over(),
                 _ => true,
             }
     }
@@ -227,7 +225,7 @@ impl Params {
     /// How far one step reaches: a second stage, for the classic scheme or the next step's rate, goes further.
     pub fn halo(&self) -> usize {
         match self.method {
-            Method::Long => 1,
+            Method::Long if !self.may_hand_over() => 1,
             Method::Conservative if self.pace.dt.is_some() => 1,
             _ => 2,
         }
@@ -272,7 +270,7 @@ impl Params {
     }
 
     fn check_places(&self) -> Result<()> {
-        let Some(terrain) = self.terrain.as_ref().filter(|it| it.shape == self.grid.shape[..2]) else {
+        let Some(terrain) = self.terrain_of_grid() else {
             return Ok(());
         };
         let others = self.fields.iter().enumerate().filter(|&(n, _)| n != InitialElevation as usize);

@@ -141,19 +141,29 @@ pub fn with_uncovered(layer: Mix, depth: f64, freed: f64) -> Mix {
     Mix { sand: layer.sand + freed, mud: layer.mud + larger(depth - freed, 0.0) }
 }
 
+/// `face` is w k̄, and k is max(a, b).
 #[inline(always)]
-fn face_rate(c: &Constants, n: usize, h: &Cross, k: &Cross) -> f64 {
+pub fn face_rate(c: &Constants, face: f64, drop: f64) -> f64 {
+    face * (1.0 + larger(drop, 0.0) * c.per_top_layer)
+}
+
+/// Their sum over a cell's open faces.
+#[inline(always)]
+pub fn face_rates(c: &Constants, h: &Cross, k: &Cross) -> f64 {
+    (open_face_rate(c, 0, h, k) + open_face_rate(c, 1, h, k))
+        + (open_face_rate(c, 2, h, k) + open_face_rate(c, 3, h, k))
+}
+
+#[inline(always)]
+fn open_face_rate(c: &Constants, n: usize, h: &Cross, k: &Cross) -> f64 {
     let drop = h.center - h.around[n];
-    let rate =
-        (c.half_weights[n / 2] * (k.center + k.around[n])) * (1.0 + larger(drop, 0.0) * c.per_top_layer);
+    let rate = face_rate(c, c.half_weights[n / 2] * (k.center + k.around[n]), drop);
     if drop.is_nan() { 0.0 } else { rate }
 }
 
-/// A step shorter than one over this is stable, and cannot empty the top layer. k is max(a, b).
+/// A step shorter than one over this is stable, and cannot empty the top layer.
 #[inline(always)]
-pub fn rate(c: &Constants, h: &Cross, k: &Cross, supply: Mix, subsidence: f64) -> f64 {
-    let faces =
-        (face_rate(c, 0, h, k) + face_rate(c, 1, h, k)) + (face_rate(c, 2, h, k) + face_rate(c, 3, h, k));
+pub fn rate(c: &Constants, faces: f64, supply: Mix, subsidence: f64) -> f64 {
     faces + ((supply.sand + supply.mud) + larger(subsidence, -subsidence)) * c.per_top_layer
 }
 

@@ -24,8 +24,30 @@ pub struct Progress {
     pub supplied: [Sum; 2],
     /// Whether a sand fraction has left [0, 1].
     pub left_range: bool,
+    /// As `Histories::look_ahead` last gave it.
+    #[serde(default)]
+    pub outlook: f64,
     #[serde(default)]
     pub long: LongProgress,
+    #[serde(default)]
+    pub handover: HandoverProgress,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct HandoverProgress {
+    /// What long steps have cost beyond the explicit ones that they stood for, counted in those.
+    pub loss: f64,
+    /// Steps are explicit until this many are done.
+    pub spell_end: u64,
+    pub explicit_steps: u64,
+}
+
+/// Active cells from which water has found no way to a sink.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Undrained {
+    pub cells: u64,
+    pub first_cell: u64,
+    pub time: f64,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -36,14 +58,17 @@ pub struct LongProgress {
     pub error: f64,
     /// Of a cell's terms in the last step's error. It bounds the next step's.
     pub largest_gain: f64,
-    /// The shortest step that is worth its cost, and how many have been shorter.
-    pub thrifty_dt: f64,
-    pub short_steps: u64,
+    /// Whether explicit steps have come since, so that the gains tell nothing of the error.
+    pub has_stale_gains: bool,
+    /// What would have bounded an explicit step in place of the last.
+    pub largest_rate: f64,
+    /// The same for transport alone, without slopes and supplies.
+    pub diffusion_rate: f64,
     pub stages: u64,
     /// Of sand and mud.
     pub exported: [Sum; 2],
-    /// Whether water has found no way to a sink.
-    pub was_undrained: bool,
+    /// At the first step that had the most.
+    pub undrained: Option<Undrained>,
 }
 
 /// How much of the sources and the influxes reaches free cells.

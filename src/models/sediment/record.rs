@@ -10,7 +10,8 @@ use std::sync::atomic::AtomicU32;
 use crate::physics;
 use crate::shared::{Input, Shared};
 
-/// The basement has the number 0, and its thickness is the depth cut into it. Layer m has the number m + 1.
+/// Layer m has the number m + 1. The basement has the number 0; its thickness is the depth cut into it, and its sand is
+/// its sand fraction, so that erosion need not wait for another field.
 #[derive(Clone, Copy)]
 pub struct Stratum {
     pub thickness: f64,
@@ -47,7 +48,7 @@ impl Record<'_> {
 
     /// As the record proper has it.
     pub fn stratum(&self, at: usize, number: usize) -> Stratum {
-        let sand = if number > 0 { self.strata.get(2 * number - 1, at) } else { 0.0 };
+        let sand = if number > 0 { self.strata.get(2 * number - 1, at) } else { self.basement.at(at) };
         Stratum { thickness: self.strata.get(self.thickness_field(number), at), sand, number }
     }
 
@@ -95,7 +96,7 @@ impl Record<'_> {
         }
         if depth > 0.0 {
             top.thickness += depth;
-            freed += depth * self.basement.at(at);
+            freed += depth * top.sand;
         }
         self.store(at, top);
         freed
@@ -108,6 +109,11 @@ impl Record<'_> {
             top = self.cover(at, top, Stratum { thickness: 0.0, sand: 0.0, number: open_layer + 1 });
         }
         self.store(at, Stratum { thickness: top.thickness + rise, sand: top.sand + fraction * rise, ..top });
+    }
+
+    /// Exposes the basement, where the record proper and the marks are empty.
+    pub fn expose_basement(&self, at: usize) {
+        self.store(at, self.stratum(at, 0));
     }
 
     /// Finds the rest from the record proper.
@@ -129,7 +135,8 @@ impl Record<'_> {
                 (1..top.number).fold(0.0, |sum, number| sum + self.stratum(at, number).sand),
             );
         }
-        let eroded = if top.number > 0 { self.stratum(at, 0).thickness } else { top.thickness };
-        ((on_top + self.exposed.get(2, at)) + top.sand) - eroded * self.basement.at(at)
+        let (basement, exposed_sand) =
+            if top.number > 0 { (self.stratum(at, 0), top.sand) } else { (top, 0.0) };
+        ((on_top + self.exposed.get(2, at)) + exposed_sand) - basement.thickness * basement.sand
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::chores::{Chore, Chores, CpuChores, CudaChores};
 use crate::explicit::{self, Explicit};
 use crate::fields::{Array, Fields};
+use crate::handover::Handover;
 use crate::histories::Histories;
 use crate::long::{self, Long};
 use crate::outputs::{self, DISCHARGE, Group, LAKE_DEPTH, Place};
@@ -23,7 +24,7 @@ use halite_device::cuda::Cuda;
 use halite_exchange::{Connections, Halos, Plan, Window};
 use halite_grid::{Block, X, Y};
 use halite_model::{self as model, Backend, Conclusion, FieldSource, Series, Simulation, Site, Stepping};
-use halite_numerics::Statistics;
+use halite_numerics::{Statistics, Summary};
 use halite_output::summary::Results;
 use halite_output::{Contents, Due, Numbers};
 
@@ -48,7 +49,6 @@ impl HasKernels for Cuda {
 
 pub struct Basin<B: HasKernels> {
     stepper: Box<dyn Stepper<B>>,
-    chores: B::Chores,
     ground: Ground<B>,
     cpu: Cpu,
     series: Vec<Group>,
@@ -73,7 +73,7 @@ struct Fresh {
 impl<B: HasKernels> Basin<B> {
     pub fn start(params: &Arc<Params>, contents: &Contents, site: &Site<'_>, backend: &B) -> Result<Self> {
         let (comm, block_of) = (site.comm, |rank| params.block(&site.split, rank));
-        let (block, histories) = (block_of(comm.rank()), Histories::new(params)?);
+        let (block, histories) = (block_of(comm.rank()), Histories::new(params, 0.0)?);
         let mut fields = comm.agree(Fields::zeros(params, backend, block))?;
         let totals = fields.load(params, (comm, &site.cpu.pool), backend, block)?;
         totals.check(params)?;
@@ -102,17 +102,21 @@ impl<B: HasKernels> Basin<B> {
             reach,
             halos: Halos::connect(backend, comm, plan, site.halos)?,
             fields,
+            chores: Box::new(chores),
             progress: Progress::default(),
             failure: None,
         };
         let steps_per_pass = params.steps_per_pass(&site.split);
-        let stepper: Box<dyn Stepper<B>> = match params.is_long() {
-            true => Box::new(comm.agree(Long::new::<B::Long>(&ground, steps_per_pass))?),
-            false => Box::new(comm.agree(Explicit::new::<B::Explicit>(&ground, steps_per_pass))?),
+        let long = || comm.agree(Long::new::<B::Long>(&ground, steps_per_pass));
+        let stepper: Box<dyn Stepper<B>> = if params.may_hand_over() {
+            Box::new(Handover::new::<B::Explicit>(long()?))
+        } else if params.is_long() {
+            Box::new(long()?)
+        } else {
+            Box::new(comm.agree(Explicit::new::<B::Explicit>(&ground, steps_per_pass))?)
         };
         Ok(Self {
             stepper,
-            chores,
             ground,
             cpu: site.cpu.clone(),
             series: Group::needed_for(&contents.series),
@@ -124,13 +128,9 @@ impl<B: HasKernels> Basin<B> {
         })
     }
 
-    fn run_chore(&mut self, chore: Chore, layer: usize) -> Result<()> {
-        self.chores.run(chore, layer, self.moment().time, &mut self.ground.fields)
-    }
-
     fn update_record(&mut self) -> Result<()> {
         let is_stale = self.ground.params.pace.layers > 0 && !std::mem::replace(&mut self.fresh.record, true);
-        if is_stale { self.run_chore(Chore::WriteBack, 0) } else { Ok(()) }
+        if is_stale { self.ground.run_chore(Chore::WriteBack, 0) } else { Ok(()) }
     }
 
     /// Brings a field up to date, and says where it is.
@@ -143,7 +143,7 @@ impl<B: HasKernels> Basin<B> {
             Place::Derived(chore) if self.fresh.derived.replace((chore, layer)) == Some((chore, layer)) => {
                 Ok((Array::Next, 0))
             }
-            Place::Derived(chore) => self.run_chore(chore, layer).map(|()| (Array::Next, 0)),
+            Place::Derived(chore) => self.ground.run_chore(chore, layer).map(|()| (Array::Next, 0)),
         }
     }
 
@@ -152,6 +152,23 @@ impl<B: HasKernels> Basin<B> {
         let located = self.locate(place, 0);
         let (array, index) = self.ground.comm.or_abort(located)?;
         self.statistics.survey(&self.ground.comm, (&self.ground.fields[array], index))
+    }
+
+    /// The volume of sand (0) or mud (1) that has entered fixed cells. Collective.
+    fn exported(&mut self, kind: usize) -> Result<f64> {
+        let Progress { long, handover, .. } = self.ground.progress;
+        let mut volume = long.exported[kind].0;
+        if self.ground.params.sums_exports() && handover.explicit_steps > 0 {
+            volume += self.summarize(Place::Derived(Chore::Exported), kind)?.mean * self.active_area();
+        }
+        Ok(volume)
+    }
+
+    /// Collective.
+    fn summarize(&mut self, place: Place, layer: usize) -> Result<Summary> {
+        let located = self.locate(place, layer);
+        let (array, index) = self.ground.comm.or_abort(located)?;
+        self.statistics.summarize(&self.ground.comm, (&self.ground.fields[array], index))
     }
 
     fn active_area(&self) -> f64 {
@@ -180,9 +197,11 @@ impl<B: HasKernels> Simulation for Basin<B> {
     fn initialize(&mut self) -> Result<()> {
         // `start` has set the initial state, unless a damaged checkpoint has been read over it.
         if self.was_exposed {
-            let Ground { comm, backend, block, params, fields, progress, .. } = &mut self.ground;
+            let Ground { comm, backend, block, params, fields, chores, histories, progress, .. } =
+                &mut self.ground;
             fields.load(params, (comm, &self.cpu.pool), backend, *block)?;
-            comm.agree(self.chores.run(Chore::Clear, 0, 0.0, fields))?;
+            comm.agree(chores.run(Chore::Clear, 0, 0.0, fields))?;
+            *histories = Histories::new(params, 0.0)?;
             (*progress, self.fresh) = Default::default();
         }
         self.stepper.check_start(&mut self.ground)
@@ -195,8 +214,14 @@ impl<B: HasKernels> Simulation for Basin<B> {
     fn restore(&mut self, _step: u64, data: &Value) -> Result<()> {
         self.ground.progress =
             Progress::deserialize(data).or_refuse("the checkpoint's clock cannot be read")?;
-        let rebuilt =
-            if self.ground.params.pace.layers > 0 { self.run_chore(Chore::Rebuild, 0) } else { Ok(()) };
+        if self.ground.progress.outlook > 0.0 {
+            self.ground.histories = Histories::new(&self.ground.params, self.ground.progress.outlook)?;
+        }
+        let rebuilt = if self.ground.params.pace.layers > 0 {
+            self.ground.run_chore(Chore::Rebuild, 0)
+        } else {
+            Ok(())
+        };
         self.ground.comm.or_abort(rebuilt)
     }
 
@@ -240,16 +265,15 @@ impl<B: HasKernels> Simulation for Basin<B> {
     }
 
     fn conclude(&mut self) -> Result<Conclusion> {
-        let located = self.locate(outputs::deposit_place(&self.ground.params), 0);
-        let Ground { comm, params, fields, progress, .. } = &self.ground;
-        let (array, index) = comm.or_abort(located)?;
-        let deposit = self.statistics.summarize(comm, (&fields[array], index))?;
+        let deposit = self.summarize(outputs::deposit_place(&self.ground.params), 0)?;
         let mut results = Results::from_iter([("active_cells".into(), self.statistics.active_cells.into())]);
-        if params.is_long() {
-            let [sand, mud] = progress.long.exported.map(|sum| sum.0);
-            results.insert("stages".into(), progress.long.stages.into());
-            results.extend([("sand_exported".into(), sand.into()), ("mud_exported".into(), mud.into())]);
+        if self.ground.params.is_long() {
+            results.insert("stages".into(), self.ground.progress.long.stages.into());
+            results.insert("explicit_steps".into(), self.ground.progress.handover.explicit_steps.into());
+            results.insert("sand_exported".into(), self.exported(0)?.into());
+            results.insert("mud_exported".into(), self.exported(1)?.into());
         }
+        let Ground { params, progress, .. } = &self.ground;
         let warnings = warnings(params, progress, deposit, self.active_area(), self.is_closed);
         Ok(Conclusion { results, warnings, ..Conclusion::default() })
     }

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use crate::chores::{Chore, Chores};
 use crate::fields::{Array, Fields};
 use crate::histories::Histories;
-use crate::params::Params;
+use crate::params::{Params, tidy};
 use crate::progress::{Progress, Reach};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
 use halite_exchange::Halos;
-use halite_grid::{Block, Grid, Region, X, Y};
+use halite_grid::{Block, Region, X, Y};
 use halite_model::{Backend, Stepping};
+use halite_readers::Map;
 
 /// `Halos::parts`, given the margin.
 pub type Parts<'a> = &'a dyn Fn([usize; 3]) -> [Vec<Region>; 2];
@@ -27,6 +29,7 @@ pub struct Ground<B: Backend> {
     /// For any array of two fields.
     pub halos: Halos<B, f64>,
     pub fields: Fields<B>,
+    pub chores: Box<dyn Chores<B>>,
     pub progress: Progress,
     /// Met by all ranks alike, and reported when they settle.
     pub failure: Option<Error>,
@@ -39,6 +42,10 @@ impl<B: Backend> Ground<B> {
 
     pub fn is_before(&self, target: Moment) -> bool {
         self.failure.is_none() && !self.moment().reaches(target)
+    }
+
+    pub fn run_chore(&mut self, chore: Chore, layer: usize) -> Result<()> {
+        self.chores.run(chore, layer, self.progress.clock.time, &mut self.fields)
     }
 
     pub fn exchange(&mut self, array: Array) -> Result<()> {
@@ -65,7 +72,10 @@ pub trait Stepper<B: Backend> {
 }
 
 /// Names a cell by its number, for a message.
-pub fn describe_cell(grid: &Grid, cell: u64) -> String {
-    let [i, j, _] = grid.region().cell_at(cell as usize);
-    format!("cell ({i}, {j}) at x = {}, y = {}", grid.center(X, i), grid.center(Y, j))
+pub fn describe_cell(params: &Params, cell: u64) -> String {
+    let ([i, j, _], grid) = (params.grid.region().cell_at(cell as usize), params.grid);
+    let on_map = params.map().map_or(String::new(), |Map { axes: [x, y], .. }| {
+        format!(" ({}, {} on the map)", tidy(x.centers[i as usize]), tidy(y.centers[j as usize]))
+    });
+    format!("cell ({i}, {j}) at x = {}, y = {}{on_map}", grid.center(X, i), grid.center(Y, j))
 }

@@ -2,7 +2,9 @@
 
 use crate::clock::Clock;
 use crate::params::Params;
-use crate::progress::Progress;
+use crate::progress::{Progress, Undrained};
+use crate::stepper::describe_cell;
+use halite_base::text::counted;
 use halite_numerics::Summary;
 
 /// A closed basin that is further than this from its supply has lost deposits to rounding.
@@ -25,8 +27,13 @@ pub fn warnings(
             "the sand fraction left [0, 1], as the classic scheme allows; the others keep it within".into(),
         );
     }
-    if progress.long.was_undrained {
-        warnings.push("some cells have no way to the sea or to a fixed cell, so they got no water; give each island of data an outlet, or set sediment.outlets = \"edge\"".into());
+    if let Some(Undrained { cells, first_cell, time }) = progress.long.undrained {
+        warnings.push(format!(
+            "at t = {time}, {} had no way to the sea or to a fixed cell, and so no water; the first is {}; give each \
+             island of data an outlet, or set sediment.outlets = \"edge\"",
+            counted(cells as usize, "cell"),
+            describe_cell(params, first_cell)
+        ));
     }
     // Other steps follow the histories, or take their means.
     if let Some(dt) = pace.dt.filter(|_| !params.is_long())

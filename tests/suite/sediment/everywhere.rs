@@ -1,7 +1,7 @@
 //! The same bits for any ranks, threads, backend, route and restart.
 
 use super::basin;
-use crate::support::{Job, assert_close, gpu, has_mpi, ranks_or_one};
+use crate::support::{Job, Outcome, assert_close, gpu, has_mpi, ranks_or_one};
 
 /// Cases that between them use every option, around a hole of inactive cells.
 fn varied_cases() -> Vec<Job> {
@@ -132,7 +132,11 @@ fn a_restart_on_other_ranks_or_the_gpu_gives_the_same_bits() {
 #[test]
 fn a_run_is_extended_unless_it_has_a_record() {
     let [with_record, without, ..] = &varied_cases()[..] else { unreachable!() };
-    with_record.resume().succeeded();
+    // Its output has all of its state, so it needs no last checkpoint, unless some is left out.
+    let has_checkpoint =
+        |run: Outcome| run.folder.join(format!("checkpoint-{}.h5", run.result("steps"))).exists();
+    assert!(has_checkpoint(with_record.set("output.fields=['elevation']").run()));
+    assert!(!has_checkpoint(with_record.resume().succeeded()));
     assert!(with_record.resume().succeeded().stderr.contains("already finished"));
     with_record.set("run.end_time=7").resume().assert_error(2, &["run.end_time"]);
     without.resume().succeeded();

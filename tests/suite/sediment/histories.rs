@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 use std::fs;
 
-use super::{assert_results, basin, last};
+use super::{assert_results, basin, last, percent_apart};
 use crate::support::{Outcome, assert_close, gpu};
 
 #[test]
@@ -14,12 +14,14 @@ fn a_flood_in_a_quiet_basin_arrives_on_cpu_and_gpu() {
     fs::write(job.path("flood.csv"), "year,flux\n0,0\n1000,0\n2000,50\n3000,0\n20000,0\n").unwrap();
     assert_results(&job.run(), 1e-12, &[("sand_supplied", 1.6e9), ("volume_deposited", 1.6e9)]);
 
-    // An explicit step reads the flood at its start, so it is right only within the tolerance.
-    let explicit = job.set("run.scheme=conservative").set("run.tolerance=0.02");
-    let run = explicit.run();
-    assert_results(&run, 0.02, &[("sand_supplied", 1.6e9)]);
-    gpu().into_iter().for_each(|gpu| explicit.on(&gpu).run().assert_same_bits(&run));
     assert!(job.set("run.dt=5000").run().warns("influx.0.sand has a peak"));
+
+    // An explicit step reads the flood at its middle, which is exact but for the steps that pass a corner.
+    fs::write(job.path("flood.csv"), "year,flux\n0,0\n1000,0\n1000,50\n5000,0\n20000,0\n").unwrap();
+    let explicit = job.set("run.scheme=conservative");
+    let run = explicit.run();
+    assert_results(&run, 0.002, &[("sand_supplied", 3.2e9)]);
+    gpu().into_iter().for_each(|gpu| explicit.on(&gpu).run().assert_same_bits(&run));
 }
 
 #[test]
@@ -37,14 +39,24 @@ fn a_quiet_shelf_follows_a_sea_level_that_is_given_in_ages_on_cpu_and_gpu() {
     for scheme in ["long", "conservative"] {
         assert_close(deepest(job.set(&format!("run.scheme={scheme}")).run()), truth, 0.005 * truth);
     }
-    let explicit = job.set("run.scheme=conservative").set("run.end_time=2e4");
-    if let Some(gpu) = gpu() {
-        let (run, expected) = (explicit.on(&gpu).run(), explicit.run());
-        assert_eq!(run.result("steps"), expected.result("steps"));
-        assert_close(deepest(run), deepest(expected), 1e-12);
-    }
+    // Where nothing moves but by rounding, the top layer's 4 m often sum to just under a power of two, which is the
+    // hardest divisor for the GPU's own division.
+    let explicit = job.set("run.scheme=conservative").set("run.end_time=2e4").set("run.max_dt=50");
+    gpu().into_iter().for_each(|gpu| explicit.on(&gpu).run().assert_same_bits(&explicit.run()));
     job.args(&["--unset", "run.start_age"]).try_run().assert_refused(&["start_age"]);
     job.args(&["--unset", "sediment.sea_level.column"]).try_run().assert_refused(&["error", "level"]);
+}
+
+#[test]
+fn a_run_of_so_many_steps_follows_a_formula_on_cpu_and_gpu() {
+    let keys = "elevation = '50 - 0.001*x'\nsand_diffusivity = 100\nmud_diffusivity = 200\nmarine_sand_diffusivity = 1
+        marine_mud_diffusivity = 10\ntop_layer_thickness = 4\nsea_level = '-60 + 60*cos(2*pi*t/23e3)'";
+    let job = basin("shape = [50, 1]\nspacing = 4000", "steps = 2000\nmax_dt = 5000", keys);
+    let run = job.run();
+    let truth = job.set(&format!("run={{ end_time = {:?}, dt = 2 }}", run.result("time"))).run();
+    assert_close(percent_apart(&run, &truth, "deposit_thickness"), 0.0, 0.5);
+    job.args(&["--stop-after", "1900"]).resume().stopped();
+    gpu().map_or(job.clone(), |gpu| job.on(&gpu)).resume().succeeded().assert_same_bits(&run);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::{DELTA, assert_results, basin, centers, last};
+use super::{DELTA, assert_results, basin, centers, last, percent_apart};
 use crate::support::{Job, Outcome, assert_close, gpu, has_mpi, ranks_or_one};
 
 /// Every option but rivers, on rough ground around a hole. It has several of the CPU's tiles and of a GPU's.
@@ -131,32 +131,12 @@ fn a_shoreline_advances_as_in_neumanns_solution() {
     let keys = "elevation = '-20 + 30*(x < 200)'\nfixed_sides = ['west']\nsand_diffusivity = 1e4\nmud_diffusivity = 1e4
         marine_sand_diffusivity = 0\nmarine_mud_diffusivity = 0\ntransition_depth = 2";
     let run = basin("shape = [100, 2]\nspacing = 200", "end_time = 1e4", keys).run();
-    let land = last(&run, "elevation")[..100].iter().filter(|&&h| h > -1.0).count();
-    assert_close(200.0 * land as f64 - 100.0, 9903.0, 400.0);
+    // The shore is where the surface passes the middle of the transition.
+    let h = last(&run, "elevation");
+    let land = h.iter().position(|&h| h < -1.0).unwrap() - 1;
+    assert_close(200.0 * (land as f64 + (h[land] + 1.0) / (h[land] - h[land + 1])), 9903.0, 400.0);
     assert_results(&run, 0.005, &[("volume_deposited", 240_438.0 * 400.0)]);
     assert_balance(&run, false);
-}
-
-/// The summed differences of a field, in percent of its summed sizes.
-fn percent_apart(run: &Outcome, truth: &Outcome, name: &str) -> f64 {
-    let (found, truth) = (run.list(name), truth.list(name));
-    100.0 * found.iter().zip(&truth).map(|(a, b)| (a - b).abs()).sum::<f64>()
-        / truth.iter().map(|it| it.abs()).sum::<f64>()
-}
-
-#[test]
-fn a_steep_front_takes_few_steps_and_is_near_its_result_with_short_ones() {
-    let keys = "elevation = '-100 + 110*(x < 2000)'\nsand_diffusivity = 1e4\nmud_diffusivity = 2e4\ntransition_depth = 1
-        marine_sand_diffusivity = 1\nmarine_mud_diffusivity = 10\ntop_layer_thickness = 20
-        influx = [{ side = 'west', range = [200, 300], sand = 200, mud = 200 }]";
-    let job = basin("shape = [32, 5]\nspacing = 100", "end_time = 500", keys);
-    let (long, short) = (job.run(), job.set("run.scheme=conservative").run());
-    assert!(6.0 * long.result("steps") < short.result("steps"));
-    assert_close(percent_apart(&long, &short, "deposit_thickness"), 0.0, 3.5);
-    assert_close(percent_apart(&job.set("run.tolerance=0.02").run(), &short, "deposit_thickness"), 0.0, 1.0);
-    assert_balance(&long, false);
-    job.args(&["--stop-after", "200"]).resume().stopped();
-    job.resume().succeeded().assert_same_bits(&long);
 }
 
 /// `expected` has the explicit steps, the long ones, their stages, and the errors of the deposit and of the layers in percent.
@@ -194,7 +174,7 @@ fn a_finer_shelf_is_as_near() {
 #[test]
 fn pure_sand_and_pure_mud_stay_pure_and_immobile_sand_stays_put() {
     let keys = "elevation = '9*sin(x*y/50)'\nsand_diffusivity = 2\nmud_diffusivity = 3\nlayers = 2";
-    let job = basin("shape = [17, 13]\nspacing = 1", "end_time = 9", keys);
+    let job = basin("shape = [17, 13]\nspacing = 1", "end_time = 9\ndt = 0.1\nscheme = 'long'", keys);
     for fraction in [0.0, 1.0] {
         let run = job.set(&format!("sediment.sand_fraction={fraction}")).run();
         assert_results(&run, 0.0, &[("sand_fraction_min", fraction), ("sand_fraction_max", fraction)]);

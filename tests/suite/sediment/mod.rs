@@ -1,6 +1,7 @@
 //! The sediment model against closed forms and independently computed values.
 
 mod everywhere;
+mod handover;
 mod histories;
 mod inputs;
 mod long;
@@ -34,6 +35,13 @@ fn assert_results(run: &Outcome, tolerance: f64, expected: &[(&str, f64)]) {
     for &(name, value) in expected {
         assert_close(run.result(name), value, tolerance * value.abs());
     }
+}
+
+/// The summed differences of a field, in percent of its summed sizes.
+pub fn percent_apart(run: &Outcome, truth: &Outcome, name: &str) -> f64 {
+    let (found, truth) = (run.list(name), truth.list(name));
+    100.0 * found.iter().zip(&truth).map(|(a, b)| (a - b).abs()).sum::<f64>()
+        / truth.iter().map(|it| it.abs()).sum::<f64>()
 }
 
 fn coarse_lake() -> Job {
@@ -210,7 +218,7 @@ fn frames_fall_on_the_first_step_past_each_interval_and_never_change_the_steps()
     let job = Job::of_text(DELTA).args(&["--unset", "output.every"]).set("output.fields=['elevation_max']");
     let (run, every_step) = (job.set("output.interval=333").run(), job.set("output.series_every=1").run());
     let times = every_step.list("series_time");
-    let expected = (0..12).map(|n| *times.iter().find(|&&time| time >= f64::from(333 * n)).unwrap());
+    let expected = (0..=12).map(|n| *times.iter().find(|&&time| time >= f64::from(333 * n)).unwrap());
     assert_eq!(run.list("time"), expected.chain([4000.0]).collect::<Vec<_>>());
     assert_eq!(run.checksum(), every_step.checksum());
 }

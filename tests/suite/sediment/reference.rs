@@ -7,11 +7,12 @@ use super::{basin, last};
 use crate::support::{Dice, Job, Outcome, gpu, npy};
 
 const SIDES: [&str; 4] = ["west", "east", "south", "north"];
-const END_TIME: f64 = 0.8;
+/// The sea rises throughout.
+const END_TIME: f64 = 0.78;
 /// Diffusivities stay under 3 after compaction, cells are over 1 wide, and drops are less than the top layer. So
 /// rates stay under 4 * 3 * 2, and this step is safe. It divides neither the run nor a layer, so steps must land.
 const FIXED_DT: f64 = 0.03;
-/// With this, the histories change too slowly to shorten an automatic step.
+/// With this, no history changes fast enough within one step to shorten it.
 const TOLERANCE: f64 = 0.5;
 
 /// What a case has. Its numbers, its inactive cells and its sides are random.
@@ -20,6 +21,8 @@ struct Kind {
     classic: bool,
     automatic: bool,
     sea: bool,
+    /// Whether the sea's time to vary bounds the step. If not, a wide shore leaves that to the rate.
+    quiet: bool,
     layers: usize,
     has_fixed_cells: bool,
 }
@@ -74,7 +77,7 @@ impl Case {
                 .collect(),
             compaction: [dice.between(0.7, 0.9), dice.between(1.1, 1.5)],
             top_layer: dice.between(2.0, 3.0),
-            transition_depth: dice.between(0.3, 0.9),
+            transition_depth: dice.between(0.3, 0.9) * if kind.automatic && !kind.quiet { 30.0 } else { 1.0 },
             fixed_side: Some(dice.below(5)).filter(|&side| side < 4),
             rivers: Vec::new(),
         };
@@ -110,7 +113,7 @@ impl Case {
         if kind.sea {
             fields.push(("marine_sand_diffusivity", &self.marine[0]));
             fields.push(("marine_mud_diffusivity", &self.marine[1]));
-            keys.push(format!("sea_level = 'sin(2*t)/8'\ntransition_depth = {}", self.transition_depth));
+            keys.push(format!("sea_level = 'sin(2*t) - 0.5'\ntransition_depth = {}", self.transition_depth));
         }
         if kind.has_fixed_cells {
             fields.push(("fixed_cells", &self.fixed));
@@ -169,9 +172,15 @@ impl Case {
 
     /// a or b.
     fn diffusivity(&self, grain: usize, cell: usize, h: f64, time: f64) -> f64 {
-        let depth = (2.0 * time).sin() / 8.0 - h;
+        let depth = (2.0 * time).sin() - 0.5 - h;
         let wet = if self.kind.sea { (depth / self.transition_depth).clamp(0.0, 1.0) } else { 0.0 };
         ((1.0 - wet) * self.land[grain][cell] + wet * self.marine[grain][cell]) / self.compaction[grain]
+    }
+
+    /// The time in which the sea, on average, varies by the tolerance times its size.
+    fn sea_time(&self) -> f64 {
+        let rise = (2.0 * END_TIME).sin();
+        TOLERANCE * self.transition_depth.max(rise / 2.0) * END_TIME / rise
     }
 
     /// qs or qm.
@@ -242,14 +251,19 @@ impl<'a> Reference<'a> {
         let (case, time, cells) = (self.case, self.time, 0..self.h.len());
         let k: Pairs =
             cells.clone().map(|c| [0, 1].map(|g| case.diffusivity(g, c, self.h[c], time))).collect();
-        let q: Pairs = cells.map(|cell| [0, 1].map(|grain| case.supply(grain, cell, time))).collect();
+        let supplies = |time| -> Pairs {
+            cells.clone().map(|cell| [0, 1].map(|grain| case.supply(grain, cell, time))).collect()
+        };
         let longest = if case.kind.automatic {
-            (0.9 / self.largest_rate(&k, &q)).min(TOLERANCE * END_TIME / 5.0)
+            let stable = (0.9 / self.largest_rate(&k, &supplies(time))).min(TOLERANCE * END_TIME / 5.0);
+            assert_eq!(case.sea_time() / 20.0 < stable, case.kind.quiet);
+            stable.min(case.sea_time() / 20.0)
         } else {
             FIXED_DT
         };
         let lands = stop - time <= longest * (1.0 + 1e-6);
         let dt = if lands { stop - time } else { longest };
+        let q = supplies(if case.kind.automatic { time + dt / 2.0 } else { time });
         if case.kind.classic {
             self.classic(dt, &k, &q);
         } else {
@@ -407,14 +421,15 @@ impl<'a> Reference<'a> {
     }
 }
 
-fn kinds() -> [Kind; 5] {
+fn kinds() -> [Kind; 6] {
     let plain = Kind::default();
     [
         Kind { sea: true, has_fixed_cells: true, ..plain },
-        Kind { automatic: true, sea: true, layers: 3, has_fixed_cells: true, ..plain },
+        Kind { automatic: true, sea: true, quiet: true, layers: 3, has_fixed_cells: true, ..plain },
         Kind { classic: true, automatic: true, sea: true, ..plain },
         Kind { layers: 40, has_fixed_cells: true, ..plain },
         Kind { classic: true, has_fixed_cells: true, ..plain },
+        Kind { automatic: true, sea: true, layers: 3, ..plain },
     ]
 }
 
@@ -425,7 +440,7 @@ fn check(kind: Kind, seed: u64, place: impl Fn(Job) -> Job) {
 
 #[test]
 fn random_basins_follow_the_plain_loops_on_the_cpu() {
-    for (seed, kind) in (0..15).zip(kinds().into_iter().cycle()) {
+    for (seed, kind) in (0..18).zip(kinds().into_iter().cycle()) {
         check(kind, seed, |job| job);
     }
 }

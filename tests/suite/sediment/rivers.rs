@@ -2,7 +2,7 @@
 
 use super::long::assert_balance;
 use super::{basin, last};
-use crate::support::{assert_close, ranks_or_one};
+use crate::support::{assert_close, gpu, ranks_or_one};
 
 const STILL: &str = "sand_diffusivity = 0\nmud_diffusivity = 0\n";
 
@@ -23,7 +23,7 @@ fn a_river_under_uplift_follows_the_law_of_slope_and_area() {
 }
 
 #[test]
-fn a_depression_fills_and_spills_toward_the_lowest_outlet() {
+fn a_depression_fills_and_spills_toward_the_lowest_outlet_on_cpu_and_gpu() {
     let keys = format!(
         "{STILL}elevation = '0.01*x + 0.002*y - 5*(abs(x - 450) < 150)*(abs(y - 175) < 75)'\nrain = 1
          river_sand_coefficient = 0\noutlets = 'lowest'"
@@ -37,15 +37,17 @@ fn a_depression_fills_and_spills_toward_the_lowest_outlet() {
     assert!(run.warnings().is_empty());
 
     // Each frame has the water of its own time. No-data cuts off the eastern columns, which then have none.
-    let run = job
-        .set("sediment.rain_factor=1 + t")
-        .set("sediment.elevation=x + y + 0*sqrt(abs(x - 650) - 9)")
-        .run();
+    let cut =
+        job.set("sediment.rain_factor=1 + t").set("sediment.elevation=x + y + 0*sqrt(abs(x - 650) - 9)");
+    let run = cut.run();
     let discharge = run.list("discharge");
     assert_close(discharge[0], 41.0 * 5000.0, 1e-8);
     assert_close(discharge[63], 82.0 * 5000.0, 1e-8);
     assert!(discharge[6].is_nan() && discharge[7] == 0.0 && run.list("lake_depth")[7] == 0.0);
-    assert!(matches!(&run.warnings()[..], [warning] if warning.contains("no way to the sea")));
+    let words = ["14 cells had no way to the sea", "cell (7, 0) at x = 750, y = 25"];
+    assert!(matches!(&run.warnings()[..], [warning] if words.iter().all(|word| warning.contains(word))));
+    let elsewhere = gpu().map_or(cut.clone(), |gpu| cut.on(&gpu));
+    assert_eq!(elsewhere.ranks(ranks_or_one(3)).run().warnings(), run.warnings());
 }
 
 #[test]
@@ -65,6 +67,16 @@ fn a_catchment_needs_an_outlet_where_its_side_is_no_data() {
             assert_balance(&run, false);
         }
     }
+
+    // Points may be given as a GIS shows them.
+    let at = |outlet: &str, inflow: &str| {
+        job.set(&format!("sediment.outlets=[{outlet}]"))
+            .set(&format!("sediment.inflow=[{{ position = {inflow}, mud = 1 }}]"))
+    };
+    let (outlet, inflow) = ("{ map = [500015, 5000015] }", "{ map = [500011, 5000039] }");
+    at(outlet, inflow).run().assert_same_bits(&at("[15, 15]", "[15, 35]").run());
+    at(outlet, "[500011, 5000039]").try_run().assert_refused(&["inflow.0.position", "{ map = [x, y] }"]);
+    at("{ map = [15, 15] }", inflow).try_run().assert_refused(&["outlets.0.map", "500000 to 500030"]);
 }
 
 #[test]
@@ -96,6 +108,7 @@ fn bad_rivers_outlets_and_tectonics_are_refused_by_name() {
         (&["sediment.outlets=[[80, 60], [5, 5]]"], &["outlets.1", "no-data"]),
         (&["sediment.inflow=[{ position = [5, 5] }]"], &["inflow.0.position", "no-data"]),
         (&[EDGE, "sediment.inflow=[{ position = [80, 35] }]"], &["inflow.0.position", "(7, 3)", "fixed"]),
+        (&["sediment.outlets=[{ map = [5, 5] }]"], &["outlets.0.map", "terrain file"]),
         (&["sediment.inflow=[{ sand = 1 }]"], &["inflow.0.position", "missing"]),
         (&["sediment.fixed_cells=1"], &["no cell is free"]),
         (&["sediment.subsidence=x*t"], &["sediment.subsidence", "tectonics"]),

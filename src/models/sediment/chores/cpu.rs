@@ -22,14 +22,15 @@ impl CpuChores {
     /// An entry of the series needs it between any two explicit steps, so it is a vector loop.
     fn find_deposit(&self, time: f64, fields: &mut Fields<Cpu>) {
         let (Fields { inputs, arrays, .. }, block, simd) = (fields, self.block, self.cpu.simd);
-        let [state, next] =
-            arrays.get_disjoint_mut([Array::State as usize, Array::Next as usize]).expect("they differ");
+        let target = if self.params.is_long() { Array::Gains } else { Array::Next };
+        let [state, deposit] =
+            arrays.get_disjoint_mut([Array::State as usize, target as usize]).expect("they differ");
         let (free_box, padded) = (self.params.free_box.relative_to(block.origin()), block.padded());
         let (pitch, halo, width) = (padded.size()[X], block.axes[X].halo as usize, block.local().size()[X]);
         let uniform = self.params.uniform_values();
         let sources = [InitialElevation, Subsidence, Fixed]
             .map(|it| (&*inputs[it as usize], vec![uniform[it as usize]; width]));
-        let rows = &mut next[halo * pitch..block.stored() - halo * pitch];
+        let rows = &mut deposit[halo * pitch..block.stored() - halo * pitch];
         self.cpu.pool.for_chunks(rows, pitch, GRAIN.div_ceil(pitch), |j, row| {
             let (first, row) = (padded.index_of([0, j as isize, 0]), &mut row[halo..][..width]);
             let inputs = sources.each_ref().map(|(stored, uniform)| stored.get(first..).unwrap_or(uniform));
@@ -89,6 +90,9 @@ impl Chores<Cpu> for CpuChores {
         let (state, result, record) = (lattice[Array::State], lattice[Array::Next], lattice.record);
         match chore {
             Chore::Deposit => unreachable!("it has a loop of its own"),
+            Chore::Exported => self.for_each_cell(lattice, |at, is_free, _| {
+                result.set(0, at, if is_free { 0.0 } else { lattice[Array::Gains].get(1 + layer, at) });
+            }),
             Chore::SandDeposit => self.for_each_cell(lattice, |at, is_free, zero| {
                 let on_top = params.top_layer * (state.get(1, at) - lattice.input(InitialFraction, at));
                 result.set(0, at, if is_free { record.sand_gained(at, on_top) } else { zero });
@@ -106,6 +110,9 @@ impl Chores<Cpu> for CpuChores {
                 }
                 for index in 0..mark_fields(params) {
                     self.for_each_cell(lattice, |at, _, _| record.marks.set(index, at, 0));
+                }
+                if params.pace.layers > 0 {
+                    self.for_each_cell(lattice, |at, _, _| record.expose_basement(at));
                 }
             }
             Chore::WriteBack => self.for_each_cell(lattice, |at, _, _| record.write_back(at, record.top(at))),

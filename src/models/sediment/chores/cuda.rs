@@ -29,9 +29,10 @@ impl Chores<Cuda> for CudaChores {
         let GpuLattice { cuda, params, block } = &self.lattice;
         assert!(chore != Chore::LayerFraction || layer < params.pace.layers as usize);
         let gain_fields = Array::Gains.fields(params) as i32;
+        assert!(chore != Chore::Exported || 1 + layer < gain_fields as usize);
         let arguments = (self.lattice.scheme(fields), chore as i32, layer as i32, time, gain_fields);
-        // SAFETY: a thread reaches only its own cell of fields whose lengths `scheme` has checked. The record has the
-        // layer, and only kernels set the marks, to strata that it has.
+        // SAFETY: a thread reaches only its own cell of fields whose lengths `scheme` has checked. The record or the
+        // gains have the layer, and only kernels set the marks, to strata that the record has.
         unsafe {
             self.kernel.launch(cuda.stream(), Launch::over(block.local().cells(), THREADS), arguments)
         }?;

@@ -75,8 +75,9 @@ impl Kernels<Cpu> for CpuKernels {
     fn sweep(&mut self, pass: Pass<'_>, fields: &mut Fields<Cpu>, part: Part<'_, ()>) -> Result<()> {
         let (Fields { inputs, arrays, marks, .. }, Self { cpu, block, scheme, parts, scratch, findings }) =
             (fields, &*self);
-        let used = [Array::State, Array::Next, Array::Record, Array::Exposed].map(|array| array as usize);
-        let ([state, next, strata, exposed], field) =
+        let used = [Array::State, Array::Next, Array::Record, Array::Exposed, Array::Gains]
+            .map(|array| array as usize);
+        let ([state, next, strata, exposed, gains], field) =
             (arrays.get_disjoint_mut(used).expect("they differ"), block.stored());
         let (inputs, state) = (&std::array::from_fn(|n| &*inputs[n]), state.split_at(field).into());
         let record = &Record {
@@ -86,6 +87,7 @@ impl Kernels<Cpu> for CpuKernels {
             marks: Shared::words(marks, field),
             basement: Input(inputs[Basement as usize], scheme.uniform_rows[Basement as usize][0]),
         };
+        let gains = Shared::numbers(gains, field);
         cpu.update_tiles(part.of(parts), [next], block, part.progress, |thread, [new]| {
             let tile = new.tile();
             let band = |now| Band { scheme, now, inputs, state, tile };
@@ -93,7 +95,9 @@ impl Kernels<Cpu> for CpuKernels {
             let found = match pass {
                 Pass::Rate(at) => Findings { largest_rate: band(at).find_rate(of_crosses), ..Findings::NONE },
                 Pass::Update([now]) if scheme.params.is_classic() => band(now).classic_step(of_crosses, new),
-                Pass::Update(steps) => Stages::new(band(&steps[0]), steps, of_stages).sweep(new, record),
+                Pass::Update(steps) => {
+                    Stages::new(band(&steps[0]), steps, of_stages).sweep(new, record, gains)
+                }
             };
             let mut all = findings.lock().expect("a panic ends the job");
             all.largest_rate = all.largest_rate.max(found.largest_rate);

@@ -1,6 +1,5 @@
 //! The length of a long step. Its error is how much the cells' gains of sand and mud have changed since the last step.
 
-use crate::clock;
 use crate::histories::Histories;
 use crate::params::Params;
 use crate::progress::{LongProgress, Progress};
@@ -10,35 +9,15 @@ const SHORTEST_STEP: f64 = 1e-4;
 const SAFETY: f64 = 0.9;
 /// The least and the most that a step is of the one before it.
 const GROWTH: [f64; 2] = [0.2, 2.0];
-/// A step is *thrifty* if it is as long as this many explicit ones, or this part of the run, times the tolerance.
-/// On a CPU, it takes about as much time as thirteen explicit ones.
-const THRIFTY_EXPLICIT_STEPS: f64 = 80.0;
-const THRIFTY_PART: f64 = 1.0 / 60.0;
-/// A run may take this many steps that are not thrifty, divided by the tolerance, and at least the fewest. A start
-/// needs some. But the cells of a steep shore flip between land and sea however short the steps are, so there the
-/// error would ask for them forever.
-const SPARE_STEPS: f64 = 5.0;
-const FEWEST_SPARE_STEPS: f64 = 50.0;
 /// The bound on a term of the error is scaled to this, a quarter of what the passes' integers take.
 const SCALED_BOUND: f64 = (1u64 << 50) as f64;
 
 pub fn longest_step(params: &Params, histories: &Histories, progress: &Progress) -> f64 {
     let Some(tolerance) = params.tolerance else { return params.pace.dt.unwrap_or(f64::INFINITY) };
-    let LongProgress { last_dt, error, thrifty_dt, short_steps, .. } = progress.long;
+    let LongProgress { last_dt, error, .. } = progress.long;
     let growth = (SAFETY * tolerance / error).clamp(GROWTH[0], GROWTH[1]);
     let wanted = (growth * last_dt).max(SHORTEST_STEP * tolerance * params.pace.end.time);
-    let spare_steps = (SPARE_STEPS / tolerance).max(FEWEST_SPARE_STEPS);
-    let wanted = if (short_steps as f64) < spare_steps { wanted } else { wanted.max(thrifty_dt) };
     wanted.min(params.pace.max_dt).min(histories.longest_step(progress.clock.time))
-}
-
-/// The step's `stiffness` and `largest_flow` tell about how many explicit steps it stands for.
-pub fn note_thrift(progress: &mut LongProgress, params: &Params, dt: f64, stiffness: f64, largest_flow: f64) {
-    let Some(tolerance) = params.tolerance else { return };
-    let explicit_dt = clock::SAFETY * dt / (stiffness + largest_flow / params.top_layer);
-    progress.thrifty_dt =
-        tolerance * (THRIFTY_EXPLICIT_STEPS * explicit_dt).min(THRIFTY_PART * params.pace.end.time);
-    progress.short_steps += u64::from(dt < progress.thrifty_dt);
 }
 
 /// What turns the terms of the error into integers, whose sums do not depend on the order. A cell gains no more than
@@ -50,7 +29,7 @@ pub fn term_scale(largest_flow: f64, largest_gain: f64) -> f64 {
 /// `sums` are of the changes and of the sizes, each in a high and a low word.
 pub fn note_error(progress: &mut LongProgress, dt: f64, sums: [[u64; 2]; 2]) {
     let [change, size] = sums.map(|[high, low]| ((u128::from(high) << 32) + u128::from(low)) as f64);
-    let is_known = progress.last_dt > 0.0 && size > 0.0;
+    let is_known = progress.last_dt > 0.0 && size > 0.0 && !progress.has_stale_gains;
     progress.error = if is_known { change / size * (2.0 * dt / (dt + progress.last_dt)) } else { 0.0 };
-    progress.last_dt = dt;
+    (progress.last_dt, progress.has_stale_gains) = (dt, false);
 }

@@ -118,11 +118,13 @@ impl Kernels<Cpu> for CpuKernels {
         let found = self.found.lock().expect("a panic ends the job");
         Ok(Tally {
             stiffness: found.stiffness,
+            largest_rate: found.largest_rate,
             largest_flow: found.largest_flow,
             largest_gain: found.largest_gain,
             latest_round: self.sweep.latest_round(),
             not_failed_cell: found.not_failed_cell,
-            is_undrained: found.is_undrained.into(),
+            undrained_cells: found.undrained_cells,
+            not_undrained_cell: found.not_undrained_cell,
             sums: found.sums.map(|sum| [(sum >> 32) as u64, u64::from(sum as u32)]),
             exported: found.exported.each_ref().map(|sum| sum.clone().into_words()),
         })

@@ -46,10 +46,12 @@ halite_device::mirror! {
         pub water: f64,
     }
 
-    /// What the passes have found on one rank since the step began. The first three hold the bits of an f64.
+    /// What the passes have found on one rank since the step began. The first four hold the bits of an f64.
     pub struct Tally as Tally {
         /// The largest sum of a free cell's conductances.
         pub stiffness: u64,
+        /// As `physics::rate` gives it, without rivers.
+        pub largest_rate: u64,
         /// The most that a cell is supplied, receives and sends.
         pub largest_flow: u64,
         pub largest_gain: u64,
@@ -57,8 +59,9 @@ halite_device::mirror! {
         pub latest_round: u64,
         /// The complement of the first cell that is not finite.
         pub not_failed_cell: u64,
-        /// 1 if an active cell has no way to a sink.
-        pub is_undrained: u64,
+        /// The active cells that have no way to a sink, and the complement of the first.
+        pub undrained_cells: u64,
+        pub not_undrained_cell: u64,
         /// Of the changes in the gains and of their sizes: each term's high and low 32 bits, summed apart.
         pub sums: [[u64; 2]; 2],
         /// The depths of sand and mud that have entered fixed cells.
@@ -96,7 +99,7 @@ impl Stages {
 pub enum Pass {
     /// Finds the rivers' power and the lakes' depth.
     Power,
-    /// Finds the conductances and the ratios. The budget gets the rise that an explicit step would give, which is NaN
+    /// Finds the conductances, the ratios and the largest rate. The budget gets the rise that an explicit step would give, which is NaN
     /// unless the cell is free.
     Faces,
     /// Finds the fluxes, and erodes the record. The budget gets the rise, and the sand that the cell has of its own.

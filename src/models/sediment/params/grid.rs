@@ -4,7 +4,7 @@ use halite_base::Result;
 use halite_base::text::rounded;
 use halite_case::{Limit, Section, tables};
 use halite_grid::{Grid, X, Y};
-use halite_readers::{Terrain, Units};
+use halite_readers::{Map, Terrain, Units};
 
 /// Each side has two names.
 pub const SIDES: [&str; 8] = ["x_min", "x_max", "y_min", "y_max", "west", "east", "south", "north"];
@@ -39,6 +39,15 @@ pub fn read_grid(root: &mut Section<'_>, terrain: Option<&Terrain>) -> Result<Gr
     Ok(Grid::of_cells(shape, [spacing[X], spacing[Y], 1.0], 2))
 }
 
+pub fn terrain_of(terrain: Option<&Terrain>, grid: Grid) -> Option<&Terrain> {
+    terrain.filter(|terrain| terrain.shape == grid.shape[..2])
+}
+
+/// A coordinate on the map without the noise of its last digits, for a message.
+pub fn tidy(coordinate: f64) -> f64 {
+    (coordinate * 1e7).round() / 1e7
+}
+
 /// The axis across a side, and which end of it: 0 or 1.
 pub fn read_side(table: &Section<'_>, key: &str) -> Result<Option<(usize, usize)>> {
     Ok(table.word(key, &SIDES)?.map(|name| (name / 2 % 2, name % 2)))
@@ -51,16 +60,41 @@ pub struct Point {
     pub cell: [isize; 3],
 }
 
-pub fn read_point(table: &Section<'_>, key: &str, grid: Grid) -> Result<Point> {
+/// A point is `[x, y]` from the grid's corner, or `{ map = [x, y] }`.
+pub fn read_point(table: &mut Section<'_>, key: &str, grid: Grid, map: Option<&Map>) -> Result<Point> {
+    let name = table.name(key);
+    if let Ok(point) = table.inline_table(key, "a table") {
+        return Ok(Point { key: name, cell: read_on_map(&point, map)? });
+    }
     let place = table.vector(key, 2, Limit::Any)?;
     let place = place.ok_or_else(|| table.refuse(key, "is missing; give [x, y], in meters"))?;
     let size = [X, Y].map(|axis| grid.shape[axis] as f64 * grid.spacing[axis]);
     if [X, Y].into_iter().any(|axis| !(0.0..=size[axis] * (1.0 + 1e-12)).contains(&place[axis])) {
         let [width, height] = size.map(|length| rounded(length, 12));
-        let wanted = format!("a point within [{width}, {height}] m of the grid's south-west corner");
+        let or_on_map =
+            if map.is_some() { ", or { map = [x, y] } in the terrain file's coordinates" } else { "" };
+        let wanted =
+            format!("a point within [{width}, {height}] m of the grid's south-west corner{or_on_map}");
         return Err(table.mistyped(key, &wanted));
     }
     let index =
         |axis: usize| ((place[axis] / grid.spacing[axis]) as usize).min(grid.shape[axis] - 1) as isize;
-    Ok(Point { key: table.name(key), cell: [index(X), index(Y), 0] })
+    Ok(Point { key: name, cell: [index(X), index(Y), 0] })
+}
+
+fn read_on_map(point: &Section<'_>, map: Option<&Map>) -> Result<[isize; 3]> {
+    point.allow_only(&["map"])?;
+    let [x, y, _] =
+        point.vector("map", 2, Limit::Any)?.ok_or_else(|| point.refuse("map", "is missing; give [x, y]"))?;
+    let map = map.ok_or_else(|| {
+        point.refuse(
+            "map",
+            "needs a terrain file with coordinates; give the point as [x, y], in meters from the corner",
+        )
+    })?;
+    let [i, j] = map.cell_at([x, y]).ok_or_else(|| {
+        let [[west, east], [south, north]] = map.sides().map(|side| side.map(tidy));
+        point.mistyped("map", &format!("a point with x from {west} to {east} and y from {south} to {north}"))
+    })?;
+    Ok([i as isize, j as isize, 0])
 }

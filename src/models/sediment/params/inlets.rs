@@ -5,6 +5,7 @@ use halite_base::Result;
 use halite_base::text::rounded;
 use halite_case::{Limit, Section, TimeFunction};
 use halite_grid::{Grid, Region};
+use halite_readers::Map;
 
 /// A kernel's arguments carry them.
 pub const MAX_INFLUXES: usize = 32;
@@ -18,7 +19,7 @@ pub struct Load {
 }
 
 impl Load {
-    fn read(table: &mut Section<'_>, context: Context) -> Result<Self> {
+    fn read(table: &mut Section<'_>, context: Context<'_>) -> Result<Self> {
         if !context.has_rivers {
             table.refuse_unused(&["water"], super::RIVER_KEYS)?;
         }
@@ -34,8 +35,9 @@ impl Load {
 
 /// What reading an inlet depends on.
 #[derive(Clone, Copy)]
-pub struct Context {
+pub struct Context<'a> {
     pub grid: Grid,
+    pub map: Option<&'a Map>,
     pub has_rivers: bool,
     pub start_age: Option<f64>,
 }
@@ -72,7 +74,7 @@ pub struct Inflow {
     pub load: Load,
 }
 
-pub fn read_influxes(table: &mut Section<'_>, context: Context) -> Result<Vec<Influx>> {
+pub fn read_influxes(table: &mut Section<'_>, context: Context<'_>) -> Result<Vec<Influx>> {
     let (grid, wanted) =
         (context.grid, format!("at most {MAX_INFLUXES} tables, each headed [[sediment.influx]]"));
     let items = table.items("influx", &wanted, ..=MAX_INFLUXES)?.unwrap_or_default();
@@ -99,12 +101,12 @@ pub fn read_influxes(table: &mut Section<'_>, context: Context) -> Result<Vec<In
     items.into_iter().map(read).collect()
 }
 
-pub fn read_inflows(table: &mut Section<'_>, context: Context) -> Result<Vec<Inflow>> {
+pub fn read_inflows(table: &mut Section<'_>, context: Context<'_>) -> Result<Vec<Inflow>> {
     let items = table.items("inflow", "tables, each headed [[sediment.inflow]]", ..)?.unwrap_or_default();
     let read = |item: String| {
         let mut inflow = table.inline_table(&item, "a table")?;
         inflow.allow_only(&["position", "sand", "mud", "water"])?;
-        let position = read_point(&inflow, "position", context.grid)?;
+        let position = read_point(&mut inflow, "position", context.grid, context.map)?;
         Ok(Inflow { position, load: Load::read(&mut inflow, context)? })
     };
     items.into_iter().map(read).collect()

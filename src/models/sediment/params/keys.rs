@@ -1,10 +1,9 @@
 //! The keys of `[run]` and `[sediment]`: their defaults, and what is refused before any field is read.
 
 use super::InputField::{self, *};
-use super::grid::{read_grid, read_point, read_side};
+use super::grid::{read_grid, read_point, read_side, terrain_of};
 use super::inlets::{Context, read_inflows, read_influxes};
-use super::{Method, Outlets, Params, RIVER_KEYS, Rivers};
-use crate::clock::Pace;
+use super::{Method, Outlets, Pace, Params, RIVER_KEYS, Rivers};
 use halite_base::{Error, Result};
 use halite_case::tables::{MAX_STEPS, Moment};
 use halite_case::{Field, FieldKind, Limit, Section, TimeFunction};
@@ -62,7 +61,8 @@ pub fn read(root: &mut Section<'_>) -> Result<Params> {
 
     let table = &mut root.table("sediment", &KEYS)?;
     pace.layers = read_layers(table, &pace, method)?;
-    let context = Context { grid, has_rivers: COEFFICIENTS.iter().any(|key| table.has(key)), start_age };
+    let map = terrain_of(terrain.as_ref(), grid).and_then(|terrain| terrain.map.as_ref());
+    let context = Context { grid, map, has_rivers: COEFFICIENTS.iter().any(|key| table.has(key)), start_age };
     let rivers = read_rivers(table, context)?;
     let mut fields = read_fields(table, elevation, pace.layers > 0, context.has_rivers)?;
     let tectonics = read_tectonics(table, start_age, &mut fields)?;
@@ -80,7 +80,7 @@ pub fn read(root: &mut Section<'_>) -> Result<Params> {
         compaction: [scale(table, "sand_compaction", 1.0)?, scale(table, "mud_compaction", 1.0)?],
         top_layer: scale(table, "top_layer_thickness", 1.0)?,
         free_box: read_free_box(table, grid)?,
-        outlets: read_outlets(table, grid)?,
+        outlets: read_outlets(table, context)?,
         influxes: read_influxes(table, context)?,
         inflows: read_inflows(table, context)?,
         tolerance: None,
@@ -197,7 +197,7 @@ fn read_tectonics(
     items.unwrap_or_default().into_iter().map(read).collect()
 }
 
-fn read_rivers(table: &mut Section<'_>, context: Context) -> Result<Option<Rivers>> {
+fn read_rivers(table: &mut Section<'_>, context: Context<'_>) -> Result<Option<Rivers>> {
     if !context.has_rivers {
         return table
             .refuse_unused(&["rain", "rain_factor", "discharge_exponent"], RIVER_KEYS)
@@ -257,7 +257,7 @@ fn read_method(run: &mut Section<'_>, pace: &Pace, long_key: Option<&str>) -> Re
 }
 
 fn read_tolerance(run: &mut Section<'_>, params: &Params) -> Result<Option<f64>> {
-    let has_history = params.time_functions().any(|it| params.span_of(it).is_some());
+    let has_history = params.time_functions().any(|it| !it.is_constant()) && params.pace.end.time > 0.0;
     if params.pace.dt.is_some() || !(params.is_long() || has_history) {
         return run.refuse_unused(&["tolerance"], "the scheme `long`, or a history to follow").map(|()| None);
     }
@@ -290,7 +290,7 @@ fn read_free_box(table: &Section<'_>, grid: Grid) -> Result<Region> {
     Ok(free)
 }
 
-fn read_outlets(table: &Section<'_>, grid: Grid) -> Result<Outlets> {
+fn read_outlets(table: &mut Section<'_>, context: Context<'_>) -> Result<Outlets> {
     let (key, wanted) = ("outlets", "\"edge\", \"lowest\" or a list of points, as in [[0, 250]]");
     let items = table.one_or_more(key);
     if items == [key] {
@@ -301,8 +301,15 @@ fn read_outlets(table: &Section<'_>, grid: Grid) -> Result<Outlets> {
             Outlets::Lowest
         });
     }
-    if items.iter().any(|item| table.items(item, wanted, ..).is_err()) {
+    if items
+        .iter()
+        .any(|item| table.items(item, wanted, ..).is_err() && table.inline_table(item, wanted).is_err())
+    {
         return Err(table.mistyped(key, wanted));
     }
-    items.iter().map(|item| read_point(table, item, grid)).collect::<Result<_>>().map(Outlets::At)
+    items
+        .iter()
+        .map(|item| read_point(table, item, context.grid, context.map))
+        .collect::<Result<_>>()
+        .map(Outlets::At)
 }

@@ -8,6 +8,7 @@ use crate::explicit::kernels::Findings;
 use crate::explicit::schedule::Instant;
 use crate::params::{Influx, InputField, InputField::*, Params, unfixed_columns};
 use crate::physics::{self, Constants};
+use crate::shared::Shared;
 use halite_device::cpu::{Rows, simd::Simd};
 use halite_grid::{Region, X, Y};
 
@@ -94,11 +95,12 @@ impl Band<'_> {
         }
     }
 
-    /// Whether these cells have no supply, subsidence or record.
+    /// Whether these cells have no supply, subsidence, record or exports to sum.
     pub fn only_transports(&self, j: isize, columns: &Range<isize>) -> bool {
         let Scheme { params, uniform_rows, .. } = self.scheme;
         let is_zero = |field: usize| self.inputs[field].is_empty() && uniform_rows[field][0] == 0.0;
         params.pace.layers == 0
+            && !params.sums_exports()
             && params.influxes.iter().all(|influx| self.scheme.along_side(influx, j, columns).is_empty())
             && [SandSource, MudSource, Subsidence].into_iter().all(|field| is_zero(field as usize))
     }
@@ -130,6 +132,21 @@ impl Band<'_> {
         if !self.inputs[Fixed as usize].is_empty() {
             for ((new, &old), &mark) in new.iter_mut().zip(old).zip(self.input(Fixed, j, columns)) {
                 *new = if mark == 0.0 { *new } else { old };
+            }
+        }
+    }
+
+    /// Adds the sand and the mud that the fixed cells of the band's row `j` have `gained` to `Array::Gains`.
+    pub fn add_exports(&self, j: isize, gained: [&[f64]; 2], exports: Shared<'_>) {
+        let columns = &self.tile.range(X);
+        let (unfixed, first) = (self.scheme.unfixed(j, columns), self.scheme.index(columns.start, j));
+        let (h, marks) = (self.old(0, j, columns), self.inputs[Fixed as usize].get(first..).unwrap_or(&[]));
+        let marked = unfixed.clone().take(marks.len()).filter(|&n| marks[n] != 0.0);
+        for n in
+            (0..unfixed.start).chain(marked).chain(unfixed.end..columns.len()).filter(|&n| !h[n].is_nan())
+        {
+            for (field, gained) in (1..).zip(gained) {
+                exports.set(field, first + n, exports.get(field, first + n) + gained[n]);
             }
         }
     }

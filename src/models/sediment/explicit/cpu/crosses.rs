@@ -128,7 +128,8 @@ impl Band<'_> {
                 let (h, k, supply) = (h.cut(start, count), k.cut(start, count), cut(supply, start, count));
                 let [subsidence, marks] = cut([subsidence, marks], start, count);
                 for n in 0..count {
-                    let rate = physics::rate(&constants, &h.at(n), &k.at(n), mix(supply, n), subsidence[n]);
+                    let faces = physics::face_rates(&constants, &h.at(n), &k.at(n));
+                    let rate = physics::rate(&constants, faces, mix(supply, n), subsidence[n]);
                     let rate =
                         if h.at(n).center.is_nan() | (marks[n] != 0.0) { 0.0 } else { larger(rate, 0.0) };
                     largest = rate.to_bits().max(largest);

@@ -12,6 +12,7 @@ use crate::explicit::kernels::Findings;
 use crate::explicit::schedule::Instant;
 use crate::params::InputField::*;
 use crate::record::Record;
+use crate::shared::Shared;
 use halite_base::Result;
 use halite_device::cpu::{Rows, TileWriter};
 use halite_grid::{X, Y};
@@ -66,7 +67,13 @@ impl<'a> Stages<'a> {
         Self { band, instants, columns, scratch, found: Findings::NONE }
     }
 
-    pub fn sweep(mut self, mut new: TileWriter<'_, f64>, record: &Record<'_>) -> Findings {
+    /// `exports` is `Array::Gains`.
+    pub fn sweep(
+        mut self,
+        mut new: TileWriter<'_, f64>,
+        record: &Record<'_>,
+        exports: Shared<'_>,
+    ) -> Findings {
         let (rows, steps) = (self.band.tile.range(Y), self.instants.len());
         let first = rows.start - steps as isize;
         for row in first..rows.end + steps as isize {
@@ -80,7 +87,7 @@ impl<'a> Stages<'a> {
                     self.find_conductances(stage, j);
                 }
                 let share = stage * upcoming.len() / steps..(stage + 1) * upcoming.len() / steps;
-                self.step(stage, j, &upcoming[share], record);
+                self.step(stage, j, &upcoming[share], record, exports);
             }
             if row - steps as isize >= rows.start {
                 self.store(row - steps as isize, &mut new);
@@ -128,7 +135,14 @@ impl<'a> Stages<'a> {
     }
 
     /// Takes row `north`, and puts the new state of the row before it where the next stage finds that.
-    fn step(&mut self, stage: usize, north: isize, upcoming: &[*const f64], record: &Record<'_>) {
+    fn step(
+        &mut self,
+        stage: usize,
+        north: isize,
+        upcoming: &[*const f64],
+        record: &Record<'_>,
+        exports: Shared<'_>,
+    ) {
         let (band, columns, scratch) = (&self.band, &self.columns, &mut *self.scratch);
         let (j, count, constants) = (north - 1, columns.len(), band.scheme.constants);
         let steps = self.instants.len();
@@ -145,6 +159,9 @@ impl<'a> Stages<'a> {
             vectorized!(simd, step.take::<true>(count, gains, result))
         } else {
             vectorized!(simd, step.take::<false>(count, gains, result));
+            if is_own_row && band.scheme.params.sums_exports() {
+                band.add_exports(j, [&h[steps..], &s[steps..]], exports);
+            }
             [h[0], s[0], h[count - 1], s[count - 1]] = [0.0; 4];
             let supply = band.supply(j, columns, &mut scratch.supply);
             let subsidence = band.input(Subsidence, j, columns);

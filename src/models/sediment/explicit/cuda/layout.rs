@@ -45,6 +45,7 @@ impl Setup {
         self.lattice
             .program(source)
             .define("INFLUXES", self.lattice.params.influxes.len() as i64)
+            .define("SUMS_EXPORTS", self.lattice.params.sums_exports())
             .define("STEPS", task.steps as i64)
             .define("RATE", task.finds_rate)
     }

@@ -29,7 +29,12 @@ impl<I: CudaType> March<I> {
             false => ("sediment/conservative.cu", 2, task.steps + usize::from(task.finds_rate)),
         };
         // Many stages need all the registers. One is bound by memory, and gains from more warps.
-        let (warps, most_rows) = if task.steps > 1 { (8, 512) } else { (12, 128) };
+        let (warps, most_rows) = match task.steps {
+            2.. => (8, 512),
+            // Strata make some tiles slower than others, and short tiles even that out.
+            1 if params.pace.layers > 0 => (12, 16 * reach),
+            _ => (12, 128),
+        };
         let is_lean = params.pace.layers == 0 && params.further_varying_fields() == 0;
         let strips = Strips { cells, reach, ahead: if is_lean { 3 } else { 2 }, most_rows };
         let is_pointer = size_of::<I>() == size_of::<Pointer<f64>>();

@@ -5,13 +5,12 @@ use std::rc::Rc;
 
 use super::layout::{Instants, Setup, Task};
 use super::march::March;
-use crate::clock::{SAFETY, STRETCH};
+use crate::clock::SAFETY;
 use crate::explicit::kernels::Findings;
 use crate::explicit::schedule::Instant;
 use crate::fields::Array;
 use crate::gpu_lattice::GpuLattice;
-use crate::histories::QUIET_PART;
-use crate::params::{MAX_INFLUXES, Params};
+use crate::params::{MAX_INFLUXES, Params, STRETCH};
 use crate::progress::{Progress, Sum};
 use crate::stepper::{Ground, Parts};
 use halite_base::Result;
@@ -28,8 +27,6 @@ mirror! {
         last_time: f64,
         stop: f64,
         max_dt: f64,
-        sea_time: f64,
-        quiet_dt: f64,
         safety: f64,
         stretch: f64,
         compaction: [f64; 2],
@@ -101,8 +98,6 @@ impl StepChooser {
             last_time: end.time,
             stop: params.pace.layer_end(clock.layer).min(horizon),
             max_dt: params.pace.max_dt.min(longest),
-            sea_time: histories.sea_time,
-            quiet_dt: QUIET_PART * histories.sea_time,
             safety: SAFETY,
             stretch: STRETCH,
             compaction: params.compaction,

@@ -7,7 +7,7 @@ use crate::fields::{ACTIVE, Array::*, FREE};
 use crate::long::kernels::{Pass, Step};
 use crate::long::physics::{Bank, each_side, face_between, sum};
 use crate::params::InputField::*;
-use crate::physics::{Mix, blend, larger, smaller, wetness};
+use crate::physics::{Mix, blend, face_rate, larger, rate, smaller, wetness};
 use halite_device::cpu::simd::{Simd, widened};
 use halite_grid::{X, Y};
 use halite_numerics::ExactSum;
@@ -21,10 +21,12 @@ const TRANSIT_WEIGHT: f64 = 1e-6;
 #[derive(Default)]
 pub struct Found {
     pub stiffness: u64,
+    pub largest_rate: u64,
     pub largest_flow: u64,
     pub largest_gain: u64,
     pub not_failed_cell: u64,
-    pub is_undrained: bool,
+    pub undrained_cells: u64,
+    pub not_undrained_cell: u64,
     pub sums: [u128; 2],
     pub exported: [ExactSum; 2],
 }
@@ -32,10 +34,12 @@ pub struct Found {
 impl Found {
     pub fn merge(&mut self, other: Self) {
         self.stiffness = self.stiffness.max(other.stiffness);
+        self.largest_rate = self.largest_rate.max(other.largest_rate);
         self.largest_flow = self.largest_flow.max(other.largest_flow);
         self.largest_gain = self.largest_gain.max(other.largest_gain);
         self.not_failed_cell = self.not_failed_cell.max(other.not_failed_cell);
-        self.is_undrained |= other.is_undrained;
+        self.undrained_cells += other.undrained_cells;
+        self.not_undrained_cell = self.not_undrained_cell.max(other.not_undrained_cell);
         for (n, exported) in other.exported.into_iter().enumerate() {
             self.sums[n] += other.sums[n];
             self.exported[n] = exported.plus(self.exported[n].clone());
@@ -104,6 +108,8 @@ struct Face {
     /// What an explicit step would bring through it, to the cell west or south of it.
     pull: f64,
     ratio: f64,
+    /// What it adds to the rates of the cell west or south of it, and of the other.
+    rates: [f64; 2],
 }
 
 #[inline(always)]
@@ -111,9 +117,12 @@ fn face(scene: &Scene<'_>, axis: usize, own: &Bank, next: &Bank) -> Face {
     let ((diffusivity, ratio), rise) = (face_between(own, next), next.h - own.h);
     let conductance = scene.step.dt * (2.0 * scene.constants.half_weights[axis]) * diffusivity;
     if rise.is_nan() {
-        Face { conductance: 0.0, pull: 0.0, ratio }
+        Face { conductance: 0.0, pull: 0.0, ratio, rates: [0.0; 2] }
     } else {
-        Face { conductance, pull: conductance * rise, ratio }
+        let bound = |bank: &Bank| larger(bank.diffusivities.sand, bank.diffusivities.mud);
+        let face = scene.constants.half_weights[axis] * (bound(own) + bound(next));
+        let rates = [face_rate(&scene.constants, face, -rise), face_rate(&scene.constants, face, rise)];
+        Face { conductance, pull: conductance * rise, ratio, rates }
     }
 }
 
@@ -132,9 +141,11 @@ fn find_faces(scene: &Scene<'_>, j: isize, southern: &mut Vec<Face>, found: &mut
         let (east, north) = (face(scene, X, &own, &next), face(scene, Y, &own, &bank(cell.beyond(3))));
         let mut rise = f64::NAN;
         if cell.is(FREE) {
-            let (supply, _) = cell.supply();
+            let ((supply, _), subsidence) = (cell.supply(), cell.subsidence());
             let pulled = (east.pull - west.pull) + (north.pull - south.pull);
-            rise = scene.step.dt * ((supply.sand + supply.mud) - cell.subsidence()) + pulled;
+            rise = scene.step.dt * ((supply.sand + supply.mud) - subsidence) + pulled;
+            let faces = sum([west.rates[1], east.rates[0], south.rates[1], north.rates[0]]);
+            raise(&mut found.largest_rate, rate(&scene.constants, faces, supply, subsidence));
             raise(
                 &mut found.stiffness,
                 sum([west.conductance, east.conductance, south.conductance, north.conductance]),
@@ -224,5 +235,9 @@ fn find_power(cell: Cell<'_>, found: &mut Found) {
     let depth = if level.is_finite() { level - h } else { 0.0 };
     cell.set(Power, 0, power);
     cell.set(Power, 1, if cell.is(ACTIVE) { depth } else { f64::NAN });
-    found.is_undrained |= cell.is(ACTIVE) && !level.is_finite();
+    if cell.is(ACTIVE) && !level.is_finite() {
+        let number = cell.scene.lattice.block.grid.cell_number(cell.global());
+        found.undrained_cells += 1;
+        found.not_undrained_cell = found.not_undrained_cell.max(!number);
+    }
 }
