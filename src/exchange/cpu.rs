@@ -1,16 +1,22 @@
-//! Halos between CPU ranks: non-blocking MPI.
+//! Halos between CPU ranks: shared memory within a node, and non-blocking MPI between nodes.
 
 use std::time::Instant;
 
+use super::shared::{SharedLinks, spin_until};
 use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
 use halite_base::Result;
 use halite_comm::{Channel, Comm};
 use halite_device::Real;
 use halite_device::cpu::{Cpu, HostBuffer};
+use halite_grid::BoxCopy;
 
 pub struct HostTransport<T> {
-    plan: Plan,
+    local: Vec<BoxCopy>,
+    shared: Option<SharedLinks<T>>,
+    /// The other links, and their copies.
     channel: Channel<HostBuffer<T>>,
+    pack: Vec<BoxCopy>,
+    unpack: Vec<BoxCopy>,
     wait_seconds: f64,
 }
 
@@ -20,19 +26,35 @@ impl HasTransport for Cpu {
 
 impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
     fn connect(_: &Cpu, comm: &Comm, plan: Plan, _: HaloOptions) -> Result<(Self, Connections)> {
-        let outbox = comm.agree(HostBuffer::zeros(plan.outbox_length()))?;
-        let inbox = comm.agree(HostBuffer::zeros(plan.inbox_length()))?;
-        let messages = plan.links.iter().map(|link| link.message(size_of::<T>())).collect();
-        let neighbors =
-            plan.links.iter().map(|link| Neighbor { rank: link.rank, route: Route::Mpi }).collect();
-        let channel = Channel::new(comm, messages, outbox, inbox);
-        Ok((Self { plan, channel, wait_seconds: 0.0 }, Connections { neighbors, ..Connections::default() }))
+        let shared = SharedLinks::open(comm, &plan);
+        let is_shared = |rank| shared.as_ref().is_some_and(|shared| shared.carries(rank));
+        let neighbor =
+            |rank| Neighbor { rank, route: if is_shared(rank) { Route::Shared } else { Route::Mpi } };
+        let neighbors = plan.links.iter().map(|link| neighbor(link.rank)).collect();
+
+        let others = || plan.links.iter().filter(|link| !is_shared(link.rank));
+        let outbox = comm.agree(HostBuffer::zeros(others().next_back().map_or(0, |link| link.send.end)))?;
+        let inbox = comm.agree(HostBuffer::zeros(others().next_back().map_or(0, |link| link.receive.end)))?;
+        let messages = others().map(|link| link.message(size_of::<T>())).collect();
+        let transport = Self {
+            channel: Channel::new(comm, messages, outbox, inbox),
+            pack: others().flat_map(|link| plan.packing(&link.send)).collect(),
+            unpack: others().flat_map(|link| plan.unpacking(&link.receive)).collect(),
+            local: plan.local,
+            shared,
+            wait_seconds: 0.0,
+        };
+        Ok((transport, Connections { neighbors, ..Connections::default() }))
     }
 
     unsafe fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {
-        let outbox = self.channel.outbox();
-        self.plan.pack.iter().for_each(|copy| copy.between(field, outbox));
-        self.channel.start();
+        let Self { shared, channel, pack, wait_seconds, .. } = self;
+        let outbox = channel.outbox();
+        pack.iter().for_each(|copy| copy.between(field, outbox));
+        channel.start();
+        if let Some(shared) = shared {
+            shared.send(field, |rank, is_done| *wait_seconds += await_neighbor(rank, is_done, channel));
+        }
         Ok(())
     }
 
@@ -41,12 +63,16 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
     }
 
     unsafe fn receive(&mut self, field: &mut HostBuffer<T>) -> Result<&()> {
-        self.plan.local.iter().for_each(|copy| copy.within(field));
-        if !self.channel.is_empty() {
+        let Self { local, shared, channel, unpack, wait_seconds, .. } = self;
+        local.iter().for_each(|copy| copy.within(field));
+        if let Some(shared) = shared {
+            shared.receive(field, |rank, is_done| *wait_seconds += await_neighbor(rank, is_done, channel));
+        }
+        if !channel.is_empty() {
             let start = Instant::now();
-            let inbox = self.channel.wait().1;
-            self.wait_seconds += start.elapsed().as_secs_f64();
-            self.plan.unpack.iter().for_each(|copy| copy.between(inbox, field));
+            let inbox = channel.wait().1;
+            *wait_seconds += start.elapsed().as_secs_f64();
+            unpack.iter().for_each(|copy| copy.between(inbox, field));
         }
         Ok(&())
     }
@@ -54,4 +80,14 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
     fn take_wait_seconds(&mut self) -> Result<f64> {
         Ok(std::mem::take(&mut self.wait_seconds))
     }
+}
+
+/// Waits for a neighbor on this node, and keeps the messages to other nodes moving. Gives the seconds that it took.
+fn await_neighbor<T>(_rank: usize, is_done: &dyn Fn() -> bool, channel: &mut Channel<HostBuffer<T>>) -> f64 {
+    if is_done() {
+        return 0.0;
+    }
+    let start = Instant::now();
+    spin_until(is_done, || channel.progress());
+    start.elapsed().as_secs_f64()
 }

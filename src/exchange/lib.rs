@@ -11,6 +11,7 @@ mod lists;
 mod meter;
 mod peer;
 mod plan;
+mod shared;
 
 use std::cell::RefCell;
 use std::fmt::{self, Display};
@@ -37,7 +38,9 @@ pub enum Route {
     Direct,
     /// Through pinned host memory and MPI.
     Staged,
-    /// Between CPU ranks.
+    /// Between the CPU ranks of one node, through memory that they share.
+    Shared,
+    /// Between other CPU ranks.
     Mpi,
 }
 

@@ -16,7 +16,7 @@ fn exact_cases_have_the_same_bits_on_2_3_and_5_ranks() {
             let environment = &run.summary()["environment"];
             assert_eq!(
                 (&environment["ranks"], &environment["halo_routes"][0]),
-                (&ranks.into(), &"mpi".into())
+                (&ranks.into(), &"shared".into())
             );
             assert_eq!(environment["devices"].as_array().unwrap().len(), ranks);
             assert_eq!(run.stdout.matches("checksum").count(), 1);
@@ -35,7 +35,10 @@ fn every_option_has_the_same_bits_on_any_split() {
         for split in splits {
             job.split(split).run().assert_same_bits(&expected);
         }
-        job.split(splits[1]).args(&["--no-overlap", "--threads", "2"]).run().assert_same_bits(&expected);
+        let through_mpi = job.split(splits[1]).env("HALITE_SHARED_HALOS", "never");
+        let run = through_mpi.args(&["--no-overlap", "--threads", "2"]).run();
+        run.assert_same_bits(&expected);
+        assert_eq!(run.summary()["environment"]["halo_routes"][0], "mpi");
     }
 }
 

@@ -5,6 +5,7 @@ pub mod host;
 mod loops;
 mod pool;
 mod rows;
+mod shared_memory;
 pub mod simd;
 
 use std::borrow::Cow;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use self::buffer::HostBuffer;
 pub use self::pool::{PerThread, Pool, TileWriter};
 pub use self::rows::Rows;
+pub use self::shared_memory::SharedMemory;
 use self::simd::Simd;
 use super::{Device, Memory, Real, Value};
 use halite_base::Result;
