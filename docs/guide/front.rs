@@ -81,7 +81,7 @@ impl Model for Front {
 
     fn scaling(&self) -> Scaling {
         let (steps, growth, growing_axes) = (Some(Steps::THROUGH_TIME), Growth::Extend, &[Z, Y]);
-        Scaling { steps, growth, growing_axes, has_same_bits: true, imbalance: None, reductions: Some(0) }
+        Scaling { steps, growth, growing_axes, has_same_bits: true, imbalance: None, is_projectable: true }
     }
 
     fn needs(&self, split: &Split) -> Needs {

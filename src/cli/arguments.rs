@@ -19,8 +19,8 @@ use halite_study::duration_seconds;
 
 pub type Parsed<T> = std::result::Result<T, &'static str>;
 
-const BACKENDS: [(&str, Backend); 2] = [("cpu", Backend::Cpu), ("cuda", Backend::Cuda)];
-const WIDTHS: [(&str, Simd); 4] =
+pub const BACKENDS: [(&str, Backend); 2] = [("cpu", Backend::Cpu), ("cuda", Backend::Cuda)];
+pub const WIDTHS: [(&str, Simd); 4] =
     [("scalar", Simd::Scalar), ("sse", Simd::Sse), ("avx2", Simd::Avx2), ("avx512", Simd::Avx512)];
 pub const ROUTES: [(&str, Route); 3] =
     [("peer", Route::Peer), ("direct", Route::Direct), ("staged", Route::Staged)];
@@ -68,7 +68,7 @@ impl<T> Choice<T> {
         self.0.map(|(word, _)| word.into())
     }
 
-    fn value(self) -> Option<T> {
+    pub fn value(self) -> Option<T> {
         self.0.map(|(_, value)| value)
     }
 }
@@ -92,7 +92,7 @@ pub fn thread_count() -> clap::builder::RangedI64ValueParser<u16> {
     clap::value_parser!(u16).range(1..=4096)
 }
 
-fn words<const N: usize>(options: [(&str, Option<String>); N]) -> Vec<String> {
+pub fn words<const N: usize>(options: [(&str, Option<String>); N]) -> Vec<String> {
     options.into_iter().filter_map(|(name, value)| Some([format!("--{name}"), value?])).flatten().collect()
 }
 

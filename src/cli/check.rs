@@ -21,6 +21,9 @@ pub struct Arguments {
     /// The ranks that the case will run on [default: those of --split, else 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=fit::MAX_RANKS as i64))]
     ranks: Option<u32>,
+    /// How many of them share a node, on which the split depends [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    ranks_per_node: Option<u32>,
     /// The memory of one rank or its GPU, as in 80GB; the case is refused if it needs more
     #[arg(long, value_name = "SIZE", value_parser = size_bytes)]
     memory: Option<u64>,
@@ -36,7 +39,8 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
     let ranks_of_split =
         || asked.unwrap_or_default().iter().fold(1usize, |ranks, &parts| ranks.saturating_mul(parts));
     let asked_ranks = arguments.ranks.map_or_else(ranks_of_split, |ranks| ranks as usize);
-    let split = fit::split(model, asked_ranks, asked)?;
+    let ranks_per_node = arguments.ranks_per_node.map_or(asked_ranks, |ranks| ranks as usize);
+    let (split, boxes) = fit::split_on_nodes(model, [asked_ranks, ranks_per_node], asked)?;
     let (ranks, warnings) =
         (split.ranks(), [&warnings[..], fit::warning_of_waiting(&split, asked_ranks).as_slice()].concat());
     if let Some(memory) = arguments.memory {
@@ -60,6 +64,7 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
             "steps": length.steps,
             "ranks": ranks,
             "split": split.grid.used(&split.parts),
+            "node_box": split.grid.used(&boxes.size),
             "largest_block": model.teams().is_none().then(|| grid.used(&block)),
             "memory_bytes_per_rank": memory_bytes,
             "frames": frames,
@@ -102,6 +107,9 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
         ),
         ("checkpoint", format!("{}, of which two are kept", bytes(checkpoint_bytes))),
     ];
+    if ranks_per_node < ranks && model.teams().is_none() {
+        rows.insert(4, ("nodes", format!("take boxes of {} blocks", times(&boxes.size))));
+    }
     let limits = result_rows(&limits);
     rows.extend(limits.iter().map(|(name, value)| (name.as_str(), value.clone())));
     Ok(aligned(&rows))

@@ -6,18 +6,22 @@ use clap::ValueEnum;
 
 use super::Report;
 use super::arguments::{
-    BackendArguments, Choice, OverrideArguments, Parsed, ROUTES, auto_or, parse_split, step_count,
-    thread_count,
+    BACKENDS, Choice, OverrideArguments, Parsed, ROUTES, WIDTHS, auto_or, parse_split, step_count,
+    thread_count, words,
 };
 use super::slurm_arguments::SlurmArguments;
 use halite_base::text::{joined, parse_bytes};
 use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
+use halite_device::cpu::host;
+use halite_device::cpu::simd::Simd;
 use halite_device::cuda;
 use halite_driver::{Backend, Case, Machine, MachineOptions};
-use halite_exchange::Route;
+use halite_exchange::{HaloOptions, Route};
 use halite_model::Catalog;
-use halite_study::scaling::{self, Cluster, Design, Launcher, Link, Mode, Plan, Variant};
+use halite_study::scaling::{
+    self, Cluster, Design, Launcher, Link, Mode, Network, Plan, Variant, Wishes, WithinNode,
+};
 
 const USUAL_EFFICIENCY: f64 = 0.8;
 
@@ -55,6 +59,12 @@ pub struct Arguments {
     /// The report gives the size that keeps this efficiency [default: 0.8]
     #[arg(long, value_name = "SHARE", value_parser = share)]
     efficiency: Option<f64>,
+    /// The steps of the production run, whose cost the report gives [default: the case's own]
+    #[arg(long, value_name = "N", value_parser = timed_steps)]
+    production_steps: Option<u64>,
+    /// The GPU to use [default: by the rank's place on its node]
+    #[arg(long, value_name = "N")]
+    device: Option<usize>,
     #[arg(long, value_enum, ignore_case = true, default_value_t = Launcher::Mpirun)]
     launcher: Launcher,
     /// One more word for mpirun or srun, as in --launcher-arg=--hostfile --launcher-arg=hosts
@@ -62,8 +72,6 @@ pub struct Arguments {
     launcher_arg: Vec<String>,
     #[command(flatten)]
     overrides: OverrideArguments,
-    #[command(flatten)]
-    backend: BackendArguments,
     #[command(flatten)]
     variants: VariantArguments,
     #[command(flatten)]
@@ -75,6 +83,12 @@ pub struct Arguments {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Lists to compare")]
 struct VariantArguments {
+    /// Where the arithmetic runs. Speedup is relative to the first entry of each list
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_value = "auto", value_parser = auto_or(&BACKENDS))]
+    backend: Vec<Choice<Backend>>,
+    /// The widest vector instructions that a CPU may use
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_value = "auto", value_parser = auto_or(&WIDTHS))]
+    simd: Vec<Choice<Simd>>,
     /// Routes of halos between GPUs
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true, default_value = "auto", value_parser = auto_or(&ROUTES))]
     halo: Vec<Choice<Route>>,
@@ -98,15 +112,21 @@ enum Switch {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Projection")]
 struct ProjectionArguments {
-    /// Also project the efficiency to 4096 ranks, from one rank's times here
+    /// Also project the efficiency to 4096 ranks, from the times of their blocks here. --gpus-per-node or --tasks-per-node gives the size of a node [default: as this machine]
     #[arg(long, requires_all = ["latency", "bandwidth"])]
     project: bool,
-    /// Of a message between ranks, as in 5us
+    /// Of a message between nodes, as in 5us
     #[arg(long, value_name = "T", requires = "project", value_parser = latency_seconds)]
     latency: Option<f64>,
-    /// Of each rank's link, one way, as in 25GB/s or 200Gb/s
+    /// Of each rank's link to other nodes, one way, as in 25GB/s or 200Gb/s
     #[arg(long, value_name = "RATE", requires = "project", value_parser = bytes_per_second)]
     bandwidth: Option<f64>,
+    /// Of each GPU's link to the others of its node, one way, as in 300GB/s [default: they use the network]
+    #[arg(long, value_name = "RATE", requires = "project", value_parser = bytes_per_second)]
+    node_bandwidth: Option<f64>,
+    /// Of a message within a node [default: --latency]
+    #[arg(long, value_name = "T", requires = "node_bandwidth", value_parser = latency_seconds)]
+    node_latency: Option<f64>,
 }
 
 fn rank_count(text: &str) -> Parsed<usize> {
@@ -148,76 +168,160 @@ fn bytes_per_second(text: &str) -> Parsed<f64> {
     rate.ok_or("give bytes as in 25GB/s, or bits as in 200Gb/s")
 }
 
+impl ProjectionArguments {
+    fn network(&self, is_on_gpus: bool) -> Option<Network> {
+        let link = Link { latency_seconds: self.latency?, bytes_per_second: self.bandwidth? };
+        let within_node = match self.node_bandwidth {
+            Some(bytes_per_second) => WithinNode::Link(Link {
+                latency_seconds: self.node_latency.or(self.latency)?,
+                bytes_per_second,
+            }),
+            None if is_on_gpus => WithinNode::Network,
+            None => WithinNode::SharedMemory,
+        };
+        Some(Network { link, within_node })
+    }
+}
+
+/// A variant, and how this process would run it.
+struct Runnable {
+    variant: Variant,
+    machine: MachineOptions,
+    halos: HaloOptions,
+}
+
 impl VariantArguments {
-    fn all(&self, usual_threads: Option<usize>) -> Vec<Variant> {
-        let mut threads: Vec<_> = self.threads.iter().map(|&count| Some(count.into())).collect();
-        if threads.is_empty() {
-            threads.push(usual_threads);
-        }
-        let mut all = Vec::new();
-        for halo in &self.halo {
-            for &threads in &threads {
-                for &switch in &self.overlap {
+    /// Each combination, the baseline first. `auto` means GPUs if it `finds_gpus`.
+    fn all(&self, finds_gpus: bool, cores_per_rank: usize) -> Vec<Runnable> {
+        let is_on_gpus =
+            |backend: &Choice<Backend>| backend.value().map_or(finds_gpus, |it| it == Backend::Cuda);
+        let is_mixed = self.backend.iter().any(|backend| is_on_gpus(backend) != is_on_gpus(&self.backend[0]));
+        let mut all: Vec<Runnable> = Vec::new();
+        for backend in &self.backend {
+            let expects_gpus = is_on_gpus(backend);
+            // Where both backends run, each goes only through the lists that concern it.
+            let (skips_cpu_lists, skips_routes) = (is_mixed && expects_gpus, is_mixed && !expects_gpus);
+            let mut threads: Vec<_> = self.threads.iter().map(|&count| Some(usize::from(count))).collect();
+            threads.sort_unstable();
+            if threads.is_empty() || skips_cpu_lists {
+                // A rank that took its share of the cores would make one rank as fast as many.
+                threads = vec![(!expects_gpus).then_some(cores_per_rank)];
+            }
+            for (simd, halo) in pairs(unless(skips_cpu_lists, &self.simd), unless(skips_routes, &self.halo)) {
+                for (threads, switch) in pairs(threads.clone(), self.overlap.clone()) {
                     let overlap = switch == Switch::On && !self.no_overlap;
-                    let variant = Variant { halo: halo.word().unwrap_or("auto".into()), threads, overlap };
-                    if !all.contains(&variant) {
-                        all.push(variant);
+                    let variant = Variant {
+                        backend: (self.backend.len() > 1).then(|| word_of(Some(*backend))),
+                        simd: (self.simd.len() > 1 && !skips_cpu_lists).then(|| word_of(simd)),
+                        expects_gpus,
+                        halo: word_of(halo),
+                        threads,
+                        overlap,
+                    };
+                    let machine = MachineOptions {
+                        backend: backend.value(),
+                        device: None,
+                        simd: simd.and_then(Choice::value),
+                        threads,
+                    };
+                    if all.iter().all(|other| other.variant != variant) {
+                        all.push(Runnable {
+                            variant,
+                            machine,
+                            halos: HaloOptions { route: halo.and_then(Choice::value), overlap },
+                        });
                     }
                 }
             }
         }
         all
     }
+
+    /// What is the same in all variants, as options of `halite run`.
+    fn common_words(&self) -> Vec<String> {
+        let backend = self.backend[0].word().filter(|_| self.backend.len() == 1);
+        let simd = self.simd[0].word().filter(|_| self.simd.len() == 1);
+        words([("backend", backend), ("simd", simd)])
+    }
+}
+
+fn word_of<T>(choice: Option<Choice<T>>) -> String {
+    choice.and_then(Choice::word).unwrap_or("auto".into())
+}
+
+fn unless<T: Copy>(is_skipped: bool, list: &[T]) -> Vec<Option<T>> {
+    if is_skipped { vec![None] } else { list.iter().copied().map(Some).collect() }
+}
+
+fn pairs<A: Copy, B: Copy>(outer: Vec<A>, inner: Vec<B>) -> Vec<(A, B)> {
+    outer.into_iter().flat_map(|first| inner.iter().map(move |&second| (first, second))).collect()
+}
+
+/// The ranks of a variant that this machine has room for.
+fn ranks_here(variant: &Variant) -> usize {
+    match variant.expects_gpus {
+        true => cuda::gpus().map_or(1, |gpus| gpus.len()),
+        false => (host::parallelism() / variant.threads.unwrap_or(1)).max(1),
+    }
 }
 
 pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) -> Result<Report> {
+    let Arguments { launcher, overwrite, steps, warmup, efficiency, production_steps, device, .. } =
+        arguments;
     let (Some(path), Some(mode)) = (&arguments.case, arguments.mode) else {
-        return collect(&arguments.collect.unwrap_or_default(), arguments.efficiency, false);
+        return collect(
+            &arguments.collect.unwrap_or_default(),
+            Wishes { efficiency, production_steps },
+            false,
+        );
     };
-    let Arguments { launcher, overwrite, steps, warmup, .. } = arguments;
-    let efficiency = arguments.efficiency.unwrap_or(USUAL_EFFICIENCY);
-    let (is_dry, uses_slurm) = (arguments.slurm.dry_run, arguments.slurm.has_any());
+    let projects = arguments.projection.project;
+    let (is_dry, uses_slurm) = (arguments.slurm.dry_run, arguments.slurm.has_any(projects));
     let (resources, site) = arguments.slurm.resolve()?;
     if uses_slurm && launcher == Launcher::Mpirun {
         return Err(Error::refused(
             "Slurm's options have no effect with mpirun; add --launcher slurm, or leave them out",
         ));
     }
-    let link = arguments.projection.latency.zip(arguments.projection.bandwidth);
-    let link = link.map(|(latency_seconds, bytes_per_second)| Link { latency_seconds, bytes_per_second });
-    if link.is_some() && launcher == Launcher::Slurm {
+    if projects && launcher == Launcher::Slurm {
         return Err(Error::refused(
             "--project times the machine that it runs on; run it on a compute node, without --launcher slurm",
         ));
     }
-    let machine = arguments.backend.machine();
-    let expects_gpus = match (machine.backend, launcher) {
-        (Some(backend), _) => backend == Backend::Cuda,
-        (None, Launcher::Slurm) => resources.gpus_per_node.is_some(),
-        (None, _) => resources.gpus_per_node.is_some() || cuda::gpus().is_ok(),
-    };
-    // A rank that took its share of the cores would make one rank as fast as many.
-    let variants =
-        arguments.variants.all((!expects_gpus).then(|| resources.cpus_per_task.unwrap_or(1) as usize));
-    let threads = variants[0].threads;
+    let asks_for_auto = arguments.variants.backend.iter().any(|backend| backend.value().is_none());
+    let finds_gpus = resources.gpus_per_node.is_some()
+        || (asks_for_auto && launcher != Launcher::Slurm && cuda::gpus().is_ok());
+    let runnables = arguments.variants.all(finds_gpus, resources.cpus_per_task.unwrap_or(1) as usize);
+    let projected = runnables.iter().find(|it| it.variant.expects_gpus).unwrap_or(&runnables[0]);
+    let network = arguments.projection.network(projected.variant.expects_gpus);
 
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     let usual_folder = || Path::new("out").join(format!("{name}-{}", format!("{mode:?}").to_lowercase()));
     let folder = std::path::absolute(arguments.out.unwrap_or_else(usual_folder)).or_refuse("--out")?;
-    let (ranks, splits, repeats, options) =
-        (arguments.ranks, arguments.split, arguments.repeats.into(), arguments.backend.words());
-    let design =
-        Design { mode, ranks, splits, variants, repeats, steps, warmup, efficiency, expects_gpus, options };
+    let design = Design {
+        mode,
+        ranks: arguments.ranks,
+        splits: arguments.split,
+        variants: runnables.iter().map(|it| it.variant.clone()).collect(),
+        repeats: arguments.repeats.into(),
+        steps,
+        warmup,
+        efficiency: efficiency.unwrap_or(USUAL_EFFICIENCY),
+        production_steps,
+        projects,
+        ranks_per_node: if projects { ranks_here(&projected.variant) } else { usize::MAX },
+        device,
+        options: arguments.variants.common_words(),
+    };
     let case = Case::load(world, catalog, (path, &arguments.overrides.all()), None)?;
-    let mut plan = Plan::new(&case, name.into(), design)?;
     let cluster = Cluster { launcher, launcher_arguments: arguments.launcher_arg, resources, site };
+    let mut plan = Plan::new(case, name.into(), design, &cluster)?;
     plan.fit_to(&cluster)?;
-    if link.is_some() {
-        plan.check_projectable()?;
-    }
+    network.iter().try_for_each(|&network| plan.check_projectable(network))?;
 
     if is_dry {
-        return plan.describe(&cluster, &folder).map(Report::from);
+        let projection = network.map(|network| plan.describe_projection(network)).unwrap_or_default();
+        return Ok((plan.describe(&cluster, &folder)? + &projection).into());
     }
     if launcher == Launcher::Slurm {
         let ids = plan.submit(&cluster, &folder, overwrite)?;
@@ -228,13 +332,15 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
         return Ok((joined(ids, "\n") + "\n").into());
     }
     plan.run(&cluster, &folder, overwrite)?;
-    if let Some(link) = link {
-        plan.project(&Machine::open(world, catalog, MachineOptions { threads, ..machine })?, link, &folder)?;
+    if let Some(network) = network {
+        // Figures for GPUs must not come from a CPU that stood in for one.
+        let backend = Some(if projected.variant.expects_gpus { Backend::Cuda } else { Backend::Cpu });
+        let machine = Machine::open(world, catalog, MachineOptions { backend, device, ..projected.machine })?;
+        plan.project((projected.variant.clone(), &machine, projected.halos), network, &folder)?;
     }
-    collect(&folder, None, true)
+    collect(&folder, Wishes::default(), true)
 }
 
-fn collect(folder: &Path, efficiency: Option<f64>, all_have_run: bool) -> Result<Report> {
-    scaling::collect(folder, efficiency, all_have_run)
-        .map(|(text, failure)| Report { failure, ..text.into() })
+fn collect(folder: &Path, wishes: Wishes, all_have_run: bool) -> Result<Report> {
+    scaling::collect(folder, wishes, all_have_run).map(|(text, failure)| Report { failure, ..text.into() })
 }

@@ -22,9 +22,12 @@ pub struct SlurmArguments {
 }
 
 impl SlurmArguments {
-    /// Whether any is given that only Slurm could follow.
-    pub fn has_any(&self) -> bool {
-        let asked = Resources { memory_bytes: None, ..self.resources.clone() };
+    /// Whether any is given that only Slurm could follow. A projection follows the ranks of a node too.
+    pub fn has_any(&self, projects: bool) -> bool {
+        let mut asked = Resources { memory_bytes: None, ..self.resources.clone() };
+        if projects {
+            (asked.gpus_per_node, asked.tasks_per_node) = (None, None);
+        }
         asked != Resources::default() || self.site.is_some() || !self.sbatch.is_empty()
     }
 

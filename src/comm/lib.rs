@@ -7,6 +7,7 @@
 
 mod abort;
 mod channel;
+mod emulation;
 mod launcher;
 #[cfg_attr(not(feature = "mpi"), path = "without_mpi.rs")]
 mod mpi;
@@ -20,6 +21,8 @@ use serde::de::DeserializeOwned;
 
 pub use self::abort::before_abort;
 pub use self::channel::{Channel, Message, MessageMemory};
+use self::emulation::Emulation;
+pub use self::emulation::{ExchangeCounter, Exchanges, Reduction, Traffic};
 pub use self::launcher::{LAUNCHER_VARIABLES, refuse_copies};
 use self::mpi::Group;
 pub use self::mpi::library_version;
@@ -96,27 +99,18 @@ pub struct Comm {
     group: Option<Arc<Group>>,
     rank: usize,
     size: usize,
-    is_emulated: bool,
+    emulation: Option<Emulation>,
 }
 
 impl Comm {
     fn of(group: Option<Group>) -> Self {
         let (rank, size) = group.as_ref().map_or((0, 1), |group| (group.rank(), group.size()));
-        Self { group: group.map(Arc::new), rank, size, is_emulated: false }
+        Self { group: group.map(Arc::new), rank, size, emulation: None }
     }
 
     /// A group of this process by itself.
     pub fn alone() -> Self {
         Self::of(None)
-    }
-
-    /// One rank of a job that is not there. What it would combine with the others is its own part alone.
-    pub fn emulated(rank: usize, size: usize) -> Self {
-        Self { group: None, rank, size, is_emulated: true }
-    }
-
-    pub fn is_emulated(&self) -> bool {
-        self.is_emulated
     }
 
     pub fn rank(&self) -> usize {
@@ -128,7 +122,7 @@ impl Comm {
     }
 
     pub fn is_root(&self) -> bool {
-        self.rank == 0 || self.is_emulated
+        self.rank == 0 || self.is_emulated()
     }
 
     /// Whether messages may lie in device memory.
@@ -166,6 +160,7 @@ impl Comm {
 
     /// As `max`, for a list. Collective.
     pub fn max_each(&self, values: &mut [u64]) {
+        self.note_reduction(size_of_val(values));
         self.group.iter().for_each(|group| group.max(values));
     }
 
@@ -182,6 +177,7 @@ impl Comm {
 
     /// The same for a list. Integers wrap around. Collective.
     pub fn sum_each<T: mpi::Summand + Copy>(&self, values: &mut [T]) {
+        self.note_reduction(size_of_val(values));
         self.group.iter().for_each(|group| group.sum(values));
     }
 
@@ -266,7 +262,7 @@ impl Comm {
     /// For work that other ranks may be waiting inside, where no verdict can be reached: an error
     /// ends the whole job at once.
     pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
-        if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_emulated) {
+        if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_emulated()) {
             abort::end_job(&format!("rank {}: {error}", self.rank), error.exit);
         }
         outcome

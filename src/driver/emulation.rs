@@ -1,86 +1,148 @@
 //! Timing one rank of a larger job by itself. Its messages come back to it, so its results mean nothing.
 
+use std::sync::Barrier;
 use std::time::Instant;
 
+use super::stepper::Stepper;
 use super::{Case, Machine, fit};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
-use halite_comm::Comm;
+use halite_comm::{Comm, Traffic};
 use halite_exchange::{HaloOptions, Phase};
 use halite_grid::Split;
-use halite_model::{Background, Site};
+use halite_model::{Background, Simulation, Site};
 
-const LEAST_SECONDS: f64 = 0.1;
-const REPEATS: usize = 3;
-/// The phases are timed apart from the whole, as marking them slows a GPU.
-const MOST_METERED_STEPS: u64 = 240;
+/// How long steps are timed, on a CPU and on a GPU. A CPU's pace wavers more.
+const TIMED_SECONDS: [f64; 2] = [0.5, 0.04];
+/// Steps so short that more would fit are timed well enough by these.
+const MOST_STEPS: u64 = 1024;
+/// Each lap of a metered GPU takes an event.
+const MOST_METERED_GPU_STEPS: u64 = 64;
+/// Passes of several steps divide this.
+const FIRST_STEPS: u64 = 8;
 
-/// All times are in seconds for each step.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct StepTimes {
-    pub whole: f64,
-    pub pack: f64,
-    pub interior: f64,
-    pub unpack: f64,
-    pub border: f64,
-    pub exchanges: f64,
-    /// In each exchange.
-    pub message_bytes: usize,
+/// The steps that are timed.
+#[derive(Clone, Copy)]
+pub enum Span {
+    /// As many as it takes to know their pace, after a warm-up. The case must not end before.
+    Enough,
+    /// So many from the start, where steps differ.
+    First(u64),
 }
 
-pub fn time_steps(
+#[derive(Clone, Copy)]
+pub struct EmulatedRank {
+    pub split: Split,
+    pub rank: usize,
+    pub halos: HaloOptions,
+    pub span: Span,
+}
+
+/// Of all steps that were timed.
+#[derive(Clone, Default)]
+pub struct Timing {
+    pub steps: u64,
+    pub seconds: f64,
+    /// The rest is known only if the rank was metered.
+    pub traffic: Traffic,
+    /// Which of the traffic's exchanges the laps belong to.
+    pub plan_of_laps: Option<usize>,
+    pub laps: Vec<(Phase, f64)>,
+}
+
+impl EmulatedRank {
+    /// A rank that `is_metered` counts its traffic and takes the phases of an exchange in turn, which slows a GPU.
+    /// It starts to step together with the others that wait at `start`.
+    pub fn time(&self, machine: &Machine, case: &Case, is_metered: bool, start: &Barrier) -> Result<Timing> {
+        let comm = Comm::emulated(self.rank, self.split.ranks(), is_metered);
+        let stepper = self.begin(machine, case, &comm);
+        start.wait();
+        let (mut stepper, is_on_gpu) = (stepper?, machine.cuda.is_some());
+        let (wanted_seconds, begun) = (TIMED_SECONDS[usize::from(is_on_gpu)], Instant::now());
+        let timing = match self.span {
+            Span::Enough => {
+                let most = if is_metered && is_on_gpu { MOST_METERED_GPU_STEPS } else { MOST_STEPS };
+                // The first steps load the kernels, and the next show the pace.
+                let pass = stepper.simulation.stepping().steps_per_pass;
+                take_steps(&mut stepper, pass)?;
+                let trial = time_steps(&mut stepper, &comm, FIRST_STEPS.next_multiple_of(pass))?;
+                let steps = ((wanted_seconds / trial.seconds * trial.steps as f64) as u64).min(most);
+                match steps > trial.steps {
+                    true => time_steps(&mut stepper, &comm, steps.next_multiple_of(pass))?,
+                    false => trial,
+                }
+            }
+            Span::First(steps) => {
+                let first = time_steps(&mut stepper, &comm, steps)?;
+                // A GPU compiles some kernels only as it needs them.
+                if is_on_gpu || begun.elapsed().as_secs_f64() < wanted_seconds {
+                    stepper.simulation.close()?;
+                    stepper = self.begin(machine, case, &comm)?;
+                    time_steps(&mut stepper, &comm, steps)?
+                } else {
+                    first
+                }
+            }
+        };
+        stepper.simulation.close().map(|()| timing)
+    }
+
+    fn begin<'a>(&self, machine: &'a Machine, case: &Case, comm: &Comm) -> Result<Stepper<'a>> {
+        Ok(Stepper::new(machine, start_alone(machine, case, comm, self.split, self.halos)?))
+    }
+}
+
+/// The steps that a solver takes for the whole case, on this machine alone.
+pub fn steps_to_solve(machine: &Machine, case: &Case, halos: HaloOptions) -> Result<u64> {
+    let split = fit::split(&*case.model, 1, None)?;
+    let mut stepper = Stepper::new(machine, start_alone(machine, case, &Comm::alone(), split, halos)?);
+    take_steps(&mut stepper, case.model.outline().length.end.step)?;
+    stepper.simulation.close().map(|()| stepper.now.step)
+}
+
+fn start_alone(
     machine: &Machine,
     case: &Case,
+    comm: &Comm,
     split: Split,
-    rank: usize,
     halos: HaloOptions,
-) -> Result<StepTimes> {
+) -> Result<Box<dyn Simulation>> {
     fit::check_machine(&*case.model, &split, machine)?;
-    let (comm, cpu, cuda) = (&Comm::emulated(rank, split.ranks()), &machine.cpu, machine.cuda.as_ref());
+    let (cpu, cuda) = (&machine.cpu, machine.cuda.as_ref());
     let background = &Background { comm: comm.clone(), pool: cpu.pool.clone() };
     let mut simulation =
         case.model.start(&Site { comm, split, cpu, cuda, background, halos, self_exchange: [false; 3] })?;
-    simulation.initialize()?;
-    let meter = simulation
-        .connections()
-        .meter
-        .clone()
-        .ok_or_else(|| Error::refused("its steps exchange no halos"))?;
-    let mut seconds_of = |steps: u64| {
-        let (target, start) =
-            (Moment { step: simulation.moment().step + steps, ..Moment::NEVER }, Instant::now());
-        while !simulation.moment().reaches(target) {
-            simulation.advance(target)?;
-            simulation.settle()?;
-            if simulation.as_solver().and_then(|solver| solver.solved()).is_some() {
-                return Err(Error::failed("its solver ended early"));
-            }
-        }
-        Ok(start.elapsed().as_secs_f64())
-    };
-    let mut steps = 6;
-    seconds_of(steps)?;
-    while seconds_of(steps)? < LEAST_SECONDS {
-        steps *= 2;
-    }
-    let mut repeats = (0..REPEATS).map(|_| seconds_of(steps)).collect::<Result<Vec<_>>>()?;
-    repeats.sort_by(f64::total_cmp);
-    let whole = repeats[REPEATS / 2] / steps as f64;
+    simulation.initialize().map(|()| simulation)
+}
 
-    let steps = steps.min(MOST_METERED_STEPS);
-    meter.borrow_mut().watch.start()?;
-    seconds_of(steps)?;
-    let ((exchanges, phases), message_bytes) = (meter.borrow().totals()?, meter.borrow().message_bytes);
-    let [pack, interior, unpack, border] = [Phase::Pack, Phase::Interior, Phase::Unpack, Phase::Border]
-        .map(|phase| whole * phases[phase as usize] / phases.iter().sum::<f64>().max(f64::MIN_POSITIVE));
-    simulation.close()?;
-    Ok(StepTimes {
-        whole,
-        pack,
-        interior,
-        unpack,
-        border,
-        exchanges: exchanges as f64 / steps as f64,
-        message_bytes,
+/// Fewer, if a solver ends the run. They go in one batch, as they do once a real run knows its pace.
+fn take_steps(stepper: &mut Stepper<'_>, steps: u64) -> Result<()> {
+    let target = Moment { step: stepper.now.step.saturating_add(steps), ..Moment::NEVER };
+    while !stepper.now.reaches(target) && stepper.solved().is_none() {
+        let before = stepper.now.step;
+        stepper.lengthen_batch(steps);
+        stepper.take_batch(target)?;
+        if stepper.now.step == before {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn time_steps(stepper: &mut Stepper<'_>, comm: &Comm, steps: u64) -> Result<Timing> {
+    let meter = stepper.simulation.connections().meter.clone();
+    let (first_step, seconds_before) = (stepper.now.step, stepper.solve_seconds);
+    comm.take_traffic();
+    meter.iter().try_for_each(|meter| meter.borrow_mut().watch.start())?;
+    take_steps(stepper, steps)?;
+    if stepper.now.step == first_step {
+        return Err(Error::failed("its block has nothing to solve"));
+    }
+    Ok(Timing {
+        steps: stepper.now.step - first_step,
+        seconds: stepper.solve_seconds - seconds_before,
+        traffic: comm.take_traffic(),
+        plan_of_laps: meter.as_ref().map(|meter| meter.borrow().counter.number),
+        laps: meter.map_or(Ok(Vec::new()), |meter| meter.borrow().watch.laps())?,
     })
 }

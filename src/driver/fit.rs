@@ -4,7 +4,7 @@ use super::Machine;
 use halite_base::text::{bytes, counted};
 use halite_base::{Error, Result};
 use halite_device::cpu::host;
-use halite_grid::{Split, Teams};
+use halite_grid::{NodeBoxes, Split, Teams};
 use halite_model::{Model, Needs, Outline};
 
 /// For the program, its libraries, and the slabs of fields on their way in and out. A frame's copy has slabs of its own,
@@ -28,6 +28,22 @@ pub fn split(model: &dyn Model, ranks: usize, asked: Option<&[usize]>) -> Result
         Some(teams) => teams.choose(ranks, asked),
         None => Split::choose(contents.grid, ranks.min(model.most_ranks()), *halo, asked),
     }
+}
+
+/// The same for a job on nodes of this many ranks, and which of its blocks share a node.
+pub fn split_on_nodes(
+    model: &dyn Model,
+    [ranks, ranks_per_node]: [usize; 2],
+    asked: Option<&[usize]>,
+) -> Result<(Split, NodeBoxes)> {
+    let mut split = split(model, ranks, asked)?;
+    if model.teams().is_some() {
+        return Ok((split, NodeBoxes::in_order(&split, ranks_per_node)));
+    }
+    if asked.is_none() {
+        split = split.suited_to_nodes(model.outline().halo, ranks_per_node);
+    }
+    Ok((split, NodeBoxes::compact(&split, ranks_per_node)))
 }
 
 /// Each team adds the state of its own item.

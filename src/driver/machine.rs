@@ -11,7 +11,7 @@ use halite_device::cuda::{self, BoxCopier, Cuda, Gpu};
 use halite_exchange::Connections;
 use halite_grid::{Precision, Split};
 use halite_model::Catalog;
-use halite_output::summary::{DeviceName, Environment};
+use halite_output::summary::{DeviceName, Environment, Platform, hdf5_version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -116,6 +116,24 @@ impl Machine {
             split: split.grid.used(&split.parts).to_vec(),
             halo_routes: routes.iter().map(ToString::to_string).collect(),
             devices: self.world.all_gather(self.device_name()),
+            platform: self.platform(),
+        }
+    }
+
+    pub fn platform(&self) -> Platform {
+        let ([hardware_threads, memory_bytes], gpu) = (host::node_size(), self.cuda.as_ref().map(Cuda::gpu));
+        Platform {
+            date: host::today(),
+            cluster: std::env::var("SLURM_CLUSTER_NAME").ok(),
+            partition: std::env::var("SLURM_JOB_PARTITION").ok(),
+            processor: host::processor(),
+            hardware_threads,
+            memory_bytes,
+            gpu: gpu.map(|gpu| gpu.name.clone()),
+            gpu_memory_bytes: gpu.map(|gpu| gpu.memory_bytes),
+            mpi: halite_comm::library_version(),
+            hdf5: hdf5_version(),
+            nvrtc: gpu.and_then(|_| cuda::nvrtc_version().ok()),
         }
     }
 

@@ -77,6 +77,11 @@ impl<'a> Stepper<'a> {
         if self.knows_pace() { self.seconds_per_step.max(BATCH_SECONDS) } else { 0.0 }
     }
 
+    /// Lets the next batch have this many steps, whatever their pace.
+    pub fn lengthen_batch(&mut self, steps: u64) {
+        self.batch = self.batch.max(steps);
+    }
+
     /// Takes one batch, which ends at `limit` or before. Gives the slowest rank's time.
     pub fn take_batch(&mut self, limit: Moment) -> Result<f64> {
         let (before, start) = (self.now.step, Instant::now());

@@ -69,7 +69,7 @@ pub struct Connections {
     pub neighbors: Vec<Neighbor>,
     /// Why a better route was given up. The same on all ranks.
     pub fallback: Option<String>,
-    /// Only an emulated rank has one.
+    /// Only an emulated rank that is metered has one.
     pub meter: Option<Rc<RefCell<Meter>>>,
 }
 
@@ -129,13 +129,14 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
     pub fn connect(device: &D, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<Self> {
         let overlaps = options.overlap && !plan.links.is_empty();
         let (transport, connections) = if comm.is_emulated() {
-            // Its phases follow one another on one queue, so that each can be timed.
-            let message_bytes = plan.outbox_length().max(plan.inbox_length()) * size_of::<T>();
-            let meter = Meter { message_bytes, watch: Stopwatch::new(device.as_cuda()) };
-            let serial = HaloOptions { route: None, overlap: false };
+            let counter =
+                comm.count_exchanges(plan.links.iter().map(|link| link.message(size_of::<T>())).collect());
+            let meter = counter.map(|counter| Meter { counter, watch: Stopwatch::new(device.as_cuda()) });
+            // A meter needs the phases to follow one another on one queue.
+            let options = HaloOptions { overlap: overlaps && meter.is_none(), ..options };
             let (transport, connections) =
-                D::Transport::connect(device, &Comm::alone(), plan.looped_back(), serial)?;
-            (transport, Connections { meter: Some(Rc::new(meter.into())), ..connections })
+                D::Transport::connect(device, &Comm::alone(), plan.looped_back(), options)?;
+            (transport, Connections { meter: meter.map(|meter| Rc::new(meter.into())), ..connections })
         } else {
             D::Transport::connect(device, comm, plan, HaloOptions { overlap: overlaps, ..options })?
         };
@@ -157,7 +158,7 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
         mut work: impl FnMut(&mut Data, Part<'_, D::Queue>) -> Result<()>,
     ) -> Result<()> {
         let (transport, meter) = (&mut self.transport, &self.connections.meter);
-        let ends = |phase| meter.as_ref().map_or(Ok(()), |meter| meter.borrow_mut().watch.lap(phase));
+        let ends = |phase| meter.as_ref().map_or(Ok(()), |meter| meter.borrow_mut().note_end(phase));
         ends(Phase::Between)?;
         // SAFETY: `receive` and `join` follow, or else an error ends the run. Only unsafe launches reach the
         // halos from `work`.

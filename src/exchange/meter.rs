@@ -1,9 +1,10 @@
-//! Timing the phases of each exchange, for a process that emulates one rank of a larger job.
+//! Counting exchanges and timing their phases, for a process that emulates one rank of a larger job.
 
 use halite_base::Result;
+use halite_comm::ExchangeCounter;
 use halite_device::Stopwatch;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
     /// Since the last exchange.
     Between,
@@ -15,16 +16,15 @@ pub enum Phase {
 }
 
 pub struct Meter {
-    /// What the rank would send or receive in each exchange, whichever is more.
-    pub message_bytes: usize,
+    pub counter: ExchangeCounter,
     pub watch: Stopwatch<Phase>,
 }
 
 impl Meter {
-    /// The exchanges since the watch was started, and the seconds of each phase in all of them.
-    pub fn totals(&self) -> Result<(usize, [f64; 5])> {
-        let (laps, mut seconds) = (self.watch.laps()?, [0.0; 5]);
-        laps.iter().for_each(|&(phase, lap)| seconds[phase as usize] += lap);
-        Ok((laps.len() / seconds.len(), seconds))
+    pub(super) fn note_end(&mut self, phase: Phase) -> Result<()> {
+        if phase == Phase::Pack {
+            self.counter.count();
+        }
+        self.watch.lap(phase)
     }
 }

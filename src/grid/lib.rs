@@ -4,6 +4,7 @@
 
 mod block;
 mod boxes;
+mod nodes;
 mod region;
 mod split;
 mod teams;
@@ -11,6 +12,7 @@ mod tiles;
 
 pub use block::{Axis, Block, Boundary};
 pub use boxes::{BoxCopy, View};
+pub use nodes::{NodeBoxes, common_divisor};
 pub use region::Region;
 pub use split::Split;
 pub use teams::Teams;

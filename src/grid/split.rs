@@ -18,13 +18,20 @@ pub struct Split {
 impl Split {
     /// The split that keeps x whole where it can, and then has the least halo traffic.
     pub fn best(grid: Grid, ranks: usize, halo: usize) -> Option<Self> {
-        let fitting = |axis: usize, count: usize| {
+        Self::all(grid, ranks, halo)
+            .min_by_key(|split| (split.parts[X] > 1, split.cut_area(), split.parts[X], split.parts[Y]))
+    }
+
+    /// Those whose blocks are at least as thick as their halos.
+    pub(super) fn all(grid: Grid, ranks: usize, halo: usize) -> impl Iterator<Item = Self> {
+        let fitting = move |axis: usize, count: usize| {
             divisors(count).into_iter().filter(move |&parts| fits(&grid, axis, parts, halo))
         };
         fitting(X, ranks)
-            .flat_map(|x| fitting(Y, ranks / x).map(move |y| Self { grid, parts: [x, y, ranks / x / y] }))
-            .filter(|split| fits(&grid, Z, split.parts[Z], halo))
-            .min_by_key(|split| (split.parts[X] > 1, split.cut_area(), split.parts[X], split.parts[Y]))
+            .flat_map(move |x| {
+                fitting(Y, ranks / x).map(move |y| Self { grid, parts: [x, y, ranks / x / y] })
+            })
+            .filter(move |split| fits(&grid, Z, split.parts[Z], halo))
     }
 
     /// The split that the user asked for, or else the best one.
@@ -123,7 +130,7 @@ fn fits(grid: &Grid, axis: usize, parts: usize, halo: usize) -> bool {
     parts == 1 || grid.shape[axis] / parts >= halo.max(1)
 }
 
-fn divisors(n: usize) -> Vec<usize> {
+pub(super) fn divisors(n: usize) -> Vec<usize> {
     (1..=n.isqrt()).filter(|&d| n.is_multiple_of(d)).flat_map(|d| [d, n / d]).collect()
 }
 

@@ -11,8 +11,8 @@ pub struct Scaling {
     pub growth: Growth,
     /// Why ranks may have unequal work in a weak study.
     pub imbalance: Option<&'static str>,
-    /// The reductions over all ranks in each step, if a step is made of halo exchanges, and so can be projected.
-    pub reductions: Option<u32>,
+    /// Whether a rank's work can be timed without the other ranks, as it does not depend on what they send.
+    pub is_projectable: bool,
 }
 
 /// How to make a case take a given number of steps.

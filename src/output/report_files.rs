@@ -15,6 +15,15 @@ pub const PAGE: Signature = Signature {
     marks: &["<meta name=\"generator\" content=\"halite's report\">"],
 };
 pub const PICTURE: Signature = Signature { start: b"\x89PNG", marks: &["Software\0halite's report"] };
+pub const DRAWING: Signature = Signature { start: b"<svg ", marks: &["<metadata>Made by halite's report."] };
+
+pub fn drawing_path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(PICTURES_NAME).join(format!("{name}.svg"))
+}
+
+pub fn drawing_comment(name: &str) -> String {
+    format!("Written as {name}.svg.")
+}
 
 pub fn picture_path(folder: &Path, name: &str) -> PathBuf {
     folder.join(PICTURES_NAME).join(format!("{name}.png"))
@@ -34,9 +43,13 @@ pub fn claim(folder: &Path, pictures: &[&str]) -> Result<()> {
 /// Removes the report, which would else pass for that of the folder's new data.
 pub fn remove(folder: &Path) -> Result<()> {
     for picture in fs::read_dir(folder.join(PICTURES_NAME)).into_iter().flatten().flatten() {
-        if let Some(name) = picture.file_name().to_string_lossy().strip_suffix(".png")
-            && PICTURE.is_on_with(&picture.path(), &picture_comment(name))?
-        {
+        let file_name = picture.file_name();
+        let (signature, comment) = match file_name.to_string_lossy().rsplit_once('.') {
+            Some((name, "png")) => (PICTURE, picture_comment(name)),
+            Some((name, "svg")) => (DRAWING, drawing_comment(name)),
+            _ => continue,
+        };
+        if signature.is_on_with(&picture.path(), &comment)? {
             disk::remove(&picture.path())?;
         }
     }

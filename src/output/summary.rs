@@ -140,6 +140,28 @@ pub struct Environment {
     pub halo_routes: Vec<String>,
     /// One for each rank.
     pub devices: Vec<DeviceName>,
+    pub platform: Platform,
+}
+
+/// Rank 0's node and libraries, on the day that the job started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Platform {
+    pub date: String,
+    /// As Slurm names them.
+    pub cluster: Option<String>,
+    pub partition: Option<String>,
+    pub processor: Option<String>,
+    pub hardware_threads: u64,
+    pub memory_bytes: u64,
+    pub gpu: Option<String>,
+    pub gpu_memory_bytes: Option<u64>,
+    pub mpi: Option<String>,
+    pub hdf5: String,
+    pub nvrtc: Option<String>,
+}
+
+pub fn hdf5_version() -> String {
+    halite_base::text::joined(<[u8; 3]>::from(hdf5::library_version()), ".")
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! Charts: a title, two axes and what lies between them; and pictures of several.
 
 use super::axis::Axis;
-use super::canvas::{Canvas, Color, INK, PAPER, Pixel, TEXT_SIZE, png};
+use super::bars::{self, Bar, draw_bars};
+use super::canvas::{Canvas, Color, INK, Pixel, TEXT_SIZE, png};
 use super::palette::curve_color;
 use super::plot_area::{LEFT, PlotArea, TICK_SIZE, TOP};
 use super::raster::Raster;
@@ -17,6 +18,10 @@ const MOST_ASPECT: f64 = 8.0;
 /// A curve with no more points than this shows each of them.
 const MARKED_POINTS: usize = 40;
 const LEGEND_ROWS: usize = 12;
+/// Half the width of an error bar's ends.
+const CAP: f32 = 4.0;
+/// Of a chart by itself as SVG. Its text is still readable at half the width of a page.
+const DRAWING_SIZE: [f32; 2] = [560.0, 400.0];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stroke {
@@ -31,6 +36,8 @@ pub enum Stroke {
     Filled,
     /// Its label stands above its first point, and not in the legend.
     Tag,
+    /// Each two points are the ends of a vertical bar.
+    ErrorBars,
 }
 
 pub struct Curve {
@@ -51,6 +58,7 @@ pub struct Scene {
 
 pub enum Content {
     Curves(Vec<Curve>),
+    Bars(Vec<Bar>),
     Raster(Box<Raster>),
     Scene(Scene),
 }
@@ -78,6 +86,10 @@ impl Curve {
             Stroke::Filled => canvas.fill(line, color),
             Stroke::Tag => {
                 line.take(1).for_each(|[x, y]| canvas.text(&self.label, [x, y - 11.0], TICK_SIZE, 0.5))
+            }
+            Stroke::ErrorBars => {
+                spots.chunks(2).for_each(|ends| canvas.line(ends.iter().copied(), color, 1.2, None));
+                line.for_each(|[x, y]| canvas.line([[x - CAP, y], [x + CAP, y]], color, 1.2, None));
             }
             Stroke::Dots(_) => {}
         }
@@ -126,9 +138,7 @@ fn draw_curves(canvas: &mut Canvas, plot: &PlotArea, curves: &[Curve], has_legen
         true => [plot.corner[0] + plot.size[0] + 4.0, plot.corner[1]],
         false => corners.into_iter().min_by_key(hidden).unwrap_or_default(),
     };
-    for (x, y) in (0..size[0] as i32).flat_map(|x| (0..size[1] as i32).map(move |y| (x, y))) {
-        canvas.blend([left as i32 + x, top as i32 + y], PAPER, 0.85);
-    }
+    canvas.veil([left, top], size);
     for (row, (curve, label)) in rows.iter().enumerate() {
         let y = top + 12.0 + 19.0 * row as f32;
         curve.draw(canvas, &[[left + 6.0, y], [left + 34.0, y]], &[[left + 20.0, y]]);
@@ -142,6 +152,17 @@ impl Chart {
         let along = |n: usize| curves.iter().flat_map(|curve| &curve.points).map(move |point| point[n]);
         let axes = [0, 1].map(|n| axes[n].clone().covering(along(n)));
         Self { title: title.into(), axes, content: Content::Curves(curves), is_true_to_shape: false }
+    }
+
+    /// The axis is made to cover the bars.
+    pub fn of_bars(title: impl Into<String>, axis: Axis, bars: Vec<Bar>) -> Self {
+        let axis = axis.covering(bars.iter().flat_map(|bar| [bar.value, 1.04 * bar.range[1]]));
+        Self {
+            title: title.into(),
+            axes: [axis, Axis::new("", false)],
+            content: Content::Bars(bars),
+            is_true_to_shape: false,
+        }
     }
 
     pub(super) fn true_to_shape(self) -> Self {
@@ -171,6 +192,9 @@ impl Chart {
     /// Of the box between the axes, in a cell of at most this size.
     fn plot_size(&self, cell: [f32; 2]) -> [f32; 2] {
         let room = [cell[0] - LEFT - self.right_margin(), cell[1] - TOP - BOTTOM];
+        if let Content::Bars(bars) = &self.content {
+            return [room[0], bars::ROW * bars.len() as f32];
+        }
         let [width, height] = self.padded_axes().map(|axis| axis.range[1] - axis.range[0]);
         let aspect = (width / height) as f32;
         match self.is_true_to_shape && (1.0 / MOST_ASPECT..=MOST_ASPECT).contains(&(width / height)) {
@@ -201,11 +225,14 @@ impl Chart {
             edges.iter().for_each(|edge| canvas.line(edge.map(placed), INK, 1.0, None));
             return labels.iter().for_each(|(at, label)| canvas.text(label, placed(*at), TEXT_SIZE, 0.5));
         }
-        let has_grid = matches!(self.content, Content::Curves(_));
-        plot.y_axis(canvas, -1.0, has_grid);
+        let has_grid = !matches!(self.content, Content::Raster(_));
+        if !matches!(self.content, Content::Bars(_)) {
+            plot.y_axis(canvas, -1.0, has_grid);
+        }
         plot.x_axis(canvas, has_grid);
         match &self.content {
             Content::Curves(curves) => draw_curves(canvas, &plot, curves, self.has_legend_beside()),
+            Content::Bars(bars) => draw_bars(canvas, &plot, bars),
             Content::Raster(raster) => raster.draw(canvas, &plot),
             Content::Scene(_) => {}
         }
@@ -215,6 +242,14 @@ impl Chart {
 
 /// The side of a `Scene`, which is alone in its picture.
 pub(super) const SCENE_SIDE: usize = 600;
+
+/// An SVG of one chart of curves or bars.
+pub fn drawing(name: &str, chart: &Chart) -> String {
+    let height = chart.plot_size(DRAWING_SIZE)[1] + TOP + BOTTOM;
+    let mut canvas = Canvas::for_svg([DRAWING_SIZE[0] as u32, height as u32]);
+    chart.draw(&mut canvas, [0.0; 2], DRAWING_SIZE);
+    canvas.into_svg(name)
+}
 
 /// A PNG with the charts of each frame side by side. Frames get the same ranges.
 pub fn picture(name: &str, mut frames: Vec<Vec<Chart>>) -> Result<Vec<u8>> {

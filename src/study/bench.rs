@@ -206,7 +206,7 @@ impl Bench<'_> {
             workload: workload.group,
             name: workload.name.clone(),
             updates_per_second: rate.median,
-            spread: rate.range / rate.median,
+            spread: (rate.most - rate.least) / rate.median,
             gigabytes_per_second,
             gigaflops,
             share: shares[0].max(shares[1]),

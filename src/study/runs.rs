@@ -70,8 +70,8 @@ pub fn outcome(folder: &Folder, log: &Path) -> Result<Value> {
 #[derive(Clone, Copy, Debug)]
 pub struct Spread {
     pub median: f64,
-    /// From the least to the most.
-    pub range: f64,
+    pub least: f64,
+    pub most: f64,
     pub mean: f64,
     pub deviation: f64,
 }
@@ -88,7 +88,8 @@ impl Spread {
         let mean = values.iter().sum::<f64>() / count;
         Self {
             median: values[last / 2].midpoint(values[last.div_ceil(2)]),
-            range: values[last] - values[0],
+            least: values[0],
+            most: values[last],
             mean,
             deviation: (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0))
                 .sqrt(),

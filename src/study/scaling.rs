@@ -7,7 +7,10 @@ mod cases;
 mod figures;
 mod files;
 mod launch;
+mod laws;
+mod network;
 mod plan;
+mod production;
 mod projection;
 mod report;
 
@@ -16,9 +19,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::launch::{Cluster, Launcher};
+pub use self::network::{Link, Network, WithinNode};
 pub use self::plan::{Design, Plan, Variant};
-pub use self::projection::Link;
-pub use self::report::collect;
+use self::production::Demand;
+pub use self::report::{Wishes, collect};
 use halite_base::text::joined;
 use halite_base::version::refuse_newer;
 use halite_base::{Context, Result};
@@ -37,6 +41,13 @@ pub enum Mode {
     Weak,
 }
 
+impl Mode {
+    /// Of a run on `growth` times the baseline's ranks, which took `ratio` times its time.
+    fn speedup(self, growth: f64, ratio: f64) -> f64 {
+        if self == Self::Strong { 1.0 / ratio } else { growth / ratio }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Study {
     format_version: u32,
@@ -45,11 +56,17 @@ pub struct Study {
     /// As it is timed, before it grows.
     case: String,
     repeats: usize,
+    /// Of the points that have no steps of their own.
     warmup: u64,
     /// The efficiency that is to be kept.
     efficiency: f64,
-    /// Whether all runs must give one checksum.
+    /// Whether all runs of equal length must give one checksum.
     has_same_bits: bool,
+    /// Whether each run is the whole case, and so the production run itself.
+    #[serde(default)]
+    is_timed_whole: bool,
+    /// In place of the case's own.
+    production_steps: Option<u64>,
     warnings: Vec<String>,
     points: Vec<Point>,
     projection: Option<projection::Projection>,
@@ -63,20 +80,38 @@ struct Point {
     cells: u64,
     /// Where the launcher was told.
     nodes: Option<u64>,
+    /// A GPU needs many more than a CPU to be timed well.
+    steps: Option<StepCounts>,
+    #[serde(default)]
+    demand: Demand,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct StepCounts {
+    warmup: u64,
+    timed: u64,
+}
+
+impl StepCounts {
+    fn total(self) -> u64 {
+        self.warmup.saturating_add(self.timed)
+    }
 }
 
 impl Point {
     /// Where one of its runs is, and its log.
     fn place(&self, study: &Path, repeat: usize) -> (Folder, PathBuf) {
-        let Variant { halo, threads, overlap } = &self.variant;
-        let threads = threads.map(|count| format!("-{count}-threads")).unwrap_or_default();
-        let name = format!(
-            "{}-{halo}{threads}{}-{}",
-            self.split,
-            if *overlap { "" } else { "-no-overlap" },
-            repeat + 1
-        );
-        let runs = study.join(RUNS_NAME);
+        let Variant { backend, simd, halo, threads, overlap, .. } = self.variant.clone();
+        let words = [
+            Some(self.split.clone()),
+            backend,
+            simd,
+            Some(halo),
+            threads.map(|count| format!("{count}-threads")),
+            (!overlap).then(|| "no-overlap".into()),
+            Some((repeat + 1).to_string()),
+        ];
+        let (runs, name) = (study.join(RUNS_NAME), joined(words.into_iter().flatten(), "-"));
         (Folder(runs.join(&name)), runs.join(name + ".log"))
     }
 }
@@ -104,5 +139,9 @@ impl Study {
             &folder.join(STUDY_NAME),
             serde_json::to_string_pretty(self).expect("a study is plain data") + "\n",
         )
+    }
+
+    fn warmup_of(&self, point: &Point) -> u64 {
+        point.steps.map_or(self.warmup, |steps| steps.warmup)
     }
 }

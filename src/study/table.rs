@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use halite_base::text::{joined, rounded};
+use halite_base::text::{bytes, joined, rounded};
 
 pub struct Table {
     pub names: Vec<String>,
@@ -16,6 +16,31 @@ impl Table {
         let rows: Vec<Value> = rows.iter().map(|row| json!(row)).collect();
         let fields = rows.first().and_then(Value::as_object);
         Self { names: fields.iter().flat_map(|fields| fields.keys().cloned()).collect(), rows }
+    }
+
+    pub fn without(mut self, column: &str) -> Self {
+        self.names.retain(|name| name != column);
+        self
+    }
+
+    /// Whether a column has anything but zeros and gaps.
+    pub fn has_values(&self, column: &str) -> bool {
+        self.rows.iter().map(|row| &row[column]).any(|value| !value.is_null() && value != "" && value != 0.0)
+    }
+
+    pub fn varies(&self, column: &str) -> bool {
+        self.rows.iter().any(|row| row[column] != self.rows[0][column])
+    }
+
+    /// As `cells`, for a reader: with three digits, and bytes in their units.
+    pub fn readable(&self, columns: &[&str]) -> Vec<Vec<String>> {
+        let mut rows = self.cells(columns, 3);
+        for (cell, name) in rows.iter_mut().flat_map(|cells| cells.iter_mut().zip(columns)) {
+            if let Some(count) = cell.parse().ok().filter(|_| name.contains("bytes")) {
+                *cell = bytes(count);
+            }
+        }
+        rows
     }
 
     /// Numbers are rounded to `digits`, and one that is not known is empty.

@@ -207,7 +207,13 @@ fn stored_output_is_plotted_tracked_collected_and_started_from() {
     let table = read("study/scaling.csv");
     std::fs::remove_file(job.path("study/scaling.csv")).unwrap();
     job.command(&["scale", "--collect", "study"]).succeeded();
-    assert_eq!(read("study/scaling.csv"), table);
+    // Later columns follow those of the first release.
+    let collected = read("study/scaling.csv");
+    assert_eq!(collected.lines().count(), table.lines().count());
+    assert!(
+        collected.lines().zip(table.lines()).all(|(new, old)| new.starts_with(&format!("{old},"))),
+        "{collected}"
+    );
 
     let mut old = start_from_frame(&job).succeeded();
     let first = old.frames().remove(0);

@@ -142,7 +142,7 @@ impl Model for Faulty {
             growing_axes: &[Z],
             growth: Growth::Extend,
             imbalance: None,
-            reductions: None,
+            is_projectable: false,
         }
     }
 

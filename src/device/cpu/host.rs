@@ -1,5 +1,6 @@
 //! What this machine offers a process: its name, its cores and its memory.
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 pub fn name() -> String {
@@ -7,6 +8,32 @@ pub fn name() -> String {
     // SAFETY: the length passed leaves the last byte zero.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The model of the processor, as its maker names it.
+pub fn processor() -> Option<String> {
+    // The whole file takes milliseconds on a large node.
+    let lines = BufReader::new(std::fs::File::open("/proc/cpuinfo").ok()?).lines().map_while(Result::ok);
+    let line = lines.take(20).find(|line| line.starts_with("model name"))?;
+    Some(line.split_once(':')?.1.trim().into())
+}
+
+/// All that the node has, whatever this job may use: its hardware threads, and its bytes of memory.
+pub fn node_size() -> [u64; 2] {
+    // SAFETY: the call touches none of our memory.
+    let ask = |name| unsafe { libc::sysconf(name) }.max(0) as u64;
+    [ask(libc::_SC_NPROCESSORS_ONLN), ask(libc::_SC_PHYS_PAGES) * ask(libc::_SC_PAGESIZE)]
+}
+
+/// In UTC, as in 2024-02-29.
+pub fn today() -> String {
+    // SAFETY: zeros are a valid `tm`, and the calls write only to that.
+    let date = unsafe {
+        let mut date: libc::tm = std::mem::zeroed();
+        libc::gmtime_r(&libc::time(std::ptr::null_mut()), &mut date);
+        date
+    };
+    format!("{}-{:02}-{:02}", 1900 + date.tm_year, date.tm_mon + 1, date.tm_mday)
 }
 
 /// How many threads can run at once, allowing for binding and for a container's quota.

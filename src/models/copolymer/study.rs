@@ -119,7 +119,7 @@ pub fn scaling(params: &Params) -> Scaling {
         growing_axes,
         growth: Growth::Extend,
         imbalance: None,
-        reductions: Some(0),
+        is_projectable: true,
     }
 }
 

@@ -47,7 +47,7 @@ pub fn scaling(params: &Params) -> Scaling {
         growing_axes: if params.grid.dimensions == 2 { &[Y, X] } else { &[X] },
         growth: Growth::Refine { dt_power: 0 },
         imbalance: Some("ranks share the rays, but each sums the moments of the whole lattice, which grows"),
-        reductions: None,
+        is_projectable: false,
     }
 }
 

@@ -66,7 +66,7 @@ impl Solve {
         (self.has_begun, self.iterations, self.divisor) = (true, 0, at_start.max(at_reference));
         self.largest_divisor = self.largest_divisor.max(self.divisor);
         // A transient that has settled at T_ref would otherwise go on decaying until it underflows.
-        let is_solved = at_start <= T::EPSILON * T::EPSILON * self.largest_divisor;
+        let is_solved = at_start <= T::EPSILON * T::EPSILON * self.largest_divisor && !work.is_only_timed();
         self.outcome = match at_start + at_reference {
             sum if !sum.is_finite() => Some(Outcome::NotFinite),
             _ if is_solved => Some(Outcome::Converged),

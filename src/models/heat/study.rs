@@ -83,7 +83,7 @@ pub fn scaling(params: &Params) -> Scaling {
         growth: Growth::Refine { dt_power: if is_explicit { 2 } else { 0 } },
         imbalance: (!params.design.is_all_solid())
             .then_some("the body has voids, so some blocks hold fewer unknowns"),
-        reductions: (sweeps && params.implicit().is_none()).then_some(0),
+        is_projectable: !params.is_dense(),
     }
 }
 

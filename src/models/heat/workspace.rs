@@ -183,6 +183,11 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         Ok(())
     }
 
+    /// Whether this is a steady solve on an emulated rank. Its block says nothing of the whole, so it never converges.
+    pub fn is_only_timed(&self) -> bool {
+        self.comm.is_emulated() && self.params.transient.is_none()
+    }
+
     pub fn steps_per_pass(&self) -> usize {
         self.block.axes[X].halo as usize
     }

@@ -74,7 +74,7 @@ pub fn scaling(params: &Params) -> Scaling {
         growing_axes: &[Y, X],
         growth: Growth::Extend,
         imbalance: None,
-        reductions: is_explicit.then_some(params.pace.dt.is_none().into()),
+        is_projectable: is_explicit,
     }
 }
 

@@ -88,7 +88,7 @@ fn start<B: Backend, T: FftReal, K: Kernels<B, T>>(
     let (world, params) = (site.comm, &model.params);
     let fields = world.agree(Fields::load(params))?;
     world.on_root(|| model.check_formulas())?;
-    let team = world.team(site.split.team_of(world.rank()));
+    let team = world.teams_of(site.split.team_size());
     let slabs =
         Slabs { tile: if params.window.shape[Y] == 1 { 1 } else { K::TILE }, ..model.slabs(&site.split) };
     let lines = world.agree(Lines::connect(device, site.cpu, &team, slabs, site.halos))?;

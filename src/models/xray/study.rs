@@ -95,7 +95,7 @@ pub fn scaling() -> Scaling {
         growing_axes: &[Y, X],
         growth: Growth::Extend,
         imbalance: None,
-        reductions: None,
+        is_projectable: true,
     }
 }
 

@@ -8,6 +8,7 @@ use halite_base::{Error, Result};
 use halite_case::Overrides;
 use halite_device::cpu::Pool;
 use halite_driver::Case;
+use halite_model::Catalog;
 use halite_model::study::{Growth, Scaling};
 use halite_output::figure::{key, number};
 
@@ -78,13 +79,13 @@ pub fn grown(case: &Case, factors: [usize; 3]) -> Result<Case> {
     changed(case, set, &[])
 }
 
+/// A case cannot go to another thread, but its text can.
+pub fn parsed(catalog: &'static Catalog, text: &str) -> Result<Case> {
+    Case::parse(catalog, Path::new(NAME), text.into(), &Overrides::default())
+}
+
 pub fn check_files(&Case { catalog, ref text, .. }: &Case) -> Result<()> {
-    let check = || {
-        Case::parse(catalog, Path::new(NAME), text.into(), &Overrides::default())?
-            .model
-            .check_fields(&Pool::new(1)?)
-            .map(drop)
-    };
+    let check = || parsed(catalog, text)?.model.check_fields(&Pool::new(1)?).map(drop);
     // A thread can join only one pool, and a projection will need this one.
     std::thread::scope(|scope| scope.spawn(check).join()).expect("a panic ends the process")
 }

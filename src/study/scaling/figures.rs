@@ -1,14 +1,16 @@
-//! From the summaries of a study's runs to its figures, its fits and its warnings.
+//! From the summaries of a study's runs to its figures and its warnings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Mode, Point, Study, Variant};
+use super::production::Holding;
+use super::{Demand, Mode, Point, Study, Variant};
 use crate::runs::{self, Spread};
-use halite_base::text::{counted, joined, rounded};
+use halite_base::text::{counted, joined};
+use halite_output::summary::Platform;
 
 /// Shorter runs say more about the machine's noise than about its speed.
 const LEAST_SECONDS: f64 = 0.05;
@@ -18,7 +20,7 @@ const NOISY_SPREAD: f64 = 0.25;
 pub struct Row {
     pub ranks: usize,
     nodes: u64,
-    threads: u64,
+    pub threads: u64,
     split: String,
     halo: String,
     overlap: bool,
@@ -31,14 +33,65 @@ pub struct Row {
     pub efficiency: f64,
     karp_flatt: Option<f64>,
     pub halo_share: f64,
-    gpu_hours: f64,
+    pub gpu_hours: f64,
     pub repeats: usize,
-    routes: String,
+    pub routes: String,
+    pub backend: String,
+    /// Empty on a GPU.
+    simd: String,
+    pub seconds_least: f64,
+    pub seconds_most: f64,
+    seconds_mean: f64,
+    seconds_deviation: f64,
+    pub node_hours: f64,
+    pub core_hours: f64,
+    #[serde(skip)]
+    pub variant: Variant,
+    /// What sets its variant apart from the others.
+    #[serde(skip)]
+    pub label: String,
+    #[serde(skip)]
+    pub holding: Holding,
+    #[serde(skip)]
+    pub demand: Demand,
+    /// The time that is compared: of a step, or of a case that is timed whole.
+    #[serde(skip)]
+    pace: f64,
+    #[serde(skip)]
+    pub halo_share_range: [f64; 2],
 }
 
-/// The points of one variant, by rising ranks. The first is the baseline.
+/// What grows from row to row of a series: the ranks, or the threads if a study has one count of ranks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Along {
+    Ranks,
+    Threads,
+}
+
+impl Along {
+    pub fn count(self, row: &Row) -> f64 {
+        if self == Self::Ranks { row.ranks as f64 } else { row.threads as f64 }
+    }
+
+    pub fn count_per_rank(self, row: &Row) -> u64 {
+        if self == Self::Ranks { 1 } else { row.threads }
+    }
+
+    pub fn noun(self) -> &'static str {
+        if self == Self::Ranks { "rank" } else { "thread" }
+    }
+
+    /// More threads never get more cells.
+    pub fn law(self, study: &Study) -> Mode {
+        if self == Self::Ranks { study.mode } else { Mode::Strong }
+    }
+}
+
+/// The points that differ only in what grows along it, in rising order.
 pub struct Series {
-    pub variant: Variant,
+    pub along: Along,
+    /// Empty if it is the only one.
+    pub label: String,
     pub rows: Vec<Row>,
 }
 
@@ -46,8 +99,12 @@ pub struct Series {
 pub struct Figures {
     pub series: Vec<Series>,
     pub warnings: Vec<String>,
+    /// Of each run that has finished.
+    pub platforms: Vec<Platform>,
+    pub versions: BTreeSet<String>,
     pub devices: BTreeSet<String>,
-    pub checksums: BTreeSet<String>,
+    /// By the steps that were taken.
+    checksums: BTreeMap<u64, BTreeSet<String>>,
 }
 
 fn texts<'a>(list: &'a Value, key: Option<&'a str>) -> impl Iterator<Item = &'a str> {
@@ -57,33 +114,36 @@ fn texts<'a>(list: &'a Value, key: Option<&'a str>) -> impl Iterator<Item = &'a 
 impl Figures {
     pub fn gather(study: &Study, folder: &Path) -> Self {
         let mut figures = Self { warnings: study.warnings.clone(), ..Self::default() };
-        for point in &study.points {
-            let Some(row) = figures.row(study, folder, point) else { continue };
-            match figures.series.iter_mut().find(|series| series.variant == point.variant) {
-                Some(series) => series.rows.push(row.against(&series.rows[0], study.mode)),
-                None => figures.series.push(Series { variant: point.variant.clone(), rows: vec![row] }),
+        let raw: Vec<Row> =
+            study.points.iter().filter_map(|point| figures.row(study, folder, point)).collect();
+        let differ =
+            |value: fn(&Row) -> Option<usize>| BTreeSet::from_iter(raw.iter().filter_map(value)).len() > 1;
+        let along = match !differ(|row| Some(row.ranks)) && differ(|row| row.variant.threads) {
+            true => Along::Threads,
+            false => Along::Ranks,
+        };
+        for row in &raw {
+            let (label, row) = (row.label(&raw, along), row.compared(&raw, study.mode));
+            match figures.series.iter_mut().find(|series| series.label == label) {
+                Some(series) => series.rows.push(row),
+                None => figures.series.push(Series { along, label, rows: vec![row] }),
             }
         }
-        let rows: Vec<Row> = figures.series.iter().flat_map(|series| series.rows.clone()).collect();
-        if rows.iter().any(|row| row.steps != rows[0].steps) {
-            figures.warn(
-                "the solver took different numbers of steps, so efficiency is that of the time to a solution"
-                    .into(),
-            );
-        }
-        if rows.iter().any(|row| row.seconds < LEAST_SECONDS) {
-            figures.warn(format!("some runs took under {LEAST_SECONDS} s, which is too short to time well; raise --steps, or take a larger case"));
-        }
-        if rows.iter().any(|row| row.seconds_spread > NOISY_SPREAD * row.seconds) {
-            figures.warn(format!("the repeats of some points differ by over {}%; raise --steps or --repeats, or keep other jobs off the nodes", 100.0 * NOISY_SPREAD));
-        }
-        if figures.devices.len() > 1 {
-            figures.warn(format!(
-                "the runs were on unlike devices: {}; give --backend, or one partition",
-                joined(&figures.devices, ", ")
-            ));
-        }
+        figures.warn_of_doubts(study, &raw);
         figures
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> + Clone {
+        self.series.iter().flat_map(|series| &series.rows)
+    }
+
+    /// Those of runs of one length, if they are not all the same.
+    pub fn differing_checksums(&self) -> Option<&BTreeSet<String>> {
+        self.checksums.values().find(|checksums| checksums.len() > 1)
+    }
+
+    pub fn has_one_length(&self) -> bool {
+        self.checksums.len() == 1
     }
 
     fn warn(&mut self, warning: String) {
@@ -92,8 +152,39 @@ impl Figures {
         }
     }
 
-    fn row(&mut self, study: &Study, folder: &Path, point: &Point) -> Option<Row> {
-        let (ranks, mut summaries, mut causes) = (counted(point.ranks, "rank"), Vec::new(), Vec::new());
+    fn warn_of_doubts(&mut self, study: &Study, rows: &[Row]) {
+        let has_own_steps = study.points.iter().any(|point| point.steps.is_some());
+        if !has_own_steps && rows.iter().any(|row| row.steps != rows[0].steps) {
+            self.warn(
+                "the solver took different numbers of steps, so efficiency is that of the time to a solution"
+                    .into(),
+            );
+        }
+        if rows.iter().any(|row| row.seconds < LEAST_SECONDS) {
+            self.warn(format!("some runs took under {LEAST_SECONDS} s, which is too short to time well; raise --steps, or take a larger case"));
+        }
+        if rows.iter().any(|row| row.seconds_spread > NOISY_SPREAD * row.seconds) {
+            self.warn(format!("the repeats of some points differ by over {}%; raise --steps or --repeats, or keep other jobs off the nodes", 100.0 * NOISY_SPREAD));
+        }
+        let compares_backends = rows.iter().any(|row| row.variant.backend.is_some());
+        if self.devices.iter().filter(|name| !(compares_backends && *name == "cpu")).count() > 1 {
+            self.warn(format!(
+                "the runs were on unlike devices: {}; give --backend, or one partition",
+                joined(&self.devices, ", ")
+            ));
+        }
+        for row in rows.iter().filter(|row| !row.is_on_gpu()) {
+            if let Some(asked) =
+                row.variant.simd.as_ref().filter(|&asked| asked != "auto" && *asked != row.simd)
+            {
+                self.warn(format!("this processor lacks {asked}, so those runs used {}", row.simd));
+            }
+        }
+    }
+
+    /// Those of the runs that have finished.
+    fn summaries(&mut self, study: &Study, folder: &Path, point: &Point) -> Vec<Value> {
+        let (mut summaries, mut causes) = (Vec::new(), Vec::new());
         for (run, log) in (0..study.repeats).map(|repeat| point.place(folder, repeat)) {
             match runs::outcome(&run, &log) {
                 Ok(summary) => summaries.push(summary),
@@ -107,23 +198,30 @@ impl Figures {
             } else {
                 format!("lacks {} of its repeats", causes.len())
             };
-            self.warn(format!("the point on {ranks} {lack}: {cause}"));
+            self.warn(format!("the point on {} {lack}: {cause}", counted(point.ranks, "rank")));
         }
         for summary in &summaries {
+            let (environment, results) = (&summary["environment"], &summary["results"]);
             texts(&summary["warnings"], None).for_each(|warning| self.warn(warning.into()));
-            self.devices.extend(texts(&summary["environment"]["devices"], Some("name")).map(String::from));
-            self.checksums.extend(summary["results"]["checksum"].as_str().map(String::from));
+            self.devices.extend(texts(&environment["devices"], Some("name")).map(String::from));
+            self.platforms.extend(Platform::deserialize(&environment["platform"]));
+            self.versions.extend(summary["halite_version"].as_str().map(String::from));
+            let checksums = self.checksums.entry(point.steps.map_or(0, |steps| steps.total())).or_default();
+            checksums.extend(results["checksum"].as_str().map(String::from));
         }
+        summaries
+    }
+
+    fn row(&mut self, study: &Study, folder: &Path, point: &Point) -> Option<Row> {
+        let (ranks, summaries) = (counted(point.ranks, "rank"), self.summaries(study, folder, point));
         let (first, seconds) = (summaries.first()?, Spread::of(&summaries, "solve_seconds"));
-        let of_first = |figure: &str| first["performance"][figure].as_f64().unwrap_or(f64::NAN);
         let environment = &first["environment"];
+        let named = |key: &str| environment[key].as_str().unwrap_or_default().to_owned();
         let distinct = |key| {
-            texts(&environment["devices"], Some(key))
-                .filter(|text| !text.is_empty())
-                .collect::<BTreeSet<_>>()
+            BTreeSet::from_iter(texts(&environment["devices"], Some(key)).filter(|text| !text.is_empty()))
                 .len()
         };
-        let gpus = distinct("uuid");
+        let (gpus, threads) = (distinct("uuid"), environment["threads"].as_u64().unwrap_or(1));
         if (1..point.ranks).contains(&gpus) {
             self.warn(format!(
                 "{ranks} share {}, and take turns; their times say nothing about scaling",
@@ -133,123 +231,107 @@ impl Figures {
         if environment["shares_cores"] == true {
             self.warn(format!("on {ranks}, threads share cores; lower --ranks or --threads, or the times say little about scaling"));
         }
+        let holding = Holding {
+            nodes: point.nodes.unwrap_or(distinct("host") as u64),
+            cores: if gpus == 0 { point.ranks as u64 * threads } else { 0 },
+            gpus: gpus as u64,
+        };
+        let [node_hours, core_hours, gpu_hours] = holding.hours(seconds.median);
+        let of_run =
+            |summary: &Value, figure: &str| summary["performance"][figure].as_f64().unwrap_or(f64::NAN);
+        let shares =
+            summaries.iter().map(|run| of_run(run, "halo_wait_seconds") / of_run(run, "solve_seconds"));
         Some(Row {
             ranks: point.ranks,
-            nodes: point.nodes.unwrap_or(distinct("host") as u64),
-            threads: environment["threads"].as_u64().unwrap_or(1),
+            nodes: holding.nodes,
+            threads,
             split: point.split.clone(),
             halo: point.variant.halo.clone(),
             overlap: point.variant.overlap,
             cells: point.cells,
-            steps: first["results"]["steps"].as_u64().unwrap_or(0).saturating_sub(study.warmup),
+            steps: first["results"]["steps"].as_u64().unwrap_or(0).saturating_sub(study.warmup_of(point)),
             seconds: seconds.median,
-            seconds_spread: seconds.range,
-            updates_per_second: of_first("updates_per_second") * of_first("solve_seconds") / seconds.median,
+            seconds_spread: seconds.most - seconds.least,
+            updates_per_second: of_run(first, "updates_per_second") * of_run(first, "solve_seconds")
+                / seconds.median,
             speedup: 1.0,
             efficiency: 1.0,
             karp_flatt: None,
             halo_share: Spread::of(&summaries, "halo_wait_seconds").median / seconds.median,
-            gpu_hours: gpus as f64 * seconds.median / 3600.0,
+            gpu_hours,
             repeats: summaries.len(),
             routes: joined(texts(&environment["halo_routes"], None), "+"),
+            backend: named("backend"),
+            simd: if gpus == 0 { named("simd") } else { String::new() },
+            seconds_least: seconds.least,
+            seconds_most: seconds.most,
+            seconds_mean: seconds.mean,
+            seconds_deviation: seconds.deviation,
+            node_hours,
+            core_hours,
+            variant: point.variant.clone(),
+            label: String::new(),
+            holding,
+            demand: point.demand,
+            pace: seconds.median / point.steps.map_or(1, |steps| steps.timed) as f64,
+            halo_share_range: [shares.clone().fold(1.0, f64::min), shares.fold(0.0, f64::max)],
         })
     }
 }
 
-impl Mode {
-    /// Of a run on `growth` times the baseline's ranks, which took `ratio` times its time.
-    pub(super) fn efficiency(self, growth: f64, ratio: f64) -> f64 {
-        if self == Self::Strong { 1.0 / (ratio * growth) } else { 1.0 / ratio }
-    }
-}
-
 impl Row {
-    fn against(self, baseline: &Self, mode: Mode) -> Self {
-        let growth = self.ranks as f64 / baseline.ranks as f64;
-        let efficiency = mode.efficiency(growth, self.seconds / baseline.seconds);
-        let speedup = efficiency * growth;
+    pub fn is_on_gpu(&self) -> bool {
+        self.holding.gpus > 0
+    }
+
+    /// What a figure that falls as the time rises would be for the slowest and the fastest repeat.
+    pub fn range_of(&self, figure: f64) -> [f64; 2] {
+        [self.seconds_most, self.seconds_least].map(|seconds| figure * self.seconds / seconds)
+    }
+
+    /// Its ranks on GPUs, and else its threads.
+    fn workers(&self) -> f64 {
+        self.holding.cores.max(self.ranks as u64) as f64
+    }
+
+    /// With the figures that compare it to the first of `all` that is fit for that.
+    fn compared(&self, all: &[Self], mode: Mode) -> Self {
+        let first =
+            |is_fit: &dyn Fn(&Variant) -> bool| all.iter().find(|row| is_fit(&row.variant)).unwrap_or(self);
+        let speedup_over =
+            |other: &Self| mode.speedup(self.ranks as f64 / other.ranks as f64, self.pace / other.pace);
+        let own = &self.variant;
+        // Each way to exchange halos has a baseline of its own, which all threads, widths and backends share.
+        let baseline =
+            first(&|it| it.overlap == own.overlap && (it.halo == own.halo || it.backend != own.backend));
+        let least = first(&|it| *own == Variant { threads: own.threads, ..it.clone() });
+        let (growth, gain) = (self.workers() / least.workers(), speedup_over(least));
         Self {
-            speedup,
-            efficiency,
-            karp_flatt: Some((1.0 / speedup - 1.0 / growth) / (1.0 - 1.0 / growth)),
-            ..self
-        }
-    }
-}
-
-/// The serial share of the baseline's time, by the law that suits a mode: Amdahl's (1967) or Gustafson's (1988).
-#[derive(Clone, Copy)]
-pub struct Fit {
-    pub law: Mode,
-    pub serial: f64,
-}
-
-impl Fit {
-    pub fn name(self) -> &'static str {
-        if self.law == Mode::Strong { "Amdahl" } else { "Gustafson" }
-    }
-
-    pub fn speedup(self, growth: f64) -> f64 {
-        match self.law {
-            Mode::Strong => 1.0 / (self.serial + (1.0 - self.serial) / growth),
-            Mode::Weak => growth - self.serial * (growth - 1.0),
+            speedup: speedup_over(baseline),
+            efficiency: gain / growth,
+            karp_flatt: (growth > 1.0).then(|| (1.0 / gain - 1.0 / growth) / (1.0 - 1.0 / growth)),
+            label: self.label(all, Along::Ranks),
+            ..self.clone()
         }
     }
 
-    /// The growth at which the efficiency has fallen to this.
-    fn growth_at(self, efficiency: f64) -> Option<f64> {
-        let growth = match self.law {
-            Mode::Strong => 1.0 + (1.0 / efficiency - 1.0) / self.serial,
-            Mode::Weak => self.serial / (self.serial - 1.0 + efficiency),
+    /// What sets the row's series apart from the others.
+    fn label(&self, all: &[Self], along: Along) -> String {
+        let words = |row: &Self| {
+            let Variant { backend, simd, halo, threads, overlap, .. } = row.variant.clone();
+            [
+                backend,
+                simd,
+                (row.is_on_gpu() || halo != "auto").then(|| format!("halo {halo}")),
+                threads.filter(|_| along == Along::Ranks).map(|threads| counted(threads, "thread")),
+                Some(if overlap { "overlap" } else { "no overlap" }.into()),
+            ]
         };
-        Some(growth).filter(|&growth| self.serial > 0.0 && growth.is_finite() && growth >= 1.0)
-    }
-}
-
-impl Series {
-    /// By least squares, in the form of the law that is linear in the serial share. `None` if that is no share.
-    pub fn fit(&self, law: Mode) -> Option<Fit> {
-        let points =
-            self.rows[1..].iter().map(|row| match (law, row.ranks as f64 / self.rows[0].ranks as f64) {
-                (Mode::Strong, growth) => [1.0 - 1.0 / growth, 1.0 / row.speedup - 1.0 / growth],
-                (Mode::Weak, growth) => [growth - 1.0, growth - row.speedup],
-            });
-        let [products, squares] = points.fold([0.0; 2], |sums, [x, y]| [sums[0] + x * y, sums[1] + x * x]);
-        Some(Fit { law, serial: products / squares }).filter(|fit| (0.0..=1.0).contains(&fit.serial))
-    }
-
-    /// The fits, and the size that keeps the study's efficiency, in words.
-    pub fn verdict(&self, study: &Study) -> Option<String> {
-        let kept = self
-            .rows
-            .iter()
-            .take_while(|row| row.efficiency >= study.efficiency)
-            .last()
-            .filter(|_| self.rows.len() > 1)?;
-        let measured = format!(
-            "An efficiency of {}% is kept up to {}, with {} cells on each",
-            rounded(100.0 * study.efficiency, 3),
-            counted(kept.ranks, "rank"),
-            kept.cells / kept.ranks as u64
-        );
-        let Some(fit) = self.fit(study.mode) else {
-            return Some(format!(
-                "No serial share fits: more ranks gained nothing, or more than their number. {measured}."
-            ));
-        };
-        let share = |fit: Fit| format!("{} by {}'s law", rounded(fit.serial, 2), fit.name());
-        let other = self.fit(if study.mode == Mode::Strong { Mode::Weak } else { Mode::Strong });
-        let other = other.map_or(String::new(), |other| {
-            format!(" ({}, which is meant for the other kind of study)", share(other))
+        let telling = words(self).into_iter().enumerate().filter_map(|(place, word)| {
+            word.filter(|word| {
+                all.iter().any(|row| words(row)[place].as_ref().is_some_and(|other| other != word))
+            })
         });
-        let limit = match fit.growth_at(study.efficiency) {
-            Some(growth) => format!(
-                "by {}'s fit, up to {}",
-                fit.name(),
-                counted((growth * self.rows[0].ranks as f64) as usize, "rank")
-            ),
-            None => format!("{}'s fit sets no limit", fit.name()),
-        };
-        Some(format!("The serial share is {}{other}. {measured}; {limit}.", share(fit)))
+        joined(telling, ", ")
     }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::report::FIGURE_NAMES;
 use super::{RUNS_NAME, Study, case_path};
 use halite_base::{Context, Error, Result};
-use halite_output::{CASE, Folder, Signature, report_files};
+use halite_output::report_files::{self, DRAWING, drawing_path};
+use halite_output::{CASE, Folder, Signature};
 
 pub const STUDY: Signature = Signature { start: b"{", marks: &["\"format_version\"", "\"case_name\""] };
 pub const JOB: Signature =
@@ -23,6 +25,9 @@ pub const MEASURED: Part =
     Part { name: "scaling", table: Signature::starting("ranks,nodes,threads,split,halo,") };
 pub const PROJECTED: Part =
     Part { name: "projection", table: Signature::starting("ranks,split,cells,message_bytes,") };
+pub const PRODUCTION: Part =
+    Part { name: "production", table: Signature::starting("basis,variant,ranks,nodes,cells,") };
+const PARTS: [Part; 3] = [MEASURED, PROJECTED, PRODUCTION];
 
 impl Part {
     pub fn table_path(self, folder: &Path) -> PathBuf {
@@ -41,8 +46,14 @@ pub fn job_log(ranks: usize) -> String {
 
 /// Refuses a folder in which the report would replace another's file.
 pub fn claim_report(folder: &Path) -> Result<()> {
-    report_files::claim(folder, &[MEASURED.name, PROJECTED.name])?;
-    [MEASURED, PROJECTED].into_iter().try_for_each(|part| part.table.claim(&part.table_path(folder)))
+    report_files::claim(folder, &PARTS.map(|part| part.name))?;
+    FIGURE_NAMES.into_iter().try_for_each(|name| DRAWING.claim(&drawing_path(folder, name)))?;
+    PARTS.into_iter().try_for_each(|part| part.table.claim(&part.table_path(folder)))
+}
+
+pub fn remove_report(folder: &Path) -> Result<()> {
+    report_files::remove(folder)?;
+    PARTS.into_iter().try_for_each(|part| part.table.remove(&part.table_path(folder)))
 }
 
 impl Study {
@@ -86,8 +97,7 @@ impl Study {
             true => fs::remove_file(log).or_fail(format_args!("cannot remove {}", log.display())),
             false => Ok(()),
         };
-        report_files::remove(folder)?;
-        [MEASURED, PROJECTED].into_iter().try_for_each(|part| part.table.remove(&part.table_path(folder)))?;
+        remove_report(folder)?;
         for (run, log) in self.places(folder) {
             run.clear()?;
             CASE.remove(&run.case_path())?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Plan, Point, case_path, files};
+use super::{Plan, Point, Variant, case_path, files};
 use crate::slurm::{self, quoted};
 use crate::{Request, Resources, SiteProfile, runs, sbatch, text_of};
 use halite_base::text::{counted, joined};
@@ -28,12 +28,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// For a study of at most these ranks. `None` if the launcher is left to place them.
+    pub(super) fn ranks_per_node(&self, most: usize) -> Option<u64> {
+        let Resources { nodes, gpus_per_node, tasks_per_node, .. } = self.resources;
+        let of_nodes = nodes.map(|nodes| (most as u64).div_ceil(nodes));
+        gpus_per_node.or(tasks_per_node).or(of_nodes).or((self.launcher == Launcher::Slurm).then_some(1))
+    }
+
     /// The fewest nodes that hold the ranks, and no more of each than they fill.
     fn resources_for(&self, ranks: usize, plan: &Plan) -> Result<Resources> {
-        let Resources { nodes, gpus_per_node, tasks_per_node, cpus_per_task, .. } = self.resources;
-        let (ranks, most) = (ranks as u64, plan.design.ranks.last().map_or(1, |&most| most as u64));
-        let per_node =
-            gpus_per_node.or(tasks_per_node).unwrap_or(nodes.map_or(1, |nodes| most.div_ceil(nodes)));
+        let Resources { nodes, gpus_per_node, cpus_per_task, .. } = self.resources;
+        let (ranks, per_node) = (ranks as u64, self.ranks_per_node(plan.design.most_ranks()).unwrap_or(1));
         let needed = ranks.div_ceil(per_node);
         if let Some(nodes) = nodes.filter(|&nodes| nodes < needed) {
             return Err(Error::refused(format!(
@@ -77,17 +82,30 @@ impl Cluster {
 
 impl Plan {
     fn command(&self, cluster: &Cluster, folder: &Path, point: &Point, repeat: usize) -> Result<Vec<String>> {
+        let Variant { backend, simd, halo, threads, overlap, .. } = point.variant.clone();
+        let device = self.design.device.filter(|_| backend.as_deref() != Some("cpu"));
+        let values = [
+            ("backend", backend),
+            ("device", device.map(|device| device.to_string())),
+            ("simd", simd),
+            ("warmup", Some(self.study.warmup_of(point).to_string())),
+            ("set", self.own_length(point)),
+            ("split", Some(point.split.clone())),
+            ("halo", Some(halo)),
+            ("threads", threads.map(|threads| threads.to_string())),
+        ];
         let mut options = self.design.options.clone();
-        options.extend([
-            format!("--warmup={}", self.study.warmup),
-            format!("--split={}", point.split),
-            format!("--halo={}", point.variant.halo),
-        ]);
-        options.extend(point.variant.threads.map(|threads| format!("--threads={threads}")));
-        options.extend((!point.variant.overlap).then(|| "--no-overlap".into()));
+        options.extend(values.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))));
+        options.extend((!overlap).then(|| "--no-overlap".into()));
         let run =
             runs::timed_command(&case_path(folder, &point.split), &point.place(folder, repeat).0, &options)?;
         Ok([cluster.launch(point, self)?, run].concat())
+    }
+
+    /// The override for a point whose steps are not those of the stored cases.
+    fn own_length(&self, point: &Point) -> Option<String> {
+        let steps = point.steps.filter(|_| point.steps != self.study.points[0].steps)?;
+        Some(format!("{}={}", self.case.model.scaling().steps?.key, steps.total()))
     }
 
     /// Finds now what would otherwise be refused after hours in the queue, and places the points on nodes.
@@ -95,11 +113,9 @@ impl Plan {
         if let Some(memory) = cluster.resources.memory_bytes {
             self.sized
                 .values()
-                .try_for_each(|(case, split)| fit::check(&*case.model, split, memory, "--memory"))?;
+                .try_for_each(|layout| fit::check(&*layout.case.model, &layout.split, memory, "--memory"))?;
         }
-        let Resources { nodes, gpus_per_node, tasks_per_node, .. } = cluster.resources;
-        if cluster.launcher == Launcher::Slurm
-            || (cluster.launcher == Launcher::Srun && nodes.or(gpus_per_node).or(tasks_per_node).is_some())
+        if cluster.launcher != Launcher::Mpirun && cluster.ranks_per_node(self.design.most_ranks()).is_some()
         {
             for index in 0..self.study.points.len() {
                 self.study.points[index].nodes =

@@ -1,40 +1,50 @@
-//! What a study would give on ranks that are not here, from the times of one rank's block and a model of the link.
+//! What a study would give on ranks that are not here, from the times of real blocks and a model of the links.
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Barrier;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, cases, split_name};
-use halite_base::text::{counted, joined};
+use super::network::{Load, Network, WithinNode};
+use super::plan::Layout;
+use super::{Demand, Plan, Variant, cases, split_name};
+use crate::Table;
+use halite_base::text::{bytes, counted, joined};
 use halite_base::{Error, Result};
 use halite_case::tables::MAX_STEPS;
-use halite_driver::emulation::{self, StepTimes};
-use halite_driver::{Case, Machine};
-use halite_exchange::HaloOptions;
+use halite_comm::Comm;
+use halite_device::cpu::host;
+use halite_driver::emulation::{self, EmulatedRank, Span, Timing};
+use halite_driver::{Backend, Case, Machine, MachineOptions, fit};
+use halite_exchange::{HaloOptions, Phase};
+use halite_output::summary::Platform;
 
 const MOST_RANKS: usize = 4096;
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Link {
-    pub latency_seconds: f64,
-    /// Of one rank, in each direction, over all its neighbors.
-    pub bytes_per_second: f64,
-}
+/// Of multigrid, for a case that is too large to be solved here.
+const USUAL_ITERATIONS: u64 = 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Projection {
-    pub link: Link,
+    #[serde(flatten)]
+    pub network: Network,
+    pub ranks_per_node: Option<usize>,
     pub device: String,
+    pub platform: Option<Platform>,
+    /// `None` stands for the study's first.
+    pub variant: Option<Variant>,
+    /// Of a solver, which is taken to need as many on any ranks.
+    pub iterations: Option<u64>,
     pub rows: Vec<Row>,
 }
 
-/// All times are for one step.
-#[derive(Clone, Serialize, Deserialize)]
+/// All times are for one step, and the bytes for one exchange.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Row {
     pub ranks: usize,
     split: String,
-    cells: u64,
+    pub cells: u64,
     message_bytes: usize,
     exchanges_per_step: f64,
     pack_seconds: f64,
@@ -47,117 +57,278 @@ pub struct Row {
     pub measured_seconds: Option<f64>,
     /// Of the projected time, relative to the measured one.
     pub error: Option<f64>,
+    pub nodes: Option<u64>,
+    node_box: String,
+    /// Those of `message_bytes` that leave the node.
+    network_bytes: usize,
+    reductions_per_step: f64,
+    /// These three make up `projected_seconds`.
+    pub compute_seconds: f64,
+    pub exposed_link_seconds: f64,
+    pub reduction_seconds: f64,
+    pub demand: Demand,
 }
 
-impl Link {
-    /// The time on the wire, and that of the whole step. The interior hides the wire as far as it lasts.
-    fn step(self, times: &StepTimes, ranks: usize, reductions: u32) -> [f64; 2] {
-        let message = if times.message_bytes == 0 {
-            0.0
-        } else {
-            self.latency_seconds + times.message_bytes as f64 / self.bytes_per_second
-        };
-        let (wire, reducing) = (
-            times.exchanges * message,
-            f64::from(reductions) * (ranks as f64).log2().ceil() * self.latency_seconds,
-        );
-        [wire, times.whole + (wire - times.interior).max(0.0) + reducing]
-    }
+/// A rank's steps as they really run, and metered.
+struct Timings {
+    rank: usize,
+    plain: Timing,
+    metered: Timing,
+}
+
+/// How the ranks of a projection run.
+struct Trial<'a> {
+    machine: &'a Machine,
+    halos: HaloOptions,
+    span: Span,
+    network: Network,
 }
 
 impl Plan {
-    pub fn check_projectable(&self) -> Result<u32> {
-        self.case.model.scaling().reductions.ok_or_else(|| {
-            Error::refused("--project models steps that only exchange halos with neighbors, and this case takes others; measure this case instead")
-        })
-    }
-
-    /// For the powers of two and the counts that were run, in the first variant. Adds it to the stored study.
-    pub fn project(mut self, machine: &Machine, link: Link, folder: &Path) -> Result<()> {
-        let endless = cases::timed(&self.case, MAX_STEPS >> 12)?;
-        let counts: BTreeSet<usize> = (0..=MOST_RANKS.ilog2())
-            .map(|power| 1 << power)
-            .chain(self.design.ranks.iter().copied())
-            .collect();
-        let (mut rows, mut gaps) = (Vec::<Row>::new(), Vec::new());
-        for ranks in counts {
-            match self.project_one(machine, &endless, link, ranks) {
-                Ok(mut row) => {
-                    if let Some(first) = rows.first() {
-                        let ratio = row.projected_seconds / first.projected_seconds;
-                        row.projected_efficiency =
-                            self.study.mode.efficiency(ranks as f64 / first.ranks as f64, ratio);
-                    }
-                    log::info!("projected {}", counted(ranks, "rank"));
-                    rows.push(row);
-                }
-                Err(error) => gaps.push((ranks, error)),
-            }
+    pub fn check_projectable(&self, network: Network) -> Result<()> {
+        if matches!(network.within_node, WithinNode::Link(_)) && self.design.ranks_per_node == 1 {
+            return Err(Error::refused(
+                "--node-bandwidth joins the ranks of a node, and a node has only one; give --gpus-per-node",
+            ));
         }
-        let counts = joined(gaps.iter().map(|gap| gap.0), ", ");
-        self.study.warnings.extend(
-            gaps.first().map(|(_, error)| {
-                format!("there is no projection for {counts} ranks; for the first, {error}")
-            }),
-        );
-        self.study.projection =
-            (!rows.is_empty()).then(|| Projection { link, device: machine.device_name().name, rows });
-        self.study.write(folder)
+        for ranks in self.design.counts_of_splits() {
+            if ranks as u64 > fit::MAX_RANKS {
+                return crate::check_ranks(ranks as u64);
+            }
+            self.design.layout(&self.case, ranks)?;
+        }
+        match self.case.model.scaling().is_projectable {
+            true => Ok(()),
+            false => Err(Error::refused(
+                "--project times a rank without the others, and in this case its work depends on theirs; measure this case instead",
+            )),
+        }
     }
 
-    fn project_one(&self, machine: &Machine, case: &Case, link: Link, ranks: usize) -> Result<Row> {
-        let ((case, split), reductions) = (self.design.size(case, ranks)?, self.check_projectable()?);
-        let halos = HaloOptions { route: None, overlap: self.design.variants[0].overlap };
-        // The first rank has the most cells and any seam, and the middle one the most neighbors.
-        let candidates = BTreeSet::from([0, split.rank_at(split.parts.map(|parts| parts / 2))]);
-        let timings: Vec<_> = candidates
-            .into_iter()
-            .map(|rank| emulation::time_steps(machine, &case, split, rank, halos))
-            .collect();
-        // One of them may lie in a void, and refuse to start.
-        let stepped = timings.iter().flatten().map(|&times| (times, link.step(&times, ranks, reductions)));
-        let (times, [link_seconds, projected_seconds]) =
-            match stepped.max_by(|a, b| a.1[1].total_cmp(&b.1[1])) {
-                Some(slowest) => slowest,
-                None => return Err(timings[0].clone().expect_err("none has succeeded")),
-            };
-        Ok(Row {
-            ranks,
-            split: split_name(&split),
-            cells: split.grid.case_cells().cells(),
-            message_bytes: times.message_bytes,
-            exchanges_per_step: times.exchanges,
-            pack_seconds: times.pack,
-            interior_seconds: times.interior,
-            unpack_seconds: times.unpack,
-            border_seconds: times.border,
-            link_seconds,
-            projected_seconds,
-            projected_efficiency: 1.0,
-            measured_seconds: None,
-            error: None,
-        })
+    /// The powers of two, and the counts that the user named.
+    fn projected_counts(&self) -> BTreeSet<usize> {
+        let named = [self.design.ranks.clone(), self.design.counts_of_splits()].concat();
+        (0..=MOST_RANKS.ilog2()).map(|power| 1 << power).chain(named).collect()
+    }
+
+    /// What would be projected, as comments for a shell.
+    pub fn describe_projection(&self, network: Network) -> String {
+        #[derive(Serialize)]
+        struct Planned {
+            ranks: usize,
+            nodes: u64,
+            split: String,
+            node_box: String,
+            cells: u64,
+            memory_per_rank: String,
+        }
+        let (rows, gaps) = each_count(self.projected_counts(), |ranks| {
+            let layout = self.design.layout(&self.case, ranks)?;
+            Ok(Planned {
+                ranks,
+                nodes: layout.nodes,
+                split: split_name(&layout.split),
+                node_box: layout.node_box(),
+                cells: layout.cells(),
+                memory_per_rank: bytes(fit::bytes_per_rank(&*layout.case.model, &layout.split)),
+            })
+        });
+        let table = Table::of(&rows);
+        let columns: Vec<&str> = table.names.iter().map(String::as_str).collect();
+        let text = format!(
+            "The projection would time the blocks of these splits on this machine.\n{}\n{}{}",
+            network.describe(self.design.ranks_per_node),
+            table.to_text(&columns, str::to_owned),
+            gaps.unwrap_or_default()
+        );
+        text.lines().map(|line| format!("# {line}\n")).collect()
+    }
+
+    /// Projects one variant, for which `machine` and `halos` stand. Adds it to the stored study.
+    pub fn project(
+        mut self,
+        (variant, machine, halos): (Variant, &Machine, HaloOptions),
+        network: Network,
+        folder: &Path,
+    ) -> Result<()> {
+        let (case, length) = (cases::timed(&self.case, MAX_STEPS >> 12)?, self.case.model.outline().length);
+        let iterations = (self.study.is_timed_whole && length.is_limit()).then(|| {
+            emulation::steps_to_solve(machine, &case, halos).unwrap_or_else(|error| {
+                let guess = format!(
+                    "the projection assumes {USUAL_ITERATIONS} iterations, as one rank cannot solve the case"
+                );
+                self.study.warnings.push(format!("{guess}: {error}"));
+                USUAL_ITERATIONS
+            })
+        });
+        // Of independent items, one is timed.
+        let items = case.model.teams().map_or(1, |teams| teams.items as u64);
+        let span = match self.study.is_timed_whole {
+            true => Span::First(iterations.unwrap_or(length.end.step / items)),
+            false => Span::Enough,
+        };
+        let trial = Trial { machine, halos, span, network };
+        let (mut rows, gaps) = each_count(self.projected_counts(), |ranks| {
+            let row = trial.project(&self.design.layout(&case, ranks)?)?;
+            log::info!("projected {}", counted(ranks, "rank"));
+            Ok(Row { demand: self.demand(ranks), ..row })
+        });
+        let first = rows.first().cloned().unwrap_or_default();
+        for row in &mut rows {
+            let growth = row.ranks as f64 / first.ranks as f64;
+            row.projected_efficiency =
+                self.study.mode.speedup(growth, row.projected_seconds / first.projected_seconds) / growth;
+        }
+        self.study.warnings.extend(gaps);
+        self.study.projection = (!rows.is_empty()).then(|| Projection {
+            network,
+            ranks_per_node: Some(self.design.ranks_per_node),
+            device: machine.device_name().name,
+            platform: Some(machine.platform()),
+            variant: Some(Variant { threads: Some(machine.cpu.pool.threads()), ..variant }),
+            iterations,
+            rows,
+        });
+        self.study.write(folder)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// The rows that can be made, and a warning of the others.
+fn each_count<T>(counts: BTreeSet<usize>, row_of: impl Fn(usize) -> Result<T>) -> (Vec<T>, Option<String>) {
+    let (mut rows, mut gaps) = (Vec::new(), Vec::new());
+    for ranks in counts {
+        match row_of(ranks) {
+            Ok(row) => rows.push(row),
+            Err(error) => gaps.push((ranks, error)),
+        }
+    }
+    let counts = joined(gaps.iter().map(|gap| gap.0), ", ");
+    (
+        rows,
+        gaps.first()
+            .map(|(_, error)| format!("there is no projection for {counts} ranks; for the first, {error}")),
+    )
+}
 
-    #[test]
-    fn a_step_gains_the_wire_time_that_its_interior_cannot_hide_and_its_reductions() {
-        let link = Link { latency_seconds: 1.0, bytes_per_second: 4.0 };
-        let times = |interior, message_bytes| StepTimes {
-            whole: 20.0,
-            interior,
-            exchanges: 2.0,
-            message_bytes,
-            ..StepTimes::default()
+impl Trial<'_> {
+    /// The slowest rank sets the pace.
+    fn project(&self, layout: &Layout) -> Result<Row> {
+        let Layout { case, split, boxes, .. } = layout;
+        // The first rank has the most cells and any seam, and one in the middle has the most neighbors.
+        let middle = case.model.teams().map_or(boxes.middle_corner(split), |_| 0);
+        let ranks = Vec::from_iter(BTreeSet::from([0, middle]));
+        let timings = match self.machine.cuda {
+            Some(_) => ranks.iter().map(|&rank| self.time_on_gpu(layout, rank)).collect(),
+            None => self.time_on_cores(layout, &ranks)?,
         };
-        assert_eq!(link.step(&times(5.0, 0), 1, 1), [0.0, 20.0]);
-        assert_eq!(link.step(&times(9.0, 12), 2, 0), [8.0, 20.0]);
-        assert_eq!(link.step(&times(5.0, 12), 2, 0), [8.0, 23.0]);
-        // A tree of five ranks has three levels.
-        assert_eq!(link.step(&times(5.0, 12), 5, 2), [8.0, 29.0]);
+        // A rank may lie in a void, and refuse to start.
+        let rows = timings.iter().flatten().map(|timings| self.row(layout, timings));
+        let slowest = rows.max_by(|a, b| a.projected_seconds.total_cmp(&b.projected_seconds));
+        slowest.ok_or_else(|| timings.into_iter().find_map(Result::err).expect("none has succeeded"))
+    }
+
+    fn emulated(&self, layout: &Layout, rank: usize) -> EmulatedRank {
+        EmulatedRank { split: layout.split, rank, halos: self.halos, span: self.span }
+    }
+
+    fn time_on_gpu(&self, layout: &Layout, rank: usize) -> Result<Timings> {
+        let time = |is_metered| {
+            self.emulated(layout, rank).time(self.machine, &layout.case, is_metered, &Barrier::new(1))
+        };
+        Ok(Timings { rank, plain: time(false)?, metered: time(true)? })
+    }
+
+    /// A node's ranks share its memory's bandwidth and its caches, so as many blocks step at once as it would hold.
+    fn time_on_cores(&self, layout: &Layout, ranks: &[usize]) -> Result<Vec<Result<Timings>>> {
+        let (Layout { case, split, .. }, cpu) = (layout, &self.machine.cpu);
+        let copies = layout.ranks_per_node().min(host::parallelism() / cpu.pool.threads()).max(1);
+        if let Some(free) = host::available_memory() {
+            fit::check(
+                &*case.model,
+                split,
+                free / copies as u64,
+                "a rank's share of this machine's free memory",
+            )?;
+        }
+        let options = MachineOptions {
+            backend: Some(Backend::Cpu),
+            device: None,
+            simd: Some(cpu.simd),
+            threads: Some(cpu.pool.threads()),
+        };
+        let (catalog, text, start) = (case.catalog, &case.text, &Barrier::new(copies));
+        let time = |emulated: EmulatedRank| {
+            let own =
+                || Ok((Machine::open(&Comm::alone(), catalog, options)?, cases::parsed(catalog, text)?));
+            let (machine, case): (Machine, Case) = own().inspect_err(|_: &Error| _ = start.wait())?;
+            let metered = emulated.time(&machine, &case, true, start)?;
+            Ok(Timings { rank: emulated.rank, plain: metered.clone(), metered })
+        };
+        let at_once = |ranks: &[usize]| {
+            let all = ranks.iter().cycle().take(copies).map(|&rank| self.emulated(layout, rank));
+            std::thread::scope(|scope| {
+                let threads: Vec<_> = all.map(|emulated| scope.spawn(move || time(emulated))).collect();
+                Vec::from_iter(
+                    threads.into_iter().map(|thread| thread.join().expect("a panic ends the process")),
+                )
+            })
+        };
+        Ok(ranks.chunks(copies).flat_map(at_once).collect())
+    }
+
+    fn row(&self, layout: &Layout, Timings { rank, plain, metered }: &Timings) -> Row {
+        let Layout { case, split, boxes, .. } = layout;
+        // Teams take their items in rounds, and each slice of each item is a step.
+        let share = case
+            .model
+            .teams()
+            .map_or(1.0, |teams| teams.items.div_ceil(split.teams()) as f64 / teams.items as f64);
+        let per_step = |total: f64| total * share / metered.steps as f64;
+        let laps = |phase| metered.laps.iter().filter(move |lap| lap.0 == phase).map(|lap| lap.1);
+        let [pack, interior, unpack, border] = [Phase::Pack, Phase::Interior, Phase::Unpack, Phase::Border]
+            .map(|phase| per_step(laps(phase).sum()));
+        let compute_seconds = plain.seconds * share / plain.steps as f64;
+        // What the interior hides of the packing and the border, it cannot hide of the link too.
+        let spare = (1.0 - (per_step(metered.seconds) - compute_seconds) / interior).clamp(0.0, 1.0);
+
+        let mut row = Row::default();
+        let (mut exchanges, mut all_bytes, mut network_bytes) = (0, 0, 0);
+        for (number, plan) in
+            metered.traffic.exchanges.iter().enumerate().filter(|it| !it.1.messages.is_empty())
+        {
+            let load = Load::of(&plan.messages, |other| boxes.are_together(split, [*rank, other]));
+            let (count, wire) = (plan.count as usize, self.network.exchange_seconds(load));
+            let exposed = match metered.plan_of_laps == Some(number) {
+                true => laps(Phase::Interior).map(|lap| (wire - spare * lap).max(0.0)).sum(),
+                false => count as f64 * wire,
+            };
+            row.link_seconds += per_step(count as f64 * wire);
+            row.exposed_link_seconds += per_step(exposed);
+            exchanges += count;
+            all_bytes += count * load.bytes();
+            network_bytes += count * load.between_nodes;
+        }
+        for (&reduction, &count) in &metered.traffic.reductions {
+            row.reductions_per_step += per_step(count as f64);
+            row.reduction_seconds +=
+                per_step(count as f64) * self.network.reduction_seconds(reduction, layout.ranks_per_node());
+        }
+        Row {
+            ranks: split.ranks(),
+            nodes: Some(layout.nodes),
+            split: split_name(split),
+            node_box: layout.node_box(),
+            cells: layout.cells(),
+            message_bytes: all_bytes / exchanges.max(1),
+            network_bytes: network_bytes / exchanges.max(1),
+            exchanges_per_step: per_step(exchanges as f64),
+            pack_seconds: pack,
+            interior_seconds: interior,
+            unpack_seconds: unpack,
+            border_seconds: border,
+            compute_seconds,
+            projected_seconds: compute_seconds + row.exposed_link_seconds + row.reduction_seconds,
+            ..row
+        }
     }
 }

@@ -1,26 +1,36 @@
-//! A study's tables, pictures and page, from its folder as it is now.
+//! A study's tables, figures and page, from its folder as it is now.
+
+mod charts;
+mod machine;
+mod wording;
 
 use std::path::Path;
 
+use self::charts::Figure;
 use super::Study;
-use super::figures::{Figures, Row, Series};
-use super::files::{self, MEASURED, PROJECTED, Part};
+use super::figures::{Figures, Row};
+use super::files::{self, MEASURED, PRODUCTION, PROJECTED, Part};
+use super::production::{self, Basis};
 use super::projection::Projection;
 use crate::Table;
-use halite_base::text::{bytes, counted, joined, rounded};
+use halite_base::text::{counted, joined};
 use halite_base::{Error, Result};
-use halite_report::{Axis, Chart, Curve, Page, Stroke, picture};
+use halite_report::{Page, drawing, picture};
 
-const GREY: usize = 6;
+pub(super) use self::charts::NAMES as FIGURE_NAMES;
+
+/// What may be asked of a report anew, each time that it is collected.
+#[derive(Clone, Copy, Default)]
+pub struct Wishes {
+    pub efficiency: Option<f64>,
+    pub production_steps: Option<u64>,
+}
 
 /// Gives the main figures as text, and an error if the runs disagree, or if `all_have_run` and some failed.
-pub fn collect(
-    folder: &Path,
-    efficiency: Option<f64>,
-    all_have_run: bool,
-) -> Result<(String, Option<Error>)> {
+pub fn collect(folder: &Path, wishes: Wishes, all_have_run: bool) -> Result<(String, Option<Error>)> {
     let mut study = Study::read(folder)?;
-    study.efficiency = efficiency.unwrap_or(study.efficiency);
+    study.efficiency = wishes.efficiency.unwrap_or(study.efficiency);
+    study.production_steps = wishes.production_steps.or(study.production_steps);
     let figures = Figures::gather(&study, folder);
     figures.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if figures.series.is_empty() && study.projection.is_none() {
@@ -28,38 +38,55 @@ pub fn collect(
             "the study has no result; mend the causes above, or collect it once its jobs have run",
         ));
     }
-    let disagreement = (study.has_same_bits && figures.checksums.len() > 1).then(|| {
+    let disagreement = figures.differing_checksums().filter(|_| study.has_same_bits).map(|checksums| {
         Error::failed(format!(
             "the runs must give one checksum, but gave {}; do not trust this machine or build",
-            joined(&figures.checksums, ", ")
+            joined(checksums, ", ")
         ))
     });
+    compare_projection(&mut study, &figures);
+
     files::claim_report(folder)?;
+    files::remove_report(folder)?;
     let page = Page::create(folder, &format!("{:?} scaling of {}", study.mode, study.case_name))?;
-    let mut report = Report { folder, page, text: String::new() };
-    disagreement
-        .iter()
-        .map(|error| &error.message)
-        .chain(&figures.warnings)
-        .for_each(|warning| report.page.warning(warning));
+    let mut report = Report { folder, study: &study, figures: &figures, page, text: String::new() };
+    report.page.paragraph(wording::purpose(&study));
+    let warnings = disagreement.iter().map(|error| &error.message).chain(&figures.warnings);
+    warnings.for_each(|warning| report.page.warning(warning));
+    report.page.heading("Hardware and software");
+    report.page.table(&[], machine::facts(&study, &figures));
     if !figures.series.is_empty() {
-        report.add_measurements(&study, &figures)?;
+        report.add_measurements()?;
     }
-    if let Some(mut projection) = study.projection.take() {
-        let measured = figures.series.iter().find(|series| series.variant == study.points[0].variant);
-        report.add_projection(&mut projection, measured.map_or(&[], |series| &series.rows))?;
-    }
-    report.page.heading("Case");
+    study.projection.iter().try_for_each(|projection| report.add_projection(projection))?;
+    report.add_production()?;
+    report.page.heading("The case as it was timed");
     report.page.listing(&study.case);
-    let finished: usize = figures.series.iter().flat_map(|series| &series.rows).map(|row| row.repeats).sum();
-    let failed = study.points.len() * study.repeats - finished;
+
+    let failed = study.points.len() * study.repeats - figures.rows().map(|row| row.repeats).sum::<usize>();
     let failure = (all_have_run && failed > 0)
         .then(|| Error::failed(format!("{} failed; mend the causes above", counted(failed, "run"))));
     Ok((format!("{}report: {}\n", report.text, report.page.write()?.display()), disagreement.or(failure)))
 }
 
+/// Gives the projection's rows the measured times of its variant.
+fn compare_projection(study: &mut Study, figures: &Figures) {
+    let (Some(projection), Some(first)) = (&mut study.projection, study.points.first()) else { return };
+    let own = projection.variant.as_ref().unwrap_or(&first.variant);
+    let is_alike = |run: &&Row| {
+        *own == super::Variant { threads: run.variant.threads.or(own.threads), ..run.variant.clone() }
+    };
+    for row in &mut projection.rows {
+        let run = figures.rows().filter(is_alike).find(|run| run.ranks == row.ranks);
+        row.measured_seconds = run.map(|run| run.seconds / run.steps as f64);
+        row.error = row.measured_seconds.map(|seconds| row.projected_seconds / seconds - 1.0);
+    }
+}
+
 struct Report<'a> {
     folder: &'a Path,
+    study: &'a Study,
+    figures: &'a Figures,
     page: Page,
     text: String,
 }
@@ -70,164 +97,117 @@ impl Report<'_> {
         self.text += &format!("{text}\n");
     }
 
-    /// The text shows only `columns`.
-    fn add_part(&mut self, part: Part, charts: Vec<Chart>, table: Table, columns: &[&str]) -> Result<()> {
-        self.page.picture(part.name, part.name, &picture(part.name, vec![charts])?);
+    /// The file has all columns. The page shows `columns`, and the text the first `in_text` of them.
+    fn add_table(&mut self, part: Part, table: &Table, columns: &[&str], in_text: usize) -> Result<()> {
         part.table.write(&part.table_path(self.folder), table.to_csv())?;
-        self.page.table(&table.names, table.cells(&table.names, 4));
-        self.text += &(table.to_text(columns, str::to_owned) + "\n");
+        let [on_page, in_text] = [columns, &columns[..in_text]]
+            .map(|names| Vec::from_iter(names.iter().copied().filter(|name| table.has_values(name))));
+        self.page.table(
+            &Vec::from_iter(on_page.iter().map(|name| wording::heading(name))),
+            table.readable(&on_page),
+        );
+        if !in_text.is_empty() {
+            let gap = if self.text.is_empty() { "" } else { "\n" };
+            self.text += &format!("{gap}{}\n", table.to_text(&in_text, str::to_owned));
+        }
         Ok(())
     }
 
-    fn add_measurements(&mut self, study: &Study, figures: &Figures) -> Result<()> {
-        let rows: Vec<&Row> = figures.series.iter().flat_map(|series| &series.rows).collect();
+    /// Each gets a file of its own, and they share one picture as an overview.
+    fn add_figures(&mut self, part: Part, figures: Vec<Figure>) -> Result<()> {
+        for Figure { name, caption, chart } in &figures {
+            self.page.drawing(name, caption, drawing(name, chart));
+        }
+        if !figures.is_empty() {
+            let charts = figures.into_iter().take(4).map(|figure| figure.chart).collect();
+            self.page.attach(part.name, picture(part.name, vec![charts])?);
+        }
+        Ok(())
+    }
+
+    fn add_measurements(&mut self) -> Result<()> {
+        let (study, figures) = (self.study, self.figures);
         self.page.heading("Measured");
-        self.page.paragraph(&format!(
-            "On {}. Each time is the median of {}, of solving alone, after a warm-up of {}. Speedup is relative to the fewest ranks that ran.{}",
-            joined(&figures.devices, " and "),
-            counted(study.repeats, "run"),
-            counted(study.warmup as usize, "step"),
-            if study.has_same_bits && figures.checksums.len() == 1 { " All runs gave the same checksum." } else { "" }
-        ));
-        let columns = [
-            "ranks",
-            "threads",
-            "split",
-            "halo",
-            "overlap",
-            "cells",
-            "seconds",
-            "updates_per_second",
-            "speedup",
-            "efficiency",
-            "halo_share",
-        ];
-        self.add_part(MEASURED, measured_charts(study, &figures.series), Table::of(&rows), &columns)?;
+        self.page.paragraph(&wording::method(study, figures));
+        let table = Table::of(&Vec::from_iter(figures.rows()));
+        let compared =
+            ["backend", "simd", "halo", "overlap", "steps"].into_iter().filter(|name| table.varies(name));
+        let of_time =
+            ["seconds", "seconds_deviation", "updates_per_second", "speedup", "efficiency", "halo_share"];
+        let mut columns: Vec<&str> = ["ranks", "nodes", "threads", "split", "cells"]
+            .into_iter()
+            .chain(compared)
+            .chain(of_time)
+            .collect();
+        let in_text = columns.len();
+        columns.extend(["karp_flatt", "node_hours", "gpu_hours", "core_hours"]);
+        self.add_table(MEASURED, &table, &columns, in_text)?;
         for series in &figures.series {
             let Some(verdict) = series.verdict(study) else { continue };
-            let whose = if figures.series.len() > 1 {
-                format!("With {}: ", label(series, &figures.series))
-            } else {
-                String::new()
-            };
+            let whose =
+                if series.label.is_empty() { String::new() } else { format!("With {}: ", series.label) };
             self.say(&(whose + &verdict));
         }
-        Ok(())
+        self.add_figures(MEASURED, charts::measured(study, figures))
     }
 
-    fn add_projection(&mut self, projection: &mut Projection, measured: &[Row]) -> Result<()> {
-        for row in &mut projection.rows {
-            row.measured_seconds =
-                measured.iter().find(|run| run.ranks == row.ranks).map(|run| run.seconds / run.steps as f64);
-            row.error = row.measured_seconds.map(|seconds| row.projected_seconds / seconds - 1.0);
-        }
-        let Projection { link, device, rows } = &*projection;
-        self.page.heading("Projection");
-        self.say(&format!(
-            "This is a projection, not a measurement: one rank's block was timed alone on {device}, and its halos are taken to cross a link of {} µs and {}/s.",
-            rounded(link.latency_seconds * 1e6, 3),
-            bytes(link.bytes_per_second as u64)
-        ));
-        if let Some(worst) =
-            rows.iter().filter_map(|row| row.error).max_by(|a, b| a.abs().total_cmp(&b.abs()))
-        {
+    fn add_projection(&mut self, projection: &Projection) -> Result<()> {
+        self.page.heading("Projected");
+        let columns = [
+            "ranks",
+            "nodes",
+            "split",
+            "node_box",
+            "projected_seconds",
+            "projected_efficiency",
+            "measured_seconds",
+            "error",
+            "compute_seconds",
+            "exposed_link_seconds",
+            "reduction_seconds",
+        ];
+        let [origin, method] = wording::projection(projection);
+        self.page.paragraph(&origin);
+        self.page.paragraph(&method);
+        self.add_table(PROJECTED, &Table::of(&projection.rows).without("demand"), &columns, 8)?;
+        self.text += &format!("{origin}\n");
+        let errors = projection.rows.iter().filter_map(|row| row.error);
+        if let Some(worst) = errors.max_by(|a, b| a.abs().total_cmp(&b.abs())) {
             self.say(&format!("Against the measured points, its time errs by up to {:+.0}%.", 100.0 * worst));
         }
-        let curve = |label: &str, color, stroke, value: &dyn Fn(&super::projection::Row) -> Option<f64>| {
-            let points: Vec<_> =
-                rows.iter().filter_map(|row| Some([row.ranks as f64, value(row)?])).collect();
-            (!points.is_empty()).then(|| Curve { label: label.into(), points, stroke, color })
-        };
-        let efficiencies = [
-            curve("ideal", GREY, Stroke::Dashed, &|_| Some(1.0)),
-            curve("projection", 1, Stroke::Solid, &|row| Some(row.projected_efficiency)),
-        ];
-        let times = [
-            curve("projection", 1, Stroke::Solid, &|row| Some(row.projected_seconds)),
-            curve("measured", 0, Stroke::Solid, &|row| row.measured_seconds),
-        ];
-        let ranks = || rank_axis(rows.iter().map(|row| row.ranks));
-        let charts = vec![
-            Chart::of_curves(
-                "Projected efficiency",
-                [ranks(), Axis::new("efficiency", false).covering([0.0])],
-                efficiencies.into_iter().flatten().collect(),
-            ),
-            Chart::of_curves(
-                "Projected time of a step",
-                [ranks(), Axis::new("time (s)", true)],
-                times.into_iter().flatten().collect(),
-            ),
-        ];
-        let columns =
-            ["ranks", "split", "projected_seconds", "projected_efficiency", "measured_seconds", "error"];
-        self.add_part(PROJECTED, charts, Table::of(rows), &columns)
+        self.add_figures(PROJECTED, charts::projected(projection))
     }
-}
 
-/// What sets a series apart from the others.
-fn label(series: &Series, all: &[Series]) -> String {
-    let parts = |series: &Series| {
-        let variant = &series.variant;
-        let threads = variant.threads.map(|threads| counted(threads, "thread")).unwrap_or_default();
-        [
-            format!("halo {}", variant.halo),
-            threads,
-            if variant.overlap { "overlap" } else { "no overlap" }.into(),
-        ]
-    };
-    let telling = parts(series)
-        .into_iter()
-        .enumerate()
-        .filter(|(n, part)| all.iter().any(|other| parts(other)[*n] != *part));
-    Some(joined(telling.map(|part| part.1), ", "))
-        .filter(|label| !label.is_empty())
-        .unwrap_or("measured".into())
-}
-
-fn rank_axis(counts: impl Iterator<Item = usize>) -> Axis {
-    let counts: std::collections::BTreeSet<usize> = counts.collect();
-    Axis { ticks: counts.into_iter().map(|ranks| ranks as f64).collect(), ..Axis::new("ranks", true) }
-}
-
-fn measured_charts(study: &Study, all: &[Series]) -> Vec<Chart> {
-    let longest = all.iter().rev().max_by_key(|series| series.rows.len()).unwrap_or(&all[0]);
-    let ideal_rate = longest.rows[0].updates_per_second;
-    let titles = ["Speedup", "Efficiency", "Rate", "Waiting for halos"];
-    let axes = [
-        Axis::new("speedup", true),
-        Axis::new("efficiency", false).covering([0.0]),
-        Axis::new("updates per second", true),
-        Axis::new("share of the time", false),
-    ];
-    // `values` gives a row's value in each of the first charts, and is told its growth in ranks.
-    let mut curves: [Vec<Curve>; 4] = Default::default();
-    let mut add = |series: &Series, label: String, color, stroke, values: &dyn Fn(&Row, f64) -> Vec<f64>| {
-        let rows = series
-            .rows
-            .iter()
-            .map(|row| (row.ranks as f64, values(row, row.ranks as f64 / series.rows[0].ranks as f64)));
-        for (chart, curves) in curves.iter_mut().enumerate() {
-            let points =
-                rows.clone().map(|(ranks, values)| Some([ranks, *values.get(chart)?])).collect::<Option<_>>();
-            curves.extend(points.map(|points| Curve { label: label.clone(), points, stroke, color }));
+    fn add_production(&mut self) -> Result<()> {
+        let estimates = production::estimates(self.study, self.figures);
+        if estimates.is_empty() {
+            self.text += "The case does not foresee its steps. For the cost of the production run, give --production-steps, also with --collect.\n";
+            return Ok(());
         }
-    };
-    add(longest, "ideal".into(), GREY, Stroke::Dashed, &|_, growth| {
-        vec![growth, 1.0, growth * ideal_rate, 0.0]
-    });
-    for (color, series) in all.iter().enumerate() {
-        let measured =
-            |row: &Row, _| vec![row.speedup, row.efficiency, row.updates_per_second, row.halo_share];
-        add(series, label(series, all), color, Stroke::Solid, &measured);
-        if let Some(fit) = series.fit(study.mode) {
-            let name = if color == 0 { format!("{}'s law", fit.name()) } else { String::new() };
-            add(series, name, color, Stroke::Dashed, &|_, growth| {
-                vec![fit.speedup(growth), fit.speedup(growth) / growth]
-            });
+        self.page.heading("The production run");
+        self.page.paragraph(wording::PRODUCTION);
+        for basis in [Basis::Measured, Basis::Projected] {
+            if let Some(estimate) = production::recommended(self.study, &estimates, basis) {
+                self.say(&wording::cost(self.study, estimate));
+            }
         }
+        let columns = [
+            "basis",
+            "variant",
+            "ranks",
+            "nodes",
+            "cells",
+            "steps",
+            "efficiency",
+            "wall_hours",
+            "node_hours",
+            "gpu_hours",
+            "core_hours",
+            "memory_bytes_per_rank",
+            "output_bytes",
+            "checkpoint_bytes",
+        ];
+        self.add_table(PRODUCTION, &Table::of(&estimates), &columns, 0)?;
+        self.add_figures(PRODUCTION, charts::production(&estimates))
     }
-    let ranks = rank_axis(study.points.iter().map(|point| point.ranks));
-    let chart = |((title, axis), curves)| Chart::of_curves(title, [ranks.clone(), axis], curves);
-    titles.into_iter().zip(axes).zip(curves).map(chart).collect()
 }

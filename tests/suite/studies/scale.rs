@@ -85,6 +85,23 @@ fn a_strong_study_compares_variants_and_its_figures_follow_their_definitions() {
         "{said}"
     );
 
+    // The case has 99,999 steps, of which 20 took 3.25 s on four cores of one node.
+    let production = study.text("production.csv");
+    let hours = 99_999.0 * 3.25 / 20.0 / 3600.0;
+    for (name, expected) in
+        [("node_hours", hours), ("core_hours", 4.0 * hours), ("wall_hours_most", hours * 3.75 / 3.25)]
+    {
+        assert_close(numbers(&production, name)[2], expected, 1e-7);
+    }
+    job.command(&["scale", "--collect", "out", "--production-steps", "7200"]).succeeded();
+    assert_close(numbers(&study.text("production.csv"), "wall_hours")[0], 1.0, 1e-7);
+    let (page, today) =
+        (study.text("report.html"), job.tool("date").args(["-u", "+%Y-"]).output().unwrap().stdout);
+    for fact in [String::from_utf8(today).unwrap().trim(), "hardware threads", "MPI v", "image/svg+xml"] {
+        assert!(page.contains(fact) || fact == "MPI v" && page.contains("MPICH"), "{fact}");
+    }
+    assert!(study.text("plots/speedup.svg").contains(">no overlap</text>"));
+
     let said = job.command(&["scale", "--collect", "out", "--efficiency", "0.5"]).succeeded().stdout;
     assert!(said.contains("50% is kept up to 4 ranks"), "{said}");
 
@@ -96,6 +113,37 @@ fn a_strong_study_compares_variants_and_its_figures_follow_their_definitions() {
     assert_eq!(numbers(&study.text("scaling.csv"), "speedup")[3], 1.0);
     edit_summary(&study, "1x1x2-auto-1-threads-1", |summary| summary["results"]["checksum"] = json!("0"));
     collect().assert_error(1, &["one checksum"]);
+}
+
+#[test]
+fn threads_widths_and_backends_share_one_baseline() {
+    let gpu = gpu();
+    let job = gpu.iter().fold(Job::melt(&[8, 4, 4], 9, ""), |job, gpu| job.on(gpu));
+    let backends = if gpu.is_some() { "cpu,cuda" } else { "cpu" };
+    let lists =
+        format!("--mode strong --ranks 1 --repeats 1 --backend {backends} --simd scalar,auto --threads 2,1");
+    let study = scale(&job, &format!("{lists} --steps 4")).succeeded();
+    assert!(!study.stderr.contains("unlike devices"), "{}", study.stderr);
+    let prefix = if gpu.is_some() { "1x1x1-cpu" } else { "1x1x1" };
+    let on_cpu = ["scalar-auto-1", "scalar-auto-2", "auto-auto-1", "auto-auto-2"]
+        .map(|run| format!("{prefix}-{run}-threads-1"));
+    let runs = on_cpu.into_iter().chain(gpu.as_ref().map(|_| "1x1x1-cuda-auto-1".into()));
+    for (run, seconds) in runs.zip([12.0, 8.0, 3.0, 2.0, 0.1]) {
+        edit_summary(&study, &run, |summary| summary["performance"]["solve_seconds"] = json!(seconds));
+    }
+    let said = job.command(&["scale", "--collect", "out"]).succeeded().stdout;
+    let (csv, count) = (study.text("scaling.csv"), 4 + usize::from(gpu.is_some()));
+    assert_eq!(numbers(&csv, "speedup"), [1.0, 1.5, 4.0, 6.0, 120.0][..count]);
+    assert_eq!(numbers(&csv, "efficiency"), [1.0, 0.75, 1.0, 0.75, 1.0][..count]);
+    assert_eq!(column(&csv, "backend"), ["cpu", "cpu", "cpu", "cpu", "cuda"][..count]);
+    assert_eq!(column(&csv, "simd")[0], "scalar");
+    assert!(said.contains("0.33 by Amdahl's law") && said.contains("up to 1 thread"), "{said}");
+    assert!(study.text("plots/comparison.svg").contains("auto, 2 threads: 6<"));
+
+    // Left to itself, a study gives a GPU more steps than a core.
+    let lists = "--mode strong --ranks 1 --repeats 1 --backend cpu,cuda --dry-run";
+    let commands = scale(&job, lists).succeeded().stdout;
+    assert_eq!(Vec::from_iter(commands.lines().map(|line| line.contains("--set=run.steps="))), [false, true]);
 }
 
 #[test]
@@ -141,19 +189,23 @@ fn a_weak_study_grows_each_model_and_keeps_the_cells_of_a_rank() {
 #[test]
 fn a_study_that_cannot_work_is_refused_before_it_runs() {
     let job = Job::melt(&[8, 8, 8], 9, "");
-    let cases: [(&str, &[&str]); 7] = [
+    let cases: [(&str, &[&str]); 8] = [
         ("--ranks 1,5", &["cannot be split among 5"]),
         ("--ranks 0,1", &["from 1 up"]),
         ("--ranks 1 --partition long", &["--launcher slurm"]),
         ("--ranks 1 --efficiency 80", &["0.8 or 80%"]),
         ("--project --latency 5 --bandwidth 9GB/s", &["5us"]),
         ("--project --latency 5us --bandwidth 25gb/s", &["200Gb/s"]),
+        (
+            "--project --latency 5us --bandwidth 9GB/s --node-bandwidth 1TB/s --tasks-per-node 1",
+            &["--gpus-per-node"],
+        ),
         ("--ranks 1 --memory 1MB", &["--memory is 1.0 MB"]),
     ];
     cases
         .into_iter()
         .for_each(|(options, words)| on_cpu(&job, &format!("--mode strong {options}")).assert_refused(words));
-    on_cpu(&Job::of_text(SLAB), "--mode strong --project --latency 1us --bandwidth 1GB/s")
+    on_cpu(&Job::of_text(BASIN), "--mode strong --project --latency 1us --bandwidth 1GB/s")
         .assert_refused(&["measure this case"]);
     let read = Job::melt(&[4, 4], 9, "initial = { file = 'psi.txt' }");
     fs::write(read.path("psi.txt"), "0 0.1 0 0\n".repeat(4)).unwrap();
@@ -173,31 +225,89 @@ fn a_study_that_cannot_work_is_refused_before_it_runs() {
 
 #[test]
 fn a_projection_counts_the_real_messages_and_adds_what_the_interior_cannot_hide() {
-    let study = on_cpu(
-        &Job::melt(&[16, 6, 8], 9, ""),
-        "--mode strong --ranks 1 --steps 9 --project --latency 2ms --bandwidth 8Mb/s",
-    )
-    .succeeded();
+    let links =
+        "--latency 2ms --bandwidth 8Mb/s --tasks-per-node 2 --node-latency 1ms --node-bandwidth 3MB/s";
+    let job = Job::melt(&[8, 4, 8], 9, "");
+    let study = on_cpu(&job, &format!("--mode strong --ranks 1 --steps 9 --split 1x1x4 --project {links}"))
+        .succeeded();
     let csv = study.text("projection.csv");
-    assert_eq!(numbers(&csv, "ranks")[..3], [1.0, 2.0, 4.0]);
-    // Two layers of 16 × 6 cells go each way.
-    assert_eq!(numbers(&csv, "message_bytes")[..3], [0.0, 3072.0, 3072.0]);
-    assert_close(numbers(&csv, "link_seconds")[1], 0.002 + 0.003_072, 1e-9);
-    let [step, link, pack, interior, unpack, border] =
-        ["projected", "link", "pack", "interior", "unpack", "border"]
-            .map(|name| numbers(&csv, &format!("{name}_seconds"))[1]);
-    // The time between exchanges has no column.
-    assert!(step > pack + interior.max(link) + unpack + border, "{csv}");
+    assert_eq!(
+        [numbers(&csv, "ranks")[..3].to_vec(), numbers(&csv, "nodes")[..3].to_vec()],
+        [[1.0, 2.0, 4.0], [1.0, 1.0, 2.0]]
+    );
+    // Two layers of 8 × 4 cells go each way. Of four ranks, each has one neighbor on its node.
+    assert_eq!(numbers(&csv, "message_bytes")[..3], [0.0, 1024.0, 1024.0]);
+    assert_eq!(numbers(&csv, "network_bytes")[..3], [0.0, 0.0, 512.0]);
+    let of_four = |name: &str| numbers(&csv, &format!("{name}_seconds"))[2];
+    assert_close(numbers(&csv, "link_seconds")[1], 0.001 + 1024.0 / 3e6, 1e-7);
+    assert_close(of_four("link"), 0.002 + 0.000_512, 1e-7);
+    assert!(
+        (of_four("link") - of_four("interior")..=of_four("link")).contains(&of_four("exposed_link")),
+        "{csv}"
+    );
+    assert_close(
+        of_four("projected"),
+        of_four("compute") + of_four("exposed_link") + of_four("reduction"),
+        1e-7,
+    );
     assert!(numbers(&csv, "error")[0].is_finite(), "{csv}");
     assert!(
         study.stdout.contains("not a measurement") && study.text("report.html").contains("not a measurement")
     );
     assert!(study.stderr.contains("no projection for") && study.stderr.contains("4096"), "{}", study.stderr);
-    for case in [format!("{BASIN}\nrun.scheme = 'conservative'"), format!("{SLAB}run.solver = 'jacobi'")] {
-        let study =
-            on_cpu(&Job::of_text(case), "--mode weak --project --latency 1us --bandwidth 1GB/s").succeeded();
-        assert_eq!(numbers(&study.text("projection.csv"), "ranks").last(), Some(&4096.0), "{}", study.stderr);
-    }
+    assert_eq!(column(&study.text("production.csv"), "basis")[..2], ["measured", "projected"]);
+}
+
+#[test]
+fn solvers_and_transposes_are_projected_by_what_they_send() {
+    let project = |case: &str, mode: &str| {
+        let options = format!("--mode {mode} --project --latency 1ms --bandwidth 1GB/s --tasks-per-node 1");
+        on_cpu(&Job::of_text(case), &options).succeeded().text("projection.csv")
+    };
+    // The automatic step is one number, which four ranks agree on in two rounds.
+    let basin =
+        project(&format!("{}\nrun.scheme = 'conservative'", BASIN.replace("20, 16", "4, 4")), "strong");
+    assert_close(numbers(&basin, "reductions_per_step")[2], 1.0, 0.3);
+    assert_close(
+        numbers(&basin, "reduction_seconds")[2] / numbers(&basin, "reductions_per_step")[2],
+        0.002,
+        1e-3,
+    );
+    let sweeps = project(&format!("{SLAB}run.solver = 'jacobi'"), "strong");
+    assert_close(numbers(&sweeps, "exchanges_per_step")[1], 1.0, 0.2);
+
+    // At 4,096 ranks, coarse levels are spread over the ranks too, and have halos of their own.
+    let multigrid = project(SLAB, "weak");
+    let exchanges = numbers(&multigrid, "exchanges_per_step");
+    assert!(
+        exchanges.len() == 13 && exchanges[1] >= 4.0 && exchanges[12] > 2.0 * exchanges[1],
+        "{multigrid}"
+    );
+    assert!(numbers(&multigrid, "reductions_per_step")[1] >= 2.0, "{multigrid}");
+
+    // Each of P ranks sends 16 nx ny (P - 1) / P² bytes in a transpose, and every slice needs one.
+    let beam = "model = 'xray'\ngrid = { shape = [32, 32, 40], spacing = 9 }\n\
+        xray = { wavelength = 0.1, object = [{ sphere = { radius = 200 }, delta = 1e-5 }] }";
+    let beam = project(beam, "strong");
+    assert_eq!(numbers(&beam, "message_bytes")[..4], [0.0, 4096.0, 3072.0, 1792.0]);
+    assert_close(numbers(&beam, "exchanges_per_step")[2], 1.0, 0.1);
+}
+
+#[test]
+fn a_dry_run_lists_the_splits_and_the_nodes_boxes_that_it_would_project() {
+    let job = Job::melt(&[1024, 1024, 1024], 9, "");
+    let options =
+        "--project --latency 5us --bandwidth 200Gb/s --gpus-per-node 8 --node-bandwidth 300GB/s --dry-run";
+    let planned = |mode: &str, ranks: &str| {
+        let said = scale(&job, &format!("--mode {mode} {options}")).succeeded().stdout;
+        let row = said.lines().find(|line| line.starts_with(&format!("# {ranks} "))).expect(&said);
+        row.split_whitespace().skip(2).take(3).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(planned("strong", "8"), "1 1x2x4 1x2x4");
+    // With x whole, a rank in the corner of its node would send a third more over the network.
+    assert_eq!(planned("strong", "64"), "8 2x4x8 2x2x2");
+    assert_eq!(planned("weak", "4096"), "512 1x64x64 1x4x2");
+    assert!(!job.path("out").exists());
 }
 
 #[test]

@@ -102,7 +102,7 @@ pub fn build<B: Backend, A: Algebra<B>>(
         let must_gather = extent.long_axes().is_empty();
         let blocks = extent.halve();
         let forest = algebra.split(&finer, blocks)?;
-        let [total] = comm.sum([forest.counts.iter().sum::<usize>() as u64]);
+        let total = comm.total(forest.counts.iter().sum::<usize>() as u64);
         if total == 0 {
             break;
         }
@@ -144,9 +144,10 @@ pub fn build<B: Backend, A: Algebra<B>>(
 /// some ranks is numbered by color and then by rank.
 fn lay_out(ranks: Option<&Comm>, counts: [usize; 2]) -> ([usize; 2], usize, usize) {
     let own = counts.map(|count| count.next_multiple_of(SLICE));
-    let all = ranks.map_or(vec![own], |comm| comm.all_gather(own));
-    // An emulated rank gathers only itself.
-    let rank = ranks.map_or(0, |comm| comm.rank().min(all.len() - 1));
+    // An emulated rank takes all others to be like itself.
+    let gathered =
+        |comm: &Comm| if comm.is_emulated() { vec![own; comm.size()] } else { comm.all_gather(own) };
+    let (all, rank) = (ranks.map_or(vec![own], gathered), ranks.map_or(0, Comm::rank));
     let before = |color: usize, rank: usize| all[..rank].iter().map(|counts| counts[color]).sum::<usize>();
     let reds = before(0, all.len());
     ([before(0, rank), reds + before(1, rank)], reds, reds + before(1, all.len()))
