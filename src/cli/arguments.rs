@@ -22,8 +22,8 @@ pub type Parsed<T> = std::result::Result<T, &'static str>;
 pub const BACKENDS: [(&str, Backend); 2] = [("cpu", Backend::Cpu), ("cuda", Backend::Cuda)];
 pub const WIDTHS: [(&str, Simd); 4] =
     [("scalar", Simd::Scalar), ("sse", Simd::Sse), ("avx2", Simd::Avx2), ("avx512", Simd::Avx512)];
-pub const ROUTES: [(&str, Route); 3] =
-    [("peer", Route::Peer), ("direct", Route::Direct), ("staged", Route::Staged)];
+pub const ROUTES: [(&str, Route); 4] =
+    [("peer", Route::Peer), ("nccl", Route::Nccl), ("direct", Route::Direct), ("staged", Route::Staged)];
 
 #[derive(Args)]
 pub struct CaseArguments {

@@ -64,7 +64,7 @@ enum Command {
     Bench(bench::Arguments),
     /// Print a built-in case, or list them
     Example(example::Arguments),
-    /// Show the build, and the GPUs and halo routes that it finds
+    /// Show the build and the GPUs; under a launcher, try and time each halo route
     Info(info::Arguments),
     /// Print the completions for a shell
     Completions(completions::Arguments),
@@ -142,7 +142,7 @@ pub fn main(catalog: &'static Catalog) -> ExitCode {
 
     let launch = match line.command {
         Command::Scale(_) | Command::Bench(_) => halite_comm::refuse_copies(),
-        _ if has_ranks => job.check_launch(),
+        _ if has_ranks => job.check_launch().and_then(|()| job.watch()),
         _ => Ok(()),
     };
     let report = launch.and_then(|()| match line.command {

@@ -12,7 +12,9 @@ mod launcher;
 #[cfg_attr(not(feature = "mpi"), path = "without_mpi.rs")]
 mod mpi;
 pub mod signals;
+pub mod watch;
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,11 +28,12 @@ pub use self::emulation::{ExchangeCounter, Exchanges, Reduction, Traffic};
 pub use self::launcher::{LAUNCHER_VARIABLES, refuse_copies};
 use self::mpi::Group;
 pub use self::mpi::library_version;
+use self::watch::Watch;
 use halite_base::{Error, Result};
 
 pub const HAS_MPI: bool = cfg!(feature = "mpi");
 
-/// With `never`, a run's output has no thread of its own, and MPI is not asked to allow one.
+/// With `never`, a run's output has no thread of its own, and MPI is not asked to allow two threads at once.
 pub const BACKGROUND_VARIABLE: &str = "HALITE_BACKGROUND";
 
 /// How much later than the others a launcher's first copy may start, and still be heard.
@@ -38,6 +41,7 @@ const SPEAKERS_GRACE: Duration = Duration::from_secs(5);
 
 /// Keeps MPI running. Dropping it is collective.
 pub struct Job {
+    watch: Cell<Option<Watch>>,
     world: Comm,
     runtime: Option<mpi::Runtime>,
 }
@@ -48,7 +52,7 @@ impl Job {
         let has_threads = !std::env::var(BACKGROUND_VARIABLE).is_ok_and(|value| value == "never");
         let start = || mpi::Runtime::start(has_threads);
         let (runtime, group) = (!alone && launcher::is_present()).then(start).flatten().unzip();
-        let job = Self { world: Comm::of(group), runtime };
+        let job = Self { watch: Cell::new(None), world: Comm::of(group), runtime };
         abort::watch(job.world.rank, job.world.size);
         signals::ignore_file_size_signal();
         job
@@ -83,6 +87,11 @@ impl Job {
     /// Refuses a launch that started separate copies, which would all write to one folder.
     pub fn check_launch(&self) -> Result<()> {
         launcher::check(self.world.size, library_version())
+    }
+
+    /// From here on, a stall ends the job. Collective.
+    pub fn watch(&self) -> Result<()> {
+        Watch::start(&self.world).map(|watch| self.watch.set(watch))
     }
 }
 
@@ -125,7 +134,12 @@ impl Comm {
         self.rank == 0 || self.is_emulated()
     }
 
-    /// Whether messages may lie in device memory.
+    /// The number that the launcher gave to a rank of this group.
+    pub fn job_rank(&self, rank: usize) -> usize {
+        self.group.as_ref().map_or(rank, |group| group.job_rank(rank))
+    }
+
+    /// Whether MPI claims that messages may lie in device memory.
     pub fn is_cuda_aware(&self) -> bool {
         self.group.is_some() && mpi::is_cuda_aware()
     }
@@ -144,7 +158,12 @@ impl Comm {
 
     /// The ranks that give the same number, in their order. Collective.
     pub fn team(&self, number: usize) -> Self {
-        Self::of(self.group.as_deref().map(|group| group.part(number)))
+        Self::of(self.group.as_deref().map(|group| group.part(number, self.rank)))
+    }
+
+    /// The same ranks, of which this one is number `rank`. Collective.
+    pub fn renumbered(&self, rank: usize) -> Self {
+        Self::of(self.group.as_deref().map(|group| group.part(0, rank)))
     }
 
     /// Replaces each value by its maximum over the ranks. Collective.

@@ -27,8 +27,9 @@ impl Group {
     absent! {
         fn rank() -> usize;
         fn size() -> usize;
+        fn job_rank(usize) -> usize;
         fn node() -> Self;
-        fn part(usize) -> Self;
+        fn part(usize, usize) -> Self;
         fn sleeping_twin() -> Self;
         fn sleep_until_all_arrive();
         fn max(&mut [u64]);
@@ -36,6 +37,8 @@ impl Group {
         fn broadcast(usize, &mut Vec<u8>);
         fn all_gather(&[u8]) -> Vec<Vec<u8>>;
         fn all_to_all(&[u64]) -> Vec<u64>;
+        fn take_letter() -> Option<(usize, Vec<u8>)>;
+        fn set_errors_fatal(bool);
     }
 }
 
@@ -51,7 +54,19 @@ impl Requests {
         match *group {}
     }
 
-    pub fn progress(&mut self) {}
+    pub fn count(&self) -> usize {
+        0
+    }
+
+    pub fn has_ended(&mut self, _: usize) -> bool {
+        true
+    }
+
+    pub fn progress(&mut self) -> bool {
+        true
+    }
+
+    pub fn wait_for(&mut self, _: usize) {}
 
     pub fn wait(&mut self) {}
 }
@@ -66,6 +81,14 @@ pub fn library_version() -> Option<String> {
 
 pub fn allows_threads() -> bool {
     false
+}
+
+pub fn allows_turns() -> bool {
+    false
+}
+
+pub fn host_name() -> Option<String> {
+    None
 }
 
 pub fn is_cuda_aware() -> bool {

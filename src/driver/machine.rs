@@ -9,7 +9,7 @@ use halite_device::cpu::simd::Simd;
 use halite_device::cpu::{Cpu, host};
 use halite_device::cuda::{self, BoxCopier, Cuda, Gpu};
 use halite_exchange::Connections;
-use halite_grid::{Precision, Split};
+use halite_grid::Split;
 use halite_model::Catalog;
 use halite_output::summary::{DeviceName, Environment, Platform, hdf5_version};
 
@@ -163,7 +163,7 @@ fn usable_gpu(node: &Comm, asked: Option<usize>) -> Result<Gpu> {
 /// A toolkit that is older than the GPU shows only when a kernel is compiled.
 fn open_and_try(gpu: &Gpu, catalog: &'static Catalog) -> Result<Cuda> {
     let cuda = Cuda::open(gpu, &catalog.kernels)?;
-    BoxCopier::kernel(&cuda, Precision::F64).map(|_| cuda)
+    BoxCopier::kernel(&cuda).map(|_| cuda)
 }
 
 fn openmp_threads() -> Option<usize> {

@@ -34,16 +34,18 @@ pub struct Stepper<'a> {
 }
 
 fn longest_pass_in_graph(simulation: &dyn Simulation) -> f64 {
-    // With neighbors a step is bound by its chain of copies and flags, which a graph does not shorten.
+    let connections = simulation.connections();
     let is_recordable = simulation.stepping().only_queues
-        && simulation.connections().neighbors.is_empty()
-        && simulation.connections().meter.is_none();
+        && (connections.neighbors.is_empty() || connections.only_queues)
+        && connections.meter.is_none();
     if !is_recordable {
         return 0.0;
     }
     match switch::forced("HALITE_GRAPHS") {
         Some(true) => f64::INFINITY,
         Some(false) => 0.0,
+        // With neighbors a step is bound by its chain of copies and flags, which a graph makes longer.
+        None if !connections.neighbors.is_empty() => 0.0,
         None => SHORT_PASS_SECONDS,
     }
 }

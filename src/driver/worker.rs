@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
+use halite_comm::watch::{Wait, enlist, waiting};
 use halite_device::cuda::Cuda;
 
 /// A further task waits for room. The recorder sets tighter bounds on the slow ones, which are frames and deferred analyses.
@@ -49,7 +50,7 @@ impl<T> Promise<T> {
 
     /// To be called once.
     pub fn wait(&mut self) -> Result<T> {
-        self.0.recv().expect("every task gives an outcome")
+        waiting(Wait::Worker, || self.0.recv()).expect("every task gives an outcome")
     }
 }
 
@@ -81,7 +82,9 @@ impl<S: Send + 'static> Worker<S> {
         let task = move || drop(answer.send(shared.run(work)));
         self.posted += 1;
         match &self.thread {
-            Some((queue, _)) => queue.send(Box::new(task)).expect("the thread outlives its queue"),
+            Some((queue, _)) => {
+                waiting(Wait::Worker, || queue.send(Box::new(task))).expect("the thread outlives its queue")
+            }
             None => {
                 task();
                 self.shared.outcome()?;
@@ -122,7 +125,7 @@ impl<S: Send + 'static> Worker<S> {
     pub fn finish(self) -> S {
         if let Some((queue, thread)) = self.thread {
             drop(queue);
-            thread.join().expect("a panic ends the job");
+            waiting(Wait::Worker, || thread.join()).expect("a panic ends the job");
         }
         Arc::into_inner(self.shared)
             .expect("no task is left")
@@ -138,7 +141,7 @@ impl<S> Shared<S> {
     }
 
     fn run<T>(&self, work: impl FnOnce(&mut S) -> Result<T>) -> Result<T> {
-        let start = Instant::now();
+        let (_enlisted, start) = (enlist(), Instant::now());
         let outcome = self.outcome().and_then(|()| work(&mut lock(&self.state)));
         let (seconds, mut finished) = (start.elapsed().as_secs_f64(), lock(&self.finished));
         finished.tasks += 1;

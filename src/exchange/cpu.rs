@@ -5,12 +5,14 @@ use std::time::Instant;
 use super::shared::{SharedLinks, spin_until};
 use super::{Connections, HaloOptions, HasTransport, Neighbor, Plan, Route, Transport};
 use halite_base::Result;
+use halite_comm::watch::{Wait, waiting};
 use halite_comm::{Channel, Comm};
 use halite_device::Real;
 use halite_device::cpu::{Cpu, HostBuffer};
 use halite_grid::BoxCopy;
 
 pub struct HostTransport<T> {
+    comm: Comm,
     local: Vec<BoxCopy>,
     shared: Option<SharedLinks<T>>,
     /// The other links, and their copies.
@@ -37,6 +39,7 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
         let inbox = comm.agree(HostBuffer::zeros(others().next_back().map_or(0, |link| link.receive.end)))?;
         let messages = others().map(|link| link.message(size_of::<T>())).collect();
         let transport = Self {
+            comm: comm.clone(),
             channel: Channel::new(comm, messages, outbox, inbox),
             pack: others().flat_map(|link| plan.packing(&link.send)).collect(),
             unpack: others().flat_map(|link| plan.unpacking(&link.receive)).collect(),
@@ -48,12 +51,14 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
     }
 
     unsafe fn send(&mut self, field: &HostBuffer<T>) -> Result<()> {
-        let Self { shared, channel, pack, wait_seconds, .. } = self;
+        let Self { comm, shared, channel, pack, wait_seconds, .. } = self;
         let outbox = channel.outbox();
         pack.iter().for_each(|copy| copy.between(field, outbox));
         channel.start();
         if let Some(shared) = shared {
-            shared.send(field, |rank, is_done| *wait_seconds += await_neighbor(rank, is_done, channel));
+            shared.send(field, |rank, is_done| {
+                *wait_seconds += await_neighbor(comm.job_rank(rank), is_done, channel)
+            });
         }
         Ok(())
     }
@@ -63,10 +68,12 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
     }
 
     unsafe fn receive(&mut self, field: &mut HostBuffer<T>) -> Result<&()> {
-        let Self { local, shared, channel, unpack, wait_seconds, .. } = self;
+        let Self { comm, local, shared, channel, unpack, wait_seconds, .. } = self;
         local.iter().for_each(|copy| copy.within(field));
         if let Some(shared) = shared {
-            shared.receive(field, |rank, is_done| *wait_seconds += await_neighbor(rank, is_done, channel));
+            shared.receive(field, |rank, is_done| {
+                *wait_seconds += await_neighbor(comm.job_rank(rank), is_done, channel)
+            });
         }
         if !channel.is_empty() {
             let start = Instant::now();
@@ -83,11 +90,15 @@ impl<T: Real> Transport<Cpu, T> for HostTransport<T> {
 }
 
 /// Waits for a neighbor on this node, and keeps the messages to other nodes moving. Gives the seconds that it took.
-fn await_neighbor<T>(_rank: usize, is_done: &dyn Fn() -> bool, channel: &mut Channel<HostBuffer<T>>) -> f64 {
+fn await_neighbor<T>(
+    job_rank: usize,
+    is_done: &dyn Fn() -> bool,
+    channel: &mut Channel<HostBuffer<T>>,
+) -> f64 {
     if is_done() {
         return 0.0;
     }
     let start = Instant::now();
-    spin_until(is_done, || channel.progress());
+    waiting(Wait::Message(job_rank), || spin_until(is_done, || channel.progress()));
     start.elapsed().as_secs_f64()
 }

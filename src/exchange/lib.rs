@@ -5,12 +5,14 @@
 
 #![allow(unsafe_code)]
 
+mod combine;
 mod cpu;
 mod cuda;
 mod lists;
+mod measure;
 mod meter;
-mod peer;
 mod plan;
+mod reduce;
 mod shared;
 
 use std::cell::RefCell;
@@ -19,10 +21,13 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use self::combine::HasCombiner;
 pub use self::lists::{Border, Borders};
+pub use self::measure::{LONG_MESSAGE_BYTES, Measurement, Scope, measure_routes};
 use self::meter::Meter;
 pub use self::meter::Phase;
 pub use self::plan::{Plan, Window};
+pub use self::reduce::AllReduce;
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_device::{Device, Real, Stopwatch};
@@ -34,6 +39,8 @@ use halite_grid::{Block, Boundary, Grid, Region, Split};
 pub enum Route {
     /// Copies between the GPUs of one node.
     Peer,
+    /// Sends and receives that NCCL queues on the GPU.
+    Nccl,
     /// Device pointers, given to a CUDA-aware MPI.
     Direct,
     /// Through pinned host memory and MPI.
@@ -69,6 +76,10 @@ pub struct Connections {
     pub neighbors: Vec<Neighbor>,
     /// Why a better route was given up. The same on all ranks.
     pub fallback: Option<String>,
+    /// Whether all ranks exchange without their hosts, so that a graph can hold an exchange.
+    pub only_queues: bool,
+    /// A guess at the time that a GPU's messages are under way, for a model to size its border by.
+    pub wire_seconds: f64,
     /// Only an emulated rank that is metered has one.
     pub meter: Option<Rc<RefCell<Meter>>>,
 }
@@ -98,7 +109,7 @@ pub trait Transport<D: Device, T: Real>: Sized {
     }
 }
 
-pub trait HasTransport: Device {
+pub trait HasTransport: HasCombiner {
     type Transport<T: Real>: Transport<Self, T>;
 }
 

@@ -102,6 +102,12 @@ impl Plan {
                 }
             }
         }
+        Self { local: plan.local, ..Self::of_traffic(traffic) }
+    }
+
+    /// From the boxes that go to each rank, and those that come from it.
+    pub(super) fn of_traffic(traffic: BTreeMap<usize, [Vec<FieldBox>; 2]>) -> Self {
+        let mut plan = Self::default();
         traffic.into_iter().for_each(|(rank, [sent, received])| plan.add_link(rank, &sent, &received));
         plan
     }

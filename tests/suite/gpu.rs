@@ -6,11 +6,11 @@ use crate::copolymer::{exact_cases, varied_cases};
 use crate::support::{Gpu, Job, gpu, has_mpi, ranks_or_one, skip};
 
 /// With several GPUs, and with stream work reordered by `seed`, where the GPU is imitated.
-fn shuffled(job: &Job, gpu: &Gpu, seed: usize) -> Job {
+pub fn shuffled(job: &Job, gpu: &Gpu, seed: usize) -> Job {
     job.on(gpu).env("CUDA_ON_CPU_DEVICES", "4").env("CUDA_ON_CPU_SEED", &seed.to_string())
 }
 
-fn imitated_gpu() -> Option<Gpu> {
+pub fn imitated_gpu() -> Option<Gpu> {
     let gpu = gpu()?;
     if gpu == Gpu::Real {
         skip("it needs the GPUs and faults that cuda-on-cpu can imitate");
@@ -19,7 +19,7 @@ fn imitated_gpu() -> Option<Gpu> {
 }
 
 /// Blocks on up to four ranks have an interior, and split x makes links that carry data one way only.
-fn sheared() -> Job {
+pub fn sheared() -> Job {
     Job::melt(&[12, 24, 22], 7, "shear_rate = 0.02\nshear_offset = 5.5")
 }
 
@@ -55,12 +55,14 @@ fn every_route_has_the_same_bits_however_streams_are_ordered() {
     let (Some(gpu), true) = (gpu(), has_mpi()) else { return };
     let expected = sheared().run();
     // Imitated device memory is host memory, which any MPI can send.
-    let routes = if gpu == Gpu::Real { &["peer", "staged"][..] } else { &["peer", "staged", "direct"] };
-    for route in routes {
-        for (seed, split) in
-            ["1x1x2", "1x1x4", "1x4x1", "2x2x1", "1x2x2", "1x1x3", "3x1x1", "1x2x1"].iter().enumerate()
-        {
-            let mut job = shuffled(&sheared(), &gpu, seed).split(split).args(&["--halo", route]);
+    let routes =
+        if gpu == Gpu::Real { &["peer", "staged"][..] } else { &["peer", "staged", "nccl", "direct"] };
+    for (number, route) in routes.iter().enumerate() {
+        // The routes that libraries carry share all but a few calls with the others, and take half of the splits.
+        let splits =
+            ["1x1x2", "1x1x4", "1x4x1", "2x2x1", "1x2x2", "1x1x3", "3x1x1", "1x2x1"].iter().enumerate();
+        for (seed, split) in splits.filter(|(seed, _)| number < 2 || seed % 2 == 1) {
+            let mut job = shuffled(&sheared(), &gpu, seed).split(split).route(route);
             if *route == "direct" {
                 job = job.env("HALITE_CUDA_AWARE_MPI", "1");
             }
@@ -107,11 +109,22 @@ fn a_wide_block_has_an_interior_along_x() {
 }
 
 #[test]
+fn a_long_blocks_outermost_tiles_are_its_border() {
+    let (Some(gpu), true) = (gpu(), has_mpi()) else { return };
+    for (seed, (shape, split)) in
+        [([704, 7, 5], "2x1x1"), ([12, 802, 4], "1x2x1"), ([12, 7, 800], "1x1x2")].iter().enumerate()
+    {
+        let job = Job::melt(shape, 3, "");
+        shuffled(&job, &gpu, seed).split(split).run().assert_same_bits(&job.run());
+    }
+}
+
+#[test]
 fn halos_sent_to_the_rank_itself_change_nothing() {
     let Some(gpu) = gpu() else { return };
     let expected = sheared().run();
-    for route in ["peer", "staged"] {
-        let run = sheared().on(&gpu).args(&["--self-exchange", "z", "--halo", route]).run();
+    for route in ["peer", "nccl", "staged"] {
+        let run = sheared().on(&gpu).args(&["--self-exchange", "z"]).route(route).run();
         run.assert_same_bits(&expected);
         assert_eq!(run.summary()["environment"]["halo_routes"], json!([route]));
     }
@@ -179,26 +192,6 @@ fn each_rank_takes_its_own_gpu() {
         info["ranks"][1]["halo_routes"],
         json!([{"rank": 0, "route": "peer"}, {"rank": 2, "route": "peer"}])
     );
-}
-
-#[test]
-fn failing_ipc_falls_back_with_one_warning() {
-    let (Some(gpu), true) = (imitated_gpu(), has_mpi()) else { return };
-    let (job, expected) = (shuffled(&sheared(), &gpu, 1).split("1x1x4"), sheared().run());
-    let on_rank_1 = |fault| job.env_of_rank(1, "CUDA_ON_CPU_FAIL", fault);
-    let cases = [
-        (job.env("CUDA_ON_CPU_FAIL", "ipc"), json!(["staged"])),
-        (job.env("CUDA_ON_CPU_FAIL", "ipc-open").env("HALITE_CUDA_AWARE_MPI", "1"), json!(["direct"])),
-        (on_rank_1("ipc"), json!(["peer", "staged"])),
-        (on_rank_1("ipc-open"), json!(["peer", "staged"])),
-    ];
-    for (job, routes) in cases {
-        let run = job.run();
-        run.assert_same_bits(&expected);
-        assert_eq!(run.summary()["environment"]["halo_routes"], routes);
-        assert_eq!((run.stderr.matches("warning: ").count(), run.warnings().len()), (1, 1), "{}", run.stderr);
-        job.args(&["--halo", "peer"]).try_run().assert_refused(&["--halo peer cannot work"]);
-    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use cudarc::cufft::{result, sys};
 use num_complex::Complex;
 
-use super::{Cuda, DeviceBuffer};
+use super::{Cuda, DeviceBuffer, blocking};
 use crate::Real;
 use halite_base::{Context, Error, Result};
 use halite_grid::Precision;
@@ -42,12 +42,12 @@ impl LibraryFft {
         assert_eq!((T::PRECISION, lines.len()), (self.precision, self.samples));
         let (start, direction) = (lines.pointer().0, if is_forward { -1 } else { 1 });
         // SAFETY: the plan is live, and was made for lines of this size and precision.
-        let status = unsafe {
+        let status = blocking(|| unsafe {
             match self.precision {
                 Precision::F32 => result::exec_c2c(self.raw, start as _, start as _, direction),
                 Precision::F64 => result::exec_z2z(self.raw, start as _, start as _, direction),
             }
-        };
+        });
         status.or_fail("cuFFT could not transform")
     }
 }

@@ -2,8 +2,11 @@
 
 use cudarc::driver::sys;
 
-use super::{OrCuda, Stream};
+use super::{OrCuda, Stream, blocking};
 use halite_base::Result;
+
+/// `CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY`, without which an exchange would wait behind the interior.
+const KEEP_PRIORITIES: u64 = 8;
 
 struct Recording(sys::CUgraph);
 
@@ -57,7 +60,7 @@ impl Graph {
     fn prepare(stream: &Stream, recording: &Recording) -> Result<Self> {
         let mut raw = std::ptr::null_mut();
         // SAFETY: the recording is live.
-        unsafe { sys::cuGraphInstantiateWithFlags(&mut raw, recording.0, 0) }
+        blocking(|| unsafe { sys::cuGraphInstantiateWithFlags(&mut raw, recording.0, KEEP_PRIORITIES) })
             .result()
             .or_cuda("prepare a graph")?;
         Ok(Self { raw, stream: stream.clone() })
@@ -67,14 +70,18 @@ impl Graph {
     fn update(&self, recording: &Recording) -> bool {
         let mut details = std::mem::MaybeUninit::uninit();
         // SAFETY: both handles are live, and the call only writes the details.
-        unsafe { sys::cuGraphExecUpdate_v2(self.raw, recording.0, details.as_mut_ptr()) }.result().is_ok()
+        blocking(|| unsafe { sys::cuGraphExecUpdate_v2(self.raw, recording.0, details.as_mut_ptr()) })
+            .result()
+            .is_ok()
     }
 
     /// # Safety
     /// The kernels and the memory that were recorded must still be there.
     pub unsafe fn launch(&self) -> Result<()> {
         // SAFETY: both handles are live.
-        unsafe { sys::cuGraphLaunch(self.raw, self.stream.raw()) }.result().or_cuda("launch a graph")
+        blocking(|| unsafe { sys::cuGraphLaunch(self.raw, self.stream.raw()) })
+            .result()
+            .or_cuda("launch a graph")
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cudarc::driver::{result, sys};
 
-use super::{Cuda, Gpu, OrCuda, Parameters, Program, Stream, cache};
+use super::{Cuda, Gpu, OrCuda, Parameters, Program, Stream, blocking, cache};
 use halite_base::Result;
 
 pub struct Module {
@@ -36,7 +36,8 @@ impl Module {
 
     fn from_image(cuda: &Cuda, image: &[u8]) -> Result<Arc<Self>> {
         // SAFETY: the image is NVRTC's output, whole.
-        let raw = unsafe { result::module::load_data(image.as_ptr().cast()) }.or_cuda("load a kernel")?;
+        let raw = blocking(|| unsafe { result::module::load_data(image.as_ptr().cast()) })
+            .or_cuda("load a kernel")?;
         Ok(Arc::new(Self { raw, gpu: cuda.gpu.clone() }))
     }
 
@@ -54,7 +55,7 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: no kernel of it is left.
-        unsafe { result::module::unload(self.raw) }.ok();
+        blocking(|| unsafe { result::module::unload(self.raw) }).ok();
     }
 }
 
@@ -118,8 +119,10 @@ impl Launch {
             return Ok(());
         }
         // SAFETY: the kernel is live, and the driver copies the arguments before it returns.
-        unsafe { result::launch_kernel(kernel, blocks, threads, shared_bytes, stream.raw(), arguments) }
-            .or_cuda(format_args!("launch {name}"))
+        blocking(|| unsafe {
+            result::launch_kernel(kernel, blocks, threads, shared_bytes, stream.raw(), arguments)
+        })
+        .or_cuda(format_args!("launch {name}"))
     }
 }
 

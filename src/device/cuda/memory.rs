@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use cudarc::driver::{result, sys};
 use serde::{Deserialize, Serialize};
 
-use super::{Cuda, OrCuda, Stream};
+use super::{Cuda, OrCuda, Stream, blocking};
 use halite_base::{Result, text};
 use halite_comm::MessageMemory;
 
@@ -55,7 +55,7 @@ impl<T: Copy> DeviceBuffer<T> {
     pub fn zeros(cuda: &Cuda, length: usize) -> Result<Self> {
         let bytes = length.saturating_mul(size_of::<T>()).max(1);
         // SAFETY: the memory is cleared before use. It is not pool memory, which IPC cannot share.
-        let address = unsafe { result::malloc_sync(bytes) }
+        let address = blocking(|| unsafe { result::malloc_sync(bytes) })
             .or_cuda(format_args!("allocate {} on the GPU", text::bytes(bytes as u64)))?;
         let stream = cuda.stream.clone();
         let mut buffer = Self { start: Pointer(address, PhantomData), length, shared: false.into(), stream };
@@ -74,7 +74,7 @@ impl<T: Copy> DeviceBuffer<T> {
         assert!(start <= self.length && values.len() <= self.length - start);
         if !values.is_empty() {
             // SAFETY: the range was checked, and the copy ends before `values` is given back.
-            unsafe { result::memcpy_htod_async(self.at(start).0, values, self.stream.raw()) }
+            blocking(|| unsafe { result::memcpy_htod_async(self.at(start).0, values, self.stream.raw()) })
                 .or_cuda("upload")?;
         }
         self.stream.synchronize()
@@ -84,8 +84,10 @@ impl<T: Copy> DeviceBuffer<T> {
     pub fn clear_first(&mut self, count: usize) -> Result<()> {
         assert!(count <= self.length);
         // SAFETY: the range was checked.
-        unsafe { result::memset_d8_async(self.start.0, 0, count * size_of::<T>(), self.stream.raw()) }
-            .or_cuda("clear memory")
+        blocking(|| unsafe {
+            result::memset_d8_async(self.start.0, 0, count * size_of::<T>(), self.stream.raw())
+        })
+        .or_cuda("clear memory")
     }
 
     /// The first `N` values, once the main stream's work is done.
@@ -105,7 +107,7 @@ impl<T: Copy> DeviceBuffer<T> {
         assert!(start <= self.length && values.len() <= self.length - start);
         if !values.is_empty() {
             // SAFETY: the range was checked, and the copy ends before `values` is given back.
-            unsafe { result::memcpy_dtoh_async(values, self.at(start).0, self.stream.raw()) }
+            blocking(|| unsafe { result::memcpy_dtoh_async(values, self.at(start).0, self.stream.raw()) })
                 .or_cuda("download")?;
         }
         self.stream.synchronize()
@@ -135,7 +137,7 @@ impl<T> Drop for DeviceBuffer<T> {
     fn drop(&mut self) {
         if !self.shared.get() {
             // SAFETY: this is the only owner, and the call waits for the GPU's work.
-            unsafe { result::free_sync(self.start.0) }.ok();
+            blocking(|| unsafe { result::free_sync(self.start.0) }).ok();
         }
     }
 }
@@ -163,13 +165,20 @@ pub struct PinnedBuffer {
 impl PinnedBuffer {
     pub fn new(cuda: &Cuda, bytes: usize) -> Result<Self> {
         // SAFETY: no byte is read before a copy, MPI or the host has written it.
-        let start = unsafe { result::malloc_host(bytes.max(1), 0) }
+        let start = blocking(|| unsafe { result::malloc_host(bytes.max(1), 0) })
             .or_cuda(format_args!("pin {} of host memory", text::bytes(bytes as u64)))?;
         Ok(Self { start: start.cast(), bytes, _cuda: cuda.clone() })
     }
 
     pub fn pointer(&self) -> Pointer<u8> {
         Pointer(self.start as u64, PhantomData)
+    }
+
+    /// Its first word, which a stream may be setting meanwhile.
+    pub fn flag(&self) -> u32 {
+        assert!(self.bytes >= size_of::<u32>());
+        // SAFETY: the allocation is aligned and long enough, and a stream writes a word whole.
+        unsafe { self.start.cast::<u32>().read_volatile() }
     }
 
     /// For the host to fill.
@@ -181,11 +190,13 @@ impl PinnedBuffer {
 
 // SAFETY: the buffer owns its memory, which belongs to the process and not to a thread.
 unsafe impl Send for PinnedBuffer {}
+// SAFETY: a shared reference gives only the address.
+unsafe impl Sync for PinnedBuffer {}
 
 impl Drop for PinnedBuffer {
     fn drop(&mut self) {
         // SAFETY: this is the only owner, and the call waits for the GPU's work.
-        unsafe { result::free_host(self.start.cast()) }.ok();
+        blocking(|| unsafe { result::free_host(self.start.cast()) }).ok();
     }
 }
 
@@ -231,6 +242,6 @@ impl PeerMemory {
 impl Drop for PeerMemory {
     fn drop(&mut self) {
         // SAFETY: this is the only owner, and whoever queued a copy here has vouched that it is done.
-        unsafe { sys::cuIpcCloseMemHandle(self.start.0) };
+        blocking(|| unsafe { sys::cuIpcCloseMemHandle(self.start.0) });
     }
 }

@@ -11,7 +11,9 @@ mod kernel;
 mod layout;
 mod lists;
 mod memory;
+mod nccl;
 mod nvrtc;
+mod shadow;
 mod signature;
 mod stream;
 mod strips;
@@ -31,13 +33,16 @@ pub use self::graph::Graph;
 pub use self::kernel::{Kernel, Launch, Module};
 pub use self::layout::{BlockLayout, TileLayout};
 pub use self::memory::{DeviceBuffer, IpcHandle, PeerMemory, PinnedBuffer, Pointer};
+pub use self::nccl::{Nccl, NcclId, version as nccl_version};
 pub use self::nvrtc::{Program, version as nvrtc_version};
+pub use self::shadow::Shadow;
 pub use self::signature::{Assertions, CudaType, Parameters};
-pub use self::stream::{Event, Stream};
+pub use self::stream::{Event, Flag, Stream};
 pub use self::strips::Strips;
 pub use self::transfer::GpuSlice;
 use super::{Device, Memory, Real, Value};
 use halite_base::{Error, Result};
+use halite_comm::watch::{Wait, waiting};
 
 #[derive(Clone)]
 pub struct Cuda {
@@ -131,6 +136,11 @@ impl Device for Cuda {
     fn memory<'a, T: Real>(&'a self, buffer: &'a mut DeviceBuffer<T>, start: usize) -> Memory<'a> {
         Memory::Gpu(GpuSlice::new(self, buffer, start))
     }
+}
+
+/// For a call that waits for the GPU. Any call that queues work may, since queues are finite.
+fn blocking<T>(call: impl FnOnce() -> T) -> T {
+    waiting(Wait::Gpu, call)
 }
 
 trait OrCuda<T> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cudarc::driver::{result, sys};
 
-use super::{Cuda, Gpu, OrCuda, Pointer};
+use super::{Cuda, Gpu, OrCuda, Pointer, blocking};
 use halite_base::Result;
 
 struct OwnedStream {
@@ -42,19 +42,21 @@ impl Stream {
 
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is live.
-        unsafe { result::stream::synchronize(self.raw()) }.or_cuda("finish its work")
+        blocking(|| unsafe { result::stream::synchronize(self.raw()) }).or_cuda("finish its work")
     }
 
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are live.
-        unsafe { result::event::record(event.raw, self.raw()) }.or_cuda("record an event")
+        blocking(|| unsafe { result::event::record(event.raw, self.raw()) }).or_cuda("record an event")
     }
 
     /// Holds this stream's later work until all that `other` has now is done.
     pub fn follow(&self, other: &Stream, through: &Event) -> Result<()> {
         other.record(through)?;
         // SAFETY: both handles are live.
-        unsafe { sys::cuStreamWaitEvent(self.raw(), through.raw, 0) }.result().or_cuda("order two streams")
+        blocking(|| unsafe { sys::cuStreamWaitEvent(self.raw(), through.raw, 0) })
+            .result()
+            .or_cuda("order two streams")
     }
 
     /// Copies between any two of device, pinned and peer memory.
@@ -67,31 +69,65 @@ impl Stream {
             return Ok(());
         }
         // SAFETY: the caller vouches for both places.
-        unsafe { sys::cuMemcpyAsync(to.0, from.0, bytes, self.raw()) }.result().or_cuda("copy memory")
+        blocking(|| unsafe { sys::cuMemcpyAsync(to.0, from.0, bytes, self.raw()) })
+            .result()
+            .or_cuda("copy memory")
     }
 
-    /// Sets a 32-bit flag, after everything earlier in this stream has become visible.
+    /// Queues waits for flags and writes to them, which happen in their order.
     ///
     /// # Safety
-    /// The flag must be allocated.
-    pub unsafe fn raise_flag(&self, flag: Pointer<u32>, value: u32) -> Result<()> {
-        // SAFETY: the caller vouches for the flag.
-        unsafe { sys::cuStreamWriteValue32_v2(self.raw(), flag.0, value, 0) }.result().or_cuda("set a flag")
-    }
-
-    /// Holds this stream until a flag has reached `value`. The comparison survives wrapping around.
-    ///
-    /// # Safety
-    /// The flag must be allocated.
-    pub unsafe fn await_flag(&self, flag: Pointer<u32>, value: u32) -> Result<()> {
-        use sys::CUstreamWaitValue_flags::{CU_STREAM_WAIT_VALUE_FLUSH, CU_STREAM_WAIT_VALUE_GEQ};
-        let flush = if self.0.flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
-        // SAFETY: the caller vouches for the flag.
-        unsafe {
-            sys::cuStreamWaitValue32_v2(self.raw(), flag.0, value, CU_STREAM_WAIT_VALUE_GEQ as u32 | flush)
+    /// The flags must be allocated.
+    pub unsafe fn signal(&self, flags: impl IntoIterator<Item = Flag>) -> Result<()> {
+        let mut operations =
+            flags.into_iter().map(|flag| flag.operation(self.0.flushes_remote_writes)).peekable();
+        while operations.peek().is_some() {
+            let mut batch = [sys::CUstreamBatchMemOpParams { pad: [0; 6] }; FLAGS_IN_BATCH];
+            let count =
+                batch.iter_mut().zip(&mut operations).map(|(place, operation)| *place = operation).count();
+            // SAFETY: the caller vouches for the flags, and the driver copies the batch.
+            blocking(|| unsafe {
+                sys::cuStreamBatchMemOp_v2(self.raw(), count as u32, batch.as_mut_ptr(), 0)
+            })
+            .result()
+            .or_cuda("set or await a flag")?;
         }
-        .result()
-        .or_cuda("await a flag")
+        Ok(())
+    }
+
+    /// Whether its work goes into a graph.
+    pub fn is_recording(&self) -> Result<bool> {
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream is live.
+        unsafe { sys::cuStreamIsCapturing(self.raw(), &mut status) }.result().or_cuda("describe a stream")?;
+        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+}
+
+const FLAGS_IN_BATCH: usize = 32;
+
+/// What a stream does with a word in device, pinned or peer memory.
+#[derive(Clone, Copy)]
+pub enum Flag {
+    /// Holds the stream until the word has this value.
+    Await(Pointer<u32>, u32),
+    /// Sets it, once everything earlier in the stream has become visible.
+    Set(Pointer<u32>, u32),
+}
+
+impl Flag {
+    fn operation(self, flushes_remote_writes: bool) -> sys::CUstreamBatchMemOpParams {
+        use sys::CUstreamBatchMemOpType::{CU_STREAM_MEM_OP_WAIT_VALUE_32, CU_STREAM_MEM_OP_WRITE_VALUE_32};
+        use sys::CUstreamWaitValue_flags::{CU_STREAM_WAIT_VALUE_EQ, CU_STREAM_WAIT_VALUE_FLUSH};
+        let flush = if flushes_remote_writes { CU_STREAM_WAIT_VALUE_FLUSH as u32 } else { 0 };
+        let (operation, word, value, flags) = match self {
+            Self::Await(word, value) => {
+                (CU_STREAM_MEM_OP_WAIT_VALUE_32, word, value, CU_STREAM_WAIT_VALUE_EQ as u32 | flush)
+            }
+            Self::Set(word, value) => (CU_STREAM_MEM_OP_WRITE_VALUE_32, word, value, 0),
+        };
+        // Waits and writes have the same layout, in which each field starts a word.
+        sys::CUstreamBatchMemOpParams { pad: [operation as u64, word.0, value.into(), flags.into(), 0, 0] }
     }
 }
 
@@ -116,7 +152,7 @@ impl Event {
 
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live.
-        unsafe { result::event::synchronize(self.raw) }.or_cuda("finish its work")
+        blocking(|| unsafe { result::event::synchronize(self.raw) }).or_cuda("finish its work")
     }
 
     /// Both events must be timed, recorded and complete.

@@ -6,7 +6,7 @@ use halite_base::Result;
 use halite_comm::MessageMemory;
 use halite_grid::{View, X, Y, Z};
 
-use super::{Cuda, DeviceBuffer, OrCuda, PinnedBuffer, Pointer, Stream};
+use super::{Cuda, DeviceBuffer, OrCuda, PinnedBuffer, Pointer, Stream, blocking};
 
 /// Part of a buffer on the GPU, which stays borrowed.
 pub struct GpuSlice<'a> {
@@ -90,14 +90,14 @@ impl<'a> GpuSlice<'a> {
             Depth: size[Z],
         };
         // SAFETY: the box lies in the slice, the caller vouches for the host's bytes, and the copy ends below.
-        let status = unsafe {
+        let status = blocking(|| unsafe {
             // A pitch must be under 2 GiB, which a single row has no need of.
             match (size[Y] * size[Z], upload) {
                 (1, true) => sys::cuMemcpyHtoDAsync_v2(device, host.cast(), copy.WidthInBytes, stream.raw()),
                 (1, false) => sys::cuMemcpyDtoHAsync_v2(host.cast(), device, copy.WidthInBytes, stream.raw()),
                 _ => sys::cuMemcpy3DAsync_v2(&copy, stream.raw()),
             }
-        };
+        });
         status.result().or_cuda("copy a field")?;
         stream.synchronize()
     }

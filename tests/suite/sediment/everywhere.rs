@@ -72,16 +72,16 @@ fn the_gpu_has_the_cpus_bits_on_every_route() {
         let (expected, job) = (job.run(), job.on(&gpu).env("CUDA_ON_CPU_DEVICES", "4"));
         job.run().assert_same_bits(&expected);
         let ways: [(&str, &[&str]); 4] = [
-            ("1x2", &["peer"]),
+            ("1x2", &["nccl"]),
             ("2x2", &["peer", "--no-overlap"]),
             ("1x3", &["staged"]),
-            ("2x1", &["staged", "--no-overlap"]),
+            ("2x1", &["peer"]),
         ];
         for (seed, (split, route)) in ways.into_iter().enumerate().filter(|_| has_mpi()) {
             job.env("CUDA_ON_CPU_SEED", &seed.to_string())
                 .split(split)
-                .args(&["--halo"])
-                .args(route)
+                .route(route[0])
+                .args(&route[1..])
                 .run()
                 .assert_same_bits(&expected);
         }

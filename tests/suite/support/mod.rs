@@ -175,6 +175,13 @@ impl Job {
         }
     }
 
+    /// NCCL refuses ranks that share a GPU, unless it takes them for nodes of their own, which it joins over loopback.
+    pub fn route(&self, route: &str) -> Self {
+        let job = self.args(&["--halo", route]).env("NCCL_SOCKET_IFNAME", "lo").env("NCCL_IB_DISABLE", "1");
+        let as_node = ["sh", "-c", "NCCL_HOSTID=rank$OMPI_COMM_WORLD_RANK exec \"$@\"", "sh"];
+        if matches!(route, "nccl" | "auto") { job.under(&as_node) } else { job }
+    }
+
     pub fn args(&self, arguments: &[&str]) -> Self {
         let mut job = self.clone();
         job.arguments.extend(arguments.iter().map(|argument| argument.to_string()));

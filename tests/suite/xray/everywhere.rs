@@ -157,7 +157,7 @@ fn gpu_passes_follow_the_scheme() {
     for (shape, propagator, ranks) in cases {
         let case = Case::random(dice, shape).with_propagator(propagator);
         let job = case.job().on(&gpu).ranks(ranks_or_one(ranks));
-        case.check(&job.run(), 1e-10);
+        case.check(&job.route(if shape[0] == 17 { "nccl" } else { "peer" }).run(), 1e-10);
         if propagator == "fresnel" || shape[0] == 18 {
             case.check(&job.env("HALITE_CUFFT_ONLY", "1").args(&["--halo", "staged"]).run(), 1e-10);
         }
