@@ -21,7 +21,7 @@ use halite_case::tables::Moment;
 use halite_device::StoredField;
 use halite_device::cpu::Cpu;
 use halite_device::cuda::Cuda;
-use halite_exchange::{Connections, Halos, Plan, Window};
+use halite_exchange::{AllReduce, Connections, Halos, Plan, Window};
 use halite_grid::{Block, X, Y};
 use halite_model::{self as model, Backend, Conclusion, FieldSource, Series, Simulation, Site, Stepping};
 use halite_numerics::{Statistics, Summary};
@@ -93,6 +93,7 @@ impl<B: HasKernels> Basin<B> {
         statistics.active_cells = totals.active_cells;
 
         let plan = Plan::new(&site.split, &block_of, &halo_windows, comm.rank());
+        let rates = usize::from(site.cuda.is_some() && params.pace.dt.is_none());
         let ground = Ground {
             comm: comm.clone(),
             backend: backend.clone(),
@@ -101,6 +102,7 @@ impl<B: HasKernels> Basin<B> {
             histories,
             reach,
             halos: Halos::connect(backend, comm, plan, site.halos)?,
+            largest_rate: AllReduce::connect(backend, comm, rates, site.halos)?,
             fields,
             chores: Box::new(chores),
             progress: Progress::default(),
@@ -279,6 +281,7 @@ impl<B: HasKernels> Simulation for Basin<B> {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
+        self.ground.largest_rate.close()?;
         self.ground.halos.close()
     }
 

@@ -10,7 +10,7 @@ use crate::progress::{Progress, Reach};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
-use halite_exchange::Halos;
+use halite_exchange::{AllReduce, Halos};
 use halite_grid::{Block, Region, X, Y};
 use halite_model::{Backend, Stepping};
 use halite_readers::Map;
@@ -28,6 +28,8 @@ pub struct Ground<B: Backend> {
     pub reach: Reach,
     /// For any array of two fields.
     pub halos: Halos<B, f64>,
+    /// For a GPU that chooses its own steps.
+    pub largest_rate: AllReduce<B>,
     pub fields: Fields<B>,
     pub chores: Box<dyn Chores<B>>,
     pub progress: Progress,

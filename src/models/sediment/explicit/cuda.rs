@@ -30,7 +30,7 @@ pub struct CudaKernels {
     updates: Option<March<Instants>>,
     /// With the automatic step.
     rate: Option<March<Instants>>,
-    /// With the automatic step, on a rank that is alone.
+    /// Likewise.
     chooser: Option<StepChooser>,
 }
 
@@ -38,12 +38,12 @@ impl Kernels<Cuda> for CudaKernels {
     fn new(cuda: &Cuda, params: &Arc<Params>, block: Block, steps: usize, parts: Parts<'_>) -> Result<Self> {
         let setup = Setup::new(cuda, params, block)?;
         let march = |steps, finds_rate| March::load(&setup, parts, Task { steps, finds_rate });
-        let (is_automatic, is_alone) = (params.pace.dt.is_none(), block.local() == params.grid.region());
+        let is_automatic = params.pace.dt.is_none();
         Ok(Self {
             update: march(1, is_automatic && !params.is_classic())?,
             updates: (steps > 1).then(|| march(steps, false)).transpose()?,
             rate: is_automatic.then(|| march(0, true)).transpose()?,
-            chooser: (is_automatic && is_alone).then(|| StepChooser::load(&setup, parts)).transpose()?,
+            chooser: is_automatic.then(|| StepChooser::load(&setup, parts)).transpose()?,
             setup,
         })
     }

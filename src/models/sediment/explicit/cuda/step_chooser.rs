@@ -1,5 +1,5 @@
-//! Chooses the automatic time step on the GPU. A rank that is alone needs no maximum over ranks, so a
-//! kernel of one thread can choose each step, and the host waits only after a batch.
+//! Chooses the automatic time step on the GPU. The largest rate of all ranks stays there, and a kernel of one
+//! thread chooses each step from it, so the host waits only after a batch.
 
 use std::rc::Rc;
 
@@ -8,7 +8,7 @@ use super::march::March;
 use crate::clock::SAFETY;
 use crate::explicit::kernels::Findings;
 use crate::explicit::schedule::Instant;
-use crate::fields::Array;
+use crate::fields::{Array, Fields};
 use crate::gpu_lattice::GpuLattice;
 use crate::params::{MAX_INFLUXES, Params, STRETCH};
 use crate::progress::{Progress, Sum};
@@ -17,7 +17,6 @@ use halite_base::Result;
 use halite_case::tables::Moment;
 use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Pointer};
 use halite_device::mirror;
-use halite_exchange::Part;
 use halite_grid::{X, Y};
 
 mirror! {
@@ -89,8 +88,10 @@ impl StepChooser {
     /// Takes steps toward `end`, and waits for them. It stops before any that lands on a stop or fails.
     pub fn take_batch(&self, now: &Instant, end: Moment, ground: &mut Ground<Cuda>) -> Result<()> {
         let setup = &self.update.setup;
-        let Ground { params, histories, reach, fields, progress: Progress { clock, supplied, .. }, .. } =
-            ground;
+        let Ground { params, histories, reach, halos, largest_rate, fields, progress, .. } = ground;
+        let Progress { clock, supplied, .. } = progress;
+        let mut share_rate = || largest_rate.max(&mut *setup.findings.borrow_mut(), 0);
+        share_rate()?;
         // The host takes the steps that a history may shorten.
         let (horizon, longest) = histories.horizon(clock.time);
         let batch = Batch {
@@ -116,19 +117,24 @@ impl StepChooser {
         self.progress.upload(0, &[progress])?;
         self.now.upload(0, &[Instants::new(params, &[*now])])?;
 
-        // A rank that is alone has no interior.
-        let part = Part { is_border: true, queue: setup.lattice.cuda.stream(), progress: &mut || () };
         let (now, findings) = (self.now.pointer(), setup.findings.borrow().pointer().cast());
         let arguments = (self.progress.pointer(), now, findings, self.curves.pointer(), batch);
+        let mut sweep = |march: &March<_>, fields: &mut Fields<Cuda>| {
+            // SAFETY: `choose_step` leaves the layer of `now` as `Instants::new` checked it.
+            halos.overlap(
+                fields,
+                |fields| &mut fields[Array::State],
+                |fields, part| unsafe { march.launch(&part, fields, now) },
+            )
+        };
         for _ in 0..queued {
             // SAFETY: one thread reads the curves that its source was printed with, and writes only the
-            // values behind the other pointers. It leaves the layer of `now` as `Instants::new` checked it.
-            unsafe {
-                self.choose.launch(part.queue, Launch::over(1, 1), arguments)?;
-                self.update.launch(&part, fields, now)?;
-                fields.swap(Array::State, Array::Next);
-                self.rate.as_ref().map_or(Ok(()), |rate| rate.launch(&part, fields, now))?;
-            }
+            // values behind the other pointers.
+            unsafe { self.choose.launch(setup.lattice.cuda.stream(), Launch::over(1, 1), arguments) }?;
+            sweep(&self.update, fields)?;
+            fields.swap(Array::State, Array::Next);
+            self.rate.iter().try_for_each(|rate| sweep(rate, fields))?;
+            share_rate()?;
         }
         let [reached] = self.progress.first()?;
         // Steps that did nothing have swapped the fields too.
