@@ -88,7 +88,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) multiply_lattice(c
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    update(const Stencil s, double alpha, double beta, double* x, const Gradients v, const Dots dots) {
+    update(const Stencil s, const double* products, bool is_first, double* x, const Gradients v, const Dots dots) {
+    // The last step's norms are overwritten only once every block has finished.
+    const double last_energy = is_first ? 0 : dots.totals[1], overlap = products[2];
+    const double beta = last_energy > 0 ? overlap / last_energy : 0, energy = products[0] - beta * overlap;
+    const double alpha = energy > 0 ? products[1] / energy : 0;
     struct Updated {
         double p, q, x, r;
     };
@@ -105,6 +109,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
         v.r[node.at] = next.r;
         v.z[node.at] = node.weight_if(BLACK) * next.r;
         sums[0] = fma(next.r, next.r, sums[0]);
+        sums[1] = fma(next.p, next.q, sums[1]);
     });
     dots.store(sums);
 }

@@ -19,7 +19,6 @@ use super::workspace::Workspace;
 use halite_base::Result;
 use halite_comm::{Comm, signals};
 use halite_device::Real;
-use halite_exchange::Halos;
 use halite_grid::{AXIS_NAMES, Precision, Split};
 use halite_model::{Backend, Site};
 use halite_numerics::ExactSum;
@@ -197,6 +196,6 @@ fn solve_aside<B: HasAssembler, K: Kernels<B, f64>, A: Algebra<B>>(
     };
     let found = site.comm.or_abort(run())?;
     drop(solver);
-    work.halos.into_iter().try_for_each(Halos::close)?;
+    work.close()?;
     Ok((found, solve))
 }

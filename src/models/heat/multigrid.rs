@@ -13,10 +13,10 @@ mod hierarchy;
 mod level;
 
 pub use self::algebra::Algebra;
-use self::algebra::{BLACK, DOTS, Gradients, RED, Smoothing};
+use self::algebra::{BLACK, Gradients, RED, Smoothing};
 pub use self::cpu::CpuAlgebra;
 pub use self::cuda::CudaAlgebra;
-use self::cycle::Cycle;
+use self::cycle::{Cycle, SUM_DOTS};
 use self::level::{Level, MOST_NODES};
 use super::assembly::Totals;
 use super::kernels::{NEXT, Pass, STATE};
@@ -24,6 +24,7 @@ use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve, Solver};
 use super::workspace::{Coefficients, Workspace};
 use halite_base::{Error, Result};
+use halite_exchange::AllReduce;
 use halite_model::Backend;
 
 /// No true residual is smaller, so the recurrence need not go further.
@@ -36,8 +37,8 @@ struct Multigrid<B: Backend, A: Algebra<B>> {
     mean_conductivity: [f64; 3],
     /// The first iteration builds it, so that this counts as solving.
     built: Option<Built<B, A>>,
-    /// p·Ap of the last direction; `None` if the recurrence is yet to start.
-    energy: Option<f64>,
+    /// Whether the recurrence is yet to start.
+    is_fresh: bool,
 }
 
 /// All that depends on the coefficients.
@@ -61,7 +62,7 @@ pub fn start<B: Backend, A: Algebra<B>>(
         algebra,
         mean_conductivity: totals.mean_conductivity,
         built: None,
-        energy: None,
+        is_fresh: true,
     }))
 }
 
@@ -81,12 +82,17 @@ impl<B: Backend, A: Algebra<B>> Built<B, A> {
 
     /// Finishes the cycle whose first sweep is in z.
     fn precondition(&mut self, algebra: &A, work: &mut Workspace<B, f64>) -> Result<()> {
-        let Workspace { backend, comm, halos, arrays, .. } = work;
+        let Workspace { comm, halos, reducers, arrays, .. } = work;
         let (Gradients { r, z, w, .. }, lattice) = (&mut self.vectors, &arrays.lattice);
         if !self.levels.is_empty() {
             halos[0].exchange(z)?;
             algebra.smooth_lattice(lattice, Smoothing::Residual, r, z, w)?;
-            let mut cycle = Cycle { backend, comm, algebra, halos, recording: Some(&mut self.recording) };
+            // An emulated rank counts each exchange as it is queued.
+            let only_queues = !comm.is_emulated()
+                && halos.iter().all(|halos| halos.connections.only_queues)
+                && reducers.iter().all(AllReduce::only_queues);
+            let mut cycle =
+                Cycle { algebra, halos, reducers, only_queues, recording: Some(&mut self.recording) };
             cycle.correct(&mut self.levels, w, z)?;
         }
         halos[0].exchange(z)?;
@@ -95,38 +101,27 @@ impl<B: Backend, A: Algebra<B>> Built<B, A> {
         algebra.smooth_lattice(lattice, Smoothing::Relax(RED), r, w, z)
     }
 
-    /// Those of the last operation, over all ranks.
-    fn dots(&self, work: &Workspace<B, f64>) -> Result<[f64; DOTS]> {
-        let mut dots = work.backend.read(&self.vectors.dots, 0..1)?[0];
-        work.comm.sum_each(&mut dots);
-        Ok(dots)
-    }
-
-    /// Takes a step along z, made conjugate to the last direction, which had `energy`. Gives the recurrence's ‖r‖.
-    fn descend(&mut self, algebra: &A, work: &mut Workspace<B, f64>, energy: &mut f64) -> Result<f64> {
-        work.halos[0].exchange(&mut self.vectors.z)?;
-        algebra.multiply_lattice(&work.arrays.lattice, &mut self.vectors)?;
-        let [own_energy, along, overlap] = self.dots(work)?;
-        let beta = if *energy > 0.0 { overlap / *energy } else { 0.0 };
-        *energy = own_energy - beta * overlap;
-        let alpha = if *energy > 0.0 { along / *energy } else { 0.0 };
-        let state = &mut work.arrays.vectors[STATE];
-        algebra.update(&work.arrays.lattice, [alpha, beta], state, &mut self.vectors)?;
-        // A maximum gives all ranks the same bits, which MPI does not promise of a sum.
-        let [square] = work.comm.max([self.dots(work)?[0].to_bits()]);
-        Ok(f64::from_bits(square).sqrt())
+    /// Takes a step along z, and gives the recurrence's ‖r‖. That is all that the host waits for in an iteration.
+    fn descend(&mut self, algebra: &A, work: &mut Workspace<B, f64>, is_first: bool) -> Result<f64> {
+        let (Workspace { halos, reducers, arrays, .. }, vectors) = (&mut *work, &mut self.vectors);
+        halos[0].exchange(&mut vectors.z)?;
+        algebra.multiply_lattice(&arrays.lattice, vectors)?;
+        reducers[SUM_DOTS].sum(&mut vectors.products, 0)?;
+        algebra.update(&arrays.lattice, is_first, &mut arrays.vectors[STATE], vectors)?;
+        reducers[SUM_DOTS].sum(&mut vectors.norms, 0)?;
+        Ok(work.backend.read(&vectors.norms, 0..1)?[0][0].sqrt())
     }
 }
 
 impl<B: Backend, A: Algebra<B>> Solver<B, f64> for Multigrid<B, A> {
     fn restart(&mut self, _: &mut Workspace<B, f64>) {
-        self.energy = None;
+        self.is_fresh = true;
     }
 
     fn iterate(&mut self, work: &mut Workspace<B, f64>, solve: &mut Solve, _: u64) -> Result<()> {
         let algebra = &self.algebra;
         if self.built.take_if(|built| !built.serves(work.coefficients())).is_some() {
-            self.energy = None;
+            self.is_fresh = true;
         }
         let built = match &mut self.built {
             Some(built) => built,
@@ -137,16 +132,17 @@ impl<B: Backend, A: Algebra<B>> Solver<B, f64> for Multigrid<B, A> {
                 vectors: Gradients::new(&work.backend, &work.block)?,
             }),
         };
-        if self.energy.is_none() {
+        if self.is_fresh {
             built.start_recurrence(algebra, work)?;
         }
         built.precondition(algebra, work)?;
-        let residual = built.descend(algebra, work, self.energy.get_or_insert(0.0))?;
+        let residual = built.descend(algebra, work, std::mem::take(&mut self.is_fresh))?;
         let mut measure = residual / solve.divisor;
         if work.is_only_timed() {
             measure = 1.0;
         } else if measure < work.tolerance.max(LEAST_RESIDUAL) {
-            (measure, self.energy) = (work.norm_near(work.pass(Kind::Norm), residual)? / solve.divisor, None);
+            (measure, self.is_fresh) =
+                (work.norm_near(work.pass(Kind::Norm), residual)? / solve.divisor, true);
             if measure < work.tolerance {
                 solve.outcome = Some(Outcome::Converged);
             } else if work.over_roundoff(measure * solve.divisor)? < 1.0 {

@@ -333,7 +333,7 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        self.work.halos.into_iter().try_for_each(Halos::close)
+        self.work.close()
     }
 
     fn as_solver(&self) -> Option<&dyn Solver> {

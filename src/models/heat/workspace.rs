@@ -12,7 +12,7 @@ use super::weighing::Weighing;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::Real;
-use halite_exchange::{HaloOptions, Halos, Part, Plan, Window};
+use halite_exchange::{AllReduce, HaloOptions, Halos, Part, Plan, Window};
 use halite_grid::{Block, Split, X};
 use halite_model::{Backend, Site};
 use halite_numerics::ExactSum;
@@ -37,6 +37,8 @@ pub struct Workspace<B: Backend, T: Real> {
     pub split: Split,
     /// The lattice's, and then those of multigrid's coarse levels.
     pub halos: Vec<Halos<B, T>>,
+    /// Multigrid's.
+    pub reducers: Vec<AllReduce<B>>,
     pub kernels: Box<dyn Kernels<B, T>>,
     pub sweeper: AnySweeper<B, T>,
     pub arrays: Arrays<B, T>,
@@ -83,6 +85,7 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 halo_options: site.halos,
                 split: site.split,
                 halos: vec![halos],
+                reducers: Vec::new(),
                 kernels: Box::new(K::new(backend, params, block, parts)?),
                 sweeper: None,
                 arrays: Arrays {
@@ -186,6 +189,12 @@ impl<B: Backend, T: Real> Workspace<B, T> {
     /// Whether this is a steady solve on an emulated rank. Its block says nothing of the whole, so it never converges.
     pub fn is_only_timed(&self) -> bool {
         self.comm.is_emulated() && self.params.transient.is_none()
+    }
+
+    /// Collective.
+    pub fn close(self) -> Result<()> {
+        self.reducers.into_iter().try_for_each(AllReduce::close)?;
+        self.halos.into_iter().try_for_each(Halos::close)
     }
 
     pub fn steps_per_pass(&self) -> usize {

@@ -1,7 +1,7 @@
 //! What multigrid asks of a backend: operations on the lattice and on coarse levels, and the stages that
 //! make one level from another.
 
-use super::level::{Groups, Matrix, Vectors};
+use super::level::{DOTS, Groups, Matrix, Vectors};
 use crate::kernels::Lattice;
 use crate::params::Params;
 use crate::stencil::LANES;
@@ -13,7 +13,6 @@ use halite_model::Backend;
 /// The parity of the sum of a node's coordinates.
 pub const RED: usize = 0;
 pub const BLACK: usize = 1;
-pub const DOTS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Smoothing {
@@ -32,14 +31,24 @@ pub struct Gradients<B: Backend> {
     /// What a cycle makes of r, and room for it to alternate with.
     pub z: B::Buffer<f64>,
     pub w: B::Buffer<f64>,
-    pub dots: B::Buffer<[f64; DOTS]>,
+    /// z·w, z·r and z·q; and r·r and p·q. Each has a second, empty entry, as sums over ranks take two.
+    pub products: B::Buffer<[f64; DOTS]>,
+    pub norms: B::Buffer<[f64; DOTS]>,
 }
 
 impl<B: Backend> Gradients<B> {
     pub fn new(backend: &B, block: &Block) -> Result<Self> {
         let field = || backend.zeros(block.stored() + LANES);
-        Ok(Self { r: field()?, p: field()?, q: field()?, z: field()?, w: field()?, dots: backend.zeros(1)? })
+        let (products, norms) = (backend.zeros(2)?, backend.zeros(2)?);
+        Ok(Self { r: field()?, p: field()?, q: field()?, z: field()?, w: field()?, products, norms })
     }
+}
+
+/// α and β of a step along z, made conjugate to the last direction, which had `last_energy`.
+pub fn step_lengths([own_energy, along, overlap]: [f64; DOTS], last_energy: f64) -> [f64; 2] {
+    let beta = if last_energy > 0.0 { overlap / last_energy } else { 0.0 };
+    let energy = own_energy - beta * overlap;
+    [if energy > 0.0 { along / energy } else { 0.0 }, beta]
 }
 
 mirror! {
@@ -110,14 +119,15 @@ pub trait Algebra<B: Backend>: Sized + 'static {
         to: &mut B::Buffer<f64>,
     ) -> Result<()>;
 
-    /// w = A z, with the dot products z·w, z·r and z·q.
+    /// w = A z, with the `products`.
     fn multiply_lattice(&self, lattice: &Lattice<B, f64>, vectors: &mut Gradients<B>) -> Result<()>;
 
-    /// p = z − β p, q = w − β q, x += α p and r −= α q, with r·r. It leaves z as `take_residual` does.
+    /// p = z − β p, q = w − β q, x += α p and r −= α q, by the `step_lengths`, with the new `norms`. It leaves
+    /// z as `take_residual` does. The first step of a recurrence has no last direction.
     fn update(
         &self,
         lattice: &Lattice<B, f64>,
-        alpha_and_beta: [f64; 2],
+        is_first: bool,
         x: &mut B::Buffer<f64>,
         vectors: &mut Gradients<B>,
     ) -> Result<()>;

@@ -8,8 +8,8 @@ mod lattice;
 use std::array::from_fn;
 
 use self::graph::{LatticeGraph, SparseGraph};
-use super::algebra::{Algebra, Blocks, DOTS, Finer, Forest, Gradients, Smoothing};
-use super::level::{Groups, Matrix, Vectors};
+use super::algebra::{Algebra, Blocks, Finer, Forest, Gradients, Smoothing, step_lengths};
+use super::level::{DOTS, Groups, Matrix, Vectors};
 use crate::kernels::Lattice;
 use crate::params::Params;
 use crate::stencil;
@@ -93,18 +93,19 @@ impl Algebra<Cpu> for CpuAlgebra {
     }
 
     fn multiply_lattice(&self, on: &Lattice<Cpu, f64>, vectors: &mut Gradients<Cpu>) -> Result<()> {
-        vectors.dots[0] = lattice::multiply(self, on, vectors);
+        vectors.products[0] = lattice::multiply(self, on, vectors);
         Ok(())
     }
 
     fn update(
         &self,
         on: &Lattice<Cpu, f64>,
-        steps: [f64; 2],
+        is_first: bool,
         x: &mut Vector,
         vectors: &mut Gradients<Cpu>,
     ) -> Result<()> {
-        vectors.dots[0] = lattice::update(self, on, steps, x, vectors);
+        let lengths = step_lengths(vectors.products[0], if is_first { 0.0 } else { vectors.norms[0][1] });
+        vectors.norms[0] = lattice::update(self, on, lengths, x, vectors);
         Ok(())
     }
 

@@ -1,5 +1,5 @@
-//! Multigrid on a GPU: launches the kernels of `kernels/heat/multigrid/`. The coarse levels keep their scalars on
-//! the device, so that all of their launches can be one graph.
+//! Multigrid on a GPU: launches the kernels of `kernels/heat/multigrid/`. All scalars stay on the device,
+//! so that the coarse levels' launches can be one graph.
 //!
 //! Each kernel keeps to the nodes of the level that it is given, and to the places that the level's lists name.
 //! The stages here make those lists, and the hierarchy sizes the vectors for them. Every launch relies on that.
@@ -9,8 +9,8 @@
 mod arguments;
 
 use self::arguments::{DotsLayout, MultigridKernels};
-use super::algebra::{Algebra, Blocks, DOTS, Finer, Forest, Gradients, Smoothing};
-use super::level::{Groups, Matrix, SLICE, Vectors};
+use super::algebra::{Algebra, Blocks, Finer, Forest, Gradients, Smoothing};
+use super::level::{DOTS, Groups, Matrix, SLICE, Vectors};
 use crate::cuda::{StencilLayout, program};
 use crate::kernels::Lattice;
 use crate::params::Params;
@@ -124,7 +124,7 @@ impl Algebra<Cuda> for CudaAlgebra {
     }
 
     fn multiply_lattice(&self, on: &Lattice<Cuda, f64>, vectors: &mut Gradients<Cuda>) -> Result<()> {
-        let (threads, dots) = self.summing(Self::lattice_threads(on), vectors.dots.pointer());
+        let (threads, dots) = self.summing(Self::lattice_threads(on), vectors.products.pointer());
         // SAFETY: the vectors cover the lattice, and each block has room for its sums.
         unsafe {
             self.launch(
@@ -138,12 +138,19 @@ impl Algebra<Cuda> for CudaAlgebra {
     fn update(
         &self,
         on: &Lattice<Cuda, f64>,
-        [alpha, beta]: [f64; 2],
+        is_first: bool,
         x: &mut Vector,
         vectors: &mut Gradients<Cuda>,
     ) -> Result<()> {
-        let (threads, dots) = self.summing(Self::lattice_threads(on), vectors.dots.pointer());
-        let arguments = (StencilLayout::new(on), alpha, beta, x.pointer(), vectors.layout(), dots);
+        let (threads, dots) = self.summing(Self::lattice_threads(on), vectors.norms.pointer());
+        let arguments = (
+            StencilLayout::new(on),
+            vectors.products.pointer().cast(),
+            is_first,
+            x.pointer(),
+            vectors.layout(),
+            dots,
+        );
         // SAFETY: the vectors cover the lattice, and each block has room for its sums.
         unsafe { self.launch(&self.kernels.update, threads, arguments) }
     }

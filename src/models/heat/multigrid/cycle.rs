@@ -3,16 +3,20 @@
 use super::algebra::{Algebra, BLACK, RED, Smoothing};
 use super::level::{Ghosts, Level, Method, Vectors};
 use halite_base::Result;
-use halite_comm::Comm;
-use halite_exchange::Halos;
+use halite_exchange::{AllReduce, Halos};
 use halite_model::Backend;
 
+/// The places of the workspace's reducers: for the dot products of two steps, and for the gathered level's load.
+pub const SUM_DOTS: usize = 0;
+const SUM_LOADS: usize = 1;
+
 pub struct Cycle<'a, B: Backend, A: Algebra<B>> {
-    pub backend: &'a B,
-    pub comm: &'a Comm,
     pub algebra: &'a A,
     pub halos: &'a mut [Halos<B, f64>],
-    /// Of a solve on the first level that needs no messages. It is taken while that runs.
+    pub reducers: &'a mut [AllReduce<B>],
+    /// Whether messages need no host.
+    pub only_queues: bool,
+    /// Of a solve on the first level that needs no host. It is taken while that runs.
     pub recording: Option<&'a mut A::Recording>,
 }
 
@@ -24,13 +28,14 @@ impl<B: Backend, A: Algebra<B>> Cycle<'_, B, A> {
         residual: &B::Buffer<f64>,
         to: &mut B::Buffer<f64>,
     ) -> Result<()> {
-        let (algebra, Level { groups, matrix, vectors, is_gathered, ghosts, .. }) =
+        let (algebra, Level { groups, matrix, vectors, gathered, ghosts, .. }) =
             (self.algebra, &mut levels[0]);
         algebra.restrict(groups, matrix, residual, vectors)?;
-        if *is_gathered {
-            self.sum_loads(vectors, matrix.nodes)?;
+        if let Some(zeros) = gathered {
+            self.reducers[SUM_LOADS].sum(&mut vectors.load, 0)?;
+            algebra.smooth(matrix, Smoothing::Relax(RED), &vectors.load, zeros, &mut vectors.room)?;
         }
-        match self.recording.take_if(|_| ghosts.is_none()) {
+        match self.recording.take_if(|_| ghosts.is_none() || self.only_queues) {
             Some(recording) => {
                 algebra.repeat(recording, &mut || self.solve(levels))?;
                 self.recording = Some(recording);
@@ -48,6 +53,7 @@ impl<B: Backend, A: Algebra<B>> Cycle<'_, B, A> {
         let steps = match method {
             Method::Direct(inverse) => return algebra.solve(inverse, matrix.nodes, vectors),
             Method::Steps(steps) => *steps,
+            Method::Fixed => 1,
         };
         for step in 0..steps {
             let Vectors { load, directions, room, .. } = vectors;
@@ -63,28 +69,19 @@ impl<B: Backend, A: Algebra<B>> Cycle<'_, B, A> {
             }
             smooth(self, Smoothing::Relax(BLACK), direction, room)?;
             smooth(self, Smoothing::Relax(RED), room, direction)?;
+            // The finer level's ghosts take their corrections from an exchange of their own.
+            if matches!(method, Method::Fixed) {
+                return Ok(());
+            }
             self.fill_ghosts(ghosts, direction)?;
             algebra.multiply(matrix, step, step + 1 == steps, vectors)?;
         }
-        if ghosts.is_some() {
-            let mut dots = self.backend.read(&vectors.dots, 0..steps)?.into_owned();
-            self.comm.sum_each(dots.as_flattened_mut());
-            self.backend.write(&mut vectors.dots, 0, &dots)?;
-        }
-        Ok(())
+        if ghosts.is_some() { self.reducers[SUM_DOTS].sum(&mut vectors.dots, 0) } else { Ok(()) }
     }
 
     fn fill_ghosts(&mut self, ghosts: Option<&Ghosts<B>>, vector: &mut B::Buffer<f64>) -> Result<()> {
         let Some(Ghosts { halos, sent, outgoing }) = ghosts else { return Ok(()) };
         self.algebra.pack(sent, vector, *outgoing)?;
         self.halos[*halos].exchange(vector)
-    }
-
-    /// Adds up the ranks' parts of a restriction.
-    fn sum_loads(&self, Vectors { load, room, .. }: &mut Vectors<B>, nodes: usize) -> Result<()> {
-        let mut both = [self.backend.read(load, 0..nodes)?, self.backend.read(room, 0..nodes)?].concat();
-        self.comm.sum_each(&mut both);
-        self.backend.write(load, 0, &both[..nodes])?;
-        self.backend.write(room, 0, &both[nodes..])
     }
 }

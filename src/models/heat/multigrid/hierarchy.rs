@@ -5,12 +5,12 @@ use std::array::from_fn;
 
 use super::algebra::{Algebra, Blocks, Finer};
 use super::direct::inverse;
-use super::level::{Ghosts, Groups, Level, Matrix, Method, NO_PARENT, SLICE, Vectors};
+use super::level::{DOTS, FIXED_STEP, Ghosts, Groups, Level, Matrix, Method, NO_PARENT, SLICE, Vectors};
 use crate::workspace::Workspace;
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_device::Value;
-use halite_exchange::{Border, Borders, HaloOptions, Halos};
+use halite_exchange::{AllReduce, Border, Borders, HaloOptions, Halos};
 use halite_grid::Grid;
 use halite_model::Backend;
 
@@ -20,28 +20,31 @@ const GATHERED_NODES: u64 = 5000;
 /// Axes are halved together while their lengths are within this factor.
 const ALIKE: f64 = 1.5;
 
-/// Decides which levels take two steps, from the finest down.
-struct Schedule {
-    /// The nodes of the last level that does, and its cycles in an iteration.
-    nodes: u64,
-    cycles: u64,
-}
-
-impl Schedule {
-    fn steps(&mut self, nodes: u64) -> usize {
+/// Decides which levels take two steps. `totals` are their nodes on all ranks.
+fn schedule<B: Backend>(levels: &mut [Level<B>], totals: &[u64]) {
+    // Each cycle of the last spread level costs a sum over all ranks, so as few of them double as keep the iterations down.
+    let spread = levels.iter().filter(|level| level.ghosts.is_some()).count();
+    let doublings = if spread <= 2 { spread.min(1) } else { (2 * spread).div_ceil(7).max(2) };
+    // The nodes of the last level that takes two steps, and its cycles in an iteration.
+    let (mut last_nodes, mut cycles) = (u64::MAX, 1);
+    for (n, (level, &nodes)) in levels.iter_mut().zip(totals).enumerate() {
         let shrinkage = match nodes {
             // The launches or messages of so many short cycles would cost more than the iterations that they save.
-            _ if self.cycles >= 8 && nodes < 1000 * self.cycles => 100.0,
+            _ if cycles >= 8 && nodes < 1000 * cycles => 100.0,
             // The work must fall from level to level.
             ..=20_000 => 2.5,
             // Else the iterations would grow where only one axis is halved.
             _ => 1.9,
         };
-        if (self.nodes as f64) < shrinkage * nodes as f64 {
-            return 1;
+        let may_double = n >= spread || (0..doublings).any(|turn| n == turn * spread / doublings);
+        match level.method {
+            Method::Direct(_) => {}
+            _ if may_double && last_nodes as f64 >= shrinkage * nodes as f64 => {
+                (level.method, last_nodes, cycles) = (Method::Steps(2), nodes, 2 * cycles);
+            }
+            _ if n >= spread => level.method = Method::Steps(1),
+            _ => {}
         }
-        *self = Self { nodes, cycles: 2 * self.cycles };
-        2
     }
 }
 
@@ -89,11 +92,13 @@ pub fn build<B: Backend, A: Algebra<B>>(
     conductivity: [f64; 3],
 ) -> Result<Vec<Level<B>>> {
     work.halos.drain(1..).try_for_each(Halos::close)?;
+    work.reducers.drain(..).try_for_each(AllReduce::close)?;
     let (backend, mut comm) = (&work.backend, work.comm.clone());
+    work.reducers.push(AllReduce::connect(backend, &comm, 2 * DOTS, work.halo_options)?);
     let mut extent = Extent::new(&work.block.grid, conductivity);
     let mut borders = Borders::of_block(&work.split, comm.rank(), &work.block);
     let (mut levels, mut places) = (Vec::<Level<B>>::new(), None);
-    let mut schedule = Schedule { nodes: u64::MAX, cycles: 1 };
+    let mut totals = Vec::new();
     while !matches!(levels.last(), Some(Level { method: Method::Direct(_), .. })) {
         let sparse = levels.last().map(|level| &level.matrix).zip(places.as_ref());
         let ghosts = sparse.map_or(0, |_| borders.received().count());
@@ -116,14 +121,12 @@ pub fn build<B: Backend, A: Algebra<B>>(
         if is_gathered {
             gather(backend, &comm, &mut matrix)?;
             merge(backend, &comm, &mut own_places, nodes)?;
+            work.reducers.push(AllReduce::connect(backend, &comm, nodes, work.halo_options)?);
             comm = Comm::alone();
         }
 
-        let method = if comm.size() == 1 && nodes <= DIRECT_NODES {
-            Method::Direct(inverse(backend, &matrix)?)
-        } else {
-            Method::Steps(schedule.steps(total))
-        };
+        let is_direct = comm.size() == 1 && nodes <= DIRECT_NODES;
+        let method = if is_direct { Method::Direct(inverse(backend, &matrix)?) } else { Method::Fixed };
         let outgoing = nodes + borders.received().count();
         let mut ghosts = None;
         if comm.size() > 1 {
@@ -132,11 +135,14 @@ pub fn build<B: Backend, A: Algebra<B>>(
             ghosts = Some(Ghosts { halos: work.halos.len(), sent, outgoing });
             work.halos.push(Halos::connect(backend, &comm, borders.plan(nodes), options)?);
         }
-        let vectors = vectors(backend, outgoing + borders.sent().count())?;
-        levels.push(Level { groups, matrix, vectors, method, ghosts, is_gathered });
+        let vectors = vectors(backend, outgoing + borders.sent().count(), &method)?;
+        let gathered = is_gathered.then(|| backend.zeros(nodes)).transpose()?;
+        levels.push(Level { groups, matrix, vectors, method, ghosts, gathered });
         places = Some(own_places);
+        totals.push(total);
         log::debug!("multigrid level {} has {total} unknowns", levels.len());
     }
+    schedule(&mut levels, &totals);
     Ok(levels)
 }
 
@@ -153,10 +159,11 @@ fn lay_out(ranks: Option<&Comm>, counts: [usize; 2]) -> ([usize; 2], usize, usiz
     ([before(0, rank), reds + before(1, rank)], reds, reds + before(1, all.len()))
 }
 
-fn vectors<B: Backend>(backend: &B, length: usize) -> Result<Vectors<B>> {
+fn vectors<B: Backend>(backend: &B, length: usize, method: &Method<B>) -> Result<Vectors<B>> {
     let zeros = || backend.zeros(length);
-    // Until a step says otherwise, the first direction is the solution.
-    let dots = backend.holding(&[[1.0, 1.0, 0.0], [0.0; 3]])?;
+    // Until a step says otherwise, the solution is this multiple of the first direction.
+    let multiple = if matches!(method, Method::Fixed) { FIXED_STEP } else { 1.0 };
+    let dots = backend.holding(&[[1.0, multiple, 0.0], [0.0; 3]])?;
     Ok(Vectors { load: zeros()?, directions: [zeros()?, zeros()?], room: zeros()?, dots })
 }
 

@@ -1,8 +1,9 @@
 //! A coarse level as it lies on a backend. `kernels/heat/multigrid/level.cuh` is the twin of this file.
 
-use super::algebra::DOTS;
 use halite_model::Backend;
 
+/// The dot products that a pass takes at once.
+pub const DOTS: usize = 3;
 /// The rows that are stored together.
 pub const SLICE: usize = 8;
 /// The parent of a node that is fixed, void or left out. A link to it is a sink.
@@ -75,6 +76,8 @@ pub struct Ghosts<B: Backend> {
 pub enum Method<B: Backend> {
     /// One or two cycles, combined so that the error has the least energy.
     Steps(usize),
+    /// One cycle times `FIXED_STEP`, which needs no sum over ranks.
+    Fixed,
     /// The dense inverse.
     Direct(B::Buffer<f64>),
 }
@@ -85,13 +88,15 @@ pub struct Level<B: Backend> {
     pub vectors: Vectors<B>,
     pub method: Method<B>,
     pub ghosts: Option<Ghosts<B>>,
-    /// Whether every rank has all of this level, but only a part of the finer one.
-    pub is_gathered: bool,
+    /// A vector of zeros, if every rank has all of this level but only a part of the finer one.
+    pub gathered: Option<B::Buffer<f64>>,
 }
 
 /// The second cycle takes the residual that this multiple of the first would leave. It is a typical step, so
 /// the cycles span what two of conjugate gradients would, and only their sum has to wait for dot products.
 pub const TRIAL_STEP: f64 = 1.5;
+/// Blocks are stiffer than the smooth errors that they stand for, so their correction falls short by about this.
+pub const FIXED_STEP: f64 = 1.5;
 /// A second direction that has less of its energy apart from the first is dropped.
 const LEAST_APART: f64 = 1e-7;
 

@@ -3,8 +3,10 @@
 use std::array::from_fn;
 
 use super::{GRAIN, PIECE, each, for_pieces};
-use crate::multigrid::algebra::{BLACK, DOTS, RED, Smoothing};
-use crate::multigrid::level::{Groups, Matrix, SLICE, TRIAL_STEP, Vectors, column_of, combination, link_of};
+use crate::multigrid::algebra::{BLACK, RED, Smoothing};
+use crate::multigrid::level::{
+    DOTS, Groups, Matrix, SLICE, TRIAL_STEP, Vectors, column_of, combination, link_of,
+};
 use halite_device::cpu::Cpu;
 use halite_device::cpu::simd::widened;
 

@@ -3,7 +3,8 @@
 
 use super::{CpuAlgebra, PIECE, each, for_pieces};
 use crate::kernels::Lattice;
-use crate::multigrid::algebra::{BLACK, DOTS, Gradients, Smoothing};
+use crate::multigrid::algebra::{BLACK, Gradients, Smoothing};
+use crate::multigrid::level::DOTS;
 use crate::stencil::{LANES, LINKS, SINK, WEIGHT, segments_in_row};
 use halite_device::cpu::Cpu;
 use halite_device::cpu::simd::widened;
@@ -208,7 +209,7 @@ pub fn update(
         lattice,
         [x, r, p, q, z],
         #[inline(always)]
-        |segment, [x, r, p, q, z], [squares, ..]| {
+        |segment, [x, r, p, q, z], [squares, energies, _]| {
             let (w, weights) = (segment.read(w), segment.weights(BLACK));
             let direction: Lanes = each(|n| z[n] - beta * p[n]);
             let product: Lanes = each(|n| w[n] - beta * q[n]);
@@ -216,6 +217,8 @@ pub fn update(
             *x = each(|n| x[n] + alpha * direction[n]);
             (*p, *q, *r, *z) = (direction, product, residual, each(|n| weights[n] * residual[n]));
             *squares = each(|n| squares[n] + residual[n] * residual[n]);
+            let product = segment.if_free(product);
+            *energies = each(|n| energies[n] + direction[n] * product[n]);
         },
     )
 }

@@ -68,7 +68,7 @@ kernels! {
         take_residual(stencil: StencilLayout<f64>, from: Values, vectors: GradientsLayout),
         smooth_lattice(stencil: StencilLayout<f64>, smoothing: i32, load: Values, from: Values, to: Values),
         multiply_lattice(stencil: StencilLayout<f64>, vectors: GradientsLayout, dots: DotsLayout),
-        update(stencil: StencilLayout<f64>, alpha: f64, beta: f64, x: Values, vectors: GradientsLayout, dots: DotsLayout),
+        update(stencil: StencilLayout<f64>, products: Values, is_first: bool, x: Values, vectors: GradientsLayout, dots: DotsLayout),
         smooth(matrix: MatrixLayout, smoothing: i32, load: Values, from: Values, to: Values),
         multiply(matrix: MatrixLayout, direction: Values, is_last: bool, vectors: VectorsLayout, dots: DotsLayout),
         sum_members(groups: GroupsLayout, matrix: MatrixLayout, from: Values, vectors: VectorsLayout),
