@@ -8,9 +8,9 @@ mod tiles;
 use std::array::from_fn;
 
 use self::accumulator::CudaAccumulator;
-use self::tiles::{TILE_WIDTH, cut_tiles, teams_in_last};
+use self::tiles::Tiling;
 use crate::kernels::Kernels;
-use crate::scheme::{HALO, Scheme, Strip, at_seam};
+use crate::scheme::{Scheme, Strip, at_seam};
 use crate::spectrum::{Accumulator, Modes};
 use crate::timetable::{Instant, Now};
 use halite_base::Result;
@@ -125,19 +125,15 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         halos: &Halos<Cuda, T>,
     ) -> Result<Self> {
         let (block, (rows, blocks)) = (&scheme.block, tile_shape(cuda, &scheme, template.is_some()));
-        // A thinner border would cost as much, as it would leave rows idle.
-        let parts = halos.parts(block, [TILE_WIDTH, rows, HALO]);
-        let has_narrow_tiles =
-            parts.iter().flatten().any(|region| !region.is_empty() && teams_in_last(region) > 1);
+        let tiling = Tiling::new(cuda, &scheme, rows, halos);
         let step = program("copolymer/step.cu", &scheme, template.is_some())
             .define("ROWS", rows as i64)
             .define("WARPS", WARPS as i64)
             .define("BLOCKS", blocks)
-            .define("NARROW_TILES", has_narrow_tiles);
+            .define("NARROW_TILES", tiling.has_narrow_tiles());
         let step = Step::load(cuda, step)?;
         let resident = step.step.resident_blocks(32 * WARPS)? * WARPS;
-        let [interior, border] =
-            parts.map(|regions| DeviceBuffer::holding(cuda, &cut_tiles(&scheme, &regions, rows, resident)));
+        let [interior, border] = tiling.cut(resident).map(|tiles| DeviceBuffer::holding(cuda, &tiles));
 
         let upload = |tables: &[Vec<T>]| {
             tables.iter().map(|table| DeviceBuffer::holding(cuda, table)).collect::<Result<Vec<_>>>()
