@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use crate::gpu::{imitated_gpu, sheared, shuffled};
 use crate::restarts::eventful;
 use crate::studies::column;
 use crate::support::{Job, Outcome, await_condition, has_mpi, program, skip};
@@ -220,6 +221,22 @@ fn the_plain_scripts_run_a_study_in_one_allocation() {
         let csv = csv.expect(&log);
         assert_eq!([column(&csv, "nodes"), column(&csv, "cells")], [["1", "2"], ["512", cells]], "{log}");
     }
+}
+
+#[test]
+fn gpus_take_peer_copies_within_a_node_and_nccl_between_nodes() {
+    let (Some(slurm), Some(gpu)) = (Slurm::find(), imitated_gpu()) else { return };
+    let srun = ["srun", "--mpi=pmix", "--nodes=2", "--ntasks-per-node=2", "--gpus-per-node=2"];
+    let job = slurm.reaching(&shuffled(&sheared(), &gpu, 2)).under(&srun);
+    let run = job.run();
+    run.assert_same_bits(&sheared().run());
+    assert_eq!(run.summary()["environment"]["halo_routes"], serde_json::json!(["peer", "nccl"]));
+    assert!(run.warnings().is_empty(), "{}", run.stderr);
+    let info = job.command(&["info", "--halo", "nccl"]).succeeded().stdout;
+    assert!(
+        info.contains("nccl within a node: latency") && info.contains("nccl between nodes: latency"),
+        "{info}"
+    );
 }
 
 #[test]

@@ -195,10 +195,12 @@ pub fn workloads(sizing: &Sizing) -> Vec<Workload> {
     noisy.known[0].set.push("copolymer.noise=0".into());
     all.push(noisy);
     all.push(workload("halo", side, double, false, ", no exchange"));
-    for (route, overlaps) in if sizing.is_on_gpu { &["peer", "staged"][..] } else { &["auto"] }
-        .iter()
-        .flat_map(|&route| [(route, true), (route, false)])
-    {
+    let routes = match sizing.is_on_gpu {
+        true if halite_device::cuda::nccl_version().is_ok() => &["peer", "nccl", "staged"][..],
+        true => &["peer", "staged"],
+        false => &["auto"],
+    };
+    for (route, overlaps) in routes.iter().flat_map(|&route| [(route, true), (route, false)]) {
         let note = format!(
             ", z halos by {}{}",
             if sizing.is_on_gpu { route } else { "message" },
