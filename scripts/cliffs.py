@@ -112,7 +112,6 @@ FAMILIES = {
             sized(810, 810),
             keys("accommodation 0.5", "gas.accommodation=0.5"),
             keys("Shakhov", "gas.collision=shakhov"),
-            keys("an ellipse", "gas.section=ellipse"),
         ],
     ),
     "xray": Family(

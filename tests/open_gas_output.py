@@ -12,6 +12,8 @@ folder = Path(sys.argv[1])
 data = xarray.open_dataset(folder / "fields.h5")
 assert all({"units", "long_name"} <= set(variable.attrs) for variable in data.variables.values())
 assert data.velocity.dims == data.heat_flux.dims == (("delta", "y", "x") if "y" in data else ("delta", "x"))
+assert data.flow_rate.dims == data.heat_flow_rate.dims == ("delta",)
+assert all(np.isnan(variable.encoding["_FillValue"]) for variable in data.data_vars.values())
 assert np.allclose(data.x[[0, -1]], [0, 1])
 
 reader = vtkXdmfReader()

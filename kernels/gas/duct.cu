@@ -19,7 +19,7 @@ struct alignas(2 * sizeof(real)) Two {
     real first, second;
 };
 
-// Skewed arrays are [panel][step][C / RUN][lane][RUN]. Gives an entry's cell, as its quadrant sees the grid.
+// Skewed arrays are [panel][step][C / RUN][lane][RUN]. Gives an entry's cell.
 bool cell_of(i64 at, i64& i, i64& j) {
     const int lane = at / RUN % 32, c = at % PANEL / (32 * RUN) * RUN + at % RUN;
     i = at / (i64(STEPS) * PANEL) * PANEL + lane * C + c;
@@ -27,14 +27,13 @@ bool cell_of(i64 at, i64& i, i64& j) {
     return at < SKEWED && i < NX && j >= 0 && j < NY;
 }
 
-extern "C" __global__ void sources(const Layout layout, const Terms terms, const Batch batch, unsigned quadrant,
-                                   const double* __restrict__ fractions, const double* __restrict__ unknowns, real* __restrict__ skewed) {
+extern "C" __global__ void sources(const Layout layout, const Terms terms, const Batch batch, const double* __restrict__ unknowns,
+                                   real* __restrict__ skewed) {
     const i64 at = thread_number();
     if (batch.has_converged() || at >= SKEWED) return;
     i64 i, j;
     const bool exists = cell_of(at, i, j);
-    const i64 cell = (quadrant / 2 ? NY - 1 - j : j) * NX + (quadrant % 2 ? NX - 1 - i : i);
-    for (int which = 0; which < SOURCES; which++) skewed[which * SKEWED + at] = exists ? terms.source(which, layout, fractions[cell], unknowns, cell) : 0;
+    for (int which = 0; which < SOURCES; which++) skewed[which * SKEWED + at] = exists ? terms.source(which, layout, unknowns, j * NX + i) : 0;
 }
 
 struct alignas(16) Buffer {
@@ -213,7 +212,7 @@ extern "C" __global__ void BOUNDS march(const Layout layout, const Batch batch, 
 }
 
 // Moves the limbs to the sums at the nodes. blockIdx.y is the moment. The arguments are those of plates.cu's.
-extern "C" __global__ void gather(const Layout layout, const Batch batch, unsigned quadrant, real* __restrict__ partial_sums, unsigned,
+extern "C" __global__ void gather(const Layout layout, const Batch batch, real* __restrict__ partial_sums, unsigned,
                                   double* __restrict__ sums) {
     const i64 at = thread_number();
     if (batch.has_converged() || at >= SKEWED) return;
@@ -222,5 +221,5 @@ extern "C" __global__ void gather(const Layout layout, const Batch batch, unsign
     limbs[0] = limbs[SKEWED] = 0;
     i64 i, j;
     if (!cell_of(at, i, j)) return;
-    sums[blockIdx.y * layout.nodes() + layout.node(quadrant % 2 ? NX - 1 - i : i + 1, quadrant / 2 ? NY - 1 - j : j + 1)] += sum;
+    sums[blockIdx.y * layout.nodes() + layout.node(i + 1, j + 1)] += sum;
 }

@@ -1,25 +1,22 @@
-// The discrete equations, at one cell or node. The twin of src/models/gas/physics.rs, which explains the names.
+// The discrete equations, at one cell or node. The twin of src/models/gas/sweep/physics.rs, which explains the names.
 #pragma once
 #include "block.cuh"
 
-enum Mirror : u64 { UNMIRRORED, EVEN, ODD };
-
 struct Layout {
     u64 nx, ny, rays, wall_nodes, solved_moments;
-    Mirror mirror;
+    double parity;
 
     i64 rows() const { return ny > 0 ? ny : 1; }
     i64 cells() const { return nx * rows(); }
     i64 nodes() const { return (nx + 1) * (ny + 1); }
     i64 first_inflow() const { return solved_moments * cells(); }
     i64 node(i64 i, i64 j) const { return j * (nx + 1) + i; }
-    double images() const { return mirror == UNMIRRORED ? 1 : ny == 0 ? 2 : 4; }
+    double images() const { return ny == 0 ? 2 : 4; }
     i64 wall_column(i64 wall_node) const { return wall_node <= ny ? 0 : wall_node - ny; }
     i64 wall_row(i64 wall_node) const { return wall_node <= ny ? wall_node : 0; }
 
     template <typename Value> double mirrored(i64 i, i64 j, Value value) const {
-        if (mirror == UNMIRRORED) return value(i, j);
-        auto pair = [&](i64 j) { return value(i, j) + (mirror == ODD ? -1 : 1) * value(nx - i, j); };
+        auto pair = [&](i64 j) { return value(i, j) + parity * value(nx - i, j); };
         return ny == 0 ? pair(j) : pair(j) + pair(ny - j);
     }
 
@@ -33,9 +30,9 @@ struct Layout {
         return (node > 0 ? value(node - 1) : 0) + (node < cells ? value(node) : 0);
     }
 
-    double diffusion_source(i64 i, i64 j, double delta, const double* fractions, const double* residual, const double* fluxes) const {
+    double diffusion_source(i64 i, i64 j, double delta, const double* residual, const double* fluxes) const {
         const double inside = around(j, rows(), [&](i64 row) {
-            return around(i, nx, [&](i64 column) { return fractions[row * nx + column] * residual[row * nx + column]; });
+            return around(i, nx, [&](i64 column) { return residual[row * nx + column]; });
         }) / (ny == 0 ? 2 : 4);
         auto flux_x = [&](i64 j) { return fluxes[2 * j]; };
         auto flux_y = [&](i64 i) { return fluxes[2 * (i == 0 ? 0 : ny + i) + 1]; };
@@ -49,9 +46,9 @@ struct Layout {
 struct Terms {
     double delta, half_pressure, theta, of_heat_flux, wall, reflection, minus_old, tolerance;
 
-    double source(int which, const Layout& layout, double fraction, const double* unknowns, i64 cell) const {
-        if (which == 0) return fraction * (delta * unknowns[cell] + half_pressure);
-        return fraction * (of_heat_flux * (layout.solved_moments == 2 ? unknowns[layout.cells() + cell] : 0) - theta);
+    double source(int which, const Layout& layout, const double* unknowns, i64 cell) const {
+        if (which == 0) return delta * unknowns[cell] + half_pressure;
+        return of_heat_flux * (layout.solved_moments == 2 ? unknowns[layout.cells() + cell] : 0) - theta;
     }
 };
 

@@ -9,11 +9,11 @@ constexpr i64 SKEWED = i64(STRETCH) * THREADS;
 
 i64 cell_of(i64 at) { return at < SKEWED ? at % THREADS * STRETCH + at / THREADS : NX; }
 
-extern "C" __global__ void sources(const Layout layout, const Terms terms, const Batch batch, unsigned, const double* __restrict__,
-                                   const double* __restrict__ unknowns, real* __restrict__ skewed) {
+extern "C" __global__ void sources(const Layout layout, const Terms terms, const Batch batch, const double* __restrict__ unknowns,
+                                   real* __restrict__ skewed) {
     const i64 at = thread_number(), cell = cell_of(at);
     if (batch.has_converged() || cell >= NX) return;
-    for (int which = 0; which < SOURCES; which++) skewed[which * SKEWED + at] = terms.source(which, layout, 1, unknowns, cell);
+    for (int which = 0; which < SOURCES; which++) skewed[which * SKEWED + at] = terms.source(which, layout, unknowns, cell);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
@@ -63,7 +63,7 @@ march(const Layout, const Batch batch, const real* __restrict__ skewed, const Ra
     for (int v = 0; v < V && me == (NX - 1) / STRETCH; v++) outflow[first_ray + v] = y[v];
 }
 
-extern "C" __global__ void gather(const Layout layout, const Batch batch, unsigned, const real* __restrict__ partial, unsigned groups,
+extern "C" __global__ void gather(const Layout layout, const Batch batch, const real* __restrict__ partial, unsigned groups,
                                   double* __restrict__ sums) {
     const i64 at = thread_number(), cell = cell_of(at);
     if (batch.has_converged() || cell >= NX) return;

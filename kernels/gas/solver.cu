@@ -46,17 +46,17 @@ extern "C" __global__ void finish(const Layout layout, const Terms terms, const 
     if (blockIdx.y < layout.solved_moments && i < layout.nx && j < layout.rows()) result[cell] = layout.cell_mean(i, j, moment) - terms.minus_old * unknowns[cell];
 }
 
-// The twin of the type in src/models/gas/diffusion.rs.
+// The twin of the type in src/models/gas/sweep/diffusion.rs.
 struct Shape {
     u64 short_nodes, long_nodes, modes, strides[2];
 
     i64 index(i64 i, i64 j) const { return i * strides[0] + j * strides[1]; }
 };
 
-extern "C" __global__ void diffusion_source(const Layout layout, const Terms terms, const Shape shape, const double* fractions,
+extern "C" __global__ void diffusion_source(const Layout layout, const Terms terms, const Shape shape,
                                             const double* residual, const double* sums, double* nodes) {
     const i64 node = thread_number(), i = node % (layout.nx + 1), j = node / (layout.nx + 1);
-    if (node < layout.nodes()) nodes[shape.index(i, j)] = layout.diffusion_source(i, j, terms.delta, fractions, residual, sums + 2 * layout.nodes());
+    if (node < layout.nodes()) nodes[shape.index(i, j)] = layout.diffusion_source(i, j, terms.delta, residual, sums + 2 * layout.nodes());
 }
 
 // From nodes to modes along the shorter axis, or back: a matrix product, in tiles of 32 by 32.

@@ -101,7 +101,9 @@ fn stopped_runs_resume_to_the_results_of_their_time() {
         {
             assert_agree(name, &numbers(&resumed.summary()["results"][name]), &numbers(value));
         }
-        for data in then.file().datasets().unwrap().iter().filter(|data| !is_of_way(&data.name())) {
+        // The gas's heat flux had a zigzag, which the tests of that model show to be removed.
+        let has_changed = |name: &str| is_of_way(name) || (model == "gas" && name == "/heat_flux");
+        for data in then.file().datasets().unwrap().iter().filter(|data| !has_changed(&data.name())) {
             if let Ok(expected) = data.read_raw() {
                 assert_agree(&data.name(), &resumed.list(&data.name()), &expected);
             }

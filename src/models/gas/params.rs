@@ -2,20 +2,32 @@
 
 mod channel;
 mod deltas;
+mod scheme;
 mod section;
 
-pub use self::channel::Channel;
-pub use self::deltas::{EXTRAPOLATE_FROM, MAX_DELTA};
-pub use self::section::CrossSection;
+pub use self::deltas::Step;
+pub use self::scheme::{Method, Scheme};
+use crate::channel::Channel;
+use crate::section::CrossSection;
 use halite_base::Result;
 use halite_case::tables::{self, per_axis};
 use halite_case::{Limit, Section};
-use halite_grid::{Grid, Precision, X, Y};
+use halite_grid::{Grid, Precision};
 
-const MAX_SPEEDS: u64 = 4096;
-const MAX_ANGLES: u64 = 4096;
-const KEYS: [&str; 9] =
-    ["delta", "collision", "drive", "accommodation", "speeds", "angles", "section", "vertices", "channel"];
+/// Along each axis, where the case gives only its size.
+const DEFAULT_CELLS: i64 = 128;
+const KEYS: [&str; 10] = [
+    "delta",
+    "collision",
+    "drive",
+    "accommodation",
+    "speeds",
+    "angles",
+    "section",
+    "vertices",
+    "radius_ratio",
+    "channel",
+];
 const DRIVES: [(&str, Drive); 3] =
     [("pressure", Drive::Pressure), ("temperature", Drive::Temperature), ("wall", Drive::Wall)];
 
@@ -26,89 +38,68 @@ pub enum Drive {
     Wall,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
-    Accelerated,
-    Source,
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Params {
     /// Of cells, in the case's unit of length.
     pub grid: Grid,
     pub precision: Precision,
-    pub method: Method,
-    pub tolerance: f64,
-    pub max_iterations: u64,
-    pub deltas: Vec<f64>,
-    pub is_shakhov: bool,
-    pub drive: Drive,
-    pub accommodation: f64,
-    pub speeds: usize,
-    /// 2 between plates.
-    pub angles: usize,
     pub section: CrossSection,
+    pub accommodation: f64,
+    pub drive: Drive,
+    pub is_shakhov: bool,
     pub channel: Option<Channel>,
+    /// As the output lists them.
+    pub deltas: Vec<f64>,
+    pub steps: Vec<Step>,
+    pub scheme: Scheme,
 }
 
 impl Params {
-    pub fn read(root: &mut Section<'_>, precision: Precision) -> Result<Self> {
+    /// Adds the warnings that follow from single keys.
+    pub fn read(root: &mut Section<'_>, precision: Precision, warnings: &mut Vec<String>) -> Result<Self> {
         let (grid, has_size) = read_grid(root)?;
-        let mut run = root.table("run", &["solver", "tolerance", "max_iterations"])?;
-        let method =
-            run.choice("solver", &[("accelerated", Method::Accelerated), ("source", Method::Source)])?;
-        let tolerance = if precision == Precision::F32 { 1e-4 } else { 1e-8 };
-        let tolerance = run.number_or("tolerance", Limit::Positive, tolerance)?;
-        let max_iterations = if method == Method::Source { 1_000_000 } else { 500 };
-        let max_iterations = run.count_or("max_iterations", 1..=i64::MAX as u64, max_iterations)?;
         if !has_size && root.table("gas", &KEYS)?.has("channel") {
             return Err(root.refuse("grid", "needs a `size` in meters, as there is a gas.channel"));
         }
-
-        let (mut table, is_duct) = (root.table("gas", &KEYS)?, grid.dimensions == 2);
-        let drive = table.choice("drive", &DRIVES)?;
-        if drive == Drive::Wall && is_duct {
-            let cause = "can be \"wall\" only between plates; give grid.shape one entry";
-            return Err(table.refuse("drive", cause));
-        }
-        if !is_duct {
-            let user = "a duct, whose grid.shape has two entries";
-            table.refuse_unused(&["angles", "section", "vertices"], user)?;
-        }
+        let mut table = root.table("gas", &KEYS)?;
+        let drive = read_drive(&mut table, &grid)?;
         let accommodation = table.number_or("accommodation", Limit::Positive, 1.0)?;
-        let section = if is_duct { CrossSection::read(&mut table, &grid)? } else { CrossSection::Rectangle };
-        if accommodation > 1.0 || (accommodation < 1.0 && section != CrossSection::Rectangle) {
-            let wanted = "at most 1, and exactly 1 on an ellipse or a polygon";
-            return Err(table.mistyped("accommodation", wanted));
+        if accommodation > 1.0 {
+            return Err(table.mistyped("accommodation", "at most 1"));
         }
-        let angles = if is_duct { table.count_or("angles", 4..=MAX_ANGLES, 128)? as usize } else { 2 };
-        if is_duct && angles % 4 != 0 {
-            return Err(table.mistyped("angles", "a multiple of 4"));
-        }
+        let section = section::read(&mut table, &grid, warnings)?;
+
         table.refuse_both("delta", "channel")?;
-        if table.has("channel") && drive != Drive::Pressure {
-            let cause = "must be \"pressure\" with a gas.channel; change it, or give gas.delta";
-            return Err(table.refuse("drive", cause));
-        }
-        let channel =
-            table.has("channel").then(|| Channel::read(&mut table, height(&grid), precision)).transpose()?;
+        let (max_delta, has_channel) = (deltas::largest(&section), table.has("channel"));
+        let read_channel = || channel::read(&mut table, &grid, &section, max_delta, warnings);
+        let channel = has_channel.then(read_channel).transpose()?;
+        let deltas = match &channel {
+            Some(channel) => channel.deltas(max_delta),
+            None => deltas::read(&table, &section, max_delta)?,
+        };
+        let steps = deltas::steps(&deltas, max_delta);
+
+        // BGK's Prandtl number of 1 would give up to a third too little creep.
+        let has_creep =
+            drive == Drive::Temperature || channel.as_ref().is_some_and(|channel| channel.is_heated);
+        let mut collisions = [("bgk", false), ("shakhov", true)];
+        collisions.sort_by_key(|&(_, is_shakhov)| is_shakhov != has_creep);
+        let is_shakhov = table.choice("collision", &collisions)?;
+
+        let densest = steps.iter().map(|step| step.delta).fold(0.0, f64::max);
+        let problem = scheme::Problem { grid: &grid, section: &section, accommodation, densest, precision };
+        let scheme = Scheme::read(root, &problem)?;
         Ok(Self {
             grid,
             precision,
-            method,
-            tolerance,
-            max_iterations,
-            deltas: match &channel {
-                Some(channel) => channel.deltas.clone(),
-                None => deltas::read(&table, is_duct, precision)?,
-            },
-            is_shakhov: table.choice("collision", &[("bgk", false), ("shakhov", true)])?,
-            drive,
-            accommodation,
-            speeds: table.count_or("speeds", 8..=MAX_SPEEDS, if is_duct { 32 } else { 128 })? as usize,
-            angles,
             section,
+            accommodation,
+            drive,
+            is_shakhov,
             channel,
+            deltas,
+            steps,
+            scheme,
         })
     }
 
@@ -116,35 +107,49 @@ impl Params {
         self.grid.dimensions == 2
     }
 
-    /// The widths of a cell, in units of H.
-    pub fn widths(&self) -> [f64; 2] {
-        [X, Y].map(|axis| self.grid.spacing[axis] / height(&self.grid))
+    /// Of the case's grid.
+    pub fn nodes(&self) -> usize {
+        self.grid.used(&self.grid.shape).iter().map(|cells| cells + 1).product()
     }
 
     /// Whether the source has a part in b, and so Z does not vanish.
     pub fn has_heat(&self) -> bool {
         self.is_shakhov || self.drive == Drive::Temperature
     }
+}
 
-    /// The δ of each step, and its place in the output if it has one.
-    pub fn steps(&self) -> Vec<(f64, Option<usize>)> {
-        let mut steps: Vec<_> = self.deltas.iter().copied().zip((0..).map(Some)).collect();
-        steps.retain(|step| step.0 <= MAX_DELTA);
-        if steps.len() < self.deltas.len() {
-            steps.extend(EXTRAPOLATE_FROM.map(|delta| (delta, None)));
-        }
-        steps
-    }
+/// The grid's size along an axis.
+fn extent(grid: &Grid, axis: usize) -> f64 {
+    grid.shape[axis] as f64 * grid.spacing[axis]
 }
 
 /// H: the gap between plates, or a duct's extent along y.
 pub fn height(grid: &Grid) -> f64 {
-    grid.shape[grid.dimensions - 1] as f64 * grid.spacing[grid.dimensions - 1]
+    extent(grid, grid.dimensions - 1)
+}
+
+fn read_drive(table: &mut Section<'_>, grid: &Grid) -> Result<Drive> {
+    let cause = match table.choice("drive", &DRIVES)? {
+        Drive::Wall if grid.dimensions == 2 => {
+            "can be \"wall\" only between plates; give grid.shape one entry"
+        }
+        Drive::Temperature | Drive::Wall if table.has("channel") => {
+            "must be \"pressure\" with a gas.channel; remove it, and for creep give the channel an inlet_temperature and an outlet_temperature"
+        }
+        drive => return Ok(drive),
+    };
+    Err(table.refuse("drive", cause))
 }
 
 /// Also says whether the case gives its size.
 fn read_grid(root: &mut Section<'_>) -> Result<(Grid, bool)> {
-    let table = root.table("grid", &["shape", "spacing", "size"])?;
+    let mut table = root.table("grid", &["shape", "spacing", "size"])?;
+    if !table.has("shape") {
+        let wanted = "a list: [gap] for plates, or [width, height] for a duct or a tube";
+        let missing = || table.refuse("size", format_args!("is missing; give {wanted}, or give grid.shape"));
+        let axes = table.items("size", wanted, 1..=2)?.ok_or_else(missing)?.len();
+        table.record("shape", vec![DEFAULT_CELLS; axes]);
+    }
     let (shape, dimensions) =
         tables::shape(&table, 2, 1..=2)?.ok_or_else(|| tables::missing_shape(&table))?;
     table.refuse_both("spacing", "size")?;

@@ -3,7 +3,8 @@
 use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 use super::outputs::FIELDS;
-use super::params::Params;
+use super::params::{Method, Params};
+use crate::channel::MEAN_PRESSURE;
 use halite_grid::{X, Y};
 use halite_model::study::{Growth, Known, Scaling, Sizing, Workload};
 use halite_output::figure::{Curves, Figure, Image, Palette, Panel};
@@ -20,7 +21,23 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
     let profiles = FIELDS
         .map(|field| Panel::Curves(Curves { family: Some("delta"), ..Curves::new(&[field.name], "x") }));
     let sections = FIELDS.map(|field| Panel::Image(Image::new(field.name, ["x", "y"], Palette::Viridis)));
+    let curve = |name, label, is_log| Panel::Results {
+        names: [MEAN_PRESSURE.name, name],
+        labels: ["mean pressure (Pa)", label],
+        is_log: [true, is_log],
+    };
     let figures = [
+        Figure::new(
+            "channel",
+            "The channel against its pressure",
+            [
+                Panel::Either(vec![
+                    curve("conductance", "conductance (m³/s)", true),
+                    curve("mass_flow", "mass flow (kg/s)", false),
+                ]),
+                curve("zero_flow_pressure_ratio", "outlet over inlet pressure", false),
+            ],
+        ),
         Figure::new(
             "flow-rate",
             "Flow rates against the rarefaction",
@@ -39,14 +56,18 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
         .into()
 }
 
-/// All ranks share each δ, by its rays.
 pub fn scaling(params: &Params) -> Scaling {
     Scaling {
         steps: None,
         has_same_bits: false,
         growing_axes: if params.grid.dimensions == 2 { &[Y, X] } else { &[X] },
         growth: Growth::Refine { dt_power: 0 },
-        imbalance: Some("ranks share the rays, but each sums the moments of the whole lattice, which grows"),
+        imbalance: Some(match params.scheme.method {
+            Method::Chords => {
+                "ranks share only the values of δ, and the chords' work does not grow with the lattice"
+            }
+            _ => "ranks share the rays, but each sums the moments of the whole lattice, which grows",
+        }),
         is_projectable: false,
     }
 }

@@ -1,7 +1,7 @@
 //! The same results on any ranks, on a GPU, and through restarts.
 
-use super::flow;
 use super::reference::Case;
+use super::{assert_results, flow};
 use crate::support::{Dice, Gpu, Job, Outcome, assert_close, gpu, has_mpi, python, ranks_or_one};
 
 fn list() -> Job {
@@ -119,8 +119,8 @@ fn gpu_corrections_take_the_cpus_sweeps() {
     let Some(gpu) = gpu() else { return };
     let mut jobs = vec![
         flow(&[34, 300], "delta = 200\nspeeds = 8\nangles = 8\naccommodation = 0.9"),
-        // The driver queues the second δ while it writes the first.
-        flow(&[600], "delta = [200, 3]"),
+        // The driver queues the second δ while it writes the first, and the third has fewer rays.
+        flow(&[600], "delta = [200, 3, 1e-3]"),
     ];
     jobs.extend(
         (gpu == Gpu::Real)
@@ -129,7 +129,7 @@ fn gpu_corrections_take_the_cpus_sweeps() {
     for job in jobs {
         let (run, expected) = (job.on(&gpu).run(), job.run());
         assert_close(run.results("iterations")[0], expected.results("iterations")[0], 1.0);
-        assert_close(run.results("flow_rate")[0] / expected.results("flow_rate")[0], 1.0, 1e-7);
+        assert_results(&run, "flow_rate", &expected.results("flow_rate"), 1e-7);
     }
 }
 

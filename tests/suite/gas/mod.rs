@@ -1,8 +1,10 @@
 //! The gas model against published values, closed forms and reciprocity.
 
+mod channels;
 mod everywhere;
 mod reference;
 mod refusals;
+mod sections;
 
 use crate::support::{Job, Outcome, assert_close};
 
@@ -64,19 +66,6 @@ fn check_ducts(place: impl Fn(Job) -> Job) {
         &[1.6688187],
         1e-6,
     );
-    assert_results(
-        &square(256, "delta = 0.02\nangles = 64\nspeeds = 48\nsection = 'ellipse'"),
-        "flow_rate",
-        &[0.738123],
-        1e-5,
-    );
-    let channel = place(Job::of_text(MICROCHANNEL)).run();
-    assert_close(channel.result("mass_flow") / 8.396096e-10, 1.0, 1e-6);
-    assert_close(
-        channel.result("conductance") * 1e5 / (8.396096e-10 * 8.314462618 * 293.15 / 0.0280135),
-        1.0,
-        1e-6,
-    );
 }
 
 fn check_source_iteration(place: impl Fn(Job) -> Job) {
@@ -102,6 +91,7 @@ fn check_acceleration(place: impl Fn(Job) -> Job) {
         (&[64, 64], 0.5, [22, 17, 17, 16, 13]),
     ] {
         let found = place(flow(shape, &format!("delta = [0.1, 1, 10, 100, 1000]\naccommodation = {alpha}")))
+            .set("run.solver=accelerated")
             .run()
             .results("iterations");
         assert!(
@@ -129,29 +119,40 @@ fn source_iteration_takes_the_published_counts() {
 #[test]
 fn the_accelerated_solver_takes_about_ten_sweeps() {
     check_acceleration(|job| job);
-    for (shape, keys) in [
-        ([75, 20], "grid.size=[3, 1]"),
-        ([21, 50], "gas.collision=shakhov"),
-        ([40, 33], "gas.section=ellipse"),
-    ] {
-        let found = flow(&shape, "delta = [5, 300]").set(keys).run().results("iterations");
-        assert!(found[0] <= 20.0 && (found[1] <= 20.0 || keys.contains("ellipse")), "{keys}: {found:?}");
+    for (shape, keys) in [([75, 20], "grid.size=[3, 1]"), ([21, 50], "gas.collision=shakhov")] {
+        let found = flow(&shape, "delta = [5, 300]")
+            .set("run.solver=accelerated")
+            .set(keys)
+            .run()
+            .results("iterations");
+        assert!(found.iter().all(|&sweeps| sweeps <= 20.0), "{keys}: {found:?}");
     }
 }
 
 #[test]
 fn every_published_value_holds_on_a_real_gpu() {
     let Some(gpu) = crate::support::real_gpu() else { return };
-    for check in [check_plates, check_ducts, check_source_iteration, check_acceleration] {
-        check(|job: Job| job.on(&gpu));
-    }
+    let place = |job: Job| job.on(&gpu);
+    // Each job waits mostly for the GPU to open.
+    std::thread::scope(|scope| {
+        for check in [
+            check_plates,
+            check_ducts,
+            check_source_iteration,
+            check_acceleration,
+            sections::check_sections,
+            channels::check_channels,
+        ] {
+            scope.spawn(move || check(place));
+        }
+    });
 }
 
 #[test]
 fn creep_mirrors_heat_flow() {
     for (shape, keys) in [
         (&[4096][..], "collision = 'shakhov'"),
-        (&[4096], "accommodation = 0.7"),
+        (&[4096], "collision = 'bgk'\naccommodation = 0.7"),
         (&[48, 32], "collision = 'shakhov'\naccommodation = 0.8"),
     ] {
         let job = flow(shape, &format!("delta = [0.1, 1, 10]\n{keys}"));
@@ -162,7 +163,7 @@ fn creep_mirrors_heat_flow() {
 
 #[test]
 fn f32_is_as_close_as_the_manual_says() {
-    let job = flow(&[64, 64], "delta = [10, 100]");
+    let job = flow(&[64, 64], "delta = [10, 100]").set("run.solver=accelerated");
     let (single, double) =
         (job.set("precision=f32").run().results("flow_rate"), job.run().results("flow_rate"));
     assert_close(single[0] / double[0], 1.0, 1e-4);
@@ -173,8 +174,7 @@ fn f32_is_as_close_as_the_manual_says() {
 
 #[test]
 fn a_dense_channel_follows_the_slip_limit() {
-    let keys =
-        "channel = { species = 'Argon', length = 1, inlet_pressure = 2e5, outlet_pressure = 0, points = 8 }";
+    let keys = "channel = { species = 'Argon', length = 1e3, inlet_pressure = 2e5, outlet_pressure = 0, points = 8 }";
     let run = flow(&[4096], keys).set("grid.size=1e-3").run();
     let (deltas, velocity) = (run.results("delta"), run.list("velocity"));
     assert!(deltas[5] < 2e4 && deltas[7] > 2e4 && run.list("x")[4096] == 1e-3);
@@ -185,16 +185,21 @@ fn a_dense_channel_follows_the_slip_limit() {
 }
 
 #[test]
-fn an_unconverged_run_writes_everything() {
+fn an_unconverged_run_writes_everything_and_resumes_only_what_is_missing() {
     for solver in ["source", "accelerated"] {
-        let run = flow(&[64], "delta = [1e-5, 10]")
-            .set(&format!("run={{solver='{solver}', max_iterations=6}}"))
-            .try_run();
-        run.assert_error(1, &["δ = 10 did not converge", "run.max_iterations"]);
-        assert_eq!(
-            (&run.summary()["status"], &run.summary()["results"]["converged"]),
-            (&"unconverged".into(), &[true, false].into())
-        );
-        assert!(run.results("iterations")[1] == 6.0 && run.list("velocity")[65 + 32] > 0.0);
+        let job = flow(&[64], "delta = [10, 1e-5]").set(&format!("run.solver={solver}"));
+        for _ in 0..2 {
+            let run = job.set("run.max_iterations=6").resume();
+            run.assert_error(1, &["δ = 10 did not converge", "run.max_iterations", "--resume"]);
+            assert_eq!(
+                (&run.summary()["status"], &run.summary()["results"]["converged"]),
+                (&"unconverged".into(), &[false, true].into())
+            );
+            assert!(run.results("iterations")[0] == 6.0 && run.list("velocity")[32] > 0.0);
+        }
+        let (resumed, whole) = (job.set("run.max_iterations=500").resume().succeeded(), job.run());
+        resumed.assert_same_bits(&whole);
+        let updates = |run: &Outcome| run.summary()["performance"]["updates"].as_u64();
+        assert_eq!(updates(&resumed), updates(&job.set("gas.delta=10").run()));
     }
 }

@@ -15,8 +15,6 @@ pub struct Case {
     is_shakhov: bool,
     drive: &'static str,
     angles: usize,
-    /// Then the gas is below the diagonal from (0, H) to (W, 0), on as many rows as columns.
-    is_triangle: bool,
 }
 
 /// Gauss and Legendre's eight nodes and weights, from Abramowitz and Stegun (1964).
@@ -34,11 +32,10 @@ impl Case {
             ny,
             width: if ny == 0 { 1.0 } else { dice.between(0.5, 3.0) },
             delta: dice.between(0.05, 3.0),
-            alpha: if nx == ny || dice.below(3) == 0 { 1.0 } else { dice.between(0.4, 1.0) },
+            alpha: if dice.below(3) == 0 { 1.0 } else { dice.between(0.4, 1.0) },
             is_shakhov: dice.below(2) == 0,
             drive: ["pressure", "temperature", "wall"][dice.below(if ny == 0 { 3 } else { 2 })],
             angles: if ny == 0 { 2 } else { 4 + 4 * dice.below(4) },
-            is_triangle: nx == ny,
         }
     }
 
@@ -52,21 +49,29 @@ impl Case {
         let keys = format!(
             "delta = {delta}\naccommodation = {alpha}\ncollision = '{collision}'\ndrive = '{drive}'\nspeeds = 8\n"
         );
-        let section = if self.is_triangle {
-            format!("section = 'polygon'\nvertices = [[0, 0], [0, 2], [{}, 0], [0, 0]]", 2.0 * width)
-        } else {
-            String::new()
-        };
         match ny {
             0 => flow(&[*nx], &keys),
-            _ => flow(&[*nx, *ny], &format!("{keys}angles = {angles}\n{section}"))
+            _ => flow(&[*nx, *ny], &format!("{keys}angles = {angles}"))
                 .set(&format!("grid.size=[{}, 2]", 2.0 * width)),
         }
         .set("run.tolerance=1e-12")
     }
 
-    fn share(&self, i: usize, j: usize) -> f64 {
-        if self.is_triangle { (self.nx as f64 - (i + j) as f64 - 0.5).clamp(0.0, 1.0) } else { 1.0 }
+    /// The output's heat flux has the weights (1, 2, 1)/4 along each axis on which a node is not at a wall.
+    fn smoothed(&self, nodes: &[f64]) -> Vec<f64> {
+        let weights = |i: usize, last: usize| match i == 0 || i == last {
+            true => vec![(i, 1.0)],
+            false => vec![(i - 1, 0.25), (i, 0.5), (i + 1, 0.25)],
+        };
+        let row = |n: usize, j: usize| {
+            weights(n % (self.nx + 1), self.nx)
+                .iter()
+                .map(|(i, weight)| weight * nodes[j * (self.nx + 1) + i])
+                .sum::<f64>()
+        };
+        (0..nodes.len())
+            .map(|n| weights(n / (self.nx + 1), self.ny).iter().map(|&(j, weight)| weight * row(n, j)).sum())
+            .collect()
     }
 
     fn mean(&self, nodes: &[f64], i: usize, j: usize) -> f64 {
@@ -130,11 +135,10 @@ impl Case {
                             * delta
                             * self.mean(&moments[1], cell.0, cell.1)
                             - theta;
-                        let source = self.share(cell.0, cell.1)
-                            * [
-                                delta * self.mean(&moments[0], cell.0, cell.1) + pressure / 2.0 + e * b / 2.0,
-                                kappa * b,
-                            ][kind];
+                        let source = [
+                            delta * self.mean(&moments[0], cell.0, cell.1) + pressure / 2.0 + e * b / 2.0,
+                            kappa * b,
+                        ][kind];
                         let (a, f, d) = (
                             c * cos.abs() * nx as f64 / self.width / 2.0,
                             c * sin.abs() * ny as f64 / 2.0,
@@ -185,15 +189,13 @@ impl Case {
             for (nodes, names) in
                 moments.iter().zip([["velocity", "flow_rate"], ["heat_flux", "heat_flow_rate"]])
             {
-                for (n, (found, &expected)) in run.list(names[0]).into_iter().zip(nodes).enumerate() {
-                    let is_outside = self.is_triangle && n % (self.nx + 1) + n / (self.nx + 1) > self.nx + 1;
-                    if is_outside { assert!(found.is_nan()) } else { close(found, expected) }
-                }
-                let sum: f64 = cells().map(|(i, j)| self.share(i, j) * self.mean(nodes, i, j)).sum();
-                close(
-                    run.results(names[1])[0],
-                    2.0 * sum / cells().map(|(i, j)| self.share(i, j)).sum::<f64>(),
-                );
+                let field = if names[0] == "heat_flux" { self.smoothed(nodes) } else { nodes.clone() };
+                run.list(names[0])
+                    .into_iter()
+                    .zip(field)
+                    .for_each(|(found, expected)| close(found, expected));
+                let sum: f64 = cells().map(|(i, j)| self.mean(nodes, i, j)).sum();
+                close(run.results(names[1])[0], 2.0 * sum / cells().count() as f64);
             }
             if self.drive == "wall" {
                 close(run.results("shear_stress")[0], shear);

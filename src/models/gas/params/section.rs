@@ -1,140 +1,113 @@
-//! A duct's cross-section, and the exact fraction of each cell that it covers.
+//! The keys of a duct's cross-section.
 
 use std::f64::consts::TAU;
+use std::sync::Arc;
 
+use super::{extent, height};
+use crate::section::{CrossSection, Ellipse, Point, Polygon, Round, signed_area, turns};
 use halite_base::Result;
 use halite_case::{Limit, Section};
 use halite_grid::{Grid, X, Y};
 
-/// A smaller fraction is rounding.
-const LEAST_FRACTION: f64 = 1e-12;
 const MAX_VERTICES: usize = 10_000;
+/// Sizes that differ by less than this share are equal but for rounding.
+const ROUNDING: f64 = 1e-9;
+/// The most that a section's box may be longer than it is thick.
+const MAX_ASPECT: f64 = 1e6;
 
-type Vertex = [f64; 2];
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum CrossSection {
-    Rectangle,
-    Ellipse,
-    /// Convex, and measured in cells.
-    Polygon(Vec<Vertex>),
-}
-
-impl CrossSection {
-    pub(super) fn read(table: &mut Section<'_>, grid: &Grid) -> Result<Self> {
-        let name = table.choice("section", &["rectangle", "ellipse", "polygon"].map(|name| (name, name)))?;
-        if name == "polygon" {
-            return read_polygon(table, grid).map(Self::Polygon);
+pub fn read(table: &mut Section<'_>, grid: &Grid, warnings: &mut Vec<String>) -> Result<CrossSection> {
+    if grid.dimensions == 1 {
+        let user = "a duct, whose grid has two axes";
+        return table
+            .refuse_unused(&["angles", "section", "vertices", "radius_ratio"], user)
+            .map(|()| CrossSection::Plates);
+    }
+    let name =
+        table.choice("section", &["rectangle", "ellipse", "annulus", "polygon"].map(|name| (name, name)))?;
+    for (key, owner) in [("vertices", "polygon"), ("radius_ratio", "annulus")] {
+        if name != owner {
+            table.refuse_unused(&[key], &format!("section = \"{owner}\""))?;
         }
-        table.refuse_unused(&["vertices"], "section = \"polygon\"")?;
-        Ok(if name == "ellipse" { Self::Ellipse } else { Self::Rectangle })
     }
-
-    pub fn is_mirrored(&self) -> bool {
-        !matches!(self, Self::Polygon(_))
+    let width = extent(grid, X) / height(grid);
+    let is_square = (width - 1.0).abs() < ROUNDING;
+    if width.max(1.0 / width) > MAX_ASPECT {
+        let cause = format_args!(
+            "is over {MAX_ASPECT:e} times as long as it is thick; check grid.size, or use plates"
+        );
+        return Err(table.refuse("section", cause));
     }
+    Ok(CrossSection::Other(match name {
+        "rectangle" => return Ok(CrossSection::Rectangle(Polygon::rectangle(width).into())),
+        "ellipse" if is_square => Arc::new(Round::new(0.0)),
+        "ellipse" => Arc::new(Ellipse::new(width)),
+        "annulus" if is_square => Arc::new(Round::new(read_radius_ratio(table)?)),
+        "annulus" => {
+            let cause = "\"annulus\" needs a square box; give grid.size the outer diameter twice";
+            return Err(table.refuse("section", cause));
+        }
+        _ => {
+            let vertices = read_vertices(table, grid)?;
+            // A channel's results are in SI units, and so do not depend on what H is.
+            warnings.extend(warning_of_height(&vertices).filter(|_| !table.has("channel")));
+            Arc::new(Polygon::new(vertices))
+        }
+    }))
+}
 
-    /// χ of every cell.
-    pub fn fractions(&self, grid: &Grid) -> Vec<f64> {
-        let [columns, rows, _] = grid.shape;
-        let row = |j: usize| -> Vec<f64> {
-            match self {
-                Self::Rectangle => vec![1.0; columns],
-                Self::Ellipse => (0..columns).map(|i| fraction_of_disc([i, j], [columns, rows])).collect(),
-                Self::Polygon(vertices) => {
-                    let strip = between(vertices, Y, j);
-                    (0..columns).map(|i| area(&between(&strip, X, i))).collect()
-                }
-            }
-        };
-        (0..rows)
-            .flat_map(row)
-            .map(|fraction| if fraction < LEAST_FRACTION { 0.0 } else { fraction.min(1.0) })
-            .collect()
+fn read_radius_ratio(table: &Section<'_>) -> Result<f64> {
+    let wanted = "the inner radius over the outer, from 0.01 to 0.999";
+    match table.number("radius_ratio", Limit::Any)? {
+        Some(ratio @ 0.01..=0.999) => Ok(ratio),
+        Some(_) => Err(table.mistyped("radius_ratio", wanted)),
+        None => Err(table.refuse("radius_ratio", format_args!("is missing; give {wanted}"))),
     }
 }
 
-fn read_polygon(table: &Section<'_>, grid: &Grid) -> Result<Vec<Vertex>> {
+/// In units of H.
+fn read_vertices(table: &Section<'_>, grid: &Grid) -> Result<Vec<Point>> {
     let wanted = format!("a list of 3 to {MAX_VERTICES} points [x, y]");
     let items = table
         .items("vertices", &wanted, 3..=MAX_VERTICES)?
         .ok_or_else(|| table.refuse("vertices", format_args!("is missing; give {wanted}")))?;
     let read = |item: &String| {
         let point = table.vector(item, 2, Limit::Any)?.unwrap_or_default();
-        match [X, Y].map(|axis| point[axis] / (grid.spacing[axis] * grid.shape[axis] as f64)) {
-            place if place.iter().all(|place| (-1e-9..=1.0 + 1e-9).contains(place)) => {
-                Ok([X, Y].map(|axis| place[axis] * grid.shape[axis] as f64))
+        match [X, Y]
+            .iter()
+            .all(|&axis| (-ROUNDING..=1.0 + ROUNDING).contains(&(point[axis] / extent(grid, axis))))
+        {
+            true => Ok([X, Y].map(|axis| point[axis] / height(grid))),
+            false => {
+                Err(table.refuse(item, "lies outside the grid, which runs from 0 to grid.size; move it"))
             }
-            _ => Err(table.refuse(item, "lies outside the grid, which runs from 0 to grid.size; move it")),
         }
     };
-    let mut vertices: Vec<Vertex> = items.iter().map(read).collect::<Result<_>>()?;
-    vertices.dedup();
-    if vertices.first() == vertices.last() {
+    let mut vertices: Vec<Point> = items.iter().map(read).collect::<Result<_>>()?;
+    let coincide = |a: &Point, b: &Point| (a[X] - b[X]).abs().max((a[Y] - b[Y]).abs()) < 1e-3 * ROUNDING;
+    vertices.dedup_by(|a, b| coincide(a, b));
+    if coincide(&vertices[0], &vertices[vertices.len() - 1]) {
         vertices.pop();
     }
-    let sides: Vec<Vertex> = sides(&vertices).map(|(from, to)| [to[X] - from[X], to[Y] - from[Y]]).collect();
-    let turns = self::sides(&sides).map(|(a, b)| libm::atan2(cross(a, b), a[X] * b[X] + a[Y] * b[Y]));
     let refuse = |cause| Err(table.refuse("vertices", cause));
     // Only a convex polygon turns through no more than one circle in all.
-    if turns.map(f64::abs).sum::<f64>() > TAU + 1e-6 {
+    if turns(&vertices).into_iter().map(f64::abs).sum::<f64>() > TAU + 1e-6 {
         return refuse("must make a convex polygon that does not cross itself; list them in order around it");
     }
-    if area(&vertices) < 1e-14 {
+    let area = signed_area(&vertices).abs();
+    let reach = |vertex: &Point| (vertex[X] - vertices[0][X]).powi(2) + (vertex[Y] - vertices[0][Y]).powi(2);
+    if area * 4.0 * MAX_ASPECT <= vertices.iter().map(reach).fold(0.0, f64::max) {
         return refuse("enclose no area; give points that are not on one line");
     }
-    if area(&vertices) < 0.01 {
+    if area * height(grid).powi(2) < 0.01 * grid.cell_volume() {
         return refuse("enclose under a hundredth of a cell; give grid.size in their units");
     }
     Ok(vertices)
 }
 
-fn sides(vertices: &[Vertex]) -> impl Iterator<Item = (&Vertex, &Vertex)> {
-    vertices.iter().zip(vertices.iter().cycle().skip(1))
-}
-
-fn area(vertices: &[Vertex]) -> f64 {
-    let from_first = |vertex: &Vertex| [X, Y].map(|axis| vertex[axis] - vertices[0][axis]);
-    sides(vertices).map(|(a, b)| cross(&from_first(a), &from_first(b))).sum::<f64>().abs() / 2.0
-}
-
-fn cross(a: &Vertex, b: &Vertex) -> f64 {
-    a[X] * b[Y] - a[Y] * b[X]
-}
-
-/// The part of a polygon within one row or column of cells (Sutherland and Hodgman 1974).
-fn between(vertices: &[Vertex], axis: usize, index: usize) -> Vec<Vertex> {
-    let clip = |vertices: &[Vertex], limit: f64, sign: f64| {
-        let mut kept = Vec::new();
-        for (from, to) in sides(vertices) {
-            let [start, end] = [from, to].map(|vertex| sign * (vertex[axis] - limit));
-            kept.extend((start >= 0.0).then_some(*from));
-            let crossing = || [X, Y].map(|n| from[n] + start / (start - end) * (to[n] - from[n]));
-            kept.extend((start * end < 0.0).then(crossing));
-        }
-        kept
-    };
-    clip(&clip(vertices, index as f64, 1.0), index as f64 + 1.0, -1.0)
-}
-
-/// Of a cell of a grid over the square around the unit disc.
-fn fraction_of_disc(cell: [usize; 2], shape: [usize; 2]) -> f64 {
-    let [xs, ys] = [X, Y].map(|axis| {
-        [0, 2].map(|side| ((2 * cell[axis] + side) as f64 - shape[axis] as f64) / shape[axis] as f64)
-    });
-    let squared = |distance: fn([f64; 2]) -> f64| distance(xs).powi(2) + distance(ys).powi(2);
-    if squared(|[low, high]| high.max(-low)) <= 1.0 {
-        return 1.0;
-    }
-    if squared(|[low, high]| low.max(-high).max(0.0)) >= 1.0 {
-        return 0.0;
-    }
-    // The disc's signed area within the rectangle from its center to a corner.
-    let corner = |x: f64, y: f64| {
-        let (under_arc, flat) =
-            (|x: f64| (x * (1.0 - x * x).sqrt() + libm::asin(x)) / 2.0, x.abs().min((1.0 - y * y).sqrt()));
-        x.signum() * y.signum() * (flat * y.abs() + under_arc(x.abs()) - under_arc(flat))
-    };
-    let area = (corner(xs[1], ys[1]) + corner(xs[0], ys[0])) - (corner(xs[0], ys[1]) + corner(xs[1], ys[0]));
-    area * shape[X] as f64 * shape[Y] as f64 / 4.0
+fn warning_of_height(vertices: &[Point]) -> Option<String> {
+    let heights = || vertices.iter().map(|vertex| vertex[Y]);
+    let share = heights().fold(0.0, f64::max) - heights().fold(1.0, f64::min);
+    (share < 0.999).then(|| {
+        format!("the polygon has {share:.3} of the grid's height, and δ and the flow rate refer to the grid's; to refer them to its own, make it span the grid along y")
+    })
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::diffusion::Shape;
-use super::params::Params;
 use super::physics::{Layout, Ray, Terms};
 use super::timing::Phase;
+use crate::params::Params;
 use halite_base::Result;
 use halite_device::Stopwatch;
 use halite_model::Backend;
@@ -24,8 +24,6 @@ pub struct Sweep {
 
 pub struct Arrays<B: Backend> {
     pub rays: B::Buffer<Ray>,
-    /// χ, the fraction of each cell that is gas.
-    pub fractions: B::Buffer<f64>,
     /// What a team adds up, as `Layout::sums` lists it.
     pub sums: B::Buffer<f64>,
     /// u and then q at the nodes.
@@ -40,12 +38,11 @@ pub struct Arrays<B: Backend> {
 }
 
 impl<B: Backend> Arrays<B> {
-    pub fn new(backend: &B, layout: &Layout, fractions: &[f64]) -> Result<Self> {
+    pub fn new(backend: &B, layout: &Layout) -> Result<Self> {
         let (zeros, shape) = (|length| backend.zeros(length), Shape::of(layout));
         let [eigenvectors, off_diagonals, pivots, nodes, modes] = shape.lengths();
         Ok(Self {
             rays: backend.zeros(layout.rays)?,
-            fractions: backend.holding(fractions)?,
             sums: zeros(layout.sums())?,
             moments: zeros(2 * layout.nodes())?,
             result: zeros(layout.unknowns())?,

@@ -3,9 +3,9 @@
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use crate::diffusion::Shape;
-use crate::kernels::{Arrays, Sweep};
-use crate::physics::{Layout, Terms};
+use crate::sweep::diffusion::Shape;
+use crate::sweep::kernels::{Arrays, Sweep};
+use crate::sweep::physics::{Layout, Terms};
 use halite_device::cpu::{Cpu, Pool};
 
 /// The fewest values that are worth a thread's while.
@@ -46,12 +46,12 @@ pub fn finish(pool: &Pool, layout: &Layout, arrays: &mut Arrays<Cpu>, sweep: &Sw
 pub fn correct(pool: &Pool, layout: &Layout, arrays: &mut Arrays<Cpu>, terms: &Terms) {
     let [eigenvectors, off_diagonals, pivots] = arrays.diffusion.each_ref().map(|table| &table[..]);
     let [nodes, modes] = arrays.correction.each_mut().map(|values| &mut values[..]);
-    let (shape, rays, fractions) = (Shape::of(layout), &arrays.rays[..], &arrays.fractions[..]);
+    let (shape, rays) = (Shape::of(layout), &arrays.rays[..]);
     let (residual, fluxes) = (&mut arrays.result[..], &arrays.sums[2 * layout.nodes()..]);
     for_rows(pool, nodes, shape.short_nodes, |along, row| {
         for (across, value) in row.iter_mut().enumerate() {
             let node = if layout.nx <= layout.ny { [across, along] } else { [along, across] };
-            *value = layout.diffusion_source(node, terms.delta, fractions, residual, fluxes);
+            *value = layout.diffusion_source(node, terms.delta, residual, fluxes);
         }
     });
     let eigenvectors = ArrayView2::from_shape((shape.short_nodes, shape.modes), eigenvectors);

@@ -10,9 +10,9 @@ use ndarray::aview1;
 use self::march::{Marcher, Quadrant, rays_at_once};
 use self::passes::{PIECE, for_rows};
 use super::kernels::{Arrays, Kernels, Sweep};
-use super::params::Params;
 use super::physics::{Layout, Ray, Terms};
 use super::timing::Phase;
+use crate::params::Params;
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::simd::MAX_LANES;
@@ -40,36 +40,25 @@ pub struct CpuKernels<T> {
     changes: usize,
 }
 
-/// The image of an index in a quadrant that runs the other way along this axis.
-fn flipped(index: usize, last: usize, is_flipped: bool) -> usize {
-    if is_flipped { last - index } else { index }
-}
-
 impl<T: Real> CpuKernels<T> {
-    /// Lays out the sources as a quadrant sees them.
-    fn find_sources(&mut self, fractions: &[f64], terms: &Terms, from: &[f64], flips: [bool; 2]) {
+    fn find_sources(&mut self, terms: &Terms, from: &[f64]) {
         let layout = &self.layout;
         for_rows(&self.cpu.pool, &mut self.sources, layout.nx, |j, row| {
-            let first = flipped(j, layout.rows() - 1, flips[1]) * layout.nx;
-            for (i, sources) in row.iter_mut().enumerate() {
-                let cell = first + flipped(i, layout.nx - 1, flips[0]);
-                *sources = terms.sources(layout, fractions[cell], from, cell).map(T::from_f64);
+            for (cell, sources) in (j * layout.nx..).zip(row) {
+                *sources = terms.sources(layout, from, cell).map(T::from_f64);
             }
         });
     }
 
-    /// Adds a quadrant's moments to the nodes downwind of their cells.
-    fn add_moments(&self, sums: &mut [f64], flips: [bool; 2]) {
+    /// Adds the threads' moments to the nodes downwind of their cells.
+    fn add_moments(&self, sums: &mut [f64]) {
         let (layout, marchers) = (&self.layout, &self.marchers);
         for_rows(&self.cpu.pool, sums, layout.nx + 1, |row, sums| {
-            let (moment, j) = (row / (layout.ny + 1), flipped(row % (layout.ny + 1), layout.ny, flips[1]));
+            let (moment, j) = (row / (layout.ny + 1), row % (layout.ny + 1));
             let Some(cell_row) = j.checked_sub(usize::from(layout.ny > 0)) else { return };
             for marcher in marchers {
                 let values = &marcher.moments[(moment * layout.rows() + cell_row) * layout.nx..][..layout.nx];
-                match flips[0] {
-                    true => sums.iter_mut().zip(values.iter().rev()).for_each(|(sum, value)| *sum += value),
-                    false => sums[1..].iter_mut().zip(values).for_each(|(sum, value)| *sum += value),
-                }
+                sums[1..].iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
             }
         });
     }
@@ -124,19 +113,16 @@ impl<T: Real> Kernels<Cpu> for CpuKernels<T> {
         let (layout, simd, &Sweep { ref terms, moments, .. }) = (self.layout, self.cpu.simd, sweep);
         let (rays, inflow) = (&arrays.rays[..], &from[layout.first_inflow()..]);
         arrays.sums.fill(0.0);
-        for &flips in &[[false, false], [true, false], [false, true], [true, true]][..layout.quadrants()] {
-            self.find_sources(&arrays.fractions, terms, from, flips);
-            arrays.stopwatch.lap(Phase::Sources)?;
-            let quadrant =
-                Quadrant { layout, simd, sources: &self.sources, has_heat: self.has_heat, moments };
-            self.cpu.pool.for_chunks(&mut self.marchers, 1, 1, |_, marcher| {
-                marcher[0].set_inflow(rays, terms, inflow);
-                marcher[0].march(&quadrant);
-            });
-            arrays.stopwatch.lap(Phase::March)?;
-            self.add_moments(&mut arrays.sums[..moments * layout.nodes()], flips);
-            arrays.stopwatch.lap(Phase::Moments)?;
-        }
+        self.find_sources(terms, from);
+        arrays.stopwatch.lap(Phase::Sources)?;
+        let quadrant = Quadrant { layout, simd, sources: &self.sources, has_heat: self.has_heat, moments };
+        self.cpu.pool.for_chunks(&mut self.marchers, 1, 1, |_, marcher| {
+            marcher[0].set_inflow(rays, terms, inflow);
+            marcher[0].march(&quadrant);
+        });
+        arrays.stopwatch.lap(Phase::March)?;
+        self.add_moments(&mut arrays.sums[..moments * layout.nodes()]);
+        arrays.stopwatch.lap(Phase::Moments)?;
         self.reflect(arrays, terms, inflow);
         Ok(())
     }
@@ -186,7 +172,6 @@ impl<T: Real> Kernels<Cpu> for CpuKernels<T> {
     fn traffic(&self, moments: usize) -> f64 {
         let (layout, at_once) = (&self.layout, rays_at_once(&self.layout));
         let crossings: usize = self.marchers.iter().map(|marcher| marcher.rays.len().div_ceil(at_once)).sum();
-        (layout.quadrants() * layout.cells()) as f64
-            * (crossings * (2 * size_of::<T>() + 16 * moments)) as f64
+        layout.cells() as f64 * (crossings * (2 * size_of::<T>() + 16 * moments)) as f64
     }
 }

@@ -6,8 +6,8 @@
 
 use std::f64::consts::PI;
 
-use super::params::{Method, Params};
-use super::physics::{Layout, UNMIRRORED};
+use super::physics::{Layout, widths};
+use crate::params::{Method, Params};
 use halite_device::mirror;
 use halite_grid::{X, Y};
 
@@ -30,7 +30,8 @@ mirror! {
 impl Shape {
     pub fn of(layout: &Layout) -> Self {
         let (short, long) = (layout.nx.min(layout.ny) + 1, layout.nx.max(layout.ny) + 1);
-        let modes = if layout.mirror == UNMIRRORED { short } else { short.div_ceil(2) };
+        // Only the symmetric ones.
+        let modes = short.div_ceil(2);
         let strides = if layout.nx <= layout.ny { [1, short] } else { [short, 1] };
         Self { short_nodes: short, long_nodes: long, modes, strides }
     }
@@ -50,11 +51,11 @@ impl Shape {
 /// The eigenvectors, as [short][modes] and with vᵀKv = 1; each mode's entry beside the diagonal; and one over the
 /// pivots, as [long][modes]. There are none where no correction is to be made.
 pub fn tables(params: &Params, layout: &Layout, delta: f64) -> Option<[Vec<f64>; 3]> {
-    if params.method == Method::Source || delta < LEAST_DELTA {
+    if params.scheme.method == Method::Source || delta < LEAST_DELTA {
         return None;
     }
     let Shape { short_nodes: short, long_nodes: long, modes, .. } = Shape::of(layout);
-    let ([width, height], alpha) = (params.widths(), params.accommodation);
+    let ([width, height], alpha) = (widths(params), params.accommodation);
     let (across, along) = if layout.nx <= layout.ny { (width, height) } else { (height, width) };
     let beta = 2.0 * delta * alpha / ((2.0 - alpha) * PI.sqrt());
     // Between plates K stands alone.
@@ -62,9 +63,8 @@ pub fn tables(params: &Params, layout: &Layout, delta: f64) -> Option<[Vec<f64>;
     let [mut eigenvectors, mut off_diagonals, mut pivots] =
         [short, 1, long].map(|rows| vec![0.0; rows * modes]);
     for mode in 0..modes {
-        let order = if layout.mirror == UNMIRRORED { mode } else { 2 * mode };
         let (lambda, vector) =
-            if params.is_duct() { eigenpair(short - 1, across, beta, order) } else { (1.0, vec![1.0]) };
+            if params.is_duct() { eigenpair(short - 1, across, beta, 2 * mode) } else { (1.0, vec![1.0]) };
         (0..short).for_each(|node| eigenvectors[node * modes + mode] = vector[node]);
         let (half, off_diagonal) = (mass + lambda / (along * along), mass - lambda / (along * along));
         off_diagonals[mode] = off_diagonal;

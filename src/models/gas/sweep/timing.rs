@@ -21,7 +21,7 @@ pub struct Timing {
     seconds: [f64; PHASE_NAMES.len()],
     /// The shortest and the longest sweep.
     extremes: Option<[f64; 2]>,
-    pub sweeps: u64,
+    sweeps: u64,
     /// Over all sweeps.
     moments: u64,
     bytes: f64,

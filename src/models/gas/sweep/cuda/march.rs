@@ -1,6 +1,6 @@
 //! The shape of the march on a GPU, and its kernels for one count of moments.
 
-use crate::physics::{Layout, Ray, Terms};
+use crate::sweep::physics::{Layout, Ray, Terms};
 use halite_base::Result;
 use halite_device::cuda::{Cuda, Pointer, Program};
 use halite_device::{Real, kernels, mirror};
@@ -32,13 +32,11 @@ mirror! {
 kernels! {
     /// The kernels of `duct.cu` or `plates.cu`.
     pub struct MarchKernels<T> {
-        sources(layout: Layout, terms: Terms, batch: Batch, quadrant: u32, fractions: Pointer<f64>,
-            from: Pointer<f64>, sources: Pointer<T>),
+        sources(layout: Layout, terms: Terms, batch: Batch, from: Pointer<f64>, sources: Pointer<T>),
         march(layout: Layout, batch: Batch, sources: Pointer<T>, rays: Pointer<Ray>, first_ray: i64,
             inflow: Pointer<T>, outflow: Pointer<T>, tickets: Pointer<u32>, edges: Pointer<T>,
             partial_sums: Pointer<T>),
-        gather(layout: Layout, batch: Batch, quadrant: u32, partial_sums: Pointer<T>, groups: u32,
-            sums: Pointer<f64>),
+        gather(layout: Layout, batch: Batch, partial_sums: Pointer<T>, groups: u32, sums: Pointer<f64>),
     }
 }
 

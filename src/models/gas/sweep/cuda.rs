@@ -10,9 +10,9 @@ pub use self::march::march_bytes;
 use self::march::{Batch, MarchKernels, Plan};
 use super::diffusion::Shape;
 use super::kernels::{Arrays, Kernels, RESTART, Sweep};
-use super::params::Params;
 use super::physics::{Layout, Ray, Terms};
 use super::timing::Phase;
+use crate::params::Params;
 use halite_base::Result;
 use halite_device::cuda::{Cuda, DeviceBuffer, Launch, Pointer, Program};
 use halite_device::{Device, Real, kernels, mirror};
@@ -52,8 +52,8 @@ kernels! {
             outflow: Pointer<T>, result: Values, sums: Values),
         finish(layout: Layout, terms: Terms, batch: Batch, sums: Values, from: Values, moments: Values,
             result: Values),
-        diffusion_source(layout: Layout, terms: Terms, shape: Shape, fractions: Values, residual: Values,
-            sums: Values, nodes: Values),
+        diffusion_source(layout: Layout, terms: Terms, shape: Shape, residual: Values, sums: Values,
+            nodes: Values),
         transform(shape: Shape, eigenvectors: Values, to_modes: u32, from: Values, to: Values),
         solve_modes(shape: Shape, off_diagonals: Values, pivots: Values, values: Values),
         add_correction(layout: Layout, terms: Terms, shape: Shape, rays: Pointer<Ray>, nodes: Values,
@@ -80,11 +80,11 @@ pub struct CudaKernels<T: Real> {
     counters: DeviceBuffer<u32>,
 }
 
-/// The rays, and the fractions, sums, moments and result, once all arrays are known to have the layout's lengths.
-fn checked(layout: &Layout, arrays: &Arrays<Cuda>) -> (Pointer<Ray>, [Values; 4]) {
-    let values = [&arrays.fractions, &arrays.sums, &arrays.moments, &arrays.result];
+/// The rays, and the sums, moments and result, once all arrays are known to have the layout's lengths.
+fn checked(layout: &Layout, arrays: &Arrays<Cuda>) -> (Pointer<Ray>, [Values; 3]) {
+    let values = [&arrays.sums, &arrays.moments, &arrays.result];
     let tables = arrays.diffusion.iter().chain(&arrays.correction);
-    let lengths = [layout.cells(), layout.sums(), 2 * layout.nodes(), layout.unknowns()];
+    let lengths = [layout.sums(), 2 * layout.nodes(), layout.unknowns()];
     assert_eq!(values.map(Vector::len), lengths);
     assert!(arrays.rays.len() == layout.rays && tables.map(Vector::len).eq(Shape::of(layout).lengths()));
     (arrays.rays.pointer(), values.map(Vector::pointer))
@@ -127,7 +127,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
 
     fn march(&mut self, arrays: &mut Arrays<Cuda>, sweep: &Sweep, from: &Vector) -> Result<()> {
         let (layout, terms, batch, from) = self.inputs(sweep, from);
-        let (rays, [fractions, sums, _, result]) = checked(&layout, arrays);
+        let (rays, [sums, _, result]) = checked(&layout, arrays);
         let (plan, passes, stream) = (&self.plan, &self.passes, self.cuda.stream());
         let kernels = &self.marches[sweep.moments - layout.solved_moments];
         let (inflow, outflow) = (self.inflow.pointer(), self.outflow.pointer());
@@ -141,24 +141,22 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
         let arguments = (layout, terms, batch, rays, from, inflow);
         // SAFETY: the arrays fit the layout, and the inflow has a value for each wall node and ray.
         unsafe { passes.find_inflow.launch(stream, Launch::over(self.inflow.len(), THREADS), arguments) }?;
-        for quadrant in 0..layout.quadrants() as u32 {
-            let arguments = (layout, terms, batch, quadrant, fractions, from, sources);
-            // SAFETY: the sources were sized by the plan that the kernel was compiled for.
-            unsafe { kernels.sources.launch(stream, blocks_of(skewed_blocks, 1), arguments) }?;
-            arrays.stopwatch.lap(Phase::Sources)?;
-            for first in (0..groups).step_by(at_once) {
-                let (count, first_ray) = (at_once.min(groups - first), (first * plan.group) as i64);
-                let blocks = Launch { blocks: [count * plan.panels, 1], threads: [plan.threads, 1] };
-                let arguments =
-                    (layout, batch, sources, rays, first_ray, inflow, outflow, tickets, edges, partial);
-                // SAFETY: the groups lie among the rays, and the edges and partial sums have room for that many.
-                unsafe { kernels.march.launch(stream, blocks, arguments) }?;
-                arrays.stopwatch.lap(Phase::March)?;
-                let arguments = (layout, batch, quadrant, partial, count as u32, sums);
-                // SAFETY: it reads what the march wrote, and the sums have two moments at each node.
-                unsafe { kernels.gather.launch(stream, blocks_of(skewed_blocks, sweep.moments), arguments) }?;
-                arrays.stopwatch.lap(Phase::Moments)?;
-            }
+        let arguments = (layout, terms, batch, from, sources);
+        // SAFETY: the sources were sized by the plan that the kernel was compiled for.
+        unsafe { kernels.sources.launch(stream, blocks_of(skewed_blocks, 1), arguments) }?;
+        arrays.stopwatch.lap(Phase::Sources)?;
+        for first in (0..groups).step_by(at_once) {
+            let (count, first_ray) = (at_once.min(groups - first), (first * plan.group) as i64);
+            let blocks = Launch { blocks: [count * plan.panels, 1], threads: [plan.threads, 1] };
+            let arguments =
+                (layout, batch, sources, rays, first_ray, inflow, outflow, tickets, edges, partial);
+            // SAFETY: the groups lie among the rays, and the edges and partial sums have room for that many.
+            unsafe { kernels.march.launch(stream, blocks, arguments) }?;
+            arrays.stopwatch.lap(Phase::March)?;
+            let arguments = (layout, batch, partial, count as u32, sums);
+            // SAFETY: it reads what the march wrote, and the sums have two moments at each node.
+            unsafe { kernels.gather.launch(stream, blocks_of(skewed_blocks, sweep.moments), arguments) }?;
+            arrays.stopwatch.lap(Phase::Moments)?;
         }
         let arguments = (layout, terms, batch, rays, from, outflow, result, sums);
         // SAFETY: the outflow is as long as the inflow, and there is a block for each wall node.
@@ -167,7 +165,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
 
     fn finish(&mut self, arrays: &mut Arrays<Cuda>, sweep: &Sweep, from: &Vector) -> Result<()> {
         let (layout, terms, batch, from) = self.inputs(sweep, from);
-        let (_, [_, sums, moments, result]) = checked(&layout, arrays);
+        let (_, [sums, moments, result]) = checked(&layout, arrays);
         let blocks = blocks_of(layout.nodes().div_ceil(THREADS), sweep.moments);
         let arguments = (layout, terms, batch, sums, from, moments, result);
         // SAFETY: the arrays fit the layout, which has two moments.
@@ -181,7 +179,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
 
     fn correct(&self, arrays: &mut Arrays<Cuda>, &terms: &Terms) -> Result<()> {
         let (layout, passes, stream) = (self.plan.layout, &self.passes, self.cuda.stream());
-        let (shape, (rays, [fractions, sums, _, residual])) = (Shape::of(&layout), checked(&layout, arrays));
+        let (shape, (rays, [sums, _, residual])) = (Shape::of(&layout), checked(&layout, arrays));
         let [vectors, off_diagonals, pivots] = arrays.diffusion.each_ref().map(Vector::pointer);
         let [nodes, modes] = arrays.correction.each_ref().map(Vector::pointer);
         let tiles = |columns: usize| blocks_of(shape.long_nodes.div_ceil(TILE), columns.div_ceil(TILE));
@@ -189,7 +187,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
         // SAFETY: the arrays fit the layout and its shape. `solve_modes` has a block for each mode, and the other
         // kernels check their threads' indices.
         unsafe {
-            let arguments = (layout, terms, shape, fractions, residual, sums, nodes);
+            let arguments = (layout, terms, shape, residual, sums, nodes);
             passes.diffusion_source.launch(stream, Launch::over(layout.nodes(), THREADS), arguments)?;
             passes.transform.launch(stream, tiles(shape.modes), (shape, vectors, 1, nodes, modes))?;
             let arguments = (shape, off_diagonals, pivots, modes);
@@ -223,8 +221,7 @@ impl<T: Real> Kernels<Cuda> for CudaKernels<T> {
     }
 
     fn traffic(&self, moments: usize) -> f64 {
-        let arrays =
-            self.plan.layout.quadrants() * self.plan.layout.rays / self.plan.group * (1 + 2 * moments);
+        let arrays = self.plan.layout.rays / self.plan.group * (1 + 2 * moments);
         arrays as f64 * (self.plan.skewed * size_of::<T>()) as f64
     }
 }

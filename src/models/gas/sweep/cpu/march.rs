@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::physics::{Layout, Ray, Terms};
+use crate::sweep::physics::{Layout, Ray, Terms};
 use halite_base::Result;
 use halite_device::cpu::HostBuffer;
 use halite_device::cpu::simd::{Lanes, MAX_LANES, Simd, VectorLoop};
