@@ -105,6 +105,10 @@ pub trait Model {
     fn most_ranks(&self) -> usize {
         usize::MAX
     }
+    /// Results that are only a means to the others. `summary.json` has them, but the closing lines do not.
+    fn unprinted_results(&self) -> &'static [&'static str] {
+        &[]
+    }
     /// What a resumed run may change, besides its length and the cadences of its output.
     fn free_keys(&self) -> &'static [&'static str] {
         &[]
