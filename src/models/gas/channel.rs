@@ -82,6 +82,12 @@ impl Channel {
         pressure * self.height / (self.viscosity_at(temperature) * self.speed(temperature))
     }
 
+    /// Whether its gas is so thin throughout that the viscosity hardly matters.
+    pub fn is_free_molecular(&self) -> bool {
+        let highest = self.pressures.iter().flatten().copied().fold(0.0, f64::max);
+        self.temperatures.iter().all(|&end| self.rarefaction(highest, end) * self.radius / self.height < 0.01)
+    }
+
     fn mean_temperature(&self) -> f64 {
         self.temperatures[0].midpoint(self.temperatures[1])
     }
@@ -160,7 +166,12 @@ impl Channel {
             conductance: applied_factor * permeance * energy,
             zero_flow_pressure_ratio,
             reynolds: 2.0 * self.radius * mass_flow.abs() / (self.area * self.viscosity_at(temperature)),
-            inertia: slow_flow::inertia(pressures, sonic_pressure, inner_flow.abs() / permeance),
+            inertia: slow_flow::inertia(
+                pressures,
+                sonic_pressure,
+                inner_flow.abs() / permeance,
+                self.has_ends,
+            ),
         }
     }
 

@@ -84,6 +84,13 @@ impl Model for Gas {
         Some(Teams { items: self.params.steps.len(), noun: "δ value", largest })
     }
 
+    fn unprinted_results(&self) -> &'static [&'static str] {
+        match self.params.channel {
+            Some(_) => &["delta", "flow_rate", "heat_flow_rate", "iterations", "converged"],
+            None => &[],
+        }
+    }
+
     fn free_keys(&self) -> &'static [&'static str] {
         &["run.max_iterations"]
     }

@@ -27,6 +27,8 @@ pub fn check_channels(place: impl Fn(Job) -> Job) {
     assert_close(whole.result("conductance") / 0.0524, 1.0, ACCURACY);
     assert_close(whole.result("throughput") / whole.result("conductance"), 10.0, 1e-9);
     assert!(whole.warns("inertia takes 1.7%"), "{}", whole.stderr);
+    // A piece of a line has no entrance at which to speed the gas up.
+    assert!(piece.warnings().is_empty() && !piece.stdout.contains("heat_flow_rate"));
 
     let pump = between(&place(Job::of_text(PUMP)), "1e3", "1e3").set("gas.channel.ends=false").run();
     assert_close(pump.result("mass_flow") / 1.9671e-15, 1.0, ACCURACY);
@@ -114,6 +116,10 @@ fn a_flow_that_is_not_slow_is_refused_and_leaves_no_results() {
         .ranks(ranks_or_one(2))
         .try_run()
         .assert_refused(&["not slow from 100 Pa to 25 Pa (", "inertia takes"]);
+
+    let sonic = coarse(TUBE)
+        .set("gas.channel={species='air', length=0.01, inlet_pressure=10, outlet_pressure=0, ends=false}");
+    sonic.try_run().assert_refused(&["not slow", "inertia"]);
 
     let keys = "speeds = 32\nchannel = { species = 'nitrogen', length = 1, inlet_pressure = 23, outlet_pressure = 0 }";
     let swept = flow(&[64], keys).set("grid.size=0.025").try_run();

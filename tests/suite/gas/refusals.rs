@@ -37,6 +37,7 @@ fn bad_input_is_refused_with_its_key() {
         (&duct, "gas.accommodation=1e-7", &["gas.accommodation", "at least"]),
         (&duct, "grid={size=1}", &["grid.size", "[width, height]"]),
         (&duct, "grid.size=[1e7, 1]", &["gas.section", "plates"]),
+        (&duct, "gas.section=Tube", &["\"ellipse\"", "diameter twice"]),
         (&duct, "gas.radius_ratio=0.5", &["gas.radius_ratio", "annulus"]),
         (&annulus, "gas.delta=1", &["gas.radius_ratio", "missing"]),
         (&annulus, "gas.radius_ratio=0.9999", &["0.01 to 0.999"]),

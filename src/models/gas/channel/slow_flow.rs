@@ -10,14 +10,16 @@ const NOTABLE_INERTIA: f64 = 0.01;
 /// A message names so many pairs of pressures.
 const MOST_NAMED: usize = 5;
 
-/// The share of a viscous `drop` in pressure that inertia would add: 2.3 dynamic heads at the entrance, and what the
+/// The share of a viscous `drop` in pressure that inertia would add: 2.3 dynamic heads at an entrance, and what the
 /// expanding gas takes to speed up, until it reaches the speed of sound at the `sonic` pressure.
-pub fn inertia([inlet, outlet]: [f64; 2], sonic: f64, drop: f64) -> f64 {
+pub fn inertia([inlet, outlet]: [f64; 2], sonic: f64, drop: f64, has_entrance: bool) -> f64 {
     if drop == 0.0 {
         return 0.0;
     }
-    let expansion = inlet.max(outlet) / inlet.min(outlet).max(sonic);
-    sonic / (inlet + outlet) * sonic / drop * (2.3 + 2.0 * libm::log(expansion.max(1.0)))
+    let (high, low) = (inlet.max(outlet), inlet.min(outlet));
+    // Without an entrance, a flow that is sonic from its start must not pass for one that never speeds up.
+    let (heads, choke) = if has_entrance { (2.3, sonic) } else { (0.0, sonic.min(high / 2.0)) };
+    sonic / (high + low) * sonic / drop * (heads + 2.0 * libm::log((high / low.max(choke)).max(1.0)))
 }
 
 impl Flow {

@@ -8,6 +8,8 @@ use halite_case::{Limit, Section};
 use halite_grid::Grid;
 
 const ROOM_TEMPERATURE: f64 = 293.15;
+/// A lower temperature is more likely in degrees Celsius than in kelvin.
+const MOST_CELSIUS: f64 = 60.0;
 const MAX_POINTS: u64 = 1024;
 /// Of a gas that is not in the table. Hard spheres have 0.5, and Maxwell's molecules 1.
 const VISCOSITY_EXPONENT: f64 = 0.75;
@@ -80,11 +82,14 @@ pub fn read(
     if let Some(cause) = channel.certain_refusal() {
         return Err(table.refuse("inlet_pressure", cause));
     }
+    // Between plates the flow rate depends on δ however small it is.
+    let needs_viscosity = grid.dimensions == 1 || !channel.is_free_molecular();
+    let is_doubtful = |end: &f64| *end < MOST_CELSIUS || (needs_viscosity && !(250.0..=450.0).contains(end));
     let checks = [
         (molar_mass > 1.0, "gas.channel.molar_mass is above that of any gas; give it in kg/mol"),
         (viscosity > 1e-3, "gas.channel.viscosity is above that of any gas; give it in Pa s"),
         (
-            !table.has("viscosity") && !temperatures.iter().all(|end| (250.0..=450.0).contains(end)),
+            !table.has("viscosity") && temperatures.iter().any(is_doubtful),
             "the tabled viscosities hold from 250 to 450 K; check that the channel's temperatures are in kelvin, or give a viscosity",
         ),
     ];

@@ -10,6 +10,7 @@ use halite_case::{Limit, Section};
 use halite_grid::{Grid, X, Y};
 
 const MAX_VERTICES: usize = 10_000;
+const WORDS_FOR_A_TUBE: [&str; 6] = ["tube", "circle", "circular", "round", "pipe", "cylinder"];
 /// Sizes that differ by less than this share are equal but for rounding.
 const ROUNDING: f64 = 1e-9;
 /// The most that a section's box may be longer than it is thick.
@@ -21,6 +22,10 @@ pub fn read(table: &mut Section<'_>, grid: &Grid, warnings: &mut Vec<String>) ->
         return table
             .refuse_unused(&["angles", "section", "vertices", "radius_ratio"], user)
             .map(|()| CrossSection::Plates);
+    }
+    if table.text("section")?.is_some_and(|word| WORDS_FOR_A_TUBE.contains(&&*word.to_lowercase())) {
+        let remedy = "for a round tube write \"ellipse\", and give grid.size its diameter twice";
+        return Err(table.refuse("section", format_args!("unknown value; {remedy}")));
     }
     let name =
         table.choice("section", &["rectangle", "ellipse", "annulus", "polygon"].map(|name| (name, name)))?;
