@@ -202,7 +202,7 @@ impl OpenArrays {
             let starts = part.clone().step_by(nans.len());
             let share = starts.clone().count().div_ceil(comm.size());
             starts.skip(comm.rank() * share).take(share).try_for_each(|start| {
-                shared.write(start, &nans[..nans.len().min((part.end - start) as usize)])
+                shared.write_placeholder(start, &nans[..nans.len().min((part.end - start) as usize)])
             })
         }))
     }

@@ -235,6 +235,7 @@ impl Contents {
         self.choices()
             .into_iter()
             .chain(extras)
+            .chain(self.exchange.first().map(|_| super::labels::EXCHANGE))
             .chain(AXIS_NAMES)
             .chain(CELL_AXIS_NAMES)
             .chain(axes)

@@ -94,7 +94,8 @@ impl Growing {
 }
 
 impl FieldsFile {
-    /// Starts the file, or with `append` goes on with it, and says how far it has come.
+    /// Starts the file, or with `append` goes on with it, and says how far it has come. A new file with arrays
+    /// still needs `publish_blank`.
     pub fn open(
         comm: &Comm,
         folder: &Folder,
@@ -128,8 +129,7 @@ impl FieldsFile {
             Ok(last.map(|last| last.map(|(count, moment)| (count, moment.step))))
         })?;
         let arrays = OpenArrays::open(&shared, contents)?;
-        if !append {
-            arrays.fill_with_nan(&shared, &|_| vec![Vec::new()])?;
+        if !append && contents.arrays.is_empty() {
             shared.publish()?;
         }
         let times = shared.keep(|structure| match contents.has_frames {
@@ -184,6 +184,11 @@ impl FieldsFile {
         self.change(|Self { contents, split, shared, .. }| {
             fields.iter().try_for_each(|field| write_whole_field(shared, field, (contents, split), source))
         })
+    }
+
+    /// Fills a new file's arrays with NaN, and only then gives it its name.
+    pub fn publish_blank(&mut self) -> Result<()> {
+        self.change(|file| file.fill_with_nan(&|_| vec![Vec::new()]).and_then(|()| file.shared.publish()))
     }
 
     /// Fills the parts that `parts_of` gives for each array, as indexes into its leading axes.

@@ -11,7 +11,7 @@ use halite_base::version::{FORMAT_VERSION, HALITE_VERSION};
 use halite_grid::{AXIS_NAMES, Grid, Precision};
 
 const FILL_VALUE: &str = "_FillValue";
-const EXCHANGE: &str = "exchange";
+pub(super) const EXCHANGE: &str = "exchange";
 
 /// What a file says of its run.
 #[derive(Clone, Copy)]

@@ -121,6 +121,11 @@ impl SharedFile {
         disk::writing(&self.path, self.writer.write(bytes, address))
     }
 
+    /// For bytes that others will soon replace, and that are therefore not hurried to the disk. Not collective.
+    pub fn write_placeholder(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        disk::writing(&self.path, self.writer.file.write_all_at(bytes, address))
+    }
+
     /// Sets a box of the array of `shape` that lies at `address`, in as few writes as can be. All is in C order.
     /// Not collective.
     pub fn write_box(

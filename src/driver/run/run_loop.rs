@@ -137,6 +137,9 @@ impl<'a> RunLoop<'a> {
             if has_thread {
                 recorder.worker.start_thread(&machine.world, machine.cuda.clone())?;
             }
+            if !start.appends && !contents.arrays.is_empty() {
+                recorder.worker.post(|output| output.file.publish_blank())?;
+            }
             recorder.write_fields(&mut *self.stepper.simulation, constant_fields)
         });
         let outcome = begun.and_then(|()| self.take_steps(&mut recorder));
@@ -205,7 +208,8 @@ impl<'a> RunLoop<'a> {
                 timed(&mut self.seconds.analysis_seconds, || items.finish_items())?;
             }
             if self.stepper.simulation.as_items().is_some_and(|items| items.seal_parts()) {
-                self.write_parts(&recorder.worker.idle()?.file, if stays { now } else { pause })?;
+                let output = timed(&mut self.seconds.output_seconds, || recorder.worker.idle())?;
+                self.write_parts(&output.file, if stays { now } else { pause })?;
             }
             // One analysis serves both the last entry and a last frame that is off the schedule.
             let series = wants_series && contents.has_series();
