@@ -45,7 +45,7 @@ exact_pass(const complex* from, complex* to, const complex* __restrict__ twiddle
     each_group<0, 1>(twiddles, [&](auto& group) {
         if (opens) group.load(), group.inverse();
         else read_samples(group, from_line);
-        transmit(group, nearby.count ? mark(runs[threadIdx.x], group.j) : Marks{0, 0}, nearby, scene, screen, lines, line);
+        transmit(group, mark(runs[threadIdx.x], scene, nearby, group.j), nearby, scene, screen, lines, line);
         if (closes) group.forward(), group.store();
         else write_samples(group, to, line, false);
     });

@@ -40,7 +40,7 @@ fresnel_pass(const complex* from, complex* to, const complex* __restrict__ twidd
                     else work(group.v[k.value], to[transposes ? transposed_place<k.value>(line, group.j) : start + offset(i)], i);
                 });
             };
-            const Marks marks = half == 1 && nearby.count ? mark(runs[threadIdx.x], group.j) : Marks{0, 0};
+            const Marks marks = half == 1 ? mark(runs[threadIdx.x], scene, nearby, group.j) : Marks{0, 0};
             group.load(), group.inverse();
             if (half % 2 == 0) {
                 // All loads go before any store, which they would otherwise wait for in turn.
@@ -60,7 +60,7 @@ fresnel_pass(const complex* from, complex* to, const complex* __restrict__ twidd
     convolve(twiddles, opening);
     const Nearby nearby = find_nearby(scene, screen.first, screen.count, bounds);
     each_group<0, 1>(twiddles, [&](auto& group) {
-        const Marks marks = nearby.count ? mark(runs[threadIdx.x], group.j) : Marks{0, 0};
+        const Marks marks = mark(runs[threadIdx.x], scene, nearby, group.j);
         group.load(), group.inverse();
         transmit(group, marks, nearby, scene, screen, lines, line);
         group.forward(), group.store();

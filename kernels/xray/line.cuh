@@ -1,8 +1,9 @@
 // What the fused passes do with a line of LENGTH samples: reading, transmitting and writing it.
 // SHARE, LINE_SHARE and TILE are those of Lines, as constants. BLOCKS caps the registers.
+// If the transmissions are TABLED, the kernel knows nothing of the bodies.
 #pragma once
 #include "xray/convolve.cuh"
-#include "xray/physics.cuh"
+#include "xray/path.cuh"
 
 constexpr int GAP = STRIDE<0>;
 
@@ -72,21 +73,52 @@ INLINE void find_run(Runs& runs, int which, const Scene& scene, const Screen& sc
     runs.of[which][0] = sample(ceil(run.low)), runs.of[which][1] = sample(floor(run.high) + 1);
 }
 
-constexpr bool HAS_RUNS = ONE_BODY && !VARIES && RAYS_X == 1;
+constexpr bool HAS_RUNS = ONE_BODY && !TABLED && RAYS_X == 1;
 
-INLINE Marks mark(const Runs& runs, unsigned j) {
+// Among more bodies than this, all samples take the path integral.
+constexpr unsigned MOST_MARKED = 64;
+
+INLINE Marks mark(const Runs& runs, const Scene& scene, Nearby nearby, unsigned j) {
+    if (TABLED || !nearby.count) return {0, 0};
     const auto before = [&](int i) { return (1u << (i + GAP - 1 - j) / GAP) - 1; };
     const auto within = [&](int which) { return before(runs.of[which][1]) & ~before(runs.of[which][0]); };
-    if (!HAS_RUNS) return {0, before(LENGTH)};
-    const unsigned filled = within(0) & within(1);
-    return {filled, within(2) & ~filled};
+    if (HAS_RUNS) {
+        const unsigned filled = within(0) & within(1);
+        return {filled, within(2) & ~filled};
+    }
+    if (nearby.count > MOST_MARKED) return {0, before(LENGTH)};
+    const double per_spacing = 1 / scene.window.spacing[ALONG];
+    const auto place = [&](double at) { return fmin(fmax((at - scene.window.origin[ALONG]) * per_spacing, 0.0), double(LENGTH)); };
+    unsigned cut = 0;
+    for (unsigned n = 0; n < nearby.count; n++) {
+        const double(&bounds)[2] = scene.body(ONE_BODY ? 0 : nearby.numbers[n]).bounds[ALONG];
+        cut |= before(int(ceil(place(bounds[1])))) & ~before(int(place(bounds[0])));
+    }
+    return {0, cut};
+}
+
+// Multiplies the samples that the table has, and gives those.
+INLINE unsigned transmit_tabled(Group<0>& group, const Screen& screen, unsigned line) {
+    const Footprint& footprint = screen.footprint;
+    const unsigned row = line - footprint.first[1 - ALONG], width = footprint.counts[ALONG];
+    if (!screen.factors || row >= footprint.counts[1 - ALONG]) return 0;
+    const complex* const factors = screen.factors + u64(row) * width;
+    unsigned tabled = 0;
+    unroll<R0>([&](auto k) {
+        const unsigned i = group.j + k.value * GAP - footprint.first[ALONG];
+        const complex factor = i < width ? __ldcg(factors + i) : complex{1, 0};
+        group.v[k.value] = group.v[k.value] * factor;
+        tabled |= unsigned(i < width) << k.value;
+    });
+    return tabled;
 }
 
 INLINE void transmit(Group<0>& group, Marks marks, Nearby nearby, const Scene& scene, const Screen& screen, const Lines& lines, unsigned line) {
     const bool has_background = screen.exponent[0] != 0 || screen.exponent[1] != 0;
+    if (TABLED) marks.filled = transmit_tabled(group, screen, lines.first + line);
     unroll<R0>([&](auto k) {
         if (!is_in_line(group.j, k.value)) group.v[k.value] = {};
-        else if (marks.filled >> k.value & 1) group.v[k.value] = group.v[k.value] * screen.factor_inside();
+        else if ((!TABLED || has_background) && marks.filled >> k.value & 1) group.v[k.value] = group.v[k.value] * screen.factor_inside();
     });
     if (has_background) unroll<R0>([&](auto k) {
         if (!((marks.filled | marks.cut) >> k.value & 1)) group.v[k.value] = group.v[k.value] * screen.factor_outside();
@@ -95,13 +127,13 @@ INLINE void transmit(Group<0>& group, Marks marks, Nearby nearby, const Scene& s
         if (!is_in_line(group.j, k.value)) return;
         group.v[k.value] = screen.damping_across[lines.first + line] * screen.damping_along[group.j + k.value * GAP] * group.v[k.value];
     });
-    if (!marks.cut) return;
+    if (TABLED || !marks.cut) return;
     // The path integral is long and needs the registers, so the samples wait in shared memory.
     group.store();
 #pragma unroll 1
     for (unsigned rest = marks.cut; rest; rest &= rest - 1) {
         const unsigned k = __ffs(rest) - 1, i = group.j + k * GAP;
-        group.at(k) = group.at(k) * screen.transmission(scene, nearby, lines.x(scene.window, line, i), lines.y(scene.window, line, i));
+        group.at(k) = group.at(k) * transmission(scene, screen, nearby, lines.x(scene.window, line, i), lines.y(scene.window, line, i));
     }
     group.load();
 }

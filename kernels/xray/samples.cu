@@ -1,5 +1,5 @@
-// The kernels with a thread for each sample: the stages around cuFFT, the projection and the block means.
-#include "xray/physics.cuh"
+// The kernels with a thread for each sample: the stages around cuFFT, the tables of transmissions, the projection and the block means.
+#include "xray/path.cuh"
 
 // Some of a rank's lines, copied out one after another, each padded to `pitch`.
 struct Batch {
@@ -39,10 +39,39 @@ extern "C" __global__ void transmit(const Batch batch, const Lines lines, const 
     if (i >= batch.pitch) return;
     complex factor = {};
     if (i < lines.length) {
-        factor = screen.transmission(scene, nearby, lines.x(scene.window, line, i), lines.y(scene.window, line, i));
+        factor = transmission(scene, screen, nearby, lines.x(scene.window, line, i), lines.y(scene.window, line, i));
         if (screen.damping_along) factor = screen.damping_across[lines.first + line] * screen.damping_along[i] * factor;
     }
     batch.sample() = batch.sample() * factor;
+}
+
+// The slices of a table of transmissions. The twin of src/models/xray/cuda/screens.rs.
+struct Ahead {
+    Footprint footprints[2];
+    u64 pitch, first_slice, first_along, alternates;
+};
+
+// exp(-k S) of each slice alone, its background included. A block has a tile of samples, with x along its warps, so that
+// they read neighboring voxels whichever way the lines run.
+extern "C" __global__ void screens_ahead(complex* to, const Ahead ahead, const Scene scene, const unsigned* list_starts, u64 run_length) {
+    const Window& window = scene.window;
+    const u64 slice = ahead.first_slice + blockIdx.y, run = ONE_BODY ? 0 : slice / run_length;
+    const bool along_y = (ahead.first_along + blockIdx.y * ahead.alternates) % 2;
+    const Footprint footprint = along_y ? ahead.footprints[1] : ahead.footprints[0];
+    const unsigned tiles = max((footprint.counts[0] + blockDim.x - 1) / blockDim.x, 1u);
+    const unsigned left = blockIdx.x % tiles * blockDim.x, bottom = blockIdx.x / tiles * blockDim.y;
+    if (bottom >= footprint.counts[1]) return;
+    const auto x = [&](double column) { return window.position(0, footprint.first[0] + column); };
+    const auto y = [&](double row) { return window.position(1, footprint.first[1] + row); };
+    const Bounds tile = {{x(left - 0.5), y(bottom - 0.5), window.depth(slice)},
+                         {x(left + blockDim.x - 0.5), y(bottom + blockDim.y - 0.5), window.depth(slice + 1)}};
+    const Nearby nearby = find_nearby(scene, list_starts[run], list_starts[run + 1] - list_starts[run], tile);
+    const unsigned column = left + threadIdx.x, row = bottom + threadIdx.y;
+    if (column >= footprint.counts[0] || row >= footprint.counts[1]) return;
+    double2 sum = path(scene, nearby, x(column), y(row), tile.low[2], tile.high[2]);
+    add(sum, window.thickness, {scene.background[0], scene.background[1]});
+    const u64 place = along_y ? u64(column) * footprint.counts[1] + row : u64(row) * footprint.counts[0] + column;
+    to[blockIdx.y * ahead.pitch + place] = exponential(-scene.k * sum.x, -scene.k * sum.y);
 }
 
 // k times the path integral through the whole grid, along rows.
@@ -55,10 +84,10 @@ extern "C" __global__ void project(complex* to, const Lines lines, const Scene s
             const u64 end = min(first + run_length, window.slices);
             const Bounds bounds = lines.bounds(window, {line, start}, {line, start + blockDim.x - 1}, window.depth(first), window.depth(end));
             const Nearby nearby = find_nearby(scene, list_starts[run], list_starts[run + 1] - list_starts[run], bounds);
-            // Only where a material varies does the sum depend on the slices.
+            // Only midpoints make the sum depend on the slices.
             bool varies = false;
             double low = 1e308, high = -1e308;
-            for (unsigned n = 0; VARIES && n < nearby.count; n++) {
+            for (unsigned n = 0; SAMPLES && VARIES && n < nearby.count; n++) {
                 const Body& body = scene.body(ONE_BODY ? 0 : nearby.numbers[n]);
                 varies |= body.varies != 0, low = fmin(low, body.bounds[2][0]), high = fmax(high, body.bounds[2][1]);
             }

@@ -1,21 +1,26 @@
 //! The passes on CPU threads. A line goes through all stages of its pass while it is in cache.
 
+mod sweeps;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use num_complex::{Complex, Complex64};
 
+use self::sweeps::Sweeper;
 use super::fourier::{FftReal, Scratch, TOLERATED_ROUGHNESS, Transform, convolution_length};
-use super::kernels::{Filters, Kernels};
+use super::kernels::{Filters, Kernels, Operand, Target};
 use super::lines::Lines;
 use super::march::{Method, Pass, Screen, Stage};
 use super::params::Params;
-use super::physics::Fields;
+use super::physics::{Body, Fields};
 use super::scene::Scene;
 use super::slabs::pieces;
+use super::sweep::{Sweep, View};
+use super::voxels;
 use halite_base::Result;
 use halite_device::Real;
-use halite_device::cpu::{Cpu, HostBuffer, PerThread};
+use halite_device::cpu::{Cpu, HostBuffer, PerThread, Pool};
 use halite_grid::{X, Y};
 use halite_numerics::fourier::{in_f64, rounded};
 
@@ -28,19 +33,23 @@ pub struct CpuKernels<T> {
     block: [usize; 2],
     scene: Option<Arc<Scene>>,
     nearby: PerThread<Vec<u32>>,
+    sweeper: Sweeper<T>,
 }
 
 impl<T: FftReal> Kernels<Cpu, T> for CpuKernels<T> {
     const TILE: usize = 1;
     const BATCH_UPDATES: usize = 1 << 26;
 
-    fn new(lines: &Lines<Cpu, T>, params: &Params, _: &Fields) -> Result<Self> {
+    fn new(lines: &Lines<Cpu, T>, params: &Params, pool: &Pool) -> Result<(Self, Fields)> {
         let transforms = params.window.shape.map(|length| match Method::of(params) {
             Method::Spectral => Transform::new(length, lines.device.simd),
             _ => Transform::new(convolution_length(length, TOLERATED_ROUGHNESS), lines.device.simd),
         });
         let nearby = PerThread::new(&lines.device.pool, || Ok(Vec::new()))?;
-        Ok(Self { transforms, filters: Filters::NONE, block: params.downsample, scene: None, nearby })
+        let (voxels, layout) = voxels::load(&lines.device, params, pool)?;
+        let (filters, sweeper) = (Filters::NONE, Sweeper::new());
+        let kernels = Self { transforms, filters, block: params.downsample, scene: None, nearby, sweeper };
+        Ok((kernels, Fields::new(params, layout, voxels)))
     }
 
     fn set_scene(&mut self, scene: &Arc<Scene>) -> Result<()> {
@@ -50,7 +59,7 @@ impl<T: FftReal> Kernels<Cpu, T> for CpuKernels<T> {
 
     fn pass(
         &mut self,
-        lines: &mut Lines<Cpu, T>,
+        lines: &Lines<Cpu, T>,
         pass: &Pass,
         from: Option<&HostBuffer<T>>,
         to: &mut HostBuffer<T>,
@@ -82,10 +91,70 @@ impl<T: FftReal> Kernels<Cpu, T> for CpuKernels<T> {
             }
             run(1, line);
         };
-        if pass.transposes {
-            return lines.transpose(to, along, &work);
+        match pass.transposes {
+            true => lines.transpose(to, along, false, &work),
+            false => lines.update(to, along, &work),
         }
-        lines.update(to, along, &work);
+        Ok(())
+    }
+
+    fn sweep(&mut self, sweep: &Sweep<'_>, from: Operand<'_, Cpu, T>, to: Target<'_, Cpu, T>) -> Result<()> {
+        self.sweeper.run(sweep, from, to);
+        Ok(())
+    }
+
+    fn fill(
+        &mut self,
+        lines: &Lines<Cpu, T>,
+        profiles: &[Vec<Complex64>; 2],
+        to: &mut HostBuffer<T>,
+    ) -> Result<()> {
+        lines.update(to, X, &|row, line, _| {
+            line.iter_mut()
+                .zip(&profiles[X])
+                .for_each(|(sample, along)| *sample = rounded(along * profiles[Y][row]));
+        });
+        Ok(())
+    }
+
+    fn view(
+        &self,
+        Lines { slabs, device, .. }: &Lines<Cpu, T>,
+        from: &HostBuffer<T>,
+        rows: Range<usize>,
+        view: Option<View>,
+        to: &mut HostBuffer<f64>,
+    ) -> Result<()> {
+        let row_values = slabs.shape[X] * if view.is_some() { 1 } else { 2 };
+        device.pool.for_chunks(&mut to[..rows.len() * row_values], row_values, 1, |n, values| {
+            for [columns, stored] in slabs.runs(X, &(rows.start + n..rows.start + n + 1)) {
+                for (column, &sample) in columns.zip(bytemuck::cast_slice(&from[stored])) {
+                    match (view, in_f64::<T>(sample)) {
+                        (Some(view), u) => values[column] = view.of(u),
+                        (None, u) => values[2 * column..][..2].copy_from_slice(&[u.re, u.im]),
+                    }
+                }
+            }
+        });
+        Ok(())
+    }
+
+    fn accumulate(
+        &self,
+        lines: &Lines<Cpu, T>,
+        from: &HostBuffer<T>,
+        view: View,
+        to: &mut HostBuffer<T>,
+        part: usize,
+    ) -> Result<()> {
+        let slabs = lines.slabs;
+        lines.update(to, X, &|row, line, _| {
+            slabs.merge(from, X, row, line, |sum, sample| {
+                let mut parts = [sum.re, sum.im];
+                parts[part] = <T as Real>::from_f64(Real::to_f64(parts[part]) + view.of(in_f64(sample)));
+                Complex::new(parts[0], parts[1])
+            });
+        });
         Ok(())
     }
 
@@ -137,8 +206,9 @@ fn path_through_grid(scene: &Scene, row: usize, nearby: &mut Vec<u32>) -> Vec<Co
     let (window, mut sums) = (&scene.window, vec![Complex64::ZERO; scene.window.shape[X]]);
     for run in pieces(0..window.slices, scene.run_length) {
         let [columns, _] = scene.find_nearby(&run, &box_of(X, row, sums.len()), nearby);
-        // Only where a material varies does the sum depend on the slices.
-        let varies = nearby.iter().any(|&number| scene.bodies[number as usize].varies > 0);
+        // Only midpoints make the sum depend on the slices.
+        let varies =
+            scene.samples.is_some() && nearby.iter().any(|&number| scene.bodies[number as usize].varies > 0);
         let slices = scene.active_from(run.start).take_while(|&slice| varies && slice < run.end);
         for slices in slices.map(|slice| slice..slice + 1).chain((!varies).then_some(run.clone())) {
             let span = window.span(slices);
@@ -183,9 +253,10 @@ fn transmit<T: FftReal>(
         scene.each_stretch(along, touched.clone(), nearby, 0, &mut |places, nearby| {
             let path_at =
                 |place| scene.path(nearby, if along == X { [place, index] } else { [index, place] }, span);
-            // Through one uniform body the path is concave, so if three samples share it, so do all between them.
+            // Through one uniform, convex body the path is concave, so if three samples share it, so do all between them.
+            let is_plain = |body: &Body| body.varies == 0 && body.is_traced == 0;
             let is_concave =
-                scene.rays == [1, 1] && matches!(nearby, &[only] if scene.bodies[only as usize].varies == 0);
+                scene.rays == [1, 1] && matches!(nearby, &[only] if is_plain(&scene.bodies[only as usize]));
             let mut place = places.start;
             while place < places.end {
                 let (path, far) = (path_at(place), places.end.min(place + SHARED_SAMPLES) - 1);

@@ -6,21 +6,32 @@ mod arguments;
 mod batched;
 mod fused;
 mod radices;
+mod screens;
+mod sweeps;
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use num_complex::Complex64;
 
 use self::arguments::{GpuScene, LinesLayout, program, samples};
 use self::batched::{Batched, MAX_GRID_HEIGHT, SampleKernels, THREADS};
 use self::fused::Fused;
+use self::screens::Screens;
+pub use self::screens::{AHEAD_BYTES, are_tabled};
+use self::sweeps::Sweeper;
 use super::fourier::convolution_length;
-use super::kernels::Kernels;
+use super::kernels::{Kernels, Operand, Target};
 use super::lines::Lines;
 use super::march::{Method, Pass, Stage};
 use super::params::Params;
 use super::physics::Fields;
 use super::scene::Scene;
+use super::sweep::{Sweep, View};
+use super::voxels;
 use halite_base::Result;
 use halite_device::Real;
+use halite_device::cpu::{HostBuffer, Pool};
 use halite_device::cuda::{Cuda, DeviceBuffer, Launch};
 use halite_grid::X;
 
@@ -33,7 +44,9 @@ pub struct CudaKernels<T: Real> {
     /// For each axis that has lines.
     routes: Vec<(Option<Fused<T>>, Batched<T>)>,
     block: [usize; 2],
-    voxels: DeviceBuffer<f64>,
+    voxels: DeviceBuffer<u8>,
+    screens: Option<Screens<T>>,
+    sweeper: Sweeper<T>,
     scene: Option<GpuScene<T>>,
 }
 
@@ -42,14 +55,16 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
     const TILE: usize = 16 / size_of::<T>();
     const BATCH_UPDATES: usize = 1 << 32;
 
-    fn new(lines: &Lines<Cuda, T>, params: &Params, fields: &Fields) -> Result<Self> {
+    fn new(lines: &Lines<Cuda, T>, params: &Params, pool: &Pool) -> Result<(Self, Fields)> {
         let (cuda, slabs, method) = (&lines.device, lines.slabs, Method::of(params));
-        let kernels = SampleKernels::load(cuda, program::<T>("xray/samples.cu", params, fields))?;
+        let (voxels, layout) = voxels::load(cuda, params, pool)?;
+        let fields = Fields::new(params, layout, HostBuffer::zeros(0)?);
+        let kernels = SampleKernels::load(cuda, program::<T>("xray/samples.cu", params, &params.objects))?;
         let may_fuse =
             method != Method::Straight && std::env::var_os(LIBRARY_SWITCH).is_none_or(|value| value != "1");
         let mut routes = Vec::new();
         for along in 0..if matches!(method, Method::Flat | Method::Straight) { 1 } else { 2 } {
-            let fused = if may_fuse { Fused::new(cuda, slabs, along, params, fields)? } else { None };
+            let fused = if may_fuse { Fused::new(cuda, slabs, along, params)? } else { None };
             let pitch = match method {
                 Method::Straight => None,
                 _ if fused.is_some() => None,
@@ -58,18 +73,24 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             };
             routes.push((fused, Batched::new(cuda, slabs, along, pitch)?));
         }
-        let voxels = DeviceBuffer::holding(cuda, &fields.voxels)?;
-        Ok(Self { cuda: cuda.clone(), kernels, routes, block: params.downsample, voxels, scene: None })
+        let has_tables = are_tabled(params) && routes.iter().any(|route| route.0.is_some());
+        let screens = has_tables.then(|| Screens::new(cuda, slabs, params)).transpose()?;
+        let (block, sweeper) = (params.downsample, Sweeper::new(cuda)?);
+        Ok((
+            Self { cuda: cuda.clone(), kernels, routes, block, voxels, screens, sweeper, scene: None },
+            fields,
+        ))
     }
 
     fn set_scene(&mut self, scene: &Arc<Scene>) -> Result<()> {
-        self.scene = Some(GpuScene::new(&self.cuda, scene, &self.voxels)?);
+        self.screens.iter_mut().for_each(|screens| screens.set_scene(scene));
+        self.scene = Some(GpuScene::new(&self.cuda, scene, &self.voxels, self.scene.take())?);
         Ok(())
     }
 
     fn pass(
         &mut self,
-        lines: &mut Lines<Cuda, T>,
+        _: &Lines<Cuda, T>,
         pass: &Pass,
         from: Option<&DeviceBuffer<T>>,
         to: &mut DeviceBuffer<T>,
@@ -78,11 +99,54 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         let planes = [from.unwrap_or(to), to];
         match &self.routes[pass.along] {
             (Some(fused), _) if [pass.opening, pass.closing] != [Stage::Nothing; 2] => {
-                fused.run(scene, pass, planes)
+                let mut screen = scene.screen(pass);
+                if let Some(screens) = &mut self.screens {
+                    screens.add_to(&mut screen, &self.kernels, scene, pass)?;
+                }
+                fused.run(scene, pass, screen, planes)
             }
             (_, batched) => batched.run(&self.kernels, scene, pass, planes),
-        }?;
-        if pass.transposes { lines.all_to_all.exchange(to) } else { Ok(()) }
+        }
+    }
+
+    fn sweep(
+        &mut self,
+        sweep: &Sweep<'_>,
+        from: Operand<'_, Cuda, T>,
+        to: Target<'_, Cuda, T>,
+    ) -> Result<()> {
+        self.sweeper.run(sweep, from, to)
+    }
+
+    fn fill(
+        &mut self,
+        lines: &Lines<Cuda, T>,
+        profiles: &[Vec<Complex64>; 2],
+        to: &mut DeviceBuffer<T>,
+    ) -> Result<()> {
+        self.sweeper.fill(&lines.slabs, profiles, to)
+    }
+
+    fn view(
+        &self,
+        lines: &Lines<Cuda, T>,
+        from: &DeviceBuffer<T>,
+        rows: Range<usize>,
+        view: Option<View>,
+        to: &mut DeviceBuffer<f64>,
+    ) -> Result<()> {
+        self.sweeper.view(&lines.slabs, from, rows, view, to)
+    }
+
+    fn accumulate(
+        &self,
+        lines: &Lines<Cuda, T>,
+        from: &DeviceBuffer<T>,
+        view: View,
+        to: &mut DeviceBuffer<T>,
+        part: usize,
+    ) -> Result<()> {
+        self.sweeper.accumulate(&lines.slabs, from, view, to, part)
     }
 
     fn project(&self, lines: &Lines<Cuda, T>, to: &mut DeviceBuffer<T>) -> Result<()> {

@@ -48,6 +48,18 @@ pub fn filter_over(length: usize, mut spectrum: Vec<Complex64>) -> Vec<Complex64
     spectrum.into_iter().map(|factor| factor / scale).collect()
 }
 
+/// For Bluestein's transform of `length` as a convolution of `pitch`: the chirp, and the spectrum of its conjugate,
+/// with the scale of that convolution's transforms.
+pub fn chirp_tables(length: usize, pitch: usize) -> [Vec<Complex64>; 2] {
+    let turns = |n: usize| (n * n % (2 * length)) as f64 / (2 * length) as f64;
+    let chirp: Vec<_> = (0..length).map(|n| Complex64::cis(-TAU * turns(n))).collect();
+    let at_lag =
+        |n: usize| chirp.get(n.min(pitch - n)).map_or(Complex64::ZERO, |it| it.conj() / pitch as f64);
+    let mut spectrum: Vec<_> = (0..pitch).map(at_lag).collect();
+    plan(pitch, FftDirection::Forward).process(&mut spectrum);
+    [chirp, spectrum]
+}
+
 /// For a large prime rustfft may choose Rader's algorithm, whose error on a nearly constant line grows with
 /// the length and has one sign. A march would add it up, to 3e-10 over 500 slices of 3001 samples.
 fn plan<T: Planned>(length: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
@@ -80,20 +92,6 @@ impl<T: FftReal> Transform<T> {
 
     pub fn inverse(&self, line: &mut [Complex<T>], [space, ..]: &mut Scratch<T>) {
         self.inverse.process_with_scratch(line, room(space, self.inverse.get_inplace_scratch_len()));
-    }
-
-    /// The spectrum of a line that `fill` puts at the start, before zeros.
-    pub fn padded_spectrum<'a>(
-        &self,
-        length: usize,
-        [space, padded, _]: &'a mut Scratch<T>,
-        fill: impl FnOnce(&mut [Complex<T>]),
-    ) -> &'a [Complex<T>] {
-        let padded = room(padded, self.len());
-        fill(&mut padded[..length]);
-        padded[length..].fill(rounded(Complex64::ZERO));
-        self.forward.process_with_scratch(padded, room(space, self.forward.get_inplace_scratch_len()));
-        padded
     }
 
     /// Multiplies the spectrum by `filter`. A shorter line is padded with zeros, and cropped again.

@@ -10,7 +10,7 @@ use super::fourier::{Scratch, room};
 use super::slabs::Slabs;
 use halite_base::Result;
 use halite_comm::Comm;
-use halite_device::cpu::{Cpu, HostBuffer, PerThread, TileWriter};
+use halite_device::cpu::{Cpu, PerThread, TileWriter};
 use halite_device::{Device, Real};
 use halite_exchange::{HaloOptions, Halos, Plan};
 use halite_grid::{Region, Tiles, View, X, Y};
@@ -100,13 +100,31 @@ impl<B: Backend, T: Real> Lines<B, T> {
 }
 
 impl<T: Real> Lines<Cpu, T> {
-    /// Stores the lines that `work` fills in, so that the plane then has its lines along the other axis. Collective.
-    pub fn transpose(&mut self, to: &mut HostBuffer<T>, along: usize, work: Work<'_, T>) -> Result<()> {
-        let (slabs, spaces) = (&self.slabs, &self.spaces);
-        let (own, length) = (slabs.own(along), slabs.shape[along]);
+    /// Stores the lines that `work` fills in, or adds them. After an exchange, the plane has its lines along the other axis.
+    pub fn transpose(&self, to: &mut [T], along: usize, adds: bool, work: Work<'_, T>) {
+        let (slabs, to) = (&self.slabs, bytemuck::cast_slice_mut::<_, Complex<T>>(to));
+        let (size, lines) =
+            ([slabs.share[1 - along], slabs.ranks * slabs.share[along], 1], (along, slabs.shape[along]));
+        match adds {
+            true => self.write_across(to, size, lines, work, |to, it| {
+                *to = Complex::new(to.re + it.re, to.im + it.im)
+            }),
+            false => self.write_across(to, size, lines, work, |to, sample| *to = sample),
+        }
+    }
+
+    /// Has `work` fill in lines of a `length`, and `put`s each down a column of an array of `size`.
+    pub fn write_across<V: Send>(
+        &self,
+        to: &mut [V],
+        size: [usize; 3],
+        (along, length): (usize, usize),
+        work: Work<'_, T>,
+        put: impl Fn(&mut V, Complex<T>) + Sync,
+    ) {
+        let (own, spaces) = (self.slabs.own(along), &self.spaces);
         let bands = Tiles::cut(&[Region::of_size([own.len(), length, 1])], |_| [band(length), length, 1]);
-        let stored = [slabs.share[1 - along], slabs.ranks * slabs.share[along], 1];
-        self.write_bands(to, stored, &bands, |thread, [mut writer]| {
+        self.write_bands(to, size, &bands, |thread, [mut writer]| {
             let ((lines, scratch), band) = (&mut *spaces.of(thread), writer.tile().range(X));
             // The gap keeps the lines of a band out of each other's cache sets.
             let pitch = length.next_multiple_of(8) + 4;
@@ -116,10 +134,9 @@ impl<T: Real> Lines<Cpu, T> {
             }
             for sample in 0..length {
                 let across = writer.row(sample as isize, 0).iter_mut().zip(lines.chunks_exact(pitch));
-                across.for_each(|(to, line)| *to = line[sample]);
+                across.for_each(|(to, line)| put(to, line[sample]));
             }
         });
-        self.all_to_all.exchange(to)
     }
 
     /// Lets `work` change each line.
@@ -129,7 +146,7 @@ impl<T: Real> Lines<Cpu, T> {
         let all = Region::of_size([share, own.len(), slabs.ranks]);
         let bands = Tiles::cut(&[all], |_| [share, band(length), slabs.ranks]);
         self.write_bands(
-            plane,
+            bytemuck::cast_slice_mut::<_, Complex<T>>(plane),
             [share, slabs.share[1 - along], slabs.ranks],
             &bands,
             |thread, [mut writer]| {
@@ -158,15 +175,15 @@ impl<T: Real> Lines<Cpu, T> {
     }
 
     /// Has the threads write the `bands` of a plane, which they see as an array of `size`.
-    fn write_bands(
+    fn write_bands<V: Send>(
         &self,
-        plane: &mut [T],
+        plane: &mut [V],
         size: [usize; 3],
         bands: &Tiles,
-        work: impl Fn(usize, [TileWriter<'_, Complex<T>>; 1]) + Sync,
+        work: impl Fn(usize, [TileWriter<'_, V>; 1]) + Sync,
     ) {
         let view = (View::dense(0, size), [0; 3], false);
-        self.device.pool.write_tiles(bands, [bytemuck::cast_slice_mut(plane)], view, &mut || (), work);
+        self.device.pool.write_tiles(bands, [plane], view, &mut || (), work);
     }
 }
 

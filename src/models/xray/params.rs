@@ -1,26 +1,32 @@
 //! The keys of an X-ray case, their defaults and their checks.
 
 mod beam;
+mod camera;
+mod material;
 mod objects;
+mod scan;
 
 use std::f64::consts::TAU;
 use std::ops::Range;
+use std::path::PathBuf;
 
 pub use self::beam::{Profile, Source};
-pub use self::objects::{Material, Object, uniform_value};
+pub use self::camera::{Camera, Counter};
+use self::material::Attenuation;
+pub use self::material::{Material, uniform_value};
+pub use self::objects::{Geometry, Object};
+pub use self::scan::{PLANCK, Scan, ScanPoint};
 use super::physics::{Propagator, Window};
 use halite_base::Result;
-use halite_case::tables::{self, per_axis};
-use halite_case::{Limit, Point, Section};
-use halite_grid::{AXIS_NAMES, Grid, Precision, X};
+use halite_case::tables;
+use halite_case::{Limit, Section};
+use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y};
 
-/// Energy times wavelength, in eV nm.
-const PLANCK: f64 = 1239.841984;
 /// Of any transform, padding included.
 const MAX_LENGTH: u64 = 1 << 26;
 const MAX_RAYS: u64 = 64;
 const MAX_SAMPLES: u64 = 4096;
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 19] = [
     "energy",
     "wavelength",
     "propagator",
@@ -37,29 +43,10 @@ const KEYS: [&str; 16] = [
     "far_field",
     "detector",
     "scan",
+    "attenuation",
+    "spectrum",
+    "camera",
 ];
-
-/// What may differ between the points of a scan.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct ScanPoint {
-    pub wavelength: f64,
-    pub energy: f64,
-    pub angle: f64,
-    pub shift: Point,
-}
-
-impl ScanPoint {
-    pub fn wavenumber(&self) -> f64 {
-        TAU / self.wavelength
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scan {
-    Energy,
-    Angle,
-    Shift,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Absorber {
@@ -90,16 +77,18 @@ pub struct Params {
     /// Whether matter acts in the middle of a slice, and not at its end.
     pub is_strang: bool,
     pub rays: [usize; 2],
-    pub samples: usize,
+    /// The midpoints that stand in for the integral through a material that varies.
+    pub samples: Option<usize>,
     pub downsample: [usize; 2],
-    pub points: Vec<ScanPoint>,
-    pub scan: Option<Scan>,
+    pub scan: Scan,
+    pub spectrum_file: Option<PathBuf>,
     pub background: Material,
     pub objects: Vec<Object>,
     pub source: Source,
     pub absorber: Option<Absorber>,
     pub far_field: Option<FarField>,
     pub detector: Option<Detector>,
+    pub camera: Option<Camera>,
 }
 
 impl Params {
@@ -110,44 +99,104 @@ impl Params {
         }
         let (grid, window) = read_grid(root)?;
         let mut table = root.table("xray", &KEYS)?;
-        let (points, scan) = read_points(&mut table)?;
-        if !points.iter().all(|point| (1e-12..=1e12).contains(&point.wavelength)) {
+        let scan = Scan::read(&mut table)?;
+        let energies = scan.energy_range();
+        if !energies.iter().all(|energy| (1e-12..=1e12).contains(&(PLANCK / energy))) {
             return Err(table
                 .refuse("wavelength", "must be from 1e-12 to 1e12 nm; give it in nm, or the energy in eV"));
         }
-        let energies = points
-            .iter()
-            .fold([f64::INFINITY, 0.0], |[low, high], point| [point.energy.min(low), point.energy.max(high)]);
+        let attenuations = [("total", Attenuation::Total), ("photo", Attenuation::Photo)];
+        let attenuation = table.choice("attenuation", &attenuations)?;
+        let spectrum_file = match table.has("spectrum") {
+            true => Some(table.inline_table("spectrum", "a table")?).filter(|it| it.has("file")),
+            false => None,
+        };
+        let spectrum_file = spectrum_file.map(|mut table| table.file_path()).transpose()?;
         let choices = [
             ("fresnel", Propagator::Fresnel),
             ("exact", Propagator::Exact),
             ("projection", Propagator::Projection),
         ];
         let rays = table.count_or("rays", 1..=MAX_RAYS, 1)? as usize;
-        Ok(Self {
+        let samples =
+            table.has("samples").then(|| table.count_or("samples", 1..=MAX_SAMPLES, 1)).transpose()?;
+        let source = Source::read(&mut table, &window, PLANCK / energies[1])?;
+        let detector = table.has("detector").then(|| read_detector(&mut table, &window)).transpose()?;
+        let params = Self {
             grid,
             window,
             precision,
             propagator: table.choice("propagator", &choices)?,
             is_strang: table.choice("splitting", &[("strang", true), ("lie", false)])?,
             rays: window.across(|_| rays, 1),
-            samples: table.count_or("samples", 1..=MAX_SAMPLES, 1)? as usize,
+            samples: samples.map(|samples| samples as usize),
             downsample: counts(&table, "downsample", &window)?
                 .map_or([1; 2], |counts| [0, 1].map(|axis| counts[axis].min(window.shape[axis]))),
-            background: Material::read_background(&mut table, energies)?,
-            objects: Object::read_all(&mut table, energies)?,
-            source: Source::read(&mut table, &window, PLANCK / energies[1])?,
+            background: Material::read_background(&mut table, (energies, attenuation))?,
+            objects: Object::read_all(&mut table, (energies, attenuation))?,
             absorber: table.has("absorber").then(|| read_absorber(&mut table, &window)).transpose()?,
-            far_field: table.has("far_field").then(|| read_far_field(&mut table, &window)).transpose()?,
-            detector: table.has("detector").then(|| read_detector(&mut table, &window)).transpose()?,
-            points,
+            far_field: table
+                .has("far_field")
+                .then(|| read_far_field(&mut table, &window, &source))
+                .transpose()?,
+            camera: (table.has("camera"))
+                .then(|| Camera::read(&mut table, &window, &source, detector.as_ref()))
+                .transpose()?,
+            source,
+            detector,
             scan,
-        })
+            spectrum_file,
+        };
+        params.check_combinations(&mut table).map(|()| params)
     }
 
-    /// With an absorber the reference takes every slice, and so marches beside the wave.
-    pub fn marching_waves(&self) -> usize {
-        1 + usize::from(self.absorber.is_some() && !self.objects.is_empty())
+    fn check_combinations(&self, xray: &mut Section<'_>) -> Result<()> {
+        xray.refuse_both("spectrum", "far_field")?;
+        let (source, is_exact) =
+            (xray.inline_table("source", "a table")?, self.propagator == Propagator::Exact);
+        if self.source.distance.is_some() && (is_exact || self.far_field.is_some()) {
+            let rival = if is_exact { "propagator = \"exact\"" } else { "xray.far_field" };
+            let cause = format!("rests on Fresnel scaling, and so cannot be given with {rival}; remove one");
+            return Err(source.refuse("distance", cause));
+        }
+        if self.source.distance.is_none() || self.camera.is_none() {
+            source.refuse_unused(&["size"], "both `distance` and xray.camera")?;
+        }
+        let [x, y] = self.source.slopes;
+        if self.aims_gaussian() && x.hypot(y) >= 1.0 {
+            return Err(source.refuse("tilt", "turns the beam by a right angle or more; lessen it"));
+        }
+        Ok(())
+    }
+
+    /// Whether the source is a Gaussian that the exact propagator must bring to its focus.
+    pub fn aims_gaussian(&self) -> bool {
+        self.propagator == Propagator::Exact && matches!(self.source.profile, Profile::Gaussian { .. })
+    }
+
+    /// With an absorber the reference takes every slice. Where it is a product of one profile for each axis, and
+    /// `may_factor`, the host marches those. Otherwise it marches beside the wave.
+    pub fn marches_reference(&self, may_factor: bool) -> bool {
+        let factors = may_factor
+            && self.source.is_separable()
+            && self.propagator != Propagator::Exact
+            && self.window.shape[Y] > 1;
+        self.absorber.is_some() && !self.objects.is_empty() && !factors
+    }
+
+    /// The complex planes that hold a spectrum's mean intensities, two in each: the detector's, and then the exit's.
+    pub fn mean_planes(&self) -> usize {
+        let distances = self.detector.as_ref().map_or(0, |detector| detector.distances.len());
+        if self.scan.spectrum.is_empty() { 0 } else { (distances + 1).div_ceil(2) }
+    }
+
+    /// The steps of one point of a scan.
+    pub fn item_steps(&self) -> usize {
+        self.scan.marches().saturating_mul(self.window.slices)
+    }
+
+    pub fn longest_wavelength(&self) -> f64 {
+        PLANCK / self.scan.energy_range()[0]
     }
 }
 
@@ -177,59 +226,24 @@ fn read_grid(root: &mut Section<'_>) -> Result<(Grid, Window)> {
     Ok((grid, window))
 }
 
-fn read_points(table: &mut Section<'_>) -> Result<(Vec<ScanPoint>, Option<Scan>)> {
-    const SCANS: [(&str, Scan); 3] =
-        [("energy", Scan::Energy), ("angle", Scan::Angle), ("shift", Scan::Shift)];
-    let names = SCANS.map(|scan| scan.0);
-    let lists = table.has("scan").then(|| table.table("scan", &names).map(|scan| scan.keys())).transpose()?;
-    let scan = match lists.as_deref() {
-        None => None,
-        Some([key]) => SCANS.into_iter().find(|scan| scan.0 == key),
-        Some(_) => return Err(table.refuse("scan", "must have exactly one list: energy, angle or shift")),
-    };
-    if let Some((key, kind)) = scan {
-        let rivals = [key, if kind == Scan::Energy { "wavelength" } else { key }];
-        if let Some(rival) = rivals.into_iter().find(|rival| table.has(rival)) {
-            return Err(table.refuse(rival, format_args!("cannot be given with xray.scan.{key}; remove one")));
-        }
-    }
-    table.refuse_both("energy", "wavelength")?;
-    let of_energy = |energy| ScanPoint { energy, wavelength: PLANCK / energy, ..ScanPoint::default() };
-    let energy = table.number("energy", Limit::Positive)?;
-    let beam = match (energy, table.number("wavelength", Limit::Positive)?, scan) {
-        (Some(energy), ..) => of_energy(energy),
-        (_, Some(wavelength), _) => ScanPoint { wavelength, ..of_energy(PLANCK / wavelength) },
-        (.., Some((_, Scan::Energy))) => ScanPoint::default(),
-        _ => return Err(table.refuse("energy", "is missing; give `energy` in eV or `wavelength` in nm")),
-    };
-    let angle = table.number("angle", Limit::Any)?.unwrap_or(0.0);
-    let point = ScanPoint { angle, shift: table.vector("shift", 3, Limit::Any)?.unwrap_or_default(), ..beam };
-    let Some((key, kind)) = scan else { return Ok((vec![point], None)) };
-
-    let lists = table.table("scan", &names)?;
-    let read_item = |item: &String| {
-        let number = |limit| lists.number(item, limit).map(Option::unwrap_or_default);
-        Ok(match kind {
-            Scan::Energy => ScanPoint { angle, shift: point.shift, ..of_energy(number(Limit::Positive)?) },
-            Scan::Angle => ScanPoint { angle: number(Limit::Any)?, ..point },
-            Scan::Shift => {
-                ScanPoint { shift: lists.vector(item, 3, Limit::Any)?.unwrap_or_default(), ..point }
-            }
-        })
-    };
-    let items = lists.items(key, "a list that is not empty", 1..)?.unwrap_or_default();
-    Ok((items.iter().map(read_item).collect::<Result<_>>()?, Some(kind)))
-}
-
 /// One count, or one for each axis across the beam.
 fn counts(table: &Section<'_>, key: &str, window: &Window) -> Result<Option<[usize; 2]>> {
     let items = table.one_or_more(key);
     items.iter().try_for_each(|item| table.count(item, 1).map(drop))?;
+    let counts = widths(table, key, window, Limit::Positive)?;
+    Ok(counts.map(|counts| window.across(|axis| counts[axis] as usize, 1)))
+}
+
+/// One number, or one for each axis across the beam. The y of a 2D grid gets 0.
+fn widths(table: &Section<'_>, key: &str, window: &Window, limit: Limit) -> Result<Option<[f64; 2]>> {
+    let items = table.one_or_more(key);
     if table.has(key) && items != [key] && items.len() != window.axes {
         let wanted = format!("one number, or a list of {} for the axes across the beam", window.axes);
         return Err(table.mistyped(key, &wanted));
     }
-    Ok(per_axis(table, key, window.axes)?.map(|counts| window.across(|axis| counts[axis] as usize, 1)))
+    let numbers: Vec<f64> =
+        items.iter().filter_map(|item| table.number(item, limit).transpose()).collect::<Result<_>>()?;
+    Ok(table.has(key).then(|| window.across(|axis| numbers[axis % numbers.len()], 0.0)))
 }
 
 fn read_absorber(xray: &mut Section<'_>, window: &Window) -> Result<Absorber> {
@@ -245,7 +259,7 @@ fn read_absorber(xray: &mut Section<'_>, window: &Window) -> Result<Absorber> {
     Ok(Absorber { width, strength: table.number_or("strength", Limit::NotNegative, 6.0)? })
 }
 
-fn read_far_field(xray: &mut Section<'_>, window: &Window) -> Result<FarField> {
+fn read_far_field(xray: &mut Section<'_>, window: &Window, source: &Source) -> Result<FarField> {
     let mut table = xray.table("far_field", &["points", "max_q", "subtract_reference"])?;
     let points = counts(&table, "points", window)?.unwrap_or(window.shape);
     for (axis, least) in window.shape.into_iter().enumerate() {
@@ -260,7 +274,7 @@ fn read_far_field(xray: &mut Section<'_>, window: &Window) -> Result<FarField> {
             .min(points[axis] as f64) as usize;
         -(most.min(points[axis] / 2) as isize)..(most + 1).min(points[axis].div_ceil(2)) as isize
     });
-    let subtracts_reference = table.flag("subtract_reference")?.unwrap_or(true);
+    let subtracts_reference = table.flag("subtract_reference")?.unwrap_or(source.is_plane());
     table.record("subtract_reference", subtracts_reference);
     Ok(FarField { points, kept, subtracts_reference })
 }

@@ -9,20 +9,40 @@ use num_complex::Complex64;
 
 use super::chords::Chords;
 use super::fourier::wavenumber;
+use super::intervals::Patch;
+use super::voxels::{Layout, widened};
 use halite_case::{Formula, Point};
+use halite_device::cpu::HostBuffer;
 use halite_grid::{X, Y, Z};
 
 /// A point on the border between two voxels or zones belongs to the upper one, whatever the rounding.
-const NUDGE: f64 = 1e-9;
+pub const NUDGE: f64 = 1e-9;
 
-type Rule = (&'static str, &'static str, fn(f64) -> bool);
+/// What one of a material's values must be.
+pub struct Rule {
+    pub key: &'static str,
+    pub wanted: &'static str,
+    range: [f64; 2],
+}
 
-/// The name of each of a material's values, and what it must be.
 pub const RULES: [Rule; 3] = [
-    ("delta", "a finite number", f64::is_finite),
-    ("beta", "a finite number, 0 or more", |beta| (0.0..f64::INFINITY).contains(&beta)),
-    ("fill", "from 0 to 1", |fill| (0.0..=1.0).contains(&fill)),
+    Rule { key: "delta", wanted: "a finite number", range: [f64::MIN, f64::MAX] },
+    Rule { key: "beta", wanted: "a finite number, 0 or more", range: [0.0, f64::MAX] },
+    Rule { key: "fill", wanted: "from 0 to 1", range: [0.0, 1.0] },
 ];
+
+impl Rule {
+    #[inline(always)]
+    pub fn holds(&self, value: f64) -> bool {
+        (self.range[0] <= value) & (value <= self.range[1])
+    }
+
+    pub fn first_broken(&self, values: &[f64]) -> Option<usize> {
+        // This loop has no exit, and so takes a vector at a time.
+        let all_hold = values.iter().fold(true, |all, &value| all & self.holds(value));
+        if all_hold { None } else { values.iter().position(|&value| !self.holds(value)) }
+    }
+}
 
 halite_device::mirror! {
     /// The grid, as the beam sees it. A 2D one is a single row at y = 0, of unit height.
@@ -44,6 +64,24 @@ impl Window {
         self.origin[axis] + (index as f64 + 0.5) * self.spacing[axis]
     }
 
+    /// Where one of a sample's `rays` lies.
+    #[inline(always)]
+    pub fn ray(&self, axis: usize, sample: usize, ray: usize, rays: usize) -> f64 {
+        let offset = if rays == 1 { 0.0 } else { (midpoint(ray, rays) - 0.5) * self.spacing[axis] };
+        self.position(axis, sample) + offset
+    }
+
+    /// Along z.
+    pub fn length(&self) -> f64 {
+        self.slices as f64 * self.thickness
+    }
+
+    /// Whether a span of z reaches beyond the entry or the exit.
+    pub fn cuts_off(&self, [low, high]: [f64; 2]) -> bool {
+        let slack = 1e-6 * self.thickness;
+        low < self.entry - slack || high > self.depth(self.slices) + slack
+    }
+
     /// Where a slice begins.
     pub fn depth(&self, slice: usize) -> f64 {
         self.entry + slice as f64 * self.thickness
@@ -61,6 +99,11 @@ impl Window {
 
     pub fn width(&self, axis: usize) -> f64 {
         self.shape[axis] as f64 * self.spacing[axis]
+    }
+
+    /// Across the beam.
+    pub fn finest_spacing(&self) -> f64 {
+        self.spacing[..self.axes].iter().copied().fold(f64::INFINITY, f64::min)
     }
 
     pub fn samples(&self) -> usize {
@@ -87,7 +130,8 @@ impl Window {
             _ => (self.origin[axis], self.spacing[axis], self.shape[axis]),
         };
         let place = |at: f64| ((at - origin) / spacing).clamp(0.0, count as f64);
-        place(low).floor() as usize..place(high).ceil() as usize
+        let end = place(high).ceil() as usize;
+        (place(low).floor() as usize).min(end)..end
     }
 }
 
@@ -122,9 +166,15 @@ halite_device::mirror! {
         pub value: f64,
         /// Its number, counted from 1; or 0.
         pub formula: usize,
-        pub first_voxel: usize,
-        /// Zeros without voxels.
-        pub voxels: [usize; 3],
+        /// The bytes of a voxel; 0 without voxels.
+        pub width: usize,
+        pub first_byte: usize,
+        /// Along each of the body's own axes: the voxels, half their number, and how many lie in a unit of length.
+        pub counts: [i32; 3],
+        pub middles: [f64; 3],
+        pub densities: [f64; 3],
+        /// How far a ray runs from face to face; negative if it counts down, and 0 if it crosses none.
+        pub strides: [f64; 3],
     }
 
     /// An object where one point of a scan puts it.
@@ -134,19 +184,44 @@ halite_device::mirror! {
         /// Along x, y and z, with room for rounding.
         pub bounds: [[f64; 2]; 3],
         pub axes: [Point; 3],
-        pub half_sizes: Point,
-        pub zones: f64,
+        /// A zone plate's zones over its squared radius; else 0.
+        pub zone_density: f64,
         /// Delta, beta and fill.
         pub properties: [Property; 3],
         /// 0 if it is the same all through.
         pub varies: usize,
+        /// 1 if a formula or its zones change along a ray.
+        pub adapts: usize,
+        /// The largest |fill (m − m_b)|² that a few places in it have.
+        pub largest_square: f64,
+        /// 1 if its rays' intervals are listed in `patches`, and not given by `chords`.
+        pub is_traced: usize,
+        pub patches: [Patch; 2],
     }
 }
 
 /// What the bodies' properties refer to.
 pub struct Fields {
     pub formulas: Vec<Formula>,
-    pub voxels: Vec<f64>,
+    pub layout: Layout,
+    /// Empty where the host only plans, or where a GPU has them.
+    pub voxels: HostBuffer<u8>,
+}
+
+impl Property {
+    /// Along one axis, in voxels from the box's face.
+    #[inline(always)]
+    pub fn place(&self, axis: usize, own: Point) -> f64 {
+        own[axis] * self.densities[axis] + self.middles[axis]
+    }
+
+    #[inline(always)]
+    fn voxel(&self, voxels: &[u8], own: Point) -> f64 {
+        let counts = self.counts.map(i64::from);
+        let [i, j, k] = from_fn(|axis| ((self.place(axis, own) + NUDGE) as i64).clamp(0, counts[axis] - 1));
+        let index = ((k * counts[Y] + j) * counts[X] + i) as usize;
+        widened(&voxels[self.first_byte + index * self.width..], self.width)
+    }
 }
 
 impl Body {
@@ -161,63 +236,38 @@ impl Body {
             Property { formula: number @ 1.., .. } => {
                 fields.formulas[number - 1].evaluate([own[X], own[Y], own[Z], 0.0])
             }
-            Property { voxels: [0, ..], value, .. } => *value,
-            Property { voxels, first_voxel, .. } => {
-                let [i, j, k] = from_fn(|axis| {
-                    let place = (own[axis] / (2.0 * self.half_sizes[axis]) + 0.5) * voxels[axis] as f64;
-                    ((place + NUDGE) as usize).min(voxels[axis] - 1)
-                });
-                fields.voxels[first_voxel + (k * voxels[Y] + j) * voxels[X] + i]
-            }
+            Property { width: 0, value, .. } => *value,
+            _ => property.voxel(&fields.voxels, own),
         })
     }
 
-    /// fill (m − m_b) at a point of the grid; NaN where a formula breaks its rule.
-    pub fn contrast(&self, fields: &Fields, background: Complex64, point: Point) -> Complex64 {
-        let own = self.own_point(point);
+    /// fill (m − m_b) at such a point; NaN where a formula breaks its rule.
+    pub fn contrast(&self, fields: &Fields, background: Complex64, own: Point) -> Complex64 {
         let values @ [delta, beta, mut fill] = self.values(fields, own);
-        if !(0..3).all(|which| RULES[which].2(values[which])) {
+        if !(0..3).all(|which| RULES[which].holds(values[which])) {
             fill = f64::NAN;
         }
-        if self.zones > 0.0 {
-            let zone =
-                (self.zones * (own[X].powi(2) + own[Y].powi(2)) / self.half_sizes[X].powi(2) + NUDGE).floor();
+        if self.zone_density > 0.0 {
+            let zone = self.zone_density * (own[X].powi(2) + own[Y].powi(2)) + NUDGE;
             fill *= (zone as u64 % 2) as f64;
         }
         fill * (Complex64::new(beta, delta) - background)
     }
 
-    /// The same for a body that does not vary.
+    /// With 1 for each voxel of fill and 0 for those of δ and β, for where the voxels are not at hand.
+    pub fn without_voxels(&self) -> Self {
+        let mut body = *self;
+        for (property, value) in body.properties.iter_mut().zip([0.0, 0.0, 1.0]).filter(|it| it.0.width > 0) {
+            (property.width, property.value) = (0, value);
+        }
+        body
+    }
+
+    /// The contrast of a body that does not vary.
     #[inline(always)]
     pub fn uniform_contrast(&self, background: Complex64) -> Complex64 {
         let [delta, beta, fill] = self.properties.each_ref().map(|property| property.value);
         fill * (Complex64::new(beta, delta) - background)
-    }
-}
-
-/// Cuts a ray's stretch of z wherever it enters or leaves one of the `nearby` bodies, and visits each piece
-/// that any covers, with the last that does.
-#[inline(always)]
-pub fn each_piece(
-    bodies: &[Body],
-    nearby: &[u32],
-    [x, y]: [f64; 2],
-    [mut z, last]: [f64; 2],
-    mut visit: impl FnMut(usize, [f64; 2]),
-) {
-    while z < last {
-        let (mut owner, mut end) = (None, last);
-        for &number in nearby {
-            match bodies[number as usize].chords.crossing(x, y) {
-                Some([enter, _]) if enter > z => end = end.min(enter),
-                Some([_, leave]) if leave > z => (owner, end) = (owner.max(Some(number)), end.min(leave)),
-                _ => {}
-            }
-        }
-        if let Some(number) = owner {
-            visit(number as usize, [z, end]);
-        }
-        z = end;
     }
 }
 

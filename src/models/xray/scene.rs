@@ -4,19 +4,24 @@ use std::array::from_fn;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use num_complex::Complex64;
 
 use super::chords::Chords;
 use super::fourier::filter_over;
+use super::intervals::Intervals;
 use super::march::Screen;
 use super::params::{Absorber, Object, Params, ScanPoint, uniform_value};
-use super::physics::{Body, Fields, Propagator, Property, RULES, Window, each_piece, midpoint};
+use super::path::INSET;
+use super::physics::{Body, Fields, Propagator, Property, RULES, Rule, Window, midpoint};
 use super::slabs::pieces;
+use super::voxels::{Layout, Voxels};
 use halite_base::{Error, Result};
-use halite_case::{FieldKind, Frame, Shape};
+use halite_case::FieldKind;
+use halite_case::ray::GRAZING;
+use halite_device::cpu::HostBuffer;
 use halite_grid::{Region, X, Y, Z};
 use halite_numerics::{Finder, Scope};
-use halite_readers::Array;
 
 /// Objects are listed for at most this many runs of slices.
 const MAX_RUNS: usize = 256;
@@ -24,7 +29,8 @@ const MAX_RUNS: usize = 256;
 const CHECKED_PLACES: usize = 1 << 21;
 const FEW_BODIES: usize = 2;
 const SHORT_STRETCH: usize = 16;
-const SLAB_VOXELS: usize = 1 << 21;
+/// Along each axis of a body, for the size of its formulas.
+const PROBED_PLACES: usize = 9;
 
 pub struct Scene {
     pub window: Window,
@@ -33,9 +39,10 @@ pub struct Scene {
     /// m of the background.
     pub background: Complex64,
     pub rays: [usize; 2],
-    pub samples: usize,
+    pub samples: Option<usize>,
     pub bodies: Vec<Body>,
     pub fields: Arc<Fields>,
+    pub intervals: Arc<Intervals>,
     /// The slices in a run.
     pub run_length: usize,
     /// Where each run's bodies start in `listed`, and where the last one's end.
@@ -48,87 +55,94 @@ pub struct Scene {
 }
 
 impl Fields {
-    pub fn formulas_of(params: &Params) -> Self {
-        let formulas =
-            params.objects.iter().flat_map(Object::fields).filter_map(|field| match &field?.kind {
-                FieldKind::Formula(formula) => Some(formula.clone()),
-                _ => None,
-            });
-        Self { formulas: formulas.collect(), voxels: Vec::new() }
+    pub fn new(params: &Params, layout: Layout, voxels: HostBuffer<u8>) -> Self {
+        Self { formulas: params.objects.iter().flat_map(Object::formulas).cloned().collect(), layout, voxels }
     }
+}
 
-    pub fn voxel_count(params: &Params) -> usize {
-        let counts = params.objects.iter().flat_map(|object| object.voxels);
-        counts.map(|[x, y, z]| x.saturating_mul(y).saturating_mul(z)).fold(0, usize::saturating_add)
+/// Without its bounds and patches. Its formulas get the numbers after `formulas`.
+fn body_of(
+    object: &Object,
+    point: &ScanPoint,
+    [delta, beta]: [f64; 2],
+    arrays: &[Voxels; 3],
+    formulas: &mut usize,
+) -> Body {
+    let (mut body, shape) = (Body { varies: object.varies().into(), ..Body::zeroed() }, object.shape(point));
+    let half_sizes = shape.map_or([1.0; 3], |shape| shape.half_sizes);
+    match shape {
+        Some(shape) => (body.chords, body.axes) = (Chords::of(&shape), shape.axes),
+        None => body.is_traced = 1,
     }
-
-    /// Hands over the voxels of all objects in turn, a slab at a time, once they are checked.
-    pub fn read_voxels(params: &Params, take: &mut dyn FnMut(&[f64])) -> Result<()> {
-        for (field, (_, wanted, holds)) in
-            params.objects.iter().flat_map(|object| object.fields().into_iter().zip(RULES))
-        {
-            let Some((key, FieldKind::File(name))) = field.map(|field| (&field.key, &field.kind)) else {
-                continue;
-            };
-            let (array, size) = Array::open_voxels(name).map_err(|error| error.prefixed(key))?;
-            for slab in Region::of_size(size).slabs(SLAB_VOXELS) {
-                let mut values = vec![0.0; slab.cells()];
-                array.read(&slab, &mut values).map_err(|error| error.prefixed(key))?;
-                if let Some(n) = values.iter().position(|&value| !holds(value)) {
-                    let [x, y, z] = slab.cell_at(n);
-                    return Err(Error::refused(format!(
-                        "{key} is {} at voxel (z, y, x) = ({z}, {y}, {x}); make every value {wanted}",
-                        values[n]
-                    )));
-                }
-                take(&values);
-            }
+    body.zone_density = object.zones as f64 / half_sizes[X].powi(2);
+    body.adapts = object.changes_along_rays(point).into();
+    body.properties = from_fn(|which| {
+        let is_formula =
+            object.fields()[which].is_some_and(|field| matches!(field.kind, FieldKind::Formula(_)));
+        *formulas += usize::from(is_formula);
+        let Voxels { counts, width, first_byte } = arrays[which];
+        let middles = counts.map(|count| count as f64 / 2.0);
+        let densities = from_fn(|own| middles[own] / half_sizes[own]);
+        let strides = from_fn(|own| match body.axes[own][Z] {
+            slope if counts[own] > 1 && slope.abs() >= GRAZING => 1.0 / (slope * densities[own]),
+            _ => 0.0,
+        });
+        let value = [delta, beta, uniform_value(&object.fill)][which];
+        let formula = if is_formula { *formulas } else { 0 };
+        Property {
+            value,
+            formula,
+            width,
+            first_byte,
+            counts: counts.map(|count| count as i32),
+            middles,
+            densities,
+            strides,
         }
-        Ok(())
-    }
-
-    pub fn load(params: &Params) -> Result<Self> {
-        let mut voxels = Vec::with_capacity(Self::voxel_count(params));
-        Self::read_voxels(params, &mut |values| voxels.extend_from_slice(values))?;
-        Ok(Self { voxels, ..Self::formulas_of(params) })
-    }
+    });
+    body
 }
 
-/// An object's shape where a point of a scan puts it, and its bounds along each axis.
-pub fn place(object: &Object, point: &ScanPoint) -> (Shape, [[f64; 2]; 3]) {
-    let shape = object.shape.placed(&Frame::new(point.shift, [0.0, point.angle.to_radians(), 0.0]));
-    let [low, high] = shape.bounds();
-    let slack = |axis: usize| 1e-11 * (low[axis].abs() + high[axis].abs());
-    (shape, from_fn(|axis| [low[axis] - slack(axis), high[axis] + slack(axis)]))
-}
-
-pub fn is_in_view(window: &Window, bounds: &[[f64; 2]; 3]) -> bool {
-    let meets_row = window.axes == 2 || (bounds[Y][0]..=bounds[Y][1]).contains(&0.0);
-    meets_row && (0..3).all(|axis| !window.touching(axis, bounds[axis]).is_empty())
+/// The largest squared contrast at some places that lie in both a body and the grid. Where it misses a peak, the
+/// integral only takes finer parts than it must.
+fn largest_square(body: &Body, window: &Window, fields: &Fields, background: Complex64) -> f64 {
+    let (body, [entry, exit]) = (body.without_voxels(), window.span(0..window.slices));
+    let [columns, rows] = [X, Y].map(|axis| spread(&window.touching(axis, body.bounds[axis]), PROBED_PLACES));
+    let rays = rows.iter().flat_map(|&row| columns.iter().map(move |&column| (column, row)));
+    let mut largest = 0.0f64;
+    for (x, y) in rays.map(|(column, row)| (window.position(X, column), window.position(Y, row))) {
+        let Some([enter, leave]) = body.chords.crossing(x, y) else { continue };
+        let (low, high) = (enter.max(entry), leave.min(exit));
+        for place in (0..PROBED_PLACES).filter(|_| low < high) {
+            let own = body.own_point([x, y, low + midpoint(place, PROBED_PLACES) * (high - low)]);
+            largest = largest.max(body.contrast(fields, background, own).norm_sqr());
+        }
+    }
+    largest
 }
 
 impl Scene {
-    pub fn new(params: &Params, point: &ScanPoint, fields: &Arc<Fields>) -> Result<Self> {
-        let (window, mut formulas, mut first_voxel) = (params.window, 0, 0);
+    pub fn new(
+        params: &Params,
+        point: &ScanPoint,
+        fields: &Arc<Fields>,
+        intervals: &Arc<Intervals>,
+    ) -> Result<Self> {
+        let (window, mut formulas) = (params.window, 0);
+        let [delta, beta] = params.background.constants(point.energy)?;
+        let background = Complex64::new(beta, delta);
         let (mut bodies, mut spans) = (Vec::with_capacity(params.objects.len()), Vec::new());
-        for object in &params.objects {
-            let (shape @ Shape { axes, half_sizes, .. }, bounds) = place(object, point);
-            let [delta, beta] = object.material.constants(point.energy)?;
-            let properties = from_fn(|which| {
-                let (field, voxels) = (object.fields()[which], object.voxels[which]);
-                let is_formula = field.is_some_and(|field| matches!(field.kind, FieldKind::Formula(_)));
-                formulas += usize::from(is_formula);
-                let formula = if is_formula { formulas } else { 0 };
-                let value = [delta, beta, uniform_value(&object.fill)][which];
-                let property = Property { value, formula, first_voxel, voxels };
-                first_voxel += voxels.iter().product::<usize>();
-                property
-            });
-            if is_in_view(&window, &bounds) {
-                spans.push((bodies.len() as u32, window.touching(Z, bounds[Z])));
+        for (number, object) in params.objects.iter().enumerate() {
+            let constants = object.material.constants(point.energy)?;
+            let mut body = body_of(object, point, constants, &fields.layout.0[number], &mut formulas);
+            let bounds = object.bounds_in_view(&window, point);
+            body.bounds = bounds.unwrap_or([[f64::INFINITY, f64::NEG_INFINITY]; 3]);
+            body.patches = intervals.patches.get(number).copied().unwrap_or_default();
+            if body.adapts > 0 {
+                body.largest_square = largest_square(&body, &window, fields, background);
             }
-            let (chords, zones, varies) = (Chords::of(&shape), object.zones as f64, object.varies().into());
-            bodies.push(Body { chords, bounds, axes, half_sizes, zones, properties, varies });
+            spans.extend(bounds.map(|bounds| (number as u32, window.touching(Z, bounds[Z]))));
+            bodies.push(body);
         }
 
         let run_length = window.slices.div_ceil(bodies.len().clamp(1, MAX_RUNS));
@@ -139,16 +153,16 @@ impl Scene {
             list_starts.push(listed.len() as u32);
         }
         let everywhere = params.absorber.map(|_| 0..window.slices);
-        let [delta, beta] = params.background.constants(point.energy)?;
         Ok(Self {
             window,
             propagator: params.propagator,
             k: point.wavenumber(),
-            background: Complex64::new(beta, delta),
+            background,
             rays: params.rays,
             samples: params.samples,
             bodies,
             fields: fields.clone(),
+            intervals: intervals.clone(),
             run_length,
             list_starts,
             listed,
@@ -233,40 +247,6 @@ impl Scene {
         }
     }
 
-    #[inline(always)]
-    fn ray(&self, sample: [usize; 2], ray: [usize; 2]) -> [f64; 2] {
-        let offset = |axis: usize| match self.rays[axis] {
-            1 => 0.0,
-            rays => (midpoint(ray[axis], rays) - 0.5) * self.window.spacing[axis],
-        };
-        from_fn(|axis| self.window.position(axis, sample[axis]) + offset(axis))
-    }
-
-    /// ∫(m − m_b) dz over a span of z, as the mean over a sample's rays.
-    #[inline(always)]
-    pub fn path(&self, nearby: &[u32], sample: [usize; 2], span: [f64; 2]) -> Complex64 {
-        let mut sum = Complex64::ZERO;
-        for ray in (0..self.rays[Y]).flat_map(|b| (0..self.rays[X]).map(move |a| [a, b])) {
-            let at = self.ray(sample, ray);
-            each_piece(&self.bodies, nearby, at, span, |number, [low, high]| {
-                let body = &self.bodies[number];
-                let mean = match body.varies {
-                    0 => body.uniform_contrast(self.background),
-                    _ => self.mean_contrast(body, at, [low, high]),
-                };
-                sum += (high - low) * mean;
-            });
-        }
-        if self.rays == [1, 1] { sum } else { sum / (self.rays[X] * self.rays[Y]) as f64 }
-    }
-
-    /// Of a body that varies, over a piece of a ray.
-    fn mean_contrast(&self, body: &Body, [x, y]: [f64; 2], [low, high]: [f64; 2]) -> Complex64 {
-        let depths = (0..self.samples).map(|n| low + midpoint(n, self.samples) * (high - low));
-        let contrasts = depths.map(|z| body.contrast(&self.fields, self.background, [x, y, z]));
-        contrasts.sum::<Complex64>() / self.samples as f64
-    }
-
     /// Refuses a formula that breaks its rule at one of the places where the march will evaluate it. It tries
     /// the outermost rays and midpoints of a spread of samples, whose count `scenes` such scenes share.
     pub fn check_formulas(&self, objects: &[Object], scenes: usize) -> Result<()> {
@@ -295,7 +275,7 @@ impl Scene {
                 let (span, mut checked) = (self.window.span(slice..slice + 1), Ok(()));
                 for (&column, &ray) in columns.iter().flat_map(|x| corners.iter().map(move |ray| (x, ray))) {
                     let at = self.ray([column, row], ray);
-                    each_piece(&self.bodies, &nearby, at, span, |owner, piece| {
+                    self.each_piece(&nearby, at, span, |owner, piece| {
                         if owner == number && checked.is_ok() {
                             checked = self.check_piece(body, &objects[number].key, at, piece);
                         }
@@ -308,17 +288,18 @@ impl Scene {
     }
 
     fn check_piece(&self, body: &Body, key: &str, [x, y]: [f64; 2], [low, high]: [f64; 2]) -> Result<()> {
-        // The voxels may not be loaded, and are checked when they are.
-        let properties = body.properties.map(|property| Property { voxels: [0; 3], ..property });
-        for part in [0, self.samples - 1].into_iter().take(self.samples) {
-            let own @ [x, y, z] = body.own_point([x, y, low + midpoint(part, self.samples) * (high - low)]);
-            let values = Body { properties, ..*body }.values(&self.fields, own);
-            for (value, (name, wanted, holds)) in values.into_iter().zip(RULES) {
-                if !holds(value) {
-                    let fault =
-                        format!("{key}.{name} is {value} at the object's own ({x:.6}, {y:.6}, {z:.6})");
-                    return Err(Error::refused(format!("{fault}; make it {wanted} all through the object")));
-                }
+        // The voxels are checked when they are loaded.
+        let body = body.without_voxels();
+        let outermost = self.samples.map_or(INSET, |samples| midpoint(0, samples));
+        let middle = self.samples.is_none().then_some(0.5);
+        for share in [outermost, 1.0 - outermost].into_iter().chain(middle) {
+            let own @ [x, y, z] = body.own_point([x, y, low + share * (high - low)]);
+            let mut values = body.values(&self.fields, own).into_iter().zip(&RULES);
+            if let Some((value, Rule { key: name, wanted, .. })) =
+                values.find(|(value, rule)| !rule.holds(*value))
+            {
+                let fault = format!("{key}.{name} is {value} at the object's own ({x:.6}, {y:.6}, {z:.6})");
+                return Err(Error::refused(format!("{fault}; make it {wanted} all through the object")));
             }
         }
         Ok(())

@@ -1,6 +1,7 @@
-//! A run: rounds in which each team of ranks marches one scan point, all teams slice for slice.
+//! A run: rounds in which each team of ranks marches one scan point through all its energies, all teams slice for slice.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,28 +9,36 @@ use serde_json::Value;
 
 use super::lines::hash_of;
 use super::march::Position;
-use super::outputs::{self, PlaneWriter, VOLUME, WAVES};
+use super::outputs::{self, Carried, VOLUME};
 use super::params::Params;
+use super::parts::{Part, PartWriter, Sink};
 use super::results::{self, Measurements};
 use super::slabs::{CHUNK_SAMPLES, pieces};
 use super::volume::Volume;
-use super::waves::March;
+use super::waves::{Shot, Waves};
 use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;
+use halite_device::cpu::Pool;
 use halite_exchange::Connections;
 use halite_model::{ArrayState, Conclusion, Items, Simulation, Site};
 use halite_output::summary::Results;
 use halite_output::{ArrayReader, ArrayWriter, Contents};
 
+/// A GPU marches on while a point's arrays are written, if they are no larger than this and so can wait on the host.
+pub const HELD_BYTES: u64 = 128 << 20;
+
 /// What a checkpoint keeps of a wave besides its samples.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct WaveState {
-    /// The slices that it has crossed.
+    /// The slices that it has crossed, at all energies so far.
     slice: usize,
     position: Position,
     power_in: f64,
     hash: u64,
+    /// The shares of the energies that are done.
+    #[serde(default)]
+    means: Measurements,
 }
 
 /// The same on all ranks.
@@ -43,21 +52,30 @@ struct Progress {
     slice: usize,
     /// Of the next points, if the run resumed on fewer teams than it had. Their samples stay in a checkpoint.
     parked: VecDeque<WaveState>,
+    /// False while waves of release 0.1 are under way, whose references all marched beside them.
+    #[serde(default)]
+    may_factor_reference: bool,
 }
 
 pub struct Run {
     params: Arc<Params>,
-    contents: Contents,
+    contents: Arc<Contents>,
+    pool: Arc<Pool>,
     world: Comm,
     team: Comm,
     team_number: usize,
     teams: usize,
-    waves: Box<dyn March>,
+    waves: Waves,
     volume: Option<Volume>,
     progress: Progress,
     /// The checkpoint that the run resumed from, while it has parked waves, and the point of its first wave.
     store: Option<(ArrayReader, usize)>,
-    has_sealed_round: bool,
+    /// Whether the round's waves lie at the exit, and whether they did when the parts were last sealed.
+    has_left: bool,
+    has_sealed_march: bool,
+    holds_parts: bool,
+    /// The arrays of the last march, until they are written.
+    held: Option<Vec<(Part, Vec<f64>)>>,
     slices_done: u64,
 }
 
@@ -67,12 +85,17 @@ impl Run {
         contents: &Contents,
         site: &Site<'_>,
         team: Comm,
-        waves: Box<dyn March>,
+        waves: Waves,
         volume: Option<Volume>,
     ) -> Self {
+        let has_rounds = params.scan.items() > site.split.teams();
+        let is_small = contents.array_bytes() / params.scan.points.len() as u64 <= HELD_BYTES;
         Self {
             params: params.clone(),
-            contents: contents.clone(),
+            contents: contents.clone().into(),
+            pool: site.cpu.pool.clone(),
+            holds_parts: site.cuda.is_some() && has_rounds && is_small && volume.is_none(),
+            held: None,
             world: site.comm.clone(),
             team,
             team_number: site.split.team_of(site.comm.rank()),
@@ -81,15 +104,26 @@ impl Run {
             volume,
             progress: Progress::default(),
             store: None,
-            has_sealed_round: false,
+            has_left: false,
+            has_sealed_march: false,
             slices_done: 0,
         }
     }
 
-    /// This team's scan point, unless it rests for the round.
+    /// This team's scan point or flat, unless it rests for the round.
     fn point(&self) -> Option<usize> {
         (self.team_number < self.progress.round.len())
             .then(|| self.progress.finished.len() + self.team_number)
+    }
+
+    fn marches_reference(&self) -> bool {
+        self.params.marches_reference(self.progress.may_factor_reference)
+    }
+
+    /// The march that this team has before it.
+    fn shot(&self) -> Option<Shot> {
+        let march = self.progress.slice / self.params.window.slices;
+        Some(Shot { item: self.point()?, march, marches_reference: self.marches_reference() })
     }
 
     /// A value from each team that has a point. Collective.
@@ -102,26 +136,33 @@ impl Run {
         let count =
             self.progress.parked.iter().take(self.teams).take_while(|wave| wave.slice == slice).count();
         (self.progress.round, self.progress.slice) = (self.progress.parked.drain(..count).collect(), slice);
-        let loaded = self.point().zip(self.store.as_ref()).map_or(Ok(()), |(point, (file, first))| {
-            self.waves.load(point, self.progress.round[self.team_number].position, point - first, file)
+        let loaded = self.shot().zip(self.store.as_ref()).map_or(Ok(()), |(shot, (file, first))| {
+            self.waves.load(shot, self.progress.round[self.team_number].position, shot.item - first, file)
         });
         self.store.take_if(|_| self.progress.parked.is_empty());
         self.world.agree(loaded)
     }
 
-    /// Visits this rank's share of the parked waves: each wave's number, which array, the first sample and the values.
+    /// Visits this rank's share of the parked waves: each wave's number, the plane with its number, and some of its
+    /// samples with their values.
     fn each_parked_chunk(
         &self,
-        mut visit: impl FnMut(usize, usize, usize, &[f64]) -> Result<()>,
+        mut visit: impl FnMut(usize, (usize, Carried), Range<usize>, &[f64]) -> Result<()>,
     ) -> Result<()> {
         let Some((file, first)) = &self.store else { return Ok(()) };
         let place = self.progress.finished.len() + self.progress.round.len() - first;
         let mut readers = (0..self.world.size()).cycle();
         for n in 0..self.progress.parked.len() {
-            for (which, name) in WAVES[..self.params.marching_waves()].iter().enumerate() {
-                let chunks = pieces(0..self.params.window.samples(), CHUNK_SAMPLES);
+            for (number, plane) in
+                Carried::all(&self.params, self.marches_reference()).into_iter().enumerate()
+            {
+                let chunks = pieces(
+                    plane.first_sample..plane.first_sample + self.params.window.samples(),
+                    CHUNK_SAMPLES,
+                );
                 for samples in chunks.filter(|_| readers.next() == Some(self.world.rank())) {
-                    visit(n, which, samples.start, &file.read(name, &[place + n..place + n + 1, samples])?)?;
+                    let values = file.read(plane.array, &[place + n..place + n + 1, samples.clone()])?;
+                    visit(n, (number, plane), samples, &values)?;
                 }
             }
         }
@@ -133,22 +174,44 @@ impl Run {
         if let Some(wave) = self.progress.parked.front() {
             return self.unpark(wave.slice);
         }
-        let count = self.teams.min(self.params.points.len() - self.progress.finished.len());
+        let count = self.teams.min(self.params.scan.items() - self.progress.finished.len());
         (self.progress.round, self.progress.slice) = (vec![WaveState::default(); count], 0);
-        let begun = self.point().map(|point| self.waves.begin(point)).transpose();
-        let power_in = self.world.agree(begun)?;
-        self.progress.round =
-            self.of_teams(power_in.map(|power_in| WaveState { power_in, ..WaveState::default() }));
-        if count == 0 {
-            return Ok(());
-        }
-        let staged = self.stage_plane().and_then(|()| self.waves.drain());
+        self.progress.may_factor_reference = true;
+        if count == 0 { Ok(()) } else { self.begin_march() }
+    }
+
+    /// Collective.
+    fn begin_march(&mut self) -> Result<()> {
+        let begun = self.shot().map(|shot| self.waves.begin(shot)).transpose();
+        let powers = self.of_teams(self.world.agree(begun)?);
+        self.progress.round.iter_mut().zip(powers).for_each(|(wave, power)| wave.power_in = power);
+        let staged = self.stage_plane().and_then(|()| self.waves.planes.drain());
         self.world.or_abort(staged)
+    }
+
+    /// Analyzes the waves that have left, and begins the next energy or the next round. Collective.
+    fn finish_march(&mut self, sink: Sink<'_>) -> Result<()> {
+        let own = self.point().map(|_| self.waves.analyze(&self.contents, sink)).transpose();
+        let all = self.of_teams(self.world.or_abort(own.map_err(|error| Error::failed(error.message)))?);
+        let (params, Progress { finished, round, slice, .. }) = (&*self.params, &mut self.progress);
+        let weight = params.scan.weight(*slice / params.window.slices - 1);
+        for (item, (measured, wave)) in (finished.len()..).zip(all.into_iter().zip(&mut *round)) {
+            let measured = measured.ok_or_else(|| results::not_finite(params, item))?;
+            wave.means.add(weight, &Measurements { power_in: wave.power_in, ..measured });
+        }
+        self.has_left = false;
+        let begun = if *slice < params.item_steps() {
+            self.begin_march()
+        } else {
+            finished.extend(round.iter().map(|wave| wave.means));
+            self.begin_round()
+        };
+        begun.map_err(|error| Error::failed(error.message))
     }
 
     fn stage_plane(&mut self) -> Result<()> {
         let (slice, is_marching) = (self.progress.slice, self.point().is_some());
-        self.volume.as_mut().map_or(Ok(()), |volume| volume.stage(slice, &mut *self.waves, is_marching))
+        self.volume.as_mut().map_or(Ok(()), |volume| volume.stage(slice, &mut self.waves, is_marching))
     }
 
     fn waves_under_way(&self) -> usize {
@@ -157,14 +220,14 @@ impl Run {
 
     /// The steps that are done outside the round.
     fn other_steps(&self) -> u64 {
-        (self.progress.finished.len() * self.params.window.slices
+        (self.progress.finished.len() * self.params.item_steps()
             + self.progress.parked.iter().map(|wave| wave.slice).sum::<usize>()) as u64
     }
 }
 
 impl Simulation for Run {
     fn connections(&self) -> &Connections {
-        self.waves.connections()
+        self.waves.planes.connections()
     }
 
     fn initialize(&mut self) -> Result<()> {
@@ -177,7 +240,7 @@ impl Simulation for Run {
 
     fn restore(&mut self, _: u64, data: &Value) -> Result<()> {
         self.progress = Progress::deserialize(data).or_fail("its record of the scan is unusable")?;
-        self.store = None;
+        (self.store, self.has_left) = (None, false);
         self.volume.iter_mut().for_each(Volume::clear);
         if self.progress.slice == 0 { self.begin_round().map_err(Error::into_refusal) } else { Ok(()) }
     }
@@ -192,20 +255,29 @@ impl Simulation for Run {
     }
 
     fn advance(&mut self, target: Moment) -> Result<()> {
+        if self.has_left {
+            return Ok(());
+        }
         let (count, slices) = (self.progress.round.len() as u64, self.params.window.slices);
-        let wanted = target.step.saturating_sub(self.other_steps()).div_ceil(count.max(1));
+        // The slices of a spectrum's earlier energies come before this march's.
+        let (mut slice, entry) = (self.progress.slice % slices, self.progress.slice / slices * slices);
+        let wanted = target
+            .step
+            .saturating_sub(self.other_steps())
+            .div_ceil(count.max(1))
+            .saturating_sub(entry as u64);
         // Empty slices take no time, so the engine cannot judge the length of a batch from the last one.
-        let own_end = self.point().and_then(|_| self.waves.end_of_batch(self.progress.slice));
+        let own_end = self.point().and_then(|_| self.waves.end_of_batch(slice));
         let last = wanted.min(self.world.min(own_end.unwrap_or(slices) as u64)) as usize;
-        while self.progress.slice < last && self.volume.as_ref().is_none_or(Volume::has_room) {
-            let first = self.progress.slice;
-            let end = self.volume.as_ref().map_or(last, |volume| volume.planes.next_after(first).min(last));
+        while slice < last && self.volume.as_ref().is_none_or(Volume::has_room) {
+            let end = self.volume.as_ref().map_or(last, |volume| volume.depths.next_after(slice).min(last));
             if self.point().is_some() {
-                self.waves.cross(first..end)?;
+                self.waves.cross(slice..end)?;
             }
-            (self.progress.slice, self.slices_done) = (end, self.slices_done + count * (end - first) as u64);
+            self.slices_done += count * (end - slice) as u64;
+            (slice, self.progress.slice, self.has_left) = (end, entry + end, end == slices);
             self.stage_plane()?;
-            if end == slices && self.point().is_some() {
+            if self.has_left && self.point().is_some() {
                 self.waves.leave()?;
             }
         }
@@ -213,7 +285,7 @@ impl Simulation for Run {
     }
 
     fn settle(&mut self) -> Result<f64> {
-        let waited = self.waves.drain().and_then(|()| self.waves.take_wait_seconds());
+        let waited = self.waves.planes.drain().and_then(|()| self.waves.planes.take_wait_seconds());
         self.world.agree(waited)
     }
 
@@ -222,16 +294,16 @@ impl Simulation for Run {
             let own = self.world.agree(self.point().map(|_| self.waves.hash()).transpose())?;
             let own = own.map(|hash| WaveState {
                 slice: self.progress.slice,
-                position: self.waves.position(),
+                position: self.waves.position,
                 hash: self.team.sum([hash])[0],
                 ..self.progress.round[self.team_number]
             });
             self.progress.round = self.of_teams(own);
         }
         let (mut of_parked, samples) = (0u64, self.params.window.samples());
-        self.world.agree(self.each_parked_chunk(|_, which, first, values| {
-            of_parked =
-                of_parked.wrapping_add(hash_of::<f64>(bytemuck::cast_slice(values), which * samples + first));
+        self.world.agree(self.each_parked_chunk(|_, (number, plane), own, values| {
+            let first = number * samples + own.start - plane.first_sample;
+            of_parked = of_parked.wrapping_add(hash_of::<f64>(bytemuck::cast_slice(values), first));
             Ok(())
         }))?;
         let Progress { finished, round, .. } = &self.progress;
@@ -248,7 +320,7 @@ impl Simulation for Run {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        self.waves.close()
+        self.waves.planes.close()
     }
 
     halite_model::offers!(as_items: Items, as_array_state: ArrayState);
@@ -256,13 +328,17 @@ impl Simulation for Run {
 
 impl ArrayState for Run {
     fn state(&self) -> Contents {
-        outputs::state(&self.params, self.waves_under_way() + self.progress.parked.len())
+        outputs::state(
+            &self.params,
+            self.waves_under_way() + self.progress.parked.len(),
+            self.marches_reference(),
+        )
     }
 
     fn save_arrays(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
         let first = self.waves_under_way();
-        self.each_parked_chunk(|n, which, start, values| {
-            file.write(WAVES[which], &[first + n..first + n + 1, start..start + values.len() / 2], values)
+        self.each_parked_chunk(|n, (_, plane), samples, values| {
+            file.write(plane.array, &[first + n..first + n + 1, samples], values)
         })?;
         if self.team_number < first { self.waves.save(self.team_number, file) } else { Ok(()) }
     }
@@ -279,37 +355,46 @@ impl ArrayState for Run {
 }
 
 impl Items for Run {
+    fn finish_items(&mut self) -> Result<()> {
+        if !(self.has_left && self.holds_parts) {
+            return Ok(());
+        }
+        let mut held = Vec::new();
+        self.finish_march(&mut |part, values| {
+            held.push((part, values.to_vec()));
+            Ok(())
+        })?;
+        self.held = Some(held);
+        Ok(())
+    }
+
     fn seal_parts(&mut self) -> bool {
-        self.has_sealed_round = self.progress.slice == self.params.window.slices;
-        self.volume.as_mut().is_some_and(Volume::seal) || self.has_sealed_round
+        self.has_sealed_march = self.has_left;
+        self.volume.as_mut().is_some_and(Volume::seal) || self.has_sealed_march || self.held.is_some()
     }
 
     fn write_parts(&mut self, file: &mut ArrayWriter<'_>) -> Result<()> {
-        let (params, contents) = (&*self.params, &self.contents);
-        let mut file = self.point().map(|point| PlaneWriter { file, params, contents, point });
+        let (params, contents, pool) = (self.params.clone(), self.contents.clone(), self.pool.clone());
+        let mut file = PartWriter { file, params: &params, contents: &contents, pool: &pool };
+        self.held.take().into_iter().flatten().try_for_each(|(part, values)| file.write(part, &values))?;
+        let point = self.point().filter(|&item| item < params.scan.points.len());
         if let Some(volume) = &mut self.volume {
-            self.world.or_abort(volume.write_sealed(&mut *self.waves, file.as_mut()))?;
+            self.world.or_abort(volume.write_sealed(&mut self.waves, &mut file, point))?;
         }
-        if !self.has_sealed_round {
-            return Ok(());
+        if self.has_sealed_march {
+            self.finish_march(&mut |part, values| file.write(part, values))
+        } else {
+            Ok(())
         }
-        let own = file.map(|mut file| self.waves.analyze(&mut file)).transpose();
-        let all = self.of_teams(self.world.or_abort(own.map_err(|error| Error::failed(error.message)))?);
-        let Progress { finished, round, .. } = &mut self.progress;
-        for (measured, wave) in all.into_iter().zip(round) {
-            let measured = measured.ok_or_else(|| results::not_finite(params, finished.len()))?;
-            finished.push(Measurements { power_in: wave.power_in, ..measured });
-        }
-        self.begin_round().map_err(|error| Error::failed(error.message))
     }
 
     fn unwritten_parts(&self, array: &str) -> Vec<Vec<usize>> {
         let Progress { finished, round, parked, .. } = &self.progress;
         let slices_crossed = round.iter().chain(parked).map(|wave| wave.slice).chain(std::iter::repeat(0));
-        let planes = self.volume.as_ref().filter(|_| VOLUME.contains(&array)).map(|volume| volume.planes);
+        let planes = self.volume.as_ref().filter(|_| VOLUME.contains(&array)).map(|volume| volume.depths);
         let mut parts = Vec::new();
-        for (point, slice) in (finished.len()..self.params.points.len()).zip(slices_crossed) {
-            let index = Vec::from_iter(self.params.scan.map(|_| point));
+        for (point, slice) in (finished.len()..self.params.scan.points.len()).zip(slices_crossed) {
+            let index = Vec::from_iter(self.params.scan.index(point));
             match planes.filter(|_| slice > 0) {
                 Some(planes) => {
                     parts.extend(planes.beyond(slice).map(|plane| [&index[..], &[plane]].concat()))
@@ -321,6 +406,10 @@ impl Items for Run {
     }
 
     fn interim_results(&self) -> Results {
-        self.params.scan.map(|_| results::list(&self.params, &self.progress.finished)).unwrap_or_default()
+        self.params
+            .scan
+            .index(0)
+            .map(|_| results::list(&self.params, &self.progress.finished))
+            .unwrap_or_default()
     }
 }

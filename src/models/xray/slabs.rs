@@ -38,7 +38,7 @@ impl Slabs {
     /// The same rows, cut to another number of samples.
     pub fn with_width(&self, width: usize) -> Self {
         let own = Self::new([width, self.shape[1]], self.ranks, [1, 1]);
-        Self { share: [own.share[0], self.share[1]], ..own }
+        Self { share: [own.share[0], self.share[1]], tile: self.tile, ..own }
     }
 
     /// The fewest lines that make whole tiles, and whole runs of `whole`.
@@ -92,13 +92,6 @@ impl Slabs {
     /// Copies one of this rank's lines out of a plane on the host, where lines are not interleaved.
     pub fn load<T: Pod>(&self, plane: &[T], along: usize, index: usize, line: &mut [Complex<T>]) {
         self.merge(plane, along, index, line, |_, stored| stored);
-    }
-
-    /// The reverse.
-    pub fn store<T: Pod>(&self, plane: &mut [T], along: usize, index: usize, line: &[Complex<T>]) {
-        for [samples, place] in self.runs(along, &(index..index + 1)) {
-            plane[place][..2 * samples.len()].copy_from_slice(bytemuck::cast_slice(&line[samples]));
-        }
     }
 
     /// As `load`, but each sample becomes `combine(sample, stored)`.

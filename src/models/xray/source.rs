@@ -2,22 +2,28 @@
 
 use std::ops::Range;
 
-use num_complex::{Complex, Complex64};
+use num_complex::Complex64;
 
-use super::params::{Params, Profile, ScanPoint, Source, uniform_value};
+use super::fourier::{Scratch, TOLERATED_ROUGHNESS, Transform, convolution_length, filter_over};
+use super::march::Screen;
+use super::params::{Params, Profile, ScanPoint, uniform_value};
+use super::physics::Propagator;
+use super::scene::Scene;
 use super::slabs::{CHUNK_SAMPLES, pieces};
 use halite_base::{Error, Result};
 use halite_case::{Field, FieldKind};
-use halite_device::Real;
-use halite_device::cpu::Pool;
-use halite_grid::{Grid, Region, X, Y};
-use halite_numerics::fourier::{in_f64, rounded};
-use halite_readers::{Array, Wanted};
+use halite_device::cpu::simd::Simd;
+use halite_device::cpu::{Cpu, Pool};
+use halite_grid::{AXIS_NAMES, Grid, Precision, Region, X, Y};
+use halite_readers::{Array, Wanted, root_numbers};
+
+/// A source file's energy and coordinates may differ from the run's by this share of the energy, or of a spacing.
+const MATCH: f64 = 1e-6;
 
 pub struct IncidentWave<'a> {
     params: &'a Params,
-    /// The tilt and the Gaussian, as a factor for each axis.
-    profiles: [Vec<Complex64>; 2],
+    /// A factor for each axis. Their product is the whole wave if the source is separable, and else its tilt.
+    pub profiles: [Vec<Complex64>; 2],
     /// Of the amplitude and the phase.
     files: [Option<Array>; 2],
 }
@@ -28,28 +34,30 @@ impl<'a> IncidentWave<'a> {
         let grid = Grid::of_cells([window.shape[X], window.shape[Y], 1], [1.0; 3], 2);
         let wanted = Wanted { grid, layer: (window.axes == 1).then_some(Y) };
         let open = |field: &Field, open: fn(&_, _) -> Result<Array>| match &field.kind {
-            FieldKind::File(name) => open(name, wanted).map(Some).map_err(|error| error.prefixed(&field.key)),
+            FieldKind::File(name) => open(name, wanted)
+                .and_then(|array| check_match(params, &array).map(|()| Some(array)))
+                .map_err(|error| error.prefixed(&field.key)),
             _ => Ok(None),
         };
         let files = [open(&source.amplitude, Array::open_wave)?, open(&source.phase, Array::open)?];
-        Ok(Self { params, profiles: [X, Y].map(|axis| profile(params, point, axis)), files })
-    }
-
-    /// Whether it is a product of one profile for each axis, and so needs no look at every sample.
-    fn is_plain(&self) -> bool {
-        let Source { amplitude, phase, .. } = &self.params.source;
-        matches!((&amplitude.kind, &phase.kind), (FieldKind::Uniform(_), FieldKind::Uniform(_)))
+        let mut profiles = [X, Y].map(|axis| profile(params, point, axis));
+        if source.is_separable() {
+            let uniform =
+                Complex64::from_polar(uniform_value(&source.amplitude), uniform_value(&source.phase));
+            profiles[Y].iter_mut().for_each(|factor| *factor *= uniform);
+        }
+        Ok(Self { params, profiles, files })
     }
 
     /// Looks for what would refuse a run. Of a formula on a large grid, it tries only the first rows.
     pub fn check(&self, pool: &Pool) -> Result<()> {
-        if self.is_plain() {
-            let [x, y] = self.profiles.each_ref().map(|all| all.iter().map(Complex64::norm_sqr).sum::<f64>());
-            return check_power(uniform_value(&self.params.source.amplitude).powi(2) * (x * y));
+        let power_of = |values: &[Complex64]| values.iter().map(Complex64::norm_sqr).sum::<f64>();
+        if self.params.source.is_separable() {
+            return check_power(power_of(&self.profiles[X]) * power_of(&self.profiles[Y]));
         }
         let (mut power, [columns, rows]) = (0.0, self.params.window.shape);
         for chunk in pieces(0..rows, (CHUNK_SAMPLES / columns).max(1)) {
-            power += self.rows::<f64>(pool, &chunk)?.1.iter().sum::<f64>();
+            power += power_of(&self.rows(pool, &chunk)?);
             if chunk.end < rows && self.files.iter().all(Option::is_none) {
                 return Ok(());
             }
@@ -57,39 +65,53 @@ impl<'a> IncidentWave<'a> {
         check_power(power)
     }
 
-    /// Some rows, one after another, and each one's Σ|u|².
-    pub fn rows<T: Real>(&self, pool: &Pool, rows: &Range<usize>) -> Result<(Vec<Complex<T>>, Vec<f64>)> {
-        let (source, width) = (&self.params.source, self.params.window.shape[X]);
-        let (amplitudes, phases) = (self.values(pool, 0, rows)?, self.values(pool, 1, rows)?);
-        let uniform = Complex64::from_polar(uniform_value(&source.amplitude), uniform_value(&source.phase));
-        let (profiles, is_plain) = (&self.profiles, self.is_plain());
-        let mut values = vec![rounded::<T>(Complex64::ZERO); rows.len() * width];
-        let powers = pool.map_chunks(&mut values, width, 1, |n, row| {
-            let samples = row.iter_mut().zip(&profiles[X]).enumerate().map(|(column, (sample, profile))| {
-                let place = n * width + column;
-                let factor =
-                    if is_plain { uniform } else { amplitudes[place] * Complex64::cis(phases[place].re) };
-                *sample = rounded(factor * profiles[Y][rows.start + n] * profile);
-                in_f64(*sample).norm_sqr()
-            });
-            samples.sum::<f64>()
+    /// The profiles of a separable source at the exit, without objects. Fresnel's step and the absorber both factor,
+    /// so each profile marches by itself.
+    pub fn marched(&self, scene: &Scene, cpu: &Cpu) -> [Vec<Complex64>; 2] {
+        let (window, is_strang, mut profiles) = (&scene.window, self.params.is_strang, self.profiles.clone());
+        cpu.pool.for_chunks(&mut profiles, 1, 1, |axis, profile| {
+            let (line, scratch) = (&mut profile[0], &mut Scratch::default());
+            let transform =
+                Transform::<f64>::new(convolution_length(line.len(), TOLERATED_ROUGHNESS), cpu.simd);
+            let filters = [0, 1, 2].map(|half_slices| scene.filter(axis, half_slices, transform.len()));
+            for slice in 0..window.slices {
+                transform.convolve(line, &filters[if slice == 0 && is_strang { 1 } else { 2 }], scratch);
+                let damping = scene.damping.iter().flat_map(|both| &both[axis]);
+                line.iter_mut().zip(damping).for_each(|(sample, factor)| *sample *= factor);
+            }
+            transform.convolve(line, &filters[usize::from(is_strang)], scratch);
         });
-        let Some(n) = powers.iter().position(|power| !power.is_finite()) else { return Ok((values, powers)) };
-        let is_broken = |&value: &Complex<T>| !in_f64(value).norm_sqr().is_finite();
-        let column = values[n * width..][..width].iter().position(is_broken).unwrap_or(0);
+        let background =
+            scene.exponent(&Screen { background_slices: window.slices, ..Screen::default() }).exp();
+        profiles[Y].iter_mut().for_each(|factor| *factor *= background);
+        profiles
+    }
+
+    /// Some rows of a source that is not separable, one after another.
+    pub fn rows(&self, pool: &Pool, rows: &Range<usize>) -> Result<Vec<Complex64>> {
+        let (window, profiles, width) = (&self.params.window, &self.profiles, self.params.window.shape[X]);
+        let (mut values, phases) = (self.values(pool, 0, rows)?, self.values(pool, 1, rows)?);
+        let largest =
+            if self.params.precision == Precision::F32 { f64::from(f32::MAX).powi(2) } else { f64::MAX };
+        let broken = pool.map_chunks(&mut values, width, 1, |n, row| {
+            for ((sample, profile), phase) in row.iter_mut().zip(&profiles[X]).zip(&phases[n * width..]) {
+                *sample = *sample * Complex64::cis(phase.re) * profiles[Y][rows.start + n] * profile;
+            }
+            row.iter()
+                .position(|sample| !(..=largest).contains(&sample.norm_sqr()))
+                .map(|column| [column, rows.start + n])
+        });
+        let Some([column, row]) = broken.into_iter().flatten().next() else { return Ok(values) };
         Err(Error::refused(format!(
             "xray.source is not finite in {} at x = {}, y = {}; give every sample a finite amplitude and phase",
-            T::PRECISION.name(),
-            self.params.window.position(X, column),
-            self.params.window.position(Y, rows.start + n)
+            self.params.precision.name(),
+            window.position(X, column),
+            window.position(Y, row)
         )))
     }
 
-    /// The amplitudes or the phases; none for a plain source.
+    /// The amplitudes or the phases.
     fn values(&self, pool: &Pool, which: usize, rows: &Range<usize>) -> Result<Vec<Complex64>> {
-        if self.is_plain() {
-            return Ok(Vec::new());
-        }
         let (window, field) =
             (&self.params.window, [&self.params.source.amplitude, &self.params.source.phase][which]);
         let region = Region::new([0..window.shape[X] as isize, rows.start as isize..rows.end as isize, 0..1]);
@@ -119,21 +141,65 @@ pub fn check_power(power: f64) -> Result<()> {
     }
 }
 
+/// A file is taken sample by sample, so it means the same wave only at its own energy and on its own grid.
+fn check_match(params: &Params, array: &Array) -> Result<()> {
+    let (window, path) = (&params.window, array.path());
+    let mismatch = |cause: String| Err(Error::refused(cause).prefixed(path.display()));
+    let of_frame =
+        root_numbers(path, "scan_energy").and_then(|energies| energies.get(array.frame()).copied());
+    let stored = of_frame.or_else(|| root_numbers(path, "energy")?.first().copied());
+    for (stored, energy) in
+        params.scan.energy_range().into_iter().filter_map(|energy| Some((stored?, energy)))
+    {
+        if (stored - energy).abs() > MATCH * energy {
+            return mismatch(format!(
+                "the wave has {stored} eV, and this run has {energy} eV; give both the same energy"
+            ));
+        }
+    }
+    for (axis, places) in array.coordinates().into_iter().enumerate().take(window.axes) {
+        let mut places = places.unwrap_or_default();
+        places.sort_by(f64::total_cmp);
+        let mut pairs = places
+            .into_iter()
+            .enumerate()
+            .map(|(index, stored)| (index, stored, window.position(axis, index)));
+        if let Some((index, stored, own)) =
+            pairs.find(|(_, stored, own)| (stored - own).abs() > MATCH * window.spacing[axis])
+        {
+            return mismatch(format!(
+                "its sample {index} lies at {} = {stored}, and this run's at {own} nm; give both the same grid.spacing and grid.origin",
+                AXIS_NAMES[axis]
+            ));
+        }
+    }
+    Ok(())
+}
+
 fn profile(params: &Params, point: &ScanPoint, axis: usize) -> Vec<Complex64> {
     let (window, source, k) = (&params.window, &params.source, point.wavenumber());
-    let (slope, i) = (source.slopes[axis], Complex64::I);
-    let value = |index| {
-        let offset = window.position(axis, index) - source.center[axis];
-        let tilt = Complex64::cis(k * slope * offset);
-        match source.profile {
-            Profile::Gaussian { waist, focus } if axis < window.axes => {
-                let past_focus = window.entry - focus;
-                let spread = 1.0 + 2.0 * i * past_focus / (k * waist * waist);
-                let envelope = -((offset - slope * past_focus) / waist).powi(2) / spread;
-                tilt * (envelope - i * k * slope * slope * past_focus / 2.0).exp() / spread.sqrt()
-            }
-            _ => tilt,
-        }
+    let (slope, i, length) = (source.slopes[axis], Complex64::I, window.shape[axis]);
+    let offsets = (0..length).map(|index| window.position(axis, index) - source.center[axis]);
+    let (waist, past_focus) = match source.profile {
+        Profile::Gaussian { waist, focus } if axis < window.axes => (waist, window.entry - focus),
+        _ => return offsets.map(|offset| Complex64::cis(k * slope * offset)).collect(),
     };
-    (0..window.shape[axis]).map(value).collect()
+    // An exact beam drifts by the tangent of its tilt, where Fresnel's takes the sine.
+    let secant = (1.0 - source.slopes.iter().map(|slope| slope * slope).sum::<f64>()).sqrt().recip();
+    let drift = if params.aims_gaussian() { past_focus * slope * (secant - 1.0) } else { 0.0 };
+    let spread = 1.0 + 2.0 * i * past_focus / (k * waist * waist);
+    let value = |offset: f64| {
+        let envelope = -((offset - slope * past_focus) / waist).powi(2) / spread;
+        Complex64::cis(k * slope * offset) * (envelope - i * k * slope * slope * past_focus / 2.0).exp()
+            / spread.sqrt()
+    };
+    let mut line: Vec<_> = offsets.map(|offset| value(offset - drift)).collect();
+    if params.aims_gaussian() {
+        // This takes it back to its focus and its center, from where the exact propagator brings it to the entry.
+        let back = |q: f64| Complex64::cis(q * drift) * Propagator::Fresnel.transfer(k, -past_focus, q * q);
+        let spectrum = (0..length).map(|index| back(window.wavenumber(axis, index))).collect();
+        let transform = Transform::<f64>::new(length, Simd::widest());
+        transform.convolve(&mut line, &filter_over(length, spectrum), &mut Scratch::default());
+    }
+    line
 }

@@ -52,14 +52,34 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
     ];
     const ENERGY: (&str, &str) = ("scan_energy", "photon energy (eV)");
     const ANGLE: (&str, &str) = ("scan_angle", "angle (degrees)");
+    // Results make a curve over a key only if no other changes with it.
+    let is_alone = ["energy", "angle", "shift", "shift_y", "shift_x"]
+        .iter()
+        .filter(|name| key(case, &format!("xray.scan.{name}")).is_some())
+        .count()
+        == 1;
+    let along = [
+        ENERGY,
+        ANGLE,
+        ("scan_shift_y", "shift along y (nm)"),
+        ("scan_shift_x", "shift along x (nm)"),
+        ("scan", "scan point"),
+    ];
+    let along = &along[if is_alone { 0 } else { along.len() - 1 }..];
     let scan = |name, label| {
         let against = |(axis, axis_label)| Panel::Results {
             names: [axis, name],
             labels: [axis_label, label],
             is_log: [false; 2],
         };
-        Panel::Either([ENERGY, ANGLE, ("scan", "scan point")].map(against).into())
+        Panel::Either(along.iter().copied().map(against).collect())
     };
+    let frame = |data| match key(case, "grid.shape.2") {
+        Some(_) => Panel::Image(Image::new(data, ["pixel_x", "pixel_y"], Palette::Inferno)),
+        None => Panel::Curves(Curves::new(&[data], "pixel_x")),
+    };
+    let is_turn = is_alone && key(case, "xray.scan.angle").is_some();
+    let sinogram = |data| Panel::Image(Image::new(data, ["pixel_x", "scan"], Palette::Inferno));
     let figures = [
         Figure::new("exit", "Exit wave and far field", exit),
         Figure::new(
@@ -68,6 +88,12 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
             [Panel::Image(Image::new("volume_intensity", ["z", "volume_x"], Palette::Inferno))],
         ),
         Figure::new("detector", "Detector", [plane("detector_intensity", Palette::Inferno)]),
+        Figure::new("camera", "Camera", ["image", "counts"].map(frame)),
+        Figure::new(
+            "sinogram",
+            "Sinogram",
+            is_turn.then(|| Panel::Either(["counts", "image"].map(sinogram).into())),
+        ),
         Figure::new(
             "scan",
             "Scan",
@@ -78,7 +104,7 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
     let frame_axes: &[_] = if is_scan { &["scan", "distance"] } else { &["distance"] };
     figures
         .map(|figure| Figure {
-            frame_axes,
+            frame_axes: if figure.name == "sinogram" { &[] } else { frame_axes },
             // A lone wave's volume is worth seeing as far as it has got.
             awaits: (is_scan || figure.name != "volume").then_some("transmission"),
             labels: &[("volume_x", "x (nm)"), ENERGY, ANGLE],

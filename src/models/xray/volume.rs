@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 
-use super::outputs::{PlaneWriter, Planes, VOLUME};
+use super::outputs::{Depths, VOLUME};
+use super::parts::{Part, PartWriter};
 use super::slabs::{Slabs, pieces};
-use super::waves::March;
+use super::waves::Waves;
 use halite_base::Result;
-use halite_device::{Downloader, Real, StoredField};
-use halite_grid::{Block, Boundary, Grid, Precision, Region, Split, X, Y};
+use halite_device::Real;
+use halite_grid::{Precision, X, Y};
 
 const RING_VALUES: usize = 1 << 22;
 const MAX_SLOTS: usize = 1024;
@@ -15,7 +16,7 @@ const MAX_SLOTS: usize = 1024;
 const CHUNK_BLOCKS: usize = 1 << 19;
 
 pub struct Volume {
-    pub planes: Planes,
+    pub depths: Depths,
     slabs: Slabs,
     slot_values: usize,
     slots: usize,
@@ -24,17 +25,15 @@ pub struct Volume {
     staged: VecDeque<(usize, usize)>,
     /// How many of them are complete and may be read.
     sealed: usize,
-    downloader: Downloader,
 }
 
 impl Volume {
-    pub fn new(planes: Planes, slabs: Slabs, block: [usize; 2]) -> Self {
+    pub fn new(depths: Depths, slabs: Slabs, block: [usize; 2]) -> Self {
         let [rows, columns] = [X, Y].map(|along| Slabs { rank: 0, ..slabs }.coarse_counts(along, block));
         let slot_values = 3 * (rows[0] * rows[1]).max(columns[0] * columns[1]);
         // Whole planes get only one slot: the disk bounds them anyway.
         let slots = (RING_VALUES / slot_values).clamp(if block == [1, 1] { 1 } else { 2 }, MAX_SLOTS);
-        let (staged, downloader) = Default::default();
-        Self { planes, slabs, slot_values, slots, first_slot: 0, staged, sealed: 0, downloader }
+        Self { depths, slabs, slot_values, slots, first_slot: 0, staged: VecDeque::new(), sealed: 0 }
     }
 
     pub fn ring_values(&self) -> usize {
@@ -47,8 +46,8 @@ impl Volume {
     }
 
     /// Takes the plane where `slice` begins, if there is one. A rank whose team rests only keeps count.
-    pub fn stage(&mut self, slice: usize, waves: &mut dyn March, is_marching: bool) -> Result<()> {
-        let Some(number) = self.planes.at(slice) else { return Ok(()) };
+    pub fn stage(&mut self, slice: usize, waves: &mut Waves, is_marching: bool) -> Result<()> {
+        let Some(number) = self.depths.at(slice) else { return Ok(()) };
         let start = (self.first_slot + self.staged.len()) % self.slots * self.slot_values;
         self.staged.push_back((number, if is_marching { waves.block_means(slice, start)? } else { X }));
         Ok(())
@@ -64,31 +63,28 @@ impl Volume {
         self.sealed > 0
     }
 
+    /// The planes belong to a `point` of the scan, or else are dropped.
     pub fn write_sealed(
         &mut self,
-        waves: &mut dyn March,
-        mut file: Option<&mut PlaneWriter<'_, '_>>,
+        waves: &mut Waves,
+        file: &mut PartWriter<'_, '_>,
+        point: Option<usize>,
     ) -> Result<()> {
         for _ in 0..std::mem::take(&mut self.sealed) {
-            file.as_deref_mut().map_or(Ok(()), |file| self.write_first(waves, file))?;
+            point.map_or(Ok(()), |point| self.write_first(waves, file, point))?;
             self.staged.pop_front();
             self.first_slot = (self.first_slot + 1) % self.slots;
         }
         Ok(())
     }
 
-    fn write_first(&mut self, waves: &mut dyn March, file: &mut PlaneWriter<'_, '_>) -> Result<()> {
+    fn write_first(&mut self, waves: &mut Waves, file: &mut PartWriter<'_, '_>, item: usize) -> Result<()> {
         let ((number, along), precision) = (self.staged[0], file.params.precision);
         let [width, count] = self.slabs.coarse_counts(along, file.params.downsample);
         let first = self.slabs.own(along).start / file.params.downsample[1 - along];
-        // The downloader takes the ring for a field of one row.
-        let grid = Grid::of_cells([self.ring_values(), 1, 1], [1.0; 3], 2);
-        let block = Block::new(&Split { grid, parts: [1; 3] }, 0, [Boundary::Periodic; 3], 0);
         for lines in pieces(0..count, (CHUNK_BLOCKS / width).max(1)) {
-            let place = |line: usize| (self.first_slot * self.slot_values + 3 * width * line) as isize;
-            let region = Region::new([place(lines.start)..place(lines.end), 0..1, 0..1]);
-            let means =
-                self.downloader.fetch(StoredField { block, precision, memory: waves.ring() }, &region)?;
+            let place = |line: usize| self.first_slot * self.slot_values + 3 * width * line;
+            let means = waves.planes.fetch_ring(place(lines.start)..place(lines.end))?;
             let arrays = match precision {
                 Precision::F32 => in_rows::<f32>(bytemuck::cast_slice(means), along, width),
                 Precision::F64 => in_rows::<f64>(bytemuck::cast_slice(means), along, width),
@@ -96,7 +92,7 @@ impl Volume {
             let across = first + lines.start..first + lines.end;
             let ranges = if along == X { [0..width, across] } else { [across, 0..width] };
             for (name, values) in VOLUME.into_iter().zip(arrays) {
-                file.write(name, Some(number), ranges.clone(), &values)?;
+                file.write(Part { name, item, place: Some(number), ranges: ranges.clone() }, &values)?;
             }
         }
         Ok(())

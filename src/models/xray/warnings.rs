@@ -1,8 +1,8 @@
 //! What may make a valid case's results wrong, as far as that is known before the march.
 
-use super::params::{Material, Object, Params, ScanPoint, uniform_value};
+use super::intervals::Survey;
+use super::params::{Geometry, Material, Object, PLANCK, Params, uniform_value};
 use super::physics::Propagator;
-use super::scene::{is_in_view, place};
 use halite_case::Form;
 use halite_grid::{AXIS_NAMES, Z};
 use halite_numerics::fourier::{next_fast_length, rough_part};
@@ -15,15 +15,19 @@ const LARGEST_DELTA: f64 = 0.5;
 const LOWEST_ENERGY: f64 = 50.0;
 
 pub fn warnings(params: &Params) -> Vec<String> {
-    let soft = params.points.iter().find(|point| point.energy < LOWEST_ENERGY).map(|point| {
-        let energy = point.energy;
+    let soft = params.scan.energies().find(|&energy| energy < LOWEST_ENERGY).map(|energy| {
         format!(
             "photons of {energy:.3} eV are no X-rays; check that the energy is in eV, or the wavelength in nm"
         )
     });
     let materials = params.objects.iter().map(|object| (&*object.key, &object.material));
     let unlikely = materials.chain([("xray.background", &params.background)]).find_map(of_material);
-    soft.into_iter().chain(unlikely).chain(of_placement(params)).chain(of_sampling(params)).collect()
+    soft.into_iter()
+        .chain(unlikely)
+        .chain(of_placement(params))
+        .chain(of_sampling(params))
+        .chain(of_experiment(params))
+        .collect()
 }
 
 fn of_material((key, material): (&str, &Material)) -> Option<String> {
@@ -38,24 +42,18 @@ fn of_material((key, material): (&str, &Material)) -> Option<String> {
     }
 }
 
-fn of_placement(params: &Params) -> Vec<String> {
+fn of_placement<'a>(params: &'a Params) -> Vec<String> {
     let window = &params.window;
-    let is_seen = |object: &Object, point: &ScanPoint| is_in_view(window, &place(object, point).1);
-    let is_missed = |object: &Object| !params.points.iter().any(|point| is_seen(object, point));
+    let views = |object| {
+        params.scan.points.iter().filter_map(move |point| Object::bounds_in_view(object, window, point))
+    };
     let is_too_thin = |bounds: [[f64; 2]; 3]| {
         (0..window.axes).any(|axis| {
             bounds[axis][1] - bounds[axis][0] < window.spacing[axis] / params.rays[axis] as f64 * (1.0 - 1e-9)
         })
     };
-    let is_cut = |bounds: [[f64; 2]; 3]| {
-        let (first, slack) = (window.entry, 1e-6 * window.thickness);
-        bounds[Z][0] < first - slack || bounds[Z][1] > first + window.slices as f64 * window.thickness + slack
-    };
-    let is_ever = |object: &Object, has_fault: &dyn Fn([[f64; 2]; 3]) -> bool| {
-        params.points.iter().any(|point| is_seen(object, point) && has_fault(place(object, point).1))
-    };
     let mut warnings = Vec::new();
-    let mut warn = |fault: &str, remedy: &str, has_fault: &dyn Fn(&Object) -> bool| {
+    let mut warn = |fault: &str, remedy: &str, has_fault: &dyn Fn(&'a Object) -> bool| {
         let mut faulty = params.objects.iter().filter(|object| has_fault(object));
         let (Some(first), others) = (faulty.next(), faulty.count()) else { return };
         let also = if others > 0 { format!(", like {others} more") } else { String::new() };
@@ -64,20 +62,24 @@ fn of_placement(params: &Params) -> Vec<String> {
     warn(
         "misses the grid",
         "move it, or set grid.origin, which by default centers the grid on 0",
-        &is_missed,
+        &|object| views(object).next().is_none(),
     );
     let remedy = "check that its sizes are in nm, and refine the grid or raise xray.rays";
-    warn("is thin enough to pass between the rays", remedy, &|object| is_ever(object, &is_too_thin));
+    warn("is thin enough to pass between the rays", remedy, &|object| views(object).any(is_too_thin));
     // Boxes and cylinders are often made too long on purpose.
-    let is_cut_ball = |object: &Object| object.shape.form == Form::Ball && is_ever(object, &is_cut);
-    warn("is cut off at an end of the grid along z", "for all of it, add slices", &is_cut_ball);
+    let is_cut = |object: &'a Object| match &object.geometry {
+        Geometry::Shape(shape) => {
+            shape.form == Form::Ball && views(object).any(|bounds| window.cuts_off(bounds[Z]))
+        }
+        Geometry::Solid(solid) => !solid.meshes().is_empty() && Survey::of(params, object).is_cut_off,
+    };
+    warn("is cut off at an end of the grid along z", "for all of it, add slices", &is_cut);
     warnings
 }
 
 fn of_sampling(params: &Params) -> Vec<String> {
     let (window, mut warnings) = (&params.window, Vec::new());
-    let longest = params.points.iter().map(|point| point.wavelength).fold(0.0, f64::max);
-    let finest = window.spacing[..window.axes].iter().copied().fold(f64::INFINITY, f64::min);
+    let (longest, finest) = (params.longest_wavelength(), window.finest_spacing());
     let thickest = 4.0 * finest * finest / longest;
     let scatters = !params.objects.is_empty() && params.propagator != Propagator::Projection;
     if scatters && window.thickness > thickest {
@@ -88,11 +90,12 @@ fn of_sampling(params: &Params) -> Vec<String> {
     }
     let padded = params.detector.as_ref().filter(|detector| detector.padding > 1);
     let farthest = padded.map_or(0.0, |detector| detector.distances.iter().copied().fold(0.0, f64::max));
+    let parallel = params.source.parallel_distance(window, farthest).abs() * f64::from(padded.is_some());
     let narrowest = (0..window.axes).map(|axis| window.width(axis)).fold(f64::INFINITY, f64::min);
-    if narrowest * narrowest < 10.0 * longest * farthest {
+    if narrowest * narrowest < 10.0 * longest * parallel {
         warnings.push(format!(
             "the detector at {farthest} nm has a Fresnel number of {:.2e}, and below 10 its errors reach 0.01; use xray.far_field, or widen the grid",
-            narrowest * narrowest / (longest * farthest)
+            narrowest * narrowest / (longest * parallel)
         ));
     }
     let coarsest = window.spacing[..window.axes].iter().copied().fold(0.0, f64::max);
@@ -104,11 +107,11 @@ fn of_sampling(params: &Params) -> Vec<String> {
         warnings.push("without objects the wave is its own reference, so the far field is 0; set xray.far_field.subtract_reference = false".into());
     }
     for (axis, name) in AXIS_NAMES.iter().enumerate().take(window.axes) {
-        let periods = |point: &ScanPoint| params.source.slopes[axis] * window.width(axis) / point.wavelength;
-        let broken =
-            params.points.iter().find(|point| (periods(point) - periods(point).round()).abs() > 1e-6);
-        if let Some(point) = broken.filter(|_| params.source.is_plane() && params.absorber.is_none()) {
-            let tilt = (periods(point).round() * point.wavelength / window.width(axis)).asin().to_degrees();
+        let periods = |wavelength: f64| params.source.slopes[axis] * window.width(axis) / wavelength;
+        let mut wavelengths = params.scan.energies().map(|energy| PLANCK / energy);
+        let broken = wavelengths.find(|&it| (periods(it) - periods(it).round()).abs() > 1e-6);
+        if let Some(wavelength) = broken.filter(|_| params.source.is_plane() && params.absorber.is_none()) {
+            let tilt = (periods(wavelength).round() * wavelength / window.width(axis)).asin().to_degrees();
             warnings.push(format!(
                 "the tilted plane wave is not periodic along {name}, so the window's edge diffracts it; add an xray.absorber, or use the nearest periodic tilt, {tilt}"
             ));
@@ -122,4 +125,28 @@ fn of_sampling(params: &Params) -> Vec<String> {
         }
     }
     warnings
+}
+
+fn of_experiment(params: &Params) -> Vec<String> {
+    let (window, camera) = (&params.window, params.camera.as_ref());
+    let pixel =
+        |axis: usize| camera.map_or(window.spacing[axis], |camera| camera.pixel[axis] / camera.magnification);
+    let parallax = (0..window.axes).find_map(|axis| {
+        let outermost = window.origin[axis].abs().max((window.origin[axis] + window.width(axis)).abs());
+        let parallax = outermost * window.length() / (2.0 * params.source.distance?);
+        (parallax > pixel(axis)).then(|| format!(
+            "the cone beam's parallax reaches {parallax:.3e} nm along {}, which is over a pixel, {:.3e} nm at the object, and the parallel march leaves it out; move the source away, or make the grid shorter or narrower",
+            AXIS_NAMES[axis],
+            pixel(axis)
+        ))
+    });
+    let overhang = (0..window.axes).find_map(|axis| {
+        let seen = camera?.shape[axis] as f64 * pixel(axis);
+        (seen > window.width(axis) * (1.0 + 1e-9)).then(|| format!(
+            "the camera sees {seen} nm of the object along {}, so some pixels lie outside the window of {} nm; widen the grid, or lower xray.camera.shape",
+            AXIS_NAMES[axis],
+            window.width(axis)
+        ))
+    });
+    parallax.into_iter().chain(overhang).collect()
 }

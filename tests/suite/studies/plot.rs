@@ -26,7 +26,7 @@ fn decode(plotted: &Outcome, name: &str) -> (usize, u32, Vec<[u8; 3]>) {
 
 #[test]
 fn each_model_gets_its_pictures_and_a_page_that_holds_them() {
-    let cases: [(&str, &[&str], &[&str]); 7] = [
+    let cases: [(&str, &[&str], &[&str]); _] = [
         (
             "spheres",
             &["run.steps=300", "grid.shape=[20,20,20]", "output.every=100", "copolymer.shear_rate=0.0002"],
@@ -46,6 +46,11 @@ fn each_model_gets_its_pictures_and_a_page_that_holds_them() {
         ("fin", &[], &["temperature", "convergence"]),
         ("knudsen-minimum", &[], &["flow-rate", "profiles"]),
         ("square-duct", &["grid.shape=[8,8]"], &["flow-rate", "section"]),
+        (
+            "tomography",
+            &["grid.shape=[32,8,1]", "xray.scan.angle.count=3", "xray.camera.pixel=8e3"],
+            &["camera", "sinogram", "scan"],
+        ),
         ("edge-scan", &["grid={shape=[32,32,5],spacing=[40,40,200]}"], &["exit", "scan"]),
     ];
     for (example, settings, wanted) in cases {

@@ -2,14 +2,14 @@
 
 use super::reference::Case;
 use super::{MATERIAL, assert_waves, beam};
-use crate::support::{Dice, Gpu, Job, Outcome, gpu, has_mpi, ranks_or_one};
+use crate::support::{Dice, Gpu, Job, Outcome, gpu, has_mpi, npy, ranks_or_one};
 
 /// Every array agrees within a share of its largest value.
 #[track_caller]
 fn assert_agree(run: &Outcome, expected: &Outcome, tolerance: f64) {
     let names = expected.file().member_names().unwrap();
     assert_eq!(run.file().member_names().unwrap(), names);
-    for name in names {
+    for name in names.into_iter().filter(|name| name != "exchange") {
         let values = expected.wave(&name);
         let largest = values.iter().map(|value| value.norm()).fold(1.0, f64::max);
         assert_waves(&run.wave(&name), &values, tolerance * largest, &format!("{name}: {}", run.command));
@@ -230,4 +230,44 @@ fn a_gpu_scan_resumes_on_the_cpu_and_back() {
     job.on(&gpu).ranks(ranks_or_one(2)).args(&["--stop-after", "8"]).resume().stopped();
     job.args(&["--stop-after", "25"]).resume().stopped();
     assert_agree(&job.on(&gpu).resume().succeeded(), &job.run(), 1e-10);
+}
+
+/// Two turns of a spectrum in a cone beam, with every kind of object and a noisy camera.
+fn experiment() -> Job {
+    let keys = "spectrum = { energies = [7e3, 8e3, 1e4], weights = [1, 3, 2] }\nscan.angle = [10, 50]\nabsorber.width = 9\n\
+        source = { distance = 3e3, size = [4, 2] }\ndetector.distances = [2e3]\nbackground.delta = 1e-5\n\
+        camera = { pixel = [7, 6], blur = 3, photons = 30, dark = 5, read_noise = 1, flats = 2 }\n\
+        [[xray.object]]\nbox = { size = [30, 20, 24], rotation = [10, 0, 5] }\nfill.file = 'fill.npy'\ndelta = 3e-4\n\
+        [[xray.object]]\ndifference = [{ sphere.radius = 9 }, { cone = { radii = [0, 8], length = 20 } }]\n\
+        repeat = { count = 2, step = [14, 9, 0] }\nformula = 'Au'\ndensity = 19\n\
+        [[xray.object]]\nbox = { size = [99, 99, 6], center = [0, 0, 31] }\nbeta = '1e-4 * (x + z > 0.3)'\nfixed = true";
+    let job = beam(&[24, 18, 8], &[3.0, 3.0, 9.0], keys).args(&["--unset", "xray.wavelength"]);
+    let fill = (0..60u8).flat_map(|n| (f32::from(n % 7) / 6.0).to_le_bytes()).collect();
+    std::fs::write(job.path("fill.npy"), npy("<f4", false, "4, 3, 5", fill)).unwrap();
+    job
+}
+
+#[test]
+fn an_experiment_is_the_same_on_any_ranks_and_across_resumes() {
+    let (job, whole) = (experiment(), experiment().run());
+    // Three teams stop within their second energy. One then goes on, and stops between two energies.
+    job.ranks(ranks_or_one(3)).args(&["--stop-after", "33"]).resume().stopped();
+    let stopped = job.args(&["--stop-after", "38"]).resume().stopped();
+    assert!(stopped.list("flat_counts").iter().all(|count| count.is_nan()));
+    let resumed = if has_mpi() { job.split("1x2") } else { job }.resume().succeeded();
+    assert_agree(&resumed, &whole, 0.0);
+    assert_eq!(resumed.summary()["results"], whole.summary()["results"]);
+}
+
+#[test]
+fn a_gpu_experiment_agrees_with_the_cpu() {
+    let Some(gpu) = gpu() else { return };
+    let (job, whole) = (experiment().on(&gpu), experiment().run());
+    job.args(&["--stop-after", "35"]).resume().stopped();
+    assert_agree(&job.resume().succeeded(), &whole, 1e-10);
+    if has_mpi() && gpu == Gpu::Real {
+        assert_agree(&job.split("1x2").run(), &whole, 1e-10);
+        let [job, whole] = [job, experiment()].map(|job| job.set("xray.camera.noise=false"));
+        assert_agree(&job.set("precision=f32").run(), &whole.run(), 1e-4);
+    }
 }

@@ -1,6 +1,7 @@
 //! The X-ray model against closed forms, Mie theory and published values.
 
 mod everywhere;
+mod imaging;
 mod outputs;
 mod reference;
 mod refusals;
@@ -273,7 +274,10 @@ fn compounds_have_their_tabled_indices() {
             &format!("object = [{{ box.size = [9, 9, 1], formula = \"{formula}\", density = {density} }}]"),
         );
         let (run, k) = (
-            job.args(&["--unset", "xray.wavelength"]).set(&format!("xray.energy={energy}")).run(),
+            job.args(&["--unset", "xray.wavelength"])
+                .set(&format!("xray.energy={energy}"))
+                .set("xray.attenuation=photo")
+                .run(),
             TAU * energy / 1239.841984,
         );
         assert_relative(-run.list("projected_phase")[0] / k, delta, 1e-5);

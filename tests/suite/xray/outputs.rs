@@ -147,6 +147,7 @@ fn poor_sampling_is_warned_of() {
         ("xray.object.0.delta=0.999998", "and not n"),
         ("xray.background={ formula = 'H2O', density = 1000 }", "g/cm³"),
         ("xray.wavelength=70", "no X-rays"),
+        ("xray.source.distance=50", "parallax"),
         ("grid.shape.1=67", "70 would be faster"),
     ] {
         assert!(job.set(change).run().warns(words), "{change}");

@@ -249,10 +249,32 @@ impl Case {
         self.shape.map(|count| (0..count).map(|n| n as f64).collect())
     }
 
+    /// The wave, led on along x and then along y until it has `lengths`.
+    fn continued(&self, wave: &[C], lengths: [usize; 2]) -> Vec<C> {
+        let line = |own: Vec<C>, axis: usize| {
+            let (count, added, spacing) = (own.len(), lengths[axis] - own.len(), self.spacing[axis]);
+            let spoiled = 8.0 * (WAVELENGTH * self.slices as f64 * self.thickness).sqrt() / spacing;
+            let guard = if self.waist.is_none() { (spoiled as usize).min(count / 16) } else { 0 };
+            let turn = |samples: f64| C::cis(K * self.tilt[axis].to_radians().sin() * spacing * samples);
+            let more = (0..added).map(|j| {
+                let (t, j, g) = ((j as f64 + 0.5) / added as f64, j as f64, guard as f64);
+                let w = t - (TAU * t).sin() / TAU;
+                (1.0 - w) * own[count - 1 - guard] * turn(j + 1.0 + g)
+                    + w * own[guard] * turn(j - added as f64 - g)
+            });
+            own.iter().copied().chain(more).collect::<Vec<_>>()
+        };
+        let rows: Vec<_> = wave.chunks(self.shape[0]).map(|row| line(row.to_vec(), 0)).collect();
+        let columns: Vec<_> =
+            (0..lengths[0]).map(|x| line(rows.iter().map(|row| row[x]).collect(), 1)).collect();
+        (0..lengths[1]).flat_map(|y| columns.iter().map(move |column| column[y])).collect()
+    }
+
     fn propagated(&self, wave: &[C], propagator: &str, distance: f64, padding: usize) -> Vec<C> {
         let lengths = [padding * self.shape[0], if self.axes == 2 { padding * self.shape[1] } else { 1 }];
         let all = || lengths.map(|count| modes(count).collect::<Vec<_>>());
-        let mut spectrum = transform(wave, self.places(), all(), lengths, -1.0);
+        let padded = lengths.map(|count| (0..count).map(|n| n as f64).collect());
+        let mut spectrum = transform(&self.continued(wave, lengths), padded, all(), lengths, -1.0);
         for (value, mode) in
             spectrum.iter_mut().zip(modes(lengths[1]).flat_map(|y| modes(lengths[0]).map(move |x| [x, y])))
         {
@@ -264,15 +286,27 @@ impl Case {
                 _ if wraps && padding > 1 => C::ZERO,
                 "fresnel" => C::cis(-distance * square / (2.0 * K)),
                 "exact" => C::cis(-distance * square / (K + (K * K - square).sqrt())),
+                "drift" => C::cis(q[0] * self.drift(0) + q[1] * self.drift(1)),
                 _ => C::ONE,
             } / (lengths[0] * lengths[1]) as f64;
         }
         transform(&spectrum, all(), self.places(), lengths, 1.0)
     }
 
+    fn past_focus(&self) -> f64 {
+        -(self.slices as f64) * self.thickness / 2.0 - 900.0
+    }
+
+    /// How far an exact Gaussian has strayed from Fresnel's at the entry.
+    fn drift(&self, axis: usize) -> f64 {
+        let [x, y] = self.tilt.map(|tilt| tilt.to_radians().sin());
+        let drift = self.past_focus() * [x, y][axis] * (1.0 / (1.0 - x * x - y * y).sqrt() - 1.0);
+        if self.waist.is_some() && self.propagator == "exact" { drift } else { 0.0 }
+    }
+
     /// The wave where each slice begins, and at the exit.
     fn march(&self, objects: &[Object]) -> Vec<Vec<C>> {
-        let past_focus = -(self.slices as f64) * self.thickness / 2.0 - 900.0;
+        let past_focus = self.past_focus();
         let profile = |x: f64, axis: usize| {
             let s = self.tilt[axis].to_radians().sin();
             let gaussian = self.waist.map_or(C::ONE, |w| {
@@ -285,9 +319,17 @@ impl Case {
         };
         let mut waves = vec![
             self.positions()
-                .map(|at| (0..self.axes).map(|axis| profile(at[axis], axis)).product::<C>() * C::cis(0.3))
+                .map(|at| {
+                    (0..self.axes).map(|axis| profile(at[axis] - self.drift(axis), axis)).product::<C>()
+                        * C::cis(0.3)
+                })
                 .collect::<Vec<_>>(),
         ];
+        if self.waist.is_some() && self.propagator == "exact" {
+            for (propagator, distance) in [("drift", 0.0), ("fresnel", -past_focus), ("exact", past_focus)] {
+                waves[0] = self.propagated(&waves[0], propagator, distance, 1);
+            }
+        }
         let before = if self.is_strang { 0.5 } else { 1.0 };
         for slice in 0..self.slices {
             let mut wave = self.propagated(&waves[slice], self.propagator, before * self.thickness, 1);
@@ -375,7 +417,11 @@ impl Case {
             |far: Vec<C>| far.into_iter().map(|value| C::from(value.re.sqrt())).collect::<Vec<_>>();
         let scale = (K / TAU).powi(self.axes as i32) * area * area;
         let far = run.wave("far_field").into_iter().map(|value| value / scale).collect();
-        compare("far_field", &amplitudes(far), &amplitudes(squared(&spectrum(&scattered, self.points()))));
+        compare(
+            "far_field",
+            &amplitudes(far),
+            &amplitudes(squared(&spectrum(&less(exit, &carrier), self.points()))),
+        );
 
         let power = |wave: &[C]| area * squared(wave).iter().sum::<C>().re;
         let names = ["power_in", "power_out", "scattered_power", "absorbed_power"];

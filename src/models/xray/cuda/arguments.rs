@@ -5,35 +5,50 @@ use std::sync::Arc;
 use bytemuck::{Zeroable, cast};
 use num_complex::{Complex, Complex64};
 
+use super::screens::Footprint;
 use crate::kernels::Filters;
 use crate::march::{Pass, Stage};
 use crate::params::{Object, Params};
-use crate::physics::{Body, Fields, Window};
+use crate::physics::{Body, Window};
 use crate::scene::Scene;
 use crate::slabs::Slabs;
 use halite_base::Result;
+use halite_case::FieldKind;
 use halite_device::cuda::{Cuda, DeviceBuffer, Pointer, Program};
 use halite_device::{Real, mirror};
 use halite_numerics::fourier::rounded;
 
 pub type Samples<T> = Pointer<Complex<T>>;
 
-/// A source file, specialized for a case's objects.
-pub fn program<T: Real>(source: &'static str, params: &Params, fields: &Fields) -> Program {
+/// A source file, specialized for those of a case's objects that it must know: all, or none.
+pub fn program<T: Real>(source: &'static str, params: &Params, objects: &[Object]) -> Program {
     let mut formulas = String::from(
         "__device__ __noinline__ double formula(int number, double x, double y, double z) {\nswitch (number) {\n",
     );
-    for (number, formula) in (1..).zip(&fields.formulas) {
+    for (number, formula) in (1..).zip(objects.iter().flat_map(Object::formulas)) {
         formulas += &format!("case {number}: {{\n{}\n}}\n", formula.to_cuda());
     }
+    let bits = |is_kind: fn(&FieldKind) -> bool| {
+        let has = |which: usize| {
+            objects.iter().any(|it| it.fields()[which].is_some_and(|field| is_kind(&field.kind)))
+        };
+        (0..3).map(|which| i64::from(has(which)) << which).sum::<i64>()
+    };
+    let changes = |object: &Object| params.scan.points.iter().any(|point| object.changes_along_rays(point));
+    let rays = if objects.is_empty() { [1; 2] } else { params.rays };
+    let samples = params.samples.filter(|_| objects.iter().any(Object::varies));
     Program::new::<T>(source)
         .with_generated("formulas.cuh", formulas + "}\nreturn 0;\n}\n")
         .contracted()
-        .define("ONE_BODY", params.objects.len() <= 1)
-        .define("VARIES", params.objects.iter().any(Object::varies))
-        .define("RAYS_X", params.rays[0] as i64)
-        .define("RAYS_Y", params.rays[1] as i64)
-        .define("SAMPLES", params.samples as i64)
+        .define("ONE_BODY", objects.len() <= 1)
+        .define("VOXELS", bits(|kind| matches!(kind, FieldKind::File(_))))
+        .define("FORMULAS", bits(|kind| matches!(kind, FieldKind::Formula(_))))
+        .define("ZONES", objects.iter().any(|object| object.zones > 0))
+        .define("ADAPTS", objects.iter().filter(|object| object.varies()).any(changes))
+        .define("TRACED", objects.iter().any(Object::is_traced))
+        .define("RAYS_X", rays[0] as i64)
+        .define("RAYS_Y", rays[1] as i64)
+        .define("SAMPLES", samples.unwrap_or(0) as i64)
 }
 
 pub fn upload<T: Real>(cuda: &Cuda, table: Vec<Complex64>) -> Result<DeviceBuffer<Complex<T>>> {
@@ -74,7 +89,9 @@ mirror! {
         background: [f64; 2],
         bodies: Pointer<Body>,
         listed: Pointer<u32>,
-        voxels: Pointer<f64>,
+        voxels: Pointer<u8>,
+        interval_starts: Pointer<u32>,
+        intervals: Pointer<Complex64>,
         only: Body,
     }
 
@@ -82,11 +99,13 @@ mirror! {
         span: [f64; 2],
         exponent: [f64; 2],
         outside: [f64; 2],
-        inside: [f64; 2],
+        pub inside: [f64; 2],
         damping_along: Pointer<T>,
         damping_across: Pointer<T>,
         first: u32,
-        count: u32,
+        pub count: u32,
+        pub factors: Pointer<Complex<T>>,
+        pub footprint: Footprint,
     }
 }
 
@@ -99,11 +118,30 @@ pub struct GpuScene<T> {
     damping: Vec<DeviceBuffer<T>>,
     filters: [Filters<DeviceBuffer<Complex<T>>>; 2],
     _lists: (DeviceBuffer<Body>, DeviceBuffer<u32>),
+    /// Where each ray's intervals start, and their ends in pairs.
+    intervals: (DeviceBuffer<u32>, DeviceBuffer<Complex64>),
 }
 
 impl<T: Real> GpuScene<T> {
-    pub fn new(cuda: &Cuda, scene: &Arc<Scene>, voxels: &DeviceBuffer<f64>) -> Result<Self> {
-        assert_eq!(voxels.len(), scene.fields.voxels.len());
+    /// It takes over the tables of the `last` scene that still hold.
+    pub fn new(
+        cuda: &Cuda,
+        scene: &Arc<Scene>,
+        voxels: &DeviceBuffer<u8>,
+        last: Option<Self>,
+    ) -> Result<Self> {
+        assert_eq!(voxels.len(), scene.fields.layout.bytes());
+        let (filters, intervals) = last.map_or((None, None), |Self { host, filters, intervals, .. }| {
+            (
+                (host.k == scene.k).then_some(filters),
+                Arc::ptr_eq(&host.intervals, &scene.intervals).then_some(intervals),
+            )
+        });
+        let upload_intervals = || {
+            let (starts, ends) = (&scene.intervals.starts, bytemuck::cast_slice(&scene.intervals.ends));
+            Ok((DeviceBuffer::holding(cuda, starts)?, DeviceBuffer::holding(cuda, ends)?))
+        };
+        let intervals = intervals.map_or_else(upload_intervals, Ok)?;
         let lists =
             (DeviceBuffer::holding(cuda, &scene.bodies)?, DeviceBuffer::holding(cuda, &scene.listed)?);
         let mut damping = Vec::new();
@@ -117,11 +155,22 @@ impl<T: Real> GpuScene<T> {
         Ok(Self {
             cuda: cuda.clone(),
             host: scene.clone(),
-            layout: SceneLayout { window, k, background: cast(background), bodies, listed, voxels, only },
+            layout: SceneLayout {
+                window,
+                k,
+                background: cast(background),
+                bodies,
+                listed,
+                voxels,
+                interval_starts: intervals.0.pointer(),
+                intervals: intervals.1.pointer(),
+                only,
+            },
             list_starts: DeviceBuffer::holding(cuda, &scene.list_starts)?,
             damping,
-            filters: Filters::NONE,
+            filters: filters.unwrap_or(Filters::NONE),
             _lists: lists,
+            intervals,
         })
     }
 
@@ -153,6 +202,8 @@ impl<T: Real> GpuScene<T> {
             damping_across: damping(1 - pass.along),
             first: list.start as u32,
             count: list.len() as u32,
+            factors: Pointer::NULL,
+            footprint: Footprint::default(),
         }
     }
 }

@@ -7,6 +7,7 @@
 use num_complex::Complex;
 
 use super::arguments::{GpuScene, LinesLayout, Samples, SceneLayout, ScreenLayout, samples};
+use super::screens::Ahead;
 use crate::march::{Pass, Stage};
 use crate::slabs::{Slabs, pieces};
 use halite_base::Result;
@@ -15,7 +16,7 @@ use halite_device::{Real, kernels, mirror};
 
 pub const THREADS: usize = 256;
 pub const MAX_GRID_HEIGHT: usize = 65_535;
-const BATCH_BYTES: usize = 16 << 20;
+pub const BATCH_BYTES: usize = 16 << 20;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -34,6 +35,7 @@ kernels! {
         filter(batch: Batch<T>, factors: Samples<T>),
         propagate_both(batch: Batch<T>, lines: LinesLayout, scene: SceneLayout, distance: f64),
         transmit(batch: Batch<T>, lines: LinesLayout, scene: SceneLayout, screen: ScreenLayout<T>),
+        screens_ahead(to: Samples<T>, ahead: Ahead, scene: SceneLayout, starts: Pointer<u32>, run_length: usize),
         project(to: Samples<T>, lines: LinesLayout, scene: SceneLayout, starts: Pointer<u32>, run_length: usize),
         block_means(from: Samples<T>, lines: LinesLayout, along: u32, across: u32, means: Pointer<T>),
     }

@@ -4,9 +4,9 @@ use num_complex::Complex;
 
 use super::arguments::{GpuScene, LinesLayout, Samples, SceneLayout, ScreenLayout, program, samples, upload};
 use super::radices::Factoring;
+use super::screens::are_tabled;
 use crate::march::{Method, Pass, Stage};
 use crate::params::Params;
-use crate::physics::Fields;
 use crate::scene::Scene;
 use crate::slabs::Slabs;
 use halite_base::Result;
@@ -30,13 +30,7 @@ pub struct Fused<T> {
 
 impl<T: Real> Fused<T> {
     /// `None` if a line is too long for a block, or if the exact propagator would have to pad it.
-    pub fn new(
-        cuda: &Cuda,
-        slabs: Slabs,
-        along: usize,
-        params: &Params,
-        fields: &Fields,
-    ) -> Result<Option<Self>> {
+    pub fn new(cuda: &Cuda, slabs: Slabs, along: usize, params: &Params) -> Result<Option<Self>> {
         let (length, most_lines) = (slabs.shape[along], slabs.tile.div_ceil(2));
         let is_exact = Method::of(params) == Method::Spectral;
         let sizes = length..=if is_exact { length } else { 4 * length };
@@ -44,8 +38,10 @@ impl<T: Real> Fused<T> {
         let Some(factoring) = best else { return Ok(None) };
         log::debug!("lines of {length} samples are fused as {factoring:?}");
         let source = if is_exact { "xray/exact.cu" } else { "xray/fresnel.cu" };
+        let is_tabled = are_tabled(params);
         let program = factoring
-            .defined_in(program::<T>(source, params, fields))
+            .defined_in(program::<T>(source, params, if is_tabled { &[] } else { &params.objects }))
+            .define("TABLED", is_tabled)
             .define("ALONG", along as i64)
             .define("LENGTH", length as i64)
             .define("SHARE", slabs.share[along] as i64)
@@ -61,11 +57,17 @@ impl<T: Real> Fused<T> {
         Ok(Some(Self { slabs, along, twiddles: upload(cuda, factoring.twiddles())?, factoring, kernel }))
     }
 
-    pub fn run(&self, scene: &mut GpuScene<T>, pass: &Pass, planes: [&DeviceBuffer<T>; 2]) -> Result<()> {
+    pub fn run(
+        &self,
+        scene: &mut GpuScene<T>,
+        pass: &Pass,
+        screen: ScreenLayout<T>,
+        planes: [&DeviceBuffer<T>; 2],
+    ) -> Result<()> {
         let Self { slabs, along, ref factoring, .. } = *self;
         assert_eq!((pass.along, scene.host.window.shape), (along, slabs.shape));
         let ([from, to], twiddles) = (planes.map(|plane| samples(&slabs, plane)), self.twiddles.pointer());
-        let (screen, lines) = (scene.screen(pass), LinesLayout::of(&slabs, along));
+        let lines = LinesLayout::of(&slabs, along);
         let ahead = (scene.cuda.gpu().multiprocessors * factoring.lines) as u32;
         let blocks = [slabs.own(along).len().div_ceil(factoring.lines), 1];
         let grid = Launch { blocks, threads: [factoring.lines, factoring.threads] };

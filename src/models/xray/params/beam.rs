@@ -1,5 +1,6 @@
 //! `[xray.source]`.
 
+use super::widths;
 use crate::physics::Window;
 use halite_base::Result;
 use halite_case::{Field, FieldKind, Limit, Section};
@@ -20,13 +21,19 @@ pub struct Source {
     /// The sines of the tilts.
     pub slopes: [f64; 2],
     pub center: [f64; 2],
+    /// Of a point source, before the grid's middle.
+    pub distance: Option<f64>,
+    /// Its full width at half maximum.
+    pub size: [f64; 2],
 }
 
 impl Source {
     /// The grid must resolve the tilt at the `shortest` wavelength of a scan.
     pub(super) fn read(xray: &mut Section<'_>, window: &Window, shortest: f64) -> Result<Self> {
-        let mut table =
-            xray.table("source", &["kind", "amplitude", "phase", "tilt", "center", "waist", "focus"])?;
+        let mut table = xray.table(
+            "source",
+            &["kind", "amplitude", "phase", "tilt", "center", "waist", "focus", "distance", "size"],
+        )?;
         let kinds = [("plane", Some(Profile::Plane)), ("gaussian", None), ("custom", Some(Profile::Custom))];
         let profile = if let Some(profile) = table.choice("kind", &kinds)? {
             table.refuse_unused(&["waist", "focus"], "kind = \"gaussian\"")?;
@@ -62,7 +69,31 @@ impl Source {
                 return Err(table.refuse("tilt", format_args!("is too steep for the grid; {remedy}")));
             }
         }
-        Ok(Self { profile, amplitude, phase, slopes, center })
+        let (distance, half) = (table.number("distance", Limit::Positive)?, window.length() / 2.0);
+        if distance.is_some_and(|distance| distance <= half) {
+            let cause = format!(
+                "puts the source inside the grid, which begins {half} nm before its middle; give more, in nm"
+            );
+            return Err(table.refuse("distance", cause));
+        }
+        let size = widths(&table, "size", window, Limit::NotNegative)?.unwrap_or_default();
+        Ok(Self { profile, amplitude, phase, slopes, center, distance, size })
+    }
+
+    /// Of a detector at a `distance` from the exit.
+    pub fn magnification(&self, window: &Window, distance: f64) -> f64 {
+        self.distance.map_or(1.0, |before| 1.0 + (distance + window.length() / 2.0) / before)
+    }
+
+    /// How far from the exit a parallel beam makes that detector's pattern (Paganin 2006). It may be negative.
+    pub fn parallel_distance(&self, window: &Window, distance: f64) -> f64 {
+        let half = window.length() / 2.0;
+        self.distance.map_or(distance, |_| (distance + half) / self.magnification(window, distance) - half)
+    }
+
+    /// Whether it is a product of one profile for each axis.
+    pub fn is_separable(&self) -> bool {
+        matches!((&self.amplitude.kind, &self.phase.kind), (FieldKind::Uniform(_), FieldKind::Uniform(_)))
     }
 
     pub fn is_plane(&self) -> bool {

@@ -1,176 +1,125 @@
-//! `[[xray.object]]` and `[xray.background]`: shapes, and the materials that fill them.
+//! `[[xray.object]]`: shapes and solids, and where a scan puts them.
 
-use std::sync::LazyLock;
+use std::array::from_fn;
+use std::sync::Arc;
 
-use xraydb::XrayDb;
-
-use crate::physics::RULES;
-use halite_base::{Context, Result};
-use halite_case::{Field, FieldKind, Form, Limit, Section, Shape};
-use halite_readers::Array;
-
-const SHAPES: [&str; 5] = ["box", "sphere", "ellipsoid", "cylinder", "zone_plate"];
-const MATERIAL_KEYS: [&str; 4] = ["delta", "beta", "formula", "density"];
-const MAX_FORMULA_BYTES: usize = 256;
-
-static TABLES: LazyLock<XrayDb> = LazyLock::new(XrayDb::new);
+use super::ScanPoint;
+use super::material::{Lookup, MATERIAL_KEYS, Material, checked_field};
+use crate::physics::{RULES, Window};
+use crate::voxels::Voxels;
+use halite_base::Result;
+use halite_case::ray::GRAZING;
+use halite_case::solid::Solid;
+use halite_case::{Field, FieldKind, Form, Formula, Frame, Section, Shape};
+use halite_grid::{AXIS_NAMES, Y, Z};
 
 #[derive(Clone, Debug)]
-pub enum Material {
-    /// Delta and beta.
-    Index([Field; 2]),
-    Compound {
-        formula: String,
-        density: f64,
-    },
+pub enum Geometry {
+    /// A ray meets it in one interval, which has a closed form.
+    Shape(Shape),
+    /// The host traces its intervals.
+    Solid(Arc<Solid>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Object {
     pub key: String,
-    pub shape: Shape,
+    pub geometry: Geometry,
     /// Of a zone plate.
     pub zones: u64,
     pub material: Material,
     pub fill: Field,
-    /// Along x, y and z, for each of delta, beta and fill that is an array.
-    pub voxels: [[usize; 3]; 3],
-}
-
-impl Material {
-    /// `energies` are the lowest and the highest of the run.
-    fn read(table: &mut Section<'_>, energies: [f64; 2]) -> Result<Self> {
-        for literal in ["delta", "beta"] {
-            table.refuse_both("formula", literal)?;
-            table.refuse_both("density", literal)?;
-        }
-        let Some(formula) = table.text("formula")? else {
-            table.refuse_unused(&["density"], "a chemical `formula`")?;
-            return Ok(Self::Index([checked_field(table, 0, 0.0)?, checked_field(table, 1, 0.0)?]));
-        };
-        let (formula, density) = (formula.trim().to_owned(), table.number("density", Limit::Positive)?);
-        let density = density.ok_or_else(|| table.refuse("density", "is missing; give it in g/cm³"))?;
-        let unknown = |cause: String| {
-            table.refuse("formula", format_args!("{cause}; write a chemical formula in plain letters, digits and round brackets, as in Ca5(PO4)3F or CuSO4(H2O)5"))
-        };
-        if let Some(cause) = likely_slip(&formula) {
-            return Err(unknown(cause.into()));
-        }
-        for (element, _) in TABLES.mass_fractions(&formula).map_err(|cause| unknown(cause.to_string()))? {
-            let untabled =
-                |_| table.refuse("formula", format_args!("the tables lack {element}; give delta and beta"));
-            let (lowest, highest) = TABLES.chantler_energy_range(&element).map_err(untabled)?;
-            if let Some(energy) = energies.iter().find(|energy| !(lowest..=highest).contains(energy)) {
-                return Err(table.refuse(
-                    "formula",
-                    format_args!("{element} is tabled from {lowest} to {highest} eV, and the energy is {energy} eV; change that, or give delta and beta"),
-                ));
-            }
-        }
-        Ok(Self::Compound { formula, density })
-    }
-
-    pub(super) fn read_background(xray: &mut Section<'_>, energies: [f64; 2]) -> Result<Self> {
-        if !xray.has("background") {
-            return Ok(Self::Index(
-                ["delta", "beta"].map(|key| Field { key: key.into(), kind: FieldKind::Uniform(0.0) }),
-            ));
-        }
-        let mut table = xray.table("background", &MATERIAL_KEYS)?;
-        ["delta", "beta"].into_iter().try_for_each(|key| table.number(key, Limit::Any).map(drop))?;
-        Self::read(&mut table, energies)
-    }
-
-    /// Delta and beta; 0 where they vary.
-    pub fn constants(&self, energy: f64) -> Result<[f64; 2]> {
-        match self {
-            Self::Index(fields) => Ok(fields.each_ref().map(uniform_value)),
-            Self::Compound { formula, density } => {
-                let index = TABLES
-                    .xray_delta_beta(formula, *density, energy)
-                    .or_refuse(format_args!("{formula} at {energy} eV"))?;
-                // Delta keeps its sign, which turns at some absorption edges.
-                Ok([index.delta, index.beta.abs()])
-            }
-        }
-    }
-}
-
-/// What the tables' parser would read as another compound than was meant.
-fn likely_slip(formula: &str) -> Option<&'static str> {
-    let is_hydrate =
-        |(_, rest): (&str, &str)| rest.trim_start_matches(|letter: char| letter.is_ascii_digit()) == "H2O";
-    let has_zero_for_oxygen =
-        |three: &[u8]| three[0].is_ascii_alphabetic() && three[1] == b'0' && three[2] != b'.';
-    if formula.len() > MAX_FORMULA_BYTES {
-        Some("it is too long")
-    } else if formula.rsplit_once('.').is_some_and(is_hydrate) {
-        Some("the dot would be read as a decimal point")
-    } else if formula == "H20" {
-        Some("it ends in a zero, and water is H2O")
-    } else if format!("{formula} ").as_bytes().windows(3).any(has_zero_for_oxygen) {
-        Some("it has a zero where the letter O may be meant")
-    } else {
-        None
-    }
-}
-
-pub fn uniform_value(field: &Field) -> f64 {
-    if let FieldKind::Uniform(value) = field.kind { value } else { 0.0 }
-}
-
-/// One of delta, beta and fill.
-fn checked_field(table: &mut Section<'_>, which: usize, default: f64) -> Result<Field> {
-    let (key, wanted, holds) = RULES[which];
-    let field = table.field_or(key, default)?;
-    if holds(uniform_value(&field)) { Ok(field) } else { Err(table.mistyped(key, wanted)) }
+    /// For delta, beta and fill.
+    pub voxels: [Voxels; 3],
+    /// Whether it stands beside the stage, which then neither turns nor shifts it.
+    pub is_fixed: bool,
 }
 
 impl Object {
-    pub(super) fn read_all(xray: &mut Section<'_>, energies: [f64; 2]) -> Result<Vec<Self>> {
+    pub(super) fn read_all(xray: &mut Section<'_>, lookup: Lookup) -> Result<Vec<Self>> {
         let items = xray.one_or_more("object");
         let read = |item: &String| {
             let key = xray.name(item);
-            Self::read(&mut xray.inline_table(item, "a table, under [[xray.object]]")?, key, energies)
+            Self::read(&mut xray.inline_table(item, "a table, under [[xray.object]]")?, key, lookup)
         };
         items.iter().map(read).collect()
     }
 
-    fn read(table: &mut Section<'_>, key: String, energies: [f64; 2]) -> Result<Self> {
-        table.allow_only(&[&SHAPES[..], &MATERIAL_KEYS, &["fill"]].concat())?;
-        let mut given = SHAPES.into_iter().filter(|name| table.has(name));
-        let Some(name) = given.next() else {
-            let cause = format!("is missing; an object takes one shape: {}", SHAPES.join(", "));
-            return Err(table.refuse("box", cause));
+    fn read(table: &mut Section<'_>, key: String, lookup: Lookup) -> Result<Self> {
+        let kinds = [&Solid::KINDS[..], &["zone_plate"]].concat();
+        table.allow_only(&[&kinds[..], &Solid::MOVES, &MATERIAL_KEYS, &["fill", "fixed"]].concat())?;
+        let kind = Solid::only_kind(table, &kinds)?;
+        let (geometry, zones) = match kind {
+            "zone_plate" => read_zone_plate(table)?,
+            _ => match Solid::read_all(table, 3)? {
+                (_, Some(solid)) => (Geometry::Solid(solid.into()), 0),
+                (shapes, None) => (Geometry::Shape(shapes[0]), 0),
+            },
         };
-        if let Some(second) = given.next() {
-            let cause = format!("is a second shape beside `{name}`; give each its own [[xray.object]]");
-            return Err(table.refuse(second, cause));
+        if let Geometry::Shape(shape) = &geometry
+            && !shape.half_sizes.iter().all(|half| (1e-100..1e100).contains(half))
+        {
+            return Err(table.refuse(kind, "must have sizes above 0, and between 1e-100 and 1e100 nm"));
         }
-        let shape = Shape::read(table, name, 3)?;
-        if !shape.half_sizes.iter().all(|half| (1e-100..1e100).contains(half)) {
-            return Err(table.refuse(name, "must have sizes above 0, and between 1e-100 and 1e100 nm"));
-        }
-        let zones = match name {
-            "zone_plate" => {
-                let plate = table.inline_table(name, "a table")?;
-                plate
-                    .count("zones", 1)?
-                    .ok_or_else(|| plate.refuse("zones", "is missing; give their number"))?
+        let (material, fill) = (Material::read(table, lookup)?, checked_field(table, 2, 1.0)?);
+        let is_fixed = table.flag("fixed")?.unwrap_or(false);
+        let mut object = Self { key, geometry, zones, material, fill, voxels: Default::default(), is_fixed };
+        for (which, key) in RULES.iter().map(|rule| rule.key).enumerate() {
+            match (object.fields()[which].map(|field| &field.kind), &object.geometry) {
+                (None | Some(FieldKind::Uniform(_)), _)
+                | (Some(FieldKind::Formula(_)), Geometry::Shape(_)) => {}
+                (_, Geometry::Solid(_)) => {
+                    let remedy = "give a number, or use a lone box, sphere, ellipsoid or cylinder with its own center and rotation";
+                    return Err(table.refuse(key, format_args!("cannot vary within this solid; {remedy}")));
+                }
+                (Some(FieldKind::File(name)), Geometry::Shape(Shape { form: Form::Box, .. })) => {
+                    object.voxels[which] = Voxels::open(name).map_err(|cause| table.refuse(key, cause))?;
+                }
+                _ => return Err(table.refuse(key, "can be an array only on a box; use a box, or a formula")),
             }
-            _ => 0,
-        };
-        let material = Material::read(table, energies)?;
-        let mut object =
-            Self { key, shape, zones, material, fill: checked_field(table, 2, 1.0)?, voxels: [[0; 3]; 3] };
-        for (which, (key, ..)) in RULES.into_iter().enumerate() {
-            let Some(Field { kind: FieldKind::File(name), .. }) = object.fields()[which] else { continue };
-            if shape.form != Form::Box {
-                return Err(table.refuse(key, "can be an array only on a box; use a box, or a formula"));
-            }
-            object.voxels[which] = Array::open_voxels(name).map_err(|cause| table.refuse(key, cause))?.1;
         }
         Ok(object)
+    }
+
+    /// Where a point of a scan puts its coordinates.
+    pub fn frame(&self, point: &ScanPoint) -> Frame {
+        if self.is_fixed { ScanPoint::default().stage() } else { point.stage() }
+    }
+
+    /// Its shape at that point, unless it is a solid.
+    pub fn shape(&self, point: &ScanPoint) -> Option<Shape> {
+        if let Geometry::Shape(shape) = self.geometry { Some(shape.placed(&self.frame(point))) } else { None }
+    }
+
+    /// Along x, y and z, with room for rounding; `None` if the beam does not meet it at that point.
+    pub fn bounds_in_view(&self, window: &Window, point: &ScanPoint) -> Option<[[f64; 2]; 3]> {
+        let [low, high] = match &self.geometry {
+            Geometry::Shape(shape) => shape.placed(&self.frame(point)).bounds(),
+            Geometry::Solid(solid) => self.frame(point).bounds(solid.bounds()),
+        };
+        let slack = |axis: usize| 1e-11 * (low[axis].abs() + high[axis].abs());
+        let bounds: [[f64; 2]; 3] = from_fn(|axis| [low[axis] - slack(axis), high[axis] + slack(axis)]);
+        let meets_row = window.axes == 2 || (bounds[Y][0]..=bounds[Y][1]).contains(&0.0);
+        let meets_grid = meets_row && (0..3).all(|axis| !window.touching(axis, bounds[axis]).is_empty());
+        (meets_grid && (self.is_fixed || !point.is_flat)).then_some(bounds)
+    }
+
+    /// Whether a formula or its zones change along a ray at that point.
+    pub fn changes_along_rays(&self, point: &ScanPoint) -> bool {
+        let depends_on =
+            |own: usize| self.zones > 0 && own != Z || self.formulas().any(|it| it.uses(AXIS_NAMES[own]));
+        let is_crossed =
+            |own: usize| self.shape(point).is_some_and(|shape| shape.axes[own][Z].abs() >= GRAZING);
+        (0..3).any(|own| depends_on(own) && is_crossed(own))
+    }
+
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let kinds = self.fields().into_iter().flatten().map(|field| &field.kind);
+        kinds.filter_map(|kind| if let FieldKind::Formula(formula) = kind { Some(formula) } else { None })
+    }
+
+    pub fn is_traced(&self) -> bool {
+        matches!(self.geometry, Geometry::Solid(_))
     }
 
     pub fn varies(&self) -> bool {
@@ -185,4 +134,17 @@ impl Object {
             Material::Compound { .. } => [None, None, Some(&self.fill)],
         }
     }
+}
+
+fn read_zone_plate(table: &mut Section<'_>) -> Result<(Geometry, u64)> {
+    if let Some(key) = Solid::MOVES.into_iter().find(|key| table.has(key)) {
+        return Err(
+            table.refuse(key, "does not apply to a zone plate; give each its own center and rotation")
+        );
+    }
+    let shape = Shape::read(table, "zone_plate", 3)?;
+    let plate = table.inline_table("zone_plate", "a table")?;
+    let zones =
+        plate.count("zones", 1)?.ok_or_else(|| plate.refuse("zones", "is missing; give their number"))?;
+    Ok((Geometry::Shape(shape), zones))
 }

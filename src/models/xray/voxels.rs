@@ -1,0 +1,190 @@
+//! The arrays of δ, β and fill. They lie on the backend, each in the narrowest type that holds all its values exactly.
+
+use super::params::{Object, Params};
+use super::physics::RULES;
+use halite_base::{Error, Result};
+use halite_case::FieldKind;
+use halite_device::Device;
+use halite_device::cpu::Pool;
+use halite_grid::Region;
+use halite_readers::{Array, ArrayName, NumberType};
+
+/// Read and sent to the backend at once.
+const SLAB_VOXELS: usize = 1 << 22;
+/// Checked and narrowed by one thread at once.
+const RUN_VOXELS: usize = 1 << 14;
+/// The side of the patch whose values foretell an array's type.
+const PROBED_SIDE: isize = 64;
+
+/// An array as its object knows it. The default stands for none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Voxels {
+    /// Along x, y and z.
+    pub counts: [usize; 3],
+    /// The bytes of a value: 1 for whole numbers, 4 or 8.
+    pub width: usize,
+    pub first_byte: usize,
+}
+
+/// The arrays of all objects, each with one entry for delta, beta and fill.
+#[derive(Clone, Debug)]
+pub struct Layout(pub Vec<[Voxels; 3]>);
+
+fn width_for(values: &[f64]) -> usize {
+    let all = |fits: fn(f64) -> bool| values.iter().fold(true, |all, &value| all & fits(value));
+    match () {
+        () if !all(|value| f64::from(value as f32) == value) => 8,
+        () if values.iter().all(|&value| f64::from(value as u8) == value) => 1,
+        () => 4,
+    }
+}
+
+impl Voxels {
+    /// Files seldom say what their values need, so the width is that of a patch in the middle, until all are read.
+    pub fn open(name: &ArrayName) -> Result<Self> {
+        let (array, counts) = Array::open_voxels(name)?;
+        if counts.iter().any(|&count| i32::try_from(count).is_err()) {
+            return Err(Error::refused(
+                "the array has over two billion voxels along one axis; use a coarser one",
+            ));
+        }
+        let [x, y, z] = counts.map(|count| count as isize / 2);
+        let around = |middle: isize| middle - PROBED_SIDE / 2..middle + PROBED_SIDE / 2;
+        let patch = Region::new([around(x), around(y), z..z + 1]).intersection(&Region::of_size(counts));
+        let mut values = vec![0.0; patch.cells()];
+        array.read(&patch, &mut values)?;
+        let is_single = array.plain_part(&patch).is_some_and(|part| part.number_type() == NumberType::F32);
+        Ok(Self { counts, width: if is_single { 4 } else { width_for(&values) }, first_byte: 0 })
+    }
+
+    fn bytes(&self) -> usize {
+        self.counts.into_iter().fold(self.width, usize::saturating_mul)
+    }
+}
+
+/// The value that begins `bytes`.
+#[inline(always)]
+pub fn widened(bytes: &[u8], width: usize) -> f64 {
+    match width {
+        1 => bytes[0].into(),
+        4 => bytemuck::pod_read_unaligned::<f32>(&bytes[..4]).into(),
+        _ => bytemuck::pod_read_unaligned(&bytes[..8]),
+    }
+}
+
+fn narrow(values: &[f64], bytes: &mut [u8], width: usize) {
+    match width {
+        1 => bytes.iter_mut().zip(values).for_each(|(byte, &value)| *byte = value as u8),
+        4 => bytes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(values)
+            .for_each(|(to, &it)| *to = (it as f32).to_ne_bytes()),
+        _ => bytes.copy_from_slice(bytemuck::cast_slice(values)),
+    }
+}
+
+impl Layout {
+    /// With the widths that the objects foresee.
+    pub fn of(objects: &[Object]) -> Self {
+        Self(objects.iter().map(|object| object.voxels).collect()).at_least(0)
+    }
+
+    fn at_least(mut self, width: usize) -> Self {
+        let mut end = 0usize;
+        for array in self.0.as_flattened_mut().iter_mut().filter(|array| array.width > 0) {
+            (array.width, array.first_byte) = (array.width.max(width), end);
+            end = end.saturating_add(array.bytes()).saturating_add(7) & !7;
+        }
+        self
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0
+            .as_flattened()
+            .iter()
+            .map(|array| array.first_byte.saturating_add(array.bytes()))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// Checks all arrays and hands them to `take`, slab by slab, each with its first byte. Stops at a value that its
+    /// array's width cannot hold, and gives the width that it needs.
+    fn read(
+        &self,
+        params: &Params,
+        pool: &Pool,
+        take: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<Option<usize>> {
+        let mut bytes = Vec::new();
+        for (object, arrays) in params.objects.iter().zip(&self.0) {
+            for (which, (field, voxels)) in object.fields().into_iter().zip(arrays).enumerate() {
+                let Some((key, FieldKind::File(name))) = field.map(|field| (&field.key, &field.kind)) else {
+                    continue;
+                };
+                let (array, _) = Array::open_voxels(name).map_err(|error| error.prefixed(key))?;
+                let mut first_byte = voxels.first_byte;
+                for slab in Region::of_size(voxels.counts).slabs(SLAB_VOXELS) {
+                    pool.resize(&mut bytes, slab.cells() * voxels.width, 0);
+                    let needed = read_slab(pool, (&array, key, which), &slab, &mut bytes)?;
+                    if needed > voxels.width {
+                        return Ok(Some(needed));
+                    }
+                    take(first_byte, &bytes)?;
+                    first_byte += bytes.len();
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Gives the width that the slab's values need.
+fn read_slab(
+    pool: &Pool,
+    (array, key, which): (&Array, &str, usize),
+    slab: &Region,
+    bytes: &mut [u8],
+) -> Result<usize> {
+    let (width, plain, mut whole) = (bytes.len() / slab.cells(), array.plain_part(slab), Vec::new());
+    if plain.is_none() {
+        whole.resize(slab.cells(), 0.0);
+        array.read(slab, &mut whole).map_err(|error| error.prefixed(key))?;
+    }
+    let widths = pool.map_chunks(bytes, RUN_VOXELS * width, 1, |run, bytes| {
+        let (first, count, mut own) = (run * RUN_VOXELS, bytes.len() / width, Vec::new());
+        if let Some(part) = &plain {
+            let mut stored = vec![0; count * part.number_type().bytes()];
+            part.read(first, &mut stored).map_err(|error| error.prefixed(key))?;
+            own.resize(count, 0.0);
+            part.number_type().widen(&stored, &mut own);
+        }
+        let (values, rule) = (whole.get(first..first + count).unwrap_or(&own), &RULES[which]);
+        if let Some(n) = rule.first_broken(values) {
+            let [x, y, z] = slab.cell_at(first + n);
+            let fault = format!("{key} is {} at voxel (z, y, x) = ({z}, {y}, {x})", values[n]);
+            return Err(Error::refused(format!("{fault}; make every value {}", rule.wanted)));
+        }
+        narrow(values, bytes, width);
+        Ok(width_for(values))
+    });
+    widths.into_iter().try_fold(0, |most, width| Ok(width?.max(most)))
+}
+
+/// Refuses the values that `load` would.
+pub fn check(params: &Params, pool: &Pool) -> Result<()> {
+    Layout::of(&params.objects).at_least(8).read(params, pool, &mut |_, _| Ok(())).map(drop)
+}
+
+pub fn load<D: Device>(device: &D, params: &Params, pool: &Pool) -> Result<(D::Buffer<u8>, Layout)> {
+    let mut layout = Layout::of(&params.objects);
+    loop {
+        let mut buffer = device.zeros(layout.bytes())?;
+        match layout.read(params, pool, &mut |first, bytes| device.write(&mut buffer, first, bytes))? {
+            // All arrays are widened together, so that none is read more than three times.
+            Some(width) => layout = layout.at_least(width),
+            None => return Ok((buffer, layout)),
+        }
+    }
+}
