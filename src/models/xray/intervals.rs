@@ -72,8 +72,13 @@ impl<'a> Placed<'a> {
     /// `ray` counts all rays along each axis.
     fn trace<'b>(&self, ray: [usize; 2], hits: &'b mut Hits) -> impl Iterator<Item = [f64; 2]> + use<'b> {
         let (window, rays) = (&self.params.window, self.params.rays);
-        let [x, y] =
-            from_fn(|axis| window.ray(axis, ray[axis] / rays[axis], ray[axis] % rays[axis], rays[axis]));
+        self.trace_at(
+            from_fn(|axis| window.ray(axis, ray[axis] / rays[axis], ray[axis] % rays[axis], rays[axis])),
+            hits,
+        )
+    }
+
+    fn trace_at<'b>(&self, [x, y]: [f64; 2], hits: &'b mut Hits) -> impl Iterator<Item = [f64; 2]> + use<'b> {
         self.solid
             .trace_into(&self.frame.own_ray(&Ray { origin: [x, y, 0.0], direction: [0.0, 0.0, 1.0] }), hits);
         hits.spans().map(|span| [span.enter.at, span.leave.at])
@@ -153,6 +158,8 @@ pub struct Survey {
     pub bytes: f64,
     /// Whether it reaches beyond an end of the grid along z.
     pub is_cut_off: bool,
+    /// Whether it crosses an edge of the window along x.
+    pub is_too_wide: bool,
 }
 
 impl Survey {
@@ -172,6 +179,13 @@ impl Survey {
                     survey.is_cut_off |= window.cuts_off(interval);
                     found += 1;
                 }
+            }
+            for number in 0..2 * counts[Y] {
+                let x =
+                    window.origin[X] + window.spacing[X] * [-0.5, window.shape[X] as f64 + 0.5][number % 2];
+                let rows = &placed.samples[Y];
+                let y = window.position(Y, rows.start + (number | 1) * rows.len() / (2 * counts[Y]));
+                survey.is_too_wide |= placed.trace_at([x, y], &mut hits).next().is_some();
             }
             let of_ray = 4.0 + 16.0 * f64::from(found) / (counts[X] * counts[Y]) as f64;
             survey.bytes = survey.bytes.max(of_ray * rays[X].len() as f64 * rays[Y].len() as f64);

@@ -71,13 +71,18 @@ pub fn warnings(params: &Params, points: &[Measurements]) -> Vec<String> {
         Some(points.iter().map(share).fold(0.0, f64::max)).filter(|&share| share > WARNING_SHARE)
     };
     let wave = if params.objects.is_empty() { "power" } else { "scattered power" };
-    let coarse = worst(|found| found.nyquist_fraction).map(|share| {
+    // Where light spreads by under a third of a sample, it casts shadows: it neither wraps around nor needs its fringes resolved.
+    let window = &params.window;
+    let spreads = |beyond: f64| {
+        params.longest_wavelength() * (window.length() + beyond) > window.finest_spacing().powi(2) / 10.0
+    };
+    let distances = params.detector.iter().flat_map(|detector| &detector.distances);
+    let farthest = distances.map(|&it| params.source.parallel_distance(window, it).abs()).reduce(f64::max);
+    let is_shadow = params.far_field.is_none() && farthest.is_some_and(|distance| !spreads(distance));
+    let coarse = worst(|found| found.nyquist_fraction).filter(|_| !is_shadow).map(|share| {
         format!("nyquist_fraction is {share:.3}: that much of the {wave} is near the finest detail that the grid holds; use a finer spacing")
     });
-    // Light that spreads by under a third of a sample within the grid does not get around its edge.
-    let spreads =
-        params.longest_wavelength() * params.window.length() > params.window.finest_spacing().powi(2) / 10.0;
-    let narrow = worst(|found| found.edge_fraction).filter(|_| params.absorber.is_none() && spreads).map(|share| {
+    let narrow = worst(|found| found.edge_fraction).filter(|_| params.absorber.is_none() && spreads(0.0)).map(|share| {
         format!("edge_fraction is {share:.3}: that much of the {wave} is at the window's edge, where it wraps around; unless the case is periodic, widen the grid or add an xray.absorber")
     });
     coarse.into_iter().chain(narrow).collect()

@@ -104,7 +104,7 @@ pub fn figures(case: &toml::Value) -> Vec<Figure> {
     let frame_axes: &[_] = if is_scan { &["scan", "distance"] } else { &["distance"] };
     figures
         .map(|figure| Figure {
-            frame_axes: if figure.name == "sinogram" { &[] } else { frame_axes },
+            frame_axes: if figure.name == "sinogram" { &["distance"] } else { frame_axes },
             // A lone wave's volume is worth seeing as far as it has got.
             awaits: (is_scan || figure.name != "volume").then_some("transmission"),
             labels: &[("volume_x", "x (nm)"), ENERGY, ANGLE],

@@ -3,8 +3,9 @@
 use super::intervals::Survey;
 use super::params::{Geometry, Material, Object, PLANCK, Params, uniform_value};
 use super::physics::Propagator;
+use halite_base::text::{joined, rounded};
 use halite_case::Form;
-use halite_grid::{AXIS_NAMES, Z};
+use halite_grid::{AXIS_NAMES, X, Z};
 use halite_numerics::fourier::{next_fast_length, rough_part};
 
 /// In g/cm³; just above osmium's.
@@ -57,7 +58,7 @@ fn of_placement<'a>(params: &'a Params) -> Vec<String> {
         let mut faulty = params.objects.iter().filter(|object| has_fault(object));
         let (Some(first), others) = (faulty.next(), faulty.count()) else { return };
         let also = if others > 0 { format!(", like {others} more") } else { String::new() };
-        warnings.push(format!("{} {fault}{also}; {remedy}", first.key));
+        warnings.push(format!("{} {fault}{also}; {remedy}{}", first.key, centering(params, first)));
     };
     warn(
         "misses the grid",
@@ -74,7 +75,35 @@ fn of_placement<'a>(params: &'a Params) -> Vec<String> {
         Geometry::Solid(solid) => !solid.meshes().is_empty() && Survey::of(params, object).is_cut_off,
     };
     warn("is cut off at an end of the grid along z", "for all of it, add slices", &is_cut);
+    let is_too_wide = |object: &'a Object| match &object.geometry {
+        Geometry::Shape(_) => views(object).any(|bounds| {
+            let slack = window.spacing[X] / 2.0;
+            bounds[X][0] < window.origin[X] - slack
+                || bounds[X][1] > window.origin[X] + window.width(X) + slack
+        }),
+        Geometry::Solid(_) => Survey::of(params, object).is_too_wide,
+    };
+    if params.scan.has("angle") && params.camera.is_some() {
+        let fault = "leaves the window along x at some angle, which truncates its sinogram";
+        warn(fault, "for all of it, widen the grid", &|object| !object.is_fixed && is_too_wide(object));
+    }
     warnings
+}
+
+/// CAD programs seldom draw a part around the origin, and their files do not show where it lies.
+fn centering(params: &Params, object: &Object) -> String {
+    let Geometry::Solid(solid) = &object.geometry else { return String::new() };
+    let [low, high] = solid.bounds();
+    let to_origin = [0, 1, 2].map(|axis| 0.0 - low[axis].midpoint(high[axis]));
+    if solid.meshes().is_empty() || to_origin.iter().all(|shift| shift.abs() < params.window.finest_spacing())
+    {
+        return String::new();
+    }
+    let [low, high, to_origin] =
+        [low, high, to_origin].map(|point| joined(point.map(|it| rounded(it, 6)), ", "));
+    format!(
+        ". It reaches from [{low}] to [{high}] nm, so adding [{to_origin}] to its `translate` would center it"
+    )
 }
 
 fn of_sampling(params: &Params) -> Vec<String> {

@@ -25,7 +25,8 @@ fn peak(values: &[f64]) -> (usize, f64) {
 
 /// NIST's values, from Hubbell and Seltzer (1995).
 fn water_attenuates_as_measured(place: Place<'_>) {
-    let keys = "scan.energy = [2e4, 3e4, 6e4, 1e5]\nobject = [{ box.size = [1e9, 1e9, 1e7], formula = 'H2O', density = 1 }]";
+    let keys =
+        "scan.energy = [2e4, 3e4, 6e4, 1e5]\nobject = [{ box.size = [1e9, 1e9, 1e7], formula = 'Water' }]";
     let run = place(case("shape = [2, 1], size = [2e3, 1e7]", keys)).run();
     for (transmission, expected) in
         run.results("transmission").into_iter().zip([0.8096, 0.3756, 0.2059, 0.1707])
@@ -149,6 +150,15 @@ fn meshes_are_the_solids_that_they_bound(place: Place<'_>) {
     assert_waves(&mesh.wave("projected_phase"), &drawn.wave("projected_phase"), 1e-10, "OpenSCAD's bracket");
     assert!(peak(&mesh.list("projected_attenuation")).1 > 3e-4 && !mesh.warns("cut off"));
     assert!(job("mesh = { file = 'cube.stl', scale = 11 }").run().warns("cut off"));
+    // As a CAD program leaves a part, on a grid that is too coarse for any fringes.
+    let astray = job("mesh = { file = 'cube.stl', scale = 3e3, center = [6e3, 0, 0] }")
+        .set("grid.spacing=[1e3, 1e3, 4e3]");
+    let run = astray
+        .set("xray.scan.angle=[0, 30]")
+        .set("xray.detector.distances=[1e3]")
+        .set("xray.camera={}")
+        .run();
+    assert!(run.warns("truncates") && run.warns("adding [-6000, 0, 0]") && !run.warns("nyquist_fraction"));
 }
 
 fn voxels_formulas_and_zones_have_their_exact_thickness(place: Place<'_>) {
@@ -337,7 +347,7 @@ fn a_spectrum_is_the_weighted_mean_of_its_energies() {
     let job = case("shape = [18, 15, 4], spacing = [4, 4, 10]", keys);
     let single = job.set("xray.scan.energy={start=6e3, stop=12e3, count=3, endpoint=false}").run();
     assert_eq!(single.list("scan_energy"), [6e3, 8e3, 1e4]);
-    std::fs::write(job.path("tube.csv"), "\u{feff}energy,photons\r\n0,0\r\n6000,2\r\n8e3,5\r\n10000,1\r\n")
+    std::fs::write(job.path("tube.csv"), "\u{feff}energy_keV,photons\r\n0,0\r\n6,2\r\n8.0,5\r\n1e1,1\r\n")
         .unwrap();
     for spectrum in ["{file='tube.csv'}", "{energies=[6e3, 8e3, 1e4], weights=[4, 10, 2]}"] {
         let run = job.set(&format!("xray.spectrum={spectrum}")).run();

@@ -50,12 +50,14 @@ impl Material {
             table.refuse_unused(&["density"], "a chemical `formula`")?;
             return Ok(Self::Index([checked_field(table, 0, 0.0)?, checked_field(table, 1, 0.0)?]));
         };
-        let (formula, density) = (formula.trim().to_owned(), table.number("density", Limit::Positive)?);
-        let density = density.ok_or_else(|| table.refuse("density", "is missing; give it in g/cm³"))?;
+        let given = formula.trim();
+        // A chemical formula goes before a name that looks like it.
+        let named = TABLES.find_material(given).filter(|_| TABLES.mass_fractions(given).is_err());
+        let formula = named.as_ref().map_or(given, |material| material.formula).to_owned();
         let unknown = |cause: String| {
-            table.refuse("formula", format_args!("{cause}; write a chemical formula in plain letters, digits and round brackets, as in Ca5(PO4)3F or CuSO4(H2O)5"))
+            table.refuse("formula", format_args!("{cause}; give a name such as water, air or kapton, or write a chemical formula in plain letters, digits and round brackets, as in Ca5(PO4)3F or CuSO4(H2O)5"))
         };
-        if let Some(cause) = likely_slip(&formula) {
+        if let Some(cause) = likely_slip(given) {
             return Err(unknown(cause.into()));
         }
         for (element, _) in TABLES.mass_fractions(&formula).map_err(|cause| unknown(cause.to_string()))? {
@@ -76,6 +78,9 @@ impl Material {
             );
             return Err(table.refuse("formula", format_args!("{fault}; change that, or give delta and beta")));
         }
+        let density = table.number("density", Limit::Positive)?.or(named.map(|material| material.density));
+        let density = density.ok_or_else(|| table.refuse("density", "is missing; give it in g/cm³"))?;
+        table.record("density", density);
         Ok(Self::Compound { formula, density, attenuation })
     }
 

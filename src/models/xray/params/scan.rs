@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use halite_base::{Error, Result};
-use halite_case::{Frame, Limit, Point, Section};
+use halite_case::{Frame, Limit, Point, Section, read_text};
 use halite_grid::{X, Y};
 
 /// Energy times wavelength, in eV nm.
@@ -293,6 +293,18 @@ fn read_spectrum_file(table: &mut Section<'_>) -> Result<Vec<[f64; 2]>> {
         })
     };
     let rows = halite_readers::read_pairs(&path, "keep two columns, energy and weight");
-    let pairs = rows.and_then(|rows| rows.into_iter().map(check).collect());
+    let pairs = rows.and_then(|rows| {
+        let text = read_text(&path, "spectrum")?;
+        let titles: Vec<_> = text.lines().take(rows.first().map_or(0, |row| row.0 - 1)).collect();
+        let unit = titles.into_iter().rev().find_map(energy_unit).unwrap_or(1.0);
+        rows.into_iter().map(|(line, [energy, weight])| check((line, [energy * unit, weight]))).collect()
+    });
     pairs.map_err(|error| table.refuse("file", error.prefixed(path.display())))
+}
+
+/// The first that a heading names, in eV. Programs for tube spectra write keV.
+fn energy_unit(heading: &str) -> Option<f64> {
+    let units = [("eV", 1.0), ("keV", 1e3), ("MeV", 1e6)];
+    let mut words = heading.split(|letter: char| !letter.is_alphabetic());
+    words.find_map(|word| Some(units.into_iter().find(|unit| unit.0.eq_ignore_ascii_case(word))?.1))
 }
