@@ -13,6 +13,9 @@ use halite_base::Result;
 use halite_device::Real;
 use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch};
 
+/// More than this pushes the lines that are being written out of the L2 cache.
+const PREFETCHED_BYTES: usize = 20 << 20;
+
 #[allow(clippy::type_complexity)]
 enum PassKernel<T, S = Samples<T>> {
     Fresnel(Kernel<(S, S, S, S, S, SceneLayout, ScreenLayout<T>, LinesLayout, u32, u32)>),
@@ -68,7 +71,10 @@ impl<T: Real> Fused<T> {
         assert_eq!((pass.along, scene.host.window.shape), (along, slabs.shape));
         let ([from, to], twiddles) = (planes.map(|plane| samples(&slabs, plane)), self.twiddles.pointer());
         let lines = LinesLayout::of(&slabs, along);
-        let ahead = (scene.cuda.gpu().multiprocessors * factoring.lines) as u32;
+        let at_once = scene.cuda.gpu().multiprocessors * factoring.lines;
+        let prefetches = at_once * slabs.shape[along] * size_of::<Complex<T>>() <= PREFETCHED_BYTES;
+        // A block that looks beyond the last line fetches nothing.
+        let ahead = if prefetches { at_once } else { slabs.own(along).len() } as u32;
         let blocks = [slabs.own(along).len().div_ceil(factoring.lines), 1];
         let grid = Launch { blocks, threads: [factoring.lines, factoring.threads] };
         let (layout, transposes) = (scene.layout, pass.transposes.into());
