@@ -31,7 +31,7 @@ pub struct CaseArguments {
     pub case: PathBuf,
     #[command(flatten)]
     overrides: OverrideArguments,
-    /// Ranks along x, y and z [default: x whole where possible, then the least halo traffic]
+    /// Ranks along x, y and z [default: the least halo traffic, above all between nodes; x stays whole where it can]
     #[arg(long, value_name = "AxB[xC]", value_parser = parse_split)]
     pub split: Option<std::vec::Vec<usize>>,
 }
@@ -66,6 +66,11 @@ pub struct Choice<T>(Option<(&'static str, T)>);
 impl<T> Choice<T> {
     pub fn word(self) -> Option<String> {
         self.0.map(|(word, _)| word.into())
+    }
+
+    /// With `choice` in place of `auto`.
+    pub fn or(self, choice: (&'static str, T)) -> Self {
+        Self(self.0.or(Some(choice)))
     }
 
     pub fn value(self) -> Option<T> {

@@ -112,9 +112,12 @@ enum Switch {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Projection")]
 struct ProjectionArguments {
-    /// Also project the efficiency to 4096 ranks, from the times of their blocks here. --gpus-per-node or --tasks-per-node gives the size of a node [default: as this machine]
+    /// Also project the efficiency of many ranks, from the times of their blocks here. --gpus-per-node or --tasks-per-node gives the size of a node [default: as this machine]
     #[arg(long, requires_all = ["latency", "bandwidth"])]
     project: bool,
+    /// The most ranks to project
+    #[arg(long, value_name = "RANKS", default_value_t = 4096, requires = "project", value_parser = clap::value_parser!(u32).range(1..=65_536))]
+    project_to: u32,
     /// Of a message between nodes, as in 5us
     #[arg(long, value_name = "T", requires = "project", value_parser = latency_seconds)]
     latency: Option<f64>,
@@ -288,10 +291,14 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
             "--project times the machine that it runs on; run it on a compute node, without --launcher slurm",
         ));
     }
-    let asks_for_auto = arguments.variants.backend.iter().any(|backend| backend.value().is_none());
-    let finds_gpus = resources.gpus_per_node.is_some()
-        || (asks_for_auto && launcher != Launcher::Slurm && cuda::gpus().is_ok());
-    let runnables = arguments.variants.all(finds_gpus, resources.cpus_per_task.unwrap_or(1) as usize);
+    let mut variants = arguments.variants;
+    if resources.gpus_per_node.is_some() {
+        // Otherwise a job whose CUDA is missing would hold its GPUs, and time the cores beside them.
+        variants.backend.iter_mut().for_each(|backend| *backend = backend.or(BACKENDS[1]));
+    }
+    let asks_for_auto = variants.backend.iter().any(|backend| backend.value().is_none());
+    let finds_gpus = asks_for_auto && launcher != Launcher::Slurm && cuda::gpus().is_ok();
+    let runnables = variants.all(finds_gpus, resources.cpus_per_task.unwrap_or(1) as usize);
     let projected = runnables.iter().find(|it| it.variant.expects_gpus).unwrap_or(&runnables[0]);
     let network = arguments.projection.network(projected.variant.expects_gpus);
 
@@ -308,10 +315,10 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
         warmup,
         efficiency: efficiency.unwrap_or(USUAL_EFFICIENCY),
         production_steps,
-        projects,
+        projects_to: projects.then_some(arguments.projection.project_to as usize),
         ranks_per_node: if projects { ranks_here(&projected.variant) } else { usize::MAX },
         device,
-        options: arguments.variants.common_words(),
+        options: variants.common_words(),
     };
     let case = Case::load(world, catalog, (path, &arguments.overrides.all()), None)?;
     let cluster = Cluster { launcher, launcher_arguments: arguments.launcher_arg, resources, site };

@@ -18,6 +18,8 @@ pub struct Traffic {
 pub struct Exchanges {
     pub messages: Vec<Message>,
     pub count: u64,
+    /// Which round of a reduction they are, if they carry one.
+    pub reduction_round: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +30,8 @@ pub struct Reduction {
 
 #[derive(Clone)]
 pub(super) struct Emulation {
+    /// The ranks that would share this one's node.
+    node: Vec<usize>,
     /// `None` unless the rank is metered.
     traffic: Option<Arc<Mutex<Traffic>>>,
 }
@@ -40,6 +44,10 @@ pub struct ExchangeCounter {
 }
 
 impl ExchangeCounter {
+    pub fn mark_as_reduction(&self, round: usize) {
+        locked(&self.traffic).exchanges[self.number].reduction_round = Some(round);
+    }
+
     pub fn count(&self) {
         locked(&self.traffic).exchanges[self.number].count += 1;
     }
@@ -52,13 +60,18 @@ fn locked(traffic: &Mutex<Traffic>) -> MutexGuard<'_, Traffic> {
 impl Comm {
     /// One rank of a job that is not there. What it would combine with the others is its own part alone.
     /// If it `is_metered`, its traffic is counted.
-    pub fn emulated(rank: usize, size: usize, is_metered: bool) -> Self {
-        let emulation = Some(Emulation { traffic: is_metered.then(Arc::default) });
+    pub fn emulated(rank: usize, size: usize, node: Vec<usize>, is_metered: bool) -> Self {
+        let emulation = Some(Emulation { node, traffic: is_metered.then(Arc::default) });
         Self { rank, size, emulation, ..Self::alone() }
     }
 
     pub fn is_emulated(&self) -> bool {
         self.emulation.is_some()
+    }
+
+    /// Whether an emulated rank would share its node with another.
+    pub fn would_share_node(&self, rank: usize) -> bool {
+        self.emulation.as_ref().is_some_and(|emulation| emulation.node.contains(&rank))
     }
 
     /// This rank's team, where each run of `size` ranks makes one. Collective.
@@ -78,7 +91,7 @@ impl Comm {
     pub fn count_exchanges(&self, messages: Vec<Message>) -> Option<ExchangeCounter> {
         let traffic = self.metered_traffic()?;
         let exchanges = &mut locked(traffic).exchanges;
-        exchanges.push(Exchanges { messages, count: 0 });
+        exchanges.push(Exchanges { messages, count: 0, reduction_round: None });
         Some(ExchangeCounter { traffic: traffic.clone(), number: exchanges.len() - 1 })
     }
 

@@ -275,14 +275,18 @@ impl Comm {
         let [earliest, any_succeeded] = self.max([failure as u64, own.is_none().into()]);
         let rank = (earliest > 0).then(|| self.size - earliest as usize)?;
         let error: Error = self.broadcast(rank, own);
-        Some(if any_succeeded == 1 { error.prefixed(format_args!("rank {rank}")) } else { error })
+        Some(if any_succeeded == 1 {
+            error.prefixed(format_args!("rank {}", self.job_rank(rank)))
+        } else {
+            error
+        })
     }
 
     /// For work that other ranks may be waiting inside, where no verdict can be reached: an error
     /// ends the whole job at once.
     pub fn or_abort<T>(&self, outcome: Result<T>) -> Result<T> {
         if let (Err(error), true) = (&outcome, self.size > 1 && !self.is_emulated()) {
-            abort::end_job(&format!("rank {}: {error}", self.rank), error.exit);
+            abort::end_job(&format!("rank {}: {error}", self.job_rank(self.rank)), error.exit);
         }
         outcome
     }

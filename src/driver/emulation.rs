@@ -8,8 +8,8 @@ use super::{Case, Machine, fit};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::{Comm, Traffic};
-use halite_exchange::{HaloOptions, Phase};
-use halite_grid::Split;
+use halite_exchange::{HaloOptions, Phase, Route};
+use halite_grid::{NodeBoxes, Split};
 use halite_model::{Background, Simulation, Site};
 
 /// How long steps are timed, on a CPU and on a GPU. A CPU's pace wavers more.
@@ -33,6 +33,7 @@ pub enum Span {
 #[derive(Clone, Copy)]
 pub struct EmulatedRank {
     pub split: Split,
+    pub boxes: NodeBoxes,
     pub rank: usize,
     pub halos: HaloOptions,
     pub span: Span,
@@ -43,6 +44,8 @@ pub struct EmulatedRank {
 pub struct Timing {
     pub steps: u64,
     pub seconds: f64,
+    /// By which its messages came back.
+    pub route: Option<Route>,
     /// The rest is known only if the rank was metered.
     pub traffic: Traffic,
     /// Which of the traffic's exchanges the laps belong to.
@@ -54,7 +57,9 @@ impl EmulatedRank {
     /// A rank that `is_metered` counts its traffic and takes the phases of an exchange in turn, which slows a GPU.
     /// It starts to step together with the others that wait at `start`.
     pub fn time(&self, machine: &Machine, case: &Case, is_metered: bool, start: &Barrier) -> Result<Timing> {
-        let comm = Comm::emulated(self.rank, self.split.ranks(), is_metered);
+        let Self { split, boxes, rank, .. } = self;
+        let node = (0..split.ranks()).filter(|&other| boxes.are_together(split, [*rank, other])).collect();
+        let comm = Comm::emulated(*rank, split.ranks(), node, is_metered);
         let stepper = self.begin(machine, case, &comm);
         start.wait();
         let (mut stepper, is_on_gpu) = (stepper?, machine.cuda.is_some());
@@ -74,8 +79,10 @@ impl EmulatedRank {
             }
             Span::First(steps) => {
                 let first = time_steps(&mut stepper, &comm, steps)?;
-                // A GPU compiles some kernels only as it needs them.
-                if is_on_gpu || begun.elapsed().as_secs_f64() < wanted_seconds {
+                // A GPU compiles some kernels only as it needs them, and has them by the time that it is metered.
+                let is_cold =
+                    if is_on_gpu { !is_metered } else { begun.elapsed().as_secs_f64() < wanted_seconds };
+                if is_cold {
                     stepper.simulation.close()?;
                     stepper = self.begin(machine, case, &comm)?;
                     time_steps(&mut stepper, &comm, steps)?
@@ -141,6 +148,7 @@ fn time_steps(stepper: &mut Stepper<'_>, comm: &Comm, steps: u64) -> Result<Timi
     Ok(Timing {
         steps: stepper.now.step - first_step,
         seconds: stepper.solve_seconds - seconds_before,
+        route: stepper.simulation.connections().neighbors.first().map(|neighbor| neighbor.route),
         traffic: comm.take_traffic(),
         plan_of_laps: meter.as_ref().map(|meter| meter.borrow().counter.number),
         laps: meter.map_or(Ok(Vec::new()), |meter| meter.borrow().watch.laps())?,

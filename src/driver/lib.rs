@@ -7,6 +7,7 @@ mod frames;
 mod history;
 mod machine;
 mod mend;
+mod placement;
 mod progress;
 mod recorder;
 mod run;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::placement::nodes_of_ranks;
 use halite_base::text::counted;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
@@ -116,6 +117,7 @@ impl Machine {
             split: split.grid.used(&split.parts).to_vec(),
             halo_routes: routes.iter().map(ToString::to_string).collect(),
             devices: self.world.all_gather(self.device_name()),
+            node_of_rank: nodes_of_ranks(&self.world, &self.node),
             platform: self.platform(),
         }
     }

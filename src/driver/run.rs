@@ -9,7 +9,7 @@ use super::history::{Existing, History, Start};
 use super::schedule::output_bytes;
 use super::sources::Sources;
 use super::stops::{CheckpointEvery, StopOptions};
-use super::{Case, Machine, MachineOptions, background, fit};
+use super::{Case, Machine, MachineOptions, background, fit, placement};
 use halite_base::text::{bytes, counted, joined};
 use halite_base::{Error, Result};
 use halite_case::tables::Moment;
@@ -40,7 +40,7 @@ pub enum Ending {
     Stopped(String),
 }
 
-/// Runs a case to its end, or until it must stop. Collective.
+/// Runs a case to its end, or until it must stop. [`RunOptions::split`] must have accepted it. Collective.
 pub fn run(
     world: &Comm,
     case: &Case,
@@ -49,7 +49,8 @@ pub fn run(
     started: Instant,
 ) -> Result<Ending> {
     let (folder, outline) = (&options.folder, case.model.outline());
-    let split = options.split(case, world.size())?;
+    let (world, split) = placement::place(world, &*case.model, options.split.as_deref())?;
+    let world = &world;
     let inspect = || world.on_root(|| History::inspect(folder, case, options.existing));
 
     // A new folder is made only once nothing can be refused any more.

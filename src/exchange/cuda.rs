@@ -11,6 +11,7 @@ use self::monitor::Monitor;
 use self::nccl::NcclLinks;
 use self::peer::{PeerLinks, inbox_bytes};
 use self::routing::Routing;
+pub(super) use self::routing::wire_seconds;
 use self::staged::StagedLinks;
 use super::{Connections, HaloOptions, HasTransport, Plan, Route, Transport};
 use halite_base::Result;

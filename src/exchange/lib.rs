@@ -140,18 +140,39 @@ impl<D: HasTransport, T: Real> Halos<D, T> {
     pub fn connect(device: &D, comm: &Comm, plan: Plan, options: HaloOptions) -> Result<Self> {
         let overlaps = options.overlap && !plan.links.is_empty();
         let (transport, connections) = if comm.is_emulated() {
-            let counter =
-                comm.count_exchanges(plan.links.iter().map(|link| link.message(size_of::<T>())).collect());
-            let meter = counter.map(|counter| Meter { counter, watch: Stopwatch::new(device.as_cuda()) });
-            // A meter needs the phases to follow one another on one queue.
-            let options = HaloOptions { overlap: overlaps && meter.is_none(), ..options };
-            let (transport, connections) =
-                D::Transport::connect(device, &Comm::alone(), plan.looped_back(), options)?;
-            (transport, Connections { meter: meter.map(|meter| Rc::new(meter.into())), ..connections })
+            Self::loop_back(device, comm, plan, HaloOptions { overlap: overlaps, ..options })?
         } else {
             D::Transport::connect(device, comm, plan, HaloOptions { overlap: overlaps, ..options })?
         };
         Ok(Self { main: device.queue(), transport, overlaps, connections })
+    }
+
+    /// For an emulated rank, whose messages all come back to it.
+    fn loop_back(
+        device: &D,
+        comm: &Comm,
+        plan: Plan,
+        options: HaloOptions,
+    ) -> Result<(D::Transport<T>, Connections)> {
+        let messages: Vec<_> = plan.links.iter().map(|link| link.message(size_of::<T>())).collect();
+        // The model must size its border as it would for the real links.
+        let route = options.route.unwrap_or(Route::Nccl);
+        let (peers, others): (Vec<_>, Vec<_>) = messages
+            .iter()
+            .cloned()
+            .partition(|message| route != Route::Staged && comm.would_share_node(message.rank));
+        let wire_seconds = cuda::wire_seconds(&peers, &others, route);
+        let meter = comm
+            .count_exchanges(messages)
+            .map(|counter| Meter { counter, watch: Stopwatch::new(device.as_cuda()) });
+        // A meter needs the phases to follow one another on one queue.
+        let options = HaloOptions { overlap: options.overlap && meter.is_none(), ..options };
+        let (transport, connections) =
+            D::Transport::connect(device, &Comm::alone(), plan.looped_back(), options)?;
+        Ok((
+            transport,
+            Connections { wire_seconds, meter: meter.map(|meter| Rc::new(meter.into())), ..connections },
+        ))
     }
 
     /// The cells to compute while halos travel, at least `margin` from any; and the boxes around them.

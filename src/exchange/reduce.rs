@@ -43,7 +43,15 @@ impl<D: HasTransport> AllReduce<D> {
             let halos = Halos::connect(device, comm, plan, HaloOptions { overlap: false, ..options })?;
             Ok(Round { halos, slots, branches, own })
         };
-        let rounds = widths.map(round).collect::<Result<Vec<_>>>()?;
+        let rounds: Vec<Round<D>> = widths.map(round).collect::<Result<_>>()?;
+        for (number, round) in rounds.iter().enumerate() {
+            round
+                .halos
+                .connections
+                .meter
+                .iter()
+                .for_each(|meter| meter.borrow().counter.mark_as_reduction(number));
+        }
         let combiner = (ranks > 1).then(|| comm.agree(D::Combiner::new(device))).transpose()?;
         Ok(Self { count, rounds, combiner })
     }

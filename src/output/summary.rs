@@ -140,6 +140,7 @@ pub struct Environment {
     pub halo_routes: Vec<String>,
     /// One for each rank.
     pub devices: Vec<DeviceName>,
+    pub node_of_rank: Vec<usize>,
     pub platform: Platform,
 }
 

@@ -213,7 +213,7 @@ fn the_plain_scripts_run_a_study_in_one_allocation() {
         (include_str!("../../slurm/weak.sbatch"), "1024"),
     ] {
         fs::write(job.path("job.sh"), script).unwrap();
-        let options = "--job-name=in-one --output=log --ntasks-per-node=1 --gpus-per-node=1 job.sh case.toml study --overwrite --steps 9 --repeats 1";
+        let options = "--job-name=in-one --output=log --ntasks-per-node=1 --gpus-per-node=1 job.sh case.toml study --overwrite --steps 9 --repeats 1 --backend cpu";
         assert!(job.tool("sbatch").args(options.split(' ')).output().unwrap().status.success());
         slurm.await_end("in-one");
         let (log, csv) =
@@ -237,6 +237,32 @@ fn gpus_take_peer_copies_within_a_node_and_nccl_between_nodes() {
         info.contains("nccl within a node: latency") && info.contains("nccl between nodes: latency"),
         "{info}"
     );
+}
+
+#[test]
+fn each_node_gets_a_compact_box_of_blocks_however_the_ranks_were_dealt() {
+    let Some(slurm) = Slurm::find() else { return };
+    let melt = Job::melt(&[8, 16, 8], 5, "noise = 0.01");
+    let (expected, job) = (melt.run(), slurm.reaching(&melt).env("SLURM_PMIX_FENCE", "ring"));
+    // Ranks count along y first, so neither way of dealing them gives a node the half with the shorter cut.
+    let launches: [(&str, &str, &[usize]); 3] = [
+        ("--ntasks-per-node=4 --distribution=cyclic", "1x4x2", &[0, 0, 1, 1, 0, 0, 1, 1]),
+        ("--ntasks-per-node=4 --distribution=block", "1x4x2", &[0, 0, 1, 1, 0, 0, 1, 1]),
+        ("--ntasks=3 --distribution=cyclic", "1x3x1", &[0, 0, 1]),
+    ];
+    for (launch, split, nodes) in launches {
+        let line = format!(
+            "--mpi=pmix --nodes=2 {launch} halite run case.toml --out {split} --overwrite --split {split}"
+        );
+        let output = job.tool("srun").args(line.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let mut run = expected.clone();
+        run.folder = job.path(split);
+        run.assert_same_bits(&expected);
+        let environment = &run.summary()["environment"];
+        assert_eq!(environment["node_of_rank"], serde_json::json!(nodes));
+        assert_eq!(environment["halo_routes"], serde_json::json!(["shared", "mpi"]));
+    }
 }
 
 #[test]

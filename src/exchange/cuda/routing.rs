@@ -81,10 +81,7 @@ impl Routing {
     }
 
     pub fn wire_seconds(&self) -> f64 {
-        let bytes = |message: &Message| message.send.len().max(message.receive.len()) as f64;
-        let rate = if self.route == Route::Staged { STAGED_RATE } else { NETWORK_RATE };
-        let to_peers = self.peers.messages().map(bytes).sum::<f64>() / PEER_RATE;
-        to_peers.max(self.others.iter().map(bytes).sum::<f64>() / rate)
+        wire_seconds(&Vec::from_iter(self.peers.messages().cloned()), &self.others, self.route)
     }
 
     pub fn neighbors(&self) -> Vec<Neighbor> {
@@ -93,6 +90,15 @@ impl Routing {
             .chain(self.others.iter().map(|message| Neighbor { rank: message.rank, route: self.route }))
             .collect()
     }
+}
+
+/// A guess at the time of an exchange, whose `others` go by `route`.
+pub fn wire_seconds(peers: &[Message], others: &[Message], route: Route) -> f64 {
+    let bytes = |messages: &[Message]| {
+        messages.iter().map(|it| it.send.len().max(it.receive.len()) as f64).sum::<f64>()
+    };
+    let rate = if route == Route::Staged { STAGED_RATE } else { NETWORK_RATE };
+    (bytes(peers) / PEER_RATE).max(bytes(others) / rate)
 }
 
 fn warning(route: Route, failures: &[(Route, Error)]) -> Option<String> {

@@ -231,8 +231,10 @@ impl Figures {
         if environment["shares_cores"] == true {
             self.warn(format!("on {ranks}, threads share cores; lower --ranks or --threads, or the times say little about scaling"));
         }
+        let last_node =
+            environment["node_of_rank"].as_array().into_iter().flatten().filter_map(Value::as_u64).max();
         let holding = Holding {
-            nodes: point.nodes.unwrap_or(distinct("host") as u64),
+            nodes: last_node.map(|last| last + 1).or(point.nodes).unwrap_or(distinct("host") as u64),
             cores: if gpus == 0 { point.ranks as u64 * threads } else { 0 },
             gpus: gpus as u64,
         };

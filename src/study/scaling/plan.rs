@@ -43,8 +43,8 @@ pub struct Design {
     pub warmup: Option<u64>,
     pub efficiency: f64,
     pub production_steps: Option<u64>,
-    /// If so, the count of a split is projected, and run only if it is among `ranks`.
-    pub projects: bool,
+    /// The most ranks of a projection. With one, the count of a split is run only if it is among `ranks`.
+    pub projects_to: Option<usize>,
     /// Unless the cluster says how many.
     pub ranks_per_node: usize,
     /// For the runs on GPUs.
@@ -88,7 +88,7 @@ impl Layout {
 
 impl Plan {
     pub fn new(whole_case: Case, case_name: String, mut design: Design, cluster: &Cluster) -> Result<Self> {
-        if !design.projects {
+        if design.projects_to.is_none() {
             design.ranks.extend(design.counts_of_splits());
         }
         design.ranks.sort_unstable();

@@ -15,12 +15,12 @@ use halite_base::{Error, Result};
 use halite_case::tables::MAX_STEPS;
 use halite_comm::Comm;
 use halite_device::cpu::host;
+use halite_device::cuda;
 use halite_driver::emulation::{self, EmulatedRank, Span, Timing};
 use halite_driver::{Backend, Case, Machine, MachineOptions, fit};
-use halite_exchange::{HaloOptions, Phase};
+use halite_exchange::{HaloOptions, Phase, Route};
 use halite_output::summary::Platform;
 
-const MOST_RANKS: usize = 4096;
 /// Of multigrid, for a case that is too large to be solved here.
 const USUAL_ITERATIONS: u64 = 20;
 
@@ -59,6 +59,7 @@ pub struct Row {
     pub error: Option<f64>,
     pub nodes: Option<u64>,
     node_box: String,
+    route: Option<Route>,
     /// Those of `message_bytes` that leave the node.
     network_bytes: usize,
     reductions_per_step: f64,
@@ -108,7 +109,8 @@ impl Plan {
     /// The powers of two, and the counts that the user named.
     fn projected_counts(&self) -> BTreeSet<usize> {
         let named = [self.design.ranks.clone(), self.design.counts_of_splits()].concat();
-        (0..=MOST_RANKS.ilog2()).map(|power| 1 << power).chain(named).collect()
+        let most = self.design.projects_to.unwrap_or(1);
+        (0..=most.ilog2()).map(|power| 1 << power).chain(named).chain([most]).collect()
     }
 
     /// What would be projected, as comments for a shell.
@@ -228,7 +230,16 @@ impl Trial<'_> {
     }
 
     fn emulated(&self, layout: &Layout, rank: usize) -> EmulatedRank {
-        EmulatedRank { split: layout.split, rank, halos: self.halos, span: self.span }
+        // Between nodes a run would take NCCL, whose kernels compete with the interior's.
+        let takes_nccl = self.machine.cuda.is_some() && layout.nodes > 1 && cuda::nccl_version().is_ok();
+        let route = self.halos.route.or(takes_nccl.then_some(Route::Nccl));
+        EmulatedRank {
+            split: layout.split,
+            boxes: layout.boxes,
+            rank,
+            halos: HaloOptions { route, ..self.halos },
+            span: self.span,
+        }
     }
 
     fn time_on_gpu(&self, layout: &Layout, rank: usize) -> Result<Timings> {
@@ -298,6 +309,11 @@ impl Trial<'_> {
         {
             let load = Load::of(&plan.messages, |other| boxes.are_together(split, [*rank, other]));
             let (count, wire) = (plan.count as usize, self.network.exchange_seconds(load));
+            if let Some(round) = plan.reduction_round {
+                row.reductions_per_step += if round == 0 { per_step(count as f64) } else { 0.0 };
+                row.reduction_seconds += per_step(count as f64 * wire);
+                continue;
+            }
             let exposed = match metered.plan_of_laps == Some(number) {
                 true => laps(Phase::Interior).map(|lap| (wire - spare * lap).max(0.0)).sum(),
                 false => count as f64 * wire,
@@ -318,6 +334,7 @@ impl Trial<'_> {
             nodes: Some(layout.nodes),
             split: split_name(split),
             node_box: layout.node_box(),
+            route: plain.route,
             cells: layout.cells(),
             message_bytes: all_bytes / exchanges.max(1),
             network_bytes: network_bytes / exchanges.max(1),

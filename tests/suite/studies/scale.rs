@@ -308,13 +308,16 @@ fn a_dry_run_lists_the_splits_and_the_nodes_boxes_that_it_would_project() {
     assert_eq!(planned("strong", "64"), "8 2x4x8 2x2x2");
     assert_eq!(planned("weak", "4096"), "512 1x64x64 1x4x2");
     assert!(!job.path("out").exists());
+    let checked =
+        job.command(&["check", "case.toml", "--ranks", "64", "--ranks-per-node", "8"]).succeeded().stdout;
+    assert!(checked.contains("2x4x8 on 64 ranks") && checked.contains("boxes of 2x2x2"), "{checked}");
 }
 
 #[test]
 fn gpu_routes_are_compared_and_a_shared_gpu_is_named() {
     let Some(gpu) = gpu().filter(|_| has_mpi()) else { return };
     let job = Job::melt(&[8, 4, 4], 9, "").on(&gpu);
-    let options = "--backend cuda --device 0 --mode strong --ranks 2 --halo peer,staged --steps 4 --repeats 1 --project --latency 1us --bandwidth 1GB/s";
+    let options = "--backend cuda --device 0 --mode strong --ranks 2 --halo peer,staged --steps 4 --repeats 1 --project --project-to 2 --latency 1us --bandwidth 1GB/s";
     let study = scale(&job, options).succeeded();
     let csv = study.text("scaling.csv");
     assert_eq!(column(&csv, "routes"), ["peer", "staged"]);
