@@ -9,6 +9,8 @@ const SLAB: &str = "model = 'heat'\ngrid = { shape = [12, 10], spacing = 0.1 }\n
     heat.material = [{ conductivity = 1, source = 1 }]\nheat.boundary = [{ temperature = 0 }]\n";
 const BASIN: &str = "model = 'sediment'\ngrid = { shape = [20, 16], size = [40, 32] }\nrun.end_time = 5\n\
     sediment = { elevation = 'sin(x)', sand_fraction = 0.5, sand_diffusivity = 1, mud_diffusivity = 1, layers = 3 }";
+const BEAM: &str = "model = 'xray'\ngrid = { shape = [32, 32, 40], spacing = 9 }\n\
+    xray = { wavelength = 0.1, object = [{ sphere = { radius = 200 }, delta = 1e-5 }] }";
 
 fn scale(job: &Job, options: &str) -> Outcome {
     job.args(&options.split(' ').collect::<Vec<_>>()).command(&["scale", "case.toml", "--out", "out"])
@@ -286,9 +288,7 @@ fn solvers_and_transposes_are_projected_by_what_they_send() {
     assert!(numbers(&multigrid, "reductions_per_step")[1] >= 2.0, "{multigrid}");
 
     // Each of P ranks sends 16 nx ny (P - 1) / P² bytes in a transpose, and every slice needs one.
-    let beam = "model = 'xray'\ngrid = { shape = [32, 32, 40], spacing = 9 }\n\
-        xray = { wavelength = 0.1, object = [{ sphere = { radius = 200 }, delta = 1e-5 }] }";
-    let beam = project(beam, "strong");
+    let beam = project(BEAM, "strong");
     assert_eq!(numbers(&beam, "message_bytes")[..4], [0.0, 4096.0, 3072.0, 1792.0]);
     assert_close(numbers(&beam, "exchanges_per_step")[2], 1.0, 0.1);
 }
@@ -326,4 +326,21 @@ fn gpu_routes_are_compared_and_a_shared_gpu_is_named() {
         study.stderr.contains("2 ranks share 1 GPU")
             && numbers(&study.text("projection.csv"), "pack_seconds")[1] > 0.0
     );
+}
+
+#[test]
+fn a_gpu_counts_the_bytes_of_multigrid_and_transposes_as_a_cpu_does() {
+    let Some(gpu) = gpu() else { return };
+    for case in [SLAB, BEAM] {
+        let job = Job::of_text(case.replace("32, 32, 40", "32, 32, 2")).on(&gpu);
+        let [on_gpu, on_cpu] = ["cuda", "cpu"].map(|backend| {
+            let links = "--latency 1ms --bandwidth 1GB/s --tasks-per-node 1";
+            let options =
+                format!("--mode strong --backend {backend} --overwrite --project --project-to 2 {links}");
+            let csv = scale(&job, &options).succeeded().text("projection.csv");
+            numbers(&csv, "message_bytes")[1] * numbers(&csv, "exchanges_per_step")[1]
+        });
+        assert!(on_cpu > 0.0);
+        assert_close(on_gpu / on_cpu, 1.0, 0.1);
+    }
 }
