@@ -82,13 +82,13 @@ impl<B: Backend, A: Algebra<B>> Built<B, A> {
 
     /// Finishes the cycle whose first sweep is in z.
     fn precondition(&mut self, algebra: &A, work: &mut Workspace<B, f64>) -> Result<()> {
-        let Workspace { comm, halos, reducers, arrays, .. } = work;
+        let Workspace { halos, reducers, arrays, .. } = work;
         let (Gradients { r, z, w, .. }, lattice) = (&mut self.vectors, &arrays.lattice);
         if !self.levels.is_empty() {
             halos[0].exchange(z)?;
             algebra.smooth_lattice(lattice, Smoothing::Residual, r, z, w)?;
-            // An emulated rank counts each exchange as it is queued.
-            let only_queues = !comm.is_emulated()
+            // A metered rank counts each exchange as it is queued.
+            let only_queues = halos[0].connections.meter.is_none()
                 && halos.iter().all(|halos| halos.connections.only_queues)
                 && reducers.iter().all(AllReduce::only_queues);
             let mut cycle =
