@@ -15,7 +15,6 @@ use halite_base::{Error, Result};
 use halite_case::tables::MAX_STEPS;
 use halite_comm::Comm;
 use halite_device::cpu::host;
-use halite_device::cuda;
 use halite_driver::emulation::{self, EmulatedRank, Span, Timing};
 use halite_driver::{Backend, Case, Machine, MachineOptions, fit};
 use halite_exchange::{HaloOptions, Phase, Route};
@@ -163,6 +162,13 @@ impl Plan {
                 USUAL_ITERATIONS
             })
         });
+        let threads = self.design.ranks_per_node.saturating_mul(machine.cpu.pool.threads());
+        if machine.cuda.is_none() && threads > host::parallelism().max(machine.cpu.pool.threads()) {
+            self.study.warnings.push(format!(
+                "a node is to have {threads} threads, but only {} could compete for the memory here, so the projection is too hopeful; run it on such a node",
+                host::parallelism()
+            ));
+        }
         // Of independent items, one is timed.
         let items = case.model.teams().map_or(1, |teams| teams.items as u64);
         let span = match self.study.is_timed_whole {
@@ -230,23 +236,21 @@ impl Trial<'_> {
     }
 
     fn emulated(&self, layout: &Layout, rank: usize) -> EmulatedRank {
-        // Between nodes a run would take NCCL, whose kernels compete with the interior's.
-        let takes_nccl = self.machine.cuda.is_some() && layout.nodes > 1 && cuda::nccl_version().is_ok();
-        let route = self.halos.route.or(takes_nccl.then_some(Route::Nccl));
-        EmulatedRank {
-            split: layout.split,
-            boxes: layout.boxes,
-            rank,
-            halos: HaloOptions { route, ..self.halos },
-            span: self.span,
-        }
+        EmulatedRank { split: layout.split, boxes: layout.boxes, rank, halos: self.halos, span: self.span }
     }
 
     fn time_on_gpu(&self, layout: &Layout, rank: usize) -> Result<Timings> {
-        let time = |is_metered| {
-            self.emulated(layout, rank).time(self.machine, &layout.case, is_metered, &Barrier::new(1))
+        let by = |route| {
+            let emulated =
+                EmulatedRank { halos: HaloOptions { route, ..self.halos }, ..self.emulated(layout, rank) };
+            let time = |is_metered| emulated.time(self.machine, &layout.case, is_metered, &Barrier::new(1));
+            Ok(Timings { rank, plain: time(false)?, metered: time(true)? })
         };
-        Ok(Timings { rank, plain: time(false)?, metered: time(true)? })
+        match self.halos.route {
+            // Between nodes a run would take NCCL if that works, and its kernels compete with the interior's.
+            None if layout.nodes > 1 => by(Some(Route::Nccl)).or_else(|_| by(None)),
+            route => by(route),
+        }
     }
 
     /// A node's ranks share its memory's bandwidth and its caches, so as many blocks step at once as it would hold.
