@@ -243,10 +243,9 @@ fn a_projection_counts_the_real_messages_and_adds_what_the_interior_cannot_hide(
     let of_four = |name: &str| numbers(&csv, &format!("{name}_seconds"))[2];
     assert_close(numbers(&csv, "link_seconds")[1], 0.001 + 1024.0 / 3e6, 1e-7);
     assert_close(of_four("link"), 0.002 + 0.000_512, 1e-7);
-    assert!(
-        (of_four("link") - of_four("interior")..=of_four("link")).contains(&of_four("exposed_link")),
-        "{csv}"
-    );
+    // The table's nine digits round these times by 1e-11.
+    let hidden = of_four("link") - of_four("exposed_link");
+    assert!(hidden > 0.0 && hidden < of_four("interior") + 1e-10, "{csv}");
     assert_close(
         of_four("projected"),
         of_four("compute") + of_four("exposed_link") + of_four("reduction"),
