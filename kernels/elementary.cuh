@@ -19,6 +19,10 @@ __device__ inline double floor(double x) { return ::floor(x); }
 __device__ inline double ceil(double x) { return ::ceil(x); }
 __device__ inline double min(double a, double b) { return a < b || a != a ? a : b; }
 __device__ inline double max(double a, double b) { return a > b || a != a ? a : b; }
+__device__ inline double fma(double a, double b, double c) { return ::fma(a, b, c); }
+__device__ inline float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+__device__ inline double where(double a, double b, double c) { return a != 0 ? b : c; }
+__device__ inline float where(float a, float b, float c) { return a != 0 ? b : c; }
 
 __device__ inline double odd_series(double x) {
     double sum = 0;

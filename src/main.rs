@@ -12,6 +12,7 @@ static CATALOG: Catalog = Catalog {
         halite_heat::MODEL,
         halite_gas::MODEL,
         halite_xray::MODEL,
+        halite_equations::MODEL,
     ],
     kernels: include_dir!("$CARGO_MANIFEST_DIR/kernels"),
     examples: include_dir!("$CARGO_MANIFEST_DIR/inputs"),

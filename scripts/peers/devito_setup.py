@@ -10,10 +10,11 @@ __all__ = ["devito", "ghosts"]
 THREADS = len(os.sched_getaffinity(0))
 
 
-def ghosts(f: Any, is_periodic: bool) -> list[Any]:
-    """Equations that fill the outermost layer of the grid, one axis after the other."""
+def ghosts(f: Any, is_periodic: bool, depth: int = 1) -> list[Any]:
+    """Equations that fill the outermost layers of the grid, one axis after the other."""
     return [
         devito.Eq(f.indexify().subs(axis, ghost), f.indexify().subs(axis, source))
         for axis, n in zip(f.grid.dimensions, f.grid.shape, strict=True)
-        for ghost, source in zip((0, n - 1), (n - 2, 1) if is_periodic else (1, n - 2), strict=True)
+        for ghost in (*range(depth), *range(n - depth, n))
+        for source in [depth + (ghost - depth) % (n - 2 * depth) if is_periodic else min(max(ghost, 1), n - 2)]
     ]

@@ -48,7 +48,8 @@ pub fn excerpt(text: &str) -> String {
 /// Advice on a word that is none of the `valid` ones: the nearest, and the whole list.
 pub fn suggestion(word: &str, valid: &[&str]) -> String {
     let word = excerpt(word).to_lowercase();
-    let likeness = |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &excerpt(candidate));
+    let likeness =
+        |candidate: &str| strsim::normalized_damerau_levenshtein(&word, &excerpt(candidate).to_lowercase());
     let list = joined(valid, ", ");
     match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if valid.len() > 1 && likeness(nearest) < 0.5 => {

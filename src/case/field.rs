@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use toml::Value;
 
+use super::formula::{NodeId, Scope, parse};
 use super::{Formula, Limit, Section};
 use halite_base::Result;
 use halite_readers::ArrayName;
@@ -78,11 +79,26 @@ impl Section<'_> {
 
     /// The formula in a key's text.
     pub(super) fn formula(&self, variables: &[&str], key: &str) -> Result<Formula> {
+        self.parsed(key, |text| Formula::parse_in(variables, text))
+    }
+
+    /// A key's number or formula, as a node in the graph of `scope`.
+    pub fn node(&self, key: &str, scope: &mut dyn Scope) -> Result<Option<NodeId>> {
+        match self.get(key) {
+            Some(Value::String(_)) => self.parsed(key, |text| parse(scope, text)).map(Some),
+            None | Some(Value::Integer(_) | Value::Float(_)) => {
+                Ok(self.number(key, Limit::Any)?.map(|number| scope.graph().constant(number)))
+            }
+            Some(_) => Err(self.mistyped(key, "a number, or a formula in quotes")),
+        }
+    }
+
+    fn parsed<T>(&self, key: &str, parse: impl FnOnce(&str) -> std::result::Result<T, String>) -> Result<T> {
         let text = self.text(key)?.unwrap_or_default();
         let names_file =
             [".h5", ".hdf5", ".nc", ".npy", ".tif", ".csv"].iter().any(|end| text.ends_with(end));
         let advice = names_file.then_some("text is a formula; name a file as { file = \"...\" }");
-        Formula::parse_in(variables, &text).map_err(|cause| self.refuse(key, advice.unwrap_or(&cause)))
+        parse(&text).map_err(|cause| self.refuse(key, advice.unwrap_or(&cause)))
     }
 
     /// The absolute path under the key `file`.

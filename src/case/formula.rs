@@ -11,12 +11,14 @@ mod operations;
 mod parser;
 mod program;
 
-pub use self::elementary::pow;
 use std::sync::Arc;
 
 pub(super) use self::changes::even_times;
 pub(super) use self::cuda::cuda_number;
-use self::graph::{Graph, NodeId};
+pub use self::elementary::pow;
+pub use self::graph::{Graph, Node, NodeId, Variables};
+pub use self::operations::{Binary, Ternary, Unary};
+pub use self::parser::{Scope, built_in_names, names_in, parse};
 pub use self::program::Input;
 use self::program::Program;
 
@@ -32,8 +34,19 @@ impl Formula {
     /// Values are later given in the order of `variables`. The error says what is wrong, and where.
     pub fn parse_in(variables: &[&str], text: &str) -> Result<Self, String> {
         let mut graph = Graph::default();
-        let root = parser::parse(&mut graph, variables, text)?;
+        let root = parse(&mut parser::Variables(&mut graph, variables), text)?;
         Ok(Self::new(variables.iter().map(|&name| name.into()).collect(), graph, root))
+    }
+
+    /// A part of a graph, whose variables get a `new_place` among `variables`.
+    pub fn of_node(
+        graph: &Graph,
+        root: NodeId,
+        variables: &[&str],
+        new_place: impl Fn(usize) -> usize,
+    ) -> Self {
+        let (graph, root) = graph.extracted(root, new_place);
+        Self::new(variables.iter().map(|&name| name.into()).collect(), graph, root)
     }
 
     fn new(variables: Vec<String>, graph: Graph, root: NodeId) -> Self {
@@ -44,11 +57,8 @@ impl Formula {
     pub fn factors(&self, variable: &str) -> Option<[Self; 2]> {
         let mut graph = Graph::clone(&self.graph);
         let [others, own] = graph.factors(self.root, 1 << self.place_of(variable)?)?;
-        let (alone, root) = graph.in_one_variable(own);
-        Some([
-            Self::new(self.variables.clone(), graph, others),
-            Self::new(vec![variable.into()], alone, root),
-        ])
+        let alone = Self::of_node(&graph, own, &[variable], |_| 0);
+        Some([Self::new(self.variables.clone(), graph, others), alone])
     }
 
     pub fn uses(&self, variable: &str) -> bool {
@@ -61,8 +71,8 @@ impl Formula {
 
     /// The value at one point. Values beyond the formula's variables are ignored.
     #[inline]
-    pub fn evaluate<const N: usize>(&self, point: [f64; N]) -> f64 {
-        self.program.value_at(&point)
+    pub fn evaluate(&self, point: impl AsRef<[f64]>) -> f64 {
+        self.program.value_at(point.as_ref())
     }
 
     /// The values along a row. What does not vary along it is computed once.

@@ -6,7 +6,7 @@ mod compare;
 mod curve;
 mod document;
 mod field;
-mod formula;
+pub mod formula;
 mod history;
 mod section;
 mod shapes;

@@ -60,6 +60,15 @@ impl<'a> Section<'a> {
         self.get(key).is_some_and(Value::is_str)
     }
 
+    pub fn has_table(&self, key: &str) -> bool {
+        self.get(key).is_some_and(Value::is_table)
+    }
+
+    /// Whether `key` holds a table that has the `inner` key.
+    pub fn has_within(&self, key: &str, inner: &str) -> bool {
+        self.get(key).is_some_and(|value| value.get(inner).is_some())
+    }
+
     /// The value of a key, or of an item of its list, as in `shape.0`.
     pub(super) fn get(&self, key: &str) -> Option<&Value> {
         let item = || {
@@ -229,7 +238,9 @@ impl<'a> Section<'a> {
                 format_args!("unknown value `{}`; {}", excerpt(&given), suggestion(&word, words)),
             )
         };
-        words.iter().position(|&candidate| candidate == word).map(Some).ok_or_else(unknown)
+        // Users' own names may differ only in their letter case.
+        let place_of = |word: &str| words.iter().position(|&candidate| candidate == word);
+        place_of(given.trim()).or_else(|| place_of(&word)).map(Some).ok_or_else(unknown)
     }
 
     /// One of `choices`; the first is the default.

@@ -41,7 +41,12 @@ pub fn sized_grid(root: &mut Section<'_>) -> Result<Grid> {
 
 /// The same, from a `[grid]` that may have further keys.
 pub fn sized_cells(table: &Section<'_>) -> Result<Grid> {
-    let (shape, dimensions) = shape(table, 1, 2..=3)?.ok_or_else(|| missing_shape(table))?;
+    sized_cells_along(table, 2..=3)
+}
+
+/// The same, along any of these numbers of axes.
+pub fn sized_cells_along(table: &Section<'_>, dimensions: RangeInclusive<usize>) -> Result<Grid> {
+    let (shape, dimensions) = shape(table, 1, dimensions)?.ok_or_else(|| missing_shape(table))?;
     table.refuse_both("spacing", "size")?;
     let (lengths, cells) =
         match (per_axis(table, "spacing", dimensions)?, per_axis(table, "size", dimensions)?) {
@@ -81,13 +86,23 @@ pub fn shape(
 
 /// A length for each axis, given as one number or as a list.
 pub fn per_axis(grid: &Section<'_>, key: &str, dimensions: usize) -> Result<Option<Vec<f64>>> {
+    per_axis_within(grid, key, dimensions, Limit::Positive)
+}
+
+/// The same for any number.
+pub fn per_axis_within(
+    grid: &Section<'_>,
+    key: &str,
+    dimensions: usize,
+    limit: Limit,
+) -> Result<Option<Vec<f64>>> {
     let items = grid.one_or_more(key);
     let items = match items.len() {
         length if length == dimensions => items,
         _ if items == [key] || !grid.has(key) => vec![key.into(); dimensions],
         _ => return Err(grid.mistyped(key, &format!("one number, or a list of {dimensions} like the shape"))),
     };
-    items.iter().map(|item| grid.number(item, Limit::Positive)).collect()
+    items.iter().map(|item| grid.number(item, limit)).collect()
 }
 
 /// A point in a run; as a target, whichever of the two comes first.

@@ -30,7 +30,7 @@ pub use self::mask::Mask;
 pub use self::masker::Masker;
 use self::outputs::{COUNTS, FUNCTIONALS, LABEL, MIXED_SIZE, ORDER};
 use self::particles::{Census, Particle};
-pub use self::settings::{DEFAULT_SEARCH_RANGE, Defaults, Instant, PHASES, Phase, Settings, Slice};
+pub use self::settings::{DEFAULT_SEARCH_RANGE, Defaults, Instant, KEYS, PHASES, Phase, Settings, Slice};
 use self::space::Space;
 use self::tracker::{Entry, Tracker};
 use halite_base::Result;

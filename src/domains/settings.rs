@@ -1,8 +1,12 @@
 //! How domains are found and followed.
 
+use halite_base::Result;
 use halite_base::text::joined;
-use halite_grid::AXIS_NAMES;
+use halite_case::{Limit, Section};
+use halite_grid::{AXIS_NAMES, Grid, Y, Z};
 
+/// Those of a case's table `particles`.
+pub const KEYS: [&str; 5] = ["threshold", "phase", "slice", "mixed_size", "search_range"];
 pub const DEFAULT_SEARCH_RANGE: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +65,33 @@ pub struct Settings {
     pub search_range: f64,
 }
 
+fn read_slice(table: &mut Section<'_>, grid: &Grid) -> Result<Slice> {
+    if grid.dimensions == 2 {
+        return Err(table.refuse("slice", "the grid is 2D, and so is one slice already; remove the key"));
+    }
+    let table = &mut table.table("slice", &["axis", "index"])?;
+    if let Some(key) = ["axis", "index"].into_iter().find(|key| !table.has(key)) {
+        return Err(table.refuse(key, "is missing; write the slice as in { axis = \"y\", index = 17 }"));
+    }
+    let axis = table.choice("axis", &[("y", Y), ("z", Z)])?;
+    Ok(Slice { axis, index: table.count_or("index", 0..=grid.shape[axis] as u64 - 1, 0)? as usize })
+}
+
 impl Settings {
+    /// From a case's table, with these as the defaults.
+    pub fn read(self, table: &mut Section<'_>, grid: &Grid) -> Result<Self> {
+        let mut phases = PHASES;
+        phases.sort_by_key(|phase| phase.1 != self.phase);
+        Ok(Self {
+            threshold: table.number_or("threshold", Limit::Any, self.threshold)?,
+            phase: table.choice("phase", &phases)?,
+            slice: table.has("slice").then(|| read_slice(table, grid)).transpose()?,
+            mixed_size: table.number("mixed_size", Limit::Positive)?,
+            search_range: table.number_or("search_range", Limit::Positive, self.search_range)?,
+            ..self
+        })
+    }
+
     /// In words, for a log.
     pub fn describe(&self, dimensions: usize) -> String {
         let side = if self.phase == Phase::Negative { "below" } else { "above" };

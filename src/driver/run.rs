@@ -82,6 +82,7 @@ pub fn run(
     let warnings = [
         &outline.warnings[..],
         &history.warnings,
+        &simulation.found_warnings(),
         simulation.connections().fallback.as_slice(),
         disk_warning.as_slice(),
     ];

@@ -22,6 +22,10 @@ pub trait Simulation: Any {
     fn found_keys(&self) -> Vec<String> {
         Vec::new()
     }
+    /// Warnings that follow from the state that it starts or goes on from. The same on all ranks.
+    fn found_warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
     /// Where the run is, queued steps included.
     fn moment(&self) -> Moment;
     fn stepping(&self) -> Stepping {

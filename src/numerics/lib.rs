@@ -9,6 +9,7 @@ pub mod fourier;
 pub mod gmres;
 pub mod lagrange;
 pub mod legendre;
+pub mod normal;
 pub mod random;
 mod sample;
 pub mod spectrum;

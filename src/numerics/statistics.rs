@@ -98,9 +98,18 @@ impl<D: HasReducer, T: Real> Statistics<D, T> {
         Ok([min, max])
     }
 
+    /// The sum of all values, each cut at 2⁻⁶⁰ of the largest magnitude; or NaN if one is infinite. Collective.
+    pub fn total(&mut self, comm: &Comm, field: (&D::Buffer<T>, usize)) -> Result<f64> {
+        let [min, max] = self.range(comm, field)?;
+        if !(min.is_finite() && max.is_finite()) {
+            return Ok(f64::NAN);
+        }
+        let scale = scale_for(max.max(-min));
+        Ok(total_over_ranks(comm, comm.or_abort(self.reducer.sum(field, 0.0, scale))?) / ONE / scale)
+    }
+
     fn mean_over_ranks(&self, comm: &Comm, limbs: [u64; LIMBS]) -> f64 {
-        let own = limbs.iter().fold(0, |upper, &limb| (upper << LIMB_BITS) + i128::from(limb as i64));
-        sum_over_ranks(comm, own as u128) as i128 as f64 / self.active_cells as f64 / ONE
+        total_over_ranks(comm, limbs) / self.active_cells as f64 / ONE
     }
 
     /// A hash of every value and its place. Collective.
@@ -123,9 +132,18 @@ impl Span {
         let [not_lowest, highest] = comm.max(keys);
         let (min, max) = (from_ordered_key(!not_lowest), from_ordered_key(highest));
         let center = min.midpoint(max);
-        let scale = libm::ldexp(1.0, -libm::frexp((max - center).max(center - min)).1.clamp(-1000, 1022));
-        Self { min, max, center, scale }
+        Self { min, max, center, scale: scale_for((max - center).max(center - min)) }
     }
+}
+
+/// The power of two that brings a magnitude to at most 1.
+fn scale_for(magnitude: f64) -> f64 {
+    libm::ldexp(1.0, -libm::frexp(magnitude).1.clamp(-1000, 1022))
+}
+
+fn total_over_ranks(comm: &Comm, limbs: [u64; LIMBS]) -> f64 {
+    let own = limbs.iter().fold(0, |upper, &limb| (upper << LIMB_BITS) + i128::from(limb as i64));
+    sum_over_ranks(comm, own as u128) as i128 as f64
 }
 
 /// Modulo 2¹²⁸. Collective.

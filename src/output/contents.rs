@@ -92,6 +92,8 @@ impl Due {
 #[derive(Clone, Debug)]
 pub struct Contents {
     pub grid: Grid,
+    /// Where the lattice's low corner lies.
+    pub origin: [f64; 3],
     pub precision: Precision,
     /// The deflate level of the fields.
     pub compression: u8,
@@ -117,7 +119,7 @@ pub struct Contents {
     /// The length of the axis `layer`.
     pub layers: usize,
     pub axis_lists: Vec<AxisList>,
-    /// Where the lattice lies. Without it, the coordinates start at the lattice's corner.
+    /// Where the lattice lies. Without it, the coordinates start at the `origin`.
     pub map: Option<Map>,
     /// What a model has in place of fields on the lattice.
     pub arrays: Vec<Array>,
@@ -138,6 +140,7 @@ impl Contents {
         let (named_axes, axis_lists, map, arrays, array_axes, array_labels) = Default::default();
         Self {
             grid,
+            origin: [0.0; 3],
             precision,
             compression: 0,
             length_units,

@@ -30,9 +30,9 @@ impl Labels<'_> {
         if !contents.has_lattice() {
             return super::arrays::lay_out(file, contents);
         }
-        write_coordinates(file, contents.grid, AXIS_NAMES, contents.length_units)?;
+        write_coordinates(file, contents.grid, AXIS_NAMES, contents)?;
         if contents.all_fields().any(|field| field.support == Support::Cells) {
-            write_coordinates(file, contents.grid.case_cells(), CELL_AXIS_NAMES, contents.length_units)?;
+            write_coordinates(file, contents.grid.case_cells(), CELL_AXIS_NAMES, contents)?;
         }
         contents.number_axes.iter().try_for_each(|axis| axis.write(file))?;
         if contents.layers > 0 {
@@ -43,11 +43,12 @@ impl Labels<'_> {
     }
 }
 
-fn write_coordinates(file: &File, grid: Grid, names: [&str; 3], units: &str) -> hdf5::Result<()> {
+fn write_coordinates(file: &File, grid: Grid, names: [&str; 3], contents: &Contents) -> hdf5::Result<()> {
     let place = if grid.on_nodes { "node" } else { "cell center" };
     (0..grid.dimensions).rev().try_for_each(|axis| {
-        let words = (&*format!("{place} along {}", AXIS_NAMES[axis]), units);
-        let centers: Vec<f64> = (0..grid.shape[axis]).map(|i| grid.center(axis, i as isize)).collect();
+        let words = (&*format!("{place} along {}", AXIS_NAMES[axis]), contents.length_units);
+        let centers: Vec<f64> =
+            (0..grid.shape[axis]).map(|i| contents.origin[axis] + grid.center(axis, i as isize)).collect();
         h5::make_dimension(&write_list(file, names[axis], words, &centers)?, names[axis])
     })
 }

@@ -1,6 +1,6 @@
 //! `fields.xdmf`, which shows the frames of `fields.h5` to ParaView and VisIt.
 //!
-//! It holds only numbers and our own names, so nothing in it needs escaping.
+//! It holds only numbers and plain names, so nothing in it needs escaping.
 
 mod arrays;
 
@@ -75,7 +75,10 @@ impl Xdmf {
 
     /// Lists run z, y, x. A 2D mesh needs its node positions, or VTK puts it in the y-z plane.
     fn mesh(&self) -> String {
-        let grid = &self.meshed_cells();
+        let (grid, origin) = (self.meshed_cells(), self.contents.origin);
+        // A line is shown as a strip of square cells.
+        let strip = Grid { dimensions: 2, spacing: [grid.spacing[X]; 3], ..grid };
+        let grid = if grid.dimensions == 1 { strip } else { grid };
         let nodes = joined(grid.file_shape().iter().map(|cells| cells + 1), " ");
         let numbers = |values: Vec<f64>| {
             format!(
@@ -84,14 +87,16 @@ impl Xdmf {
                 joined(&values, " ")
             )
         };
-        let positions =
-            |axis: usize| numbers((0..=grid.shape[axis]).map(|i| i as f64 * grid.spacing[axis]).collect());
+        let positions = |axis: usize| {
+            numbers((0..=grid.shape[axis]).map(|i| origin[axis] + i as f64 * grid.spacing[axis]).collect())
+        };
         let (topology, geometry, items) = match grid.dimensions {
             2 => ("2DRectMesh", "VXVY", positions(X) + &positions(Y)),
             _ => (
                 "3DCoRectMesh",
                 "ORIGIN_DXDYDZ",
-                numbers(vec![0.0; 3]) + &numbers(grid.spacing.into_iter().rev().collect()),
+                numbers(origin.into_iter().rev().collect())
+                    + &numbers(grid.spacing.into_iter().rev().collect()),
             ),
         };
         format!(

@@ -68,19 +68,23 @@ pub(super) struct Layout(Vec<(Dimension, usize)>);
 impl Layout {
     pub fn of(variable: &dyn Variable, wanted: Wanted) -> Option<Self> {
         let fit = |shape: &[usize], named: &[Dimension]| Self::fitting(shape, named, wanted);
-        fit(&variable.shape(), &variable.dimensions()).or_else(|| Self::with_channel(variable, fit))
+        // A column of a table is a line with a lone channel.
+        let least_axes = if wanted.grid.dimensions == 1 { 1 } else { 3 };
+        fit(&variable.shape(), &variable.dimensions())
+            .or_else(|| Self::with_channel(variable, least_axes, fit))
     }
 
-    /// For four axes or more that end in a lone channel, as programs for segmentation save a volume.
+    /// For `least_axes` or more, and then a lone channel, as programs for segmentation save a volume.
     fn with_channel(
         variable: &dyn Variable,
+        least_axes: usize,
         fit: impl Fn(&[usize], &[Dimension]) -> Option<Self>,
     ) -> Option<Self> {
         let (mut shape, mut named) = (variable.shape(), variable.dimensions());
         let channel = named
             .pop()
             .zip(shape.pop())
-            .filter(|&last| last == (Dimension::Unknown, 1) && shape.len() >= 3)?;
+            .filter(|&last| last == (Dimension::Unknown, 1) && shape.len() >= least_axes)?;
         Some(Self(fit(&shape, &named)?.0.into_iter().chain([channel]).collect()))
     }
 
@@ -125,7 +129,7 @@ impl Layout {
 
     /// For an array of any size over x, z and perhaps y.
     pub fn of_voxels(variable: &dyn Variable) -> Option<Self> {
-        Self::with_channel(variable, Self::fitting_voxels)
+        Self::with_channel(variable, 3, Self::fitting_voxels)
             .or_else(|| Self::fitting_voxels(&variable.shape(), &variable.dimensions()))
     }
 
@@ -157,7 +161,7 @@ impl Layout {
     /// `dimensions` is 3.
     pub fn of_stack(variable: &dyn Variable, dimensions: Option<usize>) -> Option<Self> {
         let fit = |shape: &[usize], named: &[Dimension]| Self::fitting_stack(shape, named, dimensions);
-        Self::with_channel(variable, fit).or_else(|| fit(&variable.shape(), &variable.dimensions()))
+        Self::with_channel(variable, 3, fit).or_else(|| fit(&variable.shape(), &variable.dimensions()))
     }
 
     fn fitting_stack(shape: &[usize], named: &[Dimension], dimensions: Option<usize>) -> Option<Self> {

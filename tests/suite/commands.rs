@@ -20,6 +20,7 @@ fn every_example_is_listed_and_runs_without_a_warning() {
             std::fs::write(own.path(file), job.command(&["example", file]).succeeded().stdout).unwrap();
         }
         let own = if case.contains("\nseries_every") { own.set("output.series_every=100") } else { own };
+        let own = if case.contains("\n[equations]") { own.set("run.end_time=0.5") } else { own };
         let run = own
             .args(if case.contains("\nsteps") {
                 &["--set=run.steps=300", "--set=output.every=100"]

@@ -97,7 +97,7 @@ fn limits_are_exact() {
 
 #[test]
 fn any_soup_of_tokens_is_refused_or_evaluates() {
-    let tokens = ["x", "2", "1e", "(", ")", ",", "-", "*", "^", "<", "sin(", "max(", "é", " ", "."];
+    let tokens = ["x", "2", "1e", "(", ")", ",", "-", "*", "^", "<", "sin(", "max(", "where(", "é", " ", "."];
     let (mut dice, mut accepted) = (Dice(1), 0);
     for _ in 0..10_000 {
         let text: String = (0..dice.below(8)).map(|_| tokens[dice.below(tokens.len())]).collect();
@@ -118,6 +118,7 @@ fn a_mistake_is_shown_at_its_place() {
         ("sin(x, y)", "needs `)` at character 6"),
         ("max(x)", "needs `,` at character 6"),
         ("1 < x < 2", "chained, as at character 7"),
+        ("where(x, 1)", "`where` at character 1 of the formula takes three"),
         ("2x", "an operator such as * at character 2"),
     ] {
         let message = parse(text).unwrap_err();

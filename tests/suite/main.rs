@@ -7,6 +7,7 @@ mod commands;
 mod compatibility;
 mod copolymer;
 mod curves;
+mod equations;
 mod failing_disk;
 mod failures;
 mod formulas;

@@ -29,7 +29,7 @@ impl Formula {
 
     /// Those that depend on this variable alone.
     fn nodes_in(&self, place: usize) -> Vec<NodeId> {
-        let mut nodes = self.graph.needed_for(self.root);
+        let mut nodes = self.graph.needed_for(&[self.root]);
         nodes.retain(|&id| self.graph.variables(id) == 1 << place);
         nodes
     }

@@ -1,14 +1,14 @@
 //! The expression graph. Constants are folded and equal nodes are shared as it is built, by rules that
 //! depend on the formula alone, so every backend is given the same operations.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::elementary::MAX_MULTIPLIED_POWER;
-use super::operations::{Binary, Unary};
+use super::operations::{Binary, Ternary, Unary};
 
 /// A place in a graph. A node's operands come before it.
 pub type NodeId = usize;
-/// One bit for each variable, by its place.
+/// One bit for each variable, by its place; or for each kind of variable, as `Graph::leaf` is told.
 pub type Variables = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,14 +18,16 @@ pub enum Node {
     Variable(usize),
     Unary(Unary, NodeId),
     Binary(Binary, NodeId, NodeId),
+    Ternary(Ternary, NodeId, NodeId, NodeId),
 }
 
 impl Node {
     pub fn operands(self) -> impl Iterator<Item = NodeId> {
         let operands = match self {
-            Self::Constant(_) | Self::Variable(_) => [None, None],
-            Self::Unary(_, x) => [Some(x), None],
-            Self::Binary(_, a, b) => [Some(a), Some(b)],
+            Self::Constant(_) | Self::Variable(_) => [None; 3],
+            Self::Unary(_, x) => [Some(x), None, None],
+            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Ternary(_, a, b, c) => [a, b, c].map(Some),
         };
         operands.into_iter().flatten()
     }
@@ -35,6 +37,7 @@ impl Node {
             Self::Constant(_) | Self::Variable(_) => self,
             Self::Unary(operation, x) => Self::Unary(operation, renamed(x)),
             Self::Binary(operation, a, b) => Self::Binary(operation, renamed(a), renamed(b)),
+            Self::Ternary(operation, a, b, c) => Self::Ternary(operation, renamed(a), renamed(b), renamed(c)),
         }
     }
 
@@ -64,16 +67,24 @@ impl Graph {
         self.nodes[id].1
     }
 
-    /// The nodes that `root` depends on, in order, and itself last.
-    pub fn needed_for(&self, root: NodeId) -> Vec<NodeId> {
-        let mut is_needed = vec![false; root + 1];
-        is_needed[root] = true;
-        for id in (0..=root).rev() {
-            if is_needed[id] {
-                self.node(id).operands().for_each(|operand| is_needed[operand] = true);
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The `roots` and the nodes that they depend on, in order.
+    pub fn needed_for(&self, roots: &[NodeId]) -> Vec<NodeId> {
+        Self::walk(roots, |id, found| found.extend(self.node(id).operands()))
+    }
+
+    /// The same, where `operands` adds to a list what a node depends on.
+    pub fn walk(roots: &[NodeId], operands: impl Fn(NodeId, &mut Vec<NodeId>)) -> Vec<NodeId> {
+        let (mut needed, mut found) = (BTreeSet::new(), roots.to_vec());
+        while let Some(id) = found.pop() {
+            if needed.insert(id) {
+                operands(id, &mut found);
             }
         }
-        (0..=root).filter(|&id| is_needed[id]).collect()
+        needed.into_iter().collect()
     }
 
     pub fn constant(&mut self, value: f64) -> NodeId {
@@ -82,7 +93,23 @@ impl Graph {
 
     pub fn variable(&mut self, place: usize) -> NodeId {
         assert!(place < Variables::BITS as usize, "a formula has few variables");
-        self.shared(Node::Variable(place))
+        self.leaf(place, 1 << place)
+    }
+
+    /// One of any number of variables, which are told apart only by their `kinds`.
+    pub fn leaf(&mut self, place: usize, kinds: Variables) -> NodeId {
+        self.insert(Node::Variable(place), kinds)
+    }
+
+    /// An operation or a constant, whose operands are in this graph.
+    pub fn add(&mut self, node: Node) -> NodeId {
+        match node {
+            Node::Constant(_) => self.shared(node),
+            Node::Variable(_) => unreachable!("a variable belongs to its own graph"),
+            Node::Unary(operation, x) => self.unary(operation, x),
+            Node::Binary(operation, a, b) => self.binary(operation, a, b),
+            Node::Ternary(operation, a, b, c) => self.ternary(operation, [a, b, c]),
+        }
     }
 
     pub fn unary(&mut self, operation: Unary, x: NodeId) -> NodeId {
@@ -106,11 +133,20 @@ impl Graph {
         }
     }
 
+    pub fn ternary(&mut self, operation: Ternary, [a, b, c]: [NodeId; 3]) -> NodeId {
+        match (operation, [a, b, c].map(|operand| self.value_of(operand))) {
+            (_, [Some(a), Some(b), Some(c)]) => self.constant(operation.apply([a, b, c])),
+            (Ternary::Where, [Some(0.0), ..]) => c,
+            (Ternary::Where, [Some(_), ..]) => b,
+            _ => self.shared(Node::Ternary(operation, a, b, c)),
+        }
+    }
+
     /// Splits `root` into a factor without the `chosen` variables and one in them alone, if it is such a product.
     pub fn factors(&mut self, root: NodeId, chosen: Variables) -> Option<[NodeId; 2]> {
         let one = self.constant(1.0);
         let mut factors: Vec<Option<[NodeId; 2]>> = vec![None; root + 1];
-        for id in self.needed_for(root) {
+        for id in self.needed_for(&[root]) {
             factors[id] = match self.node(id) {
                 _ if self.variables(id) & chosen == 0 => Some([id, one]),
                 _ if self.variables(id) & !chosen == 0 => Some([one, id]),
@@ -126,16 +162,17 @@ impl Graph {
         factors[root]
     }
 
-    /// A graph of `root` alone, which uses at most one variable, with that in the first place.
-    pub fn in_one_variable(&self, root: NodeId) -> (Self, NodeId) {
-        let (mut copy, mut ids) = (Self::default(), vec![0; root + 1]);
-        for id in self.needed_for(root) {
-            ids[id] = match self.node(id) {
-                Node::Variable(_) => copy.variable(0),
-                node => copy.shared(node.with_operands(|operand| ids[operand])),
+    /// A graph of `root` alone, with each variable in a new place.
+    pub fn extracted(&self, root: NodeId, new_place: impl Fn(usize) -> usize) -> (Self, NodeId) {
+        let (mut copy, mut ids) = (Self::default(), HashMap::new());
+        for id in self.needed_for(&[root]) {
+            let new = match self.node(id) {
+                Node::Variable(place) => copy.variable(new_place(place)),
+                node => copy.shared(node.with_operands(|operand| ids[&operand])),
             };
+            ids.insert(id, new);
         }
-        (copy, ids[root])
+        (copy, ids[&root])
     }
 
     /// The products that `elementary::pow` would take.
@@ -152,15 +189,15 @@ impl Graph {
         if exponent < 0 { self.binary(Binary::Divide, one, power) } else { power }
     }
 
-    fn value_of(&self, id: NodeId) -> Option<f64> {
+    pub fn value_of(&self, id: NodeId) -> Option<f64> {
         if let Node::Constant(bits) = self.node(id) { Some(f64::from_bits(bits)) } else { None }
     }
 
     fn shared(&mut self, node: Node) -> NodeId {
-        let variables = match node {
-            Node::Variable(place) => 1 << place,
-            _ => node.operands().fold(0, |all, operand| all | self.variables(operand)),
-        };
+        self.insert(node, node.operands().fold(0, |all, operand| all | self.variables(operand)))
+    }
+
+    fn insert(&mut self, node: Node, variables: Variables) -> NodeId {
         *self.ids.entry(node).or_insert_with(|| {
             self.nodes.push((node, variables));
             self.nodes.len() - 1

@@ -91,6 +91,11 @@ operations!(Binary, 2, [a, b], {
     Max "max" if a > b || a.is_nan() { a } else { b },
 });
 
+operations!(Ternary, 3, [a, b, c], {
+    Fma "fma" a.mul_add(b, c),
+    Where "where" if a != 0.0 { b } else { c },
+});
+
 impl Binary {
     /// The longer symbols come first, as the parser tries them in turn.
     pub const COMPARISONS: [Self; 6] =

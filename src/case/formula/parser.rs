@@ -1,7 +1,7 @@
 //! From a formula's text to its nodes in a graph.
 
 use super::graph::{Graph, NodeId};
-use super::operations::{Binary, Unary, is_function};
+use super::operations::{Binary, Ternary, Unary, is_function};
 use halite_base::text::{excerpt, suggestion};
 
 const MAX_LENGTH: usize = 10_000;
@@ -9,26 +9,87 @@ const MAX_NESTING: usize = 100;
 
 type Parsed<T = NodeId> = Result<T, String>;
 
-/// `variables` are those that the text may use.
-pub fn parse(graph: &mut Graph, variables: &[&str], text: &str) -> Parsed {
+/// What a formula may name, besides `pi` and the functions. An error goes on from "`name` at character 7 of the formula".
+pub trait Scope {
+    fn graph(&mut self) -> &mut Graph;
+    /// What is suggested in place of an unknown name.
+    fn names(&self) -> Vec<&str>;
+    fn value(&mut self, name: &str) -> Option<Parsed>;
+    fn has_function(&self, _name: &str) -> bool {
+        false
+    }
+    fn call(&mut self, name: &str, _arguments: &[NodeId]) -> Parsed {
+        unreachable!("there is no function {name}")
+    }
+}
+
+/// A scope of plain variables, which take their places in this order.
+pub struct Variables<'a>(pub &'a mut Graph, pub &'a [&'a str]);
+
+impl Scope for Variables<'_> {
+    fn graph(&mut self) -> &mut Graph {
+        self.0
+    }
+
+    fn names(&self) -> Vec<&str> {
+        self.1.to_vec()
+    }
+
+    fn value(&mut self, name: &str) -> Option<Parsed> {
+        self.1.iter().position(|&variable| variable == name).map(|place| Ok(self.0.variable(place)))
+    }
+}
+
+/// The names that every formula knows.
+pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+    let functions = Unary::ALL.iter().map(|it| it.name()).chain(binary_functions().map(Binary::name));
+    ["pi"].into_iter().chain(functions.filter(|name| is_function(name))).chain([Ternary::Where.name()])
+}
+
+/// A power is written with its operator.
+fn binary_functions() -> impl Iterator<Item = Binary> {
+    Binary::ALL.iter().copied().filter(|&operation| operation != Binary::Power)
+}
+
+fn ends_name(letter: char) -> bool {
+    !letter.is_alphanumeric() && letter != '_'
+}
+
+/// What may be names in a text, so that definitions can be put in order before they are parsed.
+pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(ends_name).filter(|word| word.starts_with(char::is_alphabetic))
+}
+
+/// The error says what is wrong, and its further lines point at the place.
+pub fn parse(scope: &mut dyn Scope, text: &str) -> Parsed {
     if text.chars().nth(MAX_LENGTH).is_some() {
         return Err(format!("a formula may have at most {MAX_LENGTH} characters; use a file for this field"));
     }
     if let Some(dash) = text.chars().find(|letter| matches!(letter, '\u{2010}'..='\u{2015}' | '\u{2212}')) {
         return Err(format!("the formula has the typographic sign `{dash}`; type `-` in its place"));
     }
-    let mut parser = Parser { graph, variables, text, rest: text.trim_start(), nesting: 0 };
-    let root = parser.comparison()?;
-    if !parser.rest.is_empty() {
-        return Err(parser.expected("an operator such as *"));
-    }
-    Ok(root)
+    let mut parser = Parser { scope, text, rest: text.trim_start(), nesting: 0 };
+    let root = parser.comparison().and_then(|root| match parser.rest {
+        "" => Ok(root),
+        _ => Err(parser.expected("an operator such as *")),
+    });
+    root.map_err(|cause| cause + &pointer(text, parser.place() - 1))
+}
+
+/// Two lines: the text around a character, and a mark below that.
+fn pointer(text: &str, index: usize) -> String {
+    const AROUND: usize = 40;
+    let first = index.saturating_sub(AROUND);
+    let shown = text.chars().skip(first).take(2 * AROUND);
+    let shown: String = shown.map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
+    let before = if first > 0 { "..." } else { "" };
+    let after = if text.chars().nth(first + 2 * AROUND).is_some() { "..." } else { "" };
+    format!("\n    {before}{shown}{after}\n    {}^", " ".repeat(before.len() + index - first))
 }
 
 /// Recursive descent, with a method for each level of precedence, loosest first.
 struct Parser<'a> {
-    graph: &'a mut Graph,
-    variables: &'a [&'a str],
+    scope: &'a mut dyn Scope,
     text: &'a str,
     rest: &'a str,
     nesting: usize,
@@ -39,13 +100,13 @@ impl<'a> Parser<'a> {
         let left = self.sum()?;
         let Some(comparison) = self.operator(&Binary::COMPARISONS) else { return Ok(left) };
         let right = self.sum()?;
-        let place = self.place();
-        if self.operator(&Binary::COMPARISONS).is_some() {
+        if Binary::COMPARISONS.iter().any(|second| self.rest.starts_with(second.name())) {
+            let place = self.place();
             return Err(format!(
                 "comparisons cannot be chained, as at character {place}; write (a < x) * (x < b)"
             ));
         }
-        Ok(self.graph.binary(comparison, left, right))
+        Ok(self.scope.graph().binary(comparison, left, right))
     }
 
     fn sum(&mut self) -> Parsed {
@@ -60,7 +121,7 @@ impl<'a> Parser<'a> {
         let mut left = operand(self)?;
         while let Some(operation) = self.operator(operators) {
             let right = operand(self)?;
-            left = self.graph.binary(operation, left, right);
+            left = self.scope.graph().binary(operation, left, right);
         }
         Ok(left)
     }
@@ -68,7 +129,7 @@ impl<'a> Parser<'a> {
     fn signed(&mut self) -> Parsed {
         if self.eat("-") {
             let operand = self.nested(Self::signed)?;
-            return Ok(self.graph.unary(Unary::Negative, operand));
+            return Ok(self.scope.graph().unary(Unary::Negative, operand));
         }
         if self.eat("+") {
             return self.nested(Self::signed);
@@ -76,7 +137,7 @@ impl<'a> Parser<'a> {
         let base = self.atom()?;
         if self.eat("^") || self.eat("**") {
             let exponent = self.nested(Self::signed)?;
-            return Ok(self.graph.binary(Binary::Power, base, exponent));
+            return Ok(self.scope.graph().binary(Binary::Power, base, exponent));
         }
         Ok(base)
     }
@@ -105,32 +166,48 @@ impl<'a> Parser<'a> {
 
     fn named(&mut self) -> Parsed {
         let start = self.rest;
-        let name = self.take(start.find(|letter: char| !letter.is_alphanumeric() && letter != '_'));
-        if let Some(place) = self.variables.iter().position(|&variable| variable == name) {
-            return Ok(self.graph.variable(place));
-        }
+        let name = self.take(start.find(ends_name));
         if name == "pi" {
-            return Ok(self.graph.constant(std::f64::consts::PI));
+            return Ok(self.scope.graph().constant(std::f64::consts::PI));
         }
         if let Some(&function) = Unary::ALL.iter().find(|function| function.name() == name) {
             let argument = self.bracketed()?;
-            return Ok(self.graph.unary(function, argument));
+            return Ok(self.scope.graph().unary(function, argument));
         }
-        // A power is written with its operator.
-        let binary = Binary::ALL.iter().filter(|&&operation| operation != Binary::Power);
-        if let Some(&function) = binary.clone().find(|function| function.name() == name) {
+        if let Some(function) = binary_functions().find(|function| function.name() == name) {
             return self.call(function);
         }
-        let functions = Unary::ALL.iter().map(|it| it.name()).chain(binary.map(|it| it.name()));
-        let known =
-            self.variables.iter().copied().chain(["pi"]).chain(functions.filter(|name| is_function(name)));
-        let advice = suggestion(name, &known.collect::<Vec<_>>());
+        let meaning = if name == Ternary::Where.name() {
+            let operands = self.arguments()?.try_into();
+            let operands = operands.map_err(|_| "takes three arguments, as in where(x > 0, 1, 2)".into());
+            Some(operands.map(|operands| self.scope.graph().ternary(Ternary::Where, operands)))
+        } else if self.scope.has_function(name) {
+            let arguments = self.arguments()?;
+            Some(self.scope.call(name, &arguments))
+        } else {
+            self.scope.value(name)
+        };
+        if let Some(Ok(node)) = meaning {
+            return Ok(node);
+        }
         self.rest = start;
-        Err(format!(
-            "unknown name `{}` at character {} of the formula; {advice}",
-            excerpt(name),
-            self.place()
-        ))
+        let named = format!("`{}` at character {} of the formula", excerpt(name), self.place());
+        Err(match meaning {
+            Some(Err(cause)) => format!("{named} {cause}"),
+            _ => {
+                let mut known = self.scope.names();
+                known.extend(built_in_names().collect::<Vec<_>>());
+                format!("unknown name {named}; {}", suggestion(name, &known))
+            }
+        })
+    }
+
+    fn arguments(&mut self) -> Parsed<Vec<NodeId>> {
+        let mut arguments = vec![self.argument_after("(")?];
+        while self.rest.starts_with(',') {
+            arguments.push(self.argument_after(",")?);
+        }
+        self.require(")").map(|()| arguments)
     }
 
     /// `min` and `max` take two arguments or more.
@@ -138,7 +215,7 @@ impl<'a> Parser<'a> {
         let mut value = self.argument_after("(")?;
         loop {
             let next = self.argument_after(",")?;
-            value = self.graph.binary(function, value, next);
+            value = self.scope.graph().binary(function, value, next);
             if function == Binary::Atan2 || !self.rest.starts_with(',') {
                 return self.require(")").map(|()| value);
             }
@@ -160,7 +237,7 @@ impl<'a> Parser<'a> {
                 self.place()
             ));
         };
-        Ok(self.graph.constant(value))
+        Ok(self.scope.graph().constant(value))
     }
 
     fn nested(&mut self, inner: fn(&mut Self) -> Parsed) -> Parsed {

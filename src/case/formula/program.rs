@@ -60,9 +60,25 @@ thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::default();
 }
 
+impl Node {
+    /// Does its operation along the rows of its operands.
+    pub fn apply_to_rows(self, simd: Simd, [a, b, c]: [&[f64]; 3], values: &mut [f64]) {
+        widened(
+            simd,
+            #[inline(always)]
+            || match self {
+                Self::Unary(operation, _) => operation.apply_to_rows([a], values),
+                Self::Binary(operation, ..) => operation.apply_to_rows([a, b], values),
+                Self::Ternary(operation, ..) => operation.apply_to_rows([a, b, c], values),
+                Self::Constant(_) | Self::Variable(_) => unreachable!("it has no operands"),
+            },
+        );
+    }
+}
+
 impl Program {
     pub fn new(graph: &Graph, root: NodeId) -> Self {
-        let ids = graph.needed_for(root);
+        let ids = graph.needed_for(&[root]);
         let place_of = |id| ids.binary_search(&id).expect("an operand is needed too");
         let mut instructions: Vec<Instruction> = Vec::with_capacity(ids.len());
         let mut last_readers = vec![0; ids.len()];
@@ -111,11 +127,7 @@ impl Program {
             }
             registers.resize(registers.len().max(self.registers), Register([0.0; RUN]));
             for (first, run) in (0..).step_by(RUN).zip(values.chunks_mut(RUN)) {
-                widened(
-                    Simd::widest(),
-                    #[inline(always)]
-                    || self.run_rows(inputs, varying, first..first + run.len(), scalars, registers),
-                );
+                self.run_rows(inputs, varying, first..first + run.len(), scalars, registers);
                 run.copy_from_slice(&registers[last.register].0[..run.len()]);
             }
         });
@@ -136,6 +148,7 @@ impl Program {
                     Node::Variable(place) => variable(place),
                     Node::Unary(operation, x) => operation.apply([scalars[x]]),
                     Node::Binary(operation, a, b) => operation.apply([scalars[a], scalars[b]]),
+                    Node::Ternary(operation, a, b, c) => operation.apply([a, b, c].map(|id| scalars[id])),
                 };
             }
         }
@@ -143,7 +156,6 @@ impl Program {
     }
 
     /// Runs the other instructions on a part of the row.
-    #[inline(always)]
     fn run_rows(
         &self,
         inputs: &[Input<'_>],
@@ -168,11 +180,10 @@ impl Program {
                     let Input::Row(input) = inputs[place] else { unreachable!("a varying input is a row") };
                     values.copy_from_slice(&input[part.clone()]);
                 }
-                Node::Unary(operation, x) if instruction.variables & varying != 0 => {
-                    operation.apply_to_rows([row(x)], values);
-                }
-                Node::Binary(operation, a, b) if instruction.variables & varying != 0 => {
-                    operation.apply_to_rows([row(a), row(b)], values);
+                node if instruction.variables & varying != 0 => {
+                    let mut rows: [&[f64]; 3] = [&[]; 3];
+                    rows.iter_mut().zip(node.operands()).for_each(|(own, operand)| *own = row(operand));
+                    node.apply_to_rows(Simd::widest(), rows, values);
                 }
                 _ => values.fill(scalar),
             }

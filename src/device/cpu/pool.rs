@@ -59,7 +59,7 @@ impl Pool {
 
     /// Runs `work(thread, item)` for `count` items. A thread starts on the same contiguous share
     /// every time, which keeps data in its cache and memory node, and then helps the others.
-    fn share_out(&self, count: usize, between: &mut dyn FnMut(), work: &(dyn Fn(usize, usize) + Sync)) {
+    pub fn share_out(&self, count: usize, between: &mut dyn FnMut(), work: &(dyn Fn(usize, usize) + Sync)) {
         let threads = self.threads().min(count);
         if threads <= 1 {
             return (0..count).for_each(|item| {

@@ -5,7 +5,7 @@ use std::ops::{Add, Mul, Sub};
 
 use fearless_simd::{Level, SimdBase, SimdFloat, dispatch, f32x4, f64x2, u8x16, u8x32};
 
-use crate::Number;
+use crate::{Number, Real};
 
 /// Vector widths, narrowest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +49,8 @@ pub trait Lanes<T, const N: usize>: Copy {
     fn splat(self, value: T) -> Self::Vector;
     fn load(self, values: &[T; N]) -> Self::Vector;
     fn store(self, vector: Self::Vector, values: &mut [T; N]);
+    fn negative(self, vector: Self::Vector) -> Self::Vector;
+    fn quotient(self, dividend: Self::Vector, divisor: Self::Vector) -> Self::Vector;
 }
 
 /// A loop to be compiled once for each vector width. `run`, and all that it calls, must be
@@ -149,7 +151,7 @@ fn run<S: fearless_simd::Simd, V: SimdFloat<S>, W: VectorLoop<V::Element>, const
     )
 }
 
-fn run_scalar<S: fearless_simd::Simd, T: Number, W: VectorLoop<T>>(token: S, work: W) -> W::Output {
+fn run_scalar<S: fearless_simd::Simd, T: Real, W: VectorLoop<T>>(token: S, work: W) -> W::Output {
     token.vectorize(
         #[inline(always)]
         || work.run(OneLane),
@@ -159,7 +161,7 @@ fn run_scalar<S: fearless_simd::Simd, T: Number, W: VectorLoop<T>>(token: S, wor
 #[derive(Clone, Copy)]
 struct OneLane;
 
-impl<T: Number> Lanes<T, 1> for OneLane {
+impl<T: Real> Lanes<T, 1> for OneLane {
     type Vector = T;
 
     #[inline(always)]
@@ -177,6 +179,16 @@ impl<T: Number> Lanes<T, 1> for OneLane {
         // Keeps the compiler from vectorizing the loop after all.
         std::hint::black_box(());
         values[0] = value;
+    }
+
+    #[inline(always)]
+    fn negative(self, value: T) -> T {
+        -value
+    }
+
+    #[inline(always)]
+    fn quotient(self, dividend: T, divisor: T) -> T {
+        dividend / divisor
     }
 }
 
@@ -202,6 +214,16 @@ impl<S: fearless_simd::Simd, V: SimdFloat<S>, const N: usize> Lanes<V::Element, 
     #[inline(always)]
     fn store(self, vector: Self::Vector, values: &mut [V::Element; N]) {
         vector.0.store_slice(values);
+    }
+
+    #[inline(always)]
+    fn negative(self, vector: Self::Vector) -> Self::Vector {
+        Vector(-vector.0, PhantomData)
+    }
+
+    #[inline(always)]
+    fn quotient(self, dividend: Self::Vector, divisor: Self::Vector) -> Self::Vector {
+        Vector(dividend.0 / divisor.0, PhantomData)
     }
 }
 

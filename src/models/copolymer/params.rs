@@ -8,7 +8,7 @@ use crate::template::Template;
 use halite_base::Result;
 use halite_case::tables::{self, Clock};
 use halite_case::{Field, FieldKind, Limit, Section};
-use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES, Slice};
+use halite_domains::{self as domains, DEFAULT_SEARCH_RANGE, PHASES};
 use halite_grid::{AXIS_NAMES, Grid, Precision, X, Y, Z};
 use halite_numerics::Sampler;
 
@@ -332,26 +332,5 @@ fn read_domains(
     if !table.has("particles") {
         return Ok(defaults);
     }
-    let table =
-        &mut table.table("particles", &["threshold", "phase", "slice", "mixed_size", "search_range"])?;
-    Ok(domains::Settings {
-        threshold: table.number_or("threshold", Limit::Any, defaults.threshold)?,
-        phase: table.choice("phase", &phases)?,
-        slice: table.has("slice").then(|| read_slice(table, flow.grid)).transpose()?,
-        mixed_size: table.number("mixed_size", Limit::Positive)?,
-        search_range: table.number_or("search_range", Limit::Positive, defaults.search_range)?,
-        ..defaults
-    })
-}
-
-fn read_slice(table: &mut Section<'_>, grid: Grid) -> Result<Slice> {
-    if grid.dimensions == 2 {
-        return Err(table.refuse("slice", "the grid is 2D, and so is one slice already; remove the key"));
-    }
-    let table = &mut table.table("slice", &["axis", "index"])?;
-    if let Some(key) = ["axis", "index"].into_iter().find(|key| !table.has(key)) {
-        return Err(table.refuse(key, "is missing; write the slice as in { axis = \"y\", index = 17 }"));
-    }
-    let axis = table.choice("axis", &[("y", Y), ("z", Z)])?;
-    Ok(Slice { axis, index: table.count_or("index", 0..=grid.shape[axis] as u64 - 1, 0)? as usize })
+    defaults.read(&mut table.table("particles", &domains::KEYS)?, &flow.grid)
 }
