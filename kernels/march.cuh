@@ -5,6 +5,7 @@
 // of the one that it is given. Strips overlap by their REACH, so warps never wait for each other.
 // The host also defines AHEAD, the rows on their way from memory, and PIECE, the values that are aligned to move at once.
 #pragma once
+#include "async_copy.cuh"
 #include "warp.cuh"
 
 constexpr int STRIP = 32 * CELLS, MARGIN = (REACH + CELLS - 1) / CELLS * CELLS;
@@ -27,20 +28,6 @@ using Ring = Cells[AHEAD + 1][FIELDS][32];
 
 // The column of lane 0. It is a multiple of CELLS.
 __device__ inline int strip_start(const Tile& tile) { return tile.x0 / CELLS * CELLS - MARGIN; }
-
-#if defined(__CUDA_ON_CPU__) || __CUDA_ARCH__ < 800
-template <class Values> __device__ inline void start_copy(Values* shared, const real* global) { *shared = *reinterpret_cast<const Values*>(global); }
-__device__ inline void await_oldest_row() {}
-__device__ inline void end_row() {}
-#else
-template <class Values> __device__ inline void start_copy(Values* shared, const real* global) {
-    const unsigned to = __cvta_generic_to_shared(shared);
-    if constexpr (sizeof(Values) == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
-    else asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(global), "n"(sizeof(Values)) : "memory");
-}
-__device__ inline void end_row() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-__device__ inline void await_oldest_row() { asm volatile("cp.async.wait_group %0;" ::"n"(AHEAD) : "memory"); }
-#endif
 
 // Calls advance(j, row) for each row j within REACH of the tile, and perhaps for copies of the last. That must
 // replace the first OUT fields with the finished row j - LAG, which is stored. Columns out of reach hold anything.
