@@ -178,6 +178,17 @@ impl<P> Kernel<P> {
         Ok(Self { shared_bytes: bytes as u32, ..self })
     }
 
+    /// Each thread's registers, and the bytes that did not fit in them.
+    pub fn registers(&self) -> Result<[usize; 2]> {
+        use sys::CUfunction_attribute::{CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, CU_FUNC_ATTRIBUTE_NUM_REGS};
+        let attribute = |attribute| {
+            // SAFETY: the kernel is live.
+            let value = unsafe { result::function::get_function_attribute(self.raw, attribute) };
+            value.or_cuda("tell a kernel's registers").map(|value| value as usize)
+        };
+        Ok([attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?, attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?])
+    }
+
     /// The share of the GPU's threads that this kernel can keep resident.
     pub fn occupancy(&self, threads: usize) -> Result<f64> {
         let gpu = &self.module.gpu;
