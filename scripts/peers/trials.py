@@ -15,7 +15,10 @@ import h5py
 import numpy as np
 from runner import ROOT, Runner, require
 
+from peers.equations import PROBLEMS, Arrays, Problem, Step
+
 LIBRARIES = {"cpu": ["numba", "devito"], "cuda": ["jax"]}
+EQUATION_LIBRARIES = ["jax", "torch", "cuda"]
 TIMED_STEPS = 20
 # The peers take the sand's diffusivity for the initial sand fraction, and the mud's for the rest.
 BASIN = """model = "sediment"
@@ -136,4 +139,31 @@ def gas(runner: Runner) -> Iterator[Trial]:
         )
 
 
-TRIALS = {"copolymer": copolymer, "sediment": sediment, "heat": heat, "xray": xray, "gas": gas}
+def equation(runner: Runner, problem: Problem) -> Iterator[Trial]:
+    """Each variant of each peer must give halite's spread of u after a few steps. Arrays last for one timing."""
+    cupy, steps = importlib.import_module("cupy"), 3
+    expected = runner.run(problem.case(), f"run.steps={steps}", "output.fields=['u_std']")["results"]["u_std"]
+
+    def rate(peer: Any, step: Step) -> float:
+        def advance(state: Arrays, count: int) -> Arrays:
+            for _ in range(count):
+                state = step(state)
+            peer.wait(state)
+            return state
+
+        state = advance({name: peer.taken(array) for name, array in problem.start(cupy).items()}, steps)
+        require(math.isclose(cupy.from_dlpack(state["u"]).std(), expected, rel_tol=1e-11), f"halite and {peer.NAME}")
+        return rate_of(math.prod(problem.shape) * TIMED_STEPS, advance, state, TIMED_STEPS)
+
+    for library in EQUATION_LIBRARIES:
+        peer = importlib.import_module(f"peers.equations_{library}")
+        best = max(peer.variants(problem), key=partial(rate, peer))
+        yield Trial(f"{problem.name}, {problem.shape[0]}^{problem.dimensions}", peer.NAME, partial(rate, peer, best))
+
+
+def equations(runner: Runner) -> Iterator[Trial]:
+    for problem in PROBLEMS if runner.backend == "cuda" else []:
+        yield from equation(runner, problem)
+
+
+TRIALS = {"copolymer": copolymer, "sediment": sediment, "heat": heat, "xray": xray, "gas": gas, "equations": equations}
