@@ -82,6 +82,16 @@ pub enum Source {
     Node(NodeId),
 }
 
+impl Source {
+    pub fn array(self) -> Option<Array> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
+
+    pub fn node(self) -> Option<NodeId> {
+        if let Self::Node(node) = self { Some(node) } else { None }
+    }
+}
+
 /// For the low and the high wall of each axis that has walls: a ghost's value. Its leaves are `Image`, and scalars and
 /// profiles, which are taken at the ghost. A ghost beyond several walls takes the rule of the last such axis, and its
 /// image is then itself a ghost. Zero gradient is `Image` alone.
