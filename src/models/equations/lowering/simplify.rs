@@ -27,7 +27,11 @@ pub fn simplify(symbols: &mut Symbols, roots: &[NodeId], rounding: Rounding) -> 
     let (mut stages, mut deciding) = (HashSet::new(), Vec::new());
     for &id in &needed {
         match (symbols.symbol(id), symbols.graph.node(id)) {
-            (Some(Symbol::Shifted(inner, _)), _) if symbols.symbol(inner).is_none() => stages.extend([inner]),
+            (Some(Symbol::Shifted(inner, _)), _)
+                if matches!(symbols.symbol(inner), None | Some(Symbol::Draw(..))) =>
+            {
+                stages.extend([inner])
+            }
             (_, Node::Ternary(Ternary::Where, condition, ..)) => deciding.push(condition),
             (_, node) if node.is_stepped() => deciding.push(id),
             _ => {}
