@@ -4,7 +4,7 @@ use super::random_cases::random_case;
 use super::{case, check_long_closed_forms, check_pfhub, check_short_closed_forms, check_the_audit};
 use crate::support::{Job, assert_close, has_mpi};
 
-fn resumed(first: &Job, stop: u64, second: &Job) -> crate::support::Outcome {
+pub fn resumed(first: &Job, stop: u64, second: &Job) -> crate::support::Outcome {
     first.args(&["--stop-after", &stop.to_string()]).resume().stopped();
     second.resume().succeeded()
 }

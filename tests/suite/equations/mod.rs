@@ -1,6 +1,7 @@
 //! Users' equations, against closed forms and published values.
 
 mod everywhere;
+mod gpu;
 mod random_cases;
 mod reference;
 mod refusals;
