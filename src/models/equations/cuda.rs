@@ -30,7 +30,7 @@ use halite_grid::{Block, Region, X, Y, Z};
 
 enum Method<T: Real> {
     March(March<T>),
-    Plain(Plain<T>),
+    Plain(Box<Plain<T>>),
 }
 
 pub struct CudaKernels<T: Real> {
@@ -124,7 +124,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
             Some(it) => {
                 Method::March(March::new(cuda, &schedules[0], (it.kernel, it.estimate), &block, &parts)?)
             }
-            None => Method::Plain(Plain::new(cuda, &pass, &block, &parts)?),
+            None => Method::Plain(Box::new(Plain::new(cuda, &pass, &block, &parts)?)),
         };
         Ok(Self {
             method,

@@ -115,7 +115,7 @@ impl Estimate {
 impl<'a> Estimator<'a> {
     pub fn new<T: Real>(gpu: &'a Gpu, size: [usize; 3]) -> Self {
         let value_bytes = size_of::<T>();
-        let piece = 1 << (size[X] | 16 / value_bytes).trailing_zeros();
+        let piece = 1 << (size[X] | (16 / value_bytes)).trailing_zeros();
         Self { gpu, value_bytes, size, piece, has_small_planes: size[X] * size[Y] < 1 << 30 }
     }
 
