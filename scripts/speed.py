@@ -2,7 +2,7 @@
 """Prints the workloads of `halite bench` beside their peers and the machine's ceilings, as a Markdown table.
 
 A peer must first agree with halite. It is timed before and after halite, and the median counts.
-Needs numpy and h5py; for `cuda`, jax, torch and cupy; for `cpu`, numba, devito, pyfftw, mpicc and hypre.
+Needs numpy and h5py; for `cuda`, jax, torch and cupy; for `cpu`, numba, devito, py-pde, pyfftw, mpicc and hypre.
 """
 
 import json

@@ -24,10 +24,12 @@ class Problem:
     sides: Pass
     derived: Pass = field(default_factory=dict)
     order: int = 2
+    # The cells along each axis in 2D, and in 3D.
+    cells: tuple[int, int] = (8192, 512)
 
     @property
     def shape(self) -> list[int]:
-        return [8192] * 2 if self.dimensions == 2 else [512] * 3
+        return [self.cells[self.dimensions - 2]] * self.dimensions
 
     def case(self) -> str:
         is_wave, start = self.scheme == "leapfrog", STARTS[self.dimensions]

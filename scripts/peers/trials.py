@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -139,7 +139,7 @@ def gas(runner: Runner) -> Iterator[Trial]:
         )
 
 
-def equation(runner: Runner, problem: Problem) -> Iterator[Trial]:
+def equation_on_gpu(runner: Runner, problem: Problem) -> Iterator[Trial]:
     """Each variant of each peer must give halite's spread of u after a few steps. Arrays last for one timing."""
     cupy, steps = importlib.import_module("cupy"), 3
     expected = runner.run(problem.case(), f"run.steps={steps}", "output.fields=['u_std']")["results"]["u_std"]
@@ -161,9 +161,22 @@ def equation(runner: Runner, problem: Problem) -> Iterator[Trial]:
         yield Trial(f"{problem.name}, {problem.shape[0]}^{problem.dimensions}", peer.NAME, partial(rate, peer, best))
 
 
+def equation_on_cpu(runner: Runner, problem: Problem) -> Iterator[Trial]:
+    """Each peer must give halite's spread of u after a few steps. Devito rounds its weights to nine digits."""
+    problem, steps = replace(problem, cells=(2048, 256)), 3
+    expected = runner.run(problem.case(), f"run.steps={steps}", "output.fields=['u_std']")["results"]["u_std"]
+    for library in ["devito", "pde"] if problem.scheme == "euler" else ["devito"]:
+        peer = importlib.import_module(f"peers.equations_{library}").Peer(problem, problem.start(np))
+        peer.advance(steps, peer.variants[0])
+        require(math.isclose(peer.values().std(), expected, rel_tol=1e-8), f"halite and {peer.name}")
+        rate = partial(rate_of, math.prod(problem.shape) * TIMED_STEPS, peer.advance, TIMED_STEPS)
+        name = f"{problem.name}, {problem.shape[0]}^{problem.dimensions}"
+        yield Trial(name, peer.name, partial(rate, max(peer.variants, key=rate)))
+
+
 def equations(runner: Runner) -> Iterator[Trial]:
-    for problem in PROBLEMS if runner.backend == "cuda" else []:
-        yield from equation(runner, problem)
+    for problem in PROBLEMS:
+        yield from {"cpu": equation_on_cpu, "cuda": equation_on_gpu}[runner.backend](runner, problem)
 
 
 TRIALS = {"copolymer": copolymer, "sediment": sediment, "heat": heat, "xray": xray, "gas": gas, "equations": equations}

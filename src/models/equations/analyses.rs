@@ -1,6 +1,6 @@
 //! Series, and the fields that are worked out only to be stored. Both use the arrays that the next step will overwrite.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 
 use crate::lattice::{Lattice, Ready, Start};
 use crate::pass::{Array, Bank};
@@ -114,12 +114,15 @@ impl<B: Backend, T: Real> Analyses<B, T> {
             return Ok(array);
         }
         let key @ (_, is_fixed) = (node, now.step == Start::FIXED.step);
-        if !self.painters.contains_key(&key) {
-            let lowered = lattice.case.lowering(now.dt).analysis(&[(SPARE, node, None)], is_fixed);
-            self.painters.insert(key, lattice.prepare(lowered)?);
-        }
+        let painter = match self.painters.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(room) => {
+                let lowered = lattice.case.lowering(now.dt).analysis(&[(SPARE, node, None)], is_fixed);
+                room.insert(lattice.prepare(lowered)?)
+            }
+        };
         if self.painted.replace(key) != Some(key) {
-            lattice.run_alone(self.painters.get_mut(&key).expect("it was just made"), now, 0)?;
+            lattice.run_alone(painter, now, 0)?;
             lattice.backend.drain()?;
         }
         Ok(SPARE)

@@ -120,9 +120,9 @@ impl Step<'_> {
             symbols.node(Symbol::Draw(stream, DrawKind::Normal(number as u8)))
         };
         let mut divergence = symbols.number(0.0);
-        for axis in 0..grid.dimensions {
+        for (axis, &has_walls) in grid.used(walls).iter().enumerate() {
             let mut flux = normal(symbols, axis);
-            if walls[axis] {
+            if has_walls {
                 let cell = symbols.node(Symbol::Index(axis));
                 let is_within = symbols.with_number(Binary::AtLeast, cell, 0.0);
                 let has_neighbor = symbols.with_number(Binary::Less, cell, grid.shape[axis] as f64 - 1.0);
