@@ -5,6 +5,8 @@ use super::{case, check_long_closed_forms, check_pfhub, check_short_closed_forms
 use crate::support::{Job, assert_close, has_mpi};
 
 pub fn resumed(first: &Job, stop: u64, second: &Job) -> crate::support::Outcome {
+    // Variants of one case share its folder.
+    std::fs::remove_dir_all(first.path("kept")).ok();
     first.args(&["--stop-after", &stop.to_string()]).resume().stopped();
     second.resume().succeeded()
 }

@@ -61,6 +61,18 @@ fn waves_of_high_order_have_the_cpus_bits_on_the_gpu() {
     );
 }
 
+/// The kernel's parameters hold only some of the constants, and the functions are too many to be copied in.
+#[test]
+fn equations_of_many_fields_have_the_cpus_bits_on_the_gpu() {
+    let Some(gpu) = gpu() else { return };
+    let field = |n: usize| {
+        let terms: String = (0..15).map(|m| format!(" + {}e-4*e{}", 15 * n + m + 1, (n + m) % 32)).collect();
+        format!("fields.e{n} = {{ initial = 'random({n})', next = 'dyy(e{n})/4 + t*exp(-e{n}){terms}' }}\n")
+    };
+    let job = case("shape = [5, 4, 3]", "steps = 2", &(0..32).map(field).collect::<String>());
+    job.on(&gpu).env("HALITE_TILES", "none").run().assert_same_bits(&job.run());
+}
+
 #[test]
 fn equations_meet_their_closed_forms_on_a_real_gpu() {
     let Some(gpu) = real_gpu() else { return };

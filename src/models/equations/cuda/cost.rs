@@ -30,7 +30,7 @@ const SLOW_CODE: f64 = 17_000.0;
 /// More would take seconds to compile.
 const MOST_CODE: f64 = 5500.0;
 /// Longer tiles would save little more of their run-in, and leave more of the GPU idle at the end.
-const LONG_PLANES: usize = 280;
+const LONG_PLANES: usize = 400;
 
 /// Rows, warps and blocks, for tiles with neighbors along y, and for strips without.
 const TILES: &[[usize; 3]] = &[
@@ -58,9 +58,9 @@ const TILES: &[[usize; 3]] = &[
     [6, 8, 1],
 ];
 const STRIPS: &[[usize; 3]] = &[[1, 1, 8], [1, 1, 12], [1, 1, 16], [1, 1, 24]];
-/// Planes ahead, and unrolling.
-const TILE_RINGS: &[[usize; 2]] = &[[1, 1], [1, 2], [2, 1], [2, 3], [1, 4], [2, 6], [3, 4], [2, 9]];
-const STRIP_RINGS: &[[usize; 2]] = &[[1, 1], [3, 1], [3, 2], [2, 3], [5, 3], [3, 4], [5, 6]];
+/// Planes ahead, and unrolling. Most queues hold three planes, and a loop of four makes the compiler spill them.
+const TILE_RINGS: &[[usize; 2]] = &[[1, 1], [1, 2], [2, 1], [2, 3], [2, 6], [2, 9]];
+const STRIP_RINGS: &[[usize; 2]] = &[[1, 1], [3, 1], [3, 2], [2, 3], [5, 3], [5, 6]];
 
 pub struct Estimator<'a> {
     gpu: &'a Gpu,
