@@ -61,7 +61,7 @@ class Problem:
         passes: list[Pass] = []
         fields = rf"\b({'|'.join(self.sides)})\b"
         for weight, ahead in ((1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1), (1 / 6, 0)):
-            stage = {}
+            stage: Pass = {}
             for name, side in self.sides.items():
                 slope = re.sub(fields, r"trial_\1", side) if passes else side
                 total = f"{f'sum_{name}' if passes else name} + {weight * self.dt}*({slope})"
