@@ -106,7 +106,10 @@ impl History {
         let finished = summary["results"].as_object().filter(|_| summary["status"] == "finished");
         let reached =
             finished.into_iter().chain(newest.as_ref().map(|record| &record.results)).filter_map(moment_of);
-        if let Some(Moment { step, time }) = reached.into_iter().find(|done| done.passes(end)) {
+        // A job's last step may lie past its own `end_time`.
+        let is_same_job = summary["case_hash"] == case.hash();
+        if let Some(Moment { step, time }) = reached.into_iter().find(|done| done.passes(end) && !is_same_job)
+        {
             let cause = match is_steady {
                 true => format!("it is at iteration {step}, beyond run.max_iterations"),
                 false => format!(
@@ -121,7 +124,7 @@ impl History {
             })
             .cloned();
         // Without a checkpoint, the folder's case.toml may be the very file that the user has edited.
-        self.finished.take_if(|_| newest.is_none() && summary["case_hash"] != case.hash());
+        self.finished.take_if(|_| newest.is_none() && !is_same_job);
         self.invocations = summary["invocations"]
             .as_array()
             .cloned()

@@ -36,6 +36,8 @@ use halite_output::{CASE_HEADING, Folder, Labels, mending};
 /// Each pair says one thing in two ways, and a resumed run may switch between them.
 const ALTERNATIVES: [[&str; 2]; 2] = [["run.steps", "run.end_time"], ["output.every", "output.interval"]];
 
+const FOUND_KEY: &str = "\n# From the initial state: ";
+
 /// A case that has passed its checks.
 pub struct Case {
     pub catalog: &'static Catalog,
@@ -117,12 +119,13 @@ impl Case {
     /// With the defaults that its simulation found on starting. They are comments, so that a case which is made from
     /// this one, with another initial state, finds its own.
     fn recording(&self, keys: Vec<String>) -> Self {
-        let notes = keys.iter().map(|key| format!("\n# From the initial state: {key}\n"));
+        let notes = keys.iter().map(|key| format!("{FOUND_KEY}{key}\n"));
         Self { model: self.model.clone(), text: self.text.clone() + &notes.collect::<String>(), ..*self }
     }
 
+    /// A later job compares it before it has found any key.
     fn hash(&self) -> String {
-        halite_output::summary::case_hash(&self.text)
+        halite_output::summary::case_hash(self.text.split(FOUND_KEY).next().unwrap_or_default())
     }
 
     fn labels(&self) -> Labels<'_> {

@@ -158,12 +158,14 @@ impl<B: Backend, T: Real> Simulation for Run<B, T> {
     }
 
     fn restart_data(&self) -> Value {
-        json!({ "step_limit": self.stepper().step_limit, "audit": self.stepper().audit })
+        let Stepper { clock, step_limit, audit, .. } = self.stepper();
+        json!({ "dt": clock.dt, "step_limit": step_limit, "audit": audit })
     }
 
     fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
         let audit = serde_json::from_value(data["audit"].clone()).or_fail("its audit cannot be read")?;
-        let clock = self.case.timing.clock.ok_or_else(|| Error::failed("its case lacks run.dt"))?;
+        let clock =
+            self.case.timing.resumed_clock(data["dt"].as_f64().ok_or_else(|| Error::failed("it lacks dt"))?);
         let stepper = self.set_clock(Pace { clock, step_limit: data["step_limit"].as_f64() })?;
         (stepper.step, stepper.audit) = (step, audit);
         Ok(())

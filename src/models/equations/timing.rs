@@ -103,6 +103,16 @@ impl Timing {
         }
     }
 
+    /// A resumed run keeps its step. If that was the default, the run ends at the first step at or past `end_time`.
+    pub fn resumed_clock(&self, dt: f64) -> Clock {
+        self.clock.unwrap_or_else(|| {
+            let near =
+                Clock { steps: self.end.step.min(MAX_STEPS).min((self.end.time / dt).round() as u64), dt };
+            let falls_short = !self.moment(&near, near.steps).reaches(self.end);
+            Clock { steps: near.steps + u64::from(falls_short), dt }
+        })
+    }
+
     /// A step that misses `end_time` only by rounding has that time.
     pub fn moment(&self, clock: &Clock, step: u64) -> Moment {
         let (now, end) = (clock.moment(step), self.end.time);

@@ -51,6 +51,10 @@ fn resumed_equations_keep_their_step_audit_and_tracks() {
     resumed(&job, 31, &job.ranks(ranks)).assert_same_bits(&whole);
     let longer = job.set("run.end_time=30").resume().succeeded();
     assert_eq!([longer.result("steps"), longer.result("dt")], [300.0, 0.1]);
+    // The second of these finds the run finished.
+    for _ in 0..2 {
+        assert_eq!(job.set("run.end_time=30.03").resume().succeeded().result("steps"), 301.0);
+    }
 }
 
 #[test]
