@@ -8,9 +8,9 @@ use ndarray::{Array1, Array2, ArrayView2, Axis};
 const DEPENDENT: f64 = 1e-12;
 
 /// The factorizations walk down columns, so those are made contiguous.
-fn by_columns(matrix: ArrayView2<'_, f64>) -> Option<ndarray_of_linfa::Array2<f64>> {
-    let transposed = ndarray_of_linfa::Array2::from_shape_fn(matrix.t().dim(), |(j, i)| matrix[[i, j]]);
-    transposed.iter().all(|value| value.is_finite()).then(|| transposed.reversed_axes())
+fn by_columns(matrix: ArrayView2<'_, f64>) -> Option<Array2<f64>> {
+    let is_finite = matrix.iter().all(|value| value.is_finite());
+    is_finite.then(|| matrix.t().as_standard_layout().into_owned().reversed_axes())
 }
 
 /// From the overlaps of some functions: as columns, nearly orthonormal combinations that span them.
@@ -18,7 +18,6 @@ pub fn orthonormal_basis(overlaps: Array2<f64>) -> Option<Array2<f64>> {
     let norms = overlaps.diag().mapv(f64::sqrt).insert_axis(Axis(1));
     let scaled = overlaps / &norms / norms.t();
     let (_, vectors) = by_columns(scaled.view())?.eigh_into().ok()?;
-    let vectors = Array2::from_shape_fn(vectors.dim(), |place| vectors[place]);
     // The crate may swap two eigenvalues that are barely coupled, so each is taken from its vector.
     let sizes = (scaled.dot(&vectors) * &vectors).sum_axis(Axis(0));
     let least = DEPENDENT * sizes.fold(0.0, |largest, size| size.max(largest));
