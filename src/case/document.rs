@@ -19,6 +19,7 @@ pub struct Overrides {
     pub unset: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Document {
     source: Source,
     table: Table,
@@ -26,7 +27,7 @@ pub struct Document {
 
 impl Document {
     pub fn parse(path: &Path, text: String, overrides: &Overrides) -> Result<Self> {
-        let mut source = Source { path: path.to_owned(), text, overridden: Vec::new() };
+        let mut source = Source { path: path.to_owned(), text, overridden: Vec::new(), is_resumed: false };
         let mut root = Value::Table(source.text.parse().map_err(|error| source.syntax_error(&error))?);
         for key in &overrides.unset {
             unset(&mut root, key)
@@ -44,6 +45,7 @@ impl Document {
 
     /// Gives each key that the case leaves out the value that it has in the case `stored`, but for the dotted keys in `except`.
     pub fn inherit(&mut self, stored: &str, except: &[&str]) {
+        self.source.is_resumed = true;
         let mut stored = Value::Table(stored.parse().unwrap_or_default());
         // The stored case need not have these keys.
         except.iter().for_each(|key| drop(unset(&mut stored, key)));

@@ -52,6 +52,11 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// Whether the case goes on with a stored run, which may have a value that a new run is refused.
+    pub fn is_resumed(&self) -> bool {
+        self.source.is_resumed
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some()
     }

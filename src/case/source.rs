@@ -34,11 +34,14 @@ pub fn read_text(path: &Path, kind: &str) -> Result<String> {
     }
 }
 
+#[derive(Clone)]
 pub struct Source {
     pub path: PathBuf,
     pub text: String,
     /// The keys that the command line set.
     pub overridden: Vec<String>,
+    /// Whether the case goes on with a stored run.
+    pub is_resumed: bool,
 }
 
 impl Source {

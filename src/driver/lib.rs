@@ -77,7 +77,13 @@ impl Case {
                 replaced.copied().chain(overrides.unset.iter().map(String::as_str)).collect();
             let without = alone.as_ref().map_or_else(|_| document.to_toml(), |alone| alone.text.clone());
             document.inherit(&stored, &except);
-            document.inherit(alone.as_ref().map_or("", |alone| alone.model.earlier_defaults()), &except);
+            let earlier_defaults = match &alone {
+                Ok(alone) => alone.model.earlier_defaults(),
+                Err(_) => {
+                    Self::read(catalog, document.clone()).map_or("", |case| case.model.earlier_defaults())
+                }
+            };
+            document.inherit(earlier_defaults, &except);
             Self::read(catalog, document).ok().map(|case| (differences(&without, &case.text), case))
         };
         // A case that does not agree with the stored keys is another case, and is refused later by the key that differs.

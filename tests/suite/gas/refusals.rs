@@ -109,3 +109,14 @@ fn doubtful_cases_are_warned_of() {
         assert!(job.command(&["check", "case.toml"]).succeeded().stderr.contains(words), "{words}");
     }
 }
+
+#[test]
+fn a_stored_run_that_names_source_iteration_for_a_tube_goes_on() {
+    let case = "# The case as halite ran it.\nmodel = 'gas'\ngrid.shape = [8, 8]\nrun.solver = 'source'\n\
+                gas = { section = 'ellipse', delta = 2 }";
+    let job = Job::of_text(case);
+    std::fs::create_dir(job.path("kept")).unwrap();
+    std::fs::write(job.path("kept/case.toml"), case).unwrap();
+    let flow_rate = job.resume().succeeded().summary()["results"]["flow_rate"][0].as_f64().unwrap();
+    crate::support::assert_close(flow_rate, 0.72914, 2e-4);
+}

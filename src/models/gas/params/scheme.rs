@@ -82,6 +82,9 @@ impl Scheme {
         let [accelerated, source, chords] =
             [Method::Accelerated, Method::Source, Method::Chords].map(|method| (method.name(), Some(method)));
         let named = run.choice("solver", &[("auto", None), accelerated, source, chords])?;
+        // Release 0.1 could name source iteration for any section, and such a run must go on.
+        let is_outdated = run.is_resumed() && matches!(problem.section, CrossSection::Other(_));
+        let named = named.filter(|&method| !(is_outdated && method == Method::Source));
         let method =
             choose_method(named, names_velocities, problem).map_err(|cause| run.refuse("solver", cause))?;
         let is_automatic = method == Method::Chords || (named.is_none() && !names_velocities);
