@@ -1,6 +1,7 @@
 """Reads the scan of an off-center PMMA sphere as a beamline's file, and reconstructs its delta."""
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -13,9 +14,10 @@ path = Path(sys.argv[1]) / "fields.h5"
 with h5py.File(path) as file:
     assert file.attrs["implements"] == "exchange" and file.attrs["energy"] == 20000
     counts, flats, darks, degrees = (file["exchange"][name][:] for name in ("data", "data_white", "data_dark", "theta"))
-# dxchange reads the file wherever Debian's package is installed. PyPI's package of that name is another.
+# dxchange reads the file wherever Debian's package is installed, which strict checks demand.
+# PyPI's package of that name is another.
 sys.path.append("/usr/lib/python3/dist-packages")
-if importlib.util.find_spec("dxchange"):
+if os.environ.get("HALITE_TEST_STRICT") or importlib.util.find_spec("dxchange"):
     counts, flats, darks, radians = importlib.import_module("dxchange").read_aps_32id(str(path))
     degrees = np.degrees(radians)
 assert counts.shape == (360, 1, 256) and flats.shape == (2, 1, 256) and darks.shape == (1, 1, 256)

@@ -104,6 +104,7 @@ template <int WHICH> INLINE double value_of(const Scene& scene, const Body& body
     }
     const unsigned char* const stored = scene.voxels + property.first_byte;
     if (property.width == 4) return reinterpret_cast<const float*>(stored)[voxel];
+    if (property.width == 2) return reinterpret_cast<const unsigned short*>(stored)[voxel];
     return property.width == 1 ? stored[voxel] : reinterpret_cast<const double*>(stored)[voxel];
 }
 

@@ -124,7 +124,7 @@ impl Xray {
 
     fn check_formulas(&self) -> Result<()> {
         let params = &self.params;
-        let fields = Arc::new(Fields::new(params, Layout::of(&params.objects), HostBuffer::zeros(0)?));
+        let fields = Arc::new(Fields::new(params, Layout::of(&params.objects, false), HostBuffer::zeros(0)?));
         let points = params.scan.some_points(CHECKED_POINTS);
         let count = points.len();
         points.filter(|_| !fields.formulas.is_empty()).try_for_each(|point| {

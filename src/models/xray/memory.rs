@@ -54,7 +54,7 @@ impl Estimate<'_> {
         planes as f64 * plane
             + results.sum::<f64>()
             + screens
-            + Layout::of(&params.objects).bytes() as f64
+            + Layout::of(&params.objects, true).bytes() as f64
             + self.on_both()
     }
 

@@ -78,7 +78,7 @@ pub fn warnings(params: &Params, points: &[Measurements]) -> Vec<String> {
     };
     let distances = params.detector.iter().flat_map(|detector| &detector.distances);
     let farthest = distances.map(|&it| params.source.parallel_distance(window, it).abs()).reduce(f64::max);
-    let is_shadow = params.far_field.is_none() && farthest.is_some_and(|distance| !spreads(distance));
+    let is_shadow = params.far_field.is_none() && !spreads(farthest.unwrap_or(0.0));
     let coarse = worst(|found| found.nyquist_fraction).filter(|_| !is_shadow).map(|share| {
         format!("nyquist_fraction is {share:.3}: that much of the {wave} is near the finest detail that the grid holds; use a finer spacing")
     });

@@ -80,7 +80,7 @@ fn body_of(
         let is_formula =
             object.fields()[which].is_some_and(|field| matches!(field.kind, FieldKind::Formula(_)));
         *formulas += usize::from(is_formula);
-        let Voxels { counts, width, first_byte } = arrays[which];
+        let Voxels { counts, width, first_byte, .. } = arrays[which];
         let middles = counts.map(|count| count as f64 / 2.0);
         let densities = from_fn(|own| middles[own] / half_sizes[own]);
         let strides = from_fn(|own| match body.axes[own][Z] {

@@ -1,5 +1,7 @@
 //! The arrays of δ, β and fill. They lie on the backend, each in the narrowest type that holds all its values exactly.
 
+use std::cmp::Ordering;
+
 use super::params::{Object, Params};
 use super::physics::RULES;
 use halite_base::{Error, Result};
@@ -21,8 +23,10 @@ const PROBED_SIDE: isize = 64;
 pub struct Voxels {
     /// Along x, y and z.
     pub counts: [usize; 3],
-    /// The bytes of a value: 1 for whole numbers, 4 or 8.
+    /// The bytes of a value: 1 or 2 for whole numbers, 4 or 8.
     pub width: usize,
+    /// What the width may come to, as far as the file tells.
+    file_width: usize,
     pub first_byte: usize,
 }
 
@@ -35,6 +39,7 @@ fn width_for(values: &[f64]) -> usize {
     match () {
         () if !all(|value| f64::from(value as f32) == value) => 8,
         () if values.iter().all(|&value| f64::from(value as u8) == value) => 1,
+        () if all(|value| f64::from(value as u16) == value) => 2,
         () => 4,
     }
 }
@@ -53,8 +58,10 @@ impl Voxels {
         let patch = Region::new([around(x), around(y), z..z + 1]).intersection(&Region::of_size(counts));
         let mut values = vec![0.0; patch.cells()];
         array.read(&patch, &mut values)?;
-        let is_single = array.plain_part(&patch).is_some_and(|part| part.number_type() == NumberType::F32);
-        Ok(Self { counts, width: if is_single { 4 } else { width_for(&values) }, first_byte: 0 })
+        let number_type = array.plain_part(&patch).map(|part| part.number_type());
+        let width = if number_type == Some(NumberType::F32) { 4 } else { width_for(&values) };
+        let file_width = number_type.map_or(width, |number_type| number_type.bytes().max(width));
+        Ok(Self { counts, width, file_width, first_byte: 0 })
     }
 
     fn bytes(&self) -> usize {
@@ -67,6 +74,7 @@ impl Voxels {
 pub fn widened(bytes: &[u8], width: usize) -> f64 {
     match width {
         1 => bytes[0].into(),
+        2 => u16::from_ne_bytes([bytes[0], bytes[1]]).into(),
         4 => bytemuck::pod_read_unaligned::<f32>(&bytes[..4]).into(),
         _ => bytemuck::pod_read_unaligned(&bytes[..8]),
     }
@@ -75,6 +83,12 @@ pub fn widened(bytes: &[u8], width: usize) -> f64 {
 fn narrow(values: &[f64], bytes: &mut [u8], width: usize) {
     match width {
         1 => bytes.iter_mut().zip(values).for_each(|(byte, &value)| *byte = value as u8),
+        2 => bytes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(values)
+            .for_each(|(to, &it)| *to = (it as u16).to_ne_bytes()),
         4 => bytes
             .as_chunks_mut()
             .0
@@ -86,15 +100,17 @@ fn narrow(values: &[f64], bytes: &mut [u8], width: usize) {
 }
 
 impl Layout {
-    /// With the widths that the objects foresee.
-    pub fn of(objects: &[Object]) -> Self {
-        Self(objects.iter().map(|object| object.voxels).collect()).at_least(0)
+    /// With the widths that the objects foresee, or that their files allow.
+    pub fn of(objects: &[Object], is_bound: bool) -> Self {
+        let arrays = Self(objects.iter().map(|object| object.voxels).collect());
+        arrays.widened(|_, array| if is_bound { array.file_width } else { 0 })
     }
 
-    fn at_least(mut self, width: usize) -> Self {
+    /// `least_width` is given each array's place among all.
+    fn widened(mut self, least_width: impl Fn(usize, &Voxels) -> usize) -> Self {
         let mut end = 0usize;
-        for array in self.0.as_flattened_mut().iter_mut().filter(|array| array.width > 0) {
-            (array.width, array.first_byte) = (array.width.max(width), end);
+        for (place, array) in self.0.as_flattened_mut().iter_mut().enumerate().filter(|it| it.1.width > 0) {
+            (array.width, array.first_byte) = (array.width.max(least_width(place, array)), end);
             end = end.saturating_add(array.bytes()).saturating_add(7) & !7;
         }
         self
@@ -110,15 +126,15 @@ impl Layout {
     }
 
     /// Checks all arrays and hands them to `take`, slab by slab, each with its first byte. Stops at a value that its
-    /// array's width cannot hold, and gives the width that it needs.
+    /// array's width cannot hold, and gives that array's place and the width that it needs.
     fn read(
         &self,
         params: &Params,
         pool: &Pool,
         take: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
-    ) -> Result<Option<usize>> {
+    ) -> Result<Option<[usize; 2]>> {
         let mut bytes = Vec::new();
-        for (object, arrays) in params.objects.iter().zip(&self.0) {
+        for (number, (object, arrays)) in params.objects.iter().zip(&self.0).enumerate() {
             for (which, (field, voxels)) in object.fields().into_iter().zip(arrays).enumerate() {
                 let Some((key, FieldKind::File(name))) = field.map(|field| (&field.key, &field.kind)) else {
                     continue;
@@ -129,7 +145,7 @@ impl Layout {
                     pool.resize(&mut bytes, slab.cells() * voxels.width, 0);
                     let needed = read_slab(pool, (&array, key, which), &slab, &mut bytes)?;
                     if needed > voxels.width {
-                        return Ok(Some(needed));
+                        return Ok(Some([number * arrays.len() + which, needed]));
                     }
                     take(first_byte, &bytes)?;
                     first_byte += bytes.len();
@@ -174,16 +190,22 @@ fn read_slab(
 
 /// Refuses the values that `load` would.
 pub fn check(params: &Params, pool: &Pool) -> Result<()> {
-    Layout::of(&params.objects).at_least(8).read(params, pool, &mut |_, _| Ok(())).map(drop)
+    Layout::of(&params.objects, false).widened(|_, _| 8).read(params, pool, &mut |_, _| Ok(())).map(drop)
 }
 
 pub fn load<D: Device>(device: &D, params: &Params, pool: &Pool) -> Result<(D::Buffer<u8>, Layout)> {
-    let mut layout = Layout::of(&params.objects);
+    let mut layout = Layout::of(&params.objects, false);
     loop {
         let mut buffer = device.zeros(layout.bytes())?;
         match layout.read(params, pool, &mut |first, bytes| device.write(&mut buffer, first, bytes))? {
-            // All arrays are widened together, so that none is read more than three times.
-            Some(width) => layout = layout.at_least(width),
+            // The arrays that are yet to be read take their files' widths too, so that few rounds are needed.
+            Some([failed, width]) => {
+                layout = layout.widened(|place, array| match place.cmp(&failed) {
+                    Ordering::Less => 0,
+                    Ordering::Equal => width,
+                    Ordering::Greater => array.file_width,
+                });
+            }
             None => return Ok((buffer, layout)),
         }
     }

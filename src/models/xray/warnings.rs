@@ -67,12 +67,14 @@ fn of_placement<'a>(params: &'a Params) -> Vec<String> {
     );
     let remedy = "check that its sizes are in nm, and refine the grid or raise xray.rays";
     warn("is thin enough to pass between the rays", remedy, &|object| views(object).any(is_too_thin));
-    // Boxes and cylinders are often made too long on purpose.
+    // Boxes and cylinders are often made too long on purpose, but not those that turn before a camera.
+    let is_tomography = params.scan.has("angle") && params.camera.is_some();
     let is_cut = |object: &'a Object| match &object.geometry {
         Geometry::Shape(shape) => {
-            shape.form == Form::Ball && views(object).any(|bounds| window.cuts_off(bounds[Z]))
+            (shape.form == Form::Ball || (is_tomography && !object.is_fixed))
+                && views(object).any(|bounds| window.cuts_off(bounds[Z]))
         }
-        Geometry::Solid(solid) => !solid.meshes().is_empty() && Survey::of(params, object).is_cut_off,
+        Geometry::Solid(_) => Survey::of(params, object).is_cut_off,
     };
     warn("is cut off at an end of the grid along z", "for all of it, add slices", &is_cut);
     let is_too_wide = |object: &'a Object| match &object.geometry {
@@ -83,7 +85,7 @@ fn of_placement<'a>(params: &'a Params) -> Vec<String> {
         }),
         Geometry::Solid(_) => Survey::of(params, object).is_too_wide,
     };
-    if params.scan.has("angle") && params.camera.is_some() {
+    if is_tomography {
         let fault = "leaves the window along x at some angle, which truncates its sinogram";
         warn(fault, "for all of it, widen the grid", &|object| !object.is_fixed && is_too_wide(object));
     }

@@ -49,6 +49,20 @@ fn channels_have_their_reference_values() {
 }
 
 #[test]
+#[ignore = "it repeats the tables under MPI"]
+fn sections_and_channels_have_their_reference_values_on_three_ranks() {
+    super::sections::check_sections(|job| job.ranks(3));
+    check_channels(|job| job.ranks(3));
+}
+
+#[test]
+fn an_orifice_is_refused_and_a_pump_of_molecules_is_warned_of() {
+    coarse(TUBE).set("gas.channel.length=1e-4").try_run().assert_refused(&["gas.channel.length", "orifice"]);
+    assert!(coarse(PUMP).set("gas.channel.species=air").run().warns("molecules"));
+    assert!(!coarse(PUMP).run().warns("molecules"));
+}
+
+#[test]
 fn a_conductance_curve_runs_from_clausing_to_poiseuille() {
     let job = coarse(TUBE).set("gas.channel.length=0.25");
     let run = between(&job, "[1e-6, 1e6, 0.5]", "[1e-6, 1e6, 0]").run();

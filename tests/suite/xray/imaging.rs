@@ -50,11 +50,10 @@ fn what_reaches_the_windows_edge_casts_no_fringes(place: Place<'_>) {
         "energy = 2e4\ndetector.distances = [1e8]\n\
          object = [{ cylinder = { start = [0, -1e7, 0], end = [0, 1e7, 0], radius = 6e4 }, formula = 'C5H8O2', density = 1.19 }]",
     );
-    place(fiber)
-        .run()
-        .list("detector_intensity")
-        .chunks(256)
-        .for_each(|row| assert_close(row[128], 0.98967, 1e-4));
+    for (attenuation, expected) in [("total", 0.98967), ("photo", 0.99336)] {
+        let run = place(fiber.set(&format!("xray.attenuation={attenuation}"))).run();
+        run.list("detector_intensity").chunks(256).for_each(|row| assert_close(row[128], expected, 1e-4));
+    }
 }
 
 fn ten_lenses_focus_however_they_are_given(place: Place<'_>) {
@@ -74,6 +73,10 @@ fn ten_lenses_focus_however_they_are_given(place: Place<'_>) {
         let job = case(&format!("shape = [8192, {slices}], size = [4e5, 1e7]"), &keys);
         let run = place(job.set("output.fields=['detector_intensity']")).run();
         assert_relative(peak(&run.list("detector_intensity")).1, 90.36, 1e-3);
+        if slices == 13 {
+            let run = place(job.set("xray.attenuation=photo")).run();
+            assert_relative(peak(&run.list("detector_intensity")).1, 93.11, 1e-3);
+        }
     }
 }
 
@@ -289,6 +292,39 @@ const CHECKS: [fn(Place<'_>); 10] = [
 #[test]
 fn images_are_those_of_theory() {
     CHECKS.iter().for_each(|check| check(&|job| job));
+}
+
+#[test]
+#[ignore = "it starts some fifty MPI jobs"]
+fn images_on_two_ranks_are_those_of_theory() {
+    CHECKS.iter().for_each(|check| check(&|job| job.ranks(2)));
+}
+
+#[test]
+fn matter_that_leaves_the_grid_along_z_is_warned_of() {
+    let warns = |keys: &str| {
+        let job = case("shape = [8, 1], size = [8e5, 2e5]", &format!("energy = 2e4\n{keys}")).run();
+        assert!(!job.warns("nyquist_fraction"));
+        job.warns("cut off")
+    };
+    let bar = "object = [{ box.size = [4e5, 1, 1e5], delta = 1e-6 }]\ndetector.distances = [0]\ncamera = {}";
+    assert!(warns(&format!("{bar}\nscan.angle = [0, 90]")) && !warns(bar));
+    assert!(warns("object = [{ sphere.radius = 2e5, translate = [1, 0, 0], delta = 1e-6 }]"));
+}
+
+#[test]
+fn voxels_of_sixteen_bits_keep_their_values() {
+    let keys = "propagator = 'projection'\nobject = [{ box.size = [2, 1, 1e-3], delta.file = 'delta.npy' }]";
+    let job = beam(&[2, 1, 1], &[1.0; 3], keys);
+    let values = [300u16, 65_535].into_iter().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(job.path("delta.npy"), npy("<u2", false, "1, 1, 2", values)).unwrap();
+    for job in [job.clone()].into_iter().chain(real_gpu().map(|gpu| job.on(&gpu))) {
+        let found = thicknesses(&job.run());
+        [300e3, 65_535e3]
+            .into_iter()
+            .zip(found)
+            .for_each(|(expected, found)| assert_relative(found, expected, 1e-9));
+    }
 }
 
 #[test]

@@ -31,6 +31,8 @@ const KEYS: [&str; 12] = [
     "points",
 ];
 
+/// The first so many species are single atoms.
+const NOBLE_GASES: usize = 4;
 /// Molar mass in g/mol; viscosity at room temperature in µPa s; and the power of the temperature that it grows with.
 const SPECIES: [(&str, [f64; 3]); 9] = [
     ("helium", [4.002602, 19.61, 0.69]),
@@ -75,6 +77,11 @@ pub fn read(
         points: table.count_or("points", 1..=MAX_POINTS, 16)? as usize,
     };
 
+    if has_ends && length < channel.radius {
+        let cause = "is under half of the hydraulic diameter, which makes an orifice, and the model holds only for channels; \
+                     check that it is in m, or for a piece of a longer line set ends = false";
+        return Err(table.refuse("length", cause));
+    }
     let deltas = channel.deltas(max_delta);
     if deltas.is_empty() || !deltas.iter().all(|delta| delta.is_normal()) {
         return Err(table.refuse("inlet_pressure", "makes a δ that is 0 or not finite; check the units"));
@@ -85,7 +92,13 @@ pub fn read(
     // Between plates the flow rate depends on δ however small it is.
     let needs_viscosity = grid.dimensions == 1 || !channel.is_free_molecular();
     let is_doubtful = |end: &f64| *end < MOST_CELSIUS || (needs_viscosity && !(250.0..=450.0).contains(end));
+    let is_molecular =
+        table.word("species", &SPECIES.map(|species| species.0))?.is_some_and(|n| n >= NOBLE_GASES);
     let checks = [
+        (
+            is_molecular && is_heated && needs_viscosity,
+            "the kinetic equations are those of single atoms, and so overrate the creep of this gas of molecules",
+        ),
         (molar_mass > 1.0, "gas.channel.molar_mass is above that of any gas; give it in kg/mol"),
         (viscosity > 1e-3, "gas.channel.viscosity is above that of any gas; give it in Pa s"),
         (
