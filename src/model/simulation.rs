@@ -154,6 +154,10 @@ pub trait Items {
 pub trait Solver {
     /// Whether it has ended the run, which then takes no more steps. The same on all ranks.
     fn solved(&self) -> Option<Solved>;
+    /// Whether the present steps belong to a further solve, which changes no field. They get no frames.
+    fn is_aside(&self) -> bool {
+        false
+    }
     /// A guess at its progress, from 0 to 1.
     fn part_done(&self) -> Option<f64> {
         None
@@ -180,7 +184,7 @@ pub trait RootState {
     fn restore_root_state(&mut self, bytes: Option<&[u8]>) -> Result<()>;
 }
 
-/// State in arrays whose number changes during a run, in place of fields on the lattice.
+/// State in arrays whose number changes during a run, beside or in place of fields on the lattice.
 pub trait ArrayState {
     /// What a checkpoint stores now.
     fn state(&self) -> Contents;

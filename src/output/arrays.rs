@@ -245,7 +245,7 @@ impl ArrayWriter<'_> {
     }
 }
 
-/// The complex arrays of a checkpoint. Each rank reads by itself, and may go on after the file is removed.
+/// The arrays of a checkpoint. Each rank reads by itself, and may go on after the file is removed.
 pub struct ArrayReader {
     path: PathBuf,
     file: File,
@@ -256,15 +256,18 @@ impl ArrayReader {
         Ok(Self { path: path.into(), file: open_to_read(path).map_err(|error| unreadable(path, error))? })
     }
 
-    /// A box, as `ArrayWriter::write` takes it.
+    /// A box of a complex array, as `ArrayWriter::write` takes it.
     pub fn read(&self, name: &str, ranges: &[Range<usize>]) -> Result<Vec<f64>> {
+        Ok(self.read_box::<Pair<f64>>(name, ranges)?.into_iter().flat_map(|pair| pair.0).collect())
+    }
+
+    pub fn read_real(&self, name: &str, ranges: &[Range<usize>]) -> Result<Vec<f64>> {
+        Ok(self.read_box(name, ranges)?.into_iter().collect())
+    }
+
+    fn read_box<T: H5Type>(&self, name: &str, ranges: &[Range<usize>]) -> Result<ndarray::ArrayD<T>> {
         let part = Hyperslab::from(ranges.iter().cloned().map(SliceOrIndex::from).collect::<Vec<_>>());
-        let values: hdf5::Result<ndarray::ArrayD<Pair<f64>>> =
-            self.file.dataset(name).and_then(|data| data.read_slice(part));
-        Ok(values
-            .map_err(|error| unreadable(&self.path, error))?
-            .into_iter()
-            .flat_map(|pair| pair.0)
-            .collect())
+        let values = self.file.dataset(name).and_then(|data| data.read_slice(part));
+        values.map_err(|error| unreadable(&self.path, error))
     }
 }

@@ -27,8 +27,9 @@ impl Labels<'_> {
         for (name, text) in [("halite_version", HALITE_VERSION), ("model", self.model), ("case", self.case)] {
             h5::set_text(file, name, text)?;
         }
-        if !contents.has_lattice() {
-            return super::arrays::lay_out(file, contents);
+        super::arrays::lay_out(file, contents)?;
+        if !contents.has_lattice() && contents.fields.is_empty() {
+            return Ok(());
         }
         write_coordinates(file, contents.grid, AXIS_NAMES, contents)?;
         if contents.all_fields().any(|field| field.support == Support::Cells) {

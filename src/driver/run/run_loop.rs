@@ -192,6 +192,8 @@ impl<'a> RunLoop<'a> {
             );
             verdict.checkpoint &= !matches!(solved, Some(Solved::Unconverged { can_go_on: false, .. }));
             let [wants_frame, wants_series] = due.map(|due| now.reaches(due));
+            let is_aside = self.stepper.simulation.as_solver().is_some_and(|solver| solver.is_aside());
+            let wants_frame = wants_frame && !is_aside;
             due = [frames, series].map(|schedule| schedule.next_after(now));
             let pause = due.into_iter().fold(self.stops.next_after(now.step), Moment::earlier);
             let pause = match self.warm_step {
