@@ -76,7 +76,7 @@ extern "C" __global__ void spread(const Table table, const Cells cells, const un
     for (int corner = CORNERS - 1; corner >= 0; corner--) {
         const i64 cell = at - cells.to_corner(corner);
         const double factor = cells.materials[cell] < table.materials ? table.by_material[cells.materials[cell]].factor : 0;
-        if (factor != 0) sum += real(factor * values[cell]);
+        if (factor != 0) sum += real(values ? factor * values[cell] : factor);
     }
     to[at] = flags[at] & CUT ? real(0) : sum;
 }

@@ -3,23 +3,21 @@
 
 struct Weighing {
     double relaxation, inertia, dt;
-    bool is_fresh;
 };
 
 // A thread for each lane of each brick.
-extern "C" __global__ void weigh(real* bricks, u64 lanes, real* films, const Weighing weighing, u64* found) {
+extern "C" __global__ void weigh(real* bricks, u64 lanes, const Weighing weighing, u64* found) {
     const u64 n = u64(blockIdx.x) * blockDim.x + threadIdx.x;
     if (n >= lanes) return;
     real* lane = bricks + n / LANES * (COLUMNS * LANES) + n % LANES;
     bool is_usable = true;
     if (lane[WEIGHT * LANES] > 0) {
-        if (films && weighing.is_fresh) films[n] = lane[SINK * LANES];
         const double capacity = COLUMNS > LINKS + NEIGHBORS ? lane[(COLUMNS - 1) * LANES] : 0;
-        const double sink = (films ? films[n] : lane[SINK * LANES]) + weighing.inertia * capacity;
+        const double sink = lane[SINK * LANES] + weighing.inertia * capacity;
         double links = 0;
         for (int link = 0; link < NEIGHBORS; link++) links += lane[(LINKS + link) * LANES];
         const real weight = weighing.dt > 0 ? weighing.dt / capacity : weighing.relaxation / (sink + links);
-        if (films) lane[SINK * LANES] = sink;
+        lane[SINK * LANES] = sink;
         lane[WEIGHT * LANES] = weight;
         is_usable = isfinite(1 / weight);
         tally_largest(found, magnitude(weight));

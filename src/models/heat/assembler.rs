@@ -7,9 +7,9 @@ use bytemuck::{Pod, Zeroable};
 
 use super::body::Body;
 use super::rule::{Exchange, Terms};
+use super::slab::Slab;
 use halite_base::Result;
 use halite_device::{Device, Real, mirror};
-use halite_grid::Region;
 use halite_model::Backend;
 use halite_numerics::ExactSum;
 
@@ -21,14 +21,6 @@ pub const LOADED: u8 = 1;
 pub const KEPT: u8 = 2;
 
 mirror! {
-    /// A box of cells, and where it lies in an array.
-    pub struct Slab as Slab {
-        pub start: usize,
-        pub row: usize,
-        pub plane: usize,
-        pub size: [usize; 3],
-    }
-
     /// The cells of a slab's row that a material's shapes hold. It paints those whose marks have its label.
     #[derive(Pod, Zeroable)]
     pub struct Span as Span {
@@ -55,34 +47,6 @@ mirror! {
     /// By a part's fate, the temperature that it starts at.
     pub struct Held as Held {
         pub temperatures: [f64; 16],
-    }
-}
-
-impl Slab {
-    /// In an array that covers `whole`.
-    pub fn new(region: &Region, whole: &Region) -> Self {
-        let [width, height, _] = whole.size();
-        assert!(region.is_empty() || region.intersection(whole) == *region);
-        let start = if region.is_empty() { 0 } else { whole.index_of(region.start) };
-        Self { start, row: width, plane: width * height, size: region.size() }
-    }
-
-    pub fn rows(&self) -> usize {
-        self.size[1] * self.size[2]
-    }
-
-    pub fn cells(&self) -> usize {
-        self.size[0] * self.rows()
-    }
-
-    /// The offset of the cell at a place in C order.
-    pub fn offset(&self, place: usize) -> usize {
-        self.row_start(place / self.size[0]) + place % self.size[0]
-    }
-
-    /// The offset of a row's first cell.
-    pub fn row_start(&self, row: usize) -> usize {
-        self.start + row % self.size[1] * self.row + row / self.size[1] * self.plane
     }
 }
 
@@ -157,7 +121,7 @@ pub enum CellField {
 }
 
 /// A fault is the first place, in a slab's C order, whose value is unusable.
-pub trait Assembler<B: Device, T: Real> {
+pub trait Assembler<B: Device, T: Real>: Meter<B, T> {
     /// Gives each cell the later of its material and those that the stroke picks.
     fn paint(
         &self,
@@ -223,7 +187,10 @@ pub trait Assembler<B: Device, T: Real> {
         held: Held,
         to: &mut B::Buffer<T>,
     ) -> Result<Option<usize>>;
+}
 
+/// The passes that read results.
+pub trait Meter<B: Device, T: Real> {
     /// The state's halos must be filled, here and in `integrate` if that `wants_links`.
     fn cell_field(
         &self,

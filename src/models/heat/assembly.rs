@@ -75,10 +75,10 @@ pub struct Totals {
 
 pub struct Assembly<B: Backend, T: Real> {
     pub params: Rc<Params>,
-    comm: Comm,
-    split: Split,
-    backend: B,
-    pool: Arc<Pool>,
+    pub comm: Comm,
+    pub split: Split,
+    pub backend: B,
+    pub pool: Arc<Pool>,
     passes: Box<dyn Assembler<B, T>>,
     pub body: Body<B>,
     pub boundary_nodes: BoundaryNodes,
@@ -107,8 +107,8 @@ impl<B: HasAssembler, T: Real> Assembly<B, T> {
         pool: &Arc<Pool>,
         params: &Rc<Params>,
         split: &Split,
-        halo: usize,
     ) -> Result<Self> {
+        let halo = backend.as_cuda().map_or(1, |_| params.steps_per_pass(split));
         let (design, block) = (&params.design, block_of(split, comm.rank(), halo));
         let allocate = || -> Result<Self> {
             let interface = |&([first, second], resistance): &([u16; 2], f64)| Interface {

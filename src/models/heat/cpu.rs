@@ -44,13 +44,8 @@ impl<T: Real> Kernels<Cpu, T> for CpuKernels<T> {
         Ok(Self { cpu: cpu.clone(), params: params.clone(), parts, precision: PhantomData })
     }
 
-    fn weigh(
-        &self,
-        bricks: &mut HostBuffer<T>,
-        films: Option<&mut HostBuffer<T>>,
-        weighing: Weighing,
-    ) -> Result<[u64; 3]> {
-        Ok(weigh::weigh(&self.cpu.pool, &self.params, bricks, films.map(|films| &mut films[..]), weighing))
+    fn weigh(&self, bricks: &mut HostBuffer<T>, weighing: Weighing) -> Result<[u64; 3]> {
+        Ok(weigh::weigh(&self.cpu.pool, &self.params, bricks, weighing))
     }
 
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<Cpu, T>, part: Part<'_, ()>) -> Result<()> {

@@ -46,7 +46,7 @@ const WARPS: usize = 4;
 const LIST_THREADS: usize = 256;
 
 type PassParameters<T> = (StencilLayout<T>, PassLayout<T>, Pointer<TileLayout>, u32);
-type WeighParameters<T> = (Pointer<T>, usize, Pointer<T>, Weighing, Pointer<u64>);
+type WeighParameters<T> = (Pointer<T>, usize, Weighing, Pointer<u64>);
 
 pub struct CudaKernels<T: Real> {
     cuda: Cuda,
@@ -112,18 +112,11 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
         })
     }
 
-    fn weigh(
-        &self,
-        bricks: &mut DeviceBuffer<T>,
-        films: Option<&mut DeviceBuffer<T>>,
-        weighing: Weighing,
-    ) -> Result<[u64; 3]> {
+    fn weigh(&self, bricks: &mut DeviceBuffer<T>, weighing: Weighing) -> Result<[u64; 3]> {
         let lanes = bricks.len() / stencil::columns(&self.params);
-        assert!(films.as_ref().is_none_or(|films| films.len() == lanes));
         self.weighed.upload(0, &[0; 3])?;
-        let films = films.map_or(Pointer::NULL, |films| films.pointer());
-        let arguments = (bricks.pointer(), lanes, films, weighing, self.weighed.pointer());
-        // SAFETY: the kernel keeps to the lanes of the bricks, and each has a film.
+        let arguments = (bricks.pointer(), lanes, weighing, self.weighed.pointer());
+        // SAFETY: the kernel keeps to the lanes of the bricks.
         unsafe { self.weigh.launch(self.cuda.stream(), Launch::over(lanes, LIST_THREADS), arguments) }?;
         self.weighed.first()
     }

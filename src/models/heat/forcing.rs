@@ -82,7 +82,8 @@ pub trait ForcingKernels<B: Backend, T: Real> {
     /// Sets each cell whose material has samples to their sum.
     fn sample_cells(&self, body: &Body<B>, cells: &mut B::Buffer<T>) -> Result<()>;
     /// Sets each node to the sum over its cells of their values, each times its material's factor; to 0 if it has a cut row.
-    fn spread(&self, body: &Body<B>, cells: &B::Buffer<T>, to: &mut B::Buffer<T>) -> Result<()>;
+    /// Without values, each cell has 1.
+    fn spread(&self, body: &Body<B>, cells: Option<&B::Buffer<T>>, to: &mut B::Buffer<T>) -> Result<()>;
     /// Sets each node that has terms to their sum plus `start`, or else plus its old value.
     fn add_terms(&self, terms: &B::Buffer<Term>, to: &mut B::Buffer<T>, start: Option<f64>) -> Result<()>;
     /// Sets each piece that has terms to their sum.
@@ -113,7 +114,7 @@ pub struct Forcing<B: Backend, T: Real> {
     table: Rc<Table>,
     /// By material, what a source makes of each of a cell's nodes' loads.
     shares: Vec<f64>,
-    /// If a source depends on t, the parts of the cells' sources that vary in space.
+    /// Of the sources in t, the parts that vary in space, if there are any.
     cells: Option<B::Buffer<T>>,
     /// By piece of surface, what its loads in t let in, if there are any.
     pub inflows: Option<B::Buffer<f64>>,
@@ -136,11 +137,11 @@ impl<B: Backend> Terms<B> {
 }
 
 impl<B: Backend, T: Real> Forcing<B, T> {
-    pub fn new(work: &Workspace<B, T>, pool: &Arc<Pool>, assembly: &Assembly<B, T>) -> Result<Self>
+    pub fn new(work: &Workspace<B, T>, assembly: &Assembly<B, T>) -> Result<Self>
     where
         B: HasForcing,
     {
-        let (Assembly { params, boundary_nodes, body, .. }, backend) = (assembly, &work.backend);
+        let (Assembly { params, boundary_nodes, body, pool, .. }, backend) = (assembly, &work.backend);
         let fields = &params.design.fields;
         let needs_kernels = fields.depend_on_time() || fields.laws().next().is_some();
         let has_inflows = !boundary_nodes.timed_loads.is_empty();
@@ -157,7 +158,7 @@ impl<B: Backend, T: Real> Forcing<B, T> {
             loads: Terms::new(work, pool, &boundary_nodes.timed_loads)?,
             temperatures: Terms::new(work, pool, &boundary_nodes.timed_temperatures)?,
         };
-        if params.design.timed_sources().next().is_some() {
+        if params.design.has_shaped_timed_sources() {
             let once = (0..fields.list.len()).map(|field| Row { factor: 1.0, field, first: 0, count: 1 });
             forcing.set_table(Table { rows: once.collect(), samples: vec![[0.0, 1.0]] })?;
             let cells = forcing.cells.insert(backend.zeros(work.block.stored())?);
@@ -221,11 +222,13 @@ impl<B: Backend, T: Real> Forcing<B, T> {
 
     /// Sets a vector to the part of b that sources in t give, if there are any, and says whether there are.
     pub fn set_sources(&mut self, work: &mut Workspace<B, T>, body: &Body<B>, to: Vector) -> Result<bool> {
-        let (Some(kernels), Some(cells)) = (&self.kernels, &mut self.cells) else { return Ok(false) };
+        let (Some(kernels), Some(_)) = (&self.kernels, self.params.design.timed_sources().next()) else {
+            return Ok(false);
+        };
         if self.table.rows[self.breaks.len()..].iter().any(|row| row.count > 0) {
-            kernels.sample_cells(body, cells)?;
+            self.cells.iter_mut().try_for_each(|cells| kernels.sample_cells(body, cells))?;
         }
-        kernels.spread(body, cells, &mut work.arrays.vectors[to])?;
+        kernels.spread(body, self.cells.as_ref(), &mut work.arrays.vectors[to])?;
         kernels.add_terms(&self.cut_sources.on_backend, &mut work.arrays.vectors[to], None).map(|()| true)
     }
 

@@ -13,7 +13,6 @@ use halite_device::cpu::HostBuffer;
 use halite_exchange::{Halos, Part};
 use halite_grid::{Block, Region, Split};
 use halite_model::Backend;
-use halite_output::summary::Results;
 
 /// A place among `Arrays::vectors`.
 pub type Vector = usize;
@@ -107,14 +106,9 @@ pub trait Kernels<B: Backend, T: Real>: 'static {
     where
         Self: Sized;
 
-    /// Gives each free node its sink and weight. `films` has H for each lane, if the sinks have inertia.
+    /// Gives each free node its sink and weight, in bricks that are as the assembly leaves them.
     /// Returns the bits of the largest weight, those of the least inverted, and 1 if a value is out of range.
-    fn weigh(
-        &self,
-        bricks: &mut B::Buffer<T>,
-        films: Option<&mut B::Buffer<T>>,
-        weighing: Weighing,
-    ) -> Result<[u64; 3]>;
+    fn weigh(&self, bricks: &mut B::Buffer<T>, weighing: Weighing) -> Result<[u64; 3]>;
 
     fn pass(&self, pass: &Pass, arrays: &mut Arrays<B, T>, part: Part<'_, B::Queue>) -> Result<()>;
 
@@ -144,8 +138,12 @@ pub trait Sweeper<B: Backend, T: Real> {
     /// Says that the next sweep's input is not the last one's output.
     fn forget_state(&mut self) {}
 
-    /// Figures that replace the common ones.
-    fn performance(&self) -> Results {
-        Results::new()
+    /// In place of the general sweep's.
+    fn occupancy(&self) -> Option<f64> {
+        None
+    }
+
+    fn regroup_seconds(&self) -> f64 {
+        0.0
     }
 }

@@ -21,9 +21,9 @@ mod outputs;
 mod params;
 mod physics;
 mod radiation;
-mod rows;
 mod rule;
 mod simulation;
+mod slab;
 mod solve;
 mod stencil;
 mod study;
@@ -40,13 +40,13 @@ use self::assembly::Assembly;
 use self::case_fields::Rule;
 use self::cpu::CpuKernels;
 use self::cuda::CudaKernels;
-use self::effective::Ahead;
+use self::effective::Aside;
 use self::forcing::HasForcing;
 use self::kernels::Kernels;
 use self::multigrid::{Algebra, CpuAlgebra, CudaAlgebra};
 use self::params::{Method, Params, Stop};
-use self::rows::slabs;
-use self::simulation::start;
+use self::simulation::{Asides, Conduction};
+use self::slab::slabs;
 use self::vectors::HasVectors;
 use halite_base::Result;
 use halite_case::Section;
@@ -74,8 +74,8 @@ pub const MODEL: ModelEntry =
 fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut warnings = Vec::new();
     let params = Params::read(root, precision, &mut warnings)?;
-    let (output, contents, state) = outputs::read(root, &params, precision)?;
-    let length = params.length();
+    let (output, contents) = outputs::read(root, &params, precision)?;
+    let (length, state) = (effective::length(&params), outputs::state(&params, None));
     let outline = Outline { length, output, contents, state, halo: 1, limits: Results::new(), warnings };
     Ok(Box::new(Heat { params: Rc::new(params), outline }))
 }
@@ -92,19 +92,28 @@ impl Heat {
         site: &Site<'_>,
         backend: &B,
     ) -> Result<Box<dyn Simulation>> {
-        let Self { params, outline } = self;
-        let ahead = Ahead::solve::<B, Double, A>(params, site, backend)?;
-        match (params.method, params.precision) {
-            (Method::Multigrid, _) => {
-                start::<B, f64, Double>(params, outline, site, backend, multigrid::start::<B, A>, ahead)
+        let (params, has_report) = (&self.params, !self.outline.contents.final_lists.is_empty());
+        let (comm, pool, split, halos) = (site.comm.clone(), site.cpu.pool.clone(), site.split, site.halos);
+        let start_aside = {
+            let (comm, backend, pool) = (comm.clone(), backend.clone(), pool.clone());
+            move |params: Params| {
+                let split = Split { grid: params.grid, ..split };
+                let assembly = Assembly::new(&comm, &backend, &pool, &Rc::new(params), &split)?;
+                Conduction::new::<Double>(assembly, halos, multigrid::start::<B, A>)
             }
-            (_, Precision::F64) => {
-                start::<B, f64, Double>(params, outline, site, backend, sweeps::start, ahead)
-            }
-            (_, Precision::F32) => {
-                start::<B, f32, Single>(params, outline, site, backend, sweeps::start, ahead)
-            }
+        };
+        let asides = if comm.is_emulated() { Vec::new() } else { Aside::all(params) };
+        let asides = Asides::new(asides, Some(Box::new(start_aside)));
+        if params.precision == Precision::F32 {
+            let assembly = Assembly::new(&comm, backend, &pool, params, &split)?;
+            return Ok(
+                Conduction::new::<Single>(assembly, halos, sweeps::start)?.into_run(asides, has_report)
+            );
         }
+        let solver =
+            if params.method == Method::Multigrid { multigrid::start::<B, A> } else { sweeps::start };
+        let assembly = Assembly::new(&comm, backend, &pool, params, &split)?;
+        Ok(Conduction::new::<Double>(assembly, halos, solver)?.into_run(asides, has_report))
     }
 }
 
@@ -162,7 +171,7 @@ impl Model for Heat {
         }
         let split = Split { grid: params.grid, parts: [1; 3] };
         let cpu = Cpu { pool: Pool::apart(pool.threads())?.into(), simd: Simd::widest() };
-        let mut assembly = Assembly::<_, f64>::new(&Comm::alone(), &cpu, &cpu.pool, params, &split, 1)?;
+        let mut assembly = Assembly::<_, f64>::new(&Comm::alone(), &cpu, &cpu.pool, params, &split)?;
         cpu::check_range(pool, params, &mut assembly.lattice()?.bricks, assembly.totals.relaxation)?;
         assembly.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         assembly.set_start(&mut cpu.zeros(assembly.body.block.stored())?)?;

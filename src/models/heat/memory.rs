@@ -3,9 +3,9 @@
 use super::assembly::{Assembly, fields_of};
 use super::body::block_of;
 use super::boundary_nodes::Piece;
+use super::effective::Aside;
 use super::params::{Layout, Method, Params, Stop};
 use super::rule::{CAPACITY, Exchange, SOURCE};
-use super::simulation::further_vectors;
 use super::stencil;
 use super::vectors::MOST_READ;
 use super::workspace::Workspace;
@@ -23,12 +23,9 @@ const BODY_BYTES: f64 = 3.0;
 const FIXED_NODE_BYTES: f64 = 240.0;
 /// Materials that are given by shapes have bricks of their own only along their surfaces.
 const SURFACE_SHARE: f64 = 0.1;
-/// A transient's corrections fill a rank's memory up to so much for each node, and so much besides. Each one fewer
-/// costs about a tenth more iterations, so they may take a tenth more than the 250 bytes that all else keeps to.
-const BUDGET_FOR_EACH_NODE: f64 = 275.0;
-const BUDGET_BESIDES: f64 = 150e6;
-/// Fewer would hardly make a guess.
-const FEWEST_CORRECTIONS: usize = 3;
+/// A transient's corrections fill a rank's memory up to so much for each of its nodes, or up to so much in all.
+const BUDGET_FOR_EACH_NODE: f64 = 250.0;
+const LEAST_BUDGET: f64 = 200e6;
 
 /// What a block has for each node that it stores.
 #[derive(Clone, Copy)]
@@ -49,8 +46,13 @@ pub fn needs(params: &Params, split: &Split) -> Needs {
         || design.solids().any(|it| !it.1.is_uniform(&design.fields));
     let (bricks, bytes) = (if varies { 1.0 } else { SURFACE_SHARE }, params.precision.bytes());
     let filling = Filling { solid: 1.0, bricks, surface_bytes: bytes as f64 };
-    let for_each_node =
+    let mut for_each_node =
         node_bytes(params, filling) + (bytes * room_for_corrections(params, &block, filling)) as f64;
+    if !Aside::all(params).is_empty() {
+        // The run's own solve keeps its body and its two vectors meanwhile.
+        let kept = body_bytes(params) + (2 * bytes) as f64;
+        for_each_node = for_each_node.max(kept + node_bytes(&params.with_multigrid(), filling));
+    }
     let fixed: usize = design.fixed.iter().map(|patch| patch.entry.bounds.cells()).sum();
     let lists = FIXED_NODE_BYTES * fixed.min(block.local().cells()) as f64;
     let received = if split.ranks() > 1 { block.stored() - block.local().cells() } else { 0 };
@@ -63,7 +65,9 @@ pub fn needs(params: &Params, split: &Split) -> Needs {
 /// As many as every rank has room for. Collective.
 pub fn kept_corrections<B: Backend, T: Real>(work: &Workspace<B, T>, assembly: &Assembly<B, T>) -> usize {
     let stored = work.block.stored() as f64;
-    let surface_bytes = assembly.boundary_nodes.pieces.len() * (size_of::<Piece>() + size_of::<Exchange>());
+    // A GPU leaves the pieces themselves to the host.
+    let piece_bytes = size_of::<Exchange>() + work.backend.as_cuda().map_or(size_of::<Piece>(), |_| 0);
+    let surface_bytes = assembly.boundary_nodes.pieces.len() * piece_bytes;
     let filling = Filling {
         solid: (assembly.totals.nodes as f64 / stored).min(1.0),
         bricks: work.arrays.lattice.brick_share(&work.params),
@@ -72,14 +76,15 @@ pub fn kept_corrections<B: Backend, T: Real>(work: &Workspace<B, T>, assembly: &
     work.comm.min(room_for_corrections(&work.params, &work.block, filling) as u64) as usize
 }
 
-/// Sweeps keep none, as they promise the same bits on any split and after a restart. Nor does a nonlinear case, whose
-/// equations change.
+/// An implicit step needs one as room. Sweeps get no more, as they promise the same bits on any split and after a
+/// restart. Nor does a nonlinear case, whose equations change.
 fn room_for_corrections(params: &Params, block: &Block, filling: Filling) -> usize {
     if params.transient.is_none() || params.method != Method::Multigrid || params.design.is_nonlinear() {
-        return 0;
+        return usize::from(params.implicit().is_some());
     }
-    let left = BUDGET_FOR_EACH_NODE + BUDGET_BESIDES / block.stored() as f64 - node_bytes(params, filling);
-    (left as usize / params.precision.bytes()).clamp(FEWEST_CORRECTIONS, MOST_READ)
+    let budget = LEAST_BUDGET.max(BUDGET_FOR_EACH_NODE * block.local().cells() as f64);
+    let left = budget / block.stored() as f64 - node_bytes(params, filling);
+    (left as usize / params.precision.bytes()).clamp(1, MOST_READ)
 }
 
 /// Without the corrections.
@@ -99,18 +104,19 @@ fn node_bytes(params: &Params, Filling { solid, bricks, surface_bytes }: Filling
         _ if params.is_dense() && design.is_all_solid() => bytes * params.grid.cells() as f64,
         _ => 0.0,
     });
-    let vectors = 2.0 + further_vectors(params) as f64;
-    // Implicit steps keep a copy of the films.
-    let columns = stencil::columns(params) + usize::from(params.implicit().is_some());
+    let of_loads =
+        usize::from(design.fields.has_timed_loads()) + usize::from(design.has_shaped_timed_sources());
+    // Besides `STATE` and `NEXT`, an implicit step has its old state and its history, and rounds have three.
+    let vectors = 2 + of_loads + params.implicit().map_or(0, |_| 2) + 3 * usize::from(design.is_nonlinear());
+    let values = vectors as f64 + stencil::columns(params) as f64 * bricks;
+    values * bytes + of_solver + of_named + surface_bytes + body_bytes(params)
+}
+
+/// With the properties that vary from cell to cell.
+fn body_bytes(Params { design, .. }: &Params) -> f64 {
     let is_sampled = |&property: &usize| {
         let mut fields = design.solids().filter_map(|(_, solid)| fields_of(design, solid)[property]);
         fields.any(|id| !design.fields.is_uniform(id))
     };
-    let sampled = size_of::<f64>() * [0, SOURCE, CAPACITY].into_iter().filter(is_sampled).count();
-    (vectors + columns as f64 * bricks) * bytes
-        + of_solver
-        + of_named
-        + surface_bytes
-        + BODY_BYTES
-        + sampled as f64
+    BODY_BYTES + (size_of::<f64>() * [0, SOURCE, CAPACITY].into_iter().filter(is_sampled).count()) as f64
 }

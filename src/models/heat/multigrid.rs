@@ -118,6 +118,10 @@ impl<B: Backend, A: Algebra<B>> Solver<B, f64> for Multigrid<B, A> {
         self.is_fresh = true;
     }
 
+    fn release(&mut self) {
+        (self.built, self.is_fresh) = (None, true);
+    }
+
     fn iterate(&mut self, work: &mut Workspace<B, f64>, solve: &mut Solve, _: u64) -> Result<()> {
         let algebra = &self.algebra;
         if self.built.take_if(|built| !built.serves(work.coefficients())).is_some() {

@@ -5,8 +5,8 @@ use super::params::{Method, Params};
 use halite_base::Result;
 use halite_case::Section;
 use halite_case::tables::{OUTPUT_KEYS, OutputKeys};
-use halite_grid::Precision;
-use halite_output::{Contents, NamedAxis, Quantity, Support};
+use halite_grid::{Grid, Precision};
+use halite_output::{Array, ArrayAxis, Contents, NamedAxis, Quantity, Support};
 
 type Text = &'static str;
 
@@ -24,6 +24,8 @@ pub const TEMPERATURE: Quantity = Quantity::new("temperature", "temperature", EI
 /// What a checkpoint stores.
 pub const RISE: Quantity =
     Quantity::new("temperature_rise", "temperature less the reference; 0 where no node exists", "K");
+pub const ASIDE_RISE: Quantity =
+    Quantity::new("aside_temperature_rise", "the same, of the solve for a bound or for another axis", "K");
 pub const REFERENCE: Quantity =
     Quantity::new("reference_temperature", "what temperature_rise is measured from", EITHER_UNIT);
 pub const MATERIAL: Quantity = Quantity {
@@ -42,12 +44,8 @@ pub const REPORT: [Quantity; 2] = [
     along("report", "report_measure", "the measure that stops the solver", "1"),
 ];
 
-/// The keys, what `fields.h5` stores, and what a checkpoint does. `precision` is the case's.
-pub fn read(
-    root: &mut Section<'_>,
-    params: &Params,
-    precision: Precision,
-) -> Result<(OutputKeys, Contents, Contents)> {
+/// The keys, and what `fields.h5` stores. `precision` is the case's.
+pub fn read(root: &mut Section<'_>, params: &Params, precision: Precision) -> Result<(OutputKeys, Contents)> {
     let (design, grid, is_transient) = (&params.design, params.grid, params.transient.is_some());
     let table = root.table("output", &OUTPUT_KEYS)?;
     let has_frames = is_transient || table.has("every");
@@ -59,12 +57,7 @@ pub fn read(
         }
         OutputKeys::refuse_fields(root, &[PROBES.name, FLOWS.name], needed)?;
     }
-    let units = design.unit.map_or(EITHER_UNIT, |unit| if unit == Unit::Kelvin { "K" } else { "degC" });
-    let [temperature, reference, at_probes] =
-        [TEMPERATURE, REFERENCE, PROBES].map(|it| Quantity { units, ..it });
-    let empty = Contents::empty(grid, params.precision, ["m", if is_transient { "s" } else { "1" }]);
-    let state = Contents { fields: vec![RISE], frame_scalars: vec![reference], ..empty.clone() };
-
+    let [temperature, at_probes] = [TEMPERATURE, PROBES].map(|quantity| in_unit(params, quantity));
     let changing = [&[temperature], grid.used(&FLUXES)].concat();
     let (fields, final_fields) = if has_frames { (changing, Vec::new()) } else { (Vec::new(), changing) };
     let probes = design.probes.iter().map(|probe| probe.0.clone()).collect();
@@ -84,8 +77,34 @@ pub fn read(
         series: series.map(|(series, _)| series).collect(),
         final_lists: if params.method == Method::Explicit { Vec::new() } else { REPORT.to_vec() },
         named_axes,
-        ..empty
+        ..empty(params)
     };
     let output = OutputKeys::read(root, &contents.choices(), precision)?;
-    Ok((output.clone(), contents.chosen(&output), state))
+    Ok((output.clone(), contents.chosen(&output)))
+}
+
+/// What a checkpoint stores, while an `aside` on that grid is under way or none is.
+pub fn state(params: &Params, aside: Option<Grid>) -> Contents {
+    let mut state = empty(params);
+    (state.fields, state.frame_scalars) = (vec![RISE], vec![in_unit(params, REFERENCE)]);
+    if let Some(grid) = aside {
+        let axes = [("aside_z", grid.shape[2]), ("aside_y", grid.shape[1]), ("aside_x", grid.shape[0])];
+        state.array_axes = axes.map(|(name, count)| ArrayAxis::bare(name, count)).into();
+        state.arrays.push(Array {
+            quantity: ASIDE_RISE,
+            axes: axes.map(|it| it.0).into(),
+            is_complex: false,
+        });
+    }
+    state
+}
+
+fn empty(params: &Params) -> Contents {
+    Contents::empty(params.grid, params.precision, ["m", params.transient.map_or("1", |_| "s")])
+}
+
+fn in_unit(params: &Params, temperature: Quantity) -> Quantity {
+    let units =
+        params.design.unit.map_or(EITHER_UNIT, |unit| if unit == Unit::Kelvin { "K" } else { "degC" });
+    Quantity { units, ..temperature }
 }

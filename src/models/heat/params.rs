@@ -181,6 +181,11 @@ impl Params {
         self.transient.map_or(Moment { step, time: step as f64 }, |transient| transient.clock.moment(step))
     }
 
+    /// The same case, for the default solver.
+    pub fn with_multigrid(&self) -> Self {
+        Self { method: Method::Multigrid, stop: Stop::Residual, precision: Precision::F64, ..self.clone() }
+    }
+
     pub fn named_kernel(&self) -> Option<NamedKernel> {
         if let Method::Jacobi { named, .. } = self.method { named } else { None }
     }

@@ -1,5 +1,6 @@
 //! A rank's part of a run: a steady solve, or steps in time.
 
+mod asides;
 mod guess;
 mod performance;
 mod record;
@@ -7,42 +8,42 @@ mod results;
 mod rounds;
 mod stepper;
 
-use std::rc::Rc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::asides::Asides;
+use self::asides::Progress;
 use self::performance::Performance;
 use self::record::Record;
-use self::rounds::{ROUND_VECTORS, Rounds};
+use self::rounds::Rounds;
 use self::stepper::{Part, Stepper, take_explicit_steps};
-use super::assembler::{CellField, HasAssembler};
+use super::assembler::CellField;
 use super::assembly::{Assembly, State, Totals};
-use super::effective::Ahead;
 use super::forcing::{Forcing, HasForcing, Stage};
 use super::kernels::{Kernels, NEXT, Pass, STATE, Vector};
 use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, RISE, TEMPERATURE};
-use super::params::{Params, Stop};
+use super::params::Stop;
 use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve};
 use super::timing::When;
 use super::vectors::HasVectors;
 use super::workspace::Workspace;
-use halite_base::{Context, Result};
+use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
 use halite_device::{Real, StoredField};
-use halite_exchange::{Connections, Halos};
+use halite_exchange::{Connections, HaloOptions, Halos};
 use halite_model::{
-    Backend, Conclusion, FieldSource, Fields, Outline, Series, Simulation, Site, Solved, Solver, Stepping,
+    ArrayState, Backend, Conclusion, FieldSource, Fields, Series, Simulation, Solved, Solver, Stepping,
 };
 use halite_numerics::Statistics;
 use halite_output::summary::Results;
 use halite_output::{Due, Numbers};
 
-struct Conduction<B: Backend, T: Real> {
+pub struct Conduction<B: Backend, T: Real> {
     assembly: Assembly<B, T>,
-    ahead: Ahead,
+    asides: Asides<B>,
     solver: AnySolver<B, T>,
     work: Workspace<B, T>,
     statistics: Statistics<B, T>,
@@ -73,66 +74,88 @@ struct RestartData {
     solve: Solve,
     last_part: Option<Part>,
     record: Option<Record>,
-}
-
-/// The vectors that loads in t, implicit steps and nonlinear rounds need, besides those of a guess.
-pub fn further_vectors(params: &Params) -> usize {
-    let design = &params.design;
-    usize::from(design.fields.has_timed_loads())
-        + usize::from(design.timed_sources().next().is_some())
-        + params.implicit().map_or(0, |_| 3)
-        + usize::from(design.is_nonlinear()) * ROUND_VECTORS
-}
-
-/// Collective.
-pub fn start<B: HasAssembler + HasForcing + HasVectors, T: Real, K: Kernels<B, T>>(
-    params: &Rc<Params>,
-    outline: &Outline,
-    site: &Site<'_>,
-    backend: &B,
-    start_solver: StartSolver<B, T>,
-    ahead: Ahead,
-) -> Result<Box<dyn Simulation>> {
-    let halo = site.cuda.map_or(1, |_| params.steps_per_pass(&site.split));
-    let mut assembly = Assembly::new(site.comm, backend, &site.cpu.pool, params, &site.split, halo)?;
-    let lattice = assembly.lattice()?;
-    let mut work = Workspace::new::<K>(site, backend, &assembly, lattice)?;
-    Ok(Box::new(Conduction {
-        performance: Performance::new(
-            params,
-            &assembly.totals,
-            work.arrays.lattice.is_mostly_uniform(params),
-        ),
-        solver: start_solver(&mut work, &assembly.totals)?,
-        statistics: site.comm.agree(Statistics::new(backend, &work.block))?,
-        forcing: site.comm.agree(Forcing::new(&work, &site.cpu.pool, &assembly))?,
-        stepper: Stepper::new(&mut work, &assembly)?,
-        rounds: Rounds::new(&mut work)?,
-        last_part: None,
-        record: None,
-        solve: Solve {
-            report: (!outline.contents.final_lists.is_empty()).then(Vec::new),
-            ..Solve::default()
-        },
-        assembly,
-        work,
-        step: 0,
-        ahead,
-        next_holds: None,
-        restored_checksum: None,
-    }))
+    #[serde(default)]
+    asides: Progress,
 }
 
 type StartSolver<B, T> = fn(&mut Workspace<B, T>, &Totals) -> Result<AnySolver<B, T>>;
 
+impl<B: HasForcing + HasVectors, T: Real> Conduction<B, T> {
+    /// Collective.
+    pub fn new<K: Kernels<B, T>>(
+        mut assembly: Assembly<B, T>,
+        halos: HaloOptions,
+        start_solver: StartSolver<B, T>,
+    ) -> Result<Self> {
+        let mut work = Workspace::new::<K>(&mut assembly, halos)?;
+        let Assembly { params, comm, backend, totals, .. } = &assembly;
+        Ok(Self {
+            performance: Performance::new(params, totals, work.arrays.lattice.is_mostly_uniform(params)),
+            solver: start_solver(&mut work, totals)?,
+            statistics: comm.agree(Statistics::new(backend, &work.block))?,
+            forcing: comm.agree(Forcing::new(&work, &assembly))?,
+            stepper: Stepper::new(&mut work, &assembly)?,
+            rounds: Rounds::new(&mut work)?,
+            asides: Asides::new(Vec::new(), None),
+            last_part: None,
+            record: None,
+            solve: Solve::default(),
+            assembly,
+            work,
+            step: 0,
+            next_holds: None,
+            restored_checksum: None,
+        })
+    }
+}
+
 impl<B: Backend, T: Real> Conduction<B, T> {
+    /// Makes this a run's own solve.
+    pub fn into_run(mut self, asides: Asides<B>, has_report: bool) -> Box<dyn Simulation> {
+        (self.asides, self.solve.report) = (asides, has_report.then(Vec::new));
+        Box::new(self)
+    }
+
+    /// From the case's initial state. Collective.
+    fn start_anew(&mut self) -> Result<()> {
+        self.work.start_state(&self.assembly)?;
+        let report = self.solve.report.as_ref().map(|_| Vec::new());
+        (self.step, self.solve) = (0, Solve { reference: self.work.offset, report, ..Solve::default() });
+        (self.last_part, self.record) = (None, None);
+        let adopted = self.adopt_state();
+        self.work.comm.agree(adopted)
+    }
+
+    /// Takes at most `most` iterations of a steady solve. Collective.
+    fn advance_solve(&mut self, most: u64) -> Result<()> {
+        if !self.solve.has_begun {
+            self.begin_solve()?;
+        }
+        self.iterate(most)?;
+        self.step = self.solve.iterations;
+        Ok(())
+    }
+
+    /// A guess from 0 to 1, for a steady solve.
+    fn part_solved(&self) -> Option<f64> {
+        let params = &self.work.params;
+        let is_known = params.transient.is_none() && params.stop == Stop::Residual && self.solve.has_begun;
+        is_known.then(|| (self.solve.measure.ln() / params.tolerance.ln()).min(1.0))
+    }
+
+    /// Collective.
+    fn close_halos(self) -> Result<()> {
+        drop(self.solver);
+        self.work.close()
+    }
+
     /// Goes on with the present solve for at most `most` iterations.
     fn iterate(&mut self, most: u64) -> Result<()> {
         let end = self.solve.iterations.saturating_add(most).min(self.work.params.max_iterations);
         while self.solve.outcome.is_none() && self.solve.iterations < end {
             let (start, before) = (Instant::now(), self.solve.iterations);
             self.solver.iterate(&mut self.work, &mut self.solve, end - before)?;
-            if matches!(self.solve.outcome, Some(Outcome::Converged | Outcome::RoundoffLimited)) {
+            if self.solve.is_solved() {
                 self.end_round()?;
             }
             self.performance.note_iterations(self.solve.iterations - before, start.elapsed().as_secs_f64());
@@ -194,8 +217,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
     fn fit_to_stored_state(&mut self, is_of_first_release: bool) -> Result<()> {
         let Self { assembly, work, .. } = self;
         if assembly.totals.reference.is_some_and(|reference| reference != work.offset) {
-            work.comm.agree(assembly.refill(&mut work.arrays.lattice, work.offset))?;
-            work.adopt_coefficients()?;
+            work.refill(assembly)?;
         }
         if is_of_first_release && assembly.totals.is_cut {
             assembly.extend_to_cuts(&mut work.arrays.vectors[STATE], work.offset, &mut work.halos[0])?;
@@ -204,7 +226,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
     }
 
     /// Collective.
-    fn present_checksum(&mut self) -> Result<u64> {
+    fn checksum_of_state(&mut self) -> Result<u64> {
         let of_state = self.statistics.checksum(&self.work.comm, (&self.work.arrays.vectors[STATE], 0))?;
         Ok(of_state ^ self.work.offset.to_bits())
     }
@@ -247,32 +269,33 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn initialize(&mut self) -> Result<()> {
-        self.work.start_state(&self.assembly)?;
-        let report = self.solve.report.as_ref().map(|_| Vec::new());
-        (self.step, self.solve) = (0, Solve { reference: self.work.offset, report, ..Solve::default() });
-        (self.last_part, self.record) = (None, None);
-        let adopted = self.adopt_state();
-        self.work.comm.agree(adopted)
+        self.forget_asides()?;
+        self.start_anew()
     }
 
     fn restart_data(&self) -> Value {
-        let Self { solve, last_part, record, .. } = self;
-        serde_json::json!(RestartData { solve: solve.clone(), last_part: *last_part, record: record.clone() })
+        serde_json::json!(RestartData {
+            solve: self.solve.clone(),
+            last_part: self.last_part,
+            record: self.record.clone(),
+            asides: self.asides.progress(),
+        })
     }
 
     fn restore(&mut self, step: u64, data: &Value) -> Result<()> {
-        let RestartData { mut solve, last_part, record } =
+        let RestartData { mut solve, last_part, record, asides } =
             RestartData::deserialize(data).or_refuse("the checkpoint's solve cannot be read")?;
+        self.forget_asides()?;
         solve.report = solve.report.or(self.solve.report.take());
-        if solve.iterations < self.work.params.max_iterations {
-            solve.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
-        }
+        solve.reopen(&self.work.params);
         (self.step, self.work.offset, self.solve) = (step, solve.reference, solve);
         (self.last_part, self.record) = (last_part, record);
-        self.restored_checksum = Some(self.present_checksum()?);
+        self.restored_checksum = Some(self.checksum_of_state()?);
         let is_of_first_release = data.get("record").is_none();
         let adopted = self.fit_to_stored_state(is_of_first_release).and_then(|()| self.adopt_state());
-        self.work.comm.agree(adopted)
+        self.work.comm.agree(adopted)?;
+        // A lack of memory says nothing against the checkpoint.
+        self.restore_asides(asides).map_err(Error::into_refusal)
     }
 
     fn moment(&self) -> Moment {
@@ -280,7 +303,7 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn updates(&self, _steps: u64) -> u128 {
-        self.performance.updates()
+        self.performance.updates() + self.asides.updates()
     }
 
     fn stepping(&self) -> Stepping {
@@ -290,11 +313,13 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     fn advance(&mut self, target: Moment) -> Result<()> {
         self.next_holds = None;
         let Some(transient) = self.work.params.transient else {
-            if !self.solve.has_begun {
-                self.begin_solve()?;
+            if self.solve.outcome.is_none() {
+                self.work.restore_bricks(&self.assembly)?;
+                self.advance_solve(target.step - self.step)?;
+            } else {
+                self.advance_aside(target.step - self.step)?;
             }
-            self.iterate(target.step - self.step)?;
-            self.step = self.solve.iterations;
+            self.step = self.solve.iterations + self.asides.iterations(true);
             return Ok(());
         };
         let mut stepper = self.stepper.take();
@@ -309,10 +334,13 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn settle(&mut self) -> Result<f64> {
+        if let Some(aside) = &mut self.asides.under_way {
+            aside.settle()?;
+        }
         let work = &mut self.work;
         // Only a measure tells a solver that its values are not finite.
         let largest = match work.params.stop {
-            Stop::Never => work.largest(work.pass(Kind::Norm)),
+            Stop::Never if work.has_bricks() => work.largest(work.pass(Kind::Norm)),
             _ => work.backend.drain().map(|()| 0.0),
         };
         let largest = work.comm.or_abort(largest)?;
@@ -324,7 +352,8 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
     }
 
     fn checksum(&mut self) -> Result<u64> {
-        self.restored_checksum.take().map_or_else(|| self.present_checksum(), Ok)
+        let own = self.restored_checksum.take().map_or_else(|| self.checksum_of_state(), Ok)?;
+        Ok(own ^ self.checksum_of_aside()?)
     }
 
     fn conclude(&mut self) -> Result<Conclusion> {
@@ -332,15 +361,16 @@ impl<B: Backend, T: Real> Simulation for Conduction<B, T> {
         self.work.comm.or_abort(conclusion)
     }
 
-    fn close(self: Box<Self>) -> Result<()> {
-        self.work.close()
+    fn close(mut self: Box<Self>) -> Result<()> {
+        self.asides.close()?;
+        self.close_halos()
     }
 
     fn as_solver(&self) -> Option<&dyn Solver> {
         Some(self)
     }
 
-    halite_model::offers!(as_series: Series, as_fields: Fields);
+    halite_model::offers!(as_series: Series, as_fields: Fields, as_array_state: ArrayState);
 }
 
 impl<B: Backend, T: Real> Fields for Conduction<B, T> {
@@ -384,21 +414,24 @@ impl<B: Backend, T: Real> Solver for Conduction<B, T> {
         if self.is_unconverged() {
             return Some(results::unconverged(params, self.step, &self.solve));
         }
-        (self.solve.outcome.is_some() && params.transient.is_none()).then_some(Solved::Converged)
+        if let Some(aside) = &self.asides.under_way {
+            return aside.solved();
+        }
+        let has_ended = self.solve.outcome.is_some() && self.asides.present().is_none();
+        (has_ended && params.transient.is_none()).then_some(Solved::Converged)
+    }
+
+    fn is_aside(&self) -> bool {
+        !self.work.has_bricks()
     }
 
     fn part_done(&self) -> Option<f64> {
-        let params = &self.work.params;
-        let is_known = params.transient.is_none() && params.stop == Stop::Residual && self.solve.has_begun;
-        is_known.then(|| (self.solve.measure.ln() / params.tolerance.ln()).min(1.0))
+        Some(self.asides.part_done(self.part_solved()?))
     }
 
     fn performance(&self, solve_seconds: f64) -> Results {
-        let transfer_seconds = self.work.backend.as_cuda().map_or(0.0, |_| self.work.transfer_seconds);
-        let mut figures =
-            self.performance.figures(solve_seconds, transfer_seconds, self.work.kernels.occupancy());
-        figures.insert("ahead_seconds".into(), self.ahead.seconds.into());
-        figures.extend(self.work.sweeper.as_ref().map(|sweeper| sweeper.performance()).unwrap_or_default());
-        figures
+        let sweeper = self.work.sweeper.as_ref();
+        let occupancy = sweeper.and_then(|sweeper| sweeper.occupancy()).or(self.work.kernels.occupancy());
+        self.performance.figures(solve_seconds, sweeper.map_or(0.0, |it| it.regroup_seconds()), occupancy)
     }
 }

@@ -20,6 +20,9 @@ pub trait Solver<B: Backend, T: Real> {
     /// Says that the state or the loads have changed since the last iteration.
     fn restart(&mut self, work: &mut Workspace<B, T>);
 
+    /// Frees what the next iteration can build again.
+    fn release(&mut self) {}
+
     /// Takes at least one iteration and at most `most`, and notes them in `solve`.
     fn iterate(&mut self, work: &mut Workspace<B, T>, solve: &mut Solve, most: u64) -> Result<()>;
 }
@@ -92,6 +95,17 @@ impl Solve {
         if !self.measure.is_finite() {
             self.outcome = Some(Outcome::NotFinite);
         }
+    }
+
+    /// For a solve from a checkpoint, whose limit may have been raised since.
+    pub fn reopen(&mut self, params: &Params) {
+        if self.iterations < params.max_iterations {
+            self.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
+        }
+    }
+
+    pub fn is_solved(&self) -> bool {
+        matches!(self.outcome, Some(Outcome::Converged | Outcome::RoundoffLimited))
     }
 
     /// The iterations up to the next entry of the report.

@@ -11,17 +11,15 @@ halite_device::mirror! {
         pub inertia: f64,
         /// Of an explicit step, and else 0.
         pub dt: f64,
-        /// Whether the sinks are still H alone, as the assembly leaves them.
-        pub is_fresh: bool,
     }
 }
 
 impl Weighing {
-    /// For a fresh lattice, and the case's own step.
+    /// For the case's own step.
     pub fn new(params: &Params, relaxation: f64) -> Self {
         let inertia = params.implicit().map_or(0.0, |it| 1.0 / (it.theta * it.clock.dt));
         let dt = params.transient.filter(|_| params.implicit().is_none()).map_or(0.0, |it| it.clock.dt);
-        Self { relaxation, inertia, dt, is_fresh: true }
+        Self { relaxation, inertia, dt }
     }
 
     /// The least and the largest 1/D, from what `Kernels::weigh` has found.

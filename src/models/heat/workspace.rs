@@ -4,17 +4,17 @@ use std::rc::Rc;
 
 use super::assembly::Assembly;
 use super::body::block_of;
-use super::kernels::{AnySweeper, Arrays, Kernels, Lattice, NEXT, Pass, STATE, Tally, Vector};
+use super::kernels::{AnySweeper, Arrays, Kernels, NEXT, Pass, STATE, Tally, Vector};
 use super::params::Params;
 use super::physics::{Kind, SQUARES};
-use super::stencil::{self, LANES};
+use super::stencil::LANES;
 use super::weighing::Weighing;
 use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::Real;
 use halite_exchange::{AllReduce, HaloOptions, Halos, Part, Plan, Window};
 use halite_grid::{Block, Split, X};
-use halite_model::{Backend, Site};
+use halite_model::Backend;
 use halite_numerics::ExactSum;
 
 /// The sweeps whose measures can wait on the device.
@@ -46,8 +46,8 @@ pub struct Workspace<B: Backend, T: Real> {
     pub tolerance: f64,
     weighing: Weighing,
     version: u64,
-    /// H of each lane of each brick, if the sinks have inertia too.
-    films: Option<B::Buffer<T>>,
+    /// The length of the bricks, while they are released.
+    released: Option<usize>,
     /// The least and the largest 1/D of a free node on any rank, unless the steps are explicit.
     pub inverse_diagonals: [f64; 2],
     /// T_ref, which the state's temperatures are measured from.
@@ -56,24 +56,19 @@ pub struct Workspace<B: Backend, T: Real> {
     pub timed: Option<Vector>,
     /// What the old state adds to b in an implicit step.
     pub history: Option<Vector>,
-    /// Of the state from the backend.
-    pub transfer_seconds: f64,
 }
 
 impl<B: Backend, T: Real> Workspace<B, T> {
     /// Collective.
-    pub fn new<K: Kernels<B, T>>(
-        site: &Site<'_>,
-        backend: &B,
-        assembly: &Assembly<B, T>,
-        lattice: Lattice<B, T>,
-    ) -> Result<Self> {
-        let Assembly { params, body, .. } = assembly;
-        let (comm, block) = (site.comm, body.block);
-        let depth = block.axes[X].halo as usize;
-        let halos = Halos::connect(backend, comm, halo_plan(site, depth), site.halos)?;
+    pub fn new<K: Kernels<B, T>>(assembly: &mut Assembly<B, T>, halo_options: HaloOptions) -> Result<Self> {
+        let lattice = assembly.lattice()?;
+        let Assembly { params, comm, backend, split, .. } = &*assembly;
+        let block = lattice.block;
+        let block_of = |rank| block_of(split, rank, block.axes[X].halo as usize);
+        let plan = Plan::new(split, &block_of, &Window::halos, comm.rank());
+        let halos = Halos::connect(backend, comm, plan, halo_options)?;
         // Passes take whole rows, so a block with halos along x has no interior.
-        let has_x_halos = site.split.parts[X] > 1 || block.grid.periodic[X];
+        let has_x_halos = split.parts[X] > 1 || block.grid.periodic[X];
         let parts = halos.parts(&block, [if has_x_halos { block.local().size()[X] } else { 0 }, 1, 1]);
         let weighing = Weighing::new(params, assembly.totals.relaxation);
         let allocate = || {
@@ -82,8 +77,8 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 comm: comm.clone(),
                 backend: backend.clone(),
                 block,
-                halo_options: site.halos,
-                split: site.split,
+                halo_options,
+                split: *split,
                 halos: vec![halos],
                 reducers: Vec::new(),
                 kernels: Box::new(K::new(backend, params, block, parts)?),
@@ -97,12 +92,11 @@ impl<B: Backend, T: Real> Workspace<B, T> {
                 tolerance: params.tolerance,
                 weighing,
                 version: 0,
-                films: None,
+                released: None,
                 inverse_diagonals: [0.0; 2],
                 offset: 0.0,
                 timed: None,
                 history: None,
-                transfer_seconds: 0.0,
             })
         };
         let mut work = comm.agree(allocate())?;
@@ -113,38 +107,56 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         Ok(work)
     }
 
-    /// Readies the lattice, whose bricks are as the assembly leaves them: the sinks are H alone, and the weights
-    /// only mark the free nodes. Collective.
-    pub fn adopt_coefficients(&mut self) -> Result<()> {
-        let lanes = B::length(&self.arrays.lattice.bricks) / stencil::columns(&self.params);
-        let lacks_films =
-            self.params.implicit().is_some() && self.films.as_ref().map(B::length) != Some(lanes);
-        if let Some(films) = self.comm.agree(lacks_films.then(|| self.backend.zeros(lanes)).transpose())? {
-            self.films = Some(films);
-        }
+    /// Gives the lattice the assembly's present coefficients. Collective.
+    pub fn refill(&mut self, assembly: &Assembly<B, T>) -> Result<()> {
+        self.comm.agree(assembly.refill(&mut self.arrays.lattice, self.offset))?;
+        self.adopt_coefficients()
+    }
+
+    fn adopt_coefficients(&mut self) -> Result<()> {
         self.version += 1;
-        self.weigh(true)?;
+        self.weigh()?;
         self.choose_sweeper()
     }
 
     /// Makes the operator A + `inertia` C. Collective.
-    pub fn set_inertia(&mut self, inertia: f64) -> Result<()> {
+    pub fn set_inertia(&mut self, assembly: &Assembly<B, T>, inertia: f64) -> Result<()> {
         if std::mem::replace(&mut self.arrays.inertia, inertia) == inertia {
             return Ok(());
         }
-        self.weigh(false)?;
+        // Taking the old inertia out of the sinks would round weak films away.
+        self.comm.or_abort(assembly.refill(&mut self.arrays.lattice, self.offset))?;
+        self.weigh()?;
         // Only a dense matrix copies the sinks.
         if self.params.is_dense() { self.choose_sweeper() } else { Ok(()) }
+    }
+
+    /// No pass may run until they are restored.
+    pub fn release_bricks(&mut self) -> Result<()> {
+        let bricks = std::mem::replace(&mut self.arrays.lattice.bricks, self.backend.zeros(0)?);
+        self.released.get_or_insert(B::length(&bricks));
+        Ok(())
+    }
+
+    pub fn has_bricks(&self) -> bool {
+        self.released.is_none()
+    }
+
+    /// Collective.
+    pub fn restore_bricks(&mut self, assembly: &Assembly<B, T>) -> Result<()> {
+        let Some(length) = self.released.take() else { return Ok(()) };
+        self.arrays.lattice.bricks = self.comm.agree(self.backend.zeros(length))?;
+        self.refill(assembly)
     }
 
     pub fn coefficients(&self) -> Coefficients {
         Coefficients { version: self.version, inertia: self.arrays.inertia }
     }
 
-    fn weigh(&mut self, is_fresh: bool) -> Result<()> {
-        let Self { comm, kernels, films, arrays, .. } = self;
-        let weighing = Weighing { inertia: arrays.inertia, is_fresh, ..self.weighing };
-        let found = comm.or_abort(kernels.weigh(&mut arrays.lattice.bricks, films.as_mut(), weighing))?;
+    fn weigh(&mut self) -> Result<()> {
+        let Self { comm, kernels, arrays, .. } = self;
+        let weighing = Weighing { inertia: arrays.inertia, ..self.weighing };
+        let found = comm.or_abort(kernels.weigh(&mut arrays.lattice.bricks, weighing))?;
         self.inverse_diagonals = weighing.inverse_diagonals(comm.max(found), T::PRECISION)?;
         Ok(())
     }
@@ -175,6 +187,7 @@ impl<B: Backend, T: Real> Workspace<B, T> {
 
     /// All ranks must call it.
     pub fn run(&mut self, pass: Pass) -> Result<()> {
+        assert!(self.has_bricks());
         let Self { halos, kernels, arrays, backend, .. } = self;
         let run = |arrays: &mut _, part: Part<'_, _>| kernels.pass(&pass, arrays, part);
         if pass.kind.reads_neighbors() {
@@ -276,10 +289,6 @@ impl<B: Backend, T: Real> Workspace<B, T> {
         let has_digits = (1e-9..1e3).contains(&(largest * scale)) || scale_for(largest) == scale;
         if has_digits || !largest.is_normal() { Ok(norm) } else { self.norm_near(pass, largest) }
     }
-}
-
-fn halo_plan(site: &Site<'_>, depth: usize) -> Plan {
-    Plan::new(&site.split, &|rank| block_of(&site.split, rank, depth), &Window::halos, site.comm.rank())
 }
 
 /// Each tally's largest magnitude and 2-norm. Collective.

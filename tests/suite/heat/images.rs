@@ -205,6 +205,27 @@ fn the_bounds_of_a_checkerboard_have_its_conductance_as_their_mean() {
     }
 }
 
+/// Its four solves take about 15, 15, 7 and 7 iterations, so no job here could finish one by itself.
+#[test]
+fn the_solves_for_axes_and_bounds_stop_and_resume_on_other_ranks_and_the_gpu() {
+    let keys =
+        "material = [{ conductivity = 1, mask = 0 }, { conductivity = 100, mask = 1 }]\neffective = {}";
+    let job = image(&[32; 2], keys, |[i, j, _]| ((i / 8 + j / 8) % 2) as f64).set("output.every=2");
+    let others = [job.ranks(ranks_or_one(2)), gpu().map_or(job.clone(), |gpu| job.on(&gpu))];
+    let mut jobs = (1..30).map(|n| {
+        let job = if n > 6 { others.get(n - 7).unwrap_or(&job) } else { &job };
+        job.args(&["--stop-after", &(5 * n).to_string()]).resume()
+    });
+    let run =
+        jobs.find(|run| run.summary()["status"] != "stopped").expect("each job gets further").succeeded();
+    assert!(run.steps_of_jobs().len() > 8 && run.warnings().is_empty());
+    for axis in ["x", "y"] {
+        assert_close(number(&run, &format!("/effective/{axis}/estimate")), 10.0, 0.01);
+    }
+    // Only the run's own solve has frames.
+    assert!(run.list("time").len() < 15 && run.result("iterations") < run.result("steps"));
+}
+
 #[test]
 fn layers_conduct_in_series_and_in_parallel_and_a_winding_channel_by_its_length() {
     let layers = "material = [{ conductivity = 1 }, { conductivity = 9, mask = 'y < 2' }]\neffective = {}";

@@ -161,3 +161,19 @@ fn earlier_solves_make_later_ones_short() {
     // The last 30 steps have 66 solves, and a solve from the last temperatures takes about nine iterations.
     assert!(long - short < 3.0 * 66.0, "{short} and {long}");
 }
+
+#[test]
+fn a_large_transient_keeps_within_250_bytes_a_node() {
+    for mask in ["", ", mask = 'sin(99*x) > y'"] {
+        let keys = format!(
+            "initial = 0\nboundary = [{{ heat_transfer_coefficient = 1, ambient = 0 }}]
+            material = [{{ conductivity = 1, heat_capacity = 1 }}, {{ conductivity = 9, heat_capacity = 1, power = 't'{mask} }}]"
+        );
+        let check = body("shape = [1000, 1000, 250]\nsize = 1", "dt = 1\nsteps = 3", &keys).command(&[
+            "check",
+            "case.toml",
+            "--json",
+        ]);
+        assert!(check.json()["memory_bytes_per_rank"].as_f64().unwrap() <= 250.0 * 1001.0 * 1001.0 * 251.0);
+    }
+}

@@ -1,21 +1,22 @@
-//! The assembler's passes in the host's threads. Where a segment's nodes are alike, they take them all at once.
+//! The assembler's passes in the host's threads.
+
+mod meter;
+mod parts;
+mod runs;
 
 use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use self::runs::{add_run, no_sums, rule_of, total};
 use super::*;
 use crate::body::{Regions, UNPAINTED};
-use crate::rule::{CUT, DROPPED, EXPOSED, FATE_SHIFT, FIXED, IN_VOID, Rule, SOURCE, stair_weight};
+use crate::rule::{CUT, DROPPED, FATE_SHIFT, FIXED, SOURCE, stair_weight};
+use crate::slab::{GRAIN, fold_rows, write_rows};
 use crate::stencil::{LANES, LINKS, segments_in_row};
-use halite_device::cpu::{Cpu, HostBuffer, Pool};
-
-/// The nodes that are worth a thread's while.
-const GRAIN: usize = 1 << 12;
+use halite_device::cpu::{Cpu, HostBuffer};
 
 impl HasAssembler for Cpu {
     fn assembler<T: Real>(&self, _: usize) -> Result<Box<dyn Assembler<Self, T>>> {
@@ -23,165 +24,10 @@ impl HasAssembler for Cpu {
     }
 }
 
-/// With the block's own nodes.
-fn rule_of(body: &Body<Cpu>) -> (Rule<'_>, Slab) {
-    let rule = Rule {
-        block: &body.block,
-        metric: &body.metric,
-        materials: &body.materials,
-        table: &body.table,
-        varying: std::array::from_fn(|property| body.varying(property).map_or(&[][..], |values| values)),
-        flags: &body.flags,
-        interfaces: &body.interfaces,
-        exchanges: &body.exchanges,
-        cut_rows: &body.cut_rows,
-    };
-    (rule, Slab::new(&body.block.own_nodes(), &body.block.stored_region()))
-}
-
-impl Rule<'_> {
-    fn cells_around(&self) -> &[isize] {
-        let dimensions = self.block.grid.dimensions;
-        &self.metric.around[..if self.metric.on_nodes { 1 << dimensions } else { 2 * dimensions + 1 }]
-    }
-
-    /// Whether one material lies all around a segment.
-    fn is_inside(&self, first: usize) -> bool {
-        let materials = |&to: &isize| &self.materials[first.wrapping_add_signed(to)..][..LANES];
-        self.cells_around().iter().all(|to| materials(to) == [self.materials[first]; LANES])
-    }
-
-    /// Whether a segment's nodes have the same terms, and their neighbors are linked as they are.
-    fn is_uniform(&self, first: usize) -> bool {
-        let flags = |node: usize| &self.flags[node..][..LANES];
-        let is_plain = |link| {
-            flags(self.metric.neighbor(first, link)).iter().fold(0, |all, flags| all | flags) & (CUT | FIXED)
-                == 0
-        };
-        self.is_inside(first)
-            && !self.table[self.entry(first)].values.iter().any(|value| value.is_nan())
-            && flags(first) == [self.flags[first] & !EXPOSED; LANES]
-            && (0..2 * self.block.grid.dimensions).all(is_plain)
-    }
-
-    /// Visits the nodes of a stretch of a row with their terms, in runs that have the same.
-    fn each_run(&self, nodes: Range<usize>, visit: &mut dyn FnMut(Range<usize>, &Terms)) {
-        let mut first = nodes.start;
-        while first < nodes.end {
-            let is_like_first = |&next: &usize| {
-                self.is_uniform(next)
-                    && (self.materials[next], self.flags[next]) == (self.materials[first], self.flags[first])
-            };
-            let whole = (first..nodes.end.saturating_sub(LANES - 1)).step_by(LANES);
-            first = match whole.take_while(is_like_first).last() {
-                Some(last) => {
-                    visit(first..last + LANES, &self.terms(first));
-                    last + LANES
-                }
-                None => {
-                    let end = nodes.end.min(first + LANES);
-                    (first..end).for_each(|node| visit(node..node + 1, &self.terms(node)));
-                    end
-                }
-            };
-        }
-    }
-
-    fn nodes_of_segment(&self, nodes: &Slab, segment: usize) -> Range<usize> {
-        let in_row = segments_in_row(self.block);
-        let (row, i) = (nodes.row_start(segment / in_row), segment % in_row * LANES);
-        row + i..row + nodes.size[0].min(i + LANES)
-    }
-
-    /// Its columns must be 0 beforehand.
-    fn set_brick(&self, nodes: Range<usize>, offset: f64, brick: &mut [[f64; LANES]]) {
-        self.each_run(nodes.clone(), &mut |run, terms| {
-            for (column, value) in brick.iter_mut().zip(self.columns(run.start, terms, offset)) {
-                column[run.start - nodes.start..run.end - nodes.start].fill(value);
-            }
-        });
-    }
-}
-
-/// What each thread has made of its share of a slab's rows, each given by its offsets, from what `start` gives it.
-fn fold_rows<S: Send>(
-    pool: &Pool,
-    slab: &Slab,
-    start: impl Fn() -> S + Sync,
-    add: impl Fn(&mut S, Range<usize>) + Sync,
-) -> Vec<S> {
-    let idle = Mutex::new(Vec::new());
-    let lock = || idle.lock().expect("a panic ends the job");
-    pool.for_ranges(slab.rows(), GRAIN / slab.size[0].max(1), &|rows| {
-        let taken = lock().pop();
-        let mut state = taken.unwrap_or_else(&start);
-        rows.map(|row| slab.row_start(row)).for_each(|first| add(&mut state, first..first + slab.size[0]));
-        lock().push(state);
-    });
-    idle.into_inner().expect("a panic ends the job")
-}
-
-/// Runs `work(row, offset, values)` on each of a slab's rows in an array, and gives the first fault that it finds in one.
-fn write_rows<V: Send>(
-    pool: &Pool,
-    slab: &Slab,
-    values: &mut [V],
-    work: impl Fn(usize, usize, &mut [V]) -> Option<usize> + Sync,
-) -> Option<usize> {
-    let last = slab.rows().checked_sub(1).filter(|_| slab.cells() > 0)?;
-    let (span, height) = (slab.start..slab.row_start(last) + slab.size[0], slab.plane / slab.row);
-    let faults = pool.map_chunks(&mut values[span], slab.row, GRAIN / slab.row, |n, values| {
-        let row = (n % height < slab.size[1]).then_some(n / height * slab.size[1] + n % height)?;
-        work(row, slab.row_start(row), &mut values[..slab.size[0]]).map(|x| row * slab.size[0] + x)
-    });
-    faults.into_iter().flatten().next()
-}
-
-fn no_sums(count: usize) -> Vec<ExactSum> {
-    vec![ExactSum::default(); count]
-}
-
-fn total(count: usize, shares: impl Iterator<Item = Vec<ExactSum>>) -> Vec<ExactSum> {
-    shares.fold(no_sums(count), |sums, share| {
-        sums.into_iter().zip(share).map(|(sum, more)| sum.plus(more)).collect()
-    })
-}
-
-/// The sum of a run's equal terms, as exact as if they were added one by one.
-fn add_run(sum: &mut ExactSum, term: f64, run: &Range<usize>) {
-    let (count, product) = (run.len() as f64, term * run.len() as f64);
-    sum.add(product);
-    if run.len() > 1 {
-        sum.add(term.mul_add(count, -product));
-    }
-}
-
 /// Threads that only read a flag do not contend for it.
 fn raise(flag: &AtomicU8) {
     if flag.load(Relaxed) == 0 {
         flag.store(1, Relaxed);
-    }
-}
-
-/// Union-find without locks. Each node keeps how far below it its parent lies, so zeros are roots.
-fn root_of(gaps: &[AtomicU32], mut node: usize) -> usize {
-    while let gap @ 1.. = gaps[node].load(Relaxed) {
-        let further = gaps[node - gap as usize].load(Relaxed);
-        if further > 0 {
-            gaps[node].store(gap + further, Relaxed);
-        }
-        node -= (gap + further) as usize;
-    }
-    node
-}
-
-fn join(gaps: &[AtomicU32], mut pair: [usize; 2]) {
-    loop {
-        pair = pair.map(|node| root_of(gaps, node));
-        let (later, gap) = (pair[0].max(pair[1]), pair[0].abs_diff(pair[1]) as u32);
-        if gap == 0 || gaps[later].compare_exchange(0, gap, Relaxed, Relaxed).is_ok() {
-            return;
-        }
     }
 }
 
@@ -331,40 +177,7 @@ impl<T: Real> Assembler<Cpu, T> for Cpu {
     }
 
     fn find_parts(&self, body: &Body<Cpu>) -> Result<Parts<Cpu>> {
-        let (rule, nodes) = (Rule { exchanges: &[], ..rule_of(body).0 }, rule_of(body).1);
-        let (stored, origin, count) = (body.block.stored_region(), body.block.origin(), body.block.stored());
-        let (mut gaps, mut parts) = (
-            self.zeros::<u32>(count)?,
-            Parts::<Cpu> { roots: self.zeros(count)?, fates: self.zeros(count)? },
-        );
-        let (gaps, fates) = (gaps.atomics(), parts.fates.atomics());
-        let loaded = fold_rows(&self.pool, &nodes, Vec::new, |loaded: &mut Vec<usize>, row| {
-            let (place, mut is_marked) = (stored.cell_at(row.start), false);
-            rule.each_run(row.clone(), &mut |run, terms| {
-                let is_linked = |axis: usize| terms.links[2 * axis] != 0.0;
-                for axis in
-                    (0..3).filter(|&axis| is_linked(axis) && (place[axis] > origin[axis] || axis == 0))
-                {
-                    let other = run.start - rule.metric.steps[axis];
-                    if axis > 0 || run.start > row.start {
-                        join(gaps, [run.start, other]);
-                    }
-                }
-                (run.start + 1..run.end)
-                    .filter(|_| is_linked(0))
-                    .for_each(|node| join(gaps, [node, run.start]));
-                // One node of each stretch that is linked along x is enough to mark its part.
-                is_marked &= is_linked(0);
-                loaded.extend((terms.load != 0.0 && !is_marked).then_some(run.start));
-                is_marked |= terms.load != 0.0;
-            });
-        });
-        loaded.concat().into_iter().for_each(|node| fates[root_of(gaps, node)].store(LOADED, Relaxed));
-        write_rows(&self.pool, &nodes, &mut parts.roots, |_, first, roots| {
-            roots.iter_mut().zip(first..).for_each(|(root, node)| *root = root_of(gaps, node) as u32);
-            None
-        });
-        Ok(parts)
+        parts::find(self, body)
     }
 
     fn settle(&self, body: &mut Body<Cpu>, parts: &Parts<Cpu>, may_drop: bool) -> Result<Option<usize>> {
@@ -484,104 +297,5 @@ impl<T: Real> Assembler<Cpu, T> for Cpu {
                 exists && !value.is_finite()
             })
         }))
-    }
-
-    fn cell_field(
-        &self,
-        body: &Body<Cpu>,
-        field: CellField,
-        state: &HostBuffer<T>,
-        to: &mut HostBuffer<T>,
-    ) -> Result<()> {
-        let (rule, stored, state) = (rule_of(body).0, body.block.stored_region(), &state[..]);
-        write_rows(&self.pool, &Slab::new(&body.block.own_cells(), &stored), to, |_, first, to| {
-            let [x, y, z] = stored.cell_at(first);
-            for ((to, cell), x) in to.iter_mut().zip(first..).zip(x..) {
-                *to = T::from_f64(match field {
-                    CellField::Flux(axis) => rule.flux(cell, [x, y, z], axis, |node| {
-                        state[node].to_f64() - state[node + rule.metric.steps[axis]].to_f64()
-                            + rule.metric.fall[axis]
-                    }),
-                    _ if rule.materials[cell] == UNPAINTED
-                        || (rule.is_solid(cell) && rule.is_dropped(cell)) =>
-                    {
-                        -1.0
-                    }
-                    _ => rule.materials[cell].into(),
-                });
-            }
-            None
-        });
-        Ok(())
-    }
-
-    fn integrate(&self, body: &Body<Cpu>, state: &HostBuffer<T>, wants_links: bool) -> Result<Vec<ExactSum>> {
-        let ((rule, nodes), state) = (rule_of(body), &state[..]);
-        let axes = if wants_links { body.block.grid.dimensions } else { 0 };
-        let shares = fold_rows(
-            &self.pool,
-            &nodes,
-            || no_sums(5),
-            |sums, row| {
-                rule.each_run(row, &mut |run, terms| {
-                    for node in run.filter(|_| terms.volume != 0.0) {
-                        let value = state[node].to_f64();
-                        sums[0].add(terms.volume * value);
-                        for axis in 0..axes {
-                            let fall = value - state[node + rule.metric.steps[axis]].to_f64()
-                                + rule.metric.fall[axis];
-                            sums[1].add(terms.links[2 * axis + 1] * fall * fall);
-                            sums[2 + axis].add(terms.links[2 * axis + 1] * fall);
-                        }
-                    }
-                });
-            },
-        );
-        Ok(total(5, shares.into_iter()))
-    }
-
-    fn extremes(&self, body: &Body<Cpu>, state: &HostBuffer<T>) -> Result<Extremes> {
-        let ((rule, nodes), state) = (rule_of(body), &state[..]);
-        let shares = fold_rows(
-            &self.pool,
-            &nodes,
-            || NO_VALUES,
-            |range, row| {
-                for (node, value) in row.clone().zip(&state[row]).map(|(node, value)| (node, value.to_f64()))
-                {
-                    if (value < range[0] || value > range[1])
-                        && rule.flags[node] & IN_VOID == 0
-                        && rule.exists(node)
-                    {
-                        *range = widened(*range, [value; 2]);
-                    }
-                }
-            },
-        );
-        Ok(shares.into_iter().fold(NO_VALUES, widened))
-    }
-
-    fn flows(
-        &self,
-        exchanges: &HostBuffer<Exchange>,
-        timed: Option<&HostBuffer<f64>>,
-        (values, offset): (&HostBuffer<T>, f64),
-        boundaries: usize,
-    ) -> Result<(Vec<ExactSum>, Vec<Extremes>)> {
-        let (exchanges, timed, values) = (&exchanges[..], timed.map(|timed| &timed[..]), &values[..]);
-        let list = Slab { start: 0, row: GRAIN, plane: 0, size: [GRAIN, exchanges.len().div_ceil(GRAIN), 1] };
-        let start = || (no_sums(boundaries), vec![NO_VALUES; boundaries]);
-        let shares = fold_rows(&self.pool, &list, start, |(sums, ranges), row| {
-            for n in row.start..row.end.min(exchanges.len()) {
-                let Exchange { node, boundary, film, load, resistance } = exchanges[n];
-                let value = values[node].to_f64();
-                let inflow = (load - film * offset) - film * value + timed.map_or(0.0, |timed| timed[n]);
-                sums[boundary].add(inflow);
-                ranges[boundary] = widened(ranges[boundary], [value + resistance * inflow; 2]);
-            }
-        });
-        let ranges =
-            (0..boundaries).map(|n| shares.iter().map(|share| share.1[n]).fold(NO_VALUES, widened)).collect();
-        Ok((total(boundaries, shares.into_iter().map(|share| share.0)), ranges))
     }
 }

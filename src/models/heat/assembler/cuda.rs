@@ -338,7 +338,9 @@ impl<T: Real> Assembler<Cuda, T> for CudaAssembler<T> {
             self.run(&self.passes.start, nodes.cells(), (rule, nodes, values, held, to, fault))
         })
     }
+}
 
+impl<T: Real> Meter<Cuda, T> for CudaAssembler<T> {
     fn cell_field(
         &self,
         body: &Body<Cuda>,

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rayon::slice::ParallelSliceMut;
 
 use super::Assembly;
-use crate::assembler::{Around, FACES, NODES, Slab, Stair, Wanted};
+use crate::assembler::{Around, FACES, NODES, Stair, Wanted};
 use crate::body::Regions;
 use crate::boundary_nodes::Piece;
 use crate::case_fields::point_of;
@@ -16,6 +16,7 @@ use crate::cut_rows::{self, Rows};
 use crate::design::Surface;
 use crate::params::Params;
 use crate::rule::STAIR_REACH;
+use crate::slab::Slab;
 use halite_base::Result;
 use halite_case::Point;
 use halite_device::Real;

@@ -4,11 +4,12 @@ use std::array::from_fn;
 use std::collections::BTreeMap;
 
 use super::Assembly;
-use crate::assembler::{Palette, Slab, Span, Stroke};
+use crate::assembler::{Palette, Span, Stroke};
 use crate::body::{Regions, UNPAINTED};
 use crate::case_fields::{FieldId, point_of};
 use crate::design::{Design, Solid};
 use crate::rule::{CAPACITY, PROPERTIES, Properties, SOURCE};
+use crate::slab::Slab;
 use halite_base::Result;
 use halite_case::Field;
 use halite_device::Real;

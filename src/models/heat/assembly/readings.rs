@@ -143,7 +143,7 @@ impl<B: Backend, T: Real> Assembly<B, T> {
         self.backend.scatter(to, &cells, &Vec::from_iter(fluxes))
     }
 
-    /// Over all ranks, the sums that `Assembler::integrate` gives. Collective.
+    /// Over all ranks, the sums that `Meter::integrate` gives. Collective.
     pub fn integrate(&self, values: &B::Buffer<T>, wants_links: bool) -> Result<Vec<f64>> {
         Ok(ExactSum::over_ranks(&self.comm, self.passes.integrate(&self.body, values, wants_links)?))
     }

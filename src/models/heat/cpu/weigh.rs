@@ -13,30 +13,18 @@ use halite_grid::Precision;
 /// The bricks that are worth a thread's while.
 const PIECE: usize = 256;
 
-pub fn weigh<T: Real>(
-    pool: &Pool,
-    params: &Params,
-    bricks: &mut [T],
-    films: Option<&mut [T]>,
-    weighing: Weighing,
-) -> [u64; 3] {
+pub fn weigh<T: Real>(pool: &Pool, params: &Params, bricks: &mut [T], weighing: Weighing) -> [u64; 3] {
     let (columns, capacity) = (stencil::columns(params), LINKS + 2 * params.grid.dimensions);
-    let mut films = films.unwrap_or_default().as_chunks_mut::<LANES>().0.chunks_mut(PIECE);
-    let pieces = bricks.as_chunks_mut::<LANES>().0.chunks_mut(PIECE * columns);
-    let mut pieces: Vec<_> = pieces.map(|bricks| (bricks, films.next().unwrap_or_default())).collect();
-    let found = pool.map_chunks(&mut pieces, 1, 1, |_, piece| {
-        let ((bricks, films), mut found) = (&mut piece[0], [0; 3]);
-        for (n, brick) in bricks.chunks_mut(columns).enumerate() {
-            if let Some(films) = films.get_mut(n).filter(|_| weighing.is_fresh) {
-                *films = brick[SINK];
-            }
-            let (films, mut is_usable) = (films.get(n).copied().unwrap_or(brick[SINK]), true);
+    let found = pool.map_chunks(bricks.as_chunks_mut::<LANES>().0, PIECE * columns, 1, |_, bricks| {
+        let mut found = [0; 3];
+        for brick in bricks.chunks_mut(columns) {
+            let mut is_usable = true;
             for (lane, weight) in brick[WEIGHT].into_iter().enumerate() {
                 if weight > T::ZERO {
                     let value = |column: &[T; LANES]| column[lane].to_f64();
                     let links = brick[LINKS..capacity].iter().map(value).sum();
                     let [sink, weight] = weighing
-                        .of(value(&films), brick.get(capacity).map_or(0.0, value), links)
+                        .of(value(&brick[SINK]), brick.get(capacity).map_or(0.0, value), links)
                         .map(T::from_f64);
                     (brick[SINK][lane], brick[WEIGHT][lane]) = (sink, weight);
                     is_usable &= (T::ONE / weight).is_finite();
@@ -55,9 +43,9 @@ pub fn weigh<T: Real>(
 pub fn check_range(pool: &Pool, params: &Params, bricks: &mut [f64], relaxation: f64) -> Result<()> {
     let weighing = Weighing::new(params, relaxation);
     let found = match params.precision {
-        Precision::F64 => weigh(pool, params, bricks, None, weighing),
+        Precision::F64 => weigh(pool, params, bricks, weighing),
         Precision::F32 => {
-            weigh(pool, params, &mut Vec::from_iter(bricks.iter().map(|&it| it as f32)), None, weighing)
+            weigh(pool, params, &mut Vec::from_iter(bricks.iter().map(|&it| it as f32)), weighing)
         }
     };
     weighing.inverse_diagonals(found, params.precision).map(drop)

@@ -7,7 +7,6 @@ use halite_base::Result;
 use halite_device::cuda::{Cuda, DeviceBuffer, Launch, Pointer};
 use halite_device::{Device, Real, kernels, mirror};
 use halite_exchange::Halos;
-use halite_output::summary::Results;
 
 mirror! {
     struct System<T> as System {
@@ -82,7 +81,7 @@ impl<T: Real> Sweeper<Cuda, T> for DenseSweeper<T> {
         Ok(passes.len())
     }
 
-    fn performance(&self) -> Results {
-        Results::from_iter([("occupancy".into(), self.occupancy.into())])
+    fn occupancy(&self) -> Option<f64> {
+        Some(self.occupancy)
     }
 }

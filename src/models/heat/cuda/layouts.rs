@@ -12,7 +12,6 @@ use halite_device::cuda::{Cuda, DeviceBuffer, Kernel, Launch, Pointer};
 use halite_device::{Device, Real};
 use halite_exchange::Halos;
 use halite_grid::{Block, Region, X};
-use halite_output::summary::Results;
 
 type Parameters<T> = (StencilLayout<T>, PassLayout<T>, i32, Pointer<T>, Pointer<T>, i32);
 
@@ -110,10 +109,11 @@ impl<T: Real> Sweeper<Cuda, T> for LayoutSweeper<T> {
         self.is_regrouped = false;
     }
 
-    fn performance(&self) -> Results {
-        Results::from_iter([
-            ("regroup_seconds".into(), self.regroup_seconds.into()),
-            ("occupancy".into(), self.occupancy.into()),
-        ])
+    fn occupancy(&self) -> Option<f64> {
+        Some(self.occupancy)
+    }
+
+    fn regroup_seconds(&self) -> f64 {
+        self.regroup_seconds
     }
 }

@@ -15,7 +15,6 @@ use halite_device::cuda::{BlockLayout, Cuda, DeviceBuffer, Kernel, Pointer, Stre
 use halite_device::{Real, mirror};
 use halite_exchange::{Halos, Part};
 use halite_grid::{Region, Split, Y};
-use halite_output::summary::Results;
 
 /// What `Window` in `march.cu` keeps of a node.
 const WINDOW_COLUMNS: usize = 5;
@@ -177,7 +176,7 @@ impl<T: Real> Sweeper<Cuda, T> for March<T> {
         Ok(passes.len() / self.depth * self.depth)
     }
 
-    fn performance(&self) -> Results {
-        Results::from_iter([("occupancy".into(), self.occupancy.into())])
+    fn occupancy(&self) -> Option<f64> {
+        Some(self.occupancy)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Place;
 use crate::design::Design;
-use crate::rows::slabs;
+use crate::slab::slabs;
 use halite_base::Result;
 use halite_device::cpu::Pool;
 use halite_grid::{Grid, Precision, Region};

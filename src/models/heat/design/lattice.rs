@@ -1,6 +1,8 @@
 //! The keys that say where the unknowns lie and which sides join, and those of an effective conductivity.
 
-use super::{Design, Entry, KEYS, SIDES, Surface};
+use super::entry::Entry;
+use super::keys::{KEYS, SIDES};
+use super::{Design, Surface};
 use crate::case_fields::Rule;
 use halite_base::Result;
 use halite_case::Section;

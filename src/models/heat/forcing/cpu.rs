@@ -9,15 +9,16 @@ use crate::body::{Body, Regions};
 use crate::boundary_nodes::Term;
 use crate::case_fields::{Rule, point_of};
 use crate::params::Params;
-use crate::rows::map_rows;
 use crate::rule::CUT;
+use crate::slab::{Slab, write_rows};
 use halite_base::Result;
 use halite_case::Point;
 use halite_device::Real;
 use halite_device::cpu::{Cpu, HostBuffer, Pool};
 use halite_grid::{Block, Region, X};
 
-/// Is given a run's material and offsets, the xs of its cells, a point on their line, and their values.
+/// Is given a run's material and offsets, the xs of its cells, a point on their line, and their values. It may find a fault
+/// at one of those offsets.
 type Visit<'a, V> = dyn Fn(u16, Range<usize>, &[f64], Point, &mut [V]) -> Option<usize> + Sync + 'a;
 
 struct CpuForcing {
@@ -56,15 +57,17 @@ impl CpuForcing {
     ) -> Option<usize> {
         let (stored, cells) = (self.block.stored_region(), self.block.grid.case_cells());
         let xs: Vec<f64> = region.range(X).map(|x| cells.center(X, cells.wrapped([x, 0, 0])[X])).collect();
-        let found = map_rows(&self.pool, (to, &stored), region, &|first, to| {
-            let (start, point, mut end) = (stored.index_of(first), point_of(&cells, cells.wrapped(first)), 0);
-            materials[start..][..xs.len()].chunk_by(|a, b| a == b).find_map(|run| {
+        let slab = Slab::new(region, &stored);
+        let fault = write_rows(&self.pool, &slab, to, |_, start, to| {
+            let (point, mut end) = (point_of(&cells, cells.wrapped(stored.cell_at(start))), 0);
+            let fault = materials[start..][..xs.len()].chunk_by(|a, b| a == b).find_map(|run| {
                 end += run.len();
                 let own = end - run.len()..end;
                 visit(run[0], start + own.start..start + own.end, &xs[own.clone()], point, &mut to[own])
-            })
+            });
+            fault.map(|cell| cell - start)
         });
-        found.into_iter().flatten().next()
+        fault.map(|place| slab.offset(place))
     }
 
     /// From a node's offset back to those of the cells that it is a corner of, or the center.
@@ -122,23 +125,26 @@ impl<T: Real> ForcingKernels<Cpu, T> for CpuForcing {
         Ok(())
     }
 
-    fn spread(&self, body: &Body<Cpu>, cells: &HostBuffer<T>, to: &mut HostBuffer<T>) -> Result<()> {
-        let (stored, steps_back, rows) = (self.block.padded(), Self::steps_back(body), self.by_material());
-        let (materials, flags, cells): (&[u16], &[u8], &[T]) = (&body.materials, &body.flags, cells);
-        map_rows(&self.pool, (to, &stored), &self.block.local(), &|first, loads| {
+    fn spread(&self, body: &Body<Cpu>, cells: Option<&HostBuffer<T>>, to: &mut HostBuffer<T>) -> Result<()> {
+        let nodes = Slab::new(&self.block.local(), &self.block.padded());
+        let (steps_back, rows) = (Self::steps_back(body), self.by_material());
+        let (materials, flags, cells) = (&body.materials[..], &body.flags[..], cells.map(|cells| &cells[..]));
+        write_rows(&self.pool, &nodes, to, |_, first, loads| {
             loads.fill(T::ZERO);
             for back in &steps_back {
-                let (start, mut end) = (stored.index_of(first) - back, 0);
+                let (start, mut end) = (first - back, 0);
                 for run in materials[start..][..loads.len()].chunk_by(|a, b| a == b) {
                     end += run.len();
                     let Some(row) = rows.get(usize::from(run[0])).filter(|row| row.factor != 0.0) else {
                         continue;
                     };
                     for n in (end - run.len()..end).filter(|n| flags[start + back + n] & CUT == 0) {
-                        loads[n] = loads[n] + T::from_f64(row.factor * cells[start + n].to_f64());
+                        let value = cells.map_or(1.0, |cells| cells[start + n].to_f64());
+                        loads[n] = loads[n] + T::from_f64(row.factor * value);
                     }
                 }
             }
+            None
         });
         Ok(())
     }

@@ -137,9 +137,15 @@ impl<T: Real> ForcingKernels<Cuda, T> for CudaForcing<T> {
         unsafe { self.passes.sample_cells.launch(self.cuda.stream(), launch, arguments) }
     }
 
-    fn spread(&self, body: &Body<Cuda>, cells: &DeviceBuffer<T>, to: &mut DeviceBuffer<T>) -> Result<()> {
-        let layout = self.cells(body, &[cells.len(), to.len()]);
-        let arguments = (self.table(), layout, body.flags.pointer(), cells.pointer(), to.pointer());
+    fn spread(
+        &self,
+        body: &Body<Cuda>,
+        cells: Option<&DeviceBuffer<T>>,
+        to: &mut DeviceBuffer<T>,
+    ) -> Result<()> {
+        let layout = self.cells(body, &[cells.unwrap_or(to).len(), to.len()]);
+        let cells = cells.map_or(Pointer::NULL, DeviceBuffer::pointer);
+        let arguments = (self.table(), layout, body.flags.pointer(), cells, to.pointer());
         let launch = Launch::over(self.block.local().cells(), THREADS);
         // SAFETY: the kernel keeps to the stored block, which the buffers cover, and to the table's rows.
         unsafe { self.passes.spread.launch(self.cuda.stream(), launch, arguments) }

@@ -9,7 +9,7 @@
 //! What the solver then adds joins V. A full V shrinks to the directions that the recent solves have used most.
 //! No checkpoint holds V, so a resumed run agrees with an unbroken one within the solver's tolerance.
 
-use crate::kernels::{Pass, STATE, Vector};
+use crate::kernels::{NEXT, Pass, STATE, Vector};
 use crate::physics::Kind;
 use crate::vectors::{MOST_WRITTEN, VectorKernels, dots};
 use crate::workspace::Workspace;
@@ -37,32 +37,52 @@ pub struct Guess {
     recent: Vec<Sum>,
 }
 
-/// What a guess works with: two vectors that are 0 wherever no own node is free, and the inertia's rate.
+/// What a guess works with, besides `NEXT`: a vector whose halos are 0, and the inertia's rate.
 pub struct Tools<'a, B: Backend, T: Real> {
     pub kernels: &'a dyn VectorKernels<B, T>,
-    pub rooms: [Vector; 2],
+    pub room: Vector,
     pub rate: f64,
 }
 
+impl<B: Backend, T: Real> Tools<'_, B, T> {
+    /// Sets `NEXT` to a pass's values, and its halos to 0, as dot products cover those too. Collective.
+    fn set_next(&self, work: &mut Workspace<B, T>, pass: Pass) -> Result<()> {
+        if work.split.ranks() > 1 || work.params.grid.periodic.contains(&true) {
+            self.kernels.combine(&mut work.arrays.vectors, &[], &[NEXT], &[])?;
+        }
+        work.run(pass)
+    }
+}
+
 impl Guess {
+    /// With a single vector, it makes no guess.
     pub fn new(vectors: Vec<Vector>) -> Self {
         Self { vectors, conduction: Vec::new(), capacity: Vec::new(), recent: Vec::new() }
     }
 
-    /// Improves the state, which writes only the first room. Collective.
+    /// A vector that is free between solves.
+    pub fn spare(&self) -> Vector {
+        self.vectors[self.capacity.len()]
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.vectors.len() > 1
+    }
+
+    /// Improves the state, and leaves the room as it is. Collective.
     pub fn apply<B: Backend, T: Real>(
         &mut self,
         work: &mut Workspace<B, T>,
         tools: &Tools<B, T>,
     ) -> Result<()> {
-        let (count, room) = (self.capacity.len(), tools.rooms[0]);
-        work.run(Pass { to: room, ..work.pass(Kind::Residual) })?;
-        let [loads, _] = dots(work, tools.kernels, [room; 2], &self.vectors[..count])?;
+        let count = self.capacity.len();
+        tools.set_next(work, work.pass(Kind::Residual))?;
+        let [loads, _] = dots(work, tools.kernels, [NEXT; 2], &self.vectors[..count])?;
         let sum = self.solve(tools.rate, &loads);
         let from = [&[STATE], &self.vectors[..count]].concat();
         let weights = [&[1.0], &sum[..]].concat().repeat(2);
         self.recent.push(sum);
-        tools.kernels.combine(&mut work.arrays.vectors, &from, &[STATE, self.vectors[count]], &weights)
+        tools.kernels.combine(&mut work.arrays.vectors, &from, &[STATE, self.spare()], &weights)
     }
 
     /// Keeps what the solver has added to the guess. Collective.
@@ -71,13 +91,13 @@ impl Guess {
         work: &mut Workspace<B, T>,
         tools: &Tools<B, T>,
     ) -> Result<()> {
-        let (count, Tools { kernels, rooms, rate }) = (self.capacity.len(), tools);
-        let new = self.vectors[count];
+        let (count, Tools { kernels, room, rate }) = (self.capacity.len(), tools);
+        let new = self.spare();
         kernels.combine(&mut work.arrays.vectors, &[STATE, new], &[new], &[1.0, -1.0])?;
-        for (kind, room) in [Kind::Residual, Kind::History].into_iter().zip(rooms) {
-            work.run(Pass { has_own_load: false, ..Pass::new(kind, new, *room) })?;
-        }
-        let [residuals, stored] = dots(work, *kernels, *rooms, &self.vectors[..=count])?;
+        let unloaded = |kind, to| Pass { has_own_load: false, ..Pass::new(kind, new, to) };
+        tools.set_next(work, unloaded(Kind::Residual, NEXT))?;
+        work.run(unloaded(Kind::History, *room))?;
+        let [residuals, stored] = dots(work, *kernels, [NEXT, *room], &self.vectors[..=count])?;
         grow(&mut self.conduction, residuals.iter().zip(&stored).map(|(r, stored)| -r - stored).collect());
         grow(&mut self.capacity, stored.iter().map(|stored| stored / rate).collect());
         self.remember();

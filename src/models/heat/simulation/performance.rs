@@ -56,7 +56,7 @@ impl Performance {
         u128::from(count) * u128::from(self.unknowns)
     }
 
-    pub fn figures(&self, solve_seconds: f64, transfer_seconds: f64, occupancy: Option<f64>) -> Results {
+    pub fn figures(&self, solve_seconds: f64, regroup_seconds: f64, occupancy: Option<f64>) -> Results {
         let (sweeps, [least, most, sum]) = match self.method {
             // These are queued without a pause, so only their mean is known.
             Method::Explicit => (self.time_steps as f64, [f64::NAN, f64::NAN, solve_seconds]),
@@ -64,8 +64,9 @@ impl Performance {
         };
         let rate = sweeps * self.unknowns as f64 / solve_seconds / 1e9;
         let figures = json!({
-            "regroup_seconds": 0.0,
-            "transfer_seconds": transfer_seconds,
+            "regroup_seconds": regroup_seconds,
+            // The equations are built where they are solved.
+            "transfer_seconds": 0.0,
             "sweep_seconds": { "min": least, "mean": sum / sweeps, "max": most },
             "gigabytes_per_second": rate * self.bytes,
             "gigaflops": rate * self.flops,

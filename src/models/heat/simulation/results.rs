@@ -8,7 +8,7 @@ use super::rounds::MOST_ROUNDS;
 use super::stepper::Part;
 use crate::assembler::Extremes;
 use crate::assembly::State;
-use crate::effective;
+use crate::effective::{self, Conducted};
 use crate::kernels::{NEXT, STATE};
 use crate::outputs::REPORT;
 use crate::params::{Method, Params, Stop};
@@ -62,8 +62,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
     /// The law of radiation has no meaning below absolute zero. Collective.
     pub(super) fn check_above_absolute_zero(&mut self) -> Result<()> {
         let params = self.work.params.clone();
-        let is_solved = matches!(self.solve.outcome, Some(Outcome::Converged | Outcome::RoundoffLimited));
-        if params.design.radiating().next().is_none() || (self.record.is_none() && !is_solved) {
+        if params.design.radiating().next().is_none() || (self.record.is_none() && !self.solve.is_solved()) {
             return Ok(());
         }
         let [lowest, highest] = match &self.record {
@@ -121,12 +120,9 @@ impl<B: Backend, T: Real> Conduction<B, T> {
 
     /// Collective.
     pub(super) fn conclusion(&mut self) -> Result<Conclusion> {
-        if self.ahead.was_interrupted {
-            return Err(Error::failed("a signal cut short the solves for the bounds or axes; add --resume"));
-        }
         let Readings { flows, probes, surfaces } = self.readings()?;
         let (timed_heat, record) = (self.timed_heat()?, self.final_record()?);
-        let (Self { assembly, work, solve, ahead, .. }, state) = (&*self, self.state());
+        let (Self { assembly, work, solve, asides, .. }, state) = (&*self, self.state());
         let (params, design, totals) = (&*assembly.params, &assembly.params.design, &assembly.totals);
         let (range, extremes) = (assembly.extremes(&state)?, assembly.over_ranks(&surfaces, work.offset));
         let (generated, residual) = (totals.generated + timed_heat, solve.relative_residual);
@@ -166,14 +162,15 @@ impl<B: Backend, T: Real> Conduction<B, T> {
                     design.surfaces.iter().map(|it| it.entry.name.clone()).zip(totals.areas.iter().copied()),
                 ),
             ),
-            ("iterations", (solve.total_iterations + ahead.iterations).into()),
+            ("iterations", (solve.total_iterations + asides.iterations(false)).into()),
             ("relative_residual", is_solved.then_some(residual).into()),
-            ("converged", (converged && !ahead.has_unconverged).into()),
+            ("converged", (converged && asides.present().is_none()).into()),
             ("roundoff_limited", solve.was_roundoff_limited.into()),
         ];
         results.extend(params.transient.is_none().then(|| ("heat_imbalance", imbalance.into())));
         results.extend(record.iter().flat_map(|record| record.results(design)));
-        results.extend(ahead.results(assembly, effective::conducted(assembly, &state, false, &flows)?));
+        let conducted = Conducted::by(assembly, state.values, &flows, false)?;
+        results.extend(effective::results(params, totals, conducted, &asides.found()));
         let results = results.into_iter().map(|(name, value)| (name.into(), value)).collect();
 
         let must_balance = params.transient.is_none() && range[0] != range[1] && flows.len() > 1;
@@ -183,10 +180,6 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         };
         let mut warnings = assembly.warnings.clone();
         warnings.extend(record.and_then(|record| record.warning()));
-        if ahead.has_unconverged {
-            warnings
-                .push("the solve along an earlier axis has not converged; raise run.max_iterations".into());
-        }
         if solve.was_roundoff_limited && residual > POOR_RESIDUAL {
             warnings.push(format!("rounding stopped the solver at a relative residual of {residual:.1e}, so the results are poor; {remedy}"));
         } else if residual < POOR_RESIDUAL && must_balance && imbalance.abs() > POOR_BALANCE {

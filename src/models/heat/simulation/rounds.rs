@@ -17,8 +17,6 @@ use halite_device::Real;
 use halite_model::Backend;
 
 pub const MOST_ROUNDS: u32 = 100;
-/// The vectors of `Rounds`.
-pub const ROUND_VECTORS: usize = 3;
 /// What a round's solve leaves of its residual.
 const ROUGHLY: f64 = 0.01;
 const LEAST_SHARE: f64 = 0.05;
@@ -101,8 +99,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         let about = guess.map_or(About::Nodes(&temperatures), About::Guess);
         let present = |field: FieldId, point: Point| forcing.value_at(field, point);
         assembly.linearize_surface(about, &present)?;
-        assembly.refill(&mut work.arrays.lattice, work.offset)?;
-        work.adopt_coefficients()
+        work.refill(assembly)
     }
 
     /// What a residual is relative to: at least so much that the rounding of the films' loads is within the tolerance.

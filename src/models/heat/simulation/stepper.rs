@@ -78,10 +78,9 @@ pub struct Stepper<B: Backend, T: Real> {
     kernels: Box<dyn VectorKernels<B, T>>,
     /// The state before a step that may have to be taken again.
     old: Vector,
-    /// These two are 0 wherever no own node is free.
+    /// It is 0 wherever no own node is free.
     history: Vector,
-    room: Vector,
-    guess: Option<Guess>,
+    guess: Guess,
 }
 
 impl<B: Backend, T: Real> Stepper<B, T> {
@@ -95,8 +94,7 @@ impl<B: Backend, T: Real> Stepper<B, T> {
         let vectors =
             (0..kept_corrections(work, assembly)).map(|_| work.add_field()).collect::<Result<Vec<_>>>()?;
         log::debug!("guesses keep {} corrections", vectors.len());
-        let guess = (!vectors.is_empty()).then(|| Guess::new(vectors));
-        Ok(Some(Self { kernels, old: work.add_field()?, history, room: work.add_field()?, guess }))
+        Ok(Some(Self { kernels, old: work.add_field()?, history, guess: Guess::new(vectors) }))
     }
 
     /// One step, in parts between its jumps. Collective.
@@ -163,7 +161,7 @@ impl<B: Backend, T: Real> Stepper<B, T> {
 
     fn euler(&mut self, run: &mut Conduction<B, T>, span: [f64; 2], length: f64) -> Result<()> {
         run.last_part = Some(Part::whole(span));
-        self.set_history(&mut run.work, STATE, 1.0 / length, 0.0)?;
+        self.set_history(run, STATE, 1.0 / length, 0.0)?;
         self.solve(run, Part::whole(span).last_stage(), 1.0 / length)
     }
 
@@ -171,7 +169,7 @@ impl<B: Backend, T: Real> Stepper<B, T> {
     fn crank_nicolson(&mut self, run: &mut Conduction<B, T>, part: Part, length: f64) -> Result<()> {
         run.last_part = Some(part);
         run.impose(part.opening())?;
-        self.set_history(&mut run.work, STATE, 2.0 / length, 1.0)?;
+        self.set_history(run, STATE, 2.0 / length, 1.0)?;
         self.solve(run, part.last_stage(), 2.0 / length)
     }
 
@@ -179,19 +177,20 @@ impl<B: Backend, T: Real> Stepper<B, T> {
     fn sdirk2(&mut self, run: &mut Conduction<B, T>, part: Part, length: f64) -> Result<()> {
         let rate = 1.0 / (GAMMA * length);
         run.last_part = Some(part);
-        self.set_history(&mut run.work, STATE, rate, 0.0)?;
+        self.set_history(run, STATE, rate, 0.0)?;
         self.solve(run, part.first_of_two_stages(), rate)?;
         if run.has_failed() {
             return Ok(());
         }
         self.combine(&mut run.work, &[self.old, STATE], NEXT, &[1.0 - AHEAD, AHEAD])?;
-        self.set_history(&mut run.work, NEXT, rate, 0.0)?;
+        self.set_history(run, NEXT, rate, 0.0)?;
         self.solve(run, part.last_stage(), rate)
     }
 
     /// To rate · C T₀, plus a multiple of r(T₀).
-    fn set_history(&self, work: &mut Workspace<B, T>, from: Vector, rate: f64, multiple: f64) -> Result<()> {
-        work.set_inertia(rate)?;
+    fn set_history(&self, run: &mut Conduction<B, T>, from: Vector, rate: f64, multiple: f64) -> Result<()> {
+        let work = &mut run.work;
+        work.set_inertia(&run.assembly, rate)?;
         work.run(Pass {
             loads: [work.timed, None],
             number: multiple,
@@ -202,13 +201,13 @@ impl<B: Backend, T: Real> Stepper<B, T> {
     fn solve(&mut self, run: &mut Conduction<B, T>, stage: Stage, rate: f64) -> Result<()> {
         run.impose(stage)?;
         run.begin_solve()?;
-        let Some(guess) = self.guess.as_mut().filter(|_| run.solve.outcome.is_none()) else {
+        if !self.guess.has_room() || run.solve.outcome.is_some() {
             return run.iterate(u64::MAX);
-        };
-        let tools = Tools { kernels: &*self.kernels, rooms: [self.room, self.history], rate };
-        guess.apply(&mut run.work, &tools)?;
+        }
+        let tools = Tools { kernels: &*self.kernels, room: self.history, rate };
+        self.guess.apply(&mut run.work, &tools)?;
         run.iterate(u64::MAX)?;
-        if run.has_failed() { Ok(()) } else { guess.learn(&mut run.work, &tools) }
+        if run.has_failed() { Ok(()) } else { self.guess.learn(&mut run.work, &tools) }
     }
 
     /// Whether the state breaks the maximum principle: it lies beyond all old and fixed temperatures, where no
@@ -232,7 +231,7 @@ impl<B: Backend, T: Real> Stepper<B, T> {
 
     /// The range of b − H T over the nodes, if all had one temperature and the step's mean loads. Collective.
     fn inflows_at(&self, run: &mut Conduction<B, T>, part: Part, temperature: f64) -> Result<[f64; 2]> {
-        let (work, forcing, rooms) = (&mut run.work, &mut run.forcing, [self.room, self.history]);
+        let (work, forcing, room) = (&mut run.work, &mut run.forcing, self.guess.spare());
         self.combine(work, &[], self.history, &[])?;
         work.run(Pass { number: -temperature, ..Pass::new(Kind::SubtractOffset, self.history, NEXT) })?;
         if work.timed.is_some() {
@@ -241,10 +240,10 @@ impl<B: Backend, T: Real> Stepper<B, T> {
             forcing.choose(part.last_stage())?;
         }
         // The residual has the inertia, which the history takes out again.
-        work.run(Pass { loads: [Some(self.history), None], ..Pass::new(Kind::Residual, NEXT, self.room) })?;
+        work.run(Pass { loads: [Some(self.history), None], ..Pass::new(Kind::Residual, NEXT, room) })?;
         work.run(Pass::new(Kind::History, NEXT, self.history))?;
-        self.combine(work, &rooms, self.room, &[1.0, 1.0])?;
-        run.statistics.range(&work.comm, (&work.arrays.vectors[self.room], 0))
+        self.combine(work, &[room, self.history], room, &[1.0, 1.0])?;
+        run.statistics.range(&work.comm, (&work.arrays.vectors[room], 0))
     }
 
     fn combine(
