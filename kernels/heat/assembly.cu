@@ -104,7 +104,7 @@ extern "C" __global__ void copy_where(const Rule rule, const Slab slab, const do
 extern "C" __global__ void count_cells(const Rule rule, const Slab cells, u64* corners, u64 copies, const Sums sums) {
     if (thread() >= cells.cells()) return;
     const u64 cell = cells.offset(thread());
-    if (!rule.is_solid(cell)) return;
+    if (!rule.is_solid(cell) || rule.is_dropped(cell)) return;
     const int count = rule.plain_corners(cell), entry = rule.entry(cell);
     atomicAdd(corners + threadIdx.x % copies * rule.table_count + entry, u64(count));
     for (int property = 0; property <= SOURCE; property++)

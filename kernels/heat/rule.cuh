@@ -127,8 +127,7 @@ struct Rule {
 
     __device__ double link(u64 node, int link, double plain) const {
         const u64 other = metric.neighbor(node, link);
-        const double given = flags[node] & CUT ? cut_row(node).links[link] : flags[other] & CUT ? cut_row(other).links[link ^ 1] : plain;
-        return isnan(given) ? plain : given;
+        return flags[node] & CUT ? cut_row(node).links[link] : flags[other] & CUT ? cut_row(other).links[link ^ 1] : plain;
     }
 
     __device__ Terms inner_terms(u64 node) const {

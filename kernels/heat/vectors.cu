@@ -7,10 +7,10 @@ struct List {
     real* vectors[MOST_READ];
     int count;
 
-    // All loads are in flight together. Places beyond the count hold 0.
-    __device__ void load(u64 at, real (&values)[MOST_READ]) const {
+    // All loads are in flight together. Places beyond the count hold 0, as all do in a void.
+    __device__ void load(u64 at, real (&values)[MOST_READ], bool is_void = false) const {
 #pragma unroll
-        for (int n = 0; n < MOST_READ; n++) values[n] = n < count ? vectors[n][at] : real(0);
+        for (int n = 0; n < MOST_READ; n++) values[n] = n < count && !is_void ? vectors[n][at] : real(0);
     }
 };
 
@@ -18,11 +18,18 @@ struct Weights {
     real rows[MOST_WRITTEN][MOST_READ];
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) combine(const List from, const List to, const Weights weights, u64 length) {
+// Sets a bit for each place that holds NaN.
+extern "C" __global__ void note_voids(const real* values, u64 length, unsigned* voids) {
+    const u64 at = u64(blockIdx.x) * THREADS + threadIdx.x;
+    if (at < length && values[at] != values[at]) atomicOr(voids + at / 32, 1u << at % 32);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    combine(const List from, const List to, const Weights weights, u64 length, const unsigned* voids) {
     const u64 at = u64(blockIdx.x) * THREADS + threadIdx.x;
     if (at >= length) return;
     real values[MOST_READ];
-    from.load(at, values);
+    from.load(at, values, voids[at / 32] >> at % 32 & 1);
     // Unrolled, the loops index the parameters by constants, so those need no copy in local memory.
 #pragma unroll
     for (int row = 0; row < MOST_WRITTEN; row++) {

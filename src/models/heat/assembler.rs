@@ -140,7 +140,7 @@ pub trait Assembler<B: Device, T: Real>: Meter<B, T> {
         to: &mut B::Buffer<f64>,
     ) -> Result<Option<usize>>;
 
-    /// By material, the corners of its cells that have no cut row; and over those, the sums of the varying
+    /// By material, the corners of its cells that have no cut row and are not dropped; and over those, the sums of the varying
     /// conductivities and sources.
     fn count_cells(&self, body: &Body<B>) -> Result<(Vec<u64>, Vec<ExactSum>)>;
 

@@ -17,6 +17,7 @@ use std::f64::consts::PI;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use self::conduction::Circuits;
 pub use self::paint::fields_of;
 use self::probes::ProbeShare;
 pub use self::readings::State;
@@ -25,12 +26,13 @@ use super::assembler::{Assembler, HasAssembler, Measures, Sharing};
 use super::body::{Body, Regions, block_of, on_any_rank};
 use super::boundary_nodes::BoundaryNodes;
 use super::cut_rows::{Gauge, Rows};
-use super::cuts::{self, Cuts};
+use super::cuts;
 use super::design::Entry;
 use super::kernels::Lattice;
 use super::params::{Method, Params};
-use super::radiation::{About, STEFAN_BOLTZMANN};
+use super::radiation::STEFAN_BOLTZMANN;
 use super::rule::{CUT, Exchange, FIXED, IN_VOID, Interface, Metric, pair_key};
+use super::selectors::Selectors;
 use super::stencil::{self, LANES};
 use halite_base::{Error, Result};
 use halite_comm::Comm;
@@ -86,8 +88,7 @@ pub struct Assembly<B: Backend, T: Real> {
     pub source_scales: Vec<f64>,
     pub totals: Totals,
     pub warnings: Vec<String>,
-    /// Kept if the case is nonlinear.
-    cuts: Option<Cuts>,
+    circuits: Circuits,
     /// The temperatures of the parts that need no solve.
     held: Vec<f64>,
     /// What makes flows of the fixed nodes' residuals, and probes of the temperatures.
@@ -141,7 +142,7 @@ impl<B: HasAssembler, T: Real> Assembly<B, T> {
                 source_scales,
                 totals: Totals::default(),
                 warnings: Vec::new(),
-                cuts: None,
+                circuits: Circuits::default(),
                 held: Vec::new(),
                 balances: backend.zeros(0)?,
                 probe_nodes: backend.zeros(0)?,
@@ -151,17 +152,17 @@ impl<B: HasAssembler, T: Real> Assembly<B, T> {
             })
         };
         let mut assembly = comm.agree(allocate())?;
-        let rows;
-        (rows, assembly.cuts) = cuts::rows(comm, pool, params, &block.own_nodes(), &block.grown(1))?;
+        let selectors = Selectors::new(params);
+        let mut rows = cuts::rows(comm, pool, params, &selectors, &block)?;
         assembly.add_cells(&rows)?;
-        assembly.add_surface(&rows)?;
-        let Rows { taps, gauges, .. } = { rows };
+        assembly.add_surface(selectors, &rows)?;
         if params.transient.is_none() && !comm.is_emulated() {
-            assembly.settle_parts()?;
+            assembly.settle_parts(&mut rows)?;
         }
+        (assembly.circuits.branches, assembly.circuits.depths) = (rows.branches, rows.depths);
         comm.agree(assembly.upload_pieces())?;
-        assembly.locate_probes(taps)?;
-        assembly.keep_gauges(gauges)?;
+        assembly.locate_probes(rows.taps)?;
+        assembly.keep_gauges(rows.gauges)?;
         assembly.measure().map(|()| assembly)
     }
 }
@@ -212,10 +213,7 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             is_met,
             "no cell; its shapes must reach into the grid, and its mask hold the value",
         )?;
-        let flagged = rows
-            .nodes
-            .iter()
-            .map(|node| (stored.index_of(node.place), CUT | (u8::from(node.is_in_void) * IN_VOID)));
+        let flagged = rows.nodes.iter().map(|node| (node.node, CUT | (u8::from(node.is_in_void) * IN_VOID)));
         let (nodes, flags): (Vec<_>, Vec<_>) = flagged.unzip();
         comm.agree(
             self.backend
@@ -223,21 +221,23 @@ impl<B: Backend, T: Real> Assembly<B, T> {
                 .and_then(|()| self.sample_properties()),
         )?;
         self.totals.is_cut = comm.max([nodes.len() as u64]) != [0];
-        self.add_volumes(rows)?;
+        let census = self.count_volumes(rows)?;
+        self.totals.painted_volume = census.total;
+        self.totals.volumes.clone_from(&census.volumes);
         if self.totals.painted_volume == 0.0 {
             return Err(Error::refused(
                 "heat.material: no cell is solid, as voids cover them all; later materials win",
             ));
         }
-        Ok(())
+        self.add_sources(rows, census)
     }
 
     /// Collective.
-    fn add_surface(&mut self, rows: &Rows) -> Result<()> {
+    fn add_surface(&mut self, selectors: Selectors<'_>, rows: &Rows) -> Result<()> {
         let (params, comm) = (self.params.clone(), self.comm.clone());
-        let (design, (found, mut of_surfaces)) = (&params.design, comm.agree(self.find_faces(rows))?);
+        let (design, fixed_nodes) = (&params.design, comm.agree(self.find_faces(&selectors, rows))?);
+        let mut of_surfaces = selectors.into_met();
         let of_regions = of_surfaces.split_off(design.surfaces.len());
-        self.boundary_nodes.pieces = found.pieces;
         // The plates of an effective conductivity need not touch the solid.
         if design.effective.is_empty() {
             let no_face =
@@ -252,19 +252,12 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             self.warnings.extend(unused.map(|(entry, _)| format!("{} {why}", entry.label())));
         }
 
-        let areas = ExactSum::over_ranks(&comm, self.boundary_nodes.areas(&params));
-        let typical = design.fields.typical_temperature();
-        let mut load = || {
-            self.fix(&found.fixed)?;
-            self.update_depths()?;
-            self.boundary_nodes.set_exchanges(&self.pool, &params, &areas, About::Guess(typical), None)
-        };
-        let SurfaceSums { films, ambient, emitting, fluxes, .. } = comm.agree(load())?;
+        comm.agree(self.fix(&fixed_nodes).and_then(|()| self.update_depths()))?;
+        self.measure_areas();
+        let SurfaceSums { films, ambient, emitting, fluxes, .. } = self.load_surface()?;
         let temperatures = self.boundary_nodes.fixed.iter().map(|fixed| fixed.temperature).collect();
-        let ([fixed], sums) = (
-            comm.sum([found.fixed.len() as u64]),
-            ExactSum::over_ranks(&comm, [films, ambient, temperatures, emitting, fluxes]),
-        );
+        let ([fixed], typical) = (comm.sum([fixed_nodes.len() as u64]), design.fields.typical_temperature());
+        let sums = ExactSum::over_ranks(&comm, [films, ambient, temperatures, emitting, fluxes]);
         let (load, zero) = ((self.totals.generated + sums[4]).max(0.0), design.zero_in_kelvin());
         let fourth_power = (typical + zero).powi(4) + load / (STEFAN_BOLTZMANN * sums[3]);
         self.totals.shedding_temperature = fourth_power.sqrt().sqrt() - zero;
@@ -298,7 +291,6 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             (ExactSum::over_ranks(comm, sums), f64::from_bits(comm.min(explicit_limit.to_bits())));
         [totals.nodes, totals.unknowns] = comm.sum([nodes, unknowns]);
         (totals.volume, totals.explicit_limit) = (sums[0], params.transient.map(|_| limit));
-        totals.areas = ExactSum::over_ranks(comm, self.boundary_nodes.areas(params));
         totals.relaxation = match params.method {
             Method::Jacobi { relaxation, .. } | Method::Sor { relaxation: Some(relaxation) } => relaxation,
             // ω = 2/(1 + √(2μ)), with μ an estimate of the lowest eigenvalue of A/D.

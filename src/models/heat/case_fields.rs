@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::law::Law;
+use super::slab::slabs;
 use super::timing::Timing;
 use halite_base::text::joined;
 use halite_base::{Error, Result};
@@ -227,8 +228,12 @@ impl CaseFields {
     }
 
     pub fn uniform(&self, id: FieldId) -> Option<f64> {
-        let FieldKind::Uniform(value) = self.list[id].0.kind else { return None };
-        self.law(id).is_none().then_some(value)
+        self.listed(id).filter(|_| self.law(id).is_none())
+    }
+
+    /// The number that stands for a field in the list, if one does.
+    pub fn listed(&self, id: FieldId) -> Option<f64> {
+        if let FieldKind::Uniform(value) = self.list[id].0.kind { Some(value) } else { None }
     }
 
     pub fn add_number(&mut self, key: &str, value: f64, rule: Rule) -> FieldId {
@@ -252,7 +257,7 @@ impl CaseFields {
                 formula.evaluate([x, y, z, 0.0, 0.0])
             }),
             FieldKind::File(_) => {
-                let grid = if rule.is_on_nodes() { self.grid } else { self.cells };
+                let grid = self.grid_of(*rule);
                 let (sampler, mut values) =
                     (Sampler::open(field, grid, Precision::F64, None)?, vec![0.0; count]);
                 let mut order: Vec<_> =
@@ -281,68 +286,50 @@ impl CaseFields {
         Error::refused(format!("{} is {value:?} at {point}; it must be {}", field.key, rule.wanted()))
     }
 
-    /// Opens the files of the fields that are `wanted`.
-    pub fn open(&self, wanted: &dyn Fn(FieldId, Rule) -> bool) -> Result<Files<'_>> {
-        let mut samplers = Vec::new();
-        for (id, (field, rule)) in self.list.iter().enumerate() {
-            if field.path().is_some() && wanted(id, *rule) {
-                samplers.push((id, Sampler::open(field, self.grid_of(*rule), Precision::F64, None)?));
-            }
+    /// Reads the files of some fields of the materials, in a region of global cells.
+    pub fn in_cells(
+        &self,
+        pool: &Pool,
+        wanted: impl Iterator<Item = FieldId>,
+        cells: Region,
+    ) -> Result<Values<'_>> {
+        let mut arrays = BTreeMap::new();
+        for id in wanted.filter(|&id| self.list[id].0.path().is_some()) {
+            let sampler = Sampler::open(&self.list[id].0, self.cells, Precision::F64, None)?;
+            arrays.insert(id, sampler.sample_where(pool, &cells, |_, _| true, "")?);
         }
-        Ok(Files { fields: self, samplers })
-    }
-}
-
-pub struct Files<'a> {
-    fields: &'a CaseFields,
-    samplers: Vec<(FieldId, Sampler<'a>)>,
-}
-
-impl<'a> Files<'a> {
-    pub fn is_empty(&self) -> bool {
-        self.samplers.is_empty()
+        Ok(Values { fields: self, cells, arrays })
     }
 
-    /// The values at some global nodes, and in the cells that touch them.
-    pub fn around(&self, pool: &Pool, nodes: &Region) -> Result<Values<'a>> {
-        let mut arrays = vec![None; self.samplers.last().map_or(0, |last| last.0 + 1)];
-        for (id, sampler) in &self.samplers {
-            let rule = self.fields.list[*id].1;
-            let region = if rule.is_on_nodes() { *nodes } else { cells_around(nodes, &self.fields.grid) };
-            arrays[*id] = Some((region, sampler.sample_where(pool, &region, |_, _| true, "")?));
+    /// Reads every file through, and keeps none of it.
+    pub fn check_files(&self, pool: &Pool) -> Result<()> {
+        for (field, rule) in self.list.iter().filter(|(field, _)| field.path().is_some()) {
+            let grid = self.grid_of(*rule);
+            let sampler = Sampler::open(field, grid, Precision::F64, None)?;
+            slabs(grid.region())
+                .try_for_each(|it| sampler.sample_where(pool, &it, |_, _| true, "").map(drop))?;
         }
-        Ok(Values { fields: self.fields, arrays })
+        Ok(())
     }
-}
-
-/// The global cells that touch some nodes.
-pub fn cells_around(nodes: &Region, grid: &Grid) -> Region {
-    Region { start: nodes.start.map(|start| start - 1), ..*nodes }.intersection(&grid.case_cells().region())
 }
 
 pub struct Values<'a> {
-    pub fields: &'a CaseFields,
-    arrays: Vec<Option<(Region, Vec<f64>)>>,
+    fields: &'a CaseFields,
+    cells: Region,
+    arrays: BTreeMap<FieldId, Vec<f64>>,
 }
 
 impl Values<'_> {
-    /// At t = 0. A formula is taken at `point`, and a file at the global node or cell `place`.
+    /// At t = 0, and at the center of a global cell.
     #[inline]
-    pub fn at(&self, id: FieldId, place: [isize; 3], point @ [x, y, z]: Point) -> Result<f64> {
-        let (field, rule) = &self.fields.list[id];
+    pub fn at(&self, id: FieldId, cell: [isize; 3]) -> Result<f64> {
+        let ((field, rule), point @ [x, y, z]) = (&self.fields.list[id], point_of(&self.fields.cells, cell));
         let value = match &field.kind {
             FieldKind::Uniform(value) => return Ok(*value),
             FieldKind::Formula(formula) => formula.evaluate([x, y, z, 0.0, 0.0]),
-            FieldKind::File(_) => self.of_file(id, place)[0],
+            FieldKind::File(_) => self.arrays[&id][self.cells.index_of(cell)],
         };
         if rule.accepts(value) { Ok(value) } else { Err(self.fields.unusable(id, value, point)) }
-    }
-
-    /// From a place on.
-    #[inline]
-    fn of_file(&self, id: FieldId, place: [isize; 3]) -> &[f64] {
-        let (region, values) = self.arrays[id].as_ref().expect("its file was opened");
-        &values[region.index_of(place)..]
     }
 }
 

@@ -1,114 +1,80 @@
 //! Geometry finer than the grid: the equations of the nodes beside a cell in which a shape ends.
 //!
 //! A node's *box* reaches half a cell each way. Bundles of rays along each axis pass through the boxes, and are
-//! intersected exactly with the shapes. Three passes trace them anew, so that none is stored:
+//! intersected exactly with the shapes. No ray is stored, so each pass traces those that it needs:
 //!
 //! 1. `marks` finds the nodes that the plain rule would get wrong;
 //! 2. `survey` measures the volumes and the surface in their boxes, and chooses each one's home, which `homes` may change;
-//! 3. `links` gives the conductances between them.
+//! 3. `links` gives the conductances between them, which within one solid follow from the survey alone.
 //!
 //! Every value is a function of the global node alone, so no split of the lattice changes a bit.
 //! Positions are in cells unless they are called points, and normals are unit vectors in space.
 
 mod bundle;
 mod conductivity;
+mod depths;
 mod gauges;
 mod homes;
 mod line;
 mod links;
 mod marks;
 mod masks;
+mod node_box;
 mod node_set;
 mod pieces;
 mod rows;
 mod scene;
+mod skins;
 mod survey;
 
-use self::conductivity::{Conductivities, Law};
-use self::gauges::Reader;
+use self::conductivity::Conductivities;
 use self::homes::Homes;
 use self::masks::Masks;
-use self::node_set::NodeSet;
+use self::node_box::NodeBox;
 pub use self::scene::follows_grid;
-use self::scene::{CELL_MARGIN, Scene, hull};
-use self::survey::{NODES, NodeBox};
+use self::scene::{CELL_MARGIN, NODES, Scene, hull};
+use self::skins::Skins;
+use super::body::Regions;
 use super::cut_rows::Rows;
 use super::params::Params;
+use super::selectors::Selectors;
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
-use halite_grid::Region;
+use halite_grid::{Block, Region};
 
 type Place = [isize; 3];
 
-/// What a survey has found, which does not change with the temperatures.
-pub struct Cuts {
-    nodes: Region,
-    masks: Masks,
-    /// By figure.
-    rays: Vec<usize>,
-    set: NodeSet,
-    boxes: Vec<NodeBox>,
+/// Those that a block's rows may depend on.
+pub fn cells_near(block: &Block) -> Region {
+    hull(&block.grid.case_cells(), &block.grown(1), CELL_MARGIN)
 }
 
-/// The rows among `nodes`, which include this rank's `own`. A nonlinear case gets its survey too. Collective.
+/// Those of a block's nodes, and of the nodes next to it. Collective.
 pub fn rows(
     comm: &Comm,
     pool: &Pool,
     params: &Params,
-    own: &Region,
-    nodes: &Region,
-) -> Result<(Rows, Option<Cuts>)> {
-    if follows_grid(params) {
-        return Ok((Rows::default(), None));
-    }
-    let cells = params.grid.case_cells();
-    let masks = comm.agree(Masks::read(pool, &params.design, cells, hull(&cells, nodes, CELL_MARGIN)))?;
-    let mut scene = Scene::new(params, nodes, &masks);
-    let set = marks::mark(comm, pool, &mut scene, own)?;
-    let conductivities = comm.agree(Conductivities::open(pool, &scene, None))?;
-    let mut boxes = survey::survey(pool, &scene, &conductivities, &set);
-    homes::house_loads(comm, pool, &scene, (&set, &mut boxes), own)?;
-    let homes = Homes { scene: &scene, set: &set, boxes: &boxes };
-    let rows = comm.agree(rows_of(pool, homes, conductivities, Some(own)))?;
-    if !params.design.is_nonlinear() {
-        // One thread would take long to free so many lists.
-        pool.for_chunks(&mut boxes, NODES, 1, |_, boxes| boxes.fill_with(NodeBox::default));
-        return Ok((rows, None));
-    }
-    let rays = scene.figures.iter().map(|figure| figure.rays).collect();
-    Ok((rows, Some(Cuts { nodes: *nodes, masks, rays, set, boxes })))
-}
-
-impl Cuts {
-    /// The same nodes, shares and pieces in the same order, with the links and depths of other conductivities.
-    pub fn conduct(&self, pool: &Pool, params: &Params, law: &Law<'_>) -> Result<Rows> {
-        let mut scene = Scene::new(params, &self.nodes, &self.masks);
-        scene.figures.iter_mut().zip(&self.rays).for_each(|(figure, &rays)| figure.rays = rays);
-        let homes = Homes { scene: &scene, set: &self.set, boxes: &self.boxes };
-        rows_of(pool, homes, Conductivities::open(pool, &scene, Some(law))?, None)
-    }
-}
-
-/// With the taps and gauges of the nodes that are `read`.
-fn rows_of(
-    pool: &Pool,
-    homes: Homes<'_>,
-    conductivities: Conductivities<'_>,
-    read: Option<&Region>,
+    selectors: &Selectors<'_>,
+    block: &Block,
 ) -> Result<Rows> {
-    let Homes { scene, set, boxes } = homes;
-    let links = links::connect(pool, scene, &conductivities, set, boxes);
-    let mut rows = rows::gather(pool, scene, &conductivities, set, boxes, &links);
-    if let Some(own) = read {
-        let reader = || Reader { homes, links: &links, conductivity: conductivities.access() };
-        let gauges = pool.map(boxes.len().div_ceil(NODES), 1, |chunk| {
-            let nodes =
-                (chunk * NODES..boxes.len()).take(NODES).filter(|&node| own.contains(set.places[node]));
-            let mut reader = reader();
-            Vec::from_iter(nodes.filter_map(|node| reader.gauge(node)))
-        });
-        (rows.taps, rows.gauges) = (reader().taps(own), gauges.concat());
+    if follows_grid(params) {
+        return Ok(Rows::default());
     }
-    conductivities.into_verdict().map(|()| rows)
+    let masks = comm.agree(Masks::read(pool, &params.design, params.grid.case_cells(), cells_near(block)))?;
+    let mut scene = Scene::new(params, block, &masks, selectors);
+    let set = marks::mark(comm, pool, &mut scene)?;
+    let (scene, set) = (&scene, &set);
+    let conductivities = comm.agree(Conductivities::open(pool, scene))?;
+    let mut boxes = survey::survey(pool, scene, &conductivities, set);
+    let unhoused = homes::house_thin_parts(comm, pool, scene, set, &mut boxes)?;
+
+    let homes = Homes { scene, set, boxes: &boxes };
+    let mut links = links::connect(pool, homes, &conductivities);
+    let skins = Skins::find(comm, pool, homes, &conductivities, &unhoused)?;
+    skins.hang(scene, set, &mut boxes, &mut links);
+    let rows = rows::gather(pool, Homes { scene, set, boxes: &boxes }, &conductivities, &links, &skins);
+    // One thread would take long to free so many lists.
+    pool.for_chunks(&mut boxes, NODES, 1, |_, boxes| boxes.fill_with(NodeBox::default));
+    comm.agree(conductivities.into_verdict()).map(|()| rows)
 }

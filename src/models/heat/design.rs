@@ -10,6 +10,10 @@ use super::case_fields::{CaseFields, FieldId};
 use halite_base::{Error, Result};
 use halite_case::mesh::Mesh;
 use halite_case::{Field, Point};
+use halite_grid::Grid;
+
+/// The rounding of a mesh's corners is forgiven up to this many times the slack of other shapes.
+const MOST_SLACKS: f64 = 2000.0;
 
 #[derive(Clone, Debug)]
 pub struct Material {
@@ -86,6 +90,15 @@ pub struct Design {
     pub effective: Vec<usize>,
     /// A periodic axis along which the temperature falls by 1 K/m on average.
     pub gradient: Option<usize>,
+}
+
+impl Material {
+    /// The values in its mask that pick a cell. One in f32 holds a value such as 0.1 only nearly.
+    pub fn marks(&self) -> impl Iterator<Item = f64> {
+        // Adding 0 turns −0 into 0.
+        let value = self.mask.as_ref().map_or(0.0, |mask| mask.1 + 0.0);
+        [value].into_iter().chain((value.fract() != 0.0).then_some(f64::from(value as f32)))
+    }
 }
 
 impl Solid {
@@ -169,6 +182,13 @@ impl Design {
         })
     }
 
+    /// Surfaces that are nearer than this length to each other coincide.
+    pub fn tolerance(&self, grid: &Grid) -> f64 {
+        let entries = self.materials.iter().map(|material| &material.entry).chain(self.boundaries());
+        let roundings = entries.filter_map(|entry| Some(entry.composite.as_ref()?.tolerance));
+        roundings.fold(slack(grid), f64::max).min(MOST_SLACKS * slack(grid))
+    }
+
     pub fn masks(&self) -> impl Iterator<Item = &Field> {
         self.materials.iter().filter_map(|material| Some(&material.mask.as_ref()?.0))
     }
@@ -182,6 +202,15 @@ impl Design {
     /// Whether any of those varies in space.
     pub fn has_shaped_timed_sources(&self) -> bool {
         self.timed_sources().any(|(_, source)| !self.fields.is_uniform(source))
+    }
+
+    pub fn has_source(&self, material: u16) -> bool {
+        self.solid(material).is_some_and(|solid| !self.fields.is_zero(solid.source))
+    }
+
+    /// Whether a material makes or stores heat, which it must do on its own side of any contact.
+    pub fn needs_node(&self, material: u16) -> bool {
+        self.has_source(material) || self.solid(material).is_some_and(|solid| solid.capacity.is_some())
     }
 
     /// Whether that is certain without painting.

@@ -18,6 +18,8 @@ use halite_model::Backend;
 
 /// The error of an energy is of second order in that of its field.
 const UPPER_TOLERANCE: f64 = 1e-4;
+/// That holds up to this contrast. Beyond it, the energy that is left in the good conductors would count.
+const MILD_CONTRAST: f64 = 1e4;
 const LEAST_ITERATIONS: u64 = 200;
 
 /// A solve that gives results, but no fields.
@@ -63,6 +65,12 @@ impl Aside {
             (params.grid, params.tolerance) = (own.grid.nodes(), UPPER_TOLERANCE);
         }
         params
+    }
+
+    /// In place of its tolerance, given the range of its nodes' 1/D.
+    pub fn goal(self, [least, largest]: [f64; 2]) -> Option<f64> {
+        let share = MILD_CONTRAST * least / largest;
+        (self.is_bound && share < 1.0).then(|| UPPER_TOLERANCE * share.sqrt())
     }
 
     pub fn describe(self) -> String {

@@ -6,6 +6,7 @@ mod body;
 mod boundary_nodes;
 mod case_fields;
 mod check_interval;
+mod circuit;
 mod cpu;
 mod cuda;
 mod cut_rows;
@@ -15,6 +16,7 @@ mod effective;
 mod forcing;
 mod kernels;
 mod law;
+mod lists;
 mod memory;
 mod multigrid;
 mod outputs;
@@ -22,6 +24,7 @@ mod params;
 mod physics;
 mod radiation;
 mod rule;
+mod selectors;
 mod simulation;
 mod slab;
 mod solve;
@@ -46,7 +49,6 @@ use self::kernels::Kernels;
 use self::multigrid::{Algebra, CpuAlgebra, CudaAlgebra};
 use self::params::{Method, Params, Stop};
 use self::simulation::{Asides, Conduction};
-use self::slab::slabs;
 use self::vectors::HasVectors;
 use halite_base::Result;
 use halite_case::Section;
@@ -160,14 +162,10 @@ impl Model for Heat {
     fn check_fields(&self, pool: &Pool) -> Result<Results> {
         let (params, design) = (&self.params, &self.params.design);
         if params.grid.cells() > CHECKED_NODES {
-            let files = design.fields.open(&|_, _| true)?;
             for mask in design.masks() {
                 Sampler::open(mask, params.grid.case_cells(), Precision::F64, None)?;
             }
-            for nodes in slabs(params.grid.region()).take_while(|_| !files.is_empty()) {
-                files.around(pool, &nodes)?;
-            }
-            return Ok(Results::new());
+            return design.fields.check_files(pool).map(|()| Results::new());
         }
         let split = Split { grid: params.grid, parts: [1; 3] };
         let cpu = Cpu { pool: Pool::apart(pool.threads())?.into(), simd: Simd::widest() };

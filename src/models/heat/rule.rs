@@ -227,12 +227,11 @@ impl Rule<'_> {
     #[inline]
     fn link(&self, node: usize, link: usize, plain: f64) -> f64 {
         let other = self.metric.neighbor(node, link);
-        let given = match [node, other].map(|node| self.flags[node] & CUT != 0) {
+        match [node, other].map(|node| self.flags[node] & CUT != 0) {
             [true, _] => self.cut_row(node).links[link],
             [false, true] => self.cut_row(other).links[link ^ 1],
             _ => plain,
-        };
-        if given.is_nan() { plain } else { given }
+        }
     }
 
     /// Of one of the block's own nodes, without its surface.

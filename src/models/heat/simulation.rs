@@ -24,7 +24,7 @@ use super::assembly::{Assembly, State, Totals};
 use super::forcing::{Forcing, HasForcing, Stage};
 use super::kernels::{Kernels, NEXT, Pass, STATE, Vector};
 use super::outputs::{FLOWS, FLUXES, MATERIAL, PROBES, REFERENCE, RISE, TEMPERATURE};
-use super::params::Stop;
+use super::params::{Method, Stop};
 use super::physics::Kind;
 use super::solve::{AnySolver, Outcome, Solve};
 use super::timing::When;
@@ -40,6 +40,10 @@ use halite_model::{
 use halite_numerics::Statistics;
 use halite_output::summary::Results;
 use halite_output::{Due, Numbers};
+
+/// The flows of a steady solve must balance within so many times its tolerance, as far as rounding lets them.
+const BALANCE_OVER_TOLERANCE: f64 = 1e4;
+const LEAST_GOAL: f64 = 1e-15;
 
 pub struct Conduction<B: Backend, T: Real> {
     assembly: Assembly<B, T>,
@@ -157,12 +161,18 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             self.solver.iterate(&mut self.work, &mut self.solve, end - before)?;
             if self.solve.is_solved() {
                 self.end_round()?;
+                self.demand_balance()?;
             }
             self.performance.note_iterations(self.solve.iterations - before, start.elapsed().as_secs_f64());
         }
         let Self { assembly: Assembly { params, .. }, work, solve, performance, .. } = self;
         if solve.iterations >= params.max_iterations {
-            solve.outcome.get_or_insert(Outcome::OutOfIterations);
+            let meets_tolerance = solve.goal.is_some() && solve.measure < params.tolerance;
+            solve.outcome.get_or_insert(if meets_tolerance {
+                Outcome::Converged
+            } else {
+                Outcome::OutOfIterations
+            });
         }
         if solve.outcome.is_some() && solve.iterations > 0 {
             let is_known = params.stop == Stop::Residual && solve.outcome != Some(Outcome::OutOfIterations);
@@ -173,6 +183,31 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         Ok(())
     }
 
+    /// Reopens a steady solve whose flows do not balance yet. Where a good conductor touches a plate, its residual dwarfs
+    /// that of the poor ones, which may still be far off. Collective.
+    fn demand_balance(&mut self) -> Result<()> {
+        let params = self.work.params.clone();
+        let most = BALANCE_OVER_TOLERANCE * params.tolerance;
+        let may_go_on = self.solve.outcome == Some(Outcome::Converged) && self.solve.measure > LEAST_GOAL;
+        if !may_go_on || params.transient.is_some() || params.method != Method::Multigrid || most >= 1.0 {
+            return Ok(());
+        }
+        let (flows, generated) = (self.readings()?.flows, self.assembly.totals.generated);
+        let imbalance = results::imbalance(&flows, generated).abs();
+        if imbalance <= most || (flows.len() < 2 && generated == 0.0) {
+            return Ok(());
+        }
+        self.solve.goal = Some((0.1 * self.solve.measure * most / imbalance).max(LEAST_GOAL));
+        self.solve.outcome = None;
+        self.aim()
+    }
+
+    /// Tells the solver where the solve, or its present round, is to stop.
+    fn aim(&mut self) -> Result<()> {
+        self.work.tolerance = self.solve.tolerance(&self.work.params);
+        self.rounds.iter_mut().try_for_each(|it| it.begin(&mut self.work, &self.solve, self.solve.measure))
+    }
+
     /// From the present state and loads. Collective.
     fn begin_solve(&mut self) -> Result<()> {
         self.solver.restart(&mut self.work);
@@ -180,7 +215,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         let Some(rounds) = &mut self.rounds else { return Ok(()) };
         rounds.count = 0;
         let measure = self.solve.residual_now(&mut self.work)?;
-        rounds.begin(&mut self.work, measure)
+        rounds.begin(&mut self.work, &self.solve, measure)
     }
 
     /// Brings the loads and the fixed nodes to a stage, and with them any nonlinear terms. Collective.
@@ -206,7 +241,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         self.last_part = self.last_part.or((is_transient && self.step > 0).then_some(Part::whole(step)));
         self.forcing.survey(step);
         self.impose(self.last_part.map_or(Stage::new(When::At(0.0), When::At(0.0)), Part::last_stage))?;
-        self.rounds.iter_mut().try_for_each(|rounds| rounds.begin(&mut self.work, self.solve.measure))?;
+        self.aim()?;
         if is_transient && self.record.is_none() {
             self.record_extremes(step[1])?;
         }

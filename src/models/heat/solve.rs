@@ -47,6 +47,9 @@ pub struct Solve {
     /// What ‖r‖ is relative to.
     pub divisor: f64,
     pub largest_divisor: f64,
+    /// What the measure must fall below, where the case's tolerance is not enough.
+    #[serde(default)]
+    pub goal: Option<f64>,
     /// The latest value of the stopping measure.
     pub measure: f64,
     /// Its value when the iterations were last a power of two.
@@ -102,6 +105,10 @@ impl Solve {
         if self.iterations < params.max_iterations {
             self.outcome.take_if(|outcome| *outcome == Outcome::OutOfIterations);
         }
+    }
+
+    pub fn tolerance(&self, params: &Params) -> f64 {
+        self.goal.unwrap_or(params.tolerance)
     }
 
     pub fn is_solved(&self) -> bool {

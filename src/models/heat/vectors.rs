@@ -25,6 +25,11 @@ pub trait VectorKernels<B: Backend, T: Real> {
         weights: &[f64],
     ) -> Result<()>;
 
+    /// Says that all vectors are 0 where this one is NaN, so that `combine` need not read them there.
+    fn note_voids(&mut self, _vector: &B::Buffer<T>) -> Result<()> {
+        Ok(())
+    }
+
     /// This rank's part of the dot products of two vectors with each of `with`.
     fn dots(&self, all: &[B::Buffer<T>], of: [Vector; 2], with: &[Vector]) -> Result<Vec<[f64; 2]>>;
 }

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::{FIN, body};
-use crate::support::{Job, assert_close, gpu, has_mpi, ranks_or_one};
+use crate::support::{Job, Outcome, assert_close, gpu, has_mpi, ranks_or_one};
 
 const UNKNOWNS: [&str; 2] = ["heat.unknowns=nodes", "heat.unknowns=cells"];
 const PLATES: &str =
@@ -121,6 +121,126 @@ fn a_thin_part_behind_a_contact_stores_the_heat_that_its_face_takes_in() {
         let lead = 50.0 * rest * rest * (1.0 - (-5.0 / (5e-4 * of_die * rest)).exp());
         assert_close(run.result("temperature_peak"), 20.0 + 5e5 / of_all + lead, 0.6);
     }
+}
+
+/// Two lumps that start at 100, the second behind a resistance and under a film to 0. All is for the whole surface.
+fn two_lumps([inner, outer]: [f64; 2], resistance: f64, film: f64, time: f64) -> [f64; 2] {
+    let step = |[core, coat]: [f64; 2], _| {
+        let (flow, dt) = ((core - coat) / resistance, time / 1e5);
+        [core - dt * flow / inner, coat + dt * (flow - film * coat) / outer]
+    };
+    (0..100_000).fold([100.0; 2], step)
+}
+
+#[test]
+fn a_thin_part_behind_a_contact_stores_its_heat_on_its_own_side() {
+    const AIR: &str = "heat_transfer_coefficient = 0.5, ambient = 0";
+    let quench = |shape: &[usize], heat: &str| {
+        let keys =
+            format!("initial = 100\ncontact = [{{ materials = ['core', 'coat'], resistance = 3 }}]\n{heat}");
+        body(&format!("shape = {shape:?}\nspacing = 1"), "dt = 0.25\nend_time = 3", &keys)
+            .args(&["--threads", "1"])
+    };
+    let solids = |core: &str, coat: &str| {
+        format!(
+            "material = [{{ name = 'coat', conductivity = 100, heat_capacity = 8, {coat} }},
+                {{ name = 'core', conductivity = 400, heat_capacity = 1, {core} }}]\n"
+        )
+    };
+    let assert_lumps = |run: Outcome, [core, coat]: [f64; 2]| {
+        assert_close(run.named("probes", "core"), core, 0.5);
+        for found in
+            [run.named("probes", "coat"), run.named("surface_min", "air"), run.named("surface_max", "air")]
+        {
+            assert_close(found, coat, 1.0);
+        }
+    };
+    // The second coat ends on the grid's side.
+    for (base, rows) in [(4.1, 6), (4.7, 5)] {
+        let below = |top: f64| format!("box = {{ lower = [0, 0], upper = [2, {top}] }}");
+        let keys = format!(
+            "probes = {{ core = [1, 2], coat = [1, {}] }}\nboundary = [{{ name = 'air', normal = '+y', {AIR} }}]\n",
+            base + 0.1
+        );
+        let job = quench(&[2, rows], &(keys + &solids(&below(base), &below(base + 0.3))));
+        for unknowns in UNKNOWNS {
+            assert_lumps(job.set(unknowns).run(), two_lumps([base, 2.4], 3.0, 0.5, 3.0));
+        }
+    }
+    for (dimensions, thick, ranks) in [(2, 0.1, 1), (2, 0.7, 1), (3, 0.3, ranks_or_one(2))] {
+        let (center, outer) = (&[6.2, 6.1, 6.0][..dimensions], 4.0 + thick);
+        let ball = |radius: f64| format!("sphere = {{ center = {center:?}, radius = {radius} }}");
+        let in_coat = &[6.2 + 0.8 * (outer - 0.05), 6.1 + 0.6 * (outer - 0.05), 6.0][..dimensions];
+        let keys = format!(
+            "probes = {{ core = {center:?}, coat = {in_coat:?} }}\nboundary = [{{ name = 'air', {AIR} }}]\n"
+        );
+        let run =
+            quench(&vec![12; dimensions], &(keys + &solids(&ball(4.0), &ball(outer)))).ranks(ranks).run();
+        let area = |radius: f64| radius.powi(dimensions as i32 - 1);
+        let [core, whole] = [4.0, outer].map(|radius| radius * area(radius) / dimensions as f64);
+        assert_lumps(run, two_lumps([core, 8.0 * (whole - core)], 3.0 / area(4.0), 0.5 * area(outer), 3.0));
+    }
+}
+
+/// The coat takes the fin's upper nodes, but the fin conducts with all its thickness.
+#[test]
+fn a_fin_under_a_heated_coat_has_its_parabola() {
+    let keys = "contact = [{ materials = ['fin', 'coat'], resistance = 10 }]\nprobes.tip = [40, 1]
+        material = [{ name = 'coat', conductivity = 1e-2, power = 1, box = { lower = [0, 0], upper = [40, 2.4] } },
+            { name = 'fin', conductivity = 5, box = { lower = [0, 0], upper = [40, 2.3] } }]
+        boundary = [{ side = 'x_min', material = 'fin', heat_transfer_coefficient = 1e3, ambient = 0 }]";
+    let run = small("shape = [40, 4]\nspacing = 1", keys).run();
+    assert_within(run.named("probes", "tip"), 20.0 / (5.0 * 2.3), 0.005);
+    assert_within(run.result("temperature_max"), 20.0 / (5.0 * 2.3) + (10.0 + 0.05 / 1e-2) / 40.0, 0.005);
+}
+
+#[test]
+fn a_foil_on_a_heated_disc_has_one_temperature_all_round() {
+    let keys = "contact = [{ materials = ['disc', 'foil'], resistance = 2 }]
+        material = [{ name = 'foil', conductivity = 500, sphere = { center = [9.2, 9.1], radius = 6.3 } },
+            { name = 'disc', conductivity = 20, power = 1, sphere = { center = [9.2, 9.1], radius = 6 } }]
+        boundary = [{ name = 'air', heat_transfer_coefficient = 1, ambient = 0 }]";
+    let run = small("shape = [18, 18]\nspacing = 1", keys).run();
+    for extreme in ["surface_min", "surface_max"] {
+        assert_within(run.named(extreme, "air"), 1.0 / (2.0 * PI * 6.3), 0.02);
+    }
+}
+
+/// Its source crosses the contact evenly, and half of the die.
+#[test]
+fn a_slanted_die_has_its_peak_or_is_refused() {
+    let die = |thick: f64| {
+        let point = |at: f64| [6.0, 3.0, 2.0].map(|part| 9.1 + at * part / 7.0);
+        let rod = |from, to, radius: f64| {
+            format!("cylinder = {{ start = {:?}, end = {:?}, radius = {radius} }}", point(from), point(to))
+        };
+        let keys = format!(
+            "material = [{{ name = 'base', conductivity = 40, {} }}, {{ name = 'die', conductivity = 1, source = 1, {} }}]
+            contact = [{{ materials = ['base', 'die'], resistance = 10 }}]\nfixed = [{{ temperature = 0, {} }}]",
+            rod(-5.0, 0.0, 6.0), rod(0.0, thick, 6.0), rod(-6.0, -3.0, 9.0)
+        );
+        small("shape = [18, 18, 18]\nspacing = 1", &keys)
+    };
+    assert_within(die(1.8).run().result("temperature_max"), 1.8 * (3.0 / 40.0 + 10.0 + 0.9), 0.05);
+    die(1.0).try_run().assert_refused(&["`die`", "too thin"]);
+}
+
+#[test]
+fn a_disc_conducts_the_same_across_a_periodic_side() {
+    let conductivity = |centers: &[f64]| {
+        let disc =
+            |x| format!(", {{ conductivity = 10, sphere = {{ center = [{x}, 10.2], radius = 6.1 }} }}");
+        let discs: String = centers.iter().map(disc).collect();
+        let keys = format!(
+            "periodic = ['x', 'y']\neffective.axes = 'x'\nmaterial = [{{ conductivity = 1 }}{discs}]"
+        );
+        let summary = small("shape = [20, 20]\nspacing = 1", &keys).run().summary();
+        summary["results"]["effective"]["x"]["conductivity"].as_f64().unwrap()
+    };
+    let (inside, share) = (conductivity(&[10.3]), PI * 6.1 * 6.1 / 400.0 * 9.0 / 11.0);
+    assert_within(conductivity(&[3.3, 23.3]), inside, 1e-9);
+    // Maxwell's formula holds for so few discs.
+    assert_within(inside, (1.0 + share) / (1.0 - share), 0.015);
 }
 
 #[test]

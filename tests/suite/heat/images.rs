@@ -187,6 +187,21 @@ fn nothing_flows_through_corners_or_where_no_path_leads() {
     assert!(wall.set("heat.unknowns=nodes").run().named("heat_flow", "in") > 100.0);
 }
 
+/// A bar of 10 by 2 voxels lies on a plate. A grain floats inside the grid, and another on the heated side.
+#[test]
+fn a_power_goes_to_what_is_left_without_the_loose_grains() {
+    let keys = "material = [{ name = 'bar', conductivity = 4, power = 6, mask = 1 }]
+        boundary = [{ name = 'plate', side = 'x_min', temperature = 0 }, { side = 'x_max', power = 2 }]";
+    let job = image(&[10, 6], keys, |[i, j, _]| f64::from(j < 2 || [(4, 4), (9, 3)].contains(&(i, j))));
+    for run in everywhere(&job, "1x2") {
+        assert_close(run.named("heat_flow", "plate"), -8.0, 1e-6);
+        assert_close(run.result("temperature_max"), (6.0 / 2.0 + 2.0) * 10.0 / (4.0 * 2.0), 1e-6);
+        assert!(run.warns("33% of heat.boundary.1") && !run.warns("`bar`"));
+    }
+    let die = "heat.material=[{ conductivity = 1, mask = 'y < 2' }, { name = 'die', conductivity = 1, power = 1, mask = '(y > 3)*(x > 3)' }]";
+    job.set(die).try_run().assert_refused(&["`die`", "all of it floats"]);
+}
+
 /// A checkerboard conducts as the geometric mean of its phases (Keller 1964).
 #[test]
 fn the_bounds_of_a_checkerboard_have_its_conductance_as_their_mean() {
@@ -205,7 +220,19 @@ fn the_bounds_of_a_checkerboard_have_its_conductance_as_their_mean() {
     }
 }
 
-/// Its four solves take about 15, 15, 7 and 7 iterations, so no job here could finish one by itself.
+#[test]
+fn a_poor_conductor_behind_a_good_one_is_solved_too() {
+    let keys =
+        format!("material = [{{ conductivity = 1e-9 }}, {{ conductivity = 1, mask = 'x < 20' }}]\n{PLATES}");
+    let run = body("shape = [60, 60]\nspacing = 1", "", &keys).run();
+    for found in
+        [run.named("heat_flow", "in"), run.named("conductance", "lower"), run.named("conductance", "upper")]
+    {
+        assert_close(found / 1.5e-9, 1.0, 1e-3);
+    }
+}
+
+/// Its four solves take about 10, 10, 6 and 6 iterations, so no job here could finish one by itself.
 #[test]
 fn the_solves_for_axes_and_bounds_stop_and_resume_on_other_ranks_and_the_gpu() {
     let keys =
@@ -214,7 +241,7 @@ fn the_solves_for_axes_and_bounds_stop_and_resume_on_other_ranks_and_the_gpu() {
     let others = [job.ranks(ranks_or_one(2)), gpu().map_or(job.clone(), |gpu| job.on(&gpu))];
     let mut jobs = (1..30).map(|n| {
         let job = if n > 6 { others.get(n - 7).unwrap_or(&job) } else { &job };
-        job.args(&["--stop-after", &(5 * n).to_string()]).resume()
+        job.args(&["--stop-after", &(3 * n).to_string()]).resume()
     });
     let run =
         jobs.find(|run| run.summary()["status"] != "stopped").expect("each job gets further").succeeded();
@@ -223,7 +250,7 @@ fn the_solves_for_axes_and_bounds_stop_and_resume_on_other_ranks_and_the_gpu() {
         assert_close(number(&run, &format!("/effective/{axis}/estimate")), 10.0, 0.01);
     }
     // Only the run's own solve has frames.
-    assert!(run.list("time").len() < 15 && run.result("iterations") < run.result("steps"));
+    assert!(run.list("time").len() < 10 && run.result("iterations") < run.result("steps"));
 }
 
 #[test]

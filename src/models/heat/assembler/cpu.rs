@@ -98,13 +98,13 @@ impl<T: Real> Assembler<Cpu, T> for Cpu {
         let (rule, cells) =
             (rule_of(body).0, Slab::new(&body.block.own_cells(), &body.block.stored_region()));
         let (entries, all_corners) = (rule.table.len(), rule.corners(0).count());
+        let is_cut = rule.flags.iter().fold(0, |all, flags| all | flags) & CUT != 0;
         let varies = rule.varying[..=SOURCE].iter().any(|values| !values.is_empty());
         let start = || (vec![0; entries], no_sums(SOURCE + 1));
         let shares = fold_rows(&self.pool, &cells, start, |(corners, sums), row| {
-            for cell in row.filter(|&cell| rule.is_solid(cell)) {
+            for cell in row.filter(|&cell| rule.is_solid(cell) && !rule.is_dropped(cell)) {
                 let plain = || rule.corners(cell).filter(|&node| rule.flags[node] & CUT == 0).count();
-                let (entry, count) =
-                    (rule.entry(cell), if rule.cut_rows.is_empty() { all_corners } else { plain() });
+                let (entry, count) = (rule.entry(cell), if is_cut { plain() } else { all_corners });
                 corners[entry] += count as u64;
                 for property in
                     (0..=SOURCE).take_while(|_| varies).filter(|&it| rule.table[entry].values[it].is_nan())

@@ -1,31 +1,48 @@
 //! Sets the links and depths of the nodes beside cut cells again, where conductivities depend on the temperature.
 
 use super::Assembly;
-use crate::body::Regions;
-use crate::case_fields::FieldId;
+use crate::circuit::Resistor;
+use crate::cut_rows::Branch;
+use crate::rule::CutRow;
+use crate::slab::GRAIN;
 use halite_base::Result;
-use halite_case::Point;
 use halite_device::Real;
 use halite_model::Backend;
 
-/// A field's value at a point and at the temperature of a stored node, unless it does not depend on that.
-pub type AtNode<'a> = dyn Fn(FieldId, Point, usize) -> Option<f64> + Sync + 'a;
+/// What depends on the temperatures, and the host's copy of the rows if any of their links does.
+#[derive(Default)]
+pub struct Circuits {
+    pub branches: Vec<Branch>,
+    pub depths: Vec<(usize, Resistor)>,
+    pub rows: Vec<CutRow>,
+}
 
 impl<B: Backend, T: Real> Assembly<B, T> {
-    /// `conductivity` is asked about the own nodes and those next to them. The pieces' films are left to the caller.
-    pub fn conduct_cuts(&mut self, conductivity: &AtNode<'_>) -> Result<()> {
-        let (Some(cuts), stored) = (&self.cuts, self.body.block.stored_region()) else { return Ok(()) };
-        let law = |field, point, node| conductivity(field, point, stored.index_of(node));
-        let rows = cuts.conduct(&self.pool, &self.params, &law)?;
-        let mut cut_rows = self.backend.read(&self.body.cut_rows, 0..rows.nodes.len())?.into_owned();
-        cut_rows.iter_mut().zip(&rows.nodes).for_each(|(row, node)| row.terms.links = node.links);
-        self.backend.write(&mut self.body.cut_rows, 0, &cut_rows)?;
-        let pieces = &mut self.boundary_nodes.pieces;
-        for faces in rows.pieces.chunk_by(|a, b| a.place == b.place) {
-            let node = stored.index_of(faces[0].place);
-            let first = pieces.partition_point(|piece| piece.node < node);
-            let own = pieces[first..].iter_mut().take_while(|piece| piece.node == node);
-            own.zip(faces).for_each(|(piece, face)| piece.depth = face.depth);
+    /// From temperatures with their halos. The pieces' films are left to the caller.
+    pub fn conduct_cuts(&mut self, temperatures: &B::Buffer<T>) -> Result<()> {
+        let (Circuits { branches, depths, rows }, design) = (&mut self.circuits, &self.params.design);
+        let ends = branches.iter().flat_map(|it| [it.node, self.body.metric.neighbor(it.node, it.link)]);
+        let ends = self.backend.gather(temperatures, &Vec::from_iter(ends))?;
+        let conductances = self.pool.map(branches.len(), GRAIN, |n| {
+            branches[n].resistor.conductance_at(design, [0, 1].map(|end| ends[2 * n + end].to_f64()))
+        });
+        let (mut conductances, mut row) = (conductances.into_iter(), 0);
+        for link in branches.chunk_by(|a, b| (a.node, a.link) == (b.node, b.link)) {
+            row += rows[row..].iter().take_while(|row| row.node < link[0].node).count();
+            rows[row].terms.links[link[0].link] = conductances.by_ref().take(link.len()).sum();
+        }
+        self.backend.write(&mut self.body.cut_rows, 0, rows)?;
+
+        let nodes = self.backend.gather(temperatures, &Vec::from_iter(depths.iter().map(|depth| depth.0)))?;
+        let values =
+            self.pool.map(depths.len(), GRAIN, |n| depths[n].1.resistance_at(design, nodes[n].to_f64()));
+        // Both lists are in the order of their nodes. Plain nodes have only pieces, and dropped ones only depths.
+        let mut pieces = self.boundary_nodes.pieces.iter_mut().peekable();
+        for (&(node, _), depth) in depths.iter().zip(values) {
+            while pieces.next_if(|piece| piece.node < node).is_some() {}
+            if let Some(piece) = pieces.next_if(|piece| piece.node == node) {
+                piece.depth = depth;
+            }
         }
         Ok(())
     }

@@ -199,11 +199,7 @@ fn layers(design: &Design) -> impl Iterator<Item = Layer<'_>> {
         let (_, hull, members) =
             layers.entry(mask.map(Field::identity)).or_insert((mask, bounds, Vec::new()));
         *hull = hull.hull(bounds);
-        // Adding 0 turns −0 into 0.
-        let value = material.mask.as_ref().map_or(0.0, |mask| mask.1 + 0.0);
-        members.push((index, value));
-        // A mask in f32 holds a value such as 0.1 only nearly.
-        members.extend((value.fract() != 0.0).then_some((index, f64::from(value as f32))));
+        members.extend(material.marks().map(|value| (index, value)));
     }
     layers.into_values().map(|(mask, bounds, members)| {
         let mut values: Vec<f64> = members.iter().map(|member| member.1).collect();

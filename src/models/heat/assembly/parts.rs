@@ -15,12 +15,18 @@ use crate::assembler::{Extremes, KEPT, LOADED, NO_VALUES, Parts, widened};
 use crate::body::Regions;
 use crate::boundary_nodes::Piece;
 use crate::case_fields::{point_of, point_text};
+use crate::cut_rows::Rows;
 use crate::params::Method;
 use crate::rule::{DROPPED, FATE_SHIFT};
 use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::Real;
 use halite_model::Backend;
+
+const FLOATING: &str = "with no fixed node and no film it has no steady temperature; close any gap to the part that it \
+                        should touch, or give it one of those";
+/// A load that keeps less of its volume or area has lost more than loose grains, and gets a warning.
+const LEAST_KEPT: f64 = 0.9;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -44,7 +50,7 @@ struct Bridge {
 
 impl<B: Backend, T: Real> Assembly<B, T> {
     /// Collective.
-    pub(super) fn settle_parts(&mut self) -> Result<()> {
+    pub(super) fn settle_parts(&mut self, rows: &mut Rows) -> Result<()> {
         let (params, comm) = (self.params.clone(), self.comm.clone());
         if self.totals.is_all_solid && self.totals.reference.is_some() {
             return Ok(());
@@ -77,8 +83,15 @@ impl<B: Backend, T: Real> Assembly<B, T> {
         let fault = comm.agree(
             settled.and_then(|()| self.passes.settle(&mut self.body, &found, params.design.drops_floating)),
         )?;
-        comm.agree(fault.map_or(Ok(()), |fault| Err(self.floats(fault)?)))?;
-        self.adapt_pieces(roots.iter().map(|root| fates.get(root).copied().unwrap_or(0)));
+        // Nearly every scan has loose grains, also of a material or on a surface that is loaded.
+        let may_drop_loads = params.design.drops_floating && params.design.masks().next().is_some();
+        comm.agree(fault.filter(|_| !may_drop_loads).map_or(Ok(()), |fault| Err(self.floats(fault)?)))?;
+        let mut of_pieces = Vec::from_iter(roots.iter().map(|root| fates.get(root).copied().unwrap_or(0)));
+        let mut is_kept = of_pieces.iter().map(|fate| fate & KEPT != 0);
+        self.boundary_nodes.pieces.retain(|_| is_kept.next() == Some(true));
+        of_pieces.retain(|fate| fate & KEPT != 0);
+        self.load_what_is_kept(rows, comm.max([fault.is_some().into()]) != [0])?;
+        self.hold_pieces(&of_pieces);
         let is_tie = |(&root, part): (&u32, &Part)| {
             (part.wraps == 1 && part.first == self.blank_part(root).first).then_some(root as usize)
         };
@@ -160,21 +173,56 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             << FATE_SHIFT
     }
 
-    /// Removes the pieces of dropped parts, given each one's fate.
-    ///
-    /// A held part has the same solution with any films. Each of its nodes gets one that is a power of two, so that
-    /// rounding leaves no residual, and no flow.
-    fn adapt_pieces(&mut self, mut fates: impl Iterator<Item = u8>) {
+    /// Measures the boundaries again, and if a dropped part `had_load`, gives each power to what is left. Collective.
+    fn load_what_is_kept(&mut self, rows: &mut Rows, had_load: bool) -> Result<()> {
+        let (params, areas) = (self.params.clone(), self.totals.areas.clone());
+        self.measure_areas();
+        if !had_load {
+            return Ok(());
+        }
+        let nodes = Vec::from_iter(rows.shares.iter().map(|share| share.node));
+        let mut flags = self.comm.agree(self.backend.gather(&self.body.flags, &nodes))?.into_iter();
+        rows.shares.retain(|_| flags.next().is_some_and(|flags| flags >> FATE_SHIFT != DROPPED));
+        let (design, census) = (&params.design, self.count_volumes(rows)?);
+        let materials = design.solids().map(|(n, solid)| {
+            (&design.materials[n].entry, Some(solid.source), census.volumes[n] / self.totals.volumes[n])
+        });
+        let surfaces = design
+            .surfaces
+            .iter()
+            .enumerate()
+            .map(|(n, it)| (&it.entry, it.flux, self.totals.areas[n] / areas[n]));
+        for (entry, _, kept) in
+            materials.chain(surfaces).filter(|it| it.1.is_some_and(|id| !design.fields.is_zero(id)))
+        {
+            if kept == 0.0 {
+                return Err(Error::refused(format!(
+                    "{} has a load, but all of it floats: {FLOATING}",
+                    entry.label()
+                )));
+            }
+            if kept < LEAST_KEPT {
+                let (label, lost) = (entry.label(), 100.0 * (1.0 - kept));
+                self.warnings.push(format!(
+                    "{lost:.0}% of {label} floats and was dropped, so only the rest is loaded"
+                ));
+            }
+        }
+        self.add_sources(rows, census)?;
+        self.load_surface().map(drop)
+    }
+
+    /// Given each piece's fate. A held part has the same solution with any films. Each of its nodes gets one that is a
+    /// power of two, so that rounding leaves no residual, and no flow.
+    fn hold_pieces(&mut self, fates: &[u8]) {
         let mut last_with_film = None;
-        self.boundary_nodes.pieces.retain_mut(|piece| {
-            let fate = fates.next().expect("each piece has one");
+        for (piece, fate) in self.boundary_nodes.pieces.iter_mut().zip(fates) {
             if fate >> FATE_SHIFT != 0 && piece.film > 0.0 {
                 let is_first = last_with_film.replace(piece.node) != Some(piece.node);
                 piece.film = if is_first { libm::ldexp(1.0, libm::ilogb(piece.film)) } else { 0.0 };
                 piece.load = piece.film * piece.ambient;
             }
-            fate & KEPT != 0
-        });
+        }
     }
 
     /// The refusal for the own node at a place in C order.
@@ -196,7 +244,7 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             "or set heat.floating = \"drop\""
         };
         Ok(Error::refused(format!(
-            "the part of {what} at {} floats: with no fixed node and no film it has no steady temperature; close any gap to the part that it should touch, or give it one of those; {or_drop}",
+            "the part of {what} at {} floats: {FLOATING}; {or_drop}",
             point_text(&block.grid, point)
         )))
     }

@@ -2,7 +2,6 @@
 
 use super::Assembly;
 use crate::assembler::{CellField, Extremes, NO_VALUES, widened};
-use crate::body::Regions;
 use crate::cut_rows::Gauge;
 use crate::rule::{DROPPED, FATE_SHIFT};
 use halite_base::Result;
@@ -38,23 +37,20 @@ impl<B: Backend, T: Real> Assembly<B, T> {
             .0)
     }
 
-    /// Those of the nodes that exist. Collective.
+    /// Those of the parts that are not dropped. Collective.
     pub(super) fn keep_gauges(&mut self, gauges: Vec<Gauge>) -> Result<()> {
-        let stored = self.body.block.stored_region();
-        let nodes = Vec::from_iter(gauges.iter().map(|gauge| stored.index_of(gauge.place)));
-        let terms = self.comm.agree(self.passes.terms_at(&self.body, &nodes))?;
+        let nodes = Vec::from_iter(gauges.iter().map(|gauge| gauge.node));
         let flags = self.comm.agree(self.backend.gather(&self.body.flags, &nodes))?;
-        let exists = |n: usize| terms[n].volume > 0.0 && flags[n] >> FATE_SHIFT != DROPPED;
-        self.gauges = gauges.into_iter().enumerate().filter(|it| exists(it.0)).map(|it| it.1).collect();
+        let kept = gauges.into_iter().zip(flags).filter(|(_, flags)| flags >> FATE_SHIFT != DROPPED);
+        self.gauges = kept.map(|it| it.0).collect();
         self.totals.has_gauges = self.comm.max([self.gauges.len() as u64]) != [0];
         Ok(())
     }
 
     /// On this rank, less the offset.
     fn read_gauges(&self, values: &B::Buffer<T>) -> Result<Extremes> {
-        let (stored, mut nodes) = (self.body.block.stored_region(), Vec::new());
-        for Gauge { place, weights } in &self.gauges {
-            let node = stored.index_of(*place);
+        let mut nodes = Vec::new();
+        for &Gauge { node, weights } in &self.gauges {
             let other =
                 |link: usize| if weights[link] == 0.0 { node } else { self.body.metric.neighbor(node, link) };
             nodes.extend((0..6).map(other).chain([node]));

@@ -7,9 +7,12 @@ use super::Assembly;
 use crate::body::Regions;
 use crate::boundary_nodes::{BoundaryNodes, FixedNode, Piece, Term};
 use crate::case_fields::{FieldId, point_of};
+use crate::design::Design;
+use crate::lists::grouped;
 use crate::params::Params;
 use crate::radiation::{About, Radiating, least_depth};
 use crate::rule::{EXPOSED, Exchange, FIXED};
+use crate::slab::GRAIN;
 use halite_base::Result;
 use halite_case::Point;
 use halite_device::Real;
@@ -17,13 +20,6 @@ use halite_device::cpu::Pool;
 use halite_grid::Region;
 use halite_model::Backend;
 use halite_numerics::ExactSum;
-
-/// The places of some items, by their group.
-pub fn grouped(groups: usize, items: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
-    let mut places = vec![Vec::new(); groups];
-    items.enumerate().for_each(|(place, group)| places[group].push(place));
-    places
-}
 
 /// The present value of a field in t.
 type Present<'a> = dyn Fn(FieldId, Point) -> f64 + 'a;
@@ -40,106 +36,145 @@ pub struct SurfaceSums {
     pub fluxes: ExactSum,
 }
 
-impl BoundaryNodes {
-    /// By boundary, and then of the pieces that belong to none.
-    pub fn areas(&self, params: &Params) -> Vec<ExactSum> {
-        let mut areas = vec![ExactSum::default(); params.design.boundaries().count() + 1];
-        self.pieces.iter().for_each(|piece| areas[piece.boundary].add(piece.area));
-        areas
-    }
+/// What the case gives for one boundary.
+struct Given {
+    /// The film's coefficient and ambient temperature, the flux and the emissivity.
+    fields: [Option<FieldId>; 4],
+    /// Of each: one for all pieces, or one for each of the `members`.
+    values: [Vec<f64>; 4],
+    members: Vec<usize>,
+    /// Whether the ambient temperature is that of the surface itself.
+    is_plate: bool,
+    /// What multiplies the flux: 1, or for a power 1 over the area.
+    scale: f64,
+}
 
-    /// Sets each piece's film and load. `areas` are the boundaries' whole ones. A linear case gets terms for its loads
-    /// in t. In a nonlinear one these join the others, with their `present` values or else those at t = 0.
-    pub(super) fn set_exchanges(
-        &mut self,
+impl SurfaceSums {
+    fn plus(self, other: Self) -> Self {
+        Self {
+            films: self.films.plus(other.films),
+            squares: self.squares.plus(other.squares),
+            ambient: self.ambient.plus(other.ambient),
+            emitting: self.emitting.plus(other.emitting),
+            fluxes: self.fluxes.plus(other.fluxes),
+        }
+    }
+}
+
+impl Given {
+    /// Sets the film and the load of the piece at a place in the list.
+    fn apply(
+        &self,
+        design: &Design,
+        (number, piece): (usize, &mut Piece),
+        about: About<'_>,
+        (sums, timed): &mut (SurfaceSums, Vec<Term>),
+        is_linear: bool,
+    ) -> Result<()> {
+        let member = self.members.partition_point(|&member| member < number);
+        let [mut coefficient, mut ambient, flux, emissivity] =
+            self.values.each_ref().map(|values| values[member.min(values.len() - 1)]);
+        if let Some(field) = self.fields[1].filter(|_| emissivity > 0.0) {
+            design.check_absolute(field, ambient)?;
+            let (zero, flux) = (design.zero_in_kelvin(), flux * self.scale);
+            let radiating = Radiating { emissivity, coefficient, ambient: ambient + zero, flux };
+            let film = match about {
+                About::Guess(temperature) => radiating.secant(temperature + zero),
+                About::Nodes(temperatures) => {
+                    radiating.tangent_above(temperatures[number] + zero, piece.depth)
+                }
+            };
+            (coefficient, ambient) = (film[0], ambient + (film[1] - radiating.ambient));
+        }
+        piece.least_depth = least_depth(coefficient);
+        let area = piece.area / (1.0 + coefficient * piece.depth.max(piece.least_depth));
+        piece.film = if self.is_plate { piece.area / piece.depth } else { coefficient * area };
+        (piece.load, piece.ambient) = (0.0, if flux == 0.0 { ambient } else { f64::NAN });
+        let Piece { node, boundary, point, .. } = *piece;
+        for (field, value, factor) in
+            [(self.fields[2], flux, area * self.scale), (self.fields[1], ambient, piece.film)]
+        {
+            match field.filter(|&field| is_linear && design.fields.timed(field).is_some()) {
+                Some(field) => timed.push(Term { node, boundary, piece: number, field, point, factor }),
+                None => piece.load += value * factor,
+            }
+        }
+        sums.films.add(piece.film);
+        sums.ambient.add(piece.film * ambient);
+        if !is_linear {
+            sums.squares.add(piece.film * piece.film);
+            sums.emitting.add(piece.area * emissivity);
+            sums.fluxes.add(piece.area * flux * self.scale);
+        }
+        Ok(())
+    }
+}
+
+impl BoundaryNodes {
+    /// By boundary. `areas` are the boundaries' whole ones.
+    fn given(
+        &self,
         pool: &Pool,
         params: &Params,
         areas: &[f64],
-        about: About<'_>,
         present: Option<&Present<'_>>,
-    ) -> Result<SurfaceSums> {
-        let (design, cells, mut sums) = (&params.design, params.grid.case_cells(), SurfaceSums::default());
-        let (is_linear, zero) = (!design.is_nonlinear(), design.zero_in_kelvin());
-        self.timed_loads.clear();
-        let by_boundary = grouped(areas.len(), self.pieces.iter().map(|piece| piece.boundary));
-        for (boundary, mut members) in by_boundary.into_iter().enumerate() {
+    ) -> Result<Vec<Given>> {
+        let (design, cells) = (&params.design, params.grid.case_cells());
+        let varies = design.surfaces.iter().any(|surface| surface.varies(&design.fields))
+            || design.fixed.iter().any(|patch| !design.fields.is_uniform(patch.temperature));
+        let boundaries = self.pieces.iter().take_while(|_| varies).map(|piece| piece.boundary);
+        let given = |(boundary, mut members): (usize, Vec<usize>)| {
             members.retain(|&n| self.pieces[n].area > 0.0);
-            let place =
-                |n: usize| (cells.wrapped(self.pieces[members[n]].cell), self.pieces[members[n]].point);
+            let piece = |n: usize| members.get(n).map_or(Piece::default(), |&number| self.pieces[number]);
             let sample = |id: Option<FieldId>| {
-                let values = |id| match present.filter(|_| design.fields.timed(id).is_some()) {
-                    Some(present) => Ok((0..members.len()).map(|n| present(id, place(n).1)).collect()),
-                    None => design.fields.at_places(id, pool, members.len(), &place),
-                };
-                id.map(values).transpose()
+                let Some(id) = id else { return Ok(vec![0.0]) };
+                let count = if design.fields.is_uniform(id) { 1 } else { members.len() };
+                match present.filter(|_| design.fields.timed(id).is_some()) {
+                    Some(present) => Ok((0..count).map(|n| present(id, piece(n).point)).collect()),
+                    None => design
+                        .fields
+                        .at_places(id, pool, count, &|n| (cells.wrapped(piece(n).cell), piece(n).point)),
+                }
             };
-            let (surface, plate) = (
-                design.surfaces.get(boundary),
-                design.temperature_of(boundary).filter(|_| !params.grid.on_nodes),
-            );
-            let (film, flux) =
-                (surface.and_then(|surface| surface.film), surface.and_then(|surface| surface.flux));
-            let ambient = plate.or(film.map(|film| film[1]));
-            let values = [
-                sample(film.map(|film| film[0]))?,
-                sample(ambient)?,
-                sample(flux)?,
-                sample(surface.and_then(|surface| surface.emissivity))?,
+            let surface = design.surfaces.get(boundary);
+            let plate = design.temperature_of(boundary).filter(|_| !params.grid.on_nodes);
+            let (coefficient, ambient) = surface.and_then(|it| it.film).map(<(_, _)>::from).unzip();
+            let fields @ [a, b, c, d] = [
+                coefficient,
+                plate.or(ambient),
+                surface.and_then(|it| it.flux),
+                surface.and_then(|it| it.emissivity),
             ];
-            let timed = [flux, ambient]
-                .map(|field| field.filter(|&field| is_linear && design.fields.timed(field).is_some()));
-            let per_area = if surface.is_some_and(|surface| surface.flux_is_power) {
-                1.0 / areas[boundary]
-            } else {
-                1.0
-            };
-            for (n, &number) in members.iter().enumerate() {
-                let piece = &mut self.pieces[number];
-                let [mut coefficient, mut ambient_value, flux_value, emissivity] =
-                    values.each_ref().map(|it| it.as_ref().map_or(0.0, |it| it[n]));
-                if let Some(ambient) = ambient.filter(|_| emissivity > 0.0) {
-                    design.check_absolute(ambient, ambient_value)?;
-                    let flux = flux_value * per_area;
-                    let radiating =
-                        Radiating { emissivity, coefficient, ambient: ambient_value + zero, flux };
-                    let film = match about {
-                        About::Guess(temperature) => radiating.secant(temperature + zero),
-                        About::Nodes(temperatures) => {
-                            radiating.tangent_above(temperatures[number] + zero, piece.depth)
-                        }
-                    };
-                    (coefficient, ambient_value) = (film[0], ambient_value + (film[1] - radiating.ambient));
-                }
-                piece.least_depth = least_depth(coefficient);
-                let area = piece.area / (1.0 + coefficient * piece.depth.max(piece.least_depth));
-                piece.film = if plate.is_some() { piece.area / piece.depth } else { coefficient * area };
-                (piece.load, piece.ambient) = (0.0, if flux_value == 0.0 { ambient_value } else { f64::NAN });
-                for (field, value, factor) in
-                    [(timed[0], flux_value, area * per_area), (timed[1], ambient_value, piece.film)]
-                {
-                    match field {
-                        Some(field) => self.timed_loads.push(Term {
-                            node: piece.node,
-                            boundary,
-                            piece: number,
-                            field,
-                            point: piece.point,
-                            factor,
-                        }),
-                        None => piece.load += value * factor,
-                    }
-                }
-                sums.films.add(piece.film);
-                sums.ambient.add(piece.film * ambient_value);
-                if !is_linear {
-                    sums.squares.add(piece.film * piece.film);
-                    sums.emitting.add(piece.area * emissivity);
-                    sums.fluxes.add(piece.area * flux_value * per_area);
-                }
+            let values = [sample(a)?, sample(b)?, sample(c)?, sample(d)?];
+            let scale = if surface.is_some_and(|it| it.flux_is_power) { 1.0 / areas[boundary] } else { 1.0 };
+            Ok(Given { fields, values, members, is_plate: plate.is_some(), scale })
+        };
+        grouped(areas.len(), boundaries).into_iter().enumerate().map(given).collect()
+    }
+
+    /// Sets each piece's film and load. A linear case gets terms for its loads in t. In a nonlinear one these join the
+    /// others, with the values that are given.
+    fn set_exchanges(
+        &mut self,
+        pool: &Pool,
+        design: &Design,
+        given: &[Given],
+        about: About<'_>,
+    ) -> Result<SurfaceSums> {
+        let is_linear = !design.is_nonlinear();
+        let chunks = pool.map_chunks(&mut self.pieces, GRAIN, 1, |chunk, pieces| -> Result<_> {
+            let mut found = Default::default();
+            for (number, piece) in (chunk * GRAIN..).zip(pieces).filter(|(_, piece)| piece.area > 0.0) {
+                given[piece.boundary].apply(design, (number, piece), about, &mut found, is_linear)?;
             }
-        }
-        self.timed_loads.sort_by_key(|term| term.piece);
-        Ok(sums)
+            Ok(found)
+        });
+        self.timed_loads.clear();
+        chunks.into_iter().try_fold(SurfaceSums::default(), |all, chunk| {
+            let (sums, timed) = chunk?;
+            self.timed_loads.extend(timed);
+            Ok(all.plus(sums))
+        })
     }
 
     /// From nodes, each with the boundary that fixes it.
@@ -198,12 +233,30 @@ impl<B: Backend, T: Real> Assembly<B, T> {
         self.flag(&nodes, FIXED)
     }
 
+    /// Collective.
+    pub(super) fn measure_areas(&mut self) {
+        let (design, pieces) = (&self.params.design, &self.boundary_nodes.pieces);
+        let mut areas = vec![ExactSum::default(); design.boundaries().count()];
+        pieces.iter().for_each(|piece| areas[piece.boundary].add(piece.area));
+        self.totals.areas = ExactSum::over_ranks(&self.comm, areas);
+    }
+
+    /// Sets the pieces for the start. Collective.
+    pub(super) fn load_surface(&mut self) -> Result<SurfaceSums> {
+        self.set_surface(About::Guess(self.params.design.fields.typical_temperature()), None)
+    }
+
+    /// Fields in t have their `present` values, or else those at t = 0. Collective.
+    fn set_surface(&mut self, about: About<'_>, present: Option<&Present<'_>>) -> Result<SurfaceSums> {
+        let Self { boundary_nodes, pool, params, totals, comm, .. } = self;
+        let given = comm.agree(boundary_nodes.given(pool, params, &totals.areas, present))?;
+        comm.agree(boundary_nodes.set_exchanges(pool, &params.design, &given, about))
+    }
+
     /// Sets the pieces of a nonlinear case again, and gives them to the backend. Collective.
     pub fn linearize_surface(&mut self, about: About<'_>, present: &Present<'_>) -> Result<()> {
-        let Self { boundary_nodes, pool, params, totals, comm, .. } = self;
-        let sums =
-            comm.agree(boundary_nodes.set_exchanges(pool, params, &totals.areas, about, Some(present)))?;
-        totals.film_norm = ExactSum::over_ranks(comm, [sums.squares])[0].sqrt();
+        let sums = self.set_surface(about, Some(present))?;
+        self.totals.film_norm = ExactSum::over_ranks(&self.comm, [sums.squares])[0].sqrt();
         self.upload_exchanges()
     }
 

@@ -324,20 +324,19 @@ impl<'a> Bundle<'a> {
     }
 }
 
-/// Calls `visit(bundle, room, node, state)` for each node of a set, with the bundle of its column along `axis`.
-/// `states` has one for each node, and `room` is a thread's own.
+/// Calls `visit(bundle, room, node, state)` for the nodes of a set, with the bundle of their column along `axis`.
+/// `states` has one for each node that is to be visited, and `room` is a thread's own.
 pub fn visit_nodes<'a, T: Send, R>(
     pool: &Pool,
     (scene, set, axis): (&'a Scene<'a>, &NodeSet, usize),
-    states: &mut [T],
+    mut states: Vec<Option<&mut T>>,
     room: impl Fn() -> R + Sync,
     visit: impl Fn(&Bundle<'a>, &mut R, usize, &mut T) + Sync,
 ) {
     /// A thread takes this many columns at once.
     const COLUMNS: usize = 32;
-    let mut states: Vec<_> = states.iter_mut().map(Some).collect();
-    let mut members: Vec<_> =
-        set.by_column(axis).map(|(column, node)| (column, node, states[node].take())).collect();
+    let member = |&(column, node): &(usize, usize)| Some((column, node, states[node].take()?));
+    let mut members: Vec<_> = set.columns[axis].iter().filter_map(member).collect();
     let mut columns: Vec<_> = members.chunk_by_mut(|a, b| a.0 == b.0).collect();
     pool.for_chunks(&mut columns, COLUMNS, 1, |_, columns| {
         let (mut bundle, mut room) = (Bundle::new(scene, axis), room());
@@ -352,7 +351,7 @@ pub fn visit_nodes<'a, T: Send, R>(
             }
             bundle.trace(set.places[members[0].1]);
             for (_, node, state) in members.iter_mut() {
-                visit(&bundle, &mut room, *node, state.take().expect("a node lies in one column"));
+                visit(&bundle, &mut room, *node, state);
             }
         }
     });

@@ -9,8 +9,8 @@ use super::conductivity::{Conductivity, resistivity};
 use super::homes::Homes;
 use super::line::Line;
 use super::links::Links;
+use super::node_box::nudge;
 use super::scene::{neighbor, sum};
-use super::survey::nudge;
 use crate::cut_rows::{Gauge, Tap};
 use halite_case::Point;
 use halite_case::ray::{difference, dot, unit};
@@ -36,15 +36,15 @@ struct Sight {
 }
 
 impl Reader<'_, '_> {
-    /// Those of the probes in the `own` boxes that plain interpolation would get wrong.
-    pub fn taps(&mut self, own: &Region) -> Vec<Tap> {
+    /// Those of the probes in the own boxes that plain interpolation would get wrong.
+    pub fn taps(&mut self) -> Vec<Tap> {
         let (scene, mut taps) = (self.homes.scene, Vec::new());
         for (probe, (_, point)) in scene.design.probes.iter().enumerate() {
             let position: Point = from_fn(|axis| (point[axis] / scene.spacing[axis]).clamp(-2.0, 1e10));
             let nearest = position.map(|at| (at + 0.5).floor() as isize);
             let node =
                 if scene.grid.on_nodes { scene.grid.wrapped(nearest) } else { scene.cell_at(position) };
-            if own.contains(node) {
+            if scene.own.contains(node) {
                 let terms = self.terms_at(position).unwrap_or_default().into_iter();
                 taps.extend(terms.map(|(place, weight)| Tap {
                     probe,
@@ -95,9 +95,10 @@ impl Reader<'_, '_> {
         });
         let mut terms = Vec::new();
         for Sight { place, home, weight, detour, .. } in sights {
-            // A fixed node stands for its surface, wherever that lies in its box.
-            let is_fixed = homes.at(place).is_some_and(|it| it.fixed_by.is_some() && it.is_mixed());
-            let offset = if is_fixed { detour } else { sum(rest, detour) };
+            // A fixed node stands for its surface, and that of a thin part for its middle, wherever that lies.
+            let stands_in =
+                homes.at(place).is_some_and(|it| it.is_at_anchor || (it.fixed_by.is_some() && it.is_mixed()));
+            let offset = if stands_in { detour } else { sum(rest, detour) };
             let (slopes, share) = (self.slopes(place, home, offset), weight / total);
             terms.push((place, share * (1.0 - slopes.iter().sum::<f64>())));
             let links = (0..6).filter(|&link| slopes[link] != 0.0);
@@ -109,7 +110,7 @@ impl Reader<'_, '_> {
     /// Of a node that exists, from a probe and from the position `inside` its solid that stands for it.
     fn sight(&mut self, place: Place, probe: Point, inside: Point) -> Option<Sight> {
         let (scene, contents) = (self.homes.scene, self.homes.at(place));
-        let is_linked = |node: usize| self.links[node].iter().any(|&link| link > 0.0);
+        let is_linked = |node: usize| self.links[node].conductances.iter().any(|&link| link > 0.0);
         if !scene.grid.region().contains(scene.grid.wrapped(place))
             || !self.homes.set.find(place).is_none_or(is_linked)
         {
@@ -129,7 +130,7 @@ impl Reader<'_, '_> {
         let (mut normal, mut before, mut added) = (None, home, 0.0);
         let of_home = self.conductivity.at(home, start);
         for (stretch, end) in line.up_to(distance).filter(|it| scene.is_solid(it.0.material)) {
-            if stretch.material != before {
+            if !scene.is_alike(stretch.material, before) {
                 let normal = *normal.get_or_insert(stretch.normal);
                 added += scene.contact(before, stretch.material).unwrap_or(0.0);
                 let middle = scene.advanced(start, direction, stretch.start.midpoint(end));
@@ -167,12 +168,11 @@ impl Reader<'_, '_> {
         let ends =
             [(place, link), (neighbor(place, link), link ^ 1)].map(|(at, link)| Some((set.find(at)?, link)));
         let (node, side) = ends[0].or(ends[1])?;
-        let (conductance, contents) = (self.links[node][side], &boxes[node]);
+        let (conductance, contents) = (self.links[node].conductances[side], &boxes[node]);
         let of_home =
             |side: usize| contents.part(home).map(|part| part.shared[side]).filter(|&area| area > 0.0);
         let area = of_home(side).or(of_home(side ^ 1));
-        let area =
-            f64::from(area.unwrap_or_else(|| contents.parts.iter().map(|part| part.shared[side]).sum()));
+        let area = area.unwrap_or_else(|| contents.parts.iter().map(|part| part.shared[side]).sum());
         let conductivity = self.conductivity.at(home, scene.position_of(place))[axis];
         let share = conductance * scene.spacing[axis] / (conductivity * area);
         let is_within = ends.iter().flatten().all(|end| boxes[end.0].home == home);
@@ -183,7 +183,8 @@ impl Reader<'_, '_> {
     pub fn gauge(&mut self, node: usize) -> Option<Gauge> {
         let (homes, place, contents) = (self.homes, self.homes.set.places[node], &self.homes.boxes[node]);
         let (scene, home) = (homes.scene, contents.part(contents.home)?);
-        if contents.is_at_home || contents.fixed_by.is_some() || !contents.patches.is_empty() {
+        let is_read = contents.patches.iter().any(|patch| patch.boundary.is_some());
+        if contents.is_at_home || contents.fixed_by.is_some() || contents.is_at_anchor || is_read {
             return None;
         }
         let mut around = Region::new(place.map(|index| index - 1..index + 2)).each_cell();
@@ -194,20 +195,22 @@ impl Reader<'_, '_> {
         let (mut volume, mut moment) = (home.volume(), home.moment);
         for link in (0..6).filter(|&link| home.shared[link] > 0.0) {
             let other = neighbor(place, link);
-            let given = homes.at(other).and_then(|contents| {
-                contents.part(home.material).filter(|part| homes.keeper(other, contents, part) == place)
-            });
-            if let Some(part) = given {
+            let Some((beside, part)) = homes.at(other).and_then(|it| Some((it, it.part(home.material)?)))
+            else {
+                continue;
+            };
+            for (_, share) in homes.keepers(other, beside, part).filter(|keeper| keeper.0 == place) {
                 let shift = from_fn(|axis| (other[axis] - place[axis]) as f64 * part.volume());
-                (volume, moment) = (volume + part.volume(), sum(moment, sum(part.moment, shift)));
+                volume += share * part.volume();
+                moment = sum(moment, sum(part.moment, shift).map(|part| share * part));
             }
         }
         let mut weights = self.slopes(place, home.material, moment.map(|part| part / volume));
         // An extrapolation could invent an extreme, unless a source in the part makes it.
-        if !contents.is_loaded(scene, home.material) {
+        if !scene.design.has_source(home.material) {
             weights = weights.map(|weight| weight.max(0.0));
         }
         let total = weights.iter().map(|weight| weight.abs()).sum::<f64>().max(1.0);
-        Some(Gauge { place, weights: weights.map(|weight| weight / total) })
+        Some(Gauge { node: scene.own_node(place)?, weights: weights.map(|weight| weight / total) })
     }
 }

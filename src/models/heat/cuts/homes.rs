@@ -1,19 +1,21 @@
 //! What becomes of the solids that share a box with its home.
 //!
-//! One that a contact or a poorer solid parts from the home has another temperature, so its volume goes to an *heir*:
-//! a node nearby whose home it is. A thin part may have none. If that part is loaded, it becomes the home itself.
+//! One that a contact or a poorer solid parts from the home has another temperature, so its volume goes to its *heirs*:
+//! nodes nearby whose home it is. A thin part may have none. If that part makes or stores heat, it becomes the home
+//! itself. Where even that fails, one that only stores heat becomes a skin (`skins.rs`).
+
+use std::array::from_fn;
 
 use super::Place;
+use super::node_box::{NodeBox, Part};
 use super::node_set::NodeSet;
-use super::scene::{Scene, neighbor};
-use super::survey::{NODES, NodeBox, Part};
+use super::scene::{NODES, Scene, neighbor};
 use halite_base::{Error, Result};
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
-use halite_grid::Region;
 use halite_numerics::ExactSum;
 
-/// This share of a loaded material may lack a node, as the slivers along a slanted contact do.
+/// This share of a material may lack a node, as the slivers along a slanted contact do.
 const MOST_STRAYED: f64 = 0.05;
 /// If more of it lies in the boxes of a slanted contact, its own nodes have only slivers, which conduct too little.
 const MOST_ASLANT: f64 = 0.5;
@@ -25,61 +27,70 @@ pub struct Homes<'a> {
     pub boxes: &'a [NodeBox],
 }
 
-/// A material whose load would act on the wrong side of a contact or a layer.
-struct Stray {
-    material: u16,
-    /// The share of a cell that it has in a mean box.
+/// A material whose heat would lie on the wrong side of a contact or a layer.
+pub struct Stray {
+    pub material: u16,
+    /// In the boxes beside cuts, and the share of a cell that it has in a mean one.
+    pub volume: f64,
     thickness: f64,
-    /// Whether that holds for much of the material, and not only around a small load.
-    is_widespread: bool,
 }
 
-/// Gives nodes to the thin loaded parts that have none, or refuses the grid. Collective.
-pub fn house_loads(
+impl Stray {
+    pub fn refusal(&self, scene: &Scene<'_>) -> Error {
+        Error::refused(format!(
+            "{} is too thin for this grid: it makes or stores heat behind a contact or a poorer conductor, but no \
+             node is left to carry its temperature; make the spacing across it at most {:.1e}",
+            scene.design.materials[usize::from(self.material)].entry.label(),
+            self.thickness * scene.least_spacing() / 2.0
+        ))
+    }
+}
+
+/// Gives nodes to the thin parts that need them, and returns those for which that fails. Collective.
+pub fn house_thin_parts(
     comm: &Comm,
     pool: &Pool,
     scene: &Scene<'_>,
-    (set, boxes): (&NodeSet, &mut [NodeBox]),
-    own: &Region,
-) -> Result<()> {
-    if scene.design.solids().nth(1).is_none() || !can_be_loaded(scene) {
-        return Ok(());
+    set: &NodeSet,
+    boxes: &mut [NodeBox],
+) -> Result<Vec<Stray>> {
+    let design = scene.design;
+    // An emulated rank sees only its own part of the body.
+    if comm.is_emulated()
+        || !scene.has_partings()
+        || !design.solids().any(|it| design.needs_node(it.0 as u16))
+    {
+        return Ok(Vec::new());
     }
     let homes = Homes { scene, set, boxes };
-    let strays = Vec::from_iter(homes.strays(comm, pool, own).iter().map(|stray| stray.material));
+    let strays = homes.strays(comm, pool);
     if strays.is_empty() {
-        return Ok(());
+        return Ok(strays);
     }
+    let is_among =
+        |strays: &[Stray], material| strays.binary_search_by_key(&material, |it| it.material).is_ok();
     // Links across a slanted surface count on each home being the best conductor in its box.
     let chosen = pool.map(boxes.len(), NODES, |node| {
         let needs_node = |part: &&Part| {
-            strays.binary_search(&part.material).is_ok()
+            is_among(&strays, part.material)
                 && boxes[node].is_cut_off(scene, part)
                 && !boxes[node].is_aslant(part)
                 && homes.root(set.places[node], part).is_none()
         };
         let best = boxes[node].parts.iter().filter(needs_node).max_by(|a, b| a.rank.total_cmp(&b.rank));
-        best.map(|part| part.material)
+        best.map(|part| (node, boxes[node].home, part.material, part.moment.map(|it| it / part.volume())))
     });
-    for (node, home) in chosen.into_iter().enumerate().filter_map(|(node, home)| Some((node, home?))) {
-        boxes[node].settle_in(scene, set.places[node], home);
+    for &(node, _, new, middle) in chosen.iter().flatten() {
+        boxes[node].settle_amid(new, middle);
     }
-    match (Homes { scene, set, boxes }).strays(comm, pool, own).iter().find(|it| it.is_widespread) {
-        // An emulated rank sees only its own part of the body.
-        Some(stray) if !comm.is_emulated() => Err(Error::refused(format!(
-            "{} is too thin for this grid: it is loaded and lies behind a contact or a poorer conductor, but no \
-             node is left to carry its temperature; make the spacing across it at most {:.1e}",
-            scene.design.materials[usize::from(stray.material)].entry.label(),
-            stray.thickness * scene.least_spacing() / 2.0
-        ))),
-        _ => Ok(()),
+    let strays = (Homes { scene, set, boxes }).strays(comm, pool);
+    if let Some(stray) = strays.iter().find(|stray| design.has_source(stray.material)) {
+        return Err(stray.refusal(scene));
     }
-}
-
-fn can_be_loaded(scene: &Scene<'_>) -> bool {
-    let design = scene.design;
-    let has_flux = design.surfaces.iter().any(|surface| surface.flux.is_some());
-    design.solids().any(|(_, it)| !design.fields.is_zero(it.source) || (has_flux && it.capacity.is_some()))
+    for &(node, old, ..) in chosen.iter().flatten().filter(|(_, _, new, _)| is_among(&strays, *new)) {
+        boxes[node].settle_in(scene, set.places[node], old);
+    }
+    Ok(strays)
 }
 
 impl<'a> Homes<'a> {
@@ -89,8 +100,11 @@ impl<'a> Homes<'a> {
 
     /// The link through which a part shares the most area with a neighbor whose home it is.
     pub fn root(&self, place: Place, part: &Part) -> Option<usize> {
-        let is_home = |link| self.at(neighbor(place, link)).is_some_and(|other| other.home == part.material);
-        widest(part, is_home)
+        widest(part, |link| self.has_home(place, link, part))
+    }
+
+    fn has_home(&self, place: Place, link: usize, part: &Part) -> bool {
+        self.at(neighbor(place, link)).is_some_and(|other| self.scene.is_alike(other.home, part.material))
     }
 
     /// The nearest node whose home a part is. Beside a slanted surface, the way there may lead through another box.
@@ -103,10 +117,23 @@ impl<'a> Homes<'a> {
         near.or_else(|| onward(widest(part, |link| onward(link).is_some())?))
     }
 
-    /// The node that gets a part's volume.
-    pub fn keeper(&self, place: Place, contents: &NodeBox, part: &Part) -> Place {
-        let heir = contents.is_parted(self.scene, part).then(|| self.heir(place, part)).flatten();
-        self.scene.grid.wrapped(heir.unwrap_or(place))
+    /// The nodes that get a part's volume, each with its share. One heir alone would move it along a slanted surface.
+    pub fn keepers(
+        &self,
+        place: Place,
+        contents: &NodeBox,
+        part: &Part,
+    ) -> impl Iterator<Item = (Place, f64)> {
+        let is_parted = contents.is_parted(self.scene, part);
+        let areas: [f64; 6] =
+            from_fn(
+                |link| if is_parted && self.has_home(place, link, part) { part.shared[link] } else { 0.0 },
+            );
+        let total: f64 = areas.iter().sum();
+        let lone =
+            (total == 0.0).then(|| is_parted.then(|| self.heir(place, part)).flatten().unwrap_or(place));
+        let heirs = (0..6).filter(move |&link| areas[link] > 0.0);
+        heirs.map(move |link| (neighbor(place, link), areas[link] / total)).chain(lone.map(|it| (it, 1.0)))
     }
 
     /// How much of a part has no node of its own, or has one only by leaving a better conductor without any.
@@ -122,37 +149,29 @@ impl<'a> Homes<'a> {
     }
 
     /// In the order of their materials. Collective.
-    fn strays(&self, comm: &Comm, pool: &Pool, own: &Region) -> Vec<Stray> {
+    fn strays(&self, comm: &Comm, pool: &Pool) -> Vec<Stray> {
         let (scene, count) = (self.scene, self.boxes.len());
         let parts = pool.map(count.div_ceil(NODES), 1, |chunk| {
             let nodes =
-                (chunk * NODES..count).take(NODES).filter(|&node| own.contains(self.set.places[node]));
+                (chunk * NODES..count).take(NODES).filter(|&node| scene.own.contains(self.set.places[node]));
             let parts = nodes.flat_map(|node| self.boxes[node].parts.iter().map(move |part| (node, part)));
             let terms = |(node, part): (usize, &Part)| {
                 let (contents, volume) = (&self.boxes[node], part.volume());
-                if !contents.is_loaded(scene, part.material) {
-                    return (part.material, [1.0, volume, 0.0, 0.0, 0.0]);
-                }
                 let aslant = f64::from(contents.is_cut_off(scene, part) && contents.is_aslant(part)) * volume;
-                (part.material, [1.0, volume, volume, self.strayed_volume(node, part), aslant])
+                (part.material, [1.0, volume, self.strayed_volume(node, part), aslant])
             };
-            Vec::from_iter(parts.map(terms))
+            Vec::from_iter(parts.filter(|(_, part)| scene.design.needs_node(part.material)).map(terms))
         });
-        let mut sums = vec![ExactSum::default(); 5 * scene.design.materials.len()];
+        let mut sums = vec![ExactSum::default(); 4 * scene.design.materials.len()];
         for (material, terms) in parts.into_iter().flatten() {
-            sums[5 * usize::from(material)..].iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
+            sums[4 * usize::from(material)..].iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
         }
-        let stray = |(sums, material): (&[f64], u16)| {
-            let (boxes, volume, loaded, strayed, aslant) = (sums[0], sums[1], sums[2], sums[3], sums[4]);
+        let stray = |(&[boxes, volume, strayed, aslant], material): (&[f64; 4], u16)| {
             let thickness = volume / (boxes * scene.grid.cell_volume());
-            let is_widespread = strayed > MOST_STRAYED * volume || aslant > MOST_ASLANT * volume;
-            (is_widespread || strayed > MOST_STRAYED * loaded).then_some(Stray {
-                material,
-                thickness,
-                is_widespread,
-            })
+            let is_stray = strayed > MOST_STRAYED * volume || aslant > MOST_ASLANT * volume;
+            is_stray.then_some(Stray { material, volume, thickness })
         };
-        ExactSum::over_ranks(comm, sums).chunks(5).zip(0..).filter_map(stray).collect()
+        ExactSum::over_ranks(comm, sums).as_chunks().0.iter().zip(0..).filter_map(stray).collect()
     }
 }
 
@@ -160,36 +179,4 @@ impl<'a> Homes<'a> {
 fn widest(part: &Part, wanted: impl Fn(usize) -> bool) -> Option<usize> {
     let links = (0..6).filter(|&link| part.shared[link] > 0.0 && wanted(link));
     links.max_by(|&a, &b| part.shared[a].total_cmp(&part.shared[b]))
-}
-
-impl NodeBox {
-    /// Whether a contact or a poorer solid may lie between a part and the home.
-    fn is_parted(&self, scene: &Scene<'_>, part: &Part) -> bool {
-        part.material != self.home
-            && (scene.contact(part.material, self.home).is_some_and(|it| it > 0.0)
-                || self.parts.iter().any(|other| other.rank < part.rank))
-    }
-
-    /// Whether a better conductor than a part ends on a slanted surface here.
-    fn is_aslant(&self, part: &Part) -> bool {
-        self.parts.iter().any(|other| other.rank > part.rank && other.is_slanted)
-    }
-
-    /// Whether a contact or a poorer solid does lie between a part and the home.
-    pub fn is_cut_off(&self, scene: &Scene<'_>, part: &Part) -> bool {
-        self.is_parted(scene, part) && !self.joints.contains(&[part.material, self.home])
-    }
-
-    /// Whether a material has a source, or must store the heat that a flux brings it here.
-    pub fn is_loaded(&self, scene: &Scene<'_>, material: u16) -> bool {
-        let design = scene.design;
-        let has_flux = || {
-            let mut patches = self.patches.iter().filter(|patch| patch.material() == material);
-            patches.any(|patch| {
-                design.surfaces[patch.boundary].flux.is_some_and(|it| !design.fields.is_zero(it))
-            })
-        };
-        let solid = design.solid(material);
-        solid.is_some_and(|it| !design.fields.is_zero(it.source) || (it.capacity.is_some() && has_flux()))
-    }
 }

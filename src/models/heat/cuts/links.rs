@@ -7,13 +7,13 @@ use std::array::from_fn;
 
 use super::Place;
 use super::bundle::{Bundle, Strand, visit_nodes};
-use super::conductivity::{Conductivities, Conductivity, resistivity};
+use super::conductivity::{Conductivities, Conductivity, rank, resistivity};
 use super::homes::Homes;
 use super::line::{Line, Stretch};
-use super::node_set::NodeSet;
+use super::node_box::{NodeBox, nudge};
 use super::pieces::Piece;
-use super::scene::{Scene, shifted, sum};
-use super::survey::{NODES, NodeBox, nudge};
+use super::scene::{NODES, SLANTED, Scene, neighbor, shifted, sum};
+use crate::circuit::{Parallel, Resistor, Series, Wiring};
 use halite_case::Point;
 use halite_case::ray::{difference, dot, unit};
 use halite_device::cpu::Pool;
@@ -24,11 +24,24 @@ const NODE: f64 = 0.5;
 const REACH: f64 = 2.0;
 /// The cosine of the largest angle between the two surfaces of a gap.
 const PARALLEL: f64 = 0.5;
-/// Between these cosines to a link, a surface is slanted.
-pub const SLANTED: [f64; 2] = [0.01, 0.9999];
 
-/// G toward −x, +x, −y and so on.
-pub type Links = [f64; 6];
+/// Of one node, toward −x, +x, −y and so on.
+#[derive(Default)]
+pub struct Links {
+    pub conductances: [f64; 6],
+    /// If any conductivity depends on T: what each link is made of.
+    pub branches: Vec<(usize, Resistor)>,
+}
+
+#[derive(Default)]
+struct Found {
+    /// Its upper links, and those to plain nodes.
+    links: Links,
+    /// What conducts along an axis through its box, but between the heirs of that solid, with the link toward those.
+    handed: Vec<(usize, usize, Resistor)>,
+    /// By axis.
+    needs_rays: [bool; 3],
+}
 
 /// The node at one end of a link.
 struct End<'a> {
@@ -46,51 +59,110 @@ struct Linker<'a, 'b> {
     bundle: &'a Bundle<'a>,
     conductivity: &'a mut Conductivity<'b>,
     homes: Homes<'a>,
+    wiring: Wiring<'a>,
     /// Whether the last ray has missed the home of the lower end, and of the upper.
     has_missed: [bool; 2],
 }
 
+impl Links {
+    pub fn add(&mut self, scene: &Scene<'_>, link: usize, resistor: Resistor) {
+        self.conductances[link] += resistor.series.total().recip();
+        self.branches.extend((!scene.has_law.is_empty()).then_some((link, resistor)));
+    }
+
+    pub fn cut(&mut self, link: usize) {
+        self.conductances[link] = 0.0;
+        self.branches.retain(|branch| branch.0 != link);
+    }
+}
+
 /// The links of each node of the set.
-pub fn connect(
-    pool: &Pool,
-    scene: &Scene<'_>,
-    conductivities: &Conductivities<'_>,
-    set: &NodeSet,
-    boxes: &[NodeBox],
-) -> Vec<Links> {
-    let mut links = pool.map(boxes.len(), NODES, |_| Links::default());
-    for axis in 0..scene.grid.dimensions {
-        let room = || conductivities.access();
-        visit_nodes(pool, (scene, set, axis), &mut links, room, |bundle, conductivity, node, links| {
-            if boxes[node].parts.is_empty() {
-                return;
+pub fn connect(pool: &Pool, homes: Homes<'_>, conductivities: &Conductivities<'_>) -> Vec<Links> {
+    let Homes { scene, set, boxes } = homes;
+    // A link between two nodes of the set is the lower one's.
+    let owner = |node: usize, link: usize| match link % 2 {
+        0 => set.find(neighbor(set.places[node], link)).map_or((node, link), |below| (below, link + 1)),
+        _ => (node, link),
+    };
+    let own_links = |node: usize, axis: usize| {
+        (2 * axis..2 * axis + 2)
+            .filter(move |&link| owner(node, link).1 == link && !boxes[node].parts.is_empty())
+    };
+    let mut found = pool.map(boxes.len(), NODES, |node| {
+        let mut found = Found::default();
+        for axis in 0..scene.grid.dimensions {
+            for link in own_links(node, axis) {
+                found.needs_rays[axis] |=
+                    link_within_solid(homes, conductivities, node, link, &mut found.links).is_none();
             }
-            let mut linker = Linker {
-                scene,
-                bundle,
-                conductivity,
-                homes: Homes { scene, set, boxes },
-                has_missed: [false; 2],
-            };
-            let end = |by| End::at(scene, set, boxes, shifted(set.places[node], axis, by));
-            let (own, below) = (end(0), end(-1));
-            links[2 * axis + 1] = linker.conductance(&own, &end(1));
-            if below.contents.is_none() {
-                links[2 * axis] = linker.conductance(&below, &own);
+        }
+        found
+    });
+    for axis in 0..scene.grid.dimensions {
+        let states = found.iter_mut().map(|found| found.needs_rays[axis].then_some(found)).collect();
+        let room = || conductivities.access();
+        visit_nodes(pool, (scene, set, axis), states, room, |bundle, conductivity, node, found| {
+            for link in own_links(node, axis) {
+                let end = |by| End::at(homes, shifted(set.places[node], axis, link as isize % 2 + by));
+                let wiring = Wiring::new(&scene.has_law);
+                let mut linker =
+                    Linker { scene, bundle, conductivity, homes, wiring, has_missed: [false; 2] };
+                found.links.cut(link);
+                linker.connect(&end(-1), &end(0), link, found);
             }
         });
     }
-    // A link between two nodes of the set is the lower one's.
+    let has_partings = scene.has_partings();
     pool.map(boxes.len(), NODES, |node| {
-        from_fn(|link| {
-            let below = (link % 2 == 0).then(|| set.find(shifted(set.places[node], link / 2, -1))).flatten();
-            below.map_or(links[node][link], |below| links[below][link + 1])
-        })
+        let mut links = Links::default();
+        for link in 0..2 * scene.grid.dimensions {
+            let (owner, side) = owner(node, link);
+            let branches = found[owner].links.branches.iter().filter(|branch| branch.0 == side);
+            links.conductances[link] = found[owner].links.conductances[side];
+            links.branches.extend(branches.map(|branch| (link, branch.1)));
+            for toward in (0..6).filter(|toward| has_partings && side % 2 == 1 && toward / 2 != link / 2) {
+                let giver = set.find(neighbor(set.places[owner], toward ^ 1));
+                let handed = giver.into_iter().flat_map(|giver| &found[giver].handed);
+                handed
+                    .filter(|it| (it.0, it.1) == (link / 2, toward))
+                    .for_each(|it| links.add(scene, link, it.2));
+            }
+        }
+        links
     })
 }
 
+/// Adds a link that needs no rays, as both its boxes hold only one uniform solid, with no gap or fixed surface.
+fn link_within_solid(
+    Homes { scene, set, boxes }: Homes<'_>,
+    conductivities: &Conductivities<'_>,
+    node: usize,
+    link: usize,
+    links: &mut Links,
+) -> Option<()> {
+    let (contents, place, axis) = (&boxes[node], set.places[node], link / 2);
+    let is_simple = |it: &NodeBox| {
+        it.parts.iter().all(|part| part.material == contents.home) && !it.has_gap && it.fixed_by.is_none()
+    };
+    // With unknowns in cells, a plain neighbor's half of the link may be of another solid.
+    let other = set.find(neighbor(place, link)).map_or(scene.grid.on_nodes, |other| is_simple(&boxes[other]));
+    let conductivity = conductivities.uniform(contents.home).filter(|_| other && is_simple(contents))?;
+    let (area, mut wiring) = (contents.parts[0].shared[link], Wiring::new(&scene.has_law));
+    if area > 0.0 {
+        let series = wiring.series(contents.home, scene.spacing[axis] / (conductivity[axis] * area));
+        let mut middle = sum(scene.position_of(place), contents.anchor);
+        middle[axis] = scene.box_along(axis, place)[link % 2];
+        links.add(scene, link, wiring.resistor(series, along(axis), scene.point_at(middle)));
+    }
+    Some(())
+}
+
+fn along(axis: usize) -> Point {
+    from_fn(|other| f64::from(other == axis))
+}
+
 impl<'a> End<'a> {
-    fn at(scene: &Scene<'_>, set: &NodeSet, boxes: &'a [NodeBox], place: Place) -> Self {
+    fn at(Homes { scene, set, boxes }: Homes<'a>, place: Place) -> Self {
         let Some(contents) = set.find(place).map(|node| &boxes[node]) else {
             return Self {
                 place,
@@ -101,8 +173,9 @@ impl<'a> End<'a> {
             };
         };
         // A layer between a fixed surface and the home keeps them at different temperatures.
-        let holds_home =
-            |other: &NodeBox| other.parts.iter().any(|it| it.material == contents.home && it.is_held);
+        let holds_home = |other: &NodeBox| {
+            other.parts.iter().any(|it| it.is_held && scene.is_alike(it.material, contents.home))
+        };
         let mut around = Region::new(place.map(|index| index - 1..index + 2)).each_cell();
         let is_fixed = contents.fixed_by.is_some();
         let has_home = !is_fixed
@@ -116,22 +189,29 @@ impl<'a> End<'a> {
             is_fixed,
         }
     }
+
+    fn shift(&self) -> Point {
+        self.contents.map_or([0.0; 3], NodeBox::shift)
+    }
 }
 
 impl Linker<'_, '_> {
-    fn conductance(&mut self, lower: &End<'_>, upper: &End<'_>) -> f64 {
+    /// Adds the link between two nodes to what is found for one of them.
+    fn connect(&mut self, lower: &End<'_>, upper: &End<'_>, link: usize, found: &mut Found) {
         let (scene, bundle, axis) = (self.scene, self.bundle, self.bundle.axis);
         let face = scene.position_of(lower.place)[axis] + NODE;
-        self.conductivity.take_temperatures_of([lower.place, upper.place]);
+        let is_free = !lower.is_fixed && !upper.is_fixed;
         // Most rays lie in the home of two free nodes all the way. Those in the same cells conduct alike.
-        let home = lower.home.filter(|_| lower.home == upper.home && !lower.is_fixed && !upper.is_fixed);
+        let home =
+            lower.home.filter(|&it| is_free && upper.home.is_some_and(|other| scene.is_alike(it, other)));
         let boxes = || [lower, upper].into_iter().filter_map(|end| end.contents);
         // So do all others in a lone solid without gaps, since what lies beyond their ends counts as the home.
         let (is_layered, mut by_octant) = (boxes().any(|it| it.parts.len() > 1 || it.has_gap), [None; 8]);
         let ends = [face - NODE + lower.anchor[axis].min(0.0), face + NODE + upper.anchor[axis].max(0.0)];
-        let (mut conductance, mut area) = (0.0, 0.0);
-        // What the rays conduct that are no shortcuts, and whether the others serve a solid that has no other way.
-        let (mut direct, mut needs_shortcuts) = (0.0, false);
+        // All rays that stay with this link, those of them that are no shortcuts, and those that go to heirs.
+        let (mut all, mut direct, mut handed) = <(Parallel, Parallel, [Parallel; 6])>::default();
+        // Whether the shortcuts serve a solid that has no other way.
+        let (mut area, mut needs_shortcuts) = (0.0, false);
         for strand in bundle.strands() {
             area += strand.section;
             let (line, above) = (&strand.line, strand.line.stretch_from(face));
@@ -140,34 +220,64 @@ impl Linker<'_, '_> {
             if !scene.is_solid(material) || !scene.is_solid(line.stretches[below].material) {
                 continue;
             }
-            let mut per_area = || {
-                let resistance = self.half::<false>(strand, face, [below, above], lower)
+            let mut follow = || {
+                self.half::<false>(strand, face, [below, above], lower)
                     + self.half::<true>(strand, face, [above, below], upper)
-                    + if below == above { 0.0 } else { self.contact_before(strand, above) };
-                if resistance > 0.0 { resistance.recip() } else { 0.0 }
+                    + Series::constant(if below == above { 0.0 } else { self.contact_before(strand, above) })
             };
-            let is_at_home = home == Some(material)
+            let is_at_home = home.is_some_and(|home| scene.is_alike(home, material))
                 && (!is_layered || (start <= ends[0] && ends[1] <= line.end_of(above)));
-            let per_area =
-                if is_at_home { *by_octant[strand.octant].get_or_insert_with(per_area) } else { per_area() };
-            conductance += strand.section * per_area;
-            let sides = [(lower, upper), (upper, lower)].into_iter().zip(self.has_missed);
-            let mut missed = sides.filter(|it| !is_at_home && it.1);
+            let series =
+                if is_at_home { *by_octant[strand.octant].get_or_insert_with(follow) } else { follow() };
+            let has_missed = if is_at_home { [false; 2] } else { self.has_missed };
+            if has_missed == [true; 2]
+                && let Some(toward) = self.toward_heirs([lower, upper], material)
+            {
+                handed[toward].add(strand.section, series);
+                continue;
+            }
+            all.add(strand.section, series);
+            let mut missed = [(lower, upper), (upper, lower)].into_iter().zip(has_missed).filter(|it| it.1);
             match missed.find_map(|((end, other), _)| self.shortcut(end, other, material)) {
                 Some(has_other_way) => needs_shortcuts |= !has_other_way,
-                None => direct += strand.section * per_area,
+                None => direct.add(strand.section, series),
             }
         }
-        let homes_differ = boxes().any(|it| it.home != boxes().next().map_or(it.home, |first| first.home));
-        let may_leak = boxes().any(NodeBox::is_mixed) && (homes_differ || is_layered);
-        if conductance > 0.0 && may_leak && !lower.is_fixed && !upper.is_fixed {
-            conductance = match self.most_per_area(lower, upper) {
-                Some(most) => conductance.min(most * area),
-                None if direct > 0.0 || !needs_shortcuts => direct,
-                None => conductance,
-            };
+
+        let homes_differ =
+            lower.contents.zip(upper.contents).is_some_and(|(a, b)| !scene.is_alike(a.home, b.home));
+        let mut direction = along(axis);
+        if all.conductance > 0.0 && is_free && boxes().any(NodeBox::is_mixed) && (homes_differ || is_layered)
+        {
+            match self.layers_between(lower, upper) {
+                Some((layers, normal)) if area * normal[axis].abs() < all.conductance * layers.total() => {
+                    (all, direction) = (Parallel::default(), normal);
+                    all.add(area * normal[axis].abs(), layers);
+                }
+                None if direct.conductance > 0.0 || !needs_shortcuts => all = direct,
+                _ => {}
+            }
         }
-        conductance
+        let [start, end] = [lower, upper].map(|end| sum(scene.position_of(end.place), end.anchor));
+        let point = scene.point_at(from_fn(|axis| start[axis].midpoint(end[axis])));
+        all.branches()
+            .for_each(|it| found.links.add(scene, link, self.wiring.resistor(it, direction, point)));
+        for (toward, rays) in handed.iter().enumerate() {
+            found.handed.extend(
+                rays.branches().map(|it| (axis, toward, self.wiring.resistor(it, along(axis), point))),
+            );
+        }
+    }
+
+    /// A layer along the grid that is cut off from both homes conducts between its heirs. Gives the link toward those.
+    fn toward_heirs(&self, ends: [&End<'_>; 2], material: u16) -> Option<usize> {
+        let [first, second] = ends.map(|end| {
+            let part = end.contents?.part(material).filter(|part| !part.is_slanted)?;
+            let link =
+                end.contents?.is_cut_off(self.scene, part).then(|| self.homes.root(end.place, part))??;
+            (self.homes.at(neighbor(end.place, link))?.fixed_by.is_some() == end.is_fixed).then_some(link)
+        });
+        first.filter(|link| first == second && link / 2 != self.bundle.axis)
     }
 
     /// Whether a ray in the `other` node's home, which misses this one's, would pass by the contact or the layer
@@ -201,26 +311,29 @@ impl Linker<'_, '_> {
         face: f64,
         [first, opposite]: [usize; 2],
         end: &End<'_>,
-    ) -> f64 {
+    ) -> Series {
         let (line, axis, sign) = (&strand.line, self.bundle.axis, if IS_UPWARD { 1.0 } else { -1.0 });
         if line.stretches[first].region.is_some() && line.stretches[opposite].region.is_none() {
-            return 0.0;
+            return Series::default();
         }
         let own_part = NODE.max(NODE + sign * end.anchor[axis]);
         // Each of these is a distance from the face, and the resistance up to there.
-        let (mut reached, mut at_node, mut at_surface) = ((0.0, 0.0), f64::INFINITY, None);
+        let (mut reached, mut at_node, mut at_surface) =
+            ((0.0, Series::default()), Series::constant(f64::INFINITY), None);
         let (mut in_home, mut stretch) = (None, first);
         loop {
             let ((near, before), material) = (reached, line.stretches[stretch].material);
             let far =
                 if IS_UPWARD { line.end_of(stretch) - face } else { face - line.stretches[stretch].start };
+            let is_home = end.home.is_some_and(|home| self.scene.is_alike(home, material));
             let mut up_to = |distance: f64| {
-                before + self.integral(strand, material, face, [near, distance].map(|it| sign * it))
+                let resistance = self.integral(strand, material, face, [near, distance].map(|it| sign * it));
+                before + self.wiring.series(material, resistance)
             };
             if near < NODE && NODE <= far {
                 at_node = up_to(NODE);
             }
-            if Some(material) == end.home && (near < own_part || in_home.is_none()) {
+            if is_home && (near < own_part || in_home.is_none()) {
                 let distance = far.min(own_part).max(near);
                 in_home =
                     Some((distance, up_to(distance), distance + if distance > near { -1e-9 } else { 1e-9 }));
@@ -233,16 +346,20 @@ impl Linker<'_, '_> {
             if end.is_fixed && at_surface.is_none() && self.ends_on_fixed_surface(strand, stretch, next) {
                 at_surface = Some((far, whole));
             }
-            (reached, stretch) = ((far, whole + self.contact_before(strand, stretch.max(next))), next);
+            let contact = Series::constant(self.contact_before(strand, stretch.max(next)));
+            (reached, stretch) = ((far, whole + contact), next);
         }
         self.has_missed[usize::from(IS_UPWARD)] = in_home.is_none();
-        let (plane, at_plane) = at_surface.unwrap_or((NODE, at_node));
+        let (plane, at_plane) = at_surface.unwrap_or((NODE + sign * end.shift()[axis], at_node));
         match in_home.zip(end.home).filter(|((distance, ..), _)| at_surface.is_none() || *distance <= plane) {
             Some(((distance, resistance, _), _)) if distance == plane => resistance,
             Some(((distance, resistance, inside), home)) => {
                 let conductivity =
                     self.conductivity.at(home, self.bundle.position(strand, face + sign * inside));
-                resistance + (plane - distance) * self.scene.spacing[axis] / conductivity[axis]
+                resistance
+                    + self
+                        .wiring
+                        .series(home, (plane - distance) * self.scene.spacing[axis] / conductivity[axis])
             }
             None => at_plane,
         }
@@ -260,7 +377,7 @@ impl Linker<'_, '_> {
     #[inline]
     fn integral(&mut self, strand: &Strand, material: u16, face: f64, [from, to]: [f64; 2]) -> f64 {
         let (axis, spacing) = (self.bundle.axis, self.scene.spacing[self.bundle.axis]);
-        if let Some(conductivity) = self.conductivity.uniform(material) {
+        if let Some(conductivity) = self.conductivity.all.uniform(material) {
             return if from == to { 0.0 } else { (to - from).abs() * spacing / conductivity[axis] };
         }
         let (low, high) = (face + from.min(to), face + from.max(to));
@@ -273,9 +390,9 @@ impl Linker<'_, '_> {
         (low.floor() as isize..high.ceil() as isize).map(in_cell).sum()
     }
 
-    /// The most that a unit of the common face may conduct, if the line between the anchors crosses a slanted gap,
-    /// contact or change of home. The heat then flows along that surface's normal, through its layers in series.
-    fn most_per_area(&mut self, lower: &End<'_>, upper: &End<'_>) -> Option<f64> {
+    /// If the line between the anchors crosses a slanted gap, contact or change of home, the heat flows along that
+    /// surface's normal. Gives its layers in series, and the normal.
+    fn layers_between(&mut self, lower: &End<'_>, upper: &End<'_>) -> Option<(Series, Point)> {
         let (scene, axis) = (self.scene, self.bundle.axis);
         let [start, end] = [lower, upper].map(|end| sum(scene.position_of(end.place), end.anchor));
         let span = scene.lengths(difference(end, start));
@@ -291,28 +408,38 @@ impl Linker<'_, '_> {
         let homes = [(lower, first), (upper, last)]
             .map(|(end, layer)| end.contents.map_or(layer.0.material, |it| it.home));
 
+        // A chord of a curved layer leaves it and comes back through the same surface, and so crosses no gap.
+        let turns_back = layers.len() == 3 && dot(layers[1].0.normal, last.0.normal) < -PARALLEL;
+        if turns_back && scene.is_alike(first.0.material, last.0.material) {
+            return None;
+        }
+
         let (mut gap, mut interface, mut fall, mut contacts) = (None, None, None, 0.0);
         for pair in layers.windows(2).filter(|pair| pair[0].0.material != pair[1].0.material) {
-            let [before, after] = [0, 1].map(|it| self.conductivity.rank_at(pair[it].0.material, pair[it].2));
+            let [before, after] = [0, 1].map(|it| rank(pair[it].3));
             let (normal, change) = (pair[1].0.normal, after - before);
             let contact = scene.contact(pair[0].0.material, pair[1].0.material).unwrap_or(0.0);
             contacts += contact;
             if contact > 0.0 || (change > 0.0 && fall.is_some_and(|fall| dot(fall, normal) > PARALLEL)) {
                 gap = gap.or(Some(normal));
             }
-            if homes[0] != homes[1] && change != 0.0 && normal[axis].abs() > SLANTED[0] {
+            if !scene.is_alike(homes[0], homes[1]) && change != 0.0 && normal[axis].abs() > SLANTED[0] {
                 interface = interface.or(Some(normal));
             }
             fall = if change < 0.0 { Some(normal) } else { fall };
         }
         let normal = gap.or(interface).filter(|normal| normal[axis].abs() < SLANTED[1])?;
 
-        let along_line: f64 = layers.iter().map(|layer| layer.1 * resistivity(layer.3, normal)).sum();
-        let mut to_node = |end: &End<'_>, home: u16, position: Point| {
-            resistivity(self.conductivity.at(home, position), normal) * dot(normal, scene.lengths(end.anchor))
+        let mut through = |material: u16, position: Point, length: f64| {
+            self.wiring
+                .series(material, length * resistivity(self.conductivity.at(material, position), normal))
         };
-        let resistance = along_line * dot(normal, direction) + contacts + to_node(lower, homes[0], first.2)
-            - to_node(upper, homes[1], last.2);
-        (resistance > 0.0).then(|| normal[axis].abs() / resistance)
+        let [to_lower, to_upper] =
+            [lower, upper].map(|end| dot(normal, scene.lengths(difference(end.anchor, end.shift()))));
+        let mut series = through(homes[0], first.2, to_lower) + through(homes[1], last.2, -to_upper);
+        for (stretch, length, middle, _) in &layers {
+            series = series + through(stretch.material, *middle, length * dot(normal, direction));
+        }
+        Some((series + Series::constant(contacts), normal)).filter(|(series, _)| series.total() > 0.0)
     }
 }

@@ -14,6 +14,7 @@ use halite_case::Shape;
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
 use halite_grid::Region;
+use halite_numerics::Forest;
 
 /// A material's volumes, as the rays along each axis measure it, must agree within this share.
 const AGREEMENT: f64 = 0.02;
@@ -26,14 +27,14 @@ const COLUMNS: usize = 256;
 #[derive(Default)]
 struct Seen {
     volumes: BTreeMap<u16, f64>,
-    contacts: BTreeSet<[u16; 2]>,
+    /// The solids that touch, with the lower one first.
+    pairs: BTreeSet<[u16; 2]>,
 }
 
 /// Marks the nodes of one column after another.
 struct Marker<'a> {
     scene: &'a Scene<'a>,
     marks: &'a Marks,
-    own: &'a Region,
     /// Whether a volume may be given to a neighbor, which then needs a row too.
     hands_over: bool,
     /// By cell along the column: a bit for each octant that was marked, and eight more for those with neighbors.
@@ -42,22 +43,22 @@ struct Marker<'a> {
 }
 
 /// Collective.
-pub fn mark(comm: &Comm, pool: &Pool, scene: &mut Scene<'_>, own: &Region) -> Result<NodeSet> {
+pub fn mark(comm: &Comm, pool: &Pool, scene: &mut Scene<'_>) -> Result<NodeSet> {
     let (design, dimensions) = (scene.design, scene.grid.dimensions);
     for doubling in 0.. {
         let marks = Marks::new(hull(&scene.grid, &scene.wanted, NODE_MARGIN));
-        let (mut volumes, mut contacts) = (vec![0.0; dimensions * design.materials.len()], BTreeSet::new());
+        let (mut volumes, mut pairs) = (vec![0.0; dimensions * design.materials.len()], BTreeSet::new());
         for axis in 0..dimensions {
-            for seen in mark_along(pool, scene, axis, own, &marks) {
+            for seen in mark_along(pool, scene, axis, &marks) {
                 seen.volumes
                     .iter()
                     .for_each(|(&it, volume)| volumes[dimensions * usize::from(it) + axis] += volume);
-                contacts.extend(seen.contacts);
+                pairs.extend(seen.pairs);
             }
         }
         // An emulated rank sees only its own part of the body.
         if comm.is_emulated() {
-            return Ok(marks.into_set(scene.grid));
+            return Ok(marks.into_set(pool, scene.grid));
         }
         comm.sum_each(&mut volumes);
         let met = on_any_rank(comm, (0..design.materials.len()).map(|it| scene.was_met(it)).collect());
@@ -72,7 +73,11 @@ pub fn mark(comm: &Comm, pool: &Pool, scene: &mut Scene<'_>, own: &Region) -> Re
         };
         let unresolved: Vec<usize> = design.solids().map(|solid| solid.0).filter(is_unresolved).collect();
         match unresolved.first() {
-            None => return refuse_idle_contacts(comm, scene, &contacts).map(|()| marks.into_set(scene.grid)),
+            None => {
+                let pairs = BTreeSet::from_iter(comm.all_gather(pairs).into_iter().flatten());
+                join_conductors(scene, &pairs);
+                return refuse_idle_contacts(scene, &pairs).map(|()| marks.into_set(pool, scene.grid));
+            }
             Some(&material) if doubling == DOUBLINGS => {
                 return Err(Error::refused(format!(
                     "{} is too fine for this grid: with {} rays across a cell, its volume still differs by over 2% \
@@ -106,11 +111,31 @@ fn refine(scene: &mut Scene<'_>, materials: &[usize], rays: usize) {
     }
 }
 
-/// Collective.
-fn refuse_idle_contacts(comm: &Comm, scene: &Scene<'_>, seen: &BTreeSet<[u16; 2]>) -> Result<()> {
+/// `pairs` are the solids that touch.
+fn join_conductors(scene: &mut Scene<'_>, pairs: &BTreeSet<[u16; 2]>) {
+    let (design, mut forest) = (scene.design, Forest::default());
+    let is_same = |pair: &&[u16; 2]| {
+        let [first, second] = pair.map(|material| {
+            let fields = design.solid(material).into_iter().flat_map(|solid| &solid.conductivity);
+            fields.map(|&id| design.fields.list[id].0.identity())
+        });
+        first.eq(second)
+    };
+    // No chain of joints may lead around a contact.
+    let contacts = design.contacts.iter().filter(|contact| contact.1 > 0.0).map(|contact| &contact.0);
+    let parted = BTreeSet::from_iter(contacts.filter(is_same).flatten());
+    forest.reset(design.materials.len());
+    for &[first, second] in pairs.iter().filter(is_same) {
+        if !parted.contains(&first) && !parted.contains(&second) {
+            forest.join(first.into(), second.into());
+        }
+    }
+    scene.conductors = (0..design.materials.len()).map(|material| forest.root(material) as u16).collect();
+}
+
+fn refuse_idle_contacts(scene: &Scene<'_>, pairs: &BTreeSet<[u16; 2]>) -> Result<()> {
     let contacts = &scene.design.contacts;
-    let occurs = on_any_rank(comm, contacts.iter().map(|contact| seen.contains(&contact.0)).collect());
-    let Some(index) = occurs.iter().position(|&occurs| !occurs) else { return Ok(()) };
+    let Some(index) = contacts.iter().position(|contact| !pairs.contains(&contact.0)) else { return Ok(()) };
     let [first, second] =
         contacts[index].0.map(|it| excerpt(&scene.design.materials[usize::from(it)].entry.name));
     Err(Error::refused(format!(
@@ -119,14 +144,13 @@ fn refuse_idle_contacts(comm: &Comm, scene: &Scene<'_>, seen: &BTreeSet<[u16; 2]
     )))
 }
 
-fn mark_along(pool: &Pool, scene: &Scene<'_>, axis: usize, own: &Region, marks: &Marks) -> Vec<Seen> {
+fn mark_along(pool: &Pool, scene: &Scene<'_>, axis: usize, marks: &Marks) -> Vec<Seen> {
     // A cut cell marks the nodes up to two away from the column that finds it.
     let columns = hull(&scene.grid, &scene.wanted, NODE_MARGIN + 2).with(axis, 0..1);
-    let has_contacts = !scene.design.contacts.is_empty();
-    let hands_over = has_contacts || scene.design.solids().count() > 2;
+    let (has_contacts, hands_over) = (!scene.design.contacts.is_empty(), scene.has_partings());
     pool.map(columns.cells().div_ceil(COLUMNS), 1, |chunk| {
         let marked = vec![0; scene.cells[axis] as usize];
-        let mut marker = Marker { scene, marks, own, hands_over, marked, seen: Seen::default() };
+        let mut marker = Marker { scene, marks, hands_over, marked, seen: Seen::default() };
         let mut bundle = Bundle::new(scene, axis);
         for column in (chunk * COLUMNS..columns.cells()).take(COLUMNS).map(|index| columns.cell_at(index)) {
             if (0..3).all(|other| other == axis || scene.is_near(other, column[other], NODE_MARGIN + 2)) {
@@ -146,7 +170,7 @@ impl Marker<'_> {
             (1..strand.line.stretches.len()).for_each(|stretch| self.mark_surface(bundle, strand, stretch));
         }
         // Masks are looked up only near the shapes' surfaces, so they would hide different volumes on each axis.
-        let (scene, axis, own) = (self.scene, bundle.axis, self.own);
+        let (scene, axis, own) = (self.scene, bundle.axis, &self.scene.own);
         if !scene.masks.is_empty() || !own.with(axis, 0..1).contains(bundle.column) {
             return;
         }
@@ -178,10 +202,9 @@ impl Marker<'_> {
             return;
         }
         let (cell, is_contact) = (at as isize, scene.contact(before.material, after.material).is_some());
-        if is_contact {
-            self.seen
-                .contacts
-                .insert([before.material.min(after.material), before.material.max(after.material)]);
+        if solids == [true; 2] && before.material != after.material {
+            let pair = [before.material.min(after.material), before.material.max(after.material)];
+            self.seen.pairs.insert(pair);
         }
         if at != cell as f64 {
             // With unknowns in cells, a plain cell must not see a cut one, whose center may be void, across a face.
@@ -194,7 +217,7 @@ impl Marker<'_> {
             let piece = Piece::at(scene, bundle, strand, stretch);
             let mut center = piece.position;
             for axis in (0..scene.grid.dimensions).filter(|&axis| axis != bundle.axis) {
-                center[axis] = piece.cell[axis] as f64 + 0.5;
+                center[axis] = piece.face.cell[axis] as f64 + 0.5;
             }
             if piece.boundary(scene, false) != (Piece { position: center, ..piece }).boundary(scene, false) {
                 self.mark_cell(bundle, strand, cell - isize::from(solids[0]), false);

@@ -27,11 +27,9 @@ impl Masks {
     pub fn read(pool: &Pool, design: &Design, grid: Grid, cells: Region) -> Result<Self> {
         let mut by_name = BTreeMap::new();
         for (index, material) in design.materials.iter().enumerate() {
-            if let Some((field, value)) = &material.mask {
-                // A mask in f32 holds a value such as 0.1 only nearly.
-                let nearly = (value.fract() != 0.0).then_some(f64::from(*value as f32));
+            if let Some((field, _)) = &material.mask {
                 let (_, members) = by_name.entry(field.identity()).or_insert((field, Vec::new()));
-                members.extend([*value].into_iter().chain(nearly).map(|value| (value, index)));
+                members.extend(material.marks().map(|value| (value, index)));
             }
         }
         let mut arrays = Vec::new();

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Place;
+use halite_device::cpu::Pool;
 use halite_grid::{Grid, Region};
 
 /// A bit for each node of a region, which any thread may set.
@@ -17,6 +18,8 @@ pub struct NodeSet {
     /// The marks of 64 nodes, and the number of marks before them.
     words: Vec<(u64, usize)>,
     pub places: Vec<Place>,
+    /// By axis: the number of each node's column along it and its own, in the order of both.
+    pub columns: Vec<Vec<(usize, usize)>>,
 }
 
 impl Marks {
@@ -32,7 +35,7 @@ impl Marks {
         }
     }
 
-    pub fn into_set(self, grid: Grid) -> NodeSet {
+    pub fn into_set(self, pool: &Pool, grid: Grid) -> NodeSet {
         let mut places = Vec::new();
         let numbered = self.words.into_iter().enumerate().map(|(index, word)| {
             let (word, before) = (word.into_inner(), places.len());
@@ -43,7 +46,9 @@ impl Marks {
             }
             (word, before)
         });
-        NodeSet { grid, region: self.region, words: numbered.collect(), places }
+        let words = numbered.collect();
+        let set = NodeSet { grid, region: self.region, words, places, columns: Vec::new() };
+        NodeSet { columns: pool.map(grid.dimensions, 1, |axis| set.by_column(axis)), ..set }
     }
 }
 
@@ -57,8 +62,7 @@ impl NodeSet {
         (word & bit != 0).then(|| before + (word & (bit - 1)).count_ones() as usize)
     }
 
-    /// The number of each node's column along an axis and its own, in the order of both.
-    pub fn by_column(&self, axis: usize) -> impl Iterator<Item = (usize, usize)> {
+    fn by_column(&self, axis: usize) -> Vec<(usize, usize)> {
         let start = self.region.start[axis];
         let plane = self.region.with(axis, start..start + 1);
         let column_of = move |mut place: Place| {
@@ -74,6 +78,6 @@ impl NodeSet {
             sorted[starts[column]] = (column, node);
             starts[column] += 1;
         }
-        sorted.into_iter()
+        sorted
     }
 }

@@ -2,142 +2,169 @@
 
 use std::array::from_fn;
 
-use super::Place;
-use super::conductivity::Conductivities;
+use super::conductivity::{Conductivities, Conductivity};
+use super::depths::Sounder;
+use super::gauges::Reader;
 use super::homes::Homes;
 use super::links::Links;
-use super::node_set::NodeSet;
-use super::scene::{SLIVER, Scene, neighbor};
-use super::survey::{NODES, NodeBox, Part};
-use crate::cut_rows::{CutNode, Face, Rows, Share};
+use super::scene::{NODES, SLIVER, neighbor, sum};
+use super::skins::{Hanger, Skins};
+use crate::boundary_nodes::Piece;
+use crate::circuit::{Resistor, Series, Wiring};
+use crate::cut_rows::{Branch, CutNode, Rows, Share};
+use crate::lists::merged;
+use halite_case::ray::unit;
 use halite_device::cpu::Pool;
 
 /// A disconnected sliver is left out if its nodes lie at most this far apart.
 const SLIVER_SPAN: isize = 2;
 
 struct Body<'a> {
-    scene: &'a Scene<'a>,
-    set: &'a NodeSet,
-    boxes: &'a [NodeBox],
+    homes: Homes<'a>,
     links: &'a [Links],
+    skins: &'a Skins,
+    /// By node.
+    exists: Vec<bool>,
 }
 
 pub fn gather(
     pool: &Pool,
-    scene: &Scene<'_>,
+    homes: Homes<'_>,
     conductivities: &Conductivities<'_>,
-    set: &NodeSet,
-    boxes: &[NodeBox],
     links: &[Links],
+    skins: &Skins,
 ) -> Rows {
-    let body = Body { scene, set, boxes, links };
-    let exists = pool.map(boxes.len(), NODES, |node| !boxes[node].parts.is_empty() && !body.is_sliver(node));
-    let is_kept = |place: Place| set.find(place).is_some_and(|node| exists[node]);
+    let Homes { scene, boxes, .. } = homes;
+    let exists = |node: usize| scene.is_solid(boxes[node].home) && !is_sliver(homes, links, node);
+    let body = Body { homes, links, skins, exists: pool.map(boxes.len(), NODES, exists) };
+    let reader = || Reader { homes, links, conductivity: conductivities.access() };
     let chunks = pool.map(boxes.len().div_ceil(NODES), 1, |chunk| {
-        let (mut rows, mut conductivity) = (Rows::default(), conductivities.access());
+        let (mut rows, mut reader) = (Rows::default(), reader());
         for node in (chunk * NODES..boxes.len()).take(NODES) {
-            let (place, contents) = (set.places[node], &boxes[node]);
-            let row = match exists[node] {
-                true => CutNode {
-                    place,
-                    links: links[node],
-                    fixed_by: contents.fixed_by,
-                    is_in_void: contents.is_in_void,
-                },
-                false => CutNode { place, links: [0.0; 6], fixed_by: None, is_in_void: true },
-            };
-            rows.nodes.extend(scene.images(place).map(|place| CutNode { place, ..row }));
-            let shares = contents.parts.iter().flat_map(|part| body.shares(node, part));
-            for share in shares.filter(|share| is_kept(share.place)) {
-                rows.shares.extend(scene.images(share.place).map(|place| Share { place, ..share }));
-            }
-            let faces = contents
-                .patches
-                .iter()
-                .filter_map(|it| it.face(scene, &mut conductivity, (set, boxes), place));
-            for face in faces.chain(body.touches(node)).filter(|face| is_kept(face.place)) {
-                rows.pieces.extend(scene.images(face.place).map(|place| Face { place, ..face }));
-            }
+            body.add_row(node, &mut rows);
+            body.add_shares(node, &mut rows);
+            body.add_pieces(node, &mut reader.conductivity, &mut rows);
+            rows.gauges.extend(body.exists[node].then(|| reader.gauge(node)).flatten());
         }
         rows
     });
-    let design = scene.design;
-    let boundaries = (0..design.surfaces.len()).map(|it| scene.figure_of_boundary(it));
-    let boundaries = boundaries.chain((0..design.fixed.len()).map(|it| scene.figure_of_region(it)));
+    // The entries of one node keep the order of the boxes that they came from, on any split.
     Rows {
-        nodes: in_order(chunks.iter().map(|rows| &rows.nodes[..]), |node| node.place),
-        shares: in_order(chunks.iter().map(|rows| &rows.shares[..]), |share| share.place),
-        pieces: in_order(chunks.iter().map(|rows| &rows.pieces[..]), |face| face.place),
-        materials_met: (0..design.materials.len()).filter(|&it| scene.was_met(it)).collect(),
-        boundaries_met: boundaries.enumerate().filter(|it| scene.was_met(it.1)).map(|it| it.0).collect(),
-        ..Rows::default()
+        nodes: merged(pool, chunks.iter().map(|rows| &rows.nodes), |row| row.node),
+        branches: merged(pool, chunks.iter().map(|rows| &rows.branches), |branch| {
+            6 * branch.node + branch.link
+        }),
+        shares: merged(pool, chunks.iter().map(|rows| &rows.shares), |share| share.node),
+        pieces: merged(pool, chunks.iter().map(|rows| &rows.pieces), |piece| piece.node),
+        depths: merged(pool, chunks.iter().map(|rows| &rows.depths), |depth| depth.0),
+        fixed: chunks.iter().flat_map(|rows| &rows.fixed).copied().collect(),
+        gauges: chunks.iter().flat_map(|rows| &rows.gauges).copied().collect(),
+        taps: reader().taps(),
+        materials_met: (0..scene.design.materials.len()).filter(|&it| scene.was_met(it)).collect(),
     }
 }
 
-/// The sort is stable, so the entries of one place keep the order of the nodes that they came from, on any split.
-fn in_order<'a, T: Copy + 'a>(lists: impl Iterator<Item = &'a [T]>, place: impl Fn(&T) -> Place) -> Vec<T> {
-    let mut list = lists.collect::<Vec<_>>().concat();
-    list.sort_by_key(|entry| {
-        let [x, y, z] = place(entry);
-        [z, y, x]
-    });
-    list
+/// Rays may find a corner of a solid in a box, and no way out of it. Its temperature would be undetermined.
+fn is_sliver(Homes { scene, set, boxes }: Homes<'_>, links: &[Links], node: usize) -> bool {
+    let limit = SLIVER * scene.grid.cell_volume();
+    if boxes[node].volume() > limit {
+        return false;
+    }
+    let (mut members, mut volume, mut next) = (vec![(node, set.places[node])], 0.0, 0);
+    while let Some(&(member, place)) = members.get(next) {
+        (volume, next) = (volume + boxes[member].volume(), next + 1);
+        for link in (0..6).filter(|&link| links[member].conductances[link] > 0.0) {
+            let place = neighbor(place, link);
+            let is_near =
+                |other: [isize; 3]| (0..3).all(|axis| (other[axis] - place[axis]).abs() <= SLIVER_SPAN);
+            match set.find(place) {
+                Some(other) if members.iter().any(|member| member.0 == other) => {}
+                Some(other) if volume <= limit && members.iter().all(|it| is_near(it.1)) => {
+                    members.push((other, place))
+                }
+                _ => return false,
+            }
+        }
+    }
+    volume <= limit
 }
 
 impl Body<'_> {
-    /// Rays may find a corner of a solid in a box, and no way out of it. Its temperature would be undetermined.
-    fn is_sliver(&self, node: usize) -> bool {
-        let limit = SLIVER * self.scene.grid.cell_volume();
-        if self.boxes[node].volume() > limit {
-            return false;
+    /// The offset of the node at a place, if it exists and is the rank's own.
+    fn kept(&self, place: [isize; 3]) -> Option<usize> {
+        self.homes
+            .scene
+            .own_node(place)
+            .filter(|_| self.homes.set.find(place).is_some_and(|it| self.exists[it]))
+    }
+
+    fn add_row(&self, number: usize, rows: &mut Rows) {
+        let Homes { scene, set, boxes } = self.homes;
+        let (contents, none) = (&boxes[number], Links::default());
+        let Links { conductances, branches } = if self.exists[number] { &self.links[number] } else { &none };
+        let varies = |link: usize| branches.iter().any(|branch| branch.0 == link && branch.1.series.varies());
+        for place in scene.images(set.places[number]) {
+            let (node, is_in_void) =
+                (scene.stored.index_of(place), contents.is_in_void || !self.exists[number]);
+            rows.nodes.push(CutNode { node, links: *conductances, is_in_void });
+            let used =
+                branches.iter().filter(|it| varies(it.0) && scene.wanted.contains(neighbor(place, it.0)));
+            rows.branches.extend(used.map(|&(link, resistor)| Branch { node, link, resistor }));
         }
-        let (mut members, mut volume, mut next) = (vec![(node, self.set.places[node])], 0.0, 0);
-        while let Some(&(member, place)) = members.get(next) {
-            (volume, next) = (volume + self.boxes[member].volume(), next + 1);
-            for link in (0..6).filter(|&link| self.links[member][link] > 0.0) {
-                let place = neighbor(place, link);
-                let is_near =
-                    |other: &Place| (0..3).all(|axis| (other[axis] - place[axis]).abs() <= SLIVER_SPAN);
-                match self.set.find(place) {
-                    Some(other) if members.iter().any(|member| member.0 == other) => {}
-                    Some(other) if volume <= limit && members.iter().all(|it| is_near(&it.1)) => {
-                        members.push((other, place))
-                    }
-                    _ => return false,
-                }
+        rows.fixed.extend(self.kept(set.places[number]).zip(contents.fixed_by));
+    }
+
+    /// For each part, one for each cell, or one for all if the material is the same in them.
+    fn add_shares(&self, number: usize, rows: &mut Rows) {
+        let (homes, Homes { scene, set, boxes }) = (self.homes, self.homes);
+        for part in &boxes[number].parts {
+            let (material, mut volumes) = (part.material, part.volumes);
+            if scene.design.solid(material).is_some_and(|solid| solid.is_uniform(&scene.design.fields)) {
+                let first = volumes.iter().position(|&volume| volume > 0.0);
+                volumes = from_fn(|octant| if Some(octant) == first { part.volume() } else { 0.0 });
+            }
+            let rest = 1.0 - self.skins.share_given(homes, number, part);
+            for (place, share) in homes.keepers(set.places[number], &boxes[number], part) {
+                let Some(node) = self.kept(place).filter(|_| rest > 0.0) else { continue };
+                rows.shares.extend((0..8).filter(|&octant| volumes[octant] > 0.0).map(|octant| {
+                    let cell = scene.cell_of_octant(set.places[number], octant);
+                    Share { node, material, cell, volume: rest * share * volumes[octant] }
+                }));
             }
         }
-        volume <= limit
-    }
-
-    /// One for each cell, or one for all if the material is the same in them.
-    fn shares(&self, node: usize, part: &Part) -> impl Iterator<Item = Share> {
-        let homes = Homes { scene: self.scene, set: self.set, boxes: self.boxes };
-        let place = homes.keeper(self.set.places[node], &self.boxes[node], part);
-        let (design, mut volumes) = (self.scene.design, part.volumes);
-        if design.solid(part.material).is_some_and(|solid| solid.is_uniform(&design.fields)) {
-            let first = volumes.iter().position(|&volume| volume > 0.0);
-            volumes = from_fn(|octant| if Some(octant) == first { part.volumes.iter().sum() } else { 0.0 });
+        for &Hanger { patch, material, volume, place, .. } in self.skins.of(number) {
+            let cell = boxes[number].patches[patch].sample.face.cell;
+            rows.shares.extend(self.kept(place).map(|node| Share { node, material, cell, volume }));
         }
-        (0..8).filter(move |&octant| volumes[octant] > 0.0).map(move |octant| Share {
-            place,
-            material: part.material,
-            cell: self.scene.cell_of_octant(self.set.places[node], octant),
-            volume: volumes[octant],
-        })
     }
 
-    /// A piece without area for each fixed region that the node touches.
-    fn touches(&self, node: usize) -> impl Iterator<Item = Face> {
-        let (scene, place) = (self.scene, self.set.places[node]);
-        self.boxes[node].regions.iter().map(move |&region| Face {
-            place,
-            boundary: scene.design.surfaces.len() + usize::from(region),
-            cell: scene.cell_at(scene.position_of(place)),
-            point: scene.point_at(scene.position_of(place)),
-            normal: [0.0; 3],
-            area: 0.0,
-            depth: 0.0,
-        })
+    fn add_pieces(&self, number: usize, conductivity: &mut Conductivity<'_>, rows: &mut Rows) {
+        let (scene, own, contents) =
+            (self.homes.scene, self.homes.set.places[number], &self.homes.boxes[number]);
+        let mut add = |place, piece: Piece, depth: Resistor| {
+            let Some(node) = self.kept(place) else { return };
+            rows.pieces.push(Piece { node, depth: depth.series.total(), ..piece });
+            rows.depths.extend((!scene.has_law.is_empty()).then_some((node, depth)));
+        };
+        for (n, patch) in contents.patches.iter().enumerate() {
+            let Some((boundary, normal)) = patch.boundary.zip(unit(patch.normals)) else { continue };
+            let point =
+                scene.point_at(sum(scene.position_of(own), patch.offsets.map(|part| part / patch.area)));
+            let (cell, area) = (patch.sample.face.cell, patch.area);
+            let piece = Piece { boundary, cell, point, normal, area, ..Piece::default() };
+            if let Some(hanger) = self.skins.of(number).iter().find(|hanger| hanger.patch == n) {
+                add(hanger.place, piece, hanger.outer);
+            } else if let Some(mut sounder) = Sounder::new(self.homes, conductivity, patch, own)
+                && let Some((place, depth)) = sounder.find_node()
+            {
+                add(place, piece, sounder.resistor(depth));
+            }
+        }
+        // A fixed region's touch has no area.
+        for &region in &contents.regions {
+            let piece =
+                Piece { boundary: scene.design.surfaces.len() + usize::from(region), ..Piece::default() };
+            add(own, piece, Wiring::new(&[]).resistor(Series::default(), piece.normal, piece.point));
+        }
     }
 }

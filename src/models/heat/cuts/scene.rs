@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Place;
 use super::masks::Masks;
-use crate::design::{Design, Entry, slack};
+use crate::body::Regions;
+use crate::design::{Design, Entry, Material, slack};
 use crate::params::Params;
+use crate::selectors::{Selectors, raise};
 use halite_case::solid::Solid;
 use halite_case::{Point, Shape};
-use halite_grid::{Grid, Region};
+use halite_grid::{Block, Grid, Region};
 use halite_numerics::{Finder, Scope};
 
 /// A row depends on the boxes of the nodes that lie up to this far from it.
@@ -19,8 +21,10 @@ pub const NODE_MARGIN: isize = 4;
 pub const CELL_MARGIN: isize = NODE_MARGIN + 4;
 /// A solid with less than this share of a cell's volume is a sliver.
 pub const SLIVER: f64 = 0.05;
-/// The rounding of a mesh's corners is forgiven up to this many times the slack of other shapes.
-const MOST_SLACKS: f64 = 2000.0;
+/// Between these cosines to an axis, a surface is slanted.
+pub const SLANTED: [f64; 2] = [0.01, 0.9999];
+/// A thread takes this many boxes at once.
+pub const NODES: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -45,20 +49,25 @@ pub struct Scene<'a> {
     /// The number of cells, and their size, which is 1 along the z of a plane.
     pub cells: Place,
     pub spacing: Point,
-    /// The nodes whose rows are asked for.
+    /// The rank's own nodes, those whose rows are asked for, and those that it stores.
+    pub own: Region,
     pub wanted: Region,
+    pub stored: Region,
     /// Surfaces that are nearer than this length to each other, or to the plane of a node or a box, coincide.
     pub tolerance: f64,
     /// The materials, then the fixed regions, and then the boundaries.
     pub figures: Vec<Figure<'a>>,
     finder: Finder,
-    /// Of the boundaries, labeled by the solid behind and the void in front.
-    pub selectors: Finder,
+    pub selectors: &'a Selectors<'a>,
     pub masks: &'a Masks,
-    /// By material.
-    solids: Vec<bool>,
     contacts: BTreeMap<[u16; 2], f64>,
-    /// By figure: whether it has picked anything, even if a later one has then taken that.
+    /// The rest is by material.
+    solids: Vec<bool>,
+    /// Whether its conductivity depends on T. The list is empty if none does.
+    pub has_law: Vec<bool>,
+    /// The first of the materials that conduct as it does, and are joined to it without a contact.
+    pub conductors: Vec<u16>,
+    /// Whether it has picked anything, even if a later one has then taken that.
     met: Vec<AtomicBool>,
 }
 
@@ -84,7 +93,12 @@ pub fn follows_grid(Params { grid, design, .. }: &Params) -> bool {
 }
 
 impl<'a> Scene<'a> {
-    pub fn new(Params { grid, design, .. }: &'a Params, wanted: &Region, masks: &'a Masks) -> Self {
+    pub fn new(
+        Params { grid, design, .. }: &'a Params,
+        block: &Block,
+        masks: &'a Masks,
+        selectors: &'a Selectors<'a>,
+    ) -> Self {
         let figures: Vec<_> = entries(design)
             .map(|(entry, role)| Figure {
                 role,
@@ -99,25 +113,29 @@ impl<'a> Scene<'a> {
             !entry.is_everywhere() || !(role == Role::Boundary || figures[index].is_masked)
         };
         let sought = entries(design).zip(0..).filter(|&(entry, index)| is_sought(entry, index));
-        let selectors = design.surfaces.iter().map(|surface| {
-            Scope::new(&surface.entry.bounds, [surface.material, surface.facing].map(|it| it.map(u32::from)))
-        });
-        let rounding = figures.iter().filter_map(|it| Some(it.composite?.tolerance)).fold(0.0, f64::max);
+        let has_law = |material: &Material| {
+            material.solid.iter().flat_map(|it| &it.conductivity).any(|&id| design.fields.law(id).is_some())
+        };
+        let has_laws = design.fields.laws().next().is_some();
         Self {
             design,
             grid: *grid,
             cells: grid.case_cells().region().end,
             spacing: from_fn(|axis| if axis < grid.dimensions { grid.spacing[axis] } else { 1.0 }),
-            wanted: *wanted,
-            tolerance: rounding.clamp(slack(grid), MOST_SLACKS * slack(grid)),
+            own: block.own_nodes(),
+            wanted: block.grown(1),
+            stored: block.stored_region(),
+            tolerance: design.tolerance(grid),
             finder: Finder::new(
                 sought.map(|((entry, _), index)| (Scope::new(&entry.bounds, [None; 2]), index)),
             ),
-            selectors: Finder::new(selectors.zip(0..)),
+            selectors,
             masks,
             solids: design.materials.iter().map(|material| material.solid.is_some()).collect(),
             contacts: design.contacts.iter().copied().collect(),
-            met: figures.iter().map(|_| false.into()).collect(),
+            has_law: design.materials.iter().filter(|_| has_laws).map(has_law).collect(),
+            conductors: (0..design.materials.len() as u16).collect(),
+            met: design.materials.iter().map(|_| false.into()).collect(),
             figures,
         }
     }
@@ -127,6 +145,16 @@ impl<'a> Scene<'a> {
         found.clear();
         self.finder.each(&Scope::new(cells, [None; 2]), &mut |figure| found.push(figure));
         found.sort_unstable();
+    }
+
+    /// False only if no more than one solid lies within a few cells of a node.
+    pub fn may_be_layered(&self, node: Place) -> bool {
+        let near = node.map(|index| index - NODE_MARGIN..index + NODE_MARGIN);
+        let (near, mut solids) = (hull(&self.grid, &Region::new(near), 0), 0);
+        self.finder.each(&Scope::new(&near, [None; 2]), &mut |figure| {
+            solids += usize::from(self.solids.get(figure) == Some(&true));
+        });
+        solids > 1 || (!self.masks.is_empty() && self.design.solids().nth(1).is_some())
     }
 
     /// The material may be `UNPAINTED`.
@@ -146,25 +174,30 @@ impl<'a> Scene<'a> {
         self.grid.on_nodes && self.design.surfaces[boundary].temperature.is_some()
     }
 
-    pub fn figure_of_region(&self, region: usize) -> usize {
-        self.design.materials.len() + region
+    /// Whether two materials count as one home, as the two halves of a shape that crosses a periodic side do.
+    #[inline]
+    pub fn is_alike(&self, first: u16, second: u16) -> bool {
+        let conductor = |material: u16| self.conductors.get(usize::from(material));
+        first == second || conductor(first).is_some_and(|it| Some(it) == conductor(second))
     }
 
-    pub fn figure_of_boundary(&self, boundary: usize) -> usize {
-        self.figure_of_region(self.design.fixed.len()) + boundary
+    /// Whether a contact or a poorer solid may part one solid from another in the same box.
+    pub fn has_partings(&self) -> bool {
+        !self.contacts.is_empty() || self.design.solids().nth(2).is_some()
+    }
+
+    pub fn was_met(&self, material: usize) -> bool {
+        self.met[material].load(Ordering::Relaxed)
     }
 
     #[inline]
-    pub fn was_met(&self, figure: usize) -> bool {
-        self.met[figure].load(Ordering::Relaxed)
+    pub fn note_met(&self, material: usize) {
+        raise(&self.met[material]);
     }
 
-    /// Threads that only read a flag do not contend for it.
-    #[inline]
-    pub fn note_met(&self, figure: usize) {
-        if !self.was_met(figure) {
-            self.met[figure].store(true, Ordering::Relaxed);
-        }
+    /// The offset of the node at a place, or of the one whose periodic image that is, if it is the rank's own.
+    pub fn own_node(&self, place: Place) -> Option<usize> {
+        Some(self.grid.wrapped(place)).filter(|&it| self.own.contains(it)).map(|it| self.stored.index_of(it))
     }
 
     /// Whether an index along an axis lies within `margin` of the wanted nodes or of their periodic images.

@@ -108,7 +108,9 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         self.make_room()?;
         let start = self.asides.start.as_ref().expect("a run with asides can start them");
         let mut run = Box::new(start(aside.params(&self.work.params))?);
-        run.start_anew().map(|()| run)
+        run.start_anew()?;
+        run.solve.goal = aside.goal(run.work.inverse_diagonals);
+        run.aim().map(|()| run)
     }
 
     /// One that has failed ends the run, whose own solve must then give its results. Collective.
@@ -142,6 +144,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             let mut run = self.start_aside(aside)?;
             solve.reopen(&run.work.params);
             (run.step, run.solve) = (solve.iterations, solve);
+            run.aim()?;
             self.keep_aside(run)?;
         }
         Ok(())

@@ -127,9 +127,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         let (range, extremes) = (assembly.extremes(&state)?, assembly.over_ranks(&surfaces, work.offset));
         let (generated, residual) = (totals.generated + timed_heat, solve.relative_residual);
         let mean = assembly.integrate(state.values, false)?[0] / totals.volume + work.offset;
-        let magnitudes = flows.iter().fold(generated.abs(), |sum, flow| sum + flow.abs());
-        let net = flows.iter().copied().chain([generated]).collect::<ExactSum>().value();
-        let imbalance = if magnitudes > 0.0 { net / magnitudes } else { 0.0 };
+        let imbalance = imbalance(&flows, generated);
 
         let by_boundary = |value: &dyn Fn(usize) -> f64| {
             Value::from_iter(design.boundaries().enumerate().map(|(n, entry)| (entry.name.clone(), value(n))))
@@ -191,6 +189,13 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         lists.add_list(REPORT[1], report.iter().map(|entry| entry.1).collect());
         Ok(Conclusion { results, warnings, lists })
     }
+}
+
+/// The net of all flows, over their magnitudes.
+pub fn imbalance(flows: &[f64], generated: f64) -> f64 {
+    let magnitudes = flows.iter().fold(generated.abs(), |sum, flow| sum + flow.abs());
+    let net = flows.iter().copied().chain([generated]).collect::<ExactSum>().value();
+    if magnitudes > 0.0 { net / magnitudes } else { 0.0 }
 }
 
 pub fn not_finite(params: &Params, step: u64) -> Error {

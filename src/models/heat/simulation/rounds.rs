@@ -8,7 +8,7 @@ use crate::case_fields::FieldId;
 use crate::kernels::{NEXT, Pass, STATE, Vector};
 use crate::physics::Kind;
 use crate::radiation::About;
-use crate::solve::Outcome;
+use crate::solve::{Outcome, Solve};
 use crate::vectors::{HasVectors, VectorKernels, dots};
 use crate::workspace::Workspace;
 use halite_base::Result;
@@ -49,9 +49,9 @@ impl<B: Backend, T: Real> Rounds<B, T> {
         Ok(Some(Self { kernels, start, changes, share: 1.0, count: 0 }))
     }
 
-    /// Readies a round that starts at a relative residual of `measure`.
-    pub fn begin(&mut self, work: &mut Workspace<B, T>, measure: f64) -> Result<()> {
-        work.tolerance = (ROUGHLY * measure).max(0.5 * work.params.tolerance);
+    /// Readies a round of a solve, which starts at a relative residual of `measure`.
+    pub fn begin(&mut self, work: &mut Workspace<B, T>, solve: &Solve, measure: f64) -> Result<()> {
+        work.tolerance = (ROUGHLY * measure).max(0.5 * solve.tolerance(&work.params));
         work.copy(STATE, self.start)
     }
 
@@ -83,14 +83,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             work.run(Pass { number: work.offset, ..work.pass(Kind::AddOffset) })?;
             work.halos[0].exchange(&mut work.arrays.vectors[NEXT])?;
             work.comm.agree(forcing.conduct(work, &mut assembly.body, NEXT))?;
-            if assembly.totals.is_cut {
-                let at =
-                    work.comm.agree(work.backend.read(&work.arrays.vectors[NEXT], 0..work.block.stored()))?;
-                let fields = &work.params.design.fields;
-                let conductivity =
-                    |id, point, node: usize| Some(fields.law(id)?.at(point, at[node].to_f64()));
-                work.comm.agree(assembly.conduct_cuts(&conductivity))?;
-            }
+            work.comm.agree(assembly.conduct_cuts(&work.arrays.vectors[NEXT]))?;
             work.comm.agree(assembly.update_depths())?;
         }
         let nodes = Vec::from_iter(assembly.boundary_nodes.pieces.iter().map(|piece| piece.node));
@@ -120,7 +113,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
         solve.measure = solve.residual_now(work)?;
         solve.outcome = match solve.measure {
             measure if !measure.is_finite() => Some(Outcome::NotFinite),
-            measure if measure < work.params.tolerance => Some(Outcome::Converged),
+            measure if measure < solve.tolerance(&work.params) => Some(Outcome::Converged),
             measure if work.over_roundoff(measure * solve.divisor)? < ROUNDINGS => {
                 Some(Outcome::RoundoffLimited)
             }
@@ -128,7 +121,7 @@ impl<B: Backend, T: Real> Conduction<B, T> {
             _ => None,
         };
         solver.restart(work);
-        rounds.begin(work, solve.measure)?;
+        rounds.begin(work, solve, solve.measure)?;
         self.rounds = Some(rounds);
         Ok(())
     }

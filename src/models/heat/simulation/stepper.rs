@@ -90,7 +90,9 @@ impl<B: Backend, T: Real> Stepper<B, T> {
         B: HasVectors,
     {
         let Some(history) = work.history else { return Ok(None) };
-        let kernels = work.comm.agree(work.backend.vector_kernels(work.block.stored()))?;
+        let mut kernels = work.comm.agree(work.backend.vector_kernels(work.block.stored()))?;
+        let marked = work.run(work.pass(Kind::AddOffset));
+        work.comm.agree(marked.and_then(|()| kernels.note_voids(&work.arrays.vectors[NEXT])))?;
         let vectors =
             (0..kept_corrections(work, assembly)).map(|_| work.add_field()).collect::<Result<Vec<_>>>()?;
         log::debug!("guesses keep {} corrections", vectors.len());

@@ -25,7 +25,8 @@ mirror! {
 
 kernels! {
     struct Passes<T> {
-        combine(from: List<T>, to: List<T>, weights: Weights<T>, length: usize),
+        combine(from: List<T>, to: List<T>, weights: Weights<T>, length: usize, voids: Pointer<u32>),
+        note_voids(values: Pointer<T>, length: usize, voids: Pointer<u32>),
         dots(first: Pointer<T>, second: Pointer<T>, with: List<T>, length: usize, sums: Pointer<f64>),
     }
 }
@@ -34,6 +35,8 @@ struct CudaVectors<T: Real> {
     cuda: Cuda,
     length: usize,
     passes: Passes<T>,
+    /// A bit for each value.
+    voids: DeviceBuffer<u32>,
     /// Each thread block's part of the dot products.
     sums: DeviceBuffer<[[f64; 2]; MOST_READ]>,
 }
@@ -43,7 +46,8 @@ impl HasVectors for Cuda {
         let passes =
             Passes::load(self, Program::new::<T>("heat/vectors.cu").define("THREADS", THREADS as i64))?;
         let blocks = passes.dots.resident_blocks(THREADS)?.min(length.div_ceil(8 * THREADS));
-        Ok(Box::new(CudaVectors { cuda: self.clone(), length, passes, sums: self.zeros(blocks)? }))
+        let (voids, sums) = (self.zeros(length.div_ceil(32))?, self.zeros(blocks)?);
+        Ok(Box::new(CudaVectors { cuda: self.clone(), length, passes, voids, sums }))
     }
 }
 
@@ -69,11 +73,20 @@ impl<T: Real> VectorKernels<Cuda, T> for CudaVectors<T> {
         for (row, weights) in rows.iter_mut().zip(weights.chunks(from.len().max(1))) {
             row.iter_mut().zip(weights).for_each(|(to, &weight)| *to = T::from_f64(weight));
         }
-        let arguments = (self.list(all, from), self.list(all, to), Weights { rows }, self.length);
+        let arguments =
+            (self.list(all, from), self.list(all, to), Weights { rows }, self.length, self.voids.pointer());
         // SAFETY: the kernel keeps to the first `length` values of the listed vectors, and has a row for each that it writes.
         unsafe {
             self.passes.combine.launch(self.cuda.stream(), Launch::over(self.length, THREADS), arguments)
         }
+    }
+
+    fn note_voids(&mut self, vector: &DeviceBuffer<T>) -> Result<()> {
+        assert!(vector.len() >= self.length);
+        let (launch, arguments) =
+            (Launch::over(self.length, THREADS), (vector.pointer(), self.length, self.voids.pointer()));
+        // SAFETY: the kernel keeps to the first `length` values, and each has a bit.
+        unsafe { self.passes.note_voids.launch(self.cuda.stream(), launch, arguments) }
     }
 
     fn dots(&self, all: &[DeviceBuffer<T>], of: [Vector; 2], with: &[Vector]) -> Result<Vec<[f64; 2]>> {
