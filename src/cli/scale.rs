@@ -112,7 +112,7 @@ enum Switch {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Projection")]
 struct ProjectionArguments {
-    /// Also project the efficiency of many ranks, from the times of their blocks here. --gpus-per-node or --tasks-per-node gives the size of a node [default: as this machine]
+    /// Also project the efficiency of many ranks, from the times of their blocks here. Without --ranks, it is added to the study in the folder. --gpus-per-node or --tasks-per-node gives the size of a node [default: as this machine]
     #[arg(long, requires_all = ["latency", "bandwidth"])]
     project: bool,
     /// The most ranks to project
@@ -271,12 +271,9 @@ fn ranks_here(variant: &Variant) -> usize {
 pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) -> Result<Report> {
     let Arguments { launcher, overwrite, steps, warmup, efficiency, production_steps, device, .. } =
         arguments;
+    let wishes = Wishes { efficiency, production_steps };
     let (Some(path), Some(mode)) = (&arguments.case, arguments.mode) else {
-        return collect(
-            &arguments.collect.unwrap_or_default(),
-            Wishes { efficiency, production_steps },
-            false,
-        );
+        return collect(&arguments.collect.unwrap_or_default(), wishes, false);
     };
     let projects = arguments.projection.project;
     let (is_dry, uses_slurm) = (arguments.slurm.dry_run, arguments.slurm.has_any(projects));
@@ -288,7 +285,7 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
     }
     if projects && launcher == Launcher::Slurm {
         return Err(Error::refused(
-            "--project times the machine that it runs on; run it on a compute node, without --launcher slurm",
+            "--project times the machine that it runs on; queue the study without it, and then add the projection on a compute node, without --launcher slurm and --ranks",
         ));
     }
     let mut variants = arguments.variants;
@@ -325,10 +322,12 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
     let mut plan = Plan::new(case, name.into(), design, &cluster)?;
     plan.fit_to(&cluster)?;
     network.iter().try_for_each(|&network| plan.check_projectable(network))?;
+    let joins_study = projects && !overwrite && plan.join_study(&folder)?;
 
     if is_dry {
         let projection = network.map(|network| plan.describe_projection(network)).unwrap_or_default();
-        return Ok((plan.describe(&cluster, &folder)? + &projection).into());
+        let runs = if joins_study { String::new() } else { plan.describe(&cluster, &folder)? };
+        return Ok((runs + &projection).into());
     }
     if launcher == Launcher::Slurm {
         let ids = plan.submit(&cluster, &folder, overwrite)?;
@@ -338,14 +337,16 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
         );
         return Ok((joined(ids, "\n") + "\n").into());
     }
-    plan.run(&cluster, &folder, overwrite)?;
+    if !joins_study {
+        plan.run(&cluster, &folder, overwrite)?;
+    }
     if let Some(network) = network {
         // Figures for GPUs must not come from a CPU that stood in for one.
         let backend = Some(if projected.variant.expects_gpus { Backend::Cuda } else { Backend::Cpu });
         let machine = Machine::open(world, catalog, MachineOptions { backend, device, ..projected.machine })?;
         plan.project((projected.variant.clone(), &machine, projected.halos), network, &folder)?;
     }
-    collect(&folder, Wishes::default(), true)
+    collect(&folder, wishes, !joins_study)
 }
 
 fn collect(folder: &Path, wishes: Wishes, all_have_run: bool) -> Result<Report> {

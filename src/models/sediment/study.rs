@@ -64,17 +64,20 @@ pub fn figures(_: &toml::Value) -> Vec<Figure> {
 }
 
 pub fn scaling(params: &Params) -> Scaling {
-    // Strata need an end in time.
-    let unset = &["run.end_time", "run.tolerance", "sediment.layers", "sediment.basement_sand_fraction"];
-    // Long steps differ in their stages and their sweeps, so only the whole case can be timed.
-    let is_explicit = !params.is_long();
+    let steps = match params.pace.layers {
+        // Long steps differ in their stages and their sweeps, so only the whole case can be timed.
+        _ if params.is_long() => None,
+        0 => Some(Steps { unset: &["run.end_time", "run.tolerance"], ..Steps::THROUGH_TIME }),
+        // Strata are most of a step's cost. They need an end in time, which only a fixed step foretells.
+        _ => params.pace.dt.map(|_| Steps { key: "run.end_time", unset: &[], ..Steps::THROUGH_TIME }),
+    };
     Scaling {
-        steps: is_explicit.then_some(Steps { unset, ..Steps::THROUGH_TIME }),
+        is_projectable: steps.is_some(),
+        steps,
         has_same_bits: true,
         growing_axes: &[Y, X],
         growth: Growth::Extend,
         imbalance: None,
-        is_projectable: is_explicit,
     }
 }
 

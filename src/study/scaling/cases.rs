@@ -13,6 +13,7 @@ use halite_model::study::{Growth, Scaling};
 use halite_output::figure::{key, number};
 
 const NAME: &str = "the study's case";
+const END_TIME: &str = "run.end_time";
 
 fn keys_of(case: &Case) -> Value {
     Value::Table(case.text.parse().unwrap_or_default())
@@ -25,10 +26,37 @@ pub fn changed(case: &Case, set: Vec<String>, unset: &[&str]) -> Result<Case> {
     Case::parse(case.catalog, Path::new(NAME), case.text.clone(), &Overrides { set, unset })
 }
 
+/// The override that gives a case `count` steps, or `None` if it is timed whole.
+pub fn length(case: &Case, count: u64) -> Option<String> {
+    Some(match case.model.scaling().steps?.key {
+        END_TIME => format!("{END_TIME}={:?}", count as f64 * number(&keys_of(case), "run.dt")?),
+        key => format!("{key}={count}"),
+    })
+}
+
+/// A case that ends at a time may take more than `count` steps, to land on its stops.
+pub fn steps_taken(case: &Case, count: u64) -> u64 {
+    let ends_at_time = case.model.scaling().steps.is_some_and(|steps| steps.key == END_TIME);
+    let taken = ends_at_time.then(|| timed(case, count).ok()?.model.outline().length.steps);
+    taken.flatten().unwrap_or(count)
+}
+
+/// Whether two timed cases differ in their length at most.
+pub fn are_alike(cases: [&Case; 2]) -> bool {
+    let [first, second] = cases.map(|case| timed(case, 1).ok().map(|case| keys_of(&case)));
+    first.is_some() && first == second
+}
+
+/// The entries of `grid.shape`, as far as the case has them.
+pub fn shape(case: &Case) -> [Option<u64>; 3] {
+    let keys = keys_of(case);
+    std::array::from_fn(|axis| number(&keys, &format!("grid.shape.{axis}")).map(|cells| cells as u64))
+}
+
 pub fn timed(case: &Case, count: u64) -> Result<Case> {
     let (mut set, steps) = (vec!["output={fields=[]}".to_owned()], case.model.scaling().steps);
     if let Some(steps) = &steps {
-        set.push(format!("{}={count}", steps.key));
+        set.extend(length(case, count));
         set.extend(steps.set.iter().cloned());
     }
     changed(case, set, steps.map_or(&[], |steps| steps.unset))

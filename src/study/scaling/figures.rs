@@ -21,7 +21,7 @@ pub struct Row {
     pub ranks: usize,
     nodes: u64,
     pub threads: u64,
-    split: String,
+    pub split: String,
     halo: String,
     overlap: bool,
     pub cells: u64,
@@ -114,6 +114,7 @@ fn texts<'a>(list: &'a Value, key: Option<&'a str>) -> impl Iterator<Item = &'a 
 impl Figures {
     pub fn gather(study: &Study, folder: &Path) -> Self {
         let mut figures = Self { warnings: study.warnings.clone(), ..Self::default() };
+        figures.warnings.extend(study.projection.iter().flat_map(|projection| projection.warnings.clone()));
         let raw: Vec<Row> =
             study.points.iter().filter_map(|point| figures.row(study, folder, point)).collect();
         let differ =

@@ -73,7 +73,11 @@ impl Study {
         let earlier = match Self::read(folder) {
             _ if is_empty => return Ok(()),
             Ok(earlier) if overwrite => earlier,
-            Ok(_) => return refusal("holds a study; give --overwrite, --collect or another --out"),
+            Ok(_) => {
+                return refusal(
+                    "holds a study; give --overwrite, --collect or another --out, or --project without --ranks to add a projection",
+                );
+            }
             Err(_) => {
                 return refusal("is not empty, and a study needs a folder of its own; choose another --out");
             }

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use super::{Plan, Point, Variant, case_path, files};
+use super::{Plan, Point, Variant, case_path, cases, files};
 use crate::slurm::{self, quoted};
 use crate::{Request, Resources, SiteProfile, runs, sbatch, text_of};
 use halite_base::text::{counted, joined};
 use halite_base::{Error, Result};
-use halite_driver::fit;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Launcher {
@@ -105,16 +104,12 @@ impl Plan {
     /// The override for a point whose steps are not those of the stored cases.
     fn own_length(&self, point: &Point) -> Option<String> {
         let steps = point.steps.filter(|_| point.steps != self.study.points[0].steps)?;
-        Some(format!("{}={}", self.case.model.scaling().steps?.key, steps.total()))
+        cases::length(&self.case, steps.total())
     }
 
     /// Finds now what would otherwise be refused after hours in the queue, and places the points on nodes.
     pub fn fit_to(&mut self, cluster: &Cluster) -> Result<()> {
-        if let Some(memory) = cluster.resources.memory_bytes {
-            self.sized
-                .values()
-                .try_for_each(|layout| fit::check(&*layout.case.model, &layout.split, memory, "--memory"))?;
-        }
+        self.sized.values().try_for_each(|layout| self.check_memory(layout))?;
         if cluster.launcher != Launcher::Mpirun && cluster.ranks_per_node(self.design.most_ranks()).is_some()
         {
             for index in 0..self.study.points.len() {

@@ -62,6 +62,8 @@ pub struct Plan {
     pub(super) whole_case: Case,
     /// By the text of their splits.
     pub(super) sized: BTreeMap<String, Layout>,
+    /// Of a rank on the cluster.
+    memory_bytes: Option<u64>,
 }
 
 /// A case on some count of ranks.
@@ -129,7 +131,8 @@ impl Plan {
             points: Vec::new(),
             projection: None,
         };
-        let mut plan = Self { study, design, case, whole_case, sized: BTreeMap::new() };
+        let memory_bytes = cluster.resources.memory_bytes;
+        let mut plan = Self { study, design, case, whole_case, sized: BTreeMap::new(), memory_bytes };
         plan.design.ranks.clone().into_iter().try_for_each(|ranks| plan.add_points(ranks))?;
         Ok(plan)
     }
@@ -156,6 +159,29 @@ impl Plan {
         }));
         self.sized.insert(split, layout);
         Ok(())
+    }
+
+    pub(super) fn check_memory(&self, Layout { case, split, .. }: &Layout) -> Result<()> {
+        self.memory_bytes.map_or(Ok(()), |memory| fit::check(&*case.model, split, memory, "--memory"))
+    }
+
+    /// A plan with nothing to measure joins the study in the folder, to add its projection. Tells whether it did.
+    pub fn join_study(&mut self, folder: &Path) -> Result<bool> {
+        let Some(stored) = Study::read(folder).ok().filter(|_| self.study.points.is_empty()) else {
+            return Ok(false);
+        };
+        let has_same_case = cases::parsed(self.case.catalog, &stored.case)
+            .is_ok_and(|case| cases::are_alike([&case, &self.case]));
+        if stored.mode != self.study.mode || !has_same_case {
+            return Err(Error::refused(format!(
+                "{} holds a study of another case or mode; give the same to add a projection to it, or choose another --out",
+                folder.display()
+            )));
+        }
+        self.design.ranks = stored.points.iter().map(|point| point.ranks).collect();
+        self.design.ranks.dedup();
+        self.study = stored;
+        Ok(true)
     }
 
     /// Writes the study and its cases, in place of any earlier one.
@@ -202,7 +228,9 @@ impl Design {
     fn steps_of(&self, case: &Case, variant: &Variant) -> Option<StepCounts> {
         case.model.scaling().steps?;
         let timed = self.steps.unwrap_or_else(|| usual_steps(case, self, variant.expects_gpus));
-        Some(StepCounts { warmup: self.warmup.unwrap_or(timed.div_ceil(10)), timed })
+        let warmup = self.warmup.unwrap_or(timed.div_ceil(10));
+        let taken = cases::steps_taken(case, warmup.saturating_add(timed));
+        Some(StepCounts { warmup, timed: timed.max(taken.saturating_sub(warmup)) })
     }
 
     /// On the fewest nodes that hold the ranks.

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::figures::Figures;
-use super::{Mode, Plan, Study};
+use super::{Mode, Plan, Study, cases};
+use halite_base::text::joined;
 use halite_case::tables::Moment;
 use halite_driver::{fit, schedule};
 
@@ -16,6 +17,9 @@ pub struct Demand {
     memory_bytes_per_rank: Option<u64>,
     output_bytes: Option<u64>,
     checkpoint_bytes: Option<u64>,
+    /// In a weak study, after it has grown.
+    #[serde(default)]
+    shape: [Option<u64>; 3],
 }
 
 impl Plan {
@@ -27,6 +31,7 @@ impl Plan {
             memory_bytes_per_rank: Some(fit::bytes_per_rank(model, &layout.split)),
             output_bytes: schedule::output_bytes(model.outline(), Moment::default()),
             checkpoint_bytes: Some(fit::checkpoint_bytes(model, &layout.split)),
+            shape: cases::shape(&layout.case),
         }
     }
 }
@@ -73,6 +78,9 @@ pub struct Estimate {
     pub memory_bytes_per_rank: Option<u64>,
     pub output_bytes: Option<u64>,
     pub checkpoint_bytes: Option<u64>,
+    pub shape: String,
+    /// The ranks that `efficiency` is relative to.
+    pub baseline_ranks: usize,
 }
 
 /// A measured or projected point, as far as an estimate needs it.
@@ -82,6 +90,7 @@ struct Pace {
     ranks: usize,
     cells: u64,
     efficiency: f64,
+    baseline_ranks: usize,
     holding: Holding,
     /// The usual, the least and the most.
     step_seconds: [f64; 3],
@@ -114,18 +123,22 @@ impl Pace {
             // The frames of another length are not known.
             output_bytes: demand.output_bytes.filter(|_| demand.steps.is_none_or(|own| own == steps)),
             checkpoint_bytes: demand.checkpoint_bytes,
+            shape: joined(demand.shape.into_iter().flatten(), "x"),
+            baseline_ranks: self.baseline_ranks,
         })
     }
 }
 
 /// For every measured point and then every projected one, if the production run's steps are known.
 pub fn estimates(study: &Study, figures: &Figures) -> Vec<Estimate> {
-    let measured = figures.rows().map(|row| Pace {
+    let rows = figures.series.iter().flat_map(|series| series.rows.iter().map(|row| (row, &series.rows[0])));
+    let measured = rows.map(|(row, baseline)| Pace {
         basis: Basis::Measured,
         variant: row.label.clone(),
         ranks: row.ranks,
         cells: row.cells,
         efficiency: row.efficiency,
+        baseline_ranks: baseline.ranks,
         holding: row.holding,
         step_seconds: [row.seconds, row.seconds_least, row.seconds_most]
             .map(|seconds| seconds / row.steps.max(1) as f64),
@@ -141,6 +154,7 @@ pub fn estimates(study: &Study, figures: &Figures) -> Vec<Estimate> {
             ranks: row.ranks,
             cells: row.cells,
             efficiency: row.projected_efficiency,
+            baseline_ranks: projection.baseline_ranks(),
             holding: Holding {
                 nodes: row.nodes.unwrap_or(row.ranks as u64),
                 cores: (cores * row.ranks) as u64,

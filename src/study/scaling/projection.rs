@@ -1,5 +1,6 @@
 //! What a study would give on ranks that are not here, from the times of real blocks and a model of the links.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Barrier;
@@ -34,7 +35,17 @@ pub struct Projection {
     pub variant: Option<Variant>,
     /// Of a solver, which is taken to need as many on any ranks.
     pub iterations: Option<u64>,
+    /// The ranks that its efficiency is relative to. `None` stands for the fewest.
+    baseline_ranks: Option<usize>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub rows: Vec<Row>,
+}
+
+impl Projection {
+    pub fn baseline_ranks(&self) -> usize {
+        self.baseline_ranks.or(self.rows.first().map(|row| row.ranks)).unwrap_or(1)
+    }
 }
 
 /// All times are for one step, and the bytes for one exchange.
@@ -42,7 +53,7 @@ pub struct Projection {
 #[serde(default)]
 pub struct Row {
     pub ranks: usize,
-    split: String,
+    pub split: String,
     pub cells: u64,
     message_bytes: usize,
     exchanges_per_step: f64,
@@ -58,7 +69,8 @@ pub struct Row {
     pub error: Option<f64>,
     pub nodes: Option<u64>,
     node_box: String,
-    route: Option<Route>,
+    /// By which a GPU's messages were timed.
+    pub route: Option<Route>,
     /// Those of `message_bytes` that leave the node.
     network_bytes: usize,
     reductions_per_step: f64,
@@ -82,6 +94,8 @@ struct Trial<'a> {
     halos: HaloOptions,
     span: Span,
     network: Network,
+    /// Why NCCL first failed for blocks that another route could time.
+    nccl_failure: OnceCell<Error>,
 }
 
 impl Plan {
@@ -100,16 +114,33 @@ impl Plan {
         match self.case.model.scaling().is_projectable {
             true => Ok(()),
             false => Err(Error::refused(
-                "--project times a rank without the others, and in this case its work depends on theirs; measure this case instead",
+                "--project times some steps of a rank without the others, and this case can only be timed whole and on all its ranks; measure this case instead",
             )),
         }
     }
 
-    /// The powers of two, and the counts that the user named.
+    /// The powers of two within a node, then whole nodes that double, and the counts that the user named.
     fn projected_counts(&self) -> BTreeSet<usize> {
         let named = [self.design.ranks.clone(), self.design.counts_of_splits()].concat();
         let most = self.design.projects_to.unwrap_or(1);
-        (0..=most.ilog2()).map(|power| 1 << power).chain(named).chain([most]).collect()
+        let node = self.design.ranks_per_node.min(most);
+        let doubling =
+            |first: usize, last: usize| (0..=(last / first).ilog2()).map(move |power| first << power);
+        doubling(1, node).chain(doubling(node, most)).chain(named).chain([most]).collect()
+    }
+
+    /// Refuses what the cluster's ranks could not hold, even if this machine can.
+    fn projected_layout(&self, case: &Case, ranks: usize) -> Result<Layout> {
+        let layout = self.design.layout(case, ranks)?;
+        self.check_memory(&layout).map(|()| layout)
+    }
+
+    /// The least that one would ask for, and no less than the measured baseline. On CPUs that is a full node,
+    /// as a lone rank has the whole node's memory to itself.
+    fn baseline<'a>(&self, rows: &'a [Row], is_on_gpus: bool) -> Option<&'a Row> {
+        let unit = if is_on_gpus { 1 } else { self.design.ranks_per_node };
+        let least = self.design.ranks.first().map_or(unit, |&fewest| fewest.max(unit));
+        rows.iter().find(|row| row.ranks >= least).or(rows.first())
     }
 
     /// What would be projected, as comments for a shell.
@@ -124,7 +155,7 @@ impl Plan {
             memory_per_rank: String,
         }
         let (rows, gaps) = each_count(self.projected_counts(), |ranks| {
-            let layout = self.design.layout(&self.case, ranks)?;
+            let layout = self.projected_layout(&self.case, ranks)?;
             Ok(Planned {
                 ranks,
                 nodes: layout.nodes,
@@ -145,7 +176,7 @@ impl Plan {
         text.lines().map(|line| format!("# {line}\n")).collect()
     }
 
-    /// Projects one variant, for which `machine` and `halos` stand. Adds it to the stored study.
+    /// Projects one variant, for which `machine` and `halos` stand. It replaces any that the stored study has.
     pub fn project(
         mut self,
         (variant, machine, halos): (Variant, &Machine, HaloOptions),
@@ -153,48 +184,56 @@ impl Plan {
         folder: &Path,
     ) -> Result<()> {
         let (case, length) = (cases::timed(&self.case, MAX_STEPS >> 12)?, self.case.model.outline().length);
-        let iterations = (self.study.is_timed_whole && length.is_limit()).then(|| {
+        let mut warnings = Vec::new();
+        let is_timed_whole = self.case.model.scaling().steps.is_none();
+        let iterations = (is_timed_whole && length.is_limit()).then(|| {
             emulation::steps_to_solve(machine, &case, halos).unwrap_or_else(|error| {
                 let guess = format!(
                     "the projection assumes {USUAL_ITERATIONS} iterations, as one rank cannot solve the case"
                 );
-                self.study.warnings.push(format!("{guess}: {error}"));
+                warnings.push(format!("{guess}: {error}"));
                 USUAL_ITERATIONS
             })
         });
         let threads = self.design.ranks_per_node.saturating_mul(machine.cpu.pool.threads());
         if machine.cuda.is_none() && threads > host::parallelism().max(machine.cpu.pool.threads()) {
-            self.study.warnings.push(format!(
+            warnings.push(format!(
                 "a node is to have {threads} threads, but only {} could compete for the memory here, so the projection is too hopeful; run it on such a node",
                 host::parallelism()
             ));
         }
         // Of independent items, one is timed.
         let items = case.model.teams().map_or(1, |teams| teams.items as u64);
-        let span = match self.study.is_timed_whole {
+        let span = match is_timed_whole {
             true => Span::First(iterations.unwrap_or(length.end.step / items)),
             false => Span::Enough,
         };
-        let trial = Trial { machine, halos, span, network };
+        let trial = Trial { machine, halos, span, network, nccl_failure: OnceCell::new() };
         let (mut rows, gaps) = each_count(self.projected_counts(), |ranks| {
-            let row = trial.project(&self.design.layout(&case, ranks)?)?;
+            let row = trial.project(&self.projected_layout(&case, ranks)?)?;
             log::info!("projected {}", counted(ranks, "rank"));
             Ok(Row { demand: self.demand(ranks), ..row })
         });
-        let first = rows.first().cloned().unwrap_or_default();
+        let Some(first) = self.baseline(&rows, machine.cuda.is_some()).cloned() else {
+            let rest =
+                if self.study.points.is_empty() { "" } else { "; --collect reports what was measured" };
+            return Err(Error::failed(gaps.unwrap_or_default() + rest));
+        };
         for row in &mut rows {
             let growth = row.ranks as f64 / first.ranks as f64;
             row.projected_efficiency =
                 self.study.mode.speedup(growth, row.projected_seconds / first.projected_seconds) / growth;
         }
-        self.study.warnings.extend(gaps);
-        self.study.projection = (!rows.is_empty()).then(|| Projection {
+        warnings.extend(trial.warning_of_route(&rows).into_iter().chain(gaps));
+        self.study.projection = Some(Projection {
             network,
             ranks_per_node: Some(self.design.ranks_per_node),
             device: machine.device_name().name,
             platform: Some(machine.platform()),
             variant: Some(Variant { threads: Some(machine.cpu.pool.threads()), ..variant }),
             iterations,
+            baseline_ranks: Some(first.ranks),
+            warnings,
             rows,
         });
         self.study.write(folder)
@@ -248,9 +287,27 @@ impl Trial<'_> {
         };
         match self.halos.route {
             // Between nodes a run would take NCCL if that works, and its kernels compete with the interior's.
-            None if layout.nodes > 1 => by(Some(Route::Nccl)).or_else(|_| by(None)),
+            None if layout.nodes > 1 => by(Some(Route::Nccl)).or_else(|failure| {
+                // Of the routes that are left, only this one is sure to work on the cluster.
+                let timings = by(Some(Route::Staged))?;
+                self.nccl_failure.get_or_init(|| failure);
+                Ok(timings)
+            }),
             route => by(route),
         }
+    }
+
+    /// Where a real run between nodes might take another route than was timed.
+    fn warning_of_route(&self, rows: &[Row]) -> Option<String> {
+        if let Some(failure) = self.nccl_failure.get() {
+            return Some(format!(
+                "NCCL does not work here, so the projection times runs between nodes by the slower route `staged`; if your runs will have NCCL, load it and project again. The cause: {failure}"
+            ));
+        }
+        let leaves_node = rows.iter().any(|row| row.nodes > Some(1));
+        (self.halos.route == Some(Route::Peer) && leaves_node).then(|| {
+            "`peer` cannot join nodes, so the projection is too hopeful for more than one; leave out --halo".into()
+        })
     }
 
     /// A node's ranks share its memory's bandwidth and its caches, so as many blocks step at once as it would hold.
@@ -338,7 +395,7 @@ impl Trial<'_> {
             nodes: Some(layout.nodes),
             split: split_name(split),
             node_box: layout.node_box(),
-            route: plain.route,
+            route: plain.route.filter(|_| self.machine.cuda.is_some()),
             cells: layout.cells(),
             message_bytes: all_bytes / exchanges.max(1),
             network_bytes: network_bytes / exchanges.max(1),

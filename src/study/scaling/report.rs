@@ -19,7 +19,10 @@ use halite_report::{Page, drawing, picture};
 
 pub(super) use self::charts::NAMES as FIGURE_NAMES;
 
-/// What may be asked of a report anew, each time that it is collected.
+/// A projection that errs by more against a measured point is no ground for a cost.
+const TOLERATED_ERROR: f64 = 0.15;
+
+/// What may be asked of a report anew, each time that it is collected. The study remembers it.
 #[derive(Clone, Copy, Default)]
 pub struct Wishes {
     pub efficiency: Option<f64>,
@@ -31,7 +34,12 @@ pub fn collect(folder: &Path, wishes: Wishes, all_have_run: bool) -> Result<(Str
     let mut study = Study::read(folder)?;
     study.efficiency = wishes.efficiency.unwrap_or(study.efficiency);
     study.production_steps = wishes.production_steps.or(study.production_steps);
-    let figures = Figures::gather(&study, folder);
+    if wishes.efficiency.is_some() || wishes.production_steps.is_some() {
+        study.write(folder)?;
+    }
+    let mut figures = Figures::gather(&study, folder);
+    let doubts = compare_projection(&mut study, &figures);
+    figures.warnings.extend(doubts);
     figures.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     if figures.series.is_empty() && study.projection.is_none() {
         return Err(Error::failed(
@@ -44,7 +52,6 @@ pub fn collect(folder: &Path, wishes: Wishes, all_have_run: bool) -> Result<(Str
             joined(checksums, ", ")
         ))
     });
-    compare_projection(&mut study, &figures);
 
     files::claim_report(folder)?;
     files::remove_report(folder)?;
@@ -69,18 +76,38 @@ pub fn collect(folder: &Path, wishes: Wishes, all_have_run: bool) -> Result<(Str
     Ok((format!("{}report: {}\n", report.text, report.page.write()?.display()), disagreement.or(failure)))
 }
 
-/// Gives the projection's rows the measured times of its variant.
-fn compare_projection(study: &mut Study, figures: &Figures) {
-    let (Some(projection), Some(first)) = (&mut study.projection, study.points.first()) else { return };
+/// Gives the projection's rows the measured times of its variant, where the layouts are the same. Gives warnings.
+fn compare_projection(study: &mut Study, figures: &Figures) -> Vec<String> {
+    let (Some(projection), Some(first)) = (&mut study.projection, study.points.first()) else {
+        return Vec::new();
+    };
     let own = projection.variant.as_ref().unwrap_or(&first.variant);
     let is_alike = |run: &&Row| {
         *own == super::Variant { threads: run.variant.threads.or(own.threads), ..run.variant.clone() }
     };
+    let (mut unlike, mut warnings) = (Vec::new(), Vec::new());
     for row in &mut projection.rows {
-        let run = figures.rows().filter(is_alike).find(|run| run.ranks == row.ranks);
-        row.measured_seconds = run.map(|run| run.seconds / run.steps as f64);
-        row.error = row.measured_seconds.map(|seconds| row.projected_seconds / seconds - 1.0);
+        let Some(run) = figures.rows().filter(is_alike).find(|run| run.ranks == row.ranks) else { continue };
+        if run.split == row.split && row.nodes.is_none_or(|nodes| nodes == run.holding.nodes) {
+            let seconds = run.seconds / run.steps as f64;
+            (row.measured_seconds, row.error) = (Some(seconds), Some(row.projected_seconds / seconds - 1.0));
+        } else {
+            unlike.push(row.ranks);
+        }
     }
+    if !unlike.is_empty() {
+        warnings.push(format!(
+            "the runs on {} ranks had other nodes or splits than the projection, and are not compared with it",
+            joined(unlike, ", ")
+        ));
+    }
+    if projection.rows.iter().filter_map(|row| row.error).any(|error| error.abs() > TOLERATED_ERROR) {
+        warnings.push(format!(
+            "the projection misses a measured time by over {:.0}%, so its costs are at least as uncertain",
+            100.0 * TOLERATED_ERROR
+        ));
+    }
+    warnings
 }
 
 struct Report<'a> {
@@ -162,6 +189,7 @@ impl Report<'_> {
             "projected_efficiency",
             "measured_seconds",
             "error",
+            "route",
             "compute_seconds",
             "exposed_link_seconds",
             "reduction_seconds",
@@ -169,7 +197,7 @@ impl Report<'_> {
         let [origin, method] = wording::projection(projection);
         self.page.paragraph(&origin);
         self.page.paragraph(&method);
-        self.add_table(PROJECTED, &Table::of(&projection.rows).without("demand"), &columns, 8)?;
+        self.add_table(PROJECTED, &Table::of(&projection.rows).without("demand"), &columns, 9)?;
         self.text += &format!("{origin}\n");
         let errors = projection.rows.iter().filter_map(|row| row.error);
         if let Some(worst) = errors.max_by(|a, b| a.abs().total_cmp(&b.abs())) {
@@ -185,7 +213,7 @@ impl Report<'_> {
             return Ok(());
         }
         self.page.heading("The production run");
-        self.page.paragraph(wording::PRODUCTION);
+        self.page.paragraph(&wording::production(self.study));
         for basis in [Basis::Measured, Basis::Projected] {
             if let Some(estimate) = production::recommended(self.study, &estimates, basis) {
                 self.say(&wording::cost(self.study, estimate));
@@ -196,9 +224,11 @@ impl Report<'_> {
             "variant",
             "ranks",
             "nodes",
+            "shape",
             "cells",
             "steps",
             "efficiency",
+            "baseline_ranks",
             "wall_hours",
             "node_hours",
             "gpu_hours",

@@ -3,6 +3,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{column, numbers};
+use crate::gpu::imitated_gpu;
 use crate::support::{Job, Outcome, assert_close, gpu, has_mpi};
 
 const SLAB: &str = "model = 'heat'\ngrid = { shape = [12, 10], spacing = 0.1 }\n\
@@ -105,7 +106,7 @@ fn a_strong_study_compares_variants_and_its_figures_follow_their_definitions() {
     assert!(study.text("plots/speedup.svg").contains(">no overlap</text>"));
 
     let said = job.command(&["scale", "--collect", "out", "--efficiency", "0.5"]).succeeded().stdout;
-    assert!(said.contains("50% is kept up to 4 ranks"), "{said}");
+    assert!(said.contains("50% is kept up to 4 ranks") && said.contains("of 7,200 steps"), "{said}");
 
     fs::remove_dir_all(study.folder.join("runs/1x1x1-auto-1-threads-no-overlap-1")).unwrap();
     edit_summary(&study, "1x1x1-auto-1-threads-no-overlap-2", |summary| {
@@ -260,14 +261,86 @@ fn a_projection_counts_the_real_messages_and_adds_what_the_interior_cannot_hide(
 }
 
 #[test]
+fn strata_are_timed_with_the_case() {
+    let job = Job::of_text(format!("{BASIN}\nrun.scheme = 'conservative'"));
+    let project = "--project --project-to 1 --latency 1us --bandwidth 1GB/s";
+    let fixed = format!("--mode strong --ranks 1 --steps 9 --warmup 1 --set run.dt=0.01 {project}");
+    let study = on_cpu(&job, &fixed).succeeded();
+    assert_eq!(case_of(&study, "1x1")["sediment"]["layers"], 3.into());
+    // Three layers take four steps each, of which the first is the warm-up.
+    assert_eq!(numbers(&study.text("scaling.csv"), "steps"), [11.0]);
+    assert_eq!(numbers(&study.text("production.csv"), "steps"), [501.0; 2]);
+
+    let whole = case_of(&on_cpu(&job, "--mode strong --ranks 1 --overwrite").succeeded(), "1x1");
+    assert_eq!(whole["sediment"]["layers"], 3.into());
+    assert_eq!(whole["run"]["end_time"].clone().try_into::<f64>().unwrap(), 5.0);
+}
+
+#[test]
+fn a_projection_joins_a_study_and_is_compared_only_with_like_layouts() {
+    if !has_mpi() {
+        return;
+    }
+    let job = Job::melt(&[8, 4, 4], 9, "");
+    let measured = on_cpu(&job, "--mode weak --ranks 1,2 --steps 5").succeeded().text("scaling.csv");
+    let project = |more: &str| {
+        on_cpu(&job, &format!("--project --project-to 6 --latency 1us --bandwidth 1GB/s {more}"))
+    };
+    project("--mode strong").assert_error(2, &["another case or mode"]);
+    project("--mode weak --set grid.shape=[8,8,8]").assert_error(2, &["another case or mode"]);
+
+    // The two ranks that were measured shared a node.
+    let apart = project("--mode weak --tasks-per-node 1").succeeded();
+    let errors = numbers(&apart.text("projection.csv"), "error");
+    assert!(errors[0].is_finite() && errors[1].is_nan(), "{errors:?}");
+    assert!(apart.stderr.contains("on 2 ranks had other nodes"), "{}", apart.stderr);
+    assert!(apart.text("plots/projected-efficiency.svg").contains(">measured<"));
+
+    let study = project("--mode weak --tasks-per-node 3 --efficiency 1e-6").succeeded();
+    let csv = study.text("projection.csv");
+    assert_eq!(study.text("scaling.csv"), measured);
+    assert_eq!(numbers(&csv, "ranks"), [1.0, 2.0, 3.0, 6.0]);
+    assert!(numbers(&csv, "error")[1].is_finite() && !study.stderr.contains("other nodes"), "{csv}");
+    let seconds = numbers(&csv, "projected_seconds");
+    assert_close(numbers(&csv, "projected_efficiency")[3] * seconds[3] / seconds[2], 1.0, 1e-6);
+    for words in ["grown 6 times, to 8x8x12 cells", "on 2 nodes with 6 ranks", "% relative to 3 ranks"] {
+        assert!(study.stdout.contains(words), "{}", study.stdout);
+    }
+}
+
+#[test]
+fn a_projection_leaves_out_what_the_given_memory_cannot_hold() {
+    let options = "--mode strong --project --project-to 4 --latency 1us --bandwidth 1GB/s --memory";
+    // Two fields of 1024³ cells take 17 GB.
+    let large = Job::melt(&[1024; 3], 9, "");
+    let said = on_cpu(&large, &format!("{options} 12GB --dry-run")).succeeded().stdout;
+    assert!(!said.contains("# 1 ") && said.contains("# 4 ") && said.contains("--memory is"), "{said}");
+    on_cpu(&Job::melt(&[8; 3], 9, ""), &format!("{options} 1MB")).assert_error(1, &["--memory is 1.0 MB"]);
+}
+
+#[test]
+fn a_gpu_projection_names_its_routes_and_is_staged_without_nccl() {
+    let Some(gpu) = imitated_gpu() else { return };
+    let job = Job::melt(&[8, 4, 4], 9, "").on(&gpu);
+    let options = "--mode strong --project --project-to 2 --gpus-per-node 1 --latency 1us --bandwidth 1GB/s --overwrite";
+    for (job, route) in [(job.clone(), "nccl"), (job.env("CUDA_ON_CPU_FAIL", "nccl"), "staged")] {
+        let study = scale(&job, options).succeeded();
+        assert_eq!(column(&study.text("projection.csv"), "route")[1], route);
+        let page = study.text("report.html");
+        assert!(page.contains(&format!("on several nodes were timed by the route {route}")));
+        assert_eq!(page.contains("NCCL does not work here"), route == "staged");
+    }
+}
+
+#[test]
 fn solvers_and_transposes_are_projected_by_what_they_send() {
     let project = |case: &str, mode: &str| {
         let options = format!("--mode {mode} --project --latency 1ms --bandwidth 1GB/s --tasks-per-node 1");
         on_cpu(&Job::of_text(case), &options).succeeded().text("projection.csv")
     };
     // The automatic step is one number, which four ranks agree on in two rounds.
-    let basin =
-        project(&format!("{}\nrun.scheme = 'conservative'", BASIN.replace("20, 16", "4, 4")), "strong");
+    let small = BASIN.replace("20, 16", "4, 4").replace(", layers = 3", "");
+    let basin = project(&format!("{small}\nrun.scheme = 'conservative'"), "strong");
     assert_close(numbers(&basin, "reductions_per_step")[2], 1.0, 0.3);
     assert_close(
         numbers(&basin, "reduction_seconds")[2] / numbers(&basin, "reductions_per_step")[2],

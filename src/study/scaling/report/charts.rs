@@ -225,6 +225,12 @@ pub fn projected(projection: &Projection) -> Vec<Figure> {
     let [mut efficiencies, mut times]: [Plot; 2] = Default::default();
     efficiencies.line("ideal", GRAY, Stroke::Thin, points(|_| Some(1.0)));
     efficiencies.projected("projected", PROJECTED_COLOR, points(|row| Some(row.projected_efficiency)));
+    // The measured points can be shown only against the same baseline.
+    let rate_of_rank =
+        |row: &projection::Row| Some(row.cells as f64 / row.ranks as f64 / row.measured_seconds?);
+    let baseline = rows.iter().find(|row| row.ranks == projection.baseline_ranks()).and_then(rate_of_rank);
+    let measured = rows.iter().filter_map(|row| Some([row.ranks as f64, rate_of_rank(row)? / baseline?]));
+    efficiencies.line("measured", 0, Stroke::Solid, measured);
     let computing = points(|row| Some(row.compute_seconds).filter(|&seconds| seconds > 0.0));
     times.line("computing alone", GRAY, Stroke::Thin, computing);
     times.projected("projected", PROJECTED_COLOR, points(|row| Some(row.projected_seconds)));
@@ -234,7 +240,7 @@ pub fn projected(projection: &Projection) -> Vec<Figure> {
     vec![
         efficiencies.figure(
             PROJECTED[0],
-            ["Projected efficiency", "Projected parallel efficiency. This is no measurement."],
+            ["Projected efficiency", "Projected parallel efficiency. The dashed line is no measurement."],
             counted,
             efficiency_axis(),
         ),

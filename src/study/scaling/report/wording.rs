@@ -8,9 +8,19 @@ use crate::scaling::projection::Projection;
 use crate::scaling::{Mode, Study};
 use halite_base::text::{bytes, counted, duration, joined, rounded};
 
-pub const PRODUCTION: &str = "The production run is the case at its full length. Its time is its steps times the time \
-    of a step above. That is solving alone, so starting, analyses, frames and checkpoints come on top. A node counts \
-    whole, also where the run does not fill it.";
+pub fn production(study: &Study) -> String {
+    let lattice = match study.mode {
+        Mode::Strong => "",
+        Mode::Weak => {
+            ", on a lattice that has grown with the ranks. Each count of ranks thus solves another problem"
+        }
+    };
+    format!(
+        "The production run is the case at its full length{lattice}. Its time is its steps times the time of a step \
+         above. That is solving alone, so starting, analyses, frames and checkpoints come on top. In node-hours a node \
+         counts whole, also where the run does not fill it. Core-hours and GPU-hours count only those in use."
+    )
+}
 
 pub fn purpose(study: &Study) -> &'static str {
     match study.mode {
@@ -37,6 +47,7 @@ pub fn heading(name: &str) -> String {
         "core_hours" => "core-hours",
         "gpu_hours" => "GPU-hours",
         "wall_hours" => "time (h)",
+        "baseline_ranks" => "relative to ranks",
         "node_box" => "blocks of a node",
         "projected_seconds" => "projected step (s)",
         "measured_seconds" => "measured step (s)",
@@ -94,6 +105,14 @@ pub fn projection(projection: &Projection) -> [String; 2] {
         "This is a projection, not a measurement: {place}. {}",
         projection.network.describe(projection.ranks_per_node.unwrap_or(1))
     );
+    origin += &format!(" Efficiency is relative to {}.", counted(projection.baseline_ranks(), "rank"));
+    for (is_one_node, runs) in [(true, "on one node"), (false, "on several nodes")] {
+        let rows = projection.rows.iter().filter(|row| (row.nodes == Some(1)) == is_one_node);
+        let routes = BTreeSet::from_iter(rows.filter_map(|row| Some(row.route?.to_string())));
+        if !routes.is_empty() {
+            origin += &format!(" Runs {runs} were timed by the route {}.", joined(routes, " or "));
+        }
+    }
     if let Some(iterations) = projection.iterations {
         origin += &format!(
             " A step is an iteration of the solver, which is taken to need {iterations} on any ranks."
@@ -105,8 +124,13 @@ pub fn projection(projection: &Projection) -> [String; 2] {
     [origin, method.into()]
 }
 
+/// With commas between the thousands.
+fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}
+
 pub fn cost(study: &Study, estimate: &Estimate) -> String {
-    let Estimate { ranks, nodes, steps, cells, variant, .. } = estimate;
+    let Estimate { ranks, nodes, steps, cells, variant, shape, .. } = estimate;
     let basis =
         if estimate.basis == Basis::Measured { "From the measured rate" } else { "By the projection" };
     let variant = if variant.is_empty() { String::new() } else { format!(" ({variant})") };
@@ -115,15 +139,23 @@ pub fn cost(study: &Study, estimate: &Estimate) -> String {
         false => format!("{} core-hours", rounded(estimate.core_hours, 3)),
     };
     let output = estimate.output_bytes.map(|output| format!(" Its results take {}.", bytes(output)));
+    let lattice = match study.mode == Mode::Weak && *ranks > 1 {
+        true if shape.is_empty() => format!("the case grown {ranks} times, to {} cells,", grouped(*cells)),
+        true => format!("the case grown {ranks} times, to {shape} cells,"),
+        false => format!("{} cells", grouped(*cells)),
+    };
+    let seconds = 3600.0 * estimate.wall_hours;
     format!(
-        "{basis}, the production run of {} on {cells} cells takes {} on {} with {}{variant}. That is the {} choice that \
-         keeps an efficiency of {}%. It costs {} node-hours, or {processors}.{}",
-        counted(*steps as usize, "step"),
-        duration(3600.0 * estimate.wall_hours),
+        "{basis}, the production run of {} {} on {lattice} takes {} on {} with {}{variant}. That is the {} choice that \
+         keeps an efficiency of {}% relative to {}. It costs {} node-hours, or {processors}.{}",
+        grouped(*steps),
+        if *steps == 1 { "step" } else { "steps" },
+        if seconds < 1.0 { format!("{} s", rounded(seconds, 2)) } else { duration(seconds) },
         counted(*nodes as usize, "node"),
         counted(*ranks, "rank"),
         if study.mode == Mode::Strong { "fastest" } else { "largest" },
         rounded(100.0 * study.efficiency, 3),
+        counted(estimate.baseline_ranks, "rank"),
         rounded(estimate.node_hours, 3),
         output.unwrap_or_default()
     )
