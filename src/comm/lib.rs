@@ -260,6 +260,18 @@ impl Comm {
         self.deliver([list].into_iter().chain(vec![Vec::new(); self.size - 1]).collect())
     }
 
+    /// The same for a few words, at a cost to the other ranks that does not grow with their number.
+    pub fn gather_words<const N: usize>(&self, words: [u64; N]) -> Vec<[u64; N]> {
+        self.group.as_ref().map_or(vec![words], |group| group.gather(&words).as_chunks().0.to_vec())
+    }
+
+    /// Gives rank n the word n of rank 0's. Collective.
+    pub fn scatter_words(&self, words: &[u64]) -> u64 {
+        let Some(group) = &self.group else { return words[0] };
+        assert!(self.rank > 0 || words.len() == self.size);
+        group.scatter(words)
+    }
+
     /// Runs `work` on rank 0 alone and gives every rank its outcome. Collective.
     pub fn on_root<T: Serialize + DeserializeOwned>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.broadcast(0, self.is_root().then(work).as_ref())

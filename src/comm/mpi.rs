@@ -202,6 +202,25 @@ impl Group {
         })
     }
 
+    /// Gives rank 0 the equally long `words` of all ranks, and the others none.
+    pub fn gather(&self, words: &[u64]) -> Vec<u64> {
+        let mut all = vec![0; if self.rank() == 0 { words.len() * self.size() } else { 0 }];
+        self.together(|ranks| match ranks.process_at_rank(0) {
+            root if ranks.rank() == 0 => root.gather_into_root(words, &mut all[..]),
+            root => root.gather_into(words),
+        });
+        all
+    }
+
+    pub fn scatter(&self, words: &[u64]) -> u64 {
+        let mut own = 0;
+        self.together(|ranks| match ranks.process_at_rank(0) {
+            root if ranks.rank() == 0 => root.scatter_into_root(words, &mut own),
+            root => root.scatter_into(&mut own),
+        });
+        own
+    }
+
     pub fn all_to_all(&self, values: &[u64]) -> Vec<u64> {
         let mut received = vec![0; values.len()];
         self.together(|ranks| ranks.all_to_all_into(values, &mut received[..]));

@@ -36,6 +36,8 @@ impl Group {
         fn sum<T>(&mut [T]);
         fn broadcast(usize, &mut Vec<u8>);
         fn all_gather(&[u8]) -> Vec<Vec<u8>>;
+        fn gather(&[u64]) -> Vec<u64>;
+        fn scatter(&[u64]) -> u64;
         fn all_to_all(&[u64]) -> Vec<u64>;
         fn take_letter() -> Option<(usize, Vec<u8>)>;
         fn set_errors_fatal(bool);
