@@ -10,6 +10,7 @@
 //   FAIL_FILE   If set, FAIL_AT counts only the calls on the file of this name.
 //   FAIL_LOCKS  If set, record locks do not work, as on Lustre without its flock option.
 //   FAIL_LOG    A file that gets a line for each call: the kind of call and the file's name.
+//   FAIL_TALLY  The same, with the rank before those, and the bytes of a write after them.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,10 +39,16 @@ static bool is_watched(const char* path) {
            !strcmp(setting("FAIL_RANK", rank), rank);
 }
 
+static __thread size_t bytes_of_call;
+
 static void note(const char* call, const char* path) {
     FILE* log = fopen(setting("FAIL_LOG", "/dev/null"), "a");
     fprintf(log, "%s %s\n", call, strrchr(path, '/') + 1);
     fclose(log);
+    FILE* tally = fopen(setting("FAIL_TALLY", "/dev/null"), "a");
+    const size_t bytes = strcmp(call, "write") ? 0 : bytes_of_call;
+    fprintf(tally, "%s %s %s %zu\n", setting("OMPI_COMM_WORLD_RANK", "0"), call, strrchr(path, '/') + 1, bytes);
+    fclose(tally);
 }
 
 // Sets errno if the call is to fail. That is 0 for a silent failure.
@@ -73,7 +80,9 @@ static size_t total(const struct iovec* parts, int count) {
     return count ? parts->iov_len + total(parts + 1, count - 1) : 0;
 }
 
-#define WRITE(name, bytes, ...) return !fails("write", file) ? REAL(name)(file, __VA_ARGS__) : errno ? -1 : (ssize_t)(bytes)
+#define WRITE(name, bytes, ...) \
+    bytes_of_call = bytes;        \
+    return !fails("write", file) ? REAL(name)(file, __VA_ARGS__) : errno ? -1 : (ssize_t)(bytes)
 
 ssize_t write(int file, const void* data, size_t bytes) { WRITE(write, bytes, data, bytes); }
 ssize_t pwrite(int file, const void* data, size_t bytes, off_t at) { WRITE(pwrite, bytes, data, bytes, at); }

@@ -3,7 +3,7 @@
 //! Rank 0 alone runs HDF5, which keeps the file's structure in memory until a commit, and says where values go. Each
 //! rank writes its values there by itself. So no rank waits inside a library, and each failure reaches a verdict.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::ops::Range;
@@ -49,6 +49,8 @@ struct Writer {
     file: Arc<File>,
     /// What it wrote, if that is to be read back.
     hashes: Option<RefCell<Vec<Hashed>>>,
+    /// Since the last commit. A rank that has not leaves the file system alone.
+    has_written: Cell<bool>,
 }
 
 impl Writer {
@@ -59,6 +61,7 @@ impl Writer {
                 .borrow_mut()
                 .extend(pieces.map(|(at, piece)| (at..at + piece.len() as u64, xxh3_64(piece))));
         }
+        self.has_written.set(true);
         self.file.write_all_at(bytes, start)?;
         if bytes.len() as u64 >= ALIGNMENT {
             disk::start_writing_back(&self.file, start, bytes.len());
@@ -82,7 +85,10 @@ impl SharedFile {
             file.try_lock_shared().ok();
             let structure =
                 || OverlaidFile::open(Overlay::of(file.clone())?, mode, access).map_err(io::Error::other);
-            Ok((comm.is_root().then(structure).transpose()?, Writer { file, hashes: None }))
+            Ok((
+                comm.is_root().then(structure).transpose()?,
+                Writer { file, hashes: None, has_written: false.into() },
+            ))
         };
         let (structure, writer) = comm.agree(disk::writing(path, open()))?;
         Ok(Self { comm: comm.clone(), path: path.into(), structure, writer, draft })
@@ -156,7 +162,9 @@ impl SharedFile {
     /// Writes the structure, which shows readers the values that the ranks have written.
     pub fn commit(&self) -> Result<()> {
         if self.comm.size() > 1 {
-            self.comm.agree(disk::writing(&self.path, disk::hand_over(&self.writer.file)))?;
+            let handed =
+                if self.writer.has_written.take() { disk::hand_over(&self.writer.file) } else { Ok(()) };
+            self.comm.agree(disk::writing(&self.path, handed))?;
         }
         let commit = |structure: &OverlaidFile| {
             if self.draft.is_none() && !is_at(&self.writer.file, &self.path) {

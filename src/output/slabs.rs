@@ -1,7 +1,7 @@
 //! How the ranks' blocks of a field get into a shared file, slab by slab.
 //!
-//! A rank writes its slab as it is if that has whole rows of the file's array. Ranks that lie along x first exchange
-//! parts, so that each has whole rows, and the parts of a compressed chunk go to the rank with most of it.
+//! In each round, a rank writes one run of bytes. If its slab is no such run of the file's array, the ranks that have
+//! cells of the same rows or planes first exchange parts. The parts of a compressed chunk go to the rank with most of it.
 
 use std::array::from_fn;
 use std::borrow::Cow;
@@ -118,9 +118,7 @@ pub(super) fn write_field(
     let split = place.split(split);
     let (tile_size, layer, is_compressed) = match destination {
         Destination::Frame { chunk, .. } => (place.widened(chunk), 0, contents.compression > 0),
-        Destination::Contiguous { layer, .. } => {
-            (slab_size(&split.region(0).with(X, split.grid.region().range(X))), layer, false)
-        }
+        Destination::Contiguous { layer, .. } => (contiguous_tile(&split), layer, false),
     };
     for tile in rounds(&split, comm.rank(), tile_size) {
         // The array that the cells are stored in. A chunk may reach beyond the lattice.
@@ -138,8 +136,10 @@ pub(super) fn write_field(
                 (share, deflated(&bytes, width, contents.compression).into())
             }
             (false, false) => {
-                let team =
-                    Team::holding(&split, own.with(X, array.intersection(&tile).range(X)), &place.region);
+                let room = array.intersection(&tile);
+                let rows = own.with(X, room.range(X));
+                let run = if own.size()[Z] > 1 { rows.with(Y, room.range(Y)) } else { rows };
+                let team = Team::holding(&split, run, &place.region);
                 team.exchange(comm, &team.even_shares(), values.bytes())
             }
         };
@@ -148,8 +148,11 @@ pub(super) fn write_field(
             Destination::Frame { frame, .. } => {
                 let chunk_bytes = if is_compressed { bytes.len() } else { array.cells() * width };
                 let corner = place.stored(array.start.map(|start| start as usize));
-                let request = [chunk_bytes, frame].into_iter().chain(corner).map(|number| number as u64);
-                place_chunks(shared, field.name, request.filter(|_| !share.is_empty()).collect())?
+                let mut request = [0; 5];
+                for (word, number) in request.iter_mut().zip([chunk_bytes, frame].into_iter().chain(corner)) {
+                    *word = number as u64;
+                }
+                place_chunks(shared, field.name, if share.is_empty() { [0; 5] } else { request })?
             }
         };
         let [x, y, z] = from_fn(|axis| unsigned(share.relative_to(array.start).range(axis)));
@@ -163,23 +166,34 @@ pub(super) fn write_field(
     Ok(())
 }
 
-/// Gives the address of the chunk that this rank asks for: its size, then its corner. Collective.
-fn place_chunks(shared: &SharedFile, name: &str, request: Vec<u64>) -> Result<u64> {
-    let requests = shared.comm.gather(request);
-    let addresses: Vec<u64> = shared.edit(|structure| {
+/// The size of tiles that span the array along all but the axis that they cut it along, and hold one slab of each block.
+fn contiguous_tile(split: &Split) -> [usize; 3] {
+    let (block, [columns, rows, _]) = (split.region(0), split.grid.shape);
+    // An exchange holds a slab several times over.
+    let exchanges = split.parts[X] > 1 || (split.parts[Y] > 1 && block.size()[Z] > 1);
+    match block.slab_size(SLAB_BYTES / 8 / if exchanges { 2 } else { 1 }, [X, Y, Z]) {
+        [_, _, planes] if planes > 1 => [columns, rows, planes],
+        [_, rows, _] if rows > 1 => [columns, rows, 1],
+        _ => slab_size(&split.grid.region().with(Y, 0..1).with(Z, 0..1)),
+    }
+}
+
+/// Gives the address of the chunk that this rank asks for by its size and its corner, unless that size is 0. Only rank 0
+/// hears of the others' chunks. Collective.
+fn place_chunks(shared: &SharedFile, name: &str, request: [u64; 5]) -> Result<u64> {
+    let requests = shared.comm.gather_words(request);
+    let addresses = shared.keep(|structure| {
         let data = structure.file.dataset(name)?;
         // Ranks that share a chunk ask alike, and HDF5 might move a chunk that is placed again.
-        let mut placed = BTreeMap::new();
-        for request in &requests {
-            if let Some((&bytes, corner)) = request.split_first()
-                && !placed.contains_key(request)
-            {
-                placed.insert(request, structure.place_chunk(&data, corner, bytes as usize)?);
+        let (mut placed, axes) = (BTreeMap::new(), data.ndim());
+        for request @ [bytes, corner @ ..] in &requests {
+            if *bytes > 0 && !placed.contains_key(request) {
+                placed.insert(request, structure.place_chunk(&data, &corner[..axes], *bytes as usize)?);
             }
         }
-        Ok(requests.iter().map(|request| placed.get(request).copied().unwrap_or(0)).collect())
+        Ok(requests.iter().map(|request| placed.get(request).copied().unwrap_or(0)).collect::<Vec<_>>())
     })?;
-    Ok(addresses[shared.comm.rank()])
+    Ok(shared.comm.scatter_words(&addresses.unwrap_or_default()))
 }
 
 /// The ranks that have cells of a box, with those cells, in the order of the ranks.
@@ -199,12 +213,21 @@ impl Team {
         Self { whole, members: ranks.map(|rank| (rank, split.region(rank).intersection(&cells))).collect() }
     }
 
+    /// Each is some whole planes, or some whole rows of one.
     fn even_shares(&self) -> Vec<Region> {
-        let count = self.members.len();
-        let axis = if self.whole.size()[Z] >= count { Z } else { Y };
-        let cut =
-            |member: usize| self.whole.start[axis] + (member * self.whole.size()[axis] / count) as isize;
-        (0..count).map(|member| self.whole.with(axis, cut(member)..cut(member + 1))).collect()
+        let (count, planes) = (self.members.len(), self.whole.size()[Z]);
+        let part = |region: Region, axis: usize, number: usize, parts: usize| {
+            let cut = |number: usize| region.start[axis] + (number * region.size()[axis] / parts) as isize;
+            region.with(axis, cut(number)..cut(number + 1))
+        };
+        if planes >= count {
+            return (0..count).map(|member| part(self.whole, Z, member, count)).collect();
+        }
+        let of_plane = |plane: usize| {
+            let members = (plane + 1) * count / planes - plane * count / planes;
+            (0..members).map(move |member| part(part(self.whole, Z, plane, planes), Y, member, members))
+        };
+        (0..planes).flat_map(of_plane).collect()
     }
 
     fn all_to_largest(&self) -> Vec<Region> {
@@ -227,7 +250,9 @@ impl Team {
             let starts = (outbox.len(), received);
             rows_in(own, own.intersection(their_share), width).for_each(|row| outbox.extend(&bytes[row]));
             received += cells.intersection(&share).cells() * width;
-            messages.push(Message { rank, send: starts.0..outbox.len(), receive: starts.1..received });
+            if starts != (outbox.len(), received) {
+                messages.push(Message { rank, send: starts.0..outbox.len(), receive: starts.1..received });
+            }
         }
         let mut channel = Channel::new(comm, messages, outbox, vec![0u8; received]);
         channel.start();

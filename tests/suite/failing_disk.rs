@@ -39,6 +39,16 @@ impl Disk {
         fs::read_to_string(log).unwrap().lines().map(String::from).collect()
     }
 
+    /// Runs the job, and gives the calls of all ranks: each one's rank, kind, file and bytes.
+    pub fn tally(&self) -> Vec<(usize, String, String, usize)> {
+        self.0.env("FAIL_TALLY", "tally.log").resume().succeeded();
+        let parse = |line: &str| {
+            let [rank, call, file, bytes] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            (rank.parse().unwrap(), call.into(), file.into(), bytes.parse().unwrap())
+        };
+        fs::read_to_string(self.0.path("tally.log")).unwrap().lines().map(parse).collect()
+    }
+
     /// The call is counted from 0.
     pub fn failing(&self, rank: usize, call: usize, with: &str) -> Job {
         self.0

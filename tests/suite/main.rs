@@ -10,6 +10,7 @@ mod curves;
 mod equations;
 mod failing_disk;
 mod failures;
+mod file_systems;
 mod formulas;
 mod gas;
 mod gpu;
