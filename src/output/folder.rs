@@ -19,13 +19,14 @@ pub const CASE: Signature = Signature::starting(CASE_HEADING);
 const COMMENTED_CASE: Signature = Signature { start: b"", marks: &[CASE_HEADING] };
 pub const JOB: Signature = Signature { start: b"#!/bin/bash", marks: &["# Written by `halite submit`."] };
 const SUMMARY: Signature = Signature { start: b"{", marks: &["\"halite_version\"", "\"case_hash\""] };
-/// The root's attributes come first, so the name is found without HDF5, even in a file that a kill has torn.
 pub(super) const XDMF_HEAD: &str = "<?xml version=\"1.0\"?>\n<Xdmf Version=\"2.0\"><Domain>\n";
 pub(super) const XDMF: Signature = Signature::starting(XDMF_HEAD);
+/// The root's attributes come first, so the name is found without HDF5, even in a file that a kill has torn.
 const HDF5: Signature = Signature { start: b"\x89HDF", marks: &["halite_version"] };
 
 pub(super) const FIELDS_NAME: &str = "fields.h5";
 const XDMF_NAME: &str = "fields.xdmf";
+pub(super) const VIEWS_NAME: &str = "fields.xdmf.h5";
 const SUMMARY_NAME: &str = "summary.json";
 const CASE_NAME: &str = "case.toml";
 const JOB_NAME: &str = "halite.sbatch";
@@ -44,6 +45,10 @@ impl Folder {
 
     pub(super) fn xdmf_path(&self) -> PathBuf {
         self.0.join(XDMF_NAME)
+    }
+
+    pub(super) fn views_path(&self) -> PathBuf {
+        self.0.join(VIEWS_NAME)
     }
 
     pub fn case_path(&self) -> PathBuf {
@@ -76,7 +81,12 @@ impl Folder {
     /// The names of a run's files, in the order in which it is safe to remove them. The case is last.
     fn signed_paths(&self) -> Vec<(PathBuf, Signature)> {
         let checkpoints = self.checkpoints().into_iter().map(|step| (self.checkpoint_path(step), HDF5));
-        let others = [(self.xdmf_path(), XDMF), (self.fields_path(), HDF5), (self.case_path(), CASE)];
+        let others = [
+            (self.xdmf_path(), XDMF),
+            (self.views_path(), HDF5),
+            (self.fields_path(), HDF5),
+            (self.case_path(), CASE),
+        ];
         [(self.0.join(SUMMARY_NAME), SUMMARY)].into_iter().chain(checkpoints).chain(others).collect()
     }
 
@@ -224,6 +234,10 @@ impl Folder {
     /// Sets aside whatever has come to bear the name of the next checkpoint.
     pub(super) fn make_way_for_checkpoint(&self, step: u64) -> Result<()> {
         make_way(&self.checkpoint_path(step), HDF5)
+    }
+
+    pub(super) fn make_way_for_views(&self) -> Result<()> {
+        make_way(&self.views_path(), HDF5)
     }
 
     /// Follows a new checkpoint that has read back sound.

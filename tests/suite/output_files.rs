@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
 
 use crate::support::{Job, assert_close, has_mpi, program, python, ranks_or_one};
 
@@ -224,4 +225,46 @@ fn xarray_and_vtk_open_the_output_after_it_has_moved() {
             .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
+}
+
+/// Runs whose meshes are cut into pieces: on cells and on nodes, in 3D and 2D, with frames, and with items.
+fn check_pieces(job: &Job, mut python: Command, readers: usize) {
+    let heat = |shape: &str, keys: &str| {
+        Job::of_text(format!(
+            "model = 'heat'\ngrid = {{ shape = {shape}, size = 3 }}\n{keys}\nheat.boundary = [{{ temperature = 'x*y + x' }}]
+            heat.material = [{{ conductivity = 1, source = 1 }}]"
+        ))
+    };
+    let jobs = [
+        job.clone(),
+        heat("[5, 8]", "run = { dt = 0.5, end_time = 1 }\nheat.initial = 0\noutput.every = 1")
+            .set("heat.material.0.heat_capacity=1"),
+        heat("[3, 4, 8]", ""),
+        Job::of_text("model = 'gas'\ngrid.shape = [6, 8]\ngas = { delta = [1, 2], speeds = 8, angles = 16 }"),
+    ];
+    let runs = jobs.each_ref().map(|job| job.env("HALITE_XDMF_CELLS", "30").run());
+    let output = python
+        .args(["-c", include_str!("../open_pieces.py")])
+        .args(runs.iter().map(|run| &run.folder))
+        .output()
+        .unwrap();
+    let (shown, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success() && shown.lines().count() >= readers * runs.len(), "{shown}{errors}");
+}
+
+/// It has more frames than the views that a run starts with.
+fn melt_of_many_frames() -> Job {
+    Job::melt(&[5, 6, 4], 9, "").set("output.every=1").set("output.compression=1").set("output.precision=f32")
+}
+
+#[test]
+fn vtk_reads_a_large_frame_piece_by_piece() {
+    let job = melt_of_many_frames();
+    python().into_iter().for_each(|python| check_pieces(&job, python, 1));
+}
+
+#[test]
+#[ignore = "needs HALITE_TEST_PARAVIEW, the path of a Python with ParaView and h5py"]
+fn both_of_paraviews_readers_do() {
+    check_pieces(&melt_of_many_frames(), Command::new(std::env::var("HALITE_TEST_PARAVIEW").unwrap()), 2);
 }

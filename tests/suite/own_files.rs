@@ -123,7 +123,7 @@ fn the_files_of_the_first_release_are_known_as_halites() {
         let replaced = job.args(&["--overwrite"]).run_into(&format!("stopped/{model}")).succeeded();
         assert_eq!(
             replaced.names(),
-            ["case.toml", "checkpoint-3.h5", "fields.h5", "fields.xdmf", "summary.json"]
+            ["case.toml", "checkpoint-3.h5", "fields.h5", "fields.xdmf", "fields.xdmf.h5", "summary.json"]
         );
     }
     let words =
