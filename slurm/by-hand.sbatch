@@ -1,7 +1,9 @@
 #!/bin/bash
 # A batch script to adapt, for those who would rather not use `halite submit`:
 #
-#     sbatch by-hand.sbatch melt.toml out/melt
+#     sbatch by-hand.sbatch melt.toml out/melt [backend]
+#
+# The backend is cuda unless you name another, so that a job whose CUDA is missing fails at once.
 #
 #SBATCH --nodes=2
 #SBATCH --time=24:00:00
@@ -12,7 +14,7 @@
 #SBATCH --gpus-per-node=4
 #SBATCH --cpus-per-task=2
 #
-# Five minutes before the limit, every rank gets SIGUSR1. Allow for the time of a checkpoint.
+# Five minutes before the limit, every rank gets SIGUSR1. A run that needs longer stops earlier by itself.
 #SBATCH --signal=USR1@300
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -37,7 +39,7 @@ done
 # Without --wait, the neighbors of a rank that died would hold their nodes until the time limit.
 # Use --mpi=pmi2 with MPICH.
 srun --mpi=pmix --wait=60 --gpu-bind=none --cpus-per-task="$SLURM_CPUS_PER_TASK" \
-    halite run "$1" --out "$2" --resume
+    halite run "$1" --out "$2" --resume --backend "${3:-cuda}"
 status=$?
 
 # 75 means stopped early. A job that wrote no new checkpoint would only repeat itself.

@@ -1,7 +1,7 @@
 #!/bin/bash
 #@directives
 
-# Written by `halite submit`. Slurm signals the ranks before the time limit; they write a
+# Written by `halite submit`. Before the time limit, the ranks write a
 # checkpoint and stop, and this script queues the next part, until the run finishes or fails.
 
 #@setup

@@ -5,10 +5,10 @@ use super::slurm_arguments::SlurmArguments;
 use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
-use halite_driver::{Case, CheckpointEvery, Existing, History, RunOptions, fit, guess_checkpoint_seconds};
+use halite_driver::{Case, CheckpointEvery, Existing, History, RunOptions, fit};
 use halite_model::Catalog;
 use halite_output::{Folder, JOB, Lock};
-use halite_study::{self as study, BatchJob, LOG_NAME, Request, Resources, sbatch, text_of};
+use halite_study::{self as study, BatchJob, LOG_NAME, Request, Resources, SiteProfile, sbatch, text_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,9 +35,12 @@ pub fn execute(
     inspect()?;
     JOB.claim(&folder.job_path())?;
 
-    let words = [vec!["--resume".into()], run.words_for_each_job()].concat();
+    let mut words = [vec!["--resume".into()], run.words_for_each_job()].concat();
+    // Otherwise a job whose CUDA is missing would hold its GPUs, and run on one core beside each.
+    if options.machine.backend.is_none() && asks_for_gpus(&resources, &site) {
+        words.extend(["--backend".into(), "cuda".into()]);
+    }
     let name = folder.0.file_name().unwrap_or("halite".as_ref()).to_string_lossy();
-    let split = options.split(&case, resources.ranks() as usize)?;
     let job = BatchJob {
         request: Request {
             name: &name,
@@ -48,7 +51,6 @@ pub fn execute(
         },
         command: study::run_command(&folder.case_path(), &folder, &words)?,
         stop_after: options.stops.stop_after,
-        checkpoint_seconds: guess_checkpoint_seconds(&*case.model, &split),
     };
     let script = job.script(catalog.job_template)?;
     if is_dry {
@@ -74,6 +76,15 @@ pub fn execute(
     let id = study::submit(&script)?;
     log::info!("submitted; the log is {}", folder.0.join(LOG_NAME).display());
     Ok(id + "\n")
+}
+
+fn asks_for_gpus(resources: &Resources, site: &SiteProfile) -> bool {
+    let is_for_gpus = |option: &String| {
+        option.starts_with("--gpus")
+            || option.starts_with("-G")
+            || (option.starts_with("--gres=") && option.contains("gpu"))
+    };
+    resources.gpus_per_node.is_some() || site.sbatch.iter().any(is_for_gpus)
 }
 
 /// Finds now what would otherwise be refused after hours in the queue.

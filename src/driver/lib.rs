@@ -26,7 +26,7 @@ pub use self::history::{Existing, History};
 pub use self::machine::{Backend, Machine, MachineOptions};
 pub use self::mend::mend;
 pub use self::run::{Ending, RunOptions, run};
-pub use self::stops::{CheckpointEvery, StopOptions, guess_checkpoint_seconds};
+pub use self::stops::{CheckpointEvery, StopOptions};
 use halite_base::Result;
 use halite_case::{Difference, Document, Overrides, differences, read_text};
 use halite_comm::Comm;

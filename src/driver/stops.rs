@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 use halite_base::text;
 use halite_case::tables::Moment;
 use halite_comm::{Comm, signals};
-use halite_grid::Split;
 use halite_model::Model;
 
-/// A slow file system, assumed until a checkpoint has been timed.
-const GUESSED_BYTES_PER_SECOND: f64 = 200e6;
+/// A job times its first checkpoint after this part of its wall time at the latest, to know how early it must stop.
+const FIRST_CHECKPOINT_PART: f64 = 0.1;
 const SLURM_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,12 +43,8 @@ pub struct Stops {
     /// Of the last verdict. A round of several items takes several steps at once.
     last_step: Option<u64>,
     last_checkpoint: Instant,
-    /// What the next checkpoint is expected to take.
-    checkpoint_seconds: f64,
-}
-
-pub fn guess_checkpoint_seconds(model: &dyn Model, split: &Split) -> f64 {
-    super::fit::checkpoint_bytes(model, split) as f64 / GUESSED_BYTES_PER_SECOND
+    /// What the last checkpoint of this job took.
+    checkpoint_seconds: Option<f64>,
 }
 
 impl Stops {
@@ -57,7 +52,7 @@ impl Stops {
     pub fn new(
         world: &Comm,
         mut options: StopOptions,
-        (model, split): (&dyn Model, &Split),
+        model: &dyn Model,
         first_step: u64,
         started: Instant,
     ) -> Self {
@@ -65,11 +60,6 @@ impl Stops {
             || world.on_root(|| Ok(slurm_seconds_left().map(|left| left + started.elapsed().as_secs_f64())));
         options.wall_seconds = options.wall_seconds.or_else(|| slurm_limit().ok().flatten());
         options.wall_seconds.inspect(|&limit| log::debug!("the wall time is {}", text::duration(limit)));
-        // A guess must not leave a job without time to step.
-        let checkpoint_seconds = match options.checkpoint_every {
-            CheckpointEvery::Never => 0.0,
-            _ => guess_checkpoint_seconds(model, split).min(options.wall_seconds.unwrap_or(f64::MAX) / 4.0),
-        };
         Self {
             options,
             started,
@@ -78,7 +68,7 @@ impl Stops {
             last_step: None,
             first_step,
             last_checkpoint: Instant::now(),
-            checkpoint_seconds,
+            checkpoint_seconds: None,
         }
     }
 
@@ -98,15 +88,17 @@ impl Stops {
     pub fn decide(&mut self, world: &Comm, step: u64, is_last: bool, work_seconds: f64) -> Verdict {
         let StopOptions { checkpoint_every, wall_seconds, stop_after } = self.options;
         let (has_stepped, last_step) = (step > self.first_step, self.last_step.replace(step));
-        let due = has_stepped
-            && match checkpoint_every {
-                CheckpointEvery::Never => false,
-                CheckpointEvery::Steps(every) => last_step.is_some_and(|last| step / every > last / every),
-                CheckpointEvery::Seconds(seconds) => self.last_checkpoint.elapsed().as_secs_f64() >= seconds,
-            };
+        let next_verdict = self.started.elapsed().as_secs_f64() + work_seconds;
+        let must_time = self.checkpoint_seconds.is_none()
+            && wall_seconds.is_some_and(|limit| next_verdict >= FIRST_CHECKPOINT_PART * limit);
+        let is_on_schedule = match checkpoint_every {
+            CheckpointEvery::Never => false,
+            CheckpointEvery::Steps(every) => last_step.is_some_and(|last| step / every > last / every),
+            CheckpointEvery::Seconds(seconds) => self.last_checkpoint.elapsed().as_secs_f64() >= seconds,
+        };
+        let due = has_stepped && (is_on_schedule || (must_time && !is_last));
         let checkpoints_ahead = 1.5 + f64::from(due);
-        let needed =
-            self.started.elapsed().as_secs_f64() + work_seconds + checkpoints_ahead * self.checkpoint_seconds;
+        let needed = next_verdict + checkpoints_ahead * self.checkpoint_seconds.unwrap_or(0.0);
         // A job takes at least one batch, which in a long step may finish none.
         let late = last_step.is_some()
             && wall_seconds.is_some_and(|limit| needed + (limit / 20.0).min(60.0) >= limit);
@@ -125,7 +117,7 @@ impl Stops {
     }
 
     pub fn note_checkpoint(&mut self, seconds: f64) {
-        (self.last_checkpoint, self.checkpoint_seconds) = (Instant::now(), seconds);
+        (self.last_checkpoint, self.checkpoint_seconds) = (Instant::now(), Some(seconds));
     }
 }
 

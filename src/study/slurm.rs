@@ -10,11 +10,25 @@ use halite_base::{Context, Error, Result};
 use halite_comm as comm;
 
 pub const LOG_NAME: &str = "slurm.log";
-/// For the ranks to notice the signal, finish a frame, and exit.
-const BASE_SIGNAL_SECONDS: f64 = 120.0;
+/// A run stops by itself, as early as its checkpoints need. The signal serves one that cannot learn its limit.
+const SIGNAL_SECONDS: f64 = 300.0;
 const MAX_SIGNAL_SECONDS: u64 = 65_535;
 /// In the text of a command, this and the next 255 letters, which are for private use, stand for raw bytes.
 const RAW_BYTES: u32 = 0x10_FE00;
+
+/// A job in any other state may still run: also one that is configuring, suspended, or completing before a requeue.
+const ENDED_STATES: [&str; 10] = [
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "REVOKED",
+    "TIMEOUT",
+];
 
 const OVERRIDING_VARIABLES: [(&str, &str); 10] = [
     ("JOB_NAME", "job-name="),
@@ -45,7 +59,6 @@ pub struct BatchJob<'a> {
     pub request: Request<'a>,
     /// What each rank runs.
     pub command: Vec<String>,
-    pub checkpoint_seconds: f64,
     pub stop_after: Option<u64>,
 }
 
@@ -76,9 +89,11 @@ impl BatchJob<'_> {
 
     /// How long before its limit the job is told to stop.
     fn signal_seconds(&self) -> u64 {
-        let needed = BASE_SIGNAL_SECONDS + 2.0 * self.checkpoint_seconds;
-        let affordable =
-            self.request.resources.seconds.map_or(needed, |limit| needed.min(limit.max(60.0) / 4.0));
+        let affordable = self
+            .request
+            .resources
+            .seconds
+            .map_or(SIGNAL_SECONDS, |limit| SIGNAL_SECONDS.min(limit.max(60.0) / 4.0));
         self.request.site.signal_seconds.unwrap_or(affordable as u64).min(MAX_SIGNAL_SECONDS)
     }
 }
@@ -242,19 +257,31 @@ pub fn submit(script: &str) -> Result<String> {
     Ok(answer.split(';').next().unwrap_or_default().into())
 }
 
-/// Refuses to double a job that is waiting or running.
+/// Refuses to double a job that has not ended.
 pub fn refuse_predecessor(name: &str, folder: &str) -> Result<()> {
-    let queue = Command::new("squeue")
-        .args(["--noheader", "--me", "--states=PENDING,RUNNING", "--format=%i %j %Z"])
-        .output();
-    let (queue, ours) = (queue.map(|queue| queue.stdout).unwrap_or_default(), format!(" {name} {folder}"));
-    match queue
-        .split(|&byte| byte == b'\n')
-        .find_map(|line| line.strip_suffix(&bytes_of(&ours)[..]))
-        .map(String::from_utf8_lossy)
-    {
-        Some(id) => Err(Error::refused(format!(
-            "job {id} is already queued or running for {folder}; let it go on, or scancel it first"
+    let mut squeue = Command::new("squeue");
+    // A user's own filters would hide jobs.
+    for (variable, _) in std::env::vars_os().filter(|it| it.0.as_encoded_bytes().starts_with(b"SQUEUE_")) {
+        squeue.env_remove(variable);
+    }
+    // Without Slurm, `sbatch` says what to do.
+    let Ok(queue) =
+        squeue.args(["--noheader", "--me", "--all", "--states=all", "--format=%i %T %j %Z"]).output()
+    else {
+        return Ok(());
+    };
+    if !queue.status.success() {
+        return Err(Error::refused(format!(
+            "squeue cannot tell whether a job is already queued for {folder}: {}; try again",
+            String::from_utf8_lossy(&queue.stderr).trim()
+        )));
+    }
+    let ours = bytes_of(&format!(" {name} {folder}"));
+    let jobs = queue.stdout.split(|&byte| byte == b'\n').filter_map(|line| line.strip_suffix(&ours[..]));
+    let mut jobs = jobs.filter_map(|job| str::from_utf8(job).ok()?.split_once(' '));
+    match jobs.find(|(_, state)| !ENDED_STATES.contains(state)) {
+        Some((id, state)) => Err(Error::refused(format!(
+            "job {id} is already queued or running for {folder} ({state}); let it go on, or scancel it and wait until it has left the queue"
         ))),
         None => Ok(()),
     }

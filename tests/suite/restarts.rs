@@ -35,7 +35,15 @@ fn a_run_stopped_on_some_ranks_ends_on_others_with_the_same_bits() {
         assert_eq!(resumed.summary()["performance"]["updates"], 17 * 13 * 11 * 8);
         assert_eq!(
             resumed.names(),
-            ["case.toml", "checkpoint-12.h5", "checkpoint-20.h5", "fields.h5", "fields.xdmf", "summary.json"]
+            [
+                "case.toml",
+                "checkpoint-12.h5",
+                "checkpoint-20.h5",
+                "fields.h5",
+                "fields.xdmf",
+                "fields.xdmf.h5",
+                "summary.json"
+            ]
         );
     }
 }
@@ -374,6 +382,8 @@ fn a_wall_time_stops_the_run_with_a_checkpoint() {
         assert!(
             stopped.stderr.contains("wall time") && first < last && stopped.checkpoints().contains(&last)
         );
+        // The first job had the time to learn how long a checkpoint takes, long before its half hour was up.
+        assert_eq!(stopped.checkpoints().len(), 2);
     }
 }
 

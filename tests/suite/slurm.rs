@@ -81,7 +81,16 @@ fn a_job_on_two_nodes_is_signalled_goes_on_by_itself_and_ends_with_the_bits_of_a
         let run = submit(
             &job,
             folder,
-            &["--site", "site.toml", "--gpus-per-node", "1", "--checkpoint-every", "500steps"],
+            &[
+                "--site",
+                "site.toml",
+                "--gpus-per-node",
+                "1",
+                "--backend",
+                "cpu",
+                "--checkpoint-every",
+                "500steps",
+            ],
         )
         .succeeded();
         let id = run.stdout.trim();
@@ -131,8 +140,15 @@ fn the_plain_batch_script_requeues_too() {
     let job = slurm.reaching(&lengthy());
     let frozen = job.args(&["--stop-after", "1"]).resume().stopped();
     fs::write(job.path("job.sh"), include_str!("../../slurm/by-hand.sbatch")).unwrap();
-    let options =
-        ["--parsable", "--job-name=by-hand", "--ntasks-per-node=1", "job.sh", "kept/case.toml", "kept"];
+    let options = [
+        "--parsable",
+        "--job-name=by-hand",
+        "--ntasks-per-node=1",
+        "job.sh",
+        "kept/case.toml",
+        "kept",
+        "cpu",
+    ];
     let id = String::from_utf8(job.tool("sbatch").args(options).output().unwrap().stdout).unwrap();
     // A job that is signalled before its first step is rightly not requeued, so wait for a second frame.
     await_condition(|| frozen.text("fields.xdmf").matches("<Time ").count() > 1);
@@ -159,7 +175,10 @@ fn a_job_that_fails_or_makes_no_progress_is_not_queued_again() {
         &["--stop-after", "9", "--tasks-per-node", "2", "--partition", "local"],
     )
     .succeeded();
+    // Slurm's GPUs here are only names.
+    let without_cuda = submit(&job, "no-cuda", &["--gpus-per-node", "1"]).succeeded();
     for (run, name, words) in [
+        (without_cuda, "no-cuda", "cuda backend cannot work"),
         (failed, "diverges", "not finite"),
         (stuck, "stuck", "no progress"),
         (paused, "paused", "--stop-after is 9"),
@@ -173,6 +192,20 @@ fn a_job_that_fails_or_makes_no_progress_is_not_queued_again() {
     submit(&job, "held", &["--overwrite"])
         .assert_error(2, &[&format!("job {} is already queued", id.trim())]);
     slurm.ask("scancel", &[id.trim()]);
+
+    // A suspended job is neither pending nor running, and a user's filter for squeue hides nothing.
+    let (endless, job) = (job.set("run.steps=1e12"), job.env("SQUEUE_PARTITION", "absent"));
+    let id = submit(&endless, "held", &["--overwrite"]).succeeded().stdout;
+    let is_in = |state: &str| {
+        slurm.ask("squeue", &["--noheader", "--format=%T", "--jobs", id.trim()]).trim() == state
+    };
+    await_condition(|| is_in("RUNNING"));
+    slurm.ask("scontrol", &["suspend", id.trim()]);
+    let second = submit(&job, "held", &["--overwrite"]);
+    slurm.ask("scontrol", &["resume", id.trim()]);
+    slurm.ask("scancel", &[id.trim()]);
+    second.assert_error(2, &["already queued", "SUSPENDED"]);
+    slurm.await_end("held");
     submit(&job, "nowhere", &["--partition", "absent"]).assert_refused(&["Slurm refuses", "absent"]);
 }
 
@@ -313,9 +346,11 @@ fn a_dry_run_prints_the_job_and_writes_nothing() {
         "--cpus-per-task=8 ",
         " --cpu-bind=cores ",
         " --resume ",
-        " --halo staged --no-overlap\n",
+        " --halo staged --no-overlap --backend cuda\n",
     ];
     assert!(wanted.iter().all(|text| run.stdout.contains(text)), "{}", run.stdout);
+    let by_gres = submit(&job, "out", &["--dry-run", "--sbatch=--gres=gpu:a100:1"]).succeeded();
+    assert!(by_gres.stdout.contains("--backend cuda"));
     assert!(!run.stdout.contains("overwrite") && !run.stdout.contains("#@") && !run.folder.exists());
 }
 

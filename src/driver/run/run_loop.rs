@@ -85,7 +85,7 @@ impl<'a> RunLoop<'a> {
             folder: &options.folder,
             inputs,
             stepper: Stepper::new(machine, simulation),
-            stops: Stops::new(&machine.world, options.stops, (&*case.model, &split), first_step, started),
+            stops: Stops::new(&machine.world, options.stops, &*case.model, first_step, started),
             summary,
             first_step,
             last_checkpoint_step: start.record.as_ref().map(|record| record.step),
