@@ -42,6 +42,11 @@ pub struct Start {
 
 impl Start {
     pub const FIXED: Self = Self { step: BEFORE_ALL_STEPS, fraction: 0.0, dt: 0.0 };
+
+    /// For a pass that takes no step, and draws nothing.
+    pub fn at(time: f64) -> Self {
+        Self { step: 0, fraction: 1.0, dt: time }
+    }
 }
 
 pub struct Lattice<B: Backend, T: Real> {

@@ -8,6 +8,7 @@ mod audit;
 mod case;
 mod cpu;
 mod cuda;
+mod default_step;
 mod kernels;
 mod lattice;
 mod lowering;
@@ -137,7 +138,7 @@ impl Model for Equations {
             }
             return Ok(Results::new());
         }
-        let Pace { clock, step_limit } =
+        let Pace { clock, step_limit, .. } =
             if case.precision() == Precision::F32 { self.pace::<f32>() } else { self.pace::<f64>() }?;
         case.system.curves.iter().try_for_each(|curve| curve.check_covers(clock.moment(clock.steps).time))?;
         warning_of_long_step(clock.dt, step_limit).inspect(|warning| log::warn!("{warning}"));

@@ -12,7 +12,7 @@ use crate::pass::{Array, Bank, Source};
 use crate::schemes::{Scheme, Step};
 use crate::symbols::{Role, Symbol, Symbols, kinds};
 use crate::system::{System, Values};
-use halite_case::formula::{Binary, NodeId};
+use halite_case::formula::{Binary, NodeId, Variables};
 
 /// What a survey has found, in the order of its peaks.
 #[derive(Clone, Copy)]
@@ -20,6 +20,8 @@ pub enum Finding {
     /// The largest magnitude of a field, or of its initial rate.
     Field(usize),
     InitialRate(usize),
+    /// That of a field's rate or acceleration.
+    RightSide(usize),
     /// That of an entry of `System::must_be_finite`.
     Coefficient(usize),
     /// How far an entry of `System::must_not_be_negative` falls below 0.
@@ -160,6 +162,22 @@ impl Lowering<'_> {
         })
     }
 
+    /// Stores in `Next` where the right sides would take the starting values in the time t.
+    pub fn extrapolation(&self) -> Lowered {
+        let ahead = |symbols: &mut Symbols, index: usize| {
+            let (field, time) = (&self.system.fields[index], symbols.node(Symbol::Time));
+            let mut slope = field.right_side;
+            if self.scheme == Scheme::Leapfrog {
+                let (rate, gain) =
+                    (symbols.node(Symbol::Input(Role::Previous, index)), symbols.times(time, slope));
+                slope = symbols.plus_scaled(rate, 0.5, gain);
+            }
+            let change = symbols.times(time, slope);
+            (Array { bank: Bank::Next, index }, symbols.plus(field.node, change))
+        };
+        self.stores(self.rounding(), |symbols| self.fields().map(|index| ahead(symbols, index)).collect())
+    }
+
     /// Stores formulas of the present state. Where one is NaN, it is stored as its `stand_in`, if it has one.
     pub fn analysis(&self, formulas: &[(Array, NodeId, Option<f64>)], is_fixed: bool) -> Lowered {
         let step = self.step(1.0, false);
@@ -197,8 +215,9 @@ impl Lowering<'_> {
     }
 
     /// Looks for unusable values. At the start it also looks at what never changes, and bounds the Jacobian.
-    pub fn survey(&self, is_start: bool) -> (Lowered, Vec<Finding>) {
-        let (system, mut findings) = (self.system, Vec::new());
+    /// It also tells what those bounds depend on.
+    pub fn survey(&self, is_start: bool) -> (Lowered, Vec<Finding>, Variables) {
+        let (system, mut findings, mut variables) = (self.system, Vec::new(), 0);
         let lowered = self.peaks(|symbols| {
             let mut found = Vec::new();
             for (index, (_, node)) in system.must_be_finite.iter().enumerate() {
@@ -216,6 +235,9 @@ impl Lowering<'_> {
                 if is_start && self.scheme == Scheme::Leapfrog {
                     found.push((Finding::InitialRate(to), symbols.node(Symbol::Input(Role::Previous, to))));
                 }
+                if is_start && self.scheme != Scheme::Map {
+                    found.push((Finding::RightSide(to), system.fields[to].right_side));
+                }
                 for terms in
                     [Terms::All, Terms::Local].into_iter().filter(|_| is_start && self.scheme != Scheme::Map)
                 {
@@ -224,10 +246,15 @@ impl Lowering<'_> {
                     found.extend(bounds.map(|(of, bound)| (Finding::Sensitivity { of, to, terms }, bound)));
                 }
             }
+            for &(finding, node) in &found {
+                if matches!(finding, Finding::Sensitivity { .. }) {
+                    variables |= symbols.kinds(node);
+                }
+            }
             let nodes;
             (findings, nodes) = found.into_iter().unzip();
             nodes
         });
-        (lowered, findings)
+        (lowered, findings, variables)
     }
 }

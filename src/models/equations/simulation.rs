@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::analyses::Analyses;
+use crate::audit::Audit;
 use crate::case::{Case, Equations};
+use crate::default_step::default_clock;
 use crate::kernels::Kernels;
 use crate::lattice::{Lattice, Start};
 use crate::lowering::Terms;
@@ -81,14 +83,20 @@ pub fn set_start<B: Backend, T: Real>(lattice: &mut Lattice<B, T>) -> Result<Pac
         }
     }
     lattice.fill(&arrays)?;
-    let findings = Survey::new(lattice, true)?.take(lattice, Start { step: 0, ..Start::FIXED })?;
+    let mut survey = Survey::new(lattice, true)?;
+    let findings = survey.take(lattice, Start::at(0.0))?;
+    // A rank that stands in for a job has made-up halos.
+    let of_right_side = || findings.fault_of_right_side(&case).filter(|_| !lattice.comm.is_emulated());
+    let clock = match (findings.fault(&case).or_else(of_right_side), case.timing.clock) {
+        (Some(fault), _) => Err(Error::refused(fault)),
+        (_, Some(clock)) => Ok(clock),
+        _ => default_clock(lattice, &mut survey, &findings),
+    };
     let waited = lattice.forget_waits();
     lattice.comm.or_abort(waited)?;
-    if let Some(fault) = findings.fault(&case) {
-        return Err(Error::refused(fault));
-    }
-    let [step_limit, local_limit] = [Terms::All, Terms::Local].map(|terms| findings.step_limit(&case, terms));
-    Ok(Pace { clock: case.timing.clock_within(&case.system, step_limit, local_limit)?, step_limit })
+    let clock = clock?;
+    let audit = Audit::new(findings.bounds(&case, Terms::All), case.timing.scheme, clock.dt);
+    Ok(Pace { clock, step_limit: findings.step_limit(&case, Terms::All), audit })
 }
 
 pub fn warning_of_long_step(dt: f64, limit: Option<f64>) -> Option<String> {
@@ -106,9 +114,9 @@ fn locked(domains: &Mutex<Domains>) -> MutexGuard<'_, Domains> {
 
 impl<B: Backend, T: Real> Run<B, T> {
     /// Collective.
-    fn set_clock(&mut self, Pace { clock, step_limit }: Pace) -> Result<&mut Stepper<B, T>> {
-        let stepper = Stepper::new(&mut self.lattice, clock, step_limit)?;
-        let analyses = self.lattice.comm.agree(Analyses::new(&self.lattice, clock.dt))?;
+    fn set_clock(&mut self, pace: Pace) -> Result<&mut Stepper<B, T>> {
+        let stepper = Stepper::new(&mut self.lattice, pace)?;
+        let analyses = self.lattice.comm.agree(Analyses::new(&self.lattice, stepper.clock.dt))?;
         Ok(&mut self.clocked.insert(Clocked { stepper, analyses }).stepper)
     }
 
@@ -138,7 +146,8 @@ impl<B: Backend, T: Real> Simulation for Run<B, T> {
     }
 
     fn initialize(&mut self) -> Result<()> {
-        let pace @ Pace { clock, .. } = set_start(&mut self.lattice)?;
+        let pace = set_start(&mut self.lattice)?;
+        let clock = pace.clock;
         if self.case.timing.scheme == Scheme::Leapfrog {
             let now = Start { step: 0, fraction: 0.0, dt: clock.dt };
             self.lattice.run_once(self.case.lowering(clock.dt).leapfrog_start(), now)?;
@@ -166,8 +175,7 @@ impl<B: Backend, T: Real> Simulation for Run<B, T> {
         let audit = serde_json::from_value(data["audit"].clone()).or_fail("its audit cannot be read")?;
         let clock =
             self.case.timing.resumed_clock(data["dt"].as_f64().ok_or_else(|| Error::failed("it lacks dt"))?);
-        let stepper = self.set_clock(Pace { clock, step_limit: data["step_limit"].as_f64() })?;
-        (stepper.step, stepper.audit) = (step, audit);
+        self.set_clock(Pace { clock, step_limit: data["step_limit"].as_f64(), audit })?.step = step;
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use crate::lowering::Lowered;
 use crate::pass::Bank;
 use crate::schemes::Scheme;
 use crate::survey::Survey;
+use crate::timing::Pace;
 use halite_base::text::rounded;
 use halite_base::{Error, Result};
 use halite_case::tables::{Clock, Moment};
@@ -39,7 +40,7 @@ pub struct Stepper<B: Backend, T: Real> {
 
 impl<B: Backend, T: Real> Stepper<B, T> {
     /// Collective.
-    pub fn new(lattice: &mut Lattice<B, T>, clock: Clock, step_limit: Option<f64>) -> Result<Self> {
+    pub fn new(lattice: &mut Lattice<B, T>, Pace { clock, step_limit, audit }: Pace) -> Result<Self> {
         let (case, steps_per_pass) = (lattice.case.clone(), lattice.steps_per_pass);
         let (lowering, scheme) = (case.lowering(clock.dt), case.timing.scheme);
         case.system.curves.iter().try_for_each(|curve| curve.check_covers(clock.moment(clock.steps).time))?;
@@ -62,19 +63,7 @@ impl<B: Backend, T: Real> Stepper<B, T> {
         let measure = has_audit.then(|| prepare(lowering.audit())).transpose()?;
         lattice.make_room_for_peaks(MAX_PENDING * PEAKS_PER_FIELD * case.system.fields.len())?;
         let (survey, pending) = (Survey::new(lattice, false)?, Vec::with_capacity(MAX_PENDING));
-        Ok(Self {
-            clock,
-            step_limit,
-            step: 0,
-            audit: Audit::default(),
-            single,
-            fused,
-            half,
-            quiet,
-            measure,
-            pending,
-            survey,
-        })
+        Ok(Self { clock, step_limit, step: 0, audit, single, fused, half, quiet, measure, pending, survey })
     }
 
     pub fn now(&self) -> Start {
@@ -147,15 +136,21 @@ impl<B: Backend, T: Real> Stepper<B, T> {
         let width = PEAKS_PER_FIELD * case.system.fields.len();
         let peaks = lattice.take_peaks(self.pending.len() * width)?;
         for (step, peaks) in self.pending.drain(..).zip(peaks.chunks(width)) {
-            let measures = audit::measures(peaks, case.timing.scheme, self.clock.dt, T::EPSILON);
+            let measures = self.audit.measures(peaks, case.timing.scheme, self.clock.dt, T::EPSILON);
             if let Some(field) = measures.iter().position(|measure| !measure.is_finite()) {
                 return Err(diverged(field, step));
             }
-            self.audit.add(step, self.clock.steps, measures);
+            if let Some((field, sign)) = self.audit.add(&case, step, self.clock.steps, measures, peaks) {
+                return Err(Error::failed(format!(
+                    "{} is unstable at step {step}: {sign}; {remedy}",
+                    name(field)
+                )));
+            }
             let (error, field, worst_step) = self.audit.worst;
             if worst_step == step && error > case.timing.max_step_error {
                 return Err(Error::failed(format!(
-                    "{} is unstable at step {step}: its step error is {}, and run.max_step_error is {}; {remedy}",
+                    "{} is unstable at step {step}: its step error is {}, and run.max_step_error is {}; {remedy}. \
+                     If a rate only switches back and forth, as a thermostat does, raise run.max_step_error",
                     name(field),
                     rounded(error, 3),
                     case.timing.max_step_error

@@ -3,14 +3,19 @@
 use crate::case::Case;
 use crate::lattice::{Lattice, Ready, Start};
 use crate::lowering::{Finding, Terms};
+use crate::schemes::Scheme;
+use crate::symbols::kinds;
 use halite_base::Result;
 use halite_base::text::rounded;
+use halite_case::formula::Variables;
 use halite_device::Real;
 use halite_model::Backend;
 
 pub struct Survey<B: Backend, T: Real> {
     ready: Ready<B, T>,
     findings: Vec<Finding>,
+    /// What the bounds on the Jacobian depend on.
+    variables: Variables,
 }
 
 /// A survey's peaks, each with what it means.
@@ -19,9 +24,19 @@ pub struct Findings(Vec<(Finding, f64)>);
 impl<B: Backend, T: Real> Survey<B, T> {
     /// Collective.
     pub fn new(lattice: &mut Lattice<B, T>, is_start: bool) -> Result<Self> {
-        let (lowered, findings) = lattice.case.lowering(Case::ANY_DT).survey(is_start);
+        let (lowered, findings, variables) = lattice.case.lowering(Case::ANY_DT).survey(is_start);
         lattice.make_room_for_peaks(findings.len())?;
-        Ok(Self { ready: lattice.comm.agree(lattice.prepare(lowered))?, findings })
+        Ok(Self { ready: lattice.comm.agree(lattice.prepare(lowered))?, findings, variables })
+    }
+
+    /// Whether the limit changes with t.
+    pub fn depends_on_time(&self) -> bool {
+        self.variables & kinds::TIME != 0
+    }
+
+    /// Whether it changes with the fields.
+    pub fn depends_on_fields(&self) -> bool {
+        self.variables & kinds::FIELDS != 0
     }
 
     /// Collective.
@@ -57,7 +72,7 @@ impl Findings {
                 Finding::InitialRate(field) => {
                     format!("equations.fields.{}.initial_rate", system.fields[field].name)
                 }
-                Finding::Sensitivity { .. } => return None,
+                Finding::RightSide(_) | Finding::Sensitivity { .. } => return None,
             };
             let value = if peak.is_nan() { "not a number" } else { "infinite" };
             Some(format!(
@@ -66,16 +81,38 @@ impl Findings {
         })
     }
 
-    /// The longest step that is sure to be stable for some `terms` at the start, if there is one.
-    pub fn step_limit(&self, case: &Case, terms: Terms) -> Option<f64> {
+    /// What is wrong with the first right side that is not finite.
+    pub fn fault_of_right_side(&self, case: &Case) -> Option<String> {
+        let field = self.0.iter().find_map(|&(finding, peak)| match finding {
+            Finding::RightSide(field) if !peak.is_finite() => Some(case.system.fields[field].name),
+            _ => None,
+        })?;
+        let key = if case.timing.scheme == Scheme::Leapfrog { "acceleration" } else { "rate" };
+        Some(format!(
+            "equations.fields.{field}.{key} is not finite at the start; look for a division by 0, or a root or a \
+             logarithm of a negative number, or change the starting values"
+        ))
+    }
+
+    /// How strongly some `terms` of each right side depend on each field.
+    pub fn bounds(&self, case: &Case, terms: Terms) -> Vec<Vec<f64>> {
         let fields = case.system.fields.len();
         let mut bounds = vec![vec![0.0; fields]; fields];
         for &(finding, peak) in &self.0 {
             if let Finding::Sensitivity { of, to, terms: own } = finding
                 && own == terms
             {
-                bounds[of][to] = peak.is_finite().then_some(peak)?;
+                bounds[of][to] = peak;
             }
+        }
+        bounds
+    }
+
+    /// The longest step that is sure to be stable for some `terms`, if there is one.
+    pub fn step_limit(&self, case: &Case, terms: Terms) -> Option<f64> {
+        let bounds = self.bounds(case, terms);
+        if !bounds.iter().flatten().all(|bound| bound.is_finite()) {
+            return None;
         }
         Some(case.timing.scheme.step_limit(spectral_radius(bounds))).filter(|limit| limit.is_normal())
     }

@@ -1,7 +1,7 @@
 //! The table `[run]`: the scheme, the step and the length of a run.
 
+use crate::audit::Audit;
 use crate::schemes::Scheme;
-use crate::sources::shortest_swing;
 use crate::system::{Form, System};
 use halite_base::text::rounded;
 use halite_base::{Error, Result};
@@ -12,18 +12,12 @@ const RATE_SCHEMES: [(&str, Scheme); 3] =
     [("rk4", Scheme::RungeKutta), ("rk2", Scheme::Heun), ("euler", Scheme::Euler)];
 /// A run to `end_time` with the default step takes at least so many steps.
 const LEAST_STEPS: f64 = 100.0;
-/// The default step is at most these parts of the limit, and of the limit of the terms without operators. The fastest
-/// mode of a stencil is mere roughness, but that of a reaction or a spring is the solution itself.
-const SHARE_OF_LIMIT: f64 = 0.5;
-const SHARE_OF_LOCAL_LIMIT: f64 = 0.1;
-/// It takes at least so many steps while a source goes up and down.
-const STEPS_PER_SWING: f64 = 20.0;
 
 /// What follows from the start of a run.
-#[derive(Clone, Copy)]
 pub struct Pace {
     pub clock: Clock,
     pub step_limit: Option<f64>,
+    pub audit: Audit,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,27 +63,18 @@ impl Timing {
         self.clock.map_or(unclocked, |clock| clock.length())
     }
 
-    /// The case's own step, or else the default, shortened so that it ends at `end_time`.
-    pub fn clock_within(
-        &self,
-        system: &System,
-        limit: Option<f64>,
-        local_limit: Option<f64>,
-    ) -> Result<Clock> {
-        let dt = match (self.clock, limit) {
-            (Some(clock), _) => return Ok(clock),
-            (None, Some(limit)) => {
-                (SHARE_OF_LIMIT * limit).min(SHARE_OF_LOCAL_LIMIT * local_limit.unwrap_or(f64::INFINITY))
-            }
-            (None, None) => {
-                return Err(Error::refused(
-                    "run.dt is missing, and no step follows from the equations: at the start they depend on the fields \
-                     not at all, or without bound; give run.dt",
-                ));
-            }
-        };
-        let end = self.end.time.min(self.end.step as f64 * dt);
-        let dt = if end > 0.0 { dt.min(shortest_swing(system, end) / STEPS_PER_SWING) } else { dt };
+    /// When a run with this step ends.
+    pub fn end_time(&self, dt: f64) -> f64 {
+        if self.end.step < u64::MAX { self.end.step as f64 * dt } else { self.end.time }
+    }
+
+    /// The longest default step that the run's length allows.
+    pub fn longest_step(&self) -> f64 {
+        if self.end.time > 0.0 { self.end.time / LEAST_STEPS } else { f64::INFINITY }
+    }
+
+    /// With the default step, shortened so that it ends at `end_time`.
+    pub fn clock_of_default(&self, dt: f64) -> Result<Clock> {
         match self.end {
             Moment { step: steps, .. } if steps < u64::MAX => Ok(Clock { steps, dt }),
             Moment { time: 0.0, .. } => Ok(Clock { steps: 0, dt }),

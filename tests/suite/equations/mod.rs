@@ -193,14 +193,93 @@ fn the_default_step_of_equations_follows_sources_and_reactions() {
     assert_close(heated("(abs(t - 503) < 0.5)"), 1.0, 0.02);
     let spring = run(200, "fields.u = { initial = 1, rate = 'v' }\nfields.v.rate = '-u'");
     assert_close(spring.result("u_mean"), 200f64.cos(), 0.01);
+    for end_time in [200, 2000] {
+        let spring = run(end_time, "fields.u = { initial = 1, acceleration = '-u' }");
+        assert_close(spring.result("u_mean"), f64::from(end_time).cos(), 0.011);
+    }
+    let noisy = case("shape = [32768]", "end_time = 4", "fields.u = { rate = '-u', noise = 1 }").run();
+    assert_close(noisy.result("u_std").powi(2), 0.5, 0.015);
+    // The reaction has no slope at the start.
+    assert_close(heated("1 - u^2"), 1.0, 1e-9);
+}
+
+/// Each source is 0, or underflows, in the middle cell.
+#[test]
+fn the_default_step_of_equations_finds_a_pulse_anywhere() {
+    let heat = |source: &str| {
+        let keys = format!(
+            "coefficients.far = '99*((x - 0.5)^2 + (y - 1.5)^2)'\nseries.heat.integral = 'u'\n\
+             fields.u.rate = '0.01*laplacian(u) + {source}'"
+        );
+        case("shape = [8, 9]", "end_time = 400", &keys).args(&["--threads", "1"]).run().result("heat")
+    };
+    assert_close(heat("exp(-99*(x - 0.5)^2 - ((t - 203)/0.5)^2 - 99*(y - 1.5)^2)"), PI.sqrt() / 2.0, 1e-9);
+    assert_close(heat("exp(-(far + (t - 203)^2)*4)"), PI.sqrt() / 2.0, 1e-9);
+    assert_close(heat("(t > 202.5)*(x < 1)*(t < 203.5)"), 9.0, 0.2);
+    assert_close(heat("(9*(x - 1.5)^2 + (t - 203)^2 + 9*(y - 6.5)^2 < 0.25)"), 1.0, 0.02);
+}
+
+#[test]
+fn the_default_step_of_equations_suits_their_stiffest_time() {
+    let job = |run: &str, factor: &str| {
+        case("shape = [32]", run, &format!("fields.u = {{ initial = 'x < 8', rate = '{factor}*dxx(u)' }}"))
+    };
+    for factor in ["(1 + 3*exp(-((t - 500)/20)^2))", "where(abs(t - 500) < 15, 4, 1)", "t/250"] {
+        let run = job("end_time = 1000", factor).run();
+        assert_close(run.result("u_max"), 0.25, 1e-9);
+        assert_close(run.result("dt"), 2.6 / 16.0 / 2.0, 1e-3);
+    }
+    // A run of so many steps need not suit times that it never reaches.
+    let counted = job("steps = 100", "exp(t)").run();
+    assert!((1.0..3.0).contains(&counted.result("time")) && counted.result("u_max") < 1.0);
+}
+
+#[test]
+fn equations_are_scaled_projected_and_submitted() {
+    let job = case(
+        "shape = [8, 16]",
+        "steps = 9",
+        "fields.u = { initial = 'random(0)', rate = 'laplacian(u) - u^3' }",
+    );
+    let command = |words: &str| job.command(&words.split(' ').collect::<Vec<_>>()).succeeded();
+    let study = "scale case.toml --backend cpu --repeats 1 --mode strong --ranks 1 --steps 9";
+    let rows = |name: &str| std::fs::read_to_string(job.path(name)).unwrap();
+    command(&format!("{study} --out measured"));
+    assert_eq!(rows("measured/scaling.csv").lines().count(), 2);
+    command(&format!("{study} --out projected --project --latency 1ms --bandwidth 1GB/s --tasks-per-node 1"));
+    let projection = rows("projected/projection.csv");
+    let cell = |row: usize, name: &str| -> f64 {
+        let column = projection.lines().next().unwrap().split(',').position(|title| title == name).unwrap();
+        projection.lines().nth(row).unwrap().split(',').nth(column).unwrap().parse().unwrap()
+    };
+    assert_eq!([cell(1, "message_bytes"), cell(2, "ranks")], [0.0, 2.0]);
+    assert!(cell(2, "message_bytes") >= 128.0 && cell(2, "link_seconds") > 0.0, "{projection}");
+    assert!(command("submit case.toml --out queued --nodes 2 --dry-run").stdout.contains("--nodes=2\n"));
 }
 
 #[test]
 fn unstable_equations_never_finish() {
     let spike = |key: &str, formula: &str| format!("fields.u = {{ initial = 'x < 1', {key} = '{formula}' }}");
-    // The equation stiffens long after its limit was found.
-    let stiffening = case("shape = [16]", "end_time = 400", &spike("rate", "tanh((0.1 + t/50)*dxx(u))"));
-    stiffening.try_run().assert_error(1, &["u is unstable at step", "stiffened"]);
+    // The equation stiffens with another field, long after its limit was found. A huge third field hides nothing.
+    let aging = |formula: &str| format!("{}\nfields.age.rate = '1'\n", spike("rate", formula));
+    let stiffening =
+        aging("tanh((0.1 + age/50)*dxx(u)) + 1e-30*n") + "fields.n = { initial = 1e20, rate = '0' }";
+    case("shape = [16]", "end_time = 400", &stiffening)
+        .try_run()
+        .assert_error(1, &["u is unstable at step", "stiffened"]);
+    // This instability comes and goes between two audits.
+    let passing = case("shape = [16]", "end_time = 1000", &aging("where(abs(age - 500) < 15, 4, 1)*dxx(u)"));
+    passing.try_run().assert_error(1, &["u is unstable at step 2048", "leapt"]);
+    // 1/(1 − t) has its pole in the last step.
+    let pole = |end: &str| case("shape = [4]", end, "fields.u = { initial = 1, rate = 'u^2' }").try_run();
+    for end in ["end_time = 1.005", "end_time = 1.0001"] {
+        pole(end).assert_error(1, &["u is unstable at step 100", "blow up"]);
+    }
+    assert_close(pole("end_time = 0.95").succeeded().result("u_mean"), 20.0, 1e-3);
+    let rootless = case("shape = [4]", "end_time = 1", &spike("rate", "dxx(u) - sqrt(u - 2)")).try_run();
+    rootless.assert_error(2, &["equations.fields.u.rate is not finite at the start"]);
+    let relay = case("shape = [4]", "end_time = 10", "fields.u.rate = 'dxx(u) + where(u < 1, 1, -1)'");
+    relay.try_run().assert_error(1, &["raise run.max_step_error"]);
     let wave = case("shape = [16]", "steps = 40, dt = 1.01", &spike("acceleration", "dxx(u)")).try_run();
     wave.assert_error(1, &["u is unstable at step 32", "run.dt = 0.5"]);
     assert!(wave.warns("run.dt = 1.01 is above 1"));
