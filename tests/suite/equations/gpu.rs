@@ -61,6 +61,15 @@ fn waves_of_high_order_have_the_cpus_bits_on_the_gpu() {
     );
 }
 
+/// The default scheme and the default step, whose search runs passes of its own.
+#[test]
+fn equations_on_a_line_have_the_cpus_bits_by_default_on_the_gpu() {
+    let Some(gpu) = gpu() else { return };
+    let keys = "boundary.x = { value = 0 }\nfields.u.rate = '0.01*(1 + t/9)*dxx(u) + 1 - u^2'";
+    let job = case("shape = [70]", "end_time = 100", keys);
+    job.on(&gpu).run().assert_same_bits(&job.run());
+}
+
 /// The kernel's parameters hold only some of the constants, and the functions are too many to be copied in.
 #[test]
 fn equations_of_many_fields_have_the_cpus_bits_on_the_gpu() {
@@ -105,12 +114,8 @@ fn random_equations_have_the_cpus_bits_on_a_gpu() {
         let tiles = ["", "2", "none", "4", "", "1", "2,1", "", "3", "2", ""][seed as usize % 11];
         let steps = ["", "2", "", "3", "1"][seed as usize % 5];
         let run = job.on(&gpu).env("HALITE_TILES", tiles).env("HALITE_STEPS_PER_PASS", steps).run();
-        assert_eq!(
-            run.summary()["results"],
-            job.run().summary()["results"],
-            "{tiles}; {steps}\n{}",
-            case.text()
-        );
+        println!("seed {seed}: {tiles}; {steps}\n{}", case.text());
+        run.assert_same_bits(&job.run());
     };
     std::thread::scope(|scope| {
         for first in 0..THREADS {
