@@ -107,7 +107,7 @@ fn random_equations_have_the_cpus_bits_on_a_gpu() {
     let check = |seed: u64| {
         let mut case = random_case(seed);
         // Some keep axes that are shorter than a pass reaches.
-        for axis in (0..case.dimensions).filter(|axis| (seed as usize + axis) % 5 > 0) {
+        for axis in (0..case.dimensions).filter(|axis| !(seed as usize + axis).is_multiple_of(5)) {
             case.shape[axis] += [[300, 0, 0], [130, 20, 0], [66, 30, 8]][case.dimensions - 1][axis];
         }
         let job = case.job().set(if seed % 7 > 4 { "precision=f32" } else { "precision=f64" });
