@@ -39,7 +39,10 @@ fn an_mpi_without_threads_takes_turns() {
         return;
     }
     let job = Job::melt(&[12, 10, 8], 9, "particles = {}").set("output={every=4, series_every=3}");
-    let source = "int MPI_Query_thread(int* level) { *level = 1; /* MPI_THREAD_FUNNELED */ return 0; }";
+    let source = "int PMPI_Init_thread(int*, char***, int, int*);
+        int MPI_Init_thread(int* count, char*** words, int asked, int* granted) {
+            return PMPI_Init_thread(count, words, 1 /* MPI_THREAD_FUNNELED */, granted);
+        }";
     std::fs::write(job.path("funneled.c"), source).unwrap();
     let words = ["-shared", "-fPIC", "-o", "funneled.so", "funneled.c"];
     assert!(job.tool("cc").args(words).status().unwrap().success());

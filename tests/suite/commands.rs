@@ -126,7 +126,7 @@ fn info_describes_the_build_and_each_rank() {
     );
     if has_mpi() {
         let text = job.ranks(3).command(&["info"]).succeeded().stdout;
-        assert_eq!((text.matches("HDF5").count(), text.matches("mpi to rank").count()), (1, 6), "{text}");
+        assert_eq!((text.matches("HDF5").count(), text.matches("shared to rank").count()), (1, 6), "{text}");
     }
 }
 
