@@ -117,7 +117,9 @@ impl Stops {
     }
 
     pub fn note_checkpoint(&mut self, seconds: f64) {
-        (self.last_checkpoint, self.checkpoint_seconds) = (Instant::now(), Some(seconds));
+        // A shared file system that was slow once may be so again.
+        let slowest = self.checkpoint_seconds.map_or(seconds, |earlier| earlier.max(seconds));
+        (self.last_checkpoint, self.checkpoint_seconds) = (Instant::now(), Some(slowest));
     }
 }
 
