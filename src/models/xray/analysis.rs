@@ -6,7 +6,7 @@ mod far_field;
 mod powers;
 
 pub use self::detector::Propagation;
-use super::march::Screen;
+use super::march::{Screen, Shot};
 use super::outputs::{DETECTOR, PROJECTED};
 use super::params::{Params, ScanPoint};
 use super::parts::{Part, Sink};
@@ -15,7 +15,6 @@ use super::results::Measurements;
 use super::scene::Scene;
 use super::slabs::{CHUNK_SAMPLES, pieces};
 use super::sweep::{Sweep, View};
-use super::waves::Shot;
 use halite_base::Result;
 use halite_comm::Comm;
 use halite_grid::{X, Y};

@@ -11,13 +11,13 @@ use self::sweeps::Sweeper;
 use super::fourier::{FftReal, Scratch, TOLERATED_ROUGHNESS, Transform, convolution_length};
 use super::kernels::{Filters, Kernels, Operand, Target};
 use super::lines::Lines;
+use super::loading;
 use super::march::{Method, Pass, Screen, Stage};
 use super::params::Params;
 use super::physics::{Body, Fields};
 use super::scene::Scene;
 use super::slabs::pieces;
 use super::sweep::{Sweep, View};
-use super::voxels;
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::{Cpu, HostBuffer, PerThread, Pool};
@@ -46,7 +46,7 @@ impl<T: FftReal> Kernels<Cpu, T> for CpuKernels<T> {
             _ => Transform::new(convolution_length(length, TOLERATED_ROUGHNESS), lines.device.simd),
         });
         let nearby = PerThread::new(&lines.device.pool, || Ok(Vec::new()))?;
-        let (voxels, layout) = voxels::load(&lines.device, params, pool)?;
+        let (voxels, layout) = loading::load(&lines.device, params, pool)?;
         let (filters, sweeper) = (Filters::NONE, Sweeper::new());
         let kernels = Self { transforms, filters, block: params.downsample, scene: None, nearby, sweeper };
         Ok((kernels, Fields::new(params, layout, voxels)))

@@ -23,12 +23,12 @@ use self::sweeps::Sweeper;
 use super::fourier::convolution_length;
 use super::kernels::{Kernels, Operand, Target};
 use super::lines::Lines;
+use super::loading;
 use super::march::{Method, Pass, Stage};
 use super::params::Params;
 use super::physics::Fields;
 use super::scene::Scene;
 use super::sweep::{Sweep, View};
-use super::voxels;
 use halite_base::Result;
 use halite_device::Real;
 use halite_device::cpu::{HostBuffer, Pool};
@@ -57,7 +57,7 @@ impl<T: Real> Kernels<Cuda, T> for CudaKernels<T> {
 
     fn new(lines: &Lines<Cuda, T>, params: &Params, pool: &Pool) -> Result<(Self, Fields)> {
         let (cuda, slabs, method) = (&lines.device, lines.slabs, Method::of(params));
-        let (voxels, layout) = voxels::load(cuda, params, pool)?;
+        let (voxels, layout) = loading::load(cuda, params, pool)?;
         let fields = Fields::new(params, layout, HostBuffer::zeros(0)?);
         let kernels = SampleKernels::load(cuda, program::<T>("xray/samples.cu", params, &params.objects))?;
         let may_fuse =

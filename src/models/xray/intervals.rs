@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::march::Method;
 use super::params::{Geometry, Object, Params, ScanPoint};
+use super::physics::Patch;
 use super::slabs::Slabs;
 use halite_base::{Error, Result};
 use halite_case::Frame;
@@ -20,27 +21,6 @@ const BATCH_RUNS: usize = 4096;
 /// A survey has up to this many rays along each axis, at up to this many points of a scan.
 const SURVEY_RAYS: usize = 24;
 const SURVEY_POINTS: usize = 8;
-
-halite_device::mirror! {
-    /// A rectangle of rays, which have their numbers from `first` on, row by row.
-    #[derive(Default, bytemuck::Zeroable)]
-    pub struct Patch as Patch {
-        corner: [f64; 2],
-        rays_per_length: [f64; 2],
-        counts: [f64; 2],
-        first: usize,
-    }
-}
-
-impl Patch {
-    #[inline]
-    fn ray_at(&self, place: [f64; 2]) -> Option<usize> {
-        let index: [f64; 2] =
-            from_fn(|axis| ((place[axis] - self.corner[axis]) * self.rays_per_length[axis]).floor());
-        let is_within = [X, Y].iter().all(|&axis| (0.0..self.counts[axis]).contains(&index[axis]));
-        is_within.then(|| self.first + (index[Y] * self.counts[X] + index[X]) as usize)
-    }
-}
 
 #[derive(Default)]
 pub struct Intervals {

@@ -9,6 +9,7 @@ mod fourier;
 mod intervals;
 mod kernels;
 mod lines;
+mod loading;
 mod march;
 mod memory;
 mod outputs;
@@ -46,7 +47,6 @@ use self::simulation::{HELD_BYTES, Run};
 use self::slabs::Slabs;
 use self::source::IncidentWave;
 use self::volume::Volume;
-use self::voxels::Layout;
 use self::waves::Waves;
 use halite_base::Result;
 use halite_case::Section;
@@ -74,7 +74,8 @@ pub const MODEL: ModelEntry =
 
 fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> {
     let mut params = Params::read(root, precision)?;
-    let mut warnings = warnings::warnings(&params);
+    let surveys: Vec<_> = params.objects.iter().map(|object| Survey::of(&params, object)).collect();
+    let mut warnings = warnings::warnings(&params, &surveys);
     let (output, contents, depths) = outputs::read(root, &params, &mut warnings)?;
     // What no chosen array needs is not computed.
     let lacks = |names: &[&str]| !names.iter().any(|name| contents.has_array(name));
@@ -87,7 +88,7 @@ fn read(root: &mut Section<'_>, precision: Precision) -> Result<Box<dyn Model>> 
         Length::of_steps((params.scan.items().saturating_mul(params.item_steps()) as u64).min(MAX_STEPS));
     let state = outputs::state(&params, 1, params.marches_reference(true));
     let outline = Outline { length, output, contents, state, halo: 0, limits: Results::new(), warnings };
-    let interval_bytes = params.objects.iter().map(|object| Survey::of(&params, object).bytes).sum();
+    let interval_bytes = surveys.iter().map(|survey| survey.bytes).sum();
     Ok(Box::new(Xray { params: Arc::new(params), depths, interval_bytes, outline }))
 }
 
@@ -124,7 +125,7 @@ impl Xray {
 
     fn check_formulas(&self) -> Result<()> {
         let params = &self.params;
-        let fields = Arc::new(Fields::new(params, Layout::of(&params.objects, false), HostBuffer::zeros(0)?));
+        let fields = Arc::new(Fields::new(params, params.voxel_layout(false), HostBuffer::zeros(0)?));
         let points = params.scan.some_points(CHECKED_POINTS);
         let count = points.len();
         points.filter(|_| !fields.formulas.is_empty()).try_for_each(|point| {
@@ -188,7 +189,7 @@ impl Model for Xray {
     }
 
     fn check_fields(&self, pool: &Pool) -> Result<Results> {
-        voxels::check(&self.params, pool)?;
+        loading::check(&self.params, pool)?;
         self.check_formulas()?;
         IncidentWave::open(&self.params, &self.params.scan.beam(0, 0))?.check(pool)?;
         Ok(Results::new())

@@ -11,6 +11,17 @@ use super::params::Params;
 use super::physics::Propagator;
 use halite_grid::{X, Y};
 
+/// Which march of a run.
+#[derive(Clone, Copy, Default)]
+pub struct Shot {
+    /// A point of the scan, or a flat.
+    pub item: usize,
+    /// The energy of a spectrum.
+    pub march: usize,
+    /// Whether the reference takes each slice beside the wave.
+    pub marches_reference: bool,
+}
+
 /// What is done to a line on either side of the screen. Distances count half slices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {

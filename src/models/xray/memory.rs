@@ -4,7 +4,6 @@ use super::cuda::{AHEAD_BYTES, are_tabled};
 use super::params::Params;
 use super::physics::{Body, Propagator};
 use super::slabs::Slabs;
-use super::voxels::Layout;
 use halite_grid::{X, Y};
 
 /// A thread's transforms work in four lines, and there are tables and filters besides.
@@ -54,7 +53,7 @@ impl Estimate<'_> {
         planes as f64 * plane
             + results.sum::<f64>()
             + screens
-            + Layout::of(&params.objects, true).bytes() as f64
+            + params.voxel_layout(true).bytes() as f64
             + self.on_both()
     }
 

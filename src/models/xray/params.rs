@@ -17,6 +17,7 @@ pub use self::material::{Material, uniform_value};
 pub use self::objects::{Geometry, Object};
 pub use self::scan::{PLANCK, Scan, ScanPoint};
 use super::physics::{Propagator, Window};
+use super::voxels::Layout;
 use halite_base::Result;
 use halite_case::tables;
 use halite_case::{Limit, Section};
@@ -193,6 +194,10 @@ impl Params {
     /// The steps of one point of a scan.
     pub fn item_steps(&self) -> usize {
         self.scan.marches().saturating_mul(self.window.slices)
+    }
+
+    pub fn voxel_layout(&self, is_bound: bool) -> Layout {
+        Layout::of(self.objects.iter().map(|object| object.voxels), is_bound)
     }
 
     pub fn longest_wavelength(&self) -> f64 {

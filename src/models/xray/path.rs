@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use num_complex::Complex64;
 
-use super::physics::{Body, NUDGE, midpoint};
+use super::physics::{Body, INSET, NUDGE, midpoint};
 use super::scene::Scene;
 use halite_case::Point;
 use halite_grid::{X, Y, Z};
@@ -14,8 +14,6 @@ const CHORD_PARTS: f64 = 256.0;
 const MOST_HALVINGS: u32 = 20;
 /// A part is halved while its middle differs from the mean of its ends by this share of the largest contrast.
 const BEND: f64 = 1e-4;
-/// A part's ends are taken this share of it inside, so that a step which lies on one belongs to the right side.
-pub const INSET: f64 = 1e-6;
 
 /// A piece of a ray, in a body's own coordinates. Places on it are lengths from its start.
 struct Piece<'a> {

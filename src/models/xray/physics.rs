@@ -9,7 +9,6 @@ use num_complex::Complex64;
 
 use super::chords::Chords;
 use super::fourier::wavenumber;
-use super::intervals::Patch;
 use super::voxels::{Layout, widened};
 use halite_case::{Formula, Point};
 use halite_device::cpu::HostBuffer;
@@ -17,6 +16,8 @@ use halite_grid::{X, Y, Z};
 
 /// A point on the border between two voxels or zones belongs to the upper one, whatever the rounding.
 pub const NUDGE: f64 = 1e-9;
+/// A part's ends are taken this share of it inside, so that a step which lies on one belongs to the right side.
+pub const INSET: f64 = 1e-6;
 
 /// What one of a material's values must be.
 pub struct Rule {
@@ -156,6 +157,27 @@ impl Propagator {
             }
             Self::Projection => Complex64::ONE,
         }
+    }
+}
+
+halite_device::mirror! {
+    /// A rectangle of rays, which have their numbers from `first` on, row by row.
+    #[derive(Default, bytemuck::Zeroable)]
+    pub struct Patch as Patch {
+        pub corner: [f64; 2],
+        pub rays_per_length: [f64; 2],
+        pub counts: [f64; 2],
+        pub first: usize,
+    }
+}
+
+impl Patch {
+    #[inline]
+    pub fn ray_at(&self, place: [f64; 2]) -> Option<usize> {
+        let index: [f64; 2] =
+            from_fn(|axis| ((place[axis] - self.corner[axis]) * self.rays_per_length[axis]).floor());
+        let is_within = [X, Y].iter().all(|&axis| (0.0..self.counts[axis]).contains(&index[axis]));
+        is_within.then(|| self.first + (index[Y] * self.counts[X] + index[X]) as usize)
     }
 }
 

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::lines::hash_of;
-use super::march::Position;
+use super::march::{Position, Shot};
 use super::outputs::{self, Carried, VOLUME};
 use super::params::Params;
 use super::parts::{Part, PartWriter, Sink};
 use super::results::{self, Measurements};
 use super::slabs::{CHUNK_SAMPLES, pieces};
 use super::volume::Volume;
-use super::waves::{Shot, Waves};
+use super::waves::Waves;
 use halite_base::{Context, Error, Result};
 use halite_case::tables::Moment;
 use halite_comm::Comm;

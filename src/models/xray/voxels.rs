@@ -1,20 +1,9 @@
 //! The arrays of δ, β and fill. They lie on the backend, each in the narrowest type that holds all its values exactly.
 
-use std::cmp::Ordering;
-
-use super::params::{Object, Params};
-use super::physics::RULES;
 use halite_base::{Error, Result};
-use halite_case::FieldKind;
-use halite_device::Device;
-use halite_device::cpu::Pool;
 use halite_grid::Region;
 use halite_readers::{Array, ArrayName, NumberType};
 
-/// Read and sent to the backend at once.
-const SLAB_VOXELS: usize = 1 << 22;
-/// Checked and narrowed by one thread at once.
-const RUN_VOXELS: usize = 1 << 14;
 /// The side of the patch whose values foretell an array's type.
 const PROBED_SIDE: isize = 64;
 
@@ -26,7 +15,7 @@ pub struct Voxels {
     /// The bytes of a value: 1 or 2 for whole numbers, 4 or 8.
     pub width: usize,
     /// What the width may come to, as far as the file tells.
-    file_width: usize,
+    pub file_width: usize,
     pub first_byte: usize,
 }
 
@@ -34,7 +23,7 @@ pub struct Voxels {
 #[derive(Clone, Debug)]
 pub struct Layout(pub Vec<[Voxels; 3]>);
 
-fn width_for(values: &[f64]) -> usize {
+pub fn width_for(values: &[f64]) -> usize {
     let all = |fits: fn(f64) -> bool| values.iter().fold(true, |all, &value| all & fits(value));
     match () {
         () if !all(|value| f64::from(value as f32) == value) => 8,
@@ -80,7 +69,7 @@ pub fn widened(bytes: &[u8], width: usize) -> f64 {
     }
 }
 
-fn narrow(values: &[f64], bytes: &mut [u8], width: usize) {
+pub fn narrow(values: &[f64], bytes: &mut [u8], width: usize) {
     match width {
         1 => bytes.iter_mut().zip(values).for_each(|(byte, &value)| *byte = value as u8),
         2 => bytes
@@ -101,13 +90,12 @@ fn narrow(values: &[f64], bytes: &mut [u8], width: usize) {
 
 impl Layout {
     /// With the widths that the objects foresee, or that their files allow.
-    pub fn of(objects: &[Object], is_bound: bool) -> Self {
-        let arrays = Self(objects.iter().map(|object| object.voxels).collect());
-        arrays.widened(|_, array| if is_bound { array.file_width } else { 0 })
+    pub fn of(objects: impl Iterator<Item = [Voxels; 3]>, is_bound: bool) -> Self {
+        Self(objects.collect()).widened(|_, array| if is_bound { array.file_width } else { 0 })
     }
 
     /// `least_width` is given each array's place among all.
-    fn widened(mut self, least_width: impl Fn(usize, &Voxels) -> usize) -> Self {
+    pub fn widened(mut self, least_width: impl Fn(usize, &Voxels) -> usize) -> Self {
         let mut end = 0usize;
         for (place, array) in self.0.as_flattened_mut().iter_mut().enumerate().filter(|it| it.1.width > 0) {
             (array.width, array.first_byte) = (array.width.max(least_width(place, array)), end);
@@ -123,90 +111,5 @@ impl Layout {
             .map(|array| array.first_byte.saturating_add(array.bytes()))
             .max()
             .unwrap_or(0)
-    }
-
-    /// Checks all arrays and hands them to `take`, slab by slab, each with its first byte. Stops at a value that its
-    /// array's width cannot hold, and gives that array's place and the width that it needs.
-    fn read(
-        &self,
-        params: &Params,
-        pool: &Pool,
-        take: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
-    ) -> Result<Option<[usize; 2]>> {
-        let mut bytes = Vec::new();
-        for (number, (object, arrays)) in params.objects.iter().zip(&self.0).enumerate() {
-            for (which, (field, voxels)) in object.fields().into_iter().zip(arrays).enumerate() {
-                let Some((key, FieldKind::File(name))) = field.map(|field| (&field.key, &field.kind)) else {
-                    continue;
-                };
-                let (array, _) = Array::open_voxels(name).map_err(|error| error.prefixed(key))?;
-                let mut first_byte = voxels.first_byte;
-                for slab in Region::of_size(voxels.counts).slabs(SLAB_VOXELS) {
-                    pool.resize(&mut bytes, slab.cells() * voxels.width, 0);
-                    let needed = read_slab(pool, (&array, key, which), &slab, &mut bytes)?;
-                    if needed > voxels.width {
-                        return Ok(Some([number * arrays.len() + which, needed]));
-                    }
-                    take(first_byte, &bytes)?;
-                    first_byte += bytes.len();
-                }
-            }
-        }
-        Ok(None)
-    }
-}
-
-/// Gives the width that the slab's values need.
-fn read_slab(
-    pool: &Pool,
-    (array, key, which): (&Array, &str, usize),
-    slab: &Region,
-    bytes: &mut [u8],
-) -> Result<usize> {
-    let (width, plain, mut whole) = (bytes.len() / slab.cells(), array.plain_part(slab), Vec::new());
-    if plain.is_none() {
-        whole.resize(slab.cells(), 0.0);
-        array.read(slab, &mut whole).map_err(|error| error.prefixed(key))?;
-    }
-    let widths = pool.map_chunks(bytes, RUN_VOXELS * width, 1, |run, bytes| {
-        let (first, count, mut own) = (run * RUN_VOXELS, bytes.len() / width, Vec::new());
-        if let Some(part) = &plain {
-            let mut stored = vec![0; count * part.number_type().bytes()];
-            part.read(first, &mut stored).map_err(|error| error.prefixed(key))?;
-            own.resize(count, 0.0);
-            part.number_type().widen(&stored, &mut own);
-        }
-        let (values, rule) = (whole.get(first..first + count).unwrap_or(&own), &RULES[which]);
-        if let Some(n) = rule.first_broken(values) {
-            let [x, y, z] = slab.cell_at(first + n);
-            let fault = format!("{key} is {} at voxel (z, y, x) = ({z}, {y}, {x})", values[n]);
-            return Err(Error::refused(format!("{fault}; make every value {}", rule.wanted)));
-        }
-        narrow(values, bytes, width);
-        Ok(width_for(values))
-    });
-    widths.into_iter().try_fold(0, |most, width| Ok(width?.max(most)))
-}
-
-/// Refuses the values that `load` would.
-pub fn check(params: &Params, pool: &Pool) -> Result<()> {
-    Layout::of(&params.objects, false).widened(|_, _| 8).read(params, pool, &mut |_, _| Ok(())).map(drop)
-}
-
-pub fn load<D: Device>(device: &D, params: &Params, pool: &Pool) -> Result<(D::Buffer<u8>, Layout)> {
-    let mut layout = Layout::of(&params.objects, false);
-    loop {
-        let mut buffer = device.zeros(layout.bytes())?;
-        match layout.read(params, pool, &mut |first, bytes| device.write(&mut buffer, first, bytes))? {
-            // The arrays that are yet to be read take their files' widths too, so that few rounds are needed.
-            Some([failed, width]) => {
-                layout = layout.widened(|place, array| match place.cmp(&failed) {
-                    Ordering::Less => 0,
-                    Ordering::Equal => width,
-                    Ordering::Greater => array.file_width,
-                });
-            }
-            None => return Ok((buffer, layout)),
-        }
     }
 }

@@ -15,7 +15,8 @@ const LARGEST_DELTA: f64 = 0.5;
 /// In eV. A lower energy is more likely in keV.
 const LOWEST_ENERGY: f64 = 50.0;
 
-pub fn warnings(params: &Params) -> Vec<String> {
+/// `surveys` has one for each object.
+pub fn warnings(params: &Params, surveys: &[Survey]) -> Vec<String> {
     let soft = params.scan.energies().find(|&energy| energy < LOWEST_ENERGY).map(|energy| {
         format!(
             "photons of {energy:.3} eV are no X-rays; check that the energy is in eV, or the wavelength in nm"
@@ -25,7 +26,7 @@ pub fn warnings(params: &Params) -> Vec<String> {
     let unlikely = materials.chain([("xray.background", &params.background)]).find_map(of_material);
     soft.into_iter()
         .chain(unlikely)
-        .chain(of_placement(params))
+        .chain(of_placement(params, surveys))
         .chain(of_sampling(params))
         .chain(of_experiment(params))
         .collect()
@@ -43,7 +44,7 @@ fn of_material((key, material): (&str, &Material)) -> Option<String> {
     }
 }
 
-fn of_placement<'a>(params: &'a Params) -> Vec<String> {
+fn of_placement<'a>(params: &'a Params, surveys: &[Survey]) -> Vec<String> {
     let window = &params.window;
     let views = |object| {
         params.scan.points.iter().filter_map(move |point| Object::bounds_in_view(object, window, point))
@@ -54,40 +55,43 @@ fn of_placement<'a>(params: &'a Params) -> Vec<String> {
         })
     };
     let mut warnings = Vec::new();
-    let mut warn = |fault: &str, remedy: &str, has_fault: &dyn Fn(&'a Object) -> bool| {
-        let mut faulty = params.objects.iter().filter(|object| has_fault(object));
-        let (Some(first), others) = (faulty.next(), faulty.count()) else { return };
+    let mut warn = |fault: &str, remedy: &str, has_fault: &dyn Fn(&'a Object, &Survey) -> bool| {
+        let mut faulty =
+            params.objects.iter().zip(surveys).filter(|(object, survey)| has_fault(object, survey));
+        let (Some((first, _)), others) = (faulty.next(), faulty.count()) else { return };
         let also = if others > 0 { format!(", like {others} more") } else { String::new() };
         warnings.push(format!("{} {fault}{also}; {remedy}{}", first.key, centering(params, first)));
     };
     warn(
         "misses the grid",
         "move it, or set grid.origin, which by default centers the grid on 0",
-        &|object| views(object).next().is_none(),
+        &|object, _| views(object).next().is_none(),
     );
     let remedy = "check that its sizes are in nm, and refine the grid or raise xray.rays";
-    warn("is thin enough to pass between the rays", remedy, &|object| views(object).any(is_too_thin));
+    warn("is thin enough to pass between the rays", remedy, &|object, _| views(object).any(is_too_thin));
     // Boxes and cylinders are often made too long on purpose, but not those that turn before a camera.
     let is_tomography = params.scan.has("angle") && params.camera.is_some();
-    let is_cut = |object: &'a Object| match &object.geometry {
+    let is_cut = |object: &'a Object, survey: &Survey| match &object.geometry {
         Geometry::Shape(shape) => {
             (shape.form == Form::Ball || (is_tomography && !object.is_fixed))
                 && views(object).any(|bounds| window.cuts_off(bounds[Z]))
         }
-        Geometry::Solid(_) => Survey::of(params, object).is_cut_off,
+        Geometry::Solid(_) => survey.is_cut_off,
     };
     warn("is cut off at an end of the grid along z", "for all of it, add slices", &is_cut);
-    let is_too_wide = |object: &'a Object| match &object.geometry {
+    let is_too_wide = |object: &'a Object, survey: &Survey| match &object.geometry {
         Geometry::Shape(_) => views(object).any(|bounds| {
             let slack = window.spacing[X] / 2.0;
             bounds[X][0] < window.origin[X] - slack
                 || bounds[X][1] > window.origin[X] + window.width(X) + slack
         }),
-        Geometry::Solid(_) => Survey::of(params, object).is_too_wide,
+        Geometry::Solid(_) => survey.is_too_wide,
     };
     if is_tomography {
         let fault = "leaves the window along x at some angle, which truncates its sinogram";
-        warn(fault, "for all of it, widen the grid", &|object| !object.is_fixed && is_too_wide(object));
+        warn(fault, "for all of it, widen the grid", &|object, survey| {
+            !object.is_fixed && is_too_wide(object, survey)
+        });
     }
     warnings
 }

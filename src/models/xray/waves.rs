@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::analysis::{Analysis, Propagation};
 use super::intervals::Intervals;
-use super::march::{Method, Pass, Position, Screen, Stage};
+use super::march::{Method, Pass, Position, Screen, Shot, Stage};
 use super::outputs::Carried;
 use super::params::{Params, ScanPoint};
 use super::parts::Sink;
@@ -23,17 +23,6 @@ use halite_device::cpu::Cpu;
 use halite_grid::X;
 use halite_numerics::ExactSum;
 use halite_output::{ArrayReader, ArrayWriter, Contents};
-
-/// Which march of a run.
-#[derive(Clone, Copy, Default)]
-pub struct Shot {
-    /// A point of the scan, or a flat.
-    pub item: usize,
-    /// The energy of a spectrum.
-    pub march: usize,
-    /// Whether the reference takes each slice beside the wave.
-    pub marches_reference: bool,
-}
 
 pub struct Waves {
     params: Arc<Params>,

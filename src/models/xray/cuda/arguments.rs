@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytemuck::{Zeroable, cast};
 use num_complex::{Complex, Complex64};
 
-use super::screens::Footprint;
 use crate::kernels::Filters;
 use crate::march::{Pass, Stage};
 use crate::params::{Object, Params};
@@ -106,6 +105,27 @@ mirror! {
         pub count: u32,
         pub factors: Pointer<Complex<T>>,
         pub footprint: Footprint,
+    }
+}
+
+mirror! {
+    /// The samples of a rank's lines that any body may touch, along x and y.
+    #[derive(Default)]
+    pub struct Footprint as Footprint {
+        pub first: [u32; 2],
+        pub counts: [u32; 2],
+    }
+
+    /// The slices of a table. Each has `pitch` factors, which lie line by line.
+    #[derive(Default)]
+    pub struct Ahead as Ahead {
+        /// For lines along x and along y.
+        pub footprints: [Footprint; 2],
+        pub pitch: usize,
+        pub first_slice: usize,
+        pub first_along: usize,
+        /// 1 if the lines change their axis from slice to slice.
+        pub alternates: usize,
     }
 }
 

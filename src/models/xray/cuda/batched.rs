@@ -6,8 +6,7 @@
 
 use num_complex::Complex;
 
-use super::arguments::{GpuScene, LinesLayout, Samples, SceneLayout, ScreenLayout, samples};
-use super::screens::Ahead;
+use super::arguments::{Ahead, GpuScene, LinesLayout, Samples, SceneLayout, ScreenLayout, samples};
 use crate::march::{Pass, Stage};
 use crate::slabs::{Slabs, pieces};
 use halite_base::Result;

@@ -7,42 +7,21 @@ use std::ops::Range;
 
 use num_complex::Complex;
 
-use super::arguments::{GpuScene, Samples, ScreenLayout};
+use super::arguments::{Ahead, Footprint, GpuScene, Samples, ScreenLayout};
 use super::batched::{MAX_GRID_HEIGHT, SampleKernels, THREADS};
 use crate::march::{Method, Pass, Screen};
 use crate::params::Params;
 use crate::scene::Scene;
 use crate::slabs::Slabs;
 use halite_base::Result;
+use halite_device::Real;
 use halite_device::cuda::{Cuda, DeviceBuffer, Launch};
-use halite_device::{Real, mirror};
 use halite_grid::{X, Y};
 
 /// So much is computed ahead, unless one slice takes more.
 pub const AHEAD_BYTES: usize = 64 << 20;
 /// The side of a thread block's square of samples.
 const TILE_SIDE: usize = 16;
-
-mirror! {
-    /// The samples of a rank's lines that any body may touch, along x and y.
-    #[derive(Default)]
-    pub struct Footprint as Footprint {
-        first: [u32; 2],
-        counts: [u32; 2],
-    }
-
-    /// The slices of a table. Each has `pitch` factors, which lie line by line.
-    #[derive(Default)]
-    pub struct Ahead as Ahead {
-        /// For lines along x and along y.
-        footprints: [Footprint; 2],
-        pitch: usize,
-        first_slice: usize,
-        first_along: usize,
-        /// 1 if the lines change their axis from slice to slice.
-        alternates: usize,
-    }
-}
 
 pub struct Screens<T> {
     slabs: Slabs,
