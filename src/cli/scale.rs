@@ -9,7 +9,7 @@ use super::arguments::{
     BACKENDS, Choice, OverrideArguments, Parsed, ROUTES, WIDTHS, auto_or, parse_split, step_count,
     thread_count, words,
 };
-use super::slurm_arguments::SlurmArguments;
+use super::slurm_arguments::{SlurmArguments, asks_for_gpus};
 use halite_base::text::{joined, parse_bytes};
 use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
@@ -289,7 +289,7 @@ pub fn execute(world: &Comm, catalog: &'static Catalog, arguments: Arguments) ->
         ));
     }
     let mut variants = arguments.variants;
-    if resources.gpus_per_node.is_some() {
+    if asks_for_gpus(&resources, &site) {
         // Otherwise a job whose CUDA is missing would hold its GPUs, and time the cores beside them.
         variants.backend.iter_mut().for_each(|backend| *backend = backend.or(BACKENDS[1]));
     }

@@ -38,3 +38,12 @@ impl SlurmArguments {
         Ok((self.resources.or(&site.defaults), site))
     }
 }
+
+pub fn asks_for_gpus(resources: &Resources, site: &SiteProfile) -> bool {
+    let is_for_gpus = |option: &String| {
+        option.starts_with("--gpus")
+            || option.starts_with("-G")
+            || (option.starts_with("--gres=") && option.contains("gpu"))
+    };
+    resources.gpus_per_node.is_some() || site.sbatch.iter().any(is_for_gpus)
+}

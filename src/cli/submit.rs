@@ -1,7 +1,7 @@
 //! `halite submit`.
 
 use super::arguments::RunArguments;
-use super::slurm_arguments::SlurmArguments;
+use super::slurm_arguments::{SlurmArguments, asks_for_gpus};
 use halite_base::{Context, Error, Result};
 use halite_comm::Comm;
 use halite_device::cpu::Pool;
@@ -76,15 +76,6 @@ pub fn execute(
     let id = study::submit(&script)?;
     log::info!("submitted; the log is {}", folder.0.join(LOG_NAME).display());
     Ok(id + "\n")
-}
-
-fn asks_for_gpus(resources: &Resources, site: &SiteProfile) -> bool {
-    let is_for_gpus = |option: &String| {
-        option.starts_with("--gpus")
-            || option.starts_with("-G")
-            || (option.starts_with("--gres=") && option.contains("gpu"))
-    };
-    resources.gpus_per_node.is_some() || site.sbatch.iter().any(is_for_gpus)
 }
 
 /// Finds now what would otherwise be refused after hours in the queue.

@@ -9,6 +9,7 @@ mod abort;
 mod channel;
 mod emulation;
 mod launcher;
+mod marks;
 #[cfg_attr(not(feature = "mpi"), path = "without_mpi.rs")]
 mod mpi;
 pub mod signals;

@@ -14,7 +14,7 @@ pub use mpi::traits::Equivalence as Summand;
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, MatchedReceiveVec, Root, Source};
 use mpi::{Threading, ffi};
 
-use super::watch::{Wait, waiting};
+use super::marks::{Wait, waiting};
 
 /// Messages between two ranks keep their order, so one tag serves them all.
 const TAG: c_int = 0;

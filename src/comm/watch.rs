@@ -5,16 +5,15 @@
 //! the same wait for a message, a GPU or another thread. So the waits are marked, and all else counts as work.
 
 mod courier;
-mod marks;
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use self::courier::Courier;
-use self::marks::Observer;
-pub use self::marks::{Enlisted, GpuWitness, Wait, enlist, waiting};
-use self::marks::{Report, Suspicion};
 use super::{Comm, abort, mpi};
+use crate::marks::Observer;
+pub use crate::marks::{Enlisted, GpuWitness, Wait, enlist, waiting};
+use crate::marks::{Report, Suspicion, lock};
 use halite_base::text::{self, counted, joined};
 use halite_base::{Context, Error, Exit, Result};
 
@@ -46,10 +45,6 @@ struct Heard {
     rank: usize,
     report: Report,
     silent_ticks: u32,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic ends the job")
 }
 
 /// Watches the calling thread, and those that enlist. Dropping it is collective.

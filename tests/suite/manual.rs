@@ -13,7 +13,7 @@ set -e
 srun() { while [[ $1 = -* ]]; do shift; done; mpirun -n 2 "$@"; }
 halite() {
     case "$*" in
-    submit* | *"--launcher slurm"*) set -- "$@" --dry-run ;;
+    submit* | *"--launcher slurm"* | *--gpus-per-node*) set -- "$@" --dry-run ;;
     "scale --collect"*) command halite scale melt.toml --mode weak --ranks 1 --repeats 1 --steps 4 --out "$3" ;;
     scale*) set -- "$@" --repeats 1 --steps 4 ;;
     bench*) set -- "$@" --repeats 1 --shrink 64 --seconds 0.001 ;;

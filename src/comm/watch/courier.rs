@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::marks::Report;
-use super::{Board, lock};
+use super::Board;
+use crate::marks::{Report, lock};
 use crate::mpi::{Group, Requests};
 use crate::{Comm, decode, encode};
 

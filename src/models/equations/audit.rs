@@ -3,9 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::case::Case;
 use crate::schemes::Scheme;
 use crate::sources::is_driven;
+use crate::system::System;
 
 /// The steps that are audited double from the first to the interval, and then come at that interval.
 const FIRST: u64 = 32;
@@ -100,7 +100,7 @@ impl Audit {
     /// Gives any field that shows another sign of instability, and that sign.
     pub fn add(
         &mut self,
-        case: &Case,
+        (system, max_step_error): (&System, f64),
         step: u64,
         steps: u64,
         measures: Vec<f64>,
@@ -117,13 +117,13 @@ impl Audit {
                 }
                 // No later step can confirm what the last one shows.
                 let is_growing = self.sizes.get(field).is_some_and(|size| sizes[field] > RAPID_GROWTH * size);
-                let allowed = (2.0 * before).max(SHARE_NEAR_POLE * case.timing.max_step_error);
+                let allowed = (2.0 * before).max(SHARE_NEAR_POLE * max_step_error);
                 if step == steps && is_growing && *now > allowed {
                     sign = Some((field, "it grows ever faster, and the last step cannot follow it"));
                 }
             }
             if before.is_some() && !self.sizes.is_empty() {
-                let leap = self.leaping_field(case, step, &sizes);
+                let leap = self.leaping_field(system, step, &sizes);
                 sign = sign
                     .or(leap
                         .map(|field| (field, "it has leapt by a factor of over 1e9 since the last audit")));
@@ -134,19 +134,19 @@ impl Audit {
     }
 
     /// An instability may come and go between two audits, and leave a smooth field of absurd size.
-    fn leaping_field(&mut self, case: &Case, step: u64, sizes: &[f64]) -> Option<usize> {
+    fn leaping_field(&mut self, system: &System, step: u64, sizes: &[f64]) -> Option<usize> {
         // A size of 0 gives the most that a checkpoint can hold.
         let change = |(now, before): (&f64, &f64)| libm::log(now / before).abs().min(f64::MAX);
         let growth: Vec<f64> = sizes.iter().zip(&self.sizes).map(change).collect();
         let has_leapt = |&field: &usize| {
-            let read = case.system.symbols.kinds(case.system.fields[field].right_side) | 1 << field;
+            let read = system.symbols.kinds(system.fields[field].right_side) | 1 << field;
             let known = self.largest.iter().enumerate().filter(|(other, _)| read >> other & 1 == 1);
             let known = known.map(|(_, &size)| size).fold(0.0, f64::max);
             let explained = (step - self.growth.0) as f64 * growth[field].max(self.growth.1[field]);
             sizes[field] > LEAP * known && explained < libm::log(LEAP)
         };
         // A source in t may do anything between two audits.
-        let field = (0..self.largest.len()).find(has_leapt).filter(|_| !is_driven(&case.system));
+        let field = (0..self.largest.len()).find(has_leapt).filter(|_| !is_driven(system));
         self.largest.resize(sizes.len(), 0.0);
         self.largest.iter_mut().zip(sizes).for_each(|(largest, size)| *largest = size.max(*largest));
         self.growth = (step, growth);

@@ -140,7 +140,13 @@ impl<B: Backend, T: Real> Stepper<B, T> {
             if let Some(field) = measures.iter().position(|measure| !measure.is_finite()) {
                 return Err(diverged(field, step));
             }
-            if let Some((field, sign)) = self.audit.add(&case, step, self.clock.steps, measures, peaks) {
+            if let Some((field, sign)) = self.audit.add(
+                (&case.system, case.timing.max_step_error),
+                step,
+                self.clock.steps,
+                measures,
+                peaks,
+            ) {
                 return Err(Error::failed(format!(
                     "{} is unstable at step {step}: {sign}; {remedy}",
                     name(field)

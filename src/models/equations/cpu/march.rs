@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use super::arrays::Tile;
 use super::machine::{MAX_CHUNK, Machine, Widened};
-use super::plan::{NUMBERS, Number, Plan, Routine};
+use super::plan::{NUMBERS, Number, Plan};
 use super::prefetch::Prefetcher;
+use super::schedule::Routine;
 use super::schedule::Task;
 use crate::pass::{Array, Draw, DrawKind, Pass, Source, StageId};
 use halite_device::Real;

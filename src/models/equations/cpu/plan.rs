@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::machine::{MAX_CHUNK, OVERRUN, Operand, Program};
 use super::prefetch::LINE_BYTES;
 use super::program::{Memory, compile};
-use super::schedule::{Task, schedule, sources};
+use super::schedule::{Routine, Task, schedule, sources};
 use super::tiles::tile_size;
 use crate::pass::{Draw, DrawKind, Leaf, Pass, Source};
 use halite_case::formula::NodeId;
@@ -28,16 +28,6 @@ pub enum Number {
     Scalar(usize),
     /// Along the march.
     Profile(usize),
-}
-
-/// A program, and the numbers that it needs anew for each plane.
-#[derive(Default)]
-pub struct Routine {
-    pub program: Program,
-    /// Each is a number and its profile.
-    pub profiles: Vec<(usize, usize)>,
-    /// Each with its place. A pair of normals has two places, from that one on.
-    pub draws: Vec<(Draw, usize)>,
 }
 
 pub struct Plan {

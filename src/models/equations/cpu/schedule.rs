@@ -1,7 +1,17 @@
 //! What a march computes when: each stage runs some planes ahead of its readers.
 
-use super::plan::Routine;
-use crate::pass::{Pass, Source, StageId};
+use super::machine::Program;
+use crate::pass::{Draw, Pass, Source, StageId};
+
+/// A program, and the numbers that it needs anew for each plane.
+#[derive(Default)]
+pub struct Routine {
+    pub program: Program,
+    /// Each is a number and its profile.
+    pub profiles: Vec<(usize, usize)>,
+    /// Each with its place. A pair of normals has two places, from that one on.
+    pub draws: Vec<(Draw, usize)>,
+}
 
 /// An array that is loaded, or stages and outputs that are computed together, as none of them reads another.
 pub struct Task {

@@ -8,8 +8,6 @@ use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 
-use super::lock;
-
 /// What may never come. Work on files, however slow, is none of these.
 #[derive(Clone, Copy)]
 pub enum Wait {
@@ -172,4 +170,8 @@ fn describe(wait: Wait) -> (Suspicion, String) {
         Wait::Collective => (Suspicion::Collective, "the other ranks in a collective call".into()),
         Wait::Worker => (Suspicion::None, "its output thread".into()),
     }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the job")
 }
