@@ -8,7 +8,7 @@ use halite_device::cpu::Pool;
 use halite_driver::{Case, CheckpointEvery, Existing, History, RunOptions, fit};
 use halite_model::Catalog;
 use halite_output::{Folder, JOB, Lock};
-use halite_study::{self as study, BatchJob, LOG_NAME, Request, Resources, SiteProfile, sbatch, text_of};
+use halite_study::{self as study, BatchJob, LOG_NAME, Request, Resources, sbatch, text_of};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -84,7 +84,8 @@ fn gpu_workloads_give_the_known_answers_and_the_cpus_bits() {
         "1",
     ]);
     let findings = job.command(&["bench", "halo", "--json"]).succeeded().json();
-    assert_eq!(findings["workloads"].as_array().unwrap().len(), 5);
+    let info = Job::of_text("").on(&gpu).command(&["info", "--json"]).succeeded().json();
+    assert_eq!(findings["workloads"].as_array().unwrap().len(), if info["nccl"].is_null() { 5 } else { 7 });
     for row in findings["workloads"].as_array().unwrap() {
         assert!(
             row["check"].as_str().unwrap().ends_with("of the known value; checksum is the CPU's"),

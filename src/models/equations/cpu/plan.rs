@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::machine::{MAX_CHUNK, OVERRUN, Operand, Program};
+use super::machine::{MAX_CHUNK, OVERRUN, Operand};
 use super::prefetch::LINE_BYTES;
 use super::program::{Memory, compile};
 use super::schedule::{Routine, Task, schedule, sources};
