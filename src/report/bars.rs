@@ -1,6 +1,7 @@
 //! Horizontal bars that compare a few named values.
 
-use super::canvas::{Canvas, INK};
+use super::canvas::Canvas;
+use super::ink::INK;
 use super::palette::curve_color;
 use super::plot_area::{PlotArea, TICK_SIZE};
 use halite_base::text::rounded;

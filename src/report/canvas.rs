@@ -3,16 +3,11 @@
 use ab_glyph::{Font, FontRef, ScaleFont};
 use tiny_skia::{FillRule, LineCap, LineJoin, Paint, Path, PathBuilder, Pixmap, StrokeDash, Transform};
 
+use super::ink::{Color, INK, PAPER, Pixel};
 use super::svg::Svg;
 use halite_base::{Context, Result};
 use halite_output::report_files::{MAKER, picture_comment};
 
-pub type Color = [u8; 3];
-/// In pixels, from the top left.
-pub type Pixel = [f32; 2];
-
-pub const INK: Color = [34, 34, 38];
-pub const PAPER: Color = [255; 3];
 pub const TEXT_SIZE: f32 = 16.0;
 const FRAMES_PER_SECOND: u16 = 8;
 

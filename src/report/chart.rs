@@ -2,7 +2,8 @@
 
 use super::axis::Axis;
 use super::bars::{self, Bar, draw_bars};
-use super::canvas::{Canvas, Color, INK, Pixel, TEXT_SIZE, png};
+use super::canvas::{Canvas, TEXT_SIZE, png};
+use super::ink::{Color, INK, Pixel};
 use super::palette::curve_color;
 use super::plot_area::{LEFT, PlotArea, TICK_SIZE, TOP};
 use super::raster::Raster;

@@ -5,6 +5,7 @@ mod bars;
 mod canvas;
 mod chart;
 mod export;
+mod ink;
 mod page;
 mod palette;
 mod panels;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use super::canvas::{Color, PAPER};
+use super::ink::{Color, PAPER};
 use halite_output::figure::Palette;
 
 /// Of Okabe and Ito (2008), which the color-blind can tell apart.

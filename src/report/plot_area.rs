@@ -1,7 +1,8 @@
 //! The box between a chart's axes, with their ticks and labels.
 
 use super::axis::Axis;
-use super::canvas::{Canvas, Color, INK, Pixel, TEXT_SIZE};
+use super::canvas::{Canvas, TEXT_SIZE};
+use super::ink::{Color, INK, Pixel};
 
 pub const TICK_SIZE: f32 = 14.5;
 const GRID: Color = [228; 3];

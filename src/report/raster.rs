@@ -3,7 +3,8 @@
 use ndarray::Array2;
 
 use super::axis::Axis;
-use super::canvas::{Canvas, PAPER};
+use super::canvas::Canvas;
+use super::ink::PAPER;
 use super::palette::{NO_DATA, color, shaded};
 use super::plot_area::PlotArea;
 use halite_output::figure::{Overlay, Palette};

@@ -1,6 +1,6 @@
 //! What a canvas draws, as SVG. Text stays text, so that it can be searched and edited.
 
-use super::canvas::{Color, INK, Pixel};
+use super::ink::{Color, INK, Pixel};
 use super::page::escaped;
 use halite_base::text::joined;
 use halite_output::report_files::{MAKER, drawing_comment};

@@ -4,8 +4,10 @@
 //! which it can be collected at any time.
 
 mod cases;
+mod figure_names;
 mod figures;
 mod files;
+mod holding;
 mod launch;
 mod laws;
 mod network;

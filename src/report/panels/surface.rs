@@ -5,8 +5,8 @@ use std::array::from_fn;
 use ndarray::{Array3, Ix3};
 
 use crate::axis::Axis;
-use crate::canvas::{Color, PAPER, Pixel};
 use crate::chart::{Chart, Content, SCENE_SIDE, Scene};
+use crate::ink::{Color, PAPER, Pixel};
 use crate::palette::shaded;
 use crate::store::{Indices, Store};
 use halite_base::Result;

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::production::Holding;
+use super::holding::Holding;
 use super::{Demand, Mode, Point, Study, Variant};
 use crate::runs::{self, Spread};
 use halite_base::text::{counted, joined};

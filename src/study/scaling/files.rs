@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::report::FIGURE_NAMES;
+use super::figure_names;
 use super::{RUNS_NAME, Study, case_path};
 use halite_base::{Context, Error, Result};
 use halite_output::report_files::{self, DRAWING, drawing_path};
@@ -47,7 +47,7 @@ pub fn job_log(ranks: usize) -> String {
 /// Refuses a folder in which the report would replace another's file.
 pub fn claim_report(folder: &Path) -> Result<()> {
     report_files::claim(folder, &PARTS.map(|part| part.name))?;
-    FIGURE_NAMES.into_iter().try_for_each(|name| DRAWING.claim(&drawing_path(folder, name)))?;
+    figure_names::ALL.into_iter().try_for_each(|name| DRAWING.claim(&drawing_path(folder, name)))?;
     PARTS.into_iter().try_for_each(|part| part.table.claim(&part.table_path(folder)))
 }
 

@@ -3,12 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::figures::Figures;
+use super::holding::{HOUR_SECONDS, Holding};
 use super::{Mode, Plan, Study, cases};
 use halite_base::text::joined;
 use halite_case::tables::Moment;
 use halite_driver::{fit, schedule};
-
-const HOUR_SECONDS: f64 = 3600.0;
 
 /// What the case asks for as the user wrote it, on some count of ranks. What cannot be foreseen is `None`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -33,22 +32,6 @@ impl Plan {
             checkpoint_bytes: Some(fit::checkpoint_bytes(model, &layout.split)),
             shape: cases::shape(&layout.case),
         }
-    }
-}
-
-/// What a run holds while it lasts.
-#[derive(Clone, Copy)]
-pub struct Holding {
-    pub nodes: u64,
-    /// Of a run on CPUs.
-    pub cores: u64,
-    pub gpus: u64,
-}
-
-impl Holding {
-    /// The node-hours, core-hours and GPU-hours.
-    pub fn hours(self, seconds: f64) -> [f64; 3] {
-        [self.nodes, self.cores, self.gpus].map(|count| count as f64 * seconds / HOUR_SECONDS)
     }
 }
 

@@ -17,8 +17,6 @@ use halite_base::text::{counted, joined};
 use halite_base::{Error, Result};
 use halite_report::{Page, drawing, picture};
 
-pub(super) use self::charts::NAMES as FIGURE_NAMES;
-
 /// A projection that errs by more against a measured point is no ground for a cost.
 const TOLERATED_ERROR: f64 = 0.15;
 

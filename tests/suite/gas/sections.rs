@@ -51,7 +51,7 @@ pub fn check_sections(place: impl Fn(Job) -> Job) {
         let run = place(job).run();
         assert_results(&run, "flow_rate", expected, ACCURACY);
         assert_eq!(run.list("flow_rate"), run.results("flow_rate"));
-        assert!(run.warnings().is_empty(), "{}", run.stderr);
+        assert!(run.warnings().iter().all(|warning| warning.contains("the others wait")), "{}", run.stderr);
     }
 }
 

@@ -3,30 +3,14 @@
 use std::collections::BTreeSet;
 
 use crate::scaling::Study;
+use crate::scaling::figure_names::{
+    COMPARISON, EFFICIENCY, HALO_WAITS, PRODUCTION, PROJECTED, RATE, SPEEDUP,
+};
 use crate::scaling::figures::{Along, Figures, Row, Series};
 use crate::scaling::production::{Basis, Estimate};
 use crate::scaling::projection::{self, Projection};
 use halite_base::text::counted;
 use halite_report::{Axis, Bar, Chart, Curve, GRAY, Stroke};
-
-pub const NAMES: [&str; 9] = [
-    SPEEDUP,
-    EFFICIENCY,
-    RATE,
-    HALO_WAITS,
-    COMPARISON,
-    PROJECTED[0],
-    PROJECTED[1],
-    PRODUCTION[0],
-    PRODUCTION[1],
-];
-const SPEEDUP: &str = "speedup";
-const EFFICIENCY: &str = "efficiency";
-const RATE: &str = "rate";
-const HALO_WAITS: &str = "halo-waits";
-const COMPARISON: &str = "comparison";
-const PROJECTED: [&str; 2] = ["projected-efficiency", "projected-time"];
-const PRODUCTION: [&str; 2] = ["production-time", "production-cost"];
 
 const PROJECTED_COLOR: usize = 1;
 /// Bars get a logarithmic axis where the longest is this many times the shortest.
